@@ -1,0 +1,58 @@
+"""Claude Code's tools: what kind each is, and what a call of it is about."""
+
+import re
+from zlib import crc32
+
+import orjson
+
+from tokwatch.core.claude.fields import Record, table, text
+from tokwatch.core.events import ToolKind, ToolUse
+
+_NAMES: dict[ToolKind, str] = {
+    "edit": "Edit MultiEdit Write NotebookEdit",
+    "dispatch": "Agent Task",
+    "poll": "TaskOutput BashOutput AgentOutputTool Monitor ListAgents TaskList TaskGet CronList ScheduleWakeup Sleep",
+    "question": "AskUserQuestion ExitPlanMode",
+    "quick": "Read Grep Glob LS TodoWrite ToolSearch",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_SUBJECT_KEYS = ("command", "pattern", "file_path", "description", "skill", "url", "query", "notebook_path", "to")
+_SHELL_EDIT = re.compile(r"(?:sed|perl) -\w*i|git (?:apply|checkout|commit|restore|stash)|tee |patch |cat *(?:>|<<)")
+_FOREIGN_EDIT = re.compile(r"edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type")
+_FOREIGN_POLL = re.compile(r"wait|poll")
+_HAND_BACK = re.compile(r"SendMessage|StructuredOutput|ReportFindings|hand_?back", re.IGNORECASE)
+SUBJECT_LIMIT = 80
+
+
+def tool_use(block: Record) -> ToolUse:
+    name, arguments = text(block.get("name")), table(block.get("input"))
+    subject = ""
+    for key in _SUBJECT_KEYS:
+        if key in arguments:
+            subject = text(arguments[key])
+            subject = subject[-SUBJECT_LIMIT:] if key == "file_path" else subject[:SUBJECT_LIMIT]
+            break
+    kind = _KINDS.get(name) or _kind_by_content(name, arguments)
+    return ToolUse(text(block.get("id")), name, kind, subject, 0 if kind == "edit" else _signature(name, arguments))
+
+
+def hands_back(tool_name: str) -> bool:
+    """Whether an agent needs this tool to deliver its report."""
+    return _HAND_BACK.search(tool_name) is not None
+
+
+def _kind_by_content(name: str, arguments: Record) -> ToolKind:
+    if name == "Bash":
+        return "shell-edit" if _SHELL_EDIT.search(text(arguments.get("command")), 0, 200) else "other"
+    if _FOREIGN_POLL.search(name):
+        return "poll"
+    return "shell-edit" if _FOREIGN_EDIT.search(name.rpartition("__")[2]) else "other"
+
+
+def _signature(name: str, arguments: Record) -> int:
+    # The model rewords a command's description each time it repeats the command.
+    essence = arguments.get("command") if name == "Bash" else arguments
+    try:
+        return crc32(orjson.dumps((name, essence), option=orjson.OPT_SORT_KEYS))
+    except orjson.JSONEncodeError:  # nested deeper than orjson writes, or a number beyond 64 bits
+        return 0

@@ -1,0 +1,165 @@
+"""What one file says about one agent."""
+
+from typing import NamedTuple
+
+from tokwatch.core import events
+from tokwatch.core.events import Dispatch, Ending, Event, ToolUse
+from tokwatch.core.read.calls import TIME, Calls
+from tokwatch.core.words import clean
+
+_OPENING_WORDS = 60
+
+
+class Report(NamedTuple):
+    time: int
+    ending: Ending
+
+
+class Mark(NamedTuple):
+    time: int
+    name: str
+    record_id: str
+
+
+class Activity:
+    """What has happened since the agent's newest call began. The next call replaces all of it."""
+
+    __slots__ = ("answered", "asked", "ended", "exited", "time", "woke")
+
+    def __init__(self, time: int = 0) -> None:
+        self.time = time
+        self.woke = time  # a report from before this moment is about an earlier run
+        self.asked: dict[str, ToolUse] = {}
+        self.answered: list[str] = []
+        self.ended: events.Ended | None = None
+        self.exited = False
+
+    @property
+    def pending(self) -> list[ToolUse]:
+        return [tool for use_id, tool in self.asked.items() if use_id not in self.answered]
+
+
+class Track:
+    def __init__(self) -> None:
+        self.calls = Calls()
+        self.ids: dict[str, int] = {}
+        self.newest_id = ""
+        self.unreadable: set[str] = set()
+        self.activity = Activity()
+        self.started = 0
+        self.opening_words = ""
+        self.prompt_key = 0
+        self.prompt_offset = -1
+        self.just_compacted = False
+        self.dispatches: dict[str, Dispatch] = {}
+        self.launched: dict[str, str] = {}  # tool-use id to agent id
+        self.reports: dict[str, Report] = {}  # by agent id, or by the tool-use id of its dispatch
+        self.marks: list[Mark] = []
+        self.signals = 0  # counts the events that can change the shape of the tree
+        self.repeats: dict[int, int] = {}
+        self.most_repeats = 0
+        self.most_repeated: ToolUse | None = None
+
+    @property
+    def awaits_dispatch(self) -> bool:
+        return bool(self.dispatches) and not self.dispatches.keys().isdisjoint(self.activity.asked)
+
+    def take_reply(self, reply: events.Reply, time: int, offset: int) -> None:
+        row = self.ids.get(reply.id)
+        if row is None:
+            self._begin_call(reply, time, offset)
+        else:
+            self.calls.raise_to(row, reply.usage)
+            if reply.id != self.newest_id:
+                return
+        activity = self.activity
+        if time > activity.time:
+            activity.time = time
+        for tool in reply.tools:
+            if tool.id not in activity.asked:
+                activity.asked[tool.id] = tool
+                self._count_repeat(tool)
+        if activity.asked:
+            if activity.ended == _FINISHED:
+                activity.ended = None
+        elif reply.ends_turn and activity.ended is None:
+            activity.ended = _FINISHED
+            self.repeats = {}
+
+    def take(self, event: Event, time: int, offset: int) -> None:
+        activity = self.activity
+        match event:
+            case events.ToolResult(use_id, ending):
+                activity.answered.append(use_id)
+                activity.time = max(activity.time, time)
+                if ending and use_id in self.dispatches and use_id in activity.asked:
+                    self._report(use_id, Report(time, ending))
+                if not self.ids:  # results for calls that were never seen: the replies have changed their shape
+                    self.unreadable.add(use_id)
+            case events.Prompt(text, key):
+                if self.prompt_offset < 0 and not self.ids:
+                    self.opening_words, self.prompt_key, self.prompt_offset = clean(text, _OPENING_WORDS), key, offset
+                    self.signals += 1
+                activity.time = activity.woke = max(activity.time, time)
+                activity.answered = list(activity.asked)
+                activity.ended, activity.exited = None, False
+            case events.Ended():
+                if event.ending != "done" or activity.ended is None:
+                    activity.ended = event
+                    activity.time = max(activity.time, time)
+            case events.Exited():
+                activity.exited = True
+            case events.Dispatch(use_id):
+                self.dispatches[use_id] = event
+                self.signals += 1
+            case events.Launched(use_id, agent_id) if use_id in self.dispatches and use_id in activity.asked:
+                self.launched[use_id] = agent_id
+                self.signals += 1
+            case events.AgentReport(agent_id, ending):
+                self._report(agent_id, Report(time, ending))
+            case events.Invoked(name, record_id):
+                row = self.ids.get(record_id)
+                mark = Mark(time if row is None else self.calls.value(row, TIME), name, record_id)
+                if mark not in self.marks[-8:]:
+                    self.marks.append(mark)
+                    self.signals += 1
+            case events.Compacted():
+                self.just_compacted = True
+            case events.UnreadableReply(call_id) if call_id not in self.ids:
+                self.unreadable.add(call_id)
+
+    def _begin_call(self, reply: events.Reply, time: int, offset: int) -> None:
+        if not self.ids:
+            self.unreadable.difference_update(self.activity.answered)
+        if self.unreadable:
+            self.unreadable.discard(reply.id)
+        time = time or (self.calls.value(-1, TIME) if self.ids else self.started)
+        self.ids[reply.id] = len(self.ids)
+        self.newest_id = reply.id
+        self.calls.add(time, reply.usage, offset, self.just_compacted, reply.label)
+        self.just_compacted = False
+        self.activity = Activity(time)
+        if not self.repeats:
+            self.most_repeats, self.most_repeated = 0, None
+
+    def _report(self, key: str, report: Report) -> None:
+        # One notification is logged when queued and again when delivered. By then the agent may have been resumed,
+        # but a later call or its own ending says so.
+        self.reports[key] = report
+        self.signals += 1
+
+    def _count_repeat(self, tool: ToolUse) -> None:
+        if tool.kind == "poll":
+            return
+        repeats = self.repeats.get(tool.signature, 0) + 1
+        if tool.kind in ("edit", "dispatch", "shell-edit"):
+            self.repeats, self.most_repeats, self.most_repeated = {}, 0, None
+            if tool.kind != "shell-edit":  # a command that only looks like an edit can still be the loop itself
+                return
+        if tool.signature:
+            self.repeats[tool.signature] = repeats
+            if repeats > self.most_repeats:
+                self.most_repeats, self.most_repeated = repeats, tool
+
+
+_FINISHED = events.Ended("done")

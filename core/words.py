@@ -1,0 +1,72 @@
+"""Text that is safe to show, and the one format for each kind of figure."""
+
+SECOND = 1000  # every time and duration in tokwatch is in whole milliseconds
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+
+def clean(text: str, limit: int = 200) -> str:
+    """One line, free of control characters, direction overrides and lone surrogates."""
+    text = text[:limit]
+    if not text.isprintable():
+        text = "".join(character if character.isprintable() else " " for character in text)
+    return " ".join(text.split())
+
+
+def clean_lines(text: str) -> list[str]:
+    return [clean(line, len(line)) for line in text.splitlines()]
+
+
+def amount(tokens: float) -> str:
+    """Three significant digits at most: 987k, 33.1M, 3.3B."""
+    if tokens < 999.5:
+        return f"{tokens:.0f}"
+    for suffix, whole_from in (("k", 9.95), ("M", 99.95), ("B", 99.95), ("T", 99.95)):
+        tokens /= 1000
+        if tokens < whole_from:
+            return f"{tokens:.1f}".removesuffix(".0") + suffix
+        if tokens < 999.5:
+            break
+    return f"{tokens:.0f}{suffix}"
+
+
+def dollars(cost: float) -> str:
+    if 0 < cost < 0.005:
+        return "<$0.01"
+    return f"${cost:.2f}" if cost < 99.995 else f"${cost:,.0f}"
+
+
+def estimate(cost: float | None) -> str:
+    if cost is None:
+        return "unpriced"
+    figure = dollars(cost)
+    return figure if figure.startswith("<") else f"≈{figure}"
+
+
+def percent(part: float, whole: float, digits: int = 0) -> str:
+    share, step = 100 * part / whole if whole else 0, 10**-digits
+    if 0 < share < step:
+        return f"<{step:.{digits}f}%"
+    if 100 - step < share < 100:
+        return f">{100 - step:.{digits}f}%"
+    return f"{share:.{digits}f}%"
+
+
+def age(elapsed: int) -> str:
+    """For narrow columns. Coarse after a minute, so that an idle screen is rarely redrawn."""
+    for unit, suffix in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m")):
+        if elapsed >= unit:
+            return f"{elapsed // unit}{suffix}"
+    return f"{max(elapsed, 0) // SECOND}s"
+
+
+def duration(elapsed: int) -> str:
+    """For sentences."""
+    import humanize  # slow to import, and the status line seldom needs it
+
+    return humanize.naturaldelta(elapsed / SECOND)
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,g} {noun}" if count == 1 else f"{count:,.10g} {noun}s"
