@@ -70,6 +70,7 @@ class Prompt(NamedTuple):
 class AgentReport(NamedTuple):
     agent_id: str
     ending: Ending
+    queued: bool = False
 
 
 class Ended(NamedTuple):

@@ -210,19 +210,19 @@ def _tool_result(record: Record, block: Record) -> Sequence[Event]:
     return (events.Launched(use_id, agent_id), result) if agent_id else (result,)
 
 
-def _reports(words: str, announced: bool = False) -> Sequence[Event]:
+def _reports(words: str, announced: bool = False, queued: bool = False) -> Sequence[Event]:
     # A person or a file may quote a notification; a real one opens the message.
     if "<task-notification>" not in words or not (announced or words.lstrip().startswith(("<task-", "<system-", "["))):
         return ()
     return [
-        events.AgentReport(agent_id, _ENDINGS[status])
+        events.AgentReport(agent_id, _ENDINGS[status], queued)
         for agent_id, status in _NOTIFICATION.findall(words)
         if status in _ENDINGS
     ]
 
 
 def _queue_operation(record: Record) -> Sequence[Event]:
-    return _reports(text_of(record.get("content"))) if record.get("operation") == "enqueue" else ()
+    return _reports(text_of(record.get("content")), queued=True) if record.get("operation") == "enqueue" else ()
 
 
 def _attachment(record: Record) -> Sequence[Event]:

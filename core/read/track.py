@@ -59,6 +59,7 @@ class Track:
         self.repeats: dict[int, int] = {}
         self.most_repeats = 0
         self.most_repeated: ToolUse | None = None
+        self._undelivered: set[str] = set()
 
     @property
     def awaits_dispatch(self) -> bool:
@@ -115,8 +116,14 @@ class Track:
             case events.Launched(use_id, agent_id) if use_id in self.dispatches and use_id in activity.asked:
                 self.launched[use_id] = agent_id
                 self.signals += 1
-            case events.AgentReport(agent_id, ending):
-                self._report(agent_id, Report(time, ending))
+            case events.AgentReport(agent_id, ending, queued):
+                # A notification is logged when queued and again when delivered. By then the agent may have been resumed.
+                if queued or agent_id not in self._undelivered:
+                    self._report(agent_id, Report(time, ending))
+                if queued:
+                    self._undelivered.add(agent_id)
+                else:
+                    self._undelivered.discard(agent_id)
             case events.Invoked(name, record_id):
                 row = self.ids.get(record_id)
                 mark = Mark(time if row is None else self.calls.value(row, TIME), name, record_id)
@@ -143,8 +150,6 @@ class Track:
             self.most_repeats, self.most_repeated = 0, None
 
     def _report(self, key: str, report: Report) -> None:
-        # One notification is logged when queued and again when delivered. By then the agent may have been resumed,
-        # but a later call or its own ending says so.
         self.reports[key] = report
         self.signals += 1
 

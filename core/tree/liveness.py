@@ -1,0 +1,63 @@
+"""Whether a session's client is still running."""
+
+import os
+import sys
+from typing import NamedTuple
+
+from tokwatch.core.claude.sidecars import Client
+from tokwatch.core.words import MINUTE
+
+QUIET_LIMIT = 10 * MINUTE
+_LARGEST_PID = 2**31 - 1
+
+
+class Presence(NamedTuple):
+    live: bool
+    client: Client | None = None  # only one that is, or may be, running
+
+
+def presence(clients: list[Client], modified: int, exited: bool, now: int) -> Presence:
+    """From the session's registry entries, the newest change to any of its files, and whether it logged its exit."""
+    verdicts = [(client, is_running(client)) for client in sorted(clients, key=lambda client: -client.started)]
+    for client, running in verdicts:
+        if running:
+            return Presence(True, client)
+    unknown = next((client for client, running in verdicts if running is None), None)
+    if (verdicts and not unknown) or exited or now - modified > QUIET_LIMIT:
+        return Presence(False)
+    return Presence(True, unknown)
+
+
+def is_running(client: Client) -> bool | None:
+    """None where this machine cannot tell, as for a pid from a container or from the other side of WSL."""
+    system = client.pid_domain.partition(":")[0]
+    if not 0 < client.pid <= _LARGEST_PID or system not in ("", sys.platform):
+        return None
+    if sys.platform == "win32":
+        import psutil  # on Windows, os.kill would end the process
+
+        return bool(psutil.pid_exists(client.pid))
+    if os.path.exists("/proc/self/stat"):
+        return _is_running_on_linux(client)
+    try:
+        os.kill(client.pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
+def _is_running_on_linux(client: Client) -> bool | None:
+    try:
+        if "pid:[" in client.pid_domain and not client.pid_domain.endswith(os.readlink("/proc/self/ns/pid")):
+            return None
+    except OSError:
+        return None
+    try:
+        with open(f"/proc/{client.pid}/stat", "rb") as file:
+            state, *fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    except (OSError, ValueError):
+        return None
+    is_same_process = not client.process_start.isdigit() or fields[18].decode() == client.process_start
+    return is_same_process and state not in (b"Z", b"X")

@@ -1,0 +1,120 @@
+"""What a call costs at list price, by its model, date, size, cache lifetime and modifiers."""
+
+import os
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import orjson
+
+from tokwatch.core.events import Label
+from tokwatch.core.read.calls import CONTEXT, INPUT, OUTPUT, READ, SEARCHES, TIME, WRITE, WRITE_1H, Calls
+from tokwatch.core.tree.totals import Totals, total
+
+_MILLION = 1e6
+_NEVER = 2**62
+
+
+class Rates(NamedTuple):
+    """Dollars for one token."""
+
+    input: float
+    output: float
+    cache_write: float
+    cache_write_1h: float
+    cache_read: float
+
+
+class _Tariff(NamedTuple):
+    before: int
+    above: int
+    rates: Rates
+
+
+# The usual ratios to input, for weighing one choice against another on a model with no known price.
+USUAL_RATIOS = Rates(input=1, output=5, cache_write=1.25, cache_write_1h=1.25, cache_read=0.1)
+
+
+@cache
+def model_key(model: str) -> str:
+    """`us.anthropic.claude-haiku-4-5-20251001-v1:0` gives `haiku-4-5`. Foreign names stay as they are."""
+    name = model.lower().strip()
+    if name.startswith("arn:") and "anthropic.claude-" not in name:
+        return name
+    name = re.sub(r"(-\d{8})?(-v\d+(:\d+)?)?(@[\w.]*)?(\[1m\])?$", "", name, count=1)
+    return re.sub(r"(?<=\d)\.(?=\d)", "-", name.partition("claude-")[2]) or name
+
+
+class Prices:
+    def __init__(self, overrides: Mapping[str, Mapping[str, float]] | None = None) -> None:
+        with open(os.path.join(os.path.dirname(__file__), "prices.json"), "rb") as file:
+            table = orjson.loads(file.read())
+        self.checked: str = table["checked"]
+        self._search_fee: float = table["web_search"]
+        self._entries: dict[str, list[Mapping[str, Any]]] = {
+            model: entries for models, entries in table["models"].items() for model in models.split()
+        }
+        for model, given in (overrides or {}).items():
+            listed = self._entries.get(model_key(model), [{}])[-1]
+            modifiers = {name: listed[name] for name in ("fast", "regional") if name in listed}
+            self._entries[model_key(model)] = [{**modifiers, **given}]
+        self._tariffs: dict[tuple[str, bool, bool], list[_Tariff]] = {}
+
+    def rates(self, label: Label, time: int, context: int) -> Rates | None:
+        for before, above, rates in self._tariffs_of(label):
+            if time < before and context > above:
+                return rates
+        return None
+
+    def rates_at(self, calls: Calls, index: int) -> Rates | None:
+        return self.rates(calls.label(index), calls.value(index, TIME), calls.value(index, CONTEXT))
+
+    def totals(self, calls: Calls) -> Totals:
+        sums = [totals for label, run in calls.runs() for totals in self._run_totals(label, run)]
+        return sums[0] if len(sums) == 1 else total(sums)
+
+    def _run_totals(self, label: Label, run: Calls) -> list[Totals]:
+        """One sum where a single tariff covers the whole run, else one for each call."""
+        tariffs = self._tariffs_of(label)
+        if len(tariffs) < 2:
+            return [self._sum(run, tariffs[0].rates if tariffs else None)]
+        times, contexts = run.column(TIME), run.column(CONTEXT)
+        sizes = (min(contexts), max(contexts))
+        corners = {self.rates(label, time, size) for time in (min(times), max(times)) for size in sizes}
+        if len(corners) == 1:
+            return [self._sum(run, corners.pop())]
+        return [self._sum(run.span(index, index + 1), self.rates_at(run, index)) for index in range(len(run))]
+
+    def _sum(self, calls: Calls, rates: Rates | None) -> Totals:
+        count, column = len(calls), calls.column
+        fresh, write, read, output = sum(column(INPUT)), sum(column(WRITE)), sum(column(READ)), sum(column(OUTPUT))
+        if rates is None:
+            return Totals(count, fresh, write, read, output, unpriced_calls=count)
+        for_an_hour = sum(column(WRITE_1H))
+        return Totals(
+            count,
+            fresh,
+            write,
+            read,
+            output,
+            0,
+            fresh * rates.input,
+            (write - for_an_hour) * rates.cache_write + for_an_hour * rates.cache_write_1h,
+            read * rates.cache_read,
+            output * rates.output,
+            sum(column(SEARCHES)) * self._search_fee,
+        )
+
+    def _tariffs_of(self, label: Label) -> list[_Tariff]:
+        key = (label.model, label.fast, label.regional)
+        if key not in self._tariffs:
+            self._tariffs[key] = [_tariff(entry, label) for entry in self._entries.get(model_key(label.model), ())]
+        return self._tariffs[key]
+
+
+def _tariff(entry: Mapping[str, Any], label: Label) -> _Tariff:
+    factor = (entry.get("fast", 1) if label.fast else 1) * (entry.get("regional", 1) if label.regional else 1)
+    before = int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
+    return _Tariff(before, entry.get("above", -1), Rates(*(entry[name] * factor / _MILLION for name in Rates._fields)))
