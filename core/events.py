@@ -71,6 +71,7 @@ class AgentReport(NamedTuple):
     agent_id: str
     ending: Ending
     queued: bool = False
+    size: int = 0  # characters
 
 
 class Ended(NamedTuple):

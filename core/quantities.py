@@ -1,6 +1,7 @@
 """Counts, durations and budgets, as people type them."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND
@@ -49,13 +50,12 @@ def parse_dollars(value: object) -> float:
 
 
 def parse_budget(value: object) -> Budget:
-    if re.search(r"\$|usd|dollar", _spelling(value)):
-        budget = Budget(parse_dollars(value), in_dollars=True)
-        if budget.limit:
-            return budget
-    elif re.fullmatch(r"[\d.,_ ]+[kmb]?(?: ?tokens)?", _spelling(value)) and not re.fullmatch(r"\d*\.\d*", str(value)):
-        if (tokens := parse_count(value)) >= _SMALLEST_BARE_BUDGET:
-            return Budget(tokens, in_dollars=False)
+    """A small bare number could be either kind, so it is refused."""
+    with suppress(ValueError):
+        in_dollars = re.search(r"\$|usd|dollar", _spelling(value)) is not None
+        limit = parse_dollars(value) if in_dollars else parse_count(value)
+        if limit > 0 and (in_dollars or limit >= _SMALLEST_BARE_BUDGET):
+            return Budget(limit, in_dollars)
     raise ValueError(f"{value!r} is not a budget: write tokens as 50M, or dollars as 20usd or '$20' (with the quotes)")
 
 

@@ -1,5 +1,7 @@
 """Text that is safe to show, and the one format for each kind of figure."""
 
+from datetime import UTC, datetime
+
 SECOND = 1000  # every time and duration in tokwatch is in whole milliseconds
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
@@ -12,10 +14,6 @@ def clean(text: str, limit: int = 200) -> str:
     if not text.isprintable():
         text = "".join(character if character.isprintable() else " " for character in text)
     return " ".join(text.split())
-
-
-def clean_lines(text: str) -> list[str]:
-    return [clean(line, len(line)) for line in text.splitlines()]
 
 
 def amount(tokens: float) -> str:
@@ -70,3 +68,9 @@ def duration(elapsed: int) -> str:
 
 def plural(count: float, noun: str) -> str:
     return f"{count:,g} {noun}" if count == 1 else f"{count:,.10g} {noun}s"
+
+
+def iso_time(time: int) -> str | None:
+    """None for a time that is not known."""
+    moment = datetime.fromtimestamp(time / SECOND, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if time else None

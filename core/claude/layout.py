@@ -102,6 +102,11 @@ def project_source(path: str, name: str) -> Source | None:
     return Source(path, "controller", clean(name[:-6]))
 
 
+def is_unique_agent_id(agent: str) -> bool:
+    """Old clients gave agents seven hex digits, which repeat between sessions."""
+    return len(agent) >= 16
+
+
 def is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()

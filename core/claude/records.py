@@ -215,7 +215,7 @@ def _reports(words: str, announced: bool = False, queued: bool = False) -> Seque
     if "<task-notification>" not in words or not (announced or words.lstrip().startswith(("<task-", "<system-", "["))):
         return ()
     return [
-        events.AgentReport(agent_id, _ENDINGS[status], queued)
+        events.AgentReport(agent_id, _ENDINGS[status], queued, len(words))
         for agent_id, status in _NOTIFICATION.findall(words)
         if status in _ENDINGS
     ]

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
+from typing import Any
 from zlib import crc32
 
 from tokwatch.core.read.digest import Digest
@@ -50,7 +51,7 @@ class Cache:
         if gone:
             self._run("DELETE FROM digests WHERE path = ?", gone)
 
-    def _run(self, statement: str, bindings: Iterable[Collection[object]]) -> list[tuple[bytes, ...]]:
+    def _run(self, statement: str, bindings: Iterable[Collection[object]]) -> list[tuple[Any, ...]]:
         """One transaction on a connection of its own, so that any thread may call and no lock is kept."""
         try:
             database = self._connect()

@@ -54,6 +54,10 @@ class Digest:
         return self.stamp.modified_ns // 1_000_000
 
     @property
+    def latest(self) -> int:
+        return max(track.activity.time for track in self.tracks.values())
+
+    @property
     def signals(self) -> int:
         return sum(track.signals + 1 for track in self.tracks.values())
 

@@ -57,6 +57,7 @@ class Track:
         self.marks: list[Mark] = []
         self.signals = 0  # counts the events that can change the shape of the tree
         self.repeats: dict[int, int] = {}
+        self.repeats_began = 0  # the call at which the count began
         self.most_repeats = 0
         self.most_repeated: ToolUse | None = None
         self._undelivered: set[str] = set()
@@ -117,7 +118,7 @@ class Track:
                 self.launched[use_id] = agent_id
                 self.signals += 1
             case events.AgentReport(agent_id, ending, queued):
-                # A notification is logged when queued and again when delivered. By then the agent may have been resumed.
+                # A report is logged when queued and again when delivered. By then the agent may have been resumed.
                 if queued or agent_id not in self._undelivered:
                     self._report(agent_id, Report(time, ending))
                 if queued:
@@ -158,10 +159,14 @@ class Track:
             return
         repeats = self.repeats.get(tool.signature, 0) + 1
         if tool.kind in ("edit", "dispatch", "shell-edit"):
-            self.repeats, self.most_repeats, self.most_repeated = {}, 0, None
-            if tool.kind != "shell-edit":  # a command that only looks like an edit can still be the loop itself
+            # A command that only looks like an edit can still be the loop itself.
+            self.repeats = {tool.signature: repeats} if tool.kind == "shell-edit" and repeats > 1 else {}
+            self.most_repeats, self.most_repeated = 0, None
+            if tool.kind != "shell-edit":
                 return
         if tool.signature:
+            if not self.repeats:
+                self.repeats_began = len(self.ids)
             self.repeats[tool.signature] = repeats
             if repeats > self.most_repeats:
                 self.most_repeats, self.most_repeated = repeats, tool

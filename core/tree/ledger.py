@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
 
-from tokwatch.core.claude.layout import Source
+from tokwatch.core.claude.layout import Source, is_unique_agent_id
 from tokwatch.core.claude.sidecars import Meta
 from tokwatch.core.events import Label
 from tokwatch.core.read.calls import CONTEXT, TIME, Calls, joined
@@ -12,7 +12,6 @@ from tokwatch.core.read.digest import MAIN, Digest
 from tokwatch.core.read.track import Track
 
 CONTROLLER = "controller"
-_SHORTEST_UNIQUE_ID = 16  # old clients gave agents seven hex digits, which repeat between sessions
 
 AgentKey = tuple[str, str]  # the session (empty for an id that is unique by itself), and the agent's id
 
@@ -45,6 +44,8 @@ class Ledger:
         self.members: dict[str, dict[AgentKey, None]] = defaultdict(dict)  # by session, in order of arrival
         self.journals: dict[str, dict[str, Digest]] = defaultdict(dict)
         self.digests: dict[str, Digest] = {}
+        self.damaged: dict[str, int] = {}  # lines, by file, as is the next
+        self.too_long: dict[str, int] = {}
         self.shape = 0  # moves on whenever a session's tree may have changed its shape
         self._signals: dict[str, int] = {}
         self._part_of: dict[tuple[str, str], Part] = {}
@@ -63,9 +64,13 @@ class Ledger:
     def enter(self, source: Source, digest: Digest) -> None:
         """Takes a new digest, or one that has grown. One that was replaced or has gone needs a new ledger."""
         session = source.session or (digest.opening.session if digest.opening else "")
+        self.digests[source.path] = digest
+        if digest.damaged:
+            self.damaged[source.path] = digest.damaged
+        if digest.too_long:
+            self.too_long[source.path] = digest.too_long
         if not session:
             return
-        self.digests[source.path] = digest
         signals = digest.signals
         if self._signals.get(source.path) != signals:
             self._signals[source.path] = signals
@@ -161,7 +166,7 @@ class Ledger:
 
 
 def agent_key(session: str, agent: str) -> AgentKey:
-    return ("" if len(agent) >= _SHORTEST_UNIQUE_ID else session), agent
+    return ("" if is_unique_agent_id(agent) else session), agent
 
 
 def _is_marked_copy(part: Part, call: str) -> bool:

@@ -116,5 +116,7 @@ class Prices:
 
 def _tariff(entry: Mapping[str, Any], label: Label) -> _Tariff:
     factor = (entry.get("fast", 1) if label.fast else 1) * (entry.get("regional", 1) if label.regional else 1)
-    before = int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
+    before = (
+        int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
+    )
     return _Tariff(before, entry.get("above", -1), Rates(*(entry[name] * factor / _MILLION for name in Rates._fields)))

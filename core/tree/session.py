@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from tokwatch.core.claude.layout import is_unique_agent_id
 from tokwatch.core.claude.sidecars import Meta
 from tokwatch.core.events import Dispatch
 from tokwatch.core.read.digest import Digest
@@ -146,7 +147,7 @@ def _role_and_name(agent: Agent, opening_words: str) -> tuple[Role, str]:
             if agent.id.startswith(prefix) and not agent.meta.is_teammate:
                 return "helper", name
     if not description and agent.meta is _NO_META:
-        unprompted_call = not opening_words and len(agent.id) < 16 and len(agent.track.ids) == 1
+        unprompted_call = not opening_words and not is_unique_agent_id(agent.id) and len(agent.track.ids) == 1
         if opening_words == "Warmup" or unprompted_call:
             return "helper", "warm-up"
     name = description or opening_words or agent.agent_type or f"agent {agent.id[:8]}"

@@ -92,7 +92,9 @@ def _controller_status(controller: Agent, presence: Presence, working_agents: in
             return Status(own.ending, own.reason, since)
         unanswered = activity.asked or activity.woke > 0
         wrote_a_reply = track.ids and not activity.asked and activity.woke == track.calls.value(-1, TIME)
-        return Status("stopped", "client gone", since) if unanswered and not wrote_a_reply else Status("done", "", since)
+        return (
+            Status("stopped", "client gone", since) if unanswered and not wrote_a_reply else Status("done", "", since)
+        )
     rests = client is not None and (
         since < client.started or (client.status == "idle" and client.status_since >= activity.time)
     )

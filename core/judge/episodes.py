@@ -1,0 +1,41 @@
+"""Which alerts deserve an interruption now: each once per episode, and none from before the watch began."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tokwatch.core.judge.snapshot import Level, SessionView
+from tokwatch.core.tree.ledger import agent_key
+
+
+class Notice(NamedTuple):
+    """All of one agent's new alerts, as one message."""
+
+    session: str
+    agent: str
+    name: str
+    level: Level
+    message: str
+
+
+class Episodes:
+    def __init__(self) -> None:
+        self._watched: set[str] = set()
+        self._announced: set[tuple[object, ...]] = set()
+
+    def take(self, sessions: Iterable[SessionView]) -> list[Notice]:
+        """The sessions must have been read in full."""
+        notices, watched = [], set()
+        for session in sessions:
+            watched.add(session.id)
+            for row in session.alarming:
+                key = agent_key(session.id, row.id)
+                alerts = {
+                    (key, alert.rule, alert.level, alert.episode): alert for alert in row.alerts if alert.interrupts
+                }
+                new = [alert for episode, alert in alerts.items() if episode not in self._announced]
+                self._announced.update(alerts)
+                if new and session.live and session.id in self._watched:
+                    message = ". ".join(alert.message for alert in new)
+                    notices.append(Notice(session.id, row.id, row.name, new[0].level, message))
+        self._watched = watched
+        return notices

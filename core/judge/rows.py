@@ -1,0 +1,85 @@
+"""One agent's row, before any rule has looked at it."""
+
+from typing import NamedTuple
+
+from tokwatch.core.judge.costs import Rebuild, Startup, find_rebuilds, startup_of
+from tokwatch.core.judge.plans import Plan, task_of
+from tokwatch.core.judge.snapshot import Place, Row
+from tokwatch.core.read.calls import CONTEXT, Calls
+from tokwatch.core.tree.ledger import Account, AgentKey
+from tokwatch.core.tree.prices import Prices
+from tokwatch.core.tree.session import Agent
+from tokwatch.core.tree.states import Status
+from tokwatch.core.tree.totals import Totals, total
+
+
+class _Figures(NamedTuple):
+    account: Account
+    turns: Calls
+    context: int
+    peak_context: int
+    totals: Totals
+    in_session: Totals
+    startup: Startup
+    rebuilds: tuple[Rebuild, ...]
+
+
+class RowMaker:
+    """Works out an agent's figures again only when its calls have changed."""
+
+    def __init__(self, session: str, prices: Prices) -> None:
+        self._session, self._prices = session, prices
+        self._figures: dict[AgentKey, _Figures] = {}
+
+    def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
+        figures = self._figures.get(agent.key)
+        if figures is None or figures.account is not agent.account:
+            figures = self._figures[agent.key] = self._work_out(agent)
+        turns, prompted = figures.turns, agent.prompted
+        label = turns.label(-1) if turns.rows else None
+        return Row(
+            id=agent.id,
+            parent=agent.parent,
+            name=agent.name,
+            role=agent.role,
+            agent_type=agent.agent_type,
+            model=label.model if label else agent.meta.model.replace("inherit", ""),
+            effort=label.effort if label else "",
+            inherits_model=agent.inherits_model,
+            state=status.state,
+            doing=status.doing,
+            started=agent.started,
+            since=status.since,
+            turns=turns,
+            context=figures.context,
+            peak_context=figures.peak_context,
+            totals=figures.totals,
+            in_session=figures.in_session,
+            startup=figures.startup,
+            rebuilds=figures.rebuilds,
+            unreadable_replies=sum(len(part.track.unreadable) for part in agent.parts),
+            prompt=Place(prompted.path, prompted.track.prompt_offset) if prompted else None,
+            task=task_of(agent, plans) if agent.role == "subagent" else None,
+        )
+
+    def _work_out(self, agent: Agent) -> _Figures:
+        account = agent.account
+        whole = (account.turns, account.compactions)
+        here = tuple(calls.made_in(self._session) for calls in whole)
+        turns = here[0] if agent.role == "controller" else account.turns
+        in_session = self._totals(here)
+        contexts = turns.column(CONTEXT)
+        return _Figures(
+            account,
+            turns,
+            next(filter(None, reversed(contexts)), 0),
+            max(contexts, default=0),
+            in_session if agent.role == "controller" or here == whole else self._totals(whole),
+            in_session,
+            startup_of(here[0], account.first_context, self._prices),
+            find_rebuilds(turns, self._prices),
+        )
+
+    def _totals(self, many: tuple[Calls, ...]) -> Totals:
+        sums = [self._prices.totals(calls) for calls in many if calls.rows]
+        return sums[0] if len(sums) == 1 else total(sums)

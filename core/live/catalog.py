@@ -1,0 +1,169 @@
+"""Which sessions a config folder holds, and which of them are live."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tokwatch.core.claude import layout
+from tokwatch.core.claude.layout import Listing, Source
+from tokwatch.core.claude.sidecars import Client, read_registry
+from tokwatch.core.read.digest import Digest
+from tokwatch.core.read.reader import glance
+from tokwatch.core.tree.liveness import QUIET_LIMIT, Presence, presence
+from tokwatch.core.words import DAY, SECOND, clean
+
+_COARSEST_FILE_CLOCK = 2 * SECOND
+
+
+def modified(path: str) -> int:
+    """Zero for a path that is not there."""
+    try:
+        return os.stat(path).st_mtime_ns // 1_000_000
+    except (OSError, ValueError):
+        return 0
+
+
+class FolderStamps:
+    """Tells whether a folder's entries may have changed since it was listed, for the price of one stat."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, tuple[int, int, int] | None] = {}
+
+    def note(self, folder: str) -> None:
+        stamp = self._stamp(folder)
+        # On a coarse clock a folder can change again within one tick, so a fresh stamp proves nothing.
+        fresh = abs(time.time_ns() - stamp[1]) < _COARSEST_FILE_CLOCK * 1_000_000
+        self._stamps[folder] = None if fresh else stamp
+
+    def changed(self, folder: str) -> bool:
+        return self._stamps.get(folder) != self._stamp(folder)
+
+    def any_changed(self) -> bool:
+        return any(map(self.changed, self._stamps))
+
+    @staticmethod
+    def _stamp(folder: str) -> tuple[int, int, int]:
+        try:
+            status = os.stat(folder)
+        except (OSError, ValueError):
+            return 0, 0, 0
+        return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Project(NamedTuple):
+    """The top level of a project's folder."""
+
+    transcripts: dict[str, str]  # by session id, as is the next
+    folders: dict[str, str]
+    flat_agents: list[Source]
+    unreadable: dict[str, str]
+
+
+class Catalog:
+    def __init__(self, claude_dir: str) -> None:
+        self.claude_dir = claude_dir
+        self.projects: dict[str, Project] = {}
+        self.unreadable: dict[str, str] = {}
+        self.clients: dict[str, list[Client]] = {}
+        self.generation = 0  # moves on whenever a listing has changed
+        self._registry: dict[str, Client] = {}
+        self._stamps = FolderStamps()
+        self._paths: list[str] = []
+        self._glances: dict[str, tuple[int, Digest]] = {}
+
+    def scan(self, only: Iterable[str] | None = None) -> None:
+        """Lists again the folders that have changed: all of them, or only new ones and these projects."""
+        root = layout.projects_folder(self.claude_dir)
+        if self._stamps.changed(root):
+            self._stamps.note(root)
+            listing = Listing()
+            self._paths, self.unreadable = listing.projects(self.claude_dir), listing.unreadable
+            for gone in self.projects.keys() - self._paths:
+                del self.projects[gone]
+                self.generation += 1
+        for path in self._paths if only is None else {*only, *(self._paths - self.projects.keys())}:
+            if path not in self.projects or self._stamps.changed(path):
+                self.add_project(path)
+
+    def add_project(self, path: str) -> None:
+        self._stamps.note(path)
+        listing = Listing()
+        project = Project({}, {}, [], listing.unreadable)
+        for entry in listing.entries(path):
+            source = layout.project_source(entry.path, entry.name)
+            if source is None:
+                if layout.is_folder(entry):
+                    project.folders[clean(entry.name)] = entry.path
+            elif source.kind == "controller":
+                project.transcripts[source.session] = entry.path
+            else:
+                project.flat_agents.append(source)
+        if project != self.projects.get(path):
+            self.projects[path] = project
+            self.generation += 1
+
+    def read_registry(self) -> None:
+        entries = {name: client or self._registry.get(name) for name, client in read_registry(self.claude_dir).items()}
+        self._registry = {name: client for name, client in entries.items() if client}
+        clients = defaultdict(list)
+        for client in self._registry.values():
+            clients[client.session].append(client)
+        self.clients = dict(clients)
+
+    def homes(self, session: str) -> list[str]:
+        """The projects that hold any of the session's files."""
+        return [
+            path for path, found in self.projects.items() if session in found.transcripts or session in found.folders
+        ]
+
+    def transcripts(self, projects: Iterable[str] | None = None) -> dict[str, str]:
+        chosen = self.projects if projects is None else projects
+        return {session: path for project in chosen for session, path in self.projects[project].transcripts.items()}
+
+    def family(self, name: str) -> list[str]:
+        return [path for path in self.projects if layout.project_family(path) == name]
+
+    def glance(self, path: str, kind: layout.Kind = "controller") -> Digest:
+        stamp = modified(path)
+        if path not in self._glances or self._glances[path][0] != stamp:
+            self._glances[path] = stamp, glance(path, kind)
+        return self._glances[path][1]
+
+    def cwd_of(self, session: str) -> str:
+        for client in self.clients.get(session, ()):
+            return client.cwd
+        transcript = self.transcripts(self.homes(session)).get(session)
+        return self.glance(transcript).cwd if transcript else ""
+
+    def presence(self, session: str, transcript: str | None, now: int) -> Presence:
+        """For a session that is not being read."""
+        clients = self.clients.get(session, [])
+        by_registry = presence(clients, 0, True, now)
+        if by_registry.live or transcript is None:
+            return by_registry
+        changed = modified(transcript)
+        if QUIET_LIMIT < now - changed < DAY:  # a controller writes nothing while it waits for an agent
+            listing = Listing()
+            listing.add_session_folder(transcript.removesuffix(".jsonl"))
+            changed = max([changed, *(modified(source.path) for source in listing.sources if source.kind == "agent")])
+        exited = now - changed <= QUIET_LIMIT and self.glance(transcript).main.activity.exited
+        return presence(clients, changed, exited, now)
+
+    def newest_first(self, projects: Iterable[str] | None = None) -> list[tuple[int, str, str | None]]:
+        """When each session last changed, its id and its transcript, which a new one does not have yet."""
+        transcripts = self.transcripts(projects)
+        found: list[tuple[int, str, str | None]] = [(modified(path), sid, path) for sid, path in transcripts.items()]
+        for session, clients in self.clients.items():
+            if session not in transcripts and not self.homes(session):
+                found.append((max(max(client.started, client.status_since) for client in clients), session, None))
+        return sorted(found, key=lambda entry: entry[:2], reverse=True)
+
+    def live_sessions(self, now: int) -> list[str]:
+        """Newest first."""
+        return [
+            session
+            for changed, session, transcript in self.newest_first()
+            if (session in self.clients or now - changed < DAY) and self.presence(session, transcript, now).live
+        ]

@@ -1,0 +1,227 @@
+"""The command line's grammar and its help."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.quantities import parse_budget, parse_count
+
+_OVERVIEW = """\
+A live tree of a Claude Code session and its subagents: who is running away,
+what it costs to carry on, and when to /clear.
+
+commands:
+  tokwatch [SESSION]    the live monitor
+  tokwatch demo         the same monitor on a made-up run
+  tokwatch show         print the tree once
+  tokwatch report       where the tokens went, over everything on disk
+  tokwatch compare      runs, or folders of runs, side by side
+  tokwatch install      add the guard or the status line to Claude Code
+  tokwatch uninstall    take them out again
+  tokwatch hook, tokwatch statusline    what those settings call
+
+Each command has its own --help."""
+_SESSION = "an id or its prefix, a transcript, or a project's folder (default: the live session of this folder)"
+GROUPINGS = ("day", "project", "session", "model", "effort", "type")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message} (see {self.prog} --help)")
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """The command may stand before or after the options."""
+    for index, word in enumerate(words):
+        takes_this_word = index and words[index - 1].startswith("--") and words[index - 1] in _OPTIONS_WITH_VALUES
+        if not word.startswith("-") and not takes_this_word:
+            if word == "help":
+                return parse([*words[index + 1 :], "--help"])
+            if word in _COMMANDS:
+                return _COMMANDS[word]().parse_args(words[:index] + words[index + 1 :])
+            break
+    return _monitor().parse_args(words)
+
+
+def _parser(command: str, module: str, description: str, *examples: str) -> _Parser:
+    parser = _Parser(
+        prog=f"tokwatch {command}".strip(),
+        description=description,
+        epilog="examples:\n" + "\n".join(f"  {example}" for example in examples) if examples else None,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(module=module, command=command, turns=None, budget=None, theme=None, json=False, by_task=False)
+    return parser
+
+
+def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return convert
+
+
+def _add_claude_dir(parser: _Parser, more: str = "") -> None:
+    about = f"Claude Code's config folder (default: $CLAUDE_CONFIG_DIR, else ~/.claude){more}"
+    parser.add_argument("--claude-dir", metavar="DIR", action="append", default=[], help=about)
+
+
+def _add_thresholds(parser: _Parser) -> None:
+    turns = "warn when a subagent reaches N turns; critical at three times that (default: 50)"
+    parser.add_argument("--turns", metavar="N", type=_typed(parse_count), help=turns)
+    parser.add_argument("--budget", type=_typed(parse_budget), help="alert past this much in the session: 50M, 20usd")
+
+
+def _add_theme(parser: _Parser) -> None:
+    about = "colours (default: the terminal's own)"
+    parser.add_argument("--theme", type=str.lower, choices=("terminal", "dark", "light"), help=about)
+
+
+def _add_session(parser: _Parser, about: str) -> None:
+    parser.add_argument("session", metavar="SESSION", nargs="?", help=about)
+    parser.add_argument("--all", action="store_true", help="every live session in one tree")
+    parser.add_argument("--by-task", action="store_true", help="group a plan's agents by task")
+    _add_thresholds(parser)
+    _add_claude_dir(parser)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow to import
+
+        print(f"tokwatch {version('tokwatch')}")
+        parser.exit()
+
+
+def _monitor() -> _Parser:
+    examples = ("tokwatch", "tokwatch --all", "tokwatch 3f2a --turns 30 --budget 20usd", "tokwatch ~/code/shop-api")
+    parser = _parser("", "monitor", _OVERVIEW, *examples)
+    _add_session(parser, _SESSION)
+    _add_theme(parser)
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    return parser
+
+
+def _demo() -> _Parser:
+    about = "The live monitor on a made-up plan with one runaway, written into a temporary folder."
+    parser = _parser("demo", "demo", about, "tokwatch demo", "tokwatch demo --theme light")
+    _add_thresholds(parser)
+    _add_theme(parser)
+    return parser
+
+
+def _show() -> _Parser:
+    examples = (
+        "tokwatch show",
+        "tokwatch show 3f2a --json",
+        "claude -p … --output-format stream-json --verbose | tokwatch show -",
+    )
+    parser = _parser("show", "show", "Print a session's tree, alerts and restart advice once.", *examples)
+    _add_session(parser, f"{_SESSION}; also a stream-json log, or - for one on standard input")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _report() -> _Parser:
+    examples = (
+        "tokwatch report --since 7d",
+        "tokwatch report --since 2026-12-01 --until 'Dec 24' --project shop-api",
+        "tokwatch report --by model",
+        "tokwatch report --csv > calls.csv",
+    )
+    parser = _parser("report", "report", "Where the tokens went, over everything on disk.", *examples)
+    parser.add_argument("--since", metavar="WHEN", help="a local date or time, or a span such as 7d")
+    parser.add_argument("--until", metavar="WHEN", help="the same; a date counts in full")
+    parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
+    parser.add_argument("--by", type=str.lower, choices=GROUPINGS, help="a table of totals instead of the findings")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--csv", action="store_true", help="print a row for each call")
+    _add_claude_dir(parser, "; repeat it to merge several")
+    return parser
+
+
+def _compare() -> _Parser:
+    examples = (
+        "tokwatch compare 3f2a 9c41",
+        "tokwatch compare runs/solo runs/with-subagents",
+        "tokwatch compare low.jsonl high.jsonl",
+    )
+    parser = _parser("compare", "compare", "Runs side by side, as ratios to the first.", *examples)
+    about = "a session, a transcript, a stream-json log (- for standard input), or a folder of runs"
+    parser.add_argument("runs", metavar="RUN", nargs="+", help=about)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    _add_claude_dir(parser)
+    return parser
+
+
+def _add_settings_choice(parser: _Parser) -> None:
+    about = "edit this folder's .claude/settings.local.json, not your user settings"
+    parser.add_argument("--project", action="store_true", help=about)
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    _add_claude_dir(parser)
+
+
+def _add_guard_limits(parser: _Parser) -> None:
+    for name, about in {
+        "turns": "send the first note at this turn (default: the critical line, 150)",
+        "repeat": "turns between notes (default: 25)",
+        "limit": "deny further tools past this turn (default: never)",
+        "grace": "turns for saving work once the limit is reached (default: 5)",
+    }.items():
+        parser.add_argument(f"--{name}", metavar="N", type=_typed(parse_count), help=f"guard: {about}")
+
+
+def _install() -> _Parser:
+    examples = (
+        "tokwatch install guard",
+        "tokwatch install guard --turns 80 --limit 200",
+        "tokwatch install statusline",
+    )
+    parser = _parser(
+        "install", "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
+    )
+    about = "guard: a hook that asks runaway subagents to wrap up; statusline: a line under the prompt"
+    parser.add_argument("part", type=str.lower, choices=("guard", "statusline"), help=about)
+    _add_guard_limits(parser)
+    _add_settings_choice(parser)
+    return parser
+
+
+def _uninstall() -> _Parser:
+    about = "Take tokwatch out of Claude Code's settings. Shows the change and asks first."
+    parser = _parser("uninstall", "install", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
+    parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help="default: both")
+    _add_settings_choice(parser)
+    return parser
+
+
+def _hook() -> _Parser:
+    about = "The PreToolUse hook that `tokwatch install guard` sets up. Reads JSON on standard input; always exits 0."
+    parser = _parser("hook", "", about)
+    _add_guard_limits(parser)
+    return parser
+
+
+def _statusline() -> _Parser:
+    return _parser(
+        "statusline", "", "The line that `tokwatch install statusline` sets up. Reads JSON on standard input."
+    )
+
+
+_COMMANDS = {
+    "demo": _demo,
+    "show": _show,
+    "report": _report,
+    "compare": _compare,
+    "install": _install,
+    "uninstall": _uninstall,
+    "hook": _hook,
+    "statusline": _statusline,
+}
+_OPTIONS_WITH_VALUES = ("--claude-dir", "--turns", "--budget", "--theme", "--since", "--until", "--project", "--by")

@@ -1,0 +1,50 @@
+"""`tokwatch demo`: the monitor on a made-up run."""
+
+import tempfile
+import threading
+from argparse import Namespace
+
+from tokwatch.core.live.catalog import Catalog
+from tokwatch.core.live.choice import Target
+from tokwatch.core.live.demo import Demo
+from tokwatch.core.live.monitor import Monitor, wall_clock
+from tokwatch.core.read.store import Store
+from tokwatch.core.words import SECOND
+from tokwatch.tui.commands.common import settings_for
+from tokwatch.tui.commands.monitor import PATIENCE, has_terminal, run_app
+from tokwatch.tui.output import print_lines, terminal_width
+
+
+def run(arguments: Namespace) -> None:
+    settings = settings_for(arguments)
+    settings = settings._replace(notify=settings.notify._replace(command=(), desktop=False))
+    with tempfile.TemporaryDirectory(prefix="tokwatch-demo-") as folder:
+        demo = Demo(folder, wall_clock)
+        monitor = Monitor(Catalog(folder), Target(demo.controller.session), settings, Store(), patience=PATIENCE)
+        if not has_terminal():
+            _print_climax(demo, monitor)
+            return
+        stop = threading.Event()
+        player = threading.Thread(target=_play, args=(demo, stop))
+        player.start()
+        try:
+            run_app(monitor, is_demo=True)
+        finally:
+            stop.set()
+            player.join()
+
+
+def _play(demo: Demo, stop: threading.Event) -> None:
+    for pause in demo.play():
+        if stop.wait(pause / SECOND):
+            return
+
+
+def _print_climax(demo: Demo, monitor: Monitor) -> None:
+    from tokwatch.tui.text.outline import Options
+    from tokwatch.tui.text.tree import tree_text
+
+    for pause in demo.play():
+        if pause > SECOND:
+            break
+    print_lines(tree_text(monitor.read_all(), terminal_width(), Options()))

@@ -1,0 +1,49 @@
+"""`tokwatch`: the live monitor."""
+
+import gc
+import signal
+import sys
+from argparse import Namespace
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.live.monitor import Monitor
+from tokwatch.core.live.runner import Runner
+from tokwatch.core.places import cache_folder
+from tokwatch.core.read.cache import Cache
+from tokwatch.core.read.store import Store
+from tokwatch.core.words import SECOND
+from tokwatch.tui.commands.common import open_catalog, settings_for, target_for
+
+PATIENCE = 5 * SECOND
+
+
+def run(arguments: Namespace) -> None:
+    if not has_terminal() or arguments.session == "-":
+        from tokwatch.tui.commands import show
+
+        show.run(arguments)
+        return
+    settings, catalog = settings_for(arguments), open_catalog(arguments)
+    target = target_for(arguments.session, catalog, arguments.all)
+    run_app(Monitor(catalog, target, settings, Store(Cache(cache_folder())), patience=PATIENCE), arguments.by_task)
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+
+
+def run_app(monitor: Monitor, by_task: bool = False, is_demo: bool = False) -> None:
+    gc.disable()  # collecting during start-up only costs time; the app turns it on again
+    runner = Runner(monitor)
+    from tokwatch.tui.app.app import TokwatchApp
+
+    app = TokwatchApp(runner, by_task, is_demo)
+    for name in ("SIGTERM", "SIGHUP", "SIGINT"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: app.leave())
+    try:
+        app.run()
+    finally:
+        runner.stop()
+    if app.return_code:
+        raise UserError("the monitor stopped on the error above, which is a fault in tokwatch")

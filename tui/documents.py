@@ -1,0 +1,111 @@
+"""What `--json` prints. These names are a promise to scripts."""
+
+from typing import Any
+
+from tokwatch.core.judge.detail import text_at
+from tokwatch.core.judge.snapshot import Advice, Row, SessionView
+from tokwatch.core.live.monitor import Snapshot
+from tokwatch.core.tree.totals import Totals
+from tokwatch.core.words import clean, iso_time
+
+Document = dict[str, Any]
+
+SCHEMA = 1
+
+
+def totals_document(totals: Totals) -> Document:
+    return {
+        "calls": totals.calls,
+        "input": totals.input,
+        "cache_write": totals.cache_write,
+        "cache_read": totals.cache_read,
+        "output": totals.output,
+        "cost_usd": usd(totals.cost),
+        "partly_priced": totals.partly_priced,
+        "unpriced_calls": totals.unpriced_calls,
+    }
+
+
+def usd(cost: float | None) -> float | None:
+    return None if cost is None else round(cost, 8)
+
+
+def unreadable_document(unreadable: dict[str, str]) -> list[Document]:
+    return [{"path": clean(path, len(path)), "reason": reason} for path, reason in unreadable.items()]
+
+
+def show_document(snapshot: Snapshot) -> Document:
+    sessions = [_session(session) for session in snapshot.sessions]
+    return {
+        "schema": SCHEMA,
+        **({"sessions": sessions} if snapshot.every_live else sessions[0]),
+        "damaged_lines": snapshot.damaged_lines,
+        "too_long_lines": snapshot.too_long_lines,
+        "unreadable_files": unreadable_document(dict(snapshot.unreadable)),
+    }
+
+
+def _session(session: SessionView) -> Document:
+    overhead, plan = session.overhead, session.plan
+    document = {
+        "session_id": session.id,
+        "cwd": session.cwd,
+        "title": session.title,
+        "live": session.live,
+        "totals": totals_document(session.totals),
+        "tokens_per_minute": session.burn,
+        "agents": [_agent(session.rows[agent]) for agent in session.order],
+        "advice": _advice(session.advice),
+        "plan": {"skill": plan.skill, "running": plan.running, "task": plan.task or None} if plan else None,
+        "startup": {"paid_again": overhead.paid_again, "reread": overhead.reread, "cost_usd": usd(overhead.cost)},
+        "unreadable_replies": session.unreadable_replies,
+    }
+    if session.answers:
+        document["results"] = [{"text": text_at(place), "is_error": failed} for place, failed in session.answers]
+        document["unattributed"] = totals_document(session.unattributed)
+    return document
+
+
+def _agent(row: Row) -> Document:
+    return {
+        "id": row.id,
+        "parent": row.parent,
+        "description": row.name,
+        "role": row.role,
+        "type": row.agent_type or None,
+        "model": row.model or None,
+        "effort": row.effort or None,
+        "inherits_model": row.inherits_model,
+        "state": row.state,
+        "doing": row.doing or None,
+        "started": iso_time(row.started),
+        "last_active": iso_time(row.since),
+        "turns": len(row.turns),
+        "context": row.context,
+        "startup_context": row.startup.tokens,
+        "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
+        "totals": totals_document(row.totals),
+        "rebuilds": [
+            {
+                "turn": rebuild.turn,
+                "tokens": rebuild.tokens,
+                "cause": rebuild.cause,
+                "premium_usd": usd(rebuild.premium),
+            }
+            for rebuild in row.rebuilds
+        ],
+        "alerts": [{"rule": alert.rule, "level": alert.level, "message": alert.message} for alert in row.alerts],
+    }
+
+
+def _advice(advice: Advice) -> Document:
+    arithmetic = advice.arithmetic
+    break_even = arithmetic.break_even if arithmetic else None
+    return {
+        "verdict": advice.verdict,
+        "message": advice.message,
+        "break_even_turns": None if break_even is None else round(break_even, 2),
+        "fresh_start": arithmetic.fresh_start if arithmetic else None,
+        "tokens_saved_per_turn": arithmetic.saved_tokens if arithmetic else None,
+        "in_flight": advice.in_flight,
+    }

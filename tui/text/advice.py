@@ -1,0 +1,60 @@
+"""The restart advice in full: its arithmetic, how to carry on, and what it cannot price."""
+
+from tokwatch.core.judge.advice import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
+from tokwatch.core.judge.snapshot import Arithmetic, SessionView
+from tokwatch.core.words import amount
+from tokwatch.tui.text.grid import Column, grid
+from tokwatch.tui.text.header import VERDICT_STYLES
+from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
+
+
+def advice_page(session: SessionView, width: int) -> list[Line]:
+    advice = session.advice
+    style = VERDICT_STYLES[advice.verdict].replace("dim", "")
+    lines = wrap(advice.message, width, style, ("↻ ", style))
+    sections = {
+        "The arithmetic": _arithmetic(advice.arithmetic, width) if advice.arithmetic else [],
+        "In flight": [line for name in advice.in_flight for line in wrap(name, width, lead=("● ", "good"))],
+        "How to carry on": wrap(_how_to_carry_on(session), width),
+        "What this cannot price": wrap(
+            "Whatever the conversation knows and the files don't: decisions, dead ends, your preferences. "
+            "If there is much of that, have it written down first.",
+            width,
+        ),
+    }
+    for title, body in sections.items():
+        if body:
+            lines += [BLANK, heading(title, width), *body]
+    return lines
+
+
+def _arithmetic(arithmetic: Arithmetic, width: int) -> list[Line]:
+    def price(weight: float) -> str:
+        return f"≈${weight:.3f}" if arithmetic.priced else f"{amount(weight)} in"
+
+    break_even = arithmetic.break_even
+    rows = [
+        ("Context now (C)", amount(arithmetic.context)),
+        ("A fresh start (B)", amount(arithmetic.fresh_start)),
+        ("Saved each turn (C − B)", amount(arithmetic.saved_tokens)),
+        ("  which is worth", price(max(arithmetic.extra_per_turn, 0))),
+        ("A restart costs", price(arithmetic.restart_cost)),
+        ("Break-even", "never" if break_even is None else f"{break_even:.1f} turns"),
+    ]
+    notes = (
+        f"B is the smallest context that this session has had, plus {amount(READING_BACK_IN)} for reading back in. "
+        f"A restart writes B to the cache and reads it for {SETTLING_TURNS} turns. It is due when break-even is "
+        f"within {DUE_WITHIN_TURNS} turns."
+    )
+    if not arithmetic.priced:
+        notes += " This model has no known price, so costs are in tokens of plain input: a read is 0.1, a write 1.25."
+    return [*grid([Column("", True), Column("", style="bold")], rows, width), BLANK, *wrap(notes, width, "dim")]
+
+
+def _how_to_carry_on(session: SessionView) -> str:
+    if session.plan and session.plan.running:
+        return (
+            f"At a task boundary, type /clear, then invoke {session.plan.skill} on the same plan. "
+            "Its ledger knows which tasks are done."
+        )
+    return "Ask Claude for a short note of where things stand, type /clear, and begin again from that note."

@@ -1,0 +1,180 @@
+"""An agent's detail, and its preview under the tree."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+from tokwatch.core.judge import detail
+from tokwatch.core.judge.costs import FORECAST_TURNS, forecast
+from tokwatch.core.judge.snapshot import URGENCY, Row, SessionView
+from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
+from tokwatch.core.tree.prices import Prices
+from tokwatch.core.words import amount, duration, estimate, percent, plural
+from tokwatch.tui.text.chart import chart, legend
+from tokwatch.tui.text.grid import Column, bar, grid
+from tokwatch.tui.text.header import cost_text
+from tokwatch.tui.text.spans import BLANK, Line, clip, first_fitting, heading, paragraphs, wrap
+from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
+
+LazyLine = Line | Callable[[], Line]  # one that reads the transcript is made only when it comes into view
+
+HOW_TO_STOP = "To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. Esc does not stop a background agent."
+_JUMPS = 5
+_PROMPT_CHARACTERS = 50_000
+
+
+def preview(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
+    lines = [heading(row.name, width)]
+    if row.turns.rows:
+        lines += chart(row, width, height - 4, thresholds)
+    facts = [short_model(row.model), row.effort, cost_text(row.totals), row.doing or row.state]
+    wordings = (" · ".join(filter(None, chosen)) for chosen in (facts, [facts[0], *facts[2:]]))
+    lines.append([(first_fitting(wordings, width), "dim")])
+    return lines + [BLANK] * (height - len(lines))
+
+
+def detail_page(
+    row: Row, session: SessionView, prices: Prices, width: int, thresholds: tuple[int, ...]
+) -> list[LazyLine]:
+    lines: list[LazyLine] = [*_summary(row, prices, width), *_alerts(row, width)]
+    sections: dict[str, list[Line]] = {}
+    if row.turns.rows:
+        sections = {
+            "Context per turn": chart(row, width, 10 if width >= 60 else 8, thresholds)
+            + legend(row, width, thresholds),
+            "What made it grow": _jumps(row, session, prices, width),
+            "Cache rebuilds": _rebuilds(row, width),
+            "Start-up overhead": _startup(row, session, width),
+        }
+    prompt = paragraphs(detail.text_at(row.prompt)[:_PROMPT_CHARACTERS], width) if row.prompt else []
+    sections["First prompt" if row.role == "controller" else "Dispatch prompt"] = prompt
+    for title, body in sections.items():
+        if body:
+            lines += [BLANK, heading(title, width), *body]
+    if row.turns.rows:
+        titles = "TURN   CTX WRITE" + "   OUT" * (width >= 60) + "  TOOLS"
+        lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
+        lines += [cache(partial(_turn_line, row, index, width)) for index in range(len(row.turns))]
+    return lines
+
+
+def overhead_sentence(session: SessionView) -> str:
+    paid_again, reread, cost = session.overhead
+    again = f" and paying it again for each subagent {amount(paid_again)}" if paid_again else ""
+    share = percent(paid_again + reread, session.totals.tokens)
+    price = f", {estimate(cost)} with the first turns" if cost else ""
+    return f"Re-reading start-up context took {amount(reread)}{again}: {share} of the session's tokens{price}."
+
+
+def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
+    glyph, style = GLYPHS[row.state]
+    origin = {True: " (inherited)", False: " (chosen for it)", None: ""}[row.inherits_model]
+    about = [
+        row.state + (f": {row.doing}" if row.doing else ""),
+        short_model(row.model) + origin if row.model else "",
+        f"{row.effort} effort" if row.effort else "",
+        f"{row.task.role}" if row.task else "",
+        row.agent_type if row.role != "controller" else "",
+        duration(row.since - row.started) if row.started and row.since > row.started else "",
+    ]
+    totals = row.totals
+    spend = [
+        plural(len(row.turns), "turn"),
+        f"{amount(row.context)} context",
+        f"{amount(totals.cache_read)} cache read",
+    ]
+    spend += [f"{amount(totals.cache_write)} written", f"{amount(totals.output)} output", cost_text(totals)]
+    lines = [
+        *wrap(row.name, width, "bold", (f"{glyph} ", style)),
+        *_facts(about, width, "dim"),
+        *_facts(spend, width, ""),
+    ]
+    if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
+        ahead = forecast(row.turns, prices)
+        lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
+    return lines
+
+
+def _facts(facts: list[str], width: int, style: str) -> list[Line]:
+    """Breaks between facts, not inside one."""
+    unbroken = " · ".join(fact.replace(" ", "\0") for fact in facts if fact).replace(" · ", "\0· ")
+    return [[(text.replace("\0", " ").removesuffix(" ·"), style) for text, _ in line] for line in wrap(unbroken, width)]
+
+
+def _alerts(row: Row, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for alert in row.alerts:
+        style = LEVEL_STYLES[URGENCY[alert.level]]
+        lines += wrap(alert.message, width, style, ("▲ " if style else "› ", style or "dim"))
+    if row.urgency and not row.ended and row.role != "controller":
+        lines += wrap(f"{HOW_TO_STOP} Or press w to ask it to wrap up.", width, "dim", ("  ", ""))
+    return [BLANK, *lines] if lines else []
+
+
+def _jumps(row: Row, session: SessionView, prices: Prices, width: int) -> list[Line]:
+    names = {agent: other.name for agent, other in session.rows.items()}
+    jumps = detail.largest_jumps(row.turns, prices, _JUMPS, names)
+    if width < 60:
+        return [
+            line
+            for jump in jumps
+            for line in (
+                clip([(f"+{amount(jump.tokens):<5} ", "bold"), (jump.cause, "")], width),
+                clip(
+                    [(f"       turn {jump.turn}, since: {amount(jump.reread)} {estimate(jump.reread_cost)}", "dim")],
+                    width,
+                ),
+            )
+        ]
+    columns = [
+        Column("TURN"),
+        Column("ADDED", style="bold"),
+        Column("CAUSE", True),
+        Column("RE-READ SINCE"),
+        Column("COST"),
+    ]
+    rows = [(str(j.turn), f"+{amount(j.tokens)}", j.cause, amount(j.reread), estimate(j.reread_cost)) for j in jumps]
+    return grid(columns, rows, width, name=2) if rows else []
+
+
+def _rebuilds(row: Row, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for rebuild in row.rebuilds:
+        pause = f" in a pause of {duration(rebuild.pause)}" if rebuild.cause == "cache expired" else ""
+        premium = "" if rebuild.premium is None else f", a premium of {estimate(rebuild.premium)}"
+        cause = rebuild.cause if rebuild.cause == "no visible cause" else f"likely cause: {rebuild.cause}{pause}"
+        text = f"Turn {rebuild.turn}: {amount(rebuild.tokens)} written again{premium}; {cause}"
+        lines += wrap(text, width, lead=("R ", "write bold"))
+    return lines
+
+
+def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
+    startup = row.startup
+    share = percent(startup.first_turn + startup.reread, row.in_session.tokens)
+    lines = wrap(f"{amount(startup.tokens)} before any work; with re-reads, {share} of its tokens.", width)
+    if parts := detail.startup_split(row):
+        largest, room = max(parts.values()), width - 20
+        rows = [
+            (name if len(name) <= room else "…" + name[1 - room :], f"≈{amount(size)}", bar(size, largest, 10))
+            for name, size in parts.items()
+        ]
+        lines += grid([Column("", True), Column(""), Column("", True, "read")], rows, width)
+        lines += wrap("The split is estimated from characters.", width, "dim")
+    return lines + wrap(overhead_sentence(session), width, "dim")
+
+
+def _turn_line(row: Row, index: int, width: int) -> Line:
+    turns = row.turns
+    columns = (CONTEXT, WRITE, OUTPUT) if width >= 60 else (CONTEXT, WRITE)
+    figures = "".join(f"{amount(turns.value(index, column)):>6}" for column in columns)
+    rebuilt = any(rebuild.turn == index + 1 for rebuild in row.rebuilds)
+    mark = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
+    tools = ", ".join(detail.tools_of(turns, index))
+    return clip(
+        [
+            (f"{index + 1:>4}", "dim"),
+            (figures, ""),
+            (f"{mark} ", "write bold"),
+            (tools or "reply", "" if tools else "dim"),
+        ],
+        width,
+    )

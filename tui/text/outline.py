@@ -1,0 +1,150 @@
+"""Which rows the tree shows, and in what order: nesting, grouping, sorting, filtering and folding."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from tokwatch.core.judge.snapshot import Row, SessionView
+from tokwatch.core.tree.ledger import CONTROLLER
+
+Key = tuple[str, str]  # the session, and an agent's id or the name of a row that sums several
+
+SORTS: dict[str, Callable[[Row], float]] = {
+    "newest": lambda row: 0,
+    "turns": lambda row: len(row.turns),
+    "context": lambda row: row.context,
+    "cache read": lambda row: row.totals.cache_read,
+    "cost": lambda row: row.totals.cost or 0,
+}
+_FINISHED = "finished under "
+
+
+class Options(NamedTuple):
+    sort: str = "newest"
+    by_task: bool = False
+    filter: str = ""
+    show_finished: bool = False
+    closed: frozenset[Key] = frozenset()
+
+
+class Entry(NamedTuple):
+    key: Key
+    kind: Literal["agent", "task", "finished"]
+    lasts: tuple[bool, ...]  # at each depth, whether this branch is the last
+    members: tuple[str, ...]  # the agents that it sums, or that it hides because it is closed
+    name: str = ""
+    has_children: bool = False
+
+
+class _Node:
+    __slots__ = ("children", "finished", "key", "name", "rank", "row")
+
+    def __init__(self, key: Key, row: Row | None, name: str = "") -> None:
+        self.key, self.row, self.name = key, row, name
+        self.children: list[_Node] = []
+        self.finished: list[_Node] = []
+        self.rank: tuple[float, int] = (0, 0)
+
+    def walk(self, closed: frozenset[Key] = frozenset()) -> list["_Node"]:
+        """This node and all below it, parents first."""
+        nodes = [self]
+        for node in nodes:
+            if node.key not in closed:
+                nodes += node.children
+        return nodes
+
+    def agents(self) -> list[str]:
+        return [node.row.id for node in self.walk() if node.row]
+
+
+def outline(
+    sessions: Sequence[SessionView], options: Options, room: int | None = None, keep: Key | None = None
+) -> list[Entry]:
+    """Finished agents fold, last in the order first, only until the rest fits `room`. `keep` never folds."""
+    roots = [_grow(session, options) for session in sessions]
+    if room is not None and not options.show_finished and not options.filter:
+        _fold(roots, options.closed, room, keep)
+    return [entry for root in roots for entry in _entries(root, options.closed)]
+
+
+def _grow(session: SessionView, options: Options) -> _Node:
+    rows, measure = session.rows, SORTS[options.sort]
+    wanted = _matching(rows, options.filter.casefold()) if options.filter else rows
+    nodes = {agent: _Node((session.id, agent), rows[agent]) for agent in session.order if agent in wanted}
+    root, tasks = nodes[CONTROLLER], dict[str, _Node]()
+    for position, (agent, node) in enumerate(nodes.items()):
+        row = rows[agent]
+        node.rank = (measure(row), position)
+        if node is root:
+            continue
+        parent = nodes.get(row.parent or CONTROLLER, root)
+        if options.by_task and row.task and parent is root:
+            name = f"{row.task.name} of plan {row.task.plan}"
+            if name not in tasks:
+                tasks[name] = _Node((session.id, name), None, row.task.name)
+                root.children.append(tasks[name])
+            parent = tasks[name]
+            parent.rank = (parent.rank[0] + node.rank[0], parent.rank[1] or position)
+        parent.children.append(node)
+    for node in (*nodes.values(), *tasks.values()):
+        if len(node.children) > 1:
+            node.children.sort(key=lambda child: child.rank, reverse=True)
+    return root
+
+
+def _matching(rows: Mapping[str, Row], words: str) -> set[str]:
+    """The rows that match, and those above them."""
+    found = {CONTROLLER}
+    for row in rows.values():
+        if words in f"{row.name}\n{row.model}\n{row.agent_type}\n{row.state}".casefold() or row.id.startswith(words):
+            above: Row | None = row
+            while above and above.id not in found:
+                found.add(above.id)
+                above = rows.get(above.parent or CONTROLLER)
+    return found
+
+
+def _fold(roots: list[_Node], closed: frozenset[Key], room: int, keep: Key | None) -> None:
+    excess = sum(len(root.walk(closed)) for root in roots) - room
+    if excess <= 0:
+        return
+    candidates: list[tuple[_Node, _Node]] = []
+    for root in roots:
+        needed = {root}
+        for node in reversed(root.walk()):
+            if node.key == keep or (node.row and not node.row.ended) or not needed.isdisjoint(node.children):
+                needed.add(node)
+        parents = [node for node in root.walk(closed) if node in needed and node.key not in closed]
+        candidates += [(parent, child) for parent in parents for child in parent.children if child not in needed]
+    for parent, child in sorted(candidates, key=lambda pair: pair[1].rank):
+        if excess <= 0:
+            break
+        excess -= len(child.walk(closed)) - (not parent.finished)
+        parent.finished.append(child)
+    for parent in {parent for parent, _ in candidates}:
+        if len(parent.finished) == 1 and not parent.finished[0].children:
+            parent.finished = []  # folding one row saves nothing
+
+
+def _entries(root: _Node, closed: frozenset[Key]) -> Iterator[Entry]:
+    stack: list[Entry | tuple[_Node, tuple[bool, ...]]] = [(root, ())]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, Entry):
+            yield item
+            continue
+        node, lasts = item
+        is_closed = node.key in closed
+        if node.row:
+            yield Entry(
+                node.key, "agent", lasts, tuple(node.agents()[1:]) if is_closed else (), "", bool(node.children)
+            )
+        else:
+            yield Entry(node.key, "task", lasts, tuple(node.agents()), node.name, True)
+        if is_closed or not node.children:
+            continue
+        folded = set(node.finished)
+        if folded:
+            members = tuple(agent for child in node.finished for agent in child.agents())
+            stack.append(Entry((node.key[0], _FINISHED + node.key[1]), "finished", (*lasts, True), members))
+        shown = [child for child in node.children if child not in folded]
+        stack += [(child, (*lasts, child is shown[-1] and not folded)) for child in reversed(shown)]

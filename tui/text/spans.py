@@ -1,0 +1,118 @@
+"""Lines of styled text. Nothing here is ever parsed as markup, so transcript text stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tokwatch.core.words import clean
+
+Span = tuple[str, str]  # the text, and the names of its styles with spaces between
+Line = Sequence[Span]
+
+BLANK: Line = ()
+_ANSI = {
+    "bold": "1",
+    "dim": "2",
+    "reverse": "7",
+    "critical": "1;31",
+    "failed": "31",
+    "good": "32",
+    "warning": "33",
+    "write": "35",
+    "accent": "36",
+    "read": "34",
+}
+_NARROW_THROUGHOUT = re.compile("[ -~\u00a1-\u00ac\u00ae-\u02ff–…‘’“”←-↻≈─-▟■▲▶▸▾○●✓✗•›]*").fullmatch  # noqa: RUF001
+
+
+def width_of(text: str) -> int:
+    if text.isascii() or _NARROW_THROUGHOUT(text):
+        return len(text)
+    from rich.cells import cell_len  # slow to import, and the status line seldom needs it
+
+    return cell_len(text)
+
+
+def line_width(line: Line) -> int:
+    return sum(width_of(text) for text, _ in line)
+
+
+def fit(text: str, width: int) -> str:
+    """Cut with an ellipsis where it is too wide."""
+    if width_of(text) <= width:
+        return text
+    return _head(text, width - 1).rstrip() + "…" if width > 0 else ""
+
+
+def left(text: str, width: int) -> str:
+    text = fit(text, width)
+    return text + " " * (width - width_of(text))
+
+
+def first_fitting(choices: Iterable[str], width: int) -> str:
+    """The choices go from long to short. The last is cut if it must be."""
+    choice = ""
+    for choice in choices:
+        if width_of(choice) <= width:
+            break
+    return fit(choice, width)
+
+
+def clip(line: Line, width: int) -> Line:
+    if line_width(line) <= width:
+        return line
+    clipped = []
+    for text, style in line:
+        if width_of(text) >= width:
+            return [*clipped, (fit(f"{text}……", width), style)]
+        clipped.append((text, style))
+        width -= width_of(text)
+    return clipped
+
+
+def spread(start: Line, end: Line, width: int) -> Line:
+    """One part at each edge. The first gives way."""
+    end = clip(end, width)
+    start = clip(start, max(width - line_width(end) - 2 * bool(end), 0))
+    return [*start, (" " * (width - line_width(start) - line_width(end)), ""), *end]
+
+
+def wrap(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[Line]:
+    """Later lines hang under the end of `lead`."""
+    indent = width_of(lead[0])
+    room, rows, row = max(width - indent, 2), [], ""
+    for word in text.split(" "):
+        if row and width_of(row) + 1 + width_of(word) > room:
+            rows.append(row)
+            row = ""
+        row = f"{row} {word}" if row else word
+        while width_of(row) > room:
+            rows.append(_head(row, room))
+            row = row[len(rows[-1]) :]
+    return [[(" " * indent, "") if index else lead, (text, style)] for index, text in enumerate([*rows, row])]
+
+
+def paragraphs(foreign_text: str, width: int) -> list[Line]:
+    return [line for text in foreign_text.splitlines() for line in wrap(clean(text, len(text)), width)]
+
+
+def heading(title: str, width: int) -> Line:
+    title = fit(title, width)
+    return [(title, "bold"), ((" " + "─" * width)[: width - width_of(title)], "dim")]
+
+
+def plain(line: Line) -> str:
+    return "".join(text for text, _ in line).rstrip()
+
+
+def ansi(line: Line) -> str:
+    return "".join(
+        f"\x1b[{';'.join(_ANSI[name] for name in style.split())}m{text}\x1b[0m" if style and text.strip() else text
+        for text, style in line
+    ).rstrip()
+
+
+def _head(text: str, width: int) -> str:
+    text = text[: max(width, 0)]
+    while width_of(text) > width:
+        text = text[:-1]
+    return text
