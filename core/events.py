@@ -125,6 +125,7 @@ class RunResult(NamedTuple):
     session: str
     text: str
     failed: bool
+    duration: int
     usage_by_model: dict[str, Usage]
 
 

@@ -1,6 +1,7 @@
 """Text that is safe to show, and the one format for each kind of figure."""
 
 from datetime import UTC, datetime
+from time import time_ns
 
 SECOND = 1000  # every time and duration in tokwatch is in whole milliseconds
 MINUTE = 60 * SECOND
@@ -74,3 +75,11 @@ def iso_time(time: int) -> str | None:
     """None for a time that is not known."""
     moment = datetime.fromtimestamp(time / SECOND, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if time else None
+
+
+def local_time(time: int) -> str:
+    return f"{datetime.fromtimestamp(time / SECOND):%Y-%m-%d %H:%M}"
+
+
+def wall_clock() -> int:
+    return time_ns() // 1_000_000

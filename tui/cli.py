@@ -26,13 +26,13 @@ def _run(words: list[str]) -> int:
     # Claude Code calls these two. They skip argparse, whose exit status 2 would block a tool.
     asks_for_help = "-h" in words or "--help" in words
     if words[:1] == ["hook"] and not asks_for_help:
-        from tokwatch.tui.commands import hook
+        from tokwatch.tui.commands.hook import run as run_hook
 
-        return hook.run(words[1:])
+        return run_hook(words[1:])
     if words[:1] == ["statusline"] and not asks_for_help:
-        from tokwatch.tui.commands import statusline
+        from tokwatch.tui.commands.statusline import run as run_statusline
 
-        return statusline.run()
+        return run_statusline()
 
     from importlib import import_module
 

@@ -274,7 +274,8 @@ def _result(record: Record) -> Sequence[Event]:
         )
         usage_by_model[clean(model)] = (fresh, write, 0, read, output, 0, searches)
     failed = record.get("is_error") is True
-    result = events.RunResult(_session_of(record), text(record.get("result")), failed, usage_by_model)
+    duration = count(record.get("duration_ms"))
+    result = events.RunResult(_session_of(record), text(record.get("result")), failed, duration, usage_by_model)
     return result, events.Ended("failed" if failed else "done"), events.Exited()
 
 

@@ -7,14 +7,14 @@ from tokwatch.core.judge.alerts import HEAVY_CONTEXT
 from tokwatch.core.judge.costs import cache_lifetime, write_rate
 from tokwatch.core.judge.snapshot import Advice, Arithmetic, PlanStatus, Verdict
 from tokwatch.core.read.calls import CONTEXT, TIME, Calls
-from tokwatch.core.tree.prices import USUAL_RATIOS, Prices
+from tokwatch.core.tree.prices import USUAL_RATIOS, Prices, Rates
 from tokwatch.core.words import MINUTE, age, amount, plural
 
 READING_BACK_IN = 30_000
 SETTLING_TURNS = 10
 DUE_WITHIN_TURNS = 20
 SOON_WITHIN_TURNS = 40
-_DIP = 0.9  # a context that shrinks by less than this has dropped some thinking, and will be back
+DIP = 0.9  # a context that shrinks by less than this has dropped some thinking, and will be back
 _DIP_TURNS = 20
 _NAMED_IN_FLIGHT = 3
 _TURNS_TO_RECALL_A_CLEAR = 30
@@ -41,7 +41,7 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     context = turns.value(-1, CONTEXT)
     expires = turns.value(-1, TIME) + cache_lifetime(turns, len(turns) - 1)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
-    judged = _arithmetic(situation, recent_peak if context >= _DIP * recent_peak else context, prices)
+    judged = _arithmetic(situation, recent_peak if context >= DIP * recent_peak else context, prices)
     cold = situation.now >= expires
     verdict, arithmetic = _verdict(situation, judged, cold), _arithmetic(situation, context, prices)
     brief, reason = _brief(verdict, situation), _reason(verdict, situation, arithmetic, cold)
@@ -56,6 +56,10 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     return Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note)
 
 
+def restart_cost(turns: Calls, fresh_start: int, rates: Rates) -> float:
+    return fresh_start * (write_rate(turns, len(turns) - 1, rates) + SETTLING_TURNS * rates.cache_read)
+
+
 def _arithmetic(situation: Situation, context: int, prices: Prices) -> Arithmetic:
     turns = situation.turns
     last, fresh_start = len(turns) - 1, situation.smallest_context + READING_BACK_IN
@@ -64,9 +68,8 @@ def _arithmetic(situation: Situation, context: int, prices: Prices) -> Arithmeti
     priced = now is not None and afresh is not None
     if now is None or afresh is None or not afresh.cache_read:
         now, afresh, priced = USUAL_RATIOS, USUAL_RATIOS, False
-    restart_cost = fresh_start * (write_rate(turns, last, afresh) + SETTLING_TURNS * afresh.cache_read)
     extra_per_turn = context * now.cache_read - fresh_start * afresh.cache_read
-    return Arithmetic(context, fresh_start, restart_cost, extra_per_turn, priced)
+    return Arithmetic(context, fresh_start, restart_cost(turns, fresh_start, afresh), extra_per_turn, priced)
 
 
 def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:

@@ -8,7 +8,7 @@ from tokwatch.core.judge.alerts import FEWEST_PEERS, Case, Scene, alerts_for, ru
 from tokwatch.core.judge.plans import OPEN, find_plans
 from tokwatch.core.judge.rows import RowMaker
 from tokwatch.core.judge.snapshot import Advice, Overhead, Place, PlanStatus, Row, SessionView
-from tokwatch.core.read.calls import INPUT, OUTPUT, READ, TIME, WRITE
+from tokwatch.core.read.calls import TIME, tokens_of
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.tree.headless import unattributed
 from tokwatch.core.tree.ledger import CONTROLLER, AgentKey, Ledger
@@ -77,6 +77,7 @@ class Assessor:
         for agent, row in zip(agents, active, strict=True):
             rows[agent.id] = self._judge(agent, row, found[agent.id].silence_explained, scene)
         plan = _plan_status(survey, active)
+        answers = [(part.path, answer) for part in session.controller.parts for answer in part.digest.answers]
         return SessionView(
             id=session.id,
             cwd=session.cwd or (presence.client.cwd if presence.client else ""),
@@ -87,6 +88,7 @@ class Assessor:
             active=tuple(agent.id for agent in agents),
             totals=totals,
             unattributed=rest,
+            duration=_duration(active, survey.last_ending) or sum(answer.duration for _, answer in answers),
             burn=_burn([*active, *survey.recent], session.controller.started, now) if presence.live else 0,
             peak_context=max(survey.peak_context, *(row.peak_context for row in active)),
             advice=self._advice(survey, active[0], scene, at_work, plan, cleared_from),
@@ -94,11 +96,7 @@ class Assessor:
             overhead=_overhead(active, survey.overhead),
             cleared_from=cleared_from,
             unreadable_replies=survey.unreadable_replies + sum(row.unreadable_replies for row in active),
-            answers=tuple(
-                (Place(part.path, answer.offset), answer.failed)
-                for part in session.controller.parts
-                for answer in part.digest.answers
-            ),
+            answers=tuple((Place(path, answer.offset), answer.failed) for path, answer in answers),
         )
 
     def _current_survey(
@@ -162,11 +160,18 @@ def _overhead(rows: Iterable[Row], so_far: Overhead) -> Overhead:
     return Overhead(paid_again, reread, cost)
 
 
+def _duration(active: list[Row], last_ending: int) -> int:
+    """A fork's own work begins with its first own turn, not with the history that it copied."""
+    controller = active[0]
+    copied_history = controller.turns.rows and not controller.startup.first_turn
+    started = controller.turns.value(0, TIME) if copied_history else controller.started
+    return max(last_ending, *(row.since for row in active)) - started if started else 0
+
+
 def _burn(rows: list[Row], started: int, now: int) -> int:
     tokens = 0
     for row in rows:
         first = bisect_left(row.turns.column(TIME), now - BURN_WINDOW)
-        recent = row.turns.span(first, len(row.turns))
-        tokens += sum(sum(recent.column(column)) for column in (INPUT, WRITE, READ, OUTPUT))
+        tokens += tokens_of(row.turns.span(first, len(row.turns)))
     minutes = min(max((now - started) // MINUTE + 1, 1), BURN_WINDOW // MINUTE)
     return tokens // minutes

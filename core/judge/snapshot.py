@@ -116,6 +116,7 @@ class SessionView(NamedTuple):
     active: tuple[str, ...]  # the controller, and every agent that has not ended
     totals: Totals
     unattributed: Totals
+    duration: int
     burn: int  # tokens a minute
     peak_context: int
     advice: Advice

@@ -19,17 +19,13 @@ from tokwatch.core.settings import Settings
 from tokwatch.core.tree.ledger import CONTROLLER, agent_key
 from tokwatch.core.tree.liveness import Presence, presence
 from tokwatch.core.tree.prices import Prices
-from tokwatch.core.words import MINUTE, SECOND
+from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 Clock = Callable[[], int]
 
 _SURVEY_EVERY = 5 * SECOND
 _SURVEY_REST = 500  # times as long as the last survey of all sessions took, which keeps an idle monitor idle
 _COARSE_CLOCK = 10 * SECOND
-
-
-def wall_clock() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Newcomer(NamedTuple):
@@ -71,6 +67,7 @@ class Monitor:
         self.catalog, self.settings, self.clock = catalog, settings, clock
         self.prices = Prices(settings.prices)
         self._target, self._patience = target, patience
+        self.cache = store.cache
         self._tail = Tail(store)
         self._watches: dict[str, _Watch] = {}
         self._choice: Choice | None = None

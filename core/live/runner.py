@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+from typing import Protocol
 
 from tokwatch.core.live.monitor import Monitor, Snapshot
 from tokwatch.core.live.watcher import Watcher
@@ -11,6 +12,17 @@ from tokwatch.core.live.watcher import Watcher
 _TICK_SECONDS = 1.0
 _STEPS_A_SECOND = 6
 _BURST = 4  # steps that may follow each other at once after a quiet spell
+
+
+class Feed(Protocol):
+    """A source of snapshots."""
+
+    monitor: Monitor
+    snapshot: Snapshot
+
+    def start(self, post: Callable[[Snapshot], object], fail: Callable[[Exception], object]) -> None: ...
+
+    def follow(self, session: str) -> None: ...
 
 
 class Runner:

@@ -36,6 +36,10 @@ class Tail:
                 self.store.forget(path)
             self._start_over()
 
+    def read_all(self, sources: Iterable[Source], progress: Progress | None = None) -> None:
+        self.set_sources({source.path: source for source in sources})
+        self.read_backlog(at_once=True, progress=progress)
+
     def refresh(self, paths: Iterable[str], progress: Progress | None = None) -> None:
         sources = [self.sources[path] for path in paths if path in self.sources and path not in self.backlog]
         self._enter(self.store.refresh(sources, progress))

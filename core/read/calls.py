@@ -90,6 +90,10 @@ def joined(pieces: list[Calls]) -> Calls:
     return whole
 
 
+def tokens_of(calls: Calls) -> int:
+    return sum(sum(calls.column(column)) for column in (INPUT, WRITE, READ, OUTPUT))
+
+
 def stretches(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:
     """Each run of equal values, with its start and stop."""
     start = 0

@@ -26,6 +26,7 @@ class Answer(NamedTuple):
 
     offset: int
     failed: bool
+    duration: int
 
 
 class Digest:
@@ -98,7 +99,7 @@ class Digest:
             elif type(event) is events.Moved:
                 self.cwd = event.cwd or self.cwd
             elif type(event) is events.RunResult:
-                self.answers.append(Answer(offset, event.failed))
+                self.answers.append(Answer(offset, event.failed, event.duration))
                 if event.usage_by_model:
                     self.reported[event.session] = event.usage_by_model
             elif type(event) is events.Launched:  # a headless log announces nested agents at its top level

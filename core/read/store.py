@@ -11,6 +11,7 @@ from tokwatch.core.read.reader import advance, stamp_of
 Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 
 _BYTES_WORTH_A_POOL = 100 << 20
+_BYTES_WORTH_SAVING = 64 << 20
 
 
 class Store:
@@ -51,6 +52,10 @@ class Store:
             self._catch_up(behind, progress or (lambda done, total: None))
         return changed
 
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
     def forget(self, path: str) -> None:
         for known in (self.digests, self.metas, self.unreadable, self._meta_stamps, self._unsaved):
             known.pop(path, None)
@@ -81,6 +86,7 @@ class Store:
                 self.digests[path], self._unsaved[path] = digest, packed
                 done += unread.pop(path)
                 progress(done, total)
+        saved = done
         for source, stamp in behind:
             path = source.path
             if path in unread:
@@ -92,6 +98,9 @@ class Store:
                     self._unsaved[path] = None
                     self.unreadable.pop(path, None)
                 done += unread[path]
+                if done - saved > _BYTES_WORTH_SAVING:  # so that a run that is cut short has not read in vain
+                    self.save()
+                    saved = done
                 progress(done, total)
 
     def _fail(self, path: str, error: OSError) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -72,40 +72,43 @@ class Prices:
         return self.rates(calls.label(index), calls.value(index, TIME), calls.value(index, CONTEXT))
 
     def totals(self, calls: Calls) -> Totals:
-        sums = [totals for label, run in calls.runs() for totals in self._run_totals(label, run)]
+        sums = [self._run_totals(label, run) for label, run in calls.runs()]
         return sums[0] if len(sums) == 1 else total(sums)
 
-    def _run_totals(self, label: Label, run: Calls) -> list[Totals]:
-        """One sum where a single tariff covers the whole run, else one for each call."""
-        tariffs = self._tariffs_of(label)
-        if len(tariffs) < 2:
-            return [self._sum(run, tariffs[0].rates if tariffs else None)]
-        times, contexts = run.column(TIME), run.column(CONTEXT)
-        sizes = (min(contexts), max(contexts))
-        corners = {self.rates(label, time, size) for time in (min(times), max(times)) for size in sizes}
-        if len(corners) == 1:
-            return [self._sum(run, corners.pop())]
-        return [self._sum(run.span(index, index + 1), self.rates_at(run, index)) for index in range(len(run))]
+    def each(self, calls: Calls) -> Iterator[Totals]:
+        for index in range(len(calls)):
+            fresh, write, for_an_hour, read, output, _, searches = calls.usage(index)
+            yield self._priced(1, fresh, write, for_an_hour, read, output, searches, self.rates_at(calls, index))
 
-    def _sum(self, calls: Calls, rates: Rates | None) -> Totals:
-        count, column = len(calls), calls.column
+    def _run_totals(self, label: Label, run: Calls) -> Totals:
+        """One sum where a single tariff covers the whole run, else one for each call."""
+        tariffs, column = self._tariffs_of(label), run.column
+        rates = tariffs[0].rates if tariffs else None
+        if len(tariffs) > 1:
+            times, contexts = column(TIME), column(CONTEXT)
+            sizes = (min(contexts), max(contexts))
+            rates, *others = {self.rates(label, time, size) for time in (min(times), max(times)) for size in sizes}
+            if others:
+                return total(self.each(run))
         fresh, write, read, output = sum(column(INPUT)), sum(column(WRITE)), sum(column(READ)), sum(column(OUTPUT))
+        return self._priced(len(run), fresh, write, sum(column(WRITE_1H)), read, output, sum(column(SEARCHES)), rates)
+
+    def _priced(
+        self,
+        calls: int,
+        fresh: int,
+        write: int,
+        for_an_hour: int,
+        read: int,
+        output: int,
+        searches: int,
+        rates: Rates | None,
+    ) -> Totals:
         if rates is None:
-            return Totals(count, fresh, write, read, output, unpriced_calls=count)
-        for_an_hour = sum(column(WRITE_1H))
-        return Totals(
-            count,
-            fresh,
-            write,
-            read,
-            output,
-            0,
-            fresh * rates.input,
-            (write - for_an_hour) * rates.cache_write + for_an_hour * rates.cache_write_1h,
-            read * rates.cache_read,
-            output * rates.output,
-            sum(column(SEARCHES)) * self._search_fee,
-        )
+            return Totals(calls, fresh, write, read, output, unpriced_calls=calls)
+        write_cost = (write - for_an_hour) * rates.cache_write + for_an_hour * rates.cache_write_1h
+        costs = fresh * rates.input, write_cost, read * rates.cache_read, output * rates.output
+        return Totals(calls, fresh, write, read, output, 0, *costs, searches * self._search_fee)
 
     def _tariffs_of(self, label: Label) -> list[_Tariff]:
         key = (label.model, label.fast, label.regional)

@@ -7,9 +7,9 @@ from argparse import Namespace
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.demo import Demo
-from tokwatch.core.live.monitor import Monitor, wall_clock
+from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.read.store import Store
-from tokwatch.core.words import SECOND
+from tokwatch.core.words import SECOND, wall_clock
 from tokwatch.tui.commands.common import settings_for
 from tokwatch.tui.commands.monitor import PATIENCE, has_terminal, run_app
 from tokwatch.tui.output import print_lines, terminal_width
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
         player = threading.Thread(target=_play, args=(demo, stop))
         player.start()
         try:
-            run_app(monitor, is_demo=True)
+            run_app(monitor)
         finally:
             stop.set()
             player.join()

@@ -1,6 +1,7 @@
 """`tokwatch`: the live monitor."""
 
 import gc
+import os
 import signal
 import sys
 from argparse import Namespace
@@ -32,15 +33,21 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
-def run_app(monitor: Monitor, by_task: bool = False, is_demo: bool = False) -> None:
+def run_app(monitor: Monitor, by_task: bool = False) -> None:
     gc.disable()  # collecting during start-up only costs time; the app turns it on again
     runner = Runner(monitor)
     from tokwatch.tui.app.app import TokwatchApp
 
-    app = TokwatchApp(runner, by_task, is_demo)
+    app = TokwatchApp(runner, by_task)
+
+    def leave(number: int, _: object) -> None:
+        if number == getattr(signal, "SIGHUP", None):  # writing to a terminal that has gone would block the way out
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+        app.leave()
+
     for name in ("SIGTERM", "SIGHUP", "SIGINT"):
         if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: app.leave())
+            signal.signal(getattr(signal, name), leave)
     try:
         app.run()
     finally:

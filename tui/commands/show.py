@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
         with progress_bar() as progress:
             snapshot = read_once(catalog, target_for(session, catalog, arguments.all), settings, store, progress)
         if arguments.json:
-            from tokwatch.tui.documents import show_document
+            from tokwatch.tui.documents.show import show_document
 
             print_json(show_document(snapshot))
         elif not snapshot.sessions:

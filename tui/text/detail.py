@@ -1,6 +1,5 @@
 """An agent's detail, and its preview under the tree."""
 
-from collections.abc import Callable
 from functools import cache, partial
 
 from tokwatch.core.judge import detail
@@ -11,13 +10,14 @@ from tokwatch.core.tree.prices import Prices
 from tokwatch.core.words import amount, duration, estimate, percent, plural
 from tokwatch.tui.text.chart import chart, legend
 from tokwatch.tui.text.grid import Column, bar, grid
-from tokwatch.tui.text.header import cost_text
-from tokwatch.tui.text.spans import BLANK, Line, clip, first_fitting, heading, paragraphs, wrap
+from tokwatch.tui.text.header import cost_text, overhead_sentence
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, first_fitting, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
 
-LazyLine = Line | Callable[[], Line]  # one that reads the transcript is made only when it comes into view
-
-HOW_TO_STOP = "To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. Esc does not stop a background agent."
+HOW_TO_STOP = (
+    "To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
+    "Esc does not stop a background agent."
+)
 _JUMPS = 5
 _PROMPT_CHARACTERS = 50_000
 
@@ -55,14 +55,6 @@ def detail_page(
         lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
         lines += [cache(partial(_turn_line, row, index, width)) for index in range(len(row.turns))]
     return lines
-
-
-def overhead_sentence(session: SessionView) -> str:
-    paid_again, reread, cost = session.overhead
-    again = f" and paying it again for each subagent {amount(paid_again)}" if paid_again else ""
-    share = percent(paid_again + reread, session.totals.tokens)
-    price = f", {estimate(cost)} with the first turns" if cost else ""
-    return f"Re-reading start-up context took {amount(reread)}{again}: {share} of the session's tokens{price}."
 
 
 def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
@@ -159,7 +151,7 @@ def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
         ]
         lines += grid([Column("", True), Column(""), Column("", True, "read")], rows, width)
         lines += wrap("The split is estimated from characters.", width, "dim")
-    return lines + wrap(overhead_sentence(session), width, "dim")
+    return lines + wrap(overhead_sentence(session.overhead, session.totals), width, "dim")
 
 
 def _turn_line(row: Row, index: int, width: int) -> Line:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tokwatch.tui.text.spans import Line, clip, left, width_of
+from tokwatch.tui.text.spans import Line, Span, clip, left, width_of
 
 _GAP = 2
 _SHORTEST_NAME = 16
@@ -29,7 +29,7 @@ def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, n
     widths[name] = max(min(widths[name], room_for_names()), 1)
 
     def line(cells: Sequence[str], style: str | None) -> Line:
-        spans = []
+        spans: list[Span] = []
         for index in shown:
             column = columns[index]
             text = left(cells[index], widths[index]) if column.is_text else cells[index].rjust(widths[index])

@@ -3,7 +3,7 @@
 import math
 
 from tokwatch.core.claude.layout import project_name
-from tokwatch.core.judge.snapshot import Advice, Row, SessionView, Verdict
+from tokwatch.core.judge.snapshot import Advice, Overhead, Row, SessionView, Verdict
 from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.tree.totals import Totals, total
 from tokwatch.core.words import amount, clean, estimate, percent, plural
@@ -36,6 +36,14 @@ def cost_text(totals: Totals) -> str:
     return estimate(totals.cost) + " + unpriced" * totals.partly_priced
 
 
+def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
+    paid_again, reread, cost = overhead
+    again = f", and paying it again for each subagent {amount(paid_again)}" if paid_again else ""
+    price = f", {estimate(cost)}" if cost else ""
+    share = percent(paid_again + reread, totals.tokens)
+    return f"Re-reading start-up context took {amount(reread)}{again}: {share} of all tokens{price}."
+
+
 def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     """At most `room` lines, the most urgent first."""
     if drift := sum(session.unreadable_replies for session in snapshot.sessions):
@@ -46,7 +54,7 @@ def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
 def drift_lines(replies: int, width: int) -> list[Line]:
     counted = f"{replies:,} {'reply has' if replies == 1 else 'replies have'}"
     choices = (
-        f"{counted} no usage that tokwatch can read, so the figures are too low. The format may have changed: update tokwatch",
+        f"{counted} no readable usage, so the figures are too low. The format may have changed: update tokwatch",
         f"Figures too low: {counted} no readable usage. Update tokwatch",
         "Figures too low: usage unreadable",
     )

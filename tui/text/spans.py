@@ -1,12 +1,13 @@
 """Lines of styled text. Nothing here is ever parsed as markup, so transcript text stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tokwatch.core.words import clean
 
 Span = tuple[str, str]  # the text, and the names of its styles with spaces between
 Line = Sequence[Span]
+LazyLine = Line | Callable[[], Line]  # one that reads a transcript is made only when it comes into view
 
 BLANK: Line = ()
 _ANSI = {
@@ -60,7 +61,7 @@ def first_fitting(choices: Iterable[str], width: int) -> str:
 def clip(line: Line, width: int) -> Line:
     if line_width(line) <= width:
         return line
-    clipped = []
+    clipped: list[Span] = []
     for text, style in line:
         if width_of(text) >= width:
             return [*clipped, (fit(f"{text}……", width), style)]

@@ -5,7 +5,6 @@ from tokwatch.core.judge.snapshot import URGENCY, SessionView
 from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.words import amount
 from tokwatch.tui.text import header
-from tokwatch.tui.text.detail import overhead_sentence
 from tokwatch.tui.text.outline import Options, outline
 from tokwatch.tui.text.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.table import LEVEL_STYLES, Table
@@ -37,7 +36,7 @@ def _notes(session: SessionView, width: int) -> list[Line]:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if session.totals.calls:
-        lines += wrap(overhead_sentence(session), width, "dim")
+        lines += wrap(header.overhead_sentence(session.overhead, session.totals), width, "dim")
     if session.unattributed.tokens:
         rest = amount(session.unattributed.tokens)
         lines += wrap(

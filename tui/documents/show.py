@@ -1,37 +1,10 @@
-"""What `--json` prints. These names are a promise to scripts."""
-
-from typing import Any
+"""What `show --json` prints."""
 
 from tokwatch.core.judge.detail import text_at
 from tokwatch.core.judge.snapshot import Advice, Row, SessionView
 from tokwatch.core.live.monitor import Snapshot
-from tokwatch.core.tree.totals import Totals
-from tokwatch.core.words import clean, iso_time
-
-Document = dict[str, Any]
-
-SCHEMA = 1
-
-
-def totals_document(totals: Totals) -> Document:
-    return {
-        "calls": totals.calls,
-        "input": totals.input,
-        "cache_write": totals.cache_write,
-        "cache_read": totals.cache_read,
-        "output": totals.output,
-        "cost_usd": usd(totals.cost),
-        "partly_priced": totals.partly_priced,
-        "unpriced_calls": totals.unpriced_calls,
-    }
-
-
-def usd(cost: float | None) -> float | None:
-    return None if cost is None else round(cost, 8)
-
-
-def unreadable_document(unreadable: dict[str, str]) -> list[Document]:
-    return [{"path": clean(path, len(path)), "reason": reason} for path, reason in unreadable.items()]
+from tokwatch.core.words import iso_time
+from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
 
 
 def show_document(snapshot: Snapshot) -> Document:
@@ -46,7 +19,7 @@ def show_document(snapshot: Snapshot) -> Document:
 
 
 def _session(session: SessionView) -> Document:
-    overhead, plan = session.overhead, session.plan
+    plan = session.plan
     document = {
         "session_id": session.id,
         "cwd": session.cwd,
@@ -57,7 +30,7 @@ def _session(session: SessionView) -> Document:
         "agents": [_agent(session.rows[agent]) for agent in session.order],
         "advice": _advice(session.advice),
         "plan": {"skill": plan.skill, "running": plan.running, "task": plan.task or None} if plan else None,
-        "startup": {"paid_again": overhead.paid_again, "reread": overhead.reread, "cost_usd": usd(overhead.cost)},
+        "startup": overhead_document(session.overhead),
         "unreadable_replies": session.unreadable_replies,
     }
     if session.answers:

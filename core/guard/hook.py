@@ -1,0 +1,86 @@
+"""What to tell a subagent that is about to use a tool."""
+
+import os
+from typing import NamedTuple
+
+from tokwatch.core.claude import layout
+from tokwatch.core.claude.fields import Record
+from tokwatch.core.claude.hooks import HOOK_EVENT, Request, denial_answer, note_answer
+from tokwatch.core.claude.layout import Listing, Source
+from tokwatch.core.claude.sidecars import is_safe_id
+from tokwatch.core.claude.tools import hands_back
+from tokwatch.core.guard import requests
+from tokwatch.core.live.tail import Tail
+from tokwatch.core.read.calls import tokens_of
+from tokwatch.core.read.store import Store
+from tokwatch.core.settings import Settings
+from tokwatch.core.tree.ledger import agent_key
+from tokwatch.core.tree.session import Agent
+from tokwatch.core.words import amount, plural
+
+_WISH = "The user wants this agent to save its work now and report what is done and what remains."
+_WARNED = "warned-at-"
+
+
+class _Standing(NamedTuple):
+    turn: int
+    tokens: int
+    is_teammate: bool
+
+
+def answer(request: Request, settings: Settings, store: Store) -> Record | None:
+    """None is no decision. No answer ever grants a permission."""
+    agent, guard = request.agent, settings.guard
+    if request.event != HOOK_EVENT or not is_safe_id(agent) or not request.transcript or hands_back(request.tool):
+        return None
+    standing = _standing(request, store)
+    if standing is None or standing.is_teammate:
+        return None
+    turn = standing.turn
+    used = amount(standing.tokens)
+    facts = f"tokwatch, the user's token monitor: this agent is at turn {turn} and has used {used} tokens."
+    asked = requests.take_request(agent)
+    if 0 < guard.limit <= turn:
+        # The grace runs from the turn at which the agent was told, so it always has a chance to save its work.
+        warned = [int(mark.removeprefix(_WARNED)) for mark in requests.marks_of(agent) if mark.startswith(_WARNED)]
+        warned = [earlier for earlier in warned if earlier >= guard.limit]
+        if warned and turn > min(warned) + guard.grace:
+            closed = f"That is past the user's limit of {guard.limit} turns, so tools are closed."
+            return denial_answer(f"{facts} {closed} Report what is done and what remains.")
+        if not warned and requests.mark(agent, f"{_WARNED}{turn}"):
+            closing = f"The user's limit is {guard.limit} turns: tools close after {plural(guard.grace, 'more turn')}."
+            return note_answer(f"{facts} {closing} {_WISH}")
+    line = settings.guard_turns
+    due = 0 < line <= turn and requests.mark(
+        agent, f"noted-{line}-{(turn - line) // guard.repeat if guard.repeat else 0}"
+    )
+    return note_answer(f"{facts} {_WISH}") if asked or due else None
+
+
+def _standing(request: Request, store: Store) -> _Standing | None:
+    tail, key = Tail(store), agent_key(request.session, request.agent)
+    sources = _files_of(request.agent, request.transcript)
+    tail.read_all(sources)
+    agent = Agent(tail.ledger, key)
+    if agent.meta.is_fork:  # its file starts with a copy of its parent's call
+        controller = [Source(request.transcript, "controller", request.session)]
+        tail.read_all(sources + (_files_of(agent.meta.parent, request.transcript) if agent.meta.parent else controller))
+    store.save()
+    if not sources:
+        return None
+    turns = agent.account.turns
+    this_turn_is_logged = request.use_id in agent.track.activity.asked
+    return _Standing(len(turns) + (not this_turn_is_logged), tokens_of(turns), agent.meta.is_teammate)
+
+
+def _files_of(agent: str, transcript: str) -> list[Source]:
+    """In this session's folder, and in any that a /clear has left behind."""
+    listing, own_folder = Listing(), transcript.removesuffix(".jsonl")
+    for entry in listing.entries(os.path.dirname(transcript)):
+        if not entry.name.endswith(".jsonl") and (entry.path == own_folder or layout.is_unique_agent_id(agent)):
+            path, meta = layout.agent_paths(entry.path, agent)
+            if os.path.exists(path) or (entry.path == own_folder and os.path.exists(meta)):
+                listing.sources += [Source(path, "agent", entry.name, agent), Source(meta, "meta", entry.name, agent)]
+    if not listing.sources:
+        listing.add_session_folder(own_folder)  # a workflow keeps its agents further down
+    return [source for source in listing.sources if source.agent == agent]

@@ -1,0 +1,77 @@
+"""Adds to and removes from a JSON document in place, so that every other byte stays as its owner wrote it."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Path = Sequence[str | int]
+
+_SPACE = re.compile(r"\s*")
+_read_value = json.JSONDecoder().raw_decode
+
+
+class _Member(NamedTuple):
+    key: str | int
+    start: int
+    value_start: int
+    end: int
+
+
+def appended(text: str, container: Path, key: str | None, value: object) -> str:
+    """With a new last member in the object, or a new last item in the array if `key` is None."""
+    opening = _start_of(text, container)
+    members, closing = _members(text, opening)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    step = found[1] if (found := re.search(r"\n([ \t]+)\S", text)) else "  "
+    indent = newline + step * (len(container) + 1)
+    member = (f"{json.dumps(key)}: " if key else "") + json.dumps(value, indent=step, ensure_ascii=False)
+    member = indent + member.replace("\n", indent)
+    if members:
+        return f"{text[: members[-1].end]},{member}{text[members[-1].end :]}"
+    return f"{text[: opening + 1]}{member}{newline}{step * len(container)}{text[closing:]}"
+
+
+def removed(text: str, path: Path) -> str:
+    opening = _start_of(text, path[:-1])
+    members, closing = _members(text, opening)
+    index = _index(members, path[-1])
+    if index:
+        return text[: members[index - 1].end] + text[members[index].end :]
+    if len(members) > 1:
+        return text[: members[0].start] + text[members[1].start :]
+    return text[: opening + 1] + text[closing:]
+
+
+def _start_of(text: str, path: Path) -> int:
+    position = _skip(text, int(text.startswith("\ufeff")))
+    for key in path:
+        members = _members(text, position)[0]
+        position = members[_index(members, key)].value_start
+    return position
+
+
+def _index(members: list[_Member], key: str | int) -> int:
+    """Of a key that is there twice, the last counts."""
+    return max(index for index, member in enumerate(members) if member.key == key)
+
+
+def _members(text: str, opening: int) -> tuple[list[_Member], int]:
+    """Those of the valid object or array that opens here, and where it closes."""
+    members: list[_Member] = []
+    position = _skip(text, opening + 1)
+    while text[position] not in "]}":
+        start, key = position, len(members)
+        if text[opening] == "{":
+            key, position = _read_value(text, position)
+            position = _skip(text, _skip(text, position) + 1)
+        end = _read_value(text, position)[1]
+        members.append(_Member(key, start, position, end))
+        position = _skip(text, end)
+        position = _skip(text, position + 1) if text[position] == "," else position
+    return members, position
+
+
+def _skip(text: str, position: int) -> int:
+    found = _SPACE.match(text, position)
+    return found.end() if found else position

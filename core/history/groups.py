@@ -1,0 +1,66 @@
+"""Totals by day, project, session, model, effort or type of agent."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
+
+from tokwatch.core.claude.layout import project_name, without_worktree
+from tokwatch.core.history.archive import Stretch
+from tokwatch.core.read.calls import TIME, Calls
+from tokwatch.core.tree.prices import Prices
+from tokwatch.core.tree.totals import Totals, total
+from tokwatch.core.words import SECOND, clean
+
+_UNKNOWN = "unknown"
+
+
+class Group(NamedTuple):
+    key: str
+    label: str
+    totals: Totals
+
+
+def grouped(stretches: list[Stretch], by: str, prices: Prices) -> list[Group]:
+    """Days in their order; anything else with the heaviest first."""
+    sums: dict[str, list[Totals]] = defaultdict(list)
+    labels: dict[str, str] = {}
+    for stretch in stretches:
+        for key, calls in _split(stretch, by):
+            if key not in labels:
+                labels[key] = _label(key, stretch, by)
+            sums[key].append(prices.totals(calls))
+    repeated = {label for label in labels.values() if by == "project" and list(labels.values()).count(label) > 1}
+    groups = [Group(key, key if labels[key] in repeated else labels[key], total(many)) for key, many in sums.items()]
+    return sorted(groups, key=lambda group: (0 if by == "day" else -group.totals.tokens, group.key))
+
+
+def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:
+    match by:
+        case "day":
+            yield from _by_day(stretch.calls)
+        case "model" | "effort":
+            for label, run in stretch.calls.runs():
+                yield (label.model if by == "model" else label.effort) or _UNKNOWN, run
+        case "project":
+            yield clean(without_worktree(stretch.session.cwd), 1000) or _UNKNOWN, stretch.calls
+        case "session":
+            yield stretch.made_in, stretch.calls
+        case _:
+            agent = stretch.agent
+            yield agent.name if agent.role == "helper" else agent.agent_type or _UNKNOWN, stretch.calls
+
+
+def _label(key: str, stretch: Stretch, by: str) -> str:
+    if by == "session":
+        return " ".join(filter(None, (key[:8], project_name(stretch.session.cwd), stretch.session.title)))
+    return project_name(key) or key if by == "project" else key
+
+
+def _by_day(calls: Calls) -> Iterator[tuple[str, Calls]]:
+    while calls.rows:
+        day = date.fromtimestamp(min(calls.column(TIME)) / SECOND)
+        midnight = datetime.combine(day + timedelta(days=1), time()).timestamp() * SECOND
+        on_the_day = calls.between(0, midnight)
+        yield day.isoformat(), on_the_day
+        calls = Calls() if on_the_day is calls else calls.between(midnight, float("inf"))

@@ -1,0 +1,194 @@
+"""The app: it holds the newest snapshot, opens screens, and passes on notices."""
+
+import asyncio
+import gc
+import threading
+from typing import ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.notifications import SeverityLevel
+from textual.theme import BUILTIN_THEMES
+
+from tokwatch.core.judge.episodes import Episodes, Notice
+from tokwatch.core.judge.snapshot import SessionView
+from tokwatch.core.live.monitor import Snapshot
+from tokwatch.core.live.runner import Feed
+from tokwatch.core.words import clean
+from tokwatch.tui.app import notifier
+from tokwatch.tui.app.tree_screen import TreeScreen
+from tokwatch.tui.app.view import View
+from tokwatch.tui.text.header import alarming_rows, brief_alert
+
+_THEMES = {"terminal": "ansi-dark", "dark": "textual-dark", "light": "textual-light"}
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+
+
+class SnapshotTaken(Message):
+    def __init__(self, snapshot: Snapshot, notices: list[Notice]) -> None:
+        super().__init__()
+        self.snapshot, self.notices = snapshot, notices
+
+
+class TokwatchApp(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = "Toast { width: 60; max-width: 100%; padding: 0 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q", "quit"),
+        Binding("ctrl+c", "quit", priority=True),
+        Binding("ctrl+z", "suspend_process"),
+        Binding("question_mark,f1", "help"),
+        Binding("space", "pause"),
+        Binding("l", "sessions"),
+        Binding("r", "report"),
+        Binding("n", "newcomer"),
+    ]
+
+    def __init__(self, feed: Feed, by_task: bool = False) -> None:
+        monitor = feed.monitor
+        self.settings, self.prices, self.clock = monitor.settings, monitor.prices, monitor.clock
+        super().__init__(ansi_color=BUILTIN_THEMES[_THEMES[self.settings.theme]].ansi)
+        self.theme = _THEMES[self.settings.theme]
+        self.claude_dir, self.cache = monitor.catalog.claude_dir, monitor.cache
+        self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
+        self.snapshot = self._newest = feed.snapshot
+        self.paused = False
+        self._feed, self._by_task = feed, by_task
+        self._episodes = Episodes()
+        self._terminal_title = ""
+
+    def get_default_screen(self) -> TreeScreen:
+        return TreeScreen(self, self._by_task)
+
+    def on_ready(self) -> None:
+        gc.freeze()  # what is loaded by now lives for ever, so no collection need look at it again
+        gc.enable()
+        self._take(self._newest)
+        self._feed.start(self._take, lambda error: self.call_later(_raise, error))
+
+    def on_unmount(self) -> None:
+        if self._terminal_title:
+            self.write_to_terminal(notifier.title_sequence("") + _RESTORE_TITLE)
+
+    def leave(self) -> None:
+        """For signal handlers."""
+        try:
+            asyncio.get_running_loop().call_soon_threadsafe(self.exit)
+        except RuntimeError:
+            raise KeyboardInterrupt from None
+
+    def session(self, session_id: str) -> SessionView | None:
+        return next((session for session in self.snapshot.sessions if session.id == session_id), None)
+
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+        self.notify(clean(message, 1000), severity=severity, markup=False, timeout=8)
+
+    def write_to_terminal(self, sequence: str) -> None:
+        if self._driver and not self.is_headless:
+            self._driver.write(sequence)
+
+    def follow(self, session: str, agent: str = "") -> None:
+        while len(self.screen_stack) > 1:
+            self.pop_screen()
+        self.paused = False
+        self._feed.follow(session)
+        if agent:
+            self.open_detail(session, agent)
+
+    def _take(self, snapshot: Snapshot) -> None:
+        """Runs on the feed's thread."""
+        notices = [] if snapshot.unread_files else self._episodes.take(snapshot.sessions)
+        self.post_message(SnapshotTaken(snapshot, notices))
+
+    def on_snapshot_taken(self, message: SnapshotTaken) -> None:
+        self._newest = message.snapshot
+        self._draw()
+        self._set_title(message.snapshot)
+        for notice in message.notices:
+            self._interrupt(notice)
+
+    def _draw(self) -> None:
+        if not self.paused:
+            self.snapshot = self._newest
+        if self.screen_stack and isinstance(self.screen, View):
+            self.screen.draw()
+
+    def _set_title(self, snapshot: Snapshot) -> None:
+        urgent = [row for _, row in alarming_rows(snapshot.sessions)]
+        title = f"▲ {brief_alert(urgent[0], 50)} · tokwatch" if urgent else "tokwatch"
+        if self.settings.notify.title and title != self._terminal_title:
+            self.write_to_terminal(_SAVE_TITLE * (not self._terminal_title) + notifier.title_sequence(title))
+            self._terminal_title = title
+
+    def _interrupt(self, notice: Notice) -> None:
+        ways = self.settings.notify
+        if ways.toast:
+            self.tell(notice.message, "error" if notice.level == "critical" else "warning")
+        if ways.bell:
+            self.bell()
+        if ways.desktop:
+            self.write_to_terminal(notifier.desktop_sequence(notice.message))
+        if ways.command:
+            # Not one of Textual's workers, which a slow command would keep from quitting.
+            threading.Thread(target=self._run_command, args=(notice,), name="notify", daemon=True).start()
+
+    def _run_command(self, notice: Notice) -> None:
+        if problem := notifier.run_command(self.settings.notify.command, notice):
+            self.tell(f"The notify command failed: {problem}", "error")
+
+    def _show_once(self, kind: type[View]) -> None:
+        """A screen's key also closes it."""
+        if isinstance(self.screen, kind):
+            self.pop_screen()
+        else:
+            self.push_screen(kind(self))
+
+    def action_pause(self) -> None:
+        self.paused = not self.paused
+        self._draw()
+
+    def action_newcomer(self) -> None:
+        if self.snapshot.newcomer:
+            self.follow(self.snapshot.newcomer.session)
+
+    # The screens below load when they are first opened, to keep the launch short.
+
+    def action_help(self) -> None:
+        from tokwatch.tui.app.pages import HelpScreen
+
+        self._show_once(HelpScreen)
+
+    def action_sessions(self) -> None:
+        from tokwatch.tui.app.sessions_screen import SessionsScreen
+
+        self._show_once(SessionsScreen)
+
+    def action_report(self) -> None:
+        from tokwatch.tui.app.report_screen import ReportScreen
+
+        self._show_once(ReportScreen)
+
+    def open_detail(self, session: str, agent: str) -> None:
+        from tokwatch.tui.app.pages import DetailScreen
+
+        self.push_screen(DetailScreen(self, session, agent))
+
+    def open_advice(self, session: str) -> None:
+        from tokwatch.tui.app.pages import AdviceScreen
+
+        self.push_screen(AdviceScreen(self, session))
+
+    def offer_wrap_up(self, session_id: str, agent: str) -> None:
+        from tokwatch.tui.app.wrap_up import WrapUpScreen
+
+        session = self.session(session_id)
+        row = session.rows.get(agent) if session else None
+        if session and row and row.role != "controller" and not row.ended:
+            self.push_screen(WrapUpScreen(self, session, row))
+        else:
+            self.tell("Select a subagent that is still running, then press w.")
+
+
+def _raise(error: Exception) -> None:
+    raise error

@@ -1,0 +1,119 @@
+"""The screens that explain: an agent's detail, the advice, and the keys."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.binding import Binding, BindingType
+
+from tokwatch.core.judge.snapshot import Row, SessionView
+from tokwatch.tui.app.pager import Page, Pager
+from tokwatch.tui.text.advice import advice_page
+from tokwatch.tui.text.detail import detail_page
+from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
+from tokwatch.tui.text.table import GLYPHS
+
+if TYPE_CHECKING:
+    from tokwatch.tui.app.app import TokwatchApp
+
+_KEYS = {
+    "↑ ↓ j k": "move; g and G for the ends",
+    "enter": "the agent's detail",
+    "← →": "close or open a branch",
+    "tab": "the next agent with an alert",
+    "w": "ask the agent to wrap up",
+    "a": "the advice and its arithmetic",
+    "d": "dismiss the advice until it changes",
+    "f": "show or fold finished agents",
+    "t": "group a plan's agents by task",
+    "s": "sort: newest, turns, context, cache read, cost",
+    "/": "filter; esc clears it",
+    "space": "pause the view; reading goes on",
+    "l": "all sessions",
+    "n": "go to a newly started session",
+    "r": "the report on everything on disk",
+    "q": "quit",
+}
+_STATES = {
+    "running": "running",
+    "waiting": "waiting for you",
+    "idle": "idle",
+    "done": "done",
+    "failed": "failed",
+    "stopped": "interrupted, killed, or its client is gone",
+}
+_COLUMNS = {
+    "TURNS": "model calls so far",
+    "CTX": "tokens sent on the newest turn; sparklines share one scale",
+    "READ": "all tokens re-read from the cache",
+    "SHARE": "of the session's tokens",
+    "≈COST": "at API list prices; n/a is unpriced, and + partly so",
+}
+
+
+class DetailScreen(Pager):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("w", "wrap_up")]
+    HINTS = (("w", "wrap up"),)
+
+    def __init__(self, tokwatch: "TokwatchApp", session: str, agent: str) -> None:
+        super().__init__(tokwatch)
+        self._session, self._agent = session, agent
+        self._found: tuple[SessionView, Row] | None = None
+
+    def basis(self) -> object:
+        """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
+        for session in sorted(self.tokwatch.snapshot.sessions, key=lambda session: session.id != self._session):
+            if self._agent in session.rows and session.id not in self.tokwatch.snapshot.unread_controllers:
+                self._found = session, session.rows[self._agent]
+                break
+        return self._found and self._found[1]
+
+    def page(self, width: int) -> Page:
+        if self._found is None:
+            return Page([[("Reading…", "dim")]])
+        session, row = self._found
+        return Page(detail_page(row, session, self.tokwatch.prices, width, self.tokwatch.turn_limits))
+
+    def action_wrap_up(self) -> None:
+        if self._found:
+            self.tokwatch.offer_wrap_up(self._found[0].id, self._agent)
+
+
+class AdviceScreen(Pager):
+    def __init__(self, tokwatch: "TokwatchApp", session: str) -> None:
+        super().__init__(tokwatch)
+        self._session = session
+
+    def _view(self) -> SessionView | None:
+        return self.tokwatch.session(self._session) or next(iter(self.tokwatch.snapshot.sessions), None)
+
+    def basis(self) -> object:
+        session = self._view()
+        return session and session.advice
+
+    def page(self, width: int) -> Page:
+        session = self._view()
+        return Page(advice_page(session, width) if session else [])
+
+
+class HelpScreen(Pager):
+    def page(self, width: int) -> Page:
+        def entries(meanings: dict[str, str], indent: int) -> list[Line]:
+            return [
+                line for name, text in meanings.items() for line in wrap(text, width, lead=(name.ljust(indent), "bold"))
+            ]
+
+        marks = [(GLYPHS[state], _STATES[state]) for state in GLYPHS]
+        marks += [(("▲", "warning"), "has an alert"), (("!", "critical"), "a critical one")]
+        symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
+        keys, columns = entries(_KEYS, 9), entries(_COLUMNS, 7)
+        return Page(
+            [
+                heading("Keys", width),
+                *keys,
+                BLANK,
+                heading("Marks", width),
+                *symbols,
+                BLANK,
+                heading("Columns", width),
+                *columns,
+            ]
+        )

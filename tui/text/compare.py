@@ -1,0 +1,100 @@
+"""Runs side by side, as text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from tokwatch.core.history.compare import Side, ratio
+from tokwatch.core.words import amount, dollars, plural
+from tokwatch.tui.text.grid import Column, grid
+from tokwatch.tui.text.spans import BLANK, Line, wrap
+from tokwatch.tui.text.table import short_model
+
+_NAME_WIDTH = 18
+
+
+def _count(count: float) -> str:
+    return f"{count:,.10g}"
+
+
+def _time(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    )
+
+
+_ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "tokens": ("tokens", amount),
+    "cache_read": ("  cache read", amount),
+    "cache_write": ("  cache write", amount),
+    "output": ("  output", amount),
+    "cost_usd": ("≈cost", dollars),
+    "seconds": ("time", _time),
+    "calls": ("calls", _count),
+    "subagents": ("subagents", _count),
+    "subagent_tokens": ("  their tokens", amount),
+    "startup_overhead": ("start-up tokens", amount),
+}
+
+
+def compare_page(sides: list[Side], width: int) -> list[Line]:
+    """Sides that do not fit go on in another table."""
+    names = _short_names([side.name for side in sides])
+    per_table = max((width - 16) // (_NAME_WIDTH + 4), 1)
+    lines: list[Line] = []
+    for start in range(0, len(sides), per_table):
+        lines += [*_table(sides[start : start + per_table], names[start : start + per_table], sides[0], width), BLANK]
+    for name, side in zip(names, sides, strict=True):
+        agents = f"; subagents on {_models(side.subagent_models, len(side.runs))}" if side.subagent_models else ""
+        lines += wrap(
+            f"controller on {_models(side.controller_models, len(side.runs))}{agents}",
+            width,
+            lead=(f"{name}: ", "bold"),
+        )
+    if any(len(side.runs) > 1 for side in sides):
+        lines += wrap("Figures are medians over the runs; below them, the least and the most.", width, "dim")
+    return lines
+
+
+def _table(sides: list[Side], names: list[str], first: Side, width: int) -> list[Line]:
+    columns = [Column("", True)] + [column for name in names for column in (Column(name), Column("", style="bold"))]
+    rows = []
+    several = any(len(side.runs) > 1 for side in sides)
+    if several:
+        rows.append(["", *(cell for side in sides for cell in (plural(len(side.runs), "run"), ""))])
+    for measure, (title, written) in _ROWS.items():
+        row, spread = [title], [""]
+        for side in sides:
+            figure, times = side.measures[measure], ratio(side, first, measure)
+            row += [
+                written(figure.median) if figure else "n/a",
+                "" if times is None or side is first else _times(times),
+            ]
+            spread += [f"{written(figure.least)}–{written(figure.most)}" if figure and len(side.runs) > 1 else "", ""]
+        rows += [row, spread] if several and measure in ("tokens", "cost_usd", "seconds") else [row]
+    lines = grid(columns, rows, width)
+    return lines[:1] + [
+        line if row[0] else [(text, "dim") for text, _ in line] for row, line in zip(rows, lines[1:], strict=True)
+    ]
+
+
+def _times(times: float) -> str:
+    return f"{times:.2f}×" if times < 9.995 else f"{times:,.0f}×"
+
+
+def _models(counts: Counter[tuple[str, str]], runs: int) -> str:
+    named = [
+        f"{short_model(model)} {effort}".strip() + (f" ({count})" if count > runs or len(counts) > 1 else "")
+        for (model, effort), count in counts.most_common()
+    ]
+    return ", ".join(named) or "no model"
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """Without the folder that they share."""
+    paths = [re.split(r"[/\\]", name.rstrip("/\\").removesuffix(".jsonl")) for name in names]
+    while min(map(len, paths)) > 1 and len({path[0] for path in paths}) == 1:
+        paths = [path[1:] for path in paths]
+    short = ["/".join(path) for path in paths]
+    return [name if len(name) <= _NAME_WIDTH else f"{name[:8]}…{name[9 - _NAME_WIDTH :]}" for name in short]
