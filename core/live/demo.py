@@ -11,7 +11,7 @@ _SONNET, _HAIKU = "claude-sonnet-5-6", "claude-haiku-5-5"
 _EARLIER_TASKS = ("queue schema", "retry policy", "worker pool", "dead letters", "rate limits")
 _FILES = ("workers/pool.py", "workers/retry.py", "billing/tax.py", "api/orders.py", "tests/test_workers.py")
 _BEAT = 150
-_PROMPT = """You are implementing {0} of docs/plans/phase-4-workers.md.
+_PROMPT = """{0}, from docs/plans/phase-4-workers.md.
 
 Read the task's brief first. Write the failing test, make it pass, and commit.
 Report what you changed, and anything that the plan did not foresee."""
@@ -43,6 +43,7 @@ class Demo:
         self._work(self.fixer, 4)
         controller.call()
         self._past = None
+        controller.title("Phase 4 workers")
         self._stage.register(controller, os.getpid(), self._began)
 
     def play(self) -> Iterator[int]:

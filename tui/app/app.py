@@ -9,7 +9,7 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.notifications import SeverityLevel
-from textual.theme import BUILTIN_THEMES
+from textual.theme import BUILTIN_THEMES, Theme
 
 from tokwatch.core.judge.episodes import Episodes, Notice
 from tokwatch.core.judge.snapshot import SessionView
@@ -21,7 +21,11 @@ from tokwatch.tui.app.tree_screen import TreeScreen
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.header import alarming_rows, brief_alert
 
-_THEMES = {"terminal": "ansi-dark", "dark": "textual-dark", "light": "textual-light"}
+_THEMES = {
+    "terminal": BUILTIN_THEMES["ansi-dark"],  # the terminal's own colours, so it suits a light one too
+    "dark": Theme("dark", primary="#5b8fd9", foreground="#dfe2e7", background="#14171c"),
+    "light": Theme("light", primary="#3b6fc4", foreground="#20242a", background="#fcfcfa", dark=False),
+}
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
@@ -48,8 +52,10 @@ class TokwatchApp(App[None]):
     def __init__(self, feed: Feed, by_task: bool = False) -> None:
         monitor = feed.monitor
         self.settings, self.prices, self.clock = monitor.settings, monitor.prices, monitor.clock
-        super().__init__(ansi_color=BUILTIN_THEMES[_THEMES[self.settings.theme]].ansi)
-        self.theme = _THEMES[self.settings.theme]
+        theme = _THEMES[self.settings.theme]
+        super().__init__(ansi_color=theme.ansi)
+        self.register_theme(theme)
+        self.theme = theme.name
         self.claude_dir, self.cache = monitor.catalog.claude_dir, monitor.cache
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = feed.snapshot

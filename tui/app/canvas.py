@@ -24,8 +24,8 @@ _GREYS = {"dark": "#8d939c", "light": "#636a73"}
 def _style(theme: str, names: str) -> Style:
     colours = dict(zip(_NAMES, _COLOURS[theme], strict=True))
     parts = {**colours, "critical": f"bold {colours['failed']}"}
-    if theme in _GREYS:
-        parts["dim"] = _GREYS[theme] if names == "dim" else "not bold"
+    if theme in _GREYS and names == "dim":
+        parts["dim"] = _GREYS[theme]
     return Style.parse(" ".join(parts.get(name, name) for name in names.split()) or "none")
 
 

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from tokwatch.tui.app.canvas import Canvas
-from tokwatch.tui.text.spans import Line, Span, line_width
+from tokwatch.tui.text.spans import Line, flow
 
 if TYPE_CHECKING:
     from tokwatch.tui.app.app import TokwatchApp
@@ -85,9 +85,8 @@ class View(Screen[None]):
 
 
 def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
-    """As many as fit, always with the last."""
-    pairs: list[list[Span]] = [[(key, "bold"), (f" {action}  ", "dim")] for key, action in hints]
-    while len(pairs) > 1 and sum(map(line_width, pairs)) - 2 > width:
-        del pairs[-2]
-    *line, (last, style) = [span for pair in pairs for span in pair]
-    return [*line, (last.rstrip(), style)]
+    """As many as fit. The last two go last."""
+    items: list[Line] = [[(key, "bold"), (f" {action}", "dim")] for key, action in hints]
+    while len(lines := flow(items, ("  ", ""), width)) > 1:
+        del items[max(len(items) - 3, 0)]
+    return lines[0]

@@ -1,65 +1,58 @@
 """An agent's context turn by turn, split into what was read from the cache and what was written to it."""
 
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from tokwatch.core.judge.snapshot import Row
 from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, READ
 from tokwatch.core.words import amount
-from tokwatch.tui.text.spans import Line, Span, clip, line_width
+from tokwatch.tui.text.spans import Line, Span, flow
 from tokwatch.tui.text.table import BARS
 
 _AXIS = 6
 _WIDEST_BAR = 4
-_READ, _WRITE, _SUM = ("█", "read"), ("▒", "write"), ("•", "accent")
+_READ, _WRITE = ("█", "read"), ("▒", "write")
 _COMPACTION, _REBUILD, _THRESHOLD = ("C", "accent bold"), ("R", "write bold"), ("▲", "warning")
 
 
-def chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
+def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
     """`height` lines of bars, then the axis with its marks, then turn numbers."""
-    turns, room = row.turns, max(width - 2 * _AXIS, 1)
-    count = len(turns)
-    columns = min(room, count * _WIDEST_BAR) if count > room else count * min(room // count, _WIDEST_BAR)
-    contexts, reads = turns.column(CONTEXT), turns.column(READ)
-    read_so_far = list(accumulate(reads))
-    top, all_reads = max(max(contexts), 1), max(read_so_far[-1], 1)
-    marks = _marks(row, thresholds)
-    grid: list[list[Span]] = []
-    axis: list[Span] = []
-    previous = -1
-    for column in range(columns):
-        first = column * count // columns
-        bucket = range(first, max((column + 1) * count // columns, first + 1))
+    contexts, reads = row.turns.column(CONTEXT), row.turns.column(READ)
+    top, marks = max(*contexts, 1), _marks(row, thresholds)
+    shown = []
+    for bucket in _buckets(len(contexts), width):
         marked = [turn for turn in bucket if turn in marks]
-        turn = max(marked, key=lambda turn: marks[turn] != _THRESHOLD) if marked else bucket[-1]
-        cells = _bar(contexts[turn] / top * height, min(reads[turn], contexts[turn]) / top * height, height)
-        if column % 2 == (columns - 1) % 2:
-            level = min(read_so_far[bucket[-1]] * height // all_reads, height - 1)
-            cells[level] = (_SUM[0], f"{cells[level][1]} reverse") if cells[level][0] in "█▇▆▅▒" else _SUM
-        grid.append(cells)
-        axis.append(marks[turn] if marked and turn != previous else ("─", "dim"))
-        previous = turn
-    lines: list[Line] = []
-    for level in reversed(range(height)):
-        labelled = level == height - 1 or (height >= 6 and level == height // 2 - 1)
-        part = (level + 1) / height
-        scale = (f"{amount(top * part):>5}┤" if labelled else "     │", "dim")
-        sum_scale = (f" {amount(read_so_far[-1] * part)}" if labelled else "", "accent")
-        lines.append([scale, *_merged([cells[level] for cells in grid]), sum_scale])
-    last = f"turn {count}"
-    numbers = "1" + last.rjust(columns - 1) if columns > len(last) + 1 else last
-    return [*lines, [("    0└", "dim"), *_merged(axis)], [(" " * _AXIS + numbers, "dim")]]
+        shown.append(max(marked, key=lambda turn: marks[turn] != _THRESHOLD) if marked else bucket[-1])
+    bars = [_bar(contexts[turn] / top * height, reads[turn] / top * height, height) for turn in shown]
+    rule = ("─", "dim")
+    axis = [
+        rule if turn == before else marks.get(turn, rule) for before, turn in zip([-1, *shown], shown, strict=False)
+    ]
+    last = f"turn {len(contexts)}"
+    numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
+    return [*_with_scale(bars, top), [("    0└", "dim"), *_merged(axis)], [(" " * _AXIS + numbers, "dim")]]
+
+
+def reads_chart(row: Row, width: int, height: int) -> list[Line]:
+    """Cache reads so far, over the same turns."""
+    so_far = list(accumulate(row.turns.column(READ)))
+    tops = [so_far[bucket[-1]] / max(so_far[-1], 1) * height for bucket in _buckets(len(so_far), width)]
+    bars = [[(text, "accent") for text, _ in _bar(top, top, height)] for top in tops]
+    return _with_scale(bars, so_far[-1])
 
 
 def legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
     used = set(_marks(row, thresholds).values())
-    items = [(_READ, "cache read"), (_WRITE, "written"), (_SUM, "reads so far")]
-    marks = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn limit")]
-    lines: list[list[Span]] = [[]]
-    for symbol, meaning in items + [item for item in marks if item[0] in used]:
-        if lines[-1] and line_width(lines[-1]) + 2 + len(meaning) > width:
-            lines.append([])
-        lines[-1] += [symbol, (f" {meaning}  ", "dim")]
-    return [clip([*line[:-1], (line[-1][0].rstrip(), "dim")], width) for line in lines]
+    marks = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn threshold")]
+    items = [(_READ, "cache read"), (_WRITE, "written"), *(mark for mark in marks if mark[0] in used)]
+    return flow([[symbol, (f" {meaning}", "dim")] for symbol, meaning in items], ("  ", ""), width)
+
+
+def _buckets(turns: int, width: int) -> list[range]:
+    """The turns behind each column."""
+    room = max(width - _AXIS, 1)
+    columns = room if turns > room else turns * min(room // turns, _WIDEST_BAR)
+    starts = [column * turns // columns for column in range(columns + 1)]
+    return [range(start, max(stop, start + 1)) for start, stop in pairwise(starts)]
 
 
 def _marks(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
@@ -82,6 +75,16 @@ def _bar(context: float, read: float, height: int) -> list[Span]:
         else:
             cells.append((BARS[eighths - 1], "read" if mostly_read else "write"))
     return cells
+
+
+def _with_scale(bars: list[list[Span]], top: int) -> list[Line]:
+    height = len(bars[0])
+    lines: list[Line] = []
+    for level in reversed(range(height)):
+        labelled = level == height - 1 or (height >= 6 and level == height // 2 - 1)
+        scale = f"{amount(top * (level + 1) / height):>5}┤" if labelled else "     │"
+        lines.append([(scale, "dim"), *_merged([cells[level] for cells in bars])])
+    return lines
 
 
 def _merged(cells: list[Span]) -> list[Span]:

@@ -8,10 +8,10 @@ from tokwatch.core.judge.snapshot import URGENCY, Row, SessionView
 from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.tree.prices import Prices
 from tokwatch.core.words import amount, duration, estimate, percent, plural
-from tokwatch.tui.text.chart import chart, legend
+from tokwatch.tui.text.chart import context_chart, legend, reads_chart
 from tokwatch.tui.text.grid import Column, bar, grid
 from tokwatch.tui.text.header import cost_text, overhead_sentence
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, first_fitting, heading, paragraphs, wrap
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, first_fitting, flow, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
 
 HOW_TO_STOP = (
@@ -25,7 +25,7 @@ _PROMPT_CHARACTERS = 50_000
 def preview(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
     lines = [heading(row.name, width)]
     if row.turns.rows:
-        lines += chart(row, width, height - 4, thresholds)
+        lines += context_chart(row, width, height - 4, thresholds)
     facts = [short_model(row.model), row.effort, cost_text(row.totals), row.doing or row.state]
     wordings = (" · ".join(filter(None, chosen)) for chosen in (facts, [facts[0], *facts[2:]]))
     lines.append([(first_fitting(wordings, width), "dim")])
@@ -39,8 +39,8 @@ def detail_page(
     sections: dict[str, list[Line]] = {}
     if row.turns.rows:
         sections = {
-            "Context per turn": chart(row, width, 10 if width >= 60 else 8, thresholds)
-            + legend(row, width, thresholds),
+            "Context per turn": context_chart(row, width, 8, thresholds) + legend(row, width, thresholds),
+            "Cache reads so far": reads_chart(row, width, 3),
             "What made it grow": _jumps(row, session, prices, width),
             "Cache rebuilds": _rebuilds(row, width),
             "Start-up overhead": _startup(row, session, width),
@@ -87,16 +87,17 @@ def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
 
 
 def _facts(facts: list[str], width: int, style: str) -> list[Line]:
-    """Breaks between facts, not inside one."""
-    unbroken = " · ".join(fact.replace(" ", "\0") for fact in facts if fact).replace(" · ", "\0· ")
-    return [[(text.replace("\0", " ").removesuffix(" ·"), style) for text, _ in line] for line in wrap(unbroken, width)]
+    return flow([[(fact, style)] for fact in facts if fact], (" · ", "dim"), width)
 
 
 def _alerts(row: Row, width: int) -> list[Line]:
     lines: list[Line] = []
     for alert in row.alerts:
         style = LEVEL_STYLES[URGENCY[alert.level]]
-        lines += wrap(alert.message, width, style, ("▲ " if style else "› ", style or "dim"))
+        message = (
+            f"It{alert.message.removeprefix(row.name)}" if alert.message.startswith(f"{row.name} ") else alert.message
+        )
+        lines += wrap(message, width, style, ("▲ " if style else "› ", style or "dim"))
     if row.urgency and not row.ended and row.role != "controller":
         lines += wrap(f"{HOW_TO_STOP} Or press w to ask it to wrap up.", width, "dim", ("  ", ""))
     return [BLANK, *lines] if lines else []

@@ -8,7 +8,7 @@ from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.tree.totals import Totals, total
 from tokwatch.core.words import amount, clean, estimate, percent, plural
 from tokwatch.tui.text.spans import Line, clip, first_fitting, fit, spread, width_of, wrap
-from tokwatch.tui.text.table import LEVEL_STYLES
+from tokwatch.tui.text.table import LEVEL_STYLES, fit_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
 _ONE_LINE_FROM = 110
@@ -137,4 +137,4 @@ def brief_alert(row: Row, width: int) -> str:
     """The name gives way before the evidence does."""
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
-    return fit(fit(row.name, max(width - len(evidence), 4)) + evidence, width)
+    return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)

@@ -92,6 +92,17 @@ def wrap(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[
     return [[(" " * indent, "") if index else lead, (text, style)] for index, text in enumerate([*rows, row])]
 
 
+def flow(items: Iterable[Line], separator: Span, width: int) -> list[Line]:
+    """Breaks between items, never inside one."""
+    lines: list[Line] = []
+    for item in items:
+        if lines and line_width(joined := [*lines[-1], separator, *item]) <= width:
+            lines[-1] = joined
+        else:
+            lines.append(clip(item, width))
+    return lines
+
+
 def paragraphs(foreign_text: str, width: int) -> list[Line]:
     return [line for text in foreign_text.splitlines() for line in wrap(clean(text, len(text)), width)]
 

@@ -4,8 +4,8 @@ from tokwatch.core.judge.snapshot import Row, SessionView
 from tokwatch.core.tree.states import AT_WORK
 from tokwatch.core.words import amount
 from tokwatch.tui.text.header import VERDICT_STYLES, advice_wordings, brief_alert
-from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, fit, line_width
-from tokwatch.tui.text.table import LEVEL_STYLES
+from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, line_width
+from tokwatch.tui.text.table import LEVEL_STYLES, fit_name
 
 _GAP = (" · ", "dim")
 _ROOM_FOR_AN_AGENT = 26
@@ -39,4 +39,4 @@ def _agent(row: Row, width: int, others: int) -> Span:
         text = brief_alert(row, room) if room >= 16 else row.alerts[0].brief
         return f"▲ {text}{more}", LEVEL_STYLES[row.urgency]
     turn = f"turn {len(row.turns)}"
-    return f"● {fit(row.name, room - len(turn) - 2)}: {turn}{more}" if room >= 16 else f"● {turn}", ""
+    return f"● {fit_name(row.name, room - len(turn) - 2)}: {turn}{more}" if room >= 16 else f"● {turn}", ""

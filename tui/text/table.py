@@ -1,6 +1,7 @@
 """The tree's rows as text. Columns leave by priority as the pane narrows."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -28,6 +29,7 @@ LEVEL_STYLES = ("", "warning", "critical")
 
 _ALWAYS = 2 + 6 + 6 + 7  # state, turns, context, cache reads
 _OPTIONAL = {"spark": 9, "cost": 8, "now": 18, "model": 12, "share": 6, "effort": 7, "long titles": 5}
+_SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 22
 _LONGEST_NAME = 52
 _SMALLEST_SCALE = 100_000
@@ -139,7 +141,7 @@ class Table:
         room = self._name_width - len(guides)
         marks = list(clip(marks, max(room - 4, 0)))
         room -= sum(width_of(text) for text, _ in marks)
-        text = fit(name[0], room)
+        text = fit_name(name[0], room)
         named = (text, f"{name[1].replace('dim', '')} reverse" if selected else name[1])
         return [glyph, (f" {guides}", "dim"), named, *marks, (" " * (room - width_of(text)), "")]
 
@@ -165,6 +167,15 @@ class Table:
         if "now" in self._has:
             add("now", self._now_width + 2, right=False, gap=2)
         return clip(line, self.width)
+
+
+def fit_name(name: str, width: int) -> str:
+    """In a plan every name starts alike, and it is the task's number that must not be cut."""
+    if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
+        verb = found[1] if found.end() < width else _SHORT_VERBS[found[1].lower()]
+        task = found[2] if len(verb + found[2]) <= width else " " + found[2].split()[1]
+        return fit(verb + task + name[found.end() :], width) if len(verb + task) < width else fit(verb + task, width)
+    return fit(name, width)
 
 
 def cost_cell(totals: Totals) -> str:
@@ -201,5 +212,6 @@ def _doing(row: Row, now: int, width: int) -> str:
         when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
         reason = f": {row.doing}" if row.doing else ""
         return first_fitting((row.state + reason + when, row.state + when, row.state), width)
-    when = f" {age(elapsed)}" if elapsed >= _WORTH_AN_AGE else ""
+    separator = " · " if " " in row.doing else " "
+    when = separator + age(elapsed) if elapsed >= _WORTH_AN_AGE else ""
     return fit(row.doing or row.state, width - len(when)) + when
