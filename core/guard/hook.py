@@ -39,21 +39,20 @@ def answer(request: Request, settings: Settings, store: Store) -> Record | None:
     turn = standing.turn
     used = amount(standing.tokens)
     facts = f"tokwatch, the user's token monitor: this agent is at turn {turn} and has used {used} tokens."
+    line = settings.guard_turns
+    round_of_notes = (turn - line) // guard.repeat if guard.repeat else 0
+    due = 0 < line <= turn and requests.mark(agent, f"noted-{line}-{round_of_notes}")
     asked = requests.take_request(agent)
     if 0 < guard.limit <= turn:
         # The grace runs from the turn at which the agent was told, so it always has a chance to save its work.
-        warned = [int(mark.removeprefix(_WARNED)) for mark in requests.marks_of(agent) if mark.startswith(_WARNED)]
-        warned = [earlier for earlier in warned if earlier >= guard.limit]
-        if warned and turn > min(warned) + guard.grace:
-            closed = f"That is past the user's limit of {guard.limit} turns, so tools are closed."
-            return denial_answer(f"{facts} {closed} Report what is done and what remains.")
-        if not warned and requests.mark(agent, f"{_WARNED}{turn}"):
+        warnings = [int(mark.removeprefix(_WARNED)) for mark in requests.marks_of(agent) if mark.startswith(_WARNED)]
+        warned_at = min((warned for warned in warnings if warned >= guard.limit), default=None)
+        if warned_at is None and requests.mark(agent, f"{_WARNED}{turn}"):
             closing = f"The user's limit is {guard.limit} turns: tools close after {plural(guard.grace, 'more turn')}."
             return note_answer(f"{facts} {closing} {_WISH}")
-    line = settings.guard_turns
-    due = 0 < line <= turn and requests.mark(
-        agent, f"noted-{line}-{(turn - line) // guard.repeat if guard.repeat else 0}"
-    )
+        if warned_at is not None and turn > warned_at + guard.grace:
+            closed = f"That is past the user's limit of {guard.limit} turns, so tools are closed."
+            return denial_answer(f"{facts} {closed} Report what is done and what remains.")
     return note_answer(f"{facts} {_WISH}") if asked or due else None
 
 

@@ -98,7 +98,7 @@ def _brief(verdict: Verdict, situation: Situation) -> str:
 def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> str:
     context, break_even = arithmetic.context, arithmetic.break_even
     if verdict == "continue" or break_even is None:
-        if situation.cleared_from > context and len(situation.turns) <= _TURNS_TO_RECALL_A_CLEAR:
+        if DIP * situation.cleared_from > context and len(situation.turns) <= _TURNS_TO_RECALL_A_CLEAR:
             return f"/clear cut each turn from {amount(situation.cleared_from)} to {amount(context)}"
         return f"at {amount(context)} of context a restart would save little"
     saving = f"saves {amount(arithmetic.saved_tokens)} a turn"

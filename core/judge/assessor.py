@@ -89,7 +89,7 @@ class Assessor:
             totals=totals,
             unattributed=rest,
             duration=_duration(active, survey.last_ending) or sum(answer.duration for _, answer in answers),
-            burn=_burn([*active, *survey.recent], session.controller.started, now) if presence.live else 0,
+            burn=_burn([*active, *survey.recent], session, now) if presence.live else 0,
             peak_context=max(survey.peak_context, *(row.peak_context for row in active)),
             advice=self._advice(survey, active[0], scene, at_work, plan, cleared_from),
             plan=plan,
@@ -168,10 +168,10 @@ def _duration(active: list[Row], last_ending: int) -> int:
     return max(last_ending, *(row.since for row in active)) - started if started else 0
 
 
-def _burn(rows: list[Row], started: int, now: int) -> int:
+def _burn(rows: list[Row], session: Session, now: int) -> int:
     tokens = 0
     for row in rows:
         first = bisect_left(row.turns.column(TIME), now - BURN_WINDOW)
-        tokens += tokens_of(row.turns.span(first, len(row.turns)))
-    minutes = min(max((now - started) // MINUTE + 1, 1), BURN_WINDOW // MINUTE)
+        tokens += tokens_of(row.turns.span(first, len(row.turns)).made_in(session.id))
+    minutes = min(max((now - session.controller.started) // MINUTE + 1, 1), BURN_WINDOW // MINUTE)
     return tokens // minutes

@@ -7,11 +7,12 @@ from tokwatch.core.events import ToolUse
 from tokwatch.core.read.calls import TIME
 from tokwatch.core.tree.liveness import Presence
 from tokwatch.core.tree.session import Agent
-from tokwatch.core.words import clean
+from tokwatch.core.words import SECOND, clean
 
 State = Literal["running", "waiting", "idle", "done", "failed", "stopped"]
 AT_WORK = ("running", "waiting")
 ENDED = ("done", "failed", "stopped")
+_FLUSH_TAKES = 2 * SECOND
 
 
 class Status(NamedTuple):
@@ -71,7 +72,8 @@ def _subagent_status(agent: Agent, presence: Presence) -> Status:
     if report:
         return Status(report.ending, "", since)
     if meta.stopped_by_user or meta.finished:
-        wrote_since = agent.track.ids and activity.woke > meta.written
+        modified = max((part.digest.modified for part in agent.parts), default=0)
+        wrote_since = min(activity.woke, modified - _FLUSH_TAKES) > meta.written
         if not wrote_since:
             return Status("stopped" if meta.stopped_by_user else "done", "", since)
     client = presence.client
@@ -85,7 +87,7 @@ def _subagent_status(agent: Agent, presence: Presence) -> Status:
 def _controller_status(controller: Agent, presence: Presence, working_agents: int) -> Status:
     track, client = controller.track, presence.client
     activity = track.activity
-    since = activity.time or (client.started if client else 0)
+    since = activity.time or controller.started or (client.started if client else 0)
     own = activity.ended
     if not presence.live:
         if own:

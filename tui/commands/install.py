@@ -1,8 +1,8 @@
 """`tokwatch install` and `tokwatch uninstall`."""
 
 import difflib
+import json
 import os
-import re
 from argparse import Namespace
 
 from tokwatch.core.claude.hooks import project_settings, user_settings
@@ -45,18 +45,18 @@ def _command(arguments: Namespace) -> str:
 
 def _diff(change: Change) -> list[Line]:
     """Only what is added or removed: the lines around it may hold secrets."""
-    before, after = (re.findall(r"\s+|\"(?:\\.|[^\"\\])*\"|.", text or "") for text in (change.before, change.after))
+    before, after = (_laid_out(text) for text in (change.before, change.after))
     lines: list[Line] = [[(clean(change.path, 1000), "bold")]]
-    for kind, start, stop, new_start, new_stop in difflib.SequenceMatcher(
-        None, before, after, autojunk=False
-    ).get_opcodes():
-        if kind != "equal":
-            for sign, style, words in (("-", "failed", before[start:stop]), ("+", "good", after[new_start:new_stop])):
-                texts = [text for text in "".join(words).splitlines() if text.strip(" \t,")]
-                lines += [
-                    [(f"{sign} {' ' * (len(text) - len(text.lstrip()))}{clean(text, 2000)}", style)] for text in texts
-                ]
+    for line in list(difflib.unified_diff(before, after, n=0))[2:]:
+        if not line.startswith("@"):
+            text = line[1:].lstrip()
+            lines.append([(line.removesuffix(text) + clean(text, 2000), "good" if line[0] == "+" else "failed")])
     return lines
+
+
+def _laid_out(text: str | None) -> list[str]:
+    settings = json.loads((text or "").removeprefix("\ufeff").strip() or "{}")
+    return json.dumps(settings, indent=2, ensure_ascii=False, separators=("", ": ")).splitlines()[1:-1]
 
 
 def _agrees() -> bool:

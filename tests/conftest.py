@@ -1,0 +1,98 @@
+import gc
+import io
+import json
+import sys
+import time
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import World
+from tokwatch.tui.cli import main
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("fuzz", settings.get_profile("quick"), derandomize=False, max_examples=3000)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path, monkeypatch):
+    """No test may see the real Claude Code folder, or the real settings and cache."""
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude"))
+    for name in (
+        "XDG_CACHE_HOME",
+        "XDG_CONFIG_HOME",
+        "XDG_STATE_HOME",
+        "TOKWATCH_CONFIG",
+        "NO_COLOR",
+        "COLUMNS",
+        "TMUX",
+    ):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(home)
+    yield home
+    gc.enable()  # commands switch it off
+
+
+@pytest.fixture
+def world(scratch_home):
+    return World(scratch_home / ".claude")
+
+
+@pytest.fixture
+def time_zone(monkeypatch):
+    def use(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    if not hasattr(time, "tzset"):
+        pytest.skip("the time zone cannot be set here")
+    yield use
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.fixture
+def config(tmp_path, monkeypatch):
+    def write(content):
+        path = tmp_path / "config.toml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        monkeypatch.setenv("TOKWATCH_CONFIG", str(path))
+
+    return write
+
+
+class Cli:
+    def __init__(self, monkeypatch, capsys):
+        self._monkeypatch, self._capsys = monkeypatch, capsys
+
+    def run(self, *words, stdin=b""):
+        self._monkeypatch.setattr(sys, "argv", ["tokwatch", *map(str, words)])
+        self._monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        status = main()
+        return status, *self._capsys.readouterr()
+
+    def __call__(self, *words, stdin=b""):
+        status, out, err = self.run(*words, stdin=stdin)
+        assert status == 0, err
+        return out
+
+    def json(self, *words):
+        return json.loads(self(*words, "--json"))
+
+    def error(self, *words, stdin=b""):
+        status, _, err = self.run(*words, stdin=stdin)
+        assert status == 1
+        assert err.count("\n") == 1
+        return err
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    return Cli(monkeypatch, capsys)

@@ -1,0 +1,99 @@
+"""Each verdict on both sides of its threshold. On Opus 5.6 with a one-hour cache, these sessions have B = 60k."""
+
+import pytest
+
+from support import PLAN, settled
+from tokwatch.core.words import HOUR, SECOND
+
+
+def idle_at(world, context, first=30_000, before=None, **options):
+    controller = world.session(context=first, **options)
+    world.work(controller, growth=context - first)
+    if before:
+        before(controller)
+    controller.call()
+    return controller
+
+
+@pytest.mark.parametrize(
+    "context, verdict",
+    [(119_999, "continue"), (134_999, "continue"), (135_000, "soon"), (209_999, "soon"), (210_000, "restart")],
+)
+def test_verdicts_by_break_even(world, context, verdict):
+    assert world.view(idle_at(world, context)).advice.verdict == verdict
+
+
+@pytest.mark.parametrize("context, turns, saved", [(135_000, 40, 75_000), (210_000, 20, 150_000)])
+def test_the_example_in_the_docs(world, cli, context, turns, saved):
+    idle_at(world, context)
+    advice = cli.json("show")["advice"]
+    assert (advice["break_even_turns"], advice["tokens_saved_per_turn"]) == (turns, saved)
+
+
+@pytest.mark.parametrize("context, verdict", [(179_999, "continue"), (180_000, "soon")])
+def test_three_times_a_fresh_start_is_soon_even_where_reads_are_cheap(world, context, verdict):
+    assert world.view(idle_at(world, context, model="claude-fable-5-2")).advice.verdict == verdict
+
+
+def test_an_unpriced_model_uses_the_usual_ratios(world):
+    arithmetic = world.view(idle_at(world, 195_000, model="acme")).advice.arithmetic
+    assert arithmetic.break_even == 10  # 60k × (1.25 + 10 × 0.1) ÷ (135k × 0.1)
+
+
+@pytest.mark.parametrize(
+    "context, first, idle, verdict",
+    [
+        (150_000, 30_000, HOUR, "restart"),
+        (150_000, 30_000, HOUR - 1, "soon"),
+        (149_999, 30_000, HOUR, "soon"),
+        (159_999, 50_000, HOUR, "continue"),
+    ],
+)
+def test_a_cold_cache(world, context, first, idle, verdict):
+    controller = idle_at(world, context, first)
+    world.now += idle
+    assert world.view(controller).advice.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "last_skill, verdict", [("test-driven-development", "soon"), ("x:Finishing-a-Development-Branch", "restart")]
+)
+def test_an_ended_plan(world, last_skill, verdict):
+    controller = idle_at(
+        world, 150_000, before=lambda writer: [world.skill(writer, name) for name in (PLAN, last_skill)]
+    )
+    advice = world.view(controller).advice
+    assert (advice.verdict, "the plan has ended" in advice.message) == (verdict, verdict == "restart")
+
+
+def test_wait_names_what_is_in_flight_and_an_ended_session_is_idle(world):
+    controller = idle_at(world, 300_000, before=lambda writer: world.agent(writer, "Review Task 2"))
+    advice = world.view(controller).advice
+    assert (advice.verdict, advice.in_flight, advice.cache_note) == ("wait", ("Review Task 2",), "cache warm 1h")
+    world.work(controller)
+    assert world.view(controller).advice.in_flight == ("the controller", "Review Task 2")
+    world.end_client(controller)
+    assert world.view(controller).advice.verdict == "restart"
+
+
+def test_a_compaction_is_a_fresh_start(world):
+    controller = idle_at(world, 400_000)
+    controller.compact(40_000)
+    assert world.view(controller).advice.verdict == "continue"
+
+
+def test_a_small_dip_in_context_does_not_change_the_verdict(world):
+    controller = idle_at(world, 136_000)
+    controller.cached -= 5_000
+    controller.call()
+    assert world.view(controller).advice.verdict == "soon"
+
+
+def test_it_does_not_flash_restart_while_an_agent_hands_over(world):
+    agents = []
+    idle_at(world, 300_000, before=lambda writer: agents.append(world.agent(writer)))
+    monitor = world.monitor()
+    agents[0].call()
+    assert settled(monitor).sessions[0].advice.verdict == "wait"
+    world.now += 5 * SECOND
+    assert settled(monitor).sessions[0].advice.verdict == "restart"

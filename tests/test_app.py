@@ -1,0 +1,299 @@
+"""The app, driven by keys and the mouse."""
+
+import json
+import os
+import sys
+import threading
+from contextlib import asynccontextmanager
+
+import pytest
+
+from support import PLAN, SteppedFeed
+from tokwatch.core.guard import requests
+from tokwatch.core.judge.episodes import Notice
+from tokwatch.core.live.choice import Target
+from tokwatch.core.settings import Notify, Settings, Thresholds
+from tokwatch.tui.app import notifier
+from tokwatch.tui.app.app import TokwatchApp
+from tokwatch.tui.text.spans import line_width
+
+
+class Pane:
+    def __init__(self, app, pilot, feed):
+        self.app, self.pilot, self.feed = app, pilot, feed
+
+    @property
+    def lines(self):
+        canvas = self.app.screen.canvas
+        assert all(line_width(line) <= canvas.size.width for line in canvas.lines)
+        return [canvas.render_line(y).text.rstrip() for y in range(canvas.size.height)]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    @property
+    def selected(self):
+        [name] = [text for line in self.app.screen.canvas.lines for text, style in line if style.endswith(" reverse")]
+        return name
+
+    def row(self, name):
+        return next(line for line in self.lines if f" {name} " in line and line[2] in "├└│ c")
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        await self.pilot.pause()
+
+    async def step(self):
+        self.feed.step()
+        await self.pilot.pause()
+
+
+@asynccontextmanager
+async def pane(world, size=(100, 24), **options):
+    feed = SteppedFeed(world.monitor(**options))
+    app = TokwatchApp(feed)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        await pilot.pause()
+        yield Pane(app, pilot, feed)
+
+
+@pytest.mark.parametrize("width", [40, 80, 140])
+async def test_a_runaway_lights_up_at_the_threshold_without_moving(world, width):
+    agent = world.agent(world.session(), "Implement Task 7", turns=49)
+    async with pane(world, (width, 24)) as screen:
+        before = screen.row("Implement Task 7")
+        position = screen.lines.index(before)
+        assert before[0] == "●"
+        assert {"49", "68k", "2.1M"} <= set(before.split())
+        world.work(agent)
+        await screen.step()
+        assert screen.lines[position][0] == "▲"
+        assert "turn 50" in screen.text
+
+
+async def test_with_nothing_on_disk_it_says_where_it_looked_and_waits(world):
+    async with pane(world, (200, 24)) as screen:
+        assert str(world.claude_dir) in screen.text
+        await screen.press("enter", "j", "w", "a", "left", "right", "tab", "d", "t")
+        assert "tokwatch demo" in screen.text
+        world.session()
+        await screen.step()
+        assert "controller" in screen.text
+
+
+async def test_finished_agents_fold_only_when_they_do_not_fit(world):
+    controller = world.session()
+    world.agent(controller, "Oldest")
+    for number in range(30):
+        world.agent(controller, f"Job {number}", turns=2, finish=True)
+    async with pane(world, (60, 20)) as screen:
+        assert "Oldest" in screen.text
+        assert screen.row("20 finished").split()[4] == "40"
+        await screen.press("G", "enter")
+        assert "finished" not in screen.text
+        await screen.press("escape")
+        await screen.pilot.resize_terminal(60, 60)
+        assert all(f"Job {number} " in screen.text for number in range(30))
+
+
+async def test_the_cursor_stays_with_its_agent(world):
+    controller = world.session()
+    world.agent(controller, "Long", turns=5)
+    world.agent(controller, "Short")
+    async with pane(world) as screen:
+        await screen.press("j", "j")
+        world.agent(controller, "New")
+        await screen.step()
+        assert screen.selected == "Long"
+        await screen.press("s")
+        assert screen.selected == "Long"
+        assert screen.text.index("Long") < screen.text.index("New") < screen.text.index("Short")
+
+
+async def test_filter_branches_and_pause(world):
+    controller = world.session()
+    parent = world.agent(controller, "Parent")
+    world.agent(parent, "Quick search")
+    world.agent(controller, "Other")
+    async with pane(world) as screen:
+        await screen.press("slash", *"QUICK s", "enter")
+        assert ("Parent" in screen.text, "Other" in screen.text) == (True, False)
+        await screen.press("escape", "j", "j", "left")
+        assert ("Parent +1" in screen.text, "Quick" in screen.text) == (True, False)
+        await screen.press("right", "space")
+        world.agent(controller, "Late")
+        await screen.step()
+        assert ("Quick" in screen.text, "PAUSED" in screen.text, "Late" in screen.text) == (True, True, False)
+        await screen.press("space")
+        assert "Late" in screen.text
+
+
+async def test_tasks_have_totals(world):
+    controller = world.session()
+    world.skill(controller, PLAN)
+    world.agent(controller, "Implement Task 1", turns=5, finish=True)
+    world.agent(controller, "Review Task 1", turns=3)
+    async with pane(world) as screen:
+        await screen.press("t")
+        assert "task 1" in screen.lines[0]
+        assert screen.row("Task 1").split()[:5] == ["●", "└─", "Task", "1", "8"]
+
+
+@pytest.mark.parametrize("width", [40, 140])
+async def test_the_detail_explains_a_runaway(world, width):
+    controller = world.session()
+    agent = controller.spawn("Runaway", "Build [b]all[/b] of it.")
+    agent.preamble("s" * 8000, ["t" * 4000], "c" * 16_000, "k" * 400)
+    world.work(agent, 10)
+    agent.result(agent.call("Bash", {"command": "cat big.log"}), 50_000, "x" * 9000)
+    world.work(agent, 20)
+    agent.lose_cache()
+    world.work(agent, 21)
+    async with pane(world, (width, 140)) as screen:
+        await screen.press("enter")
+        text = " ".join(screen.text.split())
+        # Turn 12 first carried the 50k, and the 40 turns after it read it again.
+        assert "+50k Bash cat big.log" in text
+        assert "2M ≈$0.40" in text
+        for words in (
+            "opus 5.6 (inherited)",
+            "/tasks",
+            "Turn 32: 99k written again",
+            "CLAUDE.md ≈4k",
+            "Build [b]all[/b] of it.",
+            "turn 52",
+        ):
+            assert words in text
+        world.work(agent)
+        await screen.step()
+        assert "53 turns" in screen.text
+        await screen.press("escape")
+        assert "AGENT" in screen.text
+
+
+async def test_advice_shows_its_arithmetic_and_stays_dismissed_until_it_changes(world):
+    controller = world.session(context=30_000)
+    world.work(controller, growth=105_000)
+    world.work(controller, growth=75_000)
+    async with pane(world, (80, 40)) as screen:
+        await screen.press("a")
+        assert "40.0 turns" in screen.text
+        await screen.press("escape", "d")
+        assert "↻" not in screen.text
+        controller.call()
+        await screen.step()
+        assert "↻ /clear now" in screen.text
+
+
+async def test_the_mouse_selects_and_opens(world):
+    world.agent(world.session(), "界面 [/b]")
+    async with pane(world, (40, 24)) as screen:
+        y = screen.lines.index(screen.row("界面 [/b]"))
+        await screen.pilot.click(offset=(6, y))
+        assert screen.selected == "界面 [/b]"
+        await screen.pilot.click(offset=(6, y))
+        await screen.pilot.pause()
+        assert "Context per turn" in screen.text
+
+
+async def test_sessions_help_and_a_newcomer(world):
+    old = world.session("/work/old", live=False)
+    world.agent(old, "Old job", finish=True)
+    old.exit()
+    os.utime(world.session().path, (1, 1))
+    async with pane(world) as screen:
+        await screen.press("question_mark")
+        assert "pause the view" in screen.text
+        await screen.press("escape", "l")
+        assert [line.split()[:2] for line in screen.lines[1:3]] == [["●", "shop"], ["old", "Begin."]]
+        await screen.press("j", "enter")
+        assert "Old job" in screen.text
+        world.session("/work/new", pid=os.getppid())
+        await screen.step()
+        assert "New session in new" in screen.text
+        await screen.press("n")
+        assert screen.lines[0].startswith("new")
+
+
+async def test_all_live_sessions_share_one_tree(world):
+    world.agent(world.session(), "First job")
+    world.agent(world.session("/work/other", pid=os.getppid()), "Second job")
+    async with pane(world, target=Target(every_live=True)) as screen:
+        assert all(words in screen.text for words in ("2 live sessions", "First job", "Second job", "other · Begin."))
+
+
+async def test_the_report_opens_a_past_outlier(world):
+    old = world.session("/work/old", live=False)
+    world.agent(old, "Long job", turns=60, finish=True)
+    old.exit()
+    world.work(world.session())
+    async with pane(world, (80, 70)) as screen:
+        await screen.press("r")
+        await screen.app.workers.wait_for_complete()
+        await screen.press("enter")
+        assert "It ran 60 turns" in screen.text
+
+
+async def test_asking_an_agent_to_wrap_up(world, cli):
+    agent = world.agent(world.session(), "Runaway", turns=50)
+    async with pane(world, (140, 24)) as screen:
+        await screen.press("w", "y")
+        assert ("tokwatch install guard" in screen.text, "/tasks" in screen.text) == (True, True)
+        cli("install", "guard", "--yes")
+        await screen.press("escape", "w")
+        assert "Ask Runaway to wrap up?" in screen.text
+        await screen.press("n")
+        assert requests.progress_by_agent() == {}
+        await screen.press("w", "y")
+        assert "pending" in screen.row("Runaway")
+        requests.take_request(agent.agent)
+        await screen.step()
+        assert "delivered" in screen.row("Runaway")
+
+
+async def test_a_critical_alert_notifies_every_way_and_a_failing_command_stops_nothing(world, tmp_path):
+    name = "[/b] $(touch x); `id`"
+    script = "import sys; open(sys.argv[1], 'w').write(sys.stdin.read()); sys.exit(3)"
+    notify = Notify(command=(sys.executable, "-c", script, str(tmp_path / "got")))
+    agent = world.agent(world.session(), name, turns=2)
+    async with pane(world, settings=Settings(alerts=Thresholds(turns=1), notify=notify)) as screen:
+        written = []
+        screen.app.write_to_terminal, screen.app.bell = written.append, lambda: written.append("bell")
+        world.work(agent)
+        await screen.step()
+        for thread in threading.enumerate():
+            if thread.name == "notify":
+                thread.join()
+        await screen.step()
+        toasts = [toast.message for toast in screen.app._notifications]
+        assert toasts[0].startswith(f"{name} is at turn 3")
+        assert "exited with status 3" in toasts[1]
+        title, bell, desktop = written
+        assert (title.startswith("\x1b]2;▲"), bell, "is at turn 3" in desktop) == (True, "bell", True)
+        assert json.loads((tmp_path / "got").read_text())["name"] == name
+
+
+@pytest.mark.parametrize(
+    "environment, expected",
+    [
+        ({}, "\x1b]9;tokwatch: 4, a\a"),
+        ({"TERM": "xterm-kitty"}, "\x1b]99;;tokwatch: 4, a\x1b\\"),
+        ({"TERM_PROGRAM": "ghostty"}, "\x1b]777;notify;tokwatch;4, a\a"),
+        ({"TMUX": "1"}, "\x1bPtmux;\x1b\x1b]9;tokwatch: 4, a\a\x1b\\"),
+    ],
+)
+def test_desktop_notifications_speak_the_terminals_dialect(environment, expected):
+    assert notifier.desktop_sequence("4; a", environment) == expected
+
+
+def test_a_missing_notify_command_is_reported():
+    assert "could not be run" in notifier.run_command(("no-such-program",), Notice("s", "a", "n", "warning", "m"))
+
+
+async def test_a_fault_in_the_reader_ends_the_app_rather_than_freeze_it(world):
+    world.session()
+    with pytest.raises(ZeroDivisionError):
+        async with pane(world) as screen:
+            screen.feed.fail(ZeroDivisionError())
+            await screen.pilot.pause()

@@ -1,0 +1,83 @@
+import os
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from tokwatch.core.places import cache_folder
+from tokwatch.core.read import pool, reader, store
+
+
+@pytest.fixture
+def history(world):
+    controller = world.session(live=False)
+    for _ in range(3):
+        world.agent(controller, turns=3, finish=True)
+    return controller
+
+
+def database():
+    return Path(cache_folder(), "digests.sqlite")
+
+
+def test_a_later_run_reads_only_new_bytes(world, cli, history, monkeypatch):
+    cli("report")
+    size, starts, read_on = os.path.getsize(history.path), [], reader.read_on
+    monkeypatch.setattr(reader, "read_on", lambda file, digest: starts.append(file.tell()) or read_on(file, digest))
+    world.work(history)
+    assert cli.json("report")["totals"]["calls"] == 13
+    assert starts == [size]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+def test_it_is_private_and_holds_no_long_text(world, cli, history):
+    history.say("Here is my secret.")
+    history.result(history.call("Read", {"file_path": "a"}), 10, "another secret")
+    cli("report")
+    assert (database().stat().st_mode & 0o777, database().parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert b"secret" not in database().read_bytes()
+
+
+@pytest.mark.parametrize(
+    "fault", ["garbage", "locked", "other schema", "folder in the way", "file in the way", "open to others"]
+)
+def test_the_answer_is_the_same_whatever_is_wrong_with_it(cli, history, fault):
+    expected = cli.json("report")
+    holder = sqlite3.connect(database(), isolation_level=None)
+    if fault == "garbage":
+        database().write_bytes(b"no database" * 1000)
+    elif fault == "locked":
+        holder.execute("BEGIN EXCLUSIVE")
+    elif fault == "other schema":
+        holder.executescript("DROP TABLE digests; CREATE TABLE digests (x)")
+    elif fault == "open to others":
+        database().chmod(0o666)
+    else:
+        holder.close()
+        database().unlink()
+        if fault == "folder in the way":
+            database().mkdir()
+        else:
+            database().parent.rmdir()
+            database().parent.touch()
+    assert [cli.json("report"), cli.json("report")] == [expected, expected]
+    holder.close()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_give_the_same_answer(cli, history, monkeypatch, method):
+    import multiprocessing
+
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"no {method} here")
+    expected = cli.json("report")
+    database().unlink()
+    executor = pool.ProcessPoolExecutor
+    monkeypatch.setattr(
+        pool, "ProcessPoolExecutor", lambda *a, **k: executor(*a, **k, mp_context=multiprocessing.get_context(method))
+    )
+    monkeypatch.setattr(store, "_BYTES_WORTH_A_POOL", 0)
+    monkeypatch.setattr(store, "advance", None)  # nothing may be left for this process to read
+    monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert cli.json("report") == expected

@@ -1,0 +1,161 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from support import FIXTURES
+from tokwatch.core.claude.hooks import parse_request
+from tokwatch.core.guard import requests
+from tokwatch.core.guard.hook import answer
+from tokwatch.core.places import state_folder
+from tokwatch.core.read.store import Store
+from tokwatch.core.settings import Settings
+
+
+def hook_input(controller, agent=None, tool="Bash", use_id="toolu_unlogged"):
+    fields = {"session_id": controller.session, "transcript_path": controller.path, "hook_event_name": "PreToolUse"}
+    return json.dumps(
+        fields | {"tool_name": tool, "tool_use_id": use_id} | ({"agent_id": agent.agent} if agent else {})
+    ).encode()
+
+
+def outcome(printed):
+    decision = json.loads(printed)["hookSpecificOutput"] if printed else {}
+    assert decision.get("permissionDecision", "deny") == "deny"
+    return "deny" if "permissionDecision" in decision else "note" if decision else None
+
+
+def test_a_run_of_the_real_client(world, cli):
+    """Each transcript grows up to the tool call, as it had when the client ran the hook."""
+    shutil.copytree(FIXTURES / "guard" / "projects", world.claude_dir / "projects")
+    whole = {
+        path.stem.removeprefix("agent-"): (path, path.read_text()) for path in world.claude_dir.rglob("agent-*.jsonl")
+    }
+    outcomes = {}
+    for line in (FIXTURES / "guard" / "hook-inputs.jsonl").read_text().splitlines():
+        request = json.loads(line)
+        request["transcript_path"] = request["transcript_path"].replace("/home/dev/.claude", str(world.claude_dir))
+        if agent := request.get("agent_id"):
+            path, content = whole[agent]
+            path.write_text(content[: content.index("\n", content.index(request["tool_use_id"])) + 1])
+        printed = cli(
+            "hook", "--turns", 6, "--repeat", 4, "--limit", 14, "--grace=2", stdin=json.dumps(request).encode()
+        )
+        outcomes.setdefault(agent, []).append(outcome(printed))
+    *others, runaway = sorted(outcomes.values(), key=len)
+    assert {turn: what for turn, what in enumerate(runaway, 1) if what} == {
+        6: "note",
+        10: "note",
+        14: "note",
+        17: "deny",
+        18: "deny",
+        19: "deny",
+    }
+    assert [set(other) for other in others] == [{None}] * 3
+
+
+def test_by_default_a_note_at_the_critical_line_and_never_a_denial(world, cli):
+    controller = world.session()
+    agent = world.agent(controller, turns=148, growth=0)
+    assert cli("hook", stdin=hook_input(controller, agent)) == ""
+    world.work(agent, growth=0)
+    assert "at turn 150 and has used 3M tokens" in cli("hook", stdin=hook_input(controller, agent))
+    world.work(agent, 24)
+    assert cli("hook", stdin=hook_input(controller, agent)) == ""
+    world.work(agent, 300)
+    assert outcome(cli("hook", stdin=hook_input(controller, agent))) == "note"
+
+
+def test_an_agent_already_past_the_limit_gets_its_grace_and_can_always_hand_back(world, cli, config):
+    config("[guard]\nlimit = 5\ngrace = 1")
+    controller = world.session()
+    agent, seen = world.agent(controller, turns=30), []
+    for _ in range(3):
+        seen.append(outcome(cli("hook", stdin=hook_input(controller, agent))))
+        world.work(agent)
+    assert seen == ["note", None, "deny"]
+    for tool in ("SendMessage", "StructuredOutput", "SubagentHandback"):
+        assert cli("hook", stdin=hook_input(controller, agent, tool)) == ""
+
+
+def test_silent_for_the_controller_and_teammates(world, cli):
+    controller = world.session()
+    world.work(controller, 5)
+    mate = world.agent(controller, turns=5)
+    mate.note(taskKind="in_process_teammate")
+    assert [cli("hook", "--turns", 2, stdin=hook_input(controller, agent)) for agent in (None, mate)] == ["", ""]
+
+
+def test_turns_from_before_a_clear_count(world, cli):
+    controller = world.session()
+    agent = world.agent(controller, turns=4)
+    successor = controller.clear()
+    agent.carry_over(successor)
+    use_id = agent.call("Bash")
+    assert "at turn 5 " in cli("hook", "--turns", 5, stdin=hook_input(successor, agent, use_id=use_id))
+
+
+def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):
+    controller = world.session()
+    asked, sibling = world.agent(controller), world.agent(controller)
+    requests.ask_to_wrap_up(asked.agent)
+    assert answer(parse_request(hook_input(controller, sibling)), Settings(), Store()) is None
+    assert requests.progress_by_agent() == {asked.agent: "pending"}
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(
+            pool.map(lambda _: answer(parse_request(hook_input(controller, asked)), Settings(), Store()), range(8))
+        )
+    assert len([one for one in answers if one]) == 1
+    assert requests.progress_by_agent() == {asked.agent: "delivered"}
+
+
+@pytest.mark.parametrize(
+    "fault", ["empty", "garbage", "wrong types", "path in id", "flag", "value", "settings", "no files", "no state"]
+)
+def test_no_fault_can_block_a_tool(world, cli, config, fault):
+    controller = world.session()
+    content, words = hook_input(controller, agent := world.agent(controller, turns=9)), ["--turns", "2"]
+    content = {
+        "empty": b"",
+        "garbage": b'\xff"agent_id"{',
+        "wrong types": b'{"agent_id": 5, "transcript_path": [], "hook_event_name": "PreToolUse"}',
+        "path in id": content.replace(agent.agent.encode(), b"../../x"),
+    }.get(fault, content)
+    words += {"flag": ["--new-flag"], "value": ["--limit", "lots"]}.get(fault, [])
+    if fault == "settings":
+        config("[guard")
+    elif fault == "no files":
+        shutil.rmtree(world.claude_dir)
+    elif fault == "no state":
+        Path(state_folder()).parent.mkdir(parents=True, exist_ok=True)
+        Path(state_folder()).touch()
+    assert cli.run("hook", *words, stdin=content) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    "columns, expected",
+    [
+        (
+            140,
+            "ctx 301k · ▲ Implement Task 7: turn 60 +1 · ↻ /clear once 2 agents finish: pays back in 12 turns · cache warm 1h",
+        ),
+        (44, "ctx 301k · ▲ turn 60 · ↻ /clear later"),
+    ],
+)
+def test_the_status_line_fits_its_width(world, cli, monkeypatch, columns, expected):
+    monkeypatch.setattr("tokwatch.core.words.time_ns", lambda: world.now * 10**6)
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setenv("NO_COLOR", "1")
+    controller = world.session(context=30_000)
+    world.work(controller, growth=270_000)
+    world.agent(controller, "Implement Task 7", turns=60)
+    world.agent(controller, "Review Task 6")
+    controller.call()
+    assert cli("statusline", stdin=hook_input(controller)) == expected + "\n"
+
+
+def test_the_status_line_before_the_first_prompt_and_on_bad_input(world, cli):
+    assert "ctx 0" in cli("statusline", stdin=hook_input(world.stage.session("/work/shop")))
+    assert "expected Claude Code's status JSON" in cli("statusline", stdin=b"nonsense")

@@ -1,0 +1,251 @@
+"""What must hold for any input. `pytest --hypothesis-profile fuzz tests/test_properties.py` looks for longer."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import FIXTURES, START, World, reply_line, settled
+from tokwatch.core.claude.records import interpret
+from tokwatch.core.claude.salvage import salvage
+from tokwatch.core.history.archive import Selection, read_archive
+from tokwatch.core.history.study import study_of
+from tokwatch.core.live.choice import Target
+from tokwatch.core.read import lines, reader
+from tokwatch.core.read.cache import Cache
+from tokwatch.core.read.digest import Digest
+from tokwatch.core.read.store import Store
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.tree.prices import Prices
+from tokwatch.core.words import DAY, SECOND
+from tokwatch.tui.documents.report import report_document
+from tokwatch.tui.documents.show import show_document
+from tokwatch.tui.text.detail import detail_page
+from tokwatch.tui.text.outline import Options
+from tokwatch.tui.text.spans import line_width
+from tokwatch.tui.text.tree import tree_text
+
+RECORDINGS = FIXTURES / "recordings"
+CASES = sorted(path.name for path in RECORDINGS.iterdir())
+FILES = {
+    case: {
+        path.relative_to(RECORDINGS / case): path.read_bytes()
+        for path in sorted((RECORDINGS / case).glob("projects/**/*.*"))
+    }
+    for case in CASES
+}
+LINES = sorted(
+    {
+        line
+        for files in FILES.values()
+        for path, data in files.items()
+        if path.suffix == ".jsonl"
+        for line in data.splitlines(True)
+    }
+)
+TRANSCRIPTS = [
+    data.splitlines(True) for files in FILES.values() for path, data in files.items() if path.suffix == ".jsonl"
+]
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["type", "id", "usage", "x"]), inner),
+    max_leaves=5,
+)
+HOSTILE = st.lists(
+    st.sampled_from(
+        [
+            "\x1b[2J",
+            "\x1b]0;x\a",
+            "\x9b",
+            "\u202e",
+            "[/b]",
+            "[@click=app.quit]",
+            "=1+1",
+            ";@x",
+            "\n",
+            "\r",
+            "\0",
+            "\ud83d",
+            "界",
+            "👩‍💻",
+            "e\u0301",
+            " ",
+            "a",
+        ]
+    ),
+    min_size=1,
+    max_size=12,
+).map("".join)
+
+
+def write(path, content, mode="ab"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, mode) as file:
+        file.write(content)
+    os.utime(path, (START / SECOND, START / SECOND))
+
+
+@given(st.sampled_from(CASES), st.randoms(use_true_random=True))
+def test_live_equals_fresh_however_the_bytes_arrive(case, random):
+    remaining = dict(FILES[case])
+    session = random.choice(sorted(json.loads((RECORDINGS / case / "truth.json").read_text())["sessions"]))
+    with tempfile.TemporaryDirectory() as folder:
+        world = World(folder)
+        world.now += 100 * DAY
+        live = world.monitor(Target(session))
+        while remaining:
+            name = random.choice(list(remaining))
+            cut = random.randint(1, len(remaining[name]) * 2 + 1)
+            write(world.claude_dir / name, remaining[name][:cut])
+            remaining[name] = remaining[name][cut:]
+            if not remaining[name]:
+                del remaining[name]
+            if random.random() < 0.6:
+                live.step({str(world.claude_dir / name)}, tick=random.random() < 0.3)
+        world.now += DAY
+        for _ in range(3):
+            snapshot = settled(live)
+        assert show_document(snapshot) == show_document(world.monitor(Target(session), patience=0).read_all())
+
+
+def essence(value):
+    if isinstance(value, dict):
+        return {key: essence(item) for key, item in value.items()}
+    if hasattr(value, "__dict__") or getattr(value, "__slots__", None):
+        names = getattr(value, "__slots__", None) or vars(value)
+        return {name: essence(getattr(value, name)) for name in names if name not in ("signals", "offset")}
+    return value
+
+
+@st.composite
+def mangled_transcripts(draw):
+    transcript = list(draw(st.sampled_from(TRANSCRIPTS)))[:60]
+    for _ in range(draw(st.integers(0, 6))):
+        line = draw(st.sampled_from(LINES))
+        cut = draw(st.integers(0, len(line)))
+        piece = draw(st.sampled_from([line, line, line[:cut], line[cut:], b"\0" + line, line[:-1] + b"\r\n"]))
+        transcript.insert(draw(st.integers(0, len(transcript))), piece)
+    return b"".join(transcript) + b"\n"
+
+
+@given(mangled_transcripts(), st.sampled_from(["controller", "agent"]))
+def test_the_filter_equals_parsing_every_line(content, kind):
+    filtered, whole = Digest(kind), Digest(kind)
+    reader.read_on(io.BytesIO(content), filtered)
+    for start, end in lines.all_lines(content, 0, len(content)):
+        records, damaged = lines.decode(content[start:end])
+        whole.damaged += damaged
+        for record in records:
+            whole.take(record, interpret(record), start)
+    assert essence(filtered) == essence(whole)
+
+
+@given(st.binary(max_size=60), st.sampled_from(LINES), st.integers(0, 300))
+def test_a_whole_record_survives_whatever_comes_before_it_on_the_line(noise, other, cut):
+    line = reply_line(sessionId="s")
+    before = (
+        (noise + other[: min(cut, len(other) - 3)])
+        .replace(b"\n", b"")
+        .lstrip(b"\xef\xbb\xbf/ \t\r\v\f\x1c\x1d\x1e\x1f")
+    )
+    assert json.loads(line) in salvage(b"x" + before + line)[0]
+
+
+def places(value):
+    for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from places(item)
+
+
+@given(st.sampled_from(TRANSCRIPTS), st.data())
+def test_no_value_in_any_field_stops_a_session_from_showing(transcript, data):
+    records = [json.loads(line) for line in transcript[:14]]
+    for container, key in data.draw(st.lists(st.sampled_from(list(places(records))), max_size=8)):
+        container[key] = data.draw(JSON | HOSTILE)
+    with tempfile.TemporaryDirectory() as folder:
+        world = World(folder)
+        controller = world.session()
+        agent = world.agent(controller)
+        for writer in (controller, agent):
+            write(Path(writer.path), "".join(json.dumps(record) + "\n" for record in records).encode(), "wb")
+        assert_all_text_is_inert(world.snapshot(controller), 80)
+
+
+def assert_all_text_is_inert(snapshot, width):
+    session = snapshot.sessions[0]
+    pages = [tree_text(snapshot, width, Options())]
+    pages += [detail_page(row, session, Prices(), width, (50, 150)) for row in session.rows.values()]
+    for line in (line() if callable(line) else line for page in pages for line in page):
+        assert all(text.isprintable() for text, _ in line), line
+        assert line_width(line) <= width, line
+    json.dumps(show_document(snapshot), ensure_ascii=False).encode()
+
+
+@given(text=HOSTILE, width=st.integers(24, 150))
+def test_transcript_text_stays_text(cli, text, width):
+    with tempfile.TemporaryDirectory() as folder:
+        world = World(folder)
+        controller = world.session()
+        agent = world.agent(controller)
+        tool = {"type": "tool_use", "id": "t", "name": text, "input": {"command": text}}
+        prompt = json.dumps({"type": "user", "cwd": text, "message": {"content": text}}).encode() + b"\n"
+        title = json.dumps({"type": "ai-title", "aiTitle": text}).encode() + b"\n"
+        write(Path(controller.path), prompt + title + reply_line("msg_1", text, [tool], effort=text), "wb")
+        write(Path(agent.path), prompt + reply_line("msg_2", text, [tool], effort=text), "wb")
+        write(
+            Path(agent.path).with_suffix(".meta.json"),
+            json.dumps({"description": text, "agentType": text}).encode(),
+            "wb",
+        )
+        assert_all_text_is_inert(world.snapshot(controller, turns=1), width)
+        for words in (["report"], ["report", "--by", "project"], ["report", "--json"], ["show", "--json"]):
+            assert cli(*words, "--claude-dir", folder).replace("\n", "").isprintable()
+        for words in (["--csv"], ["--csv", "--by", "type"]):
+            table = cli("report", *words, "--claude-dir", folder)
+            for delimiter in ",;":
+                cells = [cell for row in csv.reader(io.StringIO(table), delimiter=delimiter) for cell in row]
+                assert all(cell.isprintable() and not cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+
+
+def report(claude_dir, cache):
+    archive = read_archive([str(claude_dir)], Store(cache), START + DAY)
+    return report_document(study_of(archive, Selection(), Prices(), Thresholds()), None, None)
+
+
+@given(
+    st.lists(st.sampled_from(["append", "truncate", "rewrite", "move", "delete", "corrupt cache"]), max_size=8),
+    st.randoms(use_true_random=True),
+)
+def test_cached_equals_fresh_after_any_changes(changes, random):
+    with tempfile.TemporaryDirectory() as folder:
+        claude_dir, cache = Path(folder, "claude"), Cache(os.path.join(folder, "cache"))
+        for name, content in FILES["nested"].items():
+            write(claude_dir / name, content)
+        write(claude_dir / "projects/kept/kept.jsonl", reply_line())
+        for change in [None, *changes]:
+            paths = sorted(path for path in claude_dir.rglob("*.jsonl") if path.stem != "kept")
+            path = random.choice(paths) if paths else claude_dir / "projects/new/new.jsonl"
+            write(path, b"")
+            content = path.read_bytes()
+            if change == "append":
+                write(path, b"".join(random.choice(TRANSCRIPTS))[: random.randint(0, 5000)])
+            elif change == "truncate":
+                write(path, content[: random.randint(0, len(content))], "wb")
+            elif change == "rewrite":
+                write(path, content.replace(b'"output_tokens":', b'"output_tokens":1', 1), "wb")
+            elif change == "move":
+                shutil.move(path, random.choice(paths or [path]))
+            elif change == "delete":
+                path.unlink()
+            elif change == "corrupt cache":
+                with open(Path(folder, "cache", "digests.sqlite"), "r+b") as file:
+                    file.seek(random.randint(0, os.fstat(file.fileno()).st_size))
+                    file.write(random.randbytes(40))
+            assert report(claude_dir, cache) == report(claude_dir, None)
