@@ -74,9 +74,19 @@ def test_bad_input_gets_one_line_that_names_the_cause(world, cli, tmp_path):
 
 
 def test_settings_as_people_save_them(config):
-    config(
-        '\ufeffTheme = "Dark"\r\n\r\n[Alerts]\r\nturns-critical = "200"\r\ncontext = "300K"\r\noutlier = "8x"\r\nstalled = "10 min"\r\nloop = "off"\r\ncache = true\r\nbudget = "$1,200.50"\r\n[notify]\r\nbell = "no"'
-    )
+    saved = """\ufeffTheme = "Dark"
+
+        [Alerts]
+        turns-critical = "200"
+        context = "300K"
+        outlier = "8x"
+        stalled = "10 min"
+        loop = "off"
+        cache = true
+        budget = "$1,200.50"
+        [notify]
+        bell = 'no'"""
+    config(saved.replace("\n", "\r\n"))
     settings = load_settings()
     alerts = settings.alerts
     assert (settings.theme, settings.notify.bell, alerts.critical_turns, alerts.context, alerts.outlier) == (

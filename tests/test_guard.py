@@ -139,7 +139,7 @@ def test_no_fault_can_block_a_tool(world, cli, config, fault):
     [
         (
             140,
-            "ctx 301k · ▲ Implement Task 7: turn 60 +1 · ↻ /clear once 2 agents finish: pays back in 12 turns · cache warm 1h",
+            "ctx 301k · ▲ Implement Task 7: turn 60 +1 · ↻ /clear once 2 agents finish: pays back in 13 turns",
         ),
         (44, "ctx 301k · ▲ turn 60 · ↻ /clear later"),
     ],

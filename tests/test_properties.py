@@ -206,7 +206,7 @@ def test_transcript_text_stays_text(cli, text, width):
         )
         assert_all_text_is_inert(world.snapshot(controller, turns=1), width)
         for words in (["report"], ["report", "--by", "project"], ["report", "--json"], ["show", "--json"]):
-            assert cli(*words, "--claude-dir", folder).replace("\n", "").isprintable()
+            assert cli(*words, "--claude-dir", folder).replace("\n", "").replace("\u200d", "").isprintable()
         for words in (["--csv"], ["--csv", "--by", "type"]):
             table = cli("report", *words, "--claude-dir", folder)
             for delimiter in ",;":

@@ -68,7 +68,7 @@ def _standing(request: Request, store: Store) -> _Standing | None:
     if not sources:
         return None
     turns = agent.account.turns
-    this_turn_is_logged = request.use_id in agent.track.activity.asked
+    this_turn_is_logged = any(request.use_id in part.track.activity.asked for part in agent.parts)
     return _Standing(len(turns) + (not this_turn_is_logged), tokens_of(turns), agent.meta.is_teammate)
 
 

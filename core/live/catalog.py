@@ -1,55 +1,18 @@
 """Which sessions a config folder holds, and which of them are live."""
 
-import os
-import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from tokwatch.core.claude import layout
 from tokwatch.core.claude.layout import Listing, Source
 from tokwatch.core.claude.sidecars import Client, read_registry
+from tokwatch.core.live.stamps import Stamps, modified
 from tokwatch.core.read.digest import Digest
-from tokwatch.core.read.reader import glance
+from tokwatch.core.read.reader import glance, stamp_of
 from tokwatch.core.tree.liveness import QUIET_LIMIT, Presence, presence
-from tokwatch.core.words import DAY, SECOND, clean
-
-_COARSEST_FILE_CLOCK = 2 * SECOND
-
-
-def modified(path: str) -> int:
-    """Zero for a path that is not there."""
-    try:
-        return os.stat(path).st_mtime_ns // 1_000_000
-    except (OSError, ValueError):
-        return 0
-
-
-class FolderStamps:
-    """Tells whether a folder's entries may have changed since it was listed, for the price of one stat."""
-
-    def __init__(self) -> None:
-        self._stamps: dict[str, tuple[int, int, int] | None] = {}
-
-    def note(self, folder: str) -> None:
-        stamp = self._stamp(folder)
-        # On a coarse clock a folder can change again within one tick, so a fresh stamp proves nothing.
-        fresh = abs(time.time_ns() - stamp[1]) < _COARSEST_FILE_CLOCK * 1_000_000
-        self._stamps[folder] = None if fresh else stamp
-
-    def changed(self, folder: str) -> bool:
-        return self._stamps.get(folder) != self._stamp(folder)
-
-    def any_changed(self) -> bool:
-        return any(map(self.changed, self._stamps))
-
-    @staticmethod
-    def _stamp(folder: str) -> tuple[int, int, int]:
-        try:
-            status = os.stat(folder)
-        except (OSError, ValueError):
-            return 0, 0, 0
-        return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+from tokwatch.core.words import DAY, clean
 
 
 class Project(NamedTuple):
@@ -69,9 +32,9 @@ class Catalog:
         self.clients: dict[str, list[Client]] = {}
         self.generation = 0  # moves on whenever a listing has changed
         self._registry: dict[str, Client] = {}
-        self._stamps = FolderStamps()
+        self._stamps = Stamps()
         self._paths: list[str] = []
-        self._glances: dict[str, tuple[int, Digest]] = {}
+        self._glances: dict[str, Digest] = {}
 
     def scan(self, only: Iterable[str] | None = None) -> None:
         """Lists again the folders that have changed: all of them, or only new ones and these projects."""
@@ -126,10 +89,11 @@ class Catalog:
         return [path for path in self.projects if layout.project_family(path) == name]
 
     def glance(self, path: str, kind: layout.Kind = "controller") -> Digest:
-        stamp = modified(path)
-        if path not in self._glances or self._glances[path][0] != stamp:
-            self._glances[path] = stamp, glance(path, kind)
-        return self._glances[path][1]
+        with suppress(KeyError, OSError):
+            if self._glances[path].stamp == stamp_of(path):
+                return self._glances[path]
+        digest = self._glances[path] = glance(path, kind)
+        return digest
 
     def cwd_of(self, session: str) -> str:
         for client in self.clients.get(session, ()):

@@ -128,6 +128,8 @@ class Monitor:
             catalog.add_project(folder)
         self._follow_clear()
         if due or generation != catalog.generation:
+            for watch in self._watches.values():
+                watch.files.check_kin()
             self._survey(now)
             self._next_survey = now + max(_SURVEY_EVERY, round((time.thread_time() - started) * SECOND * _SURVEY_REST))
         self._list_files()
@@ -135,8 +137,10 @@ class Monitor:
     def _follow_clear(self) -> None:
         """/clear, /resume and /branch give the same client a new session."""
         if self._choice and (watch := self._watches.get(self._choice.session)) and (client := watch.presence.client):
+            if any(_same_process(client, other) for other in self.catalog.clients.get(self._choice.session, ())):
+                return
             for session, clients in self.catalog.clients.items():
-                if session != self._choice.session and any(_same_process(client, other) for other in clients):
+                if any(_same_process(client, other) for other in clients):
                     self._choice = self._choice._replace(session=session)
                     if self._target.session:
                         self._target = Target(session=session)
@@ -242,4 +246,4 @@ class Monitor:
 
 
 def _same_process(one: Client, other: Client) -> bool:
-    return (one.pid, one.started, one.process_start) == (other.pid, other.started, other.process_start)
+    return (one.pid, one.pid_domain, one.process_start) == (other.pid, other.pid_domain, other.process_start)

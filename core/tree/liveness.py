@@ -18,6 +18,8 @@ class Presence(NamedTuple):
 
 def presence(clients: list[Client], modified: int, exited: bool, now: int) -> Presence:
     """From the session's registry entries, the newest change to any of its files, and whether it logged its exit."""
+    # A start in the future means that the clock was set back, so it says nothing about what ran before this client.
+    clients = [client._replace(started=0) if client.started > now + MINUTE else client for client in clients]
     verdicts = [(client, is_running(client)) for client in sorted(clients, key=lambda client: -client.started)]
     for client, running in verdicts:
         if running:

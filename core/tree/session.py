@@ -43,7 +43,9 @@ class Agent:
         """Where the agent wrote last."""
         if len(self.parts) == 1:
             return self.parts[0].track
-        return max((part.track for part in self.parts), key=lambda track: track.activity.time, default=_NO_TRACK)
+        return max(
+            (part.track for part in reversed(self.parts)), key=lambda track: track.activity.time, default=_NO_TRACK
+        )
 
     @property
     def prompted(self) -> Part | None:
