@@ -1,0 +1,71 @@
+"""What every measurement shares: the programs, the data, a scratch home for each run, and the table of results."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import time
+
+import data
+
+MAKERS = {
+    "session-100": (data.one_session, 100),
+    "session-1000": (data.one_session, 1000),
+    "month": (data.history, 1),
+    "ten-months": (data.history, 10),
+    "sessions-5000": (data.many_sessions, 5000),
+}
+
+
+class Bench:
+    def __init__(self, arguments, scratch, bin_folder):
+        self.arguments, self.scratch = arguments, scratch
+        self.tokwatch, self.python = str(bin_folder / "tokwatch"), str(bin_folder / "python")
+
+    def folder(self, name):
+        path = (self.arguments.data or self.scratch).absolute() / name
+        if not path.exists():
+            maker, size = MAKERS[name]
+            maker(path, self.arguments.seed, size)
+        return path
+
+    def environment(self, name, cached=True):
+        home = self.scratch / f"home-{name}"
+        if not home.exists():
+            home.mkdir()
+            (home / ".claude").symlink_to(self.folder(name))
+        if not cached:
+            for cache in (home / ".cache", home / "Library" / "Caches"):
+                shutil.rmtree(cache, ignore_errors=True)
+        terminal = {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
+        return {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude"), "PATH": os.defpath, **terminal}
+
+    def run(self, command, name, stdin=b"", cached=True):
+        environment = self.environment(name, cached)
+        began = time.perf_counter()
+        done = subprocess.run(
+            command, input=stdin, env=environment, cwd=environment["HOME"], capture_output=True, check=True
+        )
+        return time.perf_counter() - began, done.stdout
+
+    def json(self, name, *words):
+        return json.loads(self.run([self.tokwatch, *words, "--json"], name)[1])
+
+    def medians(self, *trials, runs=None):
+        """The trials take turns, so that a busy moment is unfair to none. A missing one gives None."""
+        rounds = [[trial and trial() for trial in trials] for _ in range(runs or self.arguments.runs)]
+        return [
+            trial and statistics.median(times) for trial, times in zip(trials, zip(*rounds, strict=True), strict=True)
+        ]
+
+
+def print_row(what, own, other=None, other_name="", unit="s"):
+    def written(figure):
+        if unit == "s":
+            return f"{figure * 1000:.0f} ms" if figure < 1 else f"{figure:.2f} s"
+        return f"{figure:.2%}" if unit == "%" else f"{figure:.0f} MB"
+
+    beside = f"{written(other)} {other_name}" if other else ""
+    ratio = f"{own / other:.3g}" if other else ""
+    print(f"| {what} | {written(own)} | {beside} | {ratio} |", flush=True)

@@ -1,0 +1,139 @@
+"""The monitor, through a pseudo-terminal."""
+
+import os
+import random
+import time
+from contextlib import contextmanager
+from functools import partial
+
+from bench import print_row
+from data import Author
+from terminal import Terminal
+from tokwatch.core.claude.writer import Writer
+from tokwatch.core.words import amount, wall_clock
+
+BARE_APP = """
+from textual.app import App
+from textual.widgets import Static
+class Bare(App):
+    def compose(self):
+        yield Static("first frame")
+Bare().run()
+"""
+IDLE_SECONDS = 30
+BUSY_SECONDS = 10
+CALLS_A_SECOND = 5
+
+
+class LiveSession:
+    """A session registered as live, and a way to append calls to its longest-running agent."""
+
+    def __init__(self, bench, name):
+        self.bench, self.name = bench, name
+        folder = bench.folder(name)
+        [transcript] = folder.glob("projects/*/*.jsonl")
+        self.id, self.transcript = transcript.stem, transcript
+        self._author = Author(folder, random.getrandbits(32))
+        self._author.stage.register(
+            Writer(self._author.stage, "", self.id, "/home/dev/shop-api", "", 0), os.getpid(), 1
+        )
+        running = [agent for agent in bench.json(name, "show", self.id)["agents"][1:] if agent["state"] == "running"]
+        self.agent = agent = max(running, key=lambda agent: agent["turns"])
+        path = transcript.with_suffix("") / "subagents" / f"agent-{agent['id']}.jsonl"
+        self._writer = Writer(
+            self._author.stage, str(path), self.id, "/home/dev/shop-api", agent["model"], 0, agent["id"]
+        )
+        self._writer.cached = agent["context"] // 1000 * 1000
+        self.append()
+
+    @property
+    def figure(self):
+        """The agent's context, which both programs show."""
+        return rf"{self.agent['description'][:20]}.* {amount(self._writer.cached)}"
+
+    def append(self):
+        writer, self._author.now = self._writer, wall_clock()
+        writer.cached, writer.fresh = writer.cached if writer.cached < 900_000 else 200_000, 1000
+        writer.result(writer.call("Edit", {"file_path": "a.py"}), 0)
+
+    def command(self, peer=False):
+        return [self.bench.arguments.agents_tree, "-w", self.id] if peer else [self.bench.tokwatch, self.id]
+
+    @contextmanager
+    def opened(self, peer=False):
+        with Terminal(self.command(peer), self.bench.environment(self.name, cached=False)) as terminal:
+            terminal.wait_for(self.figure)
+            terminal.wait_for("more files", present=False)
+            terminal.let_run(2)
+            yield terminal
+
+
+def launch_time(bench, name, command, pattern, cached=False):
+    with Terminal(command, bench.environment(name, cached)) as terminal:
+        return terminal.wait_for(pattern) - terminal.started
+
+
+def watch(session, peer):
+    """Append to screen, idle CPU, busy CPU, memory."""
+
+    def append_time():
+        terminal.let_run(random.uniform(0.7, 2.7))  # at any point of a polling cycle
+        began = time.perf_counter()
+        session.append()
+        return terminal.wait_for(session.figure) - began
+
+    def keep_busy():
+        for _ in range(BUSY_SECONDS * CALLS_A_SECOND):
+            session.append()
+            terminal.let_run(1 / CALLS_A_SECOND)
+
+    with session.opened(peer) as terminal:
+        [latency] = session.bench.medians(append_time, runs=9)
+        busy = terminal.cpu_share(keep_busy)
+        terminal.let_run(3)
+        # This includes the minute after a call, in which ages still change every second.
+        idle = terminal.cpu_share(partial(terminal.let_run, IDLE_SECONDS))
+        return latency, idle, busy, terminal.megabytes()
+
+
+def measure_monitor(bench):
+    has_peer = bool(bench.arguments.agents_tree)
+    for size in (100, 1000):
+        session = LiveSession(bench, f"session-{size}")
+        launch = partial(launch_time, bench, session.name)
+        own, bare, peer = bench.medians(
+            partial(launch, session.command(), session.figure),
+            partial(launch, [bench.python, "-c", BARE_APP], "first frame"),
+            partial(launch, session.command(peer=True), session.figure) if has_peer else None,
+        )
+        print_row(f"Launch, {size:,} subagents", own, bare, "bare Textual app")
+        print_row(f"Launch, {size:,} subagents", own, peer, "agents-tree")
+        ours, theirs = watch(session, peer=False), watch(session, peer=True) if has_peer else [None] * 4
+        measures = {"Append to screen": "s", "Idle CPU": "%", "CPU at 5 calls a second": "%", "Memory": "MB"}
+        for (what, unit), own, peer in zip(measures.items(), ours, theirs, strict=True):
+            print_row(f"{what}, {size:,} subagents", own, peer, "agents-tree", unit)
+
+
+def measure_keys(bench):
+    session = LiveSession(bench, "session-1000")
+    with Terminal(session.command(), bench.environment(session.name, cached=False)) as terminal:
+        terminal.wait_for("more files")
+        print_row("A key while 1,000 subagents are still being read", terminal.answer_time("s", "by turns"))
+        print_row("Launch until all 1,000 are read", terminal.wait_for("more files", present=False) - terminal.started)
+        print_row("Sort 1,000 agents", terminal.answer_time("s", "by context"))
+        print_row("Unfold them", terminal.answer_time("f", r"\d/1001"))
+        print_row("Scroll to the end", terminal.answer_time("G", "1001/1001"))
+        terminal.answer_time("/", "name, model")
+        print_row("Filter them", terminal.answer_time("9", "/9"))
+        terminal.answer_time("\x1b", "/9", present=False)
+        terminal.answer_time("gj", r"2/\d+|finished")
+        print_row("Open the detail of the largest", terminal.answer_time("\r", "What made it grow"))
+        print_row("Quit", terminal.quit_time())
+    [every_live] = bench.medians(partial(launch_time, bench, session.name, [bench.tokwatch, "--all"], session.figure))
+    print_row("Launch with `--all`, 1,000 subagents", every_live)
+    [discovery] = bench.medians(partial(launch_time, bench, "sessions-5000", [bench.tokwatch], "Question 4999"))
+    print_row("Launch, finding the newest of 5,000 sessions", discovery)
+    with Terminal([bench.tokwatch], bench.environment("sessions-5000")) as terminal:
+        terminal.wait_for("Question 4999")
+        print_row("Idle CPU, 5,000 sessions", terminal.cpu_share(partial(terminal.let_run, IDLE_SECONDS)), unit="%")
+        print_row("Open the list of 5,000 sessions", terminal.answer_time("l", "Question 4990"))
