@@ -100,7 +100,7 @@ class SteppedFeed:
 
 def recording(name, claude_dir):
     """Copies a recorded config folder into place as one that is long over, and returns its true figures."""
-    shutil.copytree(FIXTURES / "recordings" / name / "projects", claude_dir / "projects")
+    shutil.copytree(FIXTURES / "recordings" / name / "projects", claude_dir / "projects", dirs_exist_ok=True)
     for path in claude_dir.rglob("*"):
         os.utime(path, (START / SECOND, START / SECOND))
     return json.loads((FIXTURES / "recordings" / name / "truth.json").read_text())

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from support import COUNTS, PLAN, counts, recording
 from tokwatch.core.places import cache_folder
 from tokwatch.core.read import pool, reader, store
+from tokwatch.core.read.cache import Cache
 
 
 @pytest.fixture
@@ -81,3 +83,35 @@ def test_workers_give_the_same_answer(cli, history, monkeypatch, method):
     monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     assert cli.json("report") == expected
+
+
+def test_totals_stay_true_as_forks_and_old_layouts_join_a_cached_history(world, cli):
+    expected = dict.fromkeys(COUNTS, 0)
+    for case in ("resume-fork", "resume-fork@2.1.272", "clear-compact", "fork-subagent", "parallel@2.0.77"):
+        truth = recording(case, world.claude_dir)
+        expected = {name: truth["totals"][name] + expected[name] for name in COUNTS}
+        assert counts(cli.json("report")["totals"]) == expected
+
+
+def test_an_unchanged_family_is_not_read_again(world, cli, history, monkeypatch):
+    other = world.session("/work/other")
+    world.work(other)
+    cli("report")
+    loaded, load = [], Cache.load
+    monkeypatch.setattr(Cache, "load", lambda cache, paths: loaded.extend(paths) or load(cache, paths))
+    world.work(other)
+    assert cli.json("report")["totals"]["calls"] == 14
+    assert loaded == [other.path]
+
+
+def test_a_kept_answer_does_not_outlive_its_prices_or_its_sessions_life(world, cli, config):
+    controller = world.session()
+    world.skill(controller, PLAN)
+    world.agent(controller, "Implement Task 1", finish=True)
+    world.work(controller)
+    world.settle()
+    before = cli.json("report")
+    (world.claude_dir / "sessions" / f"{os.getpid()}.json").unlink()
+    assert [report["after_plans"]["calls"] for report in (before, cli.json("report"))] == [0, 1]
+    config('[prices."claude-opus-5-6"]\ninput = 0\noutput = 0\ncache_read = 0')
+    assert cli.json("report")["totals"]["cost_usd"] == 0

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from support import FIXTURES, START, World, reply_line, settled
 from tokwatch.core.claude.records import interpret
 from tokwatch.core.claude.salvage import salvage
-from tokwatch.core.history.archive import Selection, read_archive
+from tokwatch.core.history.archive import Archive
+from tokwatch.core.history.selection import Selection
 from tokwatch.core.history.study import study_of
 from tokwatch.core.live.choice import Target
 from tokwatch.core.read import lines, reader
@@ -215,24 +216,25 @@ def test_transcript_text_stays_text(cli, text, width):
 
 
 def report(claude_dir, cache):
-    archive = read_archive([str(claude_dir)], Store(cache), START + DAY)
-    return report_document(study_of(archive, Selection(), Prices(), Thresholds()), None, None)
+    archive = Archive([str(claude_dir)], Store(cache), START + DAY)
+    return report_document(study_of(archive, Selection(), Prices(), Thresholds()), None, [])
 
 
 @given(
-    st.lists(st.sampled_from(["append", "truncate", "rewrite", "move", "delete", "corrupt cache"]), max_size=8),
+    st.lists(st.sampled_from(["append", "truncate", "rewrite", "move", "copy", "delete", "corrupt cache"]), max_size=8),
     st.randoms(use_true_random=True),
 )
 def test_cached_equals_fresh_after_any_changes(changes, random):
     with tempfile.TemporaryDirectory() as folder:
         claude_dir, cache = Path(folder, "claude"), Cache(os.path.join(folder, "cache"))
-        for name, content in FILES["nested"].items():
+        for name, content in (FILES[random.choice(CASES)] | FILES[random.choice(CASES)]).items():
             write(claude_dir / name, content)
         write(claude_dir / "projects/kept/kept.jsonl", reply_line())
         for change in [None, *changes]:
             paths = sorted(path for path in claude_dir.rglob("*.jsonl") if path.stem != "kept")
             path = random.choice(paths) if paths else claude_dir / "projects/new/new.jsonl"
-            write(path, b"")
+            if not path.exists():
+                write(path, b"")
             content = path.read_bytes()
             if change == "append":
                 write(path, b"".join(random.choice(TRANSCRIPTS))[: random.randint(0, 5000)])
@@ -242,6 +244,11 @@ def test_cached_equals_fresh_after_any_changes(changes, random):
                 write(path, content.replace(b'"output_tokens":', b'"output_tokens":1', 1), "wb")
             elif change == "move":
                 shutil.move(path, random.choice(paths or [path]))
+            elif change == "copy":
+                write(
+                    claude_dir / f"projects/other/copy-{random.random()}.jsonl",
+                    content + reply_line(f"msg_{random.random()}"),
+                )
             elif change == "delete":
                 path.unlink()
             elif change == "corrupt cache":

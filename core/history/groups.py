@@ -1,12 +1,15 @@
 """Totals by day, project, session, model, effort or type of agent."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
+from time import timezone, tzname
 from typing import NamedTuple
 
 from tokwatch.core.claude.layout import project_name, without_worktree
-from tokwatch.core.history.archive import Stretch
+from tokwatch.core.history.archive import Archive
+from tokwatch.core.history.selection import Selected, Selection, Stretch
 from tokwatch.core.read.calls import TIME, Calls
 from tokwatch.core.tree.prices import Prices
 from tokwatch.core.tree.totals import Totals, total
@@ -21,18 +24,25 @@ class Group(NamedTuple):
     totals: Totals
 
 
-def grouped(stretches: list[Stretch], by: str, prices: Prices) -> list[Group]:
+def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Group]:
     """Days in their order; anything else with the heaviest first."""
-    sums: dict[str, list[Totals]] = defaultdict(list)
-    labels: dict[str, str] = {}
-    for stretch in stretches:
-        for key, calls in _split(stretch, by):
-            if key not in labels:
-                labels[key] = _label(key, stretch, by)
-            sums[key].append(prices.totals(calls))
-    repeated = {label for label in labels.values() if by == "project" and list(labels.values()).count(label) > 1}
-    groups = [Group(key, key if labels[key] in repeated else labels[key], total(many)) for key, many in sums.items()]
+
+    def of_family(selected: Selected) -> list[Group]:
+        pieces = ((stretch, key, calls) for stretch in selected.stretches for key, calls in _split(stretch, by))
+        return _merged(Group(key, _label(key, stretch, by), prices.totals(calls)) for stretch, key, calls in pieces)
+
+    question = f"by {by} {prices.overrides} {tzname} {timezone} {os.environ.get('TZ')}"
+    groups = _merged(group for family in archive.ask(question, selection, of_family) for group in family)
+    uses = Counter(group.label for group in groups)
+    groups = [group._replace(label=group.key) if uses[group.label] > 1 else group for group in groups]
     return sorted(groups, key=lambda group: (0 if by == "day" else -group.totals.tokens, group.key))
+
+
+def _merged(groups: Iterable[Group]) -> list[Group]:
+    alike: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        alike[group.key].append(group)
+    return [Group(key, many[0].label, total(group.totals for group in many)) for key, many in alike.items()]
 
 
 def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:

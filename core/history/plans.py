@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.history.archive import Archive, Stretch
+from tokwatch.core.history.selection import Selected, SessionName, Stretch, name_of
 from tokwatch.core.judge.plans import OPEN, Plan, find_plans
 from tokwatch.core.read.calls import CONTEXT, TIME, Calls
 from tokwatch.core.tree.ledger import AgentKey
@@ -18,7 +18,7 @@ class Size(NamedTuple):
 
 
 class PlanSpend(NamedTuple):
-    session: Session  # the first
+    session: SessionName  # the first
     plan: Plan
     controller: Totals
     subagents: Totals
@@ -48,9 +48,9 @@ class _Tally:
             self.agents[agent.key] = Size(turns + len(calls) * stretch.are_turns, tokens + totals.tokens)
 
 
-def plan_spends(archive: Archive, priced: list[tuple[Stretch, Totals]], prices: Prices) -> list[PlanSpend]:
-    """Oldest first. A plan with no selected call in or after it is left out."""
-    windows, firsts = _windows(archive)
+def plan_spends(selected: Selected, priced: list[tuple[Stretch, Totals]], prices: Prices) -> list[PlanSpend]:
+    """A plan with no selected call in or after it is left out."""
+    windows, firsts = _windows(selected)
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     for stretch, whole in priced:
         for plan in windows.get(stretch.session.id, ()):
@@ -63,7 +63,7 @@ def plan_spends(archive: Archive, priced: list[tuple[Stretch, Totals]], prices: 
                 break
             if (after := stretch.calls.between(plan.end, plan.after_end)).rows:
                 tallies[plan.record_id].after.append(whole if after is stretch.calls else prices.totals(after))
-    spends = [
+    return [
         PlanSpend(
             *firsts[record_id],
             total(tally.controller),
@@ -75,14 +75,13 @@ def plan_spends(archive: Archive, priced: list[tuple[Stretch, Totals]], prices: 
         )
         for record_id, tally in tallies.items()
     ]
-    return sorted(spends, key=lambda spend: (spend.plan.start, spend.session.id))
 
 
-def _windows(archive: Archive) -> tuple[dict[str, list[Plan]], dict[str, tuple[Session, Plan]]]:
+def _windows(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
     """Each session's plans, and each plan's first session."""
     copies: dict[str, list[tuple[Session, Plan]]] = defaultdict(list)
-    for session in archive.sessions.values():
-        for plan in find_plans(session, session.id in archive.live):
+    for session in selected.sessions:
+        for plan in find_plans(session, session.id in selected.live):
             copies[plan.record_id].append((session, plan))
     windows: dict[str, list[Plan]] = defaultdict(list)
     firsts = {}
@@ -93,7 +92,7 @@ def _windows(archive: Archive) -> tuple[dict[str, list[Plan]], dict[str, tuple[S
         for session, plan in found:
             windows[session.id].append(plan._replace(end=last.end) if plan.inferred else plan)
         first = min((session for session, _ in found), key=_first_own_call) if len(found) > 1 else found[0][0]
-        firsts[record_id] = first, last
+        firsts[record_id] = name_of(first), last
     return windows, firsts
 
 

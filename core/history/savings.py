@@ -1,5 +1,6 @@
 """What restarting would have saved, by replaying an agent's real turns."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokwatch.core.judge.advice import DIP, DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS, restart_cost
@@ -12,8 +13,9 @@ class Saving(NamedTuple):
     cost: float = 0
     restarts: int = 0
 
-    def plus(self, other: "Saving") -> "Saving":
-        return Saving(self.tokens + other.tokens, self.cost + other.cost, self.restarts + other.restarts)
+
+def added(savings: Iterable[Saving]) -> Saving:
+    return Saving(*map(sum, zip(*savings, strict=True)))
 
 
 def saved_by_restarts(turns: Calls, smallest_context: int, prices: Prices) -> Saving:

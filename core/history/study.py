@@ -1,20 +1,18 @@
 """The findings of a report."""
 
 import math
-from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
-from tokwatch.core.history.archive import Archive, Flaws, Selection, Stretch, stretches_of
-from tokwatch.core.history.plans import PlanSpend, Size, plan_spends
-from tokwatch.core.history.savings import Saving, saved_by_restarts
-from tokwatch.core.judge.costs import Cause, Startup, find_rebuilds, startup_of
-from tokwatch.core.judge.plans import names_several_tasks
-from tokwatch.core.judge.snapshot import Overhead
-from tokwatch.core.read.calls import TIME
+from tokwatch.core.history.archive import Archive
+from tokwatch.core.history.families import Flaws
+from tokwatch.core.history.plans import PlanSpend, Size
+from tokwatch.core.history.savings import Saving, added
+from tokwatch.core.history.selection import Selection, SessionName
+from tokwatch.core.history.summary import Subagent, summarise
+from tokwatch.core.judge.costs import Cause, Overhead, Rebuild
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
-from tokwatch.core.tree.ledger import AgentKey
 from tokwatch.core.tree.prices import Prices
-from tokwatch.core.tree.session import Session
 from tokwatch.core.tree.totals import Totals, median, total
 
 _BAND_STARTS = (1, 10, 25, 50, 100, 150)
@@ -39,16 +37,6 @@ class Band(NamedTuple):
     tokens: int
 
 
-class Outlier(NamedTuple):
-    session: Session
-    id: str
-    name: str
-    model: str
-    turns: int
-    totals: Totals
-    several_tasks: bool
-
-
 class RebuildSum(NamedTuple):
     cause: Cause
     rebuilds: int
@@ -62,77 +50,52 @@ class Study(NamedTuple):
     totals: Totals
     controllers: Totals
     subagents: Totals
-    sessions: list[tuple[Session, Totals]]  # the heaviest first
+    sessions: list[tuple[SessionName, Totals]]  # the heaviest first
     plans: list[PlanSpend]
     in_plans: Spread
     spread: Spread
     bands: list[Band]
-    outliers: list[Outlier]
+    outliers: list[Subagent]
     median_startup: float
     overhead: Overhead
     rebuilds: list[RebuildSum]
     saved_by_clearing: Saving
     saved_by_splitting: Saving
-    long_turns: int
     flaws: Flaws
+    unreadable: dict[str, str]
 
 
 def study_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Study:
-    stretches = stretches_of(archive, selection)
-    priced = [(stretch, prices.totals(stretch.calls)) for stretch in stretches]
-    turns = [stretch for stretch in stretches if stretch.are_turns and stretch.agent.role != "helper"]
-    plans, agents = plan_spends(archive, priced, prices), _subagents(priced)
+    long_turns = limits.turns or DEFAULT_TURNS
+    question = f"summary {long_turns} {prices.overrides}"
+    parts = archive.ask(question, selection, partial(summarise, prices=prices, long_turns=long_turns))
+    agents = [agent for part in parts for agent in part.subagents]
     sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]
-    spread, long_turns = _spread(sizes), limits.turns or DEFAULT_TURNS
+    spread = _spread(sizes)
     heavy = max(limits.outlier * spread.median_tokens, limits.outlier_tokens) if limits.outlier else math.inf
-    outliers = [agent for agent in agents if agent.turns >= long_turns or agent.totals.tokens >= heavy]
-    startups = [(stretch, startup_of(stretch.calls, stretch.agent.account.first_context, prices)) for stretch in turns]
-    controllers = total(totals for stretch, totals in priced if stretch.agent.role == "controller")
-    subagents = total(totals for stretch, totals in priced if stretch.agent.role != "controller")
+    outliers = [a for a, size in zip(agents, sizes, strict=True) if size.turns >= long_turns or size.tokens >= heavy]
+    plans = [plan for part in parts for plan in part.plans]
+    sessions = [session for part in parts for session in part.sessions]
+    controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
     return Study(
-        first_call=min(stretch.calls.value(0, TIME) for stretch in stretches),
-        last_call=max(stretch.calls.value(-1, TIME) for stretch in stretches),
+        first_call=min(part.first_call for part in parts),
+        last_call=max(part.last_call for part in parts),
         totals=total((controllers, subagents)),
         controllers=controllers,
         subagents=subagents,
-        sessions=_sessions(priced),
-        plans=plans,
+        sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
+        plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
         in_plans=_spread([size for plan in plans for size in plan.agents]),
         spread=spread,
         bands=_bands(sizes),
         outliers=sorted(outliers, key=lambda agent: (-agent.totals.tokens, agent.id)),
-        median_startup=median(startup.tokens for _, startup in startups),
-        overhead=_overhead(startups),
-        rebuilds=_rebuilds(turns, prices),
-        saved_by_clearing=_saving([stretch for stretch in turns if stretch.agent.role == "controller"], prices),
-        saved_by_splitting=_saving(
-            [s for s in turns if s.agent.role != "controller" and len(s.calls) >= long_turns], prices
-        ),
-        long_turns=long_turns,
+        median_startup=median(tokens for part in parts for tokens in part.startups),
+        overhead=Overhead(*map(sum, zip(*(part.overhead for part in parts), strict=True))),
+        rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
+        saved_by_clearing=added(part.saved_by_clearing for part in parts),
+        saved_by_splitting=added(part.saved_by_splitting for part in parts),
         flaws=archive.flaws,
-    )
-
-
-def _subagents(priced: list[tuple[Stretch, Totals]]) -> list[Outlier]:
-    found: dict[AgentKey, Outlier] = {}
-    for stretch, totals in priced:
-        agent = stretch.agent
-        if agent.role in ("subagent", "teammate"):
-            turns = len(stretch.calls) * stretch.are_turns
-            if known := found.get(agent.key):
-                found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
-            else:
-                model, several = stretch.calls.label(-1).model, names_several_tasks(agent.name)
-                found[agent.key] = Outlier(stretch.session, agent.id, agent.name, model, turns, totals, several)
-    return list(found.values())
-
-
-def _sessions(priced: list[tuple[Stretch, Totals]]) -> list[tuple[Session, Totals]]:
-    sums: dict[Session, list[Totals]] = defaultdict(list)
-    for stretch, totals in priced:
-        sums[stretch.session].append(totals)
-    return sorted(
-        ((session, total(many)) for session, many in sums.items()), key=lambda pair: (-pair[1].tokens, pair[0].id)
+        unreadable=archive.unreadable,
     )
 
 
@@ -151,32 +114,14 @@ def _spread(sizes: list[Size]) -> Spread:
 def _bands(sizes: list[Size]) -> list[Band]:
     bands = []
     for least, following in zip(_BAND_STARTS, (*_BAND_STARTS[1:], None), strict=True):
-        tokens = [size.tokens for size in sizes if least <= max(size.turns, 1) < (following or math.inf)]
+        tokens = [size.tokens for size in sizes if least <= (size.turns or 1) < (following or math.inf)]
         bands.append(Band(least, following - 1 if following else None, len(tokens), sum(tokens)))
     return bands
 
 
-def _overhead(startups: list[tuple[Stretch, Startup]]) -> Overhead:
-    paid_again = sum(startup.first_turn for stretch, startup in startups if stretch.agent.role != "controller")
-    return Overhead(
-        paid_again, sum(startup.reread for _, startup in startups), sum(startup.cost for _, startup in startups)
-    )
-
-
-def _rebuilds(turns: list[Stretch], prices: Prices) -> list[RebuildSum]:
-    sums: dict[Cause, RebuildSum] = {}
-    for stretch in turns:
-        whole, calls = stretch.agent.account.turns, stretch.calls
-        for rebuild in find_rebuilds(whole, prices):  # the turn before a rebuild may lie outside the period
-            is_selected = calls is whole or rebuild.time in calls.column(TIME)
-            if is_selected:
-                cause, count, tokens, premium = sums.get(rebuild.cause, (rebuild.cause, 0, 0, 0))
-                sums[cause] = RebuildSum(cause, count + 1, tokens + rebuild.tokens, premium + (rebuild.premium or 0))
-    return sorted(sums.values(), key=lambda rebuilds: -rebuilds.tokens)
-
-
-def _saving(stretches: list[Stretch], prices: Prices) -> Saving:
-    saving = Saving()
-    for stretch in stretches:
-        saving = saving.plus(saved_by_restarts(stretch.calls, stretch.agent.account.smallest_context, prices))
-    return saving
+def _by_cause(rebuilds: list[Rebuild]) -> list[RebuildSum]:
+    sums = []
+    for cause in sorted({rebuild.cause for rebuild in rebuilds}):
+        alike = [rebuild for rebuild in rebuilds if rebuild.cause == cause]
+        sums.append(RebuildSum(cause, len(alike), sum(r.tokens for r in alike), sum(r.premium or 0 for r in alike)))
+    return sorted(sums, key=lambda rebuilds: -rebuilds.tokens)

@@ -1,13 +1,14 @@
 """Turns the ledger into a session's snapshot. Agents that have ended are judged once, not on every update."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Set
+from collections.abc import Set
 
 from tokwatch.core.judge.advice import Situation, advise
 from tokwatch.core.judge.alerts import FEWEST_PEERS, Case, Scene, alerts_for, rules_for
+from tokwatch.core.judge.costs import overhead_of
 from tokwatch.core.judge.plans import OPEN, find_plans
 from tokwatch.core.judge.rows import RowMaker
-from tokwatch.core.judge.snapshot import Advice, Overhead, Place, PlanStatus, Row, SessionView
+from tokwatch.core.judge.snapshot import Advice, Place, PlanStatus, Row, SessionView
 from tokwatch.core.read.calls import TIME, tokens_of
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.tree.headless import unattributed
@@ -42,7 +43,7 @@ class _Survey:
         peers = peers if len(peers) >= FEWEST_PEERS else []
         self.typical = median(len(row.turns) for row in peers), median(row.totals.tokens for row in peers)
         self.totals = total(row.in_session for row in ended)
-        self.overhead = _overhead(ended, Overhead(0, 0, 0))
+        self.overhead = overhead_of((row.role, row.startup) for row in ended)
         self.peak_context = max((row.peak_context for row in ended), default=0)
         self.unreadable_replies = sum(row.unreadable_replies for row in ended)
         self.recent = [row for row in ended if row.since > now - BURN_WINDOW]
@@ -93,7 +94,7 @@ class Assessor:
             peak_context=max(survey.peak_context, *(row.peak_context for row in active)),
             advice=self._advice(survey, active[0], scene, at_work, plan, cleared_from),
             plan=plan,
-            overhead=_overhead(active, survey.overhead),
+            overhead=overhead_of(((row.role, row.startup) for row in active), survey.overhead),
             cleared_from=cleared_from,
             unreadable_replies=survey.unreadable_replies + sum(row.unreadable_replies for row in active),
             answers=tuple((Place(path, answer.offset), answer.failed) for path, answer in answers),
@@ -149,15 +150,6 @@ def _plan_status(survey: _Survey, active: list[Row]) -> PlanStatus | None:
     newest = max(((row.started, row.task) for row in active if row.task), default=survey.newest_task)
     task = newest[1].name if newest and newest[1].plan == len(survey.plans) - 1 else ""
     return PlanStatus(plan.skill, running=plan.end == OPEN and not plan.inferred, task=task)
-
-
-def _overhead(rows: Iterable[Row], so_far: Overhead) -> Overhead:
-    paid_again, reread, cost = so_far
-    for row in rows:
-        paid_again += 0 if row.role == "controller" else row.startup.first_turn
-        reread += row.startup.reread
-        cost += row.startup.cost
-    return Overhead(paid_again, reread, cost)
 
 
 def _duration(active: list[Row], last_ending: int) -> int:

@@ -1,9 +1,11 @@
 """What an agent's turns tell beyond their sum: cache rebuilds, start-up overhead, and the price of carrying on."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, READ, TIME, WRITE, WRITE_1H, Calls
 from tokwatch.core.tree.prices import Prices, Rates
+from tokwatch.core.tree.session import Role
 from tokwatch.core.words import HOUR, MINUTE
 
 FORECAST_TURNS = 25
@@ -27,6 +29,14 @@ class Startup(NamedTuple):
     first_turn: int  # nothing for a fork, whose first turn was another's
     reread: int
     cost: float
+
+
+class Overhead(NamedTuple):
+    """What start-up context cost several agents."""
+
+    paid_again: int = 0  # tokens, for each subagent's first turn
+    reread: int = 0
+    cost: float = 0
 
 
 class Forecast(NamedTuple):
@@ -85,6 +95,15 @@ def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
         first_cost += max(first_turn - write - read, 0) * rates.input
         cost = reread * rates.cache_read + (first_cost if first_turn else 0)
     return Startup(first_context, first_turn, reread, cost)
+
+
+def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | None = None) -> Overhead:
+    paid_again, reread, cost = so_far or Overhead()
+    for role, startup in startups:
+        paid_again += 0 if role == "controller" else startup.first_turn
+        reread += startup.reread
+        cost += startup.cost
+    return Overhead(paid_again, reread, cost)
 
 
 def forecast(turns: Calls, prices: Prices) -> Forecast:

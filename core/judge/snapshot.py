@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from tokwatch.core.judge.costs import Rebuild, Startup
+from tokwatch.core.judge.costs import Overhead, Rebuild, Startup
 from tokwatch.core.judge.plans import Task
 from tokwatch.core.read.calls import Calls
 from tokwatch.core.tree.ledger import CONTROLLER
@@ -96,14 +96,6 @@ class PlanStatus(NamedTuple):
     skill: str
     running: bool
     task: str  # the newest one dispatched
-
-
-class Overhead(NamedTuple):
-    """What start-up context cost a whole session."""
-
-    paid_again: int  # tokens, for each subagent's first turn
-    reread: int
-    cost: float
 
 
 class SessionView(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 import pickle
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -11,9 +11,9 @@ from zlib import crc32
 
 from tokwatch.core.read.digest import Digest
 
-_SCHEMA = "CREATE TABLE IF NOT EXISTS digests (path BLOB PRIMARY KEY, checksum INTEGER, digest BLOB)"
+_TABLES = ("digests", "notes")
 _LOCK_WAIT_SECONDS = 0.1
-_PATHS_PER_QUERY = 500
+_NAMES_PER_QUERY = 500
 
 
 def pack(digest: Digest) -> bytes:
@@ -31,25 +31,37 @@ class Cache:
         self._path = os.path.join(folder, "digests.sqlite")
 
     def load(self, paths: list[str]) -> dict[str, Digest]:
-        digests = {}
-        for first in range(0, len(paths), _PATHS_PER_QUERY):
-            names = {os.fsencode(path): path for path in paths[first : first + _PATHS_PER_QUERY]}
-            query = f"SELECT path, checksum, digest FROM digests WHERE path IN ({','.join('?' * len(names))})"
-            for name, checksum, packed in self._run(query, [list(names)]):
-                if name in names and type(packed) is bytes and checksum == _checksum(packed):
-                    digests[names[name]] = unpack(packed)
-        return digests
+        return {path: unpack(packed) for path, packed in self._load("digests", paths)}
 
     def save(self, packed_by_path: dict[str, bytes]) -> None:
-        if packed_by_path:
-            rows = [(os.fsencode(path), _checksum(packed), packed) for path, packed in packed_by_path.items()]
-            self._run("INSERT OR REPLACE INTO digests VALUES (?, ?, ?)", rows)
+        self._save("digests", packed_by_path)
+
+    def load_note(self, name: str) -> Any:
+        """Anything that was worked out from digests. None if it is not there."""
+        return next((pickle.loads(packed) for _, packed in self._load("notes", [name])), None)
+
+    def save_note(self, name: str, note: object) -> None:
+        self._save("notes", {name: pickle.dumps(note, pickle.HIGHEST_PROTOCOL)})
 
     def forget_deleted(self, known_to_exist: Collection[str]) -> None:
-        names = [name for (name,) in self._run("SELECT path FROM digests", [()]) if type(name) is bytes]
+        names = [name for (name,) in self._run("SELECT name FROM digests", [()]) if type(name) is bytes]
         gone = [(name,) for name in names if os.fsdecode(name) not in known_to_exist and not os.path.exists(name)]
         if gone:
-            self._run("DELETE FROM digests WHERE path = ?", gone)
+            self._run("DELETE FROM digests WHERE name = ?", gone)
+
+    def _load(self, table: str, wanted: list[str]) -> Iterator[tuple[str, bytes]]:
+        for first in range(0, len(wanted), _NAMES_PER_QUERY):
+            names = {os.fsencode(name): name for name in wanted[first : first + _NAMES_PER_QUERY]}
+            query = f"SELECT name, checksum, packed FROM {table} WHERE name IN ({','.join('?' * len(names))})"
+            for name, checksum, packed in self._run(query, [list(names)]):
+                if name in names and type(packed) is bytes and checksum == _checksum(name, packed):
+                    yield names[name], packed
+
+    def _save(self, table: str, packed_by_name: dict[str, bytes]) -> None:
+        named = [(os.fsencode(name), packed) for name, packed in packed_by_name.items()]
+        if named:
+            rows = [(name, _checksum(name, packed), packed) for name, packed in named]
+            self._run(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", rows)
 
     def _run(self, statement: str, bindings: Iterable[Collection[object]]) -> list[tuple[Any, ...]]:
         """One transaction on a connection of its own, so that any thread may call and no lock is kept."""
@@ -58,7 +70,10 @@ class Cache:
             try:
                 with database:
                     database.execute("PRAGMA synchronous = OFF")
-                    database.execute(_SCHEMA)
+                    for table in _TABLES:
+                        database.execute(
+                            f"CREATE TABLE IF NOT EXISTS {table} (name BLOB PRIMARY KEY, checksum, packed)"
+                        )
                     return [row for values in bindings for row in database.execute(statement, tuple(values))]
             finally:
                 database.close()
@@ -81,19 +96,17 @@ class Cache:
         return sqlite3.connect(self._path, timeout=_LOCK_WAIT_SECONDS)
 
 
-def _checksum(packed: bytes) -> int:
-    """Covers the code that made the digest too, so an entry from another version reads as corrupt."""
-    return crc32(packed, _code_checksum())
+def _checksum(name: bytes, packed: bytes) -> int:
+    """Covers the code that made the entry too, so an entry from another version reads as corrupt."""
+    return crc32(packed, crc32(name, _code_checksum()))
 
 
 @cache
 def _code_checksum() -> int:
-    core = os.path.dirname(os.path.dirname(__file__))
-    paths = [os.path.join(core, name) for name in ("events.py", "words.py")]
-    for folder in (os.path.join(core, "claude"), os.path.join(core, "read")):
-        paths += sorted(os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".py"))
     checksum = 0
-    for path in paths:
-        with open(path, "rb") as source:
-            checksum = crc32(source.read(), checksum)
+    for folder, folders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(names):
+            with open(os.path.join(folder, name), "rb", buffering=0) as source:
+                checksum = crc32(source.readall(), checksum)
     return checksum

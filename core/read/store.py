@@ -52,10 +52,6 @@ class Store:
             self._catch_up(behind, progress or (lambda done, total: None))
         return changed
 
-    @property
-    def has_unsaved(self) -> bool:
-        return bool(self._unsaved)
-
     def forget(self, path: str) -> None:
         for known in (self.digests, self.metas, self.unreadable, self._meta_stamps, self._unsaved):
             known.pop(path, None)

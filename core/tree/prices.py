@@ -51,12 +51,12 @@ class Prices:
     def __init__(self, overrides: Mapping[str, Mapping[str, float]] | None = None) -> None:
         with open(os.path.join(os.path.dirname(__file__), "prices.json"), "rb") as file:
             table = orjson.loads(file.read())
-        self.checked: str = table["checked"]
+        self.overrides = overrides or {}
         self._search_fee: float = table["web_search"]
         self._entries: dict[str, list[Mapping[str, Any]]] = {
             model: entries for models, entries in table["models"].items() for model in models.split()
         }
-        for model, given in (overrides or {}).items():
+        for model, given in self.overrides.items():
             listed = self._entries.get(model_key(model), [{}])[-1]
             modifiers = {name: listed[name] for name in ("fast", "regional") if name in listed}
             self._entries[model_key(model)] = [{**modifiers, **given}]

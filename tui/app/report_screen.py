@@ -1,11 +1,13 @@
 """The report as a screen, from which any session or outlier opens."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from textual.worker import get_current_worker
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.history.archive import Selection, read_archive
+from tokwatch.core.history.archive import Archive
+from tokwatch.core.history.selection import Selection
 from tokwatch.core.history.study import Study, study_of
 from tokwatch.core.read.store import Store
 from tokwatch.tui.app.pager import Page, Pager
@@ -15,6 +17,8 @@ from tokwatch.tui.text.spans import wrap
 
 if TYPE_CHECKING:
     from tokwatch.tui.app.app import TokwatchApp
+
+_BAR_WIDTH = 20
 
 
 class _Abandoned(Exception):
@@ -49,17 +53,12 @@ class ReportScreen(Pager):
                 self._result = result
                 self.call_later(self.draw)
 
-        store = Store(tokwatch.cache)
-        try:
+        def show_progress(done: int, total: int) -> None:
+            show(f"Reading {bar(done * _BAR_WIDTH // (total or 1), _BAR_WIDTH, _BAR_WIDTH)}")
+
+        with suppress(_Abandoned):
             try:
-                archive = read_archive(
-                    [tokwatch.claude_dir],
-                    store,
-                    tokwatch.clock(),
-                    lambda done, total: show(f"Reading {bar(done * 20 // (total or 1), 20, 20)}"),
-                )
+                archive = Archive([tokwatch.claude_dir], Store(tokwatch.cache), tokwatch.clock(), show_progress)
                 show(study_of(archive, Selection(), tokwatch.prices, tokwatch.settings.alerts))
             except UserError as error:
                 show(str(error))
-        except _Abandoned:
-            store.save()

@@ -6,8 +6,9 @@ import sys
 from argparse import Namespace
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.history.archive import Selection, read_archive, stretches_of
+from tokwatch.core.history.archive import Archive
 from tokwatch.core.history.groups import grouped
+from tokwatch.core.history.selection import Selection
 from tokwatch.core.history.study import study_of
 from tokwatch.core.places import cache_folder
 from tokwatch.core.read.cache import Cache
@@ -27,30 +28,34 @@ def run(arguments: Namespace) -> None:
     for folder in folders if len(folders) > 1 else ():
         if not os.path.isdir(folder):
             raise UserError(f"{folder} does not exist")
+    by = arguments.by
     with progress_bar() as progress:
-        archive = read_archive(folders, Store(Cache(cache_folder()), parallel=True), now, progress)
-    groups = grouped(stretches_of(archive, selection), arguments.by, prices) if arguments.by else None
-    if arguments.json:
+        archive = Archive(folders, Store(Cache(cache_folder()), parallel=True), now, progress)
+        groups = grouped(archive, selection, by, prices) if by else []
+        needs_study = arguments.json or not (by or arguments.csv)
+        study = study_of(archive, selection, prices, settings.alerts) if needs_study else None
+        families = archive.ask(None, selection, lambda selected: selected.stretches) if arguments.csv and not by else []
+    if study and arguments.json:
         from tokwatch.tui.documents.report import report_document
 
-        print_json(report_document(study_of(archive, selection, prices, settings.alerts), arguments.by, groups))
+        print_json(report_document(study, by, groups))
         return
     from tokwatch.tui.text.report import flaw_notes, groups_page, report_page
 
+    notes = flaw_notes(archive.flaws, archive.unreadable)
     if arguments.csv:
         from tokwatch.tui.documents.spreadsheet import write_calls, write_groups
 
-        if groups is None:
-            write_calls(stretches_of(archive, selection), prices)
+        if by:
+            write_groups(by, groups)
         else:
-            write_groups(arguments.by, groups)
-        for note in flaw_notes(archive.flaws):
+            write_calls([stretch for stretches in families for stretch in stretches], prices)
+        for note in notes:
             print(f"tokwatch: {note}", file=sys.stderr)
-    elif groups is None:
-        study = study_of(archive, selection, prices, settings.alerts)
+    elif study:
         print_lines(report_page(study, min(terminal_width(80), _WIDEST))[0])
     else:
-        print_lines(groups_page(arguments.by, groups, archive.flaws, terminal_width()))
+        print_lines(groups_page(by, groups, notes, terminal_width()))
 
 
 def _selection(arguments: Namespace, now: int) -> Selection:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokwatch.core.judge.snapshot import Overhead
+from tokwatch.core.judge.costs import Overhead
 from tokwatch.core.tree.totals import Totals
 from tokwatch.core.words import clean
 

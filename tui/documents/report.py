@@ -1,21 +1,19 @@
 """What `report --json` prints."""
 
-from tokwatch.core.claude.layout import project_name
 from tokwatch.core.history.groups import Group
 from tokwatch.core.history.plans import PlanSpend
 from tokwatch.core.history.savings import Saving
-from tokwatch.core.history.study import Outlier, Spread, Study
-from tokwatch.core.judge.plans import OPEN
+from tokwatch.core.history.study import Spread, Study
+from tokwatch.core.history.summary import Subagent
+from tokwatch.core.judge.plans import OPEN, names_several_tasks
 from tokwatch.core.tree.totals import total
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
 
 
-def report_document(study: Study, by: str | None, groups: list[Group] | None) -> Document:
+def report_document(study: Study, by: str | None, groups: list[Group]) -> Document:
     totals, flaws = study.totals, study.flaws
-    grouping = [
-        {"key": group.key, "label": group.label, "totals": totals_document(group.totals)} for group in groups or ()
-    ]
+    grouping = [{"key": group.key, "label": group.label, "totals": totals_document(group.totals)} for group in groups]
     return {
         "schema": SCHEMA,
         "first_call": iso_time(study.first_call),
@@ -58,7 +56,7 @@ def report_document(study: Study, by: str | None, groups: list[Group] | None) ->
         "damaged_lines": flaws.damaged_lines,
         "too_long_lines": flaws.too_long_lines,
         "unreadable_replies": flaws.unreadable_replies,
-        "unreadable_files": unreadable_document(flaws.unreadable),
+        "unreadable_files": unreadable_document(study.unreadable),
     }
 
 
@@ -68,14 +66,14 @@ def _spread(spread: Spread) -> Document:
     return figures | {"subagent_count": spread.subagent_count}
 
 
-def _outlier(outlier: Outlier) -> Document:
+def _outlier(outlier: Subagent) -> Document:
     return {
         "session_id": outlier.session.id,
         "id": outlier.id,
         "description": outlier.name,
         "model": outlier.model,
         "turns": outlier.turns,
-        "several_tasks": outlier.several_tasks,
+        "several_tasks": names_several_tasks(outlier.name),
         "totals": totals_document(outlier.totals),
     }
 
@@ -84,7 +82,7 @@ def _plan(spend: PlanSpend) -> Document:
     plan = spend.plan
     return {
         "session_id": spend.session.id,
-        "project": project_name(spend.session.cwd),
+        "project": spend.session.project,
         "skill": plan.skill,
         "start": iso_time(plan.start),
         "end": None if plan.end == OPEN else iso_time(plan.end),

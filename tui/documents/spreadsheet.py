@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from tokwatch.core.claude.layout import project_name
-from tokwatch.core.history.archive import Stretch
 from tokwatch.core.history.groups import Group
+from tokwatch.core.history.selection import Stretch
 from tokwatch.core.read.calls import CONTEXT, TIME
 from tokwatch.core.tree.prices import Prices
 from tokwatch.core.tree.totals import Totals

@@ -1,9 +1,11 @@
 """The lines above and below the tree: totals, the leading alerts, the advice, and what could not be read."""
 
 import math
+from collections.abc import Iterable
 
 from tokwatch.core.claude.layout import project_name
-from tokwatch.core.judge.snapshot import Advice, Overhead, Row, SessionView, Verdict
+from tokwatch.core.judge.costs import Overhead
+from tokwatch.core.judge.snapshot import Advice, Row, SessionView, Verdict
 from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.tree.totals import Totals, total
 from tokwatch.core.words import amount, clean, estimate, percent, plural
@@ -92,7 +94,11 @@ def flaws(snapshot: Snapshot) -> list[str]:
     if snapshot.unread_files:
         notes.append(f"reading {plural(snapshot.unread_files, 'more file')}…")
     notes += line_flaws(snapshot.damaged_lines, snapshot.too_long_lines)
-    return notes + [f"cannot read ({reason}): {clean(path, 1000)}" for path, reason in snapshot.unreadable]
+    return notes + file_flaws(snapshot.unreadable)
+
+
+def file_flaws(unreadable: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"cannot read ({reason}): {clean(path, 1000)}" for path, reason in unreadable]
 
 
 def line_flaws(damaged: int, too_long: int) -> list[str]:

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from tokwatch.core.claude.layout import project_name
-from tokwatch.core.history.archive import Flaws
+from tokwatch.core.history.families import Flaws
 from tokwatch.core.history.groups import Group
 from tokwatch.core.history.study import Study
-from tokwatch.core.judge.plans import OPEN
+from tokwatch.core.judge.plans import OPEN, names_several_tasks
 from tokwatch.core.tree.totals import Totals, total
-from tokwatch.core.words import SECOND, age, amount, clean, dollars, estimate, percent, plural
+from tokwatch.core.words import SECOND, age, amount, dollars, estimate, percent, plural
 from tokwatch.tui.text.grid import Column, bar, grid
-from tokwatch.tui.text.header import cost_text, line_flaws, overhead_sentence
+from tokwatch.tui.text.header import cost_text, file_flaws, line_flaws, overhead_sentence
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 from tokwatch.tui.text.table import cost_cell, short_model
 
@@ -52,7 +51,7 @@ def report_page(study: Study, width: int, in_full: bool = False) -> tuple[list[L
         plural(totals.calls, "call"),
     )
     page.say(f"{period} · {' · '.join(counts)}", "dim")
-    for note in flaw_notes(study.flaws):
+    for note in flaw_notes(study.flaws, study.unreadable):
         page.say(note, "warning")
     page.lines.append(BLANK)
     for finding in _findings(study):
@@ -62,7 +61,7 @@ def report_page(study: Study, width: int, in_full: bool = False) -> tuple[list[L
     return page.lines, page.links
 
 
-def groups_page(by: str, groups: list[Group], flaws: Flaws, width: int) -> list[Line]:
+def groups_page(by: str, groups: list[Group], flaws: list[str], width: int) -> list[Line]:
     whole = total(group.totals for group in groups)
     largest = max(group.totals.tokens for group in groups)
     columns = [
@@ -80,17 +79,17 @@ def groups_page(by: str, groups: list[Group], flaws: Flaws, width: int) -> list[
 
     rows = [row(group.label, group.totals, bar(group.totals.tokens, largest, 12)) for group in groups]
     *lines, last = grid(columns, [*rows, row("total", whole, "")], width)
-    notes = [line for note in flaw_notes(flaws) for line in wrap(note, width, "warning")]
+    notes = [line for note in flaws for line in wrap(note, width, "warning")]
     return [*lines, [(text, "bold") for text, _ in last], *notes]
 
 
-def flaw_notes(flaws: Flaws) -> list[str]:
+def flaw_notes(flaws: Flaws, unreadable: dict[str, str]) -> list[str]:
     notes = line_flaws(flaws.damaged_lines, flaws.too_long_lines)
     if flaws.unreadable_replies:
         notes.append(
             f"Figures too low: no readable usage in {flaws.unreadable_replies:,} of the replies. Update tokwatch."
         )
-    return notes + [f"cannot read ({reason}): {clean(path, 1000)}" for path, reason in flaws.unreadable.items()]
+    return notes + file_flaws(unreadable.items())
 
 
 def _findings(study: Study) -> Iterator[str]:
@@ -183,7 +182,7 @@ def _plans(page: _Page, study: Study) -> None:
         per_dispatch = f"{spend.controller_turns / agents:.1f}" if agents else "–"
         rows.append(
             [
-                project_name(spend.session.cwd),
+                spend.session.project,
                 f"{_day(plan.start)} {datetime.fromtimestamp(plan.start / SECOND):%H:%M}",
                 "~" * plan.inferred + took,
                 amount(whole.tokens),
@@ -245,9 +244,9 @@ def _subagents(page: _Page, study: Study) -> None:
             str(o.turns),
             amount(o.totals.tokens),
             short_model(o.model),
-            "several" if o.several_tasks else "one",
+            "several" if names_several_tasks(o.name) else "one",
             cost_cell(o.totals),
-            project_name(o.session.cwd),
+            o.session.project,
         ]
         for o in outliers
     ]
@@ -293,7 +292,7 @@ def _sessions(page: _Page, study: Study) -> None:
             session.title or session.id,
             amount(totals.tokens),
             cost_cell(totals),
-            project_name(session.cwd)[:20],
+            session.project[:20],
             session.id[:8],
         ]
         for session, totals in sessions

@@ -1,0 +1,90 @@
+"""All that a report needs of one family of sessions, as plain figures that add up with those of the others."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tokwatch.core.history.plans import PlanSpend, plan_spends
+from tokwatch.core.history.savings import Saving, added, saved_by_restarts
+from tokwatch.core.history.selection import Selected, SessionName, Stretch, name_of
+from tokwatch.core.judge.costs import Overhead, Rebuild, find_rebuilds, overhead_of, startup_of
+from tokwatch.core.read.calls import TIME
+from tokwatch.core.tree.ledger import AgentKey
+from tokwatch.core.tree.prices import Prices
+from tokwatch.core.tree.totals import Totals, total
+
+
+class Subagent(NamedTuple):
+    session: SessionName
+    id: str
+    name: str
+    model: str
+    turns: int
+    totals: Totals
+
+
+class Summary(NamedTuple):
+    first_call: int
+    last_call: int
+    sessions: list[tuple[SessionName, Totals]]
+    controllers: Totals
+    others: Totals
+    subagents: list[Subagent]
+    plans: list[PlanSpend]
+    startups: list[int]
+    overhead: Overhead
+    rebuilds: list[Rebuild]
+    saved_by_clearing: Saving
+    saved_by_splitting: Saving
+
+
+def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
+    stretches = selected.stretches
+    priced = [(stretch, prices.totals(stretch.calls)) for stretch in stretches]
+    names = {session.id: name_of(session) for session in selected.sessions}
+    by_session: dict[str, list[Totals]] = defaultdict(list)
+    for stretch, totals in priced:
+        by_session[stretch.session.id].append(totals)
+    turns = [stretch for stretch in stretches if stretch.are_turns and stretch.agent.role != "helper"]
+    startups = [(s.agent.role, startup_of(s.calls, s.agent.account.first_context, prices)) for s in turns]
+    controllers = [stretch for stretch in turns if stretch.agent.role == "controller"]
+    long_runs = [
+        stretch for stretch in turns if stretch.agent.role != "controller" and len(stretch.calls) >= long_turns
+    ]
+    return Summary(
+        first_call=min(stretch.calls.value(0, TIME) for stretch in stretches),
+        last_call=max(stretch.calls.value(-1, TIME) for stretch in stretches),
+        sessions=[(names[session], total(many)) for session, many in by_session.items()],
+        controllers=total(totals for stretch, totals in priced if stretch.agent.role == "controller"),
+        others=total(totals for stretch, totals in priced if stretch.agent.role != "controller"),
+        subagents=_subagents(priced, names),
+        plans=plan_spends(selected, priced, prices),
+        startups=[startup.tokens for _, startup in startups],
+        overhead=overhead_of(startups),
+        rebuilds=[rebuild for stretch in turns for rebuild in _rebuilds(stretch, prices)],
+        saved_by_clearing=_saving(controllers, prices),
+        saved_by_splitting=_saving(long_runs, prices),
+    )
+
+
+def _subagents(priced: list[tuple[Stretch, Totals]], names: dict[str, SessionName]) -> list[Subagent]:
+    found: dict[AgentKey, Subagent] = {}
+    for stretch, totals in priced:
+        agent = stretch.agent
+        if agent.role in ("subagent", "teammate"):
+            turns = len(stretch.calls) * stretch.are_turns
+            if known := found.get(agent.key):
+                found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
+            else:
+                model = stretch.calls.label(-1).model
+                found[agent.key] = Subagent(names[stretch.session.id], agent.id, agent.name, model, turns, totals)
+    return list(found.values())
+
+
+def _rebuilds(stretch: Stretch, prices: Prices) -> list[Rebuild]:
+    """Found among all of the agent's turns, as the one before a rebuild may lie outside the period."""
+    whole, calls = stretch.agent.account.turns, stretch.calls
+    return [rebuild for rebuild in find_rebuilds(whole, prices) if calls is whole or rebuild.time in calls.column(TIME)]
+
+
+def _saving(stretches: list[Stretch], prices: Prices) -> Saving:
+    return added(saved_by_restarts(s.calls, s.agent.account.smallest_context, prices) for s in stretches)
