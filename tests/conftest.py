@@ -37,6 +37,7 @@ def scratch_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(home)
     yield home
+    gc.unfreeze()
     gc.enable()  # commands switch it off
 
 

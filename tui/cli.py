@@ -1,5 +1,6 @@
 """The `tokwatch` command. A command's modules load only once it is chosen: imports are most of a short run."""
 
+import gc
 import os
 import sys
 
@@ -19,6 +20,7 @@ def main() -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain again on exit
         return 0
+    gc.freeze()  # spares the interpreter one last collection of everything
     return status
 
 

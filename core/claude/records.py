@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from tokwatch.core import events
-from tokwatch.core.claude.fields import Record, count, table, tables, text
+from tokwatch.core.claude.fields import Record, count, counts, table, tables, text
 from tokwatch.core.claude.tools import tool_use
 from tokwatch.core.events import Ending, Event, Label, Usage
 from tokwatch.core.words import DAY, clean
@@ -31,9 +31,9 @@ _FIRST_CLIENT_TO_MARK_COPIES = (2, 1, 328)
 _LATEST_TIME = 200 * 365 * DAY
 _COUNT_KEYS = frozenset({"input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"})
 _ENDINGS: dict[str, Ending] = {"completed": "done", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
-_NOTIFICATION = re.compile(r"<task-id>([^<]{1,200})</task-id>.{0,2000}?<status>(\w+)</status>", re.DOTALL)
-_COMMAND = re.compile(r"<command-name>/?([^<]{1,200})</command-name>")
-_AGENT_ID = re.compile(r"^agentId: ([\w-]+)", re.MULTILINE)
+_NOTIFICATION = r"(?s)<task-id>([^<]{1,200})</task-id>.{0,2000}?<status>(\w+)</status>"
+_COMMAND = r"<command-name>/?([^<]{1,200})</command-name>"
+_AGENT_ID = r"(?m)^agentId: ([\w-]+)"
 _LOCAL_OUTPUT = ("<local-command-", "<bash-", "Caveat: The messages below")
 
 
@@ -63,7 +63,7 @@ def time_of(record: Record) -> int:
         moment = datetime.fromisoformat(record["timestamp"])
     except (KeyError, TypeError, ValueError):
         return 0
-    time = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+    time = int((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000 + 0.5)
     return time if DAY < time < _LATEST_TIME else 0
 
 
@@ -114,17 +114,22 @@ def _label(model: str, effort: str, fast: bool, regional: bool, session: str) ->
 
 def _usage(usage: Record) -> Usage:
     get = usage.get
-    fresh, write = count(get("input_tokens")), count(get("cache_creation_input_tokens"))
-    read = count(get("cache_read_input_tokens"))
+    lifetimes = get("cache_creation")
+    fresh, write, for_an_hour, read, output = counts(
+        get("input_tokens", 0),
+        get("cache_creation_input_tokens", 0),
+        lifetimes.get("ephemeral_1h_input_tokens", 0) if type(lifetimes) is dict else 0,
+        get("cache_read_input_tokens", 0),
+        get("output_tokens", 0),
+    )
     context = fresh + write + read
     if get("iterations"):
         # With an advisor the top level sums several requests, and only the last of the model's own is its context.
         steps = [step for step in tables(usage["iterations"]) if step.get("type") == "message"]
         if steps:
             context = _usage(steps[-1] | {"iterations": None})[5] or context
-    for_an_hour = min(count(table(get("cache_creation")).get("ephemeral_1h_input_tokens")), write)
     searches = count(table(usage["server_tool_use"]).get("web_search_requests")) if "server_tool_use" in usage else 0
-    return fresh, write, for_an_hour, read, count(get("output_tokens")), context, searches
+    return fresh, write, for_an_hour if for_an_hour < write else write, read, output, context, searches
 
 
 def _modifiers(usage: Record) -> tuple[bool, bool]:
@@ -144,14 +149,15 @@ def _assistant(record: Record) -> Sequence[Event]:
     if "requestSessionId" in record or "forkedFrom" in record:
         copied_from = record.get("requestSessionId") or table(record.get("forkedFrom")).get("sessionId")
         made_in = text(copied_from) or filed_under
-    label = _label(model, text(record.get("effort")), *_modifiers(usage), made_in)
+    fast, regional = _modifiers(usage)
+    label = _label(model, text(record.get("effort")), fast, regional, made_in)
+    tools: list[events.ToolUse] = []
     ends_turn = message.get("stop_reason") in ("end_turn", "stop_sequence", "refusal")
-    reply = events.Reply(call_id, label, _usage(usage), [], ends_turn, filed_under)
-    found: list[Event] = [reply]
-    for block in tables(message.get("content")):
-        if block.get("type") == "tool_use":
-            tool = tool_use(block)
-            reply.tools.append(tool)
+    found: list[Event] = [events.Reply(call_id, label, _usage(usage), tools, ends_turn, filed_under)]
+    content = message.get("content")
+    for block in content if type(content) is list else ():
+        if type(block) is dict and block.get("type") == "tool_use":
+            tools.append(tool := tool_use(block))
             if tool.kind == "dispatch":
                 found.append(_dispatch(tool.id, table(block.get("input"))))
             elif tool.name == "Skill":
@@ -181,7 +187,7 @@ def _user(record: Record) -> Sequence[Event]:
     words = text_of(content).lstrip()
     if words.startswith("[Request interrupted by user"):
         found.append(events.Ended("stopped", "interrupted"))
-    elif words.startswith("<command-") and (command := _COMMAND.search(words)):
+    elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
         found.append(events.Invoked(clean(command[1]), text(record.get("uuid"))))
     elif reports := _reports(words, announced=table(record.get("origin")).get("kind") == "task-notification"):
         found += reports
@@ -205,7 +211,7 @@ def _tool_result(record: Record, block: Record) -> Sequence[Event]:
         ending = "stopped" if by_user else "failed"
     elif details.get("status", "completed") != "completed" or words.startswith(("Async agent launched", "Spawned ")):
         ending = None
-    agent_id = text(details.get("agentId")) or ("agentId: " in words and (_AGENT_ID.findall(words) or [""])[-1])
+    agent_id = text(details.get("agentId")) or ("agentId: " in words and (re.findall(_AGENT_ID, words) or [""])[-1])
     result = events.ToolResult(use_id, ending, words)
     return (events.Launched(use_id, agent_id), result) if agent_id else (result,)
 
@@ -216,7 +222,7 @@ def _reports(words: str, announced: bool = False, queued: bool = False) -> Seque
         return ()
     return [
         events.AgentReport(agent_id, _ENDINGS[status], queued, len(words))
-        for agent_id, status in _NOTIFICATION.findall(words)
+        for agent_id, status in re.findall(_NOTIFICATION, words)
         if status in _ENDINGS
     ]
 

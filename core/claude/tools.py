@@ -18,9 +18,9 @@ _NAMES: dict[ToolKind, str] = {
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _SUBJECT_KEYS = ("command", "pattern", "file_path", "description", "skill", "url", "query", "notebook_path", "to")
 _SHELL_EDIT = re.compile(r"(?:sed|perl) -\w*i|git (?:apply|checkout|commit|restore|stash)|tee |patch |cat *(?:>|<<)")
-_FOREIGN_EDIT = re.compile(r"edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type")
-_FOREIGN_POLL = re.compile(r"wait|poll")
-_HAND_BACK = re.compile(r"SendMessage|StructuredOutput|ReportFindings|hand_?back", re.IGNORECASE)
+_FOREIGN_EDIT = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type"
+_FOREIGN_POLL = "wait|poll"
+_HAND_BACK = ("sendmessage", "structuredoutput", "reportfindings", "handback", "hand_back")
 SUBJECT_LIMIT = 80
 
 
@@ -38,21 +38,21 @@ def tool_use(block: Record) -> ToolUse:
 
 def hands_back(tool_name: str) -> bool:
     """Whether an agent needs this tool to deliver its report."""
-    return _HAND_BACK.search(tool_name) is not None
+    return any(name in tool_name.lower() for name in _HAND_BACK)
 
 
 def _kind_by_content(name: str, arguments: Record) -> ToolKind:
     if name == "Bash":
         return "shell-edit" if _SHELL_EDIT.search(text(arguments.get("command")), 0, 200) else "other"
-    if _FOREIGN_POLL.search(name):
+    if re.search(_FOREIGN_POLL, name):
         return "poll"
-    return "shell-edit" if _FOREIGN_EDIT.search(name.rpartition("__")[2]) else "other"
+    return "shell-edit" if re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) else "other"
 
 
 def _signature(name: str, arguments: Record) -> int:
     # The model rewords a command's description each time it repeats the command.
     essence = arguments.get("command") if name == "Bash" else arguments
     try:
-        return crc32(orjson.dumps((name, essence), option=orjson.OPT_SORT_KEYS))
+        return crc32(orjson.dumps((name, essence), None, orjson.OPT_SORT_KEYS))
     except orjson.JSONEncodeError:  # nested deeper than orjson writes, or a number beyond 64 bits
         return 0

@@ -120,7 +120,7 @@ class Archive:
         flaws = Flaws(
             sum(digest.damaged for _, digest in digests),
             sum(digest.too_long for _, digest in digests),
-            sum(len(track.unreadable) for track in tracks),
+            sum(track.unreadable_replies for track in tracks),
         )
         return Family(
             fingerprints={bundle: fingerprints[bundle] for bundle in bundles},

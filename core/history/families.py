@@ -46,14 +46,13 @@ def bundles_of(sources: Iterable[Source]) -> dict[str, list[Source]]:
 
 def ties_of(bundle: list[Source], digests: dict[str, Digest]) -> set[int]:
     """Checksums of every id that another bundle could share. One that collides only joins two families in vain."""
-    names = {source.session for source in bundle} | {s.agent for s in bundle if is_unique_agent_id(s.agent)}
+    names = [source.session for source in bundle] + [s.agent for s in bundle if is_unique_agent_id(s.agent)]
     for digest in filter(None, (digests.get(source.path) for source in bundle)):
-        names.update(digest.tracks, [digest.opening.session] if digest.opening else ())
+        names += [*digest.tracks, digest.opening.session if digest.opening else ""]
         for track in digest.tracks.values():
-            names.update(track.ids, (mark.record_id for mark in track.marks))
-            names.update(label.session for label in track.calls.labels)
-    names.discard("")
-    return {crc32(name.encode(errors="replace")) for name in names}
+            names += track.ids
+            names += [mark.record_id for mark in track.marks] + [label.session for label in track.calls.labels]
+    return set(map(crc32, filter(None, "\n".join(names).encode(errors="replace").split(b"\n"))))
 
 
 def tied_together(ties: dict[str, set[int]]) -> Iterator[list[str]]:

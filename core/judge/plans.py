@@ -13,7 +13,7 @@ _PLAN_SKILLS = ("subagent-driven-development", "executing-plans", "execute-plan"
 _CLOSING_SKILLS = ("finishing-a-development-branch", "brainstorming", "brainstorm", "writing-plans", "write-plan")
 _NUMBER = r"[a-z]?\d+(?:\.\d+)?[a-z]?\b"
 _TASKS = (
-    rf"(?i)\btasks[ #]*({_NUMBER}(?: ?(?:[-–+&/,]|,? and|to|through) ?{_NUMBER})*)"
+    rf"\btasks[ #]*({_NUMBER}(?: ?(?:[-–+&/,]|,? and|to|through) ?{_NUMBER})*)"
     rf"|\btask[ #-]*({_NUMBER}(?:[-–+&/]{_NUMBER}| ?(?:[+&,]|and) ?task {_NUMBER})*)"
 )
 
@@ -71,7 +71,8 @@ def task_of(agent: Agent, plans: list[Plan]) -> Task | None:
 @lru_cache(maxsize=8192)
 def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
     """The model writes these descriptions, so they are matched loosely."""
-    number, words = _task_number(description), description.lower()
+    words = description.lower()
+    number = _task_number(words)
     first = re.search(r"\b(implement|(?:re-?)?review|fix)", words)
     verb = first[1] if first else ""
     if number:
@@ -86,9 +87,9 @@ def names_several_tasks(description: str) -> bool:
     return part is not None and _is_several(part[0])
 
 
-def _task_number(description: str) -> str:
-    found = re.search(_TASKS, description)
-    return re.sub(r"(?i)task ", "", found[1] or found[2]) if found else ""
+def _task_number(words: str) -> str:
+    found = re.search(_TASKS, words)
+    return (found[1] or found[2]).replace("task ", "") if found else ""
 
 
 def _is_several(number: str) -> bool:

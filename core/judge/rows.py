@@ -57,7 +57,7 @@ class RowMaker:
             in_session=figures.in_session,
             startup=figures.startup,
             rebuilds=figures.rebuilds,
-            unreadable_replies=sum(len(part.track.unreadable) for part in agent.parts),
+            unreadable_replies=sum(part.track.unreadable_replies for part in agent.parts),
             prompt=Place(prompted.path, prompted.track.prompt_offset) if prompted else None,
             task=task_of(agent, plans) if agent.role == "subagent" else None,
         )

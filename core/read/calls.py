@@ -25,9 +25,10 @@ class Calls:
         return Calls, (self.rows, self.labels)
 
     def add(self, time: int, usage: Usage, offset: int, after_compaction: bool, label: Label) -> None:
-        if label not in self.labels:
-            self.labels.append(label)
-        self.rows.extend((time, *usage, offset, after_compaction, self.labels.index(label)))
+        labels = self.labels
+        if label not in labels:
+            labels.append(label)
+        self.rows.fromlist([time, *usage, offset, after_compaction, labels.index(label)])
 
     def raise_to(self, index: int, usage: Iterable[int]) -> None:
         """Keep the largest value seen for each field: early lines of a call carry placeholders."""

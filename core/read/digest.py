@@ -64,16 +64,17 @@ class Digest:
 
     @property
     def needs_every_line(self) -> bool:
-        """Until the first call, where several agents share the file, and while a dispatch awaits its result."""
-        return not self.main.ids or len(self.tracks) > 1 or self.kind == "side" or self.main.awaits_dispatch
+        """Until the file's opening is known, where several agents share it, and while a dispatch awaits its result."""
+        main = self.main
+        opened = main.ids or (main.prompt_offset >= 0 and main.started and self.started and self.cwd)
+        return not opened or len(self.tracks) > 1 or self.kind == "side" or main.awaits_dispatch
 
-    def forgets_lines_before(self, record: Record, found: Sequence[Event]) -> bool:
-        """Whether this record begins a call that makes the unmarked lines before it moot."""
-        first = found[0]
+    def begins_a_call(self, record: Record, found: Sequence[Event]) -> bool:
+        """Whether this record begins a call, which makes the unmarked lines before it moot unless all are needed."""
+        first = found[0] if found else None
         return (
             type(first) is Reply
             and first.id not in self.main.ids
-            and not self.needs_every_line
             and (self.kind != "controller" or records.thread_of(record) is None)
         )
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterator
 from typing import BinaryIO
 from zlib import crc32
 
@@ -94,22 +95,28 @@ class _Feeder:
             digest.damaged += damaged
             for record in found:
                 events = interpret(record)
-                if events and held and digest.forgets_lines_before(record, events):
-                    held.clear()
-                elif held and (events or digest.needs_every_line):
-                    self.release()
+                if held and (events or digest.needs_every_line):
+                    self.release(only_if_needed=digest.begins_a_call(record, events))
                 digest.take(record, events, base + start)
         if position < stop:
             held.append((block, position, stop, base))
         if held and base - held[0][3] > _MOST_HELD_BYTES:
             self.release()
 
-    def release(self) -> None:
+    def release(self, only_if_needed: bool = False) -> None:
+        digest = self._digest
+        if not only_if_needed or digest.needs_every_line:
+            for block, start, end, base in self._held_lines():
+                for record in lines.decode(block[start:end])[0]:
+                    digest.take(record, interpret(record), base + start)
+                if only_if_needed and not digest.needs_every_line:
+                    break
+        self._held.clear()
+
+    def _held_lines(self) -> Iterator[tuple[bytes, int, int, int]]:
         for block, first, stop, base in self._held:
             for start, end in lines.all_lines(block, first, stop):
-                for record in lines.decode(block[start:end])[0]:
-                    self._digest.take(record, interpret(record), base + start)
-        self._held.clear()
+                yield block, start, end, base
 
 
 def _is_whole(last_line: bytes) -> bool:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tokwatch.core import events
-from tokwatch.core.events import Dispatch, Ending, Event, ToolUse
+from tokwatch.core.events import Dispatch, Ending, Event, ToolUse, Usage
 from tokwatch.core.read.calls import TIME, Calls
 from tokwatch.core.words import clean
 
@@ -44,7 +44,9 @@ class Track:
         self.calls = Calls()
         self.ids: dict[str, int] = {}
         self.newest_id = ""
-        self.unreadable: set[str] = set()
+        self._newest_usage: Usage | None = None
+        self._unreadable: set[str] = set()
+        self._stray_results: set[str] = set()
         self.activity = Activity()
         self.started = 0
         self.opening_words = ""
@@ -63,28 +65,38 @@ class Track:
         self._undelivered: set[str] = set()
 
     @property
+    def unreadable_replies(self) -> int:
+        # After a /clear, an agent's new file can begin with the results of its last turn in the old one.
+        return len(self._unreadable) or (len(self._stray_results) if self.prompt_offset >= 0 else 0)
+
+    @property
     def awaits_dispatch(self) -> bool:
-        return bool(self.dispatches) and not self.dispatches.keys().isdisjoint(self.activity.asked)
+        activity = self.activity
+        if not self.dispatches or self.dispatches.keys().isdisjoint(activity.asked):
+            return False
+        return any(tool.kind == "dispatch" for tool in activity.pending)
 
     def take_reply(self, reply: events.Reply, time: int, offset: int) -> None:
-        row = self.ids.get(reply.id)
+        call_id, _, usage, tools, ends_turn, _ = reply
+        row = self.ids.get(call_id)
         if row is None:
             self._begin_call(reply, time, offset)
-        else:
-            self.calls.raise_to(row, reply.usage)
-            if reply.id != self.newest_id:
-                return
+        elif call_id != self.newest_id:
+            self.calls.raise_to(row, usage)
+            return
+        elif usage != self._newest_usage:
+            self.calls.raise_to(row, usage)
         activity = self.activity
         if time > activity.time:
             activity.time = time
-        for tool in reply.tools:
+        for tool in tools:
             if tool.id not in activity.asked:
                 activity.asked[tool.id] = tool
                 self._count_repeat(tool)
         if activity.asked:
-            if activity.ended == _FINISHED:
+            if activity.ended and activity.ended.ending == "done":
                 activity.ended = None
-        elif reply.ends_turn and activity.ended is None:
+        elif ends_turn and activity.ended is None:
             activity.ended = _FINISHED
             self.repeats = {}
 
@@ -92,12 +104,12 @@ class Track:
         activity = self.activity
         match event:
             case events.ToolResult(use_id, ending):
+                if ending and self._awaits(use_id):
+                    self._report(use_id, Report(time, ending))
                 activity.answered.append(use_id)
                 activity.time = max(activity.time, time)
-                if ending and use_id in self.dispatches and use_id in activity.asked:
-                    self._report(use_id, Report(time, ending))
                 if not self.ids:  # results for calls that were never seen: the replies have changed their shape
-                    self.unreadable.add(use_id)
+                    self._stray_results.add(use_id)
             case events.Prompt(text, key):
                 if self.prompt_offset < 0 and not self.ids:
                     self.opening_words, self.prompt_key, self.prompt_offset = clean(text, _OPENING_WORDS), key, offset
@@ -114,7 +126,7 @@ class Track:
             case events.Dispatch(use_id):
                 self.dispatches[use_id] = event
                 self.signals += 1
-            case events.Launched(use_id, agent_id) if use_id in self.dispatches and use_id in activity.asked:
+            case events.Launched(use_id, agent_id) if self._awaits(use_id):
                 self.launched[use_id] = agent_id
                 self.signals += 1
             case events.AgentReport(agent_id, ending, queued):
@@ -134,16 +146,19 @@ class Track:
             case events.Compacted():
                 self.just_compacted = True
             case events.UnreadableReply(call_id) if call_id not in self.ids:
-                self.unreadable.add(call_id)
+                self._unreadable.add(call_id)
+
+    def _awaits(self, use_id: str) -> bool:
+        return use_id in self.dispatches and use_id in self.activity.asked and use_id not in self.activity.answered
 
     def _begin_call(self, reply: events.Reply, time: int, offset: int) -> None:
         if not self.ids:
-            self.unreadable.difference_update(self.activity.answered)
-        if self.unreadable:
-            self.unreadable.discard(reply.id)
+            self._stray_results = set()
+        if self._unreadable:
+            self._unreadable.discard(reply.id)
         time = time or (self.calls.value(-1, TIME) if self.ids else self.started)
         self.ids[reply.id] = len(self.ids)
-        self.newest_id = reply.id
+        self.newest_id, self._newest_usage = reply.id, reply.usage
         self.calls.add(time, reply.usage, offset, self.just_compacted, reply.label)
         self.just_compacted = False
         self.activity = Activity(time)

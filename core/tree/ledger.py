@@ -1,5 +1,6 @@
 """Counts each call once across all files, and gives it to the agent and session that made it."""
 
+from array import array
 from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
@@ -131,14 +132,14 @@ class Ledger:
         parts = [part for part in self.parts.get(key, ()) if part.track.ids]
         if len(parts) > 1:
             parts.sort(key=lambda part: (part.track.calls.value(0, TIME), part.path))
-        turns, compactions, contexts = [], [], list[int]()
-        for part in parts:
-            if part.digest.kind == "side":
-                compactions.append(self._own_calls(part))
-            else:
-                turns.append(self._own_calls(part))
-                contexts += filter(None, part.track.calls.column(CONTEXT))  # a fork zeroes some of its copies
-        return Account(joined(turns), joined(compactions), contexts[0] if contexts else 0, min(contexts, default=0))
+        talks = [part for part in parts if part.digest.kind != "side"]
+        compactions = [self._own_calls(part) for part in parts if part.digest.kind == "side"]
+        contexts = array("q")
+        for part in talks:
+            contexts += part.track.calls.column(CONTEXT)
+        first = next(filter(None, contexts), 0)  # a fork zeroes some of its copies
+        smallest = min(filter(None, contexts), default=0)
+        return Account(joined([self._own_calls(part) for part in talks]), joined(compactions), first, smallest)
 
     def _own_calls(self, part: Part) -> Calls:
         track = part.track

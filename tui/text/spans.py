@@ -1,6 +1,5 @@
 """Lines of styled text. Nothing here is ever parsed as markup, so transcript text stays text."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 from tokwatch.core.words import clean
@@ -22,11 +21,11 @@ _ANSI = {
     "accent": "36",
     "read": "34",
 }
-_NARROW_THROUGHOUT = re.compile("[ -~\u00a1-\u00ac\u00ae-\u02ff–…‘’“”←-↻≈─-▟■▲▶▸▾○●✓✗•›]*").fullmatch  # noqa: RUF001
+_OWN_SYMBOLS = frozenset(map(chr, range(32, 127))) | frozenset("·×–−…›•≈←↑→↓↩↻⏎─│├└┤▁▂▃▄▅▆▇█▏▎▍▌▋▊▉▒■▲○●✓✗")
 
 
 def width_of(text: str) -> int:
-    if text.isascii() or _NARROW_THROUGHOUT(text):
+    if text.isascii() or _OWN_SYMBOLS.issuperset(text):
         return len(text)
     from rich.cells import cell_len  # slow to import, and the status line seldom needs it
 
