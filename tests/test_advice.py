@@ -95,5 +95,5 @@ def test_it_does_not_flash_restart_while_an_agent_hands_over(world):
     monitor = world.monitor()
     agents[0].call()
     assert settled(monitor).sessions[0].advice.verdict == "wait"
-    world.now += 5 * SECOND
+    world.now += 10 * SECOND
     assert settled(monitor).sessions[0].advice.verdict == "restart"

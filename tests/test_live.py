@@ -200,6 +200,7 @@ def test_a_new_session_is_announced_and_taken_up_only_once_this_one_has_ended(wo
     first = world.session()
     monitor = world.monitor(Target(first.session) if pinned else None)
     settled(monitor)
+    monitor.step()  # other sessions are looked at only after the first frame
     second = world.session(pid=OTHER_PID)
     assert (watched(monitor), monitor.step().newcomer.session) == ([first.session], second.session)
     world.end_client(first)
@@ -255,13 +256,13 @@ def test_an_idle_session_gives_the_same_snapshot(world):
     monitor = world.monitor()
     before = settled(monitor)
     world.now += 3 * SECOND
-    assert monitor.step() == before
+    assert monitor.step() is before
 
 
 @pytest.mark.parametrize("events", ["work", "fail"])
 def test_the_thread_posts_new_calls_with_or_without_file_events(world, monkeypatch, events):
     if events == "fail":
-        monkeypatch.setattr("watchfiles.watch", lambda *_, **__: os.stat("/no/watches/left"))
+        monkeypatch.setattr("watchfiles._rust_notify.RustNotify", lambda *_, **__: os.stat("/no/watches/left"))
     monkeypatch.setattr(runner, "_TICK_SECONDS", 0.02)
     controller, posted = world.session(), queue.SimpleQueue()
     feed = Runner(world.monitor())

@@ -67,13 +67,13 @@ def registry_folder(claude_dir: str) -> str:
 
 
 def read_registry(claude_dir: str) -> dict[str, Client | None]:
-    """By file name. An entry is None while the client is overwriting it."""
+    """By path. An entry is None while the client is overwriting it."""
     folder = registry_folder(claude_dir)
     try:
-        names = [name for name in os.listdir(folder) if _REGISTRY_ENTRY.fullmatch(name)]
+        paths = [os.path.join(folder, name) for name in os.listdir(folder) if _REGISTRY_ENTRY.fullmatch(name)]
     except OSError:
         return {}
-    return {name: _client(_read(os.path.join(folder, name))) for name in names}
+    return {path: _client(_read(path)) for path in paths}
 
 
 def is_safe_id(identifier: str) -> bool:

@@ -41,16 +41,17 @@ class Catalog:
         root = layout.projects_folder(self.claude_dir)
         if self._stamps.changed(root):
             self._stamps.note(root)
-            listing = Listing()
+            listing, before = Listing(), set(self._paths)
             self._paths, self.unreadable = listing.projects(self.claude_dir), listing.unreadable
-            for gone in self.projects.keys() - self._paths:
+            for gone in before.difference(self._paths) & self.projects.keys():
                 del self.projects[gone]
                 self.generation += 1
         for path in self._paths if only is None else {*only, *(self._paths - self.projects.keys())}:
-            if path not in self.projects or self._stamps.changed(path):
-                self.add_project(path)
+            self.scan_project(path)
 
-    def add_project(self, path: str) -> None:
+    def scan_project(self, path: str) -> None:
+        if path in self.projects and not self._stamps.changed(path):
+            return
         self._stamps.note(path)
         listing = Listing()
         project = Project({}, {}, [], listing.unreadable)
@@ -68,12 +69,16 @@ class Catalog:
             self.generation += 1
 
     def read_registry(self) -> None:
-        entries = {name: client or self._registry.get(name) for name, client in read_registry(self.claude_dir).items()}
-        self._registry = {name: client for name, client in entries.items() if client}
+        entries = {path: client or self._registry.get(path) for path, client in read_registry(self.claude_dir).items()}
+        self._registry = {path: client for path, client in entries.items() if client}
         clients = defaultdict(list)
         for client in self._registry.values():
             clients[client.session].append(client)
         self.clients = dict(clients)
+
+    @property
+    def registry_files(self) -> list[str]:
+        return list(self._registry)
 
     def homes(self, session: str) -> list[str]:
         """The projects that hold any of the session's files."""

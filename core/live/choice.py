@@ -85,8 +85,6 @@ def refuse_if_unreadable(catalog: Catalog) -> None:
 
 def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
     """`live` is newest first."""
-    if target.session:
-        return Choice(target.session, "")
     for folder in [target.folder] if target.folder else layout.ancestors(target.cwd):
         if session := next(iter(of_folder(live, folder, catalog)), None):
             here = folder in (target.folder, target.cwd)

@@ -1,4 +1,4 @@
-"""Follows sessions as they change. It has no thread and no clock of its own: each `step` is told what happened."""
+"""Keeps a snapshot of the followed sessions. It has no thread and no clock of its own: `step` is told what happened."""
 
 import os
 import time
@@ -6,31 +6,27 @@ from collections.abc import Callable, Set
 from typing import NamedTuple
 
 from tokwatch.core.claude import layout
-from tokwatch.core.claude.sidecars import Client, registry_folder
+from tokwatch.core.claude.sidecars import registry_folder
 from tokwatch.core.judge.assessor import Assessor
 from tokwatch.core.judge.snapshot import SessionView
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import NEWEST_ON_DISK, Choice, Target, choose, of_folder
+from tokwatch.core.live.choice import Target
 from tokwatch.core.live.files import SessionFiles
+from tokwatch.core.live.follower import Follower, Newcomer
+from tokwatch.core.live.stamps import Stamps
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.read.digest import Digest
 from tokwatch.core.read.store import Progress, Store
 from tokwatch.core.settings import Settings
-from tokwatch.core.tree.ledger import CONTROLLER, agent_key
-from tokwatch.core.tree.liveness import Presence, presence
+from tokwatch.core.tree.ledger import agent_key
+from tokwatch.core.tree.liveness import Presence, is_running, presence
 from tokwatch.core.tree.prices import Prices
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
-Clock = Callable[[], int]
-
-_SURVEY_EVERY = 5 * SECOND
-_SURVEY_REST = 500  # times as long as the last survey of all sessions took, which keeps an idle monitor idle
-_COARSE_CLOCK = 10 * SECOND
-
-
-class Newcomer(NamedTuple):
-    session: str
-    project: str
+CLOCK_STEP = 10 * SECOND  # how often a snapshot is taken while nothing happens
+_SURVEY_REST = 2000  # times as long as the last survey of all sessions took, which keeps an idle monitor idle
+_LONGEST_SURVEY_REST = 2 * MINUTE
+_UNREADABLE_RETRIED = 20
 
 
 class Snapshot(NamedTuple):
@@ -51,7 +47,7 @@ class _Watch:
     def __init__(self, files: SessionFiles, assessor: Assessor) -> None:
         self.files, self.assessor = files, assessor
         self.presence = Presence(False)
-        self.view: SessionView | None = None
+        self.active: tuple[str, ...] = ()
 
 
 class Monitor:
@@ -61,19 +57,17 @@ class Monitor:
         target: Target,
         settings: Settings,
         store: Store,
-        clock: Clock = wall_clock,
+        clock: Callable[[], int] = wall_clock,
         patience: int = 0,
     ) -> None:
-        self.catalog, self.settings, self.clock = catalog, settings, clock
+        self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
-        self._target, self._patience = target, patience
-        self.cache = store.cache
-        self._tail = Tail(store)
+        self._patience = patience
+        self._follower, self._tail = Follower(catalog, target), Tail(store)
         self._watches: dict[str, _Watch] = {}
-        self._choice: Choice | None = None
-        self._known_live: set[str] | None = None
-        self._newcomer: Newcomer | None = None
-        self._next_survey = 0
+        self._pulse = Stamps()  # the few paths at which news shows first, so that a quiet tick need stat only those
+        self._shown: Snapshot | None = None
+        self._looked = self._next_survey = 0
 
     @property
     def has_backlog(self) -> bool:
@@ -88,162 +82,141 @@ class Monitor:
 
     def follow(self, session: str) -> None:
         """The user's own pick, which is kept even when it has ended."""
-        self._target, self._choice, self._newcomer, self._next_survey = Target(session=session), None, None, 0
+        self._follower, self._next_survey = Follower(self.catalog, Target(session=session)), 0
 
     def save(self) -> None:
         self._tail.store.save()
 
     def read_all(self, progress: Progress | None = None) -> Snapshot:
         now = self.clock()
-        self._look_around(set(), True, now)
+        self.catalog.read_registry()
+        self._scan(everywhere=True)
+        if not self._follower.sessions:
+            self._follower.survey(now)
+        self._list_files()
         while self._tail.backlog:
             self._tail.read_backlog(at_once=True, progress=progress)
             self._list_files()
         return self._snapshot(now)
 
     def step(self, hints: Set[str] = frozenset(), tick: bool = True) -> Snapshot:
-        """`hints` are paths that may have changed. A tick also looks for changes that sent no hint."""
-        tail, now = self._tail, self.clock()
-        if tick or not hints <= tail.sources.keys():
-            self._look_around(hints, tick, now)
-        tail.refresh({*hints, *self._active_files(), *tail.some_resting()} if tick else hints)
+        """`hints` are paths that may have changed. A tick also looks for changes that sent no hint.
+
+        While there is no news it returns the very snapshot that it returned before.
+        """
+        tail, now, shown = self._tail, self.clock(), self._shown
+        changed = tail.sources.keys() & hints
+        overdue = not 0 <= now - self._looked < CLOCK_STEP or not self._next_survey
+        if overdue or ((tick or len(changed) < len(hints)) and self._has_news()):
+            relisted = self._look_around(now)
+            # Without file events, a change to its folder is the only sign that an ended agent has been resumed.
+            changed |= {*self._active_files(), *(tail.sources if relisted and tick else tail.some_resting())}
+        elif shown and not changed and not tail.backlog:
+            return shown
+        tail.refresh(changed)
         if tail.backlog:
             tail.read_backlog(at_once=False)
             if not tail.backlog:
                 self._list_files()
-        return self._snapshot(self.clock())
+        snapshot = self._snapshot(self.clock())
+        self._pulse.note_new(self._active_files())
+        if shown is None or overdue or snapshot._replace(now=shown.now) != shown:
+            self._shown = shown = snapshot
+        return shown
 
-    def _look_around(self, hints: Set[str], tick: bool, now: int) -> None:
-        catalog, started = self.catalog, time.thread_time()
+    def _has_news(self) -> bool:
+        clients = (watch.presence.client for watch in self._watches.values())
+        return self._pulse.any_changed() or any(is_running(client) is False for client in clients if client)
+
+    def _look_around(self, now: int) -> bool:
+        """Returns whether the sessions' folders had to be listed again."""
+        catalog, began = self.catalog, time.thread_time()
         registered, generation = set(catalog.clients), catalog.generation
         catalog.read_registry()
+        due = not 0 < self._next_survey - now <= _LONGEST_SURVEY_REST or registered != catalog.clients.keys()
         # A session that was just registered may be in any project, and so may one whose transcript has moved away.
-        lost = any(
-            not all(map(os.path.exists, w.files.transcripts)) or not w.files.transcripts for w in self._watches.values()
-        )
-        due = not 0 < self._next_survey - now <= 10 * MINUTE or registered != catalog.clients.keys()
-        homes = [project for watch in self._watches.values() for project in watch.files.projects]
-        catalog.scan(None if due or lost or not self._watches else homes)
-        if self._target.file and (folder := os.path.dirname(self._target.file)) not in catalog.projects:
-            catalog.add_project(folder)
-        self._follow_clear()
+        transcripts = [watch.files.transcripts for watch in self._watches.values()]
+        at_home = transcripts and all(paths and all(map(os.path.exists, paths)) for paths in transcripts)
+        self._scan(everywhere=due or not at_home)
+        for watch in self._watches.values():
+            if watch.presence.client:
+                self._follower.follow_client(watch.presence.client)
         if due or generation != catalog.generation:
             for watch in self._watches.values():
                 watch.files.check_kin()
-            self._survey(now)
-            self._next_survey = now + max(_SURVEY_EVERY, round((time.thread_time() - started) * SECOND * _SURVEY_REST))
-        self._list_files()
+            if self._shown or not self._follower.sessions:  # other sessions can wait until the first frame is up
+                self._follower.survey(now)
+                rest = round((time.thread_time() - began) * SECOND * _SURVEY_REST)
+                self._next_survey = now + min(max(rest, CLOCK_STEP), _LONGEST_SURVEY_REST)
+        relisted = self._list_files()
+        self._looked, self._pulse = now, Stamps()
+        self._pulse.note_new([*self.folders, *catalog.registry_files])
+        return relisted
 
-    def _follow_clear(self) -> None:
-        """/clear, /resume and /branch give the same client a new session."""
-        if self._choice and (watch := self._watches.get(self._choice.session)) and (client := watch.presence.client):
-            if any(_same_process(client, other) for other in self.catalog.clients.get(self._choice.session, ())):
-                return
-            for session, clients in self.catalog.clients.items():
-                if any(_same_process(client, other) for other in clients):
-                    self._choice = self._choice._replace(session=session)
-                    if self._target.session:
-                        self._target = Target(session=session)
-                    if self._known_live is not None:
-                        self._known_live.add(session)
-                    self._watch([session])
+    def _scan(self, everywhere: bool) -> None:
+        homes = [project for watch in self._watches.values() for project in watch.files.projects]
+        self.catalog.scan(None if everywhere else homes)
+        if file := self._follower.target.file:
+            self.catalog.scan_project(os.path.dirname(file))
 
-    def _survey(self, now: int) -> None:
-        """Looks at all sessions, to choose one or to notice a new one."""
-        catalog, target = self.catalog, self._target
-        if target.session and self._choice is None:
-            self._choice = Choice(target.session, "")
-            self._watch([target.session])
-            self._known_live = None
-            if not self._patience:  # asked once, by a command that has no use for other sessions
-                return
-        live = catalog.live_sessions(now)
-        if target.every_live:
-            self._watch([*(session for session in self._watches if session in live), *live])
-            return
-        new = [] if self._known_live is None else [session for session in live if session not in self._known_live]
-        self._known_live = set(live)
-        choice = self._choice
-        if choice is None:
-            choice = choose(target, catalog, live)
-        elif choice.session not in live and not target.session:
-            in_scope = of_folder(live, choice.in_folder, catalog) if choice.in_folder else live
-            choice = choose(target, catalog, in_scope) if in_scope else choice
-        elif choice.session in live and choice.reason == NEWEST_ON_DISK:
-            choice = choose(target, catalog, [choice.session])
-        self._choice = choice
-        self._watch([choice.session] if choice else [])
-        if self._newcomer and (self._newcomer.session not in live or self._newcomer.session in self._watches):
-            self._newcomer = None
-        for session in reversed([session for session in new if session not in self._watches]):
-            self._newcomer = Newcomer(session, layout.project_name(catalog.cwd_of(session)))
-
-    def _watch(self, sessions: list[str]) -> None:
-        if list(self._watches) == list(dict.fromkeys(sessions)):
-            return
-        self.save()
-        self._watches = {session: self._watches.get(session) or self._new_watch(session) for session in sessions}
-        self._list_files(force=True)
-
-    def _new_watch(self, session: str) -> _Watch:
-        files = SessionFiles(session, self.catalog, self._target.file)
-        return _Watch(files, Assessor(session, self.settings.alerts, self.prices, self._patience))
-
-    def _list_files(self, force: bool = False) -> None:
+    def _list_files(self) -> bool:
+        relisted = list(self._watches) != self._follower.sessions
+        if relisted:
+            self.save()
+            self._watches = {
+                session: self._watches.get(session) or self._new_watch(session) for session in self._follower.sessions
+            }
         for watch in self._watches.values():
             controller = self._controller(watch)
             if watch.files.is_stale(controller):
                 watch.files.scan(controller)
-                force = True
-        if force:
+                relisted = True
+        if relisted:
             self._tail.set_sources({k: v for watch in self._watches.values() for k, v in watch.files.sources.items()})
+        return relisted
+
+    def _new_watch(self, session: str) -> _Watch:
+        files = SessionFiles(session, self.catalog, self._follower.target.file)
+        return _Watch(files, Assessor(session, self.settings.alerts, self.prices, self._patience))
 
     def _controller(self, watch: _Watch) -> Digest | None:
         digests = [digest for path in watch.files.transcripts if (digest := self._tail.ledger.digests.get(path))]
         return max(digests, key=lambda digest: digest.modified, default=None)
 
     def _active_files(self) -> list[str]:
-        ledger, paths = self._tail.ledger, list(self._tail.store.unreadable)[:50]
+        ledger, paths = self._tail.ledger, list(self._tail.store.unreadable)[:_UNREADABLE_RETRIED]
         for session, watch in self._watches.items():
-            paths += watch.files.transcripts
-            for agent in watch.view.active if watch.view else (CONTROLLER,):
-                key = agent_key(session, agent)
+            paths += [*watch.files.transcripts, *ledger.journals.get(session, ())]
+            for key in (agent_key(session, agent) for agent in watch.active):
                 paths += [*(part.path for part in ledger.parts.get(key, ())), *ledger.metas.get(key, ())]
-            paths += ledger.journals.get(session, ())
         return paths
 
     def _snapshot(self, now: int) -> Snapshot:
-        tail, ledger = self._tail, self._tail.ledger
+        tail, ledger, target = self._tail, self._tail.ledger, self._follower.target
         touched, views = ledger.take_touched(), []
-        newest = max(tail.modified.values(), default=0)
-        now -= now % (SECOND if now - newest < MINUTE + _COARSE_CLOCK else _COARSE_CLOCK) if self._patience else 0
+        unreadable = tail.store.unreadable | self.catalog.unreadable
         for session, watch in self._watches.items():
-            controller = self._controller(watch)
+            controller, was_live = self._controller(watch), watch.presence.live
             exited = controller is not None and controller.main.activity.exited
-            was_live, modified = watch.presence.live, tail.modified.get(session, 0)
-            watch.presence = presence(self.catalog.clients.get(session, []), modified, exited, now)
+            watch.presence = presence(self.catalog.clients.get(session, []), tail.modified.get(session, 0), exited, now)
             if was_live and not watch.presence.live:
                 self._next_survey = 0
-            watch.view = watch.assessor.assess(ledger, touched, watch.presence, now, watch.files.cleared_from)
-            views.append(watch.view)
-        unreadable = tail.store.unreadable | self.catalog.unreadable
-        for watch in self._watches.values():
+            views.append(watch.assessor.assess(ledger, touched, watch.presence, now, watch.files.cleared_from))
+            watch.active = views[-1].active
             unreadable |= watch.files.unreadable
-        unread = [s for s, w in self._watches.items() if not tail.backlog.keys().isdisjoint(w.files.transcripts)]
+        unread = [
+            s for s, watch in self._watches.items() if not tail.backlog.keys().isdisjoint(watch.files.transcripts)
+        ]
         return Snapshot(
             now=now,
             sessions=tuple(views),
-            looked_in=self._target.folder or self.catalog.claude_dir,
-            every_live=self._target.every_live,
-            reason=self._choice.reason if self._choice else "",
+            looked_in=target.folder or self.catalog.claude_dir,
+            every_live=target.every_live,
+            reason=self._follower.reason,
             unread_files=sum(source.kind != "meta" for source in tail.backlog.values()),
             unread_controllers=frozenset(unread),
             damaged_lines=sum(ledger.damaged.values()),
             too_long_lines=sum(ledger.too_long.values()),
             unreadable=tuple(sorted(unreadable.items())),
-            newcomer=self._newcomer,
+            newcomer=self._follower.newcomer,
         )
-
-
-def _same_process(one: Client, other: Client) -> bool:
-    return (one.pid, one.pid_domain, one.process_start) == (other.pid, other.pid_domain, other.process_start)

@@ -58,6 +58,7 @@ class Runner:
 
     def _loop(self, watcher: Watcher, post: Callable[[Snapshot], object]) -> None:
         monitor = self.monitor
+        watcher.watch(monitor.folders)
         next_tick = free_from = time.monotonic()
         while not self._stopping.is_set():
             reading = monitor.has_backlog
@@ -67,12 +68,13 @@ class Runner:
             if tick:
                 next_tick = now + _TICK_SECONDS
             snapshot = monitor.step(hints, tick)
-            if snapshot != self.snapshot:
-                self.snapshot = snapshot
+            is_new, self.snapshot = snapshot is not self.snapshot, snapshot
+            if is_new:
                 post(snapshot)
+            if is_new or hints:
+                watcher.watch(monitor.folders)
             if reading and not monitor.has_backlog:
                 monitor.save()
-            watcher.watch(monitor.folders)
             if not reading:
                 free_from = max(free_from, now - _BURST / _STEPS_A_SECOND) + 1 / _STEPS_A_SECOND
                 self._stopping.wait(free_from - time.monotonic())

@@ -23,6 +23,11 @@ class Stamps:
         is_fresh = abs(time.time_ns() - stamp[0]) < _COARSEST_FILE_CLOCK_NS
         self._stamps[path] = None if is_fresh else stamp
 
+    def note_new(self, paths: list[str]) -> None:
+        for path in paths:
+            if path not in self._stamps:
+                self.note(path)
+
     def changed(self, path: str) -> bool:
         return self._stamps.get(path) != _stamp(path)
 

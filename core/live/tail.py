@@ -12,7 +12,7 @@ from tokwatch.core.tree.ledger import Ledger
 
 _FIRST_HELPING = 12 << 20
 _HELPING = 48 << 20
-_RESTING_FILES_PER_TICK = 20
+_RESTING_FILES_AT_A_TIME = 30
 
 
 class Tail:
@@ -48,7 +48,7 @@ class Tail:
         """A few files in turn, so that even without events a change to any is seen in the end."""
         if not self._round:
             self._round.extend(self.sources)
-        return [self._round.popleft() for _ in range(min(len(self._round), _RESTING_FILES_PER_TICK))]
+        return [self._round.popleft() for _ in range(min(len(self._round), _RESTING_FILES_AT_A_TIME))]
 
     def read_backlog(self, at_once: bool, progress: Progress | None = None) -> None:
         """One helping: first the agents that may still be running, then controllers, then the rest, newest first."""

@@ -5,8 +5,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-_STEP_MS = 20
-_LONGEST_BATCH_MS = 100
+# watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
+_BRISK_STEP_MS = 20
+_QUIET_STEP_MS = 50
+_BRISK_FOR_MS = 4000
+_LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30
 
 
@@ -35,20 +38,27 @@ class Watcher:
             self._thread.join()
 
     def _run(self, folders: list[str], stop: threading.Event) -> None:
-        import watchfiles  # slow to import, so it waits until the first frame is up
+        # Only this layer of watchfiles can change its step. It is slow to import, so it waits for the first frame.
+        from watchfiles._rust_notify import RustNotify
 
         while not stop.is_set():
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
-            with suppress(OSError, RuntimeError, ValueError):
-                for changes in watchfiles.watch(
-                    *folders,
-                    watch_filter=None,
-                    debounce=_LONGEST_BATCH_MS,
-                    step=_STEP_MS,
-                    stop_event=stop,
-                    recursive=False,
+            with (
+                suppress(OSError, RuntimeError, ValueError),
+                RustNotify(
+                    folders,
+                    debug=False,
                     force_polling=False,
+                    poll_delay_ms=0,
+                    recursive=False,
                     ignore_permission_denied=True,
-                ):
-                    self._hint({path for _, path in changes})
+                ) as events,
+            ):
+                self._hint(set(folders))  # for whatever changed before the watch was in place
+                step, timeout = _QUIET_STEP_MS, 0
+                while not stop.is_set():
+                    changes = events.watch(_LONGEST_BATCH_MS, step, timeout, stop)
+                    if isinstance(changes, set):
+                        self._hint({path for _, path in changes})
+                    step, timeout = (_BRISK_STEP_MS, _BRISK_FOR_MS) if isinstance(changes, set) else (_QUIET_STEP_MS, 0)
             stop.wait(_RETRY_SECONDS)

@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import sys
 import threading
 from typing import ClassVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.driver import Driver
 from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.theme import BUILTIN_THEMES, Theme
@@ -63,6 +65,13 @@ class TokwatchApp(App[None]):
         self._feed, self._by_task = feed, by_task
         self._episodes = Episodes()
         self._terminal_title = ""
+
+    def get_driver_class(self) -> type[Driver]:
+        if sys.platform == "win32":
+            return super().get_driver_class()
+        from tokwatch.tui.app.driver import SleepingDriver
+
+        return SleepingDriver
 
     def get_default_screen(self) -> TreeScreen:
         return TreeScreen(self, self._by_task)

@@ -1,6 +1,6 @@
 """An agent's detail, and its preview under the tree."""
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from tokwatch.core.judge import detail
 from tokwatch.core.judge.costs import FORECAST_TURNS, forecast
@@ -22,6 +22,7 @@ _JUMPS = 5
 _PROMPT_CHARACTERS = 50_000
 
 
+@lru_cache(maxsize=1)
 def preview(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
     lines = [heading(row.name, width)]
     if row.turns.rows:

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from tokwatch.core.claude.layout import project_name
 from tokwatch.core.judge.snapshot import Row, SessionView
-from tokwatch.core.live.monitor import Snapshot
+from tokwatch.core.live.monitor import CLOCK_STEP, Snapshot
 from tokwatch.core.read.calls import CONTEXT, Calls
 from tokwatch.core.tree.prices import model_key
 from tokwatch.core.tree.states import State
 from tokwatch.core.tree.totals import Totals, total
-from tokwatch.core.words import MINUTE, SECOND, age, amount, dollars, percent, plural
+from tokwatch.core.words import MINUTE, age, amount, dollars, percent, plural
 from tokwatch.tui.text.outline import Entry
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, fit, left, width_of
 
@@ -33,7 +33,6 @@ _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 22
 _LONGEST_NAME = 52
 _SMALLEST_SCALE = 100_000
-_WORTH_AN_AGE = 10 * SECOND
 
 
 class Table:
@@ -213,5 +212,5 @@ def _doing(row: Row, now: int, width: int) -> str:
         reason = f": {row.doing}" if row.doing else ""
         return first_fitting((row.state + reason + when, row.state + when, row.state), width)
     separator = " · " if " " in row.doing else " "
-    when = separator + age(elapsed) if elapsed >= _WORTH_AN_AGE else ""
+    when = separator + age(elapsed - elapsed % CLOCK_STEP) if elapsed >= CLOCK_STEP else ""
     return fit(row.doing or row.state, width - len(when)) + when

@@ -1,0 +1,36 @@
+"""Textual's POSIX driver, but asleep between keys. Its own wakes ten times a second, which is most of an idle app."""
+
+import codecs
+import os
+import select
+from contextlib import suppress
+
+from textual._xterm_parser import XTermParser
+from textual.constants import ESCAPE_DELAY
+from textual.drivers.linux_driver import LinuxDriver
+from textual.messages import ExitApp
+
+
+class SleepingDriver(LinuxDriver):
+    def start_application_mode(self) -> None:
+        self._woken, self._wake = os.pipe()
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+
+    def disable_input(self) -> None:
+        os.write(self._wake, b"!")
+        super().disable_input()
+
+    def run_input_thread(self) -> None:
+        parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")(errors="replace")
+        patience = None
+        while self._woken not in (ready := select.select([self.fileno, self._woken], [], [], patience)[0]):
+            typed = b""
+            with suppress(OSError):
+                typed = os.read(self.fileno, 4096) if ready else b""
+            if ready and not typed:  # the terminal has gone
+                self.send_message(ExitApp())
+                return
+            # A lone escape is known to be the key only once nothing has followed it for a while.
+            text, patience = decoder.decode(typed), ESCAPE_DELAY if ready else None
+            for message in (*(parser.feed(text) if text else ()), *parser.tick()):
+                self.process_message(message)
