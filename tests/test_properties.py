@@ -251,7 +251,7 @@ def test_cached_equals_fresh_after_any_changes(changes, random):
                 )
             elif change == "delete":
                 path.unlink()
-            elif change == "corrupt cache":
+            elif change == "corrupt cache" and Path(folder, "cache", "digests.sqlite").exists():
                 with open(Path(folder, "cache", "digests.sqlite"), "r+b") as file:
                     file.seek(random.randint(0, os.fstat(file.fileno()).st_size))
                     file.write(random.randbytes(40))

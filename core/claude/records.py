@@ -24,7 +24,7 @@ NEEDLES = (
     b"compact_boundary",
     b'-title"',
     b'"relocated"',
-    b'"modelUsage"',
+    b'"result"',
 )
 
 _FIRST_CLIENT_TO_MARK_COPIES = (2, 1, 328)

@@ -48,8 +48,8 @@ class SessionFiles:
         self.folders = [*filter(os.path.isdir, own_folders), *listing.folders]
         self.unreadable = listing.unreadable
         sources = listing.sources + self._kin.continuations({source.agent for source in listing.sources} - {""})
-        if controller and controller.opening and not controller.opening.marks_copies:
-            sources += self._flat_agents() + self._kin.originals(controller)
+        if not (controller and controller.opening and controller.opening.marks_copies):
+            sources += self._flat_agents() + (self._kin.originals(controller) if controller else [])
         if controller and not self.cleared_from:
             self.cleared_from = self._kin.context_before_clear(controller)
         self.sources = {source.path: source for source in sources}
@@ -61,6 +61,8 @@ class SessionFiles:
         self.transcripts = [path for home in self.projects if (path := catalog.projects[home].transcripts.get(session))]
         if self._file and self._file not in self.transcripts and os.path.exists(self._file):
             self.transcripts = [self._file]
+            self.projects = [os.path.dirname(self._file)]
+        elif self._file and not self.projects:  # only its agents' files are left
             self.projects = [os.path.dirname(self._file)]
         self._kin = Kin(session, catalog, self.projects, self.transcripts)
 

@@ -66,7 +66,7 @@ class Digest:
     def needs_every_line(self) -> bool:
         """Until the file's opening is known, where several agents share it, and while a dispatch awaits its result."""
         main = self.main
-        opened = main.ids or (main.prompt_offset >= 0 and main.started and self.started and self.cwd)
+        opened = main.started and (main.ids or (main.prompt_offset >= 0 and self.started and self.cwd))
         return not opened or len(self.tracks) > 1 or self.kind == "side" or main.awaits_dispatch
 
     def begins_a_call(self, record: Record, found: Sequence[Event]) -> bool:
@@ -85,7 +85,7 @@ class Digest:
             self._take_side_call(record, found, offset)
             return
         track = self._track_of(record, found) if self.kind == "controller" else self.main
-        if not found:
+        if not found or track is None:
             return
         time = records.time_of(record)
         if not track.started:
@@ -114,15 +114,17 @@ class Digest:
         if not self.cwd and (opening := records.opening_of(record)):
             self.opening, self.cwd = opening, opening.cwd
 
-    def _track_of(self, record: Record, found: Sequence[Event]) -> Track:
+    def _track_of(self, record: Record, found: Sequence[Event]) -> Track | None:
         thread = records.thread_of(record)
         if thread is None:
             return self.main
+        if not self.needs_every_line and not (found and type(found[0]) is Reply):
+            return None  # with no dispatch to account for it, only a call opens an inline agent's track
         name = thread.name
         if not name:
             own, previous = records.links_of(record)
             name = self._threads[own] = self._threads.get(previous) or own or "inline"
-        return self._track(name) if found else self.main
+        return self._track(name) if found else None
 
     def _track(self, name: str) -> Track:
         name = clean(name)
