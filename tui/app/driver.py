@@ -3,6 +3,7 @@
 import codecs
 import os
 import select
+import signal
 from contextlib import suppress
 
 from textual._xterm_parser import XTermParser
@@ -10,11 +11,27 @@ from textual.constants import ESCAPE_DELAY
 from textual.drivers.linux_driver import LinuxDriver
 from textual.messages import ExitApp
 
+_STDERR = 2  # where Textual draws
+
 
 class SleepingDriver(LinuxDriver):
+    _has_terminal = True
+
     def start_application_mode(self) -> None:
         self._woken, self._wake = os.pipe()
+        signal.signal(signal.SIGHUP, self._lose_terminal)
         super().start_application_mode()  # type: ignore[no-untyped-call]
+
+    def write(self, data: str) -> None:
+        if self._has_terminal:
+            super().write(data)
+
+    def _lose_terminal(self, *_: object) -> None:
+        """Output that nobody takes would block the way out."""
+        if self._has_terminal:
+            self._has_terminal = False
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
+            self.send_message(ExitApp())
 
     def disable_input(self) -> None:
         os.write(self._wake, b"!")
@@ -27,8 +44,8 @@ class SleepingDriver(LinuxDriver):
             typed = b""
             with suppress(OSError):
                 typed = os.read(self.fileno, 4096) if ready else b""
-            if ready and not typed:  # the terminal has gone
-                self.send_message(ExitApp())
+            if ready and not typed:
+                self._lose_terminal()
                 return
             # A lone escape is known to be the key only once nothing has followed it for a while.
             text, patience = decoder.decode(typed), ESCAPE_DELAY if ready else None

@@ -1,7 +1,6 @@
 """`tokwatch`: the live monitor."""
 
 import gc
-import os
 import signal
 import sys
 from argparse import Namespace
@@ -39,15 +38,8 @@ def run_app(monitor: Monitor, by_task: bool = False) -> None:
     from tokwatch.tui.app.app import TokwatchApp
 
     app = TokwatchApp(runner, by_task)
-
-    def leave(number: int, _: object) -> None:
-        if number == getattr(signal, "SIGHUP", None):  # writing to a terminal that has gone would block the way out
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-        app.leave()
-
-    for name in ("SIGTERM", "SIGHUP", "SIGINT"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), leave)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: app.leave())
     try:
         app.run()
     finally:

@@ -1,0 +1,68 @@
+"""The real command in a real pseudo-terminal."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+termios = pytest.importorskip("termios")
+
+LEAVES_THE_ALTERNATE_SCREEN = b"\x1b[?1049l"
+
+
+def read_until(master, wanted):
+    seen = b""
+    while wanted not in seen:
+        assert select.select([master], [], [], 60)[0], seen
+        seen += os.read(master, 65536)
+    return seen
+
+
+@pytest.fixture
+def running(world):
+    agent = world.agent(world.session(), "Runaway")
+    master, slave = os.openpty()
+    modes = termios.tcgetattr(slave)
+    environment = os.environ | {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
+    command = [sys.executable, "-m", "tokwatch.tui"]
+    with subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, env=environment) as process:
+        read_until(master, b"Runaway")
+        yield process, master, agent, lambda: termios.tcgetattr(slave) == modes
+        process.kill()
+    os.close(slave)
+
+
+@pytest.mark.parametrize("way_out", [b"q", b"\x03", signal.SIGTERM, signal.SIGINT])
+def test_it_shows_a_new_call_and_leaves_the_terminal_as_it_was(world, running, way_out):
+    process, master, agent, is_restored = running
+    agent.fresh = 777_000 - agent.cached
+    world.work(agent)
+    read_until(master, b"777k")
+    if isinstance(way_out, bytes):
+        os.write(master, way_out)
+    else:
+        process.send_signal(way_out)
+    read_until(master, LEAVES_THE_ALTERNATE_SCREEN)
+    assert (process.wait(60), is_restored()) == (0, True)
+    os.close(master)
+
+
+def test_escape_alone_is_a_key_and_stray_bytes_do_no_harm(running):
+    _, master, _, _ = running
+    os.write(master, b"\xff\xfe?")
+    read_until(master, b"pause the view")
+    os.write(master, b"\x1b")
+    assert b"Traceback" not in read_until(master, b"AGENT")
+    os.close(master)
+
+
+@pytest.mark.parametrize("hang_up", [True, False])
+def test_it_ends_when_its_terminal_has_gone(running, hang_up):
+    process, master, _, _ = running
+    os.close(master)
+    if hang_up:
+        process.send_signal(signal.SIGHUP)
+    assert process.wait(20) == 0
