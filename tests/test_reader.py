@@ -152,6 +152,11 @@ def test_nesting_past_the_limit_is_skipped_and_reported(world, depth, calls, dam
     assert (snapshot.sessions[0].totals.calls, snapshot.damaged_lines) == (calls, damaged)
 
 
+def test_a_line_of_a_million_objects_is_skipped_and_reported(world):
+    snapshot = shown(world, ONE + THREE[:-2] + b', "wide": [' + b"{}," * lines.MOST_CONTAINERS + b"{}]}\n" + TWO)
+    assert (snapshot.sessions[0].totals.calls, snapshot.damaged_lines) == (2, 1)
+
+
 def test_inline_subagents_are_not_the_controllers_context(world):
     controller = world.session()
     task = {"type": "tool_use", "id": "t1", "name": "Task", "input": {"description": "Look around", "prompt": "Look."}}

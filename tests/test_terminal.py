@@ -59,6 +59,18 @@ def test_escape_alone_is_a_key_and_stray_bytes_do_no_harm(running):
     os.close(master)
 
 
+def test_it_goes_on_after_being_stopped_and_continued(world, running):
+    process, master, agent, is_restored = running
+    process.send_signal(signal.SIGSTOP)
+    world.agent(agent, "Meanwhile")
+    process.send_signal(signal.SIGCONT)
+    read_until(master, b"Meanwhile")
+    os.write(master, b"q")
+    read_until(master, LEAVES_THE_ALTERNATE_SCREEN)
+    assert (process.wait(60), is_restored()) == (0, True)
+    os.close(master)
+
+
 @pytest.mark.parametrize("hang_up", [True, False])
 def test_it_ends_when_its_terminal_has_gone(running, hang_up):
     process, master, _, _ = running

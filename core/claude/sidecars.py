@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import orjson
@@ -42,7 +43,7 @@ class Client(NamedTuple):
 
 
 def read_meta(path: str, written: int) -> Meta | None:
-    """None while the file cannot be read."""
+    """None while the file holds no whole record. Raises OSError."""
     fields = _read(path)
     if fields is None:
         return None
@@ -73,7 +74,11 @@ def read_registry(claude_dir: str) -> dict[str, Client | None]:
         paths = [os.path.join(folder, name) for name in os.listdir(folder) if _REGISTRY_ENTRY.fullmatch(name)]
     except OSError:
         return {}
-    return {path: _client(_read(path)) for path in paths}
+    entries: dict[str, Client | None] = dict.fromkeys(paths)
+    for path in paths:
+        with suppress(OSError):
+            entries[path] = _client(_read(path))
+    return entries
 
 
 def is_safe_id(identifier: str) -> bool:
@@ -100,11 +105,8 @@ def _client(fields: Record | None) -> Client | None:
 
 
 def _read(path: str) -> Record | None:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            content = file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_SIDECAR))
-    except OSError:
-        return None
+    with open(path, "rb", buffering=0) as file:
+        content = file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_SIDECAR))
     try:
         return table(orjson.loads(content))
     except orjson.JSONDecodeError:

@@ -51,15 +51,15 @@ class Demo:
         controller, runaway, fixer = self.controller, self.runaway, self.fixer
         searcher: Writer | None = None
         for beat in range(131):
-            self._turn(runaway, big=beat in (14, 66))
+            self.turn(runaway, big=beat in (14, 66))
             if beat == 24:
                 runaway.lose_cache()
             if beat == 16:
                 searcher = self._spawn(runaway, "Find tax callers", _HAIKU, "Explore")
             elif searcher and beat % 6 == 0 and beat < 120:
-                self._turn(searcher, ("Grep", {"pattern": f"tax_rate_{beat}"}))
+                self.turn(searcher, ("Grep", {"pattern": f"tax_rate_{beat}"}))
             if beat % 4 == 0 and beat < 100:
-                self._turn(fixer, ("Bash", {"command": "pytest -x tests/test_limits.py"}))
+                self.turn(fixer, ("Bash", {"command": "pytest -x tests/test_limits.py"}))
             if beat == 100:
                 self._finish(fixer, controller, "The test still fails. Its log follows. " * 4_000)
                 self._work(controller, 3)
@@ -105,10 +105,10 @@ class Demo:
 
     def _work(self, writer: Writer, turns: int) -> None:
         for _ in range(turns):
-            self._turn(writer)
+            self.turn(writer)
         self._settle(writer)
 
-    def _turn(self, writer: Writer, tool: tuple[str, dict[str, str]] | None = None, big: bool = False) -> None:
+    def turn(self, writer: Writer, tool: tuple[str, dict[str, str]] | None = None, big: bool = False) -> None:
         self._settle(writer)
         self._steps += 1
         if self._past:

@@ -1,6 +1,7 @@
 """Bytes to lines, and lines to records."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO
 
 import orjson
@@ -12,8 +13,10 @@ from tokwatch.core.claude.salvage import salvage
 
 BLOCK_SIZE = 256 << 10  # small enough to stay in the processor's cache between reading and searching
 LONGEST_LINE = 64 << 20
+MOST_CONTAINERS = 1_000_000  # objects and arrays in a line, each of which takes far more memory than text
 
 _OPEN, _CLOSE = b"{}"
+_LONGEST_NEEDLE = max(map(len, NEEDLES))
 _find_needles = BytesAhoCorasick(NEEDLES, matchkind=MatchKind.LeftmostFirst).find_matches_as_indexes
 
 
@@ -36,19 +39,24 @@ def next_block(file: BinaryIO, size: int = BLOCK_SIZE) -> tuple[bytes, int]:
 
 def marked_lines(block: bytes, stop: int) -> Iterator[tuple[int, int]]:
     """The start and end of each line that holds a needle, or is not shaped like one record."""
-    hits = [hit[1] for hit in _find_needles(block)]
-    hits.append(len(block))
-    hits.reverse()
-    next_hit, start, find = hits.pop(), 0, block.find
+    hits = chain.from_iterable(_needle_positions(block))
+    next_hit, start, find = next(hits, stop), 0, block.find
     while start < stop:
         end = find(b"\n", start)
         if next_hit < end:
             while next_hit < end:
-                next_hit = hits.pop()
+                next_hit = next(hits, stop)
             yield start, end
         elif block[start] != _OPEN or block[end - 1] != _CLOSE:
             yield start, end
         start = end + 1
+
+
+def _needle_positions(block: bytes) -> Iterator[list[int]]:
+    """A window at a time, as a long line may hold millions."""
+    view = memoryview(block)
+    for start in range(0, len(block), BLOCK_SIZE):
+        yield [start + hit[1] for hit in _find_needles(view[start : start + BLOCK_SIZE + _LONGEST_NEEDLE])]
 
 
 def all_lines(block: bytes, start: int, stop: int) -> Iterator[tuple[int, int]]:
@@ -60,13 +68,19 @@ def all_lines(block: bytes, start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 def decode(line: bytes) -> tuple[list[Record], bool]:
     """The line's records, and whether it is damaged in a way that the filter would notice."""
+    if len(line) > MOST_CONTAINERS and line.count(b"{") + line.count(b"[") > MOST_CONTAINERS:
+        return [], _is_marked(line)
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError:
         found, damaged = salvage(line)
-        bare = line.strip()
-        return found, damaged and not (bare[:1] + bare[-1:] == b"{}" and not _find_needles(line))
+        return found, damaged and _is_marked(line)
     return [value] if type(value) is dict else [], False
+
+
+def _is_marked(line: bytes) -> bool:
+    bare = line.strip()
+    return bare[:1] + bare[-1:] != b"{}" or any(needle in line for needle in NEEDLES)
 
 
 def records_between(path: str, start: int, stop: int) -> Iterator[Record]:

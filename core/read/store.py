@@ -62,8 +62,12 @@ class Store:
         self._unsaved.clear()
 
     def _refresh_meta(self, path: str, stamp: Stamp) -> bool:
-        meta = read_meta(path, stamp.modified_ns // 1_000_000)
+        try:
+            meta = read_meta(path, stamp.modified_ns // 1_000_000)
+        except OSError as error:
+            return self._fail(path, error)
         self._meta_stamps[path] = stamp
+        self.unreadable.pop(path, None)
         if meta is not None:
             self.metas[path] = meta
         return meta is not None

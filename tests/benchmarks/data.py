@@ -7,6 +7,7 @@ from tokwatch.core.claude.writer import Stage
 from tokwatch.core.words import DAY, SECOND, wall_clock
 
 PLAN_SIZES = (98, 74, 52, 41, 33, 28, 24, 19, 16, 13, 9)
+PROJECTS = ("shop-api", "billing", "search", "workers", "mobile", "infra")
 RUNNING_TURNS = (171, 64, 12)
 _WORDS = 'for item in cart: total += "price" * count # naïve → assert ( ) [ ] 7'
 
@@ -30,6 +31,9 @@ class Author:
         self.now += random.randint(3, 14) * SECOND
         if writer.cached > 900_000:
             writer.compact(60_000)
+        elif random.random() < 0.002:
+            self.now += 4000 * SECOND * random.randint(0, 1) * (not writer.agent)
+            writer.lose_cache()
         tool, key = random.choice(
             [("Bash", "command"), ("Read", "file_path"), ("Edit", "new_string"), ("Grep", "pattern")]
         )
@@ -60,9 +64,8 @@ class Author:
             finishes = task <= len(lengths) - running
             if not finishes:
                 self.now = max(self.now, wall_clock() - 9 * SECOND * length)
-            agent = controller.spawn(
-                f"Implement Task {task}", self.text(2_500), self.random.choice(["", "claude-sonnet-5-5"])
-            )
+            name = f"Implement Tasks {task}-{task + 2}" if length > 200 else f"Implement Task {task}"
+            agent = controller.spawn(name, self.text(2_500), self.random.choice(["", "claude-sonnet-5-5"]))
             self.begin(agent)
             for _ in range(length - finishes):
                 self.turn(agent)
@@ -82,12 +85,12 @@ def one_session(claude_dir, seed, subagents):
     author.plan("/home/dev/shop-api", lengths, len(RUNNING_TURNS))
 
 
-def history(claude_dir, seed, months):
-    author = Author(claude_dir, seed)
+def history(claude_dir, seed, months, now=None):
+    author, now = Author(claude_dir, seed), now or wall_clock()
     for month in range(months):
         for number, size in enumerate(PLAN_SIZES):
-            author.now = wall_clock() - (30 * month + 2 * number + 2) * DAY
-            author.plan(f"/home/dev/project-{number % 6}", author.lengths(size))
+            author.now = now - (30 * month + 2 * number + 2) * DAY + author.random.randint(0, DAY // 3)
+            author.plan(f"/home/dev/{PROJECTS[number % len(PROJECTS)]}", author.lengths(size))
 
 
 def many_sessions(claude_dir, seed, count):

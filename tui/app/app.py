@@ -79,6 +79,7 @@ class TokwatchApp(App[None]):
     def on_ready(self) -> None:
         gc.freeze()  # what is loaded by now lives for ever, so no collection need look at it again
         gc.enable()
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
         self._take(self._newest)
         self._feed.start(self._take, lambda error: self.call_later(_raise, error))
 

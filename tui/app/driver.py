@@ -16,8 +16,12 @@ _STDERR = 2  # where Textual draws
 
 class SleepingDriver(LinuxDriver):
     _has_terminal = True
+    _is_started = False
 
     def start_application_mode(self) -> None:
+        if self._is_started:  # continued after a stop from outside, which undid nothing
+            return
+        self._is_started = True
         self._woken, self._wake = os.pipe()
         signal.signal(signal.SIGHUP, self._lose_terminal)
         super().start_application_mode()  # type: ignore[no-untyped-call]
@@ -34,8 +38,12 @@ class SleepingDriver(LinuxDriver):
             self.send_message(ExitApp())
 
     def disable_input(self) -> None:
-        os.write(self._wake, b"!")
-        super().disable_input()
+        if self._is_started:
+            self._is_started = False
+            os.write(self._wake, b"!")
+            super().disable_input()
+            os.close(self._woken)
+            os.close(self._wake)
 
     def run_input_thread(self) -> None:
         parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")(errors="replace")

@@ -153,7 +153,7 @@ def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
         ]
         lines += grid([Column("", True), Column(""), Column("", True, "read")], rows, width)
         lines += wrap("The split is estimated from characters.", width, "dim")
-    return lines + wrap(overhead_sentence(session.overhead, session.totals), width, "dim")
+    return lines + wrap(f"The whole session: {overhead_sentence(session.overhead, session.totals)}", width, "dim")
 
 
 def _turn_line(row: Row, index: int, width: int) -> Line:

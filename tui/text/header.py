@@ -27,6 +27,7 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
         task = session.plan.task.lower() if session.plan and session.plan.running else ""
         about = "".join(f" · {part}" for part in (session.title, task) if part)
         status = snapshot.reason if session.live or "live" not in snapshot.reason else ""
+        status = status.replace("in this folder", "here") if width < 60 else status
         status = status or ("live" if session.live else "ended")
     title = [(name, "bold"), (about, "")]
     if width < _ONE_LINE_FROM:

@@ -1,0 +1,89 @@
+"""Regenerates every picture in this folder from the real app and commands: `uv run screenshots/make.py`."""
+
+import asyncio
+import io
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+
+HERE = Path(__file__).parent
+sys.path += [str(HERE.parent / "tests"), str(HERE.parent / "tests" / "benchmarks")]
+
+import data
+from support import START, SteppedFeed, World
+from tokwatch.core.history.archive import Archive
+from tokwatch.core.history.selection import Selection
+from tokwatch.core.history.study import study_of
+from tokwatch.core.live.choice import Target
+from tokwatch.core.live.demo import DEMO_CWD, Demo
+from tokwatch.core.read.store import Store
+from tokwatch.core.settings import Notify, Settings, Thresholds
+from tokwatch.core.tree.prices import Prices
+from tokwatch.core.words import SECOND
+from tokwatch.tui.app.app import TokwatchApp
+from tokwatch.tui.text.report import report_page
+from tokwatch.tui.text.spans import ansi
+
+COLOURS = [(0, 0, 0), (255, 107, 107), (111, 207, 127), (240, 184, 73), (91, 143, 217), (217, 143, 224), (86, 200, 216)]
+PALETTE = TerminalTheme((20, 23, 28), (223, 226, 231), [*COLOURS, (223, 226, 231)])
+
+
+def save(name, svg):
+    (HERE / f"{name}.svg").write_text(svg.replace("<svg ", '<svg xml:space="preserve" ', 1), encoding="utf-8")
+
+
+async def shoot(name, world, size, theme="dark", keys=()):
+    settings = Settings(theme=theme, notify=Notify(toast=False))
+    app = TokwatchApp(SteppedFeed(world.monitor(Target(cwd=DEMO_CWD), settings)))
+    async with app.run_test(size=size) as pilot:
+        await pilot.press(*keys)
+        await pilot.pause()
+        save(name, app.export_screenshot(title="tokwatch", simplify=True))
+
+
+async def monitor_pictures(folder):
+    world = World(folder)
+    demo = Demo(folder, lambda: world.now)
+    for beat, pause in enumerate(demo.play()):
+        world.now += pause * 10
+        if beat == 99:
+            await shoot("narrow", world, (40, 22))
+            await shoot("by-task-light", world, (80, 26), "light", "t")
+        if pause > SECOND:
+            break
+    world.now -= pause * 10
+    await shoot("monitor", world, (120, 30))
+    await shoot("advice", world, (80, 30), keys="a")
+    for _ in range(365 - 172):
+        world.now += 4 * SECOND
+        demo.turn(demo.runaway)
+    await shoot("detail", world, (140, 60), keys=["enter"])
+    await shoot("detail-narrow", world, (40, 60), keys=["enter"])
+
+
+def report_picture(folder):
+    data.history(folder, seed=3, months=1, now=START)
+    study = study_of(Archive([folder], Store(), START * 2), Selection(), Prices(), Thresholds())
+    console = Console(width=80, record=True, file=io.StringIO(), force_terminal=True)
+    for line in report_page(study, 80)[0]:
+        console.print(Text.from_ansi(ansi(line)))
+    save("report", console.export_svg(title="tokwatch report", theme=PALETTE))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(HOME=home, CLAUDE_CONFIG_DIR=home, XDG_STATE_HOME=home, TZ="UTC")
+        os.environ.pop("NO_COLOR", None)
+        time.tzset()
+        asyncio.run(monitor_pictures(os.path.join(home, "demo")))
+        report_picture(os.path.join(home, "history"))
+
+
+if __name__ == "__main__":
+    main()
