@@ -26,6 +26,8 @@ def reordered(line):
     "content",
     [
         (ONE + TWO).replace(b"\n", b"\r\n"),
+        (ONE + TWO).replace(b"\n", b"\r"),
+        ONE + TWO.replace(b": 100", b': "100"'),
         b"\xef\xbb\xbf" + ONE + TWO,
         b"\n\n" + ONE + b"  \n\r\n" + TWO + b"\n",
         reordered(ONE) + reordered(TWO),
@@ -42,6 +44,8 @@ def reordered(line):
     ],
     ids=[
         "crlf",
+        "cr",
+        "quoted",
         "bom",
         "blank",
         "order",
@@ -89,7 +93,7 @@ def test_each_field_takes_the_largest_value_seen(world):
     }
 
 
-@pytest.mark.parametrize("wrong", [None, "12", -5, True, [1], {"a": 1}, 2**70])
+@pytest.mark.parametrize("wrong", [None, "lots", -5, True, [1], {"a": 1}, 2**70])
 def test_a_field_of_the_wrong_type_stops_nothing(world, wrong):
     odd = reply_line(
         "msg_2",

@@ -13,6 +13,8 @@ def text(value: object) -> str:
 
 
 def count(value: object) -> int:
+    if type(value) is str and value.isdecimal() and len(value) < 16:  # some gateways quote their numbers
+        value = int(value)
     if type(value) is int or type(value) is float:
         return int(value) if 0 <= value < LARGEST_COUNT else 0
     return 0

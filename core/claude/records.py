@@ -143,7 +143,9 @@ def _assistant(record: Record) -> Sequence[Event]:
         return (events.Ended("failed", "API error"),) if record.get("isApiErrorMessage") or record.get("error") else ()
     call_id = text(message.get("id")) or text(record.get("requestId")) or text(record.get("uuid"))
     usage = table(message.get("usage"))
-    if not call_id or _COUNT_KEYS.isdisjoint(usage):
+    counted = _usage(usage)
+    # A fork zeroes some of its copies, so zeros are a usage. Counts that are missing or are no numbers are not.
+    if not call_id or (not any(counted) and (_COUNT_KEYS.isdisjoint(usage) or any(map(usage.get, _COUNT_KEYS)))):
         return (events.UnreadableReply(call_id),)
     filed_under = made_in = _session_of(record)
     if "requestSessionId" in record or "forkedFrom" in record:
@@ -153,7 +155,7 @@ def _assistant(record: Record) -> Sequence[Event]:
     label = _label(model, text(record.get("effort")), fast, regional, made_in)
     tools: list[events.ToolUse] = []
     ends_turn = message.get("stop_reason") in ("end_turn", "stop_sequence", "refusal")
-    found: list[Event] = [events.Reply(call_id, label, _usage(usage), tools, ends_turn, filed_under)]
+    found: list[Event] = [events.Reply(call_id, label, counted, tools, ends_turn, filed_under)]
     content = message.get("content")
     for block in content if type(content) is list else ():
         if type(block) is dict and block.get("type") == "tool_use":

@@ -20,7 +20,7 @@ Report what you changed, and anything that the plan did not foresee."""
 class Demo:
     def __init__(self, claude_dir: str, clock: Callable[[], int]) -> None:
         """Writes all that has happened before the demo begins."""
-        self._clock, self._began = clock, clock() - 55 * MINUTE
+        self._began = clock() - 55 * MINUTE
         self._past: int | None = self._began
         self._stage = Stage(claude_dir, lambda: self._past or clock(), seed=4)
         self._random = self._stage.random

@@ -27,7 +27,7 @@ def next_block(file: BinaryIO, size: int = BLOCK_SIZE) -> tuple[bytes, int]:
     """
     start = file.tell()
     size = min(size, LONGEST_LINE + 1)
-    block = file.read(size)
+    block = unify_line_ends(file.read(size))
     end = block.rfind(b"\n") + 1
     if not end and len(block) == size <= LONGEST_LINE:
         file.seek(start)
@@ -35,6 +35,11 @@ def next_block(file: BinaryIO, size: int = BLOCK_SIZE) -> tuple[bytes, int]:
     if end:
         file.seek(start + end)
     return block, end
+
+
+def unify_line_ends(block: bytes) -> bytes:
+    """Keeps every offset. The empty line that this makes of a CRLF is skipped like any other."""
+    return block.replace(b"\r", b"\n") if b"\r" in block else block
 
 
 def marked_lines(block: bytes, stop: int) -> Iterator[tuple[int, int]]:
@@ -47,7 +52,7 @@ def marked_lines(block: bytes, stop: int) -> Iterator[tuple[int, int]]:
             while next_hit < end:
                 next_hit = next(hits, stop)
             yield start, end
-        elif block[start] != _OPEN or block[end - 1] != _CLOSE:
+        elif (block[start] != _OPEN or block[end - 1] != _CLOSE) and start < end:
             yield start, end
         start = end + 1
 
@@ -62,7 +67,8 @@ def _needle_positions(block: bytes) -> Iterator[list[int]]:
 def all_lines(block: bytes, start: int, stop: int) -> Iterator[tuple[int, int]]:
     while start < stop:
         end = block.find(b"\n", start)
-        yield start, end
+        if start < end:
+            yield start, end
         start = end + 1
 
 

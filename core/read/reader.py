@@ -70,7 +70,7 @@ def glance(path: str, kind: Kind = "controller") -> Digest:
             if digest.stamp.size - _GLANCED_BYTES > len(head):
                 file.seek(-_GLANCED_BYTES, os.SEEK_END)
                 file.readline()
-            block = head + file.read(_GLANCED_BYTES) + b"\n"
+            block = lines.unify_line_ends(head + file.read(_GLANCED_BYTES) + b"\n")
     except OSError:
         return digest
     feeder.feed(block, len(block), 0)
