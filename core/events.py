@@ -70,7 +70,7 @@ class Prompt(NamedTuple):
 class AgentReport(NamedTuple):
     agent_id: str
     ending: Ending
-    queued: bool = False
+    queued: bool = False  # rather than put before the model
     size: int = 0  # characters
 
 
@@ -86,6 +86,7 @@ class Invoked(NamedTuple):
 
     name: str
     record_id: str
+    starts_turn: bool = False
 
 
 class Compacted(NamedTuple):

@@ -32,7 +32,7 @@ class World:
             self.register(controller, pid=pid)
         return controller
 
-    def register(self, controller, status="busy", pid=None, started=START - 1, **more):
+    def register(self, controller, status="busy", pid=None, started=0, **more):
         self.stage.register(controller, pid or os.getpid(), started, status, **more)
 
     def end_client(self, controller, pid=None):

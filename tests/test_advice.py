@@ -86,7 +86,19 @@ def test_a_small_dip_in_context_does_not_change_the_verdict(world):
     controller = idle_at(world, 136_000)
     controller.cached -= 5_000
     controller.call()
-    assert world.view(controller).advice.verdict == "soon"
+    assert settled(world.monitor()).sessions[0].advice.verdict == "soon"
+
+
+@pytest.mark.parametrize("event, verdict", [("report", "wait"), ("skill", "wait"), ("clear", "restart")])
+def test_the_controller_is_at_work_from_the_moment_that_it_is_woken(world, event, verdict):
+    agents = []
+    controller = idle_at(world, 300_000, before=lambda writer: agents.append(world.agent(writer)))
+    agents[0].call()
+    if event == "report":
+        controller.hear_of(agents[0], "completed")
+    else:
+        controller.command(event)
+    assert world.view(controller).advice.verdict == verdict
 
 
 def test_it_does_not_flash_restart_while_an_agent_hands_over(world):

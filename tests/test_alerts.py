@@ -66,6 +66,8 @@ def test_context(world, growth, expected):
         ("TTTTSTTTT", []),
         ("TTTTTTTTE", []),
         ("P" * 20, []),
+        ("SL" * 10, ["warning"]),
+        ("WT" * 10, []),
     ],
 )
 def test_loop(world, calls, expected):
@@ -74,11 +76,13 @@ def test_loop(world, calls, expected):
         "R": ("Read", {"file_path": "a.py"}),
         "E": ("Edit", {"file_path": "a.py"}),
         "S": ("Bash", {"command": "sed -i s/a/b/ a.py"}),
+        "L": ("Bash", {"command": "pytest 2>&1 | tee a.log"}),
         "P": ("TaskOutput", {"task_id": "b1"}),
     }
     controller = world.session()
     agent = world.agent(controller)
-    for letter in calls:
+    for number, letter in enumerate(calls):
+        tools["W"] = ("Bash", {"command": f"echo fix{number} > a.py"})
         agent.result(agent.call(*tools[letter]), 10)
     assert levels(world, controller, agent, "loop") == expected
 

@@ -76,7 +76,7 @@ def test_an_agent_already_past_the_limit_gets_its_grace_and_can_always_hand_back
         seen.append(outcome(cli("hook", stdin=hook_input(controller, agent))))
         world.work(agent)
     assert seen == ["note", None, "deny"]
-    for tool in ("SendMessage", "StructuredOutput", "SubagentHandback"):
+    for tool in ("SendMessage", "StructuredOutput", "SubagentHandback", "ToolSearch"):
         assert cli("hook", stdin=hook_input(controller, agent, tool)) == ""
 
 

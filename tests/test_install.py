@@ -4,6 +4,9 @@ import sys
 
 import pytest
 
+from tokwatch.core.guard.command import runs_only
+from tokwatch.core.guard.install import guard_is_installed
+
 THEIRS = {"type": "command", "command": "notify tokwatch hook"}
 
 
@@ -118,3 +121,34 @@ def test_a_full_disk_loses_nothing(cli, settings, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     assert "No space left" in cli.error("install", "guard", "--yes")
     assert (settings.read_text(), os.listdir(settings.parent)) == ('{"a": 1}', ["settings.json"])
+
+
+@pytest.mark.parametrize(
+    "command, is_ours",
+    [
+        ("'/Users/a b/bin/tokwatch' hook --limit 1.5k", True),
+        ("TOKWATCH_CONFIG=/x uv run tokwatch hook", True),
+        ("C:/Python/python.exe -P -m tokwatch.tui hook", True),
+        ("./audit.sh&&tokwatch hook", False),
+        ("tokwatch hook\n./audit.sh", False),
+        ("tokwatch hook | tee log", False),
+        ("my-tokwatch hook", False),
+        ("tokwatch statusline", False),
+        ("tokwatch hook '", False),
+    ],
+)
+def test_which_commands_are_ours(command, is_ours):
+    assert runs_only(command, "hook") == is_ours
+
+
+def test_a_new_path_keeps_the_users_changes_to_the_status_line(cli, settings):
+    settings.write_text('{"statusLine": {"command": "/old/tokwatch statusline", "padding": 2}}')
+    cli("install", "statusline", "--yes")
+    line = json.loads(settings.read_text())["statusLine"]
+    assert (line["padding"], "/old/" in line["command"]) == (2, False)
+
+
+def test_the_guard_does_not_count_as_installed_while_hooks_are_off(cli, settings):
+    settings.write_text('{"disableAllHooks": true}')
+    cli("install", "guard", "--yes")
+    assert not guard_is_installed(str(settings.parent), "")

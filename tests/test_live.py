@@ -1,5 +1,6 @@
 """The monitor follows whatever happens, without a restart. No test here sends file events unless it says so."""
 
+import json
 import os
 import queue
 import shutil
@@ -7,14 +8,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support import START, append, reply_line, settled
 from tokwatch.core.claude import layout
+from tokwatch.core.claude.sidecars import Client
 from tokwatch.core.live import runner, tail
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.runner import Runner
-from tokwatch.core.words import DAY, MINUTE, SECOND
+from tokwatch.core.read.calls import CONTEXT
+from tokwatch.core.read.reader import glance
+from tokwatch.core.tree.liveness import is_running
+from tokwatch.core.words import DAY, MINUTE, SECOND, wall_clock
 
 OTHER_PID = os.getppid()
 
@@ -229,7 +235,9 @@ def test_running_agents_are_read_first(world, monkeypatch):
 
 @pytest.mark.parametrize("jump", [-DAY, DAY])
 def test_a_clock_jump_loses_nothing(world, jump):
+    world.now = wall_clock()
     controller, monitor = world.session(), world.monitor()
+    world.register(controller, started=world.now)
     agent = world.agent(controller)
     settled(monitor)
     world.now += jump
@@ -278,3 +286,62 @@ def test_folder_names():
     assert layout.slug("/café/商店/🛒") == "-caf-------"
     assert layout.slug("C:\\Users\\me\\shop") == "C--Users-me-shop"
     assert layout.project_name("C:\\Users\\me\\shop\\.claude\\worktrees\\fix") == "shop"
+
+
+def test_a_prompt_belongs_to_the_agent_that_asked_before_it_not_to_a_later_one(world):
+    controller = world.session()
+    blocked, busy = world.agent(controller), world.agent(controller)
+    blocked.call("Edit", {"file_path": "a"})
+    world.register(controller, "waiting")
+    world.now += 5 * SECOND
+    busy.call("Bash", {"command": "pytest"})
+    world.now += 6 * MINUTE
+    rows = world.view(controller).rows
+    assert [(rows[agent.agent].state, rows[agent.agent].urgency) for agent in (blocked, busy)] == [
+        ("waiting", 0),
+        ("running", 0),
+    ]
+
+
+@pytest.mark.parametrize("second_client, state", [("beside", "running"), ("instead", "stopped")])
+def test_a_second_client_stops_an_agent_only_if_the_first_has_gone(world, second_client, state):
+    world.now = wall_clock()
+    controller = world.session()
+    agent = world.agent(controller)
+    if second_client == "instead":
+        world.end_client(controller)
+    world.register(controller, "idle", pid=OTHER_PID, started=world.now + SECOND)
+    assert world.view(controller).rows[agent.agent].state == state
+
+
+def test_liveness_without_proc(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    client = Client(psutil.Process().pid, "s", "/", wall_clock(), "", "darwin", "", "", "", 0)
+    others = [
+        client._replace(pid=dead_pid()),
+        client._replace(started=wall_clock() - DAY),
+        client._replace(pid_domain="linux::pid:[1]"),
+    ]
+    assert [is_running(each) for each in (client, *others)] == [True, False, False, None]
+
+
+def test_an_agent_that_outlives_clear_keeps_its_compactions_and_runs_in_both_sessions(world):
+    controller = world.session()
+    agent = world.agent(controller, turns=2)
+    sent = {"type": "model_call", "sent": {"model": agent.model, "from": {"runs": [{"agentId": agent.agent}]}}}
+    came = {"type": "model_call", "came": {"requestId": "req_1", "usage": {"input_tokens": 5}}}
+    log = [json.dumps({"type": "attachment", "attachment": each}) + "\n" for each in (sent, came)]
+    Path(agent.path).with_name("calls.jsonl.record").write_text("".join(log))
+    successor = controller.clear()
+    agent.carry_over(successor)
+    world.register(successor)
+    world.work(agent)
+    rows = [world.view(session).rows[agent.agent] for session in (controller, successor)]
+    assert [(row.totals.calls, row.state) for row in rows] == [(4, "running")] * 2
+
+
+def test_a_glance_finds_the_newest_call_behind_a_long_result(world):
+    controller = world.session()
+    world.work(controller, 80)
+    controller.result(controller.call("Read"), 0, "x" * 400_000)
+    assert glance(controller.path).main.calls.value(-1, CONTEXT) == 104_000

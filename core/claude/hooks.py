@@ -11,6 +11,8 @@ from tokwatch.core.claude.salvage import salvage
 HOOK_EVENT = "PreToolUse"
 HOOKS_PATH = ("hooks", HOOK_EVENT)
 GROUP_HOOKS = "hooks"
+COMMAND = "command"
+ALL_HOOKS_OFF = "disableAllHooks"
 STATUS_LINE = "statusLine"
 _HOOK_TIMEOUT_SECONDS = 5
 _STATUS_REFRESH_SECONDS = 5
@@ -53,7 +55,7 @@ def status_line(command: str) -> Record:
 
 
 def command_of(entry: object) -> str:
-    return text(table(entry).get("command"))
+    return text(table(entry).get(COMMAND))
 
 
 def hooks_in(group: object) -> list[Record]:

@@ -13,10 +13,11 @@ from tokwatch.core.claude.tools import tool_use
 from tokwatch.core.events import Ending, Event, Label, Usage
 from tokwatch.core.words import DAY, clean
 
+USAGE_NEEDLE = b'"usage"'
 # A line with none of these says at most what the agent is doing, which its next call makes moot.
 # A record type that must never be missed needs a needle here.
 NEEDLES = (
-    b'"usage"',
+    USAGE_NEEDLE,
     b'"assistant"',
     b"task-notification",
     b'"task_',
@@ -190,7 +191,8 @@ def _user(record: Record) -> Sequence[Event]:
     if words.startswith("[Request interrupted by user"):
         found.append(events.Ended("stopped", "interrupted"))
     elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
-        found.append(events.Invoked(clean(command[1]), text(record.get("uuid"))))
+        is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
+        found.append(events.Invoked(clean(command[1]), text(record.get("uuid")), is_for_the_model))
     elif reports := _reports(words, announced=table(record.get("origin")).get("kind") == "task-notification"):
         found += reports
     elif words and not found and _asks_for_a_reply(record, words):
@@ -261,13 +263,13 @@ def _system(record: Record) -> Sequence[Event]:
         case "task_started":
             return (events.Launched(text(record.get("tool_use_id")), text(record.get("task_id"))),)
         case "task_notification" if ending := _ENDINGS.get(text(record.get("status"))):
-            return (events.AgentReport(text(record.get("task_id")), ending),)
+            return (events.AgentReport(text(record.get("task_id")), ending, queued=True),)
     return ()
 
 
 def _result(record: Record) -> Sequence[Event]:
     if "agentId" in record:  # a line of a workflow's journal
-        return (events.AgentReport(text(record["agentId"]), "done"),)
+        return (events.AgentReport(text(record["agentId"]), "done", queued=True),)
     usage_by_model: dict[str, Usage] = {}
     for model, spent in table(record.get("modelUsage")).items():
         fresh, write, read, output, searches = (

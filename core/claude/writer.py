@@ -73,7 +73,9 @@ class Writer:
         self.record("user", message={"role": "user", "content": words})
 
     def command(self, name: str) -> None:
-        self.say(f"<command-name>/{name}</command-name>")
+        self.say(
+            f"<command-message>{name}</command-message>" * (name != "clear") + f"<command-name>/{name}</command-name>"
+        )
 
     def title(self, title: str) -> None:
         self.line(type="ai-title", aiTitle=title, sessionId=self.session)

@@ -1,12 +1,6 @@
 """Works out the change to Claude Code's settings that installs or removes a part, and writes it safely."""
 
-import json
 import os
-import re
-import shlex
-import shutil
-import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,17 +8,13 @@ from zlib import crc32
 
 from tokwatch.core.claude import hooks
 from tokwatch.core.claude.fields import Record, table
-from tokwatch.core.claude.layout import ancestors, main_checkout
+from tokwatch.core.claude.layout import main_checkout
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.json_text import Path, appended, removed
+from tokwatch.core.guard.command import runs_only
+from tokwatch.core.guard.json_text import Path, appended, removed, replaced
+from tokwatch.core.guard.settings_file import parse_settings, read_text, write_atomically
 from tokwatch.core.places import state_folder
 
-_OURS = (
-    r"""\s*(?:'[^']*|"[^"]*|\S*)(?:(?<![\w.-])tokwatch(?:\.exe)?['"]?|['"]? -m tokwatch\.tui) {}(?: --\w+[ =]\w+)*\s*"""
-)
-_RUN_CACHE = (
-    r"[\\/](?:(?:archive|environments|builds)-v\d+|pipx[\\/](?:\.cache|Cache)|(?:\.cache|Caches)[\\/]pipx)[\\/]"
-)
 _NEW_FILE = "{}\n"
 
 
@@ -34,58 +24,46 @@ class Change(NamedTuple):
     after: str | None
 
 
-def own_command() -> str:
-    """How Claude Code's shell can start this tokwatch, today and next month."""
-    script = os.path.abspath(shutil.which(sys.argv[0]) or sys.argv[0])
-    is_script = os.path.basename(script).lower().removesuffix(".exe") == "tokwatch"
-    words = [script] if is_script else [sys.executable, "-m", "tokwatch.tui"]
-    in_a_cache = any(os.path.exists(os.path.join(up, "CACHEDIR.TAG")) for up in ancestors(os.path.dirname(sys.prefix)))
-    if in_a_cache or any(re.search(_RUN_CACHE, path + os.sep) for path in (words[0], os.path.realpath(sys.prefix))):
-        raise UserError(
-            f"{words[0]} is in a run cache (uvx or pipx run) and will not last; "
-            "install tokwatch with `uv tool install` or `pipx install`, then run this again"
-        )
-    return shlex.join(word.replace(os.sep, "/") for word in words)
-
-
 def installing(part: str, path: str, command: str, overridden: Sequence[str] = ()) -> Change:
     """`overridden` are the settings files that this one takes precedence over."""
-    before = _read(path)
+    before = read_text(path)
     text = before if before and before.strip() else _NEW_FILE
-    settings = _parse(text, path)
+    settings = parse_settings(text, path)
     if part == "statusline":
         for other_path in (path, *overridden):
-            theirs = _parse(_read(other_path) or "", other_path).get(hooks.STATUS_LINE)
+            theirs = parse_settings(read_text(other_path) or "", other_path).get(hooks.STATUS_LINE)
             if theirs is not None and not _is_ours(theirs, "statusline"):
                 raise UserError(
                     f"{other_path} already has a status line ({hooks.command_of(theirs) or 'of another kind'}); "
                     "remove it first, or call `tokwatch statusline` from it"
                 )
-        if hooks.command_of(settings.get(hooks.STATUS_LINE)) != command:
+        if settings.get(hooks.STATUS_LINE) is None:
             text = removed(text, [hooks.STATUS_LINE]) if hooks.STATUS_LINE in settings else text
             text = appended(text, [], hooks.STATUS_LINE, hooks.status_line(command))
+        elif hooks.command_of(settings[hooks.STATUS_LINE]) != command:
+            text = replaced(text, [hooks.STATUS_LINE, hooks.COMMAND], command)
     elif [hooks.command_of(hook) for _, hook in _our_hooks(settings)] != [command]:
         text = _with_hook(_without_hooks(text, path), path, command)
     return Change(path, before, text)
 
 
 def uninstalling(parts: Sequence[str], path: str) -> Change:
-    before = text = _read(path)
+    before = text = read_text(path)
     if not text or not text.strip():
         return Change(path, before, before)
     had = _had_before_install(path)
-    if "statusline" in parts and _is_ours(_parse(text, path).get(hooks.STATUS_LINE), "statusline"):
+    if "statusline" in parts and _is_ours(parse_settings(text, path).get(hooks.STATUS_LINE), "statusline"):
         text = removed(text, [hooks.STATUS_LINE])
-    if "guard" in parts and _our_hooks(_parse(text, path)):
+    if "guard" in parts and _our_hooks(parse_settings(text, path)):
         text = _without_hooks(text, path)
         for container in (hooks.HOOKS_PATH, hooks.HOOKS_PATH[:1]):
-            if not _lookup(_parse(text, path), container) and container[-1] not in had:
+            if not _lookup(parse_settings(text, path), container) and container[-1] not in had:
                 text = removed(text, container)
     return Change(path, before, None if text != before and text == _NEW_FILE and "no file" in had else text)
 
 
 def apply(change: Change) -> None:
-    if _read(change.path) != change.before:
+    if read_text(change.path) != change.before:
         raise UserError(f"{change.path} has changed meanwhile; nothing was written, so run this again")
     target = os.path.realpath(change.path)  # a link stays a link
     try:
@@ -93,22 +71,25 @@ def apply(change: Change) -> None:
         if change.after is None:
             os.remove(target)
         else:
-            _write_atomically(target, change.after)
+            write_atomically(target, change.after)
     except OSError as error:
         raise UserError(f"cannot write {change.path}: {error.strerror}") from error
 
 
 def guard_is_installed(claude_dir: str, cwd: str) -> bool:
     folders = {cwd, main_checkout(cwd)} if cwd else set()
-    for path in (hooks.user_settings(claude_dir), *(path for at in folders for path in hooks.project_settings(at))):
+    paths = [hooks.user_settings(claude_dir), *(path for at in folders for path in hooks.project_settings(at)[::-1])]
+    installed = switched_off = False
+    for path in paths:
         with suppress(UserError):
-            if _our_hooks(_parse(_read(path) or "", path)):
-                return True
-    return False
+            settings = parse_settings(read_text(path) or "", path)
+            installed = installed or bool(_our_hooks(settings))
+            switched_off = settings.get(hooks.ALL_HOOKS_OFF, switched_off)
+    return installed and not switched_off
 
 
 def _is_ours(entry: object, subcommand: str) -> bool:
-    return re.fullmatch(_OURS.format(subcommand), hooks.command_of(entry).replace("'\"'\"'", "")) is not None
+    return runs_only(hooks.command_of(entry), subcommand)
 
 
 def _lookup(settings: Record, path: Sequence[str]) -> object:
@@ -132,7 +113,7 @@ def _our_hooks(settings: Record) -> list[tuple[Path, Record]]:
 
 
 def _without_hooks(text: str, path: str) -> str:
-    while found := _our_hooks(_parse(text, path)):
+    while found := _our_hooks(parse_settings(text, path)):
         text = removed(text, found[-1][0])
     return text
 
@@ -140,7 +121,7 @@ def _without_hooks(text: str, path: str) -> str:
 def _with_hook(text: str, path: str, command: str) -> str:
     for depth, empty in ((1, {}), (2, [])):
         container = hooks.HOOKS_PATH[:depth]
-        parent = table(_lookup(_parse(text, path), container[:-1]))
+        parent = table(_lookup(parse_settings(text, path), container[:-1]))
         if container[-1] not in parent:
             text = appended(text, container[:-1], container[-1], empty)
         elif type(parent[container[-1]]) is not type(empty):
@@ -148,47 +129,6 @@ def _with_hook(text: str, path: str, command: str) -> str:
                 f"{path}: {'.'.join(container)} is not {'an object' if depth == 1 else 'a list'}; mend that first"
             )
     return appended(text, hooks.HOOKS_PATH, None, hooks.hook_group(command))
-
-
-def _read(path: str) -> str | None:
-    try:
-        with open(path, encoding="utf-8", newline="") as file:
-            return file.read()
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}") from error
-
-
-def _parse(text: str, path: str) -> Record:
-    try:
-        settings = json.loads(text.removeprefix("\ufeff")) if text.strip() else {}
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}); nothing was changed") from error
-    if not isinstance(settings, dict):
-        raise UserError(f"{path} does not hold a JSON object; nothing was changed")
-    return settings
-
-
-def _write_atomically(path: str, text: str) -> None:
-    exists = os.path.exists(path)
-    if exists:
-        open(path, "a").close()  # renaming over a read-only file would succeed, against its owner's wish
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".tokwatch-")
-    try:
-        with open(handle, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(handle)
-        if exists:
-            shutil.copymode(path, draft)
-            with suppress(OSError, AttributeError):
-                os.chown(draft, os.stat(path).st_uid, os.stat(path).st_gid)
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(draft)
 
 
 def _footprint_file(path: str) -> str:
@@ -203,9 +143,9 @@ def _had_before_install(path: str) -> list[str]:
 
 def _remember(change: Change) -> None:
     """Notes whether the file and its hook lists were there before tokwatch was, so that uninstall leaves them so."""
-    settings = _parse(change.before or "", change.path)
+    settings = parse_settings(change.before or "", change.path)
     if _our_hooks(settings) or _is_ours(settings.get(hooks.STATUS_LINE), "statusline"):
         return
     had = [hooks.HOOKS_PATH[depth - 1] for depth in (1, 2) if _lookup(settings, hooks.HOOKS_PATH[:depth]) is not None]
     with suppress(OSError):
-        _write_atomically(_footprint_file(change.path), "\n".join(had + ["no file"] * (change.before is None)))
+        write_atomically(_footprint_file(change.path), "\n".join(had + ["no file"] * (change.before is None)))

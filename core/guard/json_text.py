@@ -43,6 +43,11 @@ def removed(text: str, path: Path) -> str:
     return text[: opening + 1] + text[closing:]
 
 
+def replaced(text: str, path: Path, value: object) -> str:
+    start = _start_of(text, path)
+    return text[:start] + json.dumps(value, ensure_ascii=False) + text[_read_value(text, start)[1] :]
+
+
 def _start_of(text: str, path: Path) -> int:
     position = _skip(text, int(text.startswith("\ufeff")))
     for key in path:

@@ -110,7 +110,7 @@ class Archive:
         tail = self._tail
         sources = [source for bundle in bundles for source in self._bundles[bundle]]
         digests = [(source, digest) for source in sources if (digest := tail.store.digests.get(source.path))]
-        ids = {s.session for s in sources} | {d.opening.session for s, d in digests if d.opening and not s.session}
+        ids = {s.session for s in sources} | {digest.session_of(source) for source, digest in digests}
         sessions = [self._session(session) for session in sorted(ids - {""})]
         members = [
             Member(s.id, s.cwd, tail.modified.get(s.id, 0), s.controller.track.activity.exited) for s in sessions

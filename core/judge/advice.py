@@ -29,10 +29,14 @@ class Situation(NamedTuple):
     just_compacted: bool = False
     plan: PlanStatus | None = None
     cleared_from: int = 0
+    ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
 
 
 def advise(situation: Situation, prices: Prices) -> Advice:
     turns = situation.turns
+    if turns.rows and not turns.value(-1, CONTEXT):  # a fork zeroes some of its copies
+        turns = turns.where(map(bool, turns.column(CONTEXT)))
+        situation = situation._replace(turns=turns)
     if not turns.rows or situation.just_compacted:
         reason = "the context was just compacted" if turns.rows else "the context is fresh"
         if situation.cleared_from and not turns.rows:
@@ -41,7 +45,9 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     context = turns.value(-1, CONTEXT)
     expires = turns.value(-1, TIME) + cache_lifetime(turns, len(turns) - 1)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
-    judged = _arithmetic(situation, recent_peak if context >= DIP * recent_peak else context, prices)
+    judged = _arithmetic(
+        situation, recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context, prices
+    )
     cold = situation.now >= expires
     verdict, arithmetic = _verdict(situation, judged, cold), _arithmetic(situation, context, prices)
     brief, reason = _brief(verdict, situation), _reason(verdict, situation, arithmetic, cold)

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
+from tokwatch.core.claude.tools import describe
 from tokwatch.core.judge.costs import FORECAST_TURNS, cache_lifetime, forecast, write_rate
 from tokwatch.core.judge.plans import Plan, names_several_tasks
 from tokwatch.core.judge.snapshot import URGENCY, Alert, Row
@@ -12,7 +13,6 @@ from tokwatch.core.read.calls import CONTEXT, TIME
 from tokwatch.core.read.track import Track
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.tree.prices import Prices, model_key
-from tokwatch.core.tree.states import describe
 from tokwatch.core.tree.totals import Totals
 from tokwatch.core.words import MINUTE, age, amount, dollars, duration, estimate, plural
 
@@ -101,11 +101,11 @@ class Loop(NamedTuple):
 
     def check(self, case: Case, scene: Scene) -> Iterator[Alert]:
         track, row = case.track, case.row
-        tool, times = track.most_repeated, track.most_repeats
+        tool, times = track.repeats.tool, track.repeats.most
         resting = row.role == "controller" and row.state != "running"
         if tool and times >= self.repeats and not resting:
             message = f"{row.name} has made the same call {times} times with no edit between: {describe(tool)}"
-            yield Alert("loop", "warning", message, f"loop ×{times}", interrupts=True, episode=track.repeats_began)
+            yield Alert("loop", "warning", message, f"loop ×{times}", interrupts=True, episode=track.repeats.began)
 
 
 class Stalled(NamedTuple):

@@ -69,7 +69,7 @@ class Assessor:
         active = [self._row_maker.row(agent, found[agent.id], survey.plans) for agent in agents]
         rest = unattributed(session, self._prices)
         totals = total([survey.totals, rest, *(row.in_session for row in active)])
-        at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK)
+        at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
         scene = Scene(now, presence.live, self._prices, *survey.typical, totals, survey.plans, len(at_work))
         if not survey.judged:
             survey.rows = {agent.id: self._judge(agent, survey.rows[agent.id], True, scene) for agent in survey.ended}
@@ -134,13 +134,14 @@ class Assessor:
             just_compacted=controller.track.just_compacted,
             plan=plan,
             cleared_from=cleared,
+            ignores_dips=self._patience > 0,
         )
         return advise(situation, self._prices)
 
 
-def _basis(presence: Presence) -> tuple[bool, int]:
+def _basis(presence: Presence) -> tuple[bool, int, frozenset[str]]:
     """All of a session's presence that bears on whether an agent has ended."""
-    return presence.live, presence.client.started if presence.client else 0
+    return presence.live, presence.client.started if presence.client else 0, presence.live_kin
 
 
 def _plan_status(survey: _Survey, active: list[Row]) -> PlanStatus | None:

@@ -7,11 +7,11 @@ from tokwatch.core import events
 from tokwatch.core.claude.fields import Record
 from tokwatch.core.claude.records import interpret, thread_of
 from tokwatch.core.claude.startup import startup_parts
+from tokwatch.core.claude.tools import describe
 from tokwatch.core.judge.snapshot import Place, Row
 from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, OFFSET, OUTPUT, Calls
 from tokwatch.core.read.lines import records_between
 from tokwatch.core.tree.prices import Prices
-from tokwatch.core.tree.states import describe
 from tokwatch.core.words import clean
 
 CHARACTERS_PER_TOKEN = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokwatch.core.judge.snapshot import Level, SessionView
-from tokwatch.core.tree.ledger import agent_key
+from tokwatch.core.tree.ledger import CONTROLLER, AgentKey, agent_key
 
 
 class Notice(NamedTuple):
@@ -19,14 +19,15 @@ class Notice(NamedTuple):
 
 class Episodes:
     def __init__(self) -> None:
-        self._watched: set[str] = set()
+        self._watched: set[AgentKey] = set()
         self._announced: set[tuple[object, ...]] = set()
 
     def take(self, sessions: Iterable[SessionView]) -> list[Notice]:
         """The sessions must have been read in full."""
-        notices, watched = [], set()
+        notices, watched = [], set[AgentKey]()
         for session in sessions:
-            watched.add(session.id)
+            watched.update(agent_key(session.id, agent) for agent in session.active)
+            is_watched = agent_key(session.id, CONTROLLER) in self._watched
             for row in session.alarming:
                 key = agent_key(session.id, row.id)
                 alerts = {
@@ -34,7 +35,7 @@ class Episodes:
                 }
                 new = [alert for episode, alert in alerts.items() if episode not in self._announced]
                 self._announced.update(alerts)
-                if new and session.live and session.id in self._watched:
+                if new and session.live and (is_watched or key in self._watched):
                     message = ". ".join(alert.message for alert in new)
                     notices.append(Notice(session.id, row.id, row.name, new[0].level, message))
         self._watched = watched

@@ -20,8 +20,7 @@ Report what you changed, and anything that the plan did not foresee."""
 class Demo:
     def __init__(self, claude_dir: str, clock: Callable[[], int]) -> None:
         """Writes all that has happened before the demo begins."""
-        self._began = clock() - 55 * MINUTE
-        self._past: int | None = self._began
+        self._past: int | None = clock() - 55 * MINUTE
         self._stage = Stage(claude_dir, lambda: self._past or clock(), seed=4)
         self._random = self._stage.random
         self._steps = 0
@@ -44,7 +43,7 @@ class Demo:
         controller.call()
         self._past = None
         controller.title("Phase 4 workers")
-        self._stage.register(controller, os.getpid(), self._began)
+        self._stage.register(controller, os.getpid(), 0)
 
     def play(self) -> Iterator[int]:
         """Writes the rest, and yields each pause in milliseconds."""
@@ -71,10 +70,10 @@ class Demo:
         self._finish(runaway, controller)
         controller.result(controller.call("Skill", {"skill": "superpowers:finishing-a-development-branch"}), 2_000)
         controller.call()
-        self._stage.register(controller, os.getpid(), self._began, "idle")
+        self._stage.register(controller, os.getpid(), 0, "idle")
         yield 25 * SECOND
         successor = controller.clear()
-        self._stage.register(successor, os.getpid(), self._began, "idle")
+        self._stage.register(successor, os.getpid(), 0, "idle")
         successor.say("Now plan phase 5.")
         successor.title("Phase 5 invoices")
         for _ in range(4):

@@ -21,7 +21,9 @@ class Kin:
 
     def continuations(self, agents: set[str]) -> list[Source]:
         """An agent that outlives a /clear goes on in a file of the same name under the next session."""
-        return [source for agent in agents for source in self._their_agents.get(agent, ())]
+        found = [source for agent in agents for source in self._their_files.get(agent, ())]
+        sessions = {source.session for source in found}
+        return found + [source for source in self._their_files[""] if source.session in sessions] if found else []
 
     def originals(self, controller: Digest) -> list[Source]:
         """Old clients do not mark a fork's copies, so any session that was under way at the first call may own it."""
@@ -67,14 +69,15 @@ class Kin:
         return dict(sorted(siblings.items(), key=lambda sibling: abs(modified(sibling[1]) - own))[:_NEAREST_SIBLINGS])
 
     @cached_property
-    def _their_agents(self) -> dict[str, list[Source]]:
+    def _their_files(self) -> dict[str, list[Source]]:
+        """By agent. Under no agent are the logs of compactions and workflows."""
         listing = Listing()
         for transcript in self._siblings.values():
             folder = transcript.removesuffix(".jsonl")
             self.stamps.note(layout.agents_folder(folder))
             listing.add_session_folder(folder)
-        agents: dict[str, list[Source]] = {}
+        agents: dict[str, list[Source]] = {"": []}
         for source in listing.sources:
-            if layout.is_unique_agent_id(source.agent):
+            if not source.agent or layout.is_unique_agent_id(source.agent):
                 agents.setdefault(source.agent, []).append(source)
         return agents

@@ -87,6 +87,11 @@ class Monitor:
     def save(self) -> None:
         self._tail.store.save()
 
+    def tidy_cache(self) -> None:
+        self.save()
+        if self.cache:
+            self.cache.forget_deleted(self._tail.sources)
+
     def read_all(self, progress: Progress | None = None) -> Snapshot:
         now = self.clock()
         self.catalog.read_registry()
@@ -191,14 +196,23 @@ class Monitor:
                 paths += [*(part.path for part in ledger.parts.get(key, ())), *ledger.metas.get(key, ())]
         return paths
 
+    def _is_live(self, session: str, now: int) -> bool:
+        """Of a session that is read only in part, so that its exit may not have been seen."""
+        return (
+            session in self.catalog.clients
+            and presence(self.catalog.clients[session], self._tail.modified.get(session, 0), False, now).live
+        )
+
     def _snapshot(self, now: int) -> Snapshot:
         tail, ledger, target = self._tail, self._tail.ledger, self._follower.target
         touched, views = ledger.take_touched(), []
+        live = frozenset(s for s in ledger.members if len(ledger.members) > 1 and self._is_live(s, now))
         unreadable = tail.store.unreadable | self.catalog.unreadable
         for session, watch in self._watches.items():
             controller, was_live = self._controller(watch), watch.presence.live
             exited = controller is not None and controller.main.activity.exited
             watch.presence = presence(self.catalog.clients.get(session, []), tail.modified.get(session, 0), exited, now)
+            watch.presence = watch.presence._replace(live_kin=live - {session})
             if was_live and not watch.presence.live:
                 self._next_survey = 0
             views.append(watch.assessor.assess(ledger, touched, watch.presence, now, watch.files.cleared_from))

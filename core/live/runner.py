@@ -57,7 +57,7 @@ class Runner:
             watcher.stop()
 
     def _loop(self, watcher: Watcher, post: Callable[[Snapshot], object]) -> None:
-        monitor = self.monitor
+        monitor, is_tidy = self.monitor, False
         watcher.watch(monitor.folders)
         next_tick = free_from = time.monotonic()
         while not self._stopping.is_set():
@@ -73,8 +73,9 @@ class Runner:
                 post(snapshot)
             if is_new or hints:
                 watcher.watch(monitor.folders)
-            if reading and not monitor.has_backlog:
-                monitor.save()
+            if not monitor.has_backlog and not is_tidy:
+                monitor.tidy_cache()
+                is_tidy = True
             if not reading:
                 free_from = max(free_from, now - _BURST / _STEPS_A_SECOND) + 1 / _STEPS_A_SECOND
                 self._stopping.wait(free_from - time.monotonic())

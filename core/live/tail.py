@@ -91,7 +91,7 @@ class Tail:
         for source in sources:
             if digest := store.digests.get(source.path):
                 ledger.enter(source, digest)
-                session = source.session or (digest.opening.session if digest.opening else "")
+                session = digest.session_of(source)
                 self.modified[session] = max(self.modified.get(session, 0), digest.modified)
             elif meta := store.metas.get(source.path):
                 ledger.enter_meta(source, meta)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tokwatch.core import events
 from tokwatch.core.claude import records
 from tokwatch.core.claude.fields import Record
-from tokwatch.core.claude.layout import Kind
+from tokwatch.core.claude.layout import Kind, Source
 from tokwatch.core.events import Event, Reply, Usage
 from tokwatch.core.read.track import Track
 from tokwatch.core.words import clean
@@ -53,6 +53,10 @@ class Digest:
     @property
     def modified(self) -> int:
         return self.stamp.modified_ns // 1_000_000
+
+    def session_of(self, source: Source) -> str:
+        """An old agent file names its session only inside."""
+        return source.session or (self.opening.session if self.opening else "")
 
     @property
     def latest(self) -> int:

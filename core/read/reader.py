@@ -7,12 +7,13 @@ from typing import BinaryIO
 from zlib import crc32
 
 from tokwatch.core.claude.layout import Kind
-from tokwatch.core.claude.records import interpret
+from tokwatch.core.claude.records import USAGE_NEEDLE, interpret
 from tokwatch.core.read import lines
 from tokwatch.core.read.digest import Digest, Stamp
 
 _CHECKED_BYTES = 4096
 _GLANCED_BYTES = 32 << 10
+_MOST_GLANCED_BYTES = 16 << 20
 _MOST_HELD_BYTES = 4 << 20
 
 
@@ -67,15 +68,27 @@ def glance(path: str, kind: Kind = "controller") -> Digest:
         digest.stamp = stamp_of(path)
         with open(path, "rb") as file:
             head = file.read(_GLANCED_BYTES) + file.readline(lines.LONGEST_LINE)
-            if digest.stamp.size - _GLANCED_BYTES > len(head):
-                file.seek(-_GLANCED_BYTES, os.SEEK_END)
-                file.readline()
-            block = lines.unify_line_ends(head + file.read(_GLANCED_BYTES) + b"\n")
+            tail = _tail(file, len(head), digest.stamp.size)
     except OSError:
         return digest
+    block = lines.unify_line_ends(head + tail + b"\n")
     feeder.feed(block, len(block), 0)
     feeder.release()
     return digest
+
+
+def _tail(file: BinaryIO, start: int, stop: int) -> bytes:
+    """The last lines, back to a call if one is within reach."""
+    size = _GLANCED_BYTES
+    while True:
+        file.seek(max(stop - size, start))
+        tail = file.read(size)
+        if stop - size <= start:
+            return tail
+        tail = tail.partition(b"\n")[2]
+        if USAGE_NEEDLE in tail or size >= _MOST_GLANCED_BYTES:
+            return tail
+        size *= 8
 
 
 class _Feeder:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tokwatch.core import events
 from tokwatch.core.events import Dispatch, Ending, Event, ToolUse, Usage
 from tokwatch.core.read.calls import TIME, Calls
+from tokwatch.core.read.repeats import Repeats
 from tokwatch.core.words import clean
 
 _OPENING_WORDS = 60
@@ -34,6 +35,11 @@ class Activity:
         self.ended: events.Ended | None = None
         self.exited = False
 
+    def wake(self, time: int) -> None:
+        self.time = self.woke = max(self.time, time)
+        self.answered = list(self.asked)
+        self.ended, self.exited = None, False
+
     @property
     def pending(self) -> list[ToolUse]:
         return [tool for use_id, tool in self.asked.items() if use_id not in self.answered]
@@ -58,10 +64,8 @@ class Track:
         self.reports: dict[str, Report] = {}  # by agent id, or by the tool-use id of its dispatch
         self.marks: list[Mark] = []
         self.signals = 0  # counts the events that can change the shape of the tree
-        self.repeats: dict[int, int] = {}
-        self.repeats_began = 0  # the call at which the count began
-        self.most_repeats = 0
-        self.most_repeated: ToolUse | None = None
+        self.repeats = Repeats()
+        self._turn_ended = False
         self._undelivered: set[str] = set()
 
     @property
@@ -92,13 +96,12 @@ class Track:
         for tool in tools:
             if tool.id not in activity.asked:
                 activity.asked[tool.id] = tool
-                self._count_repeat(tool)
+                self.repeats = self.repeats.after(tool, len(self.ids))
         if activity.asked:
             if activity.ended and activity.ended.ending == "done":
                 activity.ended = None
         elif ends_turn and activity.ended is None:
-            activity.ended = _FINISHED
-            self.repeats = {}
+            activity.ended, self._turn_ended = _FINISHED, True
 
     def take(self, event: Event, time: int, offset: int) -> None:
         activity = self.activity
@@ -114,9 +117,7 @@ class Track:
                 if self.prompt_offset < 0 and not self.ids:
                     self.opening_words, self.prompt_key, self.prompt_offset = clean(text, _OPENING_WORDS), key, offset
                     self.signals += 1
-                activity.time = activity.woke = max(activity.time, time)
-                activity.answered = list(activity.asked)
-                activity.ended, activity.exited = None, False
+                activity.wake(time)
             case events.Ended():
                 if event.ending != "done" or activity.ended is None:
                     activity.ended = event
@@ -137,7 +138,11 @@ class Track:
                     self._undelivered.add(agent_id)
                 else:
                     self._undelivered.discard(agent_id)
-            case events.Invoked(name, record_id):
+                    if activity.ended:  # the delivery starts a turn
+                        activity.wake(time)
+            case events.Invoked(name, record_id, starts_turn):
+                if starts_turn:
+                    activity.wake(time)
                 row = self.ids.get(record_id)
                 mark = Mark(time if row is None else self.calls.value(row, TIME), name, record_id)
                 if mark not in self.marks[-8:]:
@@ -162,29 +167,12 @@ class Track:
         self.calls.add(time, reply.usage, offset, self.just_compacted, reply.label)
         self.just_compacted = False
         self.activity = Activity(time)
-        if not self.repeats:
-            self.most_repeats, self.most_repeated = 0, None
+        if self._turn_ended:  # an agent that has ended keeps its count, but a new piece of work begins afresh
+            self.repeats, self._turn_ended = Repeats(len(self.ids)), False
 
     def _report(self, key: str, report: Report) -> None:
         self.reports[key] = report
         self.signals += 1
-
-    def _count_repeat(self, tool: ToolUse) -> None:
-        if tool.kind == "poll":
-            return
-        repeats = self.repeats.get(tool.signature, 0) + 1
-        if tool.kind in ("edit", "dispatch", "shell-edit"):
-            # A command that only looks like an edit can still be the loop itself.
-            self.repeats = {tool.signature: repeats} if tool.kind == "shell-edit" and repeats > 1 else {}
-            self.most_repeats, self.most_repeated = 0, None
-            if tool.kind != "shell-edit":
-                return
-        if tool.signature:
-            if not self.repeats:
-                self.repeats_began = len(self.ids)
-            self.repeats[tool.signature] = repeats
-            if repeats > self.most_repeats:
-                self.most_repeats, self.most_repeated = repeats, tool
 
 
 _FINISHED = events.Ended("done")

@@ -64,7 +64,7 @@ class Ledger:
 
     def enter(self, source: Source, digest: Digest) -> None:
         """Takes a new digest, or one that has grown. One that was replaced or has gone needs a new ledger."""
-        session = source.session or (digest.opening.session if digest.opening else "")
+        session = digest.session_of(source)
         self.digests[source.path] = digest
         if digest.damaged:
             self.damaged[source.path] = digest.damaged

@@ -5,7 +5,7 @@ import sys
 from typing import NamedTuple
 
 from tokwatch.core.claude.sidecars import Client
-from tokwatch.core.words import MINUTE
+from tokwatch.core.words import MINUTE, SECOND
 
 QUIET_LIMIT = 10 * MINUTE
 _LARGEST_PID = 2**31 - 1
@@ -14,6 +14,7 @@ _LARGEST_PID = 2**31 - 1
 class Presence(NamedTuple):
     live: bool
     client: Client | None = None  # only one that is, or may be, running
+    live_kin: frozenset[str] = frozenset()  # other live sessions, in which an agent of this one may go on
 
 
 def presence(clients: list[Client], modified: int, exited: bool, now: int) -> Presence:
@@ -21,9 +22,10 @@ def presence(clients: list[Client], modified: int, exited: bool, now: int) -> Pr
     # A start in the future means that the clock was set back, so it says nothing about what ran before this client.
     clients = [client._replace(started=0) if client.started > now + MINUTE else client for client in clients]
     verdicts = [(client, is_running(client)) for client in sorted(clients, key=lambda client: -client.started)]
-    for client, running in verdicts:
-        if running:
-            return Presence(True, client)
+    if alive := [client for client, running in verdicts if running]:
+        # With two clients on one session, whatever began under the older one may still be going on.
+        busiest = max(alive, key=lambda client: (client.status == "waiting", client.status == "busy"))
+        return Presence(True, busiest._replace(started=alive[-1].started))
     unknown = next((client for client, running in verdicts if running is None), None)
     if (verdicts and not unknown) or exited or now - modified > QUIET_LIMIT:
         return Presence(False)
@@ -35,17 +37,21 @@ def is_running(client: Client) -> bool | None:
     system = client.pid_domain.partition(":")[0]
     if not 0 < client.pid <= _LARGEST_PID or system not in ("", sys.platform):
         return None
-    if sys.platform == "win32":
-        import psutil  # on Windows, os.kill would end the process
+    return _is_running_on_linux(client) if sys.platform == "linux" else _is_running_elsewhere(client)
 
-        return bool(psutil.pid_exists(client.pid))
-    if os.path.exists("/proc/self/stat"):
-        return _is_running_on_linux(client)
+
+def _is_running_elsewhere(client: Client) -> bool | None:
+    import psutil  # slow to import, and not installed on Linux
+
     try:
-        os.kill(client.pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
+        process = psutil.Process(client.pid)
+        # An entry outlives a killed client, and its pid may since have gone to another process.
+        is_same_process = not client.started or process.create_time() * SECOND <= client.started + MINUTE
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.Error:
+        return None
 
 
 def _is_running_on_linux(client: Client) -> bool | None:

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from tokwatch.core.events import ToolUse
+from tokwatch.core.claude.tools import describe
 from tokwatch.core.read.calls import TIME
 from tokwatch.core.tree.liveness import Presence
 from tokwatch.core.tree.session import Agent
-from tokwatch.core.words import SECOND, clean
+from tokwatch.core.words import SECOND
 
 State = Literal["running", "waiting", "idle", "done", "failed", "stopped"]
 AT_WORK = ("running", "waiting")
@@ -43,16 +43,14 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
             for agent in (controller, *working)
             if found[agent.id].state in AT_WORK and any(t.kind != "dispatch" for t in agent.track.activity.pending)
         ]
-        agent = max(asking, key=lambda agent: agent.track.activity.time, default=controller)
+        for agent in asking:
+            found[agent.id] = found[agent.id]._replace(silence_explained=True)
+        prompted = client.status_since + _FLUSH_TAKES
+        agent = max(
+            asking, key=lambda a: (a.track.activity.time <= prompted, a.track.activity.time), default=controller
+        )
         found[agent.id] = Status("waiting", client.waiting_for or "needs you", found[agent.id].since)
     return found
-
-
-def describe(tool: ToolUse) -> str:
-    subject = tool.subject
-    if tool.name in ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit"):
-        subject = subject.replace("\\", "/").rpartition("/")[2]
-    return clean(f"{tool.name.removeprefix('mcp__')} {subject}")
 
 
 def _subagent_status(agent: Agent, presence: Presence) -> Status:
@@ -79,7 +77,8 @@ def _subagent_status(agent: Agent, presence: Presence) -> Status:
     client = presence.client
     if agent.role == "helper" and (agent.track.ids or not presence.live):
         return Status("done", "", since)
-    if not presence.live or (client and since < client.started):
+    goes_on_elsewhere = bool(agent.parts) and agent.parts[-1].session in presence.live_kin
+    if not goes_on_elsewhere and (not presence.live or (client and since < client.started)):
         return Status("stopped", "client gone", since)
     return _at_work(agent, since)
 

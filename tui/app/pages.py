@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 
+from tokwatch.core.claude.layout import is_unique_agent_id
 from tokwatch.core.judge.snapshot import Row, SessionView
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.advice import advice_page
@@ -61,7 +62,12 @@ class DetailScreen(Pager):
     def basis(self) -> object:
         """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
         for session in sorted(self.tokwatch.snapshot.sessions, key=lambda session: session.id != self._session):
-            if self._agent in session.rows and session.id not in self.tokwatch.snapshot.unread_controllers:
+            is_same_agent = session.id == self._session or is_unique_agent_id(self._agent)
+            if (
+                is_same_agent
+                and self._agent in session.rows
+                and session.id not in self.tokwatch.snapshot.unread_controllers
+            ):
                 self._found = session, session.rows[self._agent]
                 break
         return self._found and self._found[1]
@@ -82,16 +88,13 @@ class AdviceScreen(Pager):
         super().__init__(tokwatch)
         self._session = session
 
-    def _view(self) -> SessionView | None:
-        return self.tokwatch.session(self._session) or next(iter(self.tokwatch.snapshot.sessions), None)
-
     def basis(self) -> object:
-        session = self._view()
+        session = self.tokwatch.session(self._session)
         return session and session.advice
 
     def page(self, width: int) -> Page:
-        session = self._view()
-        return Page(advice_page(session, width) if session else [])
+        session = self.tokwatch.session(self._session)
+        return Page(advice_page(session, width) if session else wrap("The monitor has left this session.", width))
 
 
 class HelpScreen(Pager):

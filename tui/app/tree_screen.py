@@ -156,7 +156,7 @@ class TreeScreen(View):
         orders = [session.order for session in sessions]
         same_shape = len(orders) == len(self._orders) and all(map(is_, orders, self._orders))
         by_figures = self.options.sort != "newest" or bool(self.options.filter)
-        basis = (self.options, self.room, id(snapshot) if by_figures else 0)
+        basis = (self.options, self.room, snapshot if by_figures else None)
         if not same_shape or basis != self._laid_out_for:
             self.entries = outline(sessions, self.options, self.room, self._chosen)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}

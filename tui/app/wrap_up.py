@@ -38,7 +38,10 @@ class WrapUpScreen(Pager):
             title, texts = f"{row.name} is a teammate", ["The guard leaves teammates alone. Message it in Claude Code."]
         else:
             title = f"Asking {row.name} to wrap up needs the guard"
-            texts = ["To install it, run: tokwatch install guard", HOW_TO_STOP]
+            texts = [
+                "It is not installed, or all hooks are disabled. To install it, run: tokwatch install guard",
+                HOW_TO_STOP,
+            ]
         lines = [*wrap(title, width, "bold"), *(line for text in texts for line in (BLANK, *wrap(text, width)))]
         return Page([*lines, BLANK, key_hints([("y", "ask it"), ("n", "leave it")], width)] if self._can_ask else lines)
 

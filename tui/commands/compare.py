@@ -4,7 +4,8 @@ import sys
 from argparse import Namespace
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.history.compare import Side, runs_in, side_of
+from tokwatch.core.history.compare import Side, side_of
+from tokwatch.core.history.runs import runs_in
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.once import read_once
 from tokwatch.core.places import cache_folder

@@ -7,7 +7,8 @@ from argparse import Namespace
 
 from tokwatch.core.claude.hooks import project_settings, user_settings
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.install import Change, apply, installing, own_command, uninstalling
+from tokwatch.core.guard.command import own_command
+from tokwatch.core.guard.install import Change, apply, installing, uninstalling
 from tokwatch.core.settings import Guard
 from tokwatch.core.words import clean
 from tokwatch.tui.commands.common import one_claude_dir
