@@ -247,3 +247,9 @@ def test_only_what_is_new_and_urgent_interrupts_and_only_once(world):
     loop(agent)
     [again] = notices()
     assert "turn" not in again
+
+
+def test_a_dollar_budget_says_when_it_cannot_be_checked(world):
+    controller = world.session(model="acme")
+    world.work(controller)
+    assert levels(world, controller, None, "budget", budget=Budget(1, True)) == ["warning"]

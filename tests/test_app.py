@@ -206,7 +206,7 @@ async def test_sessions_help_and_a_newcomer(world):
         await screen.press("question_mark")
         assert "pause the view" in screen.text
         await screen.press("escape", "l")
-        assert [line.split()[:2] for line in screen.lines[1:3]] == [["●", "shop"], ["old", "Begin."]]
+        assert [line.split()[:2] for line in screen.lines[2:4]] == [["●", "shop"], ["old", "Begin."]]
         await screen.press("j", "enter")
         assert "Old job" in screen.text
         world.session("/work/new", pid=os.getppid())
@@ -267,7 +267,7 @@ async def test_a_critical_alert_notifies_every_way_and_a_failing_command_stops_n
                 thread.join()
         await screen.step()
         toasts = [toast.message for toast in screen.app._notifications]
-        assert toasts[0].startswith(f"{name} is at turn 3")
+        assert toasts[0] == f"{name}: turn 3"
         assert "exited with status 3" in toasts[1]
         title, bell, desktop = written
         assert (title.startswith("\x1b]2;▲"), bell, "is at turn 3" in desktop) == (True, "bell", True)
@@ -288,7 +288,7 @@ def test_desktop_notifications_speak_the_terminals_dialect(environment, expected
 
 
 def test_a_missing_notify_command_is_reported():
-    assert "could not be run" in notifier.run_command(("no-such-program",), Notice("s", "a", "n", "warning", "m"))
+    assert "could not be run" in notifier.run_command(("no-such-program",), Notice("s", "a", "n", "warning", "m", "b"))
 
 
 async def test_a_fault_in_the_reader_ends_the_app_rather_than_freeze_it(world):

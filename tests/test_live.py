@@ -345,3 +345,14 @@ def test_a_glance_finds_the_newest_call_behind_a_long_result(world):
     world.work(controller, 80)
     controller.result(controller.call("Read"), 0, "x" * 400_000)
     assert glance(controller.path).main.calls.value(-1, CONTEXT) == 104_000
+
+
+def test_in_a_copied_folder_the_newest_session_is_told_by_its_records(world):
+    sessions = []
+    for _ in range(3):
+        world.now += DAY
+        sessions.append(world.session(live=False))
+        sessions[-1].exit()
+    for age, session in enumerate(sessions):
+        os.utime(session.path, (world.now / SECOND + 9999 - age,) * 2)
+    assert watched(world.monitor()) == [sessions[-1].session]

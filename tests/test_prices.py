@@ -33,6 +33,7 @@ def cost(model, *calls, fast=False, regional=False):
         ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "haiku-4-5"),
         ("claude-haiku-4-5@20251001", "haiku-4-5"),
         ("Anthropic/Claude-Sonnet-4.6", "sonnet-4-6"),
+        ("Opus 5.6", "opus-5-6"),
         ("claude-opus-4-20250514", "opus-4"),
     ],
 )

@@ -134,6 +134,7 @@ def test_format_drift_is_loud(world, cli, old, new):
     text = cli("show")
     assert "2 replies have no readable usage" in text
     assert "0 tokens" not in text
+    assert "No advice" in text
     assert "format may have changed" in cli.error("report")
 
 

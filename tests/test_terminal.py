@@ -59,6 +59,13 @@ def test_escape_alone_is_a_key_and_stray_bytes_do_no_harm(running):
     os.close(master)
 
 
+def test_keys_that_arrive_with_the_slash_go_into_the_filter(running):
+    _, master, _, _ = running
+    os.write(master, b"/qrl\rs")
+    assert b"Traceback" not in read_until(master, b"/qrl by turns")
+    os.close(master)
+
+
 def test_it_goes_on_after_being_stopped_and_continued(world, running):
     process, master, agent, is_restored = running
     process.send_signal(signal.SIGSTOP)

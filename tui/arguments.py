@@ -1,6 +1,7 @@
 """The command line's grammar and its help."""
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -40,6 +41,11 @@ def parse(words: list[str]) -> argparse.Namespace:
                 return parse([*words[index + 1 :], "--help"])
             if word in _COMMANDS:
                 return _COMMANDS[word]().parse_args(words[:index] + words[index + 1 :])
+            if word.isalpha() and not os.path.exists(word):
+                from difflib import get_close_matches
+
+                for command in get_close_matches(word.lower(), _COMMANDS, 1, cutoff=0.75):
+                    raise UserError(f"there is no command {word!r}; did you mean `tokwatch {command}`?")
             break
     return _monitor().parse_args(words)
 
@@ -72,7 +78,7 @@ def _add_claude_dir(parser: _Parser, more: str = "") -> None:
 
 
 def _add_thresholds(parser: _Parser) -> None:
-    turns = "warn when a subagent reaches N turns; critical at three times that (default: 50)"
+    turns = "warn when a subagent reaches N turns; critical at three times that; 0 for neither (default: 50)"
     parser.add_argument("--turns", metavar="N", type=_typed(parse_count), help=turns)
     parser.add_argument("--budget", type=_typed(parse_budget), help="alert past this much in the session: 50M, 20usd")
 
@@ -171,7 +177,7 @@ def _add_guard_limits(parser: _Parser) -> None:
     for name, about in {
         "turns": "send the first note at this turn (default: the critical line, 150)",
         "repeat": "turns between notes (default: 25)",
-        "limit": "deny further tools past this turn (default: never)",
+        "limit": "send a last note at this turn, and deny tools after the grace (default: never)",
         "grace": "turns for saving work once the limit is reached (default: 5)",
     }.items():
         parser.add_argument(f"--{name}", metavar="N", type=_typed(parse_count), help=f"guard: {about}")

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from calendar import month_abbr
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -12,7 +13,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.quantities import parse_duration
 from tokwatch.core.words import SECOND
 
-_DAYS_BACK = {"today": 0, "yesterday": 1}
+_LAST_YEAR = 2999
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 
 
@@ -29,14 +30,31 @@ def parse_moment(typed: str, now: int, is_end: bool) -> int:
     with suppress(ValueError):
         return max(now - parse_duration(span), 1)
     try:
-        if text in _DAYS_BACK:
-            start, unit = _midnight(present) - timedelta(days=_DAYS_BACK[text]), "day"
-        else:
-            start, unit = _parse_date(typed.strip(), present)
+        start, unit = _parse_date(_spelled_out(typed.strip(), present), present)
+        if start.year > _LAST_YEAR:
+            return round(datetime(_LAST_YEAR, 1, 1).timestamp() * SECOND)
         length = relativedelta(years=unit == "year", months=unit == "month", days=unit == "day")
-        return round((start + length if is_end else start).timestamp() * SECOND)
+        return max(round((start + length if is_end else start).timestamp() * SECOND), 1)
     except (ValueError, OverflowError, OSError, Warning) as error:
         raise UserError(f"{typed!r} is not a date or a span; try 2026-12-24, 'Dec 24', yesterday or 7d") from error
+
+
+def _spelled_out(text: str, present: datetime) -> str:
+    """Rewrites what dateutil would not take."""
+    words = {
+        "today": f"{present:%Y-%m-%d}",
+        "yesterday": f"{present - timedelta(days=1):%Y-%m-%d}",
+        "this week": "monday",
+        "this month": f"{present:%Y-%m}",
+        "this year": f"{present:%Y}",
+        "last ": "",
+    }
+    for word, spelling in words.items():
+        text = re.sub(f"(?i)^{word}", spelling, text)
+    if found := re.fullmatch(r"(\d\d?)[./](\d\d?)\.?", text):
+        month, day = sorted(map(int, found.groups()))
+        return f"{month_abbr[month]} {day}" if month <= 12 < day else f"{found[1]}/{found[2]}"
+    return text
 
 
 def _parse_date(text: str, present: datetime) -> tuple[datetime, str]:

@@ -79,7 +79,7 @@ class Outlier(NamedTuple):
         if row.role != "controller" and typical and tokens >= max(self.multiple * typical, self.least_tokens):
             times = f"{tokens / typical:.0f}×"
             message = f"{row.name} has used {amount(tokens)} tokens, {times} the median here ({amount(typical)})"
-            yield Alert("outlier", "warning", message, f"{times} the median")
+            yield Alert("outlier", "warning", message, f"{times} median tokens")
 
 
 class SecondController(NamedTuple):
@@ -138,6 +138,10 @@ class OverBudget(NamedTuple):
             )
             message = f"The session has used {used}, past its budget of {allowed}"
             yield Alert("budget", "critical", message, f"over {allowed}", interrupts=True)
+        elif case.row.role == "controller" and in_dollars and scene.totals.unpriced_calls:
+            unpriced = plural(scene.totals.unpriced_calls, "call")
+            message = f"The budget of {dollars(limit)} cannot be checked: {unpriced} on a model with no known price"
+            yield Alert("budget", "warning", message, "budget unchecked")
 
 
 class CacheLoss(NamedTuple):

@@ -123,6 +123,9 @@ class Assessor:
         self, survey: _Survey, row: Row, scene: Scene, at_work: tuple[str, ...], plan: PlanStatus | None, cleared: int
     ) -> Advice:
         controller = survey.session.controller
+        if row.unreadable_replies:
+            reason = "the controller's usage cannot be read"
+            return Advice("continue", f"No advice: {reason}", "No advice", reason)
         handing_over = scene.live and not at_work and 0 <= scene.now - survey.last_ending < self._patience
         situation = Situation(
             # A fork that has made no call yet still carries the context that it copied.

@@ -15,6 +15,7 @@ class Notice(NamedTuple):
     name: str
     level: Level
     message: str
+    brief: str
 
 
 class Episodes:
@@ -37,6 +38,8 @@ class Episodes:
                 self._announced.update(alerts)
                 if new and session.live and (is_watched or key in self._watched):
                     message = ". ".join(alert.message for alert in new)
-                    notices.append(Notice(session.id, row.id, row.name, new[0].level, message))
+                    notices.append(
+                        Notice(session.id, row.id, row.name, new[0].level, message, ", ".join(a.brief for a in new))
+                    )
         self._watched = watched
         return notices

@@ -12,7 +12,9 @@ from tokwatch.core.live.stamps import Stamps, modified
 from tokwatch.core.read.digest import Digest
 from tokwatch.core.read.reader import glance, stamp_of
 from tokwatch.core.tree.liveness import QUIET_LIMIT, Presence, presence
-from tokwatch.core.words import DAY, clean
+from tokwatch.core.words import DAY, HOUR, clean
+
+_MOST_SORTED_BY_RECORDS = 100
 
 
 class Project(NamedTuple):
@@ -128,6 +130,20 @@ class Catalog:
             if session not in transcripts and not self.homes(session):
                 found.append((max(max(client.started, client.status_since) for client in clients), session, None))
         return sorted(found, key=lambda entry: entry[:2], reverse=True)
+
+    def last_active_first(self) -> list[tuple[int, str, str | None]]:
+        """As `newest_first`, but by the records' own times if the folder was copied and has lost its file times."""
+        found = self.newest_first()
+
+        def by_records(entry: tuple[int, str, str | None]) -> tuple[int, str, str | None]:
+            changed, session, transcript = entry
+            return (self.glance(transcript).latest if transcript else changed), session, transcript
+
+        if found and found[0][0] - by_records(found[0])[0] > HOUR:
+            found[:_MOST_SORTED_BY_RECORDS] = sorted(
+                map(by_records, found[:_MOST_SORTED_BY_RECORDS]), key=lambda entry: entry[:2], reverse=True
+            )
+        return found
 
     def live_sessions(self, now: int) -> list[str]:
         """Newest first."""

@@ -1,5 +1,6 @@
 """Which session to watch, from what the user typed and where they are."""
 
+import codecs
 import os
 from typing import NamedTuple
 
@@ -57,7 +58,9 @@ def resolve(argument: str | None, catalog: Catalog, cwd: str) -> Target:
 def target_of_file(path: str) -> Target:
     """A subagent's transcript stands for its session."""
     try:
-        open(path, "rb").close()
+        with open(path, "rb") as file:
+            if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as Windows PowerShell redirects output
+                raise UserError(f"{path} is UTF-16 text; save it as UTF-8")
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     folder, name = os.path.split(path)
@@ -91,7 +94,7 @@ def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
             return Choice(session, "live in this folder" if here else f"live in {layout.project_name(folder)}", folder)
     if live and not target.folder:
         return Choice(live[0], "newest live session")
-    on_disk = [session for _, session, transcript in catalog.newest_first() if transcript]
+    on_disk = [session for _, session, transcript in catalog.last_active_first() if transcript]
     if target.folder:
         on_disk = of_folder(on_disk, target.folder, catalog)
     transcripts = catalog.transcripts()

@@ -26,7 +26,7 @@ def list_sessions(catalog: Catalog, now: int) -> list[Listed]:
     live = set(catalog.live_sessions(now))
     listed = [
         Listed(session, transcript, changed, session in live)
-        for changed, session, transcript in catalog.newest_first()
+        for changed, session, transcript in catalog.last_active_first()
         if transcript or session in live
     ]
     return sorted(listed, key=lambda entry: not entry.live)

@@ -13,6 +13,11 @@ def modified(path: str) -> int:
     return _stamp(path)[0] // 1_000_000
 
 
+def time_and_size(path: str) -> tuple[int, int]:
+    time, _, _, size = _stamp(path)
+    return time, size
+
+
 class Stamps:
     def __init__(self) -> None:
         self._stamps: dict[str, _Stamp | None] = {}

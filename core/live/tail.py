@@ -2,15 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
-from itertools import islice
 
 from tokwatch.core.claude.layout import Source
-from tokwatch.core.read.reader import stamp_of
+from tokwatch.core.live.stamps import time_and_size
 from tokwatch.core.read.store import Progress, Store
 from tokwatch.core.tree.ledger import Ledger
 
-_FIRST_HELPING = 12 << 20
+_FIRST_CANDIDATES = 40
+_FIRST_HELPING = 8 << 20
 _HELPING = 48 << 20
 _RESTING_FILES_AT_A_TIME = 30
 
@@ -59,29 +58,33 @@ class Tail:
         self._enter(helping)
 
     def _helping(self) -> list[Source]:
-        metas = [source for source in self.backlog.values() if source.kind == "meta"]
-        self.store.refresh(source for source in metas if source.path not in self.store.metas)
-        finished = {source.agent for source in metas if (meta := self.store.metas.get(source.path)) and meta.finished}
-        queue = []
-        for source in self.backlog.values():
-            if source.kind != "meta":
-                rank, size = (2 if source.agent in finished else 0 if source.agent else 1), 0
-                with suppress(OSError):
-                    stamp = stamp_of(source.path)
-                    queue.append((rank, -stamp.modified_ns, stamp.size, source))
-                    continue
-                queue.append((rank, 0, size, source))
-        queue.sort()
-        room, count = _HELPING if self._served else _FIRST_HELPING, 0
-        self._served = True
-        for _, _, size, _ in queue:
+        unread = [source for source in self.backlog.values() if source.kind != "meta"]
+        queue = sorted(((*time_and_size(source.path), source) for source in unread), reverse=True)
+        metas = {source.path: source for source in self.backlog.values() if source.kind == "meta"}
+        room = _HELPING
+        if not self._served:  # the first frame waits for this one, so it looks only at the files that changed last
+            self._served, room = True, _FIRST_HELPING
+            candidates = queue[:_FIRST_CANDIDATES] + [
+                entry for entry in queue[_FIRST_CANDIDATES:] if not entry[2].agent
+            ]
+        else:
+            candidates = queue
+        agents = {source.agent for *_, source in candidates}
+        self.store.refresh(
+            meta for path, meta in metas.items() if meta.agent in agents and path not in self.store.metas
+        )
+        finished = {
+            source.agent for path, source in metas.items() if (meta := self.store.metas.get(path)) and meta.finished
+        }
+        helping: list[Source] = []
+        for _, size, source in sorted(candidates, key=lambda entry: (entry[2].agent in finished, not entry[2].agent)):
             room -= size
-            if room < 0 and count:
+            if room < 0 and helping:
                 break
-            count += 1
-        unread = {source.agent for *_, source in islice(queue, count, None)}
+            helping.append(source)
         # A meta file waits for its transcript, or the agent would show with no turns.
-        return [source for *_, source in queue[:count]] + [source for source in metas if source.agent not in unread]
+        waiting = {source.agent for source in set(unread).difference(helping)}
+        return helping + [meta for meta in metas.values() if meta.agent not in waiting]
 
     def _enter(self, sources: list[Source]) -> None:
         ledger, store = self.ledger, self.store

@@ -38,8 +38,8 @@ def next_block(file: BinaryIO, size: int = BLOCK_SIZE) -> tuple[bytes, int]:
 
 
 def unify_line_ends(block: bytes) -> bytes:
-    """Keeps every offset. The empty line that this makes of a CRLF is skipped like any other."""
-    return block.replace(b"\r", b"\n") if b"\r" in block else block
+    """For a file whose lines end in a bare CR. It keeps every offset."""
+    return block if b"\n" in block else block.replace(b"\r", b"\n")
 
 
 def marked_lines(block: bytes, stop: int) -> Iterator[tuple[int, int]]:

@@ -71,7 +71,7 @@ def glance(path: str, kind: Kind = "controller") -> Digest:
             tail = _tail(file, len(head), digest.stamp.size)
     except OSError:
         return digest
-    block = lines.unify_line_ends(head + tail + b"\n")
+    block = lines.unify_line_ends(head + tail) + b"\n"
     feeder.feed(block, len(block), 0)
     feeder.release()
     return digest

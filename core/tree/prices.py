@@ -39,12 +39,12 @@ USUAL_RATIOS = Rates(input=1, output=5, cache_write=1.25, cache_write_1h=1.25, c
 
 @cache
 def model_key(model: str) -> str:
-    """`us.anthropic.claude-haiku-4-5-20251001-v1:0` gives `haiku-4-5`. Foreign names stay as they are."""
+    """`us.anthropic.claude-haiku-4-5-20251001-v1:0` gives `haiku-4-5`. So does `Haiku 4.5`."""
     name = model.lower().strip()
     if name.startswith("arn:") and "anthropic.claude-" not in name:
         return name
     name = re.sub(r"(-\d{8})?(-v\d+(:\d+)?)?(@[\w.]*)?(\[1m\])?$", "", name, count=1)
-    return re.sub(r"(?<=\d)\.(?=\d)", "-", name.partition("claude-")[2]) or name
+    return re.sub(r"(?<=\d)\.(?=\d)", "-", name.replace(" ", "-").rpartition("claude-")[2])
 
 
 class Prices:

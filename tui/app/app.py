@@ -22,12 +22,15 @@ from tokwatch.tui.app import notifier
 from tokwatch.tui.app.tree_screen import TreeScreen
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.header import alarming_rows, brief_alert
+from tokwatch.tui.text.table import fit_name
 
 _THEMES = {
     "terminal": BUILTIN_THEMES["ansi-dark"],  # the terminal's own colours, so it suits a light one too
     "dark": Theme("dark", primary="#5b8fd9", foreground="#dfe2e7", background="#14171c"),
     "light": Theme("light", primary="#3b6fc4", foreground="#20242a", background="#fcfcfa", dark=False),
 }
+_TOAST_WIDTH = 60
+_LOWEST_PANE_FOR_A_TOAST = 18
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
@@ -39,7 +42,7 @@ class SnapshotTaken(Message):
 
 class TokwatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
-    CSS = "Toast { width: 60; max-width: 100%; padding: 0 1; }"
+    CSS = f"Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; }}"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),
@@ -98,7 +101,7 @@ class TokwatchApp(App[None]):
         return next((session for session in self.snapshot.sessions if session.id == session_id), None)
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
-        self.notify(clean(message, 1000), severity=severity, markup=False, timeout=8)
+        self.notify(clean(message, 1000), severity=severity, markup=False, timeout=6)
 
     def write_to_terminal(self, sequence: str) -> None:
         if self._driver and not self.is_headless:
@@ -139,8 +142,10 @@ class TokwatchApp(App[None]):
 
     def _interrupt(self, notice: Notice) -> None:
         ways = self.settings.notify
-        if ways.toast:
-            self.tell(notice.message, "error" if notice.level == "critical" else "warning")
+        # In a low pane a toast would hide the tree, whose alert line says the same.
+        if ways.toast and (self.size.height >= _LOWEST_PANE_FOR_A_TOAST or len(self.screen_stack) > 1 or self.paused):
+            name = fit_name(notice.name, max(min(self.size.width, _TOAST_WIDTH) - len(notice.brief) - 8, 8))
+            self.tell(f"{name}: {notice.brief}", "error" if notice.level == "critical" else "warning")
         if ways.bell:
             self.bell()
         if ways.desktop:

@@ -24,7 +24,6 @@ class Pager(View):
         Binding("escape,left,backspace", "app.pop_screen"),
         Binding("enter", "open"),
     ]
-    HINTS: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     def __init__(self, tokwatch: "TokwatchApp") -> None:
         super().__init__(tokwatch)
@@ -35,6 +34,9 @@ class Pager(View):
     def basis(self) -> object:
         """The page is made again when this changes."""
         return None
+
+    def hints(self) -> list[tuple[str, str]]:
+        return []
 
     def page(self, width: int) -> Page:
         raise NotImplementedError
@@ -50,7 +52,7 @@ class Pager(View):
             shown[selected - self.top] = [(text, "reverse") for text, _ in shown[selected - self.top]]
         more = [("↓ more", "dim")] if self.top + self.room < len(page.lines) else []
         more += [(" PAUSED ", "warning reverse")] * self.tokwatch.paused
-        hints = [*[("⏎", "open")] * bool(page.links), *self.HINTS, ("j k", "scroll"), ("esc", "back")]
+        hints = [*[("⏎", "open")] * (selected is not None), *self.hints(), ("j k", "scroll"), ("esc", "back")]
         footer = spread(key_hints(hints, width - line_width(more) - 2), more, width)
         return [*shown, *[BLANK] * (self.room - len(shown)), footer]
 

@@ -52,7 +52,6 @@ _COLUMNS = {
 
 class DetailScreen(Pager):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("w", "wrap_up")]
-    HINTS = (("w", "wrap up"),)
 
     def __init__(self, tokwatch: "TokwatchApp", session: str, agent: str) -> None:
         super().__init__(tokwatch)
@@ -77,6 +76,9 @@ class DetailScreen(Pager):
             return Page([[("Reading…", "dim")]])
         session, row = self._found
         return Page(detail_page(row, session, self.tokwatch.prices, width, self.tokwatch.turn_limits))
+
+    def hints(self) -> list[tuple[str, str]]:
+        return [("w", "wrap up")] * bool(self._found and self._found[1].role == "subagent" and not self._found[1].ended)
 
     def action_wrap_up(self) -> None:
         if self._found:
@@ -106,6 +108,7 @@ class HelpScreen(Pager):
 
         marks = [(GLYPHS[state], _STATES[state]) for state in GLYPHS]
         marks += [(("▲", "warning"), "has an alert"), (("!", "critical"), "a critical one")]
+        marks.append((("*", "dim"), "includes calls in other sessions, such as before /clear"))
         symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
         keys, columns = entries(_KEYS, 9), entries(_COLUMNS, 7)
         return Page(

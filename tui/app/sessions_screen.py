@@ -7,7 +7,7 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.overview import Listed, gist_of, list_sessions
 from tokwatch.core.words import age, amount, plural
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.spans import LazyLine, Line, heading, left
+from tokwatch.tui.text.spans import LazyLine, Line, Span, clip, heading, left
 
 if TYPE_CHECKING:
     from tokwatch.tui.app.app import TokwatchApp
@@ -22,18 +22,25 @@ class SessionsScreen(Pager):
     def page(self, width: int) -> Page:
         listed = self._listed
         title = f"{plural(len(listed), 'session')}, {sum(entry.live for entry in listed)} live"
-        lines: list[LazyLine] = [heading(title, width), *(cache(partial(self._line, entry, width)) for entry in listed)]
-        return Page(lines, range(1, len(lines)), lambda link: self.tokwatch.follow(listed[link].session))
+        titles = _row(("  ", ""), "PROJECT", "TITLE", "CTX", "AGE", "ID", width)
+        lines: list[LazyLine] = [heading(title, width), [(text, "dim") for text, _ in titles]]
+        lines += [cache(partial(self._line, entry, width)) for entry in listed]
+        return Page(lines, range(2, len(lines)), lambda link: self.tokwatch.follow(listed[link].session))
 
     def _line(self, entry: Listed, width: int) -> Line:
         gist = gist_of(entry, self._catalog)
-        project_width = 10 if width < 60 else 18
-        figures = f"{amount(gist.context) if gist.context else '':>6}{age(self._now - entry.modified):>5}"
-        identity = f"  {entry.session[:8]:<8}" * (width >= 70)
-        title_width = width - 3 - project_width - len(figures) - len(identity)
-        return [
-            ("● ", "good") if entry.live else ("  ", ""),
-            (left(gist.project, project_width) + " ", "bold" if entry.live else ""),
-            (left(gist.title or entry.session, title_width), ""),
-            (figures + identity, "dim"),
-        ]
+        context, when = (
+            amount(gist.context) if gist.context else "",
+            age(self._now - entry.modified) if entry.modified else "",
+        )
+        mark = ("● ", "good") if entry.live else ("  ", "")
+        return _row(mark, gist.project, gist.title or entry.session, context, when, entry.session[:8], width)
+
+
+def _row(mark: Span, project: str, title: str, context: str, when: str, session: str, width: int) -> Line:
+    project_width = 10 if width < 60 else 18
+    figures = f"{context:>6}{when:>5}" + f"  {left(session, 8)}" * (width >= 70)
+    title_width = width - 3 - project_width - len(figures)
+    return clip(
+        [mark, (left(project, project_width) + " ", "bold"), (left(title, title_width), ""), (figures, "dim")], width
+    )

@@ -3,8 +3,8 @@
 from operator import is_
 from typing import TYPE_CHECKING, ClassVar
 
+from textual import events
 from textual.binding import Binding, BindingType
-from textual.widgets import Input
 
 from tokwatch.core.guard.requests import progress_by_agent
 from tokwatch.core.judge.snapshot import Row, SessionView
@@ -15,7 +15,7 @@ from tokwatch.tui.app.view import View, key_hints
 from tokwatch.tui.text import header
 from tokwatch.tui.text.detail import preview
 from tokwatch.tui.text.outline import SORTS, Entry, Key, Options, outline
-from tokwatch.tui.text.spans import BLANK, Line, fit, line_width, spread, wrap
+from tokwatch.tui.text.spans import BLANK, Line, clip, fit, line_width, spread, wrap
 from tokwatch.tui.text.table import Table
 
 if TYPE_CHECKING:
@@ -44,7 +44,6 @@ class TreeScreen(View):
         Binding("f", "toggle_finished"),
         Binding("s", "next_sort"),
         Binding("t", "toggle_tasks"),
-        Binding("slash", "filter"),
         Binding("escape", "reset"),
         Binding("exclamation_mark,tab", "next_alert"),
         Binding("a", "advice"),
@@ -64,6 +63,7 @@ class TreeScreen(View):
         self._orders: list[tuple[str, ...]] = []
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
+        self._typing = False
 
     @property
     def selection(self) -> tuple[SessionView, Row | None] | None:
@@ -91,6 +91,8 @@ class TreeScreen(View):
             self._table.line(entry, snapshot, index == self.cursor, requests.get(entry.key[1], ""))
             for index, entry in enumerate(self.entries[self.top : self.top + self.room], self.top)
         ]
+        if self.options.filter and len(self.entries) == len(snapshot.sessions) < self.room:
+            rows.append([(fit("  no agent matches", width), "dim")])
         rows += [BLANK] * (self.room - len(rows))
         return [*above, *rows, *self._preview(width, preview_height), *notes, self._footer(width)]
 
@@ -139,6 +141,9 @@ class TreeScreen(View):
         return notes
 
     def _footer(self, width: int) -> Line:
+        if self._typing:
+            hint = "" if self.options.filter else "name, model, type or state"
+            return clip([("/" + self.options.filter, "bold"), ("▏", "accent"), (hint, "dim")], width)
         state: list[tuple[str, str]] = []
         if len(self.entries) > self.room:
             state.append((f"{self.cursor + 1}/{len(self.entries)}", "dim"))
@@ -219,21 +224,29 @@ class TreeScreen(View):
             self._chosen = urgent[(urgent.index(current) + 1) % len(urgent) if current in urgent else 0]
             self._change(self.options._replace(closed=frozenset(), filter=""))
 
-    async def action_filter(self) -> None:
-        box = Input(self.options.filter, placeholder="name, model, type or state", compact=True, select_on_focus=False)
-        await self.mount(box)
-        self.set_focus(box)
-        self.draw()
+    def on_key(self, event: events.Key) -> None:
+        """Not bindings and an Input: those take effect later, and would lose keys that arrive with the slash."""
+        typed = self.options.filter
+        if not self._typing:
+            if event.key != "slash":
+                return
+            self._typing = True
+        elif event.key in ("enter", "escape"):
+            self._typing, typed = False, typed if event.key == "enter" else ""
+        elif event.key in ("backspace", "ctrl+u"):
+            typed = typed[:-1] if event.key == "backspace" else ""
+        elif event.is_printable and event.character:
+            typed += event.character
+        else:
+            return
+        event.stop()
+        self._change(self.options._replace(filter=typed))
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self._change(self.options._replace(filter=event.value.strip()))
+    def on_paste(self, event: events.Paste) -> None:
+        if self._typing:
+            self._change(self.options._replace(filter=self.options.filter + clean(event.text)))
 
-    async def on_input_submitted(self) -> None:
-        await self.query(Input).remove()
-        self.draw()
-
-    async def action_reset(self) -> None:
-        await self.query(Input).remove()
+    def action_reset(self) -> None:
         if not self.options.filter:
             self._chosen = None
         self._change(self.options._replace(filter="", show_finished=False))

@@ -50,7 +50,7 @@ class View(Screen[None]):
 
     def draw(self) -> None:
         width, height = self.size if self.size else self.tokwatch.size
-        self.canvas.show(self.lines(max(width, 12), max(height - len(self.query("Input")), 4)))
+        self.canvas.show(self.lines(max(width, 12), max(height, 4)))
 
     def scroll_to_show(self, index: int | None, count: int) -> None:
         if index is not None:

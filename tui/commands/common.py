@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tokwatch.core.claude.layout import default_claude_dir
+from tokwatch.core.claude.layout import default_claude_dir, projects_folder
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
@@ -31,6 +31,8 @@ def claude_dirs(arguments: Namespace) -> list[str]:
     for folder in folders:
         if os.path.exists(folder) and not os.path.isdir(folder):
             raise UserError(f"{folder} is not a folder; the config folder is the one that holds `projects`")
+        if os.path.basename(folder) == projects_folder("") and not os.path.exists(projects_folder(folder)):
+            raise UserError(f"the config folder is the one that holds `projects`: try {os.path.dirname(folder)}")
     return folders
 
 
@@ -77,4 +79,8 @@ def as_file(argument: str | None) -> Iterator[str | None]:
             open(sys.stdin.fileno() if argument == "-" else argument, "rb", closefd=argument != "-") as log,
         ):
             shutil.copyfileobj(log, copy)
-        yield path
+        try:
+            yield path
+        except UserError as error:
+            name = "standard input" if argument == "-" else argument
+            raise UserError(str(error).replace(os.path.realpath(path), name)) from error

@@ -39,16 +39,18 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
         for target in targets:
             store = Store(Cache(cache_folder()) if path == argument else None, parallel=True)
             snapshot = read_once(catalog, target, settings, store)
-            run, name = snapshot.sessions[0], target.file or target.session
+            run, name = snapshot.sessions[0], (target.file or target.session) if path == argument else argument
             notes += [f"{name}: {flaw}" for flaw in flaws(snapshot)]
             if run.unreadable_replies:
-                notes.append(f"{name}: some replies have no readable usage, so its figures are too low")
+                notes.append(
+                    f"{name}: some replies have no readable usage, so its figures are too low; update tokwatch"
+                )
             if run.totals.tokens:
                 runs.append(run)
             else:
                 notes.append(f"{name} holds no calls of its own")
     if not runs:
-        raise UserError(f"{argument} holds no calls to compare")
+        raise UserError(notes[0] if notes else f"{argument} holds no calls to compare")
     for note in notes:
         print(f"tokwatch: {clean(note, 2000)}", file=sys.stderr)
     return side_of(clean(argument, 1000), runs)

@@ -5,10 +5,11 @@ import json
 import os
 from argparse import Namespace
 
-from tokwatch.core.claude.hooks import project_settings, user_settings
+from tokwatch.core.claude.hooks import ALL_HOOKS_OFF, project_settings, user_settings
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.command import own_command
 from tokwatch.core.guard.install import Change, apply, installing, uninstalling
+from tokwatch.core.guard.settings_file import parse_settings
 from tokwatch.core.settings import Guard
 from tokwatch.core.words import clean
 from tokwatch.tui.commands.common import one_claude_dir
@@ -33,6 +34,8 @@ def run(arguments: Namespace) -> None:
         raise UserError("nothing was changed")
     apply(change)
     print(done)
+    if arguments.command == "install" and parse_settings(change.after or "", path).get(ALL_HOOKS_OFF):
+        print(f"It will not run until you remove {ALL_HOOKS_OFF} from that file.")
 
 
 def _command(arguments: Namespace) -> str:
@@ -46,18 +49,18 @@ def _command(arguments: Namespace) -> str:
 
 def _diff(change: Change) -> list[Line]:
     """Only what is added or removed: the lines around it may hold secrets."""
-    before, after = (_laid_out(text) for text in (change.before, change.after))
+    before, after = (
+        json.dumps(parse_settings(text or "", change.path), indent=2, ensure_ascii=False).splitlines()[1:-1]
+        for text in (change.before, change.after)
+    )
+    old, new = ([line.rstrip(",") for line in side] for side in (before, after))
+    matcher = difflib.SequenceMatcher(None, old, new)
     lines: list[Line] = [[(clean(change.path, 1000), "bold")]]
-    for line in list(difflib.unified_diff(before, after, n=0))[2:]:
-        if not line.startswith("@"):
-            text = line[1:].lstrip()
-            lines.append([(line.removesuffix(text) + clean(text, 2000), "good" if line[0] == "+" else "failed")])
+    for kind, start, stop, new_start, new_stop in matcher.get_opcodes():
+        for sign, style, texts in (("-", "failed", before[start:stop]), ("+", "good", after[new_start:new_stop])):
+            for text in texts if kind != "equal" else ():
+                lines.append([(sign + text.removesuffix(text.lstrip()) + clean(text, 2000), style)])
     return lines
-
-
-def _laid_out(text: str | None) -> list[str]:
-    settings = json.loads((text or "").removeprefix("\ufeff").strip() or "{}")
-    return json.dumps(settings, indent=2, ensure_ascii=False, separators=("", ": ")).splitlines()[1:-1]
 
 
 def _agrees() -> bool:

@@ -14,7 +14,7 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.read.cache import Cache
 from tokwatch.core.read.store import Store
 from tokwatch.core.tree.prices import Prices
-from tokwatch.core.words import local_time, wall_clock
+from tokwatch.core.words import wall_clock
 from tokwatch.tui.commands.common import claude_dirs, settings_for
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
@@ -67,5 +67,5 @@ def _selection(arguments: Namespace, now: int) -> Selection:
     since = selection.since if arguments.since is None else parse_moment(arguments.since, now, is_end=False)
     until = selection.until if arguments.until is None else parse_moment(arguments.until, now, is_end=True)
     if since >= until:
-        raise UserError(f"the period is empty: it starts at {local_time(since)} and ends at {local_time(until)}")
+        raise UserError(f"the period is empty: --since {arguments.since} is not before --until {arguments.until}")
     return selection._replace(since=since, until=until)

@@ -1,16 +1,15 @@
 """Runs side by side, as text."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable
 
 from tokwatch.core.history.compare import Side, ratio
 from tokwatch.core.words import amount, dollars, plural
 from tokwatch.tui.text.grid import Column, grid
-from tokwatch.tui.text.spans import BLANK, Line, wrap
+from tokwatch.tui.text.spans import BLANK, Line, clip, line_width, wrap
 from tokwatch.tui.text.table import short_model
-
-_NAME_WIDTH = 18
 
 
 def _count(count: float) -> str:
@@ -39,25 +38,29 @@ _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 def compare_page(sides: list[Side], width: int) -> list[Line]:
-    """Sides that do not fit go on in another table."""
-    names = _short_names([side.name for side in sides])
-    per_table = max((width - 16) // (_NAME_WIDTH + 4), 1)
+    """Where their names do not fit, the sides get letters. Those that still do not fit go on in another table."""
+    names = titles = _short_names([side.name for side in sides])
+    if line_width(_table(sides, titles, sides[0])[0]) > width:
+        titles = [chr(ord("A") + number) if number < 26 else str(number + 1) for number in range(len(sides))]
+        names = [f"{title} ({name})" for title, name in zip(titles, names, strict=True)]
     lines: list[Line] = []
-    for start in range(0, len(sides), per_table):
-        lines += [*_table(sides[start : start + per_table], names[start : start + per_table], sides[0], width), BLANK]
+    start = 0
+    while start < len(sides):
+        for stop in range(len(sides), start, -1):
+            table = _table(sides[start:stop], titles[start:stop], sides[0])
+            if line_width(table[0]) <= width:
+                break
+        lines += [*(clip(line, width) for line in table), BLANK]
+        start = stop
     for name, side in zip(names, sides, strict=True):
         agents = f"; subagents on {_models(side.subagent_models, len(side.runs))}" if side.subagent_models else ""
-        lines += wrap(
-            f"controller on {_models(side.controller_models, len(side.runs))}{agents}",
-            width,
-            lead=(f"{name}: ", "bold"),
-        )
+        lines += wrap(f"{name}: controller on {_models(side.controller_models, len(side.runs))}{agents}", width)
     if any(len(side.runs) > 1 for side in sides):
         lines += wrap("Figures are medians over the runs; below them, the least and the most.", width, "dim")
     return lines
 
 
-def _table(sides: list[Side], names: list[str], first: Side, width: int) -> list[Line]:
+def _table(sides: list[Side], names: list[str], first: Side) -> list[Line]:
     columns = [Column("", True)] + [column for name in names for column in (Column(name), Column("", style="bold"))]
     rows = []
     several = any(len(side.runs) > 1 for side in sides)
@@ -73,7 +76,7 @@ def _table(sides: list[Side], names: list[str], first: Side, width: int) -> list
             ]
             spread += [f"{written(figure.least)}–{written(figure.most)}" if figure and len(side.runs) > 1 else "", ""]
         rows += [row, spread] if several and measure in ("tokens", "cost_usd", "seconds") else [row]
-    lines = grid(columns, rows, width)
+    lines = grid(columns, rows, sys.maxsize)
     return lines[:1] + [
         line if row[0] else [(text, "dim") for text, _ in line] for row, line in zip(rows, lines[1:], strict=True)
     ]
@@ -96,5 +99,4 @@ def _short_names(names: list[str]) -> list[str]:
     paths = [re.split(r"[/\\]", name.rstrip("/\\").removesuffix(".jsonl")) for name in names]
     while min(map(len, paths)) > 1 and len({path[0] for path in paths}) == 1:
         paths = [path[1:] for path in paths]
-    short = ["/".join(path) for path in paths]
-    return [name if len(name) <= _NAME_WIDTH else f"{name[:8]}…{name[9 - _NAME_WIDTH :]}" for name in short]
+    return ["/".join(path) for path in paths]

@@ -10,7 +10,7 @@ from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.tree.totals import Totals, total
 from tokwatch.core.words import amount, clean, estimate, percent, plural
 from tokwatch.tui.text.spans import Line, clip, first_fitting, fit, spread, width_of, wrap
-from tokwatch.tui.text.table import LEVEL_STYLES, fit_name
+from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
 _ONE_LINE_FROM = 110
@@ -42,7 +42,7 @@ def cost_text(totals: Totals) -> str:
 def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
     paid_again, reread, cost = overhead
     again = f", and paying it again for each subagent {amount(paid_again)}" if paid_again else ""
-    price = f", {estimate(cost)}" if cost else ""
+    price = f", {estimate(cost)}" if cost and not totals.unpriced_calls else ""
     share = percent(paid_again + reread, totals.tokens)
     return f"Re-reading start-up context took {amount(reread)}{again}: {share} of all tokens{price}."
 
@@ -69,7 +69,7 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
     session = max(snapshot.sessions, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict))
     if session.id in snapshot.unread_controllers:
         return [("↻ reading the controller…", "dim")]
-    lead = f"↻ {project_name(session.cwd)}: " if len(snapshot.sessions) > 1 else "↻ "
+    lead = f"↻ {session_name(session, snapshot)}: " if len(snapshot.sessions) > 1 else "↻ "
     text = first_fitting(advice_wordings(session.advice), width - width_of(lead))
     return clip([(lead + text, VERDICT_STYLES[session.advice.verdict])], width)
 
@@ -94,6 +94,10 @@ def flaws(snapshot: Snapshot) -> list[str]:
     notes = []
     if snapshot.unread_files:
         notes.append(f"reading {plural(snapshot.unread_files, 'more file')}…")
+    elif any(
+        not session.live and not any(row.started for row in session.rows.values()) for session in snapshot.sessions
+    ):
+        notes.append("the session's transcript is empty or gone")
     notes += line_flaws(snapshot.damaged_lines, snapshot.too_long_lines)
     return notes + file_flaws(snapshot.unreadable)
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from tokwatch.core.judge.snapshot import Row, SessionView
 from tokwatch.core.tree.ledger import CONTROLLER
+from tokwatch.core.tree.prices import model_key
 
 Key = tuple[str, str]  # the session, and an agent's id or the name of a row that sums several
 
@@ -68,7 +69,7 @@ def outline(
 
 def _grow(session: SessionView, options: Options) -> _Node:
     rows, measure = session.rows, SORTS[options.sort]
-    wanted = _matching(rows, options.filter.casefold()) if options.filter else rows
+    wanted = _matching(rows, options.filter.strip().casefold()) if options.filter else rows
     nodes = {agent: _Node((session.id, agent), rows[agent]) for agent in session.order if agent in wanted}
     root, tasks = nodes[CONTROLLER], dict[str, _Node]()
     for position, (agent, node) in enumerate(nodes.items()):
@@ -93,9 +94,10 @@ def _grow(session: SessionView, options: Options) -> _Node:
 
 def _matching(rows: Mapping[str, Row], words: str) -> set[str]:
     """The rows that match, and those above them."""
-    found = {CONTROLLER}
+    found, model = {CONTROLLER}, model_key(words)
     for row in rows.values():
-        if words in f"{row.name}\n{row.model}\n{row.agent_type}\n{row.state}".casefold() or row.id.startswith(words):
+        about = f"{row.name}\n{row.agent_type}\n{row.state}".casefold()
+        if words in about or model in row.model.casefold() or row.id.startswith(words):
             above: Row | None = row
             while above and above.id not in found:
                 found.add(above.id)

@@ -19,6 +19,7 @@ Link = tuple[str, str]  # a session, and an agent or nothing
 _BRIEF_ROWS = {"plans": 12, "outliers": 5, "sessions": 5}
 _MOST_OUTLIERS = 50
 _TRIMMED_PART = 4
+_WIDTH_OF_ALL_PLAN_COLUMNS = 66
 
 
 class _Page:
@@ -53,6 +54,9 @@ def report_page(study: Study, width: int, in_full: bool = False) -> tuple[list[L
     page.say(f"{period} · {' · '.join(counts)}", "dim")
     for note in flaw_notes(study.flaws, study.unreadable):
         page.say(note, "warning")
+    if totals.unpriced_calls:
+        unpriced = plural(totals.unpriced_calls, "call")
+        page.say(f"All dollars leave out {unpriced} with no known price; --by model names the models.", "warning")
     page.lines.append(BLANK)
     for finding in _findings(study):
         page.say(finding, lead="• ")
@@ -123,9 +127,9 @@ def _savings(page: _Page, study: Study) -> None:
         ),
         (expired.premium if expired else 0, 0, "Coming back before the cache expired"),
     ]
-    worthwhile = sorted((idea for idea in ideas if idea[0] >= 0.005 or (idea[0] >= 0 and idea[1] > 0)), reverse=True)[
-        :3
-    ]
+    worthwhile = sorted(
+        (idea for idea in ideas if idea[0] >= 0.005 or (study.totals.cost is None and idea[1] > 0)), reverse=True
+    )[:3]
     if worthwhile:
         page.section("What would have saved most (estimates)")
     for cost, tokens, what in worthwhile:
@@ -147,7 +151,7 @@ def _kinds(page: _Page, study: Study) -> None:
             kind,
             amount(tokens),
             _share(tokens, totals),
-            "n/a" if totals.cost is None else dollars(cost),
+            "n/a" if totals.cost is None else dollars(cost) + "+" * totals.partly_priced,
             bar(cost, totals.cost or 0, 30),
         ]
         for kind, tokens, cost in kinds
@@ -204,7 +208,8 @@ def _plans(page: _Page, study: Study) -> None:
     columns += [Column("CTX"), Column("TURNS"), Column("AFTER"), Column("≈COST")]
     page.table(columns, rows, [(spend.session.id, "") for spend in plans])
     inferred = " ~ marks an inferred end." * any(spend.plan.inferred for spend in plans)
-    page.say(f"CTX and TURNS are the controller's: median context, turns per dispatch.{inferred}", "dim")
+    if page.width >= _WIDTH_OF_ALL_PLAN_COLUMNS:
+        page.say(f"CTX and TURNS are the controller's: median context, turns per dispatch.{inferred}", "dim")
 
 
 def _subagents(page: _Page, study: Study) -> None:

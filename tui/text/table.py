@@ -79,9 +79,9 @@ class Table:
         name, marks = entry.name, [(" ▲", "warning dim")] * bool(flagged)
         if entry.kind == "finished":
             name = f"{len(entry.members)} finished"
-            marks = [(f", {plural(flagged, 'outlier')}" if self.width >= 70 else f" {flagged}▲", "warning dim")] * bool(
-                flagged
-            )
+            marks = [
+                (f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲", "warning dim")
+            ] * bool(flagged)
         style = "dim" if entry.kind == "finished" else "bold"
         cells = {"turns": (str(turns), style), **self._spend_cells(totals, totals, session, style)}
         glyph = GLYPHS["running" if at_work else "done"]
@@ -93,13 +93,15 @@ class Table:
         alarmed = f"{'failed' if level == 'critical' else level} dim" if row.ended and level else level or base
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
         marks = [(" ▲", alarmed)] if level and glyph[0] != "▲" else []
+        if row.totals is not row.in_session:
+            marks.append(("*", "dim"))
         if entry.members:
             marks.append((f" +{len(entry.members)}", "accent"))
         if request and not row.ended:
             marks.append((f" wrap-up {request}" if self._name_width > 34 else f" ↩{request}", "accent"))
         name = row.name
         if row.role == "controller" and snapshot.every_live:
-            name = " · ".join(filter(None, (project_name(session.cwd), session.title))) or session.id[:8]
+            name = " · ".join(filter(None, (session_name(session, snapshot), session.title)))
         cell = self._name_cell(glyph, entry, (name, alarmed), marks, selected)
         unread = row.role == "controller" and session.id in snapshot.unread_controllers
         if unread or (row.unreadable_replies and not row.turns.rows):
@@ -168,6 +170,13 @@ class Table:
         return clip(line, self.width)
 
 
+def session_name(session: SessionView, snapshot: Snapshot) -> str:
+    """Short, but unlike that of any other session on screen."""
+    project = project_name(session.cwd)
+    is_shared = sum(project_name(other.cwd) == project for other in snapshot.sessions) > 1
+    return f"{project} {session.id[:4]}".strip() if is_shared or not project else project
+
+
 def fit_name(name: str, width: int) -> str:
     """In a plan every name starts alike, and it is the task's number that must not be cut."""
     if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
@@ -186,7 +195,7 @@ def cost_cell(totals: Totals) -> str:
 def short_model(model: str) -> str:
     key = model_key(model)
     family, *version = key.split("-")
-    return f"{family} {'.'.join(version)}" if version and all(part.isdigit() for part in version) else key
+    return f"{family} {'.'.join(version)}" if version and all(part.isdigit() for part in version) else model
 
 
 @lru_cache(maxsize=256)

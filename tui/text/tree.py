@@ -7,7 +7,7 @@ from tokwatch.core.words import amount
 from tokwatch.tui.text import header
 from tokwatch.tui.text.outline import Options, outline
 from tokwatch.tui.text.spans import BLANK, Line, heading, paragraphs, wrap
-from tokwatch.tui.text.table import LEVEL_STYLES, Table
+from tokwatch.tui.text.table import LEVEL_STYLES, Table, session_name
 
 
 def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
@@ -21,22 +21,27 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
                 lines += wrap(alert.message, width, style, ("▲ ", style))
     for session in sessions:
         style = header.VERDICT_STYLES[session.advice.verdict]
-        lead = f"↻ {session.id[:8]}: " if snapshot.every_live else "↻ "
+        lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
         lines += wrap(session.advice.message, width, style, (lead, style))
     lines += [BLANK, table.titles(), *(table.line(entry, snapshot) for entry in outline(sessions, options))]
-    notes = [line for session in sessions for line in _notes(session, width)]
+    notes = [line for session in sessions for line in _notes(session, snapshot, width)]
     notes += [line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")]
     return lines + [BLANK] * bool(notes) + notes + [line for session in sessions for line in _answers(session, width)]
 
 
-def _notes(session: SessionView, width: int) -> list[Line]:
+def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     lines: list[Line] = []
     for row in (session.rows[agent] for agent in reversed(session.order)):
         for alert in row.alerts:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if session.totals.calls:
-        lines += wrap(header.overhead_sentence(session.overhead, session.totals), width, "dim")
+        whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
+        lines += wrap(whose + header.overhead_sentence(session.overhead, session.totals), width, "dim")
+    if any(row.totals is not row.in_session for row in session.rows.values()):
+        lines += wrap(
+            "* The row includes calls in other sessions, which the share and the total leave out.", width, "dim"
+        )
     if session.unattributed.tokens:
         rest = amount(session.unattributed.tokens)
         lines += wrap(
