@@ -1,10 +1,13 @@
+import multiprocessing
 import os
 import sqlite3
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from support import COUNTS, PLAN, counts, recording
+from tokwatch.core.history import archive
 from tokwatch.core.places import cache_folder
 from tokwatch.core.read import pool, reader, store
 from tokwatch.core.read.cache import Cache
@@ -67,22 +70,23 @@ def test_the_answer_is_the_same_whatever_is_wrong_with_it(cli, history, fault):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_give_the_same_answer(cli, history, monkeypatch, method):
-    import multiprocessing
-
+@pytest.mark.parametrize("shared_out", ["sessions", "files"])
+def test_workers_give_the_same_answer(world, cli, monkeypatch, method, shared_out):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"no {method} here")
-    expected = cli.json("report")
+    for case in ("resume-fork@2.1.272", "clear-compact", "parallel@2.0.77", "skills"):
+        recording(case, world.claude_dir)
+    expected = cli.json("report", "--by", "session")
     database().unlink()
-    executor = pool.ProcessPoolExecutor
-    monkeypatch.setattr(
-        pool, "ProcessPoolExecutor", lambda *a, **k: executor(*a, **k, mp_context=multiprocessing.get_context(method))
-    )
-    monkeypatch.setattr(store, "_BYTES_WORTH_A_POOL", 0)
-    monkeypatch.setattr(store, "advance", None)  # nothing may be left for this process to read
+    context, batches, in_parallel = multiprocessing.get_context(method), [], pool.in_parallel
+    monkeypatch.setattr(pool, "ProcessPoolExecutor", partial(pool.ProcessPoolExecutor, mp_context=context))
+    monkeypatch.setattr(pool, "in_parallel", lambda *args: batches.extend(in_parallel(*args)) or batches)
+    monkeypatch.setattr(archive if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
+    monkeypatch.setattr(archive, "_FEWEST_SHARES", 1)
     monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert cli.json("report") == expected
+    assert cli.json("report", "--by", "session") == expected
+    assert len(batches) > 5
 
 
 def test_totals_stay_true_as_forks_and_old_layouts_join_a_cached_history(world, cli):

@@ -1,8 +1,8 @@
 """Sessions that share calls, agents or plans form a family. No figure of one family depends on another's files."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 from zlib import crc32
 
@@ -33,18 +33,11 @@ class Family(NamedTuple):
     first_call: int  # zero where there is no call
     last_call: int
     flaws: Flaws
+    unreadable: dict[str, str]
     answers: dict[str, bytes]  # by question, about all of its calls
 
 
-def bundles_of(sources: Iterable[Source]) -> dict[str, list[Source]]:
-    """The files of each session. An old agent file, whose name does not tell its session, is a bundle by itself."""
-    bundles = defaultdict(list)
-    for source in sources:
-        bundles[source.session or source.path].append(source)
-    return bundles
-
-
-def ties_of(bundle: list[Source], digests: dict[str, Digest]) -> set[int]:
+def ties_of(bundle: Sequence[Source], digests: dict[str, Digest]) -> set[int]:
     """Checksums of every id that another bundle could share. One that collides only joins two families in vain."""
     names = [source.session for source in bundle] + [s.agent for s in bundle if is_unique_agent_id(s.agent)]
     for digest in filter(None, (digests.get(source.path) for source in bundle)):
@@ -55,15 +48,16 @@ def ties_of(bundle: list[Source], digests: dict[str, Digest]) -> set[int]:
     return set(map(crc32, filter(None, "\n".join(names).encode(errors="replace").split(b"\n"))))
 
 
-def tied_together(ties: dict[str, set[int]]) -> Iterator[list[str]]:
-    """The bundles of each family."""
-    holder: dict[int, str] = {}
-    family_of = {bundle: [bundle] for bundle in ties}
-    for bundle, own in ties.items():
-        for other in {holder[tie] for tie in own & holder.keys()}:
-            smaller, larger = sorted((family_of[bundle], family_of[other]), key=len)
+def tied_together(ties: Sequence[Collection[int]]) -> Iterator[list[int]]:
+    """Groups of indexes, such that no two groups share a tie."""
+    holder: dict[int, int] = {}
+    group_of = [[index] for index in range(len(ties))]
+    for index, own in enumerate(ties):
+        for other in {holder[tie] for tie in holder.keys() & own}:
+            smaller, larger = sorted((group_of[index], group_of[other]), key=len)
             if smaller is not larger:
                 larger += smaller
-                family_of.update(dict.fromkeys(smaller, larger))
-        holder.update(dict.fromkeys(own, bundle))
-    return (family for bundle, family in family_of.items() if family[0] == bundle)
+                for member in smaller:
+                    group_of[member] = larger
+        holder.update(zip(own, repeat(index)))
+    return (sorted(group) for index, group in enumerate(group_of) if group[0] == index)

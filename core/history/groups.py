@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from time import timezone, tzname
 from typing import NamedTuple
 
@@ -26,16 +27,18 @@ class Group(NamedTuple):
 
 def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Group]:
     """Days in their order; anything else with the heaviest first."""
-
-    def of_family(selected: Selected) -> list[Group]:
-        pieces = ((stretch, key, calls) for stretch in selected.stretches for key, calls in _split(stretch, by))
-        return _merged(Group(key, _label(key, stretch, by), prices.totals(calls)) for stretch, key, calls in pieces)
-
     question = f"by {by} {prices.overrides} {tzname} {timezone} {os.environ.get('TZ')}"
-    groups = _merged(group for family in archive.ask(question, selection, of_family) for group in family)
+    groups = _merged(
+        group for family in archive.ask(question, selection, partial(_groups_of, by, prices)) for group in family
+    )
     uses = Counter(group.label for group in groups)
     groups = [group._replace(label=group.key) if uses[group.label] > 1 else group for group in groups]
     return sorted(groups, key=lambda group: (0 if by == "day" else -group.totals.tokens, group.key))
+
+
+def _groups_of(by: str, prices: Prices, selected: Selected) -> list[Group]:
+    pieces = ((stretch, key, calls) for stretch in selected.stretches for key, calls in _split(stretch, by))
+    return _merged(Group(key, _label(key, stretch, by), prices.totals(calls)) for stretch, key, calls in pieces)
 
 
 def _merged(groups: Iterable[Group]) -> list[Group]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tokwatch.core.claude import layout
 from tokwatch.core.errors import UserError
-from tokwatch.core.history.families import Member
+from tokwatch.core.history.families import Family, Member
 from tokwatch.core.judge.plans import OPEN
 from tokwatch.core.places import absolute
 from tokwatch.core.read.calls import Calls
@@ -20,6 +20,9 @@ class Selection(NamedTuple):
     since: int = 0
     until: int = OPEN  # exclusive
     project: str = ""
+
+    def covers(self, family: Family) -> bool:
+        return self.since <= family.first_call and family.last_call < self.until
 
     def __str__(self) -> str:
         since = f" from {local_time(self.since)}" if self.since else ""

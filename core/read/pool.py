@@ -3,58 +3,47 @@
 import gc
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from contextlib import suppress
+from typing import TypeVar
 
-from tokwatch.core.claude.layout import Source
-from tokwatch.core.read.cache import pack, unpack
-from tokwatch.core.read.digest import Digest, Stamp
-from tokwatch.core.read.reader import advance
-
-Job = tuple[Source, Stamp]
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 _BATCH_BYTES = 16 << 20
 _MOST_WORKERS = 16
 
 
-def read_in_parallel(jobs: list[Job]) -> Iterator[tuple[str, Digest, bytes]]:
-    """Leaves out whatever a worker could not read, or everything where processes cannot be started."""
-    batches = _batches(jobs)
+def in_parallel(work: Callable[[list[Job]], Result], sizes: Mapping[Job, int]) -> Iterator[tuple[list[Job], Result]]:
+    """Each batch of jobs with its result. Where processes cannot be started or die, the rest is left to the caller."""
+    batches = _batches(sizes)
     workers = min(os.cpu_count() or 1, len(batches), _MOST_WORKERS)
     if workers < 2:
         return
     with suppress(OSError, NotImplementedError, BrokenExecutor):
         pool = ProcessPoolExecutor(workers, initializer=_prepare_worker)
         try:
-            for finished in as_completed([pool.submit(_read_batch, batch) for batch in batches]):
-                for path, packed in finished.result():
-                    yield path, unpack(packed), packed
+            submitted = {pool.submit(work, batch): batch for batch in batches}
+            for finished in as_completed(submitted):
+                yield submitted[finished], finished.result()
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _batches(jobs: list[Job]) -> list[list[Job]]:
-    """Largest files first, so that no worker is left with a long one at the end."""
+def _batches(sizes: Mapping[Job, int]) -> list[list[Job]]:
+    """Largest jobs first, so that no worker is left with a long one at the end."""
     batches: list[list[Job]] = []
     size = _BATCH_BYTES
-    for job in sorted(jobs, key=lambda job: -job[1].size):
+    for job in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if size >= _BATCH_BYTES:
             batches.append([])
             size = 0
         batches[-1].append(job)
-        size += job[1].size
+        size += sizes[job]
     return batches
 
 
 def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.disable()  # reading makes no cycles
-
-
-def _read_batch(batch: list[Job]) -> list[tuple[str, bytes]]:
-    results = []
-    for source, stamp in batch:
-        with suppress(OSError):
-            results.append((source.path, pack(advance(source.path, source.kind, None, stamp))))
-    return results

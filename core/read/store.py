@@ -1,16 +1,17 @@
 """The current digest of each file, from memory, the cache, or the file itself."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from tokwatch.core.claude.layout import Source
 from tokwatch.core.claude.sidecars import Meta, read_meta
-from tokwatch.core.read.cache import Cache, pack
+from tokwatch.core.read.cache import Cache, pack, unpack
 from tokwatch.core.read.digest import Digest, Stamp
 from tokwatch.core.read.reader import advance, stamp_of
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 
-_BYTES_WORTH_A_POOL = 100 << 20
+BYTES_WORTH_A_POOL = 100 << 20
 _BYTES_WORTH_SAVING = 64 << 20
 
 
@@ -20,7 +21,7 @@ class Store:
         self.metas: dict[str, Meta] = {}
         self.unreadable: dict[str, str] = {}
         self.cache = cache
-        self._parallel = parallel
+        self.parallel = parallel
         self._meta_stamps: dict[str, Stamp] = {}
         self._unsaved: dict[str, bytes | None] = {}
 
@@ -78,13 +79,14 @@ class Store:
             for source, stamp in behind
         }
         total, done = sum(unread.values()), 0
-        if self._parallel and total > _BYTES_WORTH_A_POOL:
-            from tokwatch.core.read.pool import read_in_parallel  # multiprocessing is slow to import
+        if self.parallel and total > BYTES_WORTH_A_POOL:
+            from tokwatch.core.read.pool import in_parallel  # multiprocessing is slow to import
 
-            fresh = [(source, stamp) for source, stamp in behind if source.path not in self.digests]
-            for path, digest, packed in read_in_parallel(fresh):
-                self.digests[path], self._unsaved[path] = digest, packed
-                done += unread.pop(path)
+            fresh = {(source, stamp): stamp.size for source, stamp in behind if source.path not in self.digests}
+            for _, packed_by_path in in_parallel(_read_afresh, fresh):
+                for path, packed in packed_by_path.items():
+                    self.digests[path], self._unsaved[path] = unpack(packed), packed
+                    done += unread.pop(path)
                 progress(done, total)
         saved = done
         for source, stamp in behind:
@@ -110,3 +112,12 @@ class Store:
         if not isinstance(error, FileNotFoundError):
             self.unreadable[path] = error.strerror or str(error)
         return known
+
+
+def _read_afresh(files: list[tuple[Source, Stamp]]) -> dict[str, bytes]:
+    """A worker's share. What it cannot read is left for the store to try, and to report."""
+    packed = {}
+    for source, stamp in files:
+        with suppress(OSError):
+            packed[source.path] = pack(advance(source.path, source.kind, None, stamp))
+    return packed

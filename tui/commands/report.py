@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from argparse import Namespace
+from operator import attrgetter
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.history.archive import Archive
@@ -34,7 +35,7 @@ def run(arguments: Namespace) -> None:
         groups = grouped(archive, selection, by, prices) if by else []
         needs_study = arguments.json or not (by or arguments.csv)
         study = study_of(archive, selection, prices, settings.alerts) if needs_study else None
-        families = archive.ask(None, selection, lambda selected: selected.stretches) if arguments.csv and not by else []
+        families = archive.ask("", selection, attrgetter("stretches")) if arguments.csv and not by else []
     if study and arguments.json:
         from tokwatch.tui.documents.report import report_document
 
