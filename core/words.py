@@ -7,6 +7,7 @@ SECOND = 1000  # every time and duration in tokwatch is in whole milliseconds
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+_UNIT_LETTERS = {DAY: "d", HOUR: "h", MINUTE: "m", SECOND: "s"}
 
 
 def clean(text: str, limit: int = 200) -> str:
@@ -53,18 +54,20 @@ def percent(part: float, whole: float, digits: int = 0) -> str:
 
 
 def age(elapsed: int) -> str:
-    """For narrow columns. Coarse after a minute, so that an idle screen is rarely redrawn."""
-    for unit, suffix in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m")):
-        if elapsed >= unit:
-            return f"{elapsed // unit}{suffix}"
-    return f"{max(elapsed, 0) // SECOND}s"
+    """For narrow columns."""
+    unit = _largest_unit(elapsed)
+    return f"{max(elapsed, 0) // unit}{_UNIT_LETTERS[unit]}"
 
 
 def duration(elapsed: int) -> str:
-    """For sentences."""
+    """For sentences. Rounded down, as an age is."""
     import humanize  # slow to import, and the status line seldom needs it
 
-    return humanize.naturaldelta(elapsed / SECOND)
+    return humanize.naturaldelta((elapsed - elapsed % _largest_unit(elapsed)) / SECOND)
+
+
+def _largest_unit(elapsed: int) -> int:
+    return next((unit for unit in _UNIT_LETTERS if elapsed >= unit), SECOND)
 
 
 def plural(count: float, noun: str) -> str:

@@ -88,8 +88,8 @@ def test_a_headless_log_keeps_every_result_and_takes_the_last_totals(world, cli)
 
 
 def test_agent_files_whose_controller_is_gone_still_show(world, cli):
-    recording("parallel@2.0.77", world.claude_dir)
+    [session] = recording("parallel@2.0.77", world.claude_dir)["sessions"]
     agents = sorted(world.claude_dir.glob("projects/*/agent-*.jsonl"))
     for path in set(world.claude_dir.glob("projects/*/*.jsonl")) - set(agents):
         path.unlink()
-    assert len(cli.json("show", agents[0])["agents"]) == 1 + len(agents)
+    assert [len(cli.json("show", name)["agents"]) for name in (agents[0], session)] == [1 + len(agents)] * 2

@@ -50,6 +50,10 @@ def resolve(argument: str | None, catalog: Catalog, cwd: str) -> Target:
         named = ", ".join(sorted(matches)[:_CANDIDATES_NAMED]) + ", …" * (len(matches) > _CANDIDATES_NAMED)
         raise UserError(f"{argument!r} matches {len(matches)} sessions ({named}); type more of the id")
     if not matches:
+        for source in (source for project in catalog.projects.values() for source in project.flat_agents):
+            opening = catalog.glance(source.path, "agent").opening  # all that is left of some old sessions
+            if opening and opening.session.lower().startswith(typed):
+                return target_of_file(source.path)
         refuse_if_unreadable(catalog)
         raise UserError(f"no session id, file or folder matches {argument!r}; looked in {catalog.claude_dir}")
     return Target(session=matches[0])

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 # watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
 _BRISK_STEP_MS = 20
-_QUIET_STEP_MS = 50
+_QUIET_STEP_MS = 60
 _BRISK_FOR_MS = 4000
 _LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30

@@ -222,6 +222,8 @@ def _doing(row: Row, now: int, width: int) -> str:
         return first_fitting((row.state + reason + when, row.state + when, row.state), width)
     if row.doing.startswith("waiting on"):  # the children's rows have the ages that matter
         return fit(row.doing, width)
+    if row.state == "waiting":
+        return first_fitting((f"{row.doing} · {age(elapsed)}", row.doing), width)
     separator = " · " if " " in row.doing else " "
     when = separator + age(elapsed - elapsed % CLOCK_STEP) if elapsed >= CLOCK_STEP else ""
     return fit(row.doing or row.state, width - len(when)) + when
