@@ -47,3 +47,5 @@ def _batches(sizes: Mapping[Job, int]) -> list[list[Job]]:
 def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.disable()  # reading makes no cycles
+    # Once glibc has freed this much at once, it stops handing each block's pages back, which took 4% of the time.
+    bytes(_BATCH_BYTES)

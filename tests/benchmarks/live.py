@@ -74,10 +74,10 @@ def launch_time(bench, name, command, pattern, cached=False):
 
 
 def watch(session, peer):
-    """Append to screen, idle CPU, busy CPU, memory."""
+    """Append to screen soon after the last and after a pause, idle CPU, busy CPU, memory."""
 
-    def append_time():
-        terminal.let_run(random.uniform(0.7, 2.7))  # at any point of a polling cycle
+    def append_time(pause):
+        terminal.let_run(pause + random.uniform(0, 2))  # at any point of a polling cycle
         began = time.perf_counter()
         session.append()
         return terminal.wait_for(session.figure) - began
@@ -88,12 +88,12 @@ def watch(session, peer):
             terminal.let_run(1 / CALLS_A_SECOND)
 
     with session.opened(peer) as terminal:
-        [latency] = session.bench.medians(append_time, runs=9)
+        latencies = session.bench.medians(partial(append_time, 0.7), partial(append_time, 4.5), runs=7)
         busy = terminal.cpu_share(keep_busy)
         terminal.let_run(3)
-        # This includes the minute after a call, in which ages still change every second.
+        # This is the minute after a call, in which ages still change.
         idle = terminal.cpu_share(partial(terminal.let_run, IDLE_SECONDS))
-        return latency, idle, busy, terminal.megabytes()
+        return *latencies, idle, busy, terminal.megabytes()
 
 
 def measure_monitor(bench):
@@ -108,8 +108,14 @@ def measure_monitor(bench):
         )
         print_row(f"Launch, {size:,} subagents", own, bare, "bare Textual app")
         print_row(f"Launch, {size:,} subagents", own, peer, "agents-tree")
-        ours, theirs = watch(session, peer=False), watch(session, peer=True) if has_peer else [None] * 4
-        measures = {"Append to screen": "s", "Idle CPU": "%", "CPU at 5 calls a second": "%", "Memory": "MB"}
+        ours, theirs = watch(session, peer=False), watch(session, peer=True) if has_peer else [None] * 5
+        measures = {
+            "Append to screen": "s",
+            "Append to screen after a quiet spell": "s",
+            "Idle CPU": "%",
+            "CPU at 5 calls a second": "%",
+            "Memory": "MB",
+        }
         for (what, unit), own, peer in zip(measures.items(), ours, theirs, strict=True):
             print_row(f"{what}, {size:,} subagents", own, peer, "agents-tree", unit)
 
