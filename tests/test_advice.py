@@ -109,3 +109,10 @@ def test_it_does_not_flash_restart_while_an_agent_hands_over(world):
     assert settled(monitor).sessions[0].advice.verdict == "wait"
     world.now += 10 * SECOND
     assert settled(monitor).sessions[0].advice.verdict == "restart"
+
+
+def test_once_the_controller_has_answered_the_report_there_is_nothing_to_wait_for(world):
+    controller = idle_at(world, 300_000, before=lambda writer: world.agent(writer, finish=True))
+    world.now += SECOND
+    controller.call()
+    assert settled(world.monitor()).sessions[0].advice.verdict == "restart"

@@ -126,7 +126,8 @@ class Assessor:
         if row.unreadable_replies:
             reason = "the controller's usage cannot be read"
             return Advice("continue", f"No advice: {reason}", "No advice", reason)
-        handing_over = scene.live and not at_work and 0 <= scene.now - survey.last_ending < self._patience
+        not_yet_woken = scene.live and not at_work and row.since <= survey.last_ending
+        handing_over = not_yet_woken and 0 <= scene.now - survey.last_ending < self._patience
         situation = Situation(
             # A fork that has made no call yet still carries the context that it copied.
             turns=row.turns if row.turns.rows else controller.track.calls,

@@ -58,33 +58,28 @@ class Tail:
         self._enter(helping)
 
     def _helping(self) -> list[Source]:
-        unread = [source for source in self.backlog.values() if source.kind != "meta"]
-        queue = sorted(((*time_and_size(source.path), source) for source in unread), reverse=True)
-        metas = {source.path: source for source in self.backlog.values() if source.kind == "meta"}
-        room = _HELPING
+        metas = [source for source in self.backlog.values() if source.kind == "meta"]
+        stamps = {source: time_and_size(source.path) for source in self.backlog.values() if source.kind != "meta"}
+        candidates, room = sorted(stamps, key=stamps.__getitem__, reverse=True), _HELPING
         if not self._served:  # the first frame waits for this one, so it looks only at the files that changed last
             self._served, room = True, _FIRST_HELPING
-            candidates = queue[:_FIRST_CANDIDATES] + [
-                entry for entry in queue[_FIRST_CANDIDATES:] if not entry[2].agent
-            ]
-        else:
-            candidates = queue
-        agents = {source.agent for *_, source in candidates}
-        self.store.refresh(
-            meta for path, meta in metas.items() if meta.agent in agents and path not in self.store.metas
-        )
-        finished = {
-            source.agent for path, source in metas.items() if (meta := self.store.metas.get(path)) and meta.finished
-        }
+            candidates[_FIRST_CANDIDATES:] = [source for source in candidates[_FIRST_CANDIDATES:] if not source.agent]
+        finished = self._finished({source.agent for source in candidates}, metas)
         helping: list[Source] = []
-        for _, size, source in sorted(candidates, key=lambda entry: (entry[2].agent in finished, not entry[2].agent)):
-            room -= size
+        for source in sorted(candidates, key=lambda source: (source.agent in finished, not source.agent)):
+            room -= stamps[source][1]
             if room < 0 and helping:
                 break
             helping.append(source)
         # A meta file waits for its transcript, or the agent would show with no turns.
-        waiting = {source.agent for source in set(unread).difference(helping)}
-        return helping + [meta for meta in metas.values() if meta.agent not in waiting]
+        waiting = {source.agent for source in stamps.keys() - helping}
+        return helping + [meta for meta in metas if meta.agent not in waiting]
+
+    def _finished(self, agents: set[str], metas: list[Source]) -> set[str]:
+        """Those of the agents whose meta files say so."""
+        known = self.store.metas
+        self.store.refresh(source for source in metas if source.agent in agents and source.path not in known)
+        return {source.agent for source in metas if source.path in known and known[source.path].finished}
 
     def _enter(self, sources: list[Source]) -> None:
         ledger, store = self.ledger, self.store

@@ -42,7 +42,7 @@ class SnapshotTaken(Message):
 
 class TokwatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
-    CSS = f"Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; }}"
+    CSS = f"Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; }} ToastRack {{ overflow: hidden; }}"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),

@@ -86,6 +86,8 @@ def advice_wordings(advice: Advice) -> list[str]:
             for note in (cache, "")
             for payback in (f"a restart pays for itself in {turns}", f"pays back in {turns}")
         ]
+    elif advice.reason.startswith("/clear"):  # what a restart changed stands by itself
+        wordings.append(advice.reason)
     return [*wordings, advice.brief + cache, advice.brief]
 
 
