@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import START, append, reply_line, settled
+from support import START, append, counts, reply_line, settled
 from tokwatch.core.claude import layout
 from tokwatch.core.claude.sidecars import Client
 from tokwatch.core.live import runner, tail
@@ -356,3 +356,18 @@ def test_in_a_copied_folder_the_newest_session_is_told_by_its_records(world):
     for age, session in enumerate(sessions):
         os.utime(session.path, (world.now / SECOND + 9999 - age,) * 2)
     assert watched(world.monitor()) == [sessions[-1].session]
+
+
+def test_a_long_run_summed_in_blocks_equals_the_report(world, cli):
+    controller, monitor = world.session(context=50_000), world.monitor()
+    append(controller, reply_line("msg_early", usage={"cache_read_input_tokens": 49_989}))
+    for turns in (255, 1, 255, 90):
+        controller.lose_cache()
+        world.work(controller, turns)
+        settled(monitor)
+    append(controller, reply_line("msg_early", usage={"output_tokens": 9_000}))
+    [session], report = settled(monitor).sessions, cli.json("report")
+    assert (counts(session.totals), session.overhead.reread) == (counts(report["totals"]), report["startup"]["reread"])
+    assert session.totals.cost == pytest.approx(report["totals"]["cost_usd"])
+    assert [rebuild.turn for rebuild in session.controller.rebuilds] == [2, 257, 258, 513]
+    assert (session.controller.peak_context, session.overhead.reread) == (650_000, 50_000 * (601 - 4))

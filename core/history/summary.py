@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tokwatch.core.history.plans import PlanSpend, plan_spends
 from tokwatch.core.history.savings import Saving, added, saved_by_restarts
 from tokwatch.core.history.selection import Selected, SessionName, Stretch, name_of
-from tokwatch.core.judge.costs import Overhead, Rebuild, find_rebuilds, overhead_of, startup_of
+from tokwatch.core.judge.costs import Overhead, Rebuild, Startup, find_rebuilds, overhead_of, startup_of, startup_reads
 from tokwatch.core.read.calls import TIME
 from tokwatch.core.tree.ledger import AgentKey
 from tokwatch.core.tree.prices import Prices
@@ -45,7 +45,7 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
     for stretch, totals in priced:
         by_session[stretch.session.id].append(totals)
     turns = [stretch for stretch in stretches if stretch.are_turns and stretch.agent.role != "helper"]
-    startups = [(s.agent.role, startup_of(s.calls, s.agent.account.first_context, prices)) for s in turns]
+    startups = [(s.agent.role, _startup(s, prices)) for s in turns]
     controllers = [stretch for stretch in turns if stretch.agent.role == "controller"]
     long_runs = [
         stretch for stretch in turns if stretch.agent.role != "controller" and len(stretch.calls) >= long_turns
@@ -78,6 +78,11 @@ def _subagents(priced: list[tuple[Stretch, Totals]], names: dict[str, SessionNam
                 model = stretch.calls.label(-1).model
                 found[agent.key] = Subagent(names[stretch.session.id], agent.id, agent.name, model, turns, totals)
     return list(found.values())
+
+
+def _startup(stretch: Stretch, prices: Prices) -> Startup:
+    first_context = stretch.agent.account.first_context
+    return startup_of(stretch.calls, first_context, startup_reads(stretch.calls, first_context), prices)
 
 
 def _rebuilds(stretch: Stretch, prices: Prices) -> list[Rebuild]:

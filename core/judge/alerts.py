@@ -1,6 +1,5 @@
 """The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
@@ -190,9 +189,8 @@ class PoorDispatch(NamedTuple):
 
     def _of_controller(self, row: Row, scene: Scene) -> Iterator[tuple[str, str]]:
         if scene.plans:
-            times = row.turns.column(TIME)
-            from_start = bisect_left(times, scene.plans[-1].start)
-            context = row.turns.value(from_start, CONTEXT) if from_start < len(times) else 0
+            first = row.turns.first_from(scene.plans[-1].start)
+            context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
             if context >= HEAVY_CONTEXT:
                 yield f"The plan began in {amount(context)} of context, which each of its turns re-reads", "heavy start"
 

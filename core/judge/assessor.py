@@ -1,6 +1,5 @@
 """Turns the ledger into a session's snapshot. Agents that have ended are judged once, not on every update."""
 
-from bisect import bisect_left
 from collections.abc import Set
 
 from tokwatch.core.judge.advice import Situation, advise
@@ -168,7 +167,7 @@ def _duration(active: list[Row], last_ending: int) -> int:
 def _burn(rows: list[Row], session: Session, now: int) -> int:
     tokens = 0
     for row in rows:
-        first = bisect_left(row.turns.column(TIME), now - BURN_WINDOW)
+        first = row.turns.first_from(now - BURN_WINDOW)
         tokens += tokens_of(row.turns.span(first, len(row.turns)).made_in(session.id))
     minutes = min(max((now - session.controller.started) // MINUTE + 1, 1), BURN_WINDOW // MINUTE)
     return tokens // minutes

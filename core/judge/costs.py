@@ -56,9 +56,9 @@ def write_rate(turns: Calls, index: int, rates: Rates) -> float:
     return rates.cache_write_1h if cache_lifetime(turns, index) == HOUR else rates.cache_write
 
 
-def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
-    found = []
-    for index in [index for index, write in enumerate(turns.column(WRITE)) if write >= _SMALLEST_REBUILD and index]:
+def find_rebuilds(turns: Calls, prices: Prices, start: int = 0) -> tuple[Rebuild, ...]:
+    found, writes = [], turns.span(start, len(turns)).column(WRITE)
+    for index in [index for index, write in enumerate(writes, start) if write >= _SMALLEST_REBUILD and index]:
         before, read = turns.value(index - 1, CONTEXT), turns.value(index, READ)
         if read * 2 >= before or turns.value(index, AFTER_COMPACTION):
             continue
@@ -79,15 +79,18 @@ def _cause(turns: Calls, index: int, pause: int) -> Cause:
     return "effort changed" if before.effort != after.effort else "no visible cause"
 
 
-def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
+def startup_reads(turns: Calls, first_context: int) -> int:
+    """How much of these turns' cache reads was the start-up context."""
+    reads = turns.column(READ)
+    return sum(read if read < first_context else first_context for read in reads)
+
+
+def startup_of(turns: Calls, first_context: int, reads: int, prices: Prices) -> Startup:
     """The first turn's context is paid for once, and then read again by every later turn."""
     if not turns.rows:
         return Startup(first_context, 0, 0, 0)
     first_turn = first_context if turns.value(0, CONTEXT) == first_context else 0
-    later_reads = turns.column(READ)[bool(first_turn) :]
-    reread = first_context * len(later_reads)
-    if later_reads and min(later_reads) < first_context:
-        reread = sum(read if read < first_context else first_context for read in later_reads)
+    reread = reads - min(turns.value(0, READ), first_turn)
     cost = 0.0
     if rates := prices.rates_at(turns, 0):
         write, read = turns.value(0, WRITE), turns.value(0, READ)

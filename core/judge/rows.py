@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from tokwatch.core.judge.costs import Rebuild, Startup, find_rebuilds, startup_of
+from tokwatch.core.judge.costs import Rebuild, Startup, startup_of
 from tokwatch.core.judge.plans import Plan, task_of
 from tokwatch.core.judge.snapshot import Place, Row
-from tokwatch.core.read.calls import CONTEXT, Calls
+from tokwatch.core.judge.tally import Tallies
+from tokwatch.core.read.calls import Calls
 from tokwatch.core.tree.ledger import Account, AgentKey
 from tokwatch.core.tree.prices import Prices
 from tokwatch.core.tree.session import Agent
@@ -29,6 +30,7 @@ class RowMaker:
 
     def __init__(self, session: str, prices: Prices) -> None:
         self._session, self._prices = session, prices
+        self._tallies = Tallies(prices)
         self._figures: dict[AgentKey, _Figures] = {}
 
     def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
@@ -63,23 +65,17 @@ class RowMaker:
         )
 
     def _work_out(self, agent: Agent) -> _Figures:
-        account = agent.account
-        whole = (account.turns, account.compactions)
-        here = tuple(calls.made_in(self._session) for calls in whole)
-        turns = here[0] if agent.role == "controller" else account.turns
-        in_session = self._totals(here)
-        contexts = turns.column(CONTEXT)
-        return _Figures(
-            account,
-            turns,
-            next(filter(None, reversed(contexts)), 0),
-            max(contexts, default=0),
-            in_session if agent.role == "controller" or here == whole else self._totals(whole),
-            in_session,
-            startup_of(here[0], account.first_context, self._prices),
-            find_rebuilds(turns, self._prices),
-        )
+        account, first_context = agent.account, agent.account.first_context
+        turns = own_turns = account.turns.made_in(self._session)
+        own_compactions = account.compactions.made_in(self._session)
+        tally = own = self._tallies.of((agent.key, self._session), own_turns, first_context)
+        totals = in_session = self._plus(own.totals, own_compactions)
+        if agent.role != "controller" and (own_turns, own_compactions) != (account.turns, account.compactions):
+            turns, tally = account.turns, self._tallies.of(agent.key, account.turns, first_context)
+            totals = self._plus(tally.totals, account.compactions)
+        startup = startup_of(own_turns, first_context, own.startup_reads, self._prices)
+        context = turns.first_context(backwards=True)
+        return _Figures(account, turns, context, tally.peak_context, totals, in_session, startup, tally.rebuilds)
 
-    def _totals(self, many: tuple[Calls, ...]) -> Totals:
-        sums = [self._prices.totals(calls) for calls in many if calls.rows]
-        return sums[0] if len(sums) == 1 else total(sums)
+    def _plus(self, totals: Totals, compactions: Calls) -> Totals:
+        return total((totals, self._prices.totals(compactions))) if compactions.rows else totals

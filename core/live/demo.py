@@ -68,6 +68,7 @@ class Demo:
         if searcher:
             self._finish(searcher, runaway)
         self._finish(runaway, controller)
+        yield SECOND
         controller.result(controller.call("Skill", {"skill": "superpowers:finishing-a-development-branch"}), 2_000)
         controller.call()
         self._stage.register(controller, os.getpid(), 0, "idle")

@@ -1,6 +1,7 @@
 """Model calls as compact rows of integers, so that sums and slices run at C speed."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -72,6 +73,15 @@ class Calls:
         if not times or (start <= min(times) and max(times) < stop):
             return self
         return self.where([start <= time < stop for time in times])
+
+    def first_from(self, time: int) -> int:
+        """The index of the first call at or after this time, taking the calls to be in order."""
+        return bisect_left(range(len(self)), time, key=lambda index: self.value(index, TIME))
+
+    def first_context(self, backwards: bool = False) -> int:
+        """A fork zeroes some of its copies, and those do not count."""
+        order = reversed(range(len(self))) if backwards else range(len(self))
+        return next(filter(None, (self.value(index, CONTEXT) for index in order)), 0)
 
     def made_in(self, session: str) -> "Calls":
         own = [label.session == session for label in self.labels]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tokwatch.core import events
 from tokwatch.core.events import Dispatch, Ending, Event, ToolUse, Usage
-from tokwatch.core.read.calls import TIME, Calls
+from tokwatch.core.read.calls import CONTEXT, INPUT, TIME, Calls
 from tokwatch.core.read.repeats import Repeats
 from tokwatch.core.words import clean
 
@@ -49,6 +49,7 @@ class Track:
     def __init__(self) -> None:
         self.calls = Calls()
         self.ids: dict[str, int] = {}
+        self.smallest_context = 0  # zero only until a call has any
         self.newest_id = ""
         self._newest_usage: Usage | None = None
         self._unreadable: set[str] = set()
@@ -86,10 +87,10 @@ class Track:
         if row is None:
             self._begin_call(reply, time, offset)
         elif call_id != self.newest_id:
-            self.calls.raise_to(row, usage)
+            self._raise(row, usage)
             return
         elif usage != self._newest_usage:
-            self.calls.raise_to(row, usage)
+            self._raise(row, usage)
         activity = self.activity
         if time > activity.time:
             activity.time = time
@@ -165,10 +166,19 @@ class Track:
         self.ids[reply.id] = len(self.ids)
         self.newest_id, self._newest_usage = reply.id, reply.usage
         self.calls.add(time, reply.usage, offset, self.just_compacted, reply.label)
+        context = reply.usage[CONTEXT - INPUT]
+        if context and not 0 < self.smallest_context <= context:
+            self.smallest_context = context
         self.just_compacted = False
         self.activity = Activity(time)
         if self._turn_ended:  # an agent that has ended keeps its count, but a new piece of work begins afresh
             self.repeats, self._turn_ended = Repeats(len(self.ids)), False
+
+    def _raise(self, row: int, usage: Usage) -> None:
+        context_grows = usage[CONTEXT - INPUT] > self.calls.value(row, CONTEXT)
+        self.calls.raise_to(row, usage)
+        if context_grows:
+            self.smallest_context = min(filter(None, self.calls.column(CONTEXT)))
 
     def _report(self, key: str, report: Report) -> None:
         self.reports[key] = report

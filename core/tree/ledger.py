@@ -1,6 +1,5 @@
 """Counts each call once across all files, and gives it to the agent and session that made it."""
 
-from array import array
 from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from tokwatch.core.claude.layout import Source, is_unique_agent_id
 from tokwatch.core.claude.sidecars import Meta
 from tokwatch.core.events import Label
-from tokwatch.core.read.calls import CONTEXT, TIME, Calls, joined
+from tokwatch.core.read.calls import TIME, Calls, joined
 from tokwatch.core.read.digest import MAIN, Digest
 from tokwatch.core.read.track import Track
 
@@ -134,11 +133,8 @@ class Ledger:
             parts.sort(key=lambda part: (part.track.calls.value(0, TIME), part.path))
         talks = [part for part in parts if part.digest.kind != "side"]
         compactions = [self._own_calls(part) for part in parts if part.digest.kind == "side"]
-        contexts = array("q")
-        for part in talks:
-            contexts += part.track.calls.column(CONTEXT)
-        first = next(filter(None, contexts), 0)  # a fork zeroes some of its copies
-        smallest = min(filter(None, contexts), default=0)
+        first = next(filter(None, (part.track.calls.first_context() for part in talks)), 0)
+        smallest = min(filter(None, (part.track.smallest_context for part in talks)), default=0)
         return Account(joined([self._own_calls(part) for part in talks]), joined(compactions), first, smallest)
 
     def _own_calls(self, part: Part) -> Calls:
