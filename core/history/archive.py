@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tokwatch.core.claude.layout import Listing
 from tokwatch.core.claude.sidecars import read_registry
-from tokwatch.core.errors import UserError
+from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.history.families import Family, Flaws, tied_together
 from tokwatch.core.history.reading import Bundle, Present, Reading, bundles_of
 from tokwatch.core.history.selection import Selected, Selection, sessions_of_project
@@ -50,6 +50,7 @@ class Archive:
         families = [family for family in self._families if family.first_call]
         if not families:
             self._save()
+            refuse_unreadable(self.unreadable)
             raise UserError(self._why_nothing())
         members = [member for family in families for member in family.members]
         wanted = sessions_of_project(members, selection.project) if selection.project else {m.id for m in members}
@@ -122,8 +123,6 @@ class Archive:
         self._has_news = False
 
     def _why_nothing(self) -> str:
-        for path, reason in self.unreadable.items():
-            return f"cannot read {path}: {reason}"
         if self.flaws.unreadable_replies:
             return "no reply has usage that tokwatch can read; the format may have changed, so update tokwatch"
         return f"no Claude Code calls in {', '.join(self._claude_dirs)}; try --claude-dir"

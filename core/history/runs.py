@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from tokwatch.core.claude import layout
-from tokwatch.core.errors import UserError
+from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, of_folder, target_of_file
 
@@ -37,5 +37,4 @@ def _candidates(folder: str, depth: int) -> Iterator[str]:
                 yield from _candidates(entry.path, depth - 1)
         elif entry.name.lower().endswith(_LOG_ENDINGS) and not entry.name.startswith(("agent-", ".")):
             yield entry.path
-    for path, reason in listing.unreadable.items():
-        raise UserError(f"cannot read {path}: {reason}")
+    refuse_unreadable(listing.unreadable)

@@ -94,7 +94,6 @@ class Assessor:
             advice=self._advice(survey, active[0], scene, at_work, plan, cleared_from),
             plan=plan,
             overhead=overhead_of(((row.role, row.startup) for row in active), survey.overhead),
-            cleared_from=cleared_from,
             unreadable_replies=survey.unreadable_replies + sum(row.unreadable_replies for row in active),
             answers=tuple((Place(path, answer.offset), answer.failed) for path, answer in answers),
         )

@@ -114,7 +114,6 @@ class SessionView(NamedTuple):
     advice: Advice
     plan: PlanStatus | None
     overhead: Overhead
-    cleared_from: int  # the context before the /clear that began this session, where known
     unreadable_replies: int
     answers: tuple[tuple[Place, bool], ...]  # a headless log's results, and whether each is an error
 

@@ -122,9 +122,9 @@ class Catalog:
         exited = now - changed <= QUIET_LIMIT and self.glance(transcript).main.activity.exited
         return presence(clients, changed, exited, now)
 
-    def newest_first(self, projects: Iterable[str] | None = None) -> list[tuple[int, str, str | None]]:
+    def newest_first(self) -> list[tuple[int, str, str | None]]:
         """When each session last changed, its id and its transcript, which a new one does not have yet."""
-        transcripts = self.transcripts(projects)
+        transcripts = self.transcripts()
         found: list[tuple[int, str, str | None]] = [(modified(path), sid, path) for sid, path in transcripts.items()]
         for session, clients in self.clients.items():
             if session not in transcripts and not self.homes(session):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tokwatch.core.claude import layout
 from tokwatch.core.claude.sidecars import is_safe_id
-from tokwatch.core.errors import UserError
+from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.places import absolute
 from tokwatch.core.read.reader import glance
@@ -86,8 +86,7 @@ def target_of_file(path: str) -> Target:
 
 def refuse_if_unreadable(catalog: Catalog) -> None:
     problems = catalog.unreadable | {k: v for p in catalog.projects.values() for k, v in p.unreadable.items()}
-    for path, reason in problems.items():
-        raise UserError(f"cannot read {path}: {reason}")
+    refuse_unreadable(problems)
 
 
 def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tokwatch.core.claude.layout import default_claude_dir, projects_folder
-from tokwatch.core.errors import UserError
+from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
 from tokwatch.core.places import absolute
@@ -47,8 +47,7 @@ def open_catalog(arguments: Namespace) -> Catalog:
     catalog = Catalog(one_claude_dir(arguments))
     catalog.scan()
     catalog.read_registry()
-    for path, reason in catalog.unreadable.items():
-        raise UserError(f"cannot read {path}: {reason}")
+    refuse_unreadable(catalog.unreadable)
     return catalog
 
 

@@ -49,12 +49,15 @@ def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
 
 def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     """At most `room` lines, the most urgent first."""
-    if drift := sum(session.unreadable_replies for session in snapshot.sessions):
-        return drift_lines(drift, width)[:1] + _agent_alerts(snapshot, width, room - 1)
-    return _agent_alerts(snapshot, width, room)
+    drift = drift_lines(snapshot, width)
+    return drift + _agent_alerts(snapshot, width, room - len(drift))
 
 
-def drift_lines(replies: int, width: int) -> list[Line]:
+def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
+    """One line if any usage could not be read, else none."""
+    replies = sum(session.unreadable_replies for session in snapshot.sessions)
+    if not replies:
+        return []
     counted = f"{replies:,} {'reply has' if replies == 1 else 'replies have'}"
     choices = (
         f"{counted} no readable usage, so the figures are too low. The format may have changed: update tokwatch",

@@ -13,8 +13,7 @@ from tokwatch.tui.text.table import LEVEL_STYLES, Table, session_name
 def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     sessions, table = snapshot.sessions, Table(width)
     lines = header.title_lines(snapshot, width)
-    if drift := sum(session.unreadable_replies for session in sessions):
-        lines += header.drift_lines(drift, width)
+    lines += header.drift_lines(snapshot, width)
     for _, row in header.alarming_rows(sessions):
         for alert in row.alerts:
             if style := LEVEL_STYLES[URGENCY[alert.level]]:
