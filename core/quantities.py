@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND
 
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+_YEAR = 365 * DAY
 _TIME_UNITS = {
     SECOND: "s sec secs second seconds",
     MINUTE: "m min mins minute minutes",
@@ -14,8 +15,9 @@ _TIME_UNITS = {
     DAY: "d day days",
     7 * DAY: "w wk wks week weeks",
     30 * DAY: "mo month months",
-    365 * DAY: "y yr year years",
+    _YEAR: "y yr yrs year years",
 }
+_UNIT_NAMED = {name: unit for unit, names in _TIME_UNITS.items() for name in names.split()}
 _NUMBER = r"(\d{1,3}(?:[,_ ]\d{3})+(?:\.\d+)?|\d{1,15}(?:\.\d+)?|\.\d+)"
 _SMALLEST_BARE_BUDGET = 1000
 
@@ -35,11 +37,14 @@ def parse_count(value: object) -> int:
 
 
 def parse_duration(value: object) -> int:
-    found = re.fullmatch(_NUMBER + r" ?([a-z]+)", _spelling(value))
-    for unit, names in _TIME_UNITS.items():
-        if found and found[2] in names.split():
-            return round(_number(found[1]) * unit)
-    raise ValueError(f"{value!r} is not a duration with a unit, such as 90s, 5m or 7d")
+    """`90s`, `1h30m` or `1 hour and 30 minutes`. Each unit is smaller than the one before it."""
+    text, part = _spelling(value), _NUMBER + r" ?([a-z]+)"
+    parts = re.findall(part, text) if re.fullmatch(rf"{part}(?:,? ?(?:and )?{part})*", text) else []
+    units = [_UNIT_NAMED.get(name, 0) for _, name in parts]
+    could_be_months = _YEAR in units and any(name == "m" for _, name in parts)
+    if not units or 0 in units or units != sorted(set(units), reverse=True) or could_be_months:
+        raise ValueError(f"{value!r} is not a duration with a unit, such as 90s, 1h30m or 7d")
+    return round(sum(_number(number) * _UNIT_NAMED[name] for number, name in parts))
 
 
 def parse_dollars(value: object) -> float:

@@ -1,94 +1,201 @@
-"""`--since` and `--until`, as people type them, in local time."""
+"""Dates, times and spans as people type them, in local time. A small grammar, which refuses what it does not know."""
 
 import re
-import warnings
-from calendar import month_abbr
+from calendar import isleap, monthrange
 from contextlib import suppress
-from datetime import datetime, timedelta
-
-from dateutil import parser
-from dateutil.relativedelta import relativedelta
+from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.quantities import parse_duration
 from tokwatch.core.words import SECOND
 
-_LAST_YEAR = 2999
-_UNITS = ("year", "month", "day", "hour", "minute", "second")
+# Some systems cannot convert local times outside these, and no call lies outside them.
+_EARLIEST, _LATEST = datetime(1971, 1, 1), datetime(2999, 1, 1)
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+
+_YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
+_MONTH, _MONTH_NAME, _DAY = r"(?P<month>\d\d?)", r"(?P<name>[a-z]+)\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_DATE_FORMS = (
+    r"(?P<year>(?:19|2\d)\d\d)",
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+    rf"{_YEAR}[-/. ]{_MONTH}(?:[-/. ]{_DAY})?",
+    rf"{_YEAR}[-/ ]{_MONTH_NAME}(?:[-/ ]{_DAY})?",
+    rf"{_MONTH}[-/.]{_YEAR}",
+    rf"{_MONTH_NAME}(?:[-/ ]{_YEAR})?",
+    rf"{_MONTH_NAME}[-/ ]?{_DAY}(?:[-/ ]{_ANY_YEAR})?",
+    rf"{_DAY}(?: of)?[-/ ]?{_MONTH_NAME}(?:[-/ ]?{_ANY_YEAR})?",
+    rf"(?P<one>\d\d?)[/.](?P<other>\d\d?)(?:\.|[/.]{_ANY_YEAR})?",
+    rf"(?P<one>\d\d?)-(?P<other>\d\d?)(?:-{_YEAR})?",  # 26-12-03 could start or end with its year
+)
+_TIME = (
+    r"(?:^|(?<=\d)[t_]| )(?:at )?"
+    r"(?:(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|\d\d?(?= ?[ap]\.?m)|(?<=\dt)(?:\d\d){1,3})"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?|(?P<word>noon|midnight))"
+    r"(?: ?(?P<utc>z|utc|gmt))?(?: ?(?P<offset>[-+]\d\d(?::?\d\d)?))?(?= |$)"
+)
 
 
-def parse_moment(typed: str, now: int, is_end: bool) -> int:
-    """An end takes in the whole of the year, month or day that was named."""
-    text, present = " ".join(typed.lower().split()), datetime.fromtimestamp(now / SECOND)
+class Period(NamedTuple):
+    """From `start` up to, but not including, `end`. They are equal for a point in time."""
+
+    start: int
+    end: int
+
+
+class _Days(NamedTuple):
+    first: date
+    last: date
+
+
+def parse_period(typed: str, now: int) -> Period:
+    """A named day, week, month or year is whole. A span runs up to now."""
+    text = _tidy(typed)
     if text == "now":
-        return now
-    span = (
-        re.sub(r"^(?:last|past|an?) (?=[a-z])", "1 ", text).removeprefix("last ").removeprefix("-").removesuffix(" ago")
-    )
-    if re.fullmatch(r"\d+ ?m", span):
-        raise UserError(f"{typed!r} could be minutes or months; write {span[:-1]}min or {span[:-1]}mo")
-    with suppress(ValueError):
-        return max(now - parse_duration(span), 1)
+        return Period(now, now)
+    if (span := _span(text)) is not None:
+        start = max(now - span, 1)
+        return Period(start, start if text.endswith(" ago") else now)
     try:
-        start, unit = _parse_date(_spelled_out(typed.strip(), present), present)
-        if start.year > _LAST_YEAR:
-            return round(datetime(_LAST_YEAR, 1, 1).timestamp() * SECOND)
-        length = relativedelta(years=unit == "year", months=unit == "month", days=unit == "day")
-        return max(round((start + length if is_end else start).timestamp() * SECOND), 1)
-    except (ValueError, OverflowError, OSError, Warning) as error:
+        return _on_the_calendar(text, datetime.fromtimestamp(now / SECOND).date())
+    except (ValueError, OverflowError) as error:
         raise UserError(f"{typed!r} is not a date or a span; try 2026-12-24, 'Dec 24', yesterday or 7d") from error
 
 
-def _spelled_out(text: str, present: datetime) -> str:
-    """Rewrites what dateutil would not take."""
-    words = {
-        "today": f"{present:%Y-%m-%d}",
-        "yesterday": f"{present - timedelta(days=1):%Y-%m-%d}",
-        "this week": "monday",
-        "this month": f"{present:%Y-%m}",
-        "this year": f"{present:%Y}",
-        "last ": "",
-    }
-    for word, spelling in words.items():
-        text = re.sub(f"(?i)^{word}", spelling, text)
-    if found := re.fullmatch(r"(\d\d?)[./](\d\d?)\.?", text):
-        month, day = sorted(map(int, found.groups()))
-        return f"{month_abbr[month]} {day}" if month <= 12 < day else f"{found[1]}/{found[2]}"
-    return text
+def parse_moment(typed: str, now: int, is_end: bool) -> int:
+    """For `--since` and `--until`. To both, a span means that long ago."""
+    period = parse_period(typed, now)
+    return period.end if is_end and _span(_tidy(typed)) is None else period.start
 
 
-def _parse_date(text: str, present: datetime) -> tuple[datetime, str]:
-    """The start of the period that the text names, and the smallest unit that it gives."""
+def _tidy(typed: str) -> str:
+    """Drops commas, except those inside a number."""
+    return " ".join(re.sub(r",(?!\d)|(?<!\d),|,(?=\d{4})", " ", typed.lower()).split())
+
+
+def _span(text: str) -> int | None:
+    """The length of `7d`, `past week`, `last 7 days` or `an hour ago`. None for anything else."""
+    if text in ("last week", "last month", "last year"):
+        return None
+    length = re.sub(r"^(?:last|past|an?) (?=[a-z])", "1 ", text.removeprefix("the "))
+    length = re.sub(r"^(?:last |past |-)| ago$", "", length)
+    if found := re.fullmatch(r"(\d+) ?m", length):
+        raise UserError(f"{text!r} could be minutes or months; write {found[1]}min or {found[1]}mo")
+    with suppress(ValueError):
+        return parse_duration(length)
+    return None
+
+
+def _on_the_calendar(text: str, today: date) -> Period:
+    found = re.search(_TIME, text)
+    if not found:
+        days = _days(text, today)
+        # A day ends at the next midnight, which is not 24 hours on when the clocks change.
+        after = min(days.last, _LATEST.date()) + timedelta(days=1)
+        return Period(_stamp(datetime.combine(days.first, time())), _stamp(datetime.combine(after, time())))
+    rest = (text[: found.start()] + text[found.end() :]).strip()
+    days = _days(rest or "today", today)
+    if days.first != days.last:
+        raise ValueError("a time needs one day")
+    moment = _stamp(datetime.combine(days.first, _time_of_day(found)))
+    return Period(moment, moment)
+
+
+def _time_of_day(found: re.Match[str]) -> time:
+    clock = found["clock"] or ("12" if found["word"] == "noon" else "00")
+    clock = re.sub(r"^\d\b", r"0\g<0>", clock)
+    parsed = time.fromisoformat(clock + (found["offset"] or ("Z" if found["utc"] else "")))
+    if not found["half"]:
+        return parsed
+    if not 1 <= parsed.hour <= 12:
+        raise ValueError("not an hour of a 12-hour clock")
+    return parsed.replace(hour=parsed.hour % 12 + (12 if found["half"] == "p" else 0))
+
+
+def _stamp(moment: datetime) -> int:
+    if moment.year < _EARLIEST.year:
+        return 1
+    return round((moment if moment.year < _LATEST.year else _LATEST).timestamp() * SECOND)
+
+
+def _days(text: str, today: date) -> _Days:
+    if text in ("today", "yesterday"):
+        return _around(today if text == "today" else today - timedelta(days=1), "day")
+    first_word, _, rest = text.partition(" ")
+    if first_word in ("this", "last"):
+        return _this_or_last(rest, today, is_last=first_word == "last")
+    if weekday := _number_of(first_word, _WEEKDAYS):
+        days = _written_date(rest, today) if rest else _latest_weekday(weekday, today)
+        if days.first != days.last or days.first.isoweekday() != weekday:
+            raise ValueError("the date is not on that weekday")
+        return days
+    return _written_date(text, today)
+
+
+def _this_or_last(name: str, today: date, is_last: bool) -> _Days:
+    if name in ("week", "month", "year"):
+        current = _around(today, name)
+        return _around(current.first - timedelta(days=1), name) if is_last else current
+    if weekday := _number_of(name, _WEEKDAYS):
+        return _latest_weekday(weekday, today - timedelta(days=1) if is_last else _around(today, "week").last)
+    if month := _number_of(name, _MONTHS):
+        year = today.year - 1 if is_last and month >= today.month else today.year
+        return _around(date(year, month, 1), "month")
+    raise ValueError(name)
+
+
+def _latest_weekday(weekday: int, up_to: date) -> _Days:
+    return _around(up_to - timedelta(days=(up_to.isoweekday() - weekday) % 7), "day")
+
+
+def _written_date(text: str, today: date) -> _Days:
     if re.fullmatch(r"\d{1,3}", text):
         raise UserError(f"{text!r} could be a day of the month or a span; write a whole date, or {text}d")
-    # Parsed over two defaults that differ in every unit, a unit that agrees is one that the text gives.
-    one, other = (_parse(text, default) for default in (datetime(2000, 1, 1), datetime(2004, 3, 3, 3, 3, 3)))
-    given = [unit for unit in _UNITS if getattr(one, unit) == getattr(other, unit)]
-    is_weekday = re.search(r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)", text) and "day" not in given
-    if is_weekday or (given and given[0] == "hour"):
-        back = timedelta(days=6 if is_weekday else 0)
-        return _parse(text, _midnight(present) - back), given[-1] if "hour" in given else "day"
-    if not given or given[0] == "day":
+    found = next(filter(None, (re.fullmatch(form, text) for form in _DATE_FORMS)), None)
+    if not found:
         raise ValueError(text)
-    swapped = _parse(text, datetime(2000, 1, 1), day_first=True)
-    if swapped != one and not re.match(r"\d{4}", text):
+    fields = {name: value for name, value in found.groupdict().items() if value}
+    month = _number_of(fields["name"], _MONTHS) if "name" in fields else int(fields.get("month", 1))
+    day, unit = int(fields.get("day", 1)), "day" if "day" in fields else "month"
+    if "one" in fields:
+        (month, day), unit = _month_and_day(text, int(fields["one"]), int(fields["other"])), "day"
+    if "year" not in fields:
+        return _around(_latest_date(month, day, today), unit)
+    year = int(fields["year"]) + (2000 if len(fields["year"]) == 2 else 0)
+    return _around(date(year, month, day), "year" if len(fields) == 1 else unit)
+
+
+def _month_and_day(text: str, one: int, other: int) -> tuple[int, int]:
+    """Countries differ on which comes first, so the numbers must leave no doubt."""
+    if one != other and 1 <= one <= 12 and 1 <= other <= 12:
+        names = _MONTHS.title().split()
         raise UserError(
-            f"{text!r} could be {one:%B} {one.day} or {swapped:%B} {swapped.day}; write it as year-month-day"
+            f"{text!r} could be {names[one - 1]} {other} or {names[other - 1]} {one}; write it as year-month-day"
         )
-    if "year" not in given:
-        this_year = _parse(text, datetime(present.year, 1, 1))
-        one = (
-            this_year
-            if this_year.timestamp() <= present.timestamp()
-            else _parse(text, datetime(present.year - 1, 1, 1))
-        )
-    return one, given[-1]
+    return min(one, other), max(one, other)
 
 
-def _parse(text: str, default: datetime, day_first: bool = False) -> datetime:
-    with warnings.catch_warnings(action="error"):  # an unknown time zone would otherwise be ignored
-        return parser.parse(text, default=default, dayfirst=day_first)
+def _latest_date(month: int, day: int, today: date) -> date:
+    year = today.year if (month, day) <= (today.month, today.day) else today.year - 1
+    while (month, day) == (2, 29) and not isleap(year):
+        year -= 1
+    return date(year, month, day)
 
 
-def _midnight(moment: datetime) -> datetime:
-    return moment.replace(hour=0, minute=0, second=0, microsecond=0)
+def _around(day: date, unit: str) -> _Days:
+    """The whole day, week, month or year. A week starts on Monday."""
+    if unit == "year":
+        return _Days(date(day.year, 1, 1), date(day.year, 12, 31))
+    if unit == "month":
+        return _Days(day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1]))
+    if unit == "week":
+        monday = day - timedelta(days=day.weekday())
+        return _Days(monday, monday + timedelta(days=6))
+    return _Days(day, day)
+
+
+def _number_of(word: str, names: str) -> int:
+    """Counts from 1, and takes three letters or more of a name. Zero if the word is none of them."""
+    word = word.removesuffix(".")
+    return next((number for number, name in enumerate(names.split(), 1) if len(word) > 2 and name.startswith(word)), 0)
