@@ -35,6 +35,7 @@ def cost(model, *calls, fast=False, regional=False):
         ("Anthropic/Claude-Sonnet-4.6", "sonnet-4-6"),
         ("Opus 5.6", "opus-5-6"),
         ("claude-opus-4-20250514", "opus-4"),
+        ("kimi-k2-thinking", "kimi-k2-thinking"),
     ],
 )
 def test_spellings_of_a_model(spelling, key):
@@ -76,3 +77,28 @@ def test_a_partly_priced_total_says_so_and_the_user_can_supply_the_price(world, 
     config('[prices."acme-large"]\ninput = 1\noutput = "$2"\ncache_read = 0.5')
     totals = cli.json("show")["totals"]
     assert (totals["cost_usd"], totals["partly_priced"]) == (pytest.approx(174e-6 + 73.5e-6), False)
+
+
+@pytest.mark.parametrize(
+    "model, rates",
+    [
+        ("claude-mythos-preview", (25, 125, 31.25, 50, 2.5)),
+        ("claude-3-5-sonnet-20241022", (3, 15, 3.75, 6, 0.3)),
+        ("claude-3-5-sonnet-v2@20241022", (3, 15, 3.75, 6, 0.3)),
+        ("claude-3-7-sonnet-latest", (3, 15, 3.75, 6, 0.3)),
+        ("anthropic/claude-3.7-sonnet:thinking", (3, 15, 3.75, 6, 0.3)),
+        ("claude-sonnet-3-7", (3, 15, 3.75, 6, 0.3)),
+        ("claude-3-sonnet-20240229", (3, 15, 3.75, 6, 0.3)),
+        ("us.anthropic.claude-3-5-haiku-20241022-v1:0", (0.8, 4, 1, 1.6, 0.08)),
+        ("claude-3-haiku-20240307", (0.25, 1.25, 0.3, 0.5, 0.03)),
+        ("claude-3-opus-latest", (15, 75, 18.75, 30, 1.5)),
+        ("claude-opus-4-0", (15, 75, 18.75, 30, 1.5)),
+        ("claude-4-opus-20250514", (15, 75, 18.75, 30, 1.5)),
+        ("claude-sonnet-4-0", (3, 15, 3.75, 6, 0.3)),
+        ("claude-opus-4-5-20251101-thinking", (5, 25, 6.25, 10, 0.5)),
+        ("claude-opus-4-6-thinking[1m]", (5, 25, 6.25, 10, 0.5)),
+    ],
+)
+def test_older_models_and_aliases_are_priced(model, rates):
+    kinds = (["input"], ["output"], ["write"], ["write", "hour"], ["read"])
+    assert [cost(model, dict.fromkeys(kind, 10**6)) for kind in kinds] == pytest.approx(rates)

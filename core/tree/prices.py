@@ -43,8 +43,12 @@ def model_key(model: str) -> str:
     name = model.lower().strip()
     if name.startswith("arn:") and "anthropic.claude-" not in name:
         return name
-    name = re.sub(r"(-\d{8})?(-v\d+(:\d+)?)?(@[\w.]*)?(\[1m\])?$", "", name, count=1)
-    return re.sub(r"(?<=\d)\.(?=\d)", "-", name.replace(" ", "-").rpartition("claude-")[2])
+    name = re.sub(r"(?<=\d)\.(?=\d)", "-", name.replace(" ", "-").rpartition("claude-")[2])
+    if re.search("opus|sonnet|haiku|fable|mythos", name):  # other makers price a thinking model apart
+        name = re.sub(r"-latest|[-:]thinking", "", name)
+    name = re.sub(r"(-\d{8})?(-v\d+(:\d+)?)?(@[\w.-]*)?(\[1m\])?$", "", name, count=1)
+    name = re.sub(r"^(\d(?:-\d)?)-(opus|sonnet|haiku)$", r"\2-\1", name)  # older names put the version first
+    return re.sub(r"^([a-z]+-\d+)-0$", r"\1", name)
 
 
 class Prices:
