@@ -1,6 +1,8 @@
 import multiprocessing
 import os
+import shutil
 import sqlite3
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from tokwatch.core.history import archive
 from tokwatch.core.places import cache_folder
 from tokwatch.core.read import pool, reader, store
 from tokwatch.core.read.cache import Cache
+from tokwatch.tui.commands import monitor
 
 
 @pytest.fixture
@@ -119,3 +122,45 @@ def test_a_kept_answer_does_not_outlive_its_prices_or_its_sessions_life(world, c
     assert [report["after_plans"]["calls"] for report in (before, cli.json("report"))] == [0, 1]
     config('[prices."claude-opus-5-6"]\ninput = 0\noutput = 0\ncache_read = 0')
     assert cli.json("report")["totals"]["cost_usd"] == 0
+
+
+@pytest.mark.parametrize("next_command", ["report", "report --project nowhere", "monitor"])
+@pytest.mark.parametrize("first_command", ["report", "show"])
+def test_a_deleted_transcript_leaves_the_files_bytes(world, cli, history, monkeypatch, first_command, next_command):
+    def run_without_a_screen(watched, by_task):
+        watched.read_all()
+        watched.tidy_cache()
+
+    calls = cli.json("report")["totals"]["calls"]
+    private = world.session("/work/other", live=False)
+    private.title("Zanzibar merger")
+    world.skill(private, PLAN)
+    for _ in range(8):
+        world.agent(private, "Audit Quixote", turns=60, finish=True)
+    if first_command == "report":
+        cli("report")
+        cli("report", "--by", "session")
+    else:
+        cli("show", private.session)
+    before = database().read_bytes()
+    assert b"Zanzibar" in before and b"Quixote" in before
+    shutil.rmtree(Path(private.path).parent)
+    if next_command == "monitor":
+        monkeypatch.setattr(monitor, "has_terminal", lambda: True)
+        monkeypatch.setattr(monitor, "run_app", run_without_a_screen)
+        cli()
+    else:
+        cli.run(*next_command.split())
+    after = database().read_bytes()
+    assert (b"Zanzibar" in after, b"Quixote" in after, len(after) < len(before)) == (False, False, True)
+    assert cli.json("report")["totals"]["calls"] == calls
+
+
+def test_a_corrupt_name_is_dropped(cli, history, monkeypatch):
+    expected = cli.json("report")
+    with closing(sqlite3.connect(database())) as connection, connection:
+        connection.execute("UPDATE digests SET name = x'ff00fe' WHERE rowid = 1")
+    # As on Windows, where not every string of bytes is a name.
+    monkeypatch.setattr(os, "fsdecode", lambda name: name.decode() if type(name) is bytes else os.fspath(name))
+    assert cli.json("report") == expected
+    assert b"\xff\x00\xfe" not in database().read_bytes()

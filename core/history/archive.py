@@ -34,6 +34,8 @@ class Archive:
         known: list[Family] = (store.cache.load_note(repr(claude_dirs)) if store.cache else None) or []
         self._families = list(filter(self._still_stands, known))
         self._has_news = len(self._families) < len(known)
+        if store.cache and store.cache.forget_deleted([source.path for source in self._listing.sources]):
+            self._has_news = True
 
     @property
     def flaws(self) -> Flaws:
@@ -119,7 +121,6 @@ class Archive:
         self._store.save()
         if self._store.cache and self._has_news:
             self._store.cache.save_note(repr(self._claude_dirs), self._families)
-            self._store.cache.forget_deleted({source.path for source in self._listing.sources})
         self._has_news = False
 
     def _why_nothing(self) -> str:

@@ -43,11 +43,16 @@ class Cache:
     def save_note(self, name: str, note: object) -> None:
         self._save("notes", {name: pickle.dumps(note, pickle.HIGHEST_PROTOCOL)})
 
-    def forget_deleted(self, known_to_exist: Collection[str]) -> None:
+    def forget_deleted(self, known_to_exist: Collection[str]) -> bool:
+        """Returns whether any file had gone. Then every note goes too, as any of them may quote that file."""
+        known = set(map(os.fsencode, known_to_exist))  # a corrupt name cannot be decoded on Windows
         names = [name for (name,) in self._run("SELECT name FROM digests", [()]) if type(name) is bytes]
-        gone = [(name,) for name in names if os.fsdecode(name) not in known_to_exist and not os.path.exists(name)]
+        gone = [(name,) for name in names if name not in known and not os.path.exists(name)]
         if gone:
+            self._run("DELETE FROM notes", [()])
             self._run("DELETE FROM digests WHERE name = ?", gone)
+            self._run("VACUUM", [()])
+        return bool(gone)
 
     def _load(self, table: str, wanted: list[str]) -> Iterator[tuple[str, bytes]]:
         for first in range(0, len(wanted), _NAMES_PER_QUERY):
@@ -70,6 +75,7 @@ class Cache:
             try:
                 with database:
                     database.execute("PRAGMA synchronous = OFF")
+                    database.execute("PRAGMA secure_delete = ON")  # a busy cache may refuse the VACUUM
                     for table in _TABLES:
                         database.execute(
                             f"CREATE TABLE IF NOT EXISTS {table} (name BLOB PRIMARY KEY, checksum, packed)"
