@@ -7,6 +7,7 @@ from tokwatch.core.claude import layout
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, of_folder, target_of_file
+from tokwatch.core.read.reader import glance
 
 _DEEPEST_RUN = 4
 _LOG_ENDINGS = (".jsonl", ".ndjson", ".json", ".log")
@@ -17,7 +18,7 @@ def runs_in(folder: str, catalog: Catalog) -> tuple[list[Target], list[str]]:
     runs, passed_over = [], []
     for path in sorted(_candidates(folder, _DEEPEST_RUN)):
         try:
-            runs.append(target_of_file(path))
+            runs.append(_run_of(path))
         except UserError as error:
             if path.endswith(".jsonl") or not os.access(path, os.R_OK):
                 passed_over.append(str(error))
@@ -26,6 +27,14 @@ def runs_in(folder: str, catalog: Catalog) -> tuple[list[Target], list[str]]:
     if sessions := of_folder(list(catalog.transcripts()), folder, catalog):
         return [Target(session) for session in sessions], []
     raise UserError(passed_over[0] if passed_over else f"{folder} holds no transcript or stream-json log")
+
+
+def _run_of(path: str) -> Target:
+    """Other programs' logs have a `message`, a `cwd` or a `result` too. Only a run has replies or reports usage."""
+    target, digest = target_of_file(path), glance(path)
+    if not digest.reported and not any(track.calls or track.unreadable_replies for track in digest.tracks.values()):
+        raise UserError(f"{path} holds no Claude Code calls")
+    return target
 
 
 def _candidates(folder: str, depth: int) -> Iterator[str]:
