@@ -1,5 +1,8 @@
+import errno
+import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +11,8 @@ import pytest
 from support import FIXTURES
 from tokwatch.core.settings import load_settings
 from tokwatch.core.words import MINUTE, amount, dollars
+from tokwatch.tui.arguments import parse
+from tokwatch.tui.command_word import COMMANDS, split_command
 
 COMMAND = [sys.executable, "-m", "tokwatch.tui"]
 
@@ -156,8 +161,9 @@ def test_a_closed_pipe_is_no_error(world):
     [
         ("hook", None, {"orjson", "argparse", "sqlite3"}),
         ("hook", "a1", {"argparse", "humanize"}),
+        ("--turns 5 hook", "a1", {"argparse", "humanize"}),
         ("statusline", None, {"argparse", "humanize"}),
-        ("report", None, {"dateutil"}),
+        ("report", None, set()),
     ],
 )
 def test_short_commands_load_no_ui_library(world, command, agent_id, unwanted):
@@ -168,6 +174,82 @@ def test_short_commands_load_no_ui_library(world, command, agent_id, unwanted):
     )
     script = "import sys; from tokwatch.tui.cli import main; main(); print(*sys.modules, file=sys.stderr)"
     run = subprocess.run(
-        [sys.executable, "-c", script, command], input=json.dumps(fields), capture_output=True, text=True, check=True
+        [sys.executable, "-c", script, *command.split()],
+        input=json.dumps(fields),
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert set(run.stderr.split()) & {"textual", "rich", "watchfiles", *unwanted} == set()
+
+
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command not in ("help", "statusline")])
+def test_every_option_may_stand_on_either_side_of_its_command(capsys, command):
+    with pytest.raises(SystemExit):
+        parse(*split_command(["help", command]))
+    options = re.findall(r"^  (?:-y, )?(--[a-z-]+)( [A-Z{])?", capsys.readouterr().out, re.MULTILINE)
+    assert options
+    values = {"--theme": ["dark"], "--by": ["day"], "--budget": ["5M"]}
+    values |= {name: [*COMMANDS, "shop"] for name in ("--project", "--claude-dir", "--since", "--until")}
+    rest = {"install": ["guard"], "compare": ["a", "b"]}.get(command, [])
+    for name, takes_a_value in options:
+        for option in [[name, value] for value in values.get(name, ["5"])] if takes_a_value else [[name]]:
+            expected = parse(command, [*rest, *option])
+            for place in range(len(rest) + 2):
+                words = [command, *rest]
+                words[place:place] = option
+                assert parse(*split_command(words)) == expected, words
+        if takes_a_value:
+            assert split_command([name, "report", command]) == (command, [name, "report"])
+
+
+def test_the_hook_obeys_options_that_stand_before_it(world, cli):
+    controller = world.session()
+    agent = world.agent(controller, turns=6)
+    agent_id = os.path.basename(agent.path).removeprefix("agent-").removesuffix(".jsonl")
+    fields = {"session_id": controller.session, "transcript_path": controller.path, "agent_id": agent_id}
+    request = json.dumps(fields | {"hook_event_name": "PreToolUse", "tool_name": "Read"}).encode()
+    for words in (["hook"], ["--bogus", "5", "hook"], ["--turns", "many", "hook"], ["--json", "hook", "extra"]):
+        assert cli.run(*words, stdin=request) == (0, "", "")
+    assert "additionalContext" in cli("--turns", "5", "hook", stdin=request)
+
+
+def test_a_pipe_that_closes_as_on_windows_is_no_error(world, cli, monkeypatch, tmp_path):
+    class ClosedPipe(io.TextIOWrapper):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    world.work(world.session())
+    with ClosedPipe(io.FileIO(tmp_path / "pipe", "w")) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert cli.run("report", "--csv") == (0, "", "")
+
+
+def test_another_invalid_argument_is_still_an_error(cli, monkeypatch):
+    def fail(arguments):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("tokwatch.tui.commands.report.run", fail)
+    assert "Invalid argument" in cli.error("report")
+
+
+@pytest.mark.parametrize("name", ["app.log", "events.jsonl", "logs/out.json"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"level": "info", "message": "listening", "timestamp": "2026-12-17T10:00:00Z"},
+        {"session_id": "abc", "cwd": "/work/shop", "hook_event_name": "PreToolUse"},
+        {"type": "result", "result": "passed"},
+        {"type": "user", "message": {"role": "user", "content": "hello"}},
+    ],
+)
+def test_compare_ignores_an_unrelated_log_in_a_folder(world, cli, tmp_path, name, record):
+    folder = tmp_path.resolve() / "shop"
+    (folder / "logs").mkdir(parents=True)
+    sessions = [world.session(str(folder), live=False) for _ in range(2)]
+    for session in sessions:
+        world.work(session)
+    expected = cli.run("compare", sessions[0].path, folder)
+    assert "2 runs" in expected[1]
+    (folder / name).write_text(json.dumps(record) + "\n")
+    assert cli.run("compare", sessions[0].path, folder) == expected

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.quantities import parse_budget, parse_count
+from tokwatch.tui.command_word import split_command
 
 _OVERVIEW = """\
 A live tree of a Claude Code session and its subagents: who is running away,
@@ -32,22 +33,27 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{message} (see {self.prog} --help)")
 
 
-def parse(words: list[str]) -> argparse.Namespace:
-    """The command may stand before or after the options."""
-    for index, word in enumerate(words):
-        takes_this_word = index and words[index - 1].startswith("--") and words[index - 1] in _OPTIONS_WITH_VALUES
-        if not word.startswith("-") and not takes_this_word:
-            if word == "help":
-                return parse([*words[index + 1 :], "--help"])
-            if word in _COMMANDS:
-                return _COMMANDS[word]().parse_args(words[:index] + words[index + 1 :])
-            if word.isalpha() and not os.path.exists(word):
-                from difflib import get_close_matches
+def parse(command: str, words: list[str]) -> argparse.Namespace:
+    """Takes what `split_command` gives."""
+    if command == "help":
+        return parse(split_command(words)[0], ["--help"])
+    parser = _COMMANDS[command]() if command else _monitor()
+    if command == "compare" and "--" not in words:  # intermixed parsing can lose a `--`
+        return parser.parse_intermixed_args(words)
+    arguments, unknown = parser.parse_known_args(words)
+    if not command:
+        _refuse_a_mistyped_command(arguments.session or "")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
 
-                for command in get_close_matches(word.lower(), _COMMANDS, 1, cutoff=0.75):
-                    raise UserError(f"there is no command {word!r}; did you mean `tokwatch {command}`?")
-            break
-    return _monitor().parse_args(words)
+
+def _refuse_a_mistyped_command(word: str) -> None:
+    if word.isalpha() and not os.path.exists(word):
+        from difflib import get_close_matches
+
+        for command in get_close_matches(word.lower(), _COMMANDS, 1, cutoff=0.75):
+            raise UserError(f"there is no command {word!r}; did you mean `tokwatch {command}`?")
 
 
 def _parser(command: str, module: str, description: str, *examples: str) -> _Parser:
@@ -141,8 +147,8 @@ def _report() -> _Parser:
         "tokwatch report --csv > calls.csv",
     )
     parser = _parser("report", "report", "Where the tokens went, over everything on disk.", *examples)
-    parser.add_argument("--since", metavar="WHEN", help="a local date or time, or a span such as 7d")
-    parser.add_argument("--until", metavar="WHEN", help="the same; a date counts in full")
+    parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
+    parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
     parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
     parser.add_argument("--by", type=str.lower, choices=GROUPINGS, help="a table of totals instead of the findings")
     formats = parser.add_mutually_exclusive_group()
@@ -230,4 +236,3 @@ _COMMANDS = {
     "hook": _hook,
     "statusline": _statusline,
 }
-_OPTIONS_WITH_VALUES = ("--claude-dir", "--turns", "--budget", "--theme", "--since", "--until", "--project", "--by")

@@ -1,53 +1,66 @@
 """The `tokwatch` command. A command's modules load only once it is chosen: imports are most of a short run."""
 
+import errno
 import gc
 import os
 import sys
+
+from tokwatch.core.errors import UserError
+from tokwatch.tui.command_word import split_command
 
 _INTERRUPTED = 130
 
 
 def main() -> int:
-    words = sys.argv[1:]
+    command, words = split_command(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="replace")
     try:
-        status = _run(words)
-        sys.stdout.flush()
+        status = _run(command, words)
+        if sys.stdout:
+            sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain again on exit
-        return 0
+    except (UserError, OSError) as error:
+        if command == "hook" or _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain again on exit
+            return 0
+        from tokwatch.core.words import clean
+
+        print(f"tokwatch: {clean(str(error), 2000)}", file=sys.stderr)
+        status = 1
     gc.freeze()  # spares the interpreter one last collection of everything
     return status
 
 
-def _run(words: list[str]) -> int:
+def _run(command: str, words: list[str]) -> int:
+    if command != "help" and ("-h" in words or "--help" in words):
+        words = ["--help"]
     # Claude Code calls these two. They skip argparse, whose exit status 2 would block a tool.
-    asks_for_help = "-h" in words or "--help" in words
-    if words[:1] == ["hook"] and not asks_for_help:
+    elif command == "hook":
         from tokwatch.tui.commands.hook import run as run_hook
 
-        return run_hook(words[1:])
-    if words[:1] == ["statusline"] and not asks_for_help:
+        return run_hook(words)
+    elif command == "statusline":
         from tokwatch.tui.commands.statusline import run as run_statusline
 
         return run_statusline()
 
     from importlib import import_module
 
-    from tokwatch.core.errors import UserError
-    from tokwatch.core.words import clean
     from tokwatch.tui.arguments import parse
 
-    try:
-        arguments = parse(words)
-        import_module(f"tokwatch.tui.commands.{arguments.module}").run(arguments)
-    except BrokenPipeError:
-        raise
-    except (UserError, OSError) as error:
-        print(f"tokwatch: {clean(str(error), 2000)}", file=sys.stderr)
-        return 1
+    arguments = parse(command, words)
+    import_module(f"tokwatch.tui.commands.{arguments.module}").run(arguments)
     return 0
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if isinstance(error, OSError) and error.errno == errno.EINVAL:
+        # Windows says "invalid argument" for a closed pipe, and for much else. Only the pipe fails a second write.
+        try:
+            print(flush=True)
+        except OSError:
+            return True
+    return isinstance(error, BrokenPipeError)

@@ -1,0 +1,35 @@
+"""Which word of a command line is the command. It imports nothing, as the hook comes this way on every tool call."""
+
+COMMANDS = ("demo", "show", "report", "compare", "install", "uninstall", "hook", "statusline", "help")
+_TAKE_A_VALUE = (
+    "--budget",
+    "--by",
+    "--claude-dir",
+    "--grace",
+    "--limit",
+    "--repeat",
+    "--since",
+    "--theme",
+    "--turns",
+    "--until",
+)
+
+
+def split_command(words: list[str]) -> tuple[str, list[str]]:
+    """The command, which is empty for the monitor, and the other words. Options may stand on either side of it."""
+    # `--project` takes a value for `report` alone, and that value may be the name of a command.
+    index = _find(words, (*_TAKE_A_VALUE, "--project"))
+    if index is None or words[index] != "report":
+        index = _find(words, _TAKE_A_VALUE)
+    return ("", words) if index is None else (words[index], words[:index] + words[index + 1 :])
+
+
+def _find(words: list[str], take_a_value: tuple[str, ...]) -> int | None:
+    for index, word in enumerate(words):
+        before = words[index - 1] if index else ""
+        if word in COMMANDS and before not in take_a_value:
+            return index
+        # A word after an unknown option may be its value. The command's own parser names that mistake best.
+        if not word.startswith("-") and not before.startswith("-"):
+            break
+    return None
