@@ -8,14 +8,15 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 _UNIT_LETTERS = {DAY: "d", HOUR: "h", MINUTE: "m", SECOND: "s"}
+JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling and of many emoji
 
 
 def clean(text: str, limit: int = 200) -> str:
     """One line, free of control characters, direction overrides and lone surrogates."""
     text = text[:limit]
     if not text.isprintable():
-        text = "".join(character if character.isprintable() else " " for character in text)
-    return " ".join(text.split())
+        text = "".join(character if character.isprintable() or character in JOINERS else " " for character in text)
+    return " ".join(word for word in text.split() if word.strip(JOINERS))
 
 
 def amount(tokens: float) -> str:

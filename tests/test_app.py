@@ -2,20 +2,29 @@
 
 import json
 import os
+import re
 import sys
 import threading
 from contextlib import asynccontextmanager
+from queue import SimpleQueue
 
 import pytest
 
 from support import PLAN, SteppedFeed
 from tokwatch.core.guard import requests
-from tokwatch.core.judge.episodes import Notice
 from tokwatch.core.live.choice import Target
 from tokwatch.core.settings import Notify, Settings, Thresholds
 from tokwatch.tui.app import notifier
 from tokwatch.tui.app.app import TokwatchApp
 from tokwatch.tui.text.spans import line_width
+
+
+@pytest.fixture(autouse=True)
+def plain_terminal(monkeypatch):
+    """No test may raise a real desktop notification."""
+    for name in ("TERM", "SSH_CONNECTION", "SSH_TTY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TERM_PROGRAM", "tests")
 
 
 class Pane:
@@ -178,7 +187,7 @@ async def test_advice_shows_its_arithmetic_and_stays_dismissed_until_it_changes(
     world.work(controller, growth=75_000)
     async with pane(world, (80, 40)) as screen:
         await screen.press("a")
-        assert "40.0 turns" in screen.text
+        assert re.search(r"Break-even +40 turns", screen.text)
         await screen.press("escape", "d")
         assert "↻" not in screen.text
         controller.call()
@@ -270,25 +279,77 @@ async def test_a_critical_alert_notifies_every_way_and_a_failing_command_stops_n
         assert toasts[0] == f"{name}: turn 3"
         assert "exited with status 3" in toasts[1]
         title, bell, desktop = written
-        assert (title.startswith("\x1b]2;▲"), bell, "is at turn 3" in desktop) == (True, "bell", True)
+        assert (title.startswith("\x1b]0;▲"), bell, "is at turn 3" in desktop) == (True, "bell", True)
         assert json.loads((tmp_path / "got").read_text())["name"] == name
 
 
+async def test_the_systems_notifier_takes_the_place_of_the_escape_sequence(world, monkeypatch):
+    ran = SimpleQueue()
+    monkeypatch.setattr(notifier, "run", ran.put)
+    monkeypatch.setenv("TERM_PROGRAM", "Apple_Terminal")
+    agent = world.agent(world.session(), "Runaway", turns=2)
+    async with pane(world, settings=Settings(alerts=Thresholds(turns=1))) as screen:
+        world.work(agent)
+        await screen.step()
+        assert "Runaway is at turn 3" in ran.get(timeout=60).arguments[-1]
+
+
 @pytest.mark.parametrize(
-    "environment, expected",
+    "words, expected",
     [
-        ({}, "\x1b]9;tokwatch: 4, a\a"),
-        ({"TERM": "xterm-kitty"}, "\x1b]99;;tokwatch: 4, a\x1b\\"),
-        ({"TERM_PROGRAM": "ghostty"}, "\x1b]777;notify;tokwatch;4, a\a"),
-        ({"TMUX": "1"}, "\x1bPtmux;\x1b\x1b]9;tokwatch: 4, a\a\x1b\\"),
+        *((words, []) for words in ("@zzz", "[1m]", "-v1", "zzz claude-", "haiku@zzz", "-20250101")),
+        *((words, ["Small"]) for words in ("haiku", "Haiku 4.5", "haiku-4.5", "claude-haiku-4-5")),
+        ("@home", ["Mail @home"]),
     ],
 )
-def test_desktop_notifications_speak_the_terminals_dialect(environment, expected):
-    assert notifier.desktop_sequence("4; a", environment) == expected
+async def test_the_filter_matches_only_what_was_typed(world, words, expected):
+    controller = world.session()
+    world.agent(controller, "Small", model="claude-haiku-4-5")
+    world.agent(controller, "Mail @home")
+    async with pane(world) as screen:
+        await screen.press("slash", *words, "enter")
+        assert [name for name in ("Small", "Mail @home") if name in screen.text] == expected
 
 
-def test_a_missing_notify_command_is_reported():
-    assert "could not be run" in notifier.run_command(("no-such-program",), Notice("s", "a", "n", "warning", "m", "b"))
+@pytest.mark.parametrize("name, cells", [("می\u200cروم", 5), ("👩\u200d💻 fix", 6), ("a\u200db", 2)])
+async def test_joiners_are_kept_and_take_no_room(world, cli, name, cells):
+    controller = world.session()
+    world.agent(controller, name)
+    world.agent(controller, "x" * cells)
+    async with pane(world) as screen:
+        assert screen.row(name).partition(name)[2] == screen.row("x" * cells).partition("x" * cells)[2]
+    assert name in [agent["description"] for agent in cli.json("show", controller.session)["agents"]]
+
+
+async def test_rows_that_sum_agents_show_this_sessions_share(world):
+    old = world.session(live=False)
+    controller = old.clear(context=120_500)
+    world.register(controller)
+    world.skill(controller, PLAN)
+    agents = [world.agent(old, f"Implement Task 1 part {number}", turns=20, growth=0) for number in range(12)]
+    for agent in agents:
+        agent.carry_over(controller)
+        agent.finish(controller, report="")
+    world.work(controller)
+    # Since the /clear, the controller has used 241,200 tokens and each of the twelve agents 20,100.
+    async with pane(world, (140, 10), target=Target(controller.session)) as screen:
+        folded = next(line for line in screen.lines if "finished*" in line)
+        count = int(folded.split()[2])
+        assert f" {count * 20_100 / 482_400:.0%} " in folded
+        await screen.pilot.resize_terminal(140, 40)
+        await screen.press("t")
+        assert " 50% " in screen.row("Task 1*")
+
+
+async def test_the_advice_gives_one_break_even(world):
+    controller = world.session(context=30_000)
+    world.work(controller, growth=300_000)
+    controller.call()
+    # $0.60 for a restart, over 270k × $0.20 a million for each turn, is 11.1.
+    async with pane(world, (120, 40)) as screen:
+        await screen.press("a")
+        assert "pays for itself in 12 turns" in screen.text
+        assert re.search(r"Break-even +12 turns", screen.text)
 
 
 async def test_a_fault_in_the_reader_ends_the_app_rather_than_freeze_it(world):

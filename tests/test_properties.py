@@ -75,6 +75,8 @@ HOSTILE = st.lists(
             "\ud83d",
             "界",
             "👩‍💻",
+            "\u200c",
+            "\u200d",
             "e\u0301",
             " ",
             "a",
@@ -179,12 +181,16 @@ def test_no_value_in_any_field_stops_a_session_from_showing(transcript, data):
         assert_all_text_is_inert(world.snapshot(controller), 80)
 
 
+def is_inert(text):
+    return text.replace("\u200c", "").replace("\u200d", "").isprintable()
+
+
 def assert_all_text_is_inert(snapshot, width):
     session = snapshot.sessions[0]
     pages = [tree_text(snapshot, width, Options())]
     pages += [detail_page(row, session, Prices(), width, (50, 150)) for row in session.rows.values()]
     for line in (line() if callable(line) else line for page in pages for line in page):
-        assert all(text.isprintable() for text, _ in line), line
+        assert all(is_inert(text) for text, _ in line), line
         assert line_width(line) <= width, line
     json.dumps(show_document(snapshot), ensure_ascii=False).encode()
 
@@ -207,12 +213,12 @@ def test_transcript_text_stays_text(cli, text, width):
         )
         assert_all_text_is_inert(world.snapshot(controller, turns=1), width)
         for words in (["report"], ["report", "--by", "project"], ["report", "--json"], ["show", "--json"]):
-            assert cli(*words, "--claude-dir", folder).replace("\n", "").replace("\u200d", "").isprintable()
+            assert is_inert(cli(*words, "--claude-dir", folder).replace("\n", ""))
         for words in (["--csv"], ["--csv", "--by", "type"]):
             table = cli("report", *words, "--claude-dir", folder)
             for delimiter in ",;":
                 cells = [cell for row in csv.reader(io.StringIO(table), delimiter=delimiter) for cell in row]
-                assert all(cell.isprintable() and not cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+                assert all(is_inert(cell) and not cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
 
 
 def report(claude_dir, cache):

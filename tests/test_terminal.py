@@ -5,7 +5,9 @@ import select
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
+import pyte
 import pytest
 
 termios = pytest.importorskip("termios")
@@ -25,8 +27,9 @@ def read_until(master, wanted):
 def running(world):
     agent = world.agent(world.session(), "Runaway")
     master, slave = os.openpty()
+    termios.tcsetwinsize(slave, (24, 80))
     modes = termios.tcgetattr(slave)
-    environment = os.environ | {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
+    environment = os.environ | {"TERM": "xterm-256color"}
     command = [sys.executable, "-m", "tokwatch.tui"]
     with subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, env=environment) as process:
         read_until(master, b"Runaway")
@@ -85,3 +88,48 @@ def test_it_ends_when_its_terminal_has_gone(running, hang_up):
     if hang_up:
         process.send_signal(signal.SIGHUP)
     assert process.wait(20) == 0
+
+
+@contextmanager
+def terminal(columns, lines, *words, **variables):
+    """Starts the monitor, and gives a function that waits until the painted lines pass a check."""
+    master, slave = os.openpty()
+    termios.tcsetwinsize(slave, (lines, columns))
+    screen = pyte.Screen(columns, lines)
+    stream = pyte.ByteStream(screen)
+
+    def wait_until(check):
+        while not check(screen.display):
+            assert select.select([master], [], [], 30)[0], "\n".join(screen.display)
+            stream.feed(os.read(master, 65536))
+
+    environment = os.environ | {"TERM": "xterm-256color", "TERM_PROGRAM": "tests"} | variables
+    command = [sys.executable, "-m", "tokwatch.tui", *words]
+    with subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, env=environment) as process:
+        try:
+            yield wait_until
+        finally:
+            process.kill()
+            os.close(master)
+            os.close(slave)
+
+
+@pytest.mark.parametrize("columns, lines", [("200", "60"), ("30", "8")])
+def test_the_panes_real_size_wins_over_exported_variables(world, columns, lines):
+    world.agent(world.session(), "Runaway")
+    with terminal(80, 24, COLUMNS=columns, LINES=lines) as wait_until:
+        wait_until(lambda shown: shown[0].startswith("shop") and shown[0][-1] != " " and "? help" in shown[-1])
+
+
+def test_toasts_that_come_close_together_all_go(world):
+    def toasts(shown):
+        return sum("▌" in line for line in shown)
+
+    controller = world.session()
+    agents = [world.agent(controller, f"Job {number}", turns=2) for number in range(4)]
+    with terminal(100, 30, "--turns", "1") as wait_until:
+        wait_until(lambda shown: "? help" in shown[-1])
+        for count, agent in enumerate(agents, 1):
+            world.work(agent)
+            wait_until(lambda shown, count=count: toasts(shown) >= count)
+        wait_until(lambda shown: toasts(shown) == 0)

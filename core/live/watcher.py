@@ -1,9 +1,11 @@
 """File events, passed on as hints. Where there are none, the monitor's tick finds the changes a little later."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import PurePath
 
 # watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
 _BRISK_STEP_MS = 20
@@ -11,6 +13,9 @@ _QUIET_STEP_MS = 60
 _BRISK_FOR_MS = 4000
 _LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30
+# Windows cannot move a folder while one inside it is watched, and the client moves a session's folder when it enters
+# a worktree. So there only the outermost folders are watched, with all that is below them, which takes one handle each.
+_WATCH_FROM_ABOVE = sys.platform == "win32"
 
 
 class Watcher:
@@ -41,16 +46,18 @@ class Watcher:
         # Only this layer of watchfiles can change its step. It is slow to import, so it waits for the first frame.
         from watchfiles._rust_notify import RustNotify
 
+        watched = _outermost(folders) if _WATCH_FROM_ABOVE else folders
+        wanted = set(folders)
         while not stop.is_set():
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
             with (
                 suppress(OSError, RuntimeError, ValueError),
                 RustNotify(
-                    folders,
+                    watched,
                     debug=False,
                     force_polling=False,
                     poll_delay_ms=0,
-                    recursive=False,
+                    recursive=_WATCH_FROM_ABOVE,
                     ignore_permission_denied=True,
                 ) as events,
             ):
@@ -58,7 +65,15 @@ class Watcher:
                 step, timeout = _QUIET_STEP_MS, 0
                 while not stop.is_set():
                     changes = events.watch(_LONGEST_BATCH_MS, step, timeout, stop)
-                    if isinstance(changes, set):
-                        self._hint({path for _, path in changes})
-                    step, timeout = (_BRISK_STEP_MS, _BRISK_FOR_MS) if isinstance(changes, set) else (_QUIET_STEP_MS, 0)
+                    paths = {path for _, path in changes} if isinstance(changes, set) else set()
+                    if _WATCH_FROM_ABOVE:  # other sessions' files are below those folders too
+                        paths = {path for path in paths if os.path.dirname(path) in wanted}
+                    if paths:
+                        self._hint(paths)
+                    step, timeout = (_BRISK_STEP_MS, _BRISK_FOR_MS) if paths else (_QUIET_STEP_MS, 0)
             stop.wait(_RETRY_SECONDS)
+
+
+def _outermost(folders: list[str]) -> list[str]:
+    paths = set(map(PurePath, folders))
+    return [folder for folder in folders if paths.isdisjoint(PurePath(folder).parents)]

@@ -31,7 +31,7 @@ _THEMES = {
 }
 _TOAST_WIDTH = 60
 _LOWEST_PANE_FOR_A_TOAST = 18
-_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
 class SnapshotTaken(Message):
@@ -149,14 +149,20 @@ class TokwatchApp(App[None]):
         if ways.bell:
             self.bell()
         if ways.desktop:
-            self.write_to_terminal(notifier.desktop_sequence(notice.message))
+            if program := notifier.desktop_program(notice.message):
+                self._launch(program, "The desktop notification failed")
+            else:
+                self.write_to_terminal(notifier.desktop_sequence(notice.message))
         if ways.command:
-            # Not one of Textual's workers, which a slow command would keep from quitting.
-            threading.Thread(target=self._run_command, args=(notice,), name="notify", daemon=True).start()
+            self._launch(notifier.users_program(ways.command, notice), "The notify command failed")
 
-    def _run_command(self, notice: Notice) -> None:
-        if problem := notifier.run_command(self.settings.notify.command, notice):
-            self.tell(f"The notify command failed: {problem}", "error")
+    def _launch(self, program: notifier.Program, failure: str) -> None:
+        def run() -> None:
+            if problem := notifier.run(program):
+                self.tell(f"{failure}: {problem}", "error")
+
+        # Not one of Textual's workers, which a slow program would keep from quitting.
+        threading.Thread(target=run, name="notify", daemon=True).start()
 
     def _show_once(self, kind: type[View]) -> None:
         """A screen's key also closes it."""

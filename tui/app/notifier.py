@@ -1,24 +1,68 @@
 """Gets the attention of someone who is looking elsewhere."""
 
+import ntpath
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import orjson
 
 from tokwatch.core.judge.episodes import Notice
 
 _COMMAND_SECONDS = 30
+# Both scripts are fixed. The message reaches them as an argument or a variable, so it is never read as code.
+_APPLESCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "tokwatch"\nend run'
+_POWERSHELL_SCRIPT = (
+    "$ErrorActionPreference = 'Stop'; "
+    "$manager = [Windows.UI.Notifications.ToastNotificationManager, Windows.UI.Notifications, "
+    "ContentType = WindowsRuntime]; "
+    "$xml = $manager::GetTemplateContent('ToastText02'); "
+    "$lines = $xml.GetElementsByTagName('text'); "
+    "$lines.Item(0).InnerText = 'tokwatch'; "
+    "$lines.Item(1).InnerText = $env:TOKWATCH_MESSAGE; "
+    # Windows shows a toast only for a registered app, so this one goes under PowerShell's own id.
+    r"$app = '{1AC14E77-02E7-4E5D-B744-2EB1AE5198B7}\WindowsPowerShell\v1.0\powershell.exe'; "
+    "$manager::CreateToastNotifier($app).Show([Windows.UI.Notifications.ToastNotification]::new($xml))"
+)
+
+if sys.platform == "win32":
+    _CREATION_FLAGS = subprocess.CREATE_NO_WINDOW  # a program that shared the console could change its title and modes
+else:
+    _CREATION_FLAGS = 0
+
+
+class Program(NamedTuple):
+    arguments: list[str]
+    variables: dict[str, str]
+    stdin: bytes = b""
+
+
+def desktop_program(message: str, environment: Mapping[str, str] = os.environ) -> Program | None:
+    """The system's own notifier, for terminals that have no dependable escape sequence. Otherwise None."""
+    if "SSH_CONNECTION" in environment or "SSH_TTY" in environment:  # it would show on the wrong machine
+        return None
+    terminal = _terminal(environment)
+    if terminal == "apple_terminal":
+        return Program(["/usr/bin/osascript", "-e", _APPLESCRIPT, "--", message], {})
+    if terminal != "windows":
+        return None
+    powershell, variables = "powershell.exe", {"TOKWATCH_MESSAGE": message}
+    if "SYSTEMROOT" in environment:  # given a bare name, Windows would look in the current folder first
+        powershell = ntpath.join(environment["SYSTEMROOT"], "System32", "WindowsPowerShell", "v1.0", powershell)
+    else:  # WSL passes on only the variables that are named here
+        variables["WSLENV"] = "TOKWATCH_MESSAGE"
+    return Program([powershell, "-NoProfile", "-NonInteractive", "-Command", _POWERSHELL_SCRIPT], variables)
 
 
 def desktop_sequence(message: str, environment: Mapping[str, str] = os.environ) -> str:
     """A desktop notification in the terminal's own dialect. The message is one clean line already."""
-    text = message.replace(";", ",")
-    terminal = " ".join(environment.get(name, "") for name in ("TERM", "TERM_PROGRAM")).lower()
-    if "kitty" in terminal or "KITTY_WINDOW_ID" in environment:
+    text, terminal = message.replace(";", ","), _terminal(environment)
+    if terminal in ("kitty", "vscode"):
         sequence = f"\x1b]99;;tokwatch: {text}\x1b\\"
-    elif re.search("ghostty|warp|rxvt|foot", terminal) or {"GHOSTTY_RESOURCES_DIR", "VTE_VERSION"} & environment.keys():
+    elif terminal in ("ghostty", "warpterminal", "rxvt", "foot", "vte", "windows"):
         sequence = f"\x1b]777;notify;tokwatch;{text}\a"
     else:
         sequence = f"\x1b]9;tokwatch: {text}\a"
@@ -27,26 +71,57 @@ def desktop_sequence(message: str, environment: Mapping[str, str] = os.environ) 
     return sequence
 
 
+def _terminal(environment: Mapping[str, str]) -> str:
+    """The terminal's name in lower case, or nothing.
+
+    TERM and TERM_PROGRAM come first, as the other variables may be left over from a terminal that started this one.
+    tmux overwrites those two, and then the others are all there is.
+    """
+    if found := re.search("kitty|ghostty|rxvt|foot", environment.get("TERM", "")):
+        return found[0]
+    program = environment.get("TERM_PROGRAM", "").lower()
+    if program not in ("", "tmux"):
+        return program
+    traces = {
+        "VSCODE_GIT_ASKPASS_MAIN": "vscode",
+        "KITTY_WINDOW_ID": "kitty",
+        "GHOSTTY_RESOURCES_DIR": "ghostty",
+        "VTE_VERSION": "vte",
+        "WT_SESSION": "windows",
+        "SYSTEMROOT": "windows",  # as the default terminal, Windows Terminal sets no variable of its own
+    }
+    if environment.get("__CFBundleIdentifier") == "com.apple.Terminal":
+        return "apple_terminal"
+    return next((name for variable, name in traces.items() if variable in environment), "")
+
+
 def title_sequence(title: str) -> str:
-    return f"\x1b]2;{title}\a"
+    """Sets both the window's title and the icon's name, which is what iTerm2 shows on a tab."""
+    return f"\x1b]0;{title}\a"
 
 
-def run_command(command: tuple[str, ...], notice: Notice) -> str | None:
-    """Returns what went wrong, if anything did."""
+def users_program(command: tuple[str, ...], notice: Notice) -> Program:
     facts = {f"TOKWATCH_{name.upper()}": value for name, value in notice._asdict().items()}
     # The fixed start keeps an agent's name from being read as an option.
     arguments = [os.path.expanduser(command[0]), *command[1:], f"{notice.level.capitalize()}: {notice.message}"]
+    return Program(arguments, facts, orjson.dumps(notice._asdict()))
+
+
+def run(program: Program) -> str | None:
+    """Returns what went wrong, if anything did."""
+    name = program.arguments[0]
     try:
         status = subprocess.run(
-            arguments,
-            input=orjson.dumps(notice._asdict()),
-            env=os.environ | facts,
+            program.arguments,
+            input=program.stdin,
+            env=os.environ | program.variables,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             timeout=_COMMAND_SECONDS,
+            creationflags=_CREATION_FLAGS,
         ).returncode
     except subprocess.TimeoutExpired:
-        return f"{command[0]} did not finish in {_COMMAND_SECONDS} seconds"
+        return f"{name} did not finish in {_COMMAND_SECONDS} seconds"
     except (OSError, ValueError) as error:
-        return f"{command[0]} could not be run: {getattr(error, 'strerror', error)}"
-    return f"{command[0]} exited with status {status}" if status else None
+        return f"{name} could not be run: {getattr(error, 'strerror', error)}"
+    return f"{name} exited with status {status}" if status else None

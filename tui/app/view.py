@@ -58,6 +58,8 @@ class View(Screen[None]):
         self.top = max(min(self.top, count - self.room), 0)
 
     def on_mount(self) -> None:
+        # When toasts go in quick succession, Textual loses track of the cells that they covered.
+        self.screen_layout_refresh_signal.subscribe(self, lambda _: self.canvas.refresh())
         self.draw()
 
     def on_resize(self) -> None:

@@ -1,6 +1,7 @@
 """`tokwatch`: the live monitor."""
 
 import gc
+import os
 import signal
 import sys
 from argparse import Namespace
@@ -34,6 +35,8 @@ def has_terminal() -> bool:
 
 def run_app(monitor: Monitor, by_task: bool = False) -> None:
     gc.disable()  # collecting during start-up only costs time; the app turns it on again
+    for name in ("COLUMNS", "LINES"):  # Textual would trust these over the pane's real size
+        os.environ.pop(name, None)
     runner = Runner(monitor)
     from tokwatch.tui.app.app import TokwatchApp
 

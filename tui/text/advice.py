@@ -1,8 +1,10 @@
 """The restart advice in full: its arithmetic, how to carry on, and what it cannot price."""
 
+import math
+
 from tokwatch.core.judge.advice import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
 from tokwatch.core.judge.snapshot import Arithmetic, SessionView
-from tokwatch.core.words import amount
+from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.grid import Column, grid
 from tokwatch.tui.text.header import VERDICT_STYLES
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
@@ -39,7 +41,7 @@ def _arithmetic(arithmetic: Arithmetic, width: int) -> list[Line]:
         ("Saved each turn (C − B)", amount(arithmetic.saved_tokens)),
         ("  which is worth", price(max(arithmetic.extra_per_turn, 0))),
         ("A restart costs", price(arithmetic.restart_cost)),
-        ("Break-even", "never" if break_even is None else f"{break_even:.1f} turns"),
+        ("Break-even", "never" if break_even is None else plural(math.ceil(break_even), "turn")),
     ]
     notes = (
         f"B is the smallest context that this session has had, plus {amount(READING_BACK_IN)} for reading back in. "

@@ -1,11 +1,11 @@
 """Which rows the tree shows, and in what order: nesting, grouping, sorting, filtering and folding."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from tokwatch.core.judge.snapshot import Row, SessionView
 from tokwatch.core.tree.ledger import CONTROLLER
-from tokwatch.core.tree.prices import model_key
 
 Key = tuple[str, str]  # the session, and an agent's id or the name of a row that sums several
 
@@ -94,10 +94,12 @@ def _grow(session: SessionView, options: Options) -> _Node:
 
 def _matching(rows: Mapping[str, Row], words: str) -> set[str]:
     """The rows that match, and those above them."""
-    found, model = {CONTROLLER}, model_key(words)
+    found = {CONTROLLER}
+    model = re.sub(r"(?<=\w)[ .](?=\d)", "-", words)  # the table shows claude-opus-5-6 as "opus 5.6"
     for row in rows.values():
         about = f"{row.name}\n{row.agent_type}\n{row.state}".casefold()
-        if words in about or model in row.model.casefold() or row.id.startswith(words):
+        is_of_model = any(spelling in row.model.casefold() for spelling in (words, model))
+        if words in about or is_of_model or row.id.startswith(words):
             above: Row | None = row
             while above and above.id not in found:
                 found.add(above.id)

@@ -1,8 +1,9 @@
 """Lines of styled text. Nothing here is ever parsed as markup, so transcript text stays text."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
-from tokwatch.core.words import clean
+from tokwatch.core.words import JOINERS, clean
 
 Span = tuple[str, str]  # the text, and the names of its styles with spaces between
 Line = Sequence[Span]
@@ -22,6 +23,9 @@ _ANSI = {
     "read": "34",
 }
 _OWN_SYMBOLS = frozenset(map(chr, range(32, 127))) | frozenset("·×–−…›•≈←↑→↓↩↻⏎─│├└┤▁▂▃▄▅▆▇█▏▎▍▌▋▊▉▒■▲○●✓✗")
+# Rich gives no width to whatever follows a joiner, which is true only within an emoji.
+_EMOJI = "\u2190-\u2bff\ufe0f\U0001f000-\U0001faff"
+_JOINER_OUTSIDE_EMOJI = f"(?<![{_EMOJI}])\u200d|\u200d(?![{_EMOJI}])"
 
 
 def width_of(text: str) -> int:
@@ -29,7 +33,7 @@ def width_of(text: str) -> int:
         return len(text)
     from rich.cells import cell_len  # slow to import, and the status line seldom needs it
 
-    return cell_len(text)
+    return cell_len(re.sub(_JOINER_OUTSIDE_EMOJI, "", text))
 
 
 def line_width(line: Line) -> int:
@@ -40,7 +44,7 @@ def fit(text: str, width: int) -> str:
     """Cut with an ellipsis where it is too wide."""
     if width_of(text) <= width:
         return text
-    return _head(text, width - 1).rstrip() + "…" if width > 0 else ""
+    return _head(text, width - 1).rstrip(f" {JOINERS}") + "…" if width > 0 else ""
 
 
 def left(text: str, width: int) -> str:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from tokwatch.core.claude.layout import project_name
 from tokwatch.core.judge.snapshot import Row, SessionView
@@ -35,6 +36,15 @@ _LONGEST_NAME = 52
 _SMALLEST_SCALE = 100_000
 
 
+class _Sum(NamedTuple):
+    """The figures of a row that stands for several agents."""
+
+    turns: int
+    totals: Totals
+    in_session: Totals
+    flagged: int
+
+
 class Table:
     def __init__(self, width: int) -> None:
         self.width = width
@@ -50,7 +60,7 @@ class Table:
         self._now_width = _OPTIONAL["now"] - 2 + spare - to_name
         self._read_width = 12 if "long titles" in self._has else 7
         self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= 60 else ("│ ", "  ", "├ ", "└ ")
-        self._sums: dict[Entry, tuple[int, Totals, int]] = {}
+        self._sums: dict[Entry, _Sum] = {}
 
     def titles(self, note: str = "") -> Line:
         long, spark = "long titles" in self._has, "spark" in self._has
@@ -74,7 +84,7 @@ class Table:
         session = next(session for session in snapshot.sessions if session.id == entry.key[0])
         if entry.kind == "agent":
             return self._agent_line(entry, session, snapshot, selected, request)
-        turns, totals, flagged = self._sum(entry, session)
+        turns, totals, in_session, flagged = self._sum(entry, session)
         at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
         name, marks = entry.name, [(" ▲", "warning dim")] * bool(flagged)
         if entry.kind == "finished":
@@ -82,8 +92,10 @@ class Table:
             marks = [
                 (f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲", "warning dim")
             ] * bool(flagged)
+        if totals.calls != in_session.calls:
+            marks.append(("*", "dim"))
         style = "dim" if entry.kind == "finished" else "bold"
-        cells = {"turns": (str(turns), style), **self._spend_cells(totals, totals, session, style)}
+        cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
         glyph = GLYPHS["running" if at_work else "done"]
         return self._join(self._name_cell(glyph, entry, (name, style), marks, selected), cells)
 
@@ -126,11 +138,15 @@ class Table:
             "cost": (cost_cell(totals), style),
         }
 
-    def _sum(self, entry: Entry, session: SessionView) -> tuple[int, Totals, int]:
+    def _sum(self, entry: Entry, session: SessionView) -> _Sum:
         if entry.kind == "task" or entry not in self._sums:
             rows = [session.rows[agent] for agent in entry.members]
-            flagged = sum(row.urgency > 0 for row in rows)
-            self._sums[entry] = sum(len(row.turns) for row in rows), total(row.totals for row in rows), flagged
+            self._sums[entry] = _Sum(
+                turns=sum(len(row.turns) for row in rows),
+                totals=total(row.totals for row in rows),
+                in_session=total(row.in_session for row in rows),
+                flagged=sum(row.urgency > 0 for row in rows),
+            )
         return self._sums[entry]
 
     def _name_cell(self, glyph: Span, entry: Entry, name: Span, marks: list[Span], selected: bool) -> list[Span]:

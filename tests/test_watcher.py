@@ -1,0 +1,31 @@
+"""File events."""
+
+from queue import SimpleQueue
+
+from watchfiles import _rust_notify
+
+from tokwatch.core.live import watcher
+
+
+def test_on_windows_no_watch_is_held_on_or_below_a_sessions_folder(world, monkeypatch):
+    agent = world.agent(world.session())
+    monitor = world.monitor()
+    monitor.read_all()
+    held, hints, real = [], SimpleQueue(), _rust_notify.RustNotify
+
+    def spy(folders, **options):
+        held.extend(folders)
+        return real(folders, **options)
+
+    monkeypatch.setattr(_rust_notify, "RustNotify", spy)
+    monkeypatch.setattr(watcher, "_WATCH_FROM_ABOVE", True)
+    watching = watcher.Watcher(hints.put)
+    watching.watch(monitor.folders)
+    try:
+        hints.get(timeout=60)  # the watch is in place
+        world.work(agent)
+        while agent.path not in hints.get(timeout=60):
+            pass
+    finally:
+        watching.stop()
+    assert held == [str(world.claude_dir / "projects"), str(world.claude_dir / "sessions")]
