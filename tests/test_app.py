@@ -341,6 +341,18 @@ async def test_rows_that_sum_agents_show_this_sessions_share(world):
         assert " 50% " in screen.row("Task 1*")
 
 
+async def test_the_chart_colours_what_was_read_apart_from_what_was_written(world):
+    controller = world.session(context=10_000)
+    world.work(controller, turns=3, growth=0)
+    world.work(controller, growth=190_000)
+    world.work(controller)
+    async with pane(world, (80, 60)) as screen:
+        await screen.press("enter")
+        lines = screen.app.screen.canvas.lines
+        bottom = lines[next(y for y, line in enumerate(screen.lines) if "0└" in line) - 1]
+        assert [(len(text), style) for text, style in bottom[1:]] == [(4, "write"), (12, "read"), (4, "write")]
+
+
 async def test_the_advice_gives_one_break_even(world):
     controller = world.session(context=30_000)
     world.work(controller, growth=300_000)

@@ -129,6 +129,8 @@ def test_toasts_that_come_close_together_all_go(world):
     agents = [world.agent(controller, f"Job {number}", turns=2) for number in range(4)]
     with terminal(100, 30, "--turns", "1") as wait_until:
         wait_until(lambda shown: "? help" in shown[-1])
+        world.agent(controller, "Latecomer")  # once this shows, file events are arriving promptly
+        wait_until(lambda shown: "Latecomer" in "".join(shown))
         for count, agent in enumerate(agents, 1):
             world.work(agent)
             wait_until(lambda shown, count=count: toasts(shown) >= count)
