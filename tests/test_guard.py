@@ -2,16 +2,25 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from test_app import pane
 
-from support import FIXTURES
+from support import FIXTURES, append, recording, reply_line
 from tokwatch.core.claude.hooks import parse_request
 from tokwatch.core.guard import requests
 from tokwatch.core.guard.hook import answer
+from tokwatch.core.live.choice import Target
 from tokwatch.core.places import state_folder
 from tokwatch.core.read.store import Store
 from tokwatch.core.settings import Settings
+from tokwatch.core.words import SECOND, amount
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("tokwatch.core.guard.hook._LOGGING_TAKES_SECONDS", 0)
 
 
 def hook_input(controller, agent=None, tool="Bash", use_id="toolu_unlogged"):
@@ -95,6 +104,88 @@ def test_turns_from_before_a_clear_count(world, cli):
     agent.carry_over(successor)
     use_id = agent.call("Bash")
     assert "at turn 5 " in cli("hook", "--turns", 5, stdin=hook_input(successor, agent, use_id=use_id))
+
+
+def test_turns_count_after_a_clear_and_a_move_to_a_worktree(world, cli):
+    controller = world.session()
+    agent = world.agent(controller, turns=4)
+    successor = controller.clear()
+    agent.carry_over(successor)
+    use_id = agent.call("Bash")
+    old = Path(successor.path)
+    project = old.parent.with_name(f"{old.parent.name}--claude-worktrees-tax")
+    project.mkdir()
+    successor.path = str(old.rename(project / old.name))
+    old.with_suffix("").rename(project / old.stem)
+    [row] = [row for row in world.view(successor).rows if row.id == agent.agent]
+    assert len(row.turns) == 5
+    assert "at turn 5 " in cli("hook", "--turns", 5, stdin=hook_input(successor, agent, use_id=use_id))
+
+
+def test_the_hook_counts_compactions_as_show_does(world, cli):
+    recording("auto-compact", world.claude_dir)
+    [path] = world.claude_dir.rglob("agent-*.jsonl")
+    agent, folder = path.stem.removeprefix("agent-"), path.parent.parent
+    request = {"session_id": folder.name, "transcript_path": f"{folder}.jsonl", "hook_event_name": "PreToolUse"}
+    view = world.monitor(Target(folder.name), patience=0).read_all().sessions[0]
+    [row] = [row for row in view.rows if row.id == agent]
+    assert row.totals.calls > len(row.turns)
+    printed = cli("hook", "--turns", 1, stdin=json.dumps(request | {"agent_id": agent}).encode())
+    assert f"has used {amount(row.totals.tokens)} tokens" in printed
+
+
+@pytest.mark.parametrize("first_is_answered", [False, True])
+def test_parallel_tool_calls_at_the_limit_are_one_turn(world, cli, monkeypatch, first_is_answered):
+    controller = world.session()
+    agent = world.agent(controller, turns=2)
+
+    def hook(use_id):
+        return outcome(cli("hook", "--limit", 3, "--grace", 0, stdin=hook_input(controller, agent, use_id=use_id)))
+
+    def log(use_id):
+        append(agent, reply_line(content=[{"type": "tool_use", "id": use_id, "name": "Read", "input": {}}]))
+
+    log("first")
+    assert hook("first") == "note"
+    if first_is_answered:  # while the reply still streams; the second call's line arrives as its hook runs
+        agent.result("first", 0)
+        monkeypatch.setattr("tokwatch.core.guard.hook.time", SimpleNamespace(sleep=lambda _: log("second")))
+    assert hook("second") is None
+    assert hook(agent.call("Bash")) == "deny"
+
+
+@pytest.mark.parametrize("between", ["nothing", "finishes", "interrupted", "finishes, then a clear"])
+async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli, between):
+    controller = world.session()
+    agent = world.agent(controller, "Runaway", turns=50)
+    cli("install", "guard", "--yes")
+    async with pane(world, (140, 24)) as screen:
+        await screen.press("w", "y")
+    assert requests.progress_by_agent() == {agent.agent: "pending"}
+    world.now += SECOND
+    if between == "interrupted":
+        agent.say("[Request interrupted by user]")
+    elif between != "nothing":
+        agent.finish(controller)
+    if "clear" in between:
+        controller = controller.clear()
+        agent.carry_over(controller)
+    world.now += SECOND
+    if between != "nothing":
+        agent.say("Now a new job.")
+    world.work(agent, 2)
+    said = outcome(cli("hook", stdin=hook_input(controller, agent)))
+    expected = ("note", {agent.agent: "delivered"}) if between == "nothing" else (None, {})
+    assert (said, requests.progress_by_agent()) == expected
+    requests.ask_to_wrap_up(agent.agent, world.now)
+    assert outcome(cli("hook", stdin=hook_input(controller, agent))) == "note"
+
+
+def test_a_client_that_ignores_the_hooks_arguments_is_not_blocked(world, cli):
+    """It runs a bare `tokwatch`. Only exit status 2, or a decision in JSON, would block the tool."""
+    assert cli.run(stdin=b"{}")[0] == 1
+    controller = world.session()
+    assert not cli(stdin=hook_input(controller, world.agent(controller))).lstrip().startswith("{")
 
 
 def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):

@@ -1,11 +1,17 @@
 import json
 import os
+import shlex
 import sys
+from pathlib import Path
 
 import pytest
+from test_app import pane
 
+from tokwatch.core.claude.hooks import Launch
+from tokwatch.core.guard import requests
 from tokwatch.core.guard.command import runs_only
-from tokwatch.core.guard.install import guard_is_installed
+from tokwatch.core.guard.obstacles import guard_obstacle
+from tokwatch.core.places import state_folder
 
 THEIRS = {"type": "command", "command": "notify tokwatch hook"}
 
@@ -138,7 +144,7 @@ def test_a_full_disk_loses_nothing(cli, settings, monkeypatch):
     ],
 )
 def test_which_commands_are_ours(command, is_ours):
-    assert runs_only(command, "hook") == is_ours
+    assert runs_only(Launch(command), "hook") == is_ours
 
 
 def test_a_new_path_keeps_the_users_changes_to_the_status_line(cli, settings):
@@ -148,7 +154,138 @@ def test_a_new_path_keeps_the_users_changes_to_the_status_line(cli, settings):
     assert (line["padding"], "/old/" in line["command"]) == (2, False)
 
 
-def test_the_guard_does_not_count_as_installed_while_hooks_are_off(cli, settings):
-    settings.write_text('{"disableAllHooks": true}')
+def write(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document))
+
+
+def guard_entry(command, **more):
+    return {"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [{"type": "command", "command": command, **more}]}]}}
+
+
+def test_install_says_that_it_takes_effect_at_once(cli, settings):
+    assert "takes effect at once" in cli("install", "guard", "--yes")
+    assert guard_obstacle(str(settings.parent), "") is None
+
+
+@pytest.mark.parametrize(
+    "name, switch",
+    [
+        ("managed-settings.json", "allowManagedHooksOnly"),
+        ("managed-settings.json", "disableAllHooks"),
+        ("managed-settings.d/10-hooks.json", "allowManagedHooksOnly"),
+        (None, "disableAllHooks"),
+    ],
+)
+@pytest.mark.parametrize("part", ["guard", "statusline"])
+def test_install_names_the_setting_that_switches_it_off(cli, settings, managed_dir, name, switch, part):
+    write(settings, {"disableAllHooks": False})
+    path = managed_dir / name if name else settings
+    write(path, {switch: True})
+    for _ in range(2):
+        printed = cli("install", part, "--yes")
+        assert f"cannot work: {switch} is set in {path}" in printed
+        assert "nstalled" not in printed
+    assert switch in guard_obstacle(str(settings.parent), "")
+
+
+def test_switches_that_do_not_stop_the_guard(cli, settings, managed_dir):
+    write(settings, {"allowManagedHooksOnly": True})  # it counts only in managed settings
+    write(managed_dir / "managed-settings.json", {"disableAllHooks": True})
+    write(managed_dir / "managed-settings.d" / "20.json", {"disableAllHooks": False})
+    write(managed_dir / "managed-settings.d" / "30.json.bak", {"disableAllHooks": True})
+    assert "Installed" in cli("install", "guard", "--yes")
+    write(settings, {"disableAllHooks": True})
+    write(managed_dir / "managed-settings.d" / "20.json", {})
+    write(managed_dir / "managed-settings.json", {"allowManagedHooksOnly": True} | guard_entry("tokwatch hook"))
+    assert guard_obstacle(str(settings.parent), "") is None
+
+
+def test_install_says_when_the_guard_has_nowhere_to_write(cli, settings):
+    Path(state_folder()).parent.mkdir(parents=True, exist_ok=True)
+    Path(state_folder()).touch()  # permission bits would not stop root
+    assert f"cannot work: cannot write to {state_folder()}" in cli("install", "guard", "--yes")
+
+
+@pytest.mark.parametrize("form", ["shell", "args", "module", "interpreter"])
+async def test_w_names_a_program_that_has_moved_and_install_mends_it(cli, world, settings, tmp_path, form):
+    gone, script = (tmp_path / "gone").as_posix(), tmp_path / "tokwatch"
+    if form == "interpreter" and os.name != "posix":
+        pytest.skip("needs a #! line")
+    script.write_text(f"#!{gone}/python\n")
+    script.chmod(0o755)
+    entries = {
+        "shell": guard_entry(f"A=1 '{gone}/a b/tokwatch' hook"),
+        "args": guard_entry(f"{gone}/a b/tokwatch.exe", args=["hook"]),
+        "module": guard_entry(f"'{gone}/python' -P -m tokwatch.tui hook"),
+        "interpreter": guard_entry(f"'{script}' hook"),
+    }
+    write(settings, entries[form])
+    world.agent(world.session(), "Runaway", turns=50)
+    async with pane(world, (300, 24)) as screen:
+        await screen.press("w", "y")
+        assert f"The guard cannot work: it needs {gone}" in screen.text
+        assert requests.progress_by_agent() == {}
+        cli("install", "guard", "--yes")
+        await screen.press("escape", "w")
+        assert "Ask Runaway to wrap up?" in screen.text
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there the client reads only the folder that it starts in")
+@pytest.mark.parametrize("below", ["shop/src/api", "tax/src"])
+def test_a_project_install_is_found_from_a_subfolder_or_a_worktree(cli, settings, tmp_path, monkeypatch, below):
+    for folder in ("shop/.git/worktrees/tax", "shop/vendor/.git", "tax", below):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    (tmp_path / "tax/.git").write_text(f"gitdir: {tmp_path}/shop/.git/worktrees/tax\n")
+    monkeypatch.chdir(tmp_path / "shop")
+    cli("install", "guard", "--project", "--yes")
+    assert guard_obstacle(str(settings.parent), str(tmp_path / below)) is None
+    assert "not installed" in guard_obstacle(str(settings.parent), str(tmp_path / "shop/vendor"))
+    monkeypatch.chdir(tmp_path / below)
+    cli("uninstall", "--yes")
+    assert not (tmp_path / "shop/.claude/settings.local.json").exists()
+
+
+def test_uninstall_offers_each_install_that_applies_here(cli, settings, tmp_path, monkeypatch):
+    local = tmp_path / ".claude" / "settings.local.json"
+    monkeypatch.chdir(tmp_path)
+    cli("install", "guard", "--project", "--yes")
+    assert "nothing was changed" in cli.error("uninstall", stdin=b"n\n")
     cli("install", "guard", "--yes")
-    assert not guard_is_installed(str(settings.parent), "")
+    assert str(local) in cli("uninstall", stdin=b"n\ny\n")
+    assert (settings.exists(), local.exists()) == (True, False)
+    assert "Nothing" in cli("uninstall", "--project", "--yes")
+    local.write_text("{broken")
+    cli("uninstall", "--yes")
+    assert not settings.exists()
+
+
+@pytest.mark.parametrize(
+    "folder, has_args, status_program",
+    [
+        ("C:/Users/ann", False, "C:/Users/ann/tokwatch.exe"),
+        ("C:/Users/José", True, "C:/Users/José/tokwatch.exe"),
+        ("C:/Users/Ann Lee", True, "C:/'Users/Ann Lee/tokwatch.exe'"),
+        ("C:/Users/O'Neil (x86)", True, """C:/'Users/O'"'"'Neil (x86)/tokwatch.exe'"""),
+    ],
+)
+def test_windows_entries_replace_the_released_ones(cli, settings, monkeypatch, folder, has_args, status_program):
+    program = f"{folder}/tokwatch.exe"
+    monkeypatch.setattr("tokwatch.core.guard.command._ON_WINDOWS", True)
+    monkeypatch.setattr("tokwatch.core.guard.command._own_words", lambda: [program])
+    released = guard_entry(shlex.join([program, "hook"]))
+    released["statusLine"] = {"command": shlex.join([program, "statusline"])}
+    write(settings, released)
+    cli("install", "guard", "--limit", 9, "--yes")
+    cli("install", "statusline", "--yes")
+    document = json.loads(settings.read_bytes())
+    if has_args:
+        expected = guard_entry(program, args=["hook", "--limit", "9"], timeout=5)
+    else:
+        expected = guard_entry(f"{program} hook --limit 9", timeout=5)
+    assert document == expected | {"statusLine": {"command": f"{status_program} statusline"}}
+    assert shlex.split(document["statusLine"]["command"]) == [program, "statusline"]
+    for installed in (document, released):
+        write(settings, installed)
+        cli("uninstall", "--yes")
+        assert "tokwatch" not in settings.read_text()

@@ -1,6 +1,8 @@
 """What to tell a subagent that is about to use a tool."""
 
 import os
+import time
+from itertools import pairwise
 from typing import NamedTuple
 
 from tokwatch.core.claude import layout
@@ -20,12 +22,15 @@ from tokwatch.core.words import amount, plural
 
 _WISH = "The user wants this agent to save its work now and report what is done and what remains."
 _WARNED = "warned-at-"
+_LOGGING_TAKES_SECONDS = 0.25
 
 
 class _Standing(NamedTuple):
     turn: int
     tokens: int
     is_teammate: bool
+    is_logged: bool  # whether the transcript has this tool call yet
+    run_began: int
 
 
 def answer(request: Request, settings: Settings, store: Store) -> Record | None:
@@ -34,6 +39,9 @@ def answer(request: Request, settings: Settings, store: Store) -> Record | None:
     if request.event != HOOK_EVENT or not is_safe_id(agent) or not request.transcript or hands_back(request.tool):
         return None
     standing = _standing(request, store)
+    if standing and not standing.is_logged and 0 < guard.limit <= standing.turn:
+        time.sleep(_LOGGING_TAKES_SECONDS)  # the turn is a guess until its line is written, and a denial hangs on it
+        standing = _standing(request, store)
     if standing is None or standing.is_teammate:
         return None
     turn = standing.turn
@@ -42,6 +50,7 @@ def answer(request: Request, settings: Settings, store: Store) -> Record | None:
     line = settings.guard_turns
     round_of_notes = (turn - line) // guard.repeat if guard.repeat else 0
     due = 0 < line <= turn and requests.mark(agent, f"noted-{line}-{round_of_notes}")
+    requests.drop_earlier_request(agent, standing.run_began)
     asked = requests.take_request(agent)
     if 0 < guard.limit <= turn:
         # The grace runs from the turn at which the agent was told, so it always has a chance to save its work.
@@ -67,19 +76,40 @@ def _standing(request: Request, store: Store) -> _Standing | None:
     store.save()
     if not sources:
         return None
-    turns = agent.account.turns
-    this_turn_is_logged = any(request.use_id in part.track.activity.asked for part in agent.parts)
-    return _Standing(len(turns) + (not this_turn_is_logged), tokens_of(turns), agent.meta.is_teammate)
+    account, activity = agent.account, agent.track.activity
+    is_logged = any(request.use_id in part.track.activity.asked for part in agent.parts)
+    # No turn begins while a tool of the last one is unanswered, so such a call runs in parallel with that tool.
+    begins_a_turn = not is_logged and not activity.pending
+    return _Standing(
+        turn=len(account.turns) + begins_a_turn,
+        tokens=tokens_of(account.turns) + tokens_of(account.compactions),
+        is_teammate=agent.meta.is_teammate,
+        is_logged=is_logged,
+        run_began=_run_began(agent),
+    )
+
+
+def _run_began(agent: Agent) -> int:
+    """Zero in its first run. An agent that is resumed after a /clear begins its new run in a new file."""
+    tracks = [part.track for part in agent.parts]
+    in_a_new_file = [new.started for old, new in pairwise(tracks) if old.activity.ended or new.prompt_offset >= 0]
+    return max([*(track.run_began for track in tracks), *in_a_new_file], default=0)
 
 
 def _files_of(agent: str, transcript: str) -> list[Source]:
-    """In this session's folder, and in any that a /clear has left behind."""
+    """With the logs of side calls, in this session's folder and in any that a /clear or a move has left behind."""
     listing, own_folder = Listing(), transcript.removesuffix(".jsonl")
-    for entry in listing.entries(os.path.dirname(transcript)):
-        if not entry.name.endswith(".jsonl") and (entry.path == own_folder or layout.is_unique_agent_id(agent)):
-            path, meta = layout.agent_paths(entry.path, agent)
-            if os.path.exists(path) or (entry.path == own_folder and os.path.exists(meta)):
-                listing.sources += [Source(path, "agent", entry.name, agent), Source(meta, "meta", entry.name, agent)]
-    if not listing.sources:
-        listing.add_session_folder(own_folder)  # a workflow keeps its agents further down
-    return [source for source in listing.sources if source.agent == agent]
+    project, session = os.path.split(own_folder)
+    family = layout.project_family(project)
+    folders = {own_folder}
+    for other in listing.entries(os.path.dirname(project)):
+        if layout.project_family(other.path) != family:
+            continue
+        for entry in listing.entries(other.path):
+            may_hold_it = layout.is_unique_agent_id(agent) and not entry.name.endswith(".jsonl")
+            if entry.name == session or (may_hold_it and os.path.exists(layout.agent_paths(entry.path, agent)[0])):
+                folders.add(entry.path)
+    for folder in sorted(set(map(os.path.normpath, folders))):
+        listing.add_session_folder(folder)
+    own = [source for source in listing.sources if source.agent == agent]
+    return own + [source for source in listing.sources if source.kind == "side"] if own else []

@@ -8,7 +8,7 @@ from zlib import crc32
 
 from tokwatch.core.claude import hooks
 from tokwatch.core.claude.fields import Record, table
-from tokwatch.core.claude.layout import main_checkout
+from tokwatch.core.claude.hooks import Launch
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.command import runs_only
 from tokwatch.core.guard.json_text import Path, appended, removed, replaced
@@ -24,7 +24,7 @@ class Change(NamedTuple):
     after: str | None
 
 
-def installing(part: str, path: str, command: str, overridden: Sequence[str] = ()) -> Change:
+def installing(part: str, path: str, launch: Launch, overridden: Sequence[str] = ()) -> Change:
     """`overridden` are the settings files that this one takes precedence over."""
     before = read_text(path)
     text = before if before and before.strip() else _NEW_FILE
@@ -34,16 +34,17 @@ def installing(part: str, path: str, command: str, overridden: Sequence[str] = (
             theirs = parse_settings(read_text(other_path) or "", other_path).get(hooks.STATUS_LINE)
             if theirs is not None and not _is_ours(theirs, "statusline"):
                 raise UserError(
-                    f"{other_path} already has a status line ({hooks.command_of(theirs) or 'of another kind'}); "
+                    f"{other_path} already has a status line "
+                    f"({hooks.launch_of(theirs).command or 'of another kind'}); "
                     "remove it first, or call `tokwatch statusline` from it"
                 )
         if settings.get(hooks.STATUS_LINE) is None:
             text = removed(text, [hooks.STATUS_LINE]) if hooks.STATUS_LINE in settings else text
-            text = appended(text, [], hooks.STATUS_LINE, hooks.status_line(command))
-        elif hooks.command_of(settings[hooks.STATUS_LINE]) != command:
-            text = replaced(text, [hooks.STATUS_LINE, hooks.COMMAND], command)
-    elif [hooks.command_of(hook) for _, hook in _our_hooks(settings)] != [command]:
-        text = _with_hook(_without_hooks(text, path), path, command)
+            text = appended(text, [], hooks.STATUS_LINE, hooks.status_line(launch.command))
+        elif hooks.launch_of(settings[hooks.STATUS_LINE]).command != launch.command:
+            text = replaced(text, [hooks.STATUS_LINE, hooks.COMMAND], launch.command)
+    elif guards_in(settings) != [launch]:
+        text = _with_hook(_without_hooks(text, path), path, launch)
     return Change(path, before, text)
 
 
@@ -76,20 +77,12 @@ def apply(change: Change) -> None:
         raise UserError(f"cannot write {change.path}: {error.strerror}") from error
 
 
-def guard_is_installed(claude_dir: str, cwd: str) -> bool:
-    folders = {cwd, main_checkout(cwd)} if cwd else set()
-    paths = [hooks.user_settings(claude_dir), *(path for at in folders for path in hooks.project_settings(at)[::-1])]
-    installed = switched_off = False
-    for path in paths:
-        with suppress(UserError):
-            settings = parse_settings(read_text(path) or "", path)
-            installed = installed or bool(_our_hooks(settings))
-            switched_off = settings.get(hooks.ALL_HOOKS_OFF, switched_off)
-    return installed and not switched_off
+def guards_in(settings: Record) -> list[Launch]:
+    return [hooks.launch_of(hook) for _, hook in _our_hooks(settings)]
 
 
 def _is_ours(entry: object, subcommand: str) -> bool:
-    return runs_only(hooks.command_of(entry), subcommand)
+    return runs_only(hooks.launch_of(entry), subcommand)
 
 
 def _lookup(settings: Record, path: Sequence[str]) -> object:
@@ -118,7 +111,7 @@ def _without_hooks(text: str, path: str) -> str:
     return text
 
 
-def _with_hook(text: str, path: str, command: str) -> str:
+def _with_hook(text: str, path: str, launch: Launch) -> str:
     for depth, empty in ((1, {}), (2, [])):
         container = hooks.HOOKS_PATH[:depth]
         parent = table(_lookup(parse_settings(text, path), container[:-1]))
@@ -128,7 +121,7 @@ def _with_hook(text: str, path: str, command: str) -> str:
             raise UserError(
                 f"{path}: {'.'.join(container)} is not {'an object' if depth == 1 else 'a list'}; mend that first"
             )
-    return appended(text, hooks.HOOKS_PATH, None, hooks.hook_group(command))
+    return appended(text, hooks.HOOKS_PATH, None, hooks.hook_group(launch))
 
 
 def _footprint_file(path: str) -> str:
@@ -148,4 +141,4 @@ def _remember(change: Change) -> None:
         return
     had = [hooks.HOOKS_PATH[depth - 1] for depth in (1, 2) if _lookup(settings, hooks.HOOKS_PATH[:depth]) is not None]
     with suppress(OSError):
-        write_atomically(_footprint_file(change.path), "\n".join(had + ["no file"] * (change.before is None)))
+        write_atomically(_footprint_file(change.path), "\n".join([*had, "no file"] if change.before is None else had))

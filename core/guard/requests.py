@@ -1,4 +1,4 @@
-"""What the monitor and the hook tell each other, as empty files. Making or renaming one is atomic everywhere."""
+"""What the monitor and the hook tell each other, as small files. Making or renaming one is atomic everywhere."""
 
 import os
 import time
@@ -14,13 +14,30 @@ Progress = Literal["pending", "delivered"]
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
-def ask_to_wrap_up(agent: str) -> None:
+def ask_to_wrap_up(agent: str, seen_at: int | None = None) -> None:
+    """The request is for the run that was under way at `seen_at`, a time in the agent's transcript; by default, now."""
     if not is_safe_id(agent):
         raise UserError(f"{agent!r} is not an id that a hook would be given")
-    try:
-        mark(agent, "pending")
-    except OSError as error:
-        raise UserError(f"cannot write to {_folder()}: {error.strerror}") from error
+    _write(_path(agent, "pending"), "" if seen_at is None else str(seen_at))
+    _forget_old()
+
+
+def check_writable() -> None:
+    probe = _path(str(os.getpid()), "probe")
+    _write(probe, "")
+    with suppress(OSError):
+        os.remove(probe)
+
+
+def drop_earlier_request(agent: str, run_began: int) -> None:
+    """A request ends with the run that it was made for, delivered or not."""
+    for step in ("pending", "delivered"):
+        path = _path(agent, step)
+        with suppress(OSError, ValueError):
+            with open(path, "rb") as file:
+                seen_at = int(file.read() or os.stat(path).st_mtime_ns // 1_000_000)
+            if seen_at < run_began:
+                os.remove(path)
 
 
 def take_request(agent: str) -> bool:
@@ -56,6 +73,17 @@ def mark(agent: str, step: str) -> bool:
 
 def marks_of(agent: str) -> list[str]:
     return [name.rpartition(".")[2] for name in _names() if name.rpartition(".")[0] == agent]
+
+
+def _write(path: str, content: str) -> None:
+    draft = f"{path}-{os.getpid()}"
+    try:
+        os.makedirs(_folder(), mode=0o700, exist_ok=True)
+        with open(draft, "w", encoding="ascii") as file:
+            file.write(content)
+        os.replace(draft, path)
+    except OSError as error:
+        raise UserError(f"cannot write to {_folder()}: {error.strerror}") from error
 
 
 def _forget_old() -> None:

@@ -4,11 +4,13 @@ import difflib
 import json
 import os
 from argparse import Namespace
+from contextlib import suppress
 
-from tokwatch.core.claude.hooks import ALL_HOOKS_OFF, project_settings, user_settings
+from tokwatch.core.claude import hooks
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.command import own_command
+from tokwatch.core.guard.command import hook_launch, status_line_launch
 from tokwatch.core.guard.install import Change, apply, installing, uninstalling
+from tokwatch.core.guard.obstacles import guard_obstacle, status_line_obstacle
 from tokwatch.core.guard.settings_file import parse_settings
 from tokwatch.core.settings import Guard
 from tokwatch.core.words import clean
@@ -18,33 +20,73 @@ from tokwatch.tui.text.spans import Line
 
 
 def run(arguments: Namespace) -> None:
-    users = user_settings(one_claude_dir(arguments))
-    path, *overridden = [*project_settings(os.getcwd()), users] if arguments.project else [users]
+    claude_dir, cwd = one_claude_dir(arguments), os.getcwd()
+    path = hooks.local_settings(cwd) if arguments.project else hooks.user_settings(claude_dir)
     if arguments.command == "install":
-        change = installing(arguments.part, path, _command(arguments), overridden)
-        nothing_to_do, done = f"Already installed in {path}.", "Installed. Sessions that start from now on will use it."
+        _install(arguments, path, claude_dir, cwd)
     else:
-        change = uninstalling([arguments.part] if arguments.part else ["guard", "statusline"], path)
-        nothing_to_do, done = f"Nothing of tokwatch's to remove from {path}.", "Removed."
-    if change.after == change.before:
-        print(nothing_to_do)
-        return
-    print_lines(_diff(change))
-    if not arguments.yes and not _agrees():
+        _uninstall(arguments, path, cwd)
+
+
+def _install(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
+    launch = _launch(arguments)
+    overridden = [hooks.shared_settings(cwd), hooks.user_settings(claude_dir)] if arguments.project else []
+    change = installing(arguments.part, path, launch, overridden)
+    is_new = change.after != change.before
+    if is_new and not _offer(change, arguments.yes):
         raise UserError("nothing was changed")
-    apply(change)
-    print(done)
-    if arguments.command == "install" and parse_settings(change.after or "", path).get(ALL_HOOKS_OFF):
-        print(f"It will not run until you remove {ALL_HOOKS_OFF} from that file.")
-
-
-def _command(arguments: Namespace) -> str:
-    flags = "".join(f" --{name} {value}" for name in Guard._fields if (value := getattr(arguments, name)) is not None)
     if arguments.part == "guard":
-        return f"{own_command()} hook{flags}"
+        name, obstacle = "guard", guard_obstacle(claude_dir, cwd)
+    else:
+        name, obstacle = "status line", status_line_obstacle(claude_dir, cwd)
+    if obstacle:
+        print(clean(f"The entry is in {path}, but the {name} cannot work: {obstacle}", 2000))
+    elif is_new:
+        print("Installed. It takes effect at once, also in sessions and agents that are running.")
+    else:
+        print(f"Already installed in {path}.")
+    if launch.arguments is not None:
+        print(f"With this path it needs Claude Code {hooks.ARGUMENTS_SINCE} or later.")
+
+
+def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
+    parts = [arguments.part] if arguments.part else ["guard", "statusline"]
+    changes = {os.path.realpath(path): uninstalling(parts, path)}
+    for other in hooks.local_settings_in_force(cwd):
+        with suppress(UserError):  # a broken file that the user did not name must not stop the rest
+            changes.setdefault(os.path.realpath(other), uninstalling(parts, other))
+    offers = [change for change in changes.values() if change.after != change.before]
+    if not offers:
+        print(f"Nothing of tokwatch's to remove from {path}.")
+        return
+    removed = False
+    for change in offers:
+        if _offer(change, arguments.yes):
+            print("Removed.")
+            removed = True
+    if not removed:
+        raise UserError("nothing was changed")
+
+
+def _launch(arguments: Namespace) -> hooks.Launch:
+    flags = []
+    for name in Guard._fields:
+        if (value := getattr(arguments, name)) is not None:
+            flags += [f"--{name}", str(value)]
+    if arguments.part == "guard":
+        return hook_launch(flags)
     if flags:
-        raise UserError(f"{flags.split()[0]} is for the guard, not the status line")
-    return f"{own_command()} statusline"
+        raise UserError(f"{flags[0]} is for the guard, not the status line")
+    return status_line_launch()
+
+
+def _offer(change: Change, agreed: bool) -> bool:
+    """Shows the change, and makes it if the user agrees."""
+    print_lines(_diff(change))
+    if not agreed and not _agrees():
+        return False
+    apply(change)
+    return True
 
 
 def _diff(change: Change) -> list[Line]:
@@ -68,4 +110,4 @@ def _agrees() -> bool:
         return input("Make this change? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         print()
-        raise UserError("no answer, so nothing was changed; pass --yes to skip the question") from None
+        raise UserError("no answer, so nothing was changed in that file; pass --yes to skip the question") from None
