@@ -117,7 +117,7 @@ def test_turns_count_after_a_clear_and_a_move_to_a_worktree(world, cli):
     project.mkdir()
     successor.path = str(old.rename(project / old.name))
     old.with_suffix("").rename(project / old.stem)
-    [row] = [row for row in world.view(successor).rows if row.id == agent.agent]
+    row = world.view(successor).rows[agent.agent]
     assert len(row.turns) == 5
     assert "at turn 5 " in cli("hook", "--turns", 5, stdin=hook_input(successor, agent, use_id=use_id))
 
@@ -128,7 +128,7 @@ def test_the_hook_counts_compactions_as_show_does(world, cli):
     agent, folder = path.stem.removeprefix("agent-"), path.parent.parent
     request = {"session_id": folder.name, "transcript_path": f"{folder}.jsonl", "hook_event_name": "PreToolUse"}
     view = world.monitor(Target(folder.name), patience=0).read_all().sessions[0]
-    [row] = [row for row in view.rows if row.id == agent]
+    row = view.rows[agent]
     assert row.totals.calls > len(row.turns)
     printed = cli("hook", "--turns", 1, stdin=json.dumps(request | {"agent_id": agent}).encode())
     assert f"has used {amount(row.totals.tokens)} tokens" in printed

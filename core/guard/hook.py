@@ -100,12 +100,14 @@ def _files_of(agent: str, transcript: str) -> list[Source]:
     """With the logs of side calls, in this session's folder and in any that a /clear or a move has left behind."""
     listing, own_folder = Listing(), transcript.removesuffix(".jsonl")
     project, session = os.path.split(own_folder)
-    family = layout.project_family(project)
+    projects = listing.projects(os.path.dirname(os.path.dirname(project)))
+    homes = [project, *(other for other in projects if os.path.isdir(os.path.join(other, session)))]
+    families = set(map(layout.project_family, homes))
     folders = {own_folder}
-    for other in listing.entries(os.path.dirname(project)):
-        if layout.project_family(other.path) != family:
+    for other in projects:
+        if layout.project_family(other) not in families:
             continue
-        for entry in listing.entries(other.path):
+        for entry in listing.entries(other):
             may_hold_it = layout.is_unique_agent_id(agent) and not entry.name.endswith(".jsonl")
             if entry.name == session or (may_hold_it and os.path.exists(layout.agent_paths(entry.path, agent)[0])):
                 folders.add(entry.path)
