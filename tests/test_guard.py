@@ -154,7 +154,7 @@ def test_parallel_tool_calls_at_the_limit_are_one_turn(world, cli, monkeypatch, 
     assert hook(agent.call("Bash")) == "deny"
 
 
-@pytest.mark.parametrize("between", ["nothing", "finishes", "interrupted", "finishes, then a clear"])
+@pytest.mark.parametrize("between", ["a skill", "finishes", "interrupted", "killed", "finishes, then a clear"])
 async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli, between):
     controller = world.session()
     agent = world.agent(controller, "Runaway", turns=50)
@@ -165,17 +165,19 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
     world.now += SECOND
     if between == "interrupted":
         agent.say("[Request interrupted by user]")
-    elif between != "nothing":
+    elif "finishes" in between:
         agent.finish(controller)
     if "clear" in between:
         controller = controller.clear()
         agent.carry_over(controller)
     world.now += SECOND
-    if between != "nothing":
+    if between == "a skill":
+        agent.record("user", isMeta=True, message={"role": "user", "content": "How to write tests."})
+    else:
         agent.say("Now a new job.")
     world.work(agent, 2)
     said = outcome(cli("hook", stdin=hook_input(controller, agent)))
-    expected = ("note", {agent.agent: "delivered"}) if between == "nothing" else (None, {})
+    expected = ("note", {agent.agent: "delivered"}) if between == "a skill" else (None, {})
     assert (said, requests.progress_by_agent()) == expected
     requests.ask_to_wrap_up(agent.agent, world.now)
     assert outcome(cli("hook", stdin=hook_input(controller, agent))) == "note"

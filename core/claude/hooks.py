@@ -49,6 +49,11 @@ def parse_request(content: bytes) -> Request:
     return Request(*(text(fields.get(name)) for name in names))
 
 
+def is_from_a_sender(prompt: Record) -> bool:
+    """False for what the client itself adds in the middle of a run, such as a skill's text."""
+    return not prompt.get("isMeta") or "origin" in prompt
+
+
 def note_answer(note: str) -> Record:
     return {"hookSpecificOutput": {"hookEventName": HOOK_EVENT, "additionalContext": note}}
 

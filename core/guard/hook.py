@@ -2,18 +2,21 @@
 
 import os
 import time
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
-from tokwatch.core.claude import layout
+from tokwatch.core import events
+from tokwatch.core.claude import layout, records
 from tokwatch.core.claude.fields import Record
-from tokwatch.core.claude.hooks import HOOK_EVENT, Request, denial_answer, note_answer
+from tokwatch.core.claude.hooks import HOOK_EVENT, Request, denial_answer, is_from_a_sender, note_answer
 from tokwatch.core.claude.layout import Listing, Source
 from tokwatch.core.claude.sidecars import is_safe_id
 from tokwatch.core.claude.tools import hands_back
 from tokwatch.core.guard import requests
 from tokwatch.core.live.tail import Tail
-from tokwatch.core.read.calls import tokens_of
+from tokwatch.core.read.calls import OFFSET, tokens_of
+from tokwatch.core.read.digest import Digest
+from tokwatch.core.read.lines import records_between
 from tokwatch.core.read.store import Store
 from tokwatch.core.settings import Settings
 from tokwatch.core.tree.ledger import agent_key
@@ -28,9 +31,8 @@ _LOGGING_TAKES_SECONDS = 0.25
 class _Standing(NamedTuple):
     turn: int
     tokens: int
-    is_teammate: bool
     is_logged: bool  # whether the transcript has this tool call yet
-    run_began: int
+    agent: Agent
 
 
 def answer(request: Request, settings: Settings, store: Store) -> Record | None:
@@ -42,7 +44,7 @@ def answer(request: Request, settings: Settings, store: Store) -> Record | None:
     if standing and not standing.is_logged and 0 < guard.limit <= standing.turn:
         time.sleep(_LOGGING_TAKES_SECONDS)  # the turn is a guess until its line is written, and a denial hangs on it
         standing = _standing(request, store)
-    if standing is None or standing.is_teammate:
+    if standing is None or standing.agent.meta.is_teammate:
         return None
     turn = standing.turn
     used = amount(standing.tokens)
@@ -50,7 +52,7 @@ def answer(request: Request, settings: Settings, store: Store) -> Record | None:
     line = settings.guard_turns
     round_of_notes = (turn - line) // guard.repeat if guard.repeat else 0
     due = 0 < line <= turn and requests.mark(agent, f"noted-{line}-{round_of_notes}")
-    requests.drop_earlier_request(agent, standing.run_began)
+    requests.drop_request_if(agent, partial(_resumed_since, standing.agent))
     asked = requests.take_request(agent)
     if 0 < guard.limit <= turn:
         # The grace runs from the turn at which the agent was told, so it always has a chance to save its work.
@@ -83,17 +85,27 @@ def _standing(request: Request, store: Store) -> _Standing | None:
     return _Standing(
         turn=len(account.turns) + begins_a_turn,
         tokens=tokens_of(account.turns) + tokens_of(account.compactions),
-        is_teammate=agent.meta.is_teammate,
         is_logged=is_logged,
-        run_began=_run_began(agent),
+        agent=agent,
     )
 
 
-def _run_began(agent: Agent) -> int:
-    """Zero in its first run. An agent that is resumed after a /clear begins its new run in a new file."""
-    tracks = [part.track for part in agent.parts]
-    in_a_new_file = [new.started for old, new in pairwise(tracks) if old.activity.ended or new.prompt_offset >= 0]
-    return max([*(track.run_began for track in tracks), *in_a_new_file], default=0)
+def _resumed_since(agent: Agent, moment: int) -> bool:
+    """Whether a new run has begun since then. The files are read again from the turn that was under way."""
+    replay = Digest("agent")
+    for part in agent.parts:
+        calls = part.track.calls
+        turn = calls.first_from(moment) - 1
+        for record in records_between(part.path, calls.value(turn, OFFSET) if turn >= 0 else 0, part.digest.offset):
+            found, had_ended = records.interpret(record), replay.main.activity.ended
+            newest_call = replay.main.newest_id
+            replay.take(record, found, 0)
+            # An agent that was killed logs no ending, so a prompt tells as much as a call after an ending does.
+            is_prompted = newest_call and events.Prompt in map(type, found) and is_from_a_sender(record)
+            goes_on = had_ended and replay.main.newest_id != newest_call
+            if (is_prompted or goes_on) and records.time_of(record) > moment:
+                return True
+    return False
 
 
 def _files_of(agent: str, transcript: str) -> list[Source]:

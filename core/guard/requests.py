@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
@@ -29,14 +30,14 @@ def check_writable() -> None:
         os.remove(probe)
 
 
-def drop_earlier_request(agent: str, run_began: int) -> None:
+def drop_request_if(agent: str, has_ended_since: Callable[[int], bool]) -> None:
     """A request ends with the run that it was made for, delivered or not."""
     for step in ("pending", "delivered"):
         path = _path(agent, step)
         with suppress(OSError, ValueError):
             with open(path, "rb") as file:
                 seen_at = int(file.read() or os.stat(path).st_mtime_ns // 1_000_000)
-            if seen_at < run_began:
+            if has_ended_since(seen_at):
                 os.remove(path)
 
 
