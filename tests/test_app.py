@@ -1,10 +1,12 @@
 """The app, driven by keys and the mouse."""
 
+import gc
 import json
 import os
 import re
 import sys
 import threading
+import weakref
 from contextlib import asynccontextmanager
 from queue import SimpleQueue
 
@@ -49,13 +51,19 @@ class Pane:
     def row(self, name):
         return next(line for line in self.lines if f" {name} " in line and line[2] in "├└│ c")
 
+    async def settle(self):
+        """Waits until the screen's jobs are done and drawn."""
+        await self.pilot.pause()
+        await self.app.screen.wait_for_jobs()
+        await self.pilot.pause()
+
     async def press(self, *keys):
         await self.pilot.press(*keys)
-        await self.pilot.pause()
+        await self.settle()
 
     async def step(self):
         self.feed.step()
-        await self.pilot.pause()
+        await self.settle()
 
 
 @asynccontextmanager
@@ -202,7 +210,7 @@ async def test_the_mouse_selects_and_opens(world):
         await screen.pilot.click(offset=(6, y))
         assert screen.selected == "界面 [/b]"
         await screen.pilot.click(offset=(6, y))
-        await screen.pilot.pause()
+        await screen.settle()
         assert "Context per turn" in screen.text
 
 
@@ -239,7 +247,6 @@ async def test_the_report_opens_a_past_outlier(world):
     world.work(world.session())
     async with pane(world, (80, 70)) as screen:
         await screen.press("r")
-        await screen.app.workers.wait_for_complete()
         await screen.press("enter")
         assert "It ran 60 turns" in screen.text
 
@@ -275,7 +282,7 @@ async def test_a_critical_alert_notifies_every_way_and_a_failing_command_stops_n
             if thread.name == "notify":
                 thread.join()
         await screen.step()
-        toasts = [toast.message for toast in screen.app._notifications]
+        toasts = [str(toast.render()) for toast in screen.app.screen.query("Toast")]
         assert toasts[0] == f"{name}: turn 3"
         assert "exited with status 3" in toasts[1]
         title, bell, desktop = written
@@ -370,3 +377,63 @@ async def test_a_fault_in_the_reader_ends_the_app_rather_than_freeze_it(world):
         async with pane(world) as screen:
             screen.feed.fail(ZeroDivisionError())
             await screen.pilot.pause()
+
+
+async def test_closed_screens_are_freed(world):
+    world.agent(world.session(), "Job", turns=60)
+    async with pane(world) as screen:
+        closed = []
+        for key in ["r", "l", "enter"] * 3:
+            await screen.press(key)
+            closed.append(weakref.ref(screen.app.screen))
+            await screen.press("escape")
+        gc.collect()
+        assert [reference() for reference in closed if reference()] == []
+
+
+async def test_the_report_and_the_list_do_not_pile_up(world):
+    world.session()
+    async with pane(world) as screen:
+        await screen.press(*"rlrlrl")
+        assert "1 session" in screen.text
+        assert len(screen.app.screen_stack) == 3
+
+
+async def test_quitting_does_not_wait_for_the_report(world, monkeypatch):
+    started, release = SimpleQueue(), threading.Event()
+
+    def endless(*_):
+        started.put(threading.current_thread())
+        release.wait()
+
+    monkeypatch.setattr("tokwatch.tui.app.report_screen.study_of", endless)
+    world.session()
+    async with pane(world) as screen:
+        await screen.pilot.press("r")
+        thread = started.get(timeout=60)
+        await screen.pilot.press("q")
+    assert (screen.app.return_code, thread.is_alive(), thread.daemon) == (0, True, True)
+    release.set()
+
+
+async def test_no_screen_reads_the_clients_files_on_the_ui_thread(world, monkeypatch):
+    def spy_on(real):
+        def spy(path=".", *more, **options):
+            if str(world.claude_dir) in str(path):
+                threads.add(threading.current_thread().name)
+            return real(path, *more, **options)
+
+        return spy
+
+    threads = set()
+    world.agent(world.session(), "Runaway", turns=90)
+    async with pane(world, (140, 40)) as screen:
+        monkeypatch.setattr("builtins.open", spy_on(open))
+        for name in ("open", "stat", "scandir", "listdir"):
+            monkeypatch.setattr(os, name, spy_on(getattr(os, name)))
+        await screen.press("enter")
+        await screen.press("G")
+        assert "f90.py" in screen.text
+        for key in "alrw":
+            await screen.press("escape", key)
+    assert threads == {"job"}

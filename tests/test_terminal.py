@@ -81,6 +81,20 @@ def test_it_goes_on_after_being_stopped_and_continued(world, running):
     os.close(master)
 
 
+def test_ctrl_z_gives_the_terminal_back_until_it_is_continued(running):
+    process, master, _, is_restored = running
+    os.write(master, b"\x1a")
+    read_until(master, LEAVES_THE_ALTERNATE_SCREEN)
+    os.waitpid(process.pid, os.WUNTRACED)
+    assert is_restored()
+    process.send_signal(signal.SIGCONT)
+    read_until(master, b"Runaway")
+    os.write(master, b"q")
+    read_until(master, LEAVES_THE_ALTERNATE_SCREEN)
+    assert (process.wait(60), is_restored()) == (0, True)
+    os.close(master)
+
+
 @pytest.mark.parametrize("hang_up", [True, False])
 def test_it_ends_when_its_terminal_has_gone(running, hang_up):
     process, master, _, _ = running

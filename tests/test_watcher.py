@@ -2,7 +2,7 @@
 
 from queue import SimpleQueue
 
-from watchfiles import _rust_notify
+import watchfiles
 
 from tokwatch.core.live import watcher
 
@@ -11,13 +11,13 @@ def test_on_windows_no_watch_is_held_on_or_below_a_sessions_folder(world, monkey
     agent = world.agent(world.session())
     monitor = world.monitor()
     monitor.read_all()
-    held, hints, real = [], SimpleQueue(), _rust_notify.RustNotify
+    held, hints, real = [], SimpleQueue(), watchfiles.watch
 
-    def spy(folders, **options):
+    def spy(*folders, **options):
         held.extend(folders)
-        return real(folders, **options)
+        return real(*folders, **options)
 
-    monkeypatch.setattr(_rust_notify, "RustNotify", spy)
+    monkeypatch.setattr(watchfiles, "watch", spy)
     monkeypatch.setattr(watcher, "_WATCH_FROM_ABOVE", True)
     watching = watcher.Watcher(hints.put)
     watching.watch(monitor.folders)

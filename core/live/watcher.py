@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import PurePath
 
 # watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
-_BRISK_STEP_MS = 20
-_QUIET_STEP_MS = 60
-_BRISK_FOR_MS = 4000
+_STEP_MS = 50
+_FIRST_HINT_MS = 250
 _LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30
 # Windows cannot move a folder while one inside it is watched, and the client moves a session's folder when it enters
@@ -43,34 +42,34 @@ class Watcher:
             self._thread.join()
 
     def _run(self, folders: list[str], stop: threading.Event) -> None:
-        # Only this layer of watchfiles can change its step. It is slow to import, so it waits for the first frame.
-        from watchfiles._rust_notify import RustNotify
+        from watchfiles import watch  # slow to import, so it waits for the first frame
 
         watched = _outermost(folders) if _WATCH_FROM_ABOVE else folders
         wanted = set(folders)
         while not stop.is_set():
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
-            with (
-                suppress(OSError, RuntimeError, ValueError),
-                RustNotify(
-                    watched,
+            with suppress(OSError, RuntimeError, ValueError):
+                batches = watch(
+                    *watched,
+                    watch_filter=None,
+                    debounce=_LONGEST_BATCH_MS,
+                    step=_STEP_MS,
+                    stop_event=stop,
+                    rust_timeout=_FIRST_HINT_MS,
+                    yield_on_timeout=True,
                     debug=False,
                     force_polling=False,
-                    poll_delay_ms=0,
                     recursive=_WATCH_FROM_ABOVE,
                     ignore_permission_denied=True,
-                ) as events,
-            ):
-                self._hint(set(folders))  # for whatever changed before the watch was in place
-                step, timeout = _QUIET_STEP_MS, 0
-                while not stop.is_set():
-                    changes = events.watch(_LONGEST_BATCH_MS, step, timeout, stop)
-                    paths = {path for _, path in changes} if isinstance(changes, set) else set()
+                )
+                for number, changes in enumerate(batches):
+                    paths = {path for _, path in changes}
                     if _WATCH_FROM_ABOVE:  # other sessions' files are below those folders too
                         paths = {path for path in paths if os.path.dirname(path) in wanted}
+                    if number == 0:  # for whatever changed before the watch was in place
+                        paths |= wanted
                     if paths:
                         self._hint(paths)
-                    step, timeout = (_BRISK_STEP_MS, _BRISK_FOR_MS) if paths else (_QUIET_STEP_MS, 0)
             stop.wait(_RETRY_SECONDS)
 
 

@@ -4,25 +4,31 @@ import asyncio
 import gc
 import sys
 import threading
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import App
-from textual.binding import Binding, BindingType
-from textual.driver import Driver
+from textual.binding import BindingType
 from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.theme import BUILTIN_THEMES, Theme
 
+from tokwatch.core.guard.requests import progress_by_agent
 from tokwatch.core.judge.episodes import Episodes, Notice
 from tokwatch.core.judge.snapshot import SessionView
 from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.live.runner import Feed
 from tokwatch.core.words import clean
 from tokwatch.tui.app import notifier
+from tokwatch.tui.app.jobs import reraise
+from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.tree_screen import TreeScreen
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.header import alarming_rows, brief_alert
 from tokwatch.tui.text.table import fit_name
+
+if TYPE_CHECKING:
+    from tokwatch.tui.app.terminal import Terminal
 
 _THEMES = {
     "terminal": BUILTIN_THEMES["ansi-dark"],  # the terminal's own colours, so it suits a light one too
@@ -35,26 +41,19 @@ _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
 class SnapshotTaken(Message):
-    def __init__(self, snapshot: Snapshot, notices: list[Notice]) -> None:
+    def __init__(self, snapshot: Snapshot, notices: list[Notice], requests: Mapping[str, str]) -> None:
         super().__init__()
-        self.snapshot, self.notices = snapshot, notices
+        self.snapshot, self.notices, self.requests = snapshot, notices, requests
 
 
 class TokwatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     CSS = f"Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; }} ToastRack {{ overflow: hidden; }}"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q", "quit"),
-        Binding("ctrl+c", "quit", priority=True),
-        Binding("ctrl+z", "suspend_process"),
-        Binding("question_mark,f1", "help"),
-        Binding("space", "pause"),
-        Binding("l", "sessions"),
-        Binding("r", "report"),
-        Binding("n", "newcomer"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = bindings(
+        Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.NEWCOMER
+    )
 
-    def __init__(self, feed: Feed, by_task: bool = False) -> None:
+    def __init__(self, feed: Feed, by_task: bool = False, terminal: "Terminal | None" = None) -> None:
         monitor = feed.monitor
         self.settings, self.prices, self.clock = monitor.settings, monitor.prices, monitor.clock
         theme = _THEMES[self.settings.theme]
@@ -64,17 +63,11 @@ class TokwatchApp(App[None]):
         self.claude_dir, self.cache = monitor.catalog.claude_dir, monitor.cache
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = feed.snapshot
+        self.requests: Mapping[str, str] = progress_by_agent()
         self.paused = False
-        self._feed, self._by_task = feed, by_task
+        self._feed, self._by_task, self._terminal = feed, by_task, terminal
         self._episodes = Episodes()
         self._terminal_title = ""
-
-    def get_driver_class(self) -> type[Driver]:
-        if sys.platform == "win32":
-            return super().get_driver_class()
-        from tokwatch.tui.app.driver import SleepingDriver
-
-        return SleepingDriver
 
     def get_default_screen(self) -> TreeScreen:
         return TreeScreen(self, self._by_task)
@@ -83,8 +76,10 @@ class TokwatchApp(App[None]):
         gc.freeze()  # what is loaded by now lives for ever, so no collection need look at it again
         gc.enable()
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
-        self._take(self._newest)
-        self._feed.start(self._take, lambda error: self.call_later(_raise, error))
+        if self._terminal:
+            self._terminal.handle_stops(self)
+        self._post_snapshot(self._newest, self.requests)
+        self._feed.start(self._take, lambda error: self.call_later(reraise, error))
 
     def on_unmount(self) -> None:
         if self._terminal_title:
@@ -104,8 +99,11 @@ class TokwatchApp(App[None]):
         self.notify(clean(message, 1000), severity=severity, markup=False, timeout=6)
 
     def write_to_terminal(self, sequence: str) -> None:
-        if self._driver and not self.is_headless:
-            self._driver.write(sequence)
+        """Uses the stream that Textual draws on, whose lock keeps this out of the middle of a frame."""
+        stream = sys.__stdout__ if sys.platform == "win32" else sys.__stderr__
+        if stream and not self.is_headless:
+            stream.write(sequence)
+            stream.flush()
 
     def follow(self, session: str, agent: str = "") -> None:
         while len(self.screen_stack) > 1:
@@ -117,11 +115,14 @@ class TokwatchApp(App[None]):
 
     def _take(self, snapshot: Snapshot) -> None:
         """Runs on the feed's thread."""
+        self._post_snapshot(snapshot, progress_by_agent())
+
+    def _post_snapshot(self, snapshot: Snapshot, requests: Mapping[str, str]) -> None:
         notices = [] if snapshot.unread_files else self._episodes.take(snapshot.sessions)
-        self.post_message(SnapshotTaken(snapshot, notices))
+        self.post_message(SnapshotTaken(snapshot, notices, requests))
 
     def on_snapshot_taken(self, message: SnapshotTaken) -> None:
-        self._newest = message.snapshot
+        self._newest, self.requests = message.snapshot, message.requests
         self._draw()
         self._set_title(message.snapshot)
         for notice in message.notices:
@@ -137,7 +138,8 @@ class TokwatchApp(App[None]):
         urgent = [row for _, row in alarming_rows(snapshot.sessions)]
         title = f"▲ {brief_alert(urgent[0], 50)} · tokwatch" if urgent else "tokwatch"
         if self.settings.notify.title and title != self._terminal_title:
-            self.write_to_terminal(_SAVE_TITLE * (not self._terminal_title) + notifier.title_sequence(title))
+            save = "" if self._terminal_title else _SAVE_TITLE
+            self.write_to_terminal(save + notifier.title_sequence(title))
             self._terminal_title = title
 
     def _interrupt(self, notice: Notice) -> None:
@@ -165,11 +167,17 @@ class TokwatchApp(App[None]):
         threading.Thread(target=run, name="notify", daemon=True).start()
 
     def _show_once(self, kind: type[View]) -> None:
-        """A screen's key also closes it."""
+        """A screen's key also closes it. One that is open further down is not opened again, or they would pile up."""
         if isinstance(self.screen, kind):
             self.pop_screen()
-        else:
-            self.push_screen(kind(self))
+            return
+        while any(isinstance(screen, kind) for screen in self.screen_stack):
+            self.pop_screen()
+        self.push_screen(kind(self))
+
+    def action_stop_process(self) -> None:
+        if self._terminal:
+            self._terminal.stop_process(self)
 
     def action_pause(self) -> None:
         self.paused = not self.paused
@@ -215,7 +223,3 @@ class TokwatchApp(App[None]):
             self.push_screen(WrapUpScreen(self, session, row))
         else:
             self.tell("Select a subagent that is still running, then press w.")
-
-
-def _raise(error: Exception) -> None:
-    raise error

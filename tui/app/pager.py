@@ -2,59 +2,88 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from functools import partial
+from typing import ClassVar, NamedTuple
 
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from tokwatch.tui.app.view import View, key_hints
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, line_width, spread
-
-if TYPE_CHECKING:
-    from tokwatch.tui.app.app import TokwatchApp
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.view import View
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, line_width, spread
 
 
 class Page(NamedTuple):
-    lines: Sequence[LazyLine]
+    lines: Sequence[LazyLine]  # a lazy line may read files, so only a job calls it
     links: Sequence[int] = ()  # the lines that can be opened, in order
     open: Callable[[int], object] = lambda link: None
 
 
-class Pager(View):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,left,backspace", "app.pop_screen"),
-        Binding("enter", "open"),
-    ]
+_READING = Page([[("Reading…", "dim")]])
 
-    def __init__(self, tokwatch: "TokwatchApp") -> None:
-        super().__init__(tokwatch)
+
+class Pager(View):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.BACK, Keys.OPEN)
+    READS_FILES: ClassVar[bool] = False  # if so, `page` runs in a job, and the last page shows meanwhile
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
         self.link = 0
-        self._page = Page(())
+        self._page = _READING
+        self._job = self.new_job()
         self._made_for: object = None
 
     def basis(self) -> object:
         """The page is made again when this changes."""
         return None
 
-    def hints(self) -> list[tuple[str, str]]:
+    def hints(self) -> list[Keys]:
         return []
 
     def page(self, width: int) -> Page:
         raise NotImplementedError
 
     def lines(self, width: int, height: int) -> list[Line]:
-        if (width, self.basis()) != self._made_for:
-            self._page, self._made_for = self.page(width), (width, self.basis())
-        page, self.room = self._page, height - 1
-        self.scroll_to_show(None, len(page.lines))
+        self.room = height - 1
+        self._update_page(width)
+        page = self._page
         self.link = min(self.link, max(len(page.links) - 1, 0))
-        shown = [line() if callable(line) else line for line in page.lines[self.top : self.top + self.room]]
+        shown = [BLANK if callable(line) else line for line in page.lines[self.top : self.top + self.room]]
         if (selected := self._selected_line()) is not None:
             shown[selected - self.top] = [(text, "reverse") for text, _ in shown[selected - self.top]]
-        more = [("↓ more", "dim")] if self.top + self.room < len(page.lines) else []
-        more += [(" PAUSED ", "warning reverse")] * self.tokwatch.paused
-        hints = [*[("⏎", "open")] * (selected is not None), *self.hints(), ("j k", "scroll"), ("esc", "back")]
-        footer = spread(key_hints(hints, width - line_width(more) - 2), more, width)
-        return [*shown, *[BLANK] * (self.room - len(shown)), footer]
+        return [*shown, *[BLANK] * (self.room - len(shown)), self._footer(width)]
+
+    def on_unmount(self) -> None:
+        self._page = _READING  # Textual's caches keep a closed screen for a while
+
+    def _footer(self, width: int) -> Line:
+        state: list[Span] = []
+        if self.top + self.room < len(self._page.lines):
+            state.append(("↓ more", "dim"))
+        if self.host.paused:
+            state.append((" PAUSED ", "warning reverse"))
+        keys = [*self.hints(), Keys.MOVE, Keys.BACK]
+        if self._selected_line() is not None:
+            keys.insert(0, Keys.OPEN)
+        return spread(key_hints(keys, width - line_width(state) - 2), state, width)
+
+    def _update_page(self, width: int) -> None:
+        """One job runs at a time. Its result is drawn, and that draw asks for whatever is wanted by then."""
+        wanted = (width, self.basis())
+        if wanted != self._made_for and not self.READS_FILES:
+            self._page, self._made_for = self.page(width), wanted
+        self.scroll_to_show(None, len(self._page.lines))
+        if self._job.is_running:
+            return
+        page, near = self._page, range(max(self.top - self.room, 0), self.top + 2 * self.room)
+        if wanted != self._made_for:
+            self._job.start(lambda: _with_lines_read(self.page(width), near), partial(self._show_page, wanted))
+        elif any(callable(line) for line in page.lines[self.top : self.top + self.room + 1]):
+            self._job.start(lambda: _with_lines_read(page, near), partial(self._show_page, wanted))
+
+    def _show_page(self, made_for: object, page: Page) -> None:
+        self._page, self._made_for = page, made_for
+        self.draw()
 
     def move(self, lines: int) -> None:
         """Steps from link to link while the next is near, and otherwise scrolls, so that no text is skipped."""
@@ -85,3 +114,11 @@ class Pager(View):
     def _selected_line(self) -> int | None:
         links = self._page.links
         return links[self.link] if links and self.top <= links[self.link] < self.top + self.room else None
+
+
+def _with_lines_read(page: Page, wanted: range) -> Page:
+    lines = list(page.lines)
+    for index in wanted:
+        if index < len(lines) and callable(line := lines[index]):
+            lines[index] = line()
+    return page._replace(lines=lines)

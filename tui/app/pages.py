@@ -1,38 +1,19 @@
 """The screens that explain: an agent's detail, the advice, and the keys."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
 from tokwatch.core.claude.layout import is_unique_agent_id
 from tokwatch.core.judge.snapshot import Row, SessionView
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.keys import Keys, bindings, key_help
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.advice import advice_page
 from tokwatch.tui.text.detail import detail_page
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 from tokwatch.tui.text.table import GLYPHS
 
-if TYPE_CHECKING:
-    from tokwatch.tui.app.app import TokwatchApp
-
-_KEYS = {
-    "↑ ↓ j k": "move; g and G for the ends",
-    "enter": "the agent's detail",
-    "← →": "close or open a branch",
-    "tab": "the next agent with an alert",
-    "w": "ask the agent to wrap up",
-    "a": "the advice and its arithmetic",
-    "d": "dismiss the advice until it changes",
-    "f": "show or fold finished agents",
-    "t": "group a plan's agents by task",
-    "s": "sort: newest, turns, context, cache read, cost",
-    "/": "filter; esc clears it",
-    "space": "pause the view; reading goes on",
-    "l": "all sessions",
-    "n": "go to a newly started session",
-    "r": "the report on everything on disk",
-    "q": "quit",
-}
 _STATES = {
     "running": "running",
     "waiting": "waiting for you",
@@ -51,21 +32,22 @@ _COLUMNS = {
 
 
 class DetailScreen(Pager):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("w", "wrap_up")]
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WRAP_UP)
+    READS_FILES = True
 
-    def __init__(self, tokwatch: "TokwatchApp", session: str, agent: str) -> None:
-        super().__init__(tokwatch)
+    def __init__(self, host: Host, session: str, agent: str) -> None:
+        super().__init__(host)
         self._session, self._agent = session, agent
         self._found: tuple[SessionView, Row] | None = None
 
     def basis(self) -> object:
         """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
-        for session in sorted(self.tokwatch.snapshot.sessions, key=lambda session: session.id != self._session):
+        for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session):
             is_same_agent = session.id == self._session or is_unique_agent_id(self._agent)
             if (
                 is_same_agent
                 and self._agent in session.rows
-                and session.id not in self.tokwatch.snapshot.unread_controllers
+                and session.id not in self.host.snapshot.unread_controllers
             ):
                 self._found = session, session.rows[self._agent]
                 break
@@ -75,27 +57,29 @@ class DetailScreen(Pager):
         if self._found is None:
             return Page([[("Reading…", "dim")]])
         session, row = self._found
-        return Page(detail_page(row, session, self.tokwatch.prices, width, self.tokwatch.turn_limits))
+        return Page(detail_page(row, session, self.host.prices, width, self.host.turn_limits))
 
-    def hints(self) -> list[tuple[str, str]]:
-        return [("w", "wrap up")] * bool(self._found and self._found[1].role == "subagent" and not self._found[1].ended)
+    def hints(self) -> list[Keys]:
+        if self._found and self._found[1].role == "subagent" and not self._found[1].ended:
+            return [Keys.WRAP_UP]
+        return []
 
     def action_wrap_up(self) -> None:
         if self._found:
-            self.tokwatch.offer_wrap_up(self._found[0].id, self._agent)
+            self.host.offer_wrap_up(self._found[0].id, self._agent)
 
 
 class AdviceScreen(Pager):
-    def __init__(self, tokwatch: "TokwatchApp", session: str) -> None:
-        super().__init__(tokwatch)
+    def __init__(self, host: Host, session: str) -> None:
+        super().__init__(host)
         self._session = session
 
     def basis(self) -> object:
-        session = self.tokwatch.session(self._session)
+        session = self.host.session(self._session)
         return session and session.advice
 
     def page(self, width: int) -> Page:
-        session = self.tokwatch.session(self._session)
+        session = self.host.session(self._session)
         return Page(advice_page(session, width) if session else wrap("The monitor has left this session.", width))
 
 
@@ -110,7 +94,7 @@ class HelpScreen(Pager):
         marks += [(("▲", "warning"), "has an alert"), (("!", "critical"), "a critical one")]
         marks.append((("*", "dim"), "includes calls in other sessions, such as before /clear"))
         symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
-        keys, columns = entries(_KEYS, 9), entries(_COLUMNS, 7)
+        keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
         return Page(
             [
                 heading("Keys", width),

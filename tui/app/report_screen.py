@@ -1,64 +1,66 @@
 """The report as a screen, from which any session or outlier opens."""
 
-from contextlib import suppress
-from typing import TYPE_CHECKING
-
-from textual.worker import get_current_worker
-
 from tokwatch.core.errors import UserError
 from tokwatch.core.history.archive import Archive
 from tokwatch.core.history.selection import Selection
 from tokwatch.core.history.study import Study, study_of
 from tokwatch.core.read.store import Store
+from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.grid import bar
 from tokwatch.tui.text.report import report_page
 from tokwatch.tui.text.spans import wrap
 
-if TYPE_CHECKING:
-    from tokwatch.tui.app.app import TokwatchApp
-
 _BAR_WIDTH = 20
 
 
-class _Abandoned(Exception):
-    """The user left before the reading was done."""
-
-
 class ReportScreen(Pager):
-    def __init__(self, tokwatch: "TokwatchApp") -> None:
-        super().__init__(tokwatch)
-        self._result: Study | str = "Reading…"
+    READS_FILES = True
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._study: Study | None = None
+        self._status = "Reading…"  # what shows while there is no study
+        self._reading = self.new_job()
 
     def on_mount(self) -> None:
-        self.run_worker(self._study, thread=True)
+        self._reading.start(self._read, self._show_result)
+
+    def on_unmount(self) -> None:
+        self._study = None
 
     def basis(self) -> object:
-        return self._result if isinstance(self._result, str) else id(self._result)
+        return self._status, self._study is None
 
     def page(self, width: int) -> Page:
-        if isinstance(self._result, str):
-            return Page(wrap(self._result, width, "dim"))
-        lines, links = report_page(self._result, min(width, 120), in_full=True)
+        study = self._study
+        if study is None:
+            return Page(wrap(self._status, width, "dim"))
+        lines, links = report_page(study, min(width, 120), in_full=True)
         targets = list(links.values())
-        return Page(lines, list(links), lambda link: self.tokwatch.follow(*targets[link]))
+        return Page(lines, list(links), lambda link: self.host.follow(*targets[link]))
 
-    def _study(self) -> None:
-        tokwatch, worker = self.tokwatch, get_current_worker()
-
-        def show(result: Study | str) -> None:
-            if worker.is_cancelled:
-                raise _Abandoned
-            if result != self._result:
-                self._result = result
-                self.call_later(self.draw)
+    def _read(self) -> Study | str:
+        """Runs in the job. Returns the study, or why there is none."""
+        host, last_status = self.host, ""
 
         def show_progress(done: int, total: int) -> None:
-            show(f"Reading {bar(done * _BAR_WIDTH // (total or 1), _BAR_WIDTH, _BAR_WIDTH)}")
+            nonlocal last_status
+            self._reading.stop_if_abandoned()
+            status = f"Reading {bar(done * _BAR_WIDTH // (total or 1), _BAR_WIDTH, _BAR_WIDTH)}"
+            if status != last_status:
+                last_status = status
+                self.call_later(self._show_result, status)
 
-        with suppress(_Abandoned):
-            try:
-                archive = Archive([tokwatch.claude_dir], Store(tokwatch.cache), tokwatch.clock(), show_progress)
-                show(study_of(archive, Selection(), tokwatch.prices, tokwatch.settings.alerts))
-            except UserError as error:
-                show(str(error))
+        try:
+            archive = Archive([host.claude_dir], Store(host.cache), host.clock(), show_progress)
+            return study_of(archive, Selection(), host.prices, host.settings.alerts)
+        except UserError as error:
+            return str(error)
+
+    def _show_result(self, result: Study | str) -> None:
+        if isinstance(result, str):
+            self._status = result
+        else:
+            self._study = result
+        self.draw()

@@ -1,58 +1,56 @@
 """The first screen: totals, alerts, advice and the tree."""
 
-from operator import is_
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from tokwatch.core.guard.requests import progress_by_agent
 from tokwatch.core.judge.snapshot import Row, SessionView
 from tokwatch.core.live.monitor import Snapshot
 from tokwatch.core.tree.ledger import CONTROLLER
 from tokwatch.core.words import clean
-from tokwatch.tui.app.view import View, key_hints
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.view import View
 from tokwatch.tui.text import header
 from tokwatch.tui.text.detail import preview
 from tokwatch.tui.text.outline import SORTS, Entry, Key, Options, outline
 from tokwatch.tui.text.spans import BLANK, Line, clip, fit, line_width, spread, wrap
 from tokwatch.tui.text.table import Table
 
-if TYPE_CHECKING:
-    from tokwatch.tui.app.app import TokwatchApp
-
 _HINTS = (
-    ("⏎", "detail"),
-    ("a", "advice"),
-    ("w", "wrap up"),
-    ("l", "sessions"),
-    ("r", "report"),
-    ("/", "filter"),
-    ("s", "sort"),
-    ("t", "by task"),
-    ("q", "quit"),
-    ("?", "help"),
+    Keys.DETAIL,
+    Keys.ADVICE,
+    Keys.WRAP_UP,
+    Keys.SESSIONS,
+    Keys.REPORT,
+    Keys.FILTER,
+    Keys.SORT,
+    Keys.BY_TASK,
+    Keys.QUIT,
+    Keys.HELP,
 )
+_WAITING_HINTS = (Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP)
 _ALWAYS_PREVIEW_FROM = 30  # lines. In a lower pane the preview takes only room that the tree does not need.
 
 
 class TreeScreen(View):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open"),
-        Binding("left", "close_branch"),
-        Binding("right", "open_branch"),
-        Binding("f", "toggle_finished"),
-        Binding("s", "next_sort"),
-        Binding("t", "toggle_tasks"),
-        Binding("escape", "reset"),
-        Binding("exclamation_mark,tab", "next_alert"),
-        Binding("a", "advice"),
-        Binding("d", "dismiss_advice"),
-        Binding("w", "wrap_up"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = bindings(
+        Keys.DETAIL,
+        Keys.BRANCH,
+        Keys.FINISHED,
+        Keys.SORT,
+        Keys.BY_TASK,
+        Keys.RESET,
+        Keys.NEXT_ALERT,
+        Keys.ADVICE,
+        Keys.DISMISS,
+        Keys.WRAP_UP,
+    )
 
-    def __init__(self, tokwatch: "TokwatchApp", by_task: bool) -> None:
-        super().__init__(tokwatch)
+    def __init__(self, host: Host, by_task: bool) -> None:
+        super().__init__(host)
         self.options = Options(by_task=by_task)
         self.entries: list[Entry] = []
         self.cursor = 0
@@ -60,7 +58,7 @@ class TreeScreen(View):
         self._dismissed: tuple[tuple[str, str], ...] = ()
         self._table = Table(80)
         self._laid_out_for: object = None
-        self._orders: list[tuple[str, ...]] = []
+        self._laid_out: Sequence[SessionView] = ()
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
         self._typing = False
@@ -70,15 +68,15 @@ class TreeScreen(View):
         if not self.entries:
             return None
         session_id, agent = self.entries[self.cursor].key
-        session = self.tokwatch.session(session_id)
+        session = self.host.session(session_id)
         return (session, session.rows.get(agent)) if session else None
 
     def lines(self, width: int, height: int) -> list[Line]:
-        snapshot = self.tokwatch.snapshot
+        snapshot = self.host.snapshot
         if not snapshot.sessions:
             self.entries = []
             waiting = _waiting_lines(snapshot, width)[: height - 1]
-            return [*waiting, *[BLANK] * (height - 1 - len(waiting)), key_hints(_HINTS[3:5] + _HINTS[-2:], width)]
+            return [*waiting, *[BLANK] * (height - 1 - len(waiting)), key_hints(_WAITING_HINTS, width)]
         if width != self._table.width:
             self._table = Table(width)
         above, notes = self._header(snapshot, width, height), self._notes(snapshot, width)
@@ -86,7 +84,7 @@ class TreeScreen(View):
         preview_height = _preview_height(snapshot, height, room)
         self.room, self._tree_top = room - preview_height, len(above)
         self._lay_out(snapshot)
-        requests = progress_by_agent()
+        requests = self.host.requests
         rows = [
             self._table.line(entry, snapshot, index == self.cursor, requests.get(entry.key[1], ""))
             for index, entry in enumerate(self.entries[self.top : self.top + self.room], self.top)
@@ -117,9 +115,12 @@ class TreeScreen(View):
         if self._dismissed != _verdicts(snapshot):
             self._dismissed = ()
             news.append(header.advice_line(snapshot, width))
-        spacing = alert_room + 1 + (height >= 28) - len(news)
-        options = self.options
-        states = [f"/{options.filter}"] * bool(options.filter) + [f"by {options.sort}"] * (options.sort != "newest")
+        spacing = alert_room + (2 if height >= 28 else 1) - len(news)
+        states = []
+        if self.options.filter:
+            states.append(f"/{self.options.filter}")
+        if self.options.sort != "newest":
+            states.append(f"by {self.options.sort}")
         return [
             *header.title_lines(snapshot, width),
             *news,
@@ -130,14 +131,10 @@ class TreeScreen(View):
     def _notes(self, snapshot: Snapshot, width: int) -> list[Line]:
         notes: list[Line] = []
         if flaws := header.flaws(snapshot):
-            more = f" (+{len(flaws) - 2})" * (len(flaws) > 2)
+            more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
             notes.append([(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")])
         if snapshot.newcomer:
-            notes.append(
-                spread(
-                    [(f"New session in {snapshot.newcomer.project}", "accent")], [("n", "bold"), (" go", "dim")], width
-                )
-            )
+            notes.append(spread([(f"New session in {snapshot.newcomer.project}", "accent")], Keys.NEWCOMER.hint, width))
         return notes
 
     def _footer(self, width: int) -> Line:
@@ -147,25 +144,25 @@ class TreeScreen(View):
         state: list[tuple[str, str]] = []
         if len(self.entries) > self.room:
             state.append((f"{self.cursor + 1}/{len(self.entries)}", "dim"))
-        if self.tokwatch.paused:
+        if self.host.paused:
             state += [(" ", ""), (" PAUSED ", "warning reverse")]
-        return spread(key_hints(_HINTS, width - line_width(state) - 2 * bool(state)), state, width)
+        room = width - line_width(state) - 2 if state else width
+        return spread(key_hints(_HINTS, room), state, width)
 
     def _preview(self, width: int, height: int) -> list[Line]:
         _, row = self.selection or (None, None)
-        return preview(row, width, height, self.tokwatch.turn_limits) if row and height else [BLANK] * height
+        return preview(row, width, height, self.host.turn_limits) if row and height else [BLANK] * height
 
     def _lay_out(self, snapshot: Snapshot) -> None:
         """While only the running agents' figures change, the outline stands."""
         sessions = snapshot.sessions
-        orders = [session.order for session in sessions]
-        same_shape = len(orders) == len(self._orders) and all(map(is_, orders, self._orders))
+        same_shape = len(sessions) == len(self._laid_out) and all(map(_has_same_layout, sessions, self._laid_out))
         by_figures = self.options.sort != "newest" or bool(self.options.filter)
         basis = (self.options, self.room, snapshot if by_figures else None)
         if not same_shape or basis != self._laid_out_for:
             self.entries = outline(sessions, self.options, self.room, self._chosen)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}
-            self._orders, self._laid_out_for = orders, basis
+            self._laid_out, self._laid_out_for = sessions, basis
             self._table.forget_sums()
         if self._chosen:
             self.cursor = self._positions.get(self._chosen, min(self.cursor, len(self.entries) - 1))
@@ -183,7 +180,7 @@ class TreeScreen(View):
             session, row = selection
             entry = self.entries[self.cursor]
             if row:
-                self.tokwatch.open_detail(session.id, row.id)
+                self.host.open_detail(session.id, row.id)
             elif entry.kind == "finished":
                 self._chosen = (session.id, entry.members[-1])
                 self._change(self.options._replace(show_finished=True))
@@ -218,7 +215,7 @@ class TreeScreen(View):
         self._change(self.options._replace(by_task=not self.options.by_task))
 
     def action_next_alert(self) -> None:
-        urgent = [(session.id, row.id) for session, row in header.alarming_rows(self.tokwatch.snapshot.sessions)]
+        urgent = [(session.id, row.id) for session, row in header.alarming_rows(self.host.snapshot.sessions)]
         if urgent and self.entries:
             current = self.entries[self.cursor].key
             self._chosen = urgent[(urgent.index(current) + 1) % len(urgent) if current in urgent else 0]
@@ -228,7 +225,7 @@ class TreeScreen(View):
         """Not bindings and an Input: those take effect later, and would lose keys that arrive with the slash."""
         typed = self.options.filter
         if not self._typing:
-            if event.key != "slash":
+            if not Keys.FILTER.matches(event.key):
                 return
             self._typing = True
         elif event.key in ("enter", "escape"):
@@ -253,15 +250,20 @@ class TreeScreen(View):
 
     def action_advice(self) -> None:
         if selection := self.selection:
-            self.tokwatch.open_advice(selection[0].id)
+            self.host.open_advice(selection[0].id)
 
     def action_dismiss_advice(self) -> None:
-        self._dismissed = () if self._dismissed else _verdicts(self.tokwatch.snapshot)
+        self._dismissed = () if self._dismissed else _verdicts(self.host.snapshot)
         self.draw()
 
     def action_wrap_up(self) -> None:
         if selection := self.selection:
-            self.tokwatch.offer_wrap_up(selection[0].id, selection[1].id if selection[1] else CONTROLLER)
+            self.host.offer_wrap_up(selection[0].id, selection[1].id if selection[1] else CONTROLLER)
+
+
+def _has_same_layout(session: SessionView, before: SessionView) -> bool:
+    """Whether the order of the agents and every ended row are as they were."""
+    return session.order is before.order
 
 
 def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str], ...]:

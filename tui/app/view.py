@@ -1,40 +1,42 @@
 """What all screens share: a canvas, a cursor or a scroll position, and the keys that move them."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.screen import Screen
 
 from tokwatch.tui.app.canvas import Canvas
-from tokwatch.tui.text.spans import Line, flow
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.jobs import Job
+from tokwatch.tui.app.keys import Keys, bindings
+from tokwatch.tui.text.spans import Line
 
-if TYPE_CHECKING:
-    from tokwatch.tui.app.app import TokwatchApp
-
-_FAR = 10**9
 _WHEEL_LINES = 3
 
 
 class View(Screen[None]):
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)"),
-        Binding("up,k", "move(-1)"),
-        Binding("pagedown,ctrl+d,ctrl+f", "turn_page(1)"),
-        Binding("pageup,ctrl+u,ctrl+b", "turn_page(-1)"),
-        Binding("home,g", f"move({-_FAR})"),
-        Binding("end,G", f"move({_FAR})"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.MOVE, Keys.TURN_PAGE)
 
-    def __init__(self, tokwatch: "TokwatchApp") -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__()
-        self.tokwatch = tokwatch
-        self.canvas = Canvas(tokwatch.settings.theme)
+        self.host = host
+        self.canvas = Canvas(host.settings.theme)
         self.top = 0  # the first scrolling line that is in view
         self.room = 1  # how many of them are
+        self._jobs: list[Job] = []
+
+    def new_job(self) -> Job:
+        """A job that is abandoned when this screen closes."""
+        self._jobs.append(Job(self))
+        return self._jobs[-1]
+
+    async def wait_for_jobs(self) -> None:
+        """Returns once every result is drawn, those of jobs that a result started too."""
+        while running := [job for job in self._jobs if job.is_running]:
+            await running[0].wait()
 
     def compose(self) -> ComposeResult:
         yield self.canvas
@@ -49,7 +51,7 @@ class View(Screen[None]):
         pass
 
     def draw(self) -> None:
-        width, height = self.size if self.size else self.tokwatch.size
+        width, height = self.size if self.size else self.app.size
         self.canvas.show(self.lines(max(width, 12), max(height, 4)))
 
     def scroll_to_show(self, index: int | None, count: int) -> None:
@@ -61,6 +63,10 @@ class View(Screen[None]):
         # When toasts go in quick succession, Textual loses track of the cells that they covered.
         self.screen_layout_refresh_signal.subscribe(self, lambda _: self.canvas.refresh())
         self.draw()
+
+    def on_unmount(self) -> None:
+        for job in self._jobs:
+            job.abandon()
 
     def on_resize(self) -> None:
         self.draw()
@@ -84,11 +90,3 @@ class View(Screen[None]):
 
     def action_turn_page(self, direction: int) -> None:
         self.action_move(direction * max(self.room - 1, 1))
-
-
-def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
-    """As many as fit. The last two go last."""
-    items: list[Line] = [[(key, "bold"), (f" {action}", "dim")] for key, action in hints]
-    while len(lines := flow(items, ("  ", ""), width)) > 1:
-        del items[max(len(items) - 3, 0)]
-    return lines[0]

@@ -1,34 +1,43 @@
 """Asking one agent to wrap up, after a confirmation that names it."""
 
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping
+from functools import partial
+from typing import ClassVar
 
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.obstacles import guard_obstacle
-from tokwatch.core.guard.requests import ask_to_wrap_up
+from tokwatch.core.guard.requests import ask_to_wrap_up, progress_by_agent
 from tokwatch.core.judge.snapshot import Row, SessionView
 from tokwatch.core.words import amount, clean
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.app.view import key_hints
 from tokwatch.tui.text.detail import HOW_TO_STOP
 from tokwatch.tui.text.spans import BLANK, wrap
 
-if TYPE_CHECKING:
-    from tokwatch.tui.app.app import TokwatchApp
-
 
 class WrapUpScreen(Pager):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y,Y", "confirm"), Binding("n,N", "app.pop_screen")]
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.ASK, Keys.LEAVE)
 
-    def __init__(self, tokwatch: "TokwatchApp", session: SessionView, row: Row) -> None:
-        super().__init__(tokwatch)
-        self._row = row
-        self._obstacle = guard_obstacle(tokwatch.claude_dir, session.cwd)
-        self._can_ask = row.role != "teammate" and not self._obstacle
+    def __init__(self, host: Host, session: SessionView, row: Row) -> None:
+        super().__init__(host)
+        self._row, self._cwd = row, session.cwd
+        self._obstacle: str | None = None
+        self._is_checked = self._can_ask = self._is_confirmed = False
+        self._guard = self.new_job()
+
+    def on_mount(self) -> None:
+        self._guard.start(partial(guard_obstacle, self.host.claude_dir, self._cwd), self._show_check)
+
+    def basis(self) -> object:
+        return self._is_checked
 
     def page(self, width: int) -> Page:
         row = self._row
+        if not self._is_checked:
+            return Page(wrap("Checking the guard…", width, "dim"))
         if self._can_ask:
             title = f"Ask {row.name} to wrap up?"
             texts = [
@@ -41,12 +50,30 @@ class WrapUpScreen(Pager):
             title = f"Asking {row.name} to wrap up needs the guard"
             texts = [clean(f"The guard cannot work: {self._obstacle}", 2000), HOW_TO_STOP]
         lines = [*wrap(title, width, "bold"), *(line for text in texts for line in (BLANK, *wrap(text, width)))]
-        return Page([*lines, BLANK, key_hints([("y", "ask it"), ("n", "leave it")], width)] if self._can_ask else lines)
+        return Page([*lines, BLANK, key_hints([Keys.ASK, Keys.LEAVE], width)] if self._can_ask else lines)
 
     def action_confirm(self) -> None:
-        if self._can_ask:
-            try:
-                ask_to_wrap_up(self._row.id, self._row.since)
-            except UserError as error:
-                self.tokwatch.tell(str(error), "error")
-            self.tokwatch.pop_screen()
+        """A yes that is typed during the check counts once the check has passed."""
+        if self._can_ask and not self._is_confirmed:
+            self._guard.start(self._ask, self._close)
+        self._is_confirmed = True
+
+    def _show_check(self, obstacle: str | None) -> None:
+        self._obstacle, self._is_checked = obstacle, True
+        self._can_ask = self._row.role != "teammate" and not obstacle
+        if self._can_ask and self._is_confirmed:
+            self._guard.start(self._ask, self._close)
+        self.draw()
+
+    def _ask(self) -> Mapping[str, str]:
+        """Runs in the job. Returns all requests as they now stand."""
+        try:
+            ask_to_wrap_up(self._row.id, self._row.since)
+        except UserError as error:
+            self.host.tell(str(error), "error")
+        return progress_by_agent()
+
+    def _close(self, requests: Mapping[str, str]) -> None:
+        self.host.requests = requests
+        if self.is_active:
+            self.app.pop_screen()

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.monitor import Monitor
@@ -40,11 +41,17 @@ def run_app(monitor: Monitor, by_task: bool = False) -> None:
     runner = Runner(monitor)
     from tokwatch.tui.app.app import TokwatchApp
 
-    app = TokwatchApp(runner, by_task)
+    terminal = None
+    if sys.platform != "win32":
+        from tokwatch.tui.app.terminal import Terminal
+
+        terminal = Terminal()
+    app = TokwatchApp(runner, by_task, terminal)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: app.leave())
     try:
-        app.run()
+        with terminal.taken(app.leave) if terminal else nullcontext():
+            app.run()
     finally:
         runner.stop()
     if app.return_code:

@@ -52,7 +52,7 @@ def detail_page(
         if body:
             lines += [BLANK, heading(title, width), *body]
     if row.turns.rows:
-        titles = "TURN   CTX WRITE" + "   OUT" * (width >= 60) + "  TOOLS"
+        titles = "TURN   CTX WRITE   OUT  TOOLS" if width >= 60 else "TURN   CTX WRITE  TOOLS"
         lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
         lines += [cache(partial(_turn_line, row, index, width)) for index in range(len(row.turns))]
     return lines

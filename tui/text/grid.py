@@ -33,12 +33,14 @@ def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, n
         for index in shown:
             column = columns[index]
             text = left(cells[index], widths[index]) if column.is_text else cells[index].rjust(widths[index])
-            spans.append((" " * _GAP * bool(spans) + text, column.style if style is None else style))
+            gap = " " * _GAP if spans else ""
+            spans.append((gap + text, column.style if style is None else style))
         return clip(spans, width)
 
-    return [line(titles, "dim")] * any(titles) + [line(row, None) for row in rows]
+    body = [line(row, None) for row in rows]
+    return [line(titles, "dim"), *body] if any(titles) else body
 
 
 def bar(part: float, whole: float, width: int) -> str:
     eighths = round(part / whole * width * 8) if whole else 0
-    return "█" * (eighths // 8) + ["", *"▏▎▍▌▋▊▉"][eighths % 8] or "▏" * (part > 0)
+    return "█" * (eighths // 8) + ["", *"▏▎▍▌▋▊▉"][eighths % 8] or ("▏" if part > 0 else "")

@@ -32,11 +32,11 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
     title = [(name, "bold"), (about, "")]
     if width < _ONE_LINE_FROM:
         return [spread(title, [(status, "dim")], width), [(_totals_text(snapshot, width), "")]]
-    return [spread(title, [(f"{status}   " * bool(status), "dim"), (_totals_text(snapshot, width - 50), "")], width)]
+    return [spread(title, [(f"{status}   " if status else "", "dim"), (_totals_text(snapshot, width - 50), "")], width)]
 
 
 def cost_text(totals: Totals) -> str:
-    return estimate(totals.cost) + " + unpriced" * totals.partly_priced
+    return estimate(totals.cost) + (" + unpriced" if totals.partly_priced else "")
 
 
 def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
@@ -121,7 +121,7 @@ def _totals_text(snapshot: Snapshot, width: int) -> str:
     if not totals.calls and any(session.unreadable_replies for session in snapshot.sessions):
         return "tokens unknown"
     burn = sum(session.burn for session in snapshot.sessions)
-    tokens = "…" * bool(snapshot.unread_files) + amount(totals.tokens)
+    tokens = ("…" if snapshot.unread_files else "") + amount(totals.tokens)
     reread = f" · {percent(totals.cache_read, totals.tokens, 1)} re-read" if totals.calls else ""
     cost, rate = f" · {cost_text(totals)}", f" · {amount(burn)}/min" if burn else ""
     return first_fitting(

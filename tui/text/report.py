@@ -133,7 +133,9 @@ def _savings(page: _Page, study: Study) -> None:
     if worthwhile:
         page.section("What would have saved most (estimates)")
     for cost, tokens, what in worthwhile:
-        figures = [f"≈{amount(tokens)} tokens"] * (tokens > 0) + [estimate(cost)] * (cost > 0)
+        figures = [f"≈{amount(tokens)} tokens"] if tokens > 0 else []
+        if cost > 0:
+            figures.append(estimate(cost))
         page.say(f"{what}: {', '.join(figures)}.", lead="• ")
 
 
@@ -144,14 +146,15 @@ def _kinds(page: _Page, study: Study) -> None:
         ("cache write", totals.cache_write, totals.write_cost),
         ("output", totals.output, totals.output_cost),
         ("input", totals.input, totals.input_cost),
-        *[("web search", 0, totals.search_cost)] * bool(totals.search_cost),
     ]
+    if totals.search_cost:
+        kinds.append(("web search", 0, totals.search_cost))
     rows = [
         [
             kind,
             amount(tokens),
             _share(tokens, totals),
-            "n/a" if totals.cost is None else dollars(cost) + "+" * totals.partly_priced,
+            "n/a" if totals.cost is None else dollars(cost) + ("+" if totals.partly_priced else ""),
             bar(cost, totals.cost or 0, 30),
         ]
         for kind, tokens, cost in kinds
@@ -188,7 +191,7 @@ def _plans(page: _Page, study: Study) -> None:
             [
                 spend.session.project,
                 f"{_day(plan.start)} {datetime.fromtimestamp(plan.start / SECOND):%H:%M}",
-                "~" * plan.inferred + took,
+                f"~{took}" if plan.inferred else took,
                 amount(whole.tokens),
                 str(agents),
                 amount(spend.median_context),
@@ -207,7 +210,7 @@ def _plans(page: _Page, study: Study) -> None:
     ]
     columns += [Column("CTX"), Column("TURNS"), Column("AFTER"), Column("≈COST")]
     page.table(columns, rows, [(spend.session.id, "") for spend in plans])
-    inferred = " ~ marks an inferred end." * any(spend.plan.inferred for spend in plans)
+    inferred = " ~ marks an inferred end." if any(spend.plan.inferred for spend in plans) else ""
     if page.width >= _WIDTH_OF_ALL_PLAN_COLUMNS:
         page.say(f"CTX and TURNS are the controller's: median context, turns per dispatch.{inferred}", "dim")
 
@@ -319,4 +322,4 @@ def _share(tokens: int, totals: Totals) -> str:
 
 def _day(time: int, year: bool = False) -> str:
     moment = datetime.fromtimestamp(time / SECOND)
-    return f"{moment.day} {moment:%b}" + f" {moment.year}" * year
+    return f"{moment.day} {moment:%b}" + (f" {moment.year}" if year else "")

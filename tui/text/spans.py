@@ -76,7 +76,8 @@ def clip(line: Line, width: int) -> Line:
 def spread(start: Line, end: Line, width: int) -> Line:
     """One part at each edge. The first gives way."""
     end = clip(end, width)
-    start = clip(start, max(width - line_width(end) - 2 * bool(end), 0))
+    gap = 2 if end else 0
+    start = clip(start, max(width - line_width(end) - gap, 0))
     return [*start, (" " * (width - line_width(start) - line_width(end)), ""), *end]
 
 

@@ -86,12 +86,11 @@ class Table:
             return self._agent_line(entry, session, snapshot, selected, request)
         turns, totals, in_session, flagged = self._sum(entry, session)
         at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
-        name, marks = entry.name, [(" ▲", "warning dim")] * bool(flagged)
+        name, flag = entry.name, " ▲"
         if entry.kind == "finished":
             name = f"{len(entry.members)} finished"
-            marks = [
-                (f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲", "warning dim")
-            ] * bool(flagged)
+            flag = f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲"
+        marks = [(flag, "warning dim")] if flagged else []
         if totals.calls != in_session.calls:
             marks.append(("*", "dim"))
         style = "dim" if entry.kind == "finished" else "bold"
@@ -205,7 +204,7 @@ def fit_name(name: str, width: int) -> str:
 def cost_cell(totals: Totals) -> str:
     """A plus marks a sum that leaves out unpriced calls."""
     cost = totals.cost
-    return "n/a" if cost is None else dollars(cost) + "+" * totals.partly_priced
+    return "n/a" if cost is None else dollars(cost) + ("+" if totals.partly_priced else "")
 
 
 def short_model(model: str) -> str:

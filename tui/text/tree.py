@@ -25,7 +25,9 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     lines += [BLANK, table.titles(), *(table.line(entry, snapshot) for entry in outline(sessions, options))]
     notes = [line for session in sessions for line in _notes(session, snapshot, width)]
     notes += [line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")]
-    return lines + [BLANK] * bool(notes) + notes + [line for session in sessions for line in _answers(session, width)]
+    if notes:
+        lines += [BLANK, *notes]
+    return lines + [line for session in sessions for line in _answers(session, width)]
 
 
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
@@ -52,6 +54,9 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
 def _answers(session: SessionView, width: int) -> list[Line]:
     lines: list[Line] = []
     for number, (place, failed) in enumerate(session.answers, 1):
-        lines += [BLANK, heading(f"Result {number} of {len(session.answers)}" + " (an error)" * failed, width)]
+        lines += [
+            BLANK,
+            heading(f"Result {number} of {len(session.answers)}" + (" (an error)" if failed else ""), width),
+        ]
         lines += paragraphs(text_at(place), width)
     return lines

@@ -1,0 +1,83 @@
+"""Every key, once: what it is bound to, its hint in the footer, and its line in the help."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+from tokwatch.tui.text.spans import Line, flow
+
+FAR = 10**9  # more lines than any page has
+
+
+class Definition(NamedTuple):
+    actions: dict[str, str]  # from Textual's key names to its actions
+    label: str = ""
+    hint: str = ""
+    help: str = ""
+    hint_label: str = ""  # where the footer needs a shorter label than the help
+    priority: bool = False
+
+
+class Keys(Enum):
+    """The help lists those that have a help line, in this order."""
+
+    MOVE = Definition(
+        {"down,j": "move(1)", "up,k": "move(-1)", "home,g": f"move({-FAR})", "end,G": f"move({FAR})"},
+        "↑ ↓ j k",
+        hint="scroll",
+        help="move; g and G for the ends",
+        hint_label="j k",
+    )
+    TURN_PAGE = Definition({"pagedown,ctrl+d,ctrl+f": "turn_page(1)", "pageup,ctrl+u,ctrl+b": "turn_page(-1)"})
+    DETAIL = Definition({"enter": "open"}, "enter", hint="detail", help="the agent's detail", hint_label="⏎")
+    BRANCH = Definition({"left": "close_branch", "right": "open_branch"}, "← →", help="close or open a branch")
+    NEXT_ALERT = Definition({"exclamation_mark,tab": "next_alert"}, "tab", help="the next agent with an alert")
+    WRAP_UP = Definition({"w": "wrap_up"}, "w", hint="wrap up", help="ask the agent to wrap up")
+    ADVICE = Definition({"a": "advice"}, "a", hint="advice", help="the advice and its arithmetic")
+    DISMISS = Definition({"d": "dismiss_advice"}, "d", help="dismiss the advice until it changes")
+    FINISHED = Definition({"f": "toggle_finished"}, "f", help="show or fold finished agents")
+    BY_TASK = Definition({"t": "toggle_tasks"}, "t", hint="by task", help="group a plan's agents by task")
+    SORT = Definition({"s": "next_sort"}, "s", hint="sort", help="sort: newest, turns, context, cache read, cost")
+    FILTER = Definition({"slash": "filter"}, "/", hint="filter", help="filter; esc clears it")
+    RESET = Definition({"escape": "reset"})
+    PAUSE = Definition({"space": "pause"}, "space", help="pause the view; reading goes on")
+    SESSIONS = Definition({"l": "sessions"}, "l", hint="sessions", help="all sessions")
+    NEWCOMER = Definition({"n": "newcomer"}, "n", hint="go", help="go to a newly started session")
+    REPORT = Definition({"r": "report"}, "r", hint="report", help="the report on everything on disk")
+    QUIT = Definition({"q": "quit"}, "q", hint="quit", help="quit")
+    INTERRUPT = Definition({"ctrl+c": "quit"}, priority=True)
+    SUSPEND = Definition({"ctrl+z": "stop_process"})
+    HELP = Definition({"question_mark,f1": "help"}, "?", hint="help")
+    OPEN = Definition({"enter": "open"}, "⏎", hint="open")
+    BACK = Definition({"escape,left,backspace": "app.pop_screen"}, "esc", hint="back")
+    ASK = Definition({"y,Y": "confirm"}, "y", hint="ask it")
+    LEAVE = Definition({"n,N": "app.pop_screen"}, "n", hint="leave it")
+
+    def matches(self, pressed: str) -> bool:
+        return any(pressed in names.split(",") for names in self.value.actions)
+
+    @property
+    def hint(self) -> Line:
+        return [(self.value.hint_label or self.value.label, "bold"), (f" {self.value.hint}", "dim")]
+
+
+def bindings(*keys: Keys) -> list[BindingType]:
+    return [
+        Binding(names, action, priority=key.value.priority)
+        for key in keys
+        for names, action in key.value.actions.items()
+    ]
+
+
+def key_hints(keys: Sequence[Keys], width: int) -> Line:
+    """As many hints as fit. The last two are the last to be left out."""
+    items = [key.hint for key in keys]
+    while len(lines := flow(items, ("  ", ""), width)) > 1:
+        del items[max(len(items) - 3, 0)]
+    return lines[0]
+
+
+def key_help() -> dict[str, str]:
+    return {key.value.label: key.value.help for key in Keys if key.value.help}

@@ -1,0 +1,93 @@
+"""Stands between a POSIX terminal and Textual.
+
+On its own, Textual crashes on input that is not UTF-8, hangs when the terminal has gone, and forgets the terminal's
+modes when it is continued after a stop. So it reads cleaned input from a pseudo-terminal, and the real one is ours.
+"""
+
+import asyncio
+import codecs
+import copy
+import io
+import os
+import signal
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from textual.app import App
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_STDIN, _STDERR = 0, 2  # Textual draws on standard error
+
+
+class _Output(io.FileIO):
+    """Drops what a lost terminal cannot take."""
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return memoryview(data).nbytes
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._modes = termios.tcgetattr(_STDIN)
+
+    @contextmanager
+    def taken(self, on_loss: Callable[[], object]) -> Iterator[None]:
+        """Run the app inside this."""
+        relay, keyboard = os.openpty()
+        tty.setraw(keyboard)
+        output = io.BufferedWriter(_Output(_STDERR, "w", closefd=False))
+        # These two are where Textual looks for its terminal.
+        sys.__stdin__ = io.TextIOWrapper(io.FileIO(keyboard), "utf-8")  # type: ignore[misc]
+        sys.__stderr__ = io.TextIOWrapper(output, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
+        signal.signal(signal.SIGHUP, lambda *_: on_loss())
+        self._take_keys()
+        threading.Thread(target=_relay_keys, args=(relay,), name="keys", daemon=True).start()
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a second hang-up must not cut short the way out
+            self._restore_modes()
+
+    def handle_stops(self, app: App[None]) -> None:
+        """Replaces Textual's signal handlers, so call it once the app runs."""
+        signal.signal(signal.SIGCONT, signal.SIG_DFL)  # a stop from outside undid nothing
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, app.call_later, self.stop_process, app)
+
+    def stop_process(self, app: App[None]) -> None:
+        """Gives the terminal back to the shell, and returns once the process is in the foreground again."""
+        with app.suspend():
+            self._restore_modes()
+            signal.raise_signal(signal.SIGSTOP)
+            self._take_keys()
+
+    def _take_keys(self) -> None:
+        """Every key arrives at once and as it is, ctrl+c and ctrl+s too."""
+        modes = copy.deepcopy(self._modes)
+        modes[tty.IFLAG] &= ~(termios.IXON | termios.IXOFF | termios.ICRNL | termios.INLCR | termios.IGNCR)
+        modes[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
+        modes[tty.CC][termios.VMIN] = 1
+        with suppress(termios.error):
+            termios.tcsetattr(_STDIN, termios.TCSANOW, modes)
+
+    def _restore_modes(self) -> None:
+        with suppress(termios.error):
+            termios.tcflush(_STDIN, termios.TCIFLUSH)  # late mouse reports would show at the shell's prompt
+            termios.tcsetattr(_STDIN, termios.TCSANOW, self._modes)
+
+
+def _relay_keys(relay: int) -> None:
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    with suppress(OSError):
+        while typed := os.read(_STDIN, 4096):
+            os.write(relay, decoder.decode(typed).encode())
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGHUP)  # the terminal has gone
