@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 # watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
-_STEP_MS = 50
+_STEP_MS = 40
 _FIRST_HINT_MS = 250
 _LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30
