@@ -16,6 +16,10 @@ def cache_folder() -> str:
     return platformdirs.user_cache_dir(_NAME, appauthor=False)
 
 
+def data_folder() -> str:
+    return platformdirs.user_data_dir(_NAME, appauthor=False)
+
+
 def state_folder() -> str:
     return platformdirs.user_state_dir(_NAME, appauthor=False)
 

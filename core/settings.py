@@ -51,6 +51,7 @@ class Guard(NamedTuple):
 
 class Settings(NamedTuple):
     theme: str = THEMES[0]
+    history: bool = True
     alerts: Thresholds = Thresholds()
     notify: Notify = Notify()
     guard: Guard = Guard()
@@ -93,6 +94,7 @@ def _settings(document: dict[str, Any]) -> Settings:
     notify: dict[str, Parser] = dict.fromkeys(Notify._fields, _switch)
     sections: dict[str, Parser] = {
         "theme": _theme,
+        "history": _switch,
         "alerts": lambda table: Thresholds(**_table(table, alerts)),
         "notify": lambda table: Notify(**_table(table, notify | {"command": _command})),
         "guard": lambda table: Guard(**_table(table, dict.fromkeys(Guard._fields, count))),

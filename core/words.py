@@ -7,6 +7,7 @@ SECOND = 1000  # every time and duration in tokwatch is in whole milliseconds
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+_TITLE_LENGTH = 60
 _UNIT_LETTERS = {DAY: "d", HOUR: "h", MINUTE: "m", SECOND: "s"}
 JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling and of many emoji
 
@@ -87,3 +88,25 @@ def local_time(time: int) -> str:
 
 def wall_clock() -> int:
     return time_ns() // 1_000_000
+
+
+def clock_time(time: int, now: int) -> str:
+    """The time of day, with the weekday or the date where it would be unclear."""
+    moment = datetime.fromtimestamp(time / SECOND)
+    if abs(time - now) < 18 * HOUR:
+        return f"{moment:%H:%M}"
+    return f"{moment:%a %H:%M}" if abs(time - now) < 6 * DAY else f"{moment.day} {moment:%b %H:%M}"
+
+
+def title_of_prompt(opening: str) -> str:
+    return opening[:_TITLE_LENGTH].rstrip()
+
+
+def title_of_command(name: str, arguments: str) -> str:
+    return title_of_prompt(f"/{name} {arguments}")
+
+
+def is_safe_id(identifier: str) -> bool:
+    """Whether an id from another program can be part of a file name."""
+    rest = identifier.replace("-", "").replace("_", "").replace(".", "").replace("@", "")
+    return 0 < len(identifier) <= 200 and identifier[0] not in ".@-" and rest.isalnum()

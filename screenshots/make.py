@@ -17,14 +17,13 @@ sys.path += [str(HERE.parent / "tests"), str(HERE.parent / "tests" / "benchmarks
 
 import data
 from support import START, SteppedFeed, World
-from tokwatch.core.history.archive import Archive
-from tokwatch.core.history.selection import Selection
-from tokwatch.core.history.study import study_of
+from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.live.choice import Target
-from tokwatch.core.live.demo import DEMO_CWD, Demo
-from tokwatch.core.read.store import Store
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Notify, Settings, Thresholds
-from tokwatch.core.tree.prices import Prices
+from tokwatch.core.sources.claude.demo import DEMO_CWD, Demo
 from tokwatch.core.words import SECOND
 from tokwatch.tui.app.app import TokwatchApp
 from tokwatch.tui.text.report import report_page
@@ -43,6 +42,8 @@ async def shoot(name, world, size, theme="dark", keys=()):
     app = TokwatchApp(SteppedFeed(world.monitor(Target(cwd=DEMO_CWD), settings)))
     async with app.run_test(size=size) as pilot:
         await pilot.press(*keys)
+        await pilot.pause()
+        await app.screen.wait_for_jobs()
         await pilot.pause()
         save(name, app.export_screenshot(title="tokwatch", simplify=True))
 
@@ -69,9 +70,9 @@ async def monitor_pictures(folder):
 
 def report_picture(folder):
     data.history(folder, seed=3, months=1, now=START)
-    study = study_of(Archive([folder], Store(), START * 2), Selection(), Prices(), Thresholds())
+    findings = findings_of(Archive(World(folder).sources(), None, None, START * 2), Selection(), Prices(), Thresholds())
     console = Console(width=80, record=True, file=io.StringIO(), force_terminal=True)
-    for line in report_page(study, 80)[0]:
+    for line in report_page(findings, 80)[0]:
         console.print(Text.from_ansi(ansi(line)))
     save("report", console.export_svg(title="tokwatch report", theme=PALETTE))
 

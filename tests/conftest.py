@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import World
+from tokwatch.core.projects import checkout_of
 from tokwatch.tui.cli import main
 
 settings.register_profile(
@@ -25,7 +26,10 @@ def scratch_home(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
         monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude"))
+    monkeypatch.setenv("CODEX_HOME", str(home / ".codex"))
     for name in (
+        "OPENCODE_DB",
+        "XDG_DATA_HOME",
         "XDG_CACHE_HOME",
         "XDG_CONFIG_HOME",
         "XDG_STATE_HOME",
@@ -36,14 +40,28 @@ def scratch_home(tmp_path, monkeypatch):
     ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(home)
+    checkout_of.cache_clear()
     yield home
     gc.unfreeze()
     gc.enable()  # commands switch it off
 
 
+@pytest.fixture(autouse=True)
+def managed_dir(tmp_path, monkeypatch):
+    """No test, and no program that a test starts, may read this machine's managed settings."""
+    monkeypatch.setenv("TOKWATCH_MANAGED_DIR", str(tmp_path / "managed"))
+    return tmp_path / "managed"
+
+
 @pytest.fixture
 def world(scratch_home):
     return World(scratch_home / ".claude")
+
+
+@pytest.fixture
+def world_clock(world, monkeypatch):
+    """Commands see the world's time."""
+    monkeypatch.setattr("tokwatch.core.words.time_ns", lambda: world.now * 10**6)
 
 
 @pytest.fixture

@@ -5,12 +5,13 @@ import os
 import shutil
 from pathlib import Path
 
-from tokwatch.core.claude.writer import Stage
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
-from tokwatch.core.read.store import Store
 from tokwatch.core.settings import Settings, Thresholds
+from tokwatch.core.sources.claude.writer import Stage
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -64,9 +65,14 @@ class World:
         for path in self.claude_dir.rglob("*"):
             os.utime(path, (self.now / SECOND, self.now / SECOND))
 
-    def monitor(self, target=None, settings=None, cache=None, patience=5 * SECOND):
-        target, settings = target or Target(cwd="/work/shop"), settings or Settings()
-        return Monitor(Catalog(str(self.claude_dir)), target, settings, Store(cache), lambda: self.now, patience)
+    def sources(self):
+        return Sources([Home("claude", str(self.claude_dir))])
+
+    def monitor(self, target=None, settings=None, cache=None, patience=5 * SECOND, file=None):
+        target, settings, sources = target or Target(cwd="/work/shop"), settings or Settings(), self.sources()
+        if file:
+            sources.first.session_at(file)
+        return Monitor(Catalog(sources), target, settings, Store(sources, cache), lambda: self.now, patience)
 
     def snapshot(self, controller, **limits):
         return self.monitor(Target(controller.session), Settings(alerts=Thresholds(**limits)), patience=0).read_all()

@@ -3,7 +3,7 @@
 import pytest
 
 from support import PLAN, settled
-from tokwatch.core.judge.episodes import Episodes
+from tokwatch.core.analysis.episodes import Episodes
 from tokwatch.core.quantities import Budget
 from tokwatch.core.words import HOUR, MINUTE
 

@@ -262,6 +262,7 @@ async def test_asking_an_agent_to_wrap_up(world, cli):
         await screen.press("n")
         assert requests.progress_by_agent() == {}
         await screen.press("w", "y")
+        await screen.step()
         assert "pending" in screen.row("Runaway")
         requests.take_request(agent.agent)
         await screen.step()
@@ -406,7 +407,7 @@ async def test_quitting_does_not_wait_for_the_report(world, monkeypatch):
         started.put(threading.current_thread())
         release.wait()
 
-    monkeypatch.setattr("tokwatch.tui.app.report_screen.study_of", endless)
+    monkeypatch.setattr("tokwatch.tui.app.report_screen.findings_of", endless)
     world.session()
     async with pane(world) as screen:
         await screen.pilot.press("r")

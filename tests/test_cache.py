@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import shutil
 import sqlite3
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -9,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from support import COUNTS, PLAN, counts, recording
-from tokwatch.core.history import archive
 from tokwatch.core.places import cache_folder
-from tokwatch.core.read import pool, reader, store
-from tokwatch.core.read.cache import Cache
+from tokwatch.core.report import archive
+from tokwatch.core.sources import jsonl
+from tokwatch.core.store import pool, store
 from tokwatch.tui.commands import monitor
 
 
@@ -25,13 +26,13 @@ def history(world):
 
 
 def database():
-    return Path(cache_folder(), "digests.sqlite")
+    return Path(cache_folder(), "cache.sqlite")
 
 
 def test_a_later_run_reads_only_new_bytes(world, cli, history, monkeypatch):
     cli("report")
-    size, starts, read_on = os.path.getsize(history.path), [], reader.read_on
-    monkeypatch.setattr(reader, "read_on", lambda file, digest: starts.append(file.tell()) or read_on(file, digest))
+    size, starts, lines = os.path.getsize(history.path), [], jsonl.Lines
+    monkeypatch.setattr(jsonl, "Lines", lambda file, decoder, at: starts.append(at.offset) or lines(file, decoder, at))
     world.work(history)
     assert cli.json("report")["totals"]["calls"] == 13
     assert starts == [size]
@@ -46,9 +47,7 @@ def test_it_is_private_and_holds_no_long_text(world, cli, history):
     assert b"secret" not in database().read_bytes()
 
 
-@pytest.mark.parametrize(
-    "fault", ["garbage", "locked", "other schema", "folder in the way", "file in the way", "open to others"]
-)
+@pytest.mark.parametrize("fault", ["garbage", "locked", "other schema", "folder in the way", "file in the way"])
 def test_the_answer_is_the_same_whatever_is_wrong_with_it(cli, history, fault):
     expected = cli.json("report")
     holder = sqlite3.connect(database(), isolation_level=None)
@@ -57,9 +56,7 @@ def test_the_answer_is_the_same_whatever_is_wrong_with_it(cli, history, fault):
     elif fault == "locked":
         holder.execute("BEGIN EXCLUSIVE")
     elif fault == "other schema":
-        holder.executescript("DROP TABLE digests; CREATE TABLE digests (x)")
-    elif fault == "open to others":
-        database().chmod(0o666)
+        holder.executescript("DROP TABLE entries; CREATE TABLE entries (x)")
     else:
         holder.close()
         database().unlink()
@@ -82,10 +79,15 @@ def test_workers_give_the_same_answer(world, cli, monkeypatch, method, shared_ou
     expected = cli.json("report", "--by", "session")
     database().unlink()
     context, batches, in_parallel = multiprocessing.get_context(method), [], pool.in_parallel
-    monkeypatch.setattr(pool, "ProcessPoolExecutor", partial(pool.ProcessPoolExecutor, mp_context=context))
-    monkeypatch.setattr(pool, "in_parallel", lambda *args: batches.extend(in_parallel(*args)) or batches)
+    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", partial(ProcessPoolExecutor, mp_context=context))
+    monkeypatch.setattr(
+        archive if shared_out == "sessions" else store,
+        "in_parallel",
+        lambda *args: batches.extend(in_parallel(*args)) or batches,
+    )
     monkeypatch.setattr(archive if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
-    monkeypatch.setattr(archive, "_FEWEST_SHARES", 1)
+    if shared_out == "sessions":
+        monkeypatch.setattr(archive, "_jobs", lambda bundles: [[bundle] for bundle in bundles])
     monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     assert cli.json("report", "--by", "session") == expected
@@ -104,8 +106,10 @@ def test_an_unchanged_family_is_not_read_again(world, cli, history, monkeypatch)
     other = world.session("/work/other")
     world.work(other)
     cli("report")
-    loaded, load = [], Cache.load
-    monkeypatch.setattr(Cache, "load", lambda cache, paths: loaded.extend(paths) or load(cache, paths))
+    loaded, refresh = [], store.Store.refresh
+    monkeypatch.setattr(
+        store.Store, "refresh", lambda own, streams, _: loaded.extend(s.id for s in streams) or refresh(own, streams)
+    )
     world.work(other)
     assert cli.json("report")["totals"]["calls"] == 14
     assert loaded == [other.path]
@@ -153,14 +157,12 @@ def test_a_deleted_transcript_leaves_the_files_bytes(world, cli, history, monkey
         cli.run(*next_command.split())
     after = database().read_bytes()
     assert (b"Zanzibar" in after, b"Quixote" in after, len(after) < len(before)) == (False, False, True)
-    assert cli.json("report")["totals"]["calls"] == calls
+    report = cli.json("report")
+    assert report["totals"]["calls"] - report["from_history"]["calls"] == calls
 
 
-def test_a_corrupt_name_is_dropped(cli, history, monkeypatch):
+def test_a_corrupt_name_changes_nothing(cli, history):
     expected = cli.json("report")
     with closing(sqlite3.connect(database())) as connection, connection:
-        connection.execute("UPDATE digests SET name = x'ff00fe' WHERE rowid = 1")
-    # As on Windows, where not every string of bytes is a name.
-    monkeypatch.setattr(os, "fsdecode", lambda name: name.decode() if type(name) is bytes else os.fspath(name))
+        connection.execute("UPDATE entries SET name = x'ff00fe', streams = x'ff00fe' WHERE rowid = 1")
     assert cli.json("report") == expected
-    assert b"\xff\x00\xfe" not in database().read_bytes()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from support import START
 from tokwatch.core.errors import UserError
-from tokwatch.core.history.dates import parse_moment, parse_period
+from tokwatch.core.report.dates import parse_moment, parse_period
 from tokwatch.core.settings import load_settings
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND
 

@@ -8,19 +8,18 @@ import pytest
 from test_app import pane
 
 from support import FIXTURES, append, recording, reply_line
-from tokwatch.core.claude.hooks import parse_request
 from tokwatch.core.guard import requests
-from tokwatch.core.guard.hook import answer
+from tokwatch.core.guard.decision import ToolRequest, decide
 from tokwatch.core.live.choice import Target
 from tokwatch.core.places import state_folder
-from tokwatch.core.read.store import Store
 from tokwatch.core.settings import Settings
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND, amount
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr("tokwatch.core.guard.hook._LOGGING_TAKES_SECONDS", 0)
+    monkeypatch.setattr("tokwatch.core.guard.decision._LOGGING_TAKES_SECONDS", 0)
 
 
 def hook_input(controller, agent=None, tool="Bash", use_id="toolu_unlogged"):
@@ -28,6 +27,11 @@ def hook_input(controller, agent=None, tool="Bash", use_id="toolu_unlogged"):
     return json.dumps(
         fields | {"tool_name": tool, "tool_use_id": use_id} | ({"agent_id": agent.agent} if agent else {})
     ).encode()
+
+
+def decision_for(world, agent):
+    sources = world.sources()
+    return decide(ToolRequest(agent.session, agent.agent, "toolu_unlogged"), sources.first, Settings(), Store(sources))
 
 
 def outcome(printed):
@@ -149,7 +153,7 @@ def test_parallel_tool_calls_at_the_limit_are_one_turn(world, cli, monkeypatch, 
     assert hook("first") == "note"
     if first_is_answered:  # while the reply still streams; the second call's line arrives as its hook runs
         agent.result("first", 0)
-        monkeypatch.setattr("tokwatch.core.guard.hook.time", SimpleNamespace(sleep=lambda _: log("second")))
+        monkeypatch.setattr("tokwatch.core.guard.decision.time", SimpleNamespace(sleep=lambda _: log("second")))
     assert hook("second") is None
     assert hook(agent.call("Bash")) == "deny"
 
@@ -194,12 +198,10 @@ def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):
     controller = world.session()
     asked, sibling = world.agent(controller), world.agent(controller)
     requests.ask_to_wrap_up(asked.agent)
-    assert answer(parse_request(hook_input(controller, sibling)), Settings(), Store()) is None
+    assert decision_for(world, sibling) is None
     assert requests.progress_by_agent() == {asked.agent: "pending"}
     with ThreadPoolExecutor(8) as pool:
-        answers = list(
-            pool.map(lambda _: answer(parse_request(hook_input(controller, asked)), Settings(), Store()), range(8))
-        )
+        answers = list(pool.map(lambda _: decision_for(world, asked), range(8)))
     assert len([one for one in answers if one]) == 1
     assert requests.progress_by_agent() == {asked.agent: "delivered"}
 

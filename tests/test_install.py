@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from test_app import pane
 
-from tokwatch.core.claude.hooks import Launch
 from tokwatch.core.guard import requests
-from tokwatch.core.guard.command import runs_only
-from tokwatch.core.guard.obstacles import guard_obstacle
+from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.places import state_folder
+from tokwatch.core.sources.claude.setup.command import runs_only
+from tokwatch.core.sources.claude.setup.entries import Launch
+from tokwatch.core.sources.claude.source import ClaudeSource
 
 THEIRS = {"type": "command", "command": "notify tokwatch hook"}
 
@@ -165,7 +166,7 @@ def guard_entry(command, **more):
 
 def test_install_says_that_it_takes_effect_at_once(cli, settings):
     assert "takes effect at once" in cli("install", "guard", "--yes")
-    assert guard_obstacle(str(settings.parent), "") is None
+    assert guard_obstacle(ClaudeSource(str(settings.parent)), "") is None
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_install_names_the_setting_that_switches_it_off(cli, settings, managed_d
         printed = cli("install", part, "--yes")
         assert f"cannot work: {switch} is set in {path}" in printed
         assert "nstalled" not in printed
-    assert switch in guard_obstacle(str(settings.parent), "")
+    assert switch in guard_obstacle(ClaudeSource(str(settings.parent)), "")
 
 
 def test_switches_that_do_not_stop_the_guard(cli, settings, managed_dir):
@@ -198,7 +199,7 @@ def test_switches_that_do_not_stop_the_guard(cli, settings, managed_dir):
     write(settings, {"disableAllHooks": True})
     write(managed_dir / "managed-settings.d" / "20.json", {})
     write(managed_dir / "managed-settings.json", {"allowManagedHooksOnly": True} | guard_entry("tokwatch hook"))
-    assert guard_obstacle(str(settings.parent), "") is None
+    assert guard_obstacle(ClaudeSource(str(settings.parent)), "") is None
 
 
 def test_install_says_when_the_guard_has_nowhere_to_write(cli, settings):
@@ -239,8 +240,8 @@ def test_a_project_install_is_found_from_a_subfolder_or_a_worktree(cli, settings
     (tmp_path / "tax/.git").write_text(f"gitdir: {tmp_path}/shop/.git/worktrees/tax\n")
     monkeypatch.chdir(tmp_path / "shop")
     cli("install", "guard", "--project", "--yes")
-    assert guard_obstacle(str(settings.parent), str(tmp_path / below)) is None
-    assert "not installed" in guard_obstacle(str(settings.parent), str(tmp_path / "shop/vendor"))
+    assert guard_obstacle(ClaudeSource(str(settings.parent)), str(tmp_path / below)) is None
+    assert "not installed" in guard_obstacle(ClaudeSource(str(settings.parent)), str(tmp_path / "shop/vendor"))
     monkeypatch.chdir(tmp_path / below)
     cli("uninstall", "--yes")
     assert not (tmp_path / "shop/.claude/settings.local.json").exists()
@@ -271,8 +272,8 @@ def test_uninstall_offers_each_install_that_applies_here(cli, settings, tmp_path
 )
 def test_windows_entries_replace_the_released_ones(cli, settings, monkeypatch, folder, has_args, status_program):
     program = f"{folder}/tokwatch.exe"
-    monkeypatch.setattr("tokwatch.core.guard.command._ON_WINDOWS", True)
-    monkeypatch.setattr("tokwatch.core.guard.command._own_words", lambda: [program])
+    monkeypatch.setattr("tokwatch.core.sources.claude.setup.command._ON_WINDOWS", True)
+    monkeypatch.setattr("tokwatch.core.sources.claude.setup.command._own_words", lambda: [program])
     released = guard_entry(shlex.join([program, "hook"]))
     released["statusLine"] = {"command": shlex.join([program, "statusline"])}
     write(settings, released)

@@ -12,14 +12,12 @@ import psutil
 import pytest
 
 from support import START, append, counts, reply_line, settled
-from tokwatch.core.claude import layout
-from tokwatch.core.claude.sidecars import Client
 from tokwatch.core.live import runner, tail
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.runner import Runner
-from tokwatch.core.read.calls import CONTEXT
-from tokwatch.core.read.reader import glance
-from tokwatch.core.tree.liveness import is_running
+from tokwatch.core.projects import project_name
+from tokwatch.core.sources.claude import layout
+from tokwatch.core.sources.processes import is_running
 from tokwatch.core.words import DAY, MINUTE, SECOND, wall_clock
 
 OTHER_PID = os.getppid()
@@ -86,7 +84,7 @@ def test_the_config_folder_is_removed_and_made_again(world):
 @pytest.mark.parametrize("by_path", [False, True])
 def test_a_session_moves_into_a_worktree(world, by_path):
     controller = world.session()
-    monitor = world.monitor(Target(controller.session, controller.path) if by_path else None)
+    monitor = world.monitor(Target(controller.session), file=controller.path) if by_path else world.monitor()
     agent = world.agent(controller, turns=2)
     settled(monitor)
     old = os.path.dirname(controller.path)
@@ -194,11 +192,11 @@ def test_the_choice_of_session(world):
     old.exit()
     assert choice("/work/shop") == (old.session, "newest on disk")
     lookalike = world.session("/work-shop", pid=OTHER_PID)
-    assert choice("/work/shop") == (lookalike.session, "newest live session")
+    assert choice("/work/shop") == (lookalike.session, "newest live")
     own = world.session("/work/shop/.claude/worktrees/fix")
     os.utime(own.path, (1, 1))
-    assert choice("/work/shop") == (own.session, "live in this folder")
-    assert choice("/work/shop/src/api") == (own.session, "live in shop")
+    assert choice("/work/shop") == (own.session, "live here")
+    assert choice("/work/shop/src/api") == (own.session, "live above")
 
 
 @pytest.mark.parametrize("pinned", [False, True])
@@ -254,7 +252,7 @@ def test_an_appended_line_leaves_ended_agents_alone(world):
     after = monitor.step({running.path}, tick=False).sessions[0]
     assert len(after.rows[running.agent].turns) == 2
     assert after.rows[ended.agent] is before.rows[ended.agent]
-    assert after.order is before.order
+    assert after.layout == before.layout
 
 
 def test_an_idle_session_gives_the_same_snapshot(world):
@@ -285,7 +283,7 @@ def test_the_thread_posts_new_calls_with_or_without_file_events(world, monkeypat
 def test_folder_names():
     assert layout.slug("/café/商店/🛒") == "-caf-------"
     assert layout.slug("C:\\Users\\me\\shop") == "C--Users-me-shop"
-    assert layout.project_name("C:\\Users\\me\\shop\\.claude\\worktrees\\fix") == "shop"
+    assert project_name("C:\\Users\\me\\shop\\.claude\\worktrees\\fix") == "shop"
 
 
 def test_a_prompt_belongs_to_the_agent_that_asked_before_it_not_to_a_later_one(world):
@@ -316,13 +314,14 @@ def test_a_second_client_stops_an_agent_only_if_the_first_has_gone(world, second
 
 def test_liveness_without_proc(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    client = Client(psutil.Process().pid, "s", "/", wall_clock(), "", "darwin", "", "", "", 0)
-    others = [
-        client._replace(pid=dead_pid()),
-        client._replace(started=wall_clock() - DAY),
-        client._replace(pid_domain="linux::pid:[1]"),
+    pid, now = psutil.Process().pid, wall_clock()
+    cases = [
+        (pid, "darwin", now),
+        (dead_pid(), "darwin", now),
+        (pid, "darwin", now - DAY),
+        (pid, "linux::pid:[1]", now),
     ]
-    assert [is_running(each) for each in (client, *others)] == [True, False, False, None]
+    assert [is_running(*case) for case in cases] == [True, False, False, None]
 
 
 def test_an_agent_that_outlives_clear_keeps_its_compactions_and_runs_in_both_sessions(world):
@@ -344,7 +343,7 @@ def test_a_glance_finds_the_newest_call_behind_a_long_result(world):
     controller = world.session()
     world.work(controller, 80)
     controller.result(controller.call("Read"), 0, "x" * 400_000)
-    assert glance(controller.path).main.calls.value(-1, CONTEXT) == 104_000
+    assert world.sources().first.gist(controller.session).context == 104_000
 
 
 def test_in_a_copied_folder_the_newest_session_is_told_by_its_records(world):
@@ -358,14 +357,14 @@ def test_in_a_copied_folder_the_newest_session_is_told_by_its_records(world):
     assert watched(world.monitor()) == [sessions[-1].session]
 
 
-def test_a_long_run_summed_in_blocks_equals_the_report(world, cli):
+def test_a_long_run_watched_live_equals_the_report(world, cli):
     controller, monitor = world.session(context=50_000), world.monitor()
     append(controller, reply_line("msg_early", usage={"cache_read_input_tokens": 49_989}))
     for turns in (255, 1, 255, 90):
         controller.lose_cache()
         world.work(controller, turns)
         settled(monitor)
-    append(controller, reply_line("msg_early", usage={"output_tokens": 9_000}))
+    append(controller, reply_line("msg_early", usage={"output_tokens": 9_000, "cache_read_input_tokens": 49_989}))
     [session], report = settled(monitor).sessions, cli.json("report")
     assert (counts(session.totals), session.overhead.reread) == (counts(report["totals"]), report["startup"]["reread"])
     assert session.totals.cost == pytest.approx(report["totals"]["cost_usd"])

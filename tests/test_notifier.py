@@ -2,7 +2,7 @@
 
 import pytest
 
-from tokwatch.core.judge.episodes import Notice
+from tokwatch.core.analysis.episodes import Notice
 from tokwatch.tui.app import notifier
 
 OSC_9, OSC_99, OSC_777 = "\x1b]9;tokwatch: 4, a\a", "\x1b]99;;tokwatch: 4, a\x1b\\", "\x1b]777;notify;tokwatch;4, a\a"

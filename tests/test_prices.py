@@ -3,9 +3,8 @@ from datetime import datetime
 import pytest
 
 from support import append, reply_line
-from tokwatch.core.events import Label
-from tokwatch.core.read.calls import Calls
-from tokwatch.core.tree.prices import Prices, model_key
+from tokwatch.core.analysis.prices import Prices, model_key
+from tokwatch.core.model.calls import Calls, Label, Usage
 
 
 def cost(model, *calls, fast=False, regional=False):
@@ -17,10 +16,8 @@ def cost(model, *calls, fast=False, regional=False):
         time = int(datetime.fromisoformat(call.get("on", "2027-01-01") + "T00:00Z").timestamp() * 1000)
         rows.add(
             time,
-            (fresh, write, hour, read, output, fresh + write + read, searches),
-            0,
-            False,
-            Label(model, "", fast, regional, ""),
+            Usage(fresh, write, hour, read, output, fresh + write + read, searches),
+            Label(model, "", fast, regional),
         )
     return Prices().totals(rows).cost
 

@@ -6,24 +6,24 @@ import json
 import os
 import shutil
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import FIXTURES, START, World, reply_line, settled
-from tokwatch.core.claude.records import interpret
-from tokwatch.core.claude.salvage import salvage
-from tokwatch.core.history.archive import Archive
-from tokwatch.core.history.selection import Selection
-from tokwatch.core.history.study import study_of
+from tokwatch.core.analysis.feed import read_feed
+from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.live.choice import Target
-from tokwatch.core.read import lines, reader
-from tokwatch.core.read.cache import Cache
-from tokwatch.core.read.digest import Digest
-from tokwatch.core.read.store import Store
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Thresholds
-from tokwatch.core.tree.prices import Prices
+from tokwatch.core.sources.records import salvage
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import DAY, SECOND
 from tokwatch.tui.documents.report import report_document
 from tokwatch.tui.documents.show import show_document
@@ -114,16 +114,9 @@ def test_live_equals_fresh_however_the_bytes_arrive(case, random):
         world.now += DAY
         for _ in range(3):
             snapshot = settled(live)
-        assert show_document(snapshot) == show_document(world.monitor(Target(session), patience=0).read_all())
-
-
-def essence(value):
-    if isinstance(value, dict):
-        return {key: essence(item) for key, item in value.items()}
-    if hasattr(value, "__dict__") or getattr(value, "__slots__", None):
-        names = getattr(value, "__slots__", None) or vars(value)
-        return {name: essence(getattr(value, name)) for name in names if name not in ("signals", "offset")}
-    return value
+        assert show_document(snapshot, world.sources()) == show_document(
+            world.monitor(Target(session), patience=0).read_all(), world.sources()
+        )
 
 
 @st.composite
@@ -137,16 +130,24 @@ def mangled_transcripts(draw):
     return b"".join(transcript) + b"\n"
 
 
-@given(mangled_transcripts(), st.sampled_from(["controller", "agent"]))
-def test_the_filter_equals_parsing_every_line(content, kind):
-    filtered, whole = Digest(kind), Digest(kind)
-    reader.read_on(io.BytesIO(content), filtered)
-    for start, end in lines.all_lines(content, 0, len(content)):
-        records, damaged = lines.decode(content[start:end])
-        whole.damaged += damaged
-        for record in records:
-            whole.take(record, interpret(record), start)
-    assert essence(filtered) == essence(whole)
+@given(mangled_transcripts(), st.randoms(use_true_random=True))
+def test_a_cut_at_any_byte_changes_no_figure_and_neither_does_a_read_without_detail(content, random):
+    def figures(log):
+        agents = {
+            name: (agent.ids, agent.calls.rows, agent.unreadable) for name, agent in log.agents.items() if agent.ids
+        }
+        return agents, log.totals and log.totals[-1].by_model
+
+    with tempfile.TemporaryDirectory() as folder:
+        sources, path = World(folder).sources(), Path(folder, "s.jsonl")
+        stream, in_pieces = Stream("claude", folder, str(path), "controller", "s"), Store(sources)
+        cuts = sorted(random.randint(0, len(content)) for _ in range(4))
+        for start, stop in pairwise([0, *cuts, len(content)]):
+            write(path, content[start:stop])
+            in_pieces.refresh([stream])
+        at_once = Store(sources, detailed=False)
+        at_once.refresh([stream])
+        assert figures(in_pieces.logs[stream.id]) == figures(at_once.logs[stream.id])
 
 
 @given(st.binary(max_size=60), st.sampled_from(LINES), st.integers(0, 300))
@@ -157,7 +158,7 @@ def test_a_whole_record_survives_whatever_comes_before_it_on_the_line(noise, oth
         .replace(b"\n", b"")
         .lstrip(b"\xef\xbb\xbf/ \t\r\v\f\x1c\x1d\x1e\x1f")
     )
-    assert json.loads(line) in salvage(b"x" + before + line)[0]
+    assert json.loads(line) in salvage(b"x" + before + line, ("sessionId",))[0]
 
 
 def places(value):
@@ -178,21 +179,23 @@ def test_no_value_in_any_field_stops_a_session_from_showing(transcript, data):
         agent = world.agent(controller)
         for writer in (controller, agent):
             write(Path(writer.path), "".join(json.dumps(record) + "\n" for record in records).encode(), "wb")
-        assert_all_text_is_inert(world.snapshot(controller), 80)
+        assert_all_text_is_inert(world.sources(), world.snapshot(controller), 80)
 
 
 def is_inert(text):
     return text.replace("\u200c", "").replace("\u200d", "").isprintable()
 
 
-def assert_all_text_is_inert(snapshot, width):
+def assert_all_text_is_inert(sources, snapshot, width):
     session = snapshot.sessions[0]
     pages = [tree_text(snapshot, width, Options())]
-    pages += [detail_page(row, session, Prices(), width, (50, 150)) for row in session.rows.values()]
+    pages += [
+        detail_page(row, session, read_feed(sources, row), Prices(), width, (50, 150)) for row in session.rows.values()
+    ]
     for line in (line() if callable(line) else line for page in pages for line in page):
         assert all(is_inert(text) for text, _ in line), line
         assert line_width(line) <= width, line
-    json.dumps(show_document(snapshot), ensure_ascii=False).encode()
+    json.dumps(show_document(snapshot, sources), ensure_ascii=False).encode()
 
 
 @given(text=HOSTILE, width=st.integers(24, 150))
@@ -211,7 +214,7 @@ def test_transcript_text_stays_text(cli, text, width):
             json.dumps({"description": text, "agentType": text}).encode(),
             "wb",
         )
-        assert_all_text_is_inert(world.snapshot(controller, turns=1), width)
+        assert_all_text_is_inert(world.sources(), world.snapshot(controller, turns=1), width)
         for words in (["report"], ["report", "--by", "project"], ["report", "--json"], ["show", "--json"]):
             assert is_inert(cli(*words, "--claude-dir", folder).replace("\n", ""))
         for words in (["--csv"], ["--csv", "--by", "type"]):
@@ -222,8 +225,8 @@ def test_transcript_text_stays_text(cli, text, width):
 
 
 def report(claude_dir, cache):
-    archive = Archive([str(claude_dir)], Store(cache), START + DAY)
-    return report_document(study_of(archive, Selection(), Prices(), Thresholds()), None, [])
+    archive = Archive(World(claude_dir).sources(), cache, None, START + DAY)
+    return report_document(findings_of(archive, Selection(), Prices(), Thresholds()), None, [])
 
 
 @given(
@@ -257,8 +260,8 @@ def test_cached_equals_fresh_after_any_changes(changes, random):
                 )
             elif change == "delete":
                 path.unlink()
-            elif change == "corrupt cache" and Path(folder, "cache", "digests.sqlite").exists():
-                with open(Path(folder, "cache", "digests.sqlite"), "r+b") as file:
+            elif change == "corrupt cache" and Path(folder, "cache", "cache.sqlite").exists():
+                with open(Path(folder, "cache", "cache.sqlite"), "r+b") as file:
                     file.seek(random.randint(0, os.fstat(file.fileno()).st_size))
                     file.write(random.randbytes(40))
             assert report(claude_dir, cache) == report(claude_dir, None)

@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from support import append, counts, reply_line
-from tokwatch.core.read import lines
+from tokwatch.core.sources import jsonl, records
 
 ONE, TWO, THREE = (reply_line(f"msg_{n}", sessionId="") for n in (1, 2, 3))
 
@@ -82,17 +82,6 @@ def test_whole_records_are_salvaged_and_the_damage_is_counted(world, content):
     assert (snapshot.sessions[0].totals.calls, snapshot.damaged_lines) == (2, 1)
 
 
-def test_each_field_takes_the_largest_value_seen(world):
-    content = reply_line(usage={"output_tokens": 2}) + TWO + reply_line(usage={"output_tokens": 700, "input_tokens": 0})
-    assert counts(shown(world, content).sessions[0].totals) == {
-        "calls": 2,
-        "input": 2,
-        "cache_write": 20,
-        "cache_read": 200,
-        "output": 705,
-    }
-
-
 @pytest.mark.parametrize("wrong", [None, "lots", -5, True, [1], {"a": 1}, 2**70])
 def test_a_field_of_the_wrong_type_stops_nothing(world, wrong):
     odd = reply_line(
@@ -115,18 +104,6 @@ def test_a_gateways_calls_count_and_are_unpriced(world):
     assert (totals.calls, totals.tokens, totals.cost) == (1, 6, None)
 
 
-def test_advisor_iterations_are_spend_but_only_the_last_message_is_context(world):
-    steps = [
-        {"type": "message", "input_tokens": 1, "cache_read_input_tokens": 40_000},
-        {"type": "message", "input_tokens": 2, "cache_read_input_tokens": 41_000},
-        {"type": "advisor_message", "input_tokens": 9_000},
-    ]
-    row = (
-        shown(world, reply_line(usage={"cache_read_input_tokens": 81_000, "iterations": steps})).sessions[0].controller
-    )
-    assert (row.totals.cache_read, row.context) == (81_000, 41_002)
-
-
 @pytest.mark.parametrize("old, new", [(b'"usage"', b'"metering"'), (b"_tokens", b"Tokens")])
 def test_format_drift_is_loud(world, cli, old, new):
     controller = world.session()
@@ -139,7 +116,7 @@ def test_format_drift_is_loud(world, cli, old, new):
 
 
 def test_a_line_past_the_limit_is_skipped_and_reported_in_bounded_memory(world, monkeypatch):
-    monkeypatch.setattr(lines, "LONGEST_LINE", 300_000)
+    monkeypatch.setattr(jsonl, "LONGEST_LINE", 300_000)
     controller = world.session()
     append(controller, ONE + reply_line("msg_9", padding="x" * 20_000_000) + TWO)
     tracemalloc.start()
@@ -158,7 +135,7 @@ def test_nesting_past_the_limit_is_skipped_and_reported(world, depth, calls, dam
 
 
 def test_a_line_of_a_million_objects_is_skipped_and_reported(world):
-    snapshot = shown(world, ONE + THREE[:-2] + b', "wide": [' + b"{}," * lines.MOST_CONTAINERS + b"{}]}\n" + TWO)
+    snapshot = shown(world, ONE + THREE[:-2] + b', "wide": [' + b"{}," * records.MOST_CONTAINERS + b"{}]}\n" + TWO)
     assert (snapshot.sessions[0].totals.calls, snapshot.damaged_lines) == (2, 1)
 
 

@@ -49,6 +49,16 @@ def test_report_counts_each_call_once_even_over_two_copies(case, world, cli, tmp
         assert_counts(group["totals"], truth["sessions"][group["key"]]["totals"], truth["output_is_a_floor"])
 
 
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if "served" in (FIXTURES / "recordings" / case / "truth.json").read_text()]
+)
+def test_totals_and_unlogged_add_up_to_what_was_served(case, world, cli):
+    truth = recording(case, world.claude_dir)
+    for documents in ([cli.json("report")], [cli.json("show", session) for session in truth["sessions"]]):
+        parts = [document[part] for document in documents for part in ("totals", "unlogged")]
+        assert {name: sum(part[name] for part in parts) for name in truth["served"]} == truth["served"]
+
+
 @pytest.mark.parametrize("case", ["parallel", "nested", "auto-compact", "send-message", "workflow"])
 def test_dollars_equal_the_clients_own(case, world, cli):
     recording(case, world.claude_dir)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import FIXTURES, PLAN, World
-from tokwatch.core.judge.plans import part_in_plan
+from tokwatch.core.analysis.plans import part_in_plan
 from tokwatch.core.words import DAY, SECOND
 
 FINISH = "superpowers:finishing-a-development-branch"
@@ -49,7 +49,7 @@ def test_a_plan_ends_just_before_the_next_workflow_skill(world, cli, plan):
 
 
 @pytest.mark.parametrize("ended, expected", [(True, [3, 6, 4]), (False, [7, 6, 0])])
-def test_without_one_only_an_ended_session_has_an_inferred_end(world, cli, plan, ended, expected):
+def test_without_one_only_an_ended_session_has_an_inferred_end(world, world_clock, cli, plan, ended, expected):
     world.work(plan, 4)
     if ended:
         plan.exit()
@@ -156,6 +156,23 @@ def test_periods_and_days_are_local(world, cli, time_zone):
     assert cli.json("report", "--since", "2026-12-18", "--until", "18 Dec 2026")["totals"]["calls"] == 1
     assert "no calls" in cli.error("report", "--since", "2026-12-20")
     assert "period is empty" in cli.error("report", "--since", "2026-12-20", "--until", "2026-12-01")
+
+
+@pytest.mark.parametrize(
+    "by, keys",
+    [
+        ("hour", ["2026-12-27 23:00", "2026-12-28 00:00", "2027-01-01 00:00"]),
+        ("week", ["2026-12-21", "2026-12-28"]),
+        ("month", ["2026-12", "2027-01"]),
+    ],
+)
+def test_hours_weeks_and_months_are_local(world, cli, time_zone, by, keys):
+    time_zone("IST-5:30")
+    controller = world.session()
+    for minutes in ((10 * 24 + 6) * 60 + 29, 1, 4 * 24 * 60):  # 23:59 on a Sunday, midnight, and New Year
+        world.now += minutes * 60 * SECOND
+        controller.call()
+    assert [group["key"] for group in cli.json("report", "--by", by)["groups"]] == keys
 
 
 def test_project(world, cli):

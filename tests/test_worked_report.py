@@ -153,12 +153,12 @@ def test_every_figure_of_the_json(worked, cli):
         ],
         "in_plans": {"controllers": IN_PLAN, "subagents": SUBAGENTS, **SPREAD},
         "after_plans": AFTER_PLAN,
-        # Each agent writes its first context once, and reads it on every later turn but a rebuild.
+        # Each subagent writes its first context once. Every agent reads it on each later turn but a rebuild.
         "startup": {
             "median_tokens": 10_000,
             "paid_again": 25 * 10_000,
             "reread": 58 * 20_000 + 24 * 10_000 + 60 * 10_000,
-            "cost_usd": usd((0.16 + 0.232) + (0.3 + 0.024) + (0.05 + 0.12)),
+            "cost_usd": usd(0.232 + (0.3 + 0.024) + (0.05 + 0.12)),
         },
         "rebuilds": [{"cause": "cache expired", "count": 1, "tokens": 50_000, "premium_usd": usd(0.05 * (8 - 0.2))}],
         # A fresh start is the first context plus 30k. A restart writes that once and reads it ten times.
@@ -208,7 +208,7 @@ def test_every_figure_of_the_text(worked, cli, time_zone):
         "50–99 1 9.6M 90%",
         "Implement Task 25 61 9.6M opus 5.6 one $2.81 shop",
         "The median agent starts with 10k of context.",
-        "took 2M, and paying it again for each subagent 250k: 12% of all tokens, ≈$0.89.",
+        "took 2M, and paying it again for each subagent 250k: 12% of all tokens, ≈$0.73.",
         "cache expired 1 50k $0.39",
     ]
     assert [words for words in expected if words not in text] == [], text

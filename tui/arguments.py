@@ -17,15 +17,16 @@ commands:
   tokwatch [SESSION]    the live monitor
   tokwatch demo         the same monitor on a made-up run
   tokwatch show         print the tree once
-  tokwatch report       where the tokens went, over everything on disk
+  tokwatch report       where the tokens went, from transcripts and history
   tokwatch compare      runs, or folders of runs, side by side
+  tokwatch forget       remove figures from history
   tokwatch install      add the guard or the status line to Claude Code
   tokwatch uninstall    take them out again
   tokwatch hook, tokwatch statusline    what those settings call
 
 Each command has its own --help."""
 _SESSION = "an id or its prefix, a transcript, or a project's folder (default: the live session of this folder)"
-GROUPINGS = ("day", "project", "session", "model", "effort", "type")
+GROUPINGS = ("hour", "day", "week", "month", "project", "session", "model", "effort", "type")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -146,7 +147,7 @@ def _report() -> _Parser:
         "tokwatch report --by model",
         "tokwatch report --csv > calls.csv",
     )
-    parser = _parser("report", "report", "Where the tokens went, over everything on disk.", *examples)
+    parser = _parser("report", "report", "Where the tokens went, from the transcripts and from history.", *examples)
     parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
     parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
@@ -169,6 +170,16 @@ def _compare() -> _Parser:
     parser.add_argument("runs", metavar="RUN", nargs="+", help=about)
     parser.add_argument("--json", action="store_true", help="print JSON")
     _add_claude_dir(parser)
+    return parser
+
+
+def _forget() -> _Parser:
+    about = "Remove figures from history, and free the space. Says how much and asks first."
+    parser = _parser("forget", "forget", about, "tokwatch forget", "tokwatch forget --until 2026-06 --project shop-api")
+    parser.add_argument("--until", metavar="WHEN", help="only calls up to this date, which counts in full")
+    parser.add_argument("--project", metavar="NAME", help="only this project's")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    _add_claude_dir(parser, "; without it, those of every folder")
     return parser
 
 
@@ -231,6 +242,7 @@ _COMMANDS = {
     "show": _show,
     "report": _report,
     "compare": _compare,
+    "forget": _forget,
     "install": _install,
     "uninstall": _uninstall,
     "hook": _hook,

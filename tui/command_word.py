@@ -1,6 +1,6 @@
 """Which word of a command line is the command. It imports nothing, as the hook comes this way on every tool call."""
 
-COMMANDS = ("demo", "show", "report", "compare", "install", "uninstall", "hook", "statusline", "help")
+COMMANDS = ("demo", "show", "report", "compare", "forget", "install", "uninstall", "hook", "statusline", "help")
 _TAKE_A_VALUE = (
     "--budget",
     "--by",
@@ -17,9 +17,9 @@ _TAKE_A_VALUE = (
 
 def split_command(words: list[str]) -> tuple[str, list[str]]:
     """The command, which is empty for the monitor, and the other words. Options may stand on either side of it."""
-    # `--project` takes a value for `report` alone, and that value may be the name of a command.
+    # `--project` takes a value for `report` and `forget` alone, and that value may be the name of a command.
     index = _find(words, (*_TAKE_A_VALUE, "--project"))
-    if index is None or words[index] != "report":
+    if index is None or words[index] not in ("report", "forget"):
         index = _find(words, _TAKE_A_VALUE)
     return ("", words) if index is None else (words[index], words[:index] + words[index + 1 :])
 

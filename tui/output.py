@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import orjson
 
-from tokwatch.core.read.store import Progress
+from tokwatch.core.store.store import Progress
 from tokwatch.tui.text.spans import Line, ansi, plain
 
 _WIDTH_WITHOUT_A_TERMINAL = 120

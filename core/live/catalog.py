@@ -1,154 +1,90 @@
-"""Which sessions a config folder holds, and which of them are live."""
+"""Which sessions the sources hold, and which of them are live."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from tokwatch.core.claude import layout
-from tokwatch.core.claude.layout import Listing, Source
-from tokwatch.core.claude.sidecars import Client, read_registry
-from tokwatch.core.live.stamps import Stamps, modified
-from tokwatch.core.read.digest import Digest
-from tokwatch.core.read.reader import glance, stamp_of
-from tokwatch.core.tree.liveness import QUIET_LIMIT, Presence, presence
-from tokwatch.core.words import DAY, HOUR, clean
+from msgspec.structs import replace
+
+from tokwatch.core.model.clients import Client
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.sources.protocol import Gist, SessionInfo, Source
+from tokwatch.core.tree.presence import QUIET_LIMIT, presence
+from tokwatch.core.words import DAY, HOUR
 
 _MOST_SORTED_BY_RECORDS = 100
 
 
-class Project(NamedTuple):
-    """The top level of a project's folder."""
-
-    transcripts: dict[str, str]  # by session id, as is the next
-    folders: dict[str, str]
-    flat_agents: list[Source]
-    unreadable: dict[str, str]
-
-
 class Catalog:
-    def __init__(self, claude_dir: str) -> None:
-        self.claude_dir = claude_dir
-        self.projects: dict[str, Project] = {}
-        self.unreadable: dict[str, str] = {}
-        self.clients: dict[str, list[Client]] = {}
-        self.generation = 0  # moves on whenever a listing has changed
-        self._registry: dict[str, Client] = {}
-        self._stamps = Stamps()
-        self._paths: list[str] = []
-        self._glances: dict[str, Digest] = {}
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self.listed: dict[str, SessionInfo] = {}
+        self.clients: dict[str, Sequence[Client]] = {}
+        self._source_of: dict[str, Source] = {}
 
-    def scan(self, only: Iterable[str] | None = None) -> None:
-        """Lists again the folders that have changed: all of them, or only new ones and these projects."""
-        root = layout.projects_folder(self.claude_dir)
-        if self._stamps.changed(root):
-            self._stamps.note(root)
-            listing, before = Listing(), set(self._paths)
-            self._paths, self.unreadable = listing.projects(self.claude_dir), listing.unreadable
-            for gone in before.difference(self._paths) & self.projects.keys():
-                del self.projects[gone]
-                self.generation += 1
-        for path in self._paths if only is None else {*only, *(self._paths - self.projects.keys())}:
-            self.scan_project(path)
+    def list_sessions(self) -> None:
+        self.listed = {}
+        for source in self.sources:
+            sessions = {info.id: info for info in source.sessions()}
+            self.listed |= sessions
+            self._source_of |= dict.fromkeys(sessions, source)
 
-    def scan_project(self, path: str) -> None:
-        if path in self.projects and not self._stamps.changed(path):
-            return
-        self._stamps.note(path)
-        listing = Listing()
-        project = Project({}, {}, [], listing.unreadable)
-        for entry in listing.entries(path):
-            source = layout.project_source(entry.path, entry.name)
-            if source is None:
-                if layout.is_folder(entry):
-                    project.folders[clean(entry.name)] = entry.path
-            elif source.kind == "controller":
-                project.transcripts[source.session] = entry.path
-            else:
-                project.flat_agents.append(source)
-        if project != self.projects.get(path):
-            self.projects[path] = project
-            self.generation += 1
+    def read_clients(self) -> bool:
+        """Returns whether anything about them has changed."""
+        before, self.clients = self.clients, {}
+        for source in self.sources:
+            clients = source.clients()
+            self.clients |= clients
+            self._source_of |= dict.fromkeys(clients, source)
+        return self.clients != before
 
-    def read_registry(self) -> None:
-        entries = {path: client or self._registry.get(path) for path, client in read_registry(self.claude_dir).items()}
-        self._registry = {path: client for path, client in entries.items() if client}
-        clients = defaultdict(list)
-        for client in self._registry.values():
-            clients[client.session].append(client)
-        self.clients = dict(clients)
+    def session_at(self, path: str) -> str | None:
+        for source in self.sources:
+            if session := source.session_at(path):
+                self._source_of[session] = source
+                return session
+        return None
 
-    @property
-    def registry_files(self) -> list[str]:
-        return list(self._registry)
+    def source_of(self, session: str) -> Source:
+        return self._source_of.get(session) or self.sources.first
 
-    def homes(self, session: str) -> list[str]:
-        """The projects that hold any of the session's files."""
-        return [
-            path for path, found in self.projects.items() if session in found.transcripts or session in found.folders
-        ]
-
-    def transcripts(self, projects: Iterable[str] | None = None) -> dict[str, str]:
-        chosen = self.projects if projects is None else projects
-        return {session: path for project in chosen for session, path in self.projects[project].transcripts.items()}
-
-    def family(self, name: str) -> list[str]:
-        return [path for path in self.projects if layout.project_family(path) == name]
-
-    def glance(self, path: str, kind: layout.Kind = "controller") -> Digest:
-        with suppress(KeyError, OSError):
-            if self._glances[path].stamp == stamp_of(path):
-                return self._glances[path]
-        digest = self._glances[path] = glance(path, kind)
-        return digest
+    def gist(self, session: str) -> Gist:
+        return self.source_of(session).gist(session)
 
     def cwd_of(self, session: str) -> str:
-        for client in self.clients.get(session, ()):
-            return client.cwd
-        transcript = self.transcripts(self.homes(session)).get(session)
-        return self.glance(transcript).cwd if transcript else ""
+        return next((client.cwd for client in self.clients.get(session, ())), "") or self.gist(session).cwd
 
-    def presence(self, session: str, transcript: str | None, now: int) -> Presence:
-        """For a session that is not being read."""
-        clients = self.clients.get(session, [])
-        by_registry = presence(clients, 0, True, now)
-        if by_registry.live or transcript is None:
-            return by_registry
-        changed = modified(transcript)
-        if QUIET_LIMIT < now - changed < DAY:  # a controller writes nothing while it waits for an agent
-            listing = Listing()
-            listing.add_session_folder(transcript.removesuffix(".jsonl"))
-            changed = max([changed, *(modified(source.path) for source in listing.sources if source.kind == "agent")])
-        exited = now - changed <= QUIET_LIMIT and self.glance(transcript).main.activity.exited
-        return presence(clients, changed, exited, now)
+    def newest_first(self) -> list[SessionInfo]:
+        """With those that have a client but have written nothing yet."""
+        unwritten = [
+            SessionInfo(session, max(max(client.started, client.status_since) for client in clients))
+            for session, clients in self.clients.items()
+            if session not in self.listed
+        ]
+        return sorted([*self.listed.values(), *unwritten], key=_recency, reverse=True)
 
-    def newest_first(self) -> list[tuple[int, str, str | None]]:
-        """When each session last changed, its id and its transcript, which a new one does not have yet."""
-        transcripts = self.transcripts()
-        found: list[tuple[int, str, str | None]] = [(modified(path), sid, path) for sid, path in transcripts.items()]
-        for session, clients in self.clients.items():
-            if session not in transcripts and not self.homes(session):
-                found.append((max(max(client.started, client.status_since) for client in clients), session, None))
-        return sorted(found, key=lambda entry: entry[:2], reverse=True)
-
-    def last_active_first(self) -> list[tuple[int, str, str | None]]:
+    def last_active_first(self) -> list[SessionInfo]:
         """As `newest_first`, but by the records' own times if the folder was copied and has lost its file times."""
         found = self.newest_first()
 
-        def by_records(entry: tuple[int, str, str | None]) -> tuple[int, str, str | None]:
-            changed, session, transcript = entry
-            return (self.glance(transcript).latest if transcript else changed), session, transcript
+        def by_records(info: SessionInfo) -> SessionInfo:
+            return replace(info, modified=self.gist(info.id).last_active) if info.location else info
 
-        if found and found[0][0] - by_records(found[0])[0] > HOUR:
-            found[:_MOST_SORTED_BY_RECORDS] = sorted(
-                map(by_records, found[:_MOST_SORTED_BY_RECORDS]), key=lambda entry: entry[:2], reverse=True
-            )
+        if found and found[0].modified - by_records(found[0]).modified > HOUR:
+            newest = map(by_records, found[:_MOST_SORTED_BY_RECORDS])
+            found[:_MOST_SORTED_BY_RECORDS] = sorted(newest, key=_recency, reverse=True)
         return found
 
     def live_sessions(self, now: int) -> list[str]:
-        """Newest first."""
-        return [
-            session
-            for changed, session, transcript in self.newest_first()
-            if (session in self.clients or now - changed < DAY) and self.presence(session, transcript, now).live
-        ]
+        """Newest first. A teammate is in its lead's tree, and not a session of its own."""
+        recent = (info for info in self.newest_first() if info.id in self.clients or now - info.modified < DAY)
+        return [info.id for info in recent if self._is_live(info, now) and not self.gist(info.id).is_teammate]
+
+    def _is_live(self, info: SessionInfo, now: int) -> bool:
+        clients = self.clients.get(info.id, ())
+        if any(client.running for client in clients):
+            return True
+        last_change = self.source_of(info.id).last_change(info.id, since=now - QUIET_LIMIT) if info.location else 0
+        return now - last_change <= QUIET_LIMIT and presence(clients, last_change, self.gist(info.id).exited, now).live
+
+
+def _recency(info: SessionInfo) -> tuple[int, str]:
+    return info.modified, info.id

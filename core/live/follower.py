@@ -1,23 +1,17 @@
 """Which sessions the monitor shows, as clients start, /clear and end."""
 
-from typing import NamedTuple
-
-from tokwatch.core.claude.layout import project_name
-from tokwatch.core.claude.sidecars import Client
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import NEWEST_ON_DISK, Target, choose, of_folder
-
-
-class Newcomer(NamedTuple):
-    session: str
-    project: str
+from tokwatch.core.live.choice import Target, choose, of_folder
+from tokwatch.core.model.clients import Client
+from tokwatch.core.model.snapshot import Newcomer, Reason
+from tokwatch.core.projects import checkout_of, project_name
 
 
 class Follower:
     def __init__(self, catalog: Catalog, target: Target) -> None:
         self.target = target
         self.sessions = [target.session] if target.session else []
-        self.reason = ""
+        self.reason: Reason = "named"
         self.newcomer: Newcomer | None = None
         self._catalog = catalog
         self._folder = ""  # the one that the session was chosen for, and outside which it is never replaced
@@ -26,7 +20,7 @@ class Follower:
     def follow_client(self, client: Client) -> None:
         """/clear, /resume and /branch give the same client a new session."""
         registered = self._catalog.clients.items()
-        now_in = [session for session, clients in registered if any(_same_process(client, c) for c in clients)]
+        now_in = [session for session, clients in registered if any(client.process == c.process for c in clients)]
         if now_in and client.session not in now_in and self.sessions == [client.session]:
             self.sessions = now_in[:1]
             if self.target.session:
@@ -34,6 +28,7 @@ class Follower:
 
     def survey(self, now: int) -> None:
         """Looks at all sessions, to choose one or to notice a new one."""
+        self._catalog.list_sessions()
         live = self._catalog.live_sessions(now)
         if self.target.every_live:
             self.sessions = list(dict.fromkeys([*(session for session in self.sessions if session in live), *live]))
@@ -45,23 +40,19 @@ class Follower:
         if self._known_live is not None:
             for session in reversed(live):
                 if session not in self._known_live and session not in self.sessions:
-                    self.newcomer = Newcomer(session, project_name(self._catalog.cwd_of(session)))
+                    self.newcomer = Newcomer(session, project_name(checkout_of(self._catalog.cwd_of(session))))
         self._known_live = set(live)
 
     def _choose(self, live: list[str]) -> None:
         """A live session is never left."""
         candidates = live
         if self.sessions and self.sessions[0] in live:
-            if self.reason != NEWEST_ON_DISK:
+            if self.reason != "newest on disk":
                 return
             candidates = self.sessions
         elif self.sessions:
-            candidates = of_folder(live, self._folder, self._catalog) if self._folder else live
+            candidates = list(of_folder(live, self._folder, self._catalog)) if self._folder else live
             if not candidates:
                 return
         if choice := choose(self.target, self._catalog, candidates):
             self.sessions, self.reason, self._folder = [choice.session], choice.reason, choice.in_folder
-
-
-def _same_process(one: Client, other: Client) -> bool:
-    return (one.pid, one.pid_domain, one.process_start) == (other.pid, other.pid_domain, other.process_start)

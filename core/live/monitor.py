@@ -1,53 +1,24 @@
 """Keeps a snapshot of the followed sessions. It has no thread and no clock of its own: `step` is told what happened."""
 
-import os
-import time
 from collections.abc import Callable, Set
-from typing import NamedTuple
 
-from tokwatch.core.claude import layout
-from tokwatch.core.claude.sidecars import registry_folder
-from tokwatch.core.judge.assessor import Assessor
-from tokwatch.core.judge.snapshot import SessionView
+from tokwatch.core.analysis.assessor import Assessor
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.files import Changes
+from tokwatch.core.guard.requests import requests_folder, with_requests
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
-from tokwatch.core.live.files import SessionFiles
-from tokwatch.core.live.follower import Follower, Newcomer
-from tokwatch.core.live.stamps import Stamps
+from tokwatch.core.live.follower import Follower
+from tokwatch.core.live.schedule import Schedule
 from tokwatch.core.live.tail import Tail
-from tokwatch.core.read.digest import Digest
-from tokwatch.core.read.store import Progress, Store
+from tokwatch.core.live.watched import WatchedSession
+from tokwatch.core.model.snapshot import Snapshot
 from tokwatch.core.settings import Settings
-from tokwatch.core.tree.ledger import agent_key
-from tokwatch.core.tree.liveness import Presence, is_running, presence
-from tokwatch.core.tree.prices import Prices
-from tokwatch.core.words import MINUTE, SECOND, wall_clock
+from tokwatch.core.store.store import Progress, Store
+from tokwatch.core.tree.presence import presence
+from tokwatch.core.words import wall_clock
 
-CLOCK_STEP = 10 * SECOND  # how often a snapshot is taken while nothing happens
-_SURVEY_REST = 2000  # times as long as the last survey of all sessions took, which keeps an idle monitor idle
-_LONGEST_SURVEY_REST = 2 * MINUTE
 _UNREADABLE_RETRIED = 20
-
-
-class Snapshot(NamedTuple):
-    now: int
-    sessions: tuple[SessionView, ...]
-    looked_in: str
-    every_live: bool = False
-    reason: str = ""  # why this session was chosen
-    unread_files: int = 0
-    unread_controllers: frozenset[str] = frozenset()
-    damaged_lines: int = 0
-    too_long_lines: int = 0
-    unreadable: tuple[tuple[str, str], ...] = ()
-    newcomer: Newcomer | None = None
-
-
-class _Watch:
-    def __init__(self, files: SessionFiles, assessor: Assessor) -> None:
-        self.files, self.assessor = files, assessor
-        self.presence = Presence(False)
-        self.active: tuple[str, ...] = ()
 
 
 class Monitor:
@@ -63,11 +34,11 @@ class Monitor:
         self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
         self._patience = patience
-        self._follower, self._tail = Follower(catalog, target), Tail(store)
-        self._watches: dict[str, _Watch] = {}
-        self._pulse = Stamps()  # the few paths at which news shows first, so that a quiet tick need stat only those
+        self._follower, self._tail, self._schedule = Follower(catalog, target), Tail(store), Schedule()
+        self._watched: dict[str, WatchedSession] = {}
+        # The few paths at which news shows first, so that a quiet tick need stat only those.
+        self._folder_changes, self._stream_changes = Changes(), Changes()
         self._shown: Snapshot | None = None
-        self._looked = self._next_survey = 0
 
     @property
     def has_backlog(self) -> bool:
@@ -76,13 +47,14 @@ class Monitor:
     @property
     def folders(self) -> list[str]:
         """Where a change would matter. None of them needs watching recursively."""
-        claude_dir = self.catalog.claude_dir
-        own = [folder for watch in self._watches.values() for folder in (*watch.files.projects, *watch.files.folders)]
-        return sorted({layout.projects_folder(claude_dir), registry_folder(claude_dir), *own})
+        paths = [path for source in self.catalog.sources for path in source.watch_paths("")] + [requests_folder()]
+        return sorted({*paths, *(path for each in self._watched.values() for path in each.source.watch_paths(each.id))})
 
     def follow(self, session: str) -> None:
         """The user's own pick, which is kept even when it has ended."""
-        self._follower, self._next_survey = Follower(self.catalog, Target(session=session)), 0
+        self._follower = Follower(self.catalog, Target(session=session))
+        self.catalog.list_sessions()
+        self._schedule.survey_at_once()
 
     def save(self) -> None:
         self._tail.store.save()
@@ -90,147 +62,117 @@ class Monitor:
     def tidy_cache(self) -> None:
         self.save()
         if self.cache:
-            self.cache.forget_deleted(self._tail.sources)
+            self.cache.forget_deleted(self._tail.streams)
 
     def read_all(self, progress: Progress | None = None) -> Snapshot:
-        now = self.clock()
-        self.catalog.read_registry()
-        self._scan(everywhere=True)
+        """Everything at once, for a command that prints and leaves."""
+        self.catalog.read_clients()
         if not self._follower.sessions:
-            self._follower.survey(now)
-        self._list_files()
-        while self._tail.backlog:
+            self._follower.survey(self.clock())
+        while self._list_streams():
             self._tail.read_backlog(at_once=True, progress=progress)
-            self._list_files()
-        return self._snapshot(now)
+        return self._snapshot()
 
     def step(self, hints: Set[str] = frozenset(), tick: bool = True) -> Snapshot:
         """`hints` are paths that may have changed. A tick also looks for changes that sent no hint.
 
         While there is no news it returns the very snapshot that it returned before.
         """
-        tail, now, shown = self._tail, self.clock(), self._shown
-        changed = tail.sources.keys() & hints
-        overdue = not 0 <= now - self._looked < CLOCK_STEP or not self._next_survey
-        if overdue or ((tick or len(changed) < len(hints)) and self._has_news()):
-            relisted = self._look_around(now)
-            # Without file events, a change to its folder is the only sign that an ended agent has been resumed.
-            changed |= {*self._active_files(), *(tail.sources if relisted and tick else tail.some_resting())}
-        elif shown and not changed and not tail.backlog:
-            return shown
-        tail.refresh(changed)
-        if tail.backlog:
-            tail.read_backlog(at_once=False)
-            if not tail.backlog:
-                self._list_files()
-        snapshot = self._snapshot(self.clock())
-        self._pulse.note_new(self._active_files())
-        if shown is None or overdue or snapshot._replace(now=shown.now) != shown:
-            self._shown = shown = snapshot
-        return shown
+        look_is_due = self._schedule.look_is_due(self.clock())
+        stale = self._stale_streams(hints, tick, look_is_due)
+        if self._shown and stale is None and not self.has_backlog:
+            return self._shown
+        self._read(stale or set())
+        snapshot = self._snapshot()
+        self._stream_changes.note_new(self._active_streams())
+        if self._shown is None or look_is_due or snapshot._replace(now=self._shown.now) != self._shown:
+            self._shown = snapshot
+        return self._shown
 
-    def _has_news(self) -> bool:
-        clients = (watch.presence.client for watch in self._watches.values())
-        return self._pulse.any_changed() or any(is_running(client) is False for client in clients if client)
+    def _stale_streams(self, hints: Set[str], tick: bool, look_is_due: bool) -> set[str] | None:
+        """The ids of those that may have changed. None if nothing at all has happened."""
+        stale = self._tail.streams.keys() & hints
+        if not (tick or look_is_due or len(stale) < len(hints)):
+            return stale or None
+        sessions_before = set(self.catalog.clients)
+        clients_changed, folders_changed = self.catalog.read_clients(), self._folder_changes.any_changed()
+        if not (look_is_due or clients_changed or folders_changed or self._stream_changes.any_changed()):
+            return stale or None
+        self._look_around(has_new_sessions=sessions_before != self.catalog.clients.keys())
+        # Without file events, a change to its folder is the only sign that an ended agent has been resumed.
+        others = self._tail.streams if folders_changed and tick else self._tail.some_resting()
+        return {*stale, *self._active_streams(), *others}
 
-    def _look_around(self, now: int) -> bool:
-        """Returns whether the sessions' folders had to be listed again."""
-        catalog, began = self.catalog, time.thread_time()
-        registered, generation = set(catalog.clients), catalog.generation
-        catalog.read_registry()
-        due = not 0 < self._next_survey - now <= _LONGEST_SURVEY_REST or registered != catalog.clients.keys()
-        # A session that was just registered may be in any project, and so may one whose transcript has moved away.
-        transcripts = [watch.files.transcripts for watch in self._watches.values()]
-        at_home = transcripts and all(paths and all(map(os.path.exists, paths)) for paths in transcripts)
-        self._scan(everywhere=due or not at_home)
-        for watch in self._watches.values():
-            if watch.presence.client:
-                self._follower.follow_client(watch.presence.client)
-        if due or generation != catalog.generation:
-            for watch in self._watches.values():
-                watch.files.check_kin()
-            if self._shown or not self._follower.sessions:  # other sessions can wait until the first frame is up
+    def _look_around(self, has_new_sessions: bool) -> None:
+        """Chooses the sessions to show, and lists their streams."""
+        now = self.clock()
+        for watched in self._watched.values():
+            if watched.presence.client:
+                self._follower.follow_client(watched.presence.client)
+        can_wait = self._follower.sessions and not self._shown  # other sessions can, until the first frame is up
+        if (has_new_sessions or not self._watched or self._schedule.survey_is_due(now)) and not can_wait:
+            with self._schedule.surveying(now):
                 self._follower.survey(now)
-                rest = round((time.thread_time() - began) * SECOND * _SURVEY_REST)
-                self._next_survey = now + min(max(rest, CLOCK_STEP), _LONGEST_SURVEY_REST)
-        relisted = self._list_files()
-        self._looked, self._pulse = now, Stamps()
-        self._pulse.note_new([*self.folders, *catalog.registry_files])
-        return relisted
+        self._list_streams()
+        self._schedule.looked(now)
+        self._folder_changes, self._stream_changes = Changes(self.folders), Changes()
 
-    def _scan(self, everywhere: bool) -> None:
-        homes = [project for watch in self._watches.values() for project in watch.files.projects]
-        self.catalog.scan(None if everywhere else homes)
-        if file := self._follower.target.file:
-            self.catalog.scan_project(os.path.dirname(file))
+    def _read(self, stale: set[str]) -> None:
+        self._tail.refresh(stale)
+        if self.has_backlog:
+            self._tail.read_backlog(at_once=False)
+            if not self.has_backlog:  # what has been read may point to further streams
+                self._list_streams()
 
-    def _list_files(self) -> bool:
-        relisted = list(self._watches) != self._follower.sessions
-        if relisted:
+    def _list_streams(self) -> bool:
+        """Returns whether they have changed."""
+        changed = list(self._watched) != self._follower.sessions
+        if changed:
             self.save()
-            self._watches = {
-                session: self._watches.get(session) or self._new_watch(session) for session in self._follower.sessions
-            }
-        for watch in self._watches.values():
-            controller = self._controller(watch)
-            if watch.files.is_stale(controller):
-                watch.files.scan(controller)
-                relisted = True
-        if relisted:
-            self._tail.set_sources({k: v for watch in self._watches.values() for k, v in watch.files.sources.items()})
-        return relisted
+            self._watched = {name: self._watched.get(name) or self._watch(name) for name in self._follower.sessions}
+        for watched in self._watched.values():
+            changed |= watched.list_streams(self._tail.ledger)
+        if changed:
+            self._tail.set_streams(stream for watched in self._watched.values() for stream in watched.streams)
+        return changed
 
-    def _new_watch(self, session: str) -> _Watch:
-        files = SessionFiles(session, self.catalog, self._follower.target.file)
-        return _Watch(files, Assessor(session, self.settings.alerts, self.prices, self._patience))
+    def _watch(self, session: str) -> WatchedSession:
+        source = self.catalog.source_of(session)
+        assessor = Assessor(session, source.traits, self.settings.alerts, self.prices, self._patience)
+        return WatchedSession(session, source, assessor)
 
-    def _controller(self, watch: _Watch) -> Digest | None:
-        digests = [digest for path in watch.files.transcripts if (digest := self._tail.ledger.digests.get(path))]
-        return max(digests, key=lambda digest: digest.modified, default=None)
-
-    def _active_files(self) -> list[str]:
-        ledger, paths = self._tail.ledger, list(self._tail.store.unreadable)[:_UNREADABLE_RETRIED]
-        for session, watch in self._watches.items():
-            paths += [*watch.files.transcripts, *ledger.journals.get(session, ())]
-            for key in (agent_key(session, agent) for agent in watch.active):
-                paths += [*(part.path for part in ledger.parts.get(key, ())), *ledger.metas.get(key, ())]
-        return paths
-
-    def _is_live(self, session: str, now: int) -> bool:
-        """Of a session that is read only in part, so that its exit may not have been seen."""
-        return (
-            session in self.catalog.clients
-            and presence(self.catalog.clients[session], self._tail.modified.get(session, 0), False, now).live
-        )
-
-    def _snapshot(self, now: int) -> Snapshot:
-        tail, ledger, target = self._tail, self._tail.ledger, self._follower.target
-        touched, views = ledger.take_touched(), []
-        live = frozenset(s for s in ledger.members if len(ledger.members) > 1 and self._is_live(s, now))
-        unreadable = tail.store.unreadable | self.catalog.unreadable
-        for session, watch in self._watches.items():
-            controller, was_live = self._controller(watch), watch.presence.live
-            exited = controller is not None and controller.main.activity.exited
-            watch.presence = presence(self.catalog.clients.get(session, []), tail.modified.get(session, 0), exited, now)
-            watch.presence = watch.presence._replace(live_kin=live - {session})
-            if was_live and not watch.presence.live:
-                self._next_survey = 0
-            views.append(watch.assessor.assess(ledger, touched, watch.presence, now, watch.files.cleared_from))
-            watch.active = views[-1].active
-            unreadable |= watch.files.unreadable
-        unread = [
-            s for s, watch in self._watches.items() if not tail.backlog.keys().isdisjoint(watch.files.transcripts)
+    def _active_streams(self) -> list[str]:
+        retried = list(self._tail.store.unreadable)[:_UNREADABLE_RETRIED]
+        return retried + [
+            name for watched in self._watched.values() for name in watched.active_streams(self._tail.ledger)
         ]
+
+    def _snapshot(self) -> Snapshot:
+        tail, ledger, clients, now = self._tail, self._tail.ledger, self.catalog.clients, self.clock()
+        touched, target, views = ledger.take_touched(), self._follower.target, []
+        # These are read only in part, so their exits may not have been seen.
+        claimed = clients.keys() & ledger.members.keys()
+        live = frozenset(
+            name for name in claimed if presence(clients[name], ledger.last_active.get(name, 0), False, now).live
+        )
+        for watched in self._watched.values():
+            was_live = watched.presence.live
+            view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now)
+            views.append(with_requests(view._replace(missing=()) if tail.backlog else view))
+            if was_live and not view.live:
+                self._schedule.survey_at_once()
+        unread = tail.backlog.values()
         return Snapshot(
             now=now,
             sessions=tuple(views),
-            looked_in=target.folder or self.catalog.claude_dir,
+            looked_in=target.folder or self.catalog.sources.folders,
+            looked_for=self.catalog.sources.names,
             every_live=target.every_live,
             reason=self._follower.reason,
-            unread_files=sum(source.kind != "meta" for source in tail.backlog.values()),
-            unread_controllers=frozenset(unread),
-            damaged_lines=sum(ledger.damaged.values()),
-            too_long_lines=sum(ledger.too_long.values()),
-            unreadable=tuple(sorted(unreadable.items())),
+            unread_files=sum(stream.kind != "facts" for stream in unread),
+            unread_controllers=frozenset(stream.session for stream in unread if stream.kind == "controller"),
+            damaged_lines=sum(log.damaged for log in ledger.flawed.values()),
+            too_long_lines=sum(log.too_long for log in ledger.flawed.values()),
+            unreadable=tuple(sorted((tail.store.unreadable | self.catalog.sources.unreadable).items())),
             newcomer=self._follower.newcomer,
         )

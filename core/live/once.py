@@ -1,11 +1,12 @@
 """One complete snapshot, for the commands that print and leave."""
 
-from tokwatch.core.errors import UserError
+from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import Target, refuse_if_unreadable
-from tokwatch.core.live.monitor import Monitor, Snapshot
-from tokwatch.core.read.store import Progress, Store
+from tokwatch.core.live.choice import Target
+from tokwatch.core.live.monitor import Monitor
+from tokwatch.core.model.snapshot import Snapshot
 from tokwatch.core.settings import Settings
+from tokwatch.core.store.store import Progress, Store
 
 
 def read_once(
@@ -14,9 +15,10 @@ def read_once(
     snapshot = Monitor(catalog, target, settings, store).read_all(progress)
     store.save()
     if not snapshot.sessions and not target.every_live:
-        refuse_if_unreadable(catalog)
+        refuse_unreadable(catalog.sources.unreadable)
         of_folder = f" of {target.folder}" if target.folder else ""
+        sources = catalog.sources
         raise UserError(
-            f"no Claude Code session{of_folder} in {catalog.claude_dir}; try `tokwatch demo`, or --claude-dir"
+            f"no {sources.names} session{of_folder} in {sources.folders}; try `tokwatch demo`, or --claude-dir"
         )
     return snapshot

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from tokwatch.core.live.monitor import Monitor, Snapshot
+from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.watcher import Watcher
+from tokwatch.core.model.snapshot import Snapshot
 
 _TICK_SECONDS = 1.0
 _STEPS_A_SECOND = 6
 _BURST = 4  # steps that may follow each other at once after a quiet spell
 
 
-class Feed(Protocol):
+class Snapshots(Protocol):
     """A source of snapshots."""
 
     monitor: Monitor

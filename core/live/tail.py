@@ -1,100 +1,99 @@
-"""Keeps a ledger up to date with a changing set of files, reading the most urgent first."""
+"""Keeps a ledger up to date with a changing set of streams, reading the most urgent first."""
 
 from collections import deque
 from collections.abc import Iterable
 
-from tokwatch.core.claude.layout import Source
-from tokwatch.core.live.stamps import time_and_size
-from tokwatch.core.read.store import Progress, Store
+from tokwatch.core.model.events import OWN
+from tokwatch.core.model.streams import Stream, Version
+from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.ledger import Ledger
 
 _FIRST_CANDIDATES = 40
 _FIRST_HELPING = 8 << 20
-_HELPING = 48 << 20
-_RESTING_FILES_AT_A_TIME = 30
+_HELPING = 32 << 20
+_RESTING_STREAMS_AT_A_TIME = 30
 
 
 class Tail:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.ledger = Ledger()
-        self.sources: dict[str, Source] = {}
-        self.backlog: dict[str, Source] = {}
-        self.modified: dict[str, int] = {}  # by session
+        self.streams: dict[str, Stream] = {}  # by id, as is the next
+        self.backlog: dict[str, Stream] = {}
         self._round: deque[str] = deque()
         self._served = False
 
-    def set_sources(self, sources: dict[str, Source]) -> None:
-        gone = self.sources.keys() - sources.keys()
+    def set_streams(self, streams: Iterable[Stream]) -> None:
+        before, self.streams = self.streams, {stream.id: stream for stream in streams}
         self.backlog = {
-            path: source for path, source in sources.items() if path in self.backlog or path not in self.sources
+            name: stream for name, stream in self.streams.items() if name in self.backlog or name not in before
         }
-        self.sources = sources
-        if gone:
-            for path in gone:
-                self.store.forget(path)
+        if gone := before.keys() - self.streams.keys():
+            for name in gone:
+                self.store.forget(name)
             self._start_over()
 
-    def read_all(self, sources: Iterable[Source], progress: Progress | None = None) -> None:
-        self.set_sources({source.path: source for source in sources})
+    def read_all(self, streams: Iterable[Stream], progress: Progress | None = None) -> None:
+        self.set_streams(streams)
         self.read_backlog(at_once=True, progress=progress)
 
-    def refresh(self, paths: Iterable[str], progress: Progress | None = None) -> None:
-        sources = [self.sources[path] for path in paths if path in self.sources and path not in self.backlog]
-        self._enter(self.store.refresh(sources, progress))
+    def refresh(self, stream_ids: Iterable[str]) -> None:
+        streams = [self.streams[name] for name in stream_ids if name in self.streams and name not in self.backlog]
+        self._enter(self.store.refresh(streams))
 
     def some_resting(self) -> list[str]:
-        """A few files in turn, so that even without events a change to any is seen in the end."""
+        """A few streams in turn, so that even without file events a change to any is seen in the end."""
         if not self._round:
-            self._round.extend(self.sources)
-        return [self._round.popleft() for _ in range(min(len(self._round), _RESTING_FILES_AT_A_TIME))]
+            self._round.extend(self.streams)
+        return [self._round.popleft() for _ in range(min(len(self._round), _RESTING_STREAMS_AT_A_TIME))]
 
     def read_backlog(self, at_once: bool, progress: Progress | None = None) -> None:
         """One helping: first the agents that may still be running, then controllers, then the rest, newest first."""
         helping = list(self.backlog.values()) if at_once else self._helping()
-        for source in helping:
-            del self.backlog[source.path]
+        for stream in helping:
+            del self.backlog[stream.id]
         self.store.refresh(helping, progress)
         self._enter(helping)
 
-    def _helping(self) -> list[Source]:
-        metas = [source for source in self.backlog.values() if source.kind == "meta"]
-        stamps = {source: time_and_size(source.path) for source in self.backlog.values() if source.kind != "meta"}
-        candidates, room = sorted(stamps, key=stamps.__getitem__, reverse=True), _HELPING
-        if not self._served:  # the first frame waits for this one, so it looks only at the files that changed last
+    def _helping(self) -> list[Stream]:
+        described = [stream for stream in self.backlog.values() if stream.kind == "facts"]
+        versions = {stream: self._version(stream) for stream in self.backlog.values() if stream.kind != "facts"}
+        candidates, room = sorted(versions, key=lambda stream: versions[stream].modified, reverse=True), _HELPING
+        if not self._served:  # the first frame waits for this one, so it looks only at those that changed last
             self._served, room = True, _FIRST_HELPING
-            candidates[_FIRST_CANDIDATES:] = [source for source in candidates[_FIRST_CANDIDATES:] if not source.agent]
-        finished = self._finished({source.agent for source in candidates}, metas)
-        helping: list[Source] = []
-        for source in sorted(candidates, key=lambda source: (source.agent in finished, not source.agent)):
-            room -= stamps[source][1]
+            candidates[_FIRST_CANDIDATES:] = [stream for stream in candidates[_FIRST_CANDIDATES:] if not stream.agent]
+        finished = self._finished({stream.agent for stream in candidates}, described)
+        helping: list[Stream] = []
+        for stream in sorted(candidates, key=lambda stream: (stream.agent in finished, not stream.agent)):
+            room -= versions[stream].size
             if room < 0 and helping:
                 break
-            helping.append(source)
-        # A meta file waits for its transcript, or the agent would show with no turns.
-        waiting = {source.agent for source in stamps.keys() - helping}
-        return helping + [meta for meta in metas if meta.agent not in waiting]
+            helping.append(stream)
+        # A description waits for its transcript, or the agent would show with no turns.
+        waiting = {stream.agent for stream in versions.keys() - helping}
+        return helping + [stream for stream in described if stream.agent not in waiting]
 
-    def _finished(self, agents: set[str], metas: list[Source]) -> set[str]:
-        """Those of the agents whose meta files say so."""
-        known = self.store.metas
-        self.store.refresh(source for source in metas if source.agent in agents and source.path not in known)
-        return {source.agent for source in metas if source.path in known and known[source.path].finished}
+    def _version(self, stream: Stream) -> Version:
+        try:
+            return self.store.sources.of(stream).version(stream)
+        except OSError:
+            return Version()
 
-    def _enter(self, sources: list[Source]) -> None:
-        ledger, store = self.ledger, self.store
-        if any(ledger.digests.get(source.path) not in (None, store.digests.get(source.path)) for source in sources):
+    def _finished(self, agents: set[str], described: list[Stream]) -> set[str]:
+        """Those of the agents whose descriptions say so."""
+        logs = self.store.logs
+        self.store.refresh(stream for stream in described if stream.agent in agents and stream.id not in logs)
+        facts = {stream.agent: logs[stream.id].facts.get(OWN) for stream in described if stream.id in logs}
+        return {agent for agent, known in facts.items() if known and known.finished}
+
+    def _enter(self, streams: list[Stream]) -> None:
+        entered, logs = self.ledger.logs, self.store.logs
+        if any(stream in entered and entered[stream] is not logs.get(stream.id) for stream in streams):
             self._start_over()
-            return
-        for source in sources:
-            if digest := store.digests.get(source.path):
-                ledger.enter(source, digest)
-                session = digest.session_of(source)
-                self.modified[session] = max(self.modified.get(session, 0), digest.modified)
-            elif meta := store.metas.get(source.path):
-                ledger.enter_meta(source, meta)
+        else:
+            self.ledger.enter({stream: logs[stream.id] for stream in streams if stream.id in logs})
 
     def _start_over(self) -> None:
-        """A file was replaced or has gone. That is rare, and digests in memory make a new ledger cheap."""
-        self.ledger, self.modified = Ledger(), {}
-        self._enter([source for path, source in self.sources.items() if path not in self.backlog])
+        """A stream was replaced or has gone. That is rare, and logs in memory make a new ledger cheap."""
+        self.ledger = Ledger()
+        self._enter([stream for name, stream in self.streams.items() if name not in self.backlog])

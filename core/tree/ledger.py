@@ -1,177 +1,230 @@
-"""Counts each call once across all files, and gives it to the agent and session that made it."""
+"""Counts each call once across all streams, and gives it to the agent and session that made it."""
 
 from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
 
-from tokwatch.core.claude.layout import Source, is_unique_agent_id
-from tokwatch.core.claude.sidecars import Meta
-from tokwatch.core.events import Label
-from tokwatch.core.read.calls import TIME, Calls, joined
-from tokwatch.core.read.digest import MAIN, Digest
-from tokwatch.core.read.track import Track
+from msgspec.structs import replace
 
-CONTROLLER = "controller"
-
-AgentKey = tuple[str, str]  # the session (empty for an id that is unique by itself), and the agent's id
+from tokwatch.core.model.calls import OUTPUT, TIME, TURN, Calls, Label, Usage, joined
+from tokwatch.core.model.events import OWN, AgentFacts
+from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
+from tokwatch.core.store.logs import AgentLog, StreamLog
+from tokwatch.core.words import MINUTE
 
 
 class Part:
-    """One file's share of one agent's history."""
+    """One stream's share of one agent's history."""
 
-    __slots__ = ("agent", "digest", "entered", "path", "related", "session", "shared", "track")
+    __slots__ = ("copies", "entered", "fuller", "key", "log", "name", "session", "shared", "stream", "stream_log")
 
-    def __init__(self, path: str, digest: Digest, track: Track, agent: AgentKey, session: str) -> None:
-        self.path, self.digest, self.track, self.agent, self.session = path, digest, track, agent, session
+    def __init__(self, stream: Stream, stream_log: StreamLog, name: str, key: AgentKey, session: str) -> None:
+        self.stream, self.stream_log, self.name, self.key, self.session = stream, stream_log, name, key, session
+        self.log: AgentLog = stream_log.agents[name]
         self.entered = 0
         self.shared: set[str] = set()  # ids of calls that other parts hold too
-        self.related: set[AgentKey] = set()  # the agents of those parts
+        self.copies: dict[str, Part] = {}  # those of them that another part owns
+        self.fuller: dict[str, Usage] = {}  # those of its own whose final counts only a copy has
 
 
 class Account(NamedTuple):
     """One agent's calls. It never changes, so other threads may keep it."""
 
     turns: Calls
-    compactions: Calls
+    side: Calls  # spend that is no turn, such as a compaction or an advisor
     first_context: int  # copied history included, as in the next
     smallest_context: int
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.parts: dict[AgentKey, list[Part]] = defaultdict(list)
-        self.metas: dict[AgentKey, dict[str, Meta]] = defaultdict(dict)
-        self.members: dict[str, dict[AgentKey, None]] = defaultdict(dict)  # by session, in order of arrival
-        self.journals: dict[str, dict[str, Digest]] = defaultdict(dict)
-        self.digests: dict[str, Digest] = {}
-        self.damaged: dict[str, int] = {}  # lines, by file, as is the next
-        self.too_long: dict[str, int] = {}
+        self.logs: dict[Stream, StreamLog] = {}
         self.shape = 0  # moves on whenever a session's tree may have changed its shape
-        self._signals: dict[str, int] = {}
-        self._part_of: dict[tuple[str, str], Part] = {}
+        self._leads: dict[str, str] = {}  # for a teammate's own session, the session that launched it
+        self._touched: set[AgentKey] = set()
+        self._begin()
+
+    def _begin(self) -> None:
+        self.parts: dict[AgentKey, list[Part]] = defaultdict(list)
+        self.facts: dict[AgentKey, dict[Stream, AgentFacts]] = defaultdict(dict)
+        self.members: dict[str, dict[AgentKey, None]] = defaultdict(dict)  # by session, in order of arrival
+        self.streams: dict[str, dict[Stream, StreamLog]] = defaultdict(dict)  # by session
+        self.last_active: dict[str, int] = {}  # by session
+        self.flawed: dict[Stream, StreamLog] = {}
+        self._reshapes: dict[Stream, int] = {}
+        self._part_of: dict[tuple[Stream, str], Part] = {}
         self._first_holder: dict[str, Part] = {}
         self._holders: dict[str, list[Part]] = {}
         self._aliases: dict[str, set[str]] = {}
         self._accounts: dict[AgentKey, Account] = {}
-        self._touched: set[AgentKey] = set()
+        self._teammates: dict[str, StreamLog] = {}  # by their own sessions
+        self._is_contested = False
+        self._settled_shape = -1
 
-    def enter_meta(self, source: Source, meta: Meta) -> None:
-        key = agent_key(source.session, source.agent)
-        self.metas[key][source.path] = meta
-        self.members[source.session][key] = None
-        self.shape += 1
-
-    def enter(self, source: Source, digest: Digest) -> None:
-        """Takes a new digest, or one that has grown. One that was replaced or has gone needs a new ledger."""
-        session = digest.session_of(source)
-        self.digests[source.path] = digest
-        if digest.damaged:
-            self.damaged[source.path] = digest.damaged
-        if digest.too_long:
-            self.too_long[source.path] = digest.too_long
-        if not session:
-            return
-        signals = digest.signals
-        if self._signals.get(source.path) != signals:
-            self._signals[source.path] = signals
-            self.shape += 1
-        if source.kind == "journal":
-            self.journals[session][source.path] = digest
-            return
-        if source.kind == "controller":
-            self._note_aliases(session, digest)
-        for name, track in digest.tracks.items():
-            part = self._part_of.get((source.path, name))
-            if part is None:
-                key = agent_key(session, (source.agent or CONTROLLER) if name == MAIN else name)
-                part = self._part_of[source.path, name] = Part(source.path, digest, track, key, session)
-                self.parts[key].append(part)
-                self.members[session][key] = None
-            self._enter_calls(part)
+    def enter(self, logs: dict[Stream, StreamLog]) -> None:
+        """Takes new logs, or ones that have grown. One that was replaced or has gone needs a new ledger."""
+        self.logs |= logs
+        for stream, log in logs.items():
+            self._enter(stream, log)
+        if self._teammates and self._settled_shape != self.shape and (leads := self._find_leads()) != self._leads:
+            self._leads = leads
+            self._begin()
+            for stream, log in self.logs.items():
+                self._enter(stream, log)
+        self._settled_shape = self.shape
+        if self._is_contested:
+            self._settle_owners()
 
     def take_touched(self) -> set[AgentKey]:
-        """The agents whose files have changed since this was last asked."""
+        """The agents whose streams have changed since this was last asked."""
         touched, self._touched = self._touched, set()
         return touched
 
     def account(self, key: AgentKey) -> Account:
         if key not in self._accounts:
-            self._accounts[key] = self._settle(key)
+            self._accounts[key] = self._draw_up(key)
         return self._accounts[key]
 
-    def _note_aliases(self, session: str, digest: Digest) -> None:
-        """Some clients go on in one file under a new session id. All of those ids name the file's session."""
+    def own_calls(self, part: Part) -> Calls:
+        """Without copies, and each labelled with the session that made it."""
+        log = part.log
+        calls = Calls(log.calls.rows[:], [self._placed(label, part) for label in log.calls.labels])
+        for call, usage in part.fuller.items():
+            calls.replace(log.ids[call], usage, calls.label(log.ids[call]))
+        return calls.where([call not in part.copies for call in log.ids]) if part.copies else calls
+
+    def last_copy(self, part: Part) -> tuple[int, str] | None:
+        """For a fork: the time of the last call that it copied, and the session that made that call."""
+        log = part.log
+        if part.copies or any(self._placed(label, part).session != part.session for label in log.calls.labels):
+            for call, index in reversed(log.ids.items()):
+                owner = part.copies.get(call, part)
+                made_in = self._placed(owner.log.calls.label(owner.log.ids[call]), owner).session
+                if made_in != part.session:
+                    return log.calls.value(index, TIME), made_in
+        return None
+
+    def _enter(self, stream: Stream, log: StreamLog) -> None:
+        if log.damaged or log.too_long:
+            self.flawed[stream] = log
+        own_session = session_of(stream, log)
+        if not own_session:
+            return
+        session = self._leads.get(own_session, own_session)
+        own_agent = stream.agent or (CONTROLLER if session == own_session else own_session)
+        if stream.kind != "facts":
+            self.last_active[session] = max(self.last_active.get(session, 0), log.last_active)
+        if stream.kind == "controller":
+            self._note_aliases(session, {own_session, *log.aliases})
+        if self._reshapes.get(stream) != log.reshapes:
+            self._reshapes[stream], self.streams[session][stream] = log.reshapes, log
+            self.shape += 1
+            if stream.kind == "controller" and log.opened and log.opened.teammate:
+                self._teammates[own_session] = log
+            for name, facts in log.facts.items():
+                key = agent_key(session, own_agent if name == OWN else name)
+                self.facts[key][stream], self.members[session][key] = facts, None
+        for name in log.agents if stream.kind != "reports" else ():
+            part = self._part_of.get((stream, name))
+            if part is None:
+                key = agent_key(session, own_agent if name == OWN else name)
+                part = self._part_of[stream, name] = Part(stream, log, name, key, session)
+                self.parts[key].append(part)
+                self.members[session][key] = None
+            self._enter_calls(part)
+
+    def _note_aliases(self, session: str, aliases: set[str]) -> None:
+        """Some clients go on in one stream under a new session id. All of those ids name the stream's session."""
         known = self._aliases.get(session)
-        if known is None or not digest.sessions <= known:
-            self._aliases[session] = {session, "", *digest.sessions, *(known or ())}
+        if known is None or not aliases <= known:
+            self._aliases[session] = {session, "", *aliases, *(known or ())}
             for key in self.members[session]:
-                self._accounts.pop(key, None)
+                self._touch(key)
             self.shape += 1
 
+    def _find_leads(self) -> dict[str, str]:
+        """Teams reuse their names, so a teammate belongs to the latest launch under its name before it began."""
+        launches = defaultdict(list)
+        for stream, log in self.logs.items():
+            for launch in log.agents[OWN].launches.values() if stream.kind == "controller" else ():
+                launches[launch.agent_id].append((launch.time, -log.started, stream.session))  # a fork has copies
+        leads = {}
+        for session, log in self._teammates.items():
+            named = launches[log.opened.teammate] if log.opened else []
+            if before := [
+                launch for launch in named if launch[0] <= log.started + MINUTE and launch[2] not in self._teammates
+            ]:
+                leads[session] = max(before)[2]
+        return leads
+
     def _enter_calls(self, part: Part) -> None:
-        ids, first_holder = part.track.ids, self._first_holder
+        ids, first_holder = part.log.ids, self._first_holder
         fresh = dict.fromkeys(islice(reversed(ids), len(ids) - part.entered) if part.entered else ids, part)
         part.entered = len(ids)
         if not first_holder.keys().isdisjoint(fresh.keys()):
             for call in [call for call in fresh if call in first_holder]:
                 del fresh[call]
-                holders = self._holders.setdefault(call, [first_holder[call]])
-                for other in holders:
-                    other.shared.add(call)
-                    other.related.add(part.agent)
-                    part.related.add(other.agent)
-                holders.append(part)
+                if call not in self._holders:
+                    self._holders[call] = [first_holder[call]]
+                    first_holder[call].shared.add(call)
+                self._holders[call].append(part)
                 part.shared.add(call)
         first_holder.update(fresh)
-        for key in (part.agent, *part.related):
-            self._accounts.pop(key, None)
-            self._touched.add(key)
+        self._is_contested = self._is_contested or bool(part.shared)
+        self._touch(part.key)
 
-    def _settle(self, key: AgentKey) -> Account:
-        parts = [part for part in self.parts.get(key, ()) if part.track.ids]
-        if len(parts) > 1:
-            parts.sort(key=lambda part: (part.track.calls.value(0, TIME), part.path))
-        talks = [part for part in parts if part.digest.kind != "side"]
-        compactions = [self._own_calls(part) for part in parts if part.digest.kind == "side"]
-        first = next(filter(None, (part.track.calls.first_context() for part in talks)), 0)
-        smallest = min(filter(None, (part.track.smallest_context for part in talks)), default=0)
-        return Account(joined([self._own_calls(part) for part in talks]), joined(compactions), first, smallest)
+    def _touch(self, key: AgentKey) -> None:
+        self._accounts.pop(key, None)
+        self._touched.add(key)
 
-    def _own_calls(self, part: Part) -> Calls:
-        track = part.track
-        calls = Calls(track.calls.rows[:], [self._placed(label, part) for label in track.calls.labels])
-        if not part.shared:
-            return calls
-        own = [True] * len(calls)
-        seniority: dict[Part, tuple[bool, int, int, str]] = {}
-        for call in part.shared:
-            holders = self._holders[call]
+    def _settle_owners(self) -> None:
+        """One pass over all shared calls, so that many forks cost no more than their size."""
+        self._is_contested = False
+        parts = [part for part in self._part_of.values() if part.shared]
+        seniority = {part: rank for rank, part in enumerate(sorted(parts, key=_seniority))}
+        copies: dict[Part, dict[str, Part]] = {part: {} for part in parts}
+        fuller: dict[Part, dict[str, Usage]] = {part: {} for part in parts}
+        for call, holders in self._holders.items():
+            owner = min(holders, key=lambda holder: (_is_marked_copy(holder, call), seniority[holder]))
+            fullest = max(owner, *holders, key=lambda holder: holder.log.calls.value(holder.log.ids[call], OUTPUT))
+            if fullest is not owner:
+                fuller[owner][call] = fullest.log.calls.usage(fullest.log.ids[call])
             for holder in holders:
-                if holder not in seniority:
-                    seniority[holder] = _seniority(holder)
-            if min(holders, key=lambda holder: (_is_marked_copy(holder, call), seniority[holder])) is part:
-                for holder in holders:
-                    calls.raise_to(track.ids[call], holder.track.calls.usage(holder.track.ids[call]))
-            else:
-                own[track.ids[call]] = False
-        return calls.where(own)
+                if holder is not owner:
+                    copies[holder][call] = owner
+        for part in parts:
+            if (part.copies, part.fuller) != (copies[part], fuller[part]):
+                part.copies, part.fuller = copies[part], fuller[part]
+                self._touch(part.key)
+                self.shape += 1
+
+    def _draw_up(self, key: AgentKey) -> Account:
+        parts = [part for part in self.parts.get(key, ()) if part.log.ids]
+        if len(parts) > 1:
+            parts.sort(key=lambda part: (part.log.calls.value(0, TIME), part.stream.session))
+        calls = joined(map(self.own_calls, parts))
+        bounds = [part.log.context_bounds() for part in parts if part.log.turn_count]
+        first, smallest = bounds[0][0] if bounds else 0, min((bound[1] for bound in bounds), default=0)
+        return Account(calls.turns(), calls.labelled(lambda label: label.kind != TURN), first, smallest)
 
     def _placed(self, label: Label, part: Part) -> Label:
+        if label.session == part.session:
+            return label
         aliases = self._aliases.get(part.session)
-        session = part.session if aliases is None or label.session in aliases else label.session
-        return Label(label.model, label.effort, label.fast, label.regional, session, part.path)
+        return replace(label, session=part.session) if aliases is None or label.session in aliases else label
 
 
-def agent_key(session: str, agent: str) -> AgentKey:
-    return ("" if is_unique_agent_id(agent) else session), agent
+def session_of(stream: Stream, log: StreamLog) -> str:
+    return stream.session or (log.opened.session if log.opened else "")
 
 
 def _is_marked_copy(part: Part, call: str) -> bool:
-    return part.track.calls.label(part.track.ids[call]).session not in (part.session, "")
+    return part.log.calls.label(part.log.ids[call]).session not in (part.stream.session or part.session, "")
 
 
-def _seniority(part: Part) -> tuple[bool, int, int, str]:
-    """Least for the original: a controller before its agents, then the file whose own records begin first."""
-    track = part.track
-    first_own = next((row for call, row in track.ids.items() if call not in part.shared), -1)
-    return part.agent[1] != CONTROLLER, part.digest.started, track.calls.value(first_own, TIME), part.path
+def _seniority(part: Part) -> tuple[bool, int, int, str, bool]:
+    """Least for the original: a controller before its agents, then the stream whose own records begin first."""
+    log = part.log
+    first_own = next((index for call, index in log.ids.items() if call not in part.shared), -1)
+    began = part.stream_log.started, log.calls.value(first_own, TIME)
+    return part.key[1] != CONTROLLER, *began, part.session, part.stream_log.from_history

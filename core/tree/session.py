@@ -1,37 +1,38 @@
 """A session's agents, each joined to its parent, its dispatch and its calls."""
 
-from typing import Literal
+from collections import defaultdict
 
-from tokwatch.core.claude.layout import is_unique_agent_id
-from tokwatch.core.claude.sidecars import Meta
-from tokwatch.core.events import Dispatch
-from tokwatch.core.read.digest import Digest
-from tokwatch.core.read.track import Report, Track
-from tokwatch.core.tree.ledger import CONTROLLER, Account, AgentKey, Ledger, Part, agent_key
+from msgspec.structs import replace
 
-# A helper is the client's own: a warm-up, a compaction or a side question. It is spend, but not a task.
-Role = Literal["controller", "subagent", "teammate", "helper"]
+from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.events import OWN, AgentFacts, Dispatched
+from tokwatch.core.model.snapshot import Role
+from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key, is_unique_agent_id
+from tokwatch.core.store.activity import Activity
+from tokwatch.core.store.logs import AgentLog, Report, StreamLog
+from tokwatch.core.tree.ledger import Account, Ledger, Part
+from tokwatch.core.words import title_of_prompt
 
-_HELPERS = {"acompact-": "compaction", "aside_question-": "side question", "aprompt_suggestion-": "prompt suggestion"}
-_NO_META = Meta()
-_NO_TRACK = Track()
+_ALIKE_FOR = 24  # characters, which is about what a narrow pane shows of a name
+_NO_FACTS = AgentFacts()
+_NO_LOG = AgentLog()
 
 
 class Agent:
-    __slots__ = ("_ledger", "dispatch", "id", "key", "meta", "name", "parent", "parts", "report", "role", "started")
+    __slots__ = ("_ledger", "dispatch", "facts", "id", "key", "name", "parent", "parts", "report", "role", "started")
 
     def __init__(self, ledger: Ledger, key: AgentKey) -> None:
         self._ledger = ledger
         self.key = key
         self.id = self.name = key[1]
-        self.parts = [part for part in ledger.parts.get(key, ()) if part.digest.kind != "side"]
+        self.parts = [part for part in ledger.parts.get(key, ()) if part.stream.kind != "side"]
         if len(self.parts) > 1:
-            self.parts.sort(key=lambda part: (part.track.started or part.digest.modified, part.path))
-        self.meta = _merged(list(ledger.metas.get(key, {}).values()))
-        self.started = (self.parts[0].track.started if self.parts else 0) or self.meta.written
+            self.parts.sort(key=lambda part: (part.log.started or part.stream_log.version.modified, part.stream.id))
+        self.facts = _merged(list(ledger.facts.get(key, {}).values()))
+        self.started = (self.parts[0].log.started if self.parts else 0) or self.facts.written
         self.role: Role = "controller"
         self.parent: str | None = None
-        self.dispatch: Dispatch | None = None
+        self.dispatch: Dispatched | None = None
         self.report: Report | None = None
 
     @property
@@ -39,121 +40,216 @@ class Agent:
         return self._ledger.account(self.key)
 
     @property
-    def track(self) -> Track:
+    def log(self) -> AgentLog:
         """Where the agent wrote last."""
         if len(self.parts) == 1:
-            return self.parts[0].track
-        return max(
-            (part.track for part in reversed(self.parts)), key=lambda track: track.activity.time, default=_NO_TRACK
-        )
+            return self.parts[0].log
+        return max((part.log for part in reversed(self.parts)), key=lambda log: log.last_active, default=_NO_LOG)
 
     @property
     def prompted(self) -> Part | None:
-        """The file that holds the agent's first prompt."""
-        return next((part for part in self.parts if part.track.prompt_offset >= 0), None)
+        """The part that holds the agent's first prompt."""
+        return next((part for part in self.parts if part.log.prompt), None)
+
+    @property
+    def run_began(self) -> int:
+        """When it was last resumed; zero if it never was. After a /clear, that may open its next stream."""
+        later_prompts = (part.log.prompt for part in self.parts[1:])
+        reopenings = [prompt.time for prompt in later_prompts if prompt and prompt.sender != "client"]
+        return max([*reopenings, *(part.log.run_began for part in self.parts)], default=0)
+
+    @property
+    def opening(self) -> str:
+        return next((part.log.prompt.opening for part in self.parts if part.log.prompt), "")
+
+    @property
+    def description(self) -> str:
+        return self.facts.description or (self.dispatch.description if self.dispatch else "")
 
     @property
     def agent_type(self) -> str:
         if self.role == "controller":
             return CONTROLLER
-        return self.meta.agent_type or (self.dispatch.agent_type if self.dispatch else "")
+        return self.facts.agent_type or (self.dispatch.agent_type if self.dispatch else "")
 
     @property
     def inherits_model(self) -> bool | None:
-        """None where the files do not tell. An agent's definition may name a model that its dispatch did not."""
-        if self.meta.inherits_model or self.meta.is_fork:
+        """None where the records do not tell. An agent's definition may name a model that its dispatch did not."""
+        if self.facts.inherits_model or self.facts.is_fork:
             return True
-        return False if self.meta.model or (self.dispatch and self.dispatch.names_model) else None
+        return False if self.facts.model or (self.dispatch and self.dispatch.names_model) else None
+
+    def activity(self) -> Activity:
+        """Over its whole run, which a /clear may have split between streams."""
+        whole, turns = None, 0
+        for log in (part.log for part in self.parts):
+            if whole and log.steps is not None:
+                whole = whole.continued(log.steps, turns)
+            elif log.activity:
+                recent = [replace(call, turn=call.turn + turns) for call in log.activity.recent] if turns else None
+                edits = (whole.edits if whole else {}) | log.activity.edits
+                whole = replace(log.activity, recent=recent, edits=edits) if recent else log.activity
+            turns += log.turn_count
+        return whole or Activity()
 
 
 class Session:
     def __init__(self, ledger: Ledger, session_id: str) -> None:
-        self.id = session_id
+        self.id, self.ledger = session_id, ledger
         self.controller = Agent(ledger, agent_key(session_id, CONTROLLER))
         members = [Agent(ledger, key) for key in ledger.members.get(session_id, ()) if key != self.controller.key]
-        members.sort(key=lambda agent: (agent.started, agent.id))
-        self.subagents = members
-        self._link(ledger)
-        self.agents = [self.controller, *members]
+        self.subagents = sorted(members, key=lambda agent: (agent.started, agent.id))
+        self._unseen: list[Dispatched] = []  # of agents that were launched, and of which no stream is there
+        self._link()
+        self.subagents = [agent for agent in self.subagents if not _is_stray_line(agent)]
+        _name(self.subagents)
+        _root_strays(self.subagents)
+        self.agents = [self.controller, *self.subagents]
 
     @property
-    def digest(self) -> Digest | None:
-        parts = self.controller.parts
-        return max((part.digest for part in parts), key=lambda digest: digest.modified) if parts else None
+    def stream_log(self) -> StreamLog | None:
+        logs = (part.stream_log for part in self.controller.parts)
+        return max(logs, key=lambda log: log.version.modified, default=None)
 
     @property
     def cwd(self) -> str:
-        return next((part.digest.cwd for agent in self.agents for part in agent.parts if part.digest.cwd), "")
+        return next((part.stream_log.cwd for agent in self.agents for part in agent.parts if part.stream_log.cwd), "")
 
     @property
     def title(self) -> str:
-        digest = self.digest
-        return (digest.title.title or digest.main.opening_words) if digest else ""
+        log = self.stream_log
+        if log is None:
+            return ""
+        return log.title.title if log.title else log.agents[OWN].command or title_of_prompt(self.controller.opening)
+
+    def missing(self, before: int = 2**62) -> list[str]:
+        """The names of agents that began before then, and whose transcripts are not there."""
+        names = [agent.name for agent in self.subagents if not agent.parts and agent.started < before]
+        names += [dispatch.description or "an agent" for dispatch in self._unseen if dispatch.time < before]
+        has_own_agents = any(
+            part.session == self.id for agent in self.subagents if agent.started < before for part in agent.parts
+        )
+        return ["the controller", *names] if has_own_agents and not self.controller.parts else names
 
     def only_copied(self, agent: Agent) -> bool:
-        """Whether the agent is here only because /branch copied its file."""
+        """Whether the agent is here only because a fork copied its stream."""
         turns = agent.account.turns
         return bool(turns.rows) and not turns.made_in(self.id).rows
 
-    def _link(self, ledger: Ledger) -> None:
-        spawners: dict[str, tuple[Agent, Dispatch]] = {}
+    def _link(self) -> None:
+        spawners: dict[str, tuple[Agent, Dispatched]] = {}
         use_of: dict[str, str] = {}
         agent_of: dict[str, str] = {}
-        reports: dict[str, Report] = {}
-        for journal in ledger.journals.get(self.id, {}).values():
-            reports |= {name: report._replace(time=journal.modified) for name, report in journal.main.reports.items()}
         for agent in (self.controller, *self.subagents):
             for part in agent.parts:
-                for use_id, dispatch in part.track.dispatches.items():
-                    if use_id != agent.meta.use_id:  # a fork's file starts with a copy of its own dispatch
+                for use_id, dispatch in part.log.dispatches.items():
+                    if use_id != agent.facts.use_id:  # a fork's stream starts with a copy of its own dispatch
                         spawners.setdefault(use_id, (agent, dispatch))
-                for use_id, agent_id in part.track.launched.items():
-                    use_of.setdefault(agent_id, use_id)
-                    agent_of[use_id] = agent_id
-                for name, report in part.track.reports.items():
-                    if name != agent.meta.use_id and report >= reports.get(name, report):
-                        reports[name] = report
-        uses = {agent: agent.meta.use_id or use_of.get(agent.id, agent.id) for agent in self.subagents}
-        unclaimed: dict[int, list[str]] = {}
-        claimed = set(uses.values())
+                for use_id, launch in part.log.launches.items():
+                    use_of.setdefault(launch.agent_id, use_id)
+                    agent_of[use_id] = launch.agent_id
+        uses = {agent: agent.facts.use_id or use_of.get(_launched_as(agent), agent.id) for agent in self.subagents}
+        unclaimed: dict[int, list[str]] = defaultdict(list)
+        claimed, reports = set(uses.values()), self._reports()
         for use_id, (_, dispatch) in reversed(spawners.items()):
             if use_id not in claimed:
-                unclaimed.setdefault(dispatch.prompt_key, []).append(use_id)
+                unclaimed[dispatch.prompt_key].append(use_id)
         for agent in self.subagents:
             agent.id = agent_of.get(agent.id, agent.id)  # a headless log names an agent's events after its dispatch
         for agent, use_id in uses.items():
-            prompted = agent.prompted
-            if use_id not in spawners and prompted and unclaimed.get(prompted.track.prompt_key):
-                use_id = unclaimed[prompted.track.prompt_key].pop()
+            prompt = next((part.log.prompt for part in agent.parts if part.log.prompt), None)
+            if use_id not in spawners and prompt and unclaimed.get(prompt.key):
+                use_id = unclaimed[prompt.key].pop()
             spawner, agent.dispatch = spawners.get(use_id, (self.controller, None))
-            agent.parent = agent.meta.parent or spawner.id
+            agent.parent = agent.facts.parent or spawner.id
             agent.report = max((reports[name] for name in (agent.id, use_id) if name in reports), default=None)
-            agent.role, agent.name = _role_and_name(agent, prompted.track.opening_words if prompted else "")
-        _root_strays(self.subagents)
+            agent.role = _role(agent)
+        present = {agent.id for agent in self.subagents}
+        left_over = (spawners[use_id] for use_ids in unclaimed.values() for use_id in use_ids)
+        self._unseen = [dispatch for spawner, dispatch in left_over if self._is_unseen(spawner, dispatch, present)]
+
+    def _reports(self) -> dict[str, Report]:
+        """The newest about each agent or dispatch."""
+        reports: dict[str, Report] = {}
+        for stream, log in self.ledger.streams.get(self.id, {}).items():
+            for agent_log in log.agents.values() if stream.kind == "reports" else ():
+                reports |= {name: Report(log.version.modified, each.ending) for name, each in agent_log.reports.items()}
+        for agent in (self.controller, *self.subagents):
+            for part in agent.parts:
+                for name, report in part.log.reports.items():
+                    if name != agent.facts.use_id and report >= reports.get(name, report):
+                        reports[name] = report
+        return reports
+
+    def _is_unseen(self, spawner: Agent, dispatch: Dispatched, present: set[str]) -> bool:
+        """A fork copies dispatches without their agents, and those are not missing."""
+        launches = [
+            part.log.launches[dispatch.use_id] for part in spawner.parts if dispatch.use_id in part.log.launches
+        ]
+        own_turns = spawner.account.turns.made_in(self.id)
+        is_own = bool(own_turns.rows) and own_turns.value(0, TIME) <= dispatch.time
+        return is_own and any(launch.has_own_stream and launch.agent_id not in present for launch in launches)
 
 
-def _merged(metas: list[Meta]) -> Meta:
-    """After /clear an agent has a meta file in each session. The newest knows how it ended."""
-    if len(metas) < 2:
-        return metas[0] if metas else _NO_META
-    metas.sort(key=lambda meta: (meta.written, meta.finished))
-    described = next((meta for meta in metas if meta.description), metas[0])
-    newest = metas[-1]
-    return described._replace(finished=newest.finished, stopped_by_user=newest.stopped_by_user, written=newest.written)
+def _teammate_id(agent: Agent) -> str:
+    """For one with a session of its own."""
+    opened = agent.parts[0].stream_log.opened if agent.parts and agent.parts[0].name == OWN else None
+    return opened.teammate if opened and agent.parts[0].stream.kind == "controller" else ""
 
 
-def _role_and_name(agent: Agent, opening_words: str) -> tuple[Role, str]:
-    description = agent.meta.description or (agent.dispatch.description if agent.dispatch else "")
-    if "-" in agent.id:
-        for prefix, name in _HELPERS.items():
-            if agent.id.startswith(prefix) and not agent.meta.is_teammate:
-                return "helper", name
-    if not description and agent.meta is _NO_META:
-        unprompted_call = not opening_words and not is_unique_agent_id(agent.id) and len(agent.track.ids) == 1
-        if opening_words == "Warmup" or unprompted_call:
-            return "helper", "warm-up"
-    name = description or opening_words or agent.agent_type or f"agent {agent.id[:8]}"
-    return "teammate" if agent.meta.is_teammate else "subagent", name
+def _launched_as(agent: Agent) -> str:
+    return _teammate_id(agent) or agent.id
+
+
+def _merged(described: list[AgentFacts]) -> AgentFacts:
+    """After /clear an agent is described in each session. The newest knows how it ended."""
+    if len(described) < 2:
+        return described[0] if described else _NO_FACTS
+    described.sort(key=lambda facts: (facts.written, facts.finished))
+    fullest, newest = next((facts for facts in described if facts.description), described[0]), described[-1]
+    return replace(fullest, finished=newest.finished, stopped_by_user=newest.stopped_by_user, written=newest.written)
+
+
+def _role(agent: Agent) -> Role:
+    if agent.facts.is_teammate or _teammate_id(agent):
+        return "teammate"
+    if agent.description:
+        return "subagent"
+    # One call that nothing prompted or described is an old client's warm-up.
+    is_unprompted = agent.facts is _NO_FACTS and not agent.prompted and not is_unique_agent_id(agent.id)
+    return "helper" if agent.facts.helper or (is_unprompted and len(agent.log.ids) == 1) else "subagent"
+
+
+def _is_stray_line(agent: Agent) -> bool:
+    """Records in the controller's stream that are no call, and that nothing dispatched."""
+    is_inline = bool(agent.parts) and all(part.name != OWN for part in agent.parts)
+    return is_inline and not agent.dispatch and not any(part.log.ids or part.log.unreadable for part in agent.parts)
+
+
+def _name(subagents: list[Agent]) -> None:
+    """An agent with no description is named after its prompt: from where that differs, if others begin alike."""
+    alike: dict[str, list[Agent]] = defaultdict(list)
+    for agent in subagents:
+        if agent.role == "helper":
+            agent.name = agent.facts.helper or "warm-up"
+        elif agent.description or not agent.opening:
+            agent.name = agent.description or agent.agent_type or f"agent {agent.id[:8]}"
+        else:
+            alike[agent.opening[:_ALIKE_FOR]].append(agent)
+    for agents in alike.values():
+        for agent, name in zip(agents, _told_apart([agent.opening.split() for agent in agents]), strict=True):
+            agent.name = name
+
+
+def _told_apart(prompts: list[list[str]]) -> list[str]:
+    shared, names = set(prompts[0]).intersection(*prompts), []
+    for words in prompts:
+        differs = next((place for place, word in enumerate(words) if word not in shared), 0)
+        start = max(differs - 1, 0)  # the word before a difference often says what it is, as in "file a.py"
+        names.append(("… " if start else "") + title_of_prompt(" ".join(words[start:])))
+    if len(set(names)) == len(names):
+        return names
+    return [f"#{number} {name}" for number, name in enumerate(names, 1)]
 
 
 def _root_strays(subagents: list[Agent]) -> None:

@@ -3,7 +3,7 @@
 import math
 import os
 
-from tokwatch.core.claude.writer import Stage
+from tokwatch.core.sources.claude.writer import Stage
 from tokwatch.core.words import DAY, SECOND, wall_clock
 
 PLAN_SIZES = (98, 74, 52, 41, 33, 28, 24, 19, 16, 13, 9)

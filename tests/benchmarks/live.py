@@ -9,7 +9,7 @@ from functools import partial
 from bench import print_row
 from data import Author
 from terminal import Terminal
-from tokwatch.core.claude.writer import Writer
+from tokwatch.core.sources.claude.writer import Writer
 from tokwatch.core.words import amount, wall_clock
 
 BARE_APP = """

@@ -10,13 +10,14 @@ from collections import Counter
 
 import psutil
 
-from tokwatch.core.claude.writer import Stage
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
-from tokwatch.core.read.store import Store
 from tokwatch.core.settings import Settings
+from tokwatch.core.sources.claude.writer import Stage
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import wall_clock
 
 AGENTS = 20
@@ -76,7 +77,8 @@ def main():
     news = threading.Event()
     with tempfile.TemporaryDirectory(prefix="tokwatch-soak-") as folder:
         run = Run(folder, arguments.seed)
-        runner = Runner(Monitor(Catalog(folder), Target(cwd=CWD), Settings(), Store()))
+        sources = Sources([Home("claude", folder)])
+        runner = Runner(Monitor(Catalog(sources), Target(cwd=CWD), Settings(), Store(sources)))
         runner.start(lambda _: news.set(), print)
 
         def shown():

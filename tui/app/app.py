@@ -4,7 +4,6 @@ import asyncio
 import gc
 import sys
 import threading
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import App
@@ -13,11 +12,9 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tokwatch.core.guard.requests import progress_by_agent
-from tokwatch.core.judge.episodes import Episodes, Notice
-from tokwatch.core.judge.snapshot import SessionView
-from tokwatch.core.live.monitor import Snapshot
-from tokwatch.core.live.runner import Feed
+from tokwatch.core.analysis.episodes import Episodes, Notice
+from tokwatch.core.live.runner import Snapshots
+from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.words import clean
 from tokwatch.tui.app import notifier
 from tokwatch.tui.app.jobs import reraise
@@ -41,9 +38,9 @@ _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
 class SnapshotTaken(Message):
-    def __init__(self, snapshot: Snapshot, notices: list[Notice], requests: Mapping[str, str]) -> None:
+    def __init__(self, snapshot: Snapshot, notices: list[Notice]) -> None:
         super().__init__()
-        self.snapshot, self.notices, self.requests = snapshot, notices, requests
+        self.snapshot, self.notices = snapshot, notices
 
 
 class TokwatchApp(App[None]):
@@ -53,19 +50,18 @@ class TokwatchApp(App[None]):
         Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.NEWCOMER
     )
 
-    def __init__(self, feed: Feed, by_task: bool = False, terminal: "Terminal | None" = None) -> None:
-        monitor = feed.monitor
+    def __init__(self, snapshots: Snapshots, by_task: bool = False, terminal: "Terminal | None" = None) -> None:
+        monitor = snapshots.monitor
         self.settings, self.prices, self.clock = monitor.settings, monitor.prices, monitor.clock
         theme = _THEMES[self.settings.theme]
         super().__init__(ansi_color=theme.ansi)
         self.register_theme(theme)
         self.theme = theme.name
-        self.claude_dir, self.cache = monitor.catalog.claude_dir, monitor.cache
+        self.homes, self.cache = monitor.catalog.sources.homes, monitor.cache
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
-        self.snapshot = self._newest = feed.snapshot
-        self.requests: Mapping[str, str] = progress_by_agent()
+        self.snapshot = self._newest = snapshots.snapshot
         self.paused = False
-        self._feed, self._by_task, self._terminal = feed, by_task, terminal
+        self._snapshots, self._by_task, self._terminal = snapshots, by_task, terminal
         self._episodes = Episodes()
         self._terminal_title = ""
 
@@ -78,8 +74,8 @@ class TokwatchApp(App[None]):
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
         if self._terminal:
             self._terminal.handle_stops(self)
-        self._post_snapshot(self._newest, self.requests)
-        self._feed.start(self._take, lambda error: self.call_later(reraise, error))
+        self._take(self._newest)
+        self._snapshots.start(self._take, lambda error: self.call_later(reraise, error))
 
     def on_unmount(self) -> None:
         if self._terminal_title:
@@ -109,20 +105,17 @@ class TokwatchApp(App[None]):
         while len(self.screen_stack) > 1:
             self.pop_screen()
         self.paused = False
-        self._feed.follow(session)
+        self._snapshots.follow(session)
         if agent:
             self.open_detail(session, agent)
 
     def _take(self, snapshot: Snapshot) -> None:
-        """Runs on the feed's thread."""
-        self._post_snapshot(snapshot, progress_by_agent())
-
-    def _post_snapshot(self, snapshot: Snapshot, requests: Mapping[str, str]) -> None:
+        """Runs on the monitor's thread."""
         notices = [] if snapshot.unread_files else self._episodes.take(snapshot.sessions)
-        self.post_message(SnapshotTaken(snapshot, notices, requests))
+        self.post_message(SnapshotTaken(snapshot, notices))
 
     def on_snapshot_taken(self, message: SnapshotTaken) -> None:
-        self._newest, self.requests = message.snapshot, message.requests
+        self._newest = message.snapshot
         self._draw()
         self._set_title(message.snapshot)
         for notice in message.notices:

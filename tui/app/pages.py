@@ -4,8 +4,10 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from tokwatch.core.claude.layout import is_unique_agent_id
-from tokwatch.core.judge.snapshot import Row, SessionView
+from tokwatch.core.analysis.feed import read_feed
+from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.model.streams import is_unique_agent_id
+from tokwatch.core.sources.known import Sources
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_help
 from tokwatch.tui.app.pager import Page, Pager
@@ -57,7 +59,8 @@ class DetailScreen(Pager):
         if self._found is None:
             return Page([[("Reading…", "dim")]])
         session, row = self._found
-        return Page(detail_page(row, session, self.host.prices, width, self.host.turn_limits))
+        feed = read_feed(Sources(self.host.homes), row)
+        return Page(detail_page(row, session, feed, self.host.prices, width, self.host.turn_limits))
 
     def hints(self) -> list[Keys]:
         if self._found and self._found[1].role == "subagent" and not self._found[1].ended:

@@ -1,10 +1,11 @@
 """The report as a screen, from which any session or outlier opens."""
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.history.archive import Archive
-from tokwatch.core.history.selection import Selection
-from tokwatch.core.history.study import Study, study_of
-from tokwatch.core.read.store import Store
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.findings import Findings, findings_of
+from tokwatch.core.report.selection import Selection
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.history import History
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.grid import bar
@@ -19,29 +20,29 @@ class ReportScreen(Pager):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._study: Study | None = None
-        self._status = "Reading…"  # what shows while there is no study
+        self._findings: Findings | None = None
+        self._status = "Reading…"  # what shows while there is no findings
         self._reading = self.new_job()
 
     def on_mount(self) -> None:
         self._reading.start(self._read, self._show_result)
 
     def on_unmount(self) -> None:
-        self._study = None
+        self._findings = None
 
     def basis(self) -> object:
-        return self._status, self._study is None
+        return self._status, self._findings is None
 
     def page(self, width: int) -> Page:
-        study = self._study
-        if study is None:
+        findings = self._findings
+        if findings is None:
             return Page(wrap(self._status, width, "dim"))
-        lines, links = report_page(study, min(width, 120), in_full=True)
+        lines, links = report_page(findings, min(width, 120), in_full=True)
         targets = list(links.values())
         return Page(lines, list(links), lambda link: self.host.follow(*targets[link]))
 
-    def _read(self) -> Study | str:
-        """Runs in the job. Returns the study, or why there is none."""
+    def _read(self) -> Findings | str:
+        """Runs in the job. Returns the findings, or why there is none."""
         host, last_status = self.host, ""
 
         def show_progress(done: int, total: int) -> None:
@@ -53,14 +54,20 @@ class ReportScreen(Pager):
                 self.call_later(self._show_result, status)
 
         try:
-            archive = Archive([host.claude_dir], Store(host.cache), host.clock(), show_progress)
-            return study_of(archive, Selection(), host.prices, host.settings.alerts)
+            archive = Archive(
+                Sources(host.homes),
+                host.cache,
+                History() if host.settings.history else None,
+                host.clock(),
+                show_progress,
+            )
+            return findings_of(archive, Selection(), host.prices, host.settings.alerts)
         except UserError as error:
             return str(error)
 
-    def _show_result(self, result: Study | str) -> None:
+    def _show_result(self, result: Findings | str) -> None:
         if isinstance(result, str):
             self._status = result
         else:
-            self._study = result
+            self._findings = result
         self.draw()

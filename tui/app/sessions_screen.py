@@ -4,6 +4,7 @@ from functools import partial
 
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.overview import Listed, gist_of, list_sessions
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import age, amount, plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
@@ -24,7 +25,7 @@ class SessionsScreen(Pager):
     def page(self, width: int) -> Page:
         listing = self._listing
         if listing is None:
-            catalog = Catalog(self.host.claude_dir)
+            catalog = Catalog(Sources(self.host.homes))
             listing = catalog, list_sessions(catalog, self._now)
             if self.is_attached:
                 self._listing = listing

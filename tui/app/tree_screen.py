@@ -1,14 +1,12 @@
 """The first screen: totals, alerts, advice and the tree."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
 
-from tokwatch.core.judge.snapshot import Row, SessionView
-from tokwatch.core.live.monitor import Snapshot
-from tokwatch.core.tree.ledger import CONTROLLER
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
+from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import clean
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
@@ -58,7 +56,6 @@ class TreeScreen(View):
         self._dismissed: tuple[tuple[str, str], ...] = ()
         self._table = Table(80)
         self._laid_out_for: object = None
-        self._laid_out: Sequence[SessionView] = ()
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
         self._typing = False
@@ -84,9 +81,8 @@ class TreeScreen(View):
         preview_height = _preview_height(snapshot, height, room)
         self.room, self._tree_top = room - preview_height, len(above)
         self._lay_out(snapshot)
-        requests = self.host.requests
         rows = [
-            self._table.line(entry, snapshot, index == self.cursor, requests.get(entry.key[1], ""))
+            self._table.line(entry, snapshot, index == self.cursor)
             for index, entry in enumerate(self.entries[self.top : self.top + self.room], self.top)
         ]
         if self.options.filter and len(self.entries) == len(snapshot.sessions) < self.room:
@@ -156,13 +152,12 @@ class TreeScreen(View):
     def _lay_out(self, snapshot: Snapshot) -> None:
         """While only the running agents' figures change, the outline stands."""
         sessions = snapshot.sessions
-        same_shape = len(sessions) == len(self._laid_out) and all(map(_has_same_layout, sessions, self._laid_out))
         by_figures = self.options.sort != "newest" or bool(self.options.filter)
-        basis = (self.options, self.room, snapshot if by_figures else None)
-        if not same_shape or basis != self._laid_out_for:
+        basis = ([session.layout for session in sessions], self.options, self.room, snapshot if by_figures else None)
+        if basis != self._laid_out_for:
             self.entries = outline(sessions, self.options, self.room, self._chosen)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}
-            self._laid_out, self._laid_out_for = sessions, basis
+            self._laid_out_for = basis
             self._table.forget_sums()
         if self._chosen:
             self.cursor = self._positions.get(self._chosen, min(self.cursor, len(self.entries) - 1))
@@ -261,11 +256,6 @@ class TreeScreen(View):
             self.host.offer_wrap_up(selection[0].id, selection[1].id if selection[1] else CONTROLLER)
 
 
-def _has_same_layout(session: SessionView, before: SessionView) -> bool:
-    """Whether the order of the agents and every ended row are as they were."""
-    return session.order is before.order
-
-
 def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str], ...]:
     """Dismissed advice comes back when this changes. A restart that is due stays due while work starts and stops."""
     return tuple((session.id, session.advice.verdict.replace("wait", "restart")) for session in snapshot.sessions)
@@ -279,12 +269,15 @@ def _preview_height(snapshot: Snapshot, height: int, room: int) -> int:
 
 
 def _waiting_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    what = "No session is live" if snapshot.every_live else "No Claude Code session yet"
+    what = "No session is live" if snapshot.every_live else f"No {snapshot.looked_for} session yet"
     return [
         *wrap(what, width, "bold"),
         BLANK,
         *wrap(f"Looked in {clean(snapshot.looked_in, 1000)}", width, "dim"),
         *(line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")),
         BLANK,
-        *wrap("Start Claude Code and it will show up here. To see what that looks like, run: tokwatch demo", width),
+        *wrap(
+            f"Start {snapshot.looked_for} and it will show up here. To see what that looks like, run: tokwatch demo",
+            width,
+        ),
     ]

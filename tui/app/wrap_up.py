@@ -1,20 +1,17 @@
 """Asking one agent to wrap up, after a confirmation that names it."""
 
-from collections.abc import Mapping
-from functools import partial
 from typing import ClassVar
 
 from textual.binding import BindingType
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.obstacles import guard_obstacle
-from tokwatch.core.guard.requests import ask_to_wrap_up, progress_by_agent
-from tokwatch.core.judge.snapshot import Row, SessionView
+from tokwatch.core.guard.requests import ask_to_wrap_up, guard_obstacle
+from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount, clean
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.detail import HOW_TO_STOP
 from tokwatch.tui.text.spans import BLANK, wrap
 
 
@@ -23,13 +20,13 @@ class WrapUpScreen(Pager):
 
     def __init__(self, host: Host, session: SessionView, row: Row) -> None:
         super().__init__(host)
-        self._row, self._cwd = row, session.cwd
+        self._row, self._session = row, session
         self._obstacle: str | None = None
         self._is_checked = self._can_ask = self._is_confirmed = False
         self._guard = self.new_job()
 
     def on_mount(self) -> None:
-        self._guard.start(partial(guard_obstacle, self.host.claude_dir, self._cwd), self._show_check)
+        self._guard.start(self._check, self._show_check)
 
     def basis(self) -> object:
         return self._is_checked
@@ -48,7 +45,7 @@ class WrapUpScreen(Pager):
             title, texts = f"{row.name} is a teammate", ["The guard leaves teammates alone. Message it in Claude Code."]
         else:
             title = f"Asking {row.name} to wrap up needs the guard"
-            texts = [clean(f"The guard cannot work: {self._obstacle}", 2000), HOW_TO_STOP]
+            texts = [clean(f"The guard cannot work: {self._obstacle}", 2000), self._session.traits.how_to_stop]
         lines = [*wrap(title, width, "bold"), *(line for text in texts for line in (BLANK, *wrap(text, width)))]
         return Page([*lines, BLANK, key_hints([Keys.ASK, Keys.LEAVE], width)] if self._can_ask else lines)
 
@@ -65,15 +62,15 @@ class WrapUpScreen(Pager):
             self._guard.start(self._ask, self._close)
         self.draw()
 
-    def _ask(self) -> Mapping[str, str]:
-        """Runs in the job. Returns all requests as they now stand."""
+    def _check(self) -> str | None:
+        return guard_obstacle(Sources(self.host.homes).of_harness(self._session.traits.harness), self._session.cwd)
+
+    def _ask(self) -> None:
         try:
             ask_to_wrap_up(self._row.id, self._row.since)
         except UserError as error:
             self.host.tell(str(error), "error")
-        return progress_by_agent()
 
-    def _close(self, requests: Mapping[str, str]) -> None:
-        self.host.requests = requests
+    def _close(self, _: None) -> None:
         if self.is_active:
             self.app.pop_screen()

@@ -6,12 +6,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tokwatch.core.claude.layout import default_claude_dir, projects_folder
-from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
-from tokwatch.core.places import absolute
 from tokwatch.core.settings import Settings, load_settings
+from tokwatch.core.sources.known import Home, Sources, homes_for
 
 
 def settings_for(arguments: Namespace) -> Settings:
@@ -24,31 +23,29 @@ def settings_for(arguments: Namespace) -> Settings:
     )
 
 
-def claude_dirs(arguments: Namespace) -> list[str]:
-    folders = list(
-        dict.fromkeys(os.path.realpath(absolute(path)) for path in arguments.claude_dir or [default_claude_dir()])
-    )
-    for folder in folders:
-        if os.path.exists(folder) and not os.path.isdir(folder):
-            raise UserError(f"{folder} is not a folder; the config folder is the one that holds `projects`")
-        if os.path.basename(folder) == projects_folder("") and not os.path.exists(projects_folder(folder)):
-            raise UserError(f"the config folder is the one that holds `projects`: try {os.path.dirname(folder)}")
-    return folders
+def homes_of(arguments: Namespace) -> list[Home]:
+    return homes_for({"claude": arguments.claude_dir})
 
 
-def one_claude_dir(arguments: Namespace) -> str:
-    folders = claude_dirs(arguments)
-    if len(folders) > 1:
+def open_sources(arguments: Namespace) -> Sources:
+    homes = homes_of(arguments)
+    if len({home.harness for home in homes}) < len(homes):
         raise UserError("only `tokwatch report` merges several --claude-dir folders")
-    return folders[0]
+    return Sources(homes)
 
 
 def open_catalog(arguments: Namespace) -> Catalog:
-    catalog = Catalog(one_claude_dir(arguments))
-    catalog.scan()
-    catalog.read_registry()
-    refuse_unreadable(catalog.unreadable)
+    catalog = Catalog(open_sources(arguments))
+    catalog.read_clients()
     return catalog
+
+
+def agrees(question: str) -> bool:
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        print()
+        raise UserError("no answer, so nothing was changed; pass --yes to skip the question") from None
 
 
 def target_for(session: str | None, catalog: Catalog, every_live: bool = False) -> Target:

@@ -6,9 +6,11 @@ from argparse import Namespace
 
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
-from tokwatch.core.live.demo import Demo
 from tokwatch.core.live.monitor import Monitor
-from tokwatch.core.read.store import Store
+from tokwatch.core.sources.claude.demo import Demo
+from tokwatch.core.sources.claude.layout import HARNESS
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND, wall_clock
 from tokwatch.tui.commands.common import settings_for
 from tokwatch.tui.commands.monitor import PATIENCE, has_terminal, run_app
@@ -17,10 +19,13 @@ from tokwatch.tui.output import print_lines, terminal_width
 
 def run(arguments: Namespace) -> None:
     settings = settings_for(arguments)
-    settings = settings._replace(notify=settings.notify._replace(command=(), desktop=False))
+    settings = settings._replace(history=False, notify=settings.notify._replace(command=(), desktop=False))
     with tempfile.TemporaryDirectory(prefix="tokwatch-demo-") as folder:
         demo = Demo(folder, wall_clock)
-        monitor = Monitor(Catalog(folder), Target(demo.controller.session), settings, Store(), patience=PATIENCE)
+        sources = Sources([Home(HARNESS, folder)])
+        monitor = Monitor(
+            Catalog(sources), Target(demo.controller.session), settings, Store(sources), patience=PATIENCE
+        )
         if not has_terminal():
             _print_climax(demo, monitor)
             return

@@ -17,20 +17,28 @@ def _answer(content: bytes, words: list[str]) -> None:
     import gc
 
     gc.disable()
-    import orjson
+    import msgspec
 
-    from tokwatch.core.claude.hooks import parse_request
-    from tokwatch.core.guard.hook import answer
+    from tokwatch.core.guard.decision import ToolRequest, decide
     from tokwatch.core.places import cache_folder
     from tokwatch.core.quantities import parse_count
-    from tokwatch.core.read.cache import Cache
-    from tokwatch.core.read.store import Store
     from tokwatch.core.settings import load_settings
+    from tokwatch.core.sources.claude import hooks
+    from tokwatch.core.sources.claude.tools import hands_back
+    from tokwatch.core.store.cache import Cache
+    from tokwatch.core.store.store import Store
+    from tokwatch.core.words import is_safe_id
+    from tokwatch.tui.commands.caller import sources_of
 
     words = [part for word in words for part in word.split("=")]
     flags = {flag.removeprefix("--"): parse_count(value) for flag, value in zip(words[::2], words[1::2], strict=True)}
-    settings = load_settings()
+    settings, request = load_settings(), hooks.parse_request(content)
     settings = settings._replace(guard=settings.guard._replace(**flags))
-    if decision := answer(parse_request(content), settings, Store(Cache(cache_folder()))):
-        sys.stdout.write(orjson.dumps(decision).decode() + "\n")
+    if request.event != hooks.BEFORE_A_TOOL or not is_safe_id(request.agent) or hands_back(request.tool):
+        return
+    sources = sources_of(request)
+    asking = ToolRequest(request.session, request.agent, request.use_id)
+    if decision := decide(asking, sources.first, settings, Store(sources, Cache(cache_folder()))):
+        answer = hooks.note_answer(decision.words) if decision.kind == "note" else hooks.denial_answer(decision.words)
+        sys.stdout.write(msgspec.json.encode(answer).decode() + "\n")
         sys.stdout.flush()

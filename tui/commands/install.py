@@ -6,22 +6,24 @@ import os
 from argparse import Namespace
 from contextlib import suppress
 
-from tokwatch.core.claude import hooks
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.command import hook_launch, status_line_launch
-from tokwatch.core.guard.install import Change, apply, installing, uninstalling
-from tokwatch.core.guard.obstacles import guard_obstacle, status_line_obstacle
-from tokwatch.core.guard.settings_file import parse_settings
+from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.settings import Guard
+from tokwatch.core.sources.claude.setup import entries
+from tokwatch.core.sources.claude.setup.command import hook_launch, status_line_launch
+from tokwatch.core.sources.claude.setup.install import Change, apply, installing, uninstalling
+from tokwatch.core.sources.claude.setup.obstacles import status_line_obstacle
+from tokwatch.core.sources.claude.setup.settings_file import parse_settings
+from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import clean
-from tokwatch.tui.commands.common import one_claude_dir
+from tokwatch.tui.commands.common import agrees, open_sources
 from tokwatch.tui.output import print_lines
 from tokwatch.tui.text.spans import Line
 
 
 def run(arguments: Namespace) -> None:
-    claude_dir, cwd = one_claude_dir(arguments), os.getcwd()
-    path = hooks.local_settings(cwd) if arguments.project else hooks.user_settings(claude_dir)
+    claude_dir, cwd = open_sources(arguments).first.home, os.getcwd()
+    path = entries.local_settings(cwd) if arguments.project else entries.user_settings(claude_dir)
     if arguments.command == "install":
         _install(arguments, path, claude_dir, cwd)
     else:
@@ -30,13 +32,13 @@ def run(arguments: Namespace) -> None:
 
 def _install(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
     launch = _launch(arguments)
-    overridden = [hooks.shared_settings(cwd), hooks.user_settings(claude_dir)] if arguments.project else []
+    overridden = [entries.shared_settings(cwd), entries.user_settings(claude_dir)] if arguments.project else []
     change = installing(arguments.part, path, launch, overridden)
     is_new = change.after != change.before
     if is_new and not _offer(change, arguments.yes):
         raise UserError("nothing was changed")
     if arguments.part == "guard":
-        name, obstacle = "guard", guard_obstacle(claude_dir, cwd)
+        name, obstacle = "guard", guard_obstacle(ClaudeSource(claude_dir), cwd)
     else:
         name, obstacle = "status line", status_line_obstacle(claude_dir, cwd)
     if obstacle:
@@ -46,13 +48,13 @@ def _install(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None
     else:
         print(f"Already installed in {path}.")
     if launch.arguments is not None:
-        print(f"With this path it needs Claude Code {hooks.ARGUMENTS_SINCE} or later.")
+        print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
 
 def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
     parts = [arguments.part] if arguments.part else ["guard", "statusline"]
     changes = {os.path.realpath(path): uninstalling(parts, path)}
-    for other in hooks.local_settings_in_force(cwd):
+    for other in entries.local_settings_in_force(cwd):
         with suppress(UserError):  # a broken file that the user did not name must not stop the rest
             changes.setdefault(os.path.realpath(other), uninstalling(parts, other))
     offers = [change for change in changes.values() if change.after != change.before]
@@ -68,7 +70,7 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
         raise UserError("nothing was changed")
 
 
-def _launch(arguments: Namespace) -> hooks.Launch:
+def _launch(arguments: Namespace) -> entries.Launch:
     flags = []
     for name in Guard._fields:
         if (value := getattr(arguments, name)) is not None:
@@ -83,7 +85,7 @@ def _launch(arguments: Namespace) -> hooks.Launch:
 def _offer(change: Change, agreed: bool) -> bool:
     """Shows the change, and makes it if the user agrees."""
     print_lines(_diff(change))
-    if not agreed and not _agrees():
+    if not agreed and not agrees("Make this change?"):
         return False
     apply(change)
     return True
@@ -103,11 +105,3 @@ def _diff(change: Change) -> list[Line]:
             for text in texts if kind != "equal" else ():
                 lines.append([(sign + text.removesuffix(text.lstrip()) + clean(text, 2000), style)])
     return lines
-
-
-def _agrees() -> bool:
-    try:
-        return input("Make this change? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        print()
-        raise UserError("no answer, so nothing was changed in that file; pass --yes to skip the question") from None

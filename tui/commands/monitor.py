@@ -11,8 +11,9 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.places import cache_folder
-from tokwatch.core.read.cache import Cache
-from tokwatch.core.read.store import Store
+from tokwatch.core.report.daily import storing_daily
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
 from tokwatch.tui.commands.common import open_catalog, settings_for, target_for
 
@@ -27,7 +28,9 @@ def run(arguments: Namespace) -> None:
         return
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     target = target_for(arguments.session, catalog, arguments.all)
-    run_app(Monitor(catalog, target, settings, Store(Cache(cache_folder())), patience=PATIENCE), arguments.by_task)
+    monitor = Monitor(catalog, target, settings, Store(catalog.sources, Cache(cache_folder())), patience=PATIENCE)
+    with storing_daily(catalog.sources.homes if settings.history else []):
+        run_app(monitor, arguments.by_task)
 
 
 def has_terminal() -> bool:

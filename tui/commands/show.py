@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from tokwatch.core.live.once import read_once
 from tokwatch.core.places import cache_folder
-from tokwatch.core.read.cache import Cache
-from tokwatch.core.read.store import Store
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
 from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
@@ -15,17 +15,23 @@ def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as session:
-        store = Store(Cache(cache_folder()) if session == arguments.session else None, parallel=True)
+        store = Store(catalog.sources, Cache(cache_folder()) if session == arguments.session else None, parallel=True)
         with progress_bar() as progress:
             snapshot = read_once(catalog, target_for(session, catalog, arguments.all), settings, store, progress)
         if arguments.json:
             from tokwatch.tui.documents.show import show_document
 
-            print_json(show_document(snapshot))
+            print_json(show_document(snapshot, catalog.sources))
         elif not snapshot.sessions:
             print("No session is live.")
         else:
             from tokwatch.tui.text.outline import Options
-            from tokwatch.tui.text.tree import tree_text
+            from tokwatch.tui.text.tree import answers_text, tree_text
 
-            print_lines(tree_text(snapshot, terminal_width(), Options(by_task=arguments.by_task)))
+            width = terminal_width()
+            print_lines(
+                [
+                    *tree_text(snapshot, width, Options(by_task=arguments.by_task)),
+                    *answers_text(snapshot, catalog.sources, width),
+                ]
+            )

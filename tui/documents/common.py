@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tokwatch.core.judge.costs import Overhead
-from tokwatch.core.tree.totals import Totals
+from tokwatch.core.model.figures import Overhead
+from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import clean
 
 Document = dict[str, Any]

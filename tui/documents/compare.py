@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tokwatch.core.history.compare import Side, ratio
+from tokwatch.core.report.compare import Side, ratio
 from tokwatch.tui.documents.common import SCHEMA, Document, totals_document
 
 

@@ -1,25 +1,28 @@
 """What `report --json` prints."""
 
-from tokwatch.core.history.groups import Group
-from tokwatch.core.history.plans import PlanSpend
-from tokwatch.core.history.savings import Saving
-from tokwatch.core.history.study import Spread, Study
-from tokwatch.core.history.summary import Subagent
-from tokwatch.core.judge.plans import OPEN, names_several_tasks
-from tokwatch.core.tree.totals import total
-from tokwatch.core.words import iso_time
+from tokwatch.core.analysis.plans import OPEN, names_several_tasks
+from tokwatch.core.model.totals import total
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.findings import Findings, Spread
+from tokwatch.core.report.groups import Group
+from tokwatch.core.report.plans import PlanSpend
+from tokwatch.core.report.savings import Saving
+from tokwatch.core.report.summary import Subagent
+from tokwatch.core.words import clean, iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
 
 
-def report_document(study: Study, by: str | None, groups: list[Group]) -> Document:
-    totals, flaws = study.totals, study.flaws
+def report_document(findings: Findings, by: str | None, groups: list[Group]) -> Document:
+    totals, flaws = findings.totals, findings.flaws
     grouping = [{"key": group.key, "label": group.label, "totals": totals_document(group.totals)} for group in groups]
     return {
         "schema": SCHEMA,
-        "first_call": iso_time(study.first_call),
-        "last_call": iso_time(study.last_call),
-        "session_count": len(study.sessions),
+        "first_call": iso_time(findings.first_call),
+        "last_call": iso_time(findings.last_call),
+        "session_count": len(findings.sessions),
         "totals": totals_document(totals),
+        "unlogged": totals_document(findings.unlogged) if findings.unlogged else None,
+        "from_history": totals_document(findings.from_history),
         **({"by": by, "groups": grouping} if by else {}),
         "cost_by_kind": None
         if totals.cost is None
@@ -30,33 +33,35 @@ def report_document(study: Study, by: str | None, groups: list[Group]) -> Docume
             "output": usd(totals.output_cost),
             "web_search": usd(totals.search_cost),
         },
-        "controllers": totals_document(study.controllers),
+        "controllers": totals_document(findings.controllers),
         "subagents": {
-            "totals": totals_document(study.subagents),
-            **_spread(study.spread),
-            "histogram": [band._asdict() for band in study.bands],
-            "outliers": [_outlier(outlier) for outlier in study.outliers],
+            "totals": totals_document(findings.subagents),
+            **_spread(findings.spread),
+            "histogram": [band._asdict() for band in findings.bands],
+            "outliers": [_outlier(outlier) for outlier in findings.outliers],
         },
-        "plans": [_plan(spend) for spend in study.plans],
+        "plans": [_plan(spend) for spend in findings.plans],
         "in_plans": {
-            "controllers": totals_document(total(spend.controller for spend in study.plans)),
-            "subagents": totals_document(total(spend.subagents for spend in study.plans)),
-            **_spread(study.in_plans),
+            "controllers": totals_document(total(spend.controller for spend in findings.plans)),
+            "subagents": totals_document(total(spend.subagents for spend in findings.plans)),
+            **_spread(findings.in_plans),
         },
-        "after_plans": totals_document(total(spend.after for spend in study.plans)),
-        "startup": {"median_tokens": study.median_startup, **overhead_document(study.overhead)},
+        "after_plans": totals_document(total(spend.after for spend in findings.plans)),
+        "startup": {"median_tokens": findings.median_startup, **overhead_document(findings.overhead)},
         "rebuilds": [
             {"cause": cause, "count": count, "tokens": tokens, "premium_usd": usd(premium)}
-            for cause, count, tokens, premium in study.rebuilds
+            for cause, count, tokens, premium in findings.rebuilds
         ],
         "estimated_savings": {
-            "clearing_when_due": _saving(study.saved_by_clearing),
-            "splitting_long_subagents": _saving(study.saved_by_splitting),
+            "clearing_when_due": _saving(findings.saved_by_clearing),
+            "splitting_long_subagents": _saving(findings.saved_by_splitting),
         },
         "damaged_lines": flaws.damaged_lines,
         "too_long_lines": flaws.too_long_lines,
         "unreadable_replies": flaws.unreadable_replies,
-        "unreadable_files": unreadable_document(study.unreadable),
+        "missing_transcripts": flaws.missing_transcripts,
+        "history_problems": [clean(problem, 2000) for problem in findings.history_problems],
+        "unreadable_files": unreadable_document(findings.unreadable),
     }
 
 
@@ -82,7 +87,7 @@ def _plan(spend: PlanSpend) -> Document:
     plan = spend.plan
     return {
         "session_id": spend.session.id,
-        "project": spend.session.project,
+        "project": project_name(spend.session.folder),
         "skill": plan.skill,
         "start": iso_time(plan.start),
         "end": None if plan.end == OPEN else iso_time(plan.end),

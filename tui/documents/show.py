@@ -1,14 +1,13 @@
 """What `show --json` prints."""
 
-from tokwatch.core.judge.detail import text_at
-from tokwatch.core.judge.snapshot import Advice, Row, SessionView
-from tokwatch.core.live.monitor import Snapshot
+from tokwatch.core.model.snapshot import Advice, Row, SessionView, Snapshot
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
 
 
-def show_document(snapshot: Snapshot) -> Document:
-    sessions = [_session(session) for session in snapshot.sessions]
+def show_document(snapshot: Snapshot, sources: Sources) -> Document:
+    sessions = [_session(session, sources) for session in snapshot.sessions]
     return {
         "schema": SCHEMA,
         **({"sessions": sessions} if snapshot.every_live else sessions[0]),
@@ -18,7 +17,7 @@ def show_document(snapshot: Snapshot) -> Document:
     }
 
 
-def _session(session: SessionView) -> Document:
+def _session(session: SessionView, sources: Sources) -> Document:
     plan = session.plan
     document = {
         "session_id": session.id,
@@ -26,15 +25,17 @@ def _session(session: SessionView) -> Document:
         "title": session.title,
         "live": session.live,
         "totals": totals_document(session.totals),
+        "unlogged": totals_document(session.unlogged) if session.unlogged else None,
         "tokens_per_minute": session.burn,
         "agents": [_agent(session.rows[agent]) for agent in session.order],
         "advice": _advice(session.advice),
         "plan": {"skill": plan.skill, "running": plan.running, "task": plan.task or None} if plan else None,
         "startup": overhead_document(session.overhead),
         "unreadable_replies": session.unreadable_replies,
+        "missing_transcripts": session.missing,
     }
     if session.answers:
-        document["results"] = [{"text": text_at(place), "is_error": failed} for place, failed in session.answers]
+        document["results"] = [{"text": sources.text(place), "is_error": failed} for place, failed in session.answers]
         document["unattributed"] = totals_document(session.unattributed)
     return document
 

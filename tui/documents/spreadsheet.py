@@ -4,15 +4,17 @@ import csv
 import io
 import re
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
+from typing import Any
 
-from tokwatch.core.claude.layout import project_name
-from tokwatch.core.history.groups import Group
-from tokwatch.core.history.selection import Stretch
-from tokwatch.core.read.calls import CONTEXT, TIME
-from tokwatch.core.tree.prices import Prices
-from tokwatch.core.tree.totals import Totals
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.calls import CONTEXT, TIME
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.groups import Group
+from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.words import iso_time
 
 _FIGURES = ("input", "cache_write", "cache_read", "output", "cost_usd")
@@ -30,9 +32,20 @@ _ABOUT_A_CALL = (
 )
 
 
-def write_calls(stretches: list[Stretch], prices: Prices) -> None:
-    rows = [row for stretch in stretches for row in _rows(stretch, prices)]
-    _write((*_ABOUT_A_CALL, *_FIGURES), sorted(rows, key=itemgetter(0, 2, 3)))
+def write_calls(families: Iterable[tuple[int, Selected]], prices: Prices) -> None:
+    _write((*_ABOUT_A_CALL, *_FIGURES), _in_order(families, prices))
+
+
+def _in_order(families: Iterable[tuple[int, Selected]], prices: Prices) -> Iterator[tuple[object, ...]]:
+    """Holds back only the rows that a family still to come could precede."""
+    held: list[tuple[Any, ...]] = []
+    for first_call, selected in families:
+        ready = bisect_left(held, iso_time(first_call) or "", key=itemgetter(0))
+        yield from held[:ready]
+        held[:ready] = []
+        held += [row for stretch in selected.stretches for row in _rows(stretch, prices)]
+        held.sort(key=itemgetter(0, 2, 3))
+    yield from held
 
 
 def write_groups(by: str, groups: list[Group]) -> None:
@@ -41,13 +54,22 @@ def write_groups(by: str, groups: list[Group]) -> None:
 
 
 def _rows(stretch: Stretch, prices: Prices) -> Iterator[tuple[object, ...]]:
-    agent, kind = stretch.agent, "turn" if stretch.are_turns else "compaction"
+    agent = stretch.agent
     for label, run in stretch.calls.runs():
-        project = project_name(stretch.session.cwd)
+        project = project_name(stretch.session.folder)
         about = tuple(
             map(
                 _inert,
-                (project, stretch.made_in, agent.id, agent.name, agent.agent_type, kind, label.model, label.effort),
+                (
+                    project,
+                    stretch.made_in,
+                    agent.id,
+                    agent.name,
+                    agent.agent_type,
+                    label.kind,
+                    label.model,
+                    label.effort,
+                ),
             )
         )
         for time, context, totals in zip(run.column(TIME), run.column(CONTEXT), prices.each(run), strict=True):

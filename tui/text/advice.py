@@ -2,8 +2,8 @@
 
 import math
 
-from tokwatch.core.judge.advice import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
-from tokwatch.core.judge.snapshot import Arithmetic, SessionView
+from tokwatch.core.analysis.restart import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
+from tokwatch.core.model.snapshot import Arithmetic, SessionView
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.grid import Column, grid
 from tokwatch.tui.text.header import VERDICT_STYLES

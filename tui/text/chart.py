@@ -2,8 +2,8 @@
 
 from itertools import accumulate, groupby, pairwise
 
-from tokwatch.core.judge.snapshot import Row
-from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, READ
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ
+from tokwatch.core.model.snapshot import Row
 from tokwatch.core.words import amount
 from tokwatch.tui.text.spans import Line, Span, flow
 from tokwatch.tui.text.table import BARS

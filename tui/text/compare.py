@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 
-from tokwatch.core.history.compare import Side, ratio
+from tokwatch.core.report.compare import Side, ratio
 from tokwatch.core.words import amount, dollars, plural
 from tokwatch.tui.text.grid import Column, grid
 from tokwatch.tui.text.spans import BLANK, Line, clip, line_width, wrap

@@ -1,12 +1,13 @@
 """An agent's detail, and its preview under the tree."""
 
-from functools import cache, lru_cache, partial
+from collections import defaultdict
+from functools import lru_cache, partial
 
-from tokwatch.core.judge import detail
-from tokwatch.core.judge.costs import FORECAST_TURNS, forecast
-from tokwatch.core.judge.snapshot import URGENCY, Row, SessionView
-from tokwatch.core.read.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
-from tokwatch.core.tree.prices import Prices
+from tokwatch.core.analysis.costs import FORECAST_TURNS, UNEXPLAINED, forecast
+from tokwatch.core.analysis.feed import Feed, largest_jumps, startup_split
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
+from tokwatch.core.model.snapshot import URGENCY, Row, SessionView, describe
 from tokwatch.core.words import amount, duration, estimate, percent, plural
 from tokwatch.tui.text.chart import context_chart, legend, reads_chart
 from tokwatch.tui.text.grid import Column, bar, grid
@@ -14,10 +15,6 @@ from tokwatch.tui.text.header import cost_text, overhead_sentence
 from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, first_fitting, flow, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
 
-HOW_TO_STOP = (
-    "To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
-    "Esc does not stop a background agent."
-)
 _JUMPS = 5
 _PROMPT_CHARACTERS = 50_000
 
@@ -34,19 +31,19 @@ def preview(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> l
 
 
 def detail_page(
-    row: Row, session: SessionView, prices: Prices, width: int, thresholds: tuple[int, ...]
+    row: Row, session: SessionView, feed: Feed, prices: Prices, width: int, thresholds: tuple[int, ...]
 ) -> list[LazyLine]:
-    lines: list[LazyLine] = [*_summary(row, prices, width), *_alerts(row, width)]
+    lines: list[LazyLine] = [*_summary(row, prices, width), *_alerts(row, session, width)]
     sections: dict[str, list[Line]] = {}
     if row.turns.rows:
         sections = {
             "Context per turn": context_chart(row, width, 8, thresholds) + legend(row, width, thresholds),
             "Cache reads so far": reads_chart(row, width, 3),
-            "What made it grow": _jumps(row, session, prices, width),
+            "What made it grow": _jumps(row, session, feed, prices, width),
             "Cache rebuilds": _rebuilds(row, width),
-            "Start-up overhead": _startup(row, session, width),
+            "Start-up overhead": _startup(row, session, feed, width),
         }
-    prompt = paragraphs(detail.text_at(row.prompt)[:_PROMPT_CHARACTERS], width) if row.prompt else []
+    prompt = paragraphs(feed.prompt[:_PROMPT_CHARACTERS], width)
     sections["First prompt" if row.role == "controller" else "Dispatch prompt"] = prompt
     for title, body in sections.items():
         if body:
@@ -54,7 +51,12 @@ def detail_page(
     if row.turns.rows:
         titles = "TURN   CTX WRITE   OUT  TOOLS" if width >= 60 else "TURN   CTX WRITE  TOOLS"
         lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
-        lines += [cache(partial(_turn_line, row, index, width)) for index in range(len(row.turns))]
+        tools = defaultdict(list)
+        for call in filter(None, (item.call for item in feed.items)):
+            tools[call.turn].append(describe(call.start))
+        lines += [
+            partial(_turn_line, row, index, ", ".join(tools[index + 1]), width) for index in range(len(row.turns))
+        ]
     return lines
 
 
@@ -91,22 +93,20 @@ def _facts(facts: list[str], width: int, style: str) -> list[Line]:
     return flow([[(fact, style)] for fact in facts if fact], (" · ", "dim"), width)
 
 
-def _alerts(row: Row, width: int) -> list[Line]:
+def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
     lines: list[Line] = []
     for alert in row.alerts:
         style = LEVEL_STYLES[URGENCY[alert.level]]
-        message = (
-            f"It{alert.message.removeprefix(row.name)}" if alert.message.startswith(f"{row.name} ") else alert.message
-        )
+        message = f"It {alert.finding}" if alert.subject else alert.finding
         lines += wrap(message, width, style, ("▲ " if style else "› ", style or "dim"))
     if row.urgency and not row.ended and row.role != "controller":
-        lines += wrap(f"{HOW_TO_STOP} Or press w to ask it to wrap up.", width, "dim", ("  ", ""))
+        lines += wrap(f"{session.traits.how_to_stop} Or press w to ask it to wrap up.", width, "dim", ("  ", ""))
     return [BLANK, *lines] if lines else []
 
 
-def _jumps(row: Row, session: SessionView, prices: Prices, width: int) -> list[Line]:
+def _jumps(row: Row, session: SessionView, feed: Feed, prices: Prices, width: int) -> list[Line]:
     names = {agent: other.name for agent, other in session.rows.items()}
-    jumps = detail.largest_jumps(row.turns, prices, _JUMPS, names)
+    jumps = largest_jumps(row, feed, prices, _JUMPS, names)
     if width < 60:
         return [
             line
@@ -135,17 +135,21 @@ def _rebuilds(row: Row, width: int) -> list[Line]:
     for rebuild in row.rebuilds:
         pause = f" in a pause of {duration(rebuild.pause)}" if rebuild.cause == "cache expired" else ""
         premium = "" if rebuild.premium is None else f", a premium of {estimate(rebuild.premium)}"
-        cause = rebuild.cause if rebuild.cause == "no visible cause" else f"likely cause: {rebuild.cause}{pause}"
+        cause = (
+            rebuild.cause
+            if rebuild.is_logged or rebuild.cause == UNEXPLAINED
+            else f"likely cause: {rebuild.cause}{pause}"
+        )
         text = f"Turn {rebuild.turn}: {amount(rebuild.tokens)} written again{premium}; {cause}"
         lines += wrap(text, width, lead=("R ", "write bold"))
     return lines
 
 
-def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
+def _startup(row: Row, session: SessionView, feed: Feed, width: int) -> list[Line]:
     startup = row.startup
     share = percent(startup.first_turn + startup.reread, row.in_session.tokens)
     lines = wrap(f"{amount(startup.tokens)} before any work; with re-reads, {share} of its tokens.", width)
-    if parts := detail.startup_split(row):
+    if parts := startup_split(row, feed):
         largest, room = max(parts.values()), width - 20
         rows = [
             (name if len(name) <= room else "…" + name[1 - room :], f"≈{amount(size)}", bar(size, largest, 10))
@@ -153,16 +157,16 @@ def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
         ]
         lines += grid([Column("", True), Column(""), Column("", True, "read")], rows, width)
         lines += wrap("The split is estimated from characters.", width, "dim")
-    return lines + wrap(f"The whole session: {overhead_sentence(session.overhead, session.totals)}", width, "dim")
+    overhead = overhead_sentence(session.overhead, session.totals)
+    return lines + wrap(f"The whole session: {overhead}", width, "dim") if overhead else lines
 
 
-def _turn_line(row: Row, index: int, width: int) -> Line:
+def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:
     turns = row.turns
     columns = (CONTEXT, WRITE, OUTPUT) if width >= 60 else (CONTEXT, WRITE)
     figures = "".join(f"{amount(turns.value(index, column)):>6}" for column in columns)
     rebuilt = any(rebuild.turn == index + 1 for rebuild in row.rebuilds)
     mark = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
-    tools = ", ".join(detail.tools_of(turns, index))
     return clip(
         [
             (f"{index + 1:>4}", "dim"),

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from tokwatch.core.claude.layout import project_name
-from tokwatch.core.judge.costs import Overhead
-from tokwatch.core.judge.snapshot import Advice, Row, SessionView, Verdict
-from tokwatch.core.live.monitor import Snapshot
-from tokwatch.core.tree.totals import Totals, total
+from tokwatch.core.model.figures import Overhead
+from tokwatch.core.model.snapshot import Advice, Reason, Row, SessionView, Snapshot, Verdict
+from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import amount, clean, estimate, percent, plural
 from tokwatch.tui.text.spans import Line, clip, first_fitting, fit, spread, width_of, wrap
 from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
@@ -23,16 +21,30 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
         name, about, status = plural(len(sessions), "live session"), "", ""
     else:
         session = sessions[0]
-        name = project_name(session.cwd) or session.id[:8]
+        name = session.project or session.id[:8]
         task = session.plan.task.lower() if session.plan and session.plan.running else ""
         about = "".join(f" · {part}" for part in (session.title, task) if part)
-        status = snapshot.reason if session.live or "live" not in snapshot.reason else ""
-        status = status.replace("in this folder", "here") if width < 60 else status
-        status = status or ("live" if session.live else "ended")
+        status = _status(snapshot.reason, session, width)
     title = [(name, "bold"), (about, "")]
     if width < _ONE_LINE_FROM:
         return [spread(title, [(status, "dim")], width), [(_totals_text(snapshot, width), "")]]
     return [spread(title, [(f"{status}   " if status else "", "dim"), (_totals_text(snapshot, width - 50), "")], width)]
+
+
+def _status(reason: Reason, session: SessionView, width: int) -> str:
+    if reason == "newest on disk":
+        return reason
+    if not session.live:
+        return "ended"
+    here = "live here" if width < 60 else "live in this folder"
+    return {"live here": here, "live above": f"live in {session.project}", "newest live": "newest live session"}.get(
+        reason, "live"
+    )
+
+
+def unlogged_sentence(unlogged: Totals) -> str:
+    figures = f"{amount(unlogged.tokens)} more, {cost_text(unlogged)}"
+    return f"The client's own total has {figures}, in calls that left no line, such as prompt suggestions."
 
 
 def cost_text(totals: Totals) -> str:
@@ -40,7 +52,9 @@ def cost_text(totals: Totals) -> str:
 
 
 def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
-    paid_again, reread, cost = overhead
+    paid_again, reread, cost, _ = overhead
+    if not paid_again and not reread:
+        return ""
     again = f", and paying it again for each subagent {amount(paid_again)}" if paid_again else ""
     price = f", {estimate(cost)}" if cost and not totals.unpriced_calls else ""
     share = percent(paid_again + reread, totals.tokens)
@@ -82,14 +96,14 @@ def advice_wordings(advice: Advice) -> list[str]:
     cache = f" · {advice.cache_note}" if advice.cache_note else ""
     wordings = [advice.message, f"{advice.brief}: {advice.reason}{cache}"]
     break_even = advice.arithmetic.break_even if advice.arithmetic else None
-    if break_even is not None and advice.verdict != "continue":
+    if break_even is not None and advice.verdict != "continue" and not advice.is_about_a_limit:
         turns = plural(math.ceil(break_even), "turn")
         wordings += [
             f"{advice.brief}: {payback}{note}"
             for note in (cache, "")
             for payback in (f"a restart pays for itself in {turns}", f"pays back in {turns}")
         ]
-    elif advice.reason.startswith("/clear"):  # what a restart changed stands by itself
+    elif advice.reason_stands_alone:
         wordings.append(advice.reason)
     return [*wordings, advice.brief + cache, advice.brief]
 
@@ -103,6 +117,9 @@ def flaws(snapshot: Snapshot) -> list[str]:
         not session.live and not any(row.started for row in session.rows.values()) for session in snapshot.sessions
     ):
         notes.append("the session's transcript is empty or gone")
+    if missing := [name for session in snapshot.sessions for name in session.missing]:
+        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        notes.append(f"transcript missing, so the total is too low: {missing[0]}{more}")
     notes += line_flaws(snapshot.damaged_lines, snapshot.too_long_lines)
     return notes + file_flaws(snapshot.unreadable)
 
@@ -120,13 +137,15 @@ def _totals_text(snapshot: Snapshot, width: int) -> str:
     totals = total(session.totals for session in snapshot.sessions)
     if not totals.calls and any(session.unreadable_replies for session in snapshot.sessions):
         return "tokens unknown"
+    resent = sum(session.overhead.resent for session in snapshot.sessions)
+    unlogged = sum(session.unlogged.tokens for session in snapshot.sessions if session.unlogged)
     burn = sum(session.burn for session in snapshot.sessions)
     tokens = ("…" if snapshot.unread_files else "") + amount(totals.tokens)
-    reread = f" · {percent(totals.cache_read, totals.tokens, 1)} re-read" if totals.calls else ""
+    reread = f" · {percent(totals.cache_read + resent, totals.tokens, 1)} re-read" if totals.calls else ""
     cost, rate = f" · {cost_text(totals)}", f" · {amount(burn)}/min" if burn else ""
-    return first_fitting(
-        (f"{tokens} tokens{reread}{cost}{rate}", f"{tokens} tokens{cost}{rate}", tokens + cost + rate), width
-    )
+    beside = f" +{amount(unlogged)} unlogged" if unlogged else ""
+    wordings = (f"{tokens} tokens{beside}{reread}", f"{tokens} tokens{beside}", tokens + beside, tokens)
+    return first_fitting((wording + cost + rate for wording in wordings), width)
 
 
 def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:

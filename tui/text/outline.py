@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from tokwatch.core.judge.snapshot import Row, SessionView
-from tokwatch.core.tree.ledger import CONTROLLER
+from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.model.streams import CONTROLLER
 
 Key = tuple[str, str]  # the session, and an agent's id or the name of a row that sums several
 

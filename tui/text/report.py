@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from tokwatch.core.history.families import Flaws
-from tokwatch.core.history.groups import Group
-from tokwatch.core.history.study import Study
-from tokwatch.core.judge.plans import OPEN, names_several_tasks
-from tokwatch.core.tree.totals import Totals, total
-from tokwatch.core.words import SECOND, age, amount, dollars, estimate, percent, plural
+from tokwatch.core.analysis.plans import OPEN, names_several_tasks
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.families import Flaws
+from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.groups import Group
+from tokwatch.core.words import SECOND, age, amount, clean, dollars, estimate, percent, plural
 from tokwatch.tui.text.grid import Column, bar, grid
-from tokwatch.tui.text.header import cost_text, file_flaws, line_flaws, overhead_sentence
+from tokwatch.tui.text.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 from tokwatch.tui.text.table import cost_cell, short_model
 
@@ -41,27 +42,32 @@ class _Page:
         self.links |= dict(enumerate(links or (), len(self.lines) - len(rows)))
 
 
-def report_page(study: Study, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
+def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
     """The lines, and what some of them stand for."""
-    page, totals = _Page(width, in_full), study.totals
-    period = " to ".join(dict.fromkeys(_day(time, year=True) for time in (study.first_call, study.last_call)))
+    page, totals = _Page(width, in_full), findings.totals
+    period = " to ".join(dict.fromkeys(_day(time, year=True) for time in (findings.first_call, findings.last_call)))
     page.say(f"{amount(totals.tokens)} tokens, {cost_text(totals)} at API prices", "bold")
     counts = (
-        plural(len(study.sessions), "session"),
-        plural(study.spread.subagent_count, "subagent"),
+        plural(len(findings.sessions), "session"),
+        plural(findings.spread.subagent_count, "subagent"),
         plural(totals.calls, "call"),
     )
     page.say(f"{period} · {' · '.join(counts)}", "dim")
-    for note in flaw_notes(study.flaws, study.unreadable):
+    if findings.unlogged and findings.unlogged.tokens:
+        page.say(unlogged_sentence(findings.unlogged))
+    if findings.from_history.calls:
+        share = percent(findings.from_history.tokens, totals.tokens)
+        page.say(f"{amount(findings.from_history.tokens)} ({share}) is from history: its transcripts are gone.", "dim")
+    for note in flaw_notes(findings.flaws, findings.unreadable, findings.history_problems):
         page.say(note, "warning")
     if totals.unpriced_calls:
         unpriced = plural(totals.unpriced_calls, "call")
         page.say(f"All dollars leave out {unpriced} with no known price; --by model names the models.", "warning")
     page.lines.append(BLANK)
-    for finding in _findings(study):
+    for finding in _headlines(findings):
         page.say(finding, lead="• ")
     for section in (_savings, _kinds, _plans, _subagents, _overhead, _sessions):
-        section(page, study)
+        section(page, findings)
     return page.lines, page.links
 
 
@@ -87,32 +93,36 @@ def groups_page(by: str, groups: list[Group], flaws: list[str], width: int) -> l
     return [*lines, [(text, "bold") for text, _ in last], *notes]
 
 
-def flaw_notes(flaws: Flaws, unreadable: dict[str, str]) -> list[str]:
+def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
     notes = line_flaws(flaws.damaged_lines, flaws.too_long_lines)
     if flaws.unreadable_replies:
         notes.append(
             f"Figures too low: no readable usage in {flaws.unreadable_replies:,} of the replies. Update tokwatch."
         )
-    return notes + file_flaws(unreadable.items())
+    if flaws.missing_transcripts:
+        notes.append(f"Figures too low: {plural(flaws.missing_transcripts, 'transcript')} missing.")
+    return [*notes, *file_flaws(unreadable.items()), *(clean(problem, 2000) for problem in history_problems)]
 
 
-def _findings(study: Study) -> Iterator[str]:
-    totals, spread = study.totals, study.spread
-    read, output = _share(totals.cache_read, totals), _share(totals.output, totals)
+def _headlines(findings: Findings) -> Iterator[str]:
+    totals, spread = findings.totals, findings.spread
+    read, output = _share(totals.cache_read + findings.overhead.resent, totals), _share(totals.output, totals)
     yield f"Re-reading context took {read} of the tokens; output was {output}."
     if spread.subagent_count:
-        controllers, subagents = (percent(part.tokens, totals.tokens) for part in (study.controllers, study.subagents))
+        controllers, subagents = (
+            percent(part.tokens, totals.tokens) for part in (findings.controllers, findings.subagents)
+        )
         yield f"Controllers took {controllers}, subagents {subagents}."
     if spread.subagent_count >= 25:
         top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
         yield f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
-    if after := sum(spend.after.tokens for spend in study.plans):
+    if after := sum(spend.after.tokens for spend in findings.plans):
         yield f"{amount(after)} ({percent(after, totals.tokens)}) was spent in a session whose plan had ended."
 
 
-def _savings(page: _Page, study: Study) -> None:
-    clearing, splitting, overhead = study.saved_by_clearing, study.saved_by_splitting, study.overhead
-    expired = next((rebuilds for rebuilds in study.rebuilds if rebuilds.cause == "cache expired"), None)
+def _savings(page: _Page, findings: Findings) -> None:
+    clearing, splitting, overhead = findings.saved_by_clearing, findings.saved_by_splitting, findings.overhead
+    expired = next((rebuilds for rebuilds in findings.rebuilds if rebuilds.cause == "cache expired"), None)
     ideas = [
         (clearing.cost, clearing.tokens, f"/clear whenever a restart was due ({plural(clearing.restarts, 'time')})"),
         (
@@ -128,7 +138,7 @@ def _savings(page: _Page, study: Study) -> None:
         (expired.premium if expired else 0, 0, "Coming back before the cache expired"),
     ]
     worthwhile = sorted(
-        (idea for idea in ideas if idea[0] >= 0.005 or (study.totals.cost is None and idea[1] > 0)), reverse=True
+        (idea for idea in ideas if idea[0] >= 0.005 or (findings.totals.cost is None and idea[1] > 0)), reverse=True
     )[:3]
     if worthwhile:
         page.section("What would have saved most (estimates)")
@@ -139,8 +149,8 @@ def _savings(page: _Page, study: Study) -> None:
         page.say(f"{what}: {', '.join(figures)}.", lead="• ")
 
 
-def _kinds(page: _Page, study: Study) -> None:
-    totals = study.totals
+def _kinds(page: _Page, findings: Findings) -> None:
+    totals = findings.totals
     kinds = [
         ("cache read", totals.cache_read, totals.read_cost),
         ("cache write", totals.cache_write, totals.write_cost),
@@ -159,7 +169,7 @@ def _kinds(page: _Page, study: Study) -> None:
         ]
         for kind, tokens, cost in kinds
     ]
-    for who, sums in (("controllers", study.controllers), ("subagents", study.subagents)):
+    for who, sums in (("controllers", findings.controllers), ("subagents", findings.subagents)):
         rows.append(
             [
                 who,
@@ -177,10 +187,10 @@ def _kinds(page: _Page, study: Study) -> None:
     page.lines.insert(len(page.lines) - 2, BLANK)
 
 
-def _plans(page: _Page, study: Study) -> None:
-    if not study.plans:
+def _plans(page: _Page, findings: Findings) -> None:
+    if not findings.plans:
         return
-    plans = study.plans if page.in_full else study.plans[-_BRIEF_ROWS["plans"] :]
+    plans = findings.plans if page.in_full else findings.plans[-_BRIEF_ROWS["plans"] :]
     rows = []
     for spend in plans:
         plan, agents = spend.plan, len(spend.agents)
@@ -189,7 +199,7 @@ def _plans(page: _Page, study: Study) -> None:
         per_dispatch = f"{spend.controller_turns / agents:.1f}" if agents else "–"
         rows.append(
             [
-                spend.session.project,
+                project_name(spend.session.folder),
                 f"{_day(plan.start)} {datetime.fromtimestamp(plan.start / SECOND):%H:%M}",
                 f"~{took}" if plan.inferred else took,
                 amount(whole.tokens),
@@ -200,7 +210,9 @@ def _plans(page: _Page, study: Study) -> None:
                 cost_cell(whole),
             ]
         )
-    page.section("Plans" if len(plans) == len(study.plans) else f"The last {len(plans)} of {len(study.plans)} plans")
+    page.section(
+        "Plans" if len(plans) == len(findings.plans) else f"The last {len(plans)} of {len(findings.plans)} plans"
+    )
     columns = [
         Column("PROJECT", True),
         Column("BEGAN"),
@@ -215,14 +227,14 @@ def _plans(page: _Page, study: Study) -> None:
         page.say(f"CTX and TURNS are the controller's: median context, turns per dispatch.{inferred}", "dim")
 
 
-def _subagents(page: _Page, study: Study) -> None:
-    spread = study.spread
+def _subagents(page: _Page, findings: Findings) -> None:
+    spread = findings.spread
     if not spread.subagent_count:
         return
     page.section("Subagents")
     page.say(f"The median one took {plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens.")
-    tokens, largest = sum(band.tokens for band in study.bands), max(band.tokens for band in study.bands)
-    last = max(index for index, band in enumerate(study.bands) if band.agents)
+    tokens, largest = sum(band.tokens for band in findings.bands), max(band.tokens for band in findings.bands)
+    last = max(index for index, band in enumerate(findings.bands) if band.agents)
     rows = [
         [
             f"{band.least_turns}–{band.most_turns}" if band.most_turns else f"{band.least_turns}+",
@@ -231,7 +243,7 @@ def _subagents(page: _Page, study: Study) -> None:
             percent(band.tokens, tokens),
             bar(band.tokens, largest, min(30, max(page.width - 34, 4))),
         ]
-        for band in study.bands[: last + 1]
+        for band in findings.bands[: last + 1]
     ]
     page.table(
         [
@@ -243,9 +255,9 @@ def _subagents(page: _Page, study: Study) -> None:
         ],
         rows,
     )
-    if not study.outliers:
+    if not findings.outliers:
         return
-    outliers = study.outliers[: _MOST_OUTLIERS if page.in_full else _BRIEF_ROWS["outliers"]]
+    outliers = findings.outliers[: _MOST_OUTLIERS if page.in_full else _BRIEF_ROWS["outliers"]]
     rows = [
         [
             o.name,
@@ -254,12 +266,14 @@ def _subagents(page: _Page, study: Study) -> None:
             short_model(o.model),
             "several" if names_several_tasks(o.name) else "one",
             cost_cell(o.totals),
-            o.session.project,
+            project_name(o.session.folder),
         ]
         for o in outliers
     ]
     title = (
-        "OUTLIERS" if len(outliers) == len(study.outliers) else f"TOP {len(outliers)} OF {len(study.outliers)} OUTLIERS"
+        "OUTLIERS"
+        if len(outliers) == len(findings.outliers)
+        else f"TOP {len(outliers)} OF {len(findings.outliers)} OUTLIERS"
     )
     columns = [
         Column(title, True),
@@ -274,13 +288,13 @@ def _subagents(page: _Page, study: Study) -> None:
     )
 
 
-def _overhead(page: _Page, study: Study) -> None:
+def _overhead(page: _Page, findings: Findings) -> None:
     page.section("Start-up overhead and cache rebuilds")
-    overhead = overhead_sentence(study.overhead, study.totals)
-    page.say(f"The median agent starts with {amount(study.median_startup)} of context. {overhead}")
+    overhead = overhead_sentence(findings.overhead, findings.totals)
+    page.say(f"The median agent starts with {amount(findings.median_startup)} of context. {overhead}".strip())
     rows = [
         [cause, str(count), amount(tokens), dollars(premium) if premium else "n/a"]
-        for cause, count, tokens, premium in study.rebuilds
+        for cause, count, tokens, premium in findings.rebuilds
     ]
     if rows:
         page.table(
@@ -290,17 +304,17 @@ def _overhead(page: _Page, study: Study) -> None:
         page.say("No cache was rebuilt.")
 
 
-def _sessions(page: _Page, study: Study) -> None:
+def _sessions(page: _Page, findings: Findings) -> None:
     """Where there are plans, their table names the sessions that matter."""
-    if study.plans and not page.in_full:
+    if findings.plans and not page.in_full:
         return
-    sessions = study.sessions if page.in_full else study.sessions[: _BRIEF_ROWS["sessions"]]
+    sessions = findings.sessions if page.in_full else findings.sessions[: _BRIEF_ROWS["sessions"]]
     rows = [
         [
             session.title or session.id,
             amount(totals.tokens),
             cost_cell(totals),
-            session.project[:20],
+            project_name(session.folder)[:20],
             session.id[:8],
         ]
         for session, totals in sessions

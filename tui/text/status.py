@@ -1,7 +1,6 @@
 """A whole session in one line: the controller's context, the worst running subagent, and the advice."""
 
-from tokwatch.core.judge.snapshot import Row, SessionView
-from tokwatch.core.tree.states import AT_WORK
+from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount
 from tokwatch.tui.text.header import VERDICT_STYLES, advice_wordings, brief_alert
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, line_width
@@ -21,6 +20,8 @@ def status_line(session: SessionView, width: int) -> Line:
     shortest = {"continue": "carry on", "soon": "/clear soon", "wait": "/clear later", "restart": "/clear now"}[
         advice.verdict
     ]
+    if advice.is_about_a_limit:
+        shortest = "limit reached"
     at_work = [row for agent in session.active[1:] if (row := session.rows[agent]).state in AT_WORK]
     worst = next(iter(session.alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
     if worst:

@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tokwatch.core.claude.layout import project_name
-from tokwatch.core.judge.snapshot import Row, SessionView
-from tokwatch.core.live.monitor import CLOCK_STEP, Snapshot
-from tokwatch.core.read.calls import CONTEXT, Calls
-from tokwatch.core.tree.prices import model_key
-from tokwatch.core.tree.states import State
-from tokwatch.core.tree.totals import Totals, total
+from tokwatch.core.analysis.prices import model_key
+from tokwatch.core.live.schedule import CLOCK_STEP
+from tokwatch.core.model.calls import CONTEXT, Calls
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
+from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import MINUTE, age, amount, dollars, percent, plural
 from tokwatch.tui.text.outline import Entry
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, fit, left, width_of
@@ -80,10 +78,10 @@ class Table:
     def forget_sums(self) -> None:
         self._sums.clear()
 
-    def line(self, entry: Entry, snapshot: Snapshot, selected: bool = False, request: str = "") -> Line:
+    def line(self, entry: Entry, snapshot: Snapshot, selected: bool = False) -> Line:
         session = next(session for session in snapshot.sessions if session.id == entry.key[0])
         if entry.kind == "agent":
-            return self._agent_line(entry, session, snapshot, selected, request)
+            return self._agent_line(entry, session, snapshot, selected)
         turns, totals, in_session, flagged = self._sum(entry, session)
         at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
         name, flag = entry.name, " ▲"
@@ -98,24 +96,24 @@ class Table:
         glyph = GLYPHS["running" if at_work else "done"]
         return self._join(self._name_cell(glyph, entry, (name, style), marks, selected), cells)
 
-    def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot, selected: bool, request: str) -> Line:
+    def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot, selected: bool) -> Line:
         row = session.rows[entry.key[1]]
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
         alarmed = f"{'failed' if level == 'critical' else level} dim" if row.ended and level else level or base
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
         marks = [(" ▲", alarmed)] if level and glyph[0] != "▲" else []
-        if row.totals is not row.in_session:
+        if row.spans_sessions:
             marks.append(("*", "dim"))
         if entry.members:
             marks.append((f" +{len(entry.members)}", "accent"))
-        if request and not row.ended:
-            marks.append((f" wrap-up {request}" if self._name_width > 34 else f" ↩{request}", "accent"))
+        if row.request and not row.ended:
+            marks.append((f" wrap-up {row.request}" if self._name_width > 34 else f" ↩{row.request}", "accent"))
         name = row.name
         if row.role == "controller" and snapshot.every_live:
             name = " · ".join(filter(None, (session_name(session, snapshot), session.title)))
         cell = self._name_cell(glyph, entry, (name, alarmed), marks, selected)
         unread = row.role == "controller" and session.id in snapshot.unread_controllers
-        if unread or (row.unreadable_replies and not row.turns.rows):
+        if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
             unknown = ("…" if unread else "?", "dim")
             return self._join(cell, dict.fromkeys(("turns", "context", "read"), unknown))
         cells = {
@@ -187,8 +185,8 @@ class Table:
 
 def session_name(session: SessionView, snapshot: Snapshot) -> str:
     """Short, but unlike that of any other session on screen."""
-    project = project_name(session.cwd)
-    is_shared = sum(project_name(other.cwd) == project for other in snapshot.sessions) > 1
+    project = session.project
+    is_shared = sum(other.project == project for other in snapshot.sessions) > 1
     return f"{project} {session.id[:4]}".strip() if is_shared or not project else project
 
 
@@ -235,7 +233,7 @@ def _doing(row: Row, now: int, width: int) -> str:
         when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
         reason = f": {row.doing}" if row.doing else ""
         return first_fitting((row.state + reason + when, row.state + when, row.state), width)
-    if row.doing.startswith("waiting on"):  # the children's rows have the ages that matter
+    if row.waits_for:  # the children's rows have the ages that matter
         return fit(row.doing, width)
     if row.state == "waiting":
         return first_fitting((f"{row.doing} · {age(elapsed)}", row.doing), width)

@@ -1,8 +1,7 @@
 """The tree printed once, as `tokwatch show` gives it."""
 
-from tokwatch.core.judge.detail import text_at
-from tokwatch.core.judge.snapshot import URGENCY, SessionView
-from tokwatch.core.live.monitor import Snapshot
+from tokwatch.core.model.snapshot import URGENCY, SessionView, Snapshot
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text import header
 from tokwatch.tui.text.outline import Options, outline
@@ -27,7 +26,7 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     notes += [line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")]
     if notes:
         lines += [BLANK, *notes]
-    return lines + [line for session in sessions for line in _answers(session, width)]
+    return lines
 
 
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
@@ -36,13 +35,15 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
         for alert in row.alerts:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
-    if session.totals.calls:
+    if overhead := header.overhead_sentence(session.overhead, session.totals):
         whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
-        lines += wrap(whose + header.overhead_sentence(session.overhead, session.totals), width, "dim")
-    if any(row.totals is not row.in_session for row in session.rows.values()):
+        lines += wrap(whose + overhead, width, "dim")
+    if any(row.spans_sessions for row in session.rows.values()):
         lines += wrap(
             "* The row includes calls in other sessions, which the share and the total leave out.", width, "dim"
         )
+    if session.unlogged and session.unlogged.tokens:
+        lines += wrap(header.unlogged_sentence(session.unlogged), width, "dim")
     if session.unattributed.tokens:
         rest = amount(session.unattributed.tokens)
         lines += wrap(
@@ -51,12 +52,11 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     return lines
 
 
-def _answers(session: SessionView, width: int) -> list[Line]:
+def answers_text(snapshot: Snapshot, sources: Sources, width: int) -> list[Line]:
+    """The results in a headless log."""
     lines: list[Line] = []
-    for number, (place, failed) in enumerate(session.answers, 1):
-        lines += [
-            BLANK,
-            heading(f"Result {number} of {len(session.answers)}" + (" (an error)" if failed else ""), width),
-        ]
-        lines += paragraphs(text_at(place), width)
+    for session in snapshot.sessions:
+        for number, answer in enumerate(session.answers, 1):
+            title = f"Result {number} of {len(session.answers)}" + (" (an error)" if answer.failed else "")
+            lines += [BLANK, heading(title, width), *paragraphs(sources.text(answer.text), width)]
     return lines

@@ -1,0 +1,205 @@
+"""The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, write_rate
+from tokwatch.core.analysis.plans import Plan, names_several_tasks
+from tokwatch.core.analysis.prices import Prices, Rates, model_key
+from tokwatch.core.model.calls import CONTEXT, TIME
+from tokwatch.core.model.snapshot import URGENCY, Alert, Row, describe
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.quantities import Budget
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.words import MINUTE, age, amount, dollars, duration, estimate, plural
+
+HEAVY_CONTEXT = 150_000
+FEWEST_PEERS = 5
+_TOP_TIER_INPUT_PRICE = 4e-6
+_SEARCH_AGENT_TYPES = ("explore",)
+_TINY_TASK_TURNS = 3
+
+
+class Scene(NamedTuple):
+    """What a rule may know about the session around an agent."""
+
+    now: int
+    live: bool
+    prices: Prices
+    typical_tokens: float  # zero until enough agents have finished
+    totals: Totals
+    plans: list[Plan]
+    agents_at_work: int
+
+
+class Rule(Protocol):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]: ...
+
+
+class TooManyTurns(NamedTuple):
+    warning: int
+    critical: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        turns = len(row.turns)
+        critical = 0 < self.critical <= turns
+        if row.role == "controller" or not (critical or 0 < self.warning <= turns):
+            return
+        if row.ended:
+            finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
+        else:
+            ahead = forecast(row.turns, scene.prices)
+            finding = (
+                f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}"
+            )
+        brief = f"{turns} turns" if row.ended else f"turn {turns}"
+        yield Alert("turns", "critical" if critical else "warning", row.name, finding, brief, interrupts=critical)
+
+
+class Outlier(NamedTuple):
+    multiple: int
+    least_tokens: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        tokens, typical = row.totals.tokens, scene.typical_tokens
+        if row.role != "controller" and typical and tokens >= max(self.multiple * typical, self.least_tokens):
+            times = f"{tokens / typical:.0f}×"
+            finding = f"has used {amount(tokens)} tokens, {times} the median here ({amount(typical)})"
+            yield Alert("outlier", "warning", row.name, finding, f"{times} median tokens")
+
+
+class SecondController(NamedTuple):
+    growth: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.role == "controller" or not row.turns.rows:
+            return
+        first = row.turns.value(0, CONTEXT)
+        context = row.peak_context if row.ended else row.context
+        if context - first >= self.growth:
+            finding = f"grew from {amount(first)} to {amount(context)} of context: a second controller"
+            yield Alert("context", "warning", row.name, finding, f"{amount(context)} context")
+
+
+class Loop(NamedTuple):
+    repeats: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
+        if repeat and repeat.count >= self.repeats and not resting:
+            finding = f"has made the same call {repeat.count} times with no edit between: {describe(repeat.call.start)}"
+            yield Alert("loop", "warning", row.name, finding, f"loop ×{repeat.count}", True, repeat.since_turn)
+
+
+class Stalled(NamedTuple):
+    silence: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        silence = scene.now - row.since
+        if (
+            row.role != "controller"
+            and row.state == "running"
+            and not row.silence_explained
+            and silence >= self.silence
+        ):
+            finding = f"has been silent for {duration(silence)}, with no command, child or prompt to wait for"
+            yield Alert("stalled", "warning", row.name, finding, f"silent {age(silence)}", True, row.since)
+
+
+class OverBudget(NamedTuple):
+    budget: Budget
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        limit, in_dollars = self.budget
+        spent = (scene.totals.cost or 0) if in_dollars else scene.totals.tokens
+        if row.role == "controller" and spent > limit:
+            used = estimate(spent) if in_dollars else f"{amount(spent)} tokens"
+            allowed = dollars(limit) if in_dollars else amount(limit)
+            finding = f"The session has used {used}, past its budget of {allowed}"
+            yield Alert("budget", "critical", "", finding, f"over {allowed}", interrupts=True)
+        elif row.role == "controller" and in_dollars and scene.totals.unpriced_calls:
+            unpriced = plural(scene.totals.unpriced_calls, "call")
+            finding = f"The budget of {dollars(limit)} cannot be checked: {unpriced} on a model with no known price"
+            yield Alert("budget", "warning", "", finding, "budget unchecked")
+
+
+class CacheLoss(NamedTuple):
+    large_cache: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.rebuilds:
+            last = row.rebuilds[-1]
+            count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
+            premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
+            finding = f"rebuilt {amount(last.tokens)} of cache at turn {last.turn}: {last.cause}{premium}{count}"
+            yield Alert("cache", "hint", row.name, finding, "cache rebuilt")
+        is_resting = row.role == "controller" and scene.live and row.state in ("idle", "waiting") and not row.limit
+        if is_resting and row.context >= self.large_cache and not is_uncached(row.turns):
+            yield from self._about_to_expire(row, scene)
+
+    def _about_to_expire(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        last = len(row.turns) - 1
+        lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
+        left = used + lifetime - scene.now
+        if 0 < left <= min(5 * MINUTE, lifetime // 5):
+            rates = scene.prices.rates_at(row.turns, last)
+            price = f" for {estimate(row.context * write_rate(row.turns, last, rates))}" if rates else ""
+            when = f"in {age(left)}" if left >= MINUTE else "within a minute"
+            finding = (
+                f"The controller's {amount(row.context)} cache expires {when}; a later turn writes it again{price}"
+            )
+            # While agents work, the user has no turn to take, so there is nothing to interrupt them for.
+            yield Alert("cache", "warning", "", finding, f"cache expires {when}", not scene.agents_at_work, used)
+
+
+class PoorDispatch(NamedTuple):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.role != "controller":
+            yield from (Alert("dispatch", "hint", row.name, *hint) for hint in self._of_agent(row, scene))
+        elif scene.plans:
+            first = row.turns.first_from(scene.plans[-1].start)
+            context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
+            if context >= HEAVY_CONTEXT:
+                finding = f"The plan began in {amount(context)} of context, which each of its turns re-reads"
+                yield Alert("dispatch", "hint", "", finding, "heavy start")
+
+    def _of_agent(self, row: Row, scene: Scene) -> Iterator[tuple[str, str]]:
+        if names_several_tasks(row.name):
+            yield "was given several tasks at once; a fresh agent for each re-reads less", "several tasks"
+        if not row.turns.rows:
+            return
+        if is_costly_search(row.agent_type, scene.prices.rates_at(row.turns, 0)):
+            yield f"only searches, yet runs on {model_key(row.model)}, a top-priced model", "costly search"
+        first = row.turns.usage(0)
+        work = max(row.context - first.context, 0)
+        began_from_the_cache = row.is_fork or first.cache_read * 2 > first.context
+        is_tiny = row.state == "done" and len(row.turns) <= _TINY_TASK_TURNS and work * 10 < first.context
+        if is_tiny and not began_from_the_cache:
+            done = f"{amount(work)} of work in {plural(len(row.turns), 'turn')}"
+            yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
+
+
+def is_costly_search(agent_type: str, rates: Rates | None) -> bool:
+    return agent_type.lower() in _SEARCH_AGENT_TYPES and rates is not None and rates.input >= _TOP_TIER_INPUT_PRICE
+
+
+def rules_for(limits: Thresholds) -> list[Rule]:
+    """The rules that are switched on. Of two alerts of one urgency, the earlier rule's leads."""
+    rules: list[Rule | None] = [
+        OverBudget(limits.budget) if limits.budget else None,
+        Loop(limits.loop) if limits.loop else None,
+        Stalled(limits.stalled) if limits.stalled else None,
+        TooManyTurns(limits.turns, limits.critical_turns),
+        Outlier(limits.outlier, limits.outlier_tokens) if limits.outlier else None,
+        SecondController(limits.context) if limits.context else None,
+        CacheLoss(limits.cache) if limits.cache else None,
+        PoorDispatch() if limits.dispatch else None,
+    ]
+    return [rule for rule in rules if rule is not None]
+
+
+def alerts_for(row: Row, scene: Scene, rules: list[Rule]) -> tuple[Alert, ...]:
+    if row.role == "helper":
+        return ()
+    alerts = [alert for rule in rules for alert in rule.check(row, scene)]
+    return tuple(sorted(alerts, key=lambda alert: -URGENCY[alert.level]))

@@ -1,0 +1,124 @@
+"""All that one agent did, turn by turn. It is read from the source only when someone asks."""
+
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokwatch.core.analysis.costs import read_rate
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, TURN
+from tokwatch.core.model.snapshot import Row, ToolCall, describe
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.sources.known import Sources
+
+CHARACTERS_PER_TOKEN = 4
+
+
+class Item(Struct, frozen=True, gc=False):
+    """Something that came into the context."""
+
+    turn: int  # the one that it followed, counted from 1
+    kind: Literal["tool", "prompt", "report", "skill"]
+    size: int
+    stream: Stream
+    at: int
+    name: str = ""  # of a skill, or the id of the agent that reported
+    call: ToolCall | None = None
+
+
+class Feed(NamedTuple):
+    items: list[Item]
+    startup: dict[str, int]  # the size of each part
+    prompt: str
+
+
+class Jump(NamedTuple):
+    turn: int  # the first to carry it, counted from 1
+    tokens: int
+    cause: str
+    reread: int
+    reread_cost: float | None
+
+
+def read_feed(sources: Sources, row: Row) -> Feed:
+    items: list[Item] = []
+    startup: dict[str, int] = {}
+    turns: set[str] = set()
+    places: dict[str, int] = {}  # of tool calls in `items`
+    for stream, name in row.streams:
+        for event in _events_of(sources, stream):
+            turn = len(turns) - row.copied_turns
+            match event:
+                case _ if event.agent != name:
+                    pass
+                case events.Replied() if event.label.kind == TURN:
+                    turns.add(event.id)
+                case events.Loaded() if len(turns) < 2 and event.part != "notices":  # some follow the first reply
+                    part = event.name or event.part
+                    startup[part] = max(startup.get(part, 0), event.size)
+                case events.ToolStarted():
+                    places[event.id] = len(items)
+                    items.append(Item(turn, "tool", 0, stream, event.at, call=ToolCall(turn, event)))
+                case events.ToolEnded() if event.id in places and (call := items[places[event.id]].call):
+                    items[places[event.id]] = replace(
+                        items[places[event.id]], size=event.size, call=replace(call, end=event)
+                    )
+                case events.Prompted():
+                    items.append(Item(turn, "prompt", event.size, stream, event.at))
+                case events.Reported(route="delivered"):
+                    items.append(Item(turn, "report", event.size, stream, event.at, event.about))
+                case events.Invoked():
+                    items.append(Item(turn, "skill", 0, stream, event.at, event.name))
+    return Feed(
+        items, {part: size for part, size in startup.items() if size}, sources.text(row.prompt) if row.prompt else ""
+    )
+
+
+def _events_of(sources: Sources, stream: Stream) -> list[events.Event]:
+    found: list[events.Event] = []
+    cursor, more = b"", True
+    with suppress(OSError):
+        while more:
+            batch = sources.of(stream).read(stream, cursor, detailed=True)
+            found, cursor, more = found + batch.events, batch.cursor, batch.more
+    return found
+
+
+def largest_jumps(row: Row, feed: Feed, prices: Prices, count: int, names: dict[str, str]) -> list[Jump]:
+    """`names` are those of the session's agents, whose reports may be behind a jump."""
+    turns = row.turns
+    contexts = turns.column(CONTEXT)
+    growth = {index: contexts[index] - contexts[index - 1] for index in range(1, len(contexts))}
+    jumps = []
+    for index in sorted(growth, key=growth.__getitem__, reverse=True)[:count]:
+        if growth[index] <= 0:
+            break
+        later = range(index + 1, len(contexts))
+        dropped = next((turn for turn in later if turns.value(turn, AFTER_COMPACTION)), len(contexts))
+        rates = [prices.rates_at(turns, turn) for turn in range(index + 1, dropped)]
+        priced = [growth[index] * read_rate(turns, rate) for rate in rates if rate]
+        cost = sum(priced) if len(priced) == len(rates) else None
+        causes = [(item.size, _cause(item, names)) for item in feed.items if item.turn == index]
+        cause = max([(turns.value(index - 1, OUTPUT) * CHARACTERS_PER_TOKEN, "its own reply"), *causes])[1]
+        jumps.append(Jump(index + 1, growth[index], cause, growth[index] * len(rates), cost))
+    return jumps
+
+
+def _cause(item: Item, names: dict[str, str]) -> str:
+    if item.call:
+        return describe(item.call.start)
+    if item.kind == "report":
+        return f"report of {names.get(item.name, 'a background task')}"
+    return f"skill {item.name}" if item.kind == "skill" else "a prompt"
+
+
+def startup_split(row: Row, feed: Feed) -> dict[str, int]:
+    """Estimated tokens for each part of the first turn's context, largest first."""
+    tokens_per_character = min(1 / CHARACTERS_PER_TOKEN, row.startup.tokens / (sum(feed.startup.values()) or 1))
+    by_size = sorted(feed.startup.items(), key=lambda item: -item[1])
+    parts = {name: round(size * tokens_per_character) for name, size in by_size}
+    rest = row.startup.tokens - sum(parts.values())
+    return parts | {"prompt and the rest": rest} if parts and rest > len(parts) else parts

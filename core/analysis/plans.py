@@ -1,0 +1,109 @@
+"""Plans in a session, and the part that each subagent plays in one."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.figures import PlanRole, Task, is_several
+from tokwatch.core.tree.session import Agent, Session
+
+OPEN = 2**62  # the end of a window that has not ended
+
+_PLAN_SKILLS = ("subagent-driven-development", "executing-plans", "execute-plan")
+_CLOSING_SKILLS = ("finishing-a-development-branch", "brainstorming", "brainstorm", "writing-plans", "write-plan")
+_NUMBER = r"[a-z]?\d+(?:\.\d+)?[a-z]?\b"
+_TASKS = (
+    rf"\btasks[ #]*({_NUMBER}(?: ?(?:[-–+&/,]|,? and|to|through) ?{_NUMBER})*)"
+    rf"|\btask[ #-]*({_NUMBER}(?:[-–+&/]{_NUMBER}| ?(?:[+&,]|and) ?task {_NUMBER})*)"
+)
+
+
+class Plan(NamedTuple):
+    record_id: str
+    skill: str
+    start: int
+    end: int  # exclusive, as is the next
+    after_end: int  # where the next plan starts
+    inferred: bool = False
+    file: str = ""
+    file_key: int = 0
+    has_dispatches: bool = True  # without any, an inferred end is only where the session stopped
+
+
+def workflow_skill(name: str) -> str:
+    """Without its prefix. Empty for a skill that neither starts nor ends a plan."""
+    skill = name.rpartition(":")[2].strip("/ ").casefold()
+    return skill if skill in _PLAN_SKILLS + _CLOSING_SKILLS else ""
+
+
+def find_plans(session: Session, live: bool) -> list[Plan]:
+    marks = {(mark.time, mark.record_id): mark for part in session.controller.parts for mark in part.log.marks}
+    steps = [mark for _, mark in sorted(marks.items()) if workflow_skill(mark.name)]
+    plans: list[Plan] = []
+    for mark, following in zip(steps, [*steps[1:], None], strict=False):
+        skill, end = workflow_skill(mark.name), following.time if following else OPEN
+        if skill not in _PLAN_SKILLS:
+            continue
+        if plans and plans[-1].end == mark.time:
+            # The same plan again; or a command, and then the model's own call of the skill.
+            before = plans[-1]
+            if before.file_key == mark.plan_key != 0 or not _has_calls(session, before):
+                plans[-1] = before._replace(
+                    end=end, file=before.file or mark.plan_file, file_key=before.file_key or mark.plan_key
+                )
+                continue
+        if plans:
+            plans[-1] = plans[-1]._replace(after_end=mark.time)
+        record_id = mark.record_id or f"{session.id}@{mark.time}"
+        plans.append(Plan(record_id, skill, mark.time, end, OPEN, file=mark.plan_file, file_key=mark.plan_key))
+    if plans and plans[-1].end == OPEN and not live:
+        plans[-1] = _with_inferred_end(plans[-1], session)
+    return plans
+
+
+def task_of(agent: Agent, plans: list[Plan]) -> Task | None:
+    for index, plan in enumerate(plans):
+        if plan.start <= agent.started < plan.end and (part := part_in_plan(agent.name)):
+            return Task(index, *part)
+    return None
+
+
+@lru_cache(maxsize=8192)
+def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
+    """The model writes these descriptions, so they are matched loosely."""
+    words = description.lower()
+    number = _task_number(words)
+    first = re.search(r"\b(implement|(?:re-?)?review|fix)", words)
+    verb = first[1] if first else ""
+    if number:
+        return number, "fix" if verb == "fix" else "reviewer" if verb.endswith("review") else "implementer"
+    if verb.endswith("review") and re.search(r"\bfinal\b|whole.branch|review code changes", words):
+        return "", "final review"
+    return ("", "fix") if verb == "fix" and re.search(r"\bfinal\b", words) else None
+
+
+def names_several_tasks(description: str) -> bool:
+    part = part_in_plan(description)
+    return part is not None and is_several(part[0])
+
+
+def _task_number(words: str) -> str:
+    found = re.search(_TASKS, words)
+    return (found[1] or found[2]).replace("task ", "") if found else ""
+
+
+def is_plan_work(description: str) -> bool:
+    return part_in_plan(description) is not None or "review" in description.lower()
+
+
+def _has_calls(session: Session, plan: Plan) -> bool:
+    logs = [part.log for part in session.controller.parts]
+    return any(plan.start <= time < plan.end for log in logs for time in log.calls.column(TIME))
+
+
+def _with_inferred_end(plan: Plan, session: Session) -> Plan:
+    """Without a task or review dispatch there is nothing to infer from, and the plan takes the rest of the session."""
+    dispatched = [agent for agent in session.subagents if agent.started >= plan.start and is_plan_work(agent.name)]
+    ends = [max(agent.account.turns.column(TIME), default=agent.started) for agent in dispatched or session.agents]
+    return plan._replace(end=max(plan.start, *ends) + 1, inferred=True, has_dispatches=bool(dispatched))

@@ -1,0 +1,142 @@
+"""Whether to /clear the controller now, and the arithmetic behind the answer."""
+
+import math
+from typing import NamedTuple
+
+from tokwatch.core.analysis.alerts import HEAVY_CONTEXT
+from tokwatch.core.analysis.costs import cache_lifetime, is_uncached, read_rate, write_rate
+from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
+from tokwatch.core.model.calls import CONTEXT, TIME, Calls
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict, window_name
+from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
+
+READING_BACK_IN = 30_000
+SETTLING_TURNS = 10
+DUE_WITHIN_TURNS = 20
+SOON_WITHIN_TURNS = 40
+DIP = 0.9  # a context that shrinks by less than this has dropped some thinking, and will be back
+_DIP_TURNS = 20
+_NAMED_IN_FLIGHT = 3
+_TURNS_TO_RECALL_A_CLEAR = 30
+
+
+class Situation(NamedTuple):
+    turns: Calls
+    smallest_context: int
+    now: int
+    controller_at_work: bool = False
+    agents_at_work: tuple[str, ...] = ()
+    just_compacted: bool = False
+    plan: PlanStatus | None = None
+    cleared_from: int = 0
+    limit: Reading | None = None  # the one that refused the controller's last request
+    ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
+
+
+def advise(situation: Situation, prices: Prices) -> Advice:
+    turns = situation.turns
+    if situation.limit and not situation.controller_at_work:
+        return _after_a_refusal(situation, situation.limit, prices)
+    if not turns.rows or situation.just_compacted:
+        reason = "the context was just compacted" if turns.rows else "the context is fresh"
+        was_cleared = bool(situation.cleared_from) and not turns.rows
+        if was_cleared:
+            reason = f"/clear dropped {amount(situation.cleared_from)} of context"
+        return Advice("continue", f"Carry on: {reason}", "Carry on", reason, reason_stands_alone=was_cleared)
+    context, expires = turns.last_context(), _cache_expiry(turns)
+    recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
+    steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
+    arithmetic = arithmetic_of(turns, context, situation.smallest_context, prices)
+    cold = expires is not None and situation.now >= expires
+    verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
+    was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
+    was_cleared = was_cleared and verdict == "continue"
+    brief, reason = _brief(verdict, situation), _reason(verdict, situation, arithmetic, cold)
+    if was_cleared:
+        reason = f"/clear cut each turn from {amount(situation.cleared_from)} to {amount(context)}"
+    message, cache_note = f"{brief}: {reason}", ""
+    in_flight = (
+        ("the controller", *situation.agents_at_work) if situation.controller_at_work else situation.agents_at_work
+    )
+    if verdict == "wait":
+        more = f" and {len(in_flight) - _NAMED_IN_FLIGHT} more" if len(in_flight) > _NAMED_IN_FLIGHT else ""
+        message += f". At work: {', '.join(in_flight[:_NAMED_IN_FLIGHT])}{more}; stop at the next task boundary"
+    if context >= HEAVY_CONTEXT and expires and not cold and not situation.controller_at_work:
+        cache_note = f"cache warm {age(max(expires - situation.now, MINUTE))}"
+        message += f" ({cache_note})"
+    return Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
+
+
+def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Prices) -> Arithmetic:
+    last, fresh_start = len(turns) - 1, smallest_context + READING_BACK_IN
+    label, time = turns.label(last), turns.value(last, TIME)
+    now, afresh = prices.rates(label, time, context), prices.rates(label, time, fresh_start)
+    priced = True
+    if now is None or afresh is None or not read_rate(turns, now) or not read_rate(turns, afresh):
+        now, afresh, priced = USUAL_RATIOS, USUAL_RATIOS, False
+    restart_cost = fresh_start * (write_rate(turns, last, afresh) + SETTLING_TURNS * read_rate(turns, afresh))
+    return Arithmetic(context, fresh_start, restart_cost, read_rate(turns, now), read_rate(turns, afresh), priced)
+
+
+def due_from(arithmetic: Arithmetic) -> int:
+    """The context from which a restart is due by its price alone."""
+    return max(arithmetic.context_that_pays_back(DUE_WITHIN_TURNS), 2 * arithmetic.fresh_start)
+
+
+def _cache_expiry(turns: Calls) -> int | None:
+    """None where nothing is cached."""
+    return None if is_uncached(turns) else turns.value(-1, TIME) + cache_lifetime(turns, len(turns) - 1)
+
+
+def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> Advice:
+    """Nothing can be sent before the reset, so the advice is for that moment."""
+    now, turns = situation.now, situation.turns
+    then = advise(situation._replace(limit=None, now=max(now, refusal.resets), agents_at_work=()), prices)
+    brief = f"{window_name(refusal.window).replace('weekly', 'Weekly').replace('usage', 'Usage')} reached"
+    if refusal.resets:
+        brief += f", {'resets' if refusal.resets > now else 'reset'} {clock_time(refusal.resets, now)}"
+    reason = "/clear before you go on" if then.verdict == "restart" else "resume this session afterwards"
+    if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
+        cache = f"cold, so the next turn writes {amount(turns.last_context())} again"
+        cache = "still warm" if expires > max(now, refusal.resets) else cache
+        reason += f"; the cache {'will be' if refusal.resets > now else 'is'} {cache}"
+    return then._replace(message=f"{brief}: {reason}", brief=brief, reason=reason, cache_note="", is_about_a_limit=True)
+
+
+def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:
+    context, fresh_start = arithmetic.context, arithmetic.fresh_start
+    if context < 2 * fresh_start:
+        return "continue"
+    resting_heavy = context >= HEAVY_CONTEXT and not situation.controller_at_work
+    if context >= due_from(arithmetic) or (resting_heavy and (cold or _plan_ended(situation))):
+        return "wait" if situation.controller_at_work or situation.agents_at_work else "restart"
+    return (
+        "soon" if context >= min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start) else "continue"
+    )
+
+
+def _plan_ended(situation: Situation) -> bool:
+    return situation.plan is not None and not situation.plan.running
+
+
+def _brief(verdict: Verdict, situation: Situation) -> str:
+    agents, in_plan = len(situation.agents_at_work), situation.plan is not None and situation.plan.running
+    if verdict == "wait" and agents:
+        return f"/clear once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
+    if verdict == "wait":
+        return "/clear at the next task boundary" if in_plan else "/clear once the controller is done"
+    return {"continue": "Carry on", "soon": "/clear soon", "restart": "/clear now"}[verdict]
+
+
+def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> str:
+    context, break_even = arithmetic.context, arithmetic.break_even
+    if verdict == "continue" or break_even is None:
+        return f"at {amount(context)} of context a restart would save little"
+    saving = f"saves {amount(arithmetic.saved_tokens)} a turn"
+    payback = f"a restart pays for itself in {plural(math.ceil(break_even), 'turn')} and {saving}"
+    if cold and context >= HEAVY_CONTEXT and not situation.controller_at_work:
+        return f"the cache is cold, so the next turn writes all {amount(context)} again; a restart {saving}"
+    if context >= HEAVY_CONTEXT and _plan_ended(situation):
+        return f"the plan has ended but its {amount(context)} context goes on; {payback}"
+    return payback

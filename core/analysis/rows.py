@@ -1,0 +1,87 @@
+"""One agent's row, before any rule has looked at it."""
+
+from typing import NamedTuple
+
+from tokwatch.core.analysis.costs import find_rebuilds, startup_of
+from tokwatch.core.analysis.plans import Plan, task_of
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.calls import CONTEXT, Calls
+from tokwatch.core.model.figures import Rebuild, Startup
+from tokwatch.core.model.snapshot import Row
+from tokwatch.core.model.streams import AgentKey, Locator
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.tree.ledger import Account
+from tokwatch.core.tree.session import Agent
+from tokwatch.core.tree.states import Status
+
+
+class _Figures(NamedTuple):
+    account: Account
+    turns: Calls
+    peak_context: int
+    totals: Totals
+    in_session: Totals
+    startup: Startup
+    rebuilds: tuple[Rebuild, ...]
+
+
+class RowMaker:
+    """Works out an agent's figures again only when its calls have changed."""
+
+    def __init__(self, session: str, prices: Prices) -> None:
+        self._session, self._prices = session, prices
+        self._figures: dict[AgentKey, _Figures] = {}
+
+    def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
+        figures = self._figures.get(agent.key)
+        if figures is None or figures.account is not agent.account:
+            figures = self._figures[agent.key] = self._work_out(agent)
+        turns, prompted, activity = figures.turns, agent.prompted, agent.activity()
+        label = turns.label(-1) if turns.rows else None
+        return Row(
+            id=agent.id,
+            parent=agent.parent,
+            name=agent.name,
+            role=agent.role,
+            agent_type=agent.agent_type,
+            model=label.model if label else agent.facts.model,
+            effort=label.effort if label else "",
+            inherits_model=agent.inherits_model,
+            is_fork=agent.facts.is_fork,
+            state=status.state,
+            doing=status.doing,
+            waits_for=status.waits_for,
+            silence_explained=status.silence_explained,
+            limit=status.limit,
+            started=agent.started,
+            run_began=agent.run_began,
+            since=status.since,
+            turns=turns,
+            context=turns.last_context(),
+            peak_context=figures.peak_context,
+            totals=figures.totals,
+            in_session=figures.in_session,
+            startup=figures.startup,
+            rebuilds=figures.rebuilds,
+            unreadable_replies=sum(len(part.log.unreadable) for part in agent.parts),
+            repeat=activity.repeat,
+            streams=tuple((part.stream, part.name) for part in agent.parts),
+            copied_turns=sum(part.log.turn_count for part in agent.parts) - len(turns),
+            prompt=Locator(prompted.stream, prompted.log.prompt.at) if prompted and prompted.log.prompt else None,
+            task=task_of(agent, plans) if agent.role == "subagent" else None,
+        )
+
+    def _work_out(self, agent: Agent) -> _Figures:
+        """A subagent's row has its whole history. A controller's leaves out what a fork copied."""
+        account, prices = agent.account, self._prices
+        turns = own_turns = account.turns.made_in(self._session)
+        own_side = account.side.made_in(self._session)
+        totals = in_session = self._sum(own_turns, own_side)
+        if agent.role != "controller" and len(own_turns) + len(own_side) < len(account.turns) + len(account.side):
+            turns, totals = account.turns, self._sum(account.turns, account.side)
+        startup, peak = startup_of(own_turns, account.first_context, prices), max(turns.column(CONTEXT), default=0)
+        return _Figures(account, turns, peak, totals, in_session, startup, find_rebuilds(turns, prices))
+
+    def _sum(self, turns: Calls, side: Calls) -> Totals:
+        totals = self._prices.totals(turns)
+        return total((totals, self._prices.totals(side))) if side.rows else totals

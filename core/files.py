@@ -1,0 +1,85 @@
+"""Whether a file or folder may have changed, for the price of one stat."""
+
+import os
+import stat
+import time
+from collections.abc import Iterable
+
+from tokwatch.core.model.streams import Version
+from tokwatch.core.words import SECOND
+
+_COARSEST_FILE_CLOCK = 2 * SECOND
+_ABSENT = Version()
+
+
+def file_version(path: str) -> Version:
+    """Raises OSError for anything but a regular file: opening a pipe would block for ever."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(0, "not a regular file")
+    return _version(status)
+
+
+def version_of(path: str) -> Version:
+    """Of a file or a folder. All zeros for one that is not there."""
+    try:
+        return _version(os.stat(path))
+    except (OSError, ValueError):
+        return _ABSENT
+
+
+def _version(status: os.stat_result) -> Version:
+    mark = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))  # of integers, so the same in every run
+    return Version(status.st_mtime_ns // 1_000_000, status.st_size, mark)
+
+
+class Changes:
+    """Remembers the versions of some paths, to tell later whether any has changed."""
+
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        self._versions: dict[str, Version | None] = {}
+        self.note_new(paths)
+
+    def note(self, path: str) -> None:
+        version = version_of(path)
+        # On a coarse clock a path can change again within one tick, so a fresh version proves nothing.
+        is_fresh = abs(time.time() * SECOND - version.modified) < _COARSEST_FILE_CLOCK
+        self._versions[path] = None if is_fresh else version
+
+    def note_new(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if path not in self._versions:
+                self.note(path)
+
+    def changed(self, path: str) -> bool:
+        return self._versions.get(path) != version_of(path)
+
+    def any_changed(self) -> bool:
+        return any(map(self.changed, self._versions))
+
+
+class Lister:
+    """Lists folders, and remembers which it listed and which it could not."""
+
+    def __init__(self) -> None:
+        self.folders: list[str] = []
+        self.unreadable: dict[str, str] = {}
+
+    def entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                found = list(entries)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            self.unreadable[folder] = error.strerror or str(error)
+            return []
+        self.folders.append(folder)
+        return found
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False

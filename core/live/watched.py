@@ -1,0 +1,54 @@
+"""One session on the screen: its streams, whether it is live, and its view."""
+
+from collections.abc import Sequence, Set
+
+from tokwatch.core.analysis.assessor import Assessor
+from tokwatch.core.model.clients import Client
+from tokwatch.core.model.events import OWN
+from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
+from tokwatch.core.sources.protocol import Source
+from tokwatch.core.tree.ledger import Ledger
+from tokwatch.core.tree.presence import Presence, presence
+
+
+class WatchedSession:
+    def __init__(self, session: str, source: Source, assessor: Assessor) -> None:
+        self.id, self.source = session, source
+        self.streams: Sequence[Stream] = ()
+        self.presence = Presence(False)
+        self._assessor = assessor
+        self._active: tuple[str, ...] = ()
+        self._cleared_from = 0
+
+    def list_streams(self, ledger: Ledger) -> bool:
+        """Returns whether they have changed."""
+        # A fork's own total may go on from its original's, which then has to be read too.
+        totalled = [part for part in ledger.parts.get(agent_key(self.id, CONTROLLER), ()) if part.stream_log.totals]
+        originals = {copy[1] for copy in map(ledger.last_copy, totalled) if copy}
+        before, self.streams = self.streams, self.source.streams(self.id, originals)
+        if self.streams != before and not self._cleared_from and (cleared := self.source.predecessor(self.id)):
+            self._cleared_from = self.source.gist(cleared).context
+        return self.streams != before
+
+    def active_streams(self, ledger: Ledger) -> list[str]:
+        """The ids of those that are likely to change."""
+        own = [stream for stream in ledger.streams.get(self.id, ()) if not stream.agent]
+        for key in (agent_key(self.id, agent) for agent in self._active):
+            own += [*(part.stream for part in ledger.parts.get(key, ())), *ledger.facts.get(key, ())]
+        return [stream.id for stream in own]
+
+    def view(
+        self, ledger: Ledger, touched: Set[AgentKey], clients: Sequence[Client], live: frozenset[str], now: int
+    ) -> SessionView:
+        logs = [
+            part.stream_log
+            for part in ledger.parts.get(agent_key(self.id, CONTROLLER), ())
+            if part.stream.kind == "controller"
+        ]
+        exited = bool(logs) and max(logs, key=lambda log: log.version.modified).agents[OWN].exited
+        self.presence = presence(clients, ledger.last_active.get(self.id, 0), exited, now)
+        self.presence = self.presence._replace(live_elsewhere=live - {self.id})
+        view = self._assessor.assess(ledger, touched, self.presence, now, self._cleared_from)
+        self._active = view.active
+        return view

@@ -1,0 +1,160 @@
+"""Model calls as compact rows of integers, so that sums and slices run at C speed."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+
+from msgspec import Struct
+
+TIME, INPUT, WRITE, WRITE_1H, READ, OUTPUT, CONTEXT, SEARCHES, CLIENT_COST, AFTER_COMPACTION, LABEL = range(11)
+WIDTH = 11
+TURN = "turn"
+
+
+class Usage(Struct, frozen=True, array_like=True, gc=False):
+    input: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0  # the part of the write that is kept for an hour
+    cache_read: int = 0
+    output: int = 0
+    context: int = 0
+    searches: int = 0
+    client_cost: int = 0  # billionths of a dollar, where the client logs a price
+
+
+class Label(Struct, frozen=True, array_like=True, gc=False):
+    """What many calls in a row have in common."""
+
+    model: str
+    effort: str = ""
+    fast: bool = False
+    regional: bool = False
+    session: str = ""  # the session that made the call, where the record tells
+    kind: str = TURN  # anything else is spend beside the turns: "compaction", "advisor", "declined"
+    cache_miss: str = ""  # the provider's own reason for not reading the cache
+
+
+class Calls:
+    __slots__ = ("labels", "rows")
+
+    def __init__(self, rows: "array[int] | None" = None, labels: list[Label] | None = None) -> None:
+        self.rows = array("q") if rows is None else rows
+        self.labels = [] if labels is None else labels
+
+    def __len__(self) -> int:
+        return len(self.rows) // WIDTH
+
+    def add(self, time: int, usage: Usage, label: Label, after_compaction: bool = False) -> None:
+        self.rows.fromlist(
+            [
+                time,
+                usage.input,
+                usage.cache_write,
+                usage.cache_write_1h,
+                usage.cache_read,
+                usage.output,
+                usage.context,
+                usage.searches,
+                usage.client_cost,
+                after_compaction,
+                self._number_of(label),
+            ]
+        )
+
+    def replace(self, index: int, usage: Usage, label: Label) -> None:
+        """The call keeps its time and its place."""
+        self.add(self.value(index, TIME), usage, label, bool(self.value(index, AFTER_COMPACTION)))
+        self.rows[index * WIDTH : (index + 1) * WIDTH] = self.rows[-WIDTH:]
+        del self.rows[-WIDTH:]
+
+    def _number_of(self, label: Label) -> int:
+        try:
+            return self.labels.index(label)
+        except ValueError:
+            self.labels.append(label)
+            return len(self.labels) - 1
+
+    def value(self, index: int, column: int) -> int:
+        return self.rows[index * WIDTH + column]
+
+    def usage(self, index: int) -> Usage:
+        return Usage(*self.rows[index * WIDTH + INPUT : index * WIDTH + CLIENT_COST + 1])
+
+    def summed(self) -> Usage:
+        return Usage(*[sum(self.rows[column::WIDTH]) for column in range(INPUT, CLIENT_COST + 1)])
+
+    def label(self, index: int) -> Label:
+        return self.labels[self.rows[index * WIDTH + LABEL]]
+
+    def column(self, column: int) -> "array[int]":
+        return self.rows[column::WIDTH]
+
+    def span(self, start: int, stop: int) -> "Calls":
+        return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels)
+
+    def runs(self) -> Iterator[tuple[Label, "Calls"]]:
+        """Stretches of consecutive calls with one label."""
+        if len(self.labels) == 1 and self.rows:
+            yield self.labels[0], self
+            return
+        for label, start, stop in stretches(self.column(LABEL)):
+            yield self.labels[label], self.span(start, stop)
+
+    def where(self, keep: Iterable[int]) -> "Calls":
+        rows = array("q")
+        for kept, start, stop in stretches(keep):
+            if kept:
+                rows += self.rows[start * WIDTH : stop * WIDTH]
+        return self if len(rows) == len(self.rows) else Calls(rows, self.labels)
+
+    def labelled(self, wanted: Callable[[Label], bool]) -> "Calls":
+        keep = [wanted(label) for label in self.labels]
+        if all(keep):
+            return self
+        return self.where(map(keep.__getitem__, self.column(LABEL))) if any(keep) else Calls()
+
+    def made_in(self, session: str) -> "Calls":
+        return self.labelled(lambda label: label.session == session)
+
+    def turns(self) -> "Calls":
+        return self.labelled(lambda label: label.kind == TURN)
+
+    def between(self, start: float, stop: float) -> "Calls":
+        times = self.column(TIME)
+        if not times or (start <= min(times) and max(times) < stop):
+            return self
+        return self.where([start <= time < stop for time in times])
+
+    def first_from(self, time: int) -> int:
+        """The index of the first call at or after this time, taking the calls to be in order."""
+        return bisect_left(range(len(self)), time, key=lambda index: self.value(index, TIME))
+
+    def last_context(self) -> int:
+        return self.value(-1, CONTEXT) if self.rows else 0
+
+
+def joined(pieces: Iterable[Calls]) -> Calls:
+    pieces = [piece for piece in pieces if piece.rows]
+    if len(pieces) == 1:
+        return pieces[0]
+    whole = Calls()
+    for piece in pieces:
+        rows = piece.rows[:]
+        rows[LABEL::WIDTH] = array("q", [label + len(whole.labels) for label in piece.column(LABEL)])
+        whole.rows += rows
+        whole.labels += piece.labels
+    return whole
+
+
+def tokens_of(calls: Calls) -> int:
+    return sum(sum(calls.column(column)) for column in (INPUT, WRITE, READ, OUTPUT))
+
+
+def stretches(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+    """Each run of equal values, with its start and stop."""
+    start = 0
+    for value, run in groupby(values):
+        stop = start + len(list(run))
+        yield value, start, stop
+        start = stop

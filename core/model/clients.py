@@ -1,0 +1,25 @@
+"""The programs that tokwatch watches."""
+
+from msgspec import Struct
+
+
+class Traits(Struct, frozen=True):
+    """How one client differs from the others, in the words that its users know."""
+
+    harness: str
+    name: str
+    clear: str  # its command for a fresh session
+    how_to_stop: str
+
+
+class Client(Struct, frozen=True):
+    """A process that has claimed a session."""
+
+    process: str  # stays the same when the process goes on to another session
+    session: str
+    running: bool | None  # None where this machine cannot tell
+    cwd: str = ""
+    started: int = 0
+    status: str = ""  # idle, busy, waiting, or empty
+    waiting_for: str = ""
+    status_since: int = 0

@@ -1,0 +1,213 @@
+"""What a client's records can mean, in tokwatch's own terms."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tokwatch.core.model.calls import Label, Usage
+
+Ending = Literal["done", "failed", "stopped"]
+Outcome = Literal["ok", "failed", "refused", "running"]
+Sender = Literal["user", "agent", "client"]
+Route = Literal["result", "queued", "delivered"]
+ToolKind = Literal["read", "search", "edit", "shell", "dispatch", "poll", "question", "to-do", "other"]
+
+OWN = ""  # the agent of an event that is about the stream's own agent
+
+
+class Event(Struct, frozen=True, array_like=True, gc=False):
+    agent: str
+    time: int  # zero where the record has none
+    at: int  # its place in the stream, for a Locator
+
+
+class AgentFacts(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a client says about an agent, apart from its conversation."""
+
+    description: str = ""
+    agent_type: str = ""
+    use_id: str = ""  # the tool call that dispatched it
+    parent: str = ""
+    model: str = ""
+    inherits_model: bool = False
+    helper: str = ""  # the name of one of the client's own agents, such as a warm-up
+    is_teammate: bool = False
+    is_fork: bool = False
+    finished: bool = False
+    stopped_by_user: bool = False
+    written: int = 0
+
+
+class Reading(Struct, frozen=True, array_like=True, gc=False):
+    """How much of a subscription's window had been used at some moment."""
+
+    time: int
+    window: str  # "five_hour", "seven_day", or another that the client names; empty if it names none
+    used: float  # percent
+    resets: int  # zero if unknown
+    refused: bool = False
+
+
+# About the whole stream
+
+
+class Opened(Event, frozen=True):
+    session: str
+    cwd: str
+    client_version: str = ""
+    teammate: str = ""  # for a session that another one launched: the id under which it did
+
+
+class Moved(Event, frozen=True):
+    cwd: str
+
+
+class Titled(Event, frozen=True):
+    title: str
+    by_user: bool = False
+
+
+class Renamed(Event, frozen=True):
+    """The stream's session also goes by this id."""
+
+    session: str
+
+
+class Totalled(Event, frozen=True):
+    """The client's own running total, which includes calls that left no record."""
+
+    since: int  # when it began to count
+    by_model: dict[str, Usage]
+
+
+class Resumed(Event, frozen=True):
+    """The first record with a time: of the stream, or after a total."""
+
+
+class Answered(Event, frozen=True):
+    """A result in a headless log, with the total of its whole process so far."""
+
+    session: str
+    failed: bool
+    duration: int
+    by_model: dict[str, Usage]
+
+
+class Metered(Event, frozen=True):
+    reading: Reading
+
+
+# About one agent
+
+
+class Described(Event, frozen=True):
+    facts: AgentFacts
+
+
+class Replied(Event, frozen=True):
+    """A model call. The same id comes again when more is known about it."""
+
+    id: str
+    label: Label
+    usage: Usage
+    ends_turn: bool = False
+
+
+class Unreadable(Event, frozen=True):
+    """A reply whose usage is missing, all zeros, or not numbers."""
+
+    id: str
+
+
+class Prompted(Event, frozen=True):
+    opening: str  # only for an agent's first prompt
+    key: int  # equal for equal prompts
+    size: int  # in characters, as every size is
+    sender: Sender = "user"
+
+
+class Invoked(Event, frozen=True):
+    """A skill or a slash command."""
+
+    name: str
+    record_id: str
+    arguments: str = ""
+    plan_file: str = ""
+    starts_turn: bool = False
+
+
+class PlanNamed(Event, frozen=True):
+    """A prompt or a dispatch names a file that looks like a plan."""
+
+    path: str
+
+
+class Dispatched(Event, frozen=True):
+    use_id: str
+    description: str
+    agent_type: str
+    names_model: bool
+    prompt_key: int
+
+
+class Launched(Event, frozen=True):
+    use_id: str
+    agent_id: str
+    has_own_stream: bool = True  # one that is named by this id
+
+
+class Reported(Event, frozen=True):
+    """News of how another agent ended."""
+
+    about: str  # its id, or that of the tool call that dispatched it
+    ending: Ending
+    route: Route
+    size: int = 0
+
+
+class Ended(Event, frozen=True):
+    """The agent's own word on how its turn ended."""
+
+    ending: Ending
+    reason: str = ""
+    limit: Reading | None = None
+
+
+class Compacted(Event, frozen=True):
+    call_id: str = ""  # a call that came as a turn and now proves to have been the compaction
+
+
+class Exited(Event, frozen=True):
+    pass
+
+
+# Only in a detailed read
+
+
+class ToolStarted(Event, frozen=True):
+    id: str
+    name: str
+    kind: ToolKind
+    target: str
+    signature: int  # equal for equal calls
+    may_write: bool = False  # for a tool that is not an edit, such as a command with a redirection
+
+
+class ToolEnded(Event, frozen=True):
+    id: str
+    outcome: Outcome
+    size: int
+    error: str = ""  # its first telling line
+    error_key: int = 0  # equal for the same failure
+
+
+class Said(Event, frozen=True):
+    words: str  # how they begin
+
+
+class Loaded(Event, frozen=True):
+    """Something that the client itself put into the context, such as its prompt or an instruction file."""
+
+    part: str
+    name: str
+    size: int

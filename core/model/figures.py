@@ -1,0 +1,49 @@
+"""What an agent's turns tell beyond their sum."""
+
+from typing import Literal, NamedTuple
+
+PlanRole = Literal["implementer", "reviewer", "fix", "final review"]
+
+
+class Rebuild(NamedTuple):
+    turn: int  # counted from 1
+    time: int
+    tokens: int  # written again, when they could have been read
+    cause: str
+    is_logged: bool  # the provider gave the cause; otherwise it is inferred
+    pause: int
+    premium: float | None
+
+
+class Startup(NamedTuple):
+    tokens: int
+    first_turn: int = 0  # nothing for a fork, whose first turn was another's
+    reread: int = 0
+    first_cost: float = 0
+    reread_cost: float = 0
+    resent: int = 0  # of all context, what was sent again as plain input because nothing is cached
+
+
+class Overhead(NamedTuple):
+    """What start-up context cost several agents."""
+
+    paid_again: int = 0  # tokens, for each subagent's first turn
+    reread: int = 0
+    cost: float = 0  # of both
+    resent: int = 0
+
+
+class Task(NamedTuple):
+    plan: int  # its index in the session
+    number: str  # empty for the final review and its fixes
+    role: PlanRole
+
+    @property
+    def name(self) -> str:
+        if not self.number:
+            return "Final review"
+        return f"Tasks {self.number}" if is_several(self.number) else f"Task {self.number}"
+
+
+def is_several(task_number: str) -> bool:
+    return bool(task_number) and not task_number.replace(".", "").isalnum()

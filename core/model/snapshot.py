@@ -1,0 +1,234 @@
+"""The frozen picture of a session that the screen, the text and the JSON are all made from."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from tokwatch.core.model.calls import Calls
+from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.events import Outcome, Reading, ToolEnded, ToolStarted
+from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
+from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.words import clock_time
+
+# A helper is the client's own: a warm-up, a compaction or a side question. It is spend, but not a task.
+Role = Literal["controller", "subagent", "teammate", "helper"]
+State = Literal["running", "waiting", "idle", "done", "failed", "stopped"]
+Level = Literal["hint", "warning", "critical"]
+Verdict = Literal["continue", "soon", "wait", "restart"]
+Reason = Literal["named", "live here", "live above", "newest live", "newest on disk"]  # why a session was chosen
+
+AT_WORK = ("running", "waiting")
+ENDED = ("done", "failed", "stopped")
+URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
+_WINDOW_NAMES = {
+    "five_hour": "5-hour limit",
+    "seven_day": "weekly limit",
+    "seven_day_opus": "weekly Opus limit",
+    "seven_day_sonnet": "weekly Sonnet limit",
+}
+
+
+class ToolCall(Struct, frozen=True, array_like=True, gc=False):
+    turn: int  # counted from 1
+    start: ToolStarted
+    end: ToolEnded | None = None
+    words: str = ""  # what the agent said just before it
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.end.outcome if self.end else "running"
+
+
+class Streak(Struct, frozen=True, array_like=True, gc=False):
+    """One call, made again and again."""
+
+    call: ToolCall  # the latest
+    count: int
+    since_turn: int
+
+
+class Alert(NamedTuple):
+    rule: str
+    level: Level
+    subject: str  # the agent's name, or empty where the finding is a whole sentence
+    finding: str
+    brief: str
+    interrupts: bool = False
+    episode: int = 0  # differs between two occasions that each deserve a notification
+
+    @property
+    def message(self) -> str:
+        return f"{self.subject} {self.finding}" if self.subject else self.finding
+
+
+class Row(Struct, frozen=True, gc=False):
+    id: str
+    parent: str | None
+    name: str
+    role: Role
+    agent_type: str
+    model: str
+    effort: str
+    inherits_model: bool | None
+    is_fork: bool
+    state: State
+    doing: str
+    waits_for: int  # agents
+    silence_explained: bool
+    limit: Reading | None  # the one that refused its last request
+    started: int
+    run_began: int  # when it was last resumed
+    since: int
+    turns: Calls
+    context: int
+    peak_context: int
+    totals: Totals
+    in_session: Totals  # the part of `totals` that was spent in this session
+    startup: Startup
+    rebuilds: tuple[Rebuild, ...]
+    unreadable_replies: int
+    repeat: Streak | None
+    streams: tuple[tuple[Stream, str], ...]  # each with the agent's name in it; none if its transcript is missing
+    copied_turns: int  # those at the start of its streams that are another's
+    prompt: Locator | None
+    task: Task | None
+    request: str = ""  # how far the user's request to it has got
+    alerts: tuple[Alert, ...] = ()  # the most urgent first
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def spans_sessions(self) -> bool:
+        return self.totals.calls != self.in_session.calls
+
+    @property
+    def urgency(self) -> int:
+        return URGENCY[self.alerts[0].level] if self.alerts else 0
+
+
+class Arithmetic(NamedTuple):
+    context: int
+    fresh_start: int
+    restart_cost: float  # in dollars; for an unpriced model, in tokens of plain input
+    read_rate: float  # for one token of the present context
+    fresh_read_rate: float  # less, where a large context is dearer
+    priced: bool
+
+    @property
+    def saved_tokens(self) -> int:
+        return max(self.context - self.fresh_start, 0)
+
+    @property
+    def extra_per_turn(self) -> float:
+        return self.context * self.read_rate - self.fresh_start * self.fresh_read_rate
+
+    @property
+    def break_even(self) -> float | None:
+        return round(self.restart_cost / self.extra_per_turn, 6) if self.extra_per_turn > 0 else None
+
+    def context_that_pays_back(self, turns: int) -> int:
+        """The least from which a restart pays for itself within so many turns."""
+        return round((self.restart_cost / turns + self.fresh_start * self.fresh_read_rate) / self.read_rate)
+
+
+class Advice(NamedTuple):
+    verdict: Verdict
+    message: str
+    brief: str
+    reason: str
+    arithmetic: Arithmetic | None = None
+    in_flight: tuple[str, ...] = ()
+    cache_note: str = ""  # the time left on a large warm cache
+    reason_stands_alone: bool = False  # it says more than the brief, where there is room for only one
+    is_about_a_limit: bool = False
+
+
+class PlanStatus(NamedTuple):
+    skill: str
+    running: bool
+    task: str  # the newest one dispatched
+
+
+class Answer(NamedTuple):
+    """A result in a headless log."""
+
+    text: Locator
+    failed: bool
+
+
+class SessionView(NamedTuple):
+    id: str
+    traits: Traits
+    cwd: str
+    project: str  # its name
+    title: str
+    live: bool
+    rows: Mapping[str, Row]
+    order: tuple[str, ...]  # by start
+    layout: int  # changes whenever the order or an ended row does
+    active: tuple[str, ...]  # the controller, and every agent that has not ended
+    totals: Totals
+    unattributed: Totals  # in `totals`, though on no row
+    unlogged: Totals | None  # beyond `totals`; None where the client logged no total of its own
+    duration: int
+    burn: int  # tokens a minute
+    peak_context: int
+    advice: Advice
+    plan: PlanStatus | None
+    overhead: Overhead
+    unreadable_replies: int
+    missing: tuple[str, ...]  # the names of agents whose transcripts are not there
+    answers: tuple[Answer, ...]
+
+    @property
+    def controller(self) -> Row:
+        return self.rows[CONTROLLER]
+
+    @property
+    def alarming(self) -> list[Row]:
+        """The rows whose alerts can still be acted on, the most urgent first."""
+        rows = [self.rows[agent] for agent in self.active if self.rows[agent].urgency]
+        return sorted(rows, key=lambda row: (-row.urgency, not row.alerts[0].interrupts, -row.totals.tokens))
+
+
+class Newcomer(NamedTuple):
+    session: str
+    project: str
+
+
+class Snapshot(NamedTuple):
+    now: int
+    sessions: tuple[SessionView, ...]
+    looked_in: str
+    looked_for: str  # the clients' names
+    every_live: bool = False
+    reason: Reason = "named"
+    unread_files: int = 0
+    unread_controllers: frozenset[str] = frozenset()
+    damaged_lines: int = 0
+    too_long_lines: int = 0
+    unreadable: tuple[tuple[str, str], ...] = ()
+    newcomer: Newcomer | None = None
+
+
+def short_target(tool: ToolStarted) -> str:
+    return tool.target.replace("\\", "/").rpartition("/")[2] if tool.kind in ("read", "edit") else tool.target[:80]
+
+
+def describe(tool: ToolStarted) -> str:
+    return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
+
+
+def window_name(window: str) -> str:
+    return _WINDOW_NAMES.get(window, "usage limit")
+
+
+def describe_limit(refusal: Reading) -> str:
+    return window_name(refusal.window) + (
+        f", resets {clock_time(refusal.resets, refusal.time)}" if refusal.resets else ""
+    )

@@ -1,0 +1,269 @@
+"""All that is on disk or in history. A question is answered for each family, and kept until a stream of it changes."""
+
+import os
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, groupby
+from typing import Any
+
+from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.report.families import Bundle, Family, Flaws, bundles_of, live_members, tied_together
+from tokwatch.core.report.forming import Answer, Formed, Former, Question
+from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
+from tokwatch.core.report.spend import Spend
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.cache import Cache, Entry
+from tokwatch.core.store.codec import decode, encode
+from tokwatch.core.store.history import History, KeptSession, KeptStream, home_key
+from tokwatch.core.store.pool import in_parallel
+from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
+from tokwatch.core.words import DAY, HOUR
+
+_MOST_ANSWERS_KEPT = 12
+_JOB_BYTES = 8 << 20
+_FAMILIES_AT_A_TIME = 200
+_BYTES_WORTH_A_COMMIT = 4 << 20
+_EARLIEST_REAL_FILE_TIME = 54 * 365 * DAY  # some archives set every file to 1970 or 1980
+
+
+class Archive:
+    def __init__(
+        self,
+        sources: Sources,
+        cache: Cache | None,
+        history: History | None,
+        now: int,
+        progress: Progress | None = None,
+        parallel: bool = False,
+    ) -> None:
+        self._sources, self._cache, self._progress, self._parallel = sources, cache, progress, parallel
+        self._problems_of = history
+        identity = history and (
+            history.identity() or history.identity()
+        )  # a damaged file is set aside at the first try
+        self._history = history if identity else None
+        self._kept = self._kept_sessions()
+        self._bundles = bundles_of(sources, self._kept)
+        clients = {session: found for source in sources for session, found in source.clients().items()}
+        self._former = Former(sources.homes, cache, self._history, set(self._kept), clients, now)
+        self._shelf = f"{sources.homes} {identity}"
+        self._spends: dict[str, bytes] = {}  # of families that this run has formed and may ask again
+        self._unsaved: dict[str, Family] = {}
+        self._families: dict[str, Family] = {}
+        self._chosen: list[Family] = []
+        self._wanted: set[str] | None = None  # sessions of the selected project
+        if cache:
+            cache.forget_deleted([stream.id for bundle in self._bundles.values() for stream in bundle.streams])
+            cached = {name: decode(content, Family) for name, content in cache.load(f"families {self._shelf}").items()}
+            self._families = {name: family for name, family in cached.items() if self._still_stands(family)}
+            self._drop(cached.keys() - self._families.keys())
+
+    @property
+    def flaws(self) -> Flaws:
+        return Flaws(*map(sum, zip(*(family.flaws for family in self._chosen), strict=True)))
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        return self._sources.unreadable | {
+            k: v for family in self._families.values() for k, v in family.unreadable.items()
+        }
+
+    @property
+    def history_problems(self) -> list[str]:
+        return self._problems_of.problems if self._problems_of else []
+
+    @property
+    def folders(self) -> set[str]:
+        return {member.folder for family in self._families.values() for member in family.members}
+
+    def keep(self, quiet_since: int) -> None:
+        """Stores in history what has not changed since then."""
+        self._add_families(None, lambda bundle: bundle.newest < quiet_since)
+        self._save()
+
+    def ask(self, question: Question[Answer], selection: Selection) -> list[Answer]:
+        """An answer for each family that has any of the selected calls."""
+        chosen = self._choose(selection, question)
+        answers = {
+            name: decode(kept, question.shape)
+            for name, whole in chosen.items()
+            if (kept := whole and self._families[name].answers.get(question.name))
+        }
+        for name, selected in self._selected([name for name in chosen if name not in answers], selection):
+            answers[name] = question.answer(selected)
+            if chosen[name]:
+                self._remember(self._families[name], question.name, encode(answers[name]))
+        self._save()
+        if not answers:
+            raise UserError(f"no calls{selection}")
+        return [answers[name] for name in sorted(answers)]
+
+    def each(self, selection: Selection) -> Iterator[tuple[int, Selected]]:
+        """The selected calls, a family at a time, each with a time before which no later one has a call."""
+        chosen = self._choose(selection, None)
+        self._save()
+        found = self._selected(sorted(chosen, key=lambda name: self._families[name].first_call), selection)
+        first = next(found, None)
+        if first is None:
+            raise UserError(f"no calls{selection}")
+        return ((self._families[name].first_call, selected) for name, selected in chain([first], found))
+
+    def _choose(self, selection: Selection, question: Question[Any] | None) -> dict[str, bool]:
+        """The names of the families that may have selected calls, and whether all of their calls are."""
+
+        def is_in_reach(bundle: Bundle) -> bool:
+            return not _EARLIEST_REAL_FILE_TIME < bundle.newest < selection.since - DAY
+
+        self._add_families(question, is_in_reach)
+        families = [f for f in self._families.values() if any(is_in_reach(self._bundles[name]) for name in f.marks)]
+        self._chosen = families
+        if all(map(is_in_reach, self._bundles.values())) and not any(family.first_call for family in families):
+            self._save()
+            refuse_unreadable(self.unreadable)
+            raise UserError(self._why_nothing())
+        members = [member for family in families for member in family.members]
+        self._wanted = sessions_of_project(members, selection.project) if selection.project and members else None
+        if self._wanted is not None:
+            self._chosen = [f for f in families if not self._wanted.isdisjoint(member.id for member in f.members)]
+        return {
+            family.name: selection.covers(family)
+            and (self._wanted is None or all(m.id in self._wanted for m in family.members))
+            for family in self._chosen
+            if 0 < family.first_call < selection.until and family.last_call >= selection.since
+        }
+
+    def _selected(self, names: list[str], selection: Selection) -> Iterator[tuple[str, Selected]]:
+        for first in range(0, len(names), _FAMILIES_AT_A_TIME):
+            some = names[first : first + _FAMILIES_AT_A_TIME]
+            spends = self._cache.load(f"spend {self._shelf}", some) if self._cache else {}
+            for name in some:
+                packed = self._spends.get(name) or spends.pop(name, None)
+                bundles = [self._bundles[bundle] for bundle in self._families[name].marks]
+                for content in [packed] if packed else [formed.spend for formed in self._former.form(None, bundles)]:
+                    if (selected := select(decode(content, Spend), selection, self._wanted)).stretches:
+                        yield name, selected
+
+    def _kept_sessions(self) -> dict[str, KeptSession]:
+        return self._history.sessions(home_key(*home) for home in self._sources.homes) if self._history else {}
+
+    def _still_stands(self, family: Family) -> bool:
+        """A stream that could not be read may be readable now, with no change to its version."""
+        bundles, former = self._bundles, self._former
+        return (
+            all(name in bundles and bundles[name].mark == mark for name, mark in family.marks.items())
+            and family.kept == self._kept_counts(family)
+            and not family.unreadable
+            and family.live == live_members(family.members, former.clients, former.now)
+        )
+
+    def _kept_counts(self, family: Family) -> dict[str, int]:
+        names = {*family.marks, *(member.id for member in family.members)}
+        return {name: self._kept[name].streams for name in names if name in self._kept}
+
+    def _add_families(self, question: Question[Any] | None, is_wanted: Callable[[Bundle], bool]) -> None:
+        placed = {name for family in self._families.values() for name in family.marks}
+        bundles = [bundle for name, bundle in self._bundles.items() if name not in placed and is_wanted(bundle)]
+        if not bundles:
+            return
+        self._form(_jobs(bundles), question)
+        # Each was formed in ignorance of the others. Any that turn out to be tied are formed again as one.
+        families, jobs = list(self._families.values()), []
+        for tied in tied_together([array("q", family.ties) for family in families]):
+            if len(tied) > 1:
+                jobs.append([self._bundles[name] for index in tied for name in families[index].marks])
+                self._drop([families[index].name for index in tied])
+        self._form(jobs, question)
+        self._kept = self._kept_sessions()
+        for family in self._unsaved.values():
+            family.kept = self._kept_counts(family)
+
+    def _form(self, jobs: list[list[Bundle]], question: Question[Any] | None) -> None:
+        batch: list[Formed] = []
+        for formed in self._formed(jobs, question):
+            batch += formed
+            if sum(len(each.spend) for each in batch) > _BYTES_WORTH_A_COMMIT:
+                self._store(batch)
+                batch = []
+        self._store(batch)
+
+    def _formed(self, jobs: list[list[Bundle]], question: Question[Any] | None) -> Iterator[list[Formed]]:
+        sizes = {job[0].name: sum(bundle.size for bundle in job) for job in jobs}
+        total, done = sum(sizes.values()), 0
+        progress = self._progress or (lambda done, total: None)
+        # Where one job is most of the data, the store's workers share out its streams instead.
+        if self._parallel and total > max(BYTES_WORTH_A_POOL, 1.5 * max(sizes.values(), default=0)):
+            jobs.sort(key=lambda job: -sizes[job[0].name])
+            for job, formed in in_parallel(partial(self._former.form, question), jobs):
+                done += sizes.pop(job[0].name)
+                progress(done, total)
+                yield formed
+        for job in (job for job in jobs if job[0].name in sizes):
+            yield self._former.form(question, job, self._parallel, lambda read, _: progress(done + read, total))  # noqa: B023
+            done += sizes[job[0].name]
+
+    def _store(self, batch: list[Formed]) -> None:
+        to_keep: list[KeptStream] = [kept for formed in batch for kept in formed.to_keep]
+        is_kept = self._history is None or self._history.keep(to_keep)
+        for family, spend, _, problems in batch:
+            self._families[family.name] = family
+            if is_kept and not problems:  # or the next run would not try again
+                self._unsaved[family.name] = family
+            if self._cache is None or family.name not in self._unsaved:
+                self._spends[family.name] = spend
+            self.history_problems.extend(problem for problem in problems if problem not in self.history_problems)
+        if self._cache:
+            self._cache.save(f"spend {self._shelf}", [self._entry(each.family, each.spend) for each in batch])
+
+    def _remember(self, family: Family, question: str, answer: bytes) -> None:
+        if len(family.answers) >= _MOST_ANSWERS_KEPT:
+            del family.answers[next(iter(family.answers))]
+        family.answers[question] = answer
+        if family.name not in self._spends:
+            self._unsaved[family.name] = family
+
+    def _drop(self, names: Iterable[str]) -> None:
+        names = list(names)
+        for name in names:
+            for known in (self._families, self._unsaved, self._spends):
+                known.pop(name, None)
+        if self._cache:
+            self._cache.remove(f"families {self._shelf}", names)
+            self._cache.remove(f"spend {self._shelf}", names)
+
+    def _save(self) -> None:
+        if self._cache:
+            self._cache.save(
+                f"families {self._shelf}", [self._entry(each, encode(each)) for each in self._unsaved.values()]
+            )
+        self._unsaved.clear()
+
+    def _entry(self, family: Family, content: bytes) -> Entry:
+        return Entry(
+            family.name, content, [stream.id for name in family.marks for stream in self._bundles[name].streams]
+        )
+
+    def _why_nothing(self) -> str:
+        if self.flaws.unreadable_replies:
+            return "no reply has usage that tokwatch can read; the format may have changed, so update tokwatch"
+        return f"no {self._sources.names} calls in {self._sources.folders}; try --claude-dir"
+
+
+def _jobs(bundles: list[Bundle]) -> list[list[Bundle]]:
+    """Sessions that are tied were nearly always in one folder at one time, so those are read together."""
+
+    def folder_of(bundle: Bundle) -> str:
+        return os.path.dirname(bundle.streams[0].id) if bundle.streams else ""
+
+    jobs: list[list[Bundle]] = [[]]
+    size, largest = 0, max(sum(bundle.size for bundle in bundles) // 6, _JOB_BYTES)
+    for _, neighbours in groupby(sorted(bundles, key=lambda bundle: (folder_of(bundle), bundle.oldest)), folder_of):
+        busy_until = 0
+        for bundle in neighbours:
+            is_apart = bundle.oldest > busy_until + HOUR
+            if size >= (_JOB_BYTES if is_apart else largest) or (is_apart and len(jobs[-1]) >= _FAMILIES_AT_A_TIME):
+                jobs.append([])
+                size = 0
+            jobs[-1].append(bundle)
+            size, busy_until = size + bundle.size, max(busy_until, bundle.newest)
+    return jobs

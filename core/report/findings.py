@@ -1,0 +1,136 @@
+"""The findings of a report."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.figures import Overhead, Rebuild
+from tokwatch.core.model.totals import Totals, median, total
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.families import Flaws
+from tokwatch.core.report.forming import Question
+from tokwatch.core.report.plans import PlanSpend, Size
+from tokwatch.core.report.savings import Saving, added
+from tokwatch.core.report.selection import Selection
+from tokwatch.core.report.spend import SessionName
+from tokwatch.core.report.summary import Subagent, Summary, summarise
+from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
+
+_BAND_STARTS = (1, 10, 25, 50, 100, 150)
+_TOP_FRACTION = 0.04
+_TOP_COUNT = 10
+
+
+class Spread(NamedTuple):
+    """How tokens are spread over some subagents."""
+
+    subagent_count: int
+    median_turns: float
+    median_tokens: float
+    top10_share: float
+    top4_percent_share: float
+
+
+class Band(NamedTuple):
+    least_turns: int
+    most_turns: int | None
+    agents: int
+    tokens: int
+
+
+class RebuildSum(NamedTuple):
+    cause: str
+    rebuilds: int
+    tokens: int
+    premium: float
+
+
+class Findings(NamedTuple):
+    first_call: int
+    last_call: int
+    totals: Totals
+    unlogged: Totals | None  # beyond the totals
+    from_history: Totals  # the part of the totals whose transcripts have gone
+    controllers: Totals
+    subagents: Totals
+    sessions: list[tuple[SessionName, Totals]]  # the heaviest first
+    plans: list[PlanSpend]
+    in_plans: Spread
+    spread: Spread
+    bands: list[Band]
+    outliers: list[Subagent]
+    median_startup: float
+    overhead: Overhead
+    rebuilds: list[RebuildSum]
+    saved_by_clearing: Saving
+    saved_by_splitting: Saving
+    flaws: Flaws
+    unreadable: dict[str, str]
+    history_problems: list[str]
+
+
+def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
+    long_turns = limits.turns or DEFAULT_TURNS
+    answer = partial(summarise, prices=prices, long_turns=long_turns)
+    parts = archive.ask(Question(f"summary {long_turns} {prices.overrides}", answer, Summary), selection)
+    unlogged = [part.unlogged for part in parts if part.unlogged is not None]
+    agents = [agent for part in parts for agent in part.subagents]
+    sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]
+    spread = _spread(sizes)
+    heavy = max(limits.outlier * spread.median_tokens, limits.outlier_tokens) if limits.outlier else math.inf
+    outliers = [a for a, size in zip(agents, sizes, strict=True) if size.turns >= long_turns or size.tokens >= heavy]
+    plans = [plan for part in parts for plan in part.plans]
+    sessions = [session for part in parts for session in part.sessions]
+    controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
+    return Findings(
+        first_call=min(part.first_call for part in parts),
+        last_call=max(part.last_call for part in parts),
+        totals=total((controllers, subagents)),
+        unlogged=total(unlogged) if unlogged else None,
+        from_history=total(part.from_history for part in parts),
+        controllers=controllers,
+        subagents=subagents,
+        sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
+        plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
+        in_plans=_spread([size for plan in plans for size in plan.agents]),
+        spread=spread,
+        bands=_bands(sizes),
+        outliers=sorted(outliers, key=lambda agent: (-agent.totals.tokens, agent.id)),
+        median_startup=median(tokens for part in parts for tokens in part.startups),
+        overhead=Overhead(*map(sum, zip(*(part.overhead for part in parts), strict=True))),
+        rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
+        saved_by_clearing=added(part.saved_by_clearing for part in parts),
+        saved_by_splitting=added(part.saved_by_splitting for part in parts),
+        flaws=archive.flaws,
+        unreadable=archive.unreadable,
+        history_problems=archive.history_problems,
+    )
+
+
+def _spread(sizes: list[Size]) -> Spread:
+    tokens = sorted((size.tokens for size in sizes), reverse=True)
+    whole, top = sum(tokens) or 1, max(round(len(tokens) * _TOP_FRACTION), 1)
+    return Spread(
+        len(sizes),
+        median(size.turns for size in sizes),
+        median(tokens),
+        sum(tokens[:_TOP_COUNT]) / whole,
+        sum(tokens[:top]) / whole,
+    )
+
+
+def _bands(sizes: list[Size]) -> list[Band]:
+    bands = []
+    for least, following in zip(_BAND_STARTS, (*_BAND_STARTS[1:], None), strict=True):
+        tokens = [size.tokens for size in sizes if least <= (size.turns or 1) < (following or math.inf)]
+        bands.append(Band(least, following - 1 if following else None, len(tokens), sum(tokens)))
+    return bands
+
+
+def _by_cause(rebuilds: list[Rebuild]) -> list[RebuildSum]:
+    sums = []
+    for cause in sorted({rebuild.cause for rebuild in rebuilds}):
+        alike = [rebuild for rebuild in rebuilds if rebuild.cause == cause]
+        sums.append(RebuildSum(cause, len(alike), sum(r.tokens for r in alike), sum(r.premium or 0 for r in alike)))
+    return sorted(sums, key=lambda rebuilds: -rebuilds.tokens)

@@ -1,0 +1,37 @@
+"""Removes from history what the user no longer wants kept."""
+
+from typing import NamedTuple
+
+from tokwatch.core.analysis.plans import OPEN
+from tokwatch.core.projects import last_part
+from tokwatch.core.report.families import Member
+from tokwatch.core.report.keeping import calls_in, from_time
+from tokwatch.core.report.selection import sessions_of_project
+from tokwatch.core.store.history import History, KeptStream
+
+
+class Forgetting(NamedTuple):
+    homes: list[str] | None  # None for all
+    until: int
+    sessions: set[str]
+    calls: int
+
+
+def what_to_forget(history: History, homes: list[str] | None, until: int, project: str) -> Forgetting:
+    streams = history.all_streams(homes)
+    if project and streams:
+        wanted = sessions_of_project(
+            [Member(kept.session, kept.project, last_part(kept.project)) for kept in streams], project
+        )
+        streams = [kept for kept in streams if kept.session in wanted]
+    counts = [(kept.session, calls_in(kept, until)) for kept in streams]
+    return Forgetting(homes, until, {session for session, calls in counts if calls}, sum(calls for _, calls in counts))
+
+
+def forget(history: History, forgetting: Forgetting) -> None:
+    def what_stays(kept: KeptStream) -> KeptStream | None:
+        if kept.session not in forgetting.sessions:
+            return kept
+        return None if forgetting.until == OPEN else from_time(kept, forgetting.until)
+
+    history.rewrite(forgetting.homes, what_stays)

@@ -1,0 +1,131 @@
+"""Reads some bundles through the same ledger as the monitor, and makes families of them. It may run in a worker."""
+
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.clients import Client
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.projects import checkout_of, last_part
+from tokwatch.core.report.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
+from tokwatch.core.report.keeping import kept_streams, name_of, restored
+from tokwatch.core.report.selection import Selected, Selection, select
+from tokwatch.core.report.spend import spend_of
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.codec import encode
+from tokwatch.core.store.history import History, KeptStream, home_key
+from tokwatch.core.store.logs import StreamLog
+from tokwatch.core.store.store import Progress, Store
+from tokwatch.core.tree.ledger import Ledger, session_of
+from tokwatch.core.tree.session import Session
+from tokwatch.core.words import DAY
+
+Answer = TypeVar("Answer")
+
+_MAY_STILL_GROW = 2 * DAY
+
+
+class Question(NamedTuple, Generic[Answer]):
+    name: str  # all that the answer depends on besides the streams
+    answer: Callable[[Selected], Answer]
+    shape: type[Answer]
+
+
+class Formed(NamedTuple):
+    family: Family
+    spend: bytes
+    to_keep: list[KeptStream]
+    history_problems: list[str]
+
+
+class Former(NamedTuple):
+    homes: list[Home]
+    cache: Cache | None
+    history: History | None
+    kept: set[str]  # the sessions that history has
+    clients: Mapping[str, Sequence[Client]]
+    now: int
+
+    def form(
+        self,
+        question: Question[object] | None,
+        bundles: list[Bundle],
+        parallel: bool = False,
+        progress: Progress | None = None,
+    ) -> list[Formed]:
+        """As if there were no other bundles."""
+        # Logs are worth caching only for what may grow. The family itself serves for the rest.
+        cache = self.cache if any(bundle.newest > self.now - _MAY_STILL_GROW for bundle in bundles) else None
+        store = Store(Sources(self.homes), cache, detailed=False, parallel=parallel)
+        store.refresh([stream for bundle in bundles for stream in bundle.streams], progress)
+        store.save()
+        logs = {bundle.name: {s: store.logs[s.id] for s in bundle.streams if s.id in store.logs} for bundle in bundles}
+        self._restore_deleted(logs)
+        ties = [ties_of(name, own) for name, own in logs.items()]
+        formed = []
+        for tied in tied_together(ties):
+            own = [bundles[index] for index in tied]
+            ledger, all_ties = Ledger(), set[int]().union(*(ties[index] for index in tied))
+            ledger.enter({stream: log for bundle in own for stream, log in logs[bundle.name].items()})
+            unreadable = {
+                s.id: store.unreadable[s.id] for bundle in own for s in bundle.streams if s.id in store.unreadable
+            }
+            formed.append(self._family(own, ledger, all_ties, unreadable, question))
+        return formed
+
+    def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> None:
+        """While a stream exists it is the truth. History stands in for the rest."""
+        if self.history is None or self.kept.isdisjoint(logs):
+            return
+        homes = {home_key(*home): home for home in self.homes}
+        on_disk = {
+            (session_of(stream, log), name_of(stream, log)) for own in logs.values() for stream, log in own.items()
+        }
+        for kept in self.history.streams(list(homes), self.kept & logs.keys()):
+            if (kept.session, kept.name) not in on_disk:
+                stream, log = restored(kept, *homes[kept.home])
+                logs[kept.session][stream] = log
+
+    def _family(
+        self,
+        bundles: list[Bundle],
+        ledger: Ledger,
+        ties: set[int],
+        unreadable: dict[str, str],
+        question: Question[object] | None,
+    ) -> Formed:
+        sessions = [Session(ledger, name) for name in sorted(ledger.streams)]
+        members = [
+            Member(s.id, checkout_of(s.cwd), last_part(s.cwd), ledger.last_active.get(s.id, 0), s.controller.log.exited)
+            for s in sessions
+        ]
+        live = live_members(members, self.clients, self.now)
+        spend = spend_of(sessions, live)
+        agents = [agent for log in ledger.logs.values() for agent in log.agents.values()]
+        times = [agent.calls.column(TIME) for agent in agents if agent.ids]
+        times += [each.unlogged.column(TIME) for each in spend.sessions.values() if each.unlogged and times]
+        family = Family(
+            marks={bundle.name: bundle.mark for bundle in bundles},
+            kept={},
+            ties=array("q", ties).tobytes(),
+            members=members,
+            live=live,
+            first_call=max(min(map(min, times)), 1) if times else 0,
+            last_call=max(map(max, times), default=0),
+            flaws=Flaws(
+                damaged_lines=sum(log.damaged for log in ledger.flawed.values()),
+                too_long_lines=sum(log.too_long for log in ledger.flawed.values()),
+                unreadable_replies=sum(len(agent.unreadable) for agent in agents),
+                missing_transcripts=sum(len(s.missing()) for s in sessions if s.id not in live and not unreadable),
+            ),
+            unreadable=unreadable,
+        )
+        if question and (selected := select(spend, Selection())).stretches:
+            family.answers[question.name] = encode(question.answer(selected))
+        if self.history is None:
+            return Formed(family, encode(spend), [], [])
+        return Formed(
+            family, encode(spend), [kept for s in sessions for kept in kept_streams(s)], self.history.problems
+        )

@@ -1,0 +1,98 @@
+"""Totals by period, project, session, model, effort or type of agent."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from time import timezone, tzname
+from typing import NamedTuple
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.calls import TIME, Calls, stretches
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.projects import Projects, project_name
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.forming import Question
+from tokwatch.core.report.selection import Selected, Selection, Stretch
+from tokwatch.core.words import MINUTE, SECOND, clean
+
+PERIODS = ("hour", "day", "week", "month")
+_UNKNOWN = "unknown"
+_FINEST_ZONE = 15 * MINUTE  # every time zone's hours begin on a quarter of a UTC hour
+
+
+class Group(NamedTuple):
+    key: str
+    label: str
+    totals: Totals
+
+
+def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Group]:
+    """Periods in their order; anything else with the heaviest first."""
+    name = f"by {by} {prices.overrides} {tzname} {timezone} {os.environ.get('TZ')}"
+    answers = archive.ask(Question(name, partial(_groups_of, by, prices), list[Group]), selection)
+    groups = [group for answer in answers for group in answer]
+    if by == "project":  # only now are all projects known
+        projects = Projects(archive.folders)
+        folders = [projects.of(group.key) for group in groups]
+        groups = [
+            Group(clean(folder, 1000) or _UNKNOWN, project_name(folder) or _UNKNOWN, group.totals)
+            for folder, group in zip(folders, groups, strict=True)
+        ]
+    groups = _merged(groups)
+    uses = Counter(group.label for group in groups)
+    groups = [group._replace(label=group.key) if uses[group.label] > 1 else group for group in groups]
+    return sorted(groups, key=lambda group: (0 if by in PERIODS else -group.totals.tokens, group.key))
+
+
+def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
+    """In local time. A week is named after its Monday."""
+    times = calls.column(TIME)
+    first = _period_of(min(times) // _FINEST_ZONE, period)
+    if first == _period_of(max(times) // _FINEST_ZONE, period):
+        yield first, calls
+        return
+    for quarter, start, stop in stretches([time // _FINEST_ZONE for time in times]):
+        yield _period_of(quarter, period), calls.span(start, stop)
+
+
+def _groups_of(by: str, prices: Prices, selected: Selected) -> list[Group]:
+    pieces = ((stretch, key, calls) for stretch in selected.stretches for key, calls in _split(stretch, by))
+    return _merged(Group(key, _label(key, stretch, by), prices.totals(calls)) for stretch, key, calls in pieces)
+
+
+def _merged(groups: Iterable[Group]) -> list[Group]:
+    alike: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        alike[group.key].append(group)
+    return [Group(key, many[0].label, total(group.totals for group in many)) for key, many in alike.items()]
+
+
+def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:
+    if by in PERIODS:
+        yield from by_period(stretch.calls, by)
+    elif by in ("model", "effort"):
+        for label, run in stretch.calls.runs():
+            yield (label.model if by == "model" else label.effort) or _UNKNOWN, run
+    elif by == "project":
+        yield stretch.session.folder, stretch.calls
+    elif by == "session":
+        yield stretch.made_in, stretch.calls
+    else:
+        agent = stretch.agent
+        yield agent.name if agent.role == "helper" else agent.agent_type or _UNKNOWN, stretch.calls
+
+
+def _label(key: str, stretch: Stretch, by: str) -> str:
+    if by == "session":
+        return " ".join(filter(None, (key[:8], project_name(stretch.session.folder), stretch.session.title)))
+    return key
+
+
+def _period_of(quarter: int, period: str) -> str:
+    moment = datetime.fromtimestamp(quarter * _FINEST_ZONE / SECOND)
+    if period == "week":
+        moment -= timedelta(days=moment.weekday())
+    text = moment.isoformat(" ")
+    return {"hour": text[:13] + ":00", "month": text[:7]}.get(period, text[:10])

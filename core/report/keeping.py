@@ -1,0 +1,180 @@
+"""What history keeps of a stream, and the log that stands in for the stream once it has gone.
+
+These structs are format 1. They are stored by field name, so a field may be added with a default, and none may change.
+"""
+
+from array import array
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from tokwatch.core.analysis.plans import is_plan_work, part_in_plan, workflow_skill
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import TIME, TURN, WIDTH, Calls, Label, Usage
+from tokwatch.core.model.events import OWN, AgentFacts
+from tokwatch.core.model.figures import PlanRole, Task
+from tokwatch.core.model.snapshot import Role
+from tokwatch.core.model.streams import Kind, Stream, Version
+from tokwatch.core.projects import checkout_of
+from tokwatch.core.store.history import KeptStream, home_key
+from tokwatch.core.store.logs import AgentLog, ClientTotal, Mark, StreamLog
+from tokwatch.core.tree.ledger import Part, session_of
+from tokwatch.core.tree.session import Agent, Session
+
+_VERBS: dict[PlanRole, str] = {"implementer": "Implement", "reviewer": "Review", "fix": "Fix", "final review": ""}
+
+
+class _Agent(Struct, omit_defaults=True):
+    started: int
+    ids: list[str]
+    # For each call: time, input, cache write, its one-hour part, cache read, output, context, web searches, the
+    # client's own price in billionths of a dollar, whether a compaction came before it, and its label's number.
+    calls: list[int]
+    labels: list[tuple[str, str, bool, bool, str, str, str]]  # model, effort, fast, regional, session, kind, cache miss
+    role: Role | None = None  # None for calls beside an agent that another stream describes
+    parent: str = ""
+    agent_type: str = ""
+    helper: str = ""
+    is_fork: bool = False
+    task: tuple[str, PlanRole] | None = None
+    is_plan_work: bool = False
+    marks: list[tuple[int, str, str, int]] = []  # time, workflow skill, record id, a checksum of the plan's file name
+    teammates: list[tuple[int, str]] = []  # when each was launched, and a checksum of its name
+
+
+class _Stream(Struct, omit_defaults=True):
+    kind: Kind
+    agent: str
+    started: int
+    agents: dict[str, _Agent]
+    client_version: str = ""
+    teammate: str = ""
+    aliases: list[str] = []
+    totals: list[tuple[int, int, int, dict[str, list[int]]]] = []  # since, time, resumed, and counts as in `calls`
+
+
+_DECODER = msgspec.msgpack.Decoder(_Stream)
+
+
+def name_of(stream: Stream, log: StreamLog) -> str:
+    return f"{stream.kind} {stream.agent} {log.started}"
+
+
+def kept_streams(session: Session) -> Iterator[KeptStream]:
+    """Those on disk that hold any call."""
+    described = {part: agent for agent in session.agents for part in agent.parts}
+    agents: dict[Stream, dict[str, _Agent]] = {}
+    for key in session.ledger.members.get(session.id, ()):
+        for part in session.ledger.parts.get(key, ()):
+            if part.session == session.id and not part.stream_log.from_history:
+                agents.setdefault(part.stream, {})[part.name] = _kept_agent(part, described.get(part))
+    for stream, kept in agents.items():
+        log = session.ledger.logs[stream]
+        totals = [
+            (
+                total.since,
+                total.time,
+                total.resumed,
+                {model: list(astuple(usage)) for model, usage in total.by_model.items()},
+            )
+            for total in log.totals
+        ]
+        version, teammate = (log.opened.client_version, log.opened.teammate) if log.opened else ("", "")
+        figures = _Stream(stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals)
+        if last_call := _last_call(figures):
+            about = home_key(stream.harness, stream.home), session_of(stream, log), name_of(stream, log)
+            yield KeptStream(
+                *about, checkout_of(session.cwd), last_call, log.version.modified, msgspec.msgpack.encode(figures)
+            )
+
+
+def restored(kept: KeptStream, harness: str, home: str) -> tuple[Stream, StreamLog]:
+    figures = _DECODER.decode(kept.figures)
+    log = StreamLog(
+        version=Version(kept.modified),
+        from_history=True,
+        opened=events.Opened(OWN, 0, 0, kept.session, kept.project, figures.client_version, figures.teammate),
+        started=figures.started,
+        cwd=kept.project,
+        aliases=set(figures.aliases),
+        totals=[
+            ClientTotal(since, time, {model: Usage(*counts) for model, counts in by_model.items()}, resumed)
+            for since, time, resumed, by_model in figures.totals
+        ],
+    )
+    for name, agent in figures.agents.items():
+        log.agents[name] = _restored_agent(agent)
+        if agent.role not in (None, "controller"):
+            log.facts[name] = _restored_facts(agent, name or figures.agent or kept.session)
+    return Stream(harness, home, f"history {kept.session} {kept.name}", figures.kind, kept.session, figures.agent), log
+
+
+def from_time(kept: KeptStream, start: int) -> KeptStream | None:
+    """Without what came before."""
+    if kept.last_call < start:
+        return None
+    figures = _DECODER.decode(kept.figures)
+    for agent in figures.agents.values():
+        keep = [time >= start for time in agent.calls[TIME::WIDTH]]
+        agent.ids = [call for call, is_kept in zip(agent.ids, keep, strict=True) if is_kept]
+        agent.calls = Calls(array("q", agent.calls)).where(keep).rows.tolist()
+    if any(since < start for since, *_ in figures.totals):  # they would count the forgotten calls as unlogged
+        figures.totals = []
+    return kept._replace(figures=msgspec.msgpack.encode(figures))
+
+
+def calls_in(kept: KeptStream, before: int) -> int:
+    agents = _DECODER.decode(kept.figures).agents.values()
+    return sum(time < before for agent in agents for time in agent.calls[TIME::WIDTH])
+
+
+def _last_call(figures: _Stream) -> int:
+    return max((max(agent.calls[TIME::WIDTH]) or 1 for agent in figures.agents.values() if agent.ids), default=0)
+
+
+def _kept_agent(part: Part, agent: Agent | None) -> _Agent:
+    log = part.log
+    kept = _Agent(log.started, list(log.ids), log.calls.rows.tolist(), [astuple(label) for label in log.calls.labels])
+    if agent:
+        kept.role, kept.parent, kept.is_fork = agent.role, agent.parent or "", agent.facts.is_fork
+        kept.marks = [(m.time, skill, m.record_id, m.plan_key) for m in log.marks if (skill := workflow_skill(m.name))]
+        kept.teammates = [
+            (launch.time, launch.agent_id) for launch in log.launches.values() if not launch.has_own_stream
+        ]
+    if agent and agent.role == "helper":
+        kept.helper = agent.name
+    elif agent and agent.role != "controller":
+        kept.agent_type, kept.task, kept.is_plan_work = (
+            agent.agent_type,
+            part_in_plan(agent.name),
+            is_plan_work(agent.name),
+        )
+    return kept
+
+
+def _restored_agent(kept: _Agent) -> AgentLog:
+    calls = Calls(array("q", kept.calls), [Label(*label) for label in kept.labels])
+    return AgentLog(
+        calls=calls,
+        ids=dict(zip(kept.ids, range(len(kept.ids)), strict=True)),
+        turn_count=len(calls.labelled(lambda label: label.kind == TURN)),
+        started=kept.started,
+        launches={name: events.Launched(OWN, time, 0, name, name, False) for time, name in kept.teammates},
+        marks=[Mark(time, skill, record_id, plan_key=key) for time, skill, record_id, key in kept.marks],
+        last_active=calls.value(-1, TIME) if kept.ids else kept.started,
+        exited=True,
+    )
+
+
+def _restored_facts(kept: _Agent, agent_id: str) -> AgentFacts:
+    """Its name has gone, so it gets one that says only what part it played."""
+    facts = AgentFacts(
+        agent_type=kept.agent_type, parent=kept.parent, is_fork=kept.is_fork, is_teammate=kept.role == "teammate"
+    )
+    if kept.helper:
+        return replace(facts, helper=kept.helper)
+    if kept.task:
+        return replace(facts, description=f"{_VERBS[kept.task[1]]} {Task(0, *kept.task).name}".strip())
+    return replace(facts, description=f"{'review' if kept.is_plan_work else 'agent'} {agent_id[:8]}")

@@ -1,0 +1,130 @@
+"""What each plan spent, and what was spent after it. A plan that goes on in forks or after /clear is one plan."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tokwatch.core.analysis.plans import OPEN, Plan
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.calls import CONTEXT, TIME, Calls
+from tokwatch.core.model.streams import AgentKey
+from tokwatch.core.model.totals import Totals, median, total
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.selection import Selected, Stretch
+from tokwatch.core.report.spend import SessionName
+from tokwatch.core.words import DAY
+
+_LONGEST_BREAK = 7 * DAY  # after that, a file of the same name is taken for another plan
+
+
+class Size(NamedTuple):
+    turns: int
+    tokens: int
+
+
+class PlanSpend(NamedTuple):
+    session: SessionName  # the first
+    plan: Plan
+    controller: Totals
+    subagents: Totals
+    after: Totals
+    agents: list[Size]
+    controller_turns: int
+    median_context: float
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.controller: list[Totals] = []
+        self.subagents: list[Totals] = []
+        self.after: list[Totals] = []
+        self.agents: dict[AgentKey, Size] = {}
+        self.contexts: list[int] = []
+
+    def add(self, stretch: Stretch, calls: Calls, totals: Totals) -> None:
+        agent = stretch.agent
+        if agent.role == "controller":
+            self.controller.append(totals)
+            self.contexts += calls.column(CONTEXT) if stretch.are_turns else ()
+            return
+        self.subagents.append(totals)
+        if agent.role != "helper":
+            turns, tokens = self.agents.get(agent.key, (0, 0))
+            self.agents[agent.key] = Size(turns + (len(calls) if stretch.are_turns else 0), tokens + totals.tokens)
+
+
+def plan_spends(selected: Selected, priced: list[tuple[Stretch, Totals]], prices: Prices) -> list[PlanSpend]:
+    """A plan with no selected call in or after it is left out."""
+    windows, firsts = _windows(selected)
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    for stretch, whole in priced:
+        for plan in windows.get(stretch.session.id, ()):
+            during = stretch.calls.between(plan.start, plan.end)
+            if during.rows:
+                tallies[plan.record_id].add(
+                    stretch, during, whole if during is stretch.calls else prices.totals(during)
+                )
+            if during is stretch.calls:
+                break
+            if (after := stretch.calls.between(plan.end, plan.after_end)).rows:
+                tallies[plan.record_id].after.append(whole if after is stretch.calls else prices.totals(after))
+    return [
+        PlanSpend(
+            *firsts[record_id],
+            total(tally.controller),
+            total(tally.subagents),
+            total(tally.after),
+            list(tally.agents.values()),
+            len(tally.contexts),
+            median(tally.contexts),
+        )
+        for record_id, tally in tallies.items()
+    ]
+
+
+def _windows(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
+    """Each session's plans, and by its id each whole plan with its first session."""
+    first_calls: dict[str, int] = {}
+    for stretch in selected.stretches:
+        if stretch.agent.role == "controller":
+            first_calls[stretch.made_in] = min(stretch.calls.value(0, TIME), first_calls.get(stretch.made_in, OPEN))
+    copies: dict[str, list[tuple[SessionName, Plan]]] = defaultdict(list)
+    for session in sorted(selected.sessions, key=lambda each: (first_calls.get(each.name.id, OPEN), each.name.id)):
+        for plan in session.plans:
+            copies[plan.record_id].append((session.name, plan))
+    windows: dict[str, list[Plan]] = defaultdict(list)
+    wholes: dict[str, tuple[SessionName, Plan]] = {}
+    for run in _runs(list(copies.values())):
+        first_session, first = run[0][0]
+        for found in run:
+            end = _last_of(found).end if found is run[-1] else OPEN
+            for session_name, plan in found:
+                windows[session_name.id].append(
+                    plan._replace(record_id=first.record_id, end=end if plan.inferred else plan.end)
+                )
+        last = _last_of(run[-1])
+        wholes[first.record_id] = first_session, first._replace(end=last.end, inferred=last.inferred)
+    return windows, wholes
+
+
+_Copies = list[tuple[SessionName, Plan]]  # one invocation of a plan, in each fork that holds it
+
+
+def _last_of(copies: _Copies) -> Plan:
+    """Where one fork stops short, the plan has not ended: it went on in another."""
+    return max((plan for _, plan in copies), key=lambda plan: (plan.has_dispatches, plan.end))
+
+
+def _runs(invocations: list[_Copies]) -> list[list[_Copies]]:
+    """A plan that nothing ended goes on where its file is next invoked in the same project."""
+    runs: list[list[_Copies]] = []
+    latest: dict[tuple[str, int], list[_Copies]] = {}
+    for copies in sorted(invocations, key=lambda copies: copies[0][1].start):
+        session, plan = copies[0]
+        key = project_name(session.folder), plan.file_key
+        before = _last_of(latest[key][-1]) if plan.file_key and key in latest else None
+        if before and (before.inferred or before.end == OPEN) and plan.start - before.end < _LONGEST_BREAK:
+            latest[key].append(copies)
+        else:
+            runs.append([copies])
+            latest[key] = runs[-1]
+    return runs

@@ -1,0 +1,96 @@
+"""All that a report needs of one family of sessions, as plain figures that add up with those of the others."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tokwatch.core.analysis.costs import find_rebuilds, overhead_of, startup_of
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.unlogged import as_one_sum
+from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.figures import Overhead, Rebuild
+from tokwatch.core.model.streams import AgentKey
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.report.plans import PlanSpend, plan_spends
+from tokwatch.core.report.savings import Saving, added, saved_by_restarts
+from tokwatch.core.report.selection import Selected, Stretch
+from tokwatch.core.report.spend import SessionName
+
+
+class Subagent(NamedTuple):
+    session: SessionName
+    id: str
+    name: str
+    model: str
+    turns: int
+    totals: Totals
+
+
+class Summary(NamedTuple):
+    first_call: int
+    last_call: int
+    sessions: list[tuple[SessionName, Totals]]
+    controllers: Totals
+    others: Totals
+    unlogged: Totals | None
+    from_history: Totals
+    subagents: list[Subagent]
+    plans: list[PlanSpend]
+    startups: list[int]
+    overhead: Overhead
+    rebuilds: list[Rebuild]
+    saved_by_clearing: Saving
+    saved_by_splitting: Saving
+
+
+def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
+    stretches = selected.stretches
+    priced = [(stretch, prices.totals(stretch.calls)) for stretch in stretches]
+    by_session: dict[SessionName, list[Totals]] = defaultdict(list)
+    for stretch, totals in priced:
+        by_session[stretch.session].append(totals)
+    turns = [stretch for stretch in stretches if stretch.are_turns and stretch.agent.role != "helper"]
+    startups = [(s.agent.role, startup_of(s.calls, s.agent.first_context, prices)) for s in turns]
+    controllers = [stretch for stretch in turns if stretch.agent.role == "controller"]
+    long_runs = [
+        stretch for stretch in turns if stretch.agent.role != "controller" and len(stretch.calls) >= long_turns
+    ]
+    return Summary(
+        first_call=min(stretch.calls.value(0, TIME) for stretch in stretches),
+        last_call=max(stretch.calls.value(-1, TIME) for stretch in stretches),
+        sessions=[(session, total(many)) for session, many in by_session.items()],
+        controllers=total(totals for stretch, totals in priced if stretch.agent.role == "controller"),
+        others=total(totals for stretch, totals in priced if stretch.agent.role != "controller"),
+        unlogged=total(as_one_sum(calls, prices) for calls in selected.unlogged) if selected.unlogged else None,
+        from_history=total(totals for stretch, totals in priced if stretch.session.id in stretch.agent.from_history),
+        subagents=_subagents(priced),
+        plans=plan_spends(selected, priced, prices),
+        startups=[startup.tokens for _, startup in startups],
+        overhead=overhead_of(startups),
+        rebuilds=[rebuild for stretch in turns for rebuild in _rebuilds(stretch, prices)],
+        saved_by_clearing=_saving(controllers, prices),
+        saved_by_splitting=_saving(long_runs, prices),
+    )
+
+
+def _subagents(priced: list[tuple[Stretch, Totals]]) -> list[Subagent]:
+    found: dict[AgentKey, Subagent] = {}
+    for stretch, totals in priced:
+        agent = stretch.agent
+        if agent.role in ("subagent", "teammate"):
+            turns = len(stretch.calls) if stretch.are_turns else 0
+            if known := found.get(agent.key):
+                found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
+            else:
+                model = stretch.calls.label(-1).model
+                found[agent.key] = Subagent(stretch.session, agent.id, agent.name, model, turns, totals)
+    return list(found.values())
+
+
+def _rebuilds(stretch: Stretch, prices: Prices) -> list[Rebuild]:
+    """Found among all of the agent's turns, as the one before a rebuild may lie outside the period."""
+    whole, calls = stretch.agent.turns, stretch.calls
+    return [rebuild for rebuild in find_rebuilds(whole, prices) if calls is whole or rebuild.time in calls.column(TIME)]
+
+
+def _saving(stretches: list[Stretch], prices: Prices) -> Saving:
+    return added(saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in stretches)

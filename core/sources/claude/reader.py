@@ -1,0 +1,387 @@
+"""Turns the records of a transcript or a headless log into events."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import TURN, Label, Usage
+from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
+from tokwatch.core.model.streams import Kind
+from tokwatch.core.sources import commands
+from tokwatch.core.sources.claude import calls, limits, startup, tools
+from tokwatch.core.sources.claude.records import (
+    SIDE_REPLY,
+    SIDE_REQUEST,
+    TOOL_DETAILS,
+    ApiUsage,
+    Block,
+    Message,
+    Record,
+    ToolDetails,
+    text_of,
+)
+from tokwatch.core.sources.jsonl import Position
+from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.records import time_of
+from tokwatch.core.words import clean
+
+_ENDINGS: dict[str, Ending] = {"completed": "done", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
+_NOTIFICATION = r"(?s)<task-id>([^<]{1,200})</task-id>.{0,2000}?<status>(\w+)</status>"
+_COMMAND = r"<command-name>/?([^<]{1,200})</command-name>"
+_COMMAND_ARGUMENTS = r"(?s)<command-args>(.{0,2000}?)</command-args>"
+_TEAM_TAGS = r"</?teammate-message[^>]*>"
+_AGENT_ID = r"(?m)^agentId: ([\w-]+)"
+_LOCAL_OUTPUT = ("<local-command-", "<bash-", "Caveat: The messages below")
+_TURN_ENDINGS = ("end_turn", "stop_sequence", "refusal")
+_NO_MESSAGE, _NO_USAGE, _NO_DETAILS = Message(), ApiUsage(), ToolDetails()
+
+
+class SideCall(Struct, array_like=True):
+    agent: str
+    label: Label
+
+
+class Cursor(Struct, array_like=True):
+    """All that the meaning of the next line can depend on."""
+
+    position: Position = field(default_factory=Position)
+    is_opened: bool = False
+    awaits_a_time: bool = True  # at the start, and after the client's total
+    has_replies: bool = False
+    session: str = ""  # on the latest reply
+    prompts: int = 0
+    prompted: set[str] = set()  # agents
+    compacted: int = 0
+    copies_next_reply: bool = False
+    last_lines: dict[str, calls.LastLine] = {}
+    dispatches: set[str] = set()  # tool calls that await their result, as do the next
+    checks: set[str] = set()
+    threads: dict[str, str] = {}  # record id to inline agent
+    side_calls: dict[str, SideCall] = {}  # by the id of any record of the call
+
+
+class Reader:
+    def __init__(self, kind: Kind, cursor: Cursor, detailed: bool) -> None:
+        self.events: list[Event] = []
+        self._kind, self._cursor, self._detailed = kind, cursor, detailed
+        self._last_reply = Message()
+        self._last_request: str | None = None
+
+    def read(self, records: Iterable[tuple[int, Record]]) -> list[Event]:
+        cursor, shares_file = self._cursor, self._kind == "controller"
+        readers = {} if self._kind == "side" else _READERS
+        for at, record in records:
+            if not cursor.is_opened or cursor.awaits_a_time:
+                self._opening(record, at)
+            is_inline = shares_file and (record.is_sidechain or record.spawner)
+            agent = self._inline_agent(record) if is_inline else OWN
+            if reader := readers.get(record.type):
+                reader(self, record, agent, at)
+            elif self._kind == "side":
+                self._side_call(record, at)
+        return self.events
+
+    def _opening(self, record: Record, at: int) -> None:
+        cursor, time = self._cursor, time_of(record.timestamp)
+        if cursor.awaits_a_time and time:
+            cursor.awaits_a_time = False
+            self.events.append(events.Resumed(OWN, time, at))
+        if not cursor.is_opened and (record.cwd or (record.message and not record.type.startswith("api-"))):
+            cursor.is_opened = bool(record.cwd)
+            is_teammate = record.agent_name and record.team_name and record.agent_name != "team-lead"
+            teammate = _teammate_key(f"{record.agent_name}@{record.team_name}") if is_teammate else ""
+            session, version = clean(record.session), clean(record.version, 20)
+            self.events.append(events.Opened(OWN, time, at, session, record.cwd, version, teammate))
+
+    def _inline_agent(self, record: Record) -> str:
+        """Old clients and headless logs keep subagents in the controller's file."""
+        name = record.agent_id if record.is_sidechain else record.spawner
+        if not name:
+            threads, own = self._cursor.threads, record.uuid or ""
+            name = threads[own] = threads.get(record.parent_uuid or "") or own or "inline"
+        return clean(name) or "inline"
+
+    def _assistant(self, record: Record, agent: str, at: int) -> None:
+        message = record.message or _NO_MESSAGE
+        if message.model == "<synthetic>":
+            self._api_error(record, message, agent, at)
+            return
+        last, request, time = self._last_reply, record.request_id, 0
+        # Each block of a reply has a line of its own, and most repeat all that the line before said.
+        repeats = request == self._last_request and request and (message.id, message.usage) == (last.id, last.usage)
+        if self._detailed or not repeats or (message.model, message.stop_reason) != (last.model, last.stop_reason):
+            self._last_reply, self._last_request, time = message, request, time_of(record.timestamp)
+            self._reply(record, message, agent, time, at)
+        if type(message.content) is not list:
+            return
+        for block in message.content:
+            if block.type == "tool_use":
+                if self._detailed or block.name in _TELLING_TOOLS:
+                    self._tool_use(block, agent, time or time_of(record.timestamp), at)
+            elif self._detailed and block.type == "text" and (words := clean(text_of(block.text).lstrip(), 160)):
+                self.events.append(events.Said(agent, time, at, words))
+
+    def _reply(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
+        cursor, counts = self._cursor, message.usage or _NO_USAGE
+        usage, session = calls.usage_of(counts), record.session
+        made_in = record.request_session_id or (record.forked_from and record.forked_from.session_id) or session
+        call_id = calls.call_id(record, message, usage, cursor.last_lines, cursor.prompts)
+        if session != cursor.session or not cursor.has_replies:
+            cursor.session, cursor.has_replies = session, True
+            self.events.append(events.Renamed(OWN, time, at, clean(session)))
+        if cursor.copies_next_reply and not calls.is_random(message.id or ""):
+            return  # a fork agent begins with its parent's reply, which has no id to be known by
+        if not usage.context and not usage.output:
+            # A fork zeroes its copies of the replies that a compaction kept. No real call is all zeros.
+            if made_in == session and not 0 < time < cursor.compacted:
+                self.events.append(events.Unreadable(agent, time, at, call_id))
+            return
+        miss = message.diagnostics.cache_miss_reason if message.diagnostics else None
+        label = _label(message.model, record.effort, counts.speed, counts.inference_geo, made_in, miss and miss.type)
+        if counts.iterations and len(counts.iterations) > 1:
+            usage = replace(usage, context=calls.answering_context(counts.iterations) or usage.context)
+            for place, kind, step in calls.spend_beside(counts):
+                model = clean(step.model or "") or label.model
+                beside = Label(model, "", label.fast and model == label.model, label.regional, label.session, kind)
+                self.events.append(events.Replied(agent, time, at, f"{call_id}/{place}", beside, calls.usage_of(step)))
+        self.events.append(events.Replied(agent, time, at, call_id, label, usage, message.stop_reason in _TURN_ENDINGS))
+
+    def _api_error(self, record: Record, message: Message, agent: str, at: int) -> None:
+        if record.is_api_error_message or text_of(record.error):
+            time = time_of(record.timestamp)
+            limit = limits.refusal(record.quota_limits, text_of(message.content)[:300], time)
+            self.events.append(events.Ended(agent, time, at, "failed", "" if limit else "API error", limit))
+            if limit:
+                self.events.append(events.Metered(OWN, time, at, limit))
+
+    def _tool_use(self, block: Block, agent: str, time: int, at: int) -> None:
+        if self._detailed:
+            self.events.append(started := tools.tool_started(agent, time, at, block))
+            if started.kind == "shell" and not commands.only_shows(started.target):
+                self._cursor.checks.add(block.id)
+        if block.name in tools.DISPATCH_TOOLS:
+            given = tools.arguments_of(block)
+            about = clean(given.description), clean(given.subagent_type), given.model not in (None, "inherit")
+            self._cursor.dispatches.add(block.id)
+            self.events.append(events.Dispatched(agent, time, at, block.id, *about, prompt_key(given.prompt)))
+            self._name_plan(given.prompt, agent, time, at)
+        elif block.name == "Skill":
+            given = tools.arguments_of(block)
+            name, plan = clean(given.skill or given.command), markdown_file_in(given.args)
+            self.events.append(events.Invoked(agent, time, at, name, block.id, clean(given.args), plan))
+
+    def _name_plan(self, prompt: str, agent: str, time: int, at: int) -> None:
+        if self._kind == "controller" and (path := plan_named_in(prompt)):
+            self.events.append(events.PlanNamed(agent, time, at, path))
+
+    def _user(self, record: Record, agent: str, at: int) -> None:
+        content, cursor = (record.message or _NO_MESSAGE).content, self._cursor
+        cursor.copies_next_reply = has_results = False
+        has_words = type(content) is str
+        for block in content if type(content) is list else ():
+            if block.type == "tool_result":
+                has_results = True
+                if self._detailed or block.tool_use_id in cursor.dispatches or not cursor.has_replies:
+                    self._tool_result(record, block, agent, at)
+            elif block.type == "text":
+                has_words = True
+        if has_words:
+            self._words(record, text_of(content).lstrip(), has_results, agent, at)
+
+    def _words(self, record: Record, words: str, beside_results: bool, agent: str, at: int) -> None:
+        cursor, time = self._cursor, time_of(record.timestamp)
+        is_announced = record.origin is not None and record.origin.kind == "task-notification"
+        if words.startswith("[Request interrupted by user"):
+            self.events.append(events.Ended(agent, time, at, "stopped", "interrupted"))
+        elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
+            given = "".join(re.findall(_COMMAND_ARGUMENTS, words))
+            is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
+            about = clean(command[1]), record.uuid or "", clean(given), markdown_file_in(given)
+            self.events.append(events.Invoked(agent, time, at, *about, is_for_the_model))
+            cursor.prompts += 1
+        elif self._reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
+            return
+        elif (
+            record.is_compact_summary or words.startswith(_LOCAL_OUTPUT) or (record.is_meta and not record.is_sidechain)
+        ):
+            if self._detailed:
+                self.events.append(events.Loaded(agent, time, at, "notices", "", len(words)))
+        else:
+            self._prompt(record, words, agent, time, at)
+
+    def _prompt(self, record: Record, words: str, agent: str, time: int, at: int) -> None:
+        cursor = self._cursor
+        plain = re.sub(_TEAM_TAGS, "", words) if "teammate-message" in words else words
+        opening = "" if agent in cursor.prompted else opening_of(plain)
+        sender: events.Sender = "user"
+        if record.is_meta and record.origin is None:  # such as a skill's text
+            sender = "client"
+        elif plain is not words or record.is_sidechain or (record.origin and record.origin.kind != "human"):
+            sender = "agent"
+        cursor.prompted.add(agent)
+        cursor.prompts += 1
+        self.events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
+        self._name_plan(words, agent, time, at)
+        if opening == "Warmup":
+            self.events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
+
+    def _tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
+        cursor, time, use_id = self._cursor, time_of(record.timestamp), block.tool_use_id
+        if self._detailed:
+            self.events.append(tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
+            cursor.checks.discard(use_id)
+        if agent in cursor.prompted and not cursor.has_replies:
+            self.events.append(events.Unreadable(agent, time, at, use_id))  # a result, yet no reply was recognised
+        if use_id not in cursor.dispatches:
+            return
+        cursor.dispatches.remove(use_id)
+        words, details = text_of(block.content), TOOL_DETAILS.one(record.tool_use_result or record.headless_tool_result)
+        details = details or _NO_DETAILS
+        if details.teammate:
+            self.events.append(events.Launched(agent, time, at, use_id, _teammate_key(details.teammate), False))
+        elif agent_id := details.agent_id or next(reversed(re.findall(_AGENT_ID, words)), ""):
+            has_own_file = details.status in ("completed", "async_launched") and bool(record.session_id)
+            self.events.append(events.Launched(agent, time, at, use_id, agent_id, has_own_file))
+        if block.is_error:
+            was_stopped = tools.was_not_run(record, words) or "interrupted" in words[:100]
+            self.events.append(
+                events.Reported(agent, time, at, use_id, "stopped" if was_stopped else "failed", "result")
+            )
+        elif details.status == "completed" and not words.startswith(("Async agent launched", "Spawned ")):
+            self.events.append(events.Reported(agent, time, at, use_id, "done", "result"))
+
+    def _reports(
+        self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False
+    ) -> bool:
+        # A person or a file may quote a notification; a real one opens the message.
+        if "<task-notification>" not in words or not (
+            announced or words.lstrip().startswith(("<task-", "<system-", "["))
+        ):
+            return False
+        found = [(about, _ENDINGS[status]) for about, status in re.findall(_NOTIFICATION, words) if status in _ENDINGS]
+        self.events += [events.Reported(agent, time, at, *report, route, len(words) // len(found)) for report in found]
+        return bool(found)
+
+    def _queue_operation(self, record: Record, agent: str, at: int) -> None:
+        if record.operation == "enqueue":
+            self._reports(text_of(record.content), "queued", agent, time_of(record.timestamp), at)
+
+    def _attachment(self, record: Record, agent: str, at: int) -> None:
+        attachment = record.attachment
+        if attachment is None:
+            return
+        if attachment.type == "queued_command":
+            self._reports(text_of(attachment.prompt), "delivered", agent, time_of(record.timestamp), at)
+        elif attachment.type == "hook_stopped_continuation":
+            self.events.append(events.Ended(agent, time_of(record.timestamp), at, "stopped", "by a hook"))
+        elif self._detailed:
+            self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_attachment(attachment)]
+
+    def _request_shape(self, record: Record, agent: str, at: int) -> None:
+        if self._detailed:
+            self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_request(record.shape)]
+
+    def _system(self, record: Record, agent: str, at: int) -> None:
+        time = time_of(record.timestamp)
+        if record.subtype == "compact_boundary":
+            self._cursor.compacted = time
+            self.events.append(events.Compacted(agent, time, at))
+        elif record.subtype == "turn_duration":
+            self.events.append(events.Ended(agent, time, at, "done"))
+        elif record.subtype == "task_started" and record.use_id in self._cursor.dispatches:
+            self.events.append(events.Launched(agent, time, at, record.use_id, record.task_id, has_own_stream=False))
+        elif record.subtype == "task_notification" and (ending := _ENDINGS.get(text_of(record.status))):
+            self.events.append(events.Reported(agent, time, at, record.task_id, ending, "queued"))
+
+    def _result(self, record: Record, agent: str, at: int) -> None:
+        time = time_of(record.timestamp)
+        if record.agent_id is not None:  # a line of a workflow's journal
+            self.events.append(events.Reported(OWN, time, at, record.agent_id, "done", "queued"))
+            return
+        self.events += [
+            events.Answered(OWN, time, at, record.session, record.is_error, record.duration, _by_model(record)),
+            events.Ended(OWN, time, at, "failed" if record.is_error else "done"),
+            events.Exited(OWN, time, at),
+        ]
+
+    def _bookkeeping(self, record: Record, agent: str, at: int) -> None:
+        match record.type:
+            case "cost-state":
+                self._cursor.awaits_a_time = True
+                if by_model := _by_model(record):
+                    self.events.append(events.Totalled(OWN, 0, at, record.start_time, by_model))
+                self.events.append(events.Exited(OWN, 0, at))
+            case "ai-title" | "custom-title":
+                title = clean(record.custom_title or record.ai_title)
+                self.events.append(events.Titled(OWN, 0, at, title, by_user=bool(record.custom_title)))
+            case "relocated":
+                self.events.append(events.Moved(OWN, 0, at, record.relocated_cwd))
+            case "fork-context-ref":
+                self._cursor.copies_next_reply = True
+            case "rate_limit_event" if record.rate_limit:
+                time = time_of(record.written_at or record.timestamp)
+                self.events += [
+                    events.Metered(OWN, time, at, each) for each in limits.readings_in(record.rate_limit, time)
+                ]
+
+    def _side_call(self, record: Record, at: int) -> None:
+        """A compaction's reply belongs to the request that its parent links lead to, else to the latest."""
+        attachment, known = record.attachment, self._cursor.side_calls
+        call = known.get(record.parent_uuid or "") or known.get("")
+        if attachment and (sent := SIDE_REQUEST.one(attachment.sent)):
+            caller = sent.caller.runs[0].agent_id if sent.caller and sent.caller.runs else ""
+            effort = sent.output_config.effort if sent.output_config else ""
+            label = replace(_label(sent.model, effort, None, None, record.session, None), kind="compaction")
+            call = known[""] = SideCall(OWN if caller == record.agent_id else clean(caller), label)
+        if call is None:
+            return
+        known[record.uuid or ""] = call
+        if attachment and (came := SIDE_REPLY.one(attachment.came)) and came.usage:
+            label = replace(call.label, fast=came.usage.speed == "fast", regional=came.usage.inference_geo == "us")
+            call_id, usage = came.request_id or record.uuid or "", calls.usage_of(came.usage)
+            self.events.append(events.Replied(call.agent, time_of(record.timestamp), at, call_id, label, usage))
+
+
+@lru_cache(maxsize=1024)
+def _label(
+    model: str | None, effort: str | None, speed: str | None, region: str | None, session: str, miss: str | None
+) -> Label:
+    about = clean(model or ""), clean(effort or "", 20)
+    return Label(*about, speed == "fast", region == "us", clean(session), TURN, clean(miss or "", 40))
+
+
+def _teammate_key(teammate: str) -> str:
+    """Its id holds its name, which must not outlive the transcript."""
+    return f"@{commands.checksum(teammate):08x}"
+
+
+def _by_model(record: Record) -> dict[str, Usage]:
+    return {
+        clean(model): Usage(
+            input=spent.input_tokens,
+            cache_write=spent.cache_creation_input_tokens,
+            cache_write_1h=min(spent.one_hour_tokens, spent.cache_creation_input_tokens),
+            cache_read=spent.cache_read_input_tokens,
+            output=spent.output_tokens,
+            searches=spent.web_search_requests,
+        )
+        for model, spent in (record.model_usage or {}).items()
+    }
+
+
+_TELLING_TOOLS = frozenset({*tools.DISPATCH_TOOLS, "Skill"})  # those that bear on a report's figures
+_BOOKKEEPING = ("cost-state", "ai-title", "custom-title", "relocated", "fork-context-ref", "rate_limit_event")
+_READERS: dict[str, Callable[[Reader, Record, str, int], None]] = {
+    "assistant": Reader._assistant,
+    "user": Reader._user,
+    "attachment": Reader._attachment,
+    "api-request-shape": Reader._request_shape,
+    "system": Reader._system,
+    "queue-operation": Reader._queue_operation,
+    "result": Reader._result,
+    **dict.fromkeys(_BOOKKEEPING, Reader._bookkeeping),
+}

@@ -1,0 +1,177 @@
+"""The files that one session's figures depend on: its own, and those of sessions tied to it by a /clear or a fork."""
+
+import os
+from collections.abc import Collection
+
+from tokwatch.core.files import Changes, version_of
+from tokwatch.core.model.streams import Stream, is_unique_agent_id
+from tokwatch.core.sources.claude import layout
+from tokwatch.core.sources.claude.glance import Glances, Head
+from tokwatch.core.sources.claude.projects import ProjectFolders
+from tokwatch.core.words import SECOND
+
+_NEAREST_SIBLINGS = 100
+_CLEAR_TAKES = 5 * SECOND
+
+
+class SessionFiles:
+    def __init__(self, session: str, projects: ProjectFolders, glances: Glances, file: str = "") -> None:
+        """`file` is a transcript or a log that the user named, which may be anywhere."""
+        self.session, self.file = session, file
+        self.homes: list[str] = []  # project folders
+        self.transcripts: list[Stream] = []
+        self.folders: list[str] = []
+        self.unreadable: dict[str, str] = {}
+        self._projects, self._glances = projects, glances
+        self._streams: list[Stream] = []
+        self._own_changes, self._sibling_changes = Changes(), Changes()
+        self._basis: object = None
+        self._generation = -1
+        self._siblings: dict[str, str] | None = None
+        self._their_agents: dict[str, list[Stream]] | None = None
+
+    def streams(self, copied_from: Collection[str]) -> list[Stream]:
+        self.locate()
+        head = self._head()
+        basis = (self._generation, bool(head.opened), head.first_call, sorted(copied_from))
+        if basis != self._basis or self._own_changes.any_changed():
+            self._basis, self._own_changes = basis, Changes()
+            self._streams = list(dict.fromkeys(self._list(head, copied_from)))
+        return self._streams
+
+    def locate(self) -> None:
+        """A session that was just registered may be in any project, and so may one whose transcript has moved away."""
+        projects, session = self._projects, self.session
+        is_at_home = self.transcripts and all(os.path.exists(stream.id) for stream in self.transcripts)
+        projects.scan(self.homes if is_at_home else None)
+        if self.file:
+            projects.scan_one(os.path.dirname(self.file))
+        if self._generation == projects.generation:
+            return
+        self._generation, self._siblings, self._their_agents = projects.generation, None, None
+        self._sibling_changes = Changes()
+        self.homes = projects.holding(session)
+        self.transcripts = [found for home in self.homes if (found := projects.by_path[home].transcripts.get(session))]
+        if self.file and self.file not in (stream.id for stream in self.transcripts) and os.path.exists(self.file):
+            self.transcripts = [Stream(layout.HARNESS, projects.home, self.file, "controller", session)]
+            self.homes = [os.path.dirname(self.file)]
+        elif self.file and not self.homes:  # only its agents' files are left
+            self.homes = [os.path.dirname(self.file)]
+
+    def check_siblings(self) -> None:
+        """Takes a stat for each of them, so it is done only now and then."""
+        if self._sibling_changes.any_changed():
+            self._generation, self._basis = -1, None
+
+    def predecessor(self) -> str:
+        """The old transcript does not name its successor, but it was closed at the moment that this one began."""
+        cleared = self._head().cleared
+        gaps = {}
+        for other, path in self._siblings_by_id().items() if cleared else ():
+            modified = version_of(path).modified
+            if modified > cleared - _CLEAR_TAKES or version_of(self.transcripts[0].id).modified < cleared:
+                tail, head = self._glances.tail(path), self._glances.head(path)
+                gap = min(abs(moment - cleared) for moment in (tail.closed, modified))
+                if gap < _CLEAR_TAKES and tail.exited and head.started <= cleared and not _is_teammate(head):
+                    gaps[other] = gap
+        return min(gaps, key=gaps.__getitem__, default="")
+
+    def _head(self) -> Head:
+        return self._glances.head(self.transcripts[0].id) if self.transcripts else Head()
+
+    def _list(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
+        teammates = self._teammates(head)
+        listing = layout.Listing(self._projects.home)
+        own_folders = [os.path.join(home, self.session) for home in self.homes]
+        own_folders += [stream.id.removesuffix(".jsonl") for stream in teammates]
+        self._own_changes.note_new([*own_folders, *map(layout.agents_folder, own_folders)])
+        for folder in own_folders:
+            listing.add_session_folder(folder)
+        self._own_changes.note_new(listing.folders)
+        self.folders, self.unreadable = [*filter(os.path.isdir, own_folders), *listing.folders], listing.unreadable
+        streams = [*self.transcripts, *teammates, *listing.streams]
+        streams += self._continuations({stream.agent for stream in listing.streams if is_unique_agent_id(stream.agent)})
+        for project in self._projects.by_path.values() if copied_from else ():
+            streams += filter(None, map(project.transcripts.get, copied_from))
+        if not head.marks_copies:
+            streams += self._flat_agents() + self._originals(head)
+        return streams
+
+    def _flat_agents(self) -> list[Stream]:
+        """Old clients keep agents beside the transcripts, and only a record inside names the session."""
+        own = []
+        for project in filter(None, map(self._projects.by_path.get, self.homes)):
+            for stream in project.flat_agents:
+                opened = self._glances.head(stream.id).opened
+                if opened is None:
+                    self._own_changes.note(stream.id)
+                elif opened.session == self.session:
+                    own.append(stream)
+        return own
+
+    def _continuations(self, agents: set[str]) -> list[Stream]:
+        """An agent that outlives a /clear goes on in a file of the same name under the next session."""
+        if agents and self._their_agents is None:
+            listing, self._their_agents = layout.Listing(self._projects.home), {}
+            for transcript in self._siblings_by_id().values():
+                folder = transcript.removesuffix(".jsonl")
+                self._sibling_changes.note(layout.agents_folder(folder))
+                listing.add_session_folder(folder)
+            for stream in listing.streams:
+                self._their_agents.setdefault(stream.agent, []).append(stream)
+        theirs = self._their_agents or {}
+        found = [stream for agent in sorted(agents) for stream in theirs.get(agent, ())]
+        sessions = {stream.session for stream in found}
+        return found + [stream for stream in theirs.get("", ()) if stream.session in sessions]  # logs of compactions
+
+    def _originals(self, head: Head) -> list[Stream]:
+        """Old clients do not mark a fork's copies, so any session that was under way at the first call may own it."""
+        if not head.first_call:
+            return []
+        return [
+            stream
+            for stream in self._siblings_since(head.first_call, also=head.first_session)
+            if stream.session == head.first_session
+            or 0
+            < self._glances.head(stream.id).started
+            <= head.first_call
+            <= self._last_active(stream, head.first_call)
+        ]
+
+    def _last_active(self, stream: Stream, default: int) -> int:
+        self._sibling_changes.note(stream.id)
+        return self._glances.tail(stream.id).last_active or default
+
+    def _teammates(self, head: Head) -> list[Stream]:
+        """One in a pane of its own has a session of its own. The ledger knows which of them this session launched."""
+        if not head.first_call:
+            return []
+        heads = {stream: self._glances.head(stream.id) for stream in self._siblings_since(head.first_call)}
+        self._own_changes.note_new(stream.id for stream, seen in heads.items() if not seen.opened)
+        return [stream for stream, seen in heads.items() if _is_teammate(seen) and seen.started >= head.started]
+
+    def _siblings_since(self, time: int, also: str = "") -> list[Stream]:
+        file_times_are_real = version_of(self.transcripts[0].id).modified >= time
+        return [
+            Stream(layout.HARNESS, self._projects.home, path, "controller", other)
+            for other, path in self._siblings_by_id().items()
+            if (other == also or not file_times_are_real or version_of(path).modified >= time) and os.path.exists(path)
+        ]
+
+    def _siblings_by_id(self) -> dict[str, str]:
+        """The transcripts of the project's other sessions: those nearest in time, if there are many."""
+        if self._siblings is None:
+            projects = self._projects.with_worktrees(self.homes)
+            siblings = {other: f"{path}.jsonl" for project in projects for other, path in project.folders.items()}
+            siblings |= {other: stream.id for project in projects for other, stream in project.transcripts.items()}
+            siblings = {other: path for other, path in siblings.items() if other != self.session and path != self.file}
+            if len(siblings) > _NEAREST_SIBLINGS:
+                own = version_of(self.transcripts[0].id if self.transcripts else self.homes[0]).modified
+                by_distance = sorted(siblings.items(), key=lambda sibling: abs(version_of(sibling[1]).modified - own))
+                siblings = dict(by_distance[:_NEAREST_SIBLINGS])
+            self._siblings = siblings
+        return self._siblings
+
+
+def _is_teammate(head: Head) -> bool:
+    return head.opened is not None and bool(head.opened.teammate)

@@ -1,0 +1,98 @@
+"""The command by which Claude Code starts tokwatch."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.projects import ancestors
+from tokwatch.core.sources.claude.setup.entries import Launch
+
+_ON_WINDOWS = os.name == "nt"
+_MODULE = "tokwatch.tui"
+_RUN_CACHE = (
+    r"[\\/](?:(?:archive|environments|builds)-v\d+|pipx[\\/](?:\.cache|Cache)|(?:\.cache|Caches)[\\/]pipx)[\\/]"
+)
+_LAUNCHER_WORD = r"\w+=.*|-[\w-]+|(?:.*[\\/])?(?:env|uv|uvx|pipx|run|tool|python[\d.]*w?)(?:\.exe)?"
+
+
+def hook_launch(flags: Sequence[str]) -> Launch:
+    """Old clients ignore a hook's arguments, so only a Windows path that a shell could misread goes without one."""
+    program, *arguments = words = [*_own_words(), "hook", *flags]
+    if _ON_WINDOWS and shlex.quote(program) != program:
+        return Launch(program, tuple(arguments))
+    return Launch(shlex.join(words))
+
+
+def status_line_launch() -> Launch:
+    program, *arguments = [*_own_words(), "statusline"]
+    return Launch(f"{_for_both_shells(program) if _ON_WINDOWS else shlex.quote(program)} {shlex.join(arguments)}")
+
+
+def _for_both_shells(path: str) -> str:
+    """For Git Bash and PowerShell. PowerShell starts a path with quotes in it, but not one that begins with a quote."""
+    if re.fullmatch(r"[\w/:.-]+", path):
+        return path
+    # PowerShell takes curly apostrophes for quotes too.
+    rest = re.sub("['\u2018-\u201b]", lambda quote: f"'\"{quote[0]}\"'", path[3:])
+    return f"{path[:3]}'{rest}'"
+
+
+def _own_words() -> list[str]:
+    """What starts this tokwatch, today and next month."""
+    script = os.path.abspath(shutil.which(sys.argv[0]) or sys.argv[0])
+    if _ON_WINDOWS and not script.lower().endswith(".exe"):  # the launcher takes it off, and `args` needs it
+        script += ".exe"
+    # Without -P, a module in whichever project the client has open would be imported in place of the real one.
+    words = [script] if _is_program(script) else [sys.executable, "-P", "-m", _MODULE]
+    in_a_cache = any(os.path.exists(os.path.join(up, "CACHEDIR.TAG")) for up in ancestors(os.path.dirname(sys.prefix)))
+    if in_a_cache or any(re.search(_RUN_CACHE, path + os.sep) for path in (words[0], os.path.realpath(sys.prefix))):
+        raise UserError(
+            f"{words[0]} is in a run cache (uvx or pipx run) and will not last; "
+            "install tokwatch with `uv tool install` or `pipx install`, then run this again"
+        )
+    return [word.replace(os.sep, "/") for word in words]  # Git Bash would drop backslashes
+
+
+def runs_only(launch: Launch, subcommand: str) -> bool:
+    """Whether it runs this part of tokwatch, and nothing else that would be lost with it."""
+    words = _words_of(launch)
+    if subcommand not in words[1:] or any(not word.strip("();<>|&") for word in words):
+        return False
+    *launcher, program = words[: words.index(subcommand, 1)]
+    return (_is_program(program) or program == _MODULE) and all(re.fullmatch(_LAUNCHER_WORD, word) for word in launcher)
+
+
+def missing_program(launch: Launch) -> str | None:
+    """What a hook of ours names but cannot start. A bare name is not judged: the client's PATH may not be ours."""
+    words = _words_of(launch)
+    for word in words[: words.index("hook", 1)]:
+        path = os.path.expanduser(word)
+        if not os.path.isabs(path) or "$" in path:
+            continue
+        if not (os.path.isfile(path) and os.access(path, os.X_OK)) and not shutil.which(path):
+            return path
+        with suppress(OSError), open(path, "rb") as script:
+            interpreter = re.match(rb"#!(/\S+)\n", script.readline(4096))
+            if interpreter and not os.path.exists(interpreter[1]):
+                return os.fsdecode(interpreter[1])
+    return None
+
+
+def _words_of(launch: Launch) -> list[str]:
+    if launch.arguments is not None:
+        return [launch.command, *launch.arguments]
+    lexer = shlex.shlex(launch.command.replace("\n", ";"), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return []
+
+
+def _is_program(path: str) -> bool:
+    return re.split(r"[\\/]", path)[-1].lower().removesuffix(".exe") == "tokwatch"

@@ -1,0 +1,190 @@
+"""Claude Code as a source."""
+
+import codecs
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.files import file_version, version_of
+from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.events import OWN, AgentFacts, Described, Event
+from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.projects import ancestors
+from tokwatch.core.sources import jsonl
+from tokwatch.core.sources.claude import layout
+from tokwatch.core.sources.claude.glance import Glances
+from tokwatch.core.sources.claude.projects import ProjectFolders
+from tokwatch.core.sources.claude.reader import Cursor, Reader
+from tokwatch.core.sources.claude.records import RECORD, text_of
+from tokwatch.core.sources.claude.session_files import SessionFiles
+from tokwatch.core.sources.claude.sidecars import Registry, helper_name, read_facts
+from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo
+from tokwatch.core.words import clean, is_safe_id
+
+_CURSOR = msgspec.msgpack.Decoder(Cursor)
+
+
+class ClaudeSource:
+    traits = Traits(
+        harness=layout.HARNESS,
+        name="Claude Code",
+        clear="/clear",
+        how_to_stop="To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
+        "Esc does not stop a background agent.",
+    )
+
+    def __init__(self, home: str) -> None:
+        if os.path.exists(home) and not os.path.isdir(home):
+            raise UserError(f"{home} is not a folder; the config folder is the one that holds `projects`")
+        if os.path.basename(home) == layout.projects_folder("") and not os.path.exists(layout.projects_folder(home)):
+            raise UserError(f"the config folder is the one that holds `projects`: try {os.path.dirname(home)}")
+        self.home = home
+        self._projects, self._glances = ProjectFolders(home), Glances()
+        self._registry = Registry(layout.registry_folder(home))
+        self._files: dict[str, SessionFiles] = {}
+        self._locations: dict[str, str] = {}  # transcripts, by session
+        self._unreadable: dict[str, str] = {}
+
+    @property
+    def unreadable(self) -> Mapping[str, str]:
+        found = self._projects.unreadable | self._unreadable
+        for project in self._projects.by_path.values():
+            found |= project.unreadable
+        for files in self._files.values():
+            found |= files.unreadable
+        return found
+
+    def sessions(self) -> list[SessionInfo]:
+        self._projects.scan()
+        for files in self._files.values():
+            files.check_siblings()
+        projects = self._projects.by_path.values()
+        self._locations = {name: f"{path}.jsonl" for project in projects for name, path in project.folders.items()}
+        self._locations |= {name: stream.id for project in projects for name, stream in project.transcripts.items()}
+        return [SessionInfo(name, version_of(path).modified, path) for name, path in self._locations.items()]
+
+    def gist(self, session: str) -> Gist:
+        path = self._location(session)
+        head, tail = self._glances.head(path), self._glances.tail(path)
+        return Gist(
+            cwd=tail.cwd or (head.opened.cwd if head.opened else ""),
+            title=tail.title or head.title or head.opening,
+            context=tail.context,
+            last_active=tail.last_active,
+            exited=tail.exited,
+            is_teammate=bool(head.opened and head.opened.teammate),
+        )
+
+    def last_change(self, session: str, since: int) -> int:
+        path, listing = self._location(session), layout.Listing(self.home)
+        listing.add_session_folder(path.removesuffix(".jsonl"))  # a controller writes nothing while it waits
+        agents = {stream.id: version_of(stream.id) for stream in listing.streams if stream.kind == "agent"}
+        newest = sorted(agents.items(), key=lambda pair: pair[1].modified)[-1:]
+        fresh = [pair for pair in ((path, version_of(path)), *newest) if pair[1].modified >= since]
+        return max((version.last_active(self._glances.tail(each).last_active) for each, version in fresh), default=0)
+
+    def clients(self) -> dict[str, list[Client]]:
+        return self._registry.clients()
+
+    def session_at(self, path: str) -> str | None:
+        session, file = self._named_by(path)
+        if session:
+            self._files[session] = SessionFiles(session, self._projects, self._glances, file)
+        return session or None
+
+    def predecessor(self, session: str) -> str:
+        return self._files_of(session).predecessor()
+
+    def streams(self, session: str, copied_from: Collection[str] = ()) -> list[Stream]:
+        return self._files_of(session).streams(copied_from)
+
+    def all_streams(self) -> Iterator[Stream]:
+        self._projects.scan()
+        listing = layout.Listing(self.home)
+        self._unreadable = listing.unreadable
+        for project in self._projects.by_path.values():
+            yield from (*project.transcripts.values(), *project.flat_agents)
+            for folder in project.folders.values():
+                listing.add_session_folder(folder)
+        yield from listing.streams
+
+    def version(self, stream: Stream) -> Version:
+        return file_version(stream.id)
+
+    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
+        if stream.kind == "facts":
+            facts = read_facts(stream.id)
+            return Batch([Described(OWN, 0, 0, facts)] if facts else [], b"")
+        with open(stream.id, "rb", buffering=0) as file:
+            place = _CURSOR.decode(cursor) if cursor else None
+            from_the_start = place is None or not jsonl.only_grew(file, place.position)
+            if place is None or from_the_start:
+                place = Cursor()
+            lines = jsonl.Lines(file, RECORD, place.position)
+            found: list[Event] = Reader(stream.kind, place, detailed).read(lines)
+            jsonl.seal(file, place.position)
+        if from_the_start and (helper := helper_name(stream.agent)):
+            found.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))
+        return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
+
+    def text(self, locator: Locator) -> str:
+        with suppress(OSError), open(locator.stream.id, "rb", buffering=0) as file:
+            for record in jsonl.records_at(file, locator.at, RECORD):
+                content = record.message.content if record.message else record.result
+                for block in content if locator.tool and isinstance(content, list) else ():
+                    if block.id == locator.tool:
+                        return bytes(block.input).decode(errors="replace")
+                    if block.tool_use_id == locator.tool:
+                        return text_of(block.content)
+                if not locator.tool and (words := text_of(content)):
+                    return words
+        return ""
+
+    def watch_paths(self, session: str) -> list[str]:
+        if not session:
+            return [layout.projects_folder(self.home), layout.registry_folder(self.home)]
+        files = self._files_of(session)
+        return [*files.homes, *files.folders]
+
+    def hook_obstacle(self, cwd: str) -> str | None:
+        from tokwatch.core.sources.claude.setup.obstacles import hook_obstacle  # slow to import
+
+        return hook_obstacle(self.home, cwd)
+
+    def _files_of(self, session: str) -> SessionFiles:
+        if session not in self._files:
+            self._files[session] = SessionFiles(session, self._projects, self._glances)
+            self._files[session].locate()
+        return self._files[session]
+
+    def _location(self, session: str) -> str:
+        if session in self._locations and session not in self._files:
+            return self._locations[session]
+        files = self._files_of(session)
+        files.locate()
+        return files.transcripts[0].id if files.transcripts else ""
+
+    def _named_by(self, path: str) -> tuple[str, str]:
+        """The session and its transcript, which may be gone. A subagent's transcript stands for its session."""
+        folder, name = os.path.split(path)
+        if os.path.isdir(path):
+            return (clean(name), f"{path}.jsonl") if os.path.isdir(layout.agents_folder(path)) else ("", "")
+        for above in ancestors(folder):
+            session_folder = os.path.dirname(above)
+            if above == layout.agents_folder(session_folder) and name.startswith("agent-"):
+                return clean(os.path.basename(session_folder)), f"{session_folder}.jsonl"
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as Windows PowerShell redirects output
+                raise UserError(f"{path} is UTF-16 text; save it as UTF-8")
+        head = self._glances.head(path)
+        named, stem = head.opened.session if head.opened else "", clean(name.removesuffix(".jsonl"))
+        if name.startswith("agent-") and is_safe_id(named):
+            return named, layout.transcript_path(folder, named)
+        if os.path.basename(os.path.dirname(folder)) == layout.projects_folder("") and name.endswith(".jsonl"):
+            return stem, path
+        if head.opened or head.has_result:
+            return named if is_safe_id(named) else stem, path
+        return "", ""

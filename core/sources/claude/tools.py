@@ -1,0 +1,102 @@
+"""Claude Code's tools: what kind each is, what a call of it is about, and how it came out."""
+
+import re
+from zlib import crc32
+
+from msgspec import Raw, Struct
+
+from tokwatch.core.model.events import ToolEnded, ToolKind, ToolStarted
+from tokwatch.core.sources import commands
+from tokwatch.core.sources.claude.records import Block, Record, text_of
+from tokwatch.core.sources.records import Decoder, is_list
+from tokwatch.core.words import clean
+
+DISPATCH_TOOLS = ("Agent", "Task")
+
+_NAMES: dict[ToolKind, str] = {
+    "read": "Read NotebookRead",
+    "search": "Grep Glob LS ToolSearch",
+    "edit": "Edit MultiEdit Write NotebookEdit",
+    "shell": "Bash PowerShell",
+    "dispatch": " ".join(DISPATCH_TOOLS),
+    "poll": "TaskOutput BashOutput AgentOutputTool Monitor ListAgents TaskList TaskGet CronList ScheduleWakeup Sleep",
+    "question": "AskUserQuestion ExitPlanMode",
+    "to-do": "TodoWrite TaskCreate TaskUpdate",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_FOREIGN_EDIT = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type"
+_FOREIGN_POLL = "wait|poll"
+_HAND_BACK = ("sendmessage", "structuredoutput", "reportfindings", "handback", "hand_back", "toolsearch")
+_NOT_RUN = (
+    r"(?i)(?:<tool_use_error>)?(?:Sibling tool call errored|Cancelled|\[Request interrupted|Interrupted by user"
+    r"|The user doesn't want|User rejected|Permission (?:to use|for this)|.{0,200}requested permissions"
+    r"|This command requires approval|PreToolUse:)"
+)
+_IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
+
+
+class Arguments(Struct, gc=False):
+    command: str = ""
+    pattern: str = ""
+    file_path: str = ""
+    notebook_path: str = ""
+    description: str = ""
+    skill: str = ""
+    args: str = ""
+    url: str = ""
+    query: str = ""
+    subject: str = ""
+    to: str = ""
+    prompt: str = ""
+    subagent_type: str = ""
+    model: str | None = None
+
+
+_ARGUMENTS = Decoder(Arguments)
+_NO_ARGUMENTS = Arguments()
+
+
+def arguments_of(block: Block) -> Arguments:
+    return _ARGUMENTS.one(block.input) or _NO_ARGUMENTS
+
+
+def tool_started(agent: str, time: int, at: int, block: Block) -> ToolStarted:
+    name, given = block.name, arguments_of(block)
+    kind = _KINDS.get(name) or ("poll" if re.search(_FOREIGN_POLL, name) else "other")
+    path = given.file_path or given.notebook_path
+    if kind == "shell":  # the model rewords a command's description each time that it repeats the command
+        command = commands.essence(given.command)
+        target, signature, may_write = command, commands.checksum(command), commands.may_write(command)
+    else:
+        about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
+        target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to
+        signature = commands.checksum(path) if kind == "edit" else crc32(block.input, commands.checksum(name))
+        may_write = kind == "other" and re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) is not None
+    return ToolStarted(agent, time, at, block.id, clean(name), kind, clean(target), signature, may_write)
+
+
+def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:
+    """`is_a_check` is for a command whose output may hold a test runner's verdict."""
+    output = text_of(block.content) if block.is_error or is_a_check else ""
+    size = size_of(block.content)
+    if block.is_error and was_not_run(record, output):
+        return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, commands.failure(output)[0])
+    if block.is_error or commands.is_red(output):
+        return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *commands.failure(output))
+    return ToolEnded(agent, time, at, block.tool_use_id, "ok", size)
+
+
+def was_not_run(record: Record, output: str) -> bool:
+    """A refusal, an interruption, or a call that was cancelled with its sibling."""
+    return bool(record.tool_denial_kind or record.tool_call_ended or re.match(_NOT_RUN, output))
+
+
+def size_of(content: Raw) -> int:
+    if len(content) > _IMAGE_SIZE and is_list(content) and (images := bytes(content).count(b'"base64"')):
+        return len(text_of(content)) + images * _IMAGE_SIZE
+    return len(content)
+
+
+def hands_back(tool_name: str) -> bool:
+    """Whether an agent needs this tool to deliver its report, or to load the tool that does."""
+    return any(name in tool_name.lower() for name in _HAND_BACK)

@@ -1,0 +1,74 @@
+"""The list of sources."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tokwatch.core.model.streams import Locator, Stream
+from tokwatch.core.places import absolute
+from tokwatch.core.sources.protocol import Source
+
+
+class Home(NamedTuple):
+    """A folder of one client's data. It is all that another process needs to open the same source."""
+
+    harness: str
+    folder: str
+
+
+class _Known(NamedTuple):
+    default_folder: Callable[[], str]
+    open: Callable[[str], Source]
+
+
+def _claude(folder: str) -> Source:
+    from tokwatch.core.sources.claude.source import ClaudeSource
+
+    return ClaudeSource(folder)
+
+
+KNOWN = {"claude": _Known(lambda: os.environ.get("CLAUDE_CONFIG_DIR") or os.path.join("~", ".claude"), _claude)}
+
+
+def homes_for(named: Mapping[str, Sequence[str]]) -> list[Home]:
+    """The folders that the user named, by harness; else each client's default."""
+    homes = [Home(harness, folder) for harness, folders in named.items() for folder in folders]
+    homes = homes or [Home(harness, known.default_folder()) for harness, known in KNOWN.items()]
+    return list(dict.fromkeys(Home(harness, os.path.realpath(absolute(folder))) for harness, folder in homes))
+
+
+class Sources:
+    """Open sources. They remember what they have listed, so each thread needs its own."""
+
+    def __init__(self, homes: Iterable[Home]) -> None:
+        self.homes = list(homes)
+        self._open: dict[tuple[str, str], Source] = {home: KNOWN[home.harness].open(home.folder) for home in self.homes}
+
+    def __iter__(self) -> Iterator[Source]:
+        return iter(self._open.values())
+
+    @property
+    def first(self) -> Source:
+        return next(iter(self))
+
+    def of(self, stream: Stream) -> Source:
+        return self._open[stream.harness, stream.home]
+
+    def of_harness(self, harness: str) -> Source:
+        return next(source for source in self if source.traits.harness == harness)
+
+    def text(self, locator: Locator) -> str:
+        return self.of(locator.stream).text(locator)
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        return {path: reason for source in self for path, reason in source.unreadable.items()}
+
+    @property
+    def names(self) -> str:
+        """Such as "Claude Code or Codex"."""
+        return " or ".join(dict.fromkeys(source.traits.name for source in self))
+
+    @property
+    def folders(self) -> str:
+        return ", ".join(home.folder for home in self.homes)

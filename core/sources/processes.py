@@ -1,0 +1,48 @@
+"""Whether a client's process is still running."""
+
+import os
+import sys
+
+from tokwatch.core.words import MINUTE, SECOND
+
+_LARGEST_PID = 2**31 - 1
+
+
+def is_running(pid: int, domain: str = "", started: int = 0, start_ticks: str = "") -> bool | None:
+    """None where this machine cannot tell, as for a pid from a container or from the other side of WSL.
+
+    A killed client's pid may since have gone to another process, which the two start times rule out.
+    """
+    if not 0 < pid <= _LARGEST_PID or domain.partition(":")[0] not in ("", sys.platform):
+        return None
+    return _on_linux(pid, domain, start_ticks) if sys.platform == "linux" else _elsewhere(pid, started)
+
+
+def _elsewhere(pid: int, started: int) -> bool | None:
+    import psutil  # slow to import, and not installed on Linux
+
+    try:
+        process = psutil.Process(pid)
+        is_same_process = not started or process.create_time() * SECOND <= started + MINUTE
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.Error:
+        return None
+
+
+def _on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
+    try:
+        if "pid:[" in domain and not domain.endswith(os.readlink("/proc/self/ns/pid")):
+            return None
+    except OSError:
+        return None
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            state, *fields = file.read(4096).rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    except (OSError, ValueError):
+        return None
+    is_same_process = not start_ticks.isdigit() or fields[18].decode() == start_ticks
+    return is_same_process and state not in (b"Z", b"X")

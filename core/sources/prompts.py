@@ -1,0 +1,32 @@
+"""The little that is kept of a prompt, whichever client it was for."""
+
+import re
+
+from tokwatch.core.sources.commands import checksum
+from tokwatch.core.words import clean
+
+_HEAD, _TAIL = 500, 100  # enough to tell apart prompts from one template
+
+
+def opening_of(prompt: str) -> str:
+    prompt = prompt.strip()
+    if len(prompt) > _HEAD + _TAIL:
+        prompt = f"{prompt[:_HEAD]} … {prompt[-_TAIL:].partition(' ')[2]}"
+    return clean(prompt, 2 * _HEAD)
+
+
+def prompt_key(prompt: str) -> int:
+    return checksum(prompt.strip())
+
+
+def plan_named_in(text: str) -> str:
+    """The first Markdown file with `plan` in its path."""
+    return next((path for path in _markdown_files(text) if "plan" in path.lower()), "")
+
+
+def markdown_file_in(arguments: str) -> str:
+    return plan_named_in(arguments) or next(iter(_markdown_files(arguments)), "")
+
+
+def _markdown_files(text: str) -> list[str]:
+    return re.findall(r"(?<![\w./\\:~-])[\w./\\:~-]{1,300}\.md\b", text[:20_000]) if ".md" in text else []

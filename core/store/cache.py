@@ -1,0 +1,125 @@
+"""Work that is kept between runs. Whatever goes wrong here, the answer is the same, only slower."""
+
+import os
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from tokwatch.core.store.database import connected, is_damage
+
+_LOCK_WAIT_SECONDS = 0.2
+_NAMES_PER_QUERY = 500
+_FORMER_FILE = "digests.sqlite"  # it holds titles too, so it must not be left behind
+
+
+class Entry(NamedTuple):
+    name: str
+    content: bytes
+    streams: Sequence[
+        str
+    ]  # the ids of those that it was made from. It may quote them, so it goes when any of them does.
+
+
+class Cache:
+    """Entries are kept on shelves, each with a name."""
+
+    def __init__(self, folder: str) -> None:
+        self._path = os.path.join(folder, "cache.sqlite")
+
+    def load(self, shelf: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
+        """Without names, all on the shelf."""
+        query, rows = "SELECT name, checksum, content FROM entries WHERE shelf = ?", []
+        if names is None:
+            rows = self._run(query, [[_key(shelf)]])
+        for first in range(0, len(names or ()), _NAMES_PER_QUERY):
+            some = [_key(name) for name in (names or ())[first : first + _NAMES_PER_QUERY]]
+            rows += self._run(f"{query} AND name IN ({','.join('?' * len(some))})", [[_key(shelf), *some]])
+        return {
+            name.decode(errors="surrogatepass"): content
+            for name, checksum, content in rows
+            if type(name) is bytes and type(content) is bytes and checksum == _checksum(name, content)
+        }
+
+    def save(self, shelf: str, entries: Iterable[Entry]) -> None:
+        rows = [
+            (_key(shelf), _key(name), _key("\0".join(streams)), _checksum(_key(name), content), content)
+            for name, content, streams in entries
+        ]
+        self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
+
+    def remove(self, shelf: str, names: Iterable[str]) -> None:
+        self._run("DELETE FROM entries WHERE shelf = ? AND name = ?", [(_key(shelf), _key(name)) for name in names])
+
+    def forget_deleted(self, known_to_exist: Collection[str]) -> None:
+        known = set(map(_key, known_to_exist))
+        gone = [
+            (row,)
+            for row, streams in self._run("SELECT rowid, streams FROM entries INDEXED BY by_streams", [()])
+            if type(streams) is not bytes or not all(map(_exists, set(streams.split(b"\0")) - known - {b""}))
+        ]
+        self._run("DELETE FROM entries WHERE rowid = ?", gone)
+
+    def clear(self) -> None:
+        with suppress(OSError):
+            os.remove(self._path)
+
+    def _run(self, statement: str, bindings: Sequence[Sequence[object]]) -> list[tuple[Any, ...]]:
+        """One transaction."""
+        if not bindings:
+            return []
+        try:
+            with connected(self._path, _LOCK_WAIT_SECONDS) as database:
+                database.execute("PRAGMA synchronous = OFF")
+                if not os.path.getsize(self._path):
+                    self._create(database)
+                database.execute("BEGIN")
+                rows = list(_results(database, statement, bindings))
+                database.execute("COMMIT")
+                return rows
+        except (sqlite3.Error, OSError, ValueError) as error:
+            if is_damage(error):
+                self.clear()
+        return []
+
+    def _create(self, database: sqlite3.Connection) -> None:
+        database.executescript(
+            "PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE;"
+            "CREATE TABLE IF NOT EXISTS entries (shelf, name, streams, checksum, content, PRIMARY KEY (shelf, name));"
+            "CREATE INDEX IF NOT EXISTS by_streams ON entries (streams); COMMIT"
+        )
+        with suppress(OSError):
+            os.remove(os.path.join(os.path.dirname(self._path), _FORMER_FILE))
+
+
+def _results(database: sqlite3.Connection, statement: str, bindings: Sequence[Sequence[object]]) -> Iterator[Any]:
+    for values in bindings:
+        yield from database.execute(statement, values)
+
+
+def _key(name: str) -> bytes:
+    return name.encode(errors="surrogatepass")  # a file's name need not be UTF-8
+
+
+def _exists(stream: bytes) -> bool:
+    with suppress(ValueError):
+        return os.path.exists(stream.decode(errors="surrogatepass"))
+    return False
+
+
+def _checksum(name: bytes, content: bytes) -> int:
+    """Covers the code that made the entry too, so an entry from another version reads as corrupt."""
+    return crc32(content, crc32(name, _code_checksum()))
+
+
+@cache
+def _code_checksum() -> int:
+    checksum = 0
+    for folder, folders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(names):
+            with open(os.path.join(folder, name), "rb", buffering=0) as source:
+                checksum = crc32(source.readall(), checksum)
+    return checksum

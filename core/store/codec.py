@@ -1,0 +1,39 @@
+"""Stored data as MessagePack, checked against its types when it is read. It is never code."""
+
+from array import array
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from tokwatch.core.model.calls import Calls, Label
+
+Value = TypeVar("Value")
+
+
+def _from_calls(calls: object) -> object:
+    if not isinstance(calls, Calls):
+        raise NotImplementedError
+    return calls.rows.tobytes(), calls.labels
+
+
+def _to_calls(_: type, stored: Any) -> Calls:
+    rows, labels = stored
+    return Calls(array("q", rows), [Label(*label) for label in labels])
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_calls)
+
+
+def encode(value: object) -> bytes:
+    return _ENCODER.encode(value)
+
+
+def decode(content: bytes, shape: type[Value]) -> Value:
+    value: Value = _decoder(shape).decode(content)  # type: ignore[arg-type]
+    return value
+
+
+@cache
+def _decoder(shape: type) -> "msgspec.msgpack.Decoder[Any]":
+    return msgspec.msgpack.Decoder(shape, dec_hook=_to_calls)

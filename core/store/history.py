@@ -1,0 +1,192 @@
+"""The figures of transcripts, kept after the client has deleted them. This is the user's data, and never a cache."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+from zlib import crc32
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.places import data_folder
+from tokwatch.core.store.database import connected, is_damage
+
+FORMAT = 1
+_LOCK_WAIT_SECONDS = 20.0
+# Entry N takes a file from format N to the next. Add to this list; never change what has been released.
+_MIGRATIONS = (
+    (
+        "CREATE TABLE about (identity TEXT NOT NULL)",
+        "INSERT INTO about VALUES (hex(randomblob(8)))",
+        "CREATE TABLE streams (home TEXT NOT NULL, session TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL,"
+        " last_call INTEGER NOT NULL, modified INTEGER NOT NULL, checksum INTEGER NOT NULL, figures BLOB NOT NULL)",
+        "CREATE UNIQUE INDEX streams_by_name ON streams (home, session, name)",
+        "CREATE INDEX streams_by_session ON streams (home, session, last_call)",
+    ),
+)
+
+
+class KeptStream(NamedTuple):
+    home: str  # see `home_key`
+    session: str
+    name: str  # the same for a stream wherever it is moved, and however it is counted
+    project: str
+    last_call: int
+    modified: int
+    figures: bytes
+
+
+class KeptSession(NamedTuple):
+    streams: int
+    last_call: int
+
+
+class _Newer(Exception):
+    pass
+
+
+class History:
+    """Nothing that goes wrong here stops a command. It shows in `problems`."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self.path = os.path.join(folder or data_folder(), "history.sqlite")
+        self.problems: list[str] = []
+
+    def identity(self) -> str:
+        """Changes when the file is replaced, or anything is forgotten. Empty while it cannot be used."""
+        identity = ""
+        with self._using() as database:
+            if database:
+                [identity] = database.execute("SELECT identity FROM about").fetchone()
+        return identity
+
+    def sessions(self, homes: Iterable[str]) -> dict[str, KeptSession]:
+        keys, rows = list(homes), []
+        query = f"SELECT session, count(*), max(last_call) FROM streams WHERE home IN ({_marks(keys)}) GROUP BY session"
+        with self._using() as database:
+            rows = database.execute(query, keys).fetchall() if database else []
+        return {session: KeptSession(count, last_call) for session, count, last_call in rows}
+
+    def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[KeptStream]:
+        query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_marks(homes)})"
+        found: list[KeptStream] = []
+        with self._using() as database:
+            if database:
+                for session in sessions:
+                    found += self._checked(database.execute(query, [session, *homes]))
+        return found
+
+    def all_streams(self, homes: Sequence[str] | None) -> list[KeptStream]:
+        """Of these homes, or of all."""
+        found: list[KeptStream] = []
+        with self._using() as database:
+            if database:
+                found += self._checked(database.execute(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ()))
+        return found
+
+    def keep(self, streams: Sequence[KeptStream]) -> bool:
+        """Returns whether they are safe now. What a slower process read earlier never replaces what is newer."""
+        is_kept = not streams
+        with self._using(writing=bool(streams)) as database:
+            if database and streams:
+                database.executemany(_UPSERT, [(*stream, crc32(stream.figures)) for stream in streams])
+                database.execute("COMMIT")
+                is_kept = True
+        return is_kept
+
+    def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
+        """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
+        with self._using(writing=True) as database:
+            if database:
+                query = f"SELECT rowid, {_COLUMNS} FROM streams {_in(homes)}"
+                for row, *fields, _ in database.execute(query, homes or ()).fetchall():
+                    if (after := change(KeptStream(*fields))) != tuple(fields):
+                        database.execute("DELETE FROM streams WHERE rowid = ?", [row])
+                        if after:
+                            database.execute(_UPSERT, (*after, crc32(after.figures)))
+                database.execute("UPDATE about SET identity = hex(randomblob(8))")
+                database.execute("COMMIT")
+        if self.problems:
+            raise UserError(self.problems[0])
+
+    def _checked(self, rows: Iterable[tuple[object, ...]]) -> Iterator[KeptStream]:
+        for *fields, checksum in rows:
+            stream = KeptStream._make(fields)
+            if type(stream.figures) is bytes and crc32(stream.figures) == checksum:
+                yield stream
+            else:
+                self._note(f"a record in {self.path} is damaged, and is left out")
+
+    @contextmanager
+    def _using(self, writing: bool = False) -> Iterator[sqlite3.Connection | None]:
+        """None where the file cannot be opened. An error in the block ends it, and undoes what was not committed."""
+        opened = False
+        try:
+            with connected(self.path, _LOCK_WAIT_SECONDS) as database:
+                _migrate(database)
+                database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                opened = True
+                yield database
+        except _Newer:
+            self._note(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
+        except (sqlite3.Error, OSError) as error:
+            if is_damage(error):
+                self._set_aside()
+            else:
+                self._note(f"history cannot be used ({getattr(error, 'strerror', error)}): {self.path}")
+        if not opened:
+            yield None
+
+    def _set_aside(self) -> None:
+        aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        with suppress(OSError):
+            os.rename(self.path, aside)
+            self._note(f"history was damaged, and starts again; the old file is kept as {aside}")
+            os.rename(f"{self.path}-journal", f"{aside}-journal")
+        self.problems = self.problems or [f"history is damaged: {self.path}"]
+
+    def _note(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+
+def home_key(harness: str, folder: str) -> str:
+    """The folder's path is not kept."""
+    return f"{harness}-{crc32(os.fsencode(folder)):08x}"
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    if _format_of(database) == FORMAT:
+        return
+    database.execute("PRAGMA auto_vacuum = FULL")  # takes effect only in a new file
+    database.execute("BEGIN IMMEDIATE")
+    for statements in _MIGRATIONS[_format_of(database) :]:  # another process may have been first
+        for statement in statements:
+            database.execute(statement)
+    database.execute(f"PRAGMA user_version = {FORMAT}")
+    database.execute("COMMIT")
+
+
+def _format_of(database: sqlite3.Connection) -> int:
+    [version] = database.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT:
+        raise _Newer
+    return int(version)
+
+
+def _in(homes: Sequence[str] | None) -> str:
+    return f"WHERE home IN ({_marks(homes)})" if homes else ""
+
+
+def _marks(values: Sequence[str]) -> str:
+    return ",".join("?" * len(values))
+
+
+_COLUMNS = ", ".join([*KeptStream._fields, "checksum"])
+_UPSERT = (
+    f"INSERT INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (home, session, name) DO UPDATE SET"
+    " project = excluded.project, last_call = excluded.last_call, modified = excluded.modified,"
+    " checksum = excluded.checksum, figures = excluded.figures"
+    " WHERE excluded.checksum != checksum AND (excluded.modified >= modified OR excluded.last_call >= last_call)"
+)

@@ -1,0 +1,289 @@
+"""All that tokwatch keeps of one stream. It can be cached, and taken up where it stopped."""
+
+from collections.abc import Iterable
+from zlib import crc32
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import CONTEXT, TIME, TURN, Calls, Usage
+from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
+from tokwatch.core.model.streams import Version
+from tokwatch.core.store.activity import Activity, Step
+from tokwatch.core.words import title_of_command
+
+
+class Report(Struct, frozen=True, order=True, array_like=True, gc=False):
+    time: int
+    ending: Ending
+
+
+class Mark(Struct, array_like=True, gc=False):
+    """A skill or a command that was invoked."""
+
+    time: int
+    name: str
+    record_id: str
+    plan_file: str = ""
+    plan_key: int = 0  # equal for two spellings of that file's path
+
+    def name_plan(self, path: str) -> None:
+        parts = [part for part in path.casefold().replace("\\", "/").split("/") if part.strip(".")]
+        self.plan_file, self.plan_key = path, crc32("/".join(parts[-2:]).encode(errors="replace"))
+
+
+class ClientTotal(Struct, array_like=True):
+    since: int
+    time: int
+    by_model: dict[str, Usage]
+    resumed: int = 0  # when the session went on after it, if it did
+
+
+class AgentLog(Struct, array_like=True):
+    """What one stream says about one agent."""
+
+    calls: Calls = field(default_factory=Calls)  # its turns, and any spend beside them
+    ids: dict[str, int] = {}  # each call's place in `calls`
+    turn_count: int = 0
+    unreadable: set[str] = set()  # ids of replies
+    started: int = 0
+    prompt: events.Prompted | None = None  # the one that it began with
+    command: str = ""  # or the command that it began with
+    dispatches: dict[str, events.Dispatched] = {}  # by tool call, as is the next
+    launches: dict[str, events.Launched] = {}
+    reports: dict[str, Report] = {}  # by agent id, or by the tool call that dispatched it
+    undelivered: set[str] = set()
+    marks: list[Mark] = []
+    plan_named: str = ""  # by the latest prompt or dispatch
+    # The present moment
+    last_active: int = 0
+    woke: int = 0  # a report from before this moment is about an earlier run
+    run_began: int = 0  # when it was last taken up again after an ending
+    ended: events.Ended | None = None
+    exited: bool = False
+    just_compacted: bool = False
+    pending: dict[str, events.ToolStarted] = {}
+    used_a_tool: bool = False  # in its newest turn
+    words: str = ""  # that no tool call has followed yet
+    said_at: int = -1
+    activity: Activity | None = None
+    steps: list[Step] | None = None  # all of them, in a stream that takes up an agent in mid-run
+
+    def take_reply(self, reply: events.Replied) -> None:
+        index, is_turn = self.ids.get(reply.id), reply.label.kind == TURN
+        if index is None:
+            time = reply.time or (self.calls.value(-1, TIME) if self.ids else self.started)
+            index = self.ids[reply.id] = len(self.ids)
+            self.calls.add(time, reply.usage, reply.label, is_turn and self.just_compacted)
+            if self.unreadable:
+                self.unreadable.discard(reply.id)
+            if is_turn:
+                self._begin_turn(time)
+        else:
+            self._revise(index, reply)
+        if is_turn and reply.time > self.last_active:
+            self.last_active = reply.time
+        if reply.ends_turn and not self.used_a_tool and self.ended is None and self._is_newest_turn(index):
+            self.ended = _FINISHED
+
+    def take(self, event: Event) -> None:
+        match event:
+            case events.ToolStarted():
+                self.pending[event.id], self.used_a_tool = event, True
+                if self.ended and self.ended.ending == "done":
+                    self.ended = None
+                self._step(Step(self.turn_count, started=event, words=self.words), event.time)
+                self.words = ""
+            case events.ToolEnded():
+                self.pending.pop(event.id, None)
+                self._step(Step(self.turn_count, ended=event), event.time)
+            case events.Said():
+                self.words, self.said_at = event.words, event.at
+            case events.Prompted():
+                if self.prompt is None and not self.ids:
+                    self.prompt = event
+                elif event.sender != "client":  # an agent that was killed logged no ending
+                    self.run_began = event.time
+                self.plan_named = ""
+                self._wake(event.time)
+            case events.Ended() if event.ending != "done" or self.ended is None:
+                self.ended, self.last_active = event, max(self.last_active, event.time)
+            case events.Exited():
+                self.exited = True
+            case events.Dispatched():
+                self.dispatches[event.use_id] = event
+            case events.Launched():
+                self.launches[event.use_id] = event
+            case events.Reported():
+                self._take_report(event)
+            case events.Invoked():
+                self._take_invocation(event)
+            case events.PlanNamed():
+                self.plan_named = event.path
+                if self.marks and not self.marks[-1].plan_file:
+                    self.marks[-1].name_plan(event.path)
+            case events.Compacted():
+                self.just_compacted, self.last_active = True, max(self.last_active, event.time)
+                if (index := self.ids.get(event.call_id)) is not None and self.calls.label(index).kind == TURN:
+                    self.calls.replace(
+                        index, self.calls.usage(index), replace(self.calls.label(index), kind="compaction")
+                    )
+                    self.turn_count -= 1
+            case events.Unreadable() if event.id not in self.ids:
+                self.unreadable.add(event.id)
+
+    def _begin_turn(self, time: int) -> None:
+        self.turn_count += 1
+        if self.ended:
+            self._wake(time)
+        if self.pending and self.activity:  # some clients log a call's usage only after its tools have begun
+            earlier = {call.start.id for call in self.activity.recent if call.turn < self.turn_count}
+            self.pending = {use_id: tool for use_id, tool in self.pending.items() if use_id not in earlier}
+        self.last_active = self.woke = time
+        self.just_compacted = self.used_a_tool = self.exited = False
+
+    def _revise(self, index: int, reply: events.Replied) -> None:
+        """Early records of a call carry estimates and placeholders. The input is taken whole from the last."""
+        known = self.calls.usage(index)
+        usage = reply.usage if reply.usage.context else known
+        usage = replace(
+            usage, output=max(known.output, reply.usage.output), searches=max(known.searches, reply.usage.searches)
+        )
+        label = self.calls.label(index)
+        if usage != known or reply.label != label:
+            self.calls.replace(
+                index,
+                usage,
+                replace(reply.label, kind=label.kind, cache_miss=reply.label.cache_miss or label.cache_miss),
+            )
+
+    def _is_newest_turn(self, index: int) -> bool:
+        return all(self.calls.label(later).kind != TURN for later in range(index + 1, len(self.ids)))
+
+    def _wake(self, time: int) -> None:
+        if self.ended:
+            self.run_began = time
+            if self.activity:  # an agent that has ended keeps its count, but a new piece of work begins afresh
+                self.activity.begin_afresh(self.turn_count)
+        self.last_active = self.woke = max(self.last_active, time)
+        self.pending, self.ended, self.exited = {}, None, False
+
+    def _step(self, step: Step, time: int) -> None:
+        if self.activity is None:
+            self.activity = Activity()
+            self.steps = None if self.prompt or self.marks else []
+        self.activity.take(step)
+        if self.steps is not None:
+            self.steps.append(step)
+        if time > self.last_active:
+            self.last_active = time
+
+    def _take_report(self, report: events.Reported) -> None:
+        # A report is logged when queued and again when delivered. By then the agent may have been resumed.
+        if report.route != "delivered" or report.about not in self.undelivered:
+            self.reports[report.about] = Report(report.time, report.ending)
+        if report.route == "queued":
+            self.undelivered.add(report.about)
+        elif report.route == "delivered":
+            self.undelivered.discard(report.about)
+            if self.ended:  # the delivery starts a turn
+                self._wake(report.time)
+
+    def _take_invocation(self, invoked: events.Invoked) -> None:
+        if invoked.starts_turn:
+            self._wake(invoked.time)
+            if self.prompt is None and not self.ids:
+                self.command = self.command or title_of_command(invoked.name, invoked.arguments)
+        # A skill that the model invokes begins with the call that did so.
+        by_the_model = self.ids and not invoked.starts_turn and self.ended is None
+        time = self.calls.value(-1, TIME) if by_the_model else invoked.time
+        if not any(mark.record_id == invoked.record_id != "" for mark in self.marks[-8:]):
+            self.marks.append(Mark(time, invoked.name, invoked.record_id))
+            self.marks[-1].name_plan(invoked.plan_file or self.plan_named)
+
+    def context_bounds(self) -> tuple[int, int]:
+        """Its first context and its smallest, copied history included."""
+        contexts = self.calls.turns().column(CONTEXT)
+        if 0 in contexts:
+            return next(filter(None, contexts), 0), min(filter(None, contexts), default=0)
+        return (contexts[0], min(contexts)) if contexts else (0, 0)
+
+
+class StreamLog(Struct, array_like=True):
+    version: Version = Version()
+    cursor: bytes = b""
+    is_detailed: bool = False
+    from_history: bool = False
+    damaged: int = 0
+    too_long: int = 0
+    reshapes: int = 0  # counts the events that can change the shape of the tree
+    agents: dict[str, AgentLog] = {}
+    facts: dict[str, AgentFacts] = {}
+    opened: events.Opened | None = None
+    started: int = 0
+    cwd: str = ""
+    title: events.Titled | None = None
+    aliases: set[str] = set()
+    totals: list[ClientTotal] = []
+    answers: list[events.Answered] = []
+    readings: list[Reading] = []
+
+    @property
+    def last_active(self) -> int:
+        return self.version.last_active(max((agent.last_active for agent in self.agents.values()), default=0))
+
+    def agent(self, name: str) -> AgentLog:
+        if name not in self.agents:
+            self.agents[name] = AgentLog()
+            self.reshapes += 1
+        return self.agents[name]
+
+    def take(self, found: Iterable[Event]) -> None:
+        agents = self.agents
+        for event in found:
+            if type(event) in _ABOUT_THE_STREAM:
+                self._take_own(event)
+                continue
+            agent = agents.get(event.agent) or self.agent(event.agent)
+            if not agent.started:
+                agent.started = event.time
+            if type(event) is events.Replied:
+                agent.take_reply(event)
+            else:
+                self.reshapes += type(event) in _RESHAPING
+                agent.take(event)
+
+    def _take_own(self, event: Event) -> None:
+        match event:
+            case events.Opened():
+                self.opened, self.cwd = event, event.cwd
+                self.reshapes += 1
+            case events.Moved():
+                self.cwd = event.cwd or self.cwd
+            case events.Titled() if event.title and (event.by_user or not (self.title and self.title.by_user)):
+                self.title = event
+            case events.Renamed():
+                self.aliases.add(event.session)
+            case events.Described() if event.facts != self.facts.get(event.agent):
+                self.facts[event.agent] = event.facts
+                self.reshapes += 1
+            case events.Totalled():
+                self.totals.append(ClientTotal(event.since, self.agent(OWN).last_active, event.by_model))
+                self.reshapes += 1
+            case events.Resumed():
+                self.started = self.started or event.time
+                for total in self.totals[-2:]:
+                    total.resumed = total.resumed or event.time
+            case events.Answered():
+                self.answers.append(event)
+            case events.Metered():
+                self.readings.append(event.reading)
+
+
+_FINISHED = events.Ended(OWN, 0, 0, "done")
+_RESHAPING = frozenset({events.Prompted, events.Dispatched, events.Launched, events.Reported, events.Invoked})
+_ABOUT_THE_STREAM = frozenset(
+    {events.Opened, events.Moved, events.Titled, events.Renamed, events.Described, events.Totalled, events.Resumed}
+    | {events.Answered, events.Metered, events.Loaded}
+)

@@ -1,0 +1,52 @@
+"""A first read of many files, on all cores."""
+
+import gc
+import os
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+Batch = TypeVar("Batch")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_BATCH_BYTES = 16 << 20
+_MOST_WORKERS = 16
+
+
+def in_parallel(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[tuple[Batch, Result]]:
+    """Each batch with its result. Where processes cannot be started or die, the rest is left to the caller."""
+    workers = min(os.cpu_count() or 1, len(batches), _MOST_WORKERS)
+    if workers < 2:
+        return
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed  # slow to import
+
+    with suppress(OSError, NotImplementedError, BrokenExecutor):
+        pool = ProcessPoolExecutor(workers, initializer=_prepare_worker)
+        try:
+            submitted = {pool.submit(work, batch): batch for batch in batches}
+            for finished in as_completed(submitted):
+                yield submitted.pop(finished), finished.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def in_batches(sizes: Mapping[Job, int]) -> list[list[Job]]:
+    """Largest jobs first, so that no worker is left with a long one at the end."""
+    batches: list[list[Job]] = []
+    size = _BATCH_BYTES
+    for job in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if size >= _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(job)
+        size += sizes[job]
+    return batches
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    gc.disable()  # reading makes no cycles
+    # Once glibc has freed this much at once, it stops handing each block's pages back, which took 4% of the time.
+    bytes(_BATCH_BYTES)

@@ -1,0 +1,220 @@
+"""The figures outlast the transcripts, and nothing else does."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import FIXTURES, PLAN, START, World, counts, recording
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.places import cache_folder
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.daily import due_homes, keep_quiet_sessions
+from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.selection import Selection
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.store import database
+from tokwatch.core.store.history import History, home_key
+from tokwatch.core.words import DAY, wall_clock
+from tokwatch.tui.documents.report import report_document
+
+CASES = sorted(path.name for path in (FIXTURES / "recordings").iterdir())
+
+
+def figures(report):
+    for outlier in report["subagents"]["outliers"]:
+        del outlier["description"]
+    return {name: value for name, value in report.items() if name != "from_history"}
+
+
+def delete(controller):
+    os.remove(controller.path)
+    shutil.rmtree(controller.path.removesuffix(".jsonl"), ignore_errors=True)
+
+
+def a_plan(world, cwd="/work/shop"):
+    controller = world.session(cwd, live=False)
+    controller.title("Zebra title")
+    controller.say("Zebra prompt")
+    controller.command(PLAN, "docs/zebra-plan.md")
+    controller.command("zebra-skill")
+    agent = world.agent(controller, "Implement Tasks 1-2: zebra", turns=60, prompt="Zebra task")
+    agent.result(agent.call("Bash", {"command": "zebra --go"}), 10, "zebra result")
+    agent.finish(controller)
+    world.work(controller)
+    controller.exit()
+    return controller
+
+
+@given(st.sampled_from(CASES), st.randoms(use_true_random=True))
+def test_with_history_equals_without_whatever_is_deleted(tmp_path_factory, case, random):
+    folder = tmp_path_factory.mktemp("history")
+    world = World(folder / "claude")
+    recording(case, world.claude_dir)
+
+    def report(history):
+        archive = Archive(world.sources(), None, history, START + 100 * DAY)
+        return figures(report_document(findings_of(archive, Selection(), Prices(), Thresholds()), None, []))
+
+    expected = report(None)
+    assert report(History(str(folder))) == expected
+    for transcript in sorted(world.claude_dir.glob("projects/*/*.jsonl")):
+        if random.random() < 0.7 and not transcript.name.startswith("agent-"):
+            transcript.unlink()
+            shutil.rmtree(transcript.with_suffix(""), ignore_errors=True)
+            for flat_agent in transcript.parent.glob("agent-*"):
+                flat_agent.unlink()
+    assert report(History(str(folder))) == expected
+
+
+def test_no_words_outlive_their_transcript_and_forget_leaves_a_fresh_report(world, cli, config, scratch_home):
+    gone = a_plan(world)
+    world.work(world.session("/work/other", live=False))
+    cli("show", gone.session)
+    before = cli.json("report")
+    delete(gone)
+    after = cli.json("report")
+    assert (after["from_history"]["calls"], figures(after)) == (64, figures(before))
+    assert "is from history" in cli("report")
+    ours = [path for path in scratch_home.rglob("*") if path.is_file() and world.claude_dir not in path.parents]
+    assert [path.name for path in ours if b"zebra" in path.read_bytes().lower()] == []
+    size = os.path.getsize(History().path)
+    assert "nothing was forgotten" in cli.error("forget", stdin=b"n\n")
+    assert "Forgot 65 calls of 2 sessions" in cli("forget", "--yes")
+    assert os.path.getsize(History().path) <= size
+    forgotten = cli.json("report")
+    config("history = false")
+    assert forgotten == cli.json("report")
+
+
+def test_forget_by_date_and_by_project(world, cli):
+    for cwd in ("/work/shop", "/work/other"):
+        controller = world.session(cwd, live=False)
+        world.now = START
+        for _ in range(3):
+            world.work(controller)
+            world.now += 2 * DAY
+        cli("report")
+        delete(controller)
+    cli("forget", "--until", "2026-12-18", "--project", "shop", "--yes")
+    groups = cli.json("report", "--by", "project")["groups"]
+    assert {group["label"]: group["totals"]["calls"] for group in groups} == {"other": 3, "shop": 2}
+
+
+def test_with_history_off_none_is_kept(world, cli, config):
+    config("history = false")
+    a_plan(world)
+    cli("report")
+    assert not os.path.exists(History().path)
+
+
+def test_it_is_kept_for_each_config_folder_and_logs_never_enter_it(world, cli, tmp_path):
+    gone = a_plan(world)
+    cli("report")
+    cli("show", FIXTURES / "stream.jsonl")
+    delete(gone)
+    assert "no Claude Code calls" in cli.error("report", "--claude-dir", tmp_path)
+    assert cli.json("report")["session_count"] == 1
+
+
+def test_while_a_transcript_exists_it_is_the_truth(world, cli):
+    controller = world.session(live=False)
+    world.work(controller, 3)
+    cli("report")
+    path = Path(controller.path)
+    path.write_bytes(path.read_bytes().replace(b'"output_tokens":100', b'"output_tokens":7'))
+    assert cli.json("report")["totals"]["output"] == 21
+    delete(controller)
+    assert cli.json("report")["totals"]["output"] == 21
+
+
+@pytest.mark.parametrize("fault, said", [("damaged", "old file is kept"), ("newer", "newer tokwatch")])
+def test_a_damaged_or_newer_file_is_kept_and_stops_nothing(world, cli, fault, said):
+    a_plan(world)
+    expected, path = cli.json("report")["totals"], Path(History().path)
+    if fault == "damaged":
+        path.write_bytes(b"not a database" * 500)
+    else:
+        with closing(sqlite3.connect(path)) as newer:
+            newer.execute("PRAGMA user_version = 99")
+    content, report = path.read_bytes(), cli.json("report")
+    assert (report["totals"], said in report["history_problems"][0]) == (expected, True)
+    assert content in [file.read_bytes() for file in path.parent.iterdir()]
+
+
+def test_a_full_disk_loses_nothing_and_the_next_report_tries_again(world, cli, monkeypatch):
+    first = a_plan(world)
+    cli("report")
+    delete(first)
+    later, connect = [a_plan(world) for _ in range(5)], sqlite3.connect
+
+    def with_no_room(*args, **options):
+        connection = connect(*args, **options)
+        connection.execute("PRAGMA max_page_count = 1")  # it stays at its present size
+        return connection
+
+    with monkeypatch.context() as patch:
+        patch.setattr(database.sqlite3, "connect", with_no_room)
+        full = cli.json("report")
+    assert (full["totals"]["calls"], "full" in full["history_problems"][0]) == (6 * 64, True)
+    cli("report")
+    for controller in later:
+        delete(controller)
+    assert cli.json("report")["totals"] == full["totals"]
+
+
+def test_a_kill_in_the_middle_of_a_write_loses_nothing(world, cli):
+    gone = a_plan(world)
+    expected = cli.json("report")["totals"]
+    delete(gone)
+    script = (
+        "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1], isolation_level=None);"
+        "db.execute('PRAGMA cache_size = 1'); db.execute('BEGIN');"
+        "db.execute('UPDATE streams SET figures = zeroblob(500000)'); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, History().path]).returncode == 9
+    assert cli.json("report")["totals"] == expected
+
+
+def test_reports_at_once_double_nothing(world, cli):
+    plans = [a_plan(world) for _ in range(3)]
+    command = [sys.executable, "-m", "tokwatch.tui", "report"]
+    assert [process.wait() for process in [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]] == [
+        0
+    ] * 3
+    for controller in plans:
+        delete(controller)
+    shutil.rmtree(cache_folder())
+    assert cli.json("report")["totals"]["calls"] == 3 * 64
+
+
+def test_a_monitor_stores_what_has_been_quiet_for_a_day_once_a_day(world, cli):
+    quiet = a_plan(world)
+    world.settle()
+    fresh, homes = a_plan(world), world.sources().homes
+    assert due_homes(homes, wall_clock()) == homes
+    keep_quiet_sessions(homes, wall_clock())
+    assert (due_homes(homes, wall_clock()), due_homes(homes, wall_clock() + 2 * DAY)) == ([], homes)
+    delete(quiet)
+    delete(fresh)
+    assert cli.json("report")["totals"]["calls"] == 64
+
+
+def test_a_file_of_format_1_opens_whole(world, cli, world_clock):
+    """It holds the three recordings below."""
+    os.makedirs(os.path.dirname(History().path))
+    shutil.copy(FIXTURES / "history-format-1.sqlite", History().path)
+    with closing(sqlite3.connect(History().path)) as kept, kept:
+        kept.execute("UPDATE streams SET home = ?", [home_key(*world.sources().homes[0])])
+    world.now += 100 * DAY
+    report = cli.json("report")
+    truths = [recording(case, world.claude_dir)["totals"] for case in ("plan-over-clear", "resume-fork", "team-panes")]
+    assert counts(report["totals"]) == {name: sum(truth[name] for truth in truths) for name in truths[0]}
+    assert figures(report) == figures(cli.json("report"))

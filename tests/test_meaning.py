@@ -1,0 +1,210 @@
+"""What the figures are taken to mean: limits, causes, plans, projects and names."""
+
+import json
+import os
+import unicodedata
+
+import pytest
+
+from support import PLAN, append, recording, reply_line
+from tokwatch.core.live.choice import Target
+from tokwatch.core.words import DAY, HOUR, SECOND
+
+
+def test_a_usage_limit_is_named_with_its_reset(world, cli, time_zone):
+    time_zone("UTC")
+    recording("subscription", world.claude_dir)
+    shown = cli.json("show")
+    assert [agent["doing"] for agent in shown["agents"] if agent["state"] == "failed"] == [
+        "5-hour limit, resets 09:37"
+    ] * 2
+    assert shown["advice"]["message"].startswith("5-hour limit reached, reset")
+
+
+@pytest.mark.parametrize(
+    "words, doing",
+    [
+        ("You've hit your session limit · resets 3pm (UTC)", "5-hour limit, resets 15:00"),
+        ("5-hour limit reached ∙ resets 1:30am", "5-hour limit, resets 01:30"),
+        ("You've hit your weekly limit · resets Dec 20 at 9am (UTC)", "weekly limit, resets Sun 09:00"),
+        ("Claude AI usage limit reached|1797516000", "usage limit, resets 14:00"),
+        ("You've hit your limit · resets 3pm (Nowhere/Else)", "usage limit"),
+        ("API Error: Rate limit reached", "API error"),
+    ],
+)
+def test_older_clients_give_a_limit_only_in_words(world, time_zone, words, doing):
+    time_zone("UTC")
+    controller = world.session()
+    append(
+        controller, reply_line(model="<synthetic>", content=[{"type": "text", "text": words}], isApiErrorMessage=True)
+    )
+    assert world.view(controller).controller.doing == doing
+
+
+def test_a_rebuild_has_its_logged_cause(world, cli):
+    controller = world.session(context=50_000)
+    world.work(controller)
+    record = json.loads(reply_line(usage={"cache_creation_input_tokens": 51_000}, timestamp="2026-12-17T12:00:09Z"))
+    record["message"]["diagnostics"] = {"cache_miss_reason": {"type": "tools_changed"}}
+    controller.line(**record)
+    assert (
+        cli.json("show")["agents"][0]["rebuilds"][0]["cause"]
+        == cli.json("report")["rebuilds"][0]["cause"]
+        == "tools changed"
+    )
+
+
+def test_a_plan_resumed_after_clear_is_one_plan(world, cli, world_clock):
+    first, _ = recording("plan-over-clear", world.claude_dir)["sessions"]
+    world.now += 100 * DAY
+    report = cli.json("report")
+    [plan] = report["plans"]
+    assert (plan["session_id"], plan["subagent_count"], plan["end_inferred"]) == (first, 3, True)
+    assert report["after_plans"]["calls"] == 2  # the two replies after its last agent
+
+
+@pytest.mark.parametrize(
+    "second, ending, plans",
+    [("./docs/plan.md", None, 1), ("docs/other.md", None, 2), ("docs/plan.md", "finishing-a-development-branch", 2)],
+)
+def test_only_the_same_unfinished_plan_file_goes_on(world, cli, second, ending, plans):
+    controller = world.session(live=False)
+    for file in ("/work/shop/docs/plan.md", second):
+        controller.command(PLAN, file)
+        world.agent(controller, "Implement Task 1", finish=True)
+        if ending:
+            world.skill(controller, ending)
+        controller = controller.clear()
+    assert len(cli.json("report")["plans"]) == plans
+
+
+def test_a_plan_with_no_dispatch_in_an_old_session_has_ended(world, cli):
+    controller = world.session(live=False)
+    world.skill(controller, PLAN)
+    world.work(controller, 2)
+    [plan] = cli.json("report")["plans"]
+    assert (plan["end"], plan["end_inferred"], plan["controller"]["calls"]) == ("2026-12-17T12:00:03.001Z", True, 3)
+
+
+def test_deleted_worktrees_belong_to_their_project(world, cli):
+    own = ["code/repo", "code/repo/.worktrees/feat/x", "code/repo/.claude/worktrees/y", "code/repo.worktrees/z"]
+    shared = [
+        ".tool/worktrees/repo/x",
+        ".codex/worktrees/7f3a/repo",
+        ".claude-worktrees/repo/a",
+        "code/worktrees/repo/b",
+    ]
+    others = ["code/other", ".tool/worktrees/third/a", ".tool/worktrees/third/b"]
+    for folder in own + shared + others:
+        world.work(world.session(f"/home/dev/{folder}", live=False))
+    groups = cli.json("report", "--by", "project")["groups"]
+    assert {group["label"]: group["totals"]["calls"] for group in groups} == {"repo": 8, "third": 2, "other": 1}
+    assert cli.json("report", "--project", "repo")["totals"]["calls"] == 8
+
+
+def test_a_git_worktree_gives_one_answer_however_it_is_named(world, cli, tmp_path, monkeypatch):
+    main, worktree = (os.path.realpath(tmp_path / name) for name in ("shop", "feature"))
+    os.makedirs(os.path.join(main, ".git"))
+    os.makedirs(worktree)
+    (tmp_path / "feature" / ".git").write_text(f"gitdir: {main}/.git/worktrees/feature\n")
+    for folder in (main, worktree, "/elsewhere"):
+        world.work(world.session(folder, live=False))
+    monkeypatch.chdir(worktree)
+    assert {
+        cli.json("report", "--project", name)["totals"]["calls"] for name in (".", worktree, "feature", "shop")
+    } == {2}
+    assert cli.json("show", main)["cwd"] in (main, worktree)
+
+
+@pytest.mark.parametrize(
+    "logged, typed, other",
+    [
+        ("c:\\work\\shop", "C:\\Work\\shop", "c:\\work\\other"),
+        ("/work/café", unicodedata.normalize("NFD", "/work/café"), "/work/cafè"),
+        ("/work/shop-api", "/work/shop-api", "/work/shop/api"),
+    ],
+)
+def test_two_spellings_of_a_folder_are_one_and_lookalikes_are_not(world, logged, typed, other):
+    own = world.session(logged, live=False)
+    for _ in range(60):
+        world.now += SECOND
+        world.session(other, live=False)
+    world.now += DAY
+    assert world.monitor(Target(folder=typed)).read_all().sessions[0].id == own.session
+
+
+def test_an_old_transcript_with_a_fresh_file_time_has_ended(world):
+    controller = world.session(live=False)
+    world.work(controller)
+    world.now += 245 * DAY
+    world.settle()
+    assert not world.view(controller).live
+    assert world.monitor(Target(every_live=True)).read_all().sessions == ()
+
+
+@pytest.mark.parametrize("template", ["You are a careful reviewer. " * 3, "Long template. " * 90])
+def test_agents_whose_prompts_begin_alike_get_names_that_differ(world, template):
+    controller = world.session()
+    for file in ("cart.py", "tax.py", "tax.py"):
+        world.now += SECOND
+        controller.spawn("", f"{template}Check file {file}")
+    names = [row.name for row in world.view(controller).rows.values() if row.role != "controller"]
+    assert names == ["#1 … file cart.py", "#2 … file tax.py", "#3 … file tax.py"]
+
+
+def test_without_caching_context_is_sent_again_at_the_input_price(world, cli):
+    controller = world.session()
+    nothing = {"cache_creation_input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 0}
+    for number, context in enumerate([30_000, 150_000, 170_000]):
+        append(controller, reply_line(f"msg_{number}", usage={"input_tokens": context, **nothing}))
+    assert "Re-reading context took 51.4%" in cli("report")  # 30k + 150k of 350k
+    assert cli.json("show")["advice"]["break_even_turns"] == 6  # 60k × 11 ÷ 110k
+    assert cli.json("report")["startup"] == {
+        "median_tokens": 30_000,
+        "paid_again": 0,
+        "reread": 60_000,
+        "cost_usd": 0.24,
+    }
+
+
+def loops(world, controller, agent):
+    return [alert.brief for alert in world.view(controller).rows[agent.agent].alerts if alert.rule == "loop"]
+
+
+@pytest.mark.parametrize("between, expected", [(None, ["loop ×8"]), ("Set-Content a.py 'fix {}'", [])])
+def test_powershell_loops_as_bash_does(world, between, expected):
+    controller = world.session()
+    agent = world.agent(controller)
+    for number in range(8):
+        agent.result(agent.call("PowerShell", {"command": "pytest", "description": f"Try {number}"}), 10)
+        if between:
+            agent.result(agent.call("PowerShell", {"command": between.format(number)}), 10)
+    assert loops(world, controller, agent) == expected
+
+
+def test_a_loop_goes_on_over_clear(world):
+    controller = world.session()
+    agent = world.agent(controller)
+    for number in range(9):
+        if number == 6:
+            controller = controller.clear()
+            agent.carry_over(controller)
+            world.register(controller)
+        world.now += SECOND
+        agent.result(agent.call("Bash", {"command": "ls"}), 10)
+    assert loops(world, controller, agent) == ["loop ×9"]
+
+
+def test_a_fork_agent_is_no_tiny_task(world):
+    controller = world.session()
+    agent = controller.spawn("Fork", context=100)
+    agent.cached = 417_000
+    agent.finish(controller)
+    assert world.view(controller).rows[agent.agent].alerts == ()
+
+
+def test_a_session_of_one_turn_has_no_overhead(world, cli):
+    world.session().call()
+    world.now += HOUR
+    assert cli.json("show")["startup"] == {"paid_again": 0, "reread": 0, "cost_usd": 0}
+    assert "Re-reading" not in cli("show")
