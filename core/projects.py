@@ -8,18 +8,34 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from typing import NamedTuple
 
 from tokwatch.core.words import clean
 
-# Such as repo/.worktrees/x, repo/.claude/worktrees/x, repo.worktrees/x, and ~/.tool/worktrees/repo/x.
+# A folder of worktrees: .worktrees, .claude/worktrees, .claude-worktrees, repo.worktrees, and so on.
 _WORKTREES = (
-    r"(?i)(?:(?:[\\/]\.[\w.-]+(?:[\\/][\w.-]+){0,2}?)?[\\/](?:\.?(?:\w+-)?)??|[._-])worktrees?[\\/]|[\\/]\.trees[\\/]"
+    r"(?i)[\\/](?:(?P<beside>[^\\/.][^\\/]*)[._-]worktrees"
+    r"|(?P<inside>\.claude[\\/]worktrees|\.(?:worktrees?|trees|wt|conductor))"
+    r"|worktrees?|\.\w+-worktrees|conductor[\\/]workspaces)[\\/](?=[^\\/])"
 )
-_HOME = r"(?i)(?:[a-z]:|/mnt/[a-z])?[\\/](?:(?:home|users)[\\/][^\\/]+|root)"
+_SHARED = (
+    r"(?i)(?:[a-z]:|/mnt/[a-z])?"
+    r"(?:[\\/](?:(?:home|users)[\\/][^\\/]+|root)(?:[\\/](?:library|appdata)[\\/].*)?"
+    r"|(?:/private)?(?:/var)?/tmp)?"
+)
+
+
+class _Worktree(NamedTuple):
+    above: str  # the folder that holds the folder of worktrees
+    holder: str  # the folder of worktrees, with its last separator
+    below: list[str]
+    beside: str  # for repo.worktrees, the path of repo
+    is_inside: bool  # by its name, the folder of worktrees is kept inside a checkout
 
 
 def folder_key(path: str) -> str:
     """Equal for two spellings of one folder."""
+    path = path.removeprefix("\\\\?\\")  # how Windows spells a long path
     is_windows = re.match(r"[A-Za-z]:|\\\\", path) is not None
     key = unicodedata.normalize("NFC", path.replace("\\", "/") if is_windows else path).rstrip("/")
     return key.casefold() if is_windows or sys.platform == "darwin" else key
@@ -57,28 +73,40 @@ class Projects:
     def __init__(self, folders: Iterable[str] = ()) -> None:
         self._spellings: dict[str, str] = {}
         self._by_name: dict[str, set[str]] = defaultdict(set)
-        for folder in sorted(set(folders)):
-            above, below = _split_at_worktrees(folder)
-            if not below or not _is_shared(above):
-                key = folder_key(above)
-                if not below or key in self._spellings or not self._named_in(below):
-                    self._spellings.setdefault(key, above)
-                    self._by_name[last_part(key).casefold()].add(key)
+        # What is surest comes first, so that it can claim the worktrees that are known only by a name.
+        for folder in sorted(set(folders), key=lambda folder: (_doubt(folder), folder)):
+            project = self.of(folder)
+            self._spellings.setdefault(folder_key(project), project)
+            self._by_name[last_part(folder_key(project)).casefold()].add(folder_key(project))
 
     def of(self, folder: str) -> str:
         """`folder` has been through `checkout_of`, at the time when its session was read."""
-        above, below = _split_at_worktrees(folder)
-        if below and (_is_shared(above) or folder_key(above) not in self._spellings):
-            if named := self._named_in(below):
-                return named
-            if _is_shared(above):
-                above = _shared_home(folder, below)
-        return self._spellings.get(folder_key(above), above)
+        worktree = _worktree_in(folder)
+        project = self._owner(worktree) if worktree else folder
+        return self._spellings.get(folder_key(project), project)
 
-    def _named_in(self, below: str) -> str:
+    def _owner(self, worktree: _Worktree) -> str:
+        above, below = worktree.above, worktree.below
+        if worktree.beside:
+            is_known = folder_key(worktree.beside) in self._spellings
+            return worktree.beside if is_known else self._named_in(below[:-1]) or worktree.beside
+        around = [folder for folder in (above, _above_hidden(above)) if not _is_shared(folder)]
+        if len(below) > 1 and not worktree.is_inside and _is_shared(_above_hidden(above)):
+            around = []  # a session in ~/.tool does not make that the project of ~/.tool/worktrees/repo/x
+        neighbour = [f"{above}/{below[0]}"] if len(below) > 1 else []  # code/worktrees/repo/x, beside code/repo
+        for folder in around + neighbour if worktree.is_inside else neighbour + around:
+            if folder_key(folder) in self._spellings:
+                return folder
+        if worktree.is_inside and not _is_shared(above):
+            return above
+        if named := self._named_in(below):
+            return named
+        return _shared_home(worktree) if _is_shared(_above_hidden(above)) else _above_hidden(above)
+
+    def _named_in(self, below: list[str]) -> str:
         """The one project that a shared folder of worktrees has a place for: repo/branch, or id/repo."""
-        for part in re.split(r"[\\/]", folder_key(below).casefold())[:2]:
-            if len(keys := self._by_name.get(part, set())) == 1:
+        for part in below[:2]:
+            if len(keys := self._by_name.get(folder_key(part).casefold(), set())) == 1:
                 return self._spellings[next(iter(keys))]
         return ""
 
@@ -94,22 +122,40 @@ def project_name(folder: str) -> str:
     return clean(unicodedata.normalize("NFC", last_part(Projects().of(folder))))
 
 
-def _split_at_worktrees(folder: str) -> tuple[str, str]:
-    found = re.search(_WORKTREES, folder) if "trees" in folder or "worktree" in folder else None
-    return (folder[: found.start()], folder[found.end() :]) if found else (folder, "")
+@lru_cache(maxsize=4096)
+def _worktree_in(folder: str) -> _Worktree | None:
+    found = re.search(_WORKTREES, folder)
+    if found is None:
+        return None
+    below = re.split(r"[\\/]", folder[found.end() :].rstrip("\\/"))
+    beside = folder[: found.end("beside")] if found["beside"] else ""
+    return _Worktree(folder[: found.start()], folder[: found.end()], below, beside, bool(found["inside"]))
 
 
-def _is_shared(above: str) -> bool:
+def _doubt(folder: str) -> int:
+    """How little the path says about where its project is."""
+    worktree = _worktree_in(folder)
+    if worktree is None:
+        return 0
+    if worktree.is_inside and not _is_shared(worktree.above):
+        return 1
+    return 3 if _is_shared(_above_hidden(worktree.above)) else 2
+
+
+def _above_hidden(folder: str) -> str:
+    """Without a tool's own folders at its end, such as .tool or .local/share/tool."""
+    return re.sub(r"[\\/]\.[^\\/]+(?:[\\/][^\\/]+){0,2}$", "", folder)
+
+
+def _is_shared(folder: str) -> bool:
     """Whether the worktrees of many projects are kept under this folder, which is then no project itself."""
-    return not above or re.fullmatch(_HOME, above) is not None or above == os.path.expanduser("~")
+    return re.fullmatch(_SHARED, folder) is not None or folder == os.path.expanduser("~")
 
 
-def _shared_home(folder: str, below: str) -> str:
+def _shared_home(worktree: _Worktree) -> str:
     """The folder that holds all of one project's worktrees. Some tools put a short id before the project's name."""
-    first, *rest = re.split(r"[\\/]", below)
-    if rest and re.fullmatch(r"(?=.*\d)[0-9a-f-]{4,}", first):
-        first = rest[0]
-    return folder.removesuffix(below) + first
+    first, *rest = worktree.below
+    return worktree.holder + (rest[0] if rest and re.fullmatch(r"(?=.*\d)[0-9a-f-]{4,}", first) else first)
 
 
 def last_part(folder: str) -> str:

@@ -208,3 +208,29 @@ def test_a_session_of_one_turn_has_no_overhead(world, cli):
     world.now += HOUR
     assert cli.json("show")["startup"] == {"paid_again": 0, "reread": 0, "cost_usd": 0}
     assert "Re-reading" not in cli("show")
+
+
+@pytest.mark.parametrize(
+    "folders, projects",
+    [
+        ("~/code/repo ~/code/repo-worktrees/x ~/code/repo_worktrees/y ~/code/repo/.wt/z", {"repo": 4}),
+        ("~/code/my-repo-worktrees/x ~/code/other-worktrees/x", {"my-repo": 1, "other": 1}),
+        ("~/code/repo ~/code/.worktrees/repo/x ~/code/git-worktrees/repo/y", {"repo": 3}),
+        ("~/code ~/code/repo ~/code/worktrees/repo/x", {"code": 1, "repo": 2}),
+        ("~/.config/nvim ~/.config/nvim/.worktrees/x ~/.config/nvim/.claude/worktrees/y", {"nvim": 3}),
+        ("~/api ~/shop/.claude/worktrees/api ~/shop/.worktrees/api", {"api": 1, "shop": 2}),
+        ("~/shop ~/shop/docs ~/shop/.worktrees/docs/x", {"shop": 2, "docs": 1}),
+        ("~/.one/worktrees/repo/x ~/.two/worktrees/repo/y ~/conductor/workspaces/repo/z", {"repo": 3}),
+        ("~/code/repo ~/Library/Caches/tool/worktrees/repo/x /data/dev/.tool/worktrees/repo/y", {"repo": 3}),
+        ("/tmp/worktrees/one/x /tmp/worktrees/two/x", {"one": 1, "two": 1}),
+        ("~/code/repo/.worktrees/x ~/.tool/worktrees/repo/y", {"repo": 2}),
+        ("~/.tool ~/code/repo ~/.tool/worktrees/repo/x", {".tool": 1, "repo": 2}),
+        ("~/code/git-worktree/src", {"src": 1}),
+        (r"C:\dev\repo \\?\C:\dev\repo c:\dev\repo\.worktrees\x D:\worktrees\repo\y", {"repo": 4}),
+    ],
+)
+def test_other_places_for_worktrees(world, cli, folders, projects):
+    for folder in folders.replace("~", "/home/dev").split():
+        world.work(world.session(folder, live=False))
+    groups = cli.json("report", "--by", "project")["groups"]
+    assert sorted((group["label"], group["totals"]["calls"]) for group in groups) == sorted(projects.items())
