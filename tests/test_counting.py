@@ -146,3 +146,11 @@ def test_many_forks_are_settled_in_one_pass(world, cli, monkeypatch):
     looks, is_marked_copy = [], ledger._is_marked_copy
     monkeypatch.setattr(ledger, "_is_marked_copy", lambda *args: looks.append(1) or is_marked_copy(*args))
     assert (cli.json("report")["totals"]["calls"], len(looks)) == (10, 61 * 10)
+
+
+@pytest.mark.parametrize("call_id", ["", "relay", "chatcmpl-8Zk3xQ91mVb7"])
+def test_an_estimate_that_already_has_some_output_is_replaced(world, call_id):
+    controller = world.session()
+    append(controller, relayed(call_id, "u1", 40_000, None, 30) + relayed(call_id, "u2", 39_000, parentUuid="u1"))
+    totals = world.view(controller).totals
+    assert (totals.calls, totals.input, totals.output) == (1, 39_000, 50)

@@ -22,6 +22,7 @@ class LastLine(Struct, array_like=True):
     context: int
     is_whole: bool  # its counts were final
     prompts: int  # how many the file had had
+    unfinished: str = ""  # the line's own id, if it gave no reason for stopping
 
 
 def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, LastLine], prompts: int) -> str:
@@ -35,17 +36,24 @@ def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, La
         return message_id[-10:] + request_id[-10:]  # the ends are their random parts
     name = message_id + request_id
     last = recent.pop(name, None)
-    if last and last.prompts == prompts and (not last.is_whole or usage.context in (0, last.context)):
+    if last and last.prompts == prompts and _goes_on(last, record, usage):
         found = last.call_id
     elif is_random(message_id):
         found = f"{message_id}:{usage.context}"
     else:  # a fork keeps each line's own id, or names it
         found = (record.forked_from and record.forked_from.message_uuid) or record.uuid or f"{name}@{record.timestamp}"
     is_whole = bool(usage.context) and (message.stop_reason is not None or usage.output > _LARGEST_PLACEHOLDER)
-    recent[name] = LastLine(found, usage.context, is_whole, prompts) if usage.context or not last else last
+    unfinished = (record.uuid or "") if message.stop_reason is None else ""
+    recent[name] = LastLine(found, usage.context, is_whole, prompts, unfinished) if usage.context or not last else last
     if len(recent) > _IDS_RECALLED:
         del recent[next(iter(recent))]
     return found
+
+
+def _goes_on(last: LastLine, record: Record, usage: Usage) -> bool:
+    """A proxy's estimate can look whole. But no new call follows straight on a line that did not stop."""
+    follows = bool(last.unfinished) and record.parent_uuid == last.unfinished
+    return follows or not last.is_whole or usage.context in (0, last.context)
 
 
 def is_random(identifier: str) -> bool:
