@@ -154,3 +154,33 @@ def test_an_estimate_that_already_has_some_output_is_replaced(world, call_id):
     append(controller, relayed(call_id, "u1", 40_000, None, 30) + relayed(call_id, "u2", 39_000, parentUuid="u1"))
     totals = world.view(controller).totals
     assert (totals.calls, totals.input, totals.output) == (1, 39_000, 50)
+
+
+@pytest.mark.parametrize("call_id", ["", "relay"])
+@pytest.mark.parametrize(
+    "inputs, stop, outputs",
+    [
+        ((1000, 1100, 1200), None, (1, 1, 1)),  # no line ever gets the final counts
+        ((1000, 1000, 1000), "tool_use", (50, 60, 55)),  # the input is a constant
+        ((0, 0, 0), "tool_use", (50, 50, 50)),  # only the output is counted
+    ],
+)
+def test_replies_without_ids_are_told_apart_when_their_counts_are_poor(world, call_id, inputs, stop, outputs):
+    controller = world.session()
+    for number, (fresh, output) in enumerate(zip(inputs, outputs, strict=True)):
+        first = relayed(call_id, f"a{number}", fresh, stop, output, parentUuid=f"result{number}")
+        append(
+            controller, first + relayed(call_id, f"b{number}", fresh, stop, output, parentUuid=f"a{number}") + RESULT
+        )
+    totals = world.view(controller).totals
+    assert (totals.calls, totals.input, totals.output) == (3, sum(inputs), sum(outputs))
+
+
+@pytest.mark.parametrize("stop", ["tool_use", None])
+def test_replies_without_ids_that_open_with_zeros(world, stop):
+    controller = world.session()
+    for number in range(3):
+        opening = relayed("", f"a{number}", 0, None, 0, parentUuid=f"result{number}")
+        append(controller, opening + relayed("", f"b{number}", 1000 + number, stop, parentUuid=f"a{number}") + RESULT)
+    row = world.view(controller).controller
+    assert (row.totals.calls, row.totals.input, row.unreadable_replies) == (3, 3003, 0)

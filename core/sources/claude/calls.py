@@ -22,38 +22,51 @@ class LastLine(Struct, array_like=True):
     context: int
     is_whole: bool  # its counts were final
     prompts: int  # how many the file had had
-    unfinished: str = ""  # the line's own id, if it gave no reason for stopping
+    uuid: str = ""
+    has_stopped: bool = False
+    output: int = 0
 
 
 def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, LastLine], prompts: int) -> str:
     """The same for all lines of one reply and for their copies in forks, and for nothing else.
 
     The API's own pair of ids does that. A gateway may leave them out, reuse them, or count from 1 in each session.
-    Then a line goes on with the last one of its id, unless that was whole and the input has since changed.
+    Then the counts and the order of the lines must tell whether one goes on with the last one of its id.
     """
     message_id, request_id = message.id or "", record.request_id or ""
     if len(request_id) >= _API_ID_LENGTH and len(message_id) >= _API_ID_LENGTH and request_id.startswith("req_"):
         return message_id[-10:] + request_id[-10:]  # the ends are their random parts
     name = message_id + request_id
     last = recent.pop(name, None)
-    if last and last.prompts == prompts and _goes_on(last, record, usage):
-        found = last.call_id
+    has_stopped = message.stop_reason is not None
+    is_whole = bool(usage.context) and (has_stopped or usage.output > _LARGEST_PLACEHOLDER)
+    line = LastLine("", usage.context, is_whole, prompts, record.uuid or "", has_stopped, usage.output)
+    if last and _goes_on(last, line, record.parent_uuid, is_random(message_id)):
+        line.call_id = last.call_id
+        if last.context and not usage.context:  # it may as well be the empty opening of the next reply
+            line = last
     elif is_random(message_id):
-        found = f"{message_id}:{usage.context}"
+        line.call_id = f"{message_id}:{usage.context}"
     else:  # a fork keeps each line's own id, or names it
-        found = (record.forked_from and record.forked_from.message_uuid) or record.uuid or f"{name}@{record.timestamp}"
-    is_whole = bool(usage.context) and (message.stop_reason is not None or usage.output > _LARGEST_PLACEHOLDER)
-    unfinished = (record.uuid or "") if message.stop_reason is None else ""
-    recent[name] = LastLine(found, usage.context, is_whole, prompts, unfinished) if usage.context or not last else last
+        original = record.forked_from.message_uuid if record.forked_from else ""
+        line.call_id = original or record.uuid or f"{name}@{record.timestamp}"
+    recent[name] = line
     if len(recent) > _IDS_RECALLED:
         del recent[next(iter(recent))]
-    return found
+    return line.call_id
 
 
-def _goes_on(last: LastLine, record: Record, usage: Usage) -> bool:
-    """A proxy's estimate can look whole. But no new call follows straight on a line that did not stop."""
-    follows = bool(last.unfinished) and record.parent_uuid == last.unfinished
-    return follows or not last.is_whole or usage.context in (0, last.context)
+def _goes_on(last: LastLine, line: LastLine, parent: str | None, has_random_id: bool) -> bool:
+    """Tool results can come between the lines of one reply, so they alone do not end it."""
+    if line.prompts != last.prompts:
+        return False
+    if parent == last.uuid and not last.has_stopped:
+        return True
+    if line.context and last.context and line.context != last.context:
+        return line.is_whole and not last.is_whole  # only the closing line corrects a proxy's estimate
+    if last.has_stopped and parent and parent != last.uuid and not has_random_id:
+        return bool(line.context) and line.output == last.output  # final counts are only ever repeated
+    return True
 
 
 def is_random(identifier: str) -> bool:
