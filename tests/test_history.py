@@ -147,6 +147,74 @@ def test_a_damaged_or_newer_file_is_kept_and_stops_nothing(world, cli, fault, sa
     content, report = path.read_bytes(), cli.json("report")
     assert (report["totals"], said in report["history_problems"][0]) == (expected, True)
     assert content in [file.read_bytes() for file in path.parent.iterdir()]
+    path.write_bytes(content)
+    shutil.rmtree(world.claude_dir / "projects")
+    assert said in cli.error("report")
+
+
+def damage_every_record():
+    with closing(sqlite3.connect(History().path)) as kept, kept:
+        kept.execute("UPDATE streams SET figures = zeroblob(9)")
+    shutil.rmtree(cache_folder())
+
+
+def test_a_damaged_record_is_stored_again_from_its_transcript(world, cli):
+    controller = a_plan(world)
+    expected = cli.json("report")["totals"]
+    damage_every_record()
+    cli("report")
+    delete(controller)
+    report = cli.json("report")
+    assert (report["totals"], report["history_problems"]) == (expected, [])
+
+
+def test_a_damaged_record_can_be_forgotten(world, cli):
+    gone = a_plan(world)
+    cli("report")
+    delete(gone)
+    damage_every_record()
+    world.work(world.session(live=False))
+    assert "is damaged" in cli.json("report")["history_problems"][0]
+    cli("forget", "--yes")
+    assert cli.json("report")["history_problems"] == []
+
+
+def test_forget_counts_the_copies_in_a_fork_once(world, cli):
+    calls = recording("resume-fork", world.claude_dir)["totals"]["calls"]
+    cli("report")
+    assert f"Forgot {calls} calls" in cli("forget", "--yes")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_agents_keep_their_types_when_what_described_them_goes_first(world, cli, case):
+    recording(case, world.claude_dir)
+    world.now += 100 * DAY
+    expected = cli.json("report", "--by", "type")["groups"]
+    files = [path for path in world.claude_dir.glob("projects/**/*") if path.is_file()]
+    agents = [path for path in files if path.match("agent-*.jsonl")]
+    for some in (set(files) - set(agents), agents):
+        for path in some:
+            path.unlink()
+        assert cli.json("report", "--by", "type")["groups"] == expected
+
+
+def test_a_controller_without_calls_does_not_go_missing(world, cli):
+    controller = a_plan(world)
+    path = Path(controller.path)
+    path.write_bytes(b"".join(line for line in path.read_bytes().splitlines(True) if b'"assistant"' not in line))
+    expected = figures(cli.json("report"))
+    delete(controller)
+    assert figures(cli.json("report")) == expected
+
+
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="one core has no workers")
+def test_workers_end_when_their_parent_is_killed():
+    script = (
+        "import os, time; from tokwatch.core.store.pool import in_parallel\n"
+        "for _ in in_parallel(time.sleep, [0, 60]): os._exit(9)"
+    )
+    # The output ends only when every process that holds it has.
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=50).returncode == 9
 
 
 def test_a_full_disk_loses_nothing_and_the_next_report_tries_again(world, cli, monkeypatch):
@@ -218,3 +286,14 @@ def test_a_file_of_format_1_opens_whole(world, cli, world_clock):
     truths = [recording(case, world.claude_dir)["totals"] for case in ("plan-over-clear", "resume-fork", "team-panes")]
     assert counts(report["totals"]) == {name: sum(truth[name] for truth in truths) for name in truths[0]}
     assert figures(report) == figures(cli.json("report"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("case", ["nested", "parallel@2.0.77"])
+def test_file_names_that_are_not_utf_8_are_counted_and_kept(world, cli, case):
+    calls = recording(case, world.claude_dir)["totals"]["calls"]
+    for path in [*world.claude_dir.glob("projects/**/*.jsonl"), *world.claude_dir.glob("projects/*")]:
+        path.rename(path.with_stem(path.stem + os.fsdecode(b"\xff")))
+    assert cli.json("report")["totals"]["calls"] == calls
+    shutil.rmtree(world.claude_dir / "projects")
+    assert cli.json("report")["totals"]["calls"] == calls

@@ -96,7 +96,7 @@ class Archive:
                 self._remember(self._families[name], question.name, encode(answers[name]))
         self._save()
         if not answers:
-            raise UserError(f"no calls{selection}")
+            raise self._refusal(f"no calls{selection}")
         return [answers[name] for name in sorted(answers)]
 
     def each(self, selection: Selection) -> Iterator[tuple[int, Selected]]:
@@ -106,7 +106,7 @@ class Archive:
         found = self._selected(sorted(chosen, key=lambda name: self._families[name].first_call), selection)
         first = next(found, None)
         if first is None:
-            raise UserError(f"no calls{selection}")
+            raise self._refusal(f"no calls{selection}")
         return ((self._families[name].first_call, selected) for name, selected in chain([first], found))
 
     def _choose(self, selection: Selection, question: Question[Any] | None) -> dict[str, bool]:
@@ -121,7 +121,7 @@ class Archive:
         if all(map(is_in_reach, self._bundles.values())) and not any(family.first_call for family in families):
             self._save()
             refuse_unreadable(self.unreadable)
-            raise UserError(self._why_nothing())
+            raise self._refusal(self._why_nothing())
         members = [member for family in families for member in family.members]
         self._wanted = sessions_of_project(members, selection.project) if selection.project and members else None
         if self._wanted is not None:
@@ -242,6 +242,10 @@ class Archive:
         return Entry(
             family.name, content, [stream.id for name in family.marks for stream in self._bundles[name].streams]
         )
+
+    def _refusal(self, reason: str) -> UserError:
+        """Trouble with history may be why there is nothing, and a damaged file is told of only once."""
+        return UserError("; ".join([*self.history_problems, reason]))
 
     def _why_nothing(self) -> str:
         if self.flaws.unreadable_replies:

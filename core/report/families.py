@@ -7,12 +7,14 @@ from typing import NamedTuple
 from zlib import adler32, crc32
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokwatch.core.analysis.plans import workflow_skill
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.streams import Stream, Version, is_unique_agent_id
 from tokwatch.core.projects import checkout_of, project_name
 from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.codec import storable
 from tokwatch.core.store.history import KeptSession
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.tree.ledger import session_of
@@ -76,7 +78,9 @@ def bundles_of(sources: Sources, kept: Mapping[str, KeptSession]) -> dict[str, B
                 version = source.version(stream)
             except OSError:
                 version = Version()
-            grouped.setdefault(stream.session or stream.id, {})[stream] = version
+            if not stream.id.isascii():
+                stream = replace(stream, session=storable(stream.session), agent=storable(stream.agent))
+            grouped.setdefault(stream.session or storable(stream.id), {})[stream] = version
     bundles = {name: Bundle(name, oldest=last_call, newest=last_call) for name, (_, last_call) in kept.items()}
     return bundles | {name: _bundle(name, versions) for name, versions in grouped.items()}
 

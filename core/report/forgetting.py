@@ -24,8 +24,14 @@ def what_to_forget(history: History, homes: list[str] | None, until: int, projec
             [Member(kept.session, kept.project, last_part(kept.project)) for kept in streams], project
         )
         streams = [kept for kept in streams if kept.session in wanted]
-    counts = [(kept.session, calls_in(kept, until)) for kept in streams]
-    return Forgetting(homes, until, {session for session, calls in counts if calls}, sum(calls for _, calls in counts))
+    sessions: set[str] = set()
+    calls: set[str] = set()  # a fork's copies count once
+    for kept in streams:
+        found = calls_in(kept, until)
+        if found or kept.last_call < until:
+            sessions.add(kept.session)
+            calls.update(found)
+    return Forgetting(homes, until, sessions, len(calls))
 
 
 def forget(history: History, forgetting: Forgetting) -> None:

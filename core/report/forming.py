@@ -9,12 +9,12 @@ from tokwatch.core.model.clients import Client
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.report.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
-from tokwatch.core.report.keeping import kept_streams, name_of, restored
+from tokwatch.core.report.keeping import kept_streams, lost_facts, name_of, restored
 from tokwatch.core.report.selection import Selected, Selection, select
 from tokwatch.core.report.spend import spend_of
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.codec import encode
+from tokwatch.core.store.codec import encode, storable
 from tokwatch.core.store.history import History, KeptStream, home_key
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.store import Progress, Store
@@ -62,31 +62,44 @@ class Former(NamedTuple):
         store.refresh([stream for bundle in bundles for stream in bundle.streams], progress)
         store.save()
         logs = {bundle.name: {s: store.logs[s.id] for s in bundle.streams if s.id in store.logs} for bundle in bundles}
-        self._restore_deleted(logs)
+        stored = self._restore_deleted(logs)
         ties = [ties_of(name, own) for name, own in logs.items()]
         formed = []
         for tied in tied_together(ties):
             own = [bundles[index] for index in tied]
             ledger, all_ties = Ledger(), set[int]().union(*(ties[index] for index in tied))
             ledger.enter({stream: log for bundle in own for stream, log in logs[bundle.name].items()})
+            for name in list(ledger.streams) if stored else ():
+                if facts := lost_facts(Session(ledger, name), stored):
+                    ledger.enter(facts)
             unreadable = {
-                s.id: store.unreadable[s.id] for bundle in own for s in bundle.streams if s.id in store.unreadable
+                storable(s.id): store.unreadable[s.id]
+                for bundle in own
+                for s in bundle.streams
+                if s.id in store.unreadable
             }
             formed.append(self._family(own, ledger, all_ties, unreadable, question))
         return formed
 
-    def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> None:
-        """While a stream exists it is the truth. History stands in for the rest."""
-        if self.history is None or self.kept.isdisjoint(logs):
-            return
+    def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], KeptStream]:
+        """While a stream exists it is the truth. History stands in for the rest.
+
+        Returns what history has of the streams that exist, by session and name.
+        """
+        if self.history is None or not self.kept:
+            return {}
         homes = {home_key(*home): home for home in self.homes}
         on_disk = {
             (session_of(stream, log), name_of(stream, log)) for own in logs.values() for stream, log in own.items()
         }
-        for kept in self.history.streams(list(homes), self.kept & logs.keys()):
-            if (kept.session, kept.name) not in on_disk:
+        stored = {}
+        for kept in self.history.streams(list(homes), self.kept & {*logs, *(session for session, _ in on_disk)}):
+            if (kept.session, kept.name) in on_disk:
+                stored[kept.session, kept.name] = kept
+            elif kept.session in logs:
                 stream, log = restored(kept, *homes[kept.home])
                 logs[kept.session][stream] = log
+        return stored
 
     def _family(
         self,

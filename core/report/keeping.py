@@ -4,7 +4,7 @@ These structs are format 1. They are stored by field name, so a field may be add
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -63,13 +63,14 @@ def name_of(stream: Stream, log: StreamLog) -> str:
 
 
 def kept_streams(session: Session) -> Iterator[KeptStream]:
-    """Those on disk that hold any call."""
+    """Those on disk that hold any call, and a controller's if only its agents do."""
     described = {part: agent for agent in session.agents for part in agent.parts}
     agents: dict[Stream, dict[str, _Agent]] = {}
     for key in session.ledger.members.get(session.id, ()):
         for part in session.ledger.parts.get(key, ()):
             if part.session == session.id and not part.stream_log.from_history:
                 agents.setdefault(part.stream, {})[part.name] = _kept_agent(part, described.get(part))
+    latest = max(map(_last_call, agents.values()), default=0)
     for stream, kept in agents.items():
         log = session.ledger.logs[stream]
         totals = [
@@ -83,7 +84,7 @@ def kept_streams(session: Session) -> Iterator[KeptStream]:
         ]
         version, teammate = (log.opened.client_version, log.opened.teammate) if log.opened else ("", "")
         figures = _Stream(stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals)
-        if last_call := _last_call(figures):
+        if last_call := _last_call(kept) or (latest if stream.kind == "controller" else 0):
             about = home_key(stream.harness, stream.home), session_of(stream, log), name_of(stream, log)
             yield KeptStream(
                 *about, checkout_of(session.cwd), last_call, log.version.modified, msgspec.msgpack.encode(figures)
@@ -111,10 +112,28 @@ def restored(kept: KeptStream, harness: str, home: str) -> tuple[Stream, StreamL
     return Stream(harness, home, f"history {kept.session} {kept.name}", figures.kind, kept.session, figures.agent), log
 
 
+def lost_facts(session: Session, stored: Mapping[tuple[str, str], KeptStream]) -> dict[Stream, StreamLog]:
+    """What history knows of agents that are still on disk, where the stream that described them has gone."""
+    logs: dict[Stream, StreamLog] = {}
+    nameless = (agent for agent in session.subagents if not (agent.agent_type or agent.description))
+    for part in (part for agent in nameless if agent.role != "helper" for part in agent.parts):
+        kept = stored.get((session_of(part.stream, part.stream_log), name_of(part.stream, part.stream_log)))
+        known = _DECODER.decode(kept.figures).agents.get(part.name) if kept else None
+        if known and known.agent_type:
+            facts = _restored_facts(known, part.key[1])
+            if not known.is_plan_work:  # its prompt gives it a better name
+                facts = replace(facts, description="")
+            stream = replace(part.stream, id=f"history {part.stream.id}", kind="facts", session=part.session)
+            logs.setdefault(stream, StreamLog(from_history=True)).facts[part.key[1]] = facts
+    return logs
+
+
 def from_time(kept: KeptStream, start: int) -> KeptStream | None:
     """Without what came before."""
     if kept.last_call < start:
         return None
+    if not kept.figures:
+        return kept
     figures = _DECODER.decode(kept.figures)
     for agent in figures.agents.values():
         keep = [time >= start for time in agent.calls[TIME::WIDTH]]
@@ -125,13 +144,15 @@ def from_time(kept: KeptStream, start: int) -> KeptStream | None:
     return kept._replace(figures=msgspec.msgpack.encode(figures))
 
 
-def calls_in(kept: KeptStream, before: int) -> int:
-    agents = _DECODER.decode(kept.figures).agents.values()
-    return sum(time < before for agent in agents for time in agent.calls[TIME::WIDTH])
+def calls_in(kept: KeptStream, before: int) -> list[str]:
+    """Their ids."""
+    agents = _DECODER.decode(kept.figures).agents.values() if kept.figures else ()
+    timed = (pair for agent in agents for pair in zip(agent.ids, agent.calls[TIME::WIDTH], strict=True))
+    return [call for call, time in timed if time < before]
 
 
-def _last_call(figures: _Stream) -> int:
-    return max((max(agent.calls[TIME::WIDTH]) or 1 for agent in figures.agents.values() if agent.ids), default=0)
+def _last_call(agents: dict[str, _Agent]) -> int:
+    return max((max(agent.calls[TIME::WIDTH]) or 1 for agent in agents.values() if agent.ids), default=0)
 
 
 def _kept_agent(part: Part, agent: Agent | None) -> _Agent:

@@ -25,6 +25,11 @@ def _to_calls(_: type, stored: Any) -> Calls:
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_calls)
 
 
+def storable(name: str) -> str:
+    """A file's name need not be UTF-8, and stored text must be."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def encode(value: object) -> bytes:
     return _ENCODER.encode(value)
 

@@ -34,7 +34,7 @@ class KeptStream(NamedTuple):
     project: str
     last_call: int
     modified: int
-    figures: bytes
+    figures: bytes  # empty where the record is damaged
 
 
 class KeptSession(NamedTuple):
@@ -74,15 +74,17 @@ class History:
         with self._using() as database:
             if database:
                 for session in sessions:
-                    found += self._checked(database.execute(query, [session, *homes]))
-        return found
+                    found += map(_checked, database.execute(query, [session, *homes]))
+        if not all(stream.figures for stream in found):
+            self._note(f"a record in {self.path} is damaged, and is left out")
+        return [stream for stream in found if stream.figures]
 
     def all_streams(self, homes: Sequence[str] | None) -> list[KeptStream]:
-        """Of these homes, or of all."""
+        """Of these homes, or of all. Damaged ones are among them."""
         found: list[KeptStream] = []
         with self._using() as database:
             if database:
-                found += self._checked(database.execute(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ()))
+                found += map(_checked, database.execute(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ()))
         return found
 
     def keep(self, streams: Sequence[KeptStream]) -> bool:
@@ -100,8 +102,9 @@ class History:
         with self._using(writing=True) as database:
             if database:
                 query = f"SELECT rowid, {_COLUMNS} FROM streams {_in(homes)}"
-                for row, *fields, _ in database.execute(query, homes or ()).fetchall():
-                    if (after := change(KeptStream(*fields))) != tuple(fields):
+                for row, *fields in database.execute(query, homes or ()).fetchall():
+                    before = _checked(fields)
+                    if (after := change(before)) != before:
                         database.execute("DELETE FROM streams WHERE rowid = ?", [row])
                         if after:
                             database.execute(_UPSERT, (*after, crc32(after.figures)))
@@ -109,14 +112,6 @@ class History:
                 database.execute("COMMIT")
         if self.problems:
             raise UserError(self.problems[0])
-
-    def _checked(self, rows: Iterable[tuple[object, ...]]) -> Iterator[KeptStream]:
-        for *fields, checksum in rows:
-            stream = KeptStream._make(fields)
-            if type(stream.figures) is bytes and crc32(stream.figures) == checksum:
-                yield stream
-            else:
-                self._note(f"a record in {self.path} is damaged, and is left out")
 
     @contextmanager
     def _using(self, writing: bool = False) -> Iterator[sqlite3.Connection | None]:
@@ -156,6 +151,13 @@ def home_key(harness: str, folder: str) -> str:
     return f"{harness}-{crc32(os.fsencode(folder)):08x}"
 
 
+def _checked(row: Sequence[object]) -> KeptStream:
+    *fields, checksum = row
+    stream = KeptStream._make(fields)
+    is_whole = type(stream.figures) is bytes and crc32(stream.figures) == checksum
+    return stream if is_whole else stream._replace(figures=b"")
+
+
 def _migrate(database: sqlite3.Connection) -> None:
     if _format_of(database) == FORMAT:
         return
@@ -188,5 +190,6 @@ _UPSERT = (
     f"INSERT INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (home, session, name) DO UPDATE SET"
     " project = excluded.project, last_call = excluded.last_call, modified = excluded.modified,"
     " checksum = excluded.checksum, figures = excluded.figures"
-    " WHERE excluded.checksum != checksum AND (excluded.modified >= modified OR excluded.last_call >= last_call)"
+    " WHERE (excluded.checksum != checksum OR excluded.figures != figures)"
+    " AND (excluded.modified >= modified OR excluded.last_call >= last_call)"
 )

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -50,3 +51,13 @@ def _prepare_worker() -> None:
     gc.disable()  # reading makes no cycles
     # Once glibc has freed this much at once, it stops handing each block's pages back, which took 4% of the time.
     bytes(_BATCH_BYTES)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    from multiprocessing import parent_process  # slow to import
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
