@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tokwatch.core.errors import UserError
 from tokwatch.core.places import settings_file
 from tokwatch.core.quantities import Budget, parse_budget, parse_count, parse_dollars, parse_duration
-from tokwatch.core.words import MINUTE
+from tokwatch.core.words import MINUTE, SECOND
 
 THEMES = ("terminal", "dark", "light")
 DEFAULT_TURNS = 50
@@ -24,6 +24,9 @@ class Thresholds(NamedTuple):
     outlier_tokens: int = 5_000_000
     context: int = 250_000
     loop: int = 8
+    stuck: int = 5
+    waiting: int = 30 * SECOND
+    failed: bool = True
     stalled: int = 5 * MINUTE
     budget: Budget | None = None
     cache: int = 150_000
@@ -88,6 +91,8 @@ def _settings(document: dict[str, Any]) -> Settings:
     count = _or_off(parse_count)
     alerts = dict.fromkeys(Thresholds._fields, count) | {
         "stalled": _or_off(parse_duration),
+        "waiting": _or_off(parse_duration),
+        "failed": _switch,
         "budget": lambda value: _or_off(parse_budget)(value) or None,
         "dispatch": _switch,
     }

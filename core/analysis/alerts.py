@@ -7,7 +7,7 @@ from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecas
 from tokwatch.core.analysis.plans import Plan, names_several_tasks
 from tokwatch.core.analysis.prices import Prices, Rates, model_key
 from tokwatch.core.model.calls import CONTEXT, TIME
-from tokwatch.core.model.snapshot import URGENCY, Alert, Row, describe
+from tokwatch.core.model.snapshot import Alert, Row, describe, short_target
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
 from tokwatch.core.settings import Thresholds
@@ -89,6 +89,38 @@ class Loop(NamedTuple):
         if repeat and repeat.count >= self.repeats and not resting:
             finding = f"has made the same call {repeat.count} times with no edit between: {describe(repeat.call.start)}"
             yield Alert("loop", "warning", row.name, finding, f"loop ×{repeat.count}", True, repeat.since_turn)
+
+
+class Stuck(NamedTuple):
+    failures: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        streak = row.failing
+        if not streak or streak.count < self.failures or row.state == "idle":
+            return
+        tool = streak.call.start
+        what = short_target(tool) if tool.kind == "shell" else describe(tool)
+        finding = f"{'was' if row.ended else 'is'} stuck: {what} failed the same way {streak.count} times"
+        yield Alert("stuck", "warning", row.name, finding, f"stuck ×{streak.count}", True, streak.since_turn, what)
+
+
+class Waiting(NamedTuple):
+    patience: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        waited = scene.now - row.asked_at
+        if row.state == "waiting" and waited >= self.patience:
+            asking = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
+            need = "permission" if "permission" in row.doing else "answer"
+            about = describe(asking[0]) if asking and need == "permission" else ""
+            finding = f"needs your {need} ({age(waited)})" + (f": {about}" if about else "")
+            yield Alert("waiting", "warning", row.name, finding, f"needs your {need}", True, row.asked_at, about)
+
+
+class Failed(NamedTuple):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.failure:
+            yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
 
 
 class Stalled(NamedTuple):
@@ -184,9 +216,12 @@ def is_costly_search(agent_type: str, rates: Rates | None) -> bool:
 
 
 def rules_for(limits: Thresholds) -> list[Rule]:
-    """The rules that are switched on. Of two alerts of one urgency, the earlier rule's leads."""
+    """The rules that are switched on. Of two alerts of one rank, the earlier rule's leads."""
     rules: list[Rule | None] = [
         OverBudget(limits.budget) if limits.budget else None,
+        Waiting(limits.waiting) if limits.waiting else None,
+        Stuck(limits.stuck) if limits.stuck else None,
+        Failed() if limits.failed else None,
         Loop(limits.loop) if limits.loop else None,
         Stalled(limits.stalled) if limits.stalled else None,
         TooManyTurns(limits.turns, limits.critical_turns),
@@ -202,4 +237,4 @@ def alerts_for(row: Row, scene: Scene, rules: list[Rule]) -> tuple[Alert, ...]:
     if row.role == "helper":
         return ()
     alerts = [alert for rule in rules for alert in rule.check(row, scene)]
-    return tuple(sorted(alerts, key=lambda alert: -URGENCY[alert.level]))
+    return tuple(sorted(alerts, key=lambda alert: alert.rank))

@@ -9,6 +9,7 @@ from tokwatch.core.analysis.alerts import FEWEST_PEERS, Scene, alerts_for, rules
 from tokwatch.core.analysis.costs import overhead_of
 from tokwatch.core.analysis.plans import OPEN, find_plans
 from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.progress import TaskCount
 from tokwatch.core.analysis.restart import Situation, advise
 from tokwatch.core.analysis.rows import RowMaker
 from tokwatch.core.analysis.unlogged import as_one_sum, unattributed_calls, unlogged_calls
@@ -26,6 +27,7 @@ from tokwatch.core.tree.states import Status, statuses
 from tokwatch.core.words import MINUTE
 
 BURN_WINDOW = 5 * MINUTE
+FAILURE_IS_NEWS_FOR = 10 * MINUTE
 
 _layouts = count()
 
@@ -59,6 +61,11 @@ class _Settled:
         self.recent = [row for row in over if row.since > now - BURN_WINDOW]
         self.last_ending = max((row.since for row in over), default=0)
         self.newest_task = max(((row.started, row.task) for row in over if row.task), default=None)
+        self.tasks = TaskCount.of(over, len(self.plans) - 1)
+        self._failed = [row for row in over if row.failure and row.since > now - FAILURE_IS_NEWS_FOR]
+
+    def failed_since(self, time: int) -> tuple[str, ...]:
+        return tuple(row.id for row in self._failed if row.since > time)
 
     def missing(self, before: int) -> tuple[str, ...]:
         """A new agent's transcript may be a moment late."""
@@ -103,6 +110,7 @@ class Assessor:
             order=settled.order,
             layout=settled.layout,
             active=tuple(agent.id for agent in agents),
+            just_failed=settled.failed_since(now - FAILURE_IS_NEWS_FOR) if presence.live else (),
             totals=totals,
             unattributed=unattributed,
             unlogged=None if settled.unlogged is None else as_one_sum(settled.unlogged, prices),
@@ -172,7 +180,8 @@ def _plan_status(settled: _Settled, active: list[Row]) -> PlanStatus | None:
     plan = settled.plans[-1]
     newest = max(((row.started, row.task) for row in active if row.task), default=settled.newest_task)
     task = newest[1].name if newest and newest[1].plan == len(settled.plans) - 1 else ""
-    return PlanStatus(plan.skill, running=plan.end == OPEN, task=task)
+    tasks = settled.tasks.joined(TaskCount.of(active, len(settled.plans) - 1))
+    return PlanStatus(plan.skill, plan.end == OPEN, task, *tasks.progress(active[0].to_dos))
 
 
 def _duration(active: list[Row], last_ending: int) -> int:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tokwatch.core.analysis.costs import find_rebuilds, startup_of
 from tokwatch.core.analysis.plans import Plan, task_of
 from tokwatch.core.analysis.prices import Prices
@@ -38,6 +40,12 @@ class RowMaker:
             figures = self._figures[agent.key] = self._work_out(agent)
         turns, prompted, activity = figures.turns, agent.prompted, agent.activity()
         label = turns.label(-1) if turns.rows else None
+        copied = sum(part.log.turn_count for part in agent.parts) - len(turns)
+        recent, failing = activity.recent, activity.longest_failure()
+        if copied:
+            recent = [replace(call, turn=call.turn - copied) for call in recent if call.turn > copied]
+            failing = failing if failing and failing.call.turn > copied else None
+        spoke = next((part for part in reversed(agent.parts) if part.log.said_at >= 0), None)
         return Row(
             id=agent.id,
             parent=agent.parent,
@@ -52,6 +60,8 @@ class RowMaker:
             doing=status.doing,
             waits_for=status.waits_for,
             silence_explained=status.silence_explained,
+            asked_at=status.asked_at,
+            failure=status.failure,
             limit=status.limit,
             started=agent.started,
             run_began=agent.run_began,
@@ -64,9 +74,15 @@ class RowMaker:
             startup=figures.startup,
             rebuilds=figures.rebuilds,
             unreadable_replies=sum(len(part.log.unreadable) for part in agent.parts),
+            recent=tuple(recent),
+            edits=tuple(activity.edits.items()),
             repeat=activity.repeat,
+            failing=failing,
+            last_words=agent.log.words,
+            last_reply=Locator(spoke.stream, spoke.log.said_at) if spoke else None,
+            to_dos=tuple(agent.log.to_dos.values()),
             streams=tuple((part.stream, part.name) for part in agent.parts),
-            copied_turns=sum(part.log.turn_count for part in agent.parts) - len(turns),
+            copied_turns=copied,
             prompt=Locator(prompted.stream, prompted.log.prompt.at) if prompted and prompted.log.prompt else None,
             task=task_of(agent, plans) if agent.role == "subagent" else None,
         )

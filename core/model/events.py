@@ -13,6 +13,7 @@ Route = Literal["result", "queued", "delivered"]
 ToolKind = Literal["read", "search", "edit", "shell", "dispatch", "poll", "question", "to-do", "other"]
 
 OWN = ""  # the agent of an event that is about the stream's own agent
+BY_A_HOOK = "by a hook"  # a reason for an ending
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
@@ -46,6 +47,12 @@ class Reading(Struct, frozen=True, array_like=True, gc=False):
     used: float  # percent
     resets: int  # zero if unknown
     refused: bool = False
+
+
+class ToDo(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    text: str  # empty in an update that leaves it as it was
+    status: str  # "pending", "in_progress", "completed" or "deleted"
 
 
 # About the whole stream
@@ -171,6 +178,7 @@ class Ended(Event, frozen=True):
     ending: Ending
     reason: str = ""
     limit: Reading | None = None
+    error: str = ""  # in the client's words; only in a detailed read
 
 
 class Compacted(Event, frozen=True):
@@ -199,6 +207,11 @@ class ToolEnded(Event, frozen=True):
     size: int
     error: str = ""  # its first telling line
     error_key: int = 0  # equal for the same failure
+
+
+class Listed(Event, frozen=True):
+    to_dos: tuple[ToDo, ...]
+    is_whole: bool  # otherwise these add to the list, or update it
 
 
 class Said(Event, frozen=True):

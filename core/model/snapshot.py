@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.clients import Traits
-from tokwatch.core.model.events import Outcome, Reading, ToolEnded, ToolStarted
+from tokwatch.core.model.events import Outcome, Reading, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
 from tokwatch.core.model.totals import Totals
@@ -23,6 +23,8 @@ Reason = Literal["named", "live here", "live above", "newest live", "newest on d
 AT_WORK = ("running", "waiting")
 ENDED = ("done", "failed", "stopped")
 URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
+# What these rules find waits for the user, so it leads whatever its level. The first is the most pressing.
+_NEEDS_THE_USER = ("waiting", "limit", "stuck", "loop", "stalled", "failed")
 _WINDOW_NAMES = {
     "five_hour": "5-hour limit",
     "seven_day": "weekly limit",
@@ -58,6 +60,16 @@ class Alert(NamedTuple):
     brief: str
     interrupts: bool = False
     episode: int = 0  # differs between two occasions that each deserve a notification
+    evidence: str = ""  # what it is about, such as the command that keeps failing; the finding has it too
+
+    @property
+    def needs_the_user(self) -> bool:
+        return self.rule in _NEEDS_THE_USER
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """Sorts the most pressing first."""
+        return _NEEDS_THE_USER.index(self.rule) if self.needs_the_user else len(_NEEDS_THE_USER), -URGENCY[self.level]
 
     @property
     def message(self) -> str:
@@ -78,6 +90,8 @@ class Row(Struct, frozen=True, gc=False):
     doing: str
     waits_for: int  # agents
     silence_explained: bool
+    asked_at: int  # when it began to wait for the user, if it does
+    failure: str  # why its run ended, if an error, a limit or the guard ended it
     limit: Reading | None  # the one that refused its last request
     started: int
     run_began: int  # when it was last resumed
@@ -90,13 +104,19 @@ class Row(Struct, frozen=True, gc=False):
     startup: Startup
     rebuilds: tuple[Rebuild, ...]
     unreadable_replies: int
-    repeat: Streak | None
+    recent: tuple[ToolCall, ...]  # its latest tool calls, oldest first
+    edits: tuple[tuple[str, int], ...]  # each file that it edited and how often, the latest last
+    repeat: Streak | None  # the same call, with no edit between
+    failing: Streak | None  # the same call failing in the same way, whatever was edited
+    last_words: str  # how they begin, if no tool call has followed them
+    last_reply: Locator | None  # the final report of an agent that has ended
+    to_dos: tuple[ToDo, ...]
     streams: tuple[tuple[Stream, str], ...]  # each with the agent's name in it; none if its transcript is missing
     copied_turns: int  # those at the start of its streams that are another's
     prompt: Locator | None
     task: Task | None
     request: str = ""  # how far the user's request to it has got
-    alerts: tuple[Alert, ...] = ()  # the most urgent first
+    alerts: tuple[Alert, ...] = ()  # the most pressing first
 
     @property
     def ended(self) -> bool:
@@ -108,7 +128,7 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def urgency(self) -> int:
-        return URGENCY[self.alerts[0].level] if self.alerts else 0
+        return max((URGENCY[alert.level] for alert in self.alerts), default=0)
 
 
 class Arithmetic(NamedTuple):
@@ -152,6 +172,8 @@ class PlanStatus(NamedTuple):
     skill: str
     running: bool
     task: str  # the newest one dispatched
+    done: int = 0  # tasks; it never falls
+    total: int = 0  # zero unless the controller's to-do list tells
 
 
 class Answer(NamedTuple):
@@ -172,6 +194,7 @@ class SessionView(NamedTuple):
     order: tuple[str, ...]  # by start
     layout: int  # changes whenever the order or an ended row does
     active: tuple[str, ...]  # the controller, and every agent that has not ended
+    just_failed: tuple[str, ...]  # agents whose failure is still news
     totals: Totals
     unattributed: Totals  # in `totals`, though on no row
     unlogged: Totals | None  # beyond `totals`; None where the client logged no total of its own
@@ -191,9 +214,9 @@ class SessionView(NamedTuple):
 
     @property
     def alarming(self) -> list[Row]:
-        """The rows whose alerts can still be acted on, the most urgent first."""
-        rows = [self.rows[agent] for agent in self.active if self.rows[agent].urgency]
-        return sorted(rows, key=lambda row: (-row.urgency, not row.alerts[0].interrupts, -row.totals.tokens))
+        """The rows whose alerts can still be acted on, the most pressing first."""
+        rows = [self.rows[agent] for agent in (*self.active, *self.just_failed) if self.rows[agent].urgency]
+        return sorted(rows, key=pressing_first)
 
 
 class Newcomer(NamedTuple):
@@ -214,6 +237,11 @@ class Snapshot(NamedTuple):
     too_long_lines: int = 0
     unreadable: tuple[tuple[str, str], ...] = ()
     newcomer: Newcomer | None = None
+
+
+def pressing_first(row: Row) -> tuple[tuple[int, int], bool, int]:
+    """A sort key for rows that have an alert."""
+    return row.alerts[0].rank, not row.alerts[0].interrupts, -row.totals.tokens
 
 
 def short_target(tool: ToolStarted) -> str:

@@ -67,6 +67,7 @@ class AgentLog(Struct, array_like=True):
     used_a_tool: bool = False  # in its newest turn
     words: str = ""  # that no tool call has followed yet
     said_at: int = -1
+    to_dos: dict[str, events.ToDo] = {}
     activity: Activity | None = None
     steps: list[Step] | None = None  # all of them, in a stream that takes up an agent in mid-run
 
@@ -100,6 +101,8 @@ class AgentLog(Struct, array_like=True):
                 self._step(Step(self.turn_count, ended=event), event.time)
             case events.Said():
                 self.words, self.said_at = event.words, event.at
+            case events.Listed():
+                self._take_to_dos(event)
             case events.Prompted():
                 if self.prompt is None and not self.ids:
                     self.prompt = event
@@ -178,6 +181,15 @@ class AgentLog(Struct, array_like=True):
             self.steps.append(step)
         if time > self.last_active:
             self.last_active = time
+
+    def _take_to_dos(self, listed: events.Listed) -> None:
+        if listed.is_whole:
+            self.to_dos = {}
+        for to_do in listed.to_dos:
+            known = self.to_dos.get(to_do.id, to_do)
+            self.to_dos[to_do.id] = events.ToDo(to_do.id, to_do.text or known.text, to_do.status or known.status)
+            if to_do.status == "deleted":
+                del self.to_dos[to_do.id]
 
     def _take_report(self, report: events.Reported) -> None:
         # A report is logged when queued and again when delivered. By then the agent may have been resumed.

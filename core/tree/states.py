@@ -4,13 +4,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.events import Ended, Reading
+from tokwatch.core.model.events import BY_A_HOOK, Ended, Ending, Reading
 from tokwatch.core.model.snapshot import AT_WORK, State, describe, describe_limit
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
 
 _FLUSH_TAKES = 2 * SECOND
+_UNTOLD = "an error that the client did not name"
 _QUICK_TOOLS = ("read", "search", "edit", "to-do")
 
 
@@ -21,6 +22,8 @@ class Status(NamedTuple):
     silence_explained: bool = True
     waits_for: int = 0  # agents
     limit: Reading | None = None  # the one that refused it
+    asked_at: int = 0
+    failure: str = ""
 
 
 def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> dict[str, Status]:
@@ -47,7 +50,9 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
             found[agent.id] = found[agent.id]._replace(silence_explained=True)
         prompted = client.status_since + _FLUSH_TAKES
         agent = max(asking, key=lambda a: (a.log.last_active <= prompted, a.log.last_active), default=controller)
-        found[agent.id] = Status("waiting", client.waiting_for or "needs you", found[agent.id].since)
+        since = found[agent.id].since
+        asked_at = max(since, client.status_since)
+        found[agent.id] = Status("waiting", client.waiting_for or "needs you", since, asked_at=asked_at)
     return found
 
 
@@ -56,7 +61,17 @@ def _waiting_on(agents: int, status: Status) -> Status:
 
 
 def _as_it_ended(state: State, ended: Ended, since: int) -> Status:
-    return Status(state, describe_limit(ended.limit) if ended.limit else ended.reason, since, limit=ended.limit)
+    reason = describe_limit(ended.limit) if ended.limit else ended.reason
+    failure = ""
+    if ended.ending == "failed":
+        failure = reason if ended.limit else ended.error or reason or _UNTOLD
+    elif ended.reason == BY_A_HOOK:
+        failure = "stopped by a hook"
+    return Status(state, reason, since, limit=ended.limit, failure=failure)
+
+
+def _as_reported(ending: Ending, since: int) -> Status:
+    return Status(ending, "", since, failure=_UNTOLD if ending == "failed" else "")
 
 
 def _subagent_status(agent: Agent, presence: Presence) -> Status:
@@ -71,9 +86,9 @@ def _subagent_status(agent: Agent, presence: Presence) -> Status:
         return Status("idle", "", since)
     if own:
         # A stream that was cut can end in a made-up final reply, so a report from that same moment may know better.
-        return Status("failed" if report and report.ending == "failed" else "done", "", since)
+        return _as_reported("failed" if report and report.ending == "failed" else "done", since)
     if report:
-        return Status(report.ending, "", since)
+        return _as_reported(report.ending, since)
     if (facts.stopped_by_user or facts.finished) and not was_resumed:
         modified = max((part.stream_log.version.modified for part in agent.parts), default=0)
         wrote_since = min(log.woke, modified - _FLUSH_TAKES) > facts.written
@@ -110,6 +125,6 @@ def _at_work(agent: Agent, since: int) -> Status:
     if not pending:
         return Status("running", "thinking", since, silence_explained=False)
     if any(tool.kind == "question" for tool in pending):
-        return Status("waiting", "asks you", since)
+        return Status("waiting", "asks you", since, asked_at=since)
     doing = describe(pending[0]) + (f" +{len(pending) - 1}" if len(pending) > 1 else "")
     return Status("running", doing, since, any(tool.kind not in _QUICK_TOOLS for tool in pending))

@@ -207,6 +207,11 @@ class TokwatchApp(App[None]):
 
         self.push_screen(AdviceScreen(self, session))
 
+    def open_timeline(self, session: str) -> None:
+        from tokwatch.tui.app.timeline_screen import TimelineScreen
+
+        self.push_screen(TimelineScreen(self, session))
+
     def offer_wrap_up(self, session_id: str, agent: str) -> None:
         from tokwatch.tui.app.wrap_up import WrapUpScreen
 

@@ -44,6 +44,8 @@ class Keys(Enum):
     RESET = Definition({"escape": "reset"})
     PAUSE = Definition({"space": "pause"}, "space", help="pause the view; reading goes on")
     SESSIONS = Definition({"l": "sessions"}, "l", hint="sessions", help="all sessions")
+    TIMELINE = Definition({"c": "timeline"}, "c", hint="timeline", help="the session by the clock")
+    COPY = Definition({"y": "copy"}, "y", hint="copy", help="copy what is shown, as text")
     NEWCOMER = Definition({"n": "newcomer"}, "n", hint="go", help="go to a newly started session")
     REPORT = Definition({"r": "report"}, "r", hint="report", help="the report on everything on disk")
     QUIT = Definition({"q": "quit"}, "q", hint="quit", help="quit")

@@ -1,9 +1,11 @@
 """What `show --json` prints."""
 
-from tokwatch.core.model.snapshot import Advice, Row, SessionView, Snapshot
+from tokwatch.core.model.snapshot import Advice, PlanStatus, Row, SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
+
+_RECENT_CALLS = 20
 
 
 def show_document(snapshot: Snapshot, sources: Sources) -> Document:
@@ -18,7 +20,6 @@ def show_document(snapshot: Snapshot, sources: Sources) -> Document:
 
 
 def _session(session: SessionView, sources: Sources) -> Document:
-    plan = session.plan
     document = {
         "session_id": session.id,
         "cwd": session.cwd,
@@ -29,7 +30,7 @@ def _session(session: SessionView, sources: Sources) -> Document:
         "tokens_per_minute": session.burn,
         "agents": [_agent(session.rows[agent]) for agent in session.order],
         "advice": _advice(session.advice),
-        "plan": {"skill": plan.skill, "running": plan.running, "task": plan.task or None} if plan else None,
+        "plan": _plan(session.plan) if session.plan else None,
         "startup": overhead_document(session.overhead),
         "unreadable_replies": session.unreadable_replies,
         "missing_transcripts": session.missing,
@@ -59,6 +60,11 @@ def _agent(row: Row) -> Document:
         "startup_context": row.startup.tokens,
         "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
         "totals": totals_document(row.totals),
+        "files_edited": len(row.edits),
+        "recent": [
+            {"turn": call.turn, "tool": call.start.name, "target": call.start.target, "outcome": call.outcome}
+            for call in row.recent[-_RECENT_CALLS:]
+        ],
         "rebuilds": [
             {
                 "turn": rebuild.turn,
@@ -69,6 +75,16 @@ def _agent(row: Row) -> Document:
             for rebuild in row.rebuilds
         ],
         "alerts": [{"rule": alert.rule, "level": alert.level, "message": alert.message} for alert in row.alerts],
+    }
+
+
+def _plan(plan: PlanStatus) -> Document:
+    return {
+        "skill": plan.skill,
+        "running": plan.running,
+        "task": plan.task or None,
+        "tasks_done": plan.done,
+        "tasks": plan.total or None,
     }
 
 

@@ -58,8 +58,9 @@ class Cursor(Struct, array_like=True):
     compacted: int = 0
     copies_next_reply: bool = False
     last_lines: dict[str, calls.LastLine] = {}
-    dispatches: set[str] = set()  # tool calls that await their result, as do the next
+    dispatches: set[str] = set()  # tool calls that await their result, as do the next two
     checks: set[str] = set()
+    new_to_dos: set[str] = set()
     threads: dict[str, str] = {}  # record id to inline agent
     side_calls: dict[str, SideCall] = {}  # by the id of any record of the call
 
@@ -153,8 +154,9 @@ class Reader:
     def _api_error(self, record: Record, message: Message, agent: str, at: int) -> None:
         if record.is_api_error_message or text_of(record.error):
             time = time_of(record.timestamp)
-            limit = limits.refusal(record.quota_limits, text_of(message.content)[:300], time)
-            self.events.append(events.Ended(agent, time, at, "failed", "" if limit else "API error", limit))
+            words = text_of(message.content)[:300]
+            limit, error = limits.refusal(record.quota_limits, words, time), clean(words, 100) if self._detailed else ""
+            self.events.append(events.Ended(agent, time, at, "failed", "" if limit else "API error", limit, error))
             if limit:
                 self.events.append(events.Metered(OWN, time, at, limit))
 
@@ -163,6 +165,10 @@ class Reader:
             self.events.append(started := tools.tool_started(agent, time, at, block))
             if started.kind == "shell" and not commands.only_shows(started.target):
                 self._cursor.checks.add(block.id)
+            elif block.name == "TaskCreate":
+                self._cursor.new_to_dos.add(block.id)
+            elif started.kind == "to-do":
+                self.events += tools.to_dos_changed(agent, time, at, block)
         if block.name in tools.DISPATCH_TOOLS:
             given = tools.arguments_of(block)
             about = clean(given.description), clean(given.subagent_type), given.model not in (None, "inherit")
@@ -234,6 +240,9 @@ class Reader:
         if self._detailed:
             self.events.append(tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
             cursor.checks.discard(use_id)
+            if use_id in cursor.new_to_dos:
+                cursor.new_to_dos.remove(use_id)
+                self.events += tools.to_dos_created(agent, time, at, block)
         if agent in cursor.prompted and not cursor.has_replies:
             self.events.append(events.Unreadable(agent, time, at, use_id))  # a result, yet no reply was recognised
         if use_id not in cursor.dispatches:
@@ -277,7 +286,7 @@ class Reader:
         if attachment.type == "queued_command":
             self._reports(text_of(attachment.prompt), "delivered", agent, time_of(record.timestamp), at)
         elif attachment.type == "hook_stopped_continuation":
-            self.events.append(events.Ended(agent, time_of(record.timestamp), at, "stopped", "by a hook"))
+            self.events.append(events.Ended(agent, time_of(record.timestamp), at, "stopped", events.BY_A_HOOK))
         elif self._detailed:
             self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_attachment(attachment)]
 

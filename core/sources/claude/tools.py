@@ -5,7 +5,7 @@ from zlib import crc32
 
 from msgspec import Raw, Struct
 
-from tokwatch.core.model.events import ToolEnded, ToolKind, ToolStarted
+from tokwatch.core.model.events import Listed, ToDo, ToolEnded, ToolKind, ToolStarted
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.records import Decoder, is_list
@@ -35,6 +35,18 @@ _NOT_RUN = (
 _IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 
 
+class _ToDo(Struct, gc=False):
+    content: str = ""
+    status: str = ""
+
+
+class _ToDoChange(Struct, gc=False, rename="camel"):
+    todos: list[_ToDo] | None = None
+    task_id: str | int = ""
+    subject: str = ""
+    status: str = ""
+
+
 class Arguments(Struct, gc=False):
     command: str = ""
     pattern: str = ""
@@ -52,7 +64,7 @@ class Arguments(Struct, gc=False):
     model: str | None = None
 
 
-_ARGUMENTS = Decoder(Arguments)
+_ARGUMENTS, _TO_DO_CHANGE = Decoder(Arguments), Decoder(_ToDoChange)
 _NO_ARGUMENTS = Arguments()
 
 
@@ -84,6 +96,21 @@ def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_
     if block.is_error or commands.is_red(output):
         return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *commands.failure(output))
     return ToolEnded(agent, time, at, block.tool_use_id, "ok", size)
+
+
+def to_dos_changed(agent: str, time: int, at: int, block: Block) -> list[Listed]:
+    change = _TO_DO_CHANGE.one(block.input) or _ToDoChange()
+    if change.todos is not None:
+        whole = (ToDo(str(place), clean(each.content), clean(each.status)) for place, each in enumerate(change.todos))
+        return [Listed(agent, time, at, tuple(whole), is_whole=True)]
+    changed = ToDo(clean(str(change.task_id)), clean(change.subject), clean(change.status))
+    return [Listed(agent, time, at, (changed,), is_whole=False)] if changed.id else []
+
+
+def to_dos_created(agent: str, time: int, at: int, block: Block) -> list[Listed]:
+    """Only the result tells a new task's id."""
+    created = re.match(r"Task #(\w+) created successfully: (.*)", text_of(block.content))
+    return [Listed(agent, time, at, (ToDo(created[1], clean(created[2]), "pending"),), False)] if created else []
 
 
 def was_not_run(record: Record, output: str) -> bool:
