@@ -127,7 +127,7 @@ def test_a_line_past_the_limit_is_skipped_and_reported_in_bounded_memory(world, 
     assert peak < 4_000_000
 
 
-@pytest.mark.parametrize("depth, calls, damaged", [(1000, 3, 0), (100_000, 2, 1)])
+@pytest.mark.parametrize("depth, calls, damaged", [(1000, 3, 0), (900_000, 2, 1)])
 def test_nesting_past_the_limit_is_skipped_and_reported(world, depth, calls, damaged):
     deep = THREE[:-2] + b', "deep": ' + b"[" * depth + b"]" * depth + b"}\n"
     snapshot = shown(world, ONE + deep + TWO)
