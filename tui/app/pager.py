@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
 
+from textual import events
 from textual.binding import BindingType
 
+from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, line_width, spread
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, spread
 
 
 class Page(NamedTuple):
@@ -25,10 +27,12 @@ _READING = Page([[("Reading…", "dim")]])
 class Pager(View):
     BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.BACK, Keys.OPEN)
     READS_FILES: ClassVar[bool] = False  # if so, `page` runs in a job, and the last page shows meanwhile
+    FILTERS_BY: ClassVar[str] = ""  # what a filter looks at, as its hint. If set, `page` must heed `self.filter`.
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.link = 0
+        self.filter = FilterBox(self.FILTERS_BY)
         self._page = _READING
         self._job = self.new_job()
         self._made_for: object = None
@@ -56,20 +60,44 @@ class Pager(View):
     def on_unmount(self) -> None:
         self._page = _READING  # Textual's caches keep a closed screen for a while
 
+    def on_key(self, event: events.Key) -> None:
+        before = self.filter.text
+        if not self.FILTERS_BY:
+            return
+        if not self.filter.take_key(event):
+            if not (before and event.key == "escape"):
+                return
+            self.filter.text = ""
+            event.stop()
+        if self.filter.text != before:
+            self.top = self.link = 0
+        self.draw()
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.filter.take_paste(event):
+            self.top = self.link = 0
+            self.draw()
+
     def _footer(self, width: int) -> Line:
+        if self.filter.is_typing:
+            return self.filter.line(width)
         state: list[Span] = []
+        if self.filter.text:
+            state += [*clip([(f"/{self.filter.text}", "accent")], width // 3), (" ", "")]
         if self.top + self.room < len(self._page.lines):
             state.append(("↓ more", "dim"))
         if self.host.paused:
             state.append((" PAUSED ", "warning reverse"))
         keys = [*self.hints(), Keys.MOVE, Keys.BACK]
+        if self.FILTERS_BY:
+            keys.insert(0, Keys.FILTER)
         if self._selected_line() is not None:
             keys.insert(0, Keys.OPEN)
         return spread(key_hints(keys, width - line_width(state) - 2), state, width)
 
     def _update_page(self, width: int) -> None:
         """One job runs at a time. Its result is drawn, and that draw asks for whatever is wanted by then."""
-        wanted = (width, self.basis())
+        wanted = (width, self.filter.text, self.basis())
         if wanted != self._made_for and not self.READS_FILES:
             self._page, self._made_for = self.page(width), wanted
         self.scroll_to_show(None, len(self._page.lines))
