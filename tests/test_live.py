@@ -296,7 +296,7 @@ def test_a_prompt_belongs_to_the_agent_that_asked_before_it_not_to_a_later_one(w
     world.now += 6 * MINUTE
     rows = world.view(controller).rows
     assert [(rows[agent.agent].state, rows[agent.agent].urgency) for agent in (blocked, busy)] == [
-        ("waiting", 0),
+        ("waiting", 1),
         ("running", 0),
     ]
 
