@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -199,11 +200,15 @@ def test_agents_keep_their_types_when_what_described_them_goes_first(world, cli,
 
 
 def test_a_controller_without_calls_does_not_go_missing(world, cli):
-    controller = a_plan(world)
-    path = Path(controller.path)
-    path.write_bytes(b"".join(line for line in path.read_bytes().splitlines(True) if b'"assistant"' not in line))
+    recording("parallel@2.0.77", world.claude_dir)
+    world.now += 100 * DAY
+    for path in world.claude_dir.glob("projects/*/*.jsonl"):
+        if not path.name.startswith("agent-"):
+            path.write_bytes(
+                b"".join(takewhile(lambda line: b'"usage"' not in line, path.read_bytes().splitlines(True)))
+            )
     expected = figures(cli.json("report"))
-    delete(controller)
+    shutil.rmtree(world.claude_dir / "projects")
     assert figures(cli.json("report")) == expected
 
 
