@@ -1,36 +1,92 @@
-"""The list of sessions, live ones first."""
+"""The list of sessions, live ones first, and what each has spent."""
 
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from tokwatch.core.live.catalog import Catalog
+from tokwatch.core.live.choice import Target
+from tokwatch.core.live.monitor import Monitor
+from tokwatch.core.model.snapshot import Alert, SessionView
+from tokwatch.core.model.totals import Totals
 from tokwatch.core.projects import checkout_of, project_name
+from tokwatch.core.settings import Settings
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Progress, Store
 
 
 class Listed(NamedTuple):
     session: str
     modified: int
     live: bool
+    client: str
 
 
-class Gist(NamedTuple):
+class Caption(NamedTuple):
     project: str
     title: str
+
+
+class Figures(NamedTuple):
+    totals: Totals
     context: int
+    live: bool
+    last_active: int
+    alerts: tuple[Alert, ...]  # the leading one of each agent that has one, the most pressing first
 
 
-def list_sessions(catalog: Catalog, now: int) -> list[Listed]:
-    catalog.list_sessions()
-    catalog.read_clients()
-    live = set(catalog.live_sessions(now))
-    listed = [
-        Listed(info.id, info.modified, info.id in live)
-        for info in catalog.last_active_first()
-        if info.location or info.id in live
-    ]
-    return sorted(listed, key=lambda entry: not entry.live)
+class Overview:
+    """Lists at once. A session is looked into only when its caption is asked for."""
+
+    def __init__(self, sources: Sources, now: int) -> None:
+        self._catalog = catalog = Catalog(sources)
+        catalog.list_sessions()
+        catalog.read_clients()
+        live = set(catalog.live_sessions(now))
+        listed = [
+            Listed(info.id, info.modified, info.id in live, catalog.source_of(info.id).traits.harness)
+            for info in catalog.last_active_first()
+            if info.location or info.id in live
+        ]
+        self.listed = sorted(listed, key=lambda entry: not entry.live)
+        self.live = len(live)
+        self.has_several_clients = len({entry.client for entry in listed}) > 1
+        self._captions: dict[str, Caption] = {}
+
+    def caption(self, session: str) -> Caption:
+        if session not in self._captions:
+            project = project_name(checkout_of(self._catalog.cwd_of(session)))
+            self._captions[session] = Caption(project, self._catalog.gist(session).title)
+        return self._captions[session]
 
 
-def gist_of(entry: Listed, catalog: Catalog) -> Gist:
-    """Looks into the session, so it is for the rows that are on screen."""
-    gist = catalog.gist(entry.session)
-    return Gist(project_name(checkout_of(catalog.cwd_of(entry.session))), gist.title, gist.context)
+class FigureReader:
+    """Reads sessions as `show` does. Only live ones stay in memory, to be read on from where they were."""
+
+    def __init__(self, sources: Sources, settings: Settings, cache: Cache | None, clock: Callable[[], int]) -> None:
+        self._catalog, self._settings, self._cache, self._clock = Catalog(sources), settings, cache, clock
+        self._catalog.list_sessions()
+        self._live: dict[str, Monitor] = {}
+
+    def read(self, session: str, progress: Progress) -> Figures:
+        if monitor := self._live.pop(session, None):
+            snapshot = monitor.step()
+            while monitor.has_backlog:
+                snapshot = monitor.step()
+        if not monitor or snapshot.sessions[0].id != session:  # after /clear a monitor moves on with its client
+            store = Store(self._catalog.sources, self._cache)
+            monitor = Monitor(self._catalog, Target(session=session), self._settings, store, self._clock)
+            snapshot = monitor.read_all(progress)
+            monitor.save()
+        if snapshot.sessions[0].live:
+            self._live[session] = monitor
+        return figures_of(snapshot.sessions[0])
+
+    def keep_only(self, sessions: Collection[str]) -> None:
+        self._live = {session: monitor for session, monitor in self._live.items() if session in sessions}
+
+
+def figures_of(session: SessionView) -> Figures:
+    alerts = tuple(row.alerts[0] for row in session.alarming) if session.live else ()
+    last_active = max(session.rows[agent].since for agent in session.active)
+    return Figures(session.totals, session.controller.context, session.live, last_active, alerts)

@@ -1,57 +1,106 @@
-"""The list of sessions, live ones first."""
+"""The list of sessions. It is up at once, and the figures of the rows near the screen follow."""
 
+from collections.abc import Sequence
 from functools import partial
+from time import monotonic
 
-from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.overview import Listed, gist_of, list_sessions
+from tokwatch.core.live.overview import FigureReader, Figures, Listed, Overview, figures_of
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.words import age, amount, plural
+from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.spans import LazyLine, Line, Span, clip, heading, left
+from tokwatch.tui.text.sessions import SessionTable
+from tokwatch.tui.text.spans import LazyLine, Line, heading
+
+_HEAD_LINES = 2
+_REFRESH_SECONDS = 2
+_SECONDS_BETWEEN_DRAWS = 0.1
+_SEARCHED_BETWEEN_DRAWS = 1000
 
 
 class SessionsScreen(Pager):
     READS_FILES = True
+    FILTERS_BY = "project, title or id"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._now = host.clock()
-        self._listing: tuple[Catalog, list[Listed]] | None = None  # made once, so that a resize moves no row
+        # These three belong to the page's job.
+        self._overview: Overview | None = None  # made once, so that no row moves
+        self._searched = 0  # how many sessions have had their captions read for the filter
+        self._matching: Sequence[Listed] = ()
+        self._reading = self.new_job()
+        self._reader: FigureReader | None = None  # it belongs to that job
+        self._figures: dict[str, Figures] = {}
+        self._outdated: set[str] = set()
+        self._updates = 0
+
+    def on_mount(self) -> None:
+        self.set_interval(_REFRESH_SECONDS, self.refresh_live_rows)
 
     def on_unmount(self) -> None:
-        self._listing = None
+        self._overview, self._reader, self._matching, self._figures = None, None, (), {}
+
+    def refresh_live_rows(self) -> None:
+        if self.is_current and not self.host.paused:
+            self._outdated = {session for session, figures in self._figures.items() if figures.live}
+            self.draw()
+
+    def basis(self) -> object:
+        return self._updates, self._searched
+
+    def draw(self) -> None:
+        super().draw()
+        if self._reading.is_running:
+            return
+        first = max(self.top - _HEAD_LINES, 0)
+        near = [*self._matching[first : first + 2 * self.room], *self._matching[max(first - self.room, 0) : first]]
+        sessions = [entry.session for entry in near]
+        if wanted := [session for session in sessions if session not in self._figures or session in self._outdated]:
+            self._reading.start(partial(self._read_figures, wanted, sessions), self._show_figures)
 
     def page(self, width: int) -> Page:
-        listing = self._listing
-        if listing is None:
-            catalog = Catalog(Sources(self.host.homes))
-            listing = catalog, list_sessions(catalog, self._now)
-            if self.is_attached:
-                self._listing = listing
-        catalog, listed = listing
-        title = f"{plural(len(listed), 'session')}, {sum(entry.live for entry in listed)} live"
-        titles = _row(("  ", ""), "PROJECT", "TITLE", "CTX", "AGE", "ID", width)
-        lines: list[LazyLine] = [heading(title, width), [(text, "dim") for text, _ in titles]]
-        lines += [partial(self._line, entry, catalog, width) for entry in listed]
-        return Page(lines, range(2, len(lines)), lambda link: self.host.follow(listed[link].session))
+        now = self.host.clock()
+        overview = self._overview or Overview(Sources(self.host.homes), now)
+        listed = matching = overview.listed
+        title = f"{plural(len(listed), 'session')}, {overview.live} live"
+        if self.filter.text:
+            self._searched = min(self._searched + _SEARCHED_BETWEEN_DRAWS, len(listed))
+            matching = [
+                entry
+                for entry in listed[: self._searched]
+                if self.filter.matches(entry.session, *overview.caption(entry.session))
+            ]
+            title = f"{len(matching):,} of {plural(self._searched, 'session')}"
+            title += ", searching…" if self._searched < len(listed) else ""
+        if self.is_attached:
+            self._overview, self._matching = overview, matching
+        table = SessionTable(width, now, overview.has_several_clients)
 
-    def _line(self, entry: Listed, catalog: Catalog, width: int) -> Line:
-        gist = gist_of(entry, catalog)
-        context, when = (
-            amount(gist.context) if gist.context else "",
-            age(self._now - entry.modified) if entry.modified else "",
-        )
-        mark = ("● ", "good") if entry.live else ("  ", "")
-        return _row(mark, gist.project, gist.title or entry.session, context, when, entry.session[:8], width)
+        def line(entry: Listed) -> Line:
+            return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))
 
+        lines: list[LazyLine] = [heading(title, width), table.titles(), *(partial(line, entry) for entry in matching)]
+        return Page(lines, range(_HEAD_LINES, len(lines)), lambda link: self.host.follow(matching[link].session))
 
-def _row(mark: Span, project: str, title: str, context: str, when: str, session: str, width: int) -> Line:
-    project_width = 10 if width < 60 else 18
-    figures = f"{context:>6}{when:>5}"
-    if width >= 70:
-        figures += f"  {left(session, 8)}"
-    title_width = width - 3 - project_width - len(figures)
-    return clip(
-        [mark, (left(project, project_width) + " ", "bold"), (left(title, title_width), ""), (figures, "dim")], width
-    )
+    def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, Figures]:
+        """Runs in the job. It stops early, so that the first figures show and a scroll is heeded."""
+        host, found = self.host, {}
+        reader = self._reader or FigureReader(Sources(host.homes), host.settings, host.cache, host.clock)
+        if self.is_attached:
+            self._reader = reader
+        reader.keep_only(near)
+        until = monotonic() + _SECONDS_BETWEEN_DRAWS
+        for session in wanted:
+            if not host.snapshot.unread_files and (followed := host.session(session)):
+                found[session] = figures_of(followed)
+            else:
+                found[session] = reader.read(session, lambda done, total: self._reading.stop_if_abandoned())
+            if monotonic() > until:
+                break
+        return found
+
+    def _show_figures(self, found: dict[str, Figures]) -> None:
+        self._figures |= found
+        self._outdated -= found.keys()
+        self._updates += 1
+        self.draw()

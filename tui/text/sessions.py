@@ -1,0 +1,69 @@
+"""The list of sessions as text. Columns leave as the pane narrows."""
+
+from tokwatch.core.live.overview import Caption, Figures, Listed
+from tokwatch.core.model.snapshot import URGENCY
+from tokwatch.core.words import age, amount
+from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, left, line_width, width_of
+from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, cost_cell
+
+_CLIENT_WIDTH = 8
+
+
+class SessionTable:
+    def __init__(self, width: int, now: int, names_clients: bool) -> None:
+        self._width, self._now = width, now
+        self._project_width = min(max(width // 6, 8), 20)
+        self._shows_client = names_clients and width >= 60
+        self._shows_context, self._shows_id = width >= 70, width >= 80
+
+    def titles(self) -> Line:
+        figures = self._figures("CLIENT", "CTX", "TOKENS" if self._width >= 50 else "TOK", "≈COST", "AGE", "ID")
+        return [(text, "dim") for text, _ in self._line((" ", ""), "PROJECT", [("TITLE", "")], figures)]
+
+    def row(self, entry: Listed, caption: Caption, figures: Figures | None) -> Line:
+        """`figures` is None until the session has been read."""
+        active = max(entry.modified, figures.last_active if figures and entry.live else 0)
+        cells = self._figures(
+            entry.client,
+            amount(figures.context) if figures and figures.context else "",
+            amount(figures.totals.tokens) if figures else "…",
+            cost_cell(figures.totals) if figures else "",
+            age(self._now - active) if active else "",
+            entry.session[:8],
+        )
+        mark = GLYPHS["running"] if (figures.live if figures else entry.live) else (" ", "")
+        title: list[Span] = [(caption.title or entry.session, "")]
+        if figures and figures.alerts:
+            alert, more = figures.alerts[0], f" +{len(figures.alerts) - 1}" if figures.alerts[1:] else ""
+            style, room = LEVEL_STYLES[URGENCY[alert.level]], self._title_width(cells)
+            mark = GLYPHS["waiting"] if alert.rule == "waiting" else ("▲", style)
+            if width_of(alert.message + more) <= room - min(width_of(caption.title) + 3, 24):
+                need = alert.message + more
+            else:
+                need = first_fitting((alert.brief + more, alert.brief, alert.brief.removeprefix("needs your ")), room)
+            title = [(need, style), (" · ", "dim"), *title] if width_of(need) + 8 <= room else [(need, style)]
+        return self._line(mark, caption.project, title, cells)
+
+    def _figures(self, client: str, context: str, tokens: str, cost: str, when: str, session: str) -> Line:
+        cells: list[Span] = []
+        if self._shows_client:
+            cells.append((" " + left(client, _CLIENT_WIDTH), "dim"))
+        if self._shows_context:
+            cells.append((f" {context:>5}", "dim"))
+        if self._width >= 50:
+            cells += [(f" {tokens:>6} {cost:>7}", ""), (f" {when:>4}", "dim")]
+        else:
+            cells += [(f" {tokens:>5} {cost:>6}", ""), (f" {when:>3}", "dim")]
+        if self._shows_id:
+            cells.append(("  " + left(session, 8), "dim"))
+        return cells
+
+    def _title_width(self, figures: Line) -> int:
+        return max(self._width - 3 - self._project_width - line_width(figures), 0)
+
+    def _line(self, mark: Span, project: str, title: Line, figures: Line) -> Line:
+        room = self._title_width(figures)
+        title = clip(title, room)
+        gap = " " * (room - line_width(title))
+        project = f" {left(project, self._project_width)} "
+        return clip([mark, (project, "bold"), *title, (gap, ""), *figures], self._width)
