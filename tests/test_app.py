@@ -106,7 +106,7 @@ async def test_finished_agents_fold_only_when_they_do_not_fit(world):
         world.agent(controller, f"Job {number}", turns=2, finish=True)
     async with pane(world, (60, 20)) as screen:
         assert "Oldest" in screen.text
-        assert screen.row("20 finished").split()[4] == "40"
+        assert screen.row("27 finished").split()[4] == "54"
         await screen.press("G", "enter")
         assert "finished" not in screen.text
         await screen.press("escape")
@@ -136,8 +136,8 @@ async def test_filter_branches_and_pause(world):
     async with pane(world) as screen:
         await screen.press("slash", *"QUICK s", "enter")
         assert ("Parent" in screen.text, "Other" in screen.text) == (True, False)
-        await screen.press("escape", "j", "j", "left")
-        assert ("Parent +1" in screen.text, "Quick" in screen.text) == (True, False)
+        await screen.press("escape", "g", "j", "j", "left")
+        assert ("Parent +1" in screen.text, "─ Quick" in screen.text) == (True, False)
         await screen.press("right", "space")
         world.agent(controller, "Late")
         await screen.step()
@@ -316,7 +316,7 @@ async def test_the_filter_matches_only_what_was_typed(world, words, expected):
     world.agent(controller, "Mail @home")
     async with pane(world) as screen:
         await screen.press("slash", *words, "enter")
-        assert [name for name in ("Small", "Mail @home") if name in screen.text] == expected
+        assert [name for name in ("Small", "Mail @home") if f"─ {name}" in screen.text] == expected
 
 
 @pytest.mark.parametrize("name, cells", [("می\u200cروم", 5), ("👩\u200d💻 fix", 6), ("a\u200db", 2)])

@@ -28,4 +28,4 @@ def test_on_windows_no_watch_is_held_on_or_below_a_sessions_folder(world, monkey
             pass
     finally:
         watching.stop()
-    assert held == [str(world.claude_dir / "projects"), str(world.claude_dir / "sessions")]
+    assert set(held) == {str(world.claude_dir / "projects"), str(world.claude_dir / "sessions")}

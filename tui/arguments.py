@@ -121,7 +121,7 @@ def _monitor() -> _Parser:
 
 
 def _demo() -> _Parser:
-    about = "The live monitor on a made-up plan with one runaway, written into a temporary folder."
+    about = "The live monitor on a made-up plan with a stuck agent, written into a temporary folder."
     parser = _parser("demo", "demo", about, "tokwatch demo", "tokwatch demo --theme light")
     _add_thresholds(parser)
     _add_theme(parser)

@@ -3,12 +3,16 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 
 # watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
-_STEP_MS = 40
+# So it looks often only for a while after a change.
+_BRISK_STEP_MS = 15
+_QUIET_STEP_MS = 40
+_BRISK_SECONDS = 4
 _FIRST_HINT_MS = 250
 _LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30
@@ -42,35 +46,54 @@ class Watcher:
             self._thread.join()
 
     def _run(self, folders: list[str], stop: threading.Event) -> None:
-        from watchfiles import watch  # slow to import, so it waits for the first frame
-
-        watched = _outermost(folders) if _WATCH_FROM_ABOVE else folders
-        wanted = set(folders)
         while not stop.is_set():
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
             with suppress(OSError, RuntimeError, ValueError):
-                batches = watch(
-                    *watched,
-                    watch_filter=None,
-                    debounce=_LONGEST_BATCH_MS,
-                    step=_STEP_MS,
-                    stop_event=stop,
-                    rust_timeout=_FIRST_HINT_MS,
-                    yield_on_timeout=True,
-                    debug=False,
-                    force_polling=False,
-                    recursive=_WATCH_FROM_ABOVE,
-                    ignore_permission_denied=True,
-                )
-                for number, changes in enumerate(batches):
-                    paths = {path for _, path in changes}
-                    if _WATCH_FROM_ABOVE:  # other sessions' files are below those folders too
-                        paths = {path for path in paths if os.path.dirname(path) in wanted}
-                    if number == 0:  # for whatever changed before the watch was in place
-                        paths |= wanted
-                    if paths:
-                        self._hint(paths)
+                while not stop.is_set():
+                    self._until_a_change(folders, stop)
+                    self._until_quiet(folders, stop)
             stop.wait(_RETRY_SECONDS)
+
+    def _until_a_change(self, folders: list[str], stop: threading.Event) -> None:
+        for has_changed in self._looks(folders, _QUIET_STEP_MS, stop):
+            if has_changed:
+                return
+
+    def _until_quiet(self, folders: list[str], stop: threading.Event) -> None:
+        last_change = time.monotonic()
+        for has_changed in self._looks(folders, _BRISK_STEP_MS, stop):
+            if has_changed:
+                last_change = time.monotonic()
+            elif time.monotonic() - last_change > _BRISK_SECONDS:
+                return
+
+    def _looks(self, folders: list[str], step: int, stop: threading.Event) -> Iterator[bool]:
+        """Passes changes on, and yields a few times a second whether there were any."""
+        from watchfiles import watch  # slow to import, so it waits for the first frame
+
+        wanted = set(folders)
+        batches = watch(
+            *(_outermost(folders) if _WATCH_FROM_ABOVE else folders),
+            watch_filter=None,
+            debounce=_LONGEST_BATCH_MS,
+            step=step,
+            stop_event=stop,
+            rust_timeout=_FIRST_HINT_MS,
+            yield_on_timeout=True,
+            debug=False,
+            force_polling=False,
+            recursive=_WATCH_FROM_ABOVE,
+            ignore_permission_denied=True,
+        )
+        for number, changes in enumerate(batches):
+            paths = {path for _, path in changes}
+            if _WATCH_FROM_ABOVE:  # other sessions' files are below those folders too
+                paths = {path for path in paths if os.path.dirname(path) in wanted}
+            if number == 0:  # for whatever changed before the watch was in place
+                self._hint(paths | wanted)
+            elif paths:
+                self._hint(paths)
+            yield bool(paths)
 
 
 def _outermost(folders: list[str]) -> list[str]:

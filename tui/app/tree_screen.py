@@ -1,4 +1,4 @@
-"""The first screen: totals, alerts, advice and the tree."""
+"""The first screen: totals, alerts, advice, the tree and the tail."""
 
 from typing import ClassVar
 
@@ -7,30 +7,18 @@ from textual.binding import BindingType
 
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER
-from tokwatch.core.words import clean
+from tokwatch.core.words import clean, plural
+from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.tree_layout import footer_keys, news_lines, no_session_lines, note_lines, padded, tree_room
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text import header
-from tokwatch.tui.text.detail import preview
+from tokwatch.tui.text.attention import worth_watching
 from tokwatch.tui.text.outline import SORTS, Entry, Key, Options, outline
-from tokwatch.tui.text.spans import BLANK, Line, clip, fit, line_width, spread, wrap
+from tokwatch.tui.text.pane import agent_pane, group_pane
+from tokwatch.tui.text.spans import Line, fit, line_width, spread
 from tokwatch.tui.text.table import Table
-
-_HINTS = (
-    Keys.DETAIL,
-    Keys.ADVICE,
-    Keys.WRAP_UP,
-    Keys.SESSIONS,
-    Keys.REPORT,
-    Keys.FILTER,
-    Keys.SORT,
-    Keys.BY_TASK,
-    Keys.QUIT,
-    Keys.HELP,
-)
-_WAITING_HINTS = (Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP)
-_ALWAYS_PREVIEW_FROM = 30  # lines. In a lower pane the preview takes only room that the tree does not need.
 
 
 class TreeScreen(View):
@@ -45,6 +33,7 @@ class TreeScreen(View):
         Keys.ADVICE,
         Keys.DISMISS,
         Keys.WRAP_UP,
+        Keys.TIMELINE,
     )
 
     def __init__(self, host: Host, by_task: bool) -> None:
@@ -52,13 +41,14 @@ class TreeScreen(View):
         self.options = Options(by_task=by_task)
         self.entries: list[Entry] = []
         self.cursor = 0
-        self._chosen: Key | None = None  # until the user moves it, the cursor goes to the most urgent agent
+        self._chosen: Key | None = None  # by the user
+        self._watched: Key | None = None  # the cursor's own choice, until the user has made one
         self._dismissed: tuple[tuple[str, str], ...] = ()
         self._table = Table(80)
         self._laid_out_for: object = None
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
-        self._typing = False
+        self._filter = FilterBox("name, model, type or state")
 
     @property
     def selection(self) -> tuple[SessionView, Row | None] | None:
@@ -72,23 +62,21 @@ class TreeScreen(View):
         snapshot = self.host.snapshot
         if not snapshot.sessions:
             self.entries = []
-            waiting = _waiting_lines(snapshot, width)[: height - 1]
-            return [*waiting, *[BLANK] * (height - 1 - len(waiting)), key_hints(_WAITING_HINTS, width)]
+            return no_session_lines(snapshot, width, height)
         if width != self._table.width:
             self._table = Table(width)
-        above, notes = self._header(snapshot, width, height), self._notes(snapshot, width)
+        above, notes = self._header(snapshot, width, height), note_lines(snapshot, width)
         room = max(height - len(above) - len(notes) - 1, 1)
-        preview_height = _preview_height(snapshot, height, room)
-        self.room, self._tree_top = room - preview_height, len(above)
-        self._lay_out(snapshot)
+        self._tree_top = len(above)
+        self._lay_out(snapshot, tree_room(snapshot, room))
         rows = [
             self._table.line(entry, snapshot, index == self.cursor)
             for index, entry in enumerate(self.entries[self.top : self.top + self.room], self.top)
         ]
-        if self.options.filter and len(self.entries) == len(snapshot.sessions) < self.room:
+        if self.options.filter and len(self.entries) == len(snapshot.sessions) < room:
             rows.append([(fit("  no agent matches", width), "dim")])
-        rows += [BLANK] * (self.room - len(rows))
-        return [*above, *rows, *self._preview(width, preview_height), *notes, self._footer(width)]
+        body = padded(rows + self._pane(width, room - len(rows)), room)
+        return [*above, *body, *notes, self._footer(width)]
 
     def move(self, lines: int) -> None:
         if self.entries:
@@ -105,13 +93,8 @@ class TreeScreen(View):
         self.cursor, self._chosen = index, self.entries[index].key
 
     def _header(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        """Of a fixed height, so that an alert does not push the tree down."""
-        alert_room = 1 if height < 16 else 2 if height < 28 or width >= 120 else 3
-        news = header.alert_lines(snapshot, width, alert_room)
         if self._dismissed != _verdicts(snapshot):
             self._dismissed = ()
-            news.append(header.advice_line(snapshot, width))
-        spacing = alert_room + (2 if height >= 28 else 1) - len(news)
         states = []
         if self.options.filter:
             states.append(f"/{self.options.filter}")
@@ -119,55 +102,52 @@ class TreeScreen(View):
             states.append(f"by {self.options.sort}")
         return [
             *header.title_lines(snapshot, width),
-            *news,
-            *[BLANK] * spacing,
+            *news_lines(snapshot, width, height, with_advice=not self._dismissed),
             self._table.titles(clean(" ".join(states))),
         ]
 
-    def _notes(self, snapshot: Snapshot, width: int) -> list[Line]:
-        notes: list[Line] = []
-        if flaws := header.flaws(snapshot):
-            more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
-            notes.append([(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")])
-        if snapshot.newcomer:
-            notes.append(spread([(f"New session in {snapshot.newcomer.project}", "accent")], Keys.NEWCOMER.hint, width))
-        return notes
-
     def _footer(self, width: int) -> Line:
-        if self._typing:
-            hint = "" if self.options.filter else "name, model, type or state"
-            return clip([("/" + self.options.filter, "bold"), ("▏", "accent"), (hint, "dim")], width)
+        if self._filter.is_typing:
+            return self._filter.line(width)
         state: list[tuple[str, str]] = []
         if len(self.entries) > self.room:
             state.append((f"{self.cursor + 1}/{len(self.entries)}", "dim"))
         if self.host.paused:
             state += [(" ", ""), (" PAUSED ", "warning reverse")]
         room = width - line_width(state) - 2 if state else width
-        return spread(key_hints(_HINTS, room), state, width)
-
-    def _preview(self, width: int, height: int) -> list[Line]:
         _, row = self.selection or (None, None)
-        return preview(row, width, height, self.host.turn_limits) if row and height else [BLANK] * height
+        return spread(key_hints(footer_keys(row), room), state, width)
 
-    def _lay_out(self, snapshot: Snapshot) -> None:
+    def _pane(self, width: int, height: int) -> list[Line]:
+        if height < 2 or not self.selection:
+            return []
+        session, row = self.selection
+        if row:
+            return agent_pane(row, width, height, self.host.turn_limits)
+        entry = self.entries[self.cursor]
+        name = entry.name if entry.kind == "task" else plural(len(entry.members), "finished agent")
+        return group_pane(name, [session.rows[agent] for agent in entry.members], width, height)
+
+    def _lay_out(self, snapshot: Snapshot, room: int) -> None:
         """While only the running agents' figures change, the outline stands."""
         sessions = snapshot.sessions
         by_figures = self.options.sort != "newest" or bool(self.options.filter)
-        basis = ([session.layout for session in sessions], self.options, self.room, snapshot if by_figures else None)
+        basis = ([session.layout for session in sessions], self.options, room, snapshot if by_figures else None)
         if basis != self._laid_out_for:
-            self.entries = outline(sessions, self.options, self.room, self._chosen)
+            self.entries = outline(sessions, self.options, room, self._chosen or self._watched)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}
             self._laid_out_for = basis
             self._table.forget_sums()
+        self.room = min(room, len(self.entries))
         if self._chosen:
             self.cursor = self._positions.get(self._chosen, min(self.cursor, len(self.entries) - 1))
         else:
-            urgent = [(session.id, row.id) for session, row in header.alarming_rows(sessions)]
-            self.cursor, self.top = self._positions.get(urgent[0], 0) if urgent else 0, 0
+            self._watched = worth_watching(sessions, self._positions, self._watched)
+            self.cursor, self.top = self._positions[self._watched] if self._watched else 0, 0
         self.scroll_to_show(self.cursor, len(self.entries))
 
     def _change(self, options: Options) -> None:
-        self.options = options
+        self.options, self._filter.text = options, options.filter
         self.draw()
 
     def action_open(self) -> None:
@@ -217,26 +197,12 @@ class TreeScreen(View):
             self._change(self.options._replace(closed=frozenset(), filter=""))
 
     def on_key(self, event: events.Key) -> None:
-        """Not bindings and an Input: those take effect later, and would lose keys that arrive with the slash."""
-        typed = self.options.filter
-        if not self._typing:
-            if not Keys.FILTER.matches(event.key):
-                return
-            self._typing = True
-        elif event.key in ("enter", "escape"):
-            self._typing, typed = False, typed if event.key == "enter" else ""
-        elif event.key in ("backspace", "ctrl+u"):
-            typed = typed[:-1] if event.key == "backspace" else ""
-        elif event.is_printable and event.character:
-            typed += event.character
-        else:
-            return
-        event.stop()
-        self._change(self.options._replace(filter=typed))
+        if self._filter.take_key(event):
+            self._change(self.options._replace(filter=self._filter.text))
 
     def on_paste(self, event: events.Paste) -> None:
-        if self._typing:
-            self._change(self.options._replace(filter=self.options.filter + clean(event.text)))
+        if self._filter.take_paste(event):
+            self._change(self.options._replace(filter=self._filter.text))
 
     def action_reset(self) -> None:
         if not self.options.filter:
@@ -246,6 +212,10 @@ class TreeScreen(View):
     def action_advice(self) -> None:
         if selection := self.selection:
             self.host.open_advice(selection[0].id)
+
+    def action_timeline(self) -> None:
+        if selection := self.selection:
+            self.host.open_timeline(selection[0].id)
 
     def action_dismiss_advice(self) -> None:
         self._dismissed = () if self._dismissed else _verdicts(self.host.snapshot)
@@ -259,25 +229,3 @@ class TreeScreen(View):
 def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str], ...]:
     """Dismissed advice comes back when this changes. A restart that is due stays due while work starts and stops."""
     return tuple((session.id, session.advice.verdict.replace("wait", "restart")) for session in snapshot.sessions)
-
-
-def _preview_height(snapshot: Snapshot, height: int, room: int) -> int:
-    wanted = 9 if height < 40 else 13
-    everyone = sum(len(session.order) for session in snapshot.sessions)
-    at_work = sum(len(session.active) + 3 for session in snapshot.sessions)
-    return wanted if room - wanted >= (min(at_work, everyone) if height >= _ALWAYS_PREVIEW_FROM else everyone) else 0
-
-
-def _waiting_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    what = "No session is live" if snapshot.every_live else f"No {snapshot.looked_for} session yet"
-    return [
-        *wrap(what, width, "bold"),
-        BLANK,
-        *wrap(f"Looked in {clean(snapshot.looked_in, 1000)}", width, "dim"),
-        *(line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")),
-        BLANK,
-        *wrap(
-            f"Start {snapshot.looked_for} and it will show up here. To see what that looks like, run: tokwatch demo",
-            width,
-        ),
-    ]

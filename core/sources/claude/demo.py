@@ -1,20 +1,67 @@
-"""A made-up plan with one runaway, written as real transcripts for the real reader to find."""
+"""A made-up plan with a stuck agent beside a healthy one, written as real transcripts for the real reader to find."""
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import cycle
+from typing import NamedTuple
 
 from tokwatch.core.sources.claude.writer import Stage, Writer
 from tokwatch.core.words import MINUTE, SECOND
 
 DEMO_CWD = "/home/you/shop-api"
-_SONNET, _HAIKU = "claude-sonnet-5-6", "claude-haiku-5-5"
+_SONNET = "claude-sonnet-5-6"
 _EARLIER_TASKS = ("queue schema", "retry policy", "worker pool", "dead letters", "rate limits")
 _FILES = ("workers/pool.py", "workers/retry.py", "billing/tax.py", "api/orders.py", "tests/test_workers.py")
-_BEAT = 150
+_ROUTES = ("orders", "carts", "refunds", "invoices", "coupons", "stock", "users", "search", "reviews", "returns")
+_BEAT = 600
 _PROMPT = """{0}, from docs/plans/phase-4-workers.md.
 
 Read the task's brief first. Write the failing test, make it pass, and commit.
 Report what you changed, and anything that the plan did not foresee."""
+
+_TAX_FAILURE = """Exit code 1
+    def test_tax_rounds_half_up():
+>       assert tax(1005) == 100
+E       assert 101 == 100
+FAILED tests/test_tax.py::test_tax_rounds_half_up - assert 101 == 100
+1 failed, 11 passed in 0.41s"""
+
+
+class _Step(NamedTuple):
+    tool: str
+    arguments: dict[str, str]
+    words: str = ""
+    result: str = "ok"
+    failed: bool = False
+
+
+def _routine() -> Iterator[_Step]:
+    for file in cycle(_FILES):
+        yield _Step("Read", {"file_path": file})
+        yield _Step("Edit", {"file_path": file})
+        yield _Step("Bash", {"command": f"pytest -q -k {os.path.basename(file)[:-3]}"}, result="9 passed in 0.30s")
+
+
+def _going_in_circles() -> Iterator[_Step]:
+    """It flips one line back and forth, and the test fails in the same way each time."""
+    up, even = "rounding=ROUND_HALF_UP", "rounding=ROUND_HALF_EVEN"
+    flips = ((up, even, "Still failing; trying half-even"), (even, up, "That did not help; back to half-up"))
+    for old, new, words in cycle(flips):
+        yield _Step("Edit", {"file_path": "billing/tax.py", "old_string": old, "new_string": new}, words)
+        yield _Step("Bash", {"command": "pytest -k tax"}, result=_TAX_FAILURE, failed=True)
+
+
+def _making_progress() -> Iterator[_Step]:
+    """Route by route: a test that fails, the code, and the test passing."""
+    for done, route in enumerate(cycle(_ROUTES), 1):
+        test, check = f"tests/test_{route}.py", {"command": f"pytest -k {route}"}
+        red = f"Exit code 1\nE       assert 404 == 200\nFAILED {test}::test_list - assert 404 == 200\n1 failed in 0.22s"
+        yield _Step("Write", {"file_path": test}, f"Route {done}: {route}, test first")
+        yield _Step("Bash", check, result=red, failed=True)
+        yield _Step("Read", {"file_path": f"api/{route}.py"})
+        yield _Step("Edit", {"file_path": f"api/{route}.py"}, "Adding the handler")
+        yield _Step("Bash", check, result="4 passed in 0.25s")
+        yield _Step("Bash", {"command": f"git commit -am 'Add {route}'"}, "Green; committing")
 
 
 class Demo:
@@ -23,8 +70,8 @@ class Demo:
         self._past: int | None = clock() - 55 * MINUTE
         self._stage = Stage(claude_dir, lambda: self._past or clock(), seed=4)
         self._random = self._stage.random
-        self._steps = 0
-        self._pending: dict[Writer, tuple[str, int]] = {}
+        self._routine, self._circles, self._progress = _routine(), _going_in_circles(), _making_progress()
+        self._pending: dict[Writer, tuple[str, _Step]] = {}
         self.controller = controller = self._stage.session(DEMO_CWD)
         controller.say("Plan phase 4, the background workers, then carry it out.")
         self._preamble(controller)
@@ -34,12 +81,16 @@ class Demo:
         for number, name in enumerate(_EARLIER_TASKS, 1):
             self._whole_task(f"Implement Task {number}: {name}", self._random.randint(14, 26))
             self._whole_task(f"Review Task {number} (spec + quality)", self._random.randint(7, 13))
-        self._past = clock() - 5 * MINUTE
-        self.runaway = self._spawn(controller, "Implement Tasks 6-8")
-        self._work(self.runaway, 40)
-        self._past = clock() - 30 * SECOND
-        self.fixer = self._spawn(controller, "Fix Task 5: flaky test", _SONNET)
-        self._work(self.fixer, 4)
+        self._past = clock() - 7 * MINUTE
+        self.healthy = self._spawn(controller, "Implement Task 6: routes")
+        for _ in range(32):
+            self._turn(self.healthy, next(self._progress))
+        self._past = clock() - 2 * MINUTE
+        self.stuck = self._spawn(controller, "Implement Task 7: tax")
+        for file in ("docs/plans/phase-4-workers.md", "tests/test_tax.py", "billing/tax.py"):
+            self._turn(self.stuck, _Step("Read", {"file_path": file}))
+        for _ in range(8):
+            self._turn(self.stuck, next(self._circles))
         controller.call()
         self._past = None
         controller.title("Phase 4 workers")
@@ -47,27 +98,19 @@ class Demo:
 
     def play(self) -> Iterator[int]:
         """Writes the rest, and yields each pause in milliseconds."""
-        controller, runaway, fixer = self.controller, self.runaway, self.fixer
-        searcher: Writer | None = None
-        for beat in range(131):
-            self.turn(runaway, big=beat in (14, 66))
-            if beat == 24:
-                runaway.lose_cache()
-            if beat == 16:
-                searcher = self._spawn(runaway, "Find tax callers", _HAIKU, "Explore")
-            elif searcher and beat % 6 == 0 and beat < 120:
-                self.turn(searcher, ("Grep", {"pattern": f"tax_rate_{beat}"}))
-            if beat % 4 == 0 and beat < 100:
-                self.turn(fixer, ("Bash", {"command": "pytest -x tests/test_limits.py"}))
-            if beat == 100:
-                self._finish(fixer, controller, "The test still fails. Its log follows. " * 4_000)
-                self._work(controller, 3)
-                controller.call()
-            yield _BEAT if beat > 12 else 2 * _BEAT
+        controller, stuck, healthy = self.controller, self.stuck, self.healthy
+        for beat in range(56):
+            self._turn(stuck, next(self._circles))
+            if beat % 2:
+                self._turn(healthy, next(self._progress))
+            if beat == 30:
+                stuck.lose_cache()
+            yield _BEAT
         yield 5 * SECOND
-        if searcher:
-            self._finish(searcher, runaway)
-        self._finish(runaway, controller)
+        self._finish(healthy, controller)
+        yield 3 * SECOND
+        self._finish(stuck, controller, "The tax test still fails. Its log follows. " * 4_000)
+        self._work(controller, 3)
         yield SECOND
         controller.result(controller.call("Skill", {"skill": "superpowers:finishing-a-development-branch"}), 2_000)
         controller.call()
@@ -98,32 +141,26 @@ class Demo:
 
     def _finish(self, agent: Writer, parent: Writer, report: str = "All tests pass. " * 150) -> None:
         self._settle(agent)
-        agent.finish(parent, report)
+        agent.finish(parent, report, words=report.partition(". ")[0] + ".")
 
     def _preamble(self, writer: Writer) -> None:
         writer.preamble("s" * 9_000, ["t" * 3_200] * 12, "c" * 17_000, "k" * 6_500)
 
     def _work(self, writer: Writer, turns: int) -> None:
         for _ in range(turns):
-            self.turn(writer)
+            self._turn(writer, next(self._routine))
         self._settle(writer)
 
-    def turn(self, writer: Writer, tool: tuple[str, dict[str, str]] | None = None, big: bool = False) -> None:
+    def _turn(self, writer: Writer, step: _Step) -> None:
+        """Its result comes with the writer's next turn, so the call is seen running."""
         self._settle(writer)
-        self._steps += 1
         if self._past:
             self._past += self._random.randint(4, 7) * SECOND
-        file = _FILES[self._steps % len(_FILES)]
-        usual = [
-            ("Read", {"file_path": file}),
-            ("Edit", {"file_path": file}),
-            ("Bash", {"command": f"pytest -q -k {os.path.basename(file)[:-3]}"}),
-        ]
-        name, arguments = ("Bash", {"command": "cat logs/worker.log"}) if big else tool or usual[self._steps % 3]
-        growth = self._random.randint(24_000, 33_000) if big else self._random.randint(300, 900 if tool else 3_000)
-        self._pending[writer] = writer.call(name, arguments, self._random.randint(60, 280)), growth
+        use_id = writer.call(step.tool, step.arguments, self._random.randint(60, 280), words=step.words)
+        self._pending[writer] = use_id, step
 
     def _settle(self, writer: Writer) -> None:
         if writer in self._pending:
-            use_id, growth = self._pending.pop(writer)
-            writer.result(use_id, growth, "x" * growth)
+            use_id, step = self._pending.pop(writer)
+            growth = self._random.randint(1_500, 4_500) if step.tool == "Read" else self._random.randint(400, 1_400)
+            writer.result(use_id, growth, step.result, failed=step.failed)

@@ -90,7 +90,9 @@ class Writer:
             "attachment", attachment={"type": "prompt_snapshot", "systemPrompt": [system_prompt], "tools": schemas}
         )
 
-    def call(self, tool: str = "", arguments: Record | None = None, output: int = 100, thinking: str = "") -> str:
+    def call(
+        self, tool: str = "", arguments: Record | None = None, output: int = 100, thinking: str = "", words: str = ""
+    ) -> str:
         """One model call, which ends the turn if it uses no tool. Returns the tool-use id."""
         stage = self.stage
         use_id = stage.new_id("toolu_")
@@ -105,15 +107,23 @@ class Writer:
         message = {"model": self.model, "id": f"msg_{call_id}", "type": "message", "role": "assistant"}
         use = {"type": "tool_use", "id": use_id, "name": tool, "input": arguments or {}}
         blocks: list[Record] = [{"type": "thinking", "thinking": thinking}] if thinking else []
-        for block in [*blocks, use if tool else {"type": "text", "text": "Done."}]:
+        if words or not tool:
+            blocks.append({"type": "text", "text": words or "Done."})
+        if tool:
+            blocks.append(use)
+        for block in blocks:
             reply = {"content": [block], "stop_reason": "tool_use" if tool else "end_turn", "usage": usage}
             self.record("assistant", message=message | reply, requestId=f"req_{call_id}", effort=self.effort)
         self.cached, self.fresh = self.cached + self.fresh, 0
         return use_id
 
-    def result(self, use_id: str, growth: int, text: str = "ok", details: Record | None = None) -> None:
+    def result(
+        self, use_id: str, growth: int, text: str = "ok", details: Record | None = None, failed: bool = False
+    ) -> None:
         self.fresh += growth
-        block = {"tool_use_id": use_id, "type": "tool_result", "content": text}
+        block: Record = {"tool_use_id": use_id, "type": "tool_result", "content": text}
+        if failed:
+            block["is_error"] = True
         self.record("user", message={"role": "user", "content": [block]}, toolUseResult=details or {})
 
     def lose_cache(self) -> None:
@@ -157,8 +167,8 @@ class Writer:
         _write(f"{path}.tmp", self.meta, "wb")
         os.replace(f"{path}.tmp", path)
 
-    def finish(self, parent: "Writer", report: str = "Done.") -> None:
-        self.call()
+    def finish(self, parent: "Writer", report: str = "Done.", words: str = "") -> None:
+        self.call(words=words)
         self.note(finished=True)
         parent.hear_of(self, "completed", report)
 
