@@ -1,7 +1,9 @@
 import gc
 import io
 import json
+import os
 import sys
+import sysconfig
 import time
 
 import pytest
@@ -10,6 +12,8 @@ from hypothesis import HealthCheck, settings
 from support import World
 from tokwatch.core.projects import checkout_of
 from tokwatch.tui.cli import main
+
+PROGRAM = os.path.join(sysconfig.get_path("scripts"), "tokwatch")  # found even if the venv is not on PATH
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -92,7 +96,7 @@ class Cli:
         self._monkeypatch, self._capsys = monkeypatch, capsys
 
     def run(self, *words, stdin=b""):
-        self._monkeypatch.setattr(sys, "argv", ["tokwatch", *map(str, words)])
+        self._monkeypatch.setattr(sys, "argv", [PROGRAM, *map(str, words)])
         self._monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         status = main()
         return status, *self._capsys.readouterr()

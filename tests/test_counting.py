@@ -77,6 +77,11 @@ def test_all_zeros_give_no_advice(cli):
     assert "No advice" in cli("show", "--claude-dir", FIXTURES / "cases" / "all-zero")
 
 
+def test_a_gateway_that_counts_only_the_output_gives_no_advice(world, cli):
+    append(world.session(), relayed("msg_1", "u1", 0))
+    assert "No advice" in cli("show")
+
+
 def test_suggestions_show_beside_the_total(world, cli):
     recording("suggestions", world.claude_dir)
     assert "3.2M tokens +1.1M unlogged" in cli("show")

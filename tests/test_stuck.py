@@ -93,6 +93,13 @@ def test_waiting_counts_from_the_prompt(world, pair, waited, expected):
     assert [alert.message for alert in world.view(pair[0]).rows[pair[1].agent].alerts] == expected
 
 
+def test_a_dialog_that_the_user_opened_is_no_question(world, pair):
+    pair[1].call("Bash", {"command": "make"})
+    world.register(pair[0], "waiting", waitingFor="dialog open")
+    world.now += MINUTE
+    assert world.view(pair[0]).alarming == []
+
+
 def test_what_needs_the_user_leads_a_critical_count_of_turns(world, pair):
     controller, stuck = pair
     world.agent(controller, "Long", turns=150, growth=10)

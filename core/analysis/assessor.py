@@ -148,7 +148,8 @@ class Assessor:
         self, settled: _Settled, row: Row, scene: Scene, at_work: tuple[str, ...], plan: PlanStatus | None, cleared: int
     ) -> Advice:
         controller = settled.session.controller
-        if row.unreadable_replies or (not row.streams and settled.session.subagents):
+        has_no_input = bool(row.turns.rows) and not row.peak_context
+        if row.unreadable_replies or has_no_input or (not row.streams and settled.session.subagents):
             reason = "the controller's " + ("usage cannot be read" if row.streams else "transcript is missing")
             return Advice("continue", f"No advice: {reason}", "No advice", reason)
         not_yet_woken = scene.live and not at_work and row.since <= settled.last_ending

@@ -9,12 +9,14 @@ from tokwatch.core.sources.claude.records import RateLimit
 from tokwatch.core.words import SECOND
 
 _REACHED = (
-    r"(?i)^(?:API Error: )?(?:you've (?:hit|reached) your [\w -]*limit|[\w -]*limit reached|you're out of extra usage)"
+    r"(?i)^(?:API Error: )?(?:you.ve (?:hit|reached) your [\w -]*limit|[\w -]*limit reached|you.re out of extra usage)"
 )
 _RESET = (
-    r"(?i)resets?(?: at)? (?:([a-z]{3})[a-z]* (\d\d?),?(?: at)? )?(\d\d?)(?::(\d\d))? ?([ap]m)?(?: \(([\w/+-]+)\))?"
+    r"(?i)resets?(?: at| on)? (?:(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?(?: at)? )?"
+    r"(?:([a-z]{3})[a-z]* (\d\d?)(?:, \d{4})?,?(?: at)? )?(\d\d?)(?::(\d\d))? ?([ap]m)?(?: \(([\w/+-]+)\))?"
 )
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_WEEKDAYS = "mon tue wed thu fri sat sun"
 
 
 def readings_in(limit: RateLimit, time: int) -> list[Reading]:
@@ -47,18 +49,20 @@ def _reset_in(words: str, time: int) -> int:
     if stamp := re.search(r"\|(\d{10})\b", words):
         return int(stamp[1]) * SECOND
     found = re.search(_RESET, words)
-    if not found or not time or not (found[4] or found[5]):
+    if not found or not time or not (found[5] or found[6]):
         return 0
     from zoneinfo import ZoneInfo
 
-    month, day, hour, minute, half, zone = found.groups()
+    weekday, month, day, hour, minute, half, zone = found.groups()
     with suppress(KeyError, ValueError, OSError):  # a zone that this system does not know, or no such date
         said = datetime.fromtimestamp(time / SECOND, (UTC if zone == "UTC" else ZoneInfo(zone)) if zone else None)
         hours = int(hour) % 12 + (12 if half.lower() == "pm" else 0) if half else int(hour)
         reset = said.replace(hour=hours, minute=int(minute or 0), second=0, microsecond=0)
         if month:
             reset = reset.replace(month=_MONTHS.split().index(month.lower()) + 1, day=int(day))
+        elif weekday:
+            reset += timedelta(days=(_WEEKDAYS.split().index(weekday.lower()) - reset.weekday()) % 7)
         if reset < said - timedelta(minutes=1):
-            reset = reset.replace(year=reset.year + 1) if month else reset + timedelta(days=1)
+            reset = reset.replace(year=reset.year + 1) if month else reset + timedelta(days=7 if weekday else 1)
         return round(reset.timestamp() * SECOND)
     return 0

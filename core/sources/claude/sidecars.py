@@ -91,7 +91,8 @@ class Registry:
                 running=is_running(entry.pid, entry.pid_domain, entry.started_at, str(entry.proc_start)),
                 cwd=entry.cwd,
                 started=entry.started_at,
-                status=entry.status,
+                # A dialog such as /tasks is one that the user opened, and agents work on behind it.
+                status="" if entry.waiting_for == "dialog open" else entry.status,
                 waiting_for=clean(entry.waiting_for),
                 status_since=entry.status_updated_at,
             )
