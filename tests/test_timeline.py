@@ -66,6 +66,7 @@ def test_stuck_is_logged_at_the_fifth_failure(world, runs, is_estimated):
     failed = fail(world, world.agent(controller, "Tax"), runs)
     [moment] = [moment for moment in timeline(world, controller).log if moment.rule == "stuck"]
     assert (moment.time, moment.is_estimated) == (failed[4], is_estimated)
+    assert "Needs you" in "\n".join(drawn(world, controller, 40, 19)[:19])
 
 
 def test_the_peak_is_the_busiest_minute(world):
@@ -85,7 +86,7 @@ def test_a_night_takes_one_cell(world):
     world.agent(controller, "Morning", turns=40, finish=True)
     lines = drawn(world, controller, 40)
     for lane in lines[3:5]:
-        assert lane.count("▆") >= 8 and lane.count("┊") == 1
+        assert lane.count("━") >= 8 and lane.count("┊") == 1
     assert "┊ idle 9h" in "\n".join(lines)
 
 

@@ -33,6 +33,7 @@ class Moment(NamedTuple):
     is_estimated: bool = False  # its time
     names_agent: bool = True  # otherwise the text is a whole sentence
     rule: str = ""  # of an alert that still holds
+    needs_the_user: bool = False  # even now
 
 
 class Cell(NamedTuple):
@@ -182,7 +183,7 @@ class Timeline:
             yield Moment(turns.value(turn, TIME), "alert", row, text, 1)
 
     def _alert(self, row: Row, alert: Alert) -> Moment:
-        limits, time, is_estimated = self._limits, row.since, False
+        limits, time, text, is_estimated = self._limits, row.since, alert.finding, False
         if alert.rule == "stuck" and row.failing:
             time, is_estimated = _time_of_repeat(row, row.failing, limits.stuck)
         elif alert.rule == "loop" and row.repeat:
@@ -192,11 +193,12 @@ class Timeline:
         elif alert.rule == "stalled":
             time = row.since + limits.stalled
         elif alert.rule == "outlier" and row.turns.rows:
-            time = self._became_an_outlier(row)
+            time, text = self._became_an_outlier(row), f"became an outlier, and by now {text}"
         elif alert.rule == "budget" and alert.level == "critical" and self._turns.rows:
             time = self._passed_the_budget()
+        is_open = alert.needs_the_user and self.session.live and not row.ended
         kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
-        moment = Moment(time, kind, row, alert.finding, URGENCY[alert.level], rule=alert.rule)
+        moment = Moment(time, kind, row, text, URGENCY[alert.level], rule=alert.rule, needs_the_user=is_open)
         return moment._replace(is_estimated=is_estimated, names_agent=bool(alert.subject))
 
     def _became_an_outlier(self, row: Row) -> int:

@@ -6,12 +6,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tokwatch.core.analysis.timeline import Axis, Kind, Moment, Timeline
-from tokwatch.core.model.snapshot import Row
+from tokwatch.core.model.snapshot import URGENCY, Row
 from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, flow, heading, left, width_of, wrap
 from tokwatch.tui.text.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
-_WORKED, _WAITED, _STUCK, _BREAK, _EMPTY = ("▆", "read"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
+_WORKED, _WAITED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
 _MARKS: dict[Kind, Span] = {
     "rebuild": ("R", "write bold"),
     "compaction": ("C", "accent bold"),
@@ -22,7 +22,16 @@ _MARKS: dict[Kind, Span] = {
     "failed": GLYPHS["failed"],
     "limit": ("!", "critical"),
 }  # of two in one cell, the later one shows
-_MEANINGS = {"▆": "worked", "·": "waited", "▒": "stuck", "?": "needs you", "C": "compacted", "R": "cache rebuilt"}
+_MEANINGS = {
+    "▲": "alert",
+    "!": "critical",
+    "━": "worked",
+    "·": "waited",
+    "▒": "stuck",
+    "?": "needs you",
+    "C": "compacted",
+    "R": "cache rebuilt",
+}
 _FEWEST_LANES = 5
 _MOST_ROUTINE_AMONG_THE_REST = 8
 _WIDE = 70
@@ -127,10 +136,10 @@ def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
             cells[column] = _STUCK if cell.start > stuck_since else _WORKED
         else:
             cells[column] = _WAITED
-    for kind, mark in _MARKS.items():
+    for kind in _MARKS:
         for moment in moments:
             if moment.kind == kind and not (kind == "rebuild" and moment.is_routine):
-                cells[axis.column(moment.time)] = mark
+                cells[axis.column(moment.time)] = _mark(moment)
     return cells
 
 
@@ -182,12 +191,15 @@ def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
 
 
 def _log(timeline: Timeline, width: int) -> TimelinePage:
-    """Where routine lines are many, they come after the rest."""
-    routine = [moment for moment in timeline.log if moment.is_routine]
-    parts = {"Log, newest first": timeline.log}
+    """What still needs the user comes first. Where routine lines are many, they come last."""
+    rest = [moment for moment in timeline.log if not moment.needs_the_user]
+    routine = [moment for moment in rest if moment.is_routine]
+    parts = {"Needs you": [moment for moment in timeline.log if moment.needs_the_user]}
     if len(routine) > _MOST_ROUTINE_AMONG_THE_REST:
-        notable = [moment for moment in timeline.log if not moment.is_routine]
-        parts = {"What stands out, newest first": notable, f"Routine: {plural(len(routine), 'event')}": routine}
+        parts["What stands out, newest first"] = [moment for moment in rest if not moment.is_routine]
+        parts[f"Routine: {plural(len(routine), 'event')}"] = routine
+    else:
+        parts["Log, newest first"] = rest
     page = TimelinePage([], {})
     for title, moments in parts.items():
         if moments:
@@ -200,8 +212,8 @@ def _log(timeline: Timeline, width: int) -> TimelinePage:
 
 
 def _entry(moment: Moment, time: str, width: int) -> list[Line]:
-    symbol, style = _MARKS[moment.kind]
-    lead: Line = [(f"{time} ", "dim"), (f"{symbol} ", "critical" if moment.urgency == 2 else style)]
+    symbol, style = _mark(moment)
+    lead: Line = [(f"{time} ", "dim"), (f"{symbol} ", style)]
     room = width - len(time) - 3
     text, least_name = moment.text, room // 2 if moment.is_routine else room
     name = fit_name(moment.row.name, max(room - len(text) - 1, least_name)) + " " if moment.names_agent else ""
@@ -214,6 +226,10 @@ def _entry(moment: Moment, time: str, width: int) -> list[Line]:
         [*lead, (name.rstrip(), "bold")],
         *wrap(text, width, lead=("  " if width < _WIDE else " " * (width - room), "")),
     ]
+
+
+def _mark(moment: Moment) -> Span:
+    return _MARKS["limit" if moment.urgency == URGENCY["critical"] else moment.kind]
 
 
 def _merged(cells: list[Span]) -> list[Span]:
