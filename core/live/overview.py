@@ -14,6 +14,8 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Progress, Store
 
+_READS_BEFORE_FORGETTING = 200
+
 
 class Listed(NamedTuple):
     session: str
@@ -64,11 +66,17 @@ class FigureReader:
     """Reads sessions as `show` does. Only live ones stay in memory, to be read on from where they were."""
 
     def __init__(self, sources: Sources, settings: Settings, cache: Cache | None, clock: Callable[[], int]) -> None:
-        self._catalog, self._settings, self._cache, self._clock = Catalog(sources), settings, cache, clock
+        self._settings, self._cache, self._clock = settings, cache, clock
+        self._begin(sources)
+
+    def _begin(self, sources: Sources) -> None:
+        self._catalog, self._reads = Catalog(sources), 0
         self._catalog.list_sessions()
         self._live: dict[str, Monitor] = {}
 
     def read(self, session: str, progress: Progress) -> Figures:
+        if self._reads >= _READS_BEFORE_FORGETTING:  # a source remembers the files of every session
+            self._begin(Sources(self._catalog.sources.homes))
         if monitor := self._live.pop(session, None):
             snapshot = monitor.step()
             while monitor.has_backlog:
@@ -78,6 +86,7 @@ class FigureReader:
             monitor = Monitor(self._catalog, Target(session=session), self._settings, store, self._clock)
             snapshot = monitor.read_all(progress)
             monitor.save()
+            self._reads += 1
         if snapshot.sessions[0].live:
             self._live[session] = monitor
         return figures_of(snapshot.sessions[0])
