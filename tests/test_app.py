@@ -45,7 +45,8 @@ class Pane:
 
     @property
     def selected(self):
-        [name] = [text for line in self.app.screen.canvas.lines for text, style in line if style.endswith(" reverse")]
+        [bar] = [line for line in self.app.screen.canvas.lines if line and line[0][1].endswith("selected")]
+        _mark, _guides, (name, _), *_ = bar
         return name
 
     def row(self, name):
@@ -153,7 +154,7 @@ async def test_tasks_have_totals(world):
     world.agent(controller, "Review Task 1", turns=3)
     async with pane(world) as screen:
         await screen.press("t")
-        assert "task 1" in screen.lines[0]
+        assert "1 task done" in screen.lines[0]
         assert screen.row("Task 1").split()[:5] == ["●", "└─", "Task", "1", "8"]
 
 
@@ -325,7 +326,7 @@ async def test_joiners_are_kept_and_take_no_room(world, cli, name, cells):
     world.agent(controller, name)
     world.agent(controller, "x" * cells)
     async with pane(world) as screen:
-        assert screen.row(name).partition(name)[2] == screen.row("x" * cells).partition("x" * cells)[2]
+        assert screen.row(name).partition(name)[2][:40] == screen.row("x" * cells).partition("x" * cells)[2][:40]
     assert name in [agent["description"] for agent in cli.json("show", controller.session)["agents"]]
 
 

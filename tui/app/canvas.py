@@ -18,12 +18,18 @@ _COLOURS = {
     "light": ("#c4192b", "#1b7a34", "#9a5b00", "#9b2fae", "#00707f", "#3b6fc4"),
 }
 _GREYS = {"dark": "#8d939c", "light": "#636a73"}
+_BARS = {"dark": "on #2b3d5c", "light": "on #d3e1f7"}
 
 
 @cache
 def _style(theme: str, names: str) -> Style:
     colours = dict(zip(_NAMES, _COLOURS[theme], strict=True))
     parts = {**colours, "critical": f"bold {colours['failed']}"}
+    if "selected" in names.split():
+        if theme not in _BARS:
+            # The terminal's colours are unknown, and only its own two are sure to be readable on each other.
+            return Style(reverse=True, bold=not {"bold", "warning", "critical"}.isdisjoint(names.split()))
+        parts |= {"selected": _BARS[theme], "dim": "not dim"}
     if theme in _GREYS and names == "dim":
         parts["dim"] = _GREYS[theme]
     return Style.parse(" ".join(parts.get(name, name) for name in names.split()) or "none")

@@ -3,32 +3,64 @@
 import math
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from tokwatch.core.model.figures import Overhead
-from tokwatch.core.model.snapshot import Advice, Reason, Row, SessionView, Snapshot, Verdict
+from tokwatch.core.model.snapshot import (
+    Advice,
+    Alert,
+    PlanStatus,
+    Reason,
+    Row,
+    SessionView,
+    Snapshot,
+    Verdict,
+    pressing_first,
+)
 from tokwatch.core.model.totals import Totals, total
-from tokwatch.core.words import amount, clean, estimate, percent, plural
-from tokwatch.tui.text.spans import Line, clip, first_fitting, fit, spread, width_of, wrap
-from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
+from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
+from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
+from tokwatch.tui.text.table import LEVEL_STYLES, bare_command, fit_name, session_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
 _ONE_LINE_FROM = 110
+_ADVICE_LASTS = HOUR  # after a session has ended
+_SHORTEST_TITLE = 8
+_SHORTEST_NAME = 11
+_SHORTEST_EVIDENCE = 12
+_WRAP_UP_HELPS = ("stuck", "loop", "turns", "outlier", "context")
 
 
 def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
     """Always as many for one width, so that the tree below stays put."""
     sessions = snapshot.sessions
     if snapshot.every_live:
-        name, about, status = plural(len(sessions), "live session"), "", ""
+        name, about, progress, status = plural(len(sessions), "live session"), "", "", ""
     else:
         session = sessions[0]
-        name = session.project or session.id[:8]
-        task = session.plan.task.lower() if session.plan and session.plan.running else ""
-        about = "".join(f" · {part}" for part in (session.title, task) if part)
+        name, about, progress = session.project or session.id[:8], session.title, _progress(session.plan)
         status = _status(snapshot.reason, session, width)
-    title = [(name, "bold"), (about, "")]
+    end: list[Span] = [(status, "dim")]
+    below: list[Line] = []
     if width < _ONE_LINE_FROM:
-        return [spread(title, [(status, "dim")], width), [(_totals_text(snapshot, width), "")]]
-    return [spread(title, [(f"{status}   " if status else "", "dim"), (_totals_text(snapshot, width - 50), "")], width)]
+        below.append([(_totals_text(snapshot, width), "")])
+    else:
+        end.append((("   " if status else "") + _totals_text(snapshot, width - 60), ""))
+    # The session's title gives way before the progress does.
+    room = width - line_width(end) - 2 - width_of(f"{name} · {progress} · " if progress else f"{name} · ")
+    about = fit(about, room) if room >= min(_SHORTEST_TITLE, width_of(about)) else ""
+    return [
+        spread([(name, "bold"), ("".join(f" · {part}" for part in (about, progress) if part), "")], end, width),
+        *below,
+    ]
+
+
+def _progress(plan: PlanStatus | None) -> str:
+    if not plan or not plan.running:
+        return ""
+    if plan.total:
+        return f"{plan.done} of {plural(plan.total, 'task')}"
+    return f"{plural(plan.done, 'task')} done" if plan.done else plan.task.lower()
 
 
 def _status(reason: Reason, session: SessionView, width: int) -> str:
@@ -83,7 +115,10 @@ def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 def advice_line(snapshot: Snapshot, width: int) -> Line:
     """Of several sessions, that of the one which most needs a restart."""
-    session = max(snapshot.sessions, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict))
+    advised = [session for session in snapshot.sessions if wants_advice(session, snapshot.now)]
+    if not advised:
+        return BLANK
+    session = max(advised, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict))
     if session.id in snapshot.unread_controllers:
         return [("↻ reading the controller…", "dim")]
     lead = f"↻ {session_name(session, snapshot)}: " if len(snapshot.sessions) > 1 else "↻ "
@@ -91,10 +126,17 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
     return clip([(lead + text, VERDICT_STYLES[session.advice.verdict])], width)
 
 
+def wants_advice(session: SessionView, now: int) -> bool:
+    """There is nothing to restart in a session that ended long ago."""
+    return session.live or now - session.controller.since < _ADVICE_LASTS
+
+
 def advice_wordings(advice: Advice) -> list[str]:
     """From long to short."""
     cache = f" · {advice.cache_note}" if advice.cache_note else ""
     wordings = [advice.message, f"{advice.brief}: {advice.reason}{cache}"]
+    if "; " in advice.reason:  # its first clause is the cause
+        wordings.append(f"{advice.brief}: {advice.reason.partition('; ')[0]}")
     break_even = advice.arithmetic.break_even if advice.arithmetic else None
     if break_even is not None and advice.verdict != "continue" and not advice.is_about_a_limit:
         turns = plural(math.ceil(break_even), "turn")
@@ -149,27 +191,89 @@ def _totals_text(snapshot: Snapshot, width: int) -> str:
 
 
 def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:
-    return sorted(
-        ((session, row) for session in sessions for row in session.alarming), key=lambda pair: -pair[1].urgency
-    )
+    """The most pressing first. An agent that waits for the user is among them before its alert is due."""
+    found = []
+    for session in sessions:
+        rows = {row.id: row for row in session.alarming}
+        for row in (session.rows[agent] for agent in session.active):
+            if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
+                need = "needs your permission" if "permission" in row.doing else "needs your answer"
+                rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
+        found += [(session, row) for row in rows.values()]
+    return sorted(found, key=lambda pair: pressing_first(pair[1]))
+
+
+def alert_mark(row: Row) -> Span:
+    """What a line about the row's alerts begins with, and the style of that line."""
+    return ("? ", "accent bold") if row.alerts[0].rule == "waiting" else ("▲ ", LEVEL_STYLES[row.urgency])
 
 
 def _agent_alerts(snapshot: Snapshot, width: int, room: int) -> list[Line]:
-    rows = [row for _, row in alarming_rows(snapshot.sessions)]
-    if not rows or room < 1:
-        return []
+    rows = [_named_for_all(row, session, snapshot) for session, row in alarming_rows(snapshot.sessions)]
     lines: list[Line] = []
-    for position, row in enumerate(rows[:room], 1):
-        style = LEVEL_STYLES[row.urgency]
+    for position, row in enumerate(rows[: max(room, 0)], 1):
         more = f" +{len(rows) - room}" if position == room < len(rows) else ""
-        whole = wrap(row.alerts[0].message + more, width, style, ("▲ ", style))
-        fits = len(whole) <= room - len(lines) - (min(len(rows), room) - position)
-        lines += whole if fits else [[("▲ " + brief_alert(row, width - 2 - len(more)) + more, style)]]
+        lines += _alert_text(row, more, width, room - len(lines) - (min(len(rows), room) - position))
     return lines
+
+
+def _named_for_all(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
+    """Every session has a controller, so among several that name alone tells nothing."""
+    if row.role != "controller" or len(snapshot.sessions) == 1:
+        return row
+    name = session_name(session, snapshot)
+    return replace(row, name=name, alerts=tuple(a._replace(subject=a.subject and name) for a in row.alerts))
+
+
+def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
+    """All of an agent's alerts as one item. What needs the user is always one line; the rest may wrap."""
+    first, (mark, style) = row.alerts[0], alert_mark(row)
+    room = width - len(mark) - len(more)
+    others = "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
+    keys = _keys_that_act(row)
+    wordings = [(first.message + others, keys)]
+    if first.needs_the_user:
+        gist = brief_alert(row, room)
+        wordings += [(first.message, keys), (gist, keys), (first.message, [])]
+    else:
+        wordings += [(first.message + others, []), (first.message, [])]
+    for text, shown_keys in wordings:
+        if width_of(text) + line_width(shown_keys) <= room:
+            return [[(mark + text + more, style), *shown_keys]]
+    whole = wrap(first.message + more, width, style, (mark, style))
+    if len(whole) <= height and first.rule not in ("waiting", "stuck"):
+        return whole
+    return [[(mark + brief_alert(row, room) + more, style)]]
+
+
+def _keys_that_act(row: Row) -> list[Span]:
+    keys = []
+    can_wrap_up = row.state == "running" and row.role != "controller" and not row.request
+    if can_wrap_up and row.alerts[0].rule in _WRAP_UP_HELPS:
+        keys.append(("w", "wrap up"))
+    return [span for key, action in keys for span in ((" · ", "dim"), (key, "bold"), (f" {action}", "dim"))]
 
 
 def brief_alert(row: Row, width: int) -> str:
     """The name gives way before the evidence does."""
+    if row.alerts[0].rule in ("waiting", "stuck"):
+        return _gist(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
+
+
+def _gist(row: Row, width: int) -> str:
+    """Who, what is wrong, and with which command."""
+    alert = row.alerts[0]
+    what, about = " " + alert.brief.replace("your permission", "permission"), bare_command(alert.evidence)
+    room = width - len(what)
+    if alert.rule == "stuck":
+        name = fit_name(row.name, max(room - 2 - width_of(about), min(max(_SHORTEST_NAME, room // 3), room), 4))
+    else:
+        name = fit_name(row.name, max(room, 4))
+    room -= width_of(name) + 2
+    if about and room >= min(width_of(about), _SHORTEST_EVIDENCE if alert.rule == "waiting" else 4):
+        what += f": {fit(about, room)}"
+    others = "".join(f" · {other.brief}" for other in row.alerts[1:] if other.level != "hint")
+    return first_fitting((name + what + others, name + what), width)

@@ -17,6 +17,7 @@ SORTS: dict[str, Callable[[Row], float]] = {
     "cost": lambda row: row.totals.cost or 0,
 }
 _FINISHED = "finished under "
+_WHOLE_SESSION = "whole session"
 
 
 class Options(NamedTuple):
@@ -29,7 +30,7 @@ class Options(NamedTuple):
 
 class Entry(NamedTuple):
     key: Key
-    kind: Literal["agent", "task", "finished"]
+    kind: Literal["agent", "task", "finished", "session"]
     lasts: tuple[bool, ...]  # at each depth, whether this branch is the last
     members: tuple[str, ...]  # the agents that it sums, or that it hides because it is closed
     name: str = ""
@@ -53,6 +54,11 @@ class _Node:
                 nodes += node.children
         return nodes
 
+    def outlier_tokens(self) -> int:
+        """Of the largest agent with an alert, here or below; zero if there is none."""
+        rows = (node.row for node in self.walk() if node.row and node.row.alerts)
+        return max((row.totals.tokens + 1 for row in rows if row.urgency), default=0)
+
     def agents(self) -> list[str]:
         return [node.row.id for node in self.walk() if node.row]
 
@@ -60,11 +66,24 @@ class _Node:
 def outline(
     sessions: Sequence[SessionView], options: Options, room: int | None = None, keep: Key | None = None
 ) -> list[Entry]:
-    """Finished agents fold, last in the order first, only until the rest fits `room`. `keep` never folds."""
-    roots = [_grow(session, options) for session in sessions]
+    """Finished agents fold, last in the order first and outliers last, only until the rest fits `room`.
+
+    `keep` never folds. Of several sessions, each begins with a row for the whole of it.
+    """
+    headings = {}
+    if len(sessions) > 1 and not options.filter:
+        headings = {s.id: Entry((s.id, _WHOLE_SESSION), "session", (), (), has_children=True) for s in sessions}
+    shut = {session for session, heading in headings.items() if heading.key in options.closed}
+    roots = {session.id: _grow(session, options) for session in sessions if session.id not in shut}
     if room is not None and not options.show_finished and not options.filter:
-        _fold(roots, options.closed, room, keep)
-    return [entry for root in roots for entry in _entries(root, options.closed)]
+        _fold(list(roots.values()), options.closed, room - len(headings), keep)
+    entries: list[Entry] = []
+    for session in sessions:
+        if session.id in headings:
+            entries.append(headings[session.id])
+        if session.id in roots:
+            entries += _entries(roots[session.id], options.closed)
+    return entries
 
 
 def _grow(session: SessionView, options: Options) -> _Node:
@@ -119,7 +138,7 @@ def _fold(roots: list[_Node], closed: frozenset[Key], room: int, keep: Key | Non
                 needed.add(node)
         parents = [node for node in root.walk(closed) if node in needed and node.key not in closed]
         candidates += [(parent, child) for parent in parents for child in parent.children if child not in needed]
-    for parent, child in sorted(candidates, key=lambda pair: pair[1].rank):
+    for parent, child in sorted(candidates, key=lambda pair: (pair[1].outlier_tokens(), pair[1].rank)):
         if excess <= 0:
             break
         excess -= len(child.walk(closed)) - (not parent.finished)

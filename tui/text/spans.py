@@ -14,6 +14,7 @@ _ANSI = {
     "bold": "1",
     "dim": "2",
     "reverse": "7",
+    "selected": "7",
     "critical": "1;31",
     "failed": "31",
     "good": "32",
@@ -79,6 +80,12 @@ def spread(start: Line, end: Line, width: int) -> Line:
     gap = 2 if end else 0
     start = clip(start, max(width - line_width(end) - gap, 0))
     return [*start, (" " * (width - line_width(start) - line_width(end)), ""), *end]
+
+
+def selection_bar(line: Line, width: int) -> Line:
+    """The line as the row under the cursor, from edge to edge."""
+    padded = [*line, (" " * (width - line_width(line)), "")]
+    return [(text, f"{style} selected".strip()) for text, style in padded]
 
 
 def wrap(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[Line]:

@@ -1,8 +1,8 @@
-"""A whole session in one line: the controller's context, the worst running subagent, and the advice."""
+"""A whole session in one line: what needs the user, the controller's context, the worst subagent, and the advice."""
 
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount
-from tokwatch.tui.text.header import VERDICT_STYLES, advice_wordings, brief_alert
+from tokwatch.tui.text.header import VERDICT_STYLES, advice_wordings, alarming_rows, alert_mark, brief_alert
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, line_width
 from tokwatch.tui.text.table import LEVEL_STYLES, fit_name
 
@@ -10,6 +10,8 @@ _GAP = (" · ", "dim")
 _ROOM_FOR_AN_AGENT = 26
 _WIDEST_AGENT = 48
 _WIDEST_ADVICE = 64
+_WIDEST_NEED = 60
+_ROOM_FOR_A_NEED = 34
 
 
 def status_line(session: SessionView, width: int) -> Line:
@@ -22,8 +24,12 @@ def status_line(session: SessionView, width: int) -> Line:
     ]
     if advice.is_about_a_limit:
         shortest = "limit reached"
+    alarming = [row for _, row in alarming_rows((session,))]
+    if needs := [row for row in alarming if row.alerts[0].needs_the_user]:
+        rest = [line[0], (f"↻ {shortest}", VERDICT_STYLES[advice.verdict])]
+        return _needs_first(needs, rest, width)
     at_work = [row for agent in session.active[1:] if (row := session.rows[agent]).state in AT_WORK]
-    worst = next(iter(session.alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
+    worst = next(iter(alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
     if worst:
         room = width - line_width(line) - 8
         room -= len(advice.brief) if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT else len(shortest)
@@ -31,6 +37,22 @@ def status_line(session: SessionView, width: int) -> Line:
     wordings = [advice.brief] if advice.verdict == "continue" else advice_wordings(advice)
     text = first_fitting([*wordings, shortest], min(width - line_width(line) - 5, _WIDEST_ADVICE))
     return clip([*line, _GAP, (f"↻ {text}", VERDICT_STYLES[advice.verdict])], width)
+
+
+def _needs_first(needs: list[Row], rest: list[Span], width: int) -> Line:
+    """The rest follows only as far as it fits."""
+    shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(_GAP[0]) else 1]
+    more = f" +{len(needs) - len(shown)}" if len(needs) > len(shown) else ""
+    room = min((width - len(more) + len(_GAP[0])) // len(shown) - len(_GAP[0]), _WIDEST_NEED)
+    line: list[Span] = []
+    for row in shown:
+        mark, style = alert_mark(row)
+        line += [_GAP, (mark + brief_alert(row, room - len(mark)), style)]
+    line = [*line[1:], (more, "dim")]
+    for part in rest:
+        if line_width([*line, _GAP, part]) <= width:
+            line += [_GAP, part]
+    return clip(line, width)
 
 
 def _agent(row: Row, width: int, others: int) -> Span:

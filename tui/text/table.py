@@ -2,18 +2,29 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import model_key
 from tokwatch.core.live.schedule import CLOCK_STEP
 from tokwatch.core.model.calls import CONTEXT, Calls
-from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State, ToolCall, describe
 from tokwatch.core.model.totals import Totals, total
-from tokwatch.core.words import MINUTE, age, amount, dollars, percent, plural
+from tokwatch.core.words import MINUTE, age, amount, dollars, estimate, percent, plural
 from tokwatch.tui.text.outline import Entry
-from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, fit, left, width_of
+from tokwatch.tui.text.spans import (
+    Line,
+    Span,
+    clip,
+    first_fitting,
+    fit,
+    left,
+    line_width,
+    selection_bar,
+    spread,
+    width_of,
+)
 
 BARS = "▁▂▃▄▅▆▇█"
 GLYPHS: dict[State, Span] = {
@@ -27,11 +38,21 @@ GLYPHS: dict[State, Span] = {
 LEVEL_STYLES = ("", "warning", "critical")
 
 _ALWAYS = 2 + 6 + 6 + 7  # state, turns, context, cache reads
-_OPTIONAL = {"spark": 9, "cost": 8, "now": 18, "model": 12, "share": 6, "effort": 7, "long titles": 5}
+# Columns and their widths, in the order in which they get room. The extras wait until names and NOW have theirs.
+_MAIN = {"now": 19, "cost": 8, "spark": 9}
+_EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
+_OPTIONAL = _MAIN | _EXTRAS
+_WIDE = 100  # in less, guides and sparklines are shorter
+_SHORT_SPARK = 6
+_OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
-_SHORTEST_NAME = 22
-_LONGEST_NAME = 52
-_SMALLEST_SCALE = 100_000
+_SHORTEST_NAME = 20
+_USUAL_NAME = 36
+_LONG_NAME = 44
+_ROOMY_NOW = 28
+_ROOM_FOR_MARKS = 3
+_SMALLEST_SCALE = 50_000
+_CALLS_THAT_ARE_NEWS = 4
 
 
 class _Sum(NamedTuple):
@@ -46,19 +67,52 @@ class _Sum(NamedTuple):
 class Table:
     def __init__(self, width: int) -> None:
         self.width = width
-        spare = width - _ALWAYS - _SHORTEST_NAME
+        self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= _WIDE else ("│ ", "  ", "├ ", "└ ")
+        self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
+        self._sums: dict[Entry, _Sum] = {}
+        self._scaled_for: Snapshot | None = None
+        self._subagent_scale = _SMALLEST_SCALE
+        self._share_out(_USUAL_NAME)
+
+    def fit_names(self, snapshot: Snapshot) -> None:
+        """Gives the names the room that they need, and no more. Call it before `titles`."""
+        longest = _SHORTEST_NAME
+        for session in snapshot.sessions:
+            depths: dict[str | None, int] = {None: -1}
+            for agent in session.order:
+                row = session.rows[agent]
+                depths[agent] = depths.get(row.parent, 0) + 1
+                indent = depths[agent] * len(self._guides[0])
+                longest = max(longest, indent + width_of(_name(row, session, snapshot)) + _ROOM_FOR_MARKS)
+        self._share_out(longest)
+
+    def _share_out(self, longest_name: int) -> None:
         self._has: set[str] = set()
-        for column, needs in _OPTIONAL.items():
+        spare = self._add_columns(_MAIN | {"spark": self._spark_width}, self.width - _ALWAYS - _SHORTEST_NAME)
+        to_name, to_now = spare, 0
+        if "now" in self._has:
+            to_name = min(spare * 2 // 3, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
+            to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
+            spare -= to_name + to_now
+            if self._has.issuperset(_MAIN) and longest_name <= _SHORTEST_NAME + to_name + spare:
+                spare -= longest_name - _SHORTEST_NAME - to_name
+                to_name = longest_name - _SHORTEST_NAME
+            if self._has.issuperset(_MAIN):
+                spare = self._add_columns(_EXTRAS, spare)
+            more = min(spare, longest_name - _SHORTEST_NAME - to_name)
+            to_name, to_now = to_name + more, to_now + spare - more
+        self._name_width = max(_SHORTEST_NAME + to_name, 4)
+        self._now_width = _MAIN["now"] - 2 + to_now
+        self._read_width = 12 if "long titles" in self._has else 7
+
+    def _add_columns(self, columns: Mapping[str, int], spare: int) -> int:
+        """Returns the room that is left."""
+        for column, needs in columns.items():
             if spare < needs:
                 break
             self._has.add(column)
             spare -= needs
-        to_name = min(spare * 2 // 3, _LONGEST_NAME - _SHORTEST_NAME) if "now" in self._has else spare
-        self._name_width = max(_SHORTEST_NAME + to_name, 4)
-        self._now_width = _OPTIONAL["now"] - 2 + spare - to_name
-        self._read_width = 12 if "long titles" in self._has else 7
-        self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= 60 else ("│ ", "  ", "├ ", "└ ")
-        self._sums: dict[Entry, _Sum] = {}
+        return spare
 
     def titles(self, note: str = "") -> Line:
         long, spark = "long titles" in self._has, "spark" in self._has
@@ -81,7 +135,14 @@ class Table:
     def line(self, entry: Entry, snapshot: Snapshot, selected: bool = False) -> Line:
         session = next(session for session in snapshot.sessions if session.id == entry.key[0])
         if entry.kind == "agent":
-            return self._agent_line(entry, session, snapshot, selected)
+            line = self._agent_line(entry, session, snapshot)
+        elif entry.kind == "session":
+            line = _session_line(session, snapshot, self.width)
+        else:
+            line = self._sum_line(entry, session)
+        return selection_bar(line, self.width) if selected else line
+
+    def _sum_line(self, entry: Entry, session: SessionView) -> Line:
         turns, totals, in_session, flagged = self._sum(entry, session)
         at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
         name, flag = entry.name, " ▲"
@@ -94,24 +155,26 @@ class Table:
         style = "dim" if entry.kind == "finished" else "bold"
         cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
         glyph = GLYPHS["running" if at_work else "done"]
-        return self._join(self._name_cell(glyph, entry, (name, style), marks, selected), cells)
+        return self._join(self._name_cell(glyph, entry, (name, style), marks), cells)
 
-    def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot, selected: bool) -> Line:
+    def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot) -> Line:
         row = session.rows[entry.key[1]]
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
         alarmed = f"{'failed' if level == 'critical' else level} dim" if row.ended and level else level or base
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
-        marks = [(" ▲", alarmed)] if level and glyph[0] != "▲" else []
+        rules = {alert.rule for alert in row.alerts if alert.level != "hint"}
+        marks = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
+        if rules <= {"waiting"} and row.state == "waiting":
+            alarmed = "accent"
+        if "stuck" in rules and row.failing and not row.ended and "now" not in self._has:
+            marks = [(f" ✗×{row.failing.count}", "failed")]
         if row.spans_sessions:
             marks.append(("*", "dim"))
         if entry.members:
             marks.append((f" +{len(entry.members)}", "accent"))
         if row.request and not row.ended:
             marks.append((f" wrap-up {row.request}" if self._name_width > 34 else f" ↩{row.request}", "accent"))
-        name = row.name
-        if row.role == "controller" and snapshot.every_live:
-            name = " · ".join(filter(None, (session_name(session, snapshot), session.title)))
-        cell = self._name_cell(glyph, entry, (name, alarmed), marks, selected)
+        cell = self._name_cell(glyph, entry, (_name(row, session, snapshot), alarmed), marks)
         unread = row.role == "controller" and session.id in snapshot.unread_controllers
         if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
             unknown = ("…" if unread else "?", "dim")
@@ -120,13 +183,23 @@ class Table:
             "turns": (str(len(row.turns)), alarmed),
             "flag": ("!" if level == "critical" else " ", alarmed),
             "context": (amount(row.context), base),
-            "spark": (sparkline(row.turns, _scale(snapshot.sessions)), alarmed or "read"),
+            "spark": (sparkline(row.turns, self._scale(row, snapshot), self._spark_width - 1), alarmed or "read"),
             **self._spend_cells(row.totals, row.in_session, session, base),
             "model": (short_model(row.model), "dim"),
             "effort": (row.effort, "dim"),
-            "now": (_doing(row, snapshot.now, self._now_width), "accent" if row.state == "waiting" else base),
+            "now": _now_cell(row, snapshot.now, self._now_width),
         }
         return self._join(cell, cells)
+
+    def _scale(self, row: Row, snapshot: Snapshot) -> int:
+        """Subagents share a scale. A controller has its own, or a huge one would flatten them all."""
+        if row.role == "controller":
+            return _rounded_up(row.peak_context)
+        if snapshot is not self._scaled_for:
+            rows = (other for session in snapshot.sessions for other in session.rows.values())
+            peak = max(other.peak_context for other in rows if other.role != "controller")
+            self._scaled_for, self._subagent_scale = snapshot, _rounded_up(peak)
+        return self._subagent_scale
 
     def _spend_cells(self, totals: Totals, in_session: Totals, session: SessionView, style: str) -> dict[str, Span]:
         return {
@@ -146,7 +219,7 @@ class Table:
             )
         return self._sums[entry]
 
-    def _name_cell(self, glyph: Span, entry: Entry, name: Span, marks: list[Span], selected: bool) -> list[Span]:
+    def _name_cell(self, glyph: Span, entry: Entry, name: Span, marks: list[Span]) -> list[Span]:
         through, past, branch, last_branch = self._guides
         guides = "".join(past if last else through for last in entry.lasts[:-1])
         guides += (last_branch if entry.lasts[-1] else branch) if entry.lasts else ""
@@ -156,8 +229,7 @@ class Table:
         marks = list(clip(marks, max(room - 4, 0)))
         room -= sum(width_of(text) for text, _ in marks)
         text = fit_name(name[0], room)
-        named = (text, f"{name[1].replace('dim', '')} reverse" if selected else name[1])
-        return [glyph, (f" {guides}", "dim"), named, *marks, (" " * (room - width_of(text)), "")]
+        return [glyph, (f" {guides}", "dim"), (text, name[1]), *marks, (" " * (room - width_of(text)), "")]
 
     def _join(self, name: list[Span], cells: Mapping[str, Span], titles: bool = False) -> Line:
         line = name
@@ -168,12 +240,12 @@ class Table:
 
         add("turns", 6)
         if titles and "spark" in self._has:
-            add("context", 6 + _OPTIONAL["spark"], right=False)
+            add("context", 6 + self._spark_width, right=False)
         else:
             add("flag", 1)
             add("context", 5)
             if "spark" in self._has:
-                add("spark", _OPTIONAL["spark"], right=False)
+                add("spark", self._spark_width, right=False)
         add("read", self._read_width)
         for column in ("share", "cost", "model", "effort"):
             if column in self._has:
@@ -181,6 +253,26 @@ class Table:
         if "now" in self._has:
             add("now", self._now_width + 2, right=False, gap=2)
         return clip(line, self.width)
+
+
+def _name(row: Row, session: SessionView, snapshot: Snapshot) -> str:
+    if row.role != "controller" or not snapshot.every_live:
+        return row.name
+    name = session_name(session, snapshot)
+    if len(snapshot.sessions) > 1:  # the row for the whole session has the title
+        return f"{name} · {row.name}"
+    return f"{name} · {session.title}" if session.title else name
+
+
+def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
+    tokens, rate = amount(session.totals.tokens), f"{amount(session.burn)}/min"
+    name = session_name(session, snapshot)
+    cost = estimate(session.totals.cost) + ("+" if session.totals.partly_priced else "")
+    wordings = (f"{tokens} tokens · {cost} · {rate}", f"{tokens} · {cost} · {rate}", f"{tokens} · {rate}")
+    figures = [(first_fitting(wordings, width - min(width_of(name), width // 2) - 2), "bold")]
+    title = [(name, "bold"), (f" · {session.title}" if session.title else "", "")]
+    rule = " " + "─" * (width - line_width(title) - line_width(figures) - 3)
+    return spread([*title, (rule.rstrip(), "dim")], figures, width)
 
 
 def session_name(session: SessionView, snapshot: Snapshot) -> str:
@@ -193,6 +285,9 @@ def session_name(session: SessionView, snapshot: Snapshot) -> str:
 def fit_name(name: str, width: int) -> str:
     """In a plan every name starts alike, and it is the task's number that must not be cut."""
     if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
+        shortened = _SHORT_VERBS[found[1].lower()] + name[found.end(1) :]
+        if width_of(shortened) <= width:
+            return shortened
         verb = found[1] if found.end() < width else _SHORT_VERBS[found[1].lower()]
         task = found[2] if len(verb + found[2]) <= width else " " + found[2].split()[1]
         return fit(verb + task + name[found.end() :], width) if len(verb + task) < width else fit(verb + task, width)
@@ -212,31 +307,64 @@ def short_model(model: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def sparkline(turns: Calls, scale: int) -> str:
-    """The whole run in eight cells."""
-    count, cells = len(turns), min(len(turns), _OPTIONAL["spark"] - 1)
+def sparkline(turns: Calls, scale: int, width: int) -> str:
+    """The whole run in a few cells."""
+    count, cells = len(turns), min(len(turns), width)
     contexts = (turns.value((cell + 1) * count // cells - 1, CONTEXT) for cell in range(cells))
     return "".join(BARS[min(context * len(BARS) // scale, len(BARS) - 1)] for context in contexts)
 
 
-def _scale(sessions: Sequence[SessionView]) -> int:
-    """Rises in steps, so that every sparkline is not redrawn on every turn."""
-    peak = max(_SMALLEST_SCALE, *(session.peak_context for session in sessions))
+def _rounded_up(peak: int) -> int:
+    """A scale rises in steps, so that every sparkline is not redrawn on every turn."""
+    peak = max(_SMALLEST_SCALE, peak)
     return round(1.1 ** math.ceil(math.log(peak, 1.1)))
 
 
-def _doing(row: Row, now: int, width: int) -> str:
-    elapsed = now - row.since
-    if not row.since:
-        return row.doing or row.state
+def bare_command(command: str) -> str:
+    """Without the change of folder that so many begin with, which would take all the room."""
+    return re.sub(r"""^cd (?:"[^"]*"|'[^']*'|\S+) *(?:&&|;) *(?=\S)""", "", command)
+
+
+def _call_text(call: ToolCall) -> str:
+    tool = call.start
+    return bare_command(tool.target) if tool.kind == "shell" and tool.target else describe(tool)
+
+
+def _now_cell(row: Row, now: int, width: int) -> Span:
+    elapsed = now - row.since if row.since else 0
+    files = f" · {plural(len(row.edits), 'file')}" if row.edits else ""
     if row.ended:
         when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
-        reason = f": {row.doing}" if row.doing else ""
-        return first_fitting((row.state + reason + when, row.state + when, row.state), width)
-    if row.waits_for:  # the children's rows have the ages that matter
-        return fit(row.doing, width)
+        ending = row.state + (f": {row.doing}" if row.doing else "")
+        return first_fitting((ending + when + files, ending + when, row.state + when, row.state), width), "dim"
     if row.state == "waiting":
-        return first_fitting((f"{row.doing} · {age(elapsed)}", row.doing), width)
-    separator = " · " if " " in row.doing else " "
+        waited = age(now - row.asked_at if row.asked_at else elapsed)
+        need = "needs permission" if "permission" in row.doing else row.doing
+        return first_fitting((f"{need} · {waited}", need), width), "accent"
+    if row.waits_for:  # the children's rows have the ages that matter
+        return fit(row.doing, width), ""
+    text, style = _activity(row)
+    separator = " · " if " " in text else " "
     when = separator + age(elapsed - elapsed % CLOCK_STEP) if elapsed >= CLOCK_STEP else ""
-    return fit(row.doing or row.state, width - len(when)) + when
+    if row.state == "running" and width_of(text + files + when) <= width:
+        return text + files + when, style
+    if row.recent and row.recent[-1].start.kind == "shell" and width_of(text + when) > width:
+        text = bare_command(text.removeprefix(f"{row.recent[-1].start.name} "))  # the command says more than the tool
+    if style == "failed" and elapsed < MINUTE and width_of(text + when) > width:
+        return fit(text, width), style
+    return fit(text, width - len(when)) + when, style
+
+
+def _activity(row: Row) -> Span:
+    """A run of failures, else the call that is running, else the last one and how it went."""
+    if row.state != "running" or not row.recent:
+        return row.doing or row.state, ""
+    streak, last = row.failing, row.recent[-1]
+    if streak and streak.count > 1:
+        is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
+        if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
+            return f"✗×{streak.count} {_call_text(streak.call)}", "failed"
+    # A dispatch returns while its agent works on, so a tick would mislead.
+    if row.doing != "thinking" or last.outcome == "running" or last.start.kind == "dispatch":
+        return row.doing, ""
+    return f"{_OUTCOME_MARKS[last.outcome]} {_call_text(last)}", "" if last.outcome == "ok" else "failed"

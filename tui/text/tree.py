@@ -1,23 +1,27 @@
 """The tree printed once, as `tokwatch show` gives it."""
 
-from tokwatch.core.model.snapshot import URGENCY, SessionView, Snapshot
+from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text import header
 from tokwatch.tui.text.outline import Options, outline
 from tokwatch.tui.text.spans import BLANK, Line, heading, paragraphs, wrap
-from tokwatch.tui.text.table import LEVEL_STYLES, Table, session_name
+from tokwatch.tui.text.table import Table, session_name
 
 
 def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     sessions, table = snapshot.sessions, Table(width)
+    table.fit_names(snapshot)
     lines = header.title_lines(snapshot, width)
     lines += header.drift_lines(snapshot, width)
     for _, row in header.alarming_rows(sessions):
-        for alert in row.alerts:
-            if style := LEVEL_STYLES[URGENCY[alert.level]]:
-                lines += wrap(alert.message, width, style, ("▲ ", style))
+        first, *others = (alert for alert in row.alerts if alert.level != "hint")
+        mark, style = header.alert_mark(row)
+        findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
+        lines += wrap(" · ".join([first.message, *findings]), width, style, (mark, style))
     for session in sessions:
+        if not header.wants_advice(session, snapshot.now):
+            continue
         style = header.VERDICT_STYLES[session.advice.verdict]
         lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
         lines += wrap(session.advice.message, width, style, (lead, style))
