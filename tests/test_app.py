@@ -169,7 +169,7 @@ async def test_the_detail_explains_a_runaway(world, width):
     agent.lose_cache()
     world.work(agent, 21)
     async with pane(world, (width, 140)) as screen:
-        await screen.press("enter")
+        await screen.press("enter", "i")
         text = " ".join(screen.text.split())
         # Turn 12 first carried the 50k, and the 40 turns after it read it again.
         assert "+50k Bash cat big.log" in text
@@ -186,7 +186,7 @@ async def test_the_detail_explains_a_runaway(world, width):
         world.work(agent)
         await screen.step()
         assert "53 turns" in screen.text
-        await screen.press("escape")
+        await screen.press("escape", "escape")
         assert "AGENT" in screen.text
 
 
@@ -212,7 +212,7 @@ async def test_the_mouse_selects_and_opens(world):
         assert screen.selected == "界面 [/b]"
         await screen.pilot.click(offset=(6, y))
         await screen.settle()
-        assert "Context per turn" in screen.text
+        assert "newest first" in screen.text
 
 
 async def test_sessions_help_and_a_newcomer(world):
@@ -356,7 +356,7 @@ async def test_the_chart_colours_what_was_read_apart_from_what_was_written(world
     world.work(controller, growth=190_000)
     world.work(controller)
     async with pane(world, (80, 60)) as screen:
-        await screen.press("enter")
+        await screen.press("enter", "i")
         lines = screen.app.screen.canvas.lines
         bottom = lines[next(y for y, line in enumerate(screen.lines) if "0└" in line) - 1]
         assert [(len(text), style) for text, style in bottom[1:]] == [(4, "write"), (12, "read"), (4, "write")]
@@ -434,7 +434,6 @@ async def test_no_screen_reads_the_clients_files_on_the_ui_thread(world, monkeyp
         for name in ("open", "stat", "scandir", "listdir"):
             monkeypatch.setattr(os, name, spy_on(getattr(os, name)))
         await screen.press("enter")
-        await screen.press("G")
         assert "f90.py" in screen.text
         for key in "alrw":
             await screen.press("escape", key)

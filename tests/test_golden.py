@@ -81,8 +81,10 @@ def scene(world, time_zone, monkeypatch):
         ("monitor-80", (80, 24), []),
         ("monitor-140", (140, 40), []),
         ("monitor-by-task", (100, 24), ["t"]),
-        ("detail-40", (40, 90), ["enter"]),
-        ("detail-100", (100, 70), ["enter"]),
+        ("detail-40", (40, 90), ["enter", "i"]),
+        ("detail-100", (100, 70), ["enter", "i"]),
+        ("feed-40", (40, 20), ["enter"]),
+        ("feed-80", (80, 24), ["enter"]),
         ("advice", (80, 30), ["a"]),
     ],
 )

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import FIXTURES, START, World, reply_line, settled
-from tokwatch.core.analysis.feed import read_feed
+from tokwatch.core.analysis.feed import FeedReader
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.live.choice import Target
 from tokwatch.core.model.streams import Stream
@@ -190,7 +190,8 @@ def assert_all_text_is_inert(sources, snapshot, width):
     session = snapshot.sessions[0]
     pages = [tree_text(snapshot, width, Options())]
     pages += [
-        detail_page(row, session, read_feed(sources, row), Prices(), width, (50, 150)) for row in session.rows.values()
+        detail_page(row, session, FeedReader(sources.homes).read(row), Prices(), width, (50, 150))
+        for row in session.rows.values()
     ]
     for line in (line() if callable(line) else line for page in pages for line in page):
         assert all(is_inert(text) for text, _ in line), line

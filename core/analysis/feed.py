@@ -1,5 +1,7 @@
 """All that one agent did, turn by turn. It is read from the source only when someone asks."""
 
+import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -11,8 +13,8 @@ from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, TURN
 from tokwatch.core.model.snapshot import Row, ToolCall, describe
-from tokwatch.core.model.streams import Stream
-from tokwatch.core.sources.known import Sources
+from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.sources.known import Home, Sources
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -21,12 +23,18 @@ class Item(Struct, frozen=True, gc=False):
     """Something that came into the context."""
 
     turn: int  # the one that it followed, counted from 1
-    kind: Literal["tool", "prompt", "report", "skill"]
+    kind: Literal["tool", "prompt", "report", "skill", "reply"]
     size: int
     stream: Stream
     at: int
-    name: str = ""  # of a skill, or the id of the agent that reported
+    name: str = ""  # of a skill, the id of the agent that reported, or how a prompt or reply begins
     call: ToolCall | None = None
+    result: Locator | None = None
+
+    @property
+    def key(self) -> tuple[str, int, str]:
+        """Stays the same while the feed grows."""
+        return self.stream.id, self.at, self.call.start.id if self.call else self.kind
 
 
 class Feed(NamedTuple):
@@ -43,48 +51,85 @@ class Jump(NamedTuple):
     reread_cost: float | None
 
 
-def read_feed(sources: Sources, row: Row) -> Feed:
+class _Place(Struct):
+    """How far a stream has been read, and what it held."""
+
+    found: list[events.Event]
+    cursor: bytes = b""
+    version: Version | None = None
+
+
+class FeedReader:
+    """Reads on from where it stopped. Any thread may call it; making one opens nothing."""
+
+    def __init__(self, homes: Iterable[Home]) -> None:
+        self._homes = list(homes)
+        self._places: dict[Stream, _Place] = {}
+        self._lock = threading.Lock()
+
+    def read(self, row: Row) -> Feed:
+        with self._lock:
+            sources = Sources(self._homes)
+            found = [
+                (stream, event)
+                for stream, name in row.streams
+                for event in self._events_of(sources, stream)
+                if event.agent == name
+            ]
+        return _feed_of(found, row.copied_turns, sources.text(row.prompt) if row.prompt else "")
+
+    def text(self, locator: Locator) -> str:
+        return Sources(self._homes).text(locator)
+
+    def _events_of(self, sources: Sources, stream: Stream) -> list[events.Event]:
+        source, place = sources.of(stream), self._places.setdefault(stream, _Place([]))
+        with suppress(OSError):
+            version = source.version(stream)
+            more = version != place.version
+            while more:
+                batch = source.read(stream, place.cursor, detailed=True)
+                if batch.from_the_start:
+                    place.found = []
+                place.found += batch.events
+                place.cursor, more = batch.cursor, batch.more
+            place.version = version
+        return place.found
+
+
+def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
     items: list[Item] = []
     startup: dict[str, int] = {}
     turns: set[str] = set()
     places: dict[str, int] = {}  # of tool calls in `items`
-    for stream, name in row.streams:
-        for event in _events_of(sources, stream):
-            turn = len(turns) - row.copied_turns
-            match event:
-                case _ if event.agent != name:
-                    pass
-                case events.Replied() if event.label.kind == TURN:
-                    turns.add(event.id)
-                case events.Loaded() if len(turns) < 2 and event.part != "notices":  # some follow the first reply
-                    part = event.name or event.part
-                    startup[part] = max(startup.get(part, 0), event.size)
-                case events.ToolStarted():
-                    places[event.id] = len(items)
-                    items.append(Item(turn, "tool", 0, stream, event.at, call=ToolCall(turn, event)))
-                case events.ToolEnded() if event.id in places and (call := items[places[event.id]].call):
-                    items[places[event.id]] = replace(
-                        items[places[event.id]], size=event.size, call=replace(call, end=event)
-                    )
-                case events.Prompted():
-                    items.append(Item(turn, "prompt", event.size, stream, event.at))
-                case events.Reported(route="delivered"):
-                    items.append(Item(turn, "report", event.size, stream, event.at, event.about))
-                case events.Invoked():
-                    items.append(Item(turn, "skill", 0, stream, event.at, event.name))
-    return Feed(
-        items, {part: size for part, size in startup.items() if size}, sources.text(row.prompt) if row.prompt else ""
-    )
-
-
-def _events_of(sources: Sources, stream: Stream) -> list[events.Event]:
-    found: list[events.Event] = []
-    cursor, more = b"", True
-    with suppress(OSError):
-        while more:
-            batch = sources.of(stream).read(stream, cursor, detailed=True)
-            found, cursor, more = found + batch.events, batch.cursor, batch.more
-    return found
+    for stream, event in found:
+        turn = len(turns) - copied_turns
+        match event:
+            case events.Replied() if event.label.kind == TURN:
+                turns.add(event.id)
+            case events.ToolStarted() if event.id not in places:
+                # Words that lead up to a call share its line.
+                words = items.pop().name if items and items[-1].kind == "reply" and items[-1].turn == turn else ""
+                places[event.id] = len(items)
+                items.append(Item(turn, "tool", 0, stream, event.at, call=ToolCall(turn, event, words=words)))
+            case events.ToolEnded() if event.id in places and (call := items[places[event.id]].call):
+                items[places[event.id]] = replace(
+                    items[places[event.id]],
+                    size=event.size,
+                    call=replace(call, end=event),
+                    result=Locator(stream, event.at, event.id),
+                )
+            case events.Said():
+                items.append(Item(turn, "reply", 0, stream, event.at, event.words))
+            case events.Loaded() if len(turns) < 2 and event.part != "notices":  # some follow the first reply
+                part = event.name or event.part
+                startup[part] = max(startup.get(part, 0), event.size)
+            case events.Prompted():
+                items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
+            case events.Reported(route="delivered"):
+                items.append(Item(turn, "report", event.size, stream, event.at, event.about))
+            case events.Invoked():
+                items.append(Item(turn, "skill", 0, stream, event.at, event.name))
+    return Feed(items, {part: size for part, size in startup.items() if size}, prompt)
 
 
 def largest_jumps(row: Row, feed: Feed, prices: Prices, count: int, names: dict[str, str]) -> list[Jump]:
@@ -101,15 +146,17 @@ def largest_jumps(row: Row, feed: Feed, prices: Prices, count: int, names: dict[
         rates = [prices.rates_at(turns, turn) for turn in range(index + 1, dropped)]
         priced = [growth[index] * read_rate(turns, rate) for rate in rates if rate]
         cost = sum(priced) if len(priced) == len(rates) else None
-        causes = [(item.size, _cause(item, names)) for item in feed.items if item.turn == index]
+        causes = [(item.size, cause_of(item, names)) for item in feed.items if item.turn == index]
         cause = max([(turns.value(index - 1, OUTPUT) * CHARACTERS_PER_TOKEN, "its own reply"), *causes])[1]
         jumps.append(Jump(index + 1, growth[index], cause, growth[index] * len(rates), cost))
     return jumps
 
 
-def _cause(item: Item, names: dict[str, str]) -> str:
+def cause_of(item: Item, names: dict[str, str]) -> str:
     if item.call:
         return describe(item.call.start)
+    if item.kind == "reply":
+        return "its own reply"
     if item.kind == "report":
         return f"report of {names.get(item.name, 'a background task')}"
     return f"skill {item.name}" if item.kind == "skill" else "a prompt"

@@ -14,9 +14,10 @@ from textual.theme import BUILTIN_THEMES, Theme
 
 from tokwatch.core.analysis.episodes import Episodes, Notice
 from tokwatch.core.live.runner import Snapshots
-from tokwatch.core.model.snapshot import SessionView, Snapshot
-from tokwatch.core.words import clean
-from tokwatch.tui.app import notifier
+from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
+from tokwatch.core.words import clean, plural
+from tokwatch.tui.app import clipboard, notifier
+from tokwatch.tui.app.host import Question
 from tokwatch.tui.app.jobs import reraise
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.tree_screen import TreeScreen
@@ -94,6 +95,16 @@ class TokwatchApp(App[None]):
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         self.notify(clean(message, 1000), severity=severity, markup=False, timeout=6)
 
+    def copy(self, text: str) -> None:
+        done = "Copied " + plural(text.count("\n") + 1, "line")
+        if not text:
+            self.tell("Nothing to copy")
+        elif not self.is_headless and (program := clipboard.copy_program(text)):
+            self._launch(program, "Could not copy", done)
+        else:
+            self.copy_to_clipboard(text)
+            self.tell(done)
+
     def write_to_terminal(self, sequence: str) -> None:
         """Uses the stream that Textual draws on, whose lock keeps this out of the middle of a frame."""
         stream = sys.__stdout__ if sys.platform == "win32" else sys.__stderr__
@@ -128,8 +139,7 @@ class TokwatchApp(App[None]):
             self.screen.draw()
 
     def _set_title(self, snapshot: Snapshot) -> None:
-        urgent = [row for _, row in alarming_rows(snapshot.sessions)]
-        title = f"▲ {brief_alert(urgent[0], 50)} · tokwatch" if urgent else "tokwatch"
+        title = _title_for(snapshot)
         if self.settings.notify.title and title != self._terminal_title:
             save = "" if self._terminal_title else _SAVE_TITLE
             self.write_to_terminal(save + notifier.title_sequence(title))
@@ -151,10 +161,12 @@ class TokwatchApp(App[None]):
         if ways.command:
             self._launch(notifier.users_program(ways.command, notice), "The notify command failed")
 
-    def _launch(self, program: notifier.Program, failure: str) -> None:
+    def _launch(self, program: notifier.Program, failure: str, success: str = "") -> None:
         def run() -> None:
             if problem := notifier.run(program):
                 self.tell(f"{failure}: {problem}", "error")
+            elif success:
+                self.tell(success)
 
         # Not one of Textual's workers, which a slow program would keep from quitting.
         threading.Thread(target=run, name="notify", daemon=True).start()
@@ -198,9 +210,9 @@ class TokwatchApp(App[None]):
         self._show_once(ReportScreen)
 
     def open_detail(self, session: str, agent: str) -> None:
-        from tokwatch.tui.app.pages import DetailScreen
+        from tokwatch.tui.app.feed_screen import FeedScreen
 
-        self.push_screen(DetailScreen(self, session, agent))
+        self.push_screen(FeedScreen(self, session, agent))
 
     def open_advice(self, session: str) -> None:
         from tokwatch.tui.app.pages import AdviceScreen
@@ -212,6 +224,11 @@ class TokwatchApp(App[None]):
 
         self.push_screen(TimelineScreen(self, session))
 
+    def confirm(self, question: Question) -> None:
+        from tokwatch.tui.app.dialog import Dialog
+
+        self.push_screen(Dialog(self, question))
+
     def offer_wrap_up(self, session_id: str, agent: str) -> None:
         from tokwatch.tui.app.wrap_up import WrapUpScreen
 
@@ -221,3 +238,14 @@ class TokwatchApp(App[None]):
             self.push_screen(WrapUpScreen(self, session, row))
         else:
             self.tell("Select a subagent that is still running, then press w.")
+
+
+def _title_for(snapshot: Snapshot) -> str:
+    """An agent that waits for the user comes first, also before it has waited long enough for an alert."""
+    active = [session.rows[agent] for session in snapshot.sessions for agent in session.active]
+    if waiting := [row for row in active if row.state == "waiting"]:
+        row = min(waiting, key=lambda row: row.asked_at)
+        return f"? {fit_name(row.name, 32)}: waiting for you · tokwatch"
+    if urgent := [row for _, row in alarming_rows(snapshot.sessions)]:
+        return f"▲ {brief_alert(min(urgent, key=pressing_first), 50)} · tokwatch"
+    return "tokwatch"

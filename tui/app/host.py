@@ -1,7 +1,7 @@
 """What a screen may ask of the app. Screens know only this, so none imports the app or another screen."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
@@ -10,6 +10,16 @@ from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
+
+
+class Question(NamedTuple):
+    """What a dialog shows. With nothing to do on a yes, it only informs."""
+
+    title: str
+    text: str  # of any length
+    act: Callable[[], str | None] | None = None  # runs off the UI thread; the user is told its answer or UserError
+    yes: str = "do it"
+    no: str = "leave it"
 
 
 class Host(Protocol):
@@ -25,6 +35,10 @@ class Host(Protocol):
     def session(self, session_id: str) -> SessionView | None: ...
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None: ...
+
+    def copy(self, text: str) -> None: ...
+
+    def confirm(self, question: Question) -> None: ...
 
     def follow(self, session: str, agent: str = "") -> None: ...
 

@@ -32,6 +32,7 @@ class Keys(Enum):
     )
     TURN_PAGE = Definition({"pagedown,ctrl+d,ctrl+f": "turn_page(1)", "pageup,ctrl+u,ctrl+b": "turn_page(-1)"})
     DETAIL = Definition({"enter": "open"}, "enter", hint="detail", help="the agent's detail", hint_label="⏎")
+    INFO = Definition({"i": "info"}, "i", hint="info", help="in a feed: the chart, what grew, the prompt")
     BRANCH = Definition({"left": "close_branch", "right": "open_branch"}, "← →", help="close or open a branch")
     NEXT_ALERT = Definition({"exclamation_mark,tab": "next_alert"}, "tab", help="the next agent with an alert")
     WRAP_UP = Definition({"w": "wrap_up"}, "w", hint="wrap up", help="ask the agent to wrap up")
@@ -54,8 +55,8 @@ class Keys(Enum):
     HELP = Definition({"question_mark,f1": "help"}, "?", hint="help")
     OPEN = Definition({"enter": "open"}, "⏎", hint="open")
     BACK = Definition({"escape,left,backspace": "app.pop_screen"}, "esc", hint="back")
-    ASK = Definition({"y,Y": "confirm"}, "y", hint="ask it")
-    LEAVE = Definition({"n,N": "app.pop_screen"}, "n", hint="leave it")
+    ASK = Definition({"y,Y": "confirm"}, "y")
+    LEAVE = Definition({"n,N": "app.pop_screen"}, "n")
 
     def matches(self, pressed: str) -> bool:
         return any(pressed in names.split(",") for names in self.value.actions)

@@ -10,18 +10,20 @@ from textual.binding import BindingType
 
 from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.keys import FAR, Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, spread
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, spread
 
 
 class Page(NamedTuple):
     lines: Sequence[LazyLine]  # a lazy line may read files, so only a job calls it
     links: Sequence[int] = ()  # the lines that can be opened, in order
     open: Callable[[int], object] = lambda link: None
+    keys: Sequence[object] = ()  # one for each link. With them, the selection stays on its link when the page changes.
+    text: Callable[[], str] | None = None  # what to copy, if not the lines
 
 
-_READING = Page([[("Reading…", "dim")]])
+READING = Page([[("Reading…", "dim")]])
 
 
 class Pager(View):
@@ -33,9 +35,11 @@ class Pager(View):
         super().__init__(host)
         self.link = 0
         self.filter = FilterBox(self.FILTERS_BY)
-        self._page = _READING
+        self._page = READING
         self._job = self.new_job()
         self._made_for: object = None
+        self._has_chosen = False  # until then the selection stays on the first link
+        self._wants_copy = False
 
     def basis(self) -> object:
         """The page is made again when this changes."""
@@ -49,16 +53,19 @@ class Pager(View):
 
     def lines(self, width: int, height: int) -> list[Line]:
         self.room = height - 1
-        self._update_page(width)
+        self._update_page(width - 1)  # the last column is the scrollbar's
         page = self._page
         self.link = min(self.link, max(len(page.links) - 1, 0))
         shown = [BLANK if callable(line) else line for line in page.lines[self.top : self.top + self.room]]
         if (selected := self._selected_line()) is not None:
-            shown[selected - self.top] = [(text, "reverse") for text, _ in shown[selected - self.top]]
+            line = _padded(shown[selected - self.top], width - 1)
+            shown[selected - self.top] = [(text, "reverse") for text, _ in line]
+        for y in self.thumb(len(page.lines)):
+            shown[y] = [*_padded(shown[y], width - 1), ("▐", "dim")]
         return [*shown, *[BLANK] * (self.room - len(shown)), self._footer(width)]
 
     def on_unmount(self) -> None:
-        self._page = _READING  # Textual's caches keep a closed screen for a while
+        self._page = READING  # Textual's caches keep a closed screen for a while
 
     def on_key(self, event: events.Key) -> None:
         before = self.filter.text
@@ -70,13 +77,16 @@ class Pager(View):
             self.filter.text = ""
             event.stop()
         if self.filter.text != before:
-            self.top = self.link = 0
+            self._start_over()
         self.draw()
 
     def on_paste(self, event: events.Paste) -> None:
         if self.filter.take_paste(event):
-            self.top = self.link = 0
+            self._start_over()
             self.draw()
+
+    def _start_over(self) -> None:
+        self.top, self.link, self._has_chosen = 0, 0, False
 
     def _footer(self, width: int) -> Line:
         if self.filter.is_typing:
@@ -84,38 +94,63 @@ class Pager(View):
         state: list[Span] = []
         if self.filter.text:
             state += [*clip([(f"/{self.filter.text}", "accent")], width // 3), (" ", "")]
-        if self.top + self.room < len(self._page.lines):
-            state.append(("↓ more", "dim"))
         if self.host.paused:
             state.append((" PAUSED ", "warning reverse"))
-        keys = [*self.hints(), Keys.MOVE, Keys.BACK]
+        keys = [*self.hints(), Keys.COPY]
         if self.FILTERS_BY:
             keys.insert(0, Keys.FILTER)
         if self._selected_line() is not None:
             keys.insert(0, Keys.OPEN)
-        return spread(key_hints(keys, width - line_width(state) - 2), state, width)
+        if len(self._page.lines) > self.room:
+            keys.append(Keys.MOVE)
+        room = width - line_width(state) - 2 if state else width
+        while keys and line_width(key_hints([*keys, Keys.BACK], FAR)) > room:
+            keys.pop()
+        return spread(key_hints([*keys, Keys.BACK], room), state, width)
 
     def _update_page(self, width: int) -> None:
         """One job runs at a time. Its result is drawn, and that draw asks for whatever is wanted by then."""
         wanted = (width, self.filter.text, self.basis())
         if wanted != self._made_for and not self.READS_FILES:
-            self._page, self._made_for = self.page(width), wanted
+            self._take_page(wanted, self.page(width))
         self.scroll_to_show(None, len(self._page.lines))
         if self._job.is_running:
             return
         page, near = self._page, range(max(self.top - self.room, 0), self.top + 2 * self.room)
         if wanted != self._made_for:
             self._job.start(lambda: _with_lines_read(self.page(width), near), partial(self._show_page, wanted))
+        elif self._wants_copy:
+            self._wants_copy = False
+            self._job.start(partial(_text_of, page), self._copy)
         elif any(callable(line) for line in page.lines[self.top : self.top + self.room + 1]):
             self._job.start(lambda: _with_lines_read(page, near), partial(self._show_page, wanted))
 
     def _show_page(self, made_for: object, page: Page) -> None:
-        self._page, self._made_for = page, made_for
+        self._take_page(made_for, page)
+        self.draw()
+
+    def _take_page(self, made_for: object, page: Page) -> None:
+        old, self._page, self._made_for = self._page, page, made_for
+        if self._has_chosen and self.link < len(old.keys) and old.keys[self.link] in page.keys:
+            link = page.keys.index(old.keys[self.link])
+            was_in_view = self.top <= old.links[self.link] < self.top + self.room
+            if self.top:  # at the top, new lines come into view
+                self.top += page.links[link] - old.links[self.link]
+            self.link = link
+            self.scroll_to_show(page.links[link] if was_in_view else None, len(page.lines))
+
+    def action_copy(self) -> None:
+        self._wants_copy = True
+        self.draw()
+
+    def _copy(self, text: str) -> None:
+        self.host.copy(text)
         self.draw()
 
     def move(self, lines: int) -> None:
         """Steps from link to link while the next is near, and otherwise scrolls, so that no text is skipped."""
         links, count = self._page.links, len(self._page.lines)
+        self._has_chosen = lines != -FAR
         following = self.link + lines
         if abs(lines) == 1 and 0 <= following < len(links) and self.top - 1 <= links[following] <= self.top + self.room:
             self.link = following
@@ -137,6 +172,7 @@ class Pager(View):
 
     def action_open(self) -> None:
         if self._selected_line() is not None:
+            self._has_chosen = True
             self._page.open(self.link)
 
     def _selected_line(self) -> int | None:
@@ -144,7 +180,18 @@ class Pager(View):
         return links[self.link] if links and self.top <= links[self.link] < self.top + self.room else None
 
 
+def _padded(line: Line, width: int) -> Line:
+    line = clip(line, width)
+    return [*line, (" " * (width - line_width(line)), "")]
+
+
+def _text_of(page: Page) -> str:
+    return page.text() if page.text else "\n".join(plain(line() if callable(line) else line) for line in page.lines)
+
+
 def _with_lines_read(page: Page, wanted: range) -> Page:
+    if not any(callable(line) for line in page.lines[wanted.start : wanted.stop]):
+        return page
     lines = list(page.lines)
     for index in wanted:
         if index < len(lines) and callable(line := lines[index]):

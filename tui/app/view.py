@@ -1,5 +1,6 @@
 """What all screens share: a canvas, a cursor or a scroll position, and the keys that move them."""
 
+import math
 from typing import ClassVar
 
 from textual import events
@@ -11,14 +12,14 @@ from tokwatch.tui.app.canvas import Canvas
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.jobs import Job
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.text.spans import Line
+from tokwatch.tui.text.spans import Line, plain
 
 _WHEEL_LINES = 3
 
 
 class View(Screen[None]):
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.MOVE, Keys.TURN_PAGE)
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.MOVE, Keys.TURN_PAGE, Keys.COPY)
 
     def __init__(self, host: Host) -> None:
         super().__init__()
@@ -59,6 +60,16 @@ class View(Screen[None]):
             self.top = min(max(self.top, index - self.room + 1), index)
         self.top = max(min(self.top, count - self.room), 0)
 
+    def thumb(self, count: int) -> range:
+        """The lines that a scrollbar fills: none if all is in view, and an end one only at that end."""
+        hidden = count - self.room
+        if hidden <= 0:
+            return range(0)
+        length = max(min(self.room * self.room // count, self.room - 2), 1)
+        free = self.room - length
+        start = free if self.top >= hidden else min(math.ceil(self.top * free / hidden), free - 1)
+        return range(start, start + length)
+
     def on_mount(self) -> None:
         # When toasts go in quick succession, Textual loses track of the cells that they covered.
         self.screen_layout_refresh_signal.subscribe(self, lambda _: self.canvas.refresh())
@@ -83,6 +94,10 @@ class View(Screen[None]):
 
     def on_mouse_scroll_up(self) -> None:
         self.action_move(-_WHEEL_LINES)
+
+    def action_copy(self) -> None:
+        """All but the line of keys."""
+        self.host.copy("\n".join(map(plain, self.canvas.lines[:-1])).rstrip())
 
     def action_move(self, lines: int) -> None:
         self.move(lines)

@@ -1,33 +1,41 @@
-"""An agent's detail, and its preview under the tree."""
+"""An agent's detail, and the head and lines of its feed."""
 
 from collections import defaultdict
-from functools import lru_cache, partial
+from functools import partial
 
 from tokwatch.core.analysis.costs import FORECAST_TURNS, UNEXPLAINED, forecast
-from tokwatch.core.analysis.feed import Feed, largest_jumps, startup_split
+from tokwatch.core.analysis.feed import Feed, Item, cause_of, largest_jumps, startup_split
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
-from tokwatch.core.model.snapshot import URGENCY, Row, SessionView, describe
-from tokwatch.core.words import amount, duration, estimate, percent, plural
-from tokwatch.tui.text.chart import context_chart, legend, reads_chart
+from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, describe
+from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
+from tokwatch.tui.text.chart import context_chart, legend
 from tokwatch.tui.text.grid import Column, bar, grid
 from tokwatch.tui.text.header import cost_text, overhead_sentence
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, first_fitting, flow, heading, paragraphs, wrap
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, flow, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
+from tokwatch.tui.text.tail import call_line
 
 _JUMPS = 5
 _PROMPT_CHARACTERS = 50_000
 
 
-@lru_cache(maxsize=1)
-def preview(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
-    lines = [heading(row.name, width)]
-    if row.turns.rows:
-        lines += context_chart(row, width, height - 4, thresholds)
-    facts = [short_model(row.model), row.effort, cost_text(row.totals), row.doing or row.state]
-    wordings = (" · ".join(filter(None, chosen)) for chosen in (facts, [facts[0], *facts[2:]]))
-    lines.append([(first_fitting(wordings, width), "dim")])
-    return lines + [BLANK] * (height - len(lines))
+def feed_head(row: Row, width: int) -> list[Line]:
+    """In a narrow pane: the facts that fit on a line, and only the first alert in full."""
+    is_narrow = width < 60
+    kept = 1 if is_narrow else None
+    lines = [*_name(row, width), *_facts(_about(row), width, "dim")[:kept], *_facts(_spend(row), width, "")[:kept]]
+    for index, alert in enumerate(row.alerts):
+        lines += _alert(alert, width, briefly=is_narrow and index > 0)
+    return lines
+
+
+def item_line(item: Item, added: int | None, names: dict[str, str], width: int) -> Line:
+    if item.call:
+        return call_line(item.call, added, width)
+    words = f'"{clean(item.name)}"' if item.name and item.kind in ("reply", "prompt") else ""
+    what = "" if item.kind == "reply" else cause_of(item, names) + "  "
+    return clip([(f"{max(item.turn, 0):>4} › ", "dim"), (what, "accent"), (words, "dim")], width)
 
 
 def detail_page(
@@ -38,7 +46,6 @@ def detail_page(
     if row.turns.rows:
         sections = {
             "Context per turn": context_chart(row, width, 8, thresholds) + legend(row, width, thresholds),
-            "Cache reads so far": reads_chart(row, width, 3),
             "What made it grow": _jumps(row, session, feed, prices, width),
             "Cache rebuilds": _rebuilds(row, width),
             "Start-up overhead": _startup(row, session, feed, width),
@@ -60,10 +67,14 @@ def detail_page(
     return lines
 
 
-def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
+def _name(row: Row, width: int) -> list[Line]:
     glyph, style = GLYPHS[row.state]
+    return wrap(row.name, width, "bold", (f"{glyph} ", style))
+
+
+def _about(row: Row) -> list[str]:
     origin = {True: " (inherited)", False: " (chosen for it)", None: ""}[row.inherits_model]
-    about = [
+    return [
         row.state + (f": {row.doing}" if row.doing else ""),
         short_model(row.model) + origin if row.model else "",
         f"{row.effort} effort" if row.effort else "",
@@ -71,18 +82,22 @@ def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
         row.agent_type if row.role != "controller" else "",
         duration(row.since - row.started) if row.started and row.since > row.started else "",
     ]
+
+
+def _spend(row: Row) -> list[str]:
     totals = row.totals
-    spend = [
+    return [
         plural(len(row.turns), "turn"),
         f"{amount(row.context)} context",
+        cost_text(totals),
         f"{amount(totals.cache_read)} cache read",
+        f"{amount(totals.cache_write)} written",
+        f"{amount(totals.output)} output",
     ]
-    spend += [f"{amount(totals.cache_write)} written", f"{amount(totals.output)} output", cost_text(totals)]
-    lines = [
-        *wrap(row.name, width, "bold", (f"{glyph} ", style)),
-        *_facts(about, width, "dim"),
-        *_facts(spend, width, ""),
-    ]
+
+
+def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
+    lines = [*_name(row, width), *_facts(_about(row), width, "dim"), *_facts(_spend(row), width, "")]
     if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
         ahead = forecast(row.turns, prices)
         lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
@@ -93,12 +108,14 @@ def _facts(facts: list[str], width: int, style: str) -> list[Line]:
     return flow([[(fact, style)] for fact in facts if fact], (" · ", "dim"), width)
 
 
+def _alert(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
+    style = LEVEL_STYLES[URGENCY[alert.level]]
+    message = f"It {alert.finding}" if alert.subject else alert.finding
+    return wrap(alert.brief if briefly else message, width, style, ("▲ " if style else "› ", style or "dim"))
+
+
 def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
-    lines: list[Line] = []
-    for alert in row.alerts:
-        style = LEVEL_STYLES[URGENCY[alert.level]]
-        message = f"It {alert.finding}" if alert.subject else alert.finding
-        lines += wrap(message, width, style, ("▲ " if style else "› ", style or "dim"))
+    lines = [line for alert in row.alerts for line in _alert(alert, width)]
     if row.urgency and not row.ended and row.role != "controller":
         lines += wrap(f"{session.traits.how_to_stop} Or press w to ask it to wrap up.", width, "dim", ("  ", ""))
     return [BLANK, *lines] if lines else []

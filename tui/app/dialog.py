@@ -1,0 +1,88 @@
+"""A question in a box, over the screen that it came from."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.cells import set_cell_size
+from rich.segment import Segment
+from textual.binding import BindingType
+
+from tokwatch.core.errors import UserError
+from tokwatch.tui.app.host import Host, Question
+from tokwatch.tui.app.keys import Keys, bindings
+from tokwatch.tui.app.view import View
+from tokwatch.tui.text.long_text import folded, joined
+from tokwatch.tui.text.spans import BLANK, Line, clip, line_width, plain
+
+_WIDEST = 72
+_FRAME = 4  # a border and a space on each side
+
+
+class Dialog(View):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.BACK, Keys.ASK, Keys.LEAVE)
+
+    def __init__(self, host: Host, question: Question) -> None:
+        super().__init__(host)
+        self.question = question
+        self._acting = self.new_job()
+
+    def lines(self, width: int, height: int) -> list[Line]:
+        box = self._box(min(width, _WIDEST), max(height - 2, 4))
+        x, top = (width - min(width, _WIDEST)) // 2, (height - len(box)) // 2
+        behind = [plain(line) for line in self._behind(width, height)[: height - 1]]  # its keys do not act now
+        behind += [""] * (height - len(behind))
+        lines: list[Line] = [[(text, "dim")] for text in behind]
+        for y, line in enumerate(box, top):
+            _, after = Segment(behind[y]).split_cells(x + line_width(line))
+            lines[y] = clip([(set_cell_size(behind[y], x), "dim"), *line, (after.text, "dim")], width)
+        return lines
+
+    def move(self, lines: int) -> None:
+        self.top += lines
+
+    def action_confirm(self) -> None:
+        if (act := self.question.act) and not self._acting.is_running:
+            self._acting.start(lambda: _outcome_of(act), self._close)
+
+    def _behind(self, width: int, height: int) -> list[Line]:
+        views = [screen for screen in self.app.screen_stack if isinstance(screen, View)]
+        return views[views.index(self) - 1].lines(width, height) if self in views else []
+
+    def _box(self, width: int, height: int) -> list[Line]:
+        question, inside = self.question, width - _FRAME
+        body = joined([folded(question.title, inside, "bold"), [BLANK], folded(question.text, inside)])
+        self.room = max(min(len(body), height - 4), 1)
+        self.scroll_to_show(None, len(body))
+        thumb = self.thumb(len(body))
+        keys: Line = [("esc", "bold"), (" close", "dim")]
+        if question.act:
+            keys = [("y", "bold"), (f" {question.yes}  ", ""), ("n", "bold"), (f" {question.no}", "")]
+        if thumb and line_width(longer := [*keys, ("  ", ""), *Keys.MOVE.hint]) <= inside:
+            keys = longer
+        rows = [*body[self.top : self.top + self.room], BLANK, clip(keys, inside)][: height - 2]
+        return [
+            [("╭" + "─" * (width - 2) + "╮", "accent")],
+            *(
+                [
+                    ("│ ", "accent"),
+                    *row,
+                    (" " * (inside - line_width(row)), ""),
+                    (" █" if y in thumb else " │", "accent"),
+                ]
+                for y, row in enumerate(rows)
+            ),
+            [("╰" + "─" * (width - 2) + "╯", "accent")],
+        ]
+
+    def _close(self, outcome: str | UserError | None) -> None:
+        if outcome:
+            self.host.tell(str(outcome), "error" if isinstance(outcome, UserError) else "information")
+        while self in self.app.screen_stack:
+            self.app.pop_screen()
+
+
+def _outcome_of(act: Callable[[], str | None]) -> str | UserError | None:
+    try:
+        return act()
+    except UserError as error:
+        return error

@@ -1,0 +1,171 @@
+"""The screens about one agent: its feed, one item of that in full, and its detail."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from tokwatch.core.analysis.feed import FeedReader, Item, cause_of
+from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.model.streams import Locator, is_unique_agent_id
+from tokwatch.core.words import plural
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.keys import Keys, bindings
+from tokwatch.tui.app.pager import READING, Page, Pager
+from tokwatch.tui.text.call import Section, call_facts, call_sections, section_lines, section_text
+from tokwatch.tui.text.detail import detail_page, feed_head, item_line
+from tokwatch.tui.text.long_text import Lines, folded, inert, joined
+from tokwatch.tui.text.spans import BLANK, Line, heading, plain, wrap
+from tokwatch.tui.text.tail import context_added
+
+_REPORT_LINES = 10
+_COPIED_WIDTH = 160
+
+
+class AgentScreen(Pager):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WRAP_UP)
+    READS_FILES = True
+
+    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader) -> None:
+        super().__init__(host)
+        self._session, self._agent, self._reader = session, agent, reader
+        self._found: tuple[SessionView, Row] | None = None
+
+    def basis(self) -> object:
+        """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
+        for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session):
+            is_same_agent = session.id == self._session or is_unique_agent_id(self._agent)
+            if (
+                is_same_agent
+                and self._agent in session.rows
+                and session.id not in self.host.snapshot.unread_controllers
+            ):
+                self._found = session, session.rows[self._agent]
+                break
+        return self._found and self._found[1]
+
+    def page(self, width: int) -> Page:
+        return self.agent_page(*self._found, width) if self._found else READING
+
+    def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
+        raise NotImplementedError
+
+    def hints(self) -> list[Keys]:
+        if self._found and self._found[1].role == "subagent" and not self._found[1].ended:
+            return [Keys.WRAP_UP]
+        return []
+
+    def action_wrap_up(self) -> None:
+        if self._found:
+            self.host.offer_wrap_up(self._found[0].id, self._agent)
+
+    def _push(self, screen: "AgentScreen") -> None:
+        screen._found = self._found
+        self.app.push_screen(screen)
+
+
+class FeedScreen(AgentScreen):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO)
+    FILTERS_BY = "tool, target, outcome or error"
+
+    def __init__(self, host: Host, session: str, agent: str) -> None:
+        super().__init__(host, session, agent, FeedReader(host.homes))
+
+    def hints(self) -> list[Keys]:
+        return [Keys.INFO, *super().hints()]
+
+    def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
+        everything = self._reader.read(row).items
+        added = _context_added(row, everything)
+        names = {agent: other.name for agent, other in session.rows.items()}
+        items = [item for item in reversed(everything) if self._is_wanted(item, names)]
+        calls = plural(sum(1 for item in everything if item.call), "call")
+        title = f"{len(items)} found in {calls}" if self.filter.text else f"{calls}, newest first"
+
+        def item_lines(width: int) -> Sequence[Line]:
+            return Lines(len(items), lambda n: item_line(items[n], added.get(items[n].key), names, width))
+
+        above, links, targets = [*feed_head(row, width), BLANK], [], []
+        report = Section("Final report" if row.state == "done" else "Last words", "")
+        last = row.last_reply
+        if row.ended and last and not self.filter.text:
+            report = report._replace(text=self._reader.text(last))
+        if report.text and last:
+            links, targets = [len(above)], [Item(len(row.turns), "reply", 0, last.stream, last.at)]
+            above += [heading(report.title, width), *_beginning(report.text, width), BLANK]
+        above.append(heading(title, width))
+        links += range(len(above), len(above) + len(items))
+        keys = [*["report" for _ in targets], *(item.key for item in items)]
+        targets += items
+
+        def text() -> str:
+            parts = ["\n".join(map(plain, feed_head(row, _COPIED_WIDTH)))]
+            if report.text:
+                parts.append(section_text([report]))
+            return "\n\n".join([*parts, "\n".join([title, *map(plain, item_lines(_COPIED_WIDTH))])])
+
+        return Page(joined([above, item_lines(width)]), links, lambda link: self._open(targets[link]), keys, text)
+
+    def action_info(self) -> None:
+        self._push(DetailScreen(self.host, self._session, self._agent, self._reader))
+
+    def _open(self, item: Item) -> None:
+        self._push(ItemScreen(self.host, self._session, self._agent, self._reader, item))
+
+    def _is_wanted(self, item: Item, names: dict[str, str]) -> bool:
+        if not self.filter.text:
+            return True
+        if call := item.call:
+            error = call.end.error if call.end else ""
+            return self.filter.matches(call.start.name, call.start.target, call.outcome, error, call.words)
+        return self.filter.matches(cause_of(item, names), item.name)
+
+
+class ItemScreen(AgentScreen):
+    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader, item: Item) -> None:
+        super().__init__(host, session, agent, reader)
+        self._item = item
+
+    def basis(self) -> object:
+        """A call's result, and then the context that it added, come by the next turn. After that nothing changes."""
+        row = super().basis()
+        return None if self._found and self._item.result and len(self._found[1].turns) > self._item.turn else row
+
+    def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
+        items = self._reader.read(row).items
+        self._item = item = next((each for each in items if each.key == self._item.key), self._item)
+        head = wrap(row.name, width, "dim")
+        if call := item.call:
+            given = self._reader.text(Locator(item.stream, item.at, call.start.id))
+            sections = call_sections(call, given, self._reader.text(item.result) if item.result else "")
+            head += call_facts(call, _context_added(row, items).get(item.key), width)
+            return Page(section_lines(head, sections, width), text=lambda: section_text(sections))
+        words = self._reader.text(Locator(item.stream, item.at))
+        title = item.kind.capitalize()
+        section = Section(title, words) if words else Section(title, "No text.", "dim")
+        return Page(section_lines(head, [section], width), text=lambda: inert(words))
+
+
+class DetailScreen(AgentScreen):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO)
+
+    def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
+        return Page(detail_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))
+
+    def action_info(self) -> None:
+        self.app.pop_screen()
+
+
+def _context_added(row: Row, items: list[Item]) -> dict[object, int | None]:
+    calls = {item.key: item.call for item in items if item.call}
+    return dict(zip(calls, context_added(row.turns, list(calls.values())), strict=True))
+
+
+def _beginning(text: str, width: int) -> Sequence[Line]:
+    lines = folded(text, width)
+    if len(lines) <= _REPORT_LINES:
+        return lines
+    return [
+        *lines[: _REPORT_LINES - 1],
+        *wrap(f"… {len(lines) - _REPORT_LINES + 1:,} more lines; ⏎ opens it", width, "dim"),
+    ]
