@@ -68,10 +68,14 @@ def _status(reason: Reason, session: SessionView, width: int) -> str:
         return reason
     if not session.live:
         return "ended"
-    here = "live here" if width < 60 else "live in this folder"
-    return {"live here": here, "live above": f"live in {session.project}", "newest live": "newest live session"}.get(
-        reason, "live"
-    )
+    if width < 60:
+        return "live" if reason == "named" else reason
+    wordings = {
+        "live here": "live in this folder",
+        "live above": f"live in {session.project}",
+        "newest live": "newest live session",
+    }
+    return wordings.get(reason, "live")
 
 
 def unlogged_sentence(unlogged: Totals) -> str:
