@@ -119,7 +119,7 @@ def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 def advice_line(snapshot: Snapshot, width: int) -> Line:
     """Of several sessions, that of the one which most needs a restart."""
-    advised = [session for session in snapshot.sessions if wants_advice(session, snapshot.now)]
+    advised = [session for session in snapshot.sessions if _wants_advice(session, snapshot.now)]
     if not advised:
         return BLANK
     session = max(advised, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict))
@@ -130,7 +130,7 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
     return clip([(lead + text, VERDICT_STYLES[session.advice.verdict])], width)
 
 
-def wants_advice(session: SessionView, now: int) -> bool:
+def _wants_advice(session: SessionView, now: int) -> bool:
     """There is nothing to restart in a session that ended long ago."""
     return session.live or now - session.controller.since < _ADVICE_LASTS
 

@@ -20,8 +20,6 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
         findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
         lines += wrap(" · ".join([first.message, *findings]), width, style, (mark, style))
     for session in sessions:
-        if not header.wants_advice(session, snapshot.now):
-            continue
         style = header.VERDICT_STYLES[session.advice.verdict]
         lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
         lines += wrap(session.advice.message, width, style, (lead, style))
