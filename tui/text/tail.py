@@ -18,6 +18,7 @@ _MARKS: dict[Outcome, Span] = {
 _LEAD = 7  # the turn and the mark
 _ADDED = 7
 _COLUMNS_FROM = 56  # in a narrower line the note follows the call at once
+_WIDEST_COLUMN = 44  # for the call; a longer one takes only room that the note leaves
 _SHORTEST_NOTE = 10
 _LARGE = 10_000  # tokens
 
@@ -53,7 +54,8 @@ def call_line(call: ToolCall, added: int | None, width: int) -> Line:
     growth = [] if added is None else [(f"+{amount(added)}", "bold" if added >= _LARGE else "dim")]
     room = width - _LEAD - _ADDED
     if width >= _COLUMNS_FROM:
-        what = left(what, min(room * 2 // 5 + 2, 44)) if note else fit(what, room)
+        column = max(min(room * 2 // 5 + 2, _WIDEST_COLUMN), min(width_of(what), room - 2 - width_of(note)))
+        what = left(what, column) if note else fit(what, room)
     elif call.outcome == "failed" and note:
         # The error says more than the figure does, and a command more than the name of the shell tool.
         growth, room = [], width - _LEAD
