@@ -1,6 +1,6 @@
 """An agent's context turn by turn, split into what was read from the cache and what was written to it."""
 
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby, pairwise
 
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ
 from tokwatch.core.model.snapshot import Row
@@ -30,14 +30,6 @@ def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]
     last = f"turn {len(contexts)}"
     numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
     return [*_with_scale(bars, top), [("    0└", "dim"), *_merged(axis)], [(" " * _AXIS + numbers, "dim")]]
-
-
-def reads_chart(row: Row, width: int, height: int) -> list[Line]:
-    """Cache reads so far, over the same turns."""
-    so_far = list(accumulate(row.turns.column(READ)))
-    tops = [so_far[bucket[-1]] / max(so_far[-1], 1) * height for bucket in _buckets(len(so_far), width)]
-    bars = [[(text, "accent") for text, _ in _bar(top, top, height)] for top in tops]
-    return _with_scale(bars, so_far[-1])
 
 
 def legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
