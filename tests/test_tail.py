@@ -110,6 +110,7 @@ async def test_the_cursor_goes_to_what_needs_the_user_and_is_steady_otherwise(wo
         controller.call("AskUserQuestion", {"questions": [{"question": "Which?"}]})
         world.register(controller, "waiting")
         await screen.step()
+        assert screen.lines[2].startswith("? controller")
         assert watched(screen) == "controller"
 
 

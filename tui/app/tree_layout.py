@@ -16,17 +16,9 @@ def news_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -
     alarming = len(header.alarming_rows(snapshot.sessions))
     alerts = header.alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
     if not alerts and any(session.live for session in snapshot.sessions):
-        alerts = [[(fit(_all_clear(snapshot), width), "dim")]]
+        alerts = [[(fit("· No alerts so far" if snapshot.unread_files else "· No alerts", width), "dim")]]
     advice = header.advice_line(snapshot, width) if with_advice else None
     return [*alerts, *([advice] if advice else []), *([BLANK] if len(alerts) < usual else [])]
-
-
-def _all_clear(snapshot: Snapshot) -> str:
-    """A prompt is an alert only once it has waited a while, but it needs the user from the start."""
-    rows = (session.rows[agent] for session in snapshot.sessions for agent in session.active)
-    if asking := next((row for row in rows if row.state == "waiting"), None):
-        return f"? {asking.name} waits for you"
-    return "· No alerts so far" if snapshot.unread_files else "· No alerts"
 
 
 def tree_room(snapshot: Snapshot, room: int) -> int:
