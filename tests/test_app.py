@@ -278,6 +278,7 @@ async def test_a_critical_alert_notifies_every_way_and_a_failing_command_stops_n
     async with pane(world, settings=Settings(alerts=Thresholds(turns=1), notify=notify)) as screen:
         written = []
         screen.app.write_to_terminal, screen.app.bell = written.append, lambda: written.append("bell")
+        await screen.press("a")  # the first screen has the alert's own line
         world.work(agent)
         await screen.step()
         for thread in threading.enumerate():

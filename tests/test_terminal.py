@@ -112,7 +112,8 @@ def terminal(columns, lines, *words, **variables):
     screen = pyte.Screen(columns, lines)
     stream = pyte.ByteStream(screen)
 
-    def wait_until(check):
+    def wait_until(check, after_typing=b""):
+        os.write(master, after_typing)
         while not check(screen.display):
             assert select.select([master], [], [], 30)[0], "\n".join(screen.display)
             stream.feed(os.read(master, 65536))
@@ -145,6 +146,7 @@ def test_toasts_that_come_close_together_all_go(world):
         wait_until(lambda shown: "? help" in shown[-1])
         world.agent(controller, "Latecomer")  # once this shows, file events are arriving promptly
         wait_until(lambda shown: "Latecomer" in "".join(shown))
+        wait_until(lambda shown: "esc back" in shown[-1], after_typing=b"a")  # the first screen has no toasts
         for count, agent in enumerate(agents, 1):
             world.work(agent)
             wait_until(lambda shown, count=count: toasts(shown) >= count)

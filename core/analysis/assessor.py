@@ -51,7 +51,7 @@ class _Settled:
         shown = {CONTROLLER, *self.rows, *(agent.id for agent in self.active)}
         self.order = tuple(dict.fromkeys(agent.id for agent in session.agents if agent.id in shown))
         over = self.rows.values()
-        peers = [row for row in over if row.state == "done" and row.role != "helper" and row.turns.rows]
+        peers = [row for row in over if row.is_a_peer]
         self.typical_tokens = median(row.totals.tokens for row in peers) if len(peers) >= FEWEST_PEERS else 0
         self.totals = total(row.in_session for row in over)
         self.overhead = overhead_of((row.role, row.startup) for row in over)

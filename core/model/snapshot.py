@@ -123,6 +123,11 @@ class Row(Struct, frozen=True, gc=False):
         return self.state in ENDED
 
     @property
+    def is_a_peer(self) -> bool:
+        """Whether it counts towards what is typical of the session's agents."""
+        return self.state == "done" and self.role != "helper" and bool(self.turns.rows)
+
+    @property
     def spans_sessions(self) -> bool:
         return self.totals.calls != self.in_session.calls
 

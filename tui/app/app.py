@@ -34,7 +34,6 @@ _THEMES = {
     "light": Theme("light", primary="#3b6fc4", foreground="#20242a", background="#fcfcfa", dark=False),
 }
 _TOAST_WIDTH = 60
-_LOWEST_PANE_FOR_A_TOAST = 18
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
@@ -69,12 +68,14 @@ class TokwatchApp(App[None]):
     def get_default_screen(self) -> TreeScreen:
         return TreeScreen(self, self._by_task)
 
+    def on_mount(self) -> None:
+        if self._terminal:  # before the first frame: Textual's own handler would start its threads a second time
+            self._terminal.handle_stops(self)
+
     def on_ready(self) -> None:
         gc.freeze()  # what is loaded by now lives for ever, so no collection need look at it again
         gc.enable()
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
-        if self._terminal:
-            self._terminal.handle_stops(self)
         self._take(self._newest)
         self._snapshots.start(self._take, lambda error: self.call_later(reraise, error))
 
@@ -147,8 +148,8 @@ class TokwatchApp(App[None]):
 
     def _interrupt(self, notice: Notice) -> None:
         ways = self.settings.notify
-        # In a low pane a toast would hide the tree, whose alert line says the same.
-        if ways.toast and (self.size.height >= _LOWEST_PANE_FOR_A_TOAST or len(self.screen_stack) > 1 or self.paused):
+        # On the first screen a toast would hide the tail, and the lines above the tree say the same.
+        if ways.toast and (len(self.screen_stack) > 1 or self.paused):
             name = fit_name(notice.name, max(min(self.size.width, _TOAST_WIDTH) - len(notice.brief) - 8, 8))
             self.tell(f"{name}: {notice.brief}", "error" if notice.level == "critical" else "warning")
         if ways.bell:

@@ -31,7 +31,7 @@ class Keys(Enum):
         hint_label="j k",
     )
     TURN_PAGE = Definition({"pagedown,ctrl+d,ctrl+f": "turn_page(1)", "pageup,ctrl+u,ctrl+b": "turn_page(-1)"})
-    DETAIL = Definition({"enter": "open"}, "enter", hint="detail", help="the agent's detail", hint_label="⏎")
+    DETAIL = Definition({"enter": "open"}, "enter", hint="feed", help="all that the agent did", hint_label="⏎")
     INFO = Definition({"i": "info"}, "i", hint="info", help="in a feed: the chart, what grew, the prompt")
     BRANCH = Definition({"left": "close_branch", "right": "open_branch"}, "← →", help="close or open a branch")
     NEXT_ALERT = Definition({"exclamation_mark,tab": "next_alert"}, "tab", help="the next agent with an alert")

@@ -17,7 +17,7 @@ _STATES = {
 }
 _COLUMNS = {
     "TURNS": "model calls so far",
-    "CTX": "tokens sent on the newest turn; sparklines share one scale",
+    "CTX": "tokens sent on the newest turn; subagents' sparklines share one scale",
     "READ": "all tokens re-read from the cache",
     "SHARE": "of the session's tokens",
     "≈COST": "at API list prices; n/a is unpriced, and + partly so",

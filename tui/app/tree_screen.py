@@ -65,6 +65,7 @@ class TreeScreen(View):
             return no_session_lines(snapshot, width, height)
         if width != self._table.width:
             self._table = Table(width)
+        self._table.fit_names(snapshot)
         above, notes = self._header(snapshot, width, height), note_lines(snapshot, width)
         room = max(height - len(above) - len(notes) - 1, 1)
         self._tree_top = len(above)
@@ -221,8 +222,14 @@ class TreeScreen(View):
         self._dismissed = () if self._dismissed else _verdicts(self.host.snapshot)
         self.draw()
 
+    def _acted_on(self) -> tuple[SessionView, Row | None] | None:
+        """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
+        alarming = header.alarming_rows(self.host.snapshot.sessions)
+        offered = next(((session, row) for session, row in alarming if header.keys_that_act(row)), None)
+        return offered if offered and not self._chosen else self.selection
+
     def action_wrap_up(self) -> None:
-        if selection := self.selection:
+        if selection := self._acted_on():
             self.host.offer_wrap_up(selection[0].id, selection[1].id if selection[1] else CONTROLLER)
 
 

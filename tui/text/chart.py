@@ -1,11 +1,11 @@
 """An agent's context turn by turn, split into what was read from the cache and what was written to it."""
 
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ
 from tokwatch.core.model.snapshot import Row
 from tokwatch.core.words import amount
-from tokwatch.tui.text.spans import Line, Span, flow
+from tokwatch.tui.text.spans import Line, Span, flow, merged
 from tokwatch.tui.text.table import BARS
 
 _AXIS = 6
@@ -29,7 +29,7 @@ def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]
     ]
     last = f"turn {len(contexts)}"
     numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
-    return [*_with_scale(bars, top), [("    0└", "dim"), *_merged(axis)], [(" " * _AXIS + numbers, "dim")]]
+    return [*_with_scale(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
 
 
 def legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
@@ -75,9 +75,5 @@ def _with_scale(bars: list[list[Span]], top: int) -> list[Line]:
     for level in reversed(range(height)):
         labelled = level == height - 1 or (height >= 6 and level == height // 2 - 1)
         scale = f"{amount(top * (level + 1) / height):>5}┤" if labelled else "     │"
-        lines.append([(scale, "dim"), *_merged([cells[level] for cells in bars])])
+        lines.append([(scale, "dim"), *merged([cells[level] for cells in bars])])
     return lines
-
-
-def _merged(cells: list[Span]) -> list[Span]:
-    return [("".join(text for text, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])]

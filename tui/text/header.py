@@ -234,7 +234,7 @@ def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
     first, (mark, style) = row.alerts[0], alert_mark(row)
     room = width - len(mark) - len(more)
     others = "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
-    keys = _keys_that_act(row)
+    keys = keys_that_act(row)
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
         gist = brief_alert(row, room)
@@ -250,7 +250,7 @@ def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
     return [[(mark + brief_alert(row, room) + more, style)]]
 
 
-def _keys_that_act(row: Row) -> list[Span]:
+def keys_that_act(row: Row) -> list[Span]:
     keys = []
     can_wrap_up = row.state == "running" and row.role != "controller" and not row.request
     if can_wrap_up and row.alerts[0].rule in _WRAP_UP_HELPS:

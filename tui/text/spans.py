@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 
 from tokwatch.core.words import JOINERS, clean
 
@@ -139,3 +140,8 @@ def _head(text: str, width: int) -> str:
     while width_of(text) > width:
         text = text[:-1]
     return text
+
+
+def merged(cells: list[Span]) -> list[Span]:
+    """Neighbours of one style as one span."""
+    return [("".join(text for text, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])]

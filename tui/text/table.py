@@ -83,7 +83,8 @@ class Table:
                 row = session.rows[agent]
                 depths[agent] = depths.get(row.parent, 0) + 1
                 indent = depths[agent] * len(self._guides[0])
-                longest = max(longest, indent + width_of(_name(row, session, snapshot)) + _ROOM_FOR_MARKS)
+                marks = _ROOM_FOR_MARKS + (len(f" wrap-up {row.request}") if row.request else 0)
+                longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
         self._share_out(longest)
 
     def _share_out(self, longest_name: int) -> None:

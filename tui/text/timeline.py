@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from itertools import groupby
 from typing import NamedTuple
 
 from tokwatch.core.analysis.timeline import Axis, Kind, Moment, Timeline
 from tokwatch.core.model.snapshot import URGENCY, Row
 from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
-from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, flow, heading, left, width_of, wrap
+from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, flow, heading, left, merged, width_of, wrap
 from tokwatch.tui.text.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
 _WORKED, _WAITED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
@@ -67,7 +66,7 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
 
     def lane(mark: Span, name: str, cells: list[Span], tokens: int) -> Line:
         figure = amount(tokens).rjust(width - margin - len(cells)) if figure_width else ""
-        return [mark, (f" {left(fit_name(name, name_width), name_width)} ", ""), *_merged(cells), (figure, "dim")]
+        return [mark, (f" {left(fit_name(name, name_width), name_width)} ", ""), *merged(cells), (figure, "dim")]
 
     page.lines.append([(" " * margin + _ticks(axis, timeline.times[-1], width - margin), "dim")])
     used: set[str] = set()
@@ -167,7 +166,7 @@ def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: i
             (BARS[part - 1], "accent") if part > 0 else empty
             for part, empty in zip(filled, _background(axis), strict=True)
         ]
-        lines.append([(left("" if level else "  tokens/min", margin - 1) + " ", "dim"), *_merged(cells)])
+        lines.append([(left("" if level else "  tokens/min", margin - 1) + " ", "dim"), *merged(cells)])
     peak = f"peak {amount(spending.peak)}/min at {clock_time(spending.peak_time, timeline.times[-1])}"
     column = margin + axis.column(spending.peak_time)
     if column + 2 + len(peak) <= width:
@@ -230,7 +229,3 @@ def _entry(moment: Moment, time: str, width: int) -> list[Line]:
 
 def _mark(moment: Moment) -> Span:
     return _MARKS["limit" if moment.urgency == URGENCY["critical"] else moment.kind]
-
-
-def _merged(cells: list[Span]) -> list[Span]:
-    return [("".join(text for text, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])]
