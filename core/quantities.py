@@ -54,6 +54,13 @@ def parse_dollars(value: object) -> float:
     return _number(found[1])
 
 
+def parse_percent(value: object) -> int:
+    found = re.fullmatch(r"(\d{1,3})(?:\.0+)? ?(?:%|percent)?", _spelling(value))
+    if not found or int(found[1]) > 100:
+        raise ValueError(f"{value!r} is not a whole percentage from 1 to 100, such as 80")
+    return int(found[1])
+
+
 def parse_budget(value: object) -> Budget:
     """A small bare number could be either kind, so it is refused."""
     with suppress(ValueError):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.places import settings_file
-from tokwatch.core.quantities import Budget, parse_budget, parse_count, parse_dollars, parse_duration
+from tokwatch.core.quantities import Budget, parse_budget, parse_count, parse_dollars, parse_duration, parse_percent
 from tokwatch.core.words import MINUTE, SECOND
 
 THEMES = ("terminal", "dark", "light")
@@ -27,6 +27,7 @@ class Thresholds(NamedTuple):
     stuck: int = 5
     waiting: int = 30 * SECOND
     failed: bool = True
+    limit: int = 90  # percent of a window
     stalled: int = 5 * MINUTE
     budget: Budget | None = None
     cache: int = 150_000
@@ -93,6 +94,7 @@ def _settings(document: dict[str, Any]) -> Settings:
         "stalled": _or_off(parse_duration),
         "waiting": _or_off(parse_duration),
         "failed": _switch,
+        "limit": _or_off(parse_percent),
         "budget": lambda value: _or_off(parse_budget)(value) or None,
         "dispatch": _switch,
     }

@@ -7,6 +7,7 @@ from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecas
 from tokwatch.core.analysis.plans import Plan, names_several_tasks
 from tokwatch.core.analysis.prices import Prices, Rates, model_key
 from tokwatch.core.model.calls import CONTEXT, TIME
+from tokwatch.core.model.limits import in_points
 from tokwatch.core.model.snapshot import Alert, Row, describe, short_target
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
@@ -30,6 +31,7 @@ class Scene(NamedTuple):
     totals: Totals
     plans: list[Plan]
     agents_at_work: int
+    points_per_dollar: float = 0  # of the five-hour limit; zero where it is not known
 
 
 class Rule(Protocol):
@@ -49,9 +51,8 @@ class TooManyTurns(NamedTuple):
             finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
         else:
             ahead = forecast(row.turns, scene.prices)
-            finding = (
-                f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}"
-            )
+            price = in_points(ahead.cost, scene.points_per_dollar) or estimate(ahead.cost)
+            finding = f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {price}"
         brief = f"{turns} turns" if row.ended else f"turn {turns}"
         yield Alert("turns", "critical" if critical else "warning", row.name, finding, brief, interrupts=critical)
 

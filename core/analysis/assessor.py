@@ -15,6 +15,7 @@ from tokwatch.core.analysis.rows import RowMaker
 from tokwatch.core.analysis.unlogged import as_one_sum, unattributed_calls, unlogged_calls
 from tokwatch.core.model.calls import TIME, tokens_of
 from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, Answer, PlanStatus, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Locator
 from tokwatch.core.model.totals import median, total
@@ -81,7 +82,7 @@ class Assessor:
         self._settled: _Settled | None = None
 
     def assess(
-        self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int
+        self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int, meter: Meter
     ) -> SessionView:
         settled, found = self._current(ledger, touched, presence, now)
         session, prices = settled.session, self._prices
@@ -90,7 +91,9 @@ class Assessor:
         unattributed = as_one_sum(unattributed_calls(session), prices)
         totals = total([settled.totals, unattributed, *(row.in_session for row in active)])
         at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
-        scene = Scene(now, presence.live, prices, settled.typical_tokens, totals, settled.plans, len(at_work))
+        scene = Scene(
+            now, presence.live, prices, settled.typical_tokens, totals, settled.plans, len(at_work), meter.per_dollar
+        )
         if not settled.judged:
             settled.rows, settled.judged = (
                 {agent: self._judged(row, scene) for agent, row in settled.rows.items()},
@@ -123,6 +126,7 @@ class Assessor:
             unreadable_replies=settled.unreadable_replies + sum(row.unreadable_replies for row in active),
             missing=settled.missing(now - MINUTE if presence.live else OPEN),
             answers=tuple(Answer(Locator(stream, answer.at), answer.failed) for stream, answer in answers),
+            meter=meter,
         )
 
     def _current(
@@ -166,6 +170,7 @@ class Assessor:
             cleared_from=cleared,
             limit=row.limit,
             ignores_dips=self._patience > 0,
+            points_per_dollar=scene.points_per_dollar,
         )
         return advise(situation, self._prices)
 

@@ -31,8 +31,11 @@ class Episodes:
             is_watched = agent_key(session.id, CONTROLLER) in self._watched
             for row in session.alarming:
                 key = agent_key(session.id, row.id)
+                # A limit is the account's, and its alert moves to whichever agent is using most.
                 alerts = {
-                    (key, alert.rule, alert.level, alert.episode): alert for alert in row.alerts if alert.interrupts
+                    (None if alert.rule == "limit" else key, alert.rule, alert.level, alert.episode): alert
+                    for alert in row.alerts
+                    if alert.interrupts
                 }
                 new = [alert for episode, alert in alerts.items() if episode not in self._announced]
                 self._announced.update(alerts)

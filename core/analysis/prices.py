@@ -34,6 +34,7 @@ class _Tariff(NamedTuple):
 
 # The usual ratios to input, for weighing one choice against another on a model with no known price.
 USUAL_RATIOS = Rates(input=1, output=5, cache_write=1.25, cache_write_1h=1.25, cache_read=0.1)
+_MIDDLING = Rates(*(3 * ratio / _MILLION for ratio in USUAL_RATIOS))
 
 
 @cache
@@ -81,6 +82,11 @@ class Prices:
     def each(self, calls: Calls) -> Iterator[Totals]:
         for index in range(len(calls)):
             yield self._priced(1, calls.usage(index), self.rates_at(calls, index))
+
+    def weights(self, calls: Calls) -> Iterator[float]:
+        """Each call's dollars, for sharing something out. A model with no known price weighs as a middling one."""
+        for index in range(len(calls)):
+            yield self._priced(1, calls.usage(index), self.rates_at(calls, index) or _MIDDLING).cost or 0
 
     def _run_totals(self, label: Label, run: Calls) -> Totals:
         tariffs = self._tariffs_of(label)

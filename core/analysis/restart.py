@@ -8,7 +8,8 @@ from tokwatch.core.analysis.costs import cache_lifetime, is_uncached, read_rate,
 from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict, window_name
+from tokwatch.core.model.limits import in_points, window_name
+from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
 READING_BACK_IN = 30_000
@@ -32,6 +33,7 @@ class Situation(NamedTuple):
     cleared_from: int = 0
     limit: Reading | None = None  # the one that refused the controller's last request
     ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
+    points_per_dollar: float = 0
 
 
 def advise(situation: Situation, prices: Prices) -> Advice:
@@ -134,6 +136,8 @@ def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold
     if verdict == "continue" or break_even is None:
         return f"at {amount(context)} of context a restart would save little"
     saving = f"saves {amount(arithmetic.saved_tokens)} a turn"
+    if arithmetic.priced and (share := in_points(10 * arithmetic.extra_per_turn, situation.points_per_dollar)):
+        saving += f", {share} every 10 turns"
     payback = f"a restart pays for itself in {plural(math.ceil(break_even), 'turn')} and {saving}"
     if cold and context >= HEAVY_CONTEXT and not situation.controller_at_work:
         return f"the cache is cold, so the next turn writes all {amount(context)} again; a restart {saving}"

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Set
 
 from tokwatch.core.analysis.assessor import Assessor
+from tokwatch.core.analysis.limit_rule import pressing_limit, with_limit_alert
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.files import Changes
 from tokwatch.core.guard.requests import requests_folder, with_requests
+from tokwatch.core.live.account import AccountWatch
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.follower import Follower
 from tokwatch.core.live.schedule import Schedule
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.live.watched import WatchedSession
+from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.snapshot import Snapshot
 from tokwatch.core.settings import Settings
+from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.presence import presence
 from tokwatch.core.words import wall_clock
@@ -30,10 +35,13 @@ class Monitor:
         store: Store,
         clock: Callable[[], int] = wall_clock,
         patience: int = 0,
+        wants_shares: bool = True,
     ) -> None:
+        """Without `wants_shares`, other sessions are read only to name the agent in a `limit` alert."""
         self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
-        self._patience = patience
+        self._patience, self._wants_shares = patience, wants_shares
+        self._accounts: dict[Source, AccountWatch] = {}
         self._follower, self._tail, self._schedule = Follower(catalog, target), Tail(store), Schedule()
         self._watched: dict[str, WatchedSession] = {}
         # The few paths at which news shows first, so that a quiet tick need stat only those.
@@ -48,6 +56,7 @@ class Monitor:
     def folders(self) -> list[str]:
         """Where a change would matter. None of them needs watching recursively."""
         paths = [path for source in self.catalog.sources for path in source.watch_paths("")] + [requests_folder()]
+        paths += [account.folder for account in self._accounts.values()]
         return sorted({*paths, *(path for each in self._watched.values() for path in each.source.watch_paths(each.id))})
 
     def follow(self, session: str) -> None:
@@ -71,7 +80,10 @@ class Monitor:
             self._follower.survey(self.clock())
         while self._list_streams():
             self._tail.read_backlog(at_once=True, progress=progress)
-        return self._snapshot()
+        snapshot = self._snapshot(is_whole=True)
+        for account in self._accounts.values():
+            account.save()
+        return snapshot
 
     def step(self, hints: Set[str] = frozenset(), tick: bool = True) -> Snapshot:
         """`hints` are paths that may have changed. A tick also looks for changes that sent no hint.
@@ -80,10 +92,11 @@ class Monitor:
         """
         look_is_due = self._schedule.look_is_due(self.clock())
         stale = self._stale_streams(hints, tick, look_is_due)
-        if self._shown and stale is None and not self.has_backlog:
+        has_readings = tick and any(account.has_news for account in self._accounts.values())
+        if self._shown and stale is None and not self.has_backlog and not has_readings:
             return self._shown
         self._read(stale or set())
-        snapshot = self._snapshot()
+        snapshot = self._snapshot(is_whole=self._shown is not None and not self.has_backlog)
         self._stream_changes.note_new(self._active_streams())
         if self._shown is None or look_is_due or snapshot._replace(now=self._shown.now) != self._shown:
             self._shown = snapshot
@@ -147,7 +160,18 @@ class Monitor:
             name for watched in self._watched.values() for name in watched.active_streams(self._tail.ledger)
         ]
 
-    def _snapshot(self) -> Snapshot:
+    def _meter(self, source: Source, now: int, is_whole: bool) -> Meter:
+        if source not in self._accounts:
+            store = Store(self.catalog.sources, self.cache, detailed=False)
+            self._accounts[source] = AccountWatch(source, Readings(source, self.settings.history), store, self.prices)
+        account, ledger = self._accounts[source], self._tail.ledger
+        meter = account.meter(ledger, now, with_shares=False)
+        if is_whole and meter.limits and (self._wants_shares or pressing_limit(meter, self.settings.alerts.limit, now)):
+            return account.meter(ledger, now, with_shares=True)
+        return meter
+
+    def _snapshot(self, is_whole: bool) -> Snapshot:
+        """Until the sessions on show are whole and drawn, no time goes into any other."""
         tail, ledger, clients, now = self._tail, self._tail.ledger, self.catalog.clients, self.clock()
         touched, target, views = ledger.take_touched(), self._follower.target, []
         # These are read only in part, so their exits may not have been seen.
@@ -155,12 +179,16 @@ class Monitor:
         live = frozenset(
             name for name in claimed if presence(clients[name], ledger.last_active.get(name, 0), False, now).live
         )
+        sources = dict.fromkeys(watched.source for watched in self._watched.values())
+        meters = {source: self._meter(source, now, is_whole) for source in sources}
         for watched in self._watched.values():
             was_live = watched.presence.live
-            view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now)
+            view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, meters[watched.source])
             views.append(with_requests(view._replace(missing=()) if tail.backlog else view))
             if was_live and not view.live:
                 self._schedule.survey_at_once()
+        for source in sources:
+            views = with_limit_alert(views, source.traits.harness, self.settings.alerts.limit, now)
         unread = tail.backlog.values()
         return Snapshot(
             now=now,

@@ -10,9 +10,14 @@ from tokwatch.core.store.store import Progress, Store
 
 
 def read_once(
-    catalog: Catalog, target: Target, settings: Settings, store: Store, progress: Progress | None = None
+    catalog: Catalog,
+    target: Target,
+    settings: Settings,
+    store: Store,
+    progress: Progress | None = None,
+    wants_shares: bool = True,
 ) -> Snapshot:
-    snapshot = Monitor(catalog, target, settings, store).read_all(progress)
+    snapshot = Monitor(catalog, target, settings, store, wants_shares=wants_shares).read_all(progress)
     store.save()
     if not snapshot.sessions and not target.every_live:
         refuse_unreadable(catalog.sources.unreadable)

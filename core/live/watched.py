@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from tokwatch.core.analysis.assessor import Assessor
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import OWN
+from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.sources.protocol import Source
@@ -39,7 +40,13 @@ class WatchedSession:
         return [stream.id for stream in own]
 
     def view(
-        self, ledger: Ledger, touched: Set[AgentKey], clients: Sequence[Client], live: frozenset[str], now: int
+        self,
+        ledger: Ledger,
+        touched: Set[AgentKey],
+        clients: Sequence[Client],
+        live: frozenset[str],
+        now: int,
+        meter: Meter,
     ) -> SessionView:
         logs = [
             part.stream_log
@@ -49,6 +56,6 @@ class WatchedSession:
         exited = bool(logs) and max(logs, key=lambda log: log.version.modified).agents[OWN].exited
         self.presence = presence(clients, ledger.last_active.get(self.id, 0), exited, now)
         self.presence = self.presence._replace(live_elsewhere=live - {self.id})
-        view = self._assessor.assess(ledger, touched, self.presence, now, self._cleared_from)
+        view = self._assessor.assess(ledger, touched, self.presence, now, self._cleared_from, meter)
         self._active = view.active
         return view

@@ -47,6 +47,7 @@ class Reading(Struct, frozen=True, array_like=True, gc=False):
     used: float  # percent
     resets: int  # zero if unknown
     refused: bool = False
+    fell: bool = False  # the provider has reset the window early, or made it larger
 
 
 class ToDo(Struct, frozen=True, array_like=True, gc=False):

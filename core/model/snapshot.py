@@ -9,7 +9,8 @@ from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.events import Outcome, Reading, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
-from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
+from tokwatch.core.model.limits import Meter, window_name
+from tokwatch.core.model.streams import CONTROLLER, Locator, Stream, agent_key
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import clock_time
 
@@ -25,12 +26,6 @@ ENDED = ("done", "failed", "stopped")
 URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
 # What these rules find waits for the user, so it leads whatever its level. The first is the most pressing.
 _NEEDS_THE_USER = ("waiting", "limit", "stuck", "loop", "stalled", "failed")
-_WINDOW_NAMES = {
-    "five_hour": "5-hour limit",
-    "seven_day": "weekly limit",
-    "seven_day_opus": "weekly Opus limit",
-    "seven_day_sonnet": "weekly Sonnet limit",
-}
 
 
 class ToolCall(Struct, frozen=True, array_like=True, gc=False):
@@ -212,6 +207,15 @@ class SessionView(NamedTuple):
     unreadable_replies: int
     missing: tuple[str, ...]  # the names of agents whose transcripts are not there
     answers: tuple[Answer, ...]
+    meter: Meter = Meter()  # its account's
+
+    @property
+    def points(self) -> float | None:
+        """Its estimated part in the five-hour window. None without a reading, as is the next."""
+        return self.meter.shares.by_session.get(self.id, 0) if self.meter.shares else None
+
+    def points_of(self, agent: str) -> float | None:
+        return self.meter.shares.by_agent.get(agent_key(self.id, agent), 0) if self.meter.shares else None
 
     @property
     def controller(self) -> Row:
@@ -255,10 +259,6 @@ def short_target(tool: ToolStarted) -> str:
 
 def describe(tool: ToolStarted) -> str:
     return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
-
-
-def window_name(window: str) -> str:
-    return _WINDOW_NAMES.get(window, "usage limit")
 
 
 def describe_limit(refusal: Reading) -> str:

@@ -8,7 +8,10 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from zlib import crc32
 
+from msgspec.structs import astuple
+
 from tokwatch.core.errors import UserError
+from tokwatch.core.model.events import Reading
 from tokwatch.core.places import data_folder
 from tokwatch.core.store.database import connected, is_damage
 
@@ -23,6 +26,9 @@ _MIGRATIONS = (
         " last_call INTEGER NOT NULL, modified INTEGER NOT NULL, checksum INTEGER NOT NULL, figures BLOB NOT NULL)",
         "CREATE UNIQUE INDEX streams_by_name ON streams (home, session, name)",
         "CREATE INDEX streams_by_session ON streams (home, session, last_call)",
+        "CREATE TABLE readings (home TEXT NOT NULL, time INTEGER NOT NULL, window TEXT NOT NULL, used REAL NOT NULL,"
+        " resets INTEGER NOT NULL, refused INTEGER NOT NULL, fell INTEGER NOT NULL,"
+        " PRIMARY KEY (home, resets, window, time, used)) WITHOUT ROWID",
     ),
 )
 
@@ -49,7 +55,8 @@ class _Newer(Exception):
 class History:
     """Nothing that goes wrong here stops a command. It shows in `problems`."""
 
-    def __init__(self, folder: str | None = None) -> None:
+    def __init__(self, folder: str | None = None, patience: float = _LOCK_WAIT_SECONDS) -> None:
+        self._patience = patience
         self.path = os.path.join(folder or data_folder(), "history.sqlite")
         self.problems: list[str] = []
 
@@ -97,6 +104,39 @@ class History:
                 is_kept = True
         return is_kept
 
+    def readings(self, home: str, resetting_after: int = -1) -> list[Reading]:
+        """Makes no file where there is none, so that asking leaves no trace."""
+        query = "SELECT time, window, used, resets, refused, fell FROM readings WHERE home = ? AND resets > ?"
+        rows = []
+        if os.path.exists(self.path):
+            with self._using() as database:
+                rows = database.execute(query, [home, resetting_after]).fetchall() if database else []
+        return [
+            Reading(time, name, used, resets, bool(refused), bool(fell))
+            for time, name, used, resets, refused, fell in rows
+        ]
+
+    def keep_readings(self, home: str, readings: Sequence[Reading]) -> bool:
+        """Returns whether they are safe now."""
+        is_kept = not readings
+        if readings:
+            with self._using(writing=True) as database:
+                if database:
+                    rows = [(home, *astuple(reading)) for reading in readings]
+                    database.executemany("INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+                    database.execute("COMMIT")
+                    is_kept = True
+        return is_kept
+
+    def forget_readings(self, homes: Sequence[str] | None, resetting_before: int) -> None:
+        with self._using(writing=True) as database:
+            if database:
+                of_homes = f"AND home IN ({_marks(homes)})" if homes else ""
+                database.execute(
+                    f"DELETE FROM readings WHERE resets < ? {of_homes}", [resetting_before, *(homes or ())]
+                )
+                database.execute("COMMIT")
+
     def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
         """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
         with self._using(writing=True) as database:
@@ -118,7 +158,7 @@ class History:
         """None where the file cannot be opened. An error in the block ends it, and undoes what was not committed."""
         opened = False
         try:
-            with connected(self.path, _LOCK_WAIT_SECONDS) as database:
+            with connected(self.path, self._patience) as database:
                 _migrate(database)
                 database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 opened = True

@@ -51,6 +51,7 @@ class Ledger:
         self.streams: dict[str, dict[Stream, StreamLog]] = defaultdict(dict)  # by session
         self.last_active: dict[str, int] = {}  # by session
         self.flawed: dict[Stream, StreamLog] = {}
+        self.metered: dict[Stream, StreamLog] = {}  # those with readings of a limit
         self._reshapes: dict[Stream, int] = {}
         self._part_of: dict[tuple[Stream, str], Part] = {}
         self._first_holder: dict[str, Part] = {}
@@ -107,6 +108,8 @@ class Ledger:
     def _enter(self, stream: Stream, log: StreamLog) -> None:
         if log.damaged or log.too_long:
             self.flawed[stream] = log
+        if log.readings:
+            self.metered[stream] = log
         own_session = session_of(stream, log)
         if not own_session:
             return

@@ -11,8 +11,9 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import load_settings
 from tokwatch.core.sources.claude.hooks import parse_request
 from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Store
-from tokwatch.core.words import clean
+from tokwatch.core.words import clean, wall_clock
 from tokwatch.tui.commands.caller import sources_of
 from tokwatch.tui.output import terminal_width, wants_colour
 from tokwatch.tui.text.spans import Line, ansi, fit, plain
@@ -34,8 +35,9 @@ def run() -> int:
 
 def _line(width: int) -> Line:
     request = parse_request(b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
-    sources = sources_of(request)
-    snapshot = read_once(
-        Catalog(sources), Target(request.session), load_settings(), Store(sources, Cache(cache_folder()))
-    )
+    sources, settings, cache = sources_of(request), load_settings(), Cache(cache_folder())
+    if told := request.readings:  # first, because the client cancels a status line that is slow
+        Readings(sources.first, settings.history).take_repeated(request.session, told, wall_clock(), cache)
+    store = Store(sources, cache)
+    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, wants_shares=False)
     return status_line(snapshot.sessions[0], width)

@@ -1,5 +1,6 @@
 """What `show --json` prints."""
 
+from tokwatch.core.model.limits import FIVE_HOUR, Limit, Shares
 from tokwatch.core.model.snapshot import Advice, PlanStatus, Row, SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import iso_time
@@ -28,7 +29,9 @@ def _session(session: SessionView, sources: Sources) -> Document:
         "totals": totals_document(session.totals),
         "unlogged": totals_document(session.unlogged) if session.unlogged else None,
         "tokens_per_minute": session.burn,
-        "agents": [_agent(session.rows[agent]) for agent in session.order],
+        "limits": [_limit(limit, session.meter.shares) for limit in session.meter.limits],
+        "limit_points": _points(session.points),
+        "agents": [_agent(session.rows[agent], session) for agent in session.order],
         "advice": _advice(session.advice),
         "plan": _plan(session.plan) if session.plan else None,
         "startup": overhead_document(session.overhead),
@@ -41,7 +44,7 @@ def _session(session: SessionView, sources: Sources) -> Document:
     return document
 
 
-def _agent(row: Row) -> Document:
+def _agent(row: Row, session: SessionView) -> Document:
     return {
         "id": row.id,
         "parent": row.parent,
@@ -60,6 +63,7 @@ def _agent(row: Row) -> Document:
         "startup_context": row.startup.tokens,
         "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
         "totals": totals_document(row.totals),
+        "limit_points": _points(session.points_of(row.id)),
         "files_edited": len(row.edits),
         "recent": [
             {"turn": call.turn, "tool": call.start.name, "target": call.start.target, "outcome": call.outcome}
@@ -76,6 +80,24 @@ def _agent(row: Row) -> Document:
         ],
         "alerts": [{"rule": alert.rule, "level": alert.level, "message": alert.message} for alert in row.alerts],
     }
+
+
+def _limit(limit: Limit, shares: Shares | None) -> Document:
+    document: Document = {
+        "window": limit.window,
+        "used_percentage": limit.used,
+        "resets_at": iso_time(limit.resets),
+        "read_at": iso_time(limit.read_at),
+        "full_at": iso_time(limit.full_at),
+        "reached": limit.reached,
+    }
+    if shares and limit.window == FIVE_HOUR:
+        document |= {"before_first_reading": shares.before, "elsewhere": round(shares.elsewhere, 2)}
+    return document
+
+
+def _points(share: float | None) -> Document | None:
+    return None if share is None else {FIVE_HOUR: round(share, 2)}
 
 
 def _plan(plan: PlanStatus) -> Document:

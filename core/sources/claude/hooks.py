@@ -4,9 +4,18 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY
 from tokwatch.core.sources.records import Decoder
+from tokwatch.core.words import SECOND
 
 BEFORE_A_TOOL = "PreToolUse"
+_LATEST_SECONDS = 10**10
+
+
+class _Window(Struct):
+    used_percentage: float | None = None
+    resets_at: float = 0
 
 
 class Request(Struct):
@@ -16,6 +25,18 @@ class Request(Struct):
     agent: str = field(default="", name="agent_id")
     tool: str = field(default="", name="tool_name")
     use_id: str = field(default="", name="tool_use_id")
+    rate_limits: dict[str, _Window | None] | None = None  # for the status line of a subscriber
+
+    @property
+    def readings(self) -> list[Reading]:
+        """They have no time: an idle session tells the same ones for hours."""
+        windows = ((name, (self.rate_limits or {}).get(name)) for name in (FIVE_HOUR, SEVEN_DAY))
+        return [
+            Reading(0, name, round(min(window.used_percentage, 100), 4), round(window.resets_at) * SECOND)
+            for name, window in windows
+            if window and window.used_percentage is not None and 0 <= window.used_percentage < 1000
+            if 0 < window.resets_at < _LATEST_SECONDS
+        ]
 
 
 def parse_request(content: bytes) -> Request:

@@ -1,0 +1,87 @@
+"""Puts readings of a subscription in order: which window each belongs to, and when that will be full."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.limits import FIVE_HOUR, Limit, window_length
+from tokwatch.core.words import HOUR, MINUTE
+
+_SAME_RESET = 10 * MINUTE  # a refusal's words give it to the minute, and some clients work it out afresh each time
+_RECENT_PART = 20  # the present rate is that of the last twentieth of a window: 15 minutes of five hours
+_LEAST_RISE = 2  # points. Readings are whole numbers, so a rise of one may be next to nothing.
+
+
+class Window(NamedTuple):
+    name: str
+    readings: list[Reading]  # each higher than the last, and no earlier
+
+    @property
+    def resets(self) -> int:
+        return self.readings[-1].resets
+
+    @property
+    def used(self) -> float:
+        return self.readings[-1].used
+
+    @property
+    def reached_at(self) -> int:
+        """Zero if it has not been."""
+        return self.readings[-1].time if self.used >= 100 else 0
+
+    def recent(self, now: int) -> list[Reading]:
+        """The readings that tell the present rate, with the one that they rose from unless a pause came between."""
+        span = window_length(self.name) // _RECENT_PART
+        first = next((place for place, each in enumerate(self.readings) if each.time >= now - span), None)
+        if first is None:
+            return []
+        follows_on = first > 0 and self.readings[first].time - self.readings[first - 1].time <= span
+        return self.readings[first - 1 if follows_on else first :]
+
+
+def windows_of(readings: Iterable[Reading]) -> list[Window]:
+    """Oldest first. Use only rises within a window, so a reading that is no higher than an earlier one is stale."""
+    windows: list[Window] = []
+    for reading in sorted(readings, key=lambda each: (each.time, each.used)):
+        window = next((each for each in reversed(windows) if _belongs(reading, each)), None)
+        if window and not reading.fell:
+            if reading.used > window.used and window.used < 100:
+                window.readings.append(replace(reading, resets=reading.resets or window.resets))
+        elif reading.window and reading.time < reading.resets:
+            windows.append(Window(reading.window, [reading]))
+    return windows
+
+
+def open_windows(readings: Iterable[Reading], now: int) -> list[Window]:
+    """One of each name, the shortest first. After a change of account, it is the one that was read last."""
+    current = [window for window in windows_of(readings) if now < window.resets]
+    newest = {window.name: window for window in sorted(current, key=lambda window: window.readings[-1].time)}
+    return [newest[name] for name in sorted(newest)]
+
+
+def limit_of(window: Window, now: int) -> Limit:
+    last = window.readings[-1]
+    return Limit(window.name, last.used, last.resets, last.time, _full_at(window, now), bool(window.reached_at))
+
+
+def _belongs(reading: Reading, window: Window) -> bool:
+    if reading.window != window.name:
+        return False
+    return abs(reading.resets - window.resets) <= _SAME_RESET if reading.resets else reading.time < window.resets
+
+
+def _full_at(window: Window, now: int) -> int:
+    recent = window.recent(now)
+    if len(recent) < 2 or window.reached_at or recent[-1].used - recent[0].used < _LEAST_RISE:
+        return 0
+    span, rise = recent[-1].time - recent[0].time, recent[-1].used - recent[0].used
+    # One jump within a moment is no rate, and a busy hour says little about a week.
+    least_span = HOUR if window.name != FIVE_HOUR else MINUTE if len(recent) == 2 else 1
+    if span < least_span:
+        return 0
+    # A silence slows the rate once it is longer than the usual wait for a rise.
+    slowed = max(span, now - recent[0].time - max(span // (len(recent) - 1), MINUTE // 4))
+    full_at = max(recent[-1].time + round((100 - window.used) * slowed / rise), now)
+    return full_at if full_at < window.resets else 0

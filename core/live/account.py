@@ -1,0 +1,113 @@
+"""Follows one account's limits, and the calls of every session on this machine that count against them."""
+
+import os
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.shares import Spender, share_out
+from tokwatch.core.analysis.windows import Window, limit_of, open_windows
+from tokwatch.core.files import Changes
+from tokwatch.core.live.tail import Tail
+from tokwatch.core.model.calls import joined
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.limits import FIVE_HOUR, Meter, Shares, User
+from tokwatch.core.model.streams import AgentKey, Stream
+from tokwatch.core.projects import checkout_of, project_name
+from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.logs import StreamLog
+from tokwatch.core.store.readings import Readings
+from tokwatch.core.store.store import Store
+from tokwatch.core.tree.ledger import Account, Ledger, session_of
+from tokwatch.core.tree.session import Session
+from tokwatch.core.words import DAY, MINUTE, SECOND
+
+_LATE_CALLS_WITHIN = 2 * MINUTE
+_LOOK_FOR_LATE_CALLS_EVERY = 10 * SECOND
+
+
+class AccountWatch:
+    def __init__(self, source: Source, readings: Readings, store: Store, prices: Prices) -> None:
+        """The store is its own: the monitor's holds only the sessions on show."""
+        self._source, self._readings, self._prices = source, readings, prices
+        self._tail, self._changes = Tail(store), Changes()
+        self._kept: list[Reading] = []
+        self._windows: list[Window] = []
+        self._basis: object = None
+        self._shares: Shares | None = None
+        self._shared: tuple[Window | None, int] = (None, 0)
+        self._spenders: dict[tuple[str, AgentKey], tuple[Account, Spender]] = {}
+
+    @property
+    def has_news(self) -> bool:
+        """Or the shares are still to be worked out."""
+        lacks_shares = self._shares is None and any(window.name == FIVE_HOUR for window in self._windows)
+        return lacks_shares or self._changes.any_changed()
+
+    @property
+    def folder(self) -> str:
+        """Where a new reading shows."""
+        return os.path.dirname(self._readings.history.path)
+
+    def meter(self, on_show: Ledger, now: int, with_shares: bool) -> Meter:
+        """Sharing reads the other sessions too."""
+        if self._changes.changed(path := self._readings.history.path):
+            self._changes.note(path)
+            self._kept = self._readings.open_at(now)
+        logs = {stream: log for stream, log in on_show.metered.items() if stream.home == self._source.home}
+        basis = (self._kept, [(stream.id, len(log.readings)) for stream, log in logs.items()])
+        if basis != self._basis or any(window.resets <= now for window in self._windows):
+            self._basis, self._windows = basis, open_windows(self._all_readings(logs, now), now)
+        window = next((window for window in self._windows if window.name == FIVE_HOUR), None)
+        shared = self._shared[0]
+        if window is None or (shared and shared.readings[0] != window.readings[0]):
+            self._shares, self._shared, self._spenders = None, (None, 0), {}
+        if window and with_shares and self._needs_sharing(window, now):
+            self._shares, self._shared = share_out(window, self._read_spenders(window), now), (window, now)
+        return Meter(tuple(limit_of(window, now) for window in self._windows), self._shares)
+
+    def save(self) -> None:
+        self._tail.store.save()
+
+    def _all_readings(self, logs: dict[Stream, StreamLog], now: int) -> list[Reading]:
+        """A log of a run that this folder knows nothing of may be another account's. It stands alone."""
+        logged = {reading for log in logs.values() for reading in log.readings}
+        if not logged:
+            return self._kept
+        listed = {info.id for info in self._source.sessions()}
+        if not all(session_of(stream, log) in listed for stream, log in logs.items()):
+            return list(logged)
+        rises = (reading for window in open_windows([*self._kept, *logged], now) for reading in window.readings)
+        self._readings.keep([reading for reading in rises if reading not in self._kept], now)
+        return [*self._kept, *logged]
+
+    def _needs_sharing(self, window: Window, now: int) -> bool:
+        shared, at = self._shared
+        may_lack_calls = at < window.readings[-1].time + _LATE_CALLS_WITHIN
+        return window != shared or (may_lack_calls and now - at >= _LOOK_FOR_LATE_CALLS_EVERY)
+
+    def _read_spenders(self, window: Window) -> list[Spender]:
+        if len(window.readings) < 2:
+            return []
+        source, since = self._source, window.readings[0].time
+        # A controller writes nothing while it waits for its agents, so its own time tells little.
+        likely = {info.id for info in source.sessions() if info.modified >= since - DAY} | source.clients().keys()
+        sessions = [session for session in sorted(likely) if source.last_change(session, since) >= since]
+        self._tail.read_all(stream for session in sessions for stream in source.streams(session))
+        self._tail.refresh(self._tail.streams)
+        before, self._spenders = self._spenders, {}
+        for session in sessions:
+            self._add_spenders(self._tail.ledger, session, since, before)
+        return [spender for _, spender in self._spenders.values() if spender.times]
+
+    def _add_spenders(
+        self, ledger: Ledger, session_id: str, since: int, before: dict[tuple[str, AgentKey], tuple[Account, Spender]]
+    ) -> None:
+        session = Session(ledger, session_id)
+        project = project_name(checkout_of(session.cwd))
+        for agent in session.agents:
+            if agent.log.last_active < since:
+                continue
+            account, known = agent.account, before.get((session_id, agent.key))
+            if known is None or known[0] is not account:
+                calls = joined(part.made_in(session_id).between(since, 2**62) for part in (account.side, account.turns))
+                known = account, Spender.of(User(session_id, agent.id, agent.name, project, 0), calls, self._prices)
+            self._spenders[session_id, agent.key] = known

@@ -1,0 +1,265 @@
+"""A subscription's limits: readings from the status line, the forecast, and who used what."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support import settled
+from tokwatch.core.analysis.episodes import Episodes
+from tokwatch.core.store.history import History
+from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND, iso_time
+
+pytestmark = pytest.mark.usefixtures("world_clock")
+
+
+class Account:
+    """Tells the status line what the client would."""
+
+    def __init__(self, world, cli):
+        self.world, self.cli, self.resets = world, cli, world.now + 2 * HOUR
+
+    def tell(self, controller, used, resets=None, week=None):
+        windows = {"five_hour": {"used_percentage": used, "resets_at": (resets or self.resets) // SECOND}}
+        if week is not None:
+            windows["seven_day"] = {"used_percentage": week, "resets_at": (self.resets + 3 * DAY) // SECOND}
+        told = {"session_id": controller.session, "transcript_path": controller.path, "rate_limits": windows}
+        self.world.settle()
+        return self.cli("statusline", stdin=json.dumps(told).encode())
+
+    def spend(self, controller, agent, used):
+        """A minute of equal calls for each value."""
+        for value in used:
+            self.world.now += MINUTE - SECOND
+            agent.cached, agent.fresh = 100_000, 1000
+            self.world.work(agent)
+            self.tell(controller, value)
+
+    def show(self, controller):
+        self.world.settle()
+        return self.cli.json("show", controller.session)
+
+    def five_hour(self, controller):
+        return next((each for each in self.show(controller)["limits"] if each["window"] == "five_hour"), None)
+
+    def points(self, controller):
+        return {each["description"]: each["limit_points"]["five_hour"] for each in self.show(controller)["agents"]}
+
+    def alerts(self, controller):
+        agents = self.show(controller)["agents"]
+        return [(each["description"], alert) for each in agents for alert in each["alerts"] if alert["rule"] == "limit"]
+
+
+@pytest.fixture
+def account(world, cli):
+    return Account(world, cli)
+
+
+@pytest.fixture
+def busy(world, account):
+    controller = world.session()
+    agent = world.agent(controller, "Heavy")
+    account.tell(controller, 30, week=41)
+    return controller, agent
+
+
+def test_a_user_with_an_api_key_sees_nothing_and_gets_no_file(world, account, cli, scratch_home):
+    controller = world.session()
+    world.agent(controller)
+    cli("statusline", stdin=json.dumps({"session_id": controller.session, "transcript_path": controller.path}).encode())
+    shown = account.show(controller)
+    assert (shown["limits"], shown["limit_points"], shown["agents"][1]["limit_points"]) == ([], None, None)
+    assert list(scratch_home.rglob("history.sqlite")) == []
+
+
+def test_the_forecast_is_at_the_recent_rate_and_lapses(world, account, busy):
+    account.spend(*busy, [32, 34, 36, 38, 40])
+    limit = account.five_hour(busy[0])
+    assert (limit["used_percentage"], limit["read_at"]) == (40, iso_time(world.now))
+    assert (limit["full_at"], limit["resets_at"]) == (iso_time(world.now + 30 * MINUTE), iso_time(account.resets))
+    world.now += 20 * MINUTE
+    assert account.five_hour(busy[0]) == limit | {"full_at": None}
+
+
+def test_a_window_that_resets_first_is_never_full(account, busy):
+    for used in (31, 32, 33):
+        account.world.now += 4 * MINUTE
+        account.tell(busy[0], used)
+    assert account.five_hour(busy[0])["full_at"] is None
+
+
+def test_stale_and_repeated_values_change_nothing(world, account, busy):
+    idle = world.session("/work/blog", live=False)
+    account.spend(*busy, [33, 36])
+    before = account.five_hour(busy[0])
+    world.now += SECOND
+    for controller, used, resets in (
+        (idle, 5, None),
+        (busy[0], 35, None),
+        (busy[0], 36, None),
+        (idle, 99, world.now - HOUR),
+    ):
+        account.tell(controller, used, resets)
+    assert account.five_hour(busy[0]) == account.five_hour(idle) == before
+
+
+def test_an_idle_sessions_first_reading_is_as_old_as_its_last_reply(world, account):
+    controller, then = world.session(), world.now + SECOND
+    world.work(controller)
+    world.now += HOUR
+    account.tell(controller, 30)
+    assert account.five_hour(controller)["read_at"] == iso_time(then)
+
+
+def test_a_new_window_begins_afresh(world, account, busy):
+    account.spend(*busy, [40, 50])
+    world.now = account.resets + MINUTE
+    assert [limit["window"] for limit in account.show(busy[0])["limits"]] == ["seven_day"]
+    account.resets = world.now + 5 * HOUR
+    world.work(busy[1])
+    account.tell(busy[0], 1)
+    account.spend(*busy, [3])
+    assert (account.five_hour(busy[0])["used_percentage"], account.points(busy[0])["Heavy"]) == (3, 2)
+
+
+def test_a_window_that_the_provider_resets_early(account, busy):
+    account.spend(*busy, [50, 70, 2, 4])
+    assert (account.five_hour(busy[0])["used_percentage"], account.points(busy[0])["Heavy"]) == (4, 2)
+
+
+def test_rises_are_shared_by_price_among_all_sessions(world, account):
+    shop, blog = world.session(), world.session("/work/blog", live=False)
+    heavy, light = world.agent(shop, "Heavy"), world.agent(blog, "Light")
+    account.tell(shop, 10)
+    for used in (14, 18, 22):
+        for agent in (heavy, heavy, heavy, light):
+            agent.cached, agent.fresh = 100_000, 1000
+            world.work(agent)
+        account.tell(blog, used)
+    assert (account.points(shop), account.points(blog)) == (
+        {"controller": 0, "Heavy": 9},
+        {"controller": 0, "Light": 3},
+    )
+    assert account.show(shop)["limit_points"] == {"five_hour": 9}
+    assert (account.five_hour(shop)["before_first_reading"], account.five_hour(shop)["elsewhere"]) == (10, 0)
+
+
+def test_a_rise_with_no_local_call_is_elsewhere(world, account, busy):
+    account.spend(*busy, [32, 34])
+    world.now += MINUTE
+    account.tell(busy[0], 49)
+    assert (account.points(busy[0])["Heavy"], account.five_hour(busy[0])["elsewhere"]) == (4, 15)
+
+
+def test_so_is_a_jump_that_one_local_reply_brings_to_light(account, busy):
+    account.spend(*busy, [32, 34, 56, 58])
+    assert (account.points(busy[0])["Heavy"], account.five_hour(busy[0])["elsewhere"]) == (8, 20)
+
+
+def test_a_call_that_is_logged_after_its_reading_still_gets_its_rise(world, account, busy):
+    account.spend(*busy, [32, 34, 36])
+    world.now += SECOND
+    account.tell(busy[0], 38)
+    busy[1].cached, busy[1].fresh = 100_000, 1000
+    world.work(busy[1])
+    assert (account.points(busy[0])["Heavy"], account.five_hour(busy[0])["elsewhere"]) == (8, 0)
+
+
+def test_the_rule_names_the_heavy_agent_even_of_another_session(world, account, busy, time_zone):
+    time_zone("UTC0")
+    other = world.session("/work/blog", live=False)
+    account.spend(*busy, [31, 32])
+    assert account.alerts(busy[0]) == []
+    account.spend(*busy, [37, 42, 47])
+    [(row, alert)] = account.alerts(busy[0])
+    assert (row, alert["level"]) == ("Heavy", "warning")
+    assert alert["message"].startswith(
+        "The 5-hour limit is at 47%, full by 12:20 at this rate (resets 14:00); Heavy is"
+    )
+    world.work(other)
+    [(row, alert)] = account.alerts(other)
+    assert (row, "Heavy in shop is using most" in alert["message"]) == ("controller", True)
+
+
+@pytest.mark.parametrize("used, levels", [(89, []), (90, ["warning"]), (100, ["critical"])])
+def test_the_rule_without_a_rate(world, account, used, levels):
+    controller = world.session()
+    account.tell(controller, 5, week=used)
+    assert [alert["level"] for _, alert in account.alerts(controller)] == levels
+
+
+def test_the_monitor_sees_a_new_reading_and_notifies_once(world, account):
+    controller, monitor, episodes, notices = world.session(), world.monitor(), Episodes(), []
+    first, second = world.agent(controller, "Heavy"), world.agent(controller, "Second")
+    account.tell(controller, 30)
+    for agent, used in ((first, [31]), (first, [36, 41]), (second, [46, 51, 56, 61])):
+        notices += episodes.take(settled(monitor).sessions)
+        account.spend(controller, agent, used)
+    [session] = settled(monitor).sessions
+    assert (session.meter.limits[0].used, session.alarming[0].name) == (61, "Second")
+    assert [notice.name for notice in notices + episodes.take([session])] == ["Heavy"]
+
+
+def test_forecasts_speak_in_points_once_there_is_a_rate(world, account):
+    controller = world.session()
+    agent = world.agent(controller, "Long", turns=50, growth=1000)
+    account.tell(controller, 30)
+
+    def forecast():
+        return next(
+            each["message"] for each in account.show(controller)["agents"][1]["alerts"] if each["rule"] == "turns"
+        )
+
+    account.spend(controller, agent, [31, 32])
+    assert "$" in forecast()
+    account.spend(controller, agent, [33, 34, 35])
+    assert forecast().endswith("% of the 5-hour limit")
+
+
+def test_a_refusal_is_a_reading_and_is_kept(world, account):
+    controller = world.session()
+    quota = {"status": "rejected", "rateLimitType": "five_hour", "resetsAt": account.resets // SECOND}
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your 5-hour limit"}]}
+    controller.record("assistant", message=message, isApiErrorMessage=True, quotaLimits=quota)
+    assert [alert["level"] for _, alert in account.alerts(controller)] == ["critical"]
+    assert account.five_hour(world.session("/work/blog", live=False))["reached"] is True
+
+
+def test_a_strangers_log_shows_its_own_limits_and_is_not_kept(world, account, busy, cli, tmp_path):
+    info = {
+        "status": "allowed",
+        "rateLimitType": "five_hour",
+        "utilization": 0.77,
+        "resetsAt": account.resets // SECOND,
+    }
+    lines = [
+        {"type": "system", "subtype": "init", "session_id": "ci-run", "cwd": "/ci"},
+        {"type": "rate_limit_event", "rate_limit_info": info, "written_at": iso_time(world.now)},
+    ]
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert [limit["used_percentage"] for limit in cli.json("show", tmp_path / "log.jsonl")["limits"]] == [77]
+    assert account.five_hour(busy[0])["used_percentage"] == 30
+
+
+def test_without_history_limits_work_and_only_open_windows_are_stored(world, account, config, scratch_home):
+    config("history = false")
+    controller = world.session()
+    account.tell(controller, 30)
+    world.now += 3 * HOUR
+    account.tell(controller, 7, world.now + 4 * HOUR)
+    assert account.five_hour(controller)["used_percentage"] == 7
+    [path] = scratch_home.rglob("history.sqlite")
+    assert str(path) != History().path
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("SELECT used FROM readings").fetchall() == [(7,)]
+
+
+@pytest.mark.parametrize("used, resets", [(None, 1), (-1, 1), ("x", 1), (1e9, 1), (5, 1e30), (5, None)])
+def test_odd_values_are_no_reading(world, cli, account, used, resets):
+    controller = world.session()
+    resets = account.resets // SECOND if resets == 1 else resets
+    windows = {"five_hour": {"used_percentage": used, "resets_at": resets}, "spend_limit": 3}
+    told = {"session_id": controller.session, "transcript_path": controller.path, "rate_limits": windows}
+    assert cli("statusline", stdin=json.dumps(told).encode()).startswith("ctx")
+    assert account.show(controller)["limits"] == []
