@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 from rich.console import Console
@@ -22,13 +23,13 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.selection import Selection
-from tokwatch.core.settings import Notify, Settings, Thresholds
+from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.sources.claude.demo import DEMO_CWD, Demo
-from tokwatch.core.words import SECOND
 from tokwatch.tui.app.app import TokwatchApp
 from tokwatch.tui.text.report import report_page
 from tokwatch.tui.text.spans import ansi
 
+SLOWER = 10  # the demo hurries; a real turn takes some seconds
 COLOURS = [(0, 0, 0), (255, 107, 107), (111, 207, 127), (240, 184, 73), (91, 143, 217), (217, 143, 224), (86, 200, 216)]
 PALETTE = TerminalTheme((20, 23, 28), (223, 226, 231), [*COLOURS, (223, 226, 231)])
 
@@ -37,9 +38,8 @@ def save(name, svg):
     (HERE / f"{name}.svg").write_text(svg.replace("<svg ", '<svg xml:space="preserve" ', 1), encoding="utf-8")
 
 
-async def shoot(name, world, size, theme="dark", keys=()):
-    settings = Settings(theme=theme, notify=Notify(toast=False))
-    app = TokwatchApp(SteppedFeed(world.monitor(Target(cwd=DEMO_CWD), settings)))
+async def shoot(name, world, size, keys=()):
+    app = TokwatchApp(SteppedFeed(world.monitor(Target(cwd=DEMO_CWD), Settings(theme="dark"))))
     async with app.run_test(size=size) as pilot:
         await pilot.press(*keys)
         await pilot.pause()
@@ -50,22 +50,15 @@ async def shoot(name, world, size, theme="dark", keys=()):
 
 async def monitor_pictures(folder):
     world = World(folder)
-    demo = Demo(folder, lambda: world.now)
-    for beat, pause in enumerate(demo.play()):
-        world.now += pause * 10
-        if beat == 99:
-            await shoot("narrow", world, (40, 22))
-            await shoot("by-task-light", world, (80, 26), "light", "t")
-        if pause > SECOND:
-            break
-    world.now -= pause * 10
-    await shoot("monitor", world, (120, 30))
-    await shoot("advice", world, (80, 30), keys="a")
-    for _ in range(365 - 172):
-        world.now += 4 * SECOND
-        demo.turn(demo.runaway)
-    await shoot("detail", world, (140, 60), keys=["enter"])
-    await shoot("detail-narrow", world, (40, 60), keys=["enter"])
+    pauses = Demo(folder, lambda: world.now).play()
+    for pause in islice(pauses, 19):
+        world.now += pause * SLOWER
+    await shoot("monitor", world, (100, 26))
+    await shoot("narrow", world, (40, 20))
+    await shoot("feed", world, (80, 20), ["enter"])
+    for pause in islice(pauses, 20):
+        world.now += pause * SLOWER
+    await shoot("timeline", world, (100, 30), ["c"])
 
 
 def report_picture(folder):
