@@ -26,7 +26,7 @@ commands:
 
 Each command has its own --help."""
 _SESSION = "an id or its prefix, a transcript, or a project's folder (default: the live session of this folder)"
-GROUPINGS = ("hour", "day", "week", "month", "project", "session", "model", "effort", "type")
+GROUPINGS = ("hour", "day", "week", "month", "window", "project", "session", "model", "effort", "type")
 
 
 class _Parser(argparse.ArgumentParser):

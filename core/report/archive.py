@@ -8,15 +8,19 @@ from itertools import chain, groupby
 from typing import Any
 
 from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.limits import SEVEN_DAY, window_length
 from tokwatch.core.report.families import Bundle, Family, Flaws, bundles_of, live_members, tied_together
 from tokwatch.core.report.forming import Answer, Formed, Former, Question
+from tokwatch.core.report.readings import keep_rises, readings_in
 from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
 from tokwatch.core.report.spend import Spend
-from tokwatch.core.sources.known import Sources
+from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history import History, KeptSession, KeptStream, home_key
 from tokwatch.core.store.pool import in_parallel
+from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
 from tokwatch.core.words import DAY, HOUR
 
@@ -25,6 +29,10 @@ _JOB_BYTES = 8 << 20
 _FAMILIES_AT_A_TIME = 200
 _BYTES_WORTH_A_COMMIT = 4 << 20
 _EARLIEST_REAL_FILE_TIME = 54 * 365 * DAY  # some archives set every file to 1970 or 1980
+
+
+class NoCalls(UserError):
+    pass
 
 
 class Archive:
@@ -82,6 +90,19 @@ class Archive:
         self._add_families(None, lambda bundle: bundle.newest < quiet_since)
         self._save()
 
+    def readings(self, since: int) -> dict[Home, list[Reading]]:
+        """Each account's, from transcripts and history. None that bears on the time since then is missing."""
+        self._add_families(None, partial(_may_reach, since - window_length(SEVEN_DAY)))
+        self._save()
+        found = readings_in(self._families.values())
+        for home, source in zip(self._sources.homes, self._sources, strict=True):
+            key = home_key(*home)
+            if self._history:
+                found[key] += self._history.readings(key)
+            else:
+                found[key] += Readings(source, keeps_history=False).open_at(self._former.now)
+        return {home: found[home_key(*home)] for home in self._sources.homes}
+
     def ask(self, question: Question[Answer], selection: Selection) -> list[Answer]:
         """An answer for each family that has any of the selected calls."""
         chosen = self._choose(selection, question)
@@ -111,10 +132,7 @@ class Archive:
 
     def _choose(self, selection: Selection, question: Question[Any] | None) -> dict[str, bool]:
         """The names of the families that may have selected calls, and whether all of their calls are."""
-
-        def is_in_reach(bundle: Bundle) -> bool:
-            return not _EARLIEST_REAL_FILE_TIME < bundle.newest < selection.since - DAY
-
+        is_in_reach = partial(_may_reach, selection.since)
         self._add_families(question, is_in_reach)
         families = [f for f in self._families.values() if any(is_in_reach(self._bundles[name]) for name in f.marks)]
         self._chosen = families
@@ -204,7 +222,8 @@ class Archive:
 
     def _store(self, batch: list[Formed]) -> None:
         to_keep: list[KeptStream] = [kept for formed in batch for kept in formed.to_keep]
-        is_kept = self._history is None or self._history.keep(to_keep)
+        readings = readings_in(formed.family for formed in batch)
+        is_kept = self._history is None or (self._history.keep(to_keep) and keep_rises(self._history, readings))
         for family, spend, _, problems in batch:
             self._families[family.name] = family
             if is_kept and not problems:  # or the next run would not try again
@@ -243,14 +262,18 @@ class Archive:
             family.name, content, [stream.id for name in family.marks for stream in self._bundles[name].streams]
         )
 
-    def _refusal(self, reason: str) -> UserError:
+    def _refusal(self, reason: str) -> NoCalls:
         """Trouble with history may be why there is nothing, and a damaged file is told of only once."""
-        return UserError("; ".join([*self.history_problems, reason]))
+        return NoCalls("; ".join([*self.history_problems, reason]))
 
     def _why_nothing(self) -> str:
         if self.flaws.unreadable_replies:
             return "no reply has usage that tokwatch can read; the format may have changed, so update tokwatch"
         return f"no {self._sources.names} calls in {self._sources.folders}; try --claude-dir"
+
+
+def _may_reach(since: int, bundle: Bundle) -> bool:
+    return not _EARLIEST_REAL_FILE_TIME < bundle.newest < since - DAY
 
 
 def _jobs(bundles: list[Bundle]) -> list[list[Bundle]]:

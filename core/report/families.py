@@ -59,6 +59,7 @@ class Family(Struct, array_like=True):
     last_call: int
     flaws: Flaws
     unreadable: dict[str, str]
+    readings: bytes  # see `packed_readings`; only a report by window unpacks them again
     answers: dict[str, bytes] = {}  # by question, about all of its calls
 
     @property

@@ -1,5 +1,6 @@
 """Removes from history what the user no longer wants kept."""
 
+import os
 from typing import NamedTuple
 
 from tokwatch.core.analysis.plans import OPEN
@@ -18,7 +19,7 @@ class Forgetting(NamedTuple):
 
 
 def what_to_forget(history: History, homes: list[str] | None, until: int, project: str) -> Forgetting:
-    streams = history.all_streams(homes)
+    streams = history.all_streams(homes) if os.path.exists(history.path) else []
     if project and streams:
         wanted = sessions_of_project(
             [Member(kept.session, kept.project, last_part(kept.project)) for kept in streams], project

@@ -10,6 +10,7 @@ from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.report.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
 from tokwatch.core.report.keeping import kept_streams, lost_facts, name_of, restored
+from tokwatch.core.report.readings import packed_readings
 from tokwatch.core.report.selection import Selected, Selection, select
 from tokwatch.core.report.spend import spend_of
 from tokwatch.core.sources.known import Home, Sources
@@ -134,6 +135,7 @@ class Former(NamedTuple):
                 missing_transcripts=sum(len(s.missing()) for s in sessions if s.id not in live and not unreadable),
             ),
             unreadable=unreadable,
+            readings=packed_readings(ledger.metered),
         )
         if question and (selected := select(spend, Selection())).stretches:
             family.answers[question.name] = encode(question.answer(selected))

@@ -8,6 +8,7 @@ from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.projects import checkout_of
+from tokwatch.core.store.history import home_key
 from tokwatch.core.tree.session import Session
 
 
@@ -20,6 +21,7 @@ class SessionName(Struct, frozen=True, array_like=True, gc=False):
 
 class SessionSpend(Struct, array_like=True):
     name: SessionName
+    account: str  # see `home_key`
     client_version: str
     plans: list[Plan]
     unlogged: Calls | None
@@ -59,9 +61,10 @@ def spend_of(sessions: list[Session], live: set[str]) -> Spend:
 
 
 def _session_spend(session: Session, is_live: bool) -> SessionSpend:
-    harness, log = next(iter(session.ledger.streams[session.id])).harness, session.stream_log
+    stream, log = next(iter(session.ledger.streams[session.id])), session.stream_log
     return SessionSpend(
-        name=SessionName(session.id, harness, checkout_of(session.cwd), session.title),
+        name=SessionName(session.id, stream.harness, checkout_of(session.cwd), session.title),
+        account=home_key(stream.harness, stream.home),
         client_version=log.opened.client_version if log and log.opened else "",
         plans=find_plans(session, is_live),
         unlogged=unlogged_calls(session),

@@ -128,13 +128,19 @@ class History:
                     is_kept = True
         return is_kept
 
+    def count_readings(self, homes: Sequence[str] | None, resetting_before: int) -> int:
+        """Of these homes, or of all. Makes no file where there is none."""
+        query, count = f"SELECT count(*) FROM readings {_in(homes, 'resets < ?')}", 0
+        if os.path.exists(self.path):
+            with self._using() as database:
+                if database:
+                    [count] = database.execute(query, [resetting_before, *(homes or ())]).fetchone()
+        return count
+
     def forget_readings(self, homes: Sequence[str] | None, resetting_before: int) -> None:
         with self._using(writing=True) as database:
             if database:
-                of_homes = f"AND home IN ({_marks(homes)})" if homes else ""
-                database.execute(
-                    f"DELETE FROM readings WHERE resets < ? {of_homes}", [resetting_before, *(homes or ())]
-                )
+                database.execute(f"DELETE FROM readings {_in(homes, 'resets < ?')}", [resetting_before, *(homes or ())])
                 database.execute("COMMIT")
 
     def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
@@ -217,8 +223,8 @@ def _format_of(database: sqlite3.Connection) -> int:
     return int(version)
 
 
-def _in(homes: Sequence[str] | None) -> str:
-    return f"WHERE home IN ({_marks(homes)})" if homes else ""
+def _in(homes: Sequence[str] | None, condition: str = "TRUE") -> str:
+    return f"WHERE {condition}" + (f" AND home IN ({_marks(homes)})" if homes else "")
 
 
 def _marks(values: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """`tokwatch forget`: removes figures from history."""
 
-import os
 from argparse import Namespace
+from collections.abc import Iterable
 
 from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.errors import UserError
@@ -18,17 +18,32 @@ def run(arguments: Namespace) -> None:
     history = History()
     until = OPEN if arguments.until is None else parse_moment(arguments.until, wall_clock(), is_end=True)
     homes = [home_key(*home) for home in homes_of(arguments)] if arguments.claude_dir else None
-    forgetting = (
-        what_to_forget(history, homes, until, arguments.project or "") if os.path.exists(history.path) else None
-    )
-    if history.problems:
-        raise UserError(history.problems[0])
-    if not forgetting or not forgetting.sessions:
+    forgetting = what_to_forget(history, homes, until, arguments.project or "")
+    # Readings are an account's, not a project's. With history off, those of open windows are in the cache folder.
+    holders = [] if arguments.project else [history, History(cache_folder())]
+    readings = {holder: count for holder in holders if (count := holder.count_readings(homes, until))}
+    _refuse_problems([history])
+    parts = []
+    if forgetting.sessions:
+        parts.append(f"{plural(forgetting.calls, 'call')} of {plural(len(forgetting.sessions), 'session')}")
+    if readings:
+        parts.append(plural(sum(readings.values()), "limit reading"))
+    if not parts:
         print("History holds nothing to forget.")
         return
-    what = f"{plural(forgetting.calls, 'call')} of {plural(len(forgetting.sessions), 'session')}"
-    if not arguments.yes and not agrees(f"Forget {what}? Those whose transcripts are gone cannot be had again."):
+    what = " and ".join(parts)
+    if not arguments.yes and not agrees(f"Forget {what}? What no transcript holds cannot be had again."):
         raise UserError("nothing was forgotten")
-    forget(history, forgetting)
+    if forgetting.sessions:
+        forget(history, forgetting)
+    for holder in readings:
+        holder.forget_readings(homes, until)
     Cache(cache_folder()).clear()
+    _refuse_problems(readings)
     print(f"Forgot {what}. Transcripts that are still on disk are stored again, unless you set history = false.")
+
+
+def _refuse_problems(histories: Iterable[History]) -> None:
+    for history in histories:
+        if history.problems:
+            raise UserError(history.problems[0])

@@ -12,6 +12,7 @@ from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.groups import grouped
 from tokwatch.core.report.selection import Selection
+from tokwatch.core.report.windows import by_window
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History
@@ -34,27 +35,37 @@ def run(arguments: Namespace) -> None:
         archive = Archive(
             Sources(homes), Cache(cache_folder()), History() if settings.history else None, now, progress, parallel=True
         )
-        groups = grouped(archive, selection, by, prices) if by else []
-        needs_findings = arguments.json or not (by or arguments.csv)
+        windows = by_window(archive, selection, prices, now) if by == "window" else None
+        groups = grouped(archive, selection, by, prices) if by and not windows else []
+        has_calls = windows is None or windows.totals.calls > 0  # a window may have been used only elsewhere
+        needs_findings = has_calls and (arguments.json or not (by or arguments.csv))
         findings = findings_of(archive, selection, prices, settings.alerts) if needs_findings else None
         families = archive.each(selection) if arguments.csv and not by else iter(())
-    if findings and arguments.json:
-        from tokwatch.tui.documents.report import report_document
+    if arguments.json:
+        from tokwatch.tui.documents.report import group_document, report_document, window_documents
 
-        print_json(report_document(findings, by, groups))
+        listed = window_documents(windows) if windows else [group_document(group) for group in groups]
+        print_json(report_document(findings, by, listed))
         return
     from tokwatch.tui.text.report import flaw_notes, groups_page, report_page
+    from tokwatch.tui.text.windows import window_notes, windows_page
 
     notes = flaw_notes(archive.flaws, archive.unreadable, archive.history_problems)
+    if windows:
+        notes += window_notes(windows)
     if arguments.csv:
-        from tokwatch.tui.documents.spreadsheet import write_calls, write_groups
+        from tokwatch.tui.documents.spreadsheet import write_calls, write_groups, write_windows
 
-        if by:
+        if windows:
+            write_windows(windows)
+        elif by:
             write_groups(by, groups)
         else:
             write_calls(families, prices)
         for note in notes:
             print(f"tokwatch: {note}", file=sys.stderr)
+    elif windows:
+        print_lines(windows_page(windows, notes, min(terminal_width(80), _WIDEST), now))
     elif findings:
         print_lines(report_page(findings, min(terminal_width(80), _WIDEST))[0])
     else:

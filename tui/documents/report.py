@@ -1,20 +1,33 @@
 """What `report --json` prints."""
 
 from tokwatch.core.analysis.plans import OPEN, names_several_tasks
-from tokwatch.core.model.totals import total
+from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread
 from tokwatch.core.report.groups import Group
 from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.savings import Saving
 from tokwatch.core.report.summary import Subagent
-from tokwatch.core.words import clean, iso_time
+from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+from tokwatch.core.words import SECOND, clean, iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
 
+WINDOW_FIELDS = (
+    "account",
+    "start",
+    "resets_at",
+    "peak_percentage",
+    "locked_out_seconds",
+    "before_first_reading",
+    "elsewhere",
+)
 
-def report_document(findings: Findings, by: str | None, groups: list[Group]) -> Document:
+
+def report_document(findings: Findings | None, by: str | None, groups: list[Document]) -> Document:
+    """There are no findings where windows are known and calls are not."""
+    if findings is None:
+        return {"schema": SCHEMA, "totals": totals_document(Totals()), "by": by, "groups": groups}
     totals, flaws = findings.totals, findings.flaws
-    grouping = [{"key": group.key, "label": group.label, "totals": totals_document(group.totals)} for group in groups]
     return {
         "schema": SCHEMA,
         "first_call": iso_time(findings.first_call),
@@ -23,7 +36,7 @@ def report_document(findings: Findings, by: str | None, groups: list[Group]) -> 
         "totals": totals_document(totals),
         "unlogged": totals_document(findings.unlogged) if findings.unlogged else None,
         "from_history": totals_document(findings.from_history),
-        **({"by": by, "groups": grouping} if by else {}),
+        **({"by": by, "groups": groups} if by else {}),
         "cost_by_kind": None
         if totals.cost is None
         else {
@@ -62,6 +75,43 @@ def report_document(findings: Findings, by: str | None, groups: list[Group]) -> 
         "missing_transcripts": flaws.missing_transcripts,
         "history_problems": [clean(problem, 2000) for problem in findings.history_problems],
         "unreadable_files": unreadable_document(findings.unreadable),
+    }
+
+
+def group_document(group: Group) -> Document:
+    return {"key": group.key, "label": group.label, "totals": totals_document(group.totals)}
+
+
+def window_documents(report: WindowReport) -> list[Document]:
+    documents = [group_document(window.group) | _window(window) for window in report.windows]
+    if report.has_outside:
+        locked_out = {"locked_out_seconds": report.locked_outside // SECOND, "heaviest": []}
+        documents.append(group_document(report.outside) | dict.fromkeys(WINDOW_FIELDS) | locked_out)
+    return documents
+
+
+def _window(window: PastWindow) -> Document:
+    shares = window.shares
+    return {
+        "account": clean(window.account.folder, 1000),
+        "start": iso_time(window.start),
+        "resets_at": iso_time(window.end),
+        "peak_percentage": window.peak,
+        "locked_out_seconds": window.locked_out // SECOND,
+        "before_first_reading": shares.before if shares else None,
+        "elsewhere": round(shares.elsewhere, 2) if shares else None,
+        "heaviest": [_heavy(agent) for agent in window.heaviest],
+    }
+
+
+def _heavy(agent: Heavy) -> Document:
+    return {
+        "session_id": agent.user.session,
+        "id": agent.user.agent,
+        "description": agent.user.name,
+        "project": agent.user.project,
+        "points": None if agent.points is None else round(agent.points, 2),
+        "totals": totals_document(agent.totals),
     }
 
 

@@ -15,7 +15,9 @@ from tokwatch.core.model.totals import Totals
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.groups import Group
 from tokwatch.core.report.selection import Selected, Stretch
+from tokwatch.core.report.windows import WindowReport
 from tokwatch.core.words import iso_time
+from tokwatch.tui.documents.report import WINDOW_FIELDS, window_documents
 
 _FIGURES = ("input", "cache_write", "cache_read", "output", "cost_usd")
 _ABOUT_A_CALL = (
@@ -49,8 +51,21 @@ def _in_order(families: Iterable[tuple[int, Selected]], prices: Prices) -> Itera
 
 
 def write_groups(by: str, groups: list[Group]) -> None:
-    rows = ((_inert(group.key), _inert(group.label), group.totals.calls, *_figures(group.totals)) for group in groups)
-    _write((by, "label", "calls", *_FIGURES), rows)
+    _write((by, "label", "calls", *_FIGURES), map(_group_cells, groups))
+
+
+def write_windows(report: WindowReport) -> None:
+    groups = [window.group for window in report.windows] + ([report.outside] if report.has_outside else [])
+    rows = []
+    for group, document in zip(groups, window_documents(report), strict=True):
+        heaviest = document["heaviest"][0] if document["heaviest"] else {}
+        more = [*(document[field] for field in WINDOW_FIELDS), heaviest.get("description"), heaviest.get("points")]
+        rows.append([*_group_cells(group), *(_inert(cell) if isinstance(cell, str) else cell for cell in more)])
+    _write(("window", "label", "calls", *_FIGURES, *WINDOW_FIELDS, "heaviest", "heaviest_points"), rows)
+
+
+def _group_cells(group: Group) -> tuple[object, ...]:
+    return _inert(group.key), _inert(group.label), group.totals.calls, *_figures(group.totals)
 
 
 def _rows(stretch: Stretch, prices: Prices) -> Iterator[tuple[object, ...]]:

@@ -1,0 +1,203 @@
+"""Each account's five-hour windows: how full they got, the time locked out, and who used them."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.shares import Spender, share_out
+from tokwatch.core.analysis.windows import Window, windows_of
+from tokwatch.core.model.calls import TIME, Calls, stretches
+from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY, Shares, User, window_length
+from tokwatch.core.model.streams import AgentKey, agent_key
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.archive import Archive, NoCalls
+from tokwatch.core.report.groups import Group
+from tokwatch.core.report.selection import Selection
+from tokwatch.core.sources.known import Home
+from tokwatch.core.store.history import home_key
+from tokwatch.core.words import clean, local_time
+
+_HEAVIEST = 5
+
+
+class Heavy(NamedTuple):
+    user: User
+    totals: Totals
+    points: float | None  # None where no rise was measured
+
+
+class PastWindow(NamedTuple):
+    """Its totals are of the selected calls. Its peak, time locked out and points are of the whole window."""
+
+    group: Group
+    account: Home
+    start: int
+    end: int  # its reset, unless another window took its place before then
+    peak: float
+    locked_out: int
+    shares: Shares | None  # None where no rise was measured
+    heaviest: list[Heavy]
+
+
+class WindowReport(NamedTuple):
+    windows: list[PastWindow]  # the oldest first
+    outside: Group  # the calls in no known window
+    locked_outside: int  # by a weekly limit
+    has_readings: bool
+
+    @property
+    def has_outside(self) -> bool:
+        return bool(self.outside.totals.calls or self.locked_outside)
+
+    @property
+    def totals(self) -> Totals:
+        return total([*(window.group.totals for window in self.windows), self.outside.totals])
+
+    @property
+    def has_several_accounts(self) -> bool:
+        return len({window.account for window in self.windows}) > 1
+
+
+class _Period(NamedTuple):
+    start: int
+    end: int
+
+
+class _Slot:
+    """The time in which calls counted against a window. An account's slots never overlap."""
+
+    def __init__(self, window: Window) -> None:
+        self.window, self.end = window, window.resets
+        self.start = min(window.resets - window_length(window.name), window.readings[0].time)
+        self.spenders: list[Spender] = []
+        self.users: dict[AgentKey, User] = {}
+        self.spent: dict[AgentKey, list[Totals]] = defaultdict(list)
+
+    @property
+    def has_rise(self) -> bool:
+        return len(self.window.readings) > 1
+
+
+def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) -> WindowReport:
+    readings = archive.readings(selection.since)
+    slots: dict[str, list[_Slot]] = {}
+    locks: dict[Home, list[_Period]] = {}
+    for home, own in readings.items():
+        windows = windows_of(own)
+        short, weekly = _slots(windows, FIVE_HOUR), _slots(windows, SEVEN_DAY)
+        slots[home_key(*home)] = [slot for slot in short if slot.start < selection.until and slot.end > selection.since]
+        locks[home] = _locks([*short, *weekly], now)
+    _add_spenders(archive, slots, prices)
+    outside = _add_totals(archive, selection, slots, prices)
+    found, locked_outside = [], 0
+    for home in readings:
+        locked_outside += _time_within(locks[home], selection.since, selection.until)
+        for slot in slots[home_key(*home)]:
+            locked_outside -= _time_within(
+                locks[home], max(slot.start, selection.since), min(slot.end, selection.until)
+            )
+            if slot.spent or not selection.project:
+                found.append(_past_window(slot, home, locks[home], now))
+    found.sort(key=attrgetter("start", "account"))
+    report = WindowReport(found, Group("none", "no known window", outside), locked_outside, any(readings.values()))
+    return report._replace(windows=list(map(_with_account, found))) if report.has_several_accounts else report
+
+
+def _slots(windows: list[Window], name: str) -> list[_Slot]:
+    """An early reset or a change of account ends a window where the next begins."""
+    slots = [_Slot(window) for window in windows if window.name == name]
+    for earlier, later in pairwise(slots):
+        if later.start <= earlier.window.readings[-1].time:
+            later.start = later.window.readings[0].time
+        earlier.end = min(earlier.end, later.start)
+    return slots
+
+
+def _locks(slots: list[_Slot], now: int) -> list[_Period]:
+    """Time in which two limits were reached counts once."""
+    locks: list[_Period] = []
+    for start, end in sorted((slot.window.reached_at, min(slot.end, now)) for slot in slots if slot.window.reached_at):
+        lock = _Period(max(start, locks[-1].end) if locks else start, end)
+        if lock.start < lock.end:
+            locks.append(lock)
+    return locks
+
+
+def _time_within(periods: Iterable[_Period], start: int, end: int) -> int:
+    return sum(max(min(period.end, end) - max(period.start, start), 0) for period in periods)
+
+
+def _add_spenders(archive: Archive, slots: dict[str, list[_Slot]], prices: Prices) -> None:
+    """A rise is shared among all of a window's calls, whichever are selected."""
+    risen = [slot for own in slots.values() for slot in own if slot.has_rise]
+    if not risen:
+        return
+    reach = Selection(min(slot.start for slot in risen), max(slot.end for slot in risen))
+    with suppress(NoCalls):
+        for slot, user, calls in _pieces(archive, reach, slots):
+            if slot and slot.has_rise:
+                slot.spenders.append(Spender.of(user, calls, prices))
+
+
+def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_Slot]], prices: Prices) -> Totals:
+    """Returns those of the calls in no window."""
+    outside = []
+    try:
+        for slot, user, calls in _pieces(archive, selection, slots):
+            if slot:
+                key = agent_key(user.session, user.agent)
+                slot.users[key] = user
+                slot.spent[key].append(prices.totals(calls))
+            else:
+                outside.append(prices.totals(calls))
+    except NoCalls:
+        if selection.project or not any(slots.values()):
+            raise
+    return total(outside)
+
+
+def _pieces(
+    archive: Archive, selection: Selection, slots: dict[str, list[_Slot]]
+) -> Iterator[tuple[_Slot | None, User, Calls]]:
+    """Each agent's calls, cut where a window of its account begins or ends."""
+    edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
+    for _, selected in archive.each(selection):
+        accounts = {session.name.id: session.account for session in selected.sessions}
+        for stretch in selected.stretches:
+            session, agent, account = stretch.session, stretch.agent, accounts[stretch.session.id]
+            user = User(session.id, agent.id, agent.name, project_name(session.folder), 0)
+            passed = [bisect_right(edges[account], time) for time in stretch.calls.column(TIME)]
+            for count, start, stop in stretches(passed):
+                is_inside = count % 2 == 1
+                yield slots[account][count // 2] if is_inside else None, user, stretch.calls.span(start, stop)
+
+
+def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> PastWindow:
+    shares = share_out(slot.window, slot.spenders, now) if slot.has_rise else None
+    agents = [
+        Heavy(user, total(slot.spent[key]), shares.by_agent.get(key, 0) if shares else None)
+        for key, user in slot.users.items()
+    ]
+    agents.sort(key=lambda agent: (-(agent.points or 0), -agent.totals.tokens, agent.user))
+    name = local_time(slot.start)
+    return PastWindow(
+        group=Group(name, name, total(agent.totals for agent in agents)),
+        account=home,
+        start=slot.start,
+        end=slot.end,
+        peak=slot.window.used,
+        locked_out=_time_within(locks, slot.start, slot.end),
+        shares=shares,
+        heaviest=agents[:_HEAVIEST],
+    )
+
+
+def _with_account(window: PastWindow) -> PastWindow:
+    name = f"{window.group.key} {clean(window.account.folder, 1000)}"
+    return window._replace(group=window.group._replace(key=name, label=name))

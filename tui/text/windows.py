@@ -1,0 +1,80 @@
+"""`report --by window` as text: a few lines for each five-hour window."""
+
+from datetime import datetime
+
+from tokwatch.core.model.limits import points
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.report.windows import PastWindow, WindowReport
+from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
+from tokwatch.tui.text.grid import Column, grid
+from tokwatch.tui.text.header import cost_text
+from tokwatch.tui.text.spans import BLANK, Line, flow, heading, wrap
+from tokwatch.tui.text.table import cost_cell
+
+_SEPARATOR = (" · ", "dim")
+
+
+def windows_page(report: WindowReport, notes: list[str], width: int, now: int) -> list[Line]:
+    lines: list[Line] = []
+    names_accounts = report.has_several_accounts
+    for window in report.windows:
+        lines.append(heading(_title(window, now), width))
+        if names_accounts:
+            lines += wrap(clean(window.account.folder, 1000), width, "dim")
+        peak: Line = [(f"peak {window.peak:.4g}%", "bold")]
+        lines += flow([peak, *_lock(window.locked_out), *_spend(window.group.totals)], _SEPARATOR, width)
+        lines += [*_users(window, width), BLANK]
+    if report.has_outside:
+        lines.append(heading("In no known window", width))
+        lines += [*flow([*_lock(report.locked_outside), *_spend(report.outside.totals)], _SEPARATOR, width), BLANK]
+    if report.windows:
+        lines.append(heading("Total", width))
+        locked_out = report.locked_outside + sum(window.locked_out for window in report.windows)
+        count: Line = [(plural(len(report.windows), "window"), "")]
+        lines += flow([count, *_lock(locked_out), *_spend(report.totals)], _SEPARATOR, width)
+        lines += wrap("Peaks are measured. Tokens are this machine's. ≈ marks an estimate.", width, "dim")
+    return lines + [line for note in notes for line in wrap(note, width, "warning")]
+
+
+def window_notes(report: WindowReport) -> list[str]:
+    if report.has_readings:
+        return []
+    return ["No readings of a limit yet. With a subscription, `tokwatch install statusline` records them."]
+
+
+def _title(window: PastWindow, now: int) -> str:
+    start, end, today = (datetime.fromtimestamp(time / SECOND) for time in (window.start, window.end, now))
+    year = "" if start.year == today.year else f" {start.year}"
+    return f"{start:%a} {start.day} {start:%b}{year} {start:%H:%M}–{end:%H:%M}" + (", open" if now < window.end else "")
+
+
+def _lock(elapsed: int) -> list[Line]:
+    if not elapsed:
+        return []
+    hours, minutes = divmod(elapsed // MINUTE, 60)
+    length = f"{hours}h {minutes:02}m" if hours else f"{minutes or '<1'}m"
+    return [[(f"locked out {length}", "warning")]]
+
+
+def _spend(totals: Totals) -> list[Line]:
+    return [[(f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", "")]]
+
+
+def _users(window: PastWindow, width: int) -> list[Line]:
+    rows = [
+        [
+            agent.user.name,
+            "" if agent.points is None else points(agent.points) if agent.points else "–",
+            amount(agent.totals.tokens),
+            cost_cell(agent.totals),
+            agent.user.project[:20],
+        ]
+        for agent in window.heaviest
+    ]
+    if shares := window.shares:
+        if shares.elsewhere:
+            rows.append(["elsewhere", points(shares.elsewhere), "", "", ""])
+        if shares.before:
+            rows.append(["before first reading", f"{shares.before:.4g}%", "", "", ""])
+    columns = [Column("AGENT", True), Column("LIMIT" if shares else "", style="bold"), Column("TOKENS")]
+    return grid([*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows, width) if rows else []
