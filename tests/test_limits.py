@@ -145,6 +145,21 @@ def test_rises_are_shared_by_price_among_all_sessions(world, account):
     assert (account.five_hour(shop)["before_first_reading"], account.five_hour(shop)["elsewhere"]) == (10, 0)
 
 
+@pytest.mark.parametrize("points_of_a_cheap_call", [0.1, 1])
+def test_the_rises_tell_whether_a_cheap_model_weighs_as_little_as_its_price(world, account, points_of_a_cheap_call):
+    controller, used = world.session(), 10
+    dear, cheap = world.agent(controller, "Dear"), world.agent(controller, "Cheap", model="claude-haiku-5-5")
+    account.tell(controller, used)
+    for agents in [[dear, cheap, cheap]] * 10 + [[dear]] * 10:
+        for agent in agents:
+            agent.cached, agent.fresh = 100_000, 1000
+            world.work(agent)
+            used += 1 if agent is dear else points_of_a_cheap_call
+        account.tell(controller, round(used))
+    expected = {"controller": 0, "Dear": 20, "Cheap": 20 * points_of_a_cheap_call}
+    assert account.points(controller) == pytest.approx(expected, abs=1.5)
+
+
 def test_a_rise_with_no_local_call_is_elsewhere(world, account, busy):
     account.spend(*busy, [32, 34])
     world.now += MINUTE

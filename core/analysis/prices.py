@@ -88,6 +88,10 @@ class Prices:
         for index in range(len(calls)):
             yield self._priced(1, calls.usage(index), self.rates_at(calls, index) or _MIDDLING).cost or 0
 
+    def plain_weights(self, calls: Calls) -> Iterator[float]:
+        for index in range(len(calls)):
+            yield self._priced(1, calls.usage(index), _MIDDLING).cost or 0
+
     def _run_totals(self, label: Label, run: Calls) -> Totals:
         tariffs = self._tariffs_of(label)
         if len(tariffs) < 2:

@@ -1,11 +1,12 @@
 """Shares each measured rise of a window among the calls that this machine made since the reading before.
 
-What a token weighs in a limit is not published, so a call weighs its API price.
+What a token weighs in a limit is not published. A call weighs its API price, unless the rises are clearly better
+explained by its tokens whatever the model.
 """
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -17,9 +18,10 @@ from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.words import MINUTE
 
 _ROUNDING = 2  # points by which two whole-number readings may mislead
-_DEAREST = 2.5  # times the usual rate. One model may weigh that much more than its price says.
+_DEAREST = 2.5  # times the usual rate; a rise beyond that is not all this machine's
 _LOGGED_WITHIN = MINUTE  # a reading comes with the start of a reply, and the call is logged at its end
 _RISES_FOR_A_RATE, _POINTS_FOR_A_RATE = 3, 5
+_CLEARLY_BETTER = 0.7  # of the squared error
 _HEAVIEST = 5
 
 
@@ -28,11 +30,12 @@ class Spender(NamedTuple):
 
     user: User
     times: list[int]
-    costs: list[float]
+    prices: list[float]
+    plain_prices: list[float]  # as if every call were on one model
 
     @classmethod
     def of(cls, user: User, calls: Calls, prices: Prices) -> "Spender":
-        return cls(user, list(calls.column(TIME)), list(prices.weights(calls)))
+        return cls(user, list(calls.column(TIME)), list(prices.weights(calls)), list(prices.plain_weights(calls)))
 
 
 class _Stretch(NamedTuple):
@@ -40,32 +43,77 @@ class _Stretch(NamedTuple):
 
     end: int
     rise: float
-    costs: dict[int, float]  # by the spender's place
+    weights: dict[int, float]  # by the spender's place
 
     @property
-    def cost(self) -> float:
-        return sum(self.costs.values())
+    def weight(self) -> float:
+        return sum(self.weights.values())
+
+
+class _Scale:
+    """A window's rises beside one way to weigh the calls."""
+
+    def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
+        readings = window.readings
+        self.stretches = [_Stretch(late.time, late.used - early.used, {}) for early, late in pairwise(readings)]
+        self.stretches.append(_Stretch(readings[-1].time + _LOGGED_WITHIN, 0, {}))  # for calls that are logged late
+        ends = [stretch.end for stretch in self.stretches]
+        for place, calls in enumerate(zip(times, weights, strict=True)):
+            for time, weight in zip(*calls, strict=True):
+                if readings[0].time < time <= ends[-1] and weight > 0:
+                    shared = self.stretches[bisect_left(ends, time)].weights
+                    shared[place] = shared.get(place, 0) + weight
+        # The usual rate is the median by weight, which a jump beside one small call cannot move.
+        rated = sorted((each.rise / each.weight, each.weight) for each in self.stretches[:-1] if each.weights)
+        sums = list(accumulate(weight for _, weight in rated))
+        self.rate = rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
+
+    def explains(self, index: int) -> bool:
+        """Use on another machine is seen only with the reply to a local call. Such a rise is far above its calls."""
+        stretch = self.stretches[index]
+        return bool(stretch.weights) and stretch.rise <= _DEAREST * self.rate * stretch.weight + _ROUNDING
+
+    def error(self, local: list[int]) -> float:
+        """Of running sums, in which rounding and calls that are logged late do not add up."""
+        from statistics import linear_regression  # slow to import, and the status line seldom needs it
+
+        rises = list(accumulate((self.stretches[index].rise for index in local), initial=0))
+        weights = list(accumulate((self.stretches[index].weight for index in local), initial=0))
+        slope, start = linear_regression(weights, rises)
+        return sum((start + slope * weight - rise) ** 2 for weight, rise in zip(weights, rises, strict=True))
+
+    def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
+        """Of a rise that its calls do not explain: what they usually take, and what calls logged late did."""
+        stretch, following = self.stretches[index : index + 2]
+        expected = self.rate * stretch.weight
+        if stretch.weights:
+            yield expected, stretch.weights
+        excess, unpaid = stretch.rise - expected, self.rate * following.weight - following.rise
+        if following.weights and following.end - stretch.end <= _LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
+            yield excess, following.weights
 
 
 def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
-    stretches = _stretches(window, spenders)
-    usual_rate = _usual_rate(stretches[:-1])
+    times, rises = [spender.times for spender in spenders], range(len(window.readings) - 1)
+    scale = priced = _Scale(window, times, [spender.prices for spender in spenders])
+    plain = _Scale(window, times, [spender.plain_prices for spender in spenders])
+    local = [index for index in rises if priced.explains(index) or plain.explains(index)]
+    if len(local) >= _RISES_FOR_A_RATE and plain.error(local) < _CLEARLY_BETTER * priced.error(local) - 1:
+        scale = plain
     recent = window.recent(now)
-    lately_from = recent[0].time if recent else now
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
-    explained = 0.0
-    for stretch, following in pairwise(stretches):
-        for rise, costs in _explain(stretch, following, usual_rate):
-            explained, cost = explained + rise, sum(costs.values())
-            for place, part in costs.items():
-                whole[place] += rise * part / cost
-                if stretch.end > lately_from:
-                    lately[place] += rise * part / cost
+    for index, stretch in enumerate(scale.stretches[:-1]):
+        for rise, weights in [(stretch.rise, stretch.weights)] if index in local else scale.local_parts(index):
+            per_weight = rise / sum(weights.values())
+            for place, weight in weights.items():
+                whole[place] += per_weight * weight
+                if recent and stretch.end > recent[0].time:
+                    lately[place] += per_weight * weight
     users, by_session = _users(whole, spenders), defaultdict[str, float](float)
     for place, share in whole.items():
         by_session[spenders[place].user.session] += share
-    recent_users, first = _users(lately, spenders), window.readings[0].used
-    paid = [stretch.cost for stretch in stretches[:-1] if stretch.costs]
+    recent_users, first, explained = _users(lately, spenders), window.readings[0].used, sum(whole.values())
+    paid = [stretch.weight for stretch in priced.stretches[:-1] if stretch.weights]
     has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE
     return Shares(
         by_agent={key: user.points for key, user in users.items()},
@@ -76,44 +124,6 @@ def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
         heaviest=tuple(sorted(users.values(), key=lambda user: -user.points)[:_HEAVIEST]),
         heaviest_now=users[max(recent_users, key=lambda key: recent_users[key].points)] if recent_users else None,
     )
-
-
-def _stretches(window: Window, spenders: list[Spender]) -> list[_Stretch]:
-    """The last has no rise: it holds the calls that were logged just after the newest reading."""
-    readings = window.readings
-    stretches = [_Stretch(later.time, later.used - earlier.used, {}) for earlier, later in pairwise(readings)]
-    stretches.append(_Stretch(readings[-1].time + _LOGGED_WITHIN, 0, {}))
-    ends = [stretch.end for stretch in stretches]
-    for place, spender in enumerate(spenders):
-        for time, cost in zip(spender.times, spender.costs, strict=True):
-            if readings[0].time < time <= ends[-1] and cost > 0:
-                costs = stretches[bisect_left(ends, time)].costs
-                costs[place] = costs.get(place, 0) + cost
-    return stretches
-
-
-def _usual_rate(stretches: Iterable[_Stretch]) -> float:
-    """Points for a dollar: the median by cost, which a jump beside one small call cannot move."""
-    rated = sorted((stretch.rise / stretch.cost, stretch.cost) for stretch in stretches if stretch.costs)
-    sums = list(accumulate(cost for _, cost in rated))
-    return rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
-
-
-def _explain(stretch: _Stretch, following: _Stretch, rate: float) -> Iterator[tuple[float, dict[int, float]]]:
-    """The parts of a rise that local calls account for, each with those calls.
-
-    Use on another machine is seen only with the reply to a local call, so a rise far above its calls is not theirs.
-    """
-    expected = rate * stretch.cost
-    if stretch.costs and stretch.rise <= _DEAREST * expected + _ROUNDING:
-        yield stretch.rise, stretch.costs
-        return
-    if stretch.costs:
-        yield expected, stretch.costs
-    excess, unpaid = stretch.rise - expected, rate * following.cost - following.rise
-    is_soon = following.end - stretch.end <= _LOGGED_WITHIN
-    if following.costs and is_soon and excess <= 1.5 * max(unpaid, 0) + 1:
-        yield excess, following.costs
 
 
 def _users(shares: dict[int, float], spenders: list[Spender]) -> dict[AgentKey, User]:
