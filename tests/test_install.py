@@ -28,6 +28,9 @@ def settings(world):
     [
         None,
         "{}",
+        '{"statusLine": null, "a": 1}',
+        r'{"statusLine":{"command" : "caf\u00e9 \/ é \"$A\" || eval x" ,"padding":0 } }',
+        '{"statusLine": {"refreshInterval": 5, "command": "mine"}}',
         '{"hooks": {}}\n',
         '{"hooks":{"PreToolUse":[]},"model":"opus"}',
         '\ufeff{\r\n\t"env": {"A": "caf\\u00e9 é"},\r\n\t"n": 1.50\r\n}\r\n',
@@ -47,7 +50,7 @@ def test_install_twice_then_uninstall_leaves_every_byte_as_it_was(cli, settings,
     assert (hook["command"].endswith(" hook"), hook["timeout"], document["statusLine"]["refreshInterval"]) == (
         True,
         5,
-        5,
+        10 if "padding" in document["statusLine"] else 5,
     )
     cli("uninstall", "--yes")
     assert (settings.read_bytes().decode() if settings.exists() else None) == original
@@ -90,8 +93,6 @@ def test_the_projects_settings(cli, settings, tmp_path, monkeypatch):
     cli("install", "guard", "--project", "--yes")
     assert "hooks" in (tmp_path / ".claude" / "settings.local.json").read_text()
     assert not settings.exists()
-    settings.write_text(json.dumps({"statusLine": THEIRS}))
-    assert "already has a status line" in cli.error("install", "statusline", "--project", "--yes")
 
 
 @pytest.mark.parametrize(

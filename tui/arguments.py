@@ -200,11 +200,17 @@ def _add_guard_limits(parser: _Parser) -> None:
         parser.add_argument(f"--{name}", metavar="N", type=_typed(parse_count), help=f"guard: {about}")
 
 
+def _add_record_only(parser: _Parser) -> None:
+    about = "statusline: record subscription limits, but add no line to your own"
+    parser.add_argument("--record-only", action="store_true", help=about)
+
+
 def _install() -> _Parser:
     examples = (
         "tokwatch install guard",
         "tokwatch install guard --turns 80 --limit 200",
         "tokwatch install statusline",
+        "tokwatch install statusline --record-only",
     )
     parser = _parser(
         "install", "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
@@ -212,6 +218,7 @@ def _install() -> _Parser:
     about = "guard: a hook that asks runaway subagents to wrap up; statusline: a line under the prompt"
     parser.add_argument("part", type=str.lower, choices=("guard", "statusline"), help=about)
     _add_guard_limits(parser)
+    _add_record_only(parser)
     _add_settings_choice(parser)
     return parser
 
@@ -232,9 +239,11 @@ def _hook() -> _Parser:
 
 
 def _statusline() -> _Parser:
-    return _parser(
-        "statusline", "", "The line that `tokwatch install statusline` sets up. Reads JSON on standard input."
-    )
+    about = "The line that `tokwatch install statusline` sets up. Reads JSON on standard input."
+    parser = _parser("statusline", "", about)
+    parser.add_argument("--after", metavar="WORD", help="your own status line, as `install` packed it; it shows first")
+    _add_record_only(parser)
+    return parser
 
 
 _COMMANDS = {

@@ -42,6 +42,10 @@ def _run(command: str, words: list[str]) -> int:
         from tokwatch.tui.commands.hook import run as run_hook
 
         return run_hook(words)
+    elif command == "statusline" and words:
+        from tokwatch.tui.commands.chained import run as run_chained
+
+        return run_chained(words)
     elif command == "statusline":
         from tokwatch.tui.commands.statusline import run as run_statusline
 

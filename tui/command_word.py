@@ -2,6 +2,7 @@
 
 COMMANDS = ("demo", "show", "report", "compare", "forget", "install", "uninstall", "hook", "statusline", "help")
 _TAKE_A_VALUE = (
+    "--after",
     "--budget",
     "--by",
     "--claude-dir",

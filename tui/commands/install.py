@@ -10,8 +10,14 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.settings import Guard
 from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.command import hook_launch, status_line_launch
-from tokwatch.core.sources.claude.setup.install import Change, apply, installing, uninstalling
+from tokwatch.core.sources.claude.setup.command import hook_launch
+from tokwatch.core.sources.claude.setup.install import (
+    Change,
+    apply,
+    installing_guard,
+    installing_status_line,
+    uninstalling,
+)
 from tokwatch.core.sources.claude.setup.obstacles import status_line_obstacle
 from tokwatch.core.sources.claude.setup.settings_file import parse_settings
 from tokwatch.core.sources.claude.source import ClaudeSource
@@ -24,31 +30,64 @@ from tokwatch.tui.text.spans import Line
 def run(arguments: Namespace) -> None:
     claude_dir, cwd = open_sources(arguments).first.home, os.getcwd()
     path = entries.local_settings(cwd) if arguments.project else entries.user_settings(claude_dir)
-    if arguments.command == "install":
-        _install(arguments, path, claude_dir, cwd)
-    else:
+    if arguments.command == "uninstall":
         _uninstall(arguments, path, cwd)
+    elif arguments.part == "guard":
+        _install_guard(arguments, path, claude_dir, cwd)
+    else:
+        _install_status_line(arguments, path, claude_dir, cwd)
 
 
-def _install(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
-    launch = _launch(arguments)
-    overridden = [entries.shared_settings(cwd), entries.user_settings(claude_dir)] if arguments.project else []
-    change = installing(arguments.part, path, launch, overridden)
-    is_new = change.after != change.before
-    if is_new and not _offer(change, arguments.yes):
+def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
+    if arguments.record_only:
+        raise UserError("--record-only is for the status line, not the guard")
+    launch = hook_launch(_guard_flags(arguments))
+    change = installing_guard(path, launch)
+    if change.after != change.before and not _offer(change, arguments.yes):
         raise UserError("nothing was changed")
-    if arguments.part == "guard":
-        name, obstacle = "guard", guard_obstacle(ClaudeSource(claude_dir), cwd)
-    else:
-        name, obstacle = "status line", status_line_obstacle(claude_dir, cwd)
-    if obstacle:
-        print(clean(f"The entry is in {path}, but the {name} cannot work: {obstacle}", 2000))
-    elif is_new:
-        print("Installed. It takes effect at once, also in sessions and agents that are running.")
-    else:
-        print(f"Already installed in {path}.")
+    _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd))
     if launch.arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
+
+
+def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
+    if flags := _guard_flags(arguments):
+        raise UserError(f"{flags[0]} is for the guard, not the status line")
+    in_force = entries.settings_in_force(claude_dir, cwd) if arguments.project else []
+    overridden = [other for other in reversed(in_force) if other != path]
+    change = installing_status_line(path, overridden, arguments.record_only)
+    if change.after != change.before:
+        if change.kept:
+            print(clean(f"Your own status line stays, and shows first: {change.kept.command}", 2000))
+        if change.kept and not arguments.yes and not arguments.record_only:
+            print_lines(_diff(change))
+            if _chooses_only_to_record():
+                change = installing_status_line(path, overridden, record_only=True)
+            apply(change)
+        elif not _offer(change, arguments.yes):
+            raise UserError("nothing was changed")
+    _say_outcome(change, "status line", status_line_obstacle(claude_dir, cwd))
+
+
+def _chooses_only_to_record() -> bool:
+    question = "Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] "
+    try:
+        reply = input(question).strip().lower()
+    except EOFError:
+        print()
+        raise UserError("no answer, so nothing was changed; pass --yes to skip the question") from None
+    if reply not in ("a", "add", "y", "yes", "r", "record"):
+        raise UserError("nothing was changed")
+    return reply.startswith("r")
+
+
+def _say_outcome(change: Change, name: str, obstacle: str | None) -> None:
+    if obstacle:
+        print(clean(f"The entry is in {change.path}, but the {name} cannot work: {obstacle}", 2000))
+    elif change.after != change.before:
+        print("Installed. It takes effect at once, also in sessions and agents that are running.")
+    else:
+        print(f"Already installed in {change.path}.")
 
 
 def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
@@ -70,16 +109,12 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
         raise UserError("nothing was changed")
 
 
-def _launch(arguments: Namespace) -> entries.Launch:
+def _guard_flags(arguments: Namespace) -> list[str]:
     flags = []
     for name in Guard._fields:
         if (value := getattr(arguments, name)) is not None:
             flags += [f"--{name}", str(value)]
-    if arguments.part == "guard":
-        return hook_launch(flags)
-    if flags:
-        raise UserError(f"{flags[0]} is for the guard, not the status line")
-    return status_line_launch()
+    return flags
 
 
 def _offer(change: Change, agreed: bool) -> bool:

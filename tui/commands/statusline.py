@@ -23,21 +23,30 @@ _MARGINS = 4  # the client indents the line
 
 
 def run() -> int:
-    gc.disable()
-    width = terminal_width(default=100) - _MARGINS
-    try:
-        line = _line(width)
-    except (UserError, OSError) as error:
-        line = [(fit(clean(f"tokwatch: {error}", 1000), width), "warning")]
-    print(ansi(line) if wants_colour() else plain(line))
+    print(respond(b"" if sys.stdin.isatty() else sys.stdin.buffer.read()))
     return 0
 
 
-def _line(width: int) -> Line:
-    request = parse_request(b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
+def respond(status: bytes, record_only: bool = False) -> str:
+    """Stores the readings in the client's status JSON, and gives our line."""
+    gc.disable()
+    width = terminal_width(default=100) - _MARGINS
+    try:
+        line = _line(status, width, record_only)
+    except (UserError, OSError) as error:
+        line = [(fit(clean(f"tokwatch: {error}", 1000), width), "warning")]
+    if record_only:
+        return ""
+    return ansi(line) if wants_colour() else plain(line)
+
+
+def _line(status: bytes, width: int, record_only: bool) -> Line:
+    request = parse_request(status)
     sources, settings, cache = sources_of(request), load_settings(), Cache(cache_folder())
     if told := request.readings:  # first, because the client cancels a status line that is slow
         Readings(sources.first, settings.history).take_repeated(request.session, told, wall_clock(), cache)
+    if record_only:
+        return []
     store = Store(sources, cache)
     snapshot = read_once(Catalog(sources), Target(request.session), settings, store, wants_shares=False)
     return status_line(snapshot.sessions[0], width)

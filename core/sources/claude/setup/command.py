@@ -7,13 +7,16 @@ import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources.claude.setup.entries import Launch
+from tokwatch.core.sources.claude.setup.kept import AFTER, RECORD_ONLY, Kept, kept_in
 
 _ON_WINDOWS = os.name == "nt"
 _MODULE = "tokwatch.tui"
+_FALLBACK = " || eval "
 _RUN_CACHE = (
     r"[\\/](?:(?:archive|environments|builds)-v\d+|pipx[\\/](?:\.cache|Cache)|(?:\.cache|Caches)[\\/]pipx)[\\/]"
 )
@@ -28,9 +31,34 @@ def hook_launch(flags: Sequence[str]) -> Launch:
     return Launch(shlex.join(words))
 
 
-def status_line_launch() -> Launch:
+def status_line_command(kept: Kept | None, record_only: bool) -> str:
     program, *arguments = [*_own_words(), "statusline"]
-    return Launch(f"{_for_both_shells(program) if _ON_WINDOWS else shlex.quote(program)} {shlex.join(arguments)}")
+    if kept:
+        arguments += [AFTER, kept.word()]
+    if record_only:
+        arguments.append(RECORD_ONLY)
+    if _ON_WINDOWS:
+        return f"{_for_both_shells(program)} {shlex.join(arguments)}"
+    command = shlex.join([program, *arguments])
+    # Theirs then shows even if tokwatch has been removed. The two Windows shells have no common way to say this.
+    return command + _FALLBACK + shlex.quote(kept.command) if kept else command
+
+
+def kept_by(launch: Launch) -> Kept | None:
+    """The user's own status line, if this is an entry of ours that carries one."""
+    ours = Launch(launch.command.partition(_FALLBACK)[0])
+    with suppress(ValueError):
+        return kept_in(_words_of(ours)) if runs_only(ours, "statusline") else None
+    return None
+
+
+def is_our_status_line(launch: Launch) -> bool:
+    return bool(kept_by(launch)) or (runs_only(launch, "statusline") and AFTER not in _words_of(launch))
+
+
+def calls_our_status_line(launch: Launch) -> bool:
+    """Anywhere in a longer command."""
+    return any(_is_ours(program) and word == "statusline" for program, word in pairwise(_words_of(launch)))
 
 
 def _for_both_shells(path: str) -> str:
@@ -64,7 +92,7 @@ def runs_only(launch: Launch, subcommand: str) -> bool:
     if subcommand not in words[1:] or any(not word.strip("();<>|&") for word in words):
         return False
     *launcher, program = words[: words.index(subcommand, 1)]
-    return (_is_program(program) or program == _MODULE) and all(re.fullmatch(_LAUNCHER_WORD, word) for word in launcher)
+    return _is_ours(program) and all(re.fullmatch(_LAUNCHER_WORD, word) for word in launcher)
 
 
 def missing_program(launch: Launch) -> str | None:
@@ -92,6 +120,10 @@ def _words_of(launch: Launch) -> list[str]:
         return list(lexer)
     except ValueError:
         return []
+
+
+def _is_ours(program: str) -> bool:
+    return _is_program(program) or program == _MODULE
 
 
 def _is_program(path: str) -> bool:

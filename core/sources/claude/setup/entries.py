@@ -18,7 +18,11 @@ ALL_HOOKS_OFF = "disableAllHooks"
 ONLY_MANAGED_HOOKS = "allowManagedHooksOnly"
 STATUS_LINE = "statusLine"
 _HOOK_TIMEOUT_SECONDS = 5
-_STATUS_REFRESH_SECONDS = 5
+REFRESH = "refreshInterval"
+# Without an interval the line would stand still, and no reading arrive, while the controller waits for its agents.
+_REFRESH_SECONDS = 5
+# Each refresh cancels a line that is still running, and the user's own may be slow.
+KEPT_REFRESH_SECONDS = 10
 _MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
 
 
@@ -36,9 +40,9 @@ def hook_group(launch: Launch) -> JsonObject:
     return {"matcher": "*", GROUP_HOOKS: [hook | {"timeout": _HOOK_TIMEOUT_SECONDS}]}
 
 
-def status_line(command: str) -> JsonObject:
-    # Without an interval the line would stand still for as long as the controller waits for its agents.
-    return {"type": "command", "command": command, "refreshInterval": _STATUS_REFRESH_SECONDS}
+def status_line(command: str, inherited: JsonObject) -> JsonObject:
+    seconds = KEPT_REFRESH_SECONDS if inherited else _REFRESH_SECONDS
+    return {"type": "command", COMMAND: command, REFRESH: seconds} | inherited | {COMMAND: command}
 
 
 def launch_of(entry: object) -> Launch:

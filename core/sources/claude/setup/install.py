@@ -9,9 +9,16 @@ from zlib import crc32
 from tokwatch.core.errors import UserError
 from tokwatch.core.places import state_folder
 from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.command import runs_only
+from tokwatch.core.sources.claude.setup.command import (
+    calls_our_status_line,
+    is_our_status_line,
+    kept_by,
+    runs_only,
+    status_line_command,
+)
 from tokwatch.core.sources.claude.setup.entries import Launch
-from tokwatch.core.sources.claude.setup.json_text import Path, appended, removed, replaced
+from tokwatch.core.sources.claude.setup.json_text import Path, appended, removed, replaced, respelled, spelling
+from tokwatch.core.sources.claude.setup.kept import ENTRY, INTERVAL, NOTHING, Kept
 from tokwatch.core.sources.claude.setup.settings_file import (
     JsonObject,
     parse_settings,
@@ -21,36 +28,45 @@ from tokwatch.core.sources.claude.setup.settings_file import (
 )
 
 _NEW_FILE = "{}\n"
+_STATUS_COMMAND = (entries.STATUS_LINE, entries.COMMAND)
+_NULL_STATUS_LINE = "null status line"
 
 
 class Change(NamedTuple):
     path: str
     before: str | None  # None for a file that is not there
     after: str | None
+    kept: Kept | None = None  # the user's own status line
 
 
-def installing(part: str, path: str, launch: Launch, overridden: Sequence[str] = ()) -> Change:
-    """`overridden` are the settings files that this one takes precedence over."""
+def installing_guard(path: str, launch: Launch) -> Change:
     before = read_text(path)
-    text = before if before and before.strip() else _NEW_FILE
-    settings = parse_settings(text, path)
-    if part == "statusline":
-        for other_path in (path, *overridden):
-            theirs = parse_settings(read_text(other_path) or "", other_path).get(entries.STATUS_LINE)
-            if theirs is not None and not _is_ours(theirs, "statusline"):
-                raise UserError(
-                    f"{other_path} already has a status line "
-                    f"({entries.launch_of(theirs).command or 'of another kind'}); "
-                    "remove it first, or call `tokwatch statusline` from it"
-                )
-        if settings.get(entries.STATUS_LINE) is None:
-            text = removed(text, [entries.STATUS_LINE]) if entries.STATUS_LINE in settings else text
-            text = appended(text, [], entries.STATUS_LINE, entries.status_line(launch.command))
-        elif entries.launch_of(settings[entries.STATUS_LINE]).command != launch.command:
-            text = replaced(text, [entries.STATUS_LINE, entries.COMMAND], launch.command)
-    elif guards_in(settings) != [launch]:
+    text = _or_new(before)
+    if guards_in(parse_settings(text, path)) != [launch]:
         text = _with_hook(_without_hooks(text, path), path, launch)
     return Change(path, before, text)
+
+
+def installing_status_line(path: str, overridden: Sequence[str], record_only: bool) -> Change:
+    """`overridden` are the settings files that this one takes precedence over, the strongest first."""
+    before = read_text(path)
+    text = _or_new(before)
+    settings = parse_settings(text, path)
+    kept = _their_status_line(text, path)
+    inherited: JsonObject = {}
+    if kept is None or kept.added == ENTRY:
+        inherited, kept = _inherited_status_line(overridden)
+    elif entries.REFRESH not in settings[entries.STATUS_LINE]:
+        text = appended(text, [entries.STATUS_LINE], entries.REFRESH, entries.KEPT_REFRESH_SECONDS)
+        kept = Kept(kept.literal, INTERVAL)
+    command = status_line_command(kept, record_only)
+    if entries.STATUS_LINE not in settings:
+        text = appended(text, [], entries.STATUS_LINE, entries.status_line(command, inherited))
+    elif settings[entries.STATUS_LINE] is None:
+        text = replaced(text, [entries.STATUS_LINE], entries.status_line(command, inherited))
+    elif _status_launch(settings).command != command:
+        text = replaced(text, _STATUS_COMMAND, command)
+    return Change(path, before, text, kept)
 
 
 def uninstalling(parts: Sequence[str], path: str) -> Change:
@@ -58,8 +74,8 @@ def uninstalling(parts: Sequence[str], path: str) -> Change:
     if not text or not text.strip():
         return Change(path, before, before)
     had = _had_before_install(path)
-    if "statusline" in parts and _is_ours(parse_settings(text, path).get(entries.STATUS_LINE), "statusline"):
-        text = removed(text, [entries.STATUS_LINE])
+    if "statusline" in parts:
+        text = _without_status_line(text, path, had)
     if "guard" in parts and _our_hooks(parse_settings(text, path)):
         text = _without_hooks(text, path)
         for container in (entries.HOOKS_PATH, entries.HOOKS_PATH[:1]):
@@ -86,8 +102,48 @@ def guards_in(settings: JsonObject) -> list[Launch]:
     return [entries.launch_of(hook) for _, hook in _our_hooks(settings)]
 
 
-def _is_ours(entry: object, subcommand: str) -> bool:
-    return runs_only(entries.launch_of(entry), subcommand)
+def _or_new(text: str | None) -> str:
+    return text if text and text.strip() else _NEW_FILE
+
+
+def _status_launch(settings: JsonObject) -> Launch:
+    return entries.launch_of(settings.get(entries.STATUS_LINE))
+
+
+def _their_status_line(text: str, path: str) -> Kept | None:
+    """Whether it stands alone or is already inside ours."""
+    settings = parse_settings(text, path)
+    launch = _status_launch(settings)
+    if settings.get(entries.STATUS_LINE) is None or is_our_status_line(launch):
+        return kept_by(launch)
+    if not launch.command or launch.arguments is not None:
+        raise UserError(f"{path} already has a status line, of a kind that tokwatch cannot run; remove it first")
+    if calls_our_status_line(launch):
+        raise UserError(f"{path} already has a status line that calls tokwatch ({launch.command}); nothing was changed")
+    return Kept(spelling(text, _STATUS_COMMAND), NOTHING)
+
+
+def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, Kept | None]:
+    for path in paths:
+        text = read_text(path) or ""
+        if entry := parse_settings(text, path).get(entries.STATUS_LINE):
+            theirs = _their_status_line(text, path)
+            return entry, Kept(theirs.literal, ENTRY) if theirs else None
+    return {}, None
+
+
+def _without_status_line(text: str, path: str, had: list[str]) -> str:
+    settings = parse_settings(text, path)
+    if not is_our_status_line(_status_launch(settings)):
+        return text
+    kept = kept_by(_status_launch(settings))
+    if kept is None or kept.added == ENTRY:
+        if _NULL_STATUS_LINE in had:
+            return replaced(text, [entries.STATUS_LINE], None)
+        return removed(text, [entries.STATUS_LINE])
+    if kept.added == INTERVAL and settings[entries.STATUS_LINE].get(entries.REFRESH) == entries.KEPT_REFRESH_SECONDS:
+        text = removed(text, [entries.STATUS_LINE, entries.REFRESH])
+    return respelled(text, _STATUS_COMMAND, kept.literal)
 
 
 def _lookup(settings: JsonObject, path: Sequence[str]) -> object:
@@ -103,7 +159,7 @@ def _our_hooks(settings: JsonObject) -> list[tuple[Path, JsonObject]]:
     found: list[tuple[Path, JsonObject]] = []
     for number, group in enumerate(groups if isinstance(groups, list) else ()):
         for hook in entries.hooks_in(group):
-            if _is_ours(hook, "hook"):
+            if runs_only(entries.launch_of(hook), "hook"):
                 members = group[entries.GROUP_HOOKS]
                 inner = [entries.GROUP_HOOKS, members.index(hook)] if len(members) > 1 else []
                 found.append(([*entries.HOOKS_PATH, number, *inner], hook))
@@ -142,10 +198,12 @@ def _had_before_install(path: str) -> list[str]:
 def _remember(change: Change) -> None:
     """Notes whether the file and its hook lists were there before tokwatch was, so that uninstall leaves them so."""
     settings = parse_settings(change.before or "", change.path)
-    if _our_hooks(settings) or _is_ours(settings.get(entries.STATUS_LINE), "statusline"):
+    if _our_hooks(settings) or is_our_status_line(_status_launch(settings)):
         return
     had = [
         entries.HOOKS_PATH[depth - 1] for depth in (1, 2) if _lookup(settings, entries.HOOKS_PATH[:depth]) is not None
     ]
+    if settings.get(entries.STATUS_LINE, "absent") is None:
+        had.append(_NULL_STATUS_LINE)
     with suppress(OSError):
         write_atomically(_footprint_file(change.path), "\n".join([*had, "no file"] if change.before is None else had))

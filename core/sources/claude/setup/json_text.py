@@ -44,8 +44,18 @@ def removed(text: str, path: Path) -> str:
 
 
 def replaced(text: str, path: Path, value: object) -> str:
+    return respelled(text, path, json.dumps(value, ensure_ascii=False))
+
+
+def spelling(text: str, path: Path) -> str:
+    """A value exactly as it is written."""
     start = _start_of(text, path)
-    return text[:start] + json.dumps(value, ensure_ascii=False) + text[_read_value(text, start)[1] :]
+    return text[start : _read_value(text, start)[1]]
+
+
+def respelled(text: str, path: Path, literal: str) -> str:
+    start = _start_of(text, path)
+    return text[:start] + literal + text[_read_value(text, start)[1] :]
 
 
 def _start_of(text: str, path: Path) -> int:

@@ -1,0 +1,58 @@
+"""`tokwatch statusline --after`: the user's own status line, then ours. Nothing that fails in ours may hide theirs."""
+
+import subprocess
+import sys
+from threading import Thread
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.sources.claude.setup.kept import RECORD_ONLY, in_the_clients_shell, kept_in
+
+_THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
+_OUR_EXTRA_SECONDS = 3
+_RESET_COLOURS = b"\x1b[0m"
+
+
+def run(words: list[str]) -> int:
+    try:
+        kept = kept_in(words)
+    except ValueError:  # before the input is read, so that the entry's fallback still gets it
+        raise UserError("the word after --after is damaged; put your own status line back and install again") from None
+    told = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+    process = _start(kept.command) if kept else None
+    lines: list[str] = []
+    ours = Thread(target=_add_our_line, args=(lines, told, RECORD_ONLY in words), daemon=True)
+    ours.start()
+    theirs = _output_of(process, told) if process else b""
+    sys.stdout.buffer.write(theirs)
+    sys.stdout.buffer.flush()
+    ours.join(_OUR_EXTRA_SECONDS)
+    line = "".join(lines).encode(errors="replace")
+    if line not in theirs:  # their script may call tokwatch itself
+        newline = b"\n" if theirs and not theirs.endswith(b"\n") else b""
+        reset = _RESET_COLOURS if b"\x1b[" in theirs else b""
+        sys.stdout.buffer.write(newline + reset + line + b"\n")
+    return 0  # the client shows nothing after any other status
+
+
+def _start(command: str) -> subprocess.Popen[bytes] | None:
+    words, environment = in_the_clients_shell(command)
+    try:
+        return subprocess.Popen(words, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    except (OSError, ValueError) as error:
+        print(f"tokwatch: cannot start your status line: {error}", flush=True)
+        return None
+
+
+def _output_of(process: subprocess.Popen[bytes], told: bytes) -> bytes:
+    try:
+        return process.communicate(told, _THEIR_SECONDS)[0]
+    except subprocess.TimeoutExpired as late:
+        process.kill()
+        return late.output or b""
+
+
+def _add_our_line(lines: list[str], told: bytes, record_only: bool) -> None:
+    """On its own thread, where an exception, even from this import, only goes to standard error."""
+    from tokwatch.tui.commands.statusline import respond
+
+    lines.append(respond(told, record_only))
