@@ -153,6 +153,8 @@ class Timeline:
         if row.role != "controller":
             yield from self._thresholds_passed(row)
         for alert in row.alerts:
+            if alert.rule == "limit" and alert.level == "critical" and any(each.limit for each in self.rows):
+                continue  # the refusal has its own line, at its own time
             if alert.level != "hint" and alert.rule not in ("turns", "context", "failed", "cache"):
                 yield self._alert(row, alert)
         yield from _context_changes(row, self._limits.cache)

@@ -1,5 +1,6 @@
 """The screens that explain: the advice, and the keys."""
 
+from tokwatch.core.words import MINUTE
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import key_help
 from tokwatch.tui.app.pager import Page, Pager
@@ -22,6 +23,7 @@ _COLUMNS = {
     "SHARE": "of the session's tokens",
     "≈COST": "at API list prices; n/a is unpriced, and + partly so",
 }
+_POINTS = "estimated percentage points of the 5-hour limit; press a to see who else used it"
 
 
 class AdviceScreen(Pager):
@@ -31,11 +33,13 @@ class AdviceScreen(Pager):
 
     def basis(self) -> object:
         session = self.host.session(self._session)
-        return session and session.advice
+        return session and (session.advice, session.meter, self.host.snapshot.now // MINUTE)
 
     def page(self, width: int) -> Page:
         session = self.host.session(self._session)
-        return Page(advice_page(session, width) if session else wrap("The monitor has left this session.", width))
+        if session is None:
+            return Page(wrap("The monitor has left this session.", width))
+        return Page(advice_page(session, width, self.host.snapshot.now))
 
 
 class HelpScreen(Pager):
@@ -50,6 +54,8 @@ class HelpScreen(Pager):
         marks.append((("*", "dim"), "includes calls in other sessions, such as before /clear"))
         symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
         keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
+        if any(session.meter.shares for session in self.host.snapshot.sessions):
+            columns += entries({"5H": _POINTS}, 7)
         return Page(
             [
                 heading("Keys", width),

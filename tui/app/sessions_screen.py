@@ -74,7 +74,9 @@ class SessionsScreen(Pager):
             title += ", searching…" if self._searched < len(listed) else ""
         if self.is_attached:
             self._overview, self._matching = overview, matching
-        table = SessionTable(width, now, overview.has_several_clients)
+        shares = [session.meter.shares for session in self.host.snapshot.sessions if session.meter.shares]
+        points = {session: share for each in shares for session, share in each.by_session.items()}
+        table = SessionTable(width, now, overview.has_several_clients, points)
 
         def line(entry: Listed) -> Line:
             return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))

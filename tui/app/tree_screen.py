@@ -11,10 +11,12 @@ from tokwatch.core.words import clean, plural
 from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.limits_tip import claim_tip, needs_tip, tip_line
 from tokwatch.tui.app.tree_layout import footer_keys, news_lines, no_session_lines, note_lines, padded, tree_room
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text import header
 from tokwatch.tui.text.attention import worth_watching
+from tokwatch.tui.text.limits import without_reset
 from tokwatch.tui.text.outline import SORTS, Entry, Key, Options, outline
 from tokwatch.tui.text.pane import agent_pane, group_pane
 from tokwatch.tui.text.spans import Line, fit, line_width, spread
@@ -48,6 +50,7 @@ class TreeScreen(View):
         self._laid_out_for: object = None
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
+        self._has_tip: bool | None = None  # None until it has been asked for
         self._filter = FilterBox("name, model, type or state")
 
     @property
@@ -66,7 +69,7 @@ class TreeScreen(View):
         if width != self._table.width:
             self._table = Table(width)
         self._table.fit_names(snapshot)
-        above, notes = self._header(snapshot, width, height), note_lines(snapshot, width)
+        above, notes = self._header(snapshot, width, height), self._notes(snapshot, width)
         room = max(height - len(above) - len(notes) - 1, 1)
         self._tree_top = len(above)
         self._lay_out(snapshot, tree_room(snapshot, room))
@@ -107,6 +110,20 @@ class TreeScreen(View):
             self._table.titles(clean(" ".join(states))),
         ]
 
+    def _notes(self, snapshot: Snapshot, width: int) -> list[Line]:
+        notes = note_lines(snapshot, width)
+        # The demo has no cache: it leaves nothing behind.
+        if self._has_tip is None and self.host.cache and needs_tip(snapshot):
+            self._has_tip = False
+            self.new_job().start(claim_tip, self._take_tip)
+        if self._has_tip and not any(session.meter.limits for session in snapshot.sessions):
+            notes.append(tip_line(width))
+        return notes
+
+    def _take_tip(self, is_first_time: bool) -> None:
+        self._has_tip = is_first_time
+        self.draw()
+
     def _footer(self, width: int) -> Line:
         if self._filter.is_typing:
             return self._filter.line(width)
@@ -124,7 +141,7 @@ class TreeScreen(View):
             return []
         session, row = self.selection
         if row:
-            return agent_pane(row, width, height, self.host.turn_limits)
+            return agent_pane(without_reset(row, session), width, height, self.host.turn_limits)
         entry = self.entries[self.cursor]
         name = entry.name if entry.kind == "task" else plural(len(entry.members), "finished agent")
         return group_pane(name, [session.rows[agent] for agent in entry.members], width, height)

@@ -7,13 +7,15 @@ from tokwatch.core.model.snapshot import Arithmetic, SessionView
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.grid import Column, grid
 from tokwatch.tui.text.header import VERDICT_STYLES
+from tokwatch.tui.text.limits import limits_section
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 
 
-def advice_page(session: SessionView, width: int) -> list[Line]:
+def advice_page(session: SessionView, width: int, now: int) -> list[Line]:
     advice = session.advice
     style = VERDICT_STYLES[advice.verdict].replace("dim", "")
     lines = wrap(advice.message, width, style, ("↻ ", style))
+    lines += limits_section(session, now, width)
     sections = {
         "The arithmetic": _arithmetic(advice.arithmetic, width) if advice.arithmetic else [],
         "In flight": [line for name in advice.in_flight for line in wrap(name, width, lead=("● ", "good"))],

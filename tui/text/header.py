@@ -1,6 +1,7 @@
 """The lines above and below the tree: totals, the leading alerts, the advice, and what could not be read."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -19,16 +20,18 @@ from tokwatch.core.model.snapshot import (
 )
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
+from tokwatch.tui.text.limits import elsewhere_note, gauge_wordings, is_locked_out
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
 from tokwatch.tui.text.table import LEVEL_STYLES, bare_command, fit_name, session_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
 _ONE_LINE_FROM = 110
+_ROOM_FOR_THE_NAME, _ROOM_BESIDE_A_GAUGE = 60, 48  # on one line with the figures
 _ADVICE_LASTS = HOUR  # after a session has ended
 _SHORTEST_TITLE = 8
 _SHORTEST_NAME = 11
 _SHORTEST_EVIDENCE = 12
-_WRAP_UP_HELPS = ("stuck", "loop", "turns", "outlier", "context")
+_WRAP_UP_HELPS = ("limit", "stuck", "loop", "turns", "outlier", "context")
 
 
 def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
@@ -43,9 +46,11 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
     end: list[Span] = [(status, "dim")]
     below: list[Line] = []
     if width < _ONE_LINE_FROM:
-        below.append([(_totals_text(snapshot, width), "")])
+        below.append([(_figures_text(snapshot, width), "")])
     else:
-        end.append((("   " if status else "") + _totals_text(snapshot, width - 60), ""))
+        has_gauge = any(session.meter.limits for session in sessions)
+        figures = _figures_text(snapshot, width - (_ROOM_BESIDE_A_GAUGE if has_gauge else _ROOM_FOR_THE_NAME))
+        end.append((("   " if status else "") + figures, ""))
     # The session's title gives way before the progress does.
     room = width - line_width(end) - 2 - width_of(f"{name} · {progress} · " if progress else f"{name} · ")
     about = fit(about, room) if room >= min(_SHORTEST_TITLE, width_of(about)) else ""
@@ -118,16 +123,20 @@ def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 
 def advice_line(snapshot: Snapshot, width: int) -> Line:
-    """Of several sessions, that of the one which most needs a restart."""
-    advised = [session for session in snapshot.sessions if _wants_advice(session, snapshot.now)]
-    if not advised:
+    session = _advised(snapshot)
+    if session is None:
         return BLANK
-    session = max(advised, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict))
     if session.id in snapshot.unread_controllers:
         return [("↻ reading the controller…", "dim")]
     lead = f"↻ {session_name(session, snapshot)}: " if len(snapshot.sessions) > 1 else "↻ "
     text = first_fitting(advice_wordings(session.advice), width - width_of(lead))
     return clip([(lead + text, VERDICT_STYLES[session.advice.verdict])], width)
+
+
+def _advised(snapshot: Snapshot) -> SessionView | None:
+    """Of several sessions, the one which most needs a restart."""
+    advised = [session for session in snapshot.sessions if _wants_advice(session, snapshot.now)]
+    return max(advised, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict), default=None)
 
 
 def _wants_advice(session: SessionView, now: int) -> bool:
@@ -179,10 +188,28 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
     return [plural(count, noun) + rest for count, noun, rest in counted if count]
 
 
-def _totals_text(snapshot: Snapshot, width: int) -> str:
+def _figures_text(snapshot: Snapshot, width: int) -> str:
+    """The totals, and a subscriber's gauge. The totals give way first."""
+    totals = _totals_wordings(snapshot)
+    metered = next((session for session in snapshot.sessions if session.meter.limits), None)
+    if metered is None:
+        return first_fitting(totals, width)
+    advised = _advised(snapshot)
+    advice_has_reset = advised is not None and advised.advice.is_about_a_limit
+    in_full, *gauges = gauge_wordings(metered.meter, snapshot.now, tells_reset=not advice_has_reset)
+    usual, elsewhere = gauges[0], elsewhere_note(metered.meter)
+    choices = [f"{totals[0]} · {in_full}{elsewhere}"]
+    choices += [f"{text} · {usual}{note}" for note in (elsewhere, "") for text in totals]
+    tokens, *more = totals[-1].split(" · ")
+    shorter = (totals[-1], " · ".join([tokens, *more[:1]]), tokens)
+    choices += [f"{text} · {gauge}" for gauge in gauges for text in shorter]
+    return first_fitting(choices, width)
+
+
+def _totals_wordings(snapshot: Snapshot) -> list[str]:
     totals = total(session.totals for session in snapshot.sessions)
     if not totals.calls and any(session.unreadable_replies for session in snapshot.sessions):
-        return "tokens unknown"
+        return ["tokens unknown"]
     resent = sum(session.overhead.resent for session in snapshot.sessions)
     unlogged = sum(session.unlogged.tokens for session in snapshot.sessions if session.unlogged)
     burn = sum(session.burn for session in snapshot.sessions)
@@ -191,20 +218,33 @@ def _totals_text(snapshot: Snapshot, width: int) -> str:
     cost, rate = f" · {cost_text(totals)}", f" · {amount(burn)}/min" if burn else ""
     beside = f" +{amount(unlogged)} unlogged" if unlogged else ""
     wordings = (f"{tokens} tokens{beside}{reread}", f"{tokens} tokens{beside}", tokens + beside, tokens)
-    return first_fitting((wording + cost + rate for wording in wordings), width)
+    return [wording + cost + rate for wording in wordings]
 
 
 def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:
     """The most pressing first. An agent that waits for the user is among them before its alert is due."""
     found = []
     for session in sessions:
-        rows = {row.id: row for row in session.alarming}
+        rows = {row.id: told for row in session.alarming if (told := without_repeats(row, session)).urgency}
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
                 need = "needs your permission" if "permission" in row.doing else "needs your answer"
                 rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
         found += [(session, row) for row in rows.values()]
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
+
+
+def without_repeats(row: Row, session: SessionView) -> Row:
+    """A reached limit is one piece of news, and its reset is in the advice or else in the title."""
+    if not any(limit.reached for limit in session.meter.limits):
+        return row
+    alerts = []
+    for alert in row.alerts:
+        if alert.rule == "limit":
+            alerts.append(alert._replace(finding=re.sub(" and resets [^;]*", "", alert.finding, count=1)))
+        elif alert.rule != "failed" or not is_locked_out(row, session):
+            alerts.append(alert)
+    return replace(row, alerts=tuple(alerts))
 
 
 def alert_mark(row: Row) -> Span:
@@ -238,14 +278,18 @@ def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
         gist = brief_alert(row, room)
-        wordings += [(first.message, keys), (gist, keys), (first.message, [])]
+        wordings += [(first.message, keys), (gist, keys)]
+        beside_keys = room - line_width(keys)
+        if first.rule == "limit" and beside_keys >= len(first.brief) + 2 + _SHORTEST_NAME:
+            wordings.append((brief_alert(row, beside_keys), keys))
+        wordings.append((first.message, []))
     else:
         wordings += [(first.message + others, []), (first.message, [])]
     for text, shown_keys in wordings:
         if width_of(text) + line_width(shown_keys) <= room:
             return [[(mark + text + more, style), *shown_keys]]
     whole = wrap(first.message + more, width, style, (mark, style))
-    if len(whole) <= height and first.rule not in ("waiting", "stuck"):
+    if len(whole) <= height and first.rule not in ("waiting", "stuck", "limit"):
         return whole
     return [[(mark + brief_alert(row, room) + more, style)]]
 
@@ -262,9 +306,23 @@ def brief_alert(row: Row, width: int) -> str:
     """The name gives way before the evidence does."""
     if row.alerts[0].rule in ("waiting", "stuck"):
         return _gist(row, width)
+    if row.alerts[0].rule == "limit":
+        return _limit_gist(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
+
+
+def _limit_gist(row: Row, width: int) -> str:
+    """The agent that it names need not be the row's."""
+    alert = row.alerts[0]
+    others = "".join(f" · {other.brief}" for other in row.alerts[1:] if other.level != "hint")
+    room = width - len(alert.brief) - 2
+    if not alert.evidence or room < 4:
+        return first_fitting((alert.brief + others, alert.brief), width)
+    who = f"{alert.brief}: {fit_name(alert.evidence, room)}"
+    most = " used most" if alert.level == "critical" else " is using most"
+    return first_fitting((who + most + others, who + most, who), width)
 
 
 def _gist(row: Row, width: int) -> str:

@@ -1,8 +1,11 @@
 """The list of sessions as text. Columns leave as the pane narrows."""
 
+from collections.abc import Mapping
+
 from tokwatch.core.live.overview import Caption, Figures, Listed
 from tokwatch.core.model.snapshot import URGENCY
 from tokwatch.core.words import age, amount
+from tokwatch.tui.text.limits import points_cell
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, left, line_width, width_of
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, cost_cell
 
@@ -10,14 +13,16 @@ _CLIENT_WIDTH = 8
 
 
 class SessionTable:
-    def __init__(self, width: int, now: int, names_clients: bool) -> None:
+    def __init__(self, width: int, now: int, names_clients: bool, points: Mapping[str, float]) -> None:
+        """`points` has the sessions that used some of the five-hour window."""
+        self._points = points
         self._width, self._now = width, now
         self._project_width = min(max(width // 6, 8), 20)
         self._shows_client = names_clients and width >= 60
         self._shows_context, self._shows_id = width >= 70, width >= 80
 
     def titles(self) -> Line:
-        figures = self._figures("CLIENT", "CTX", "TOKENS" if self._width >= 50 else "TOK", "≈COST", "AGE", "ID")
+        figures = self._figures("CLIENT", "CTX", "TOKENS" if self._width >= 50 else "TOK", "5H", "≈COST", "AGE", "ID")
         return [(text, "dim") for text, _ in self._line((" ", ""), "PROJECT", [("TITLE", "")], figures)]
 
     def row(self, entry: Listed, caption: Caption, figures: Figures | None) -> Line:
@@ -27,6 +32,7 @@ class SessionTable:
             entry.client,
             amount(figures.context) if figures and figures.context else "",
             amount(figures.totals.tokens) if figures else "…",
+            points_cell(self._points.get(entry.session)),
             cost_cell(figures.totals) if figures else "",
             age(self._now - active) if active else "",
             entry.session[:8],
@@ -44,16 +50,17 @@ class SessionTable:
             title = [(need, style), (" · ", "dim"), *title] if width_of(need) + 8 <= room else [(need, style)]
         return self._line(mark, caption.project, title, cells)
 
-    def _figures(self, client: str, context: str, tokens: str, cost: str, when: str, session: str) -> Line:
+    def _figures(self, client: str, context: str, tokens: str, share: str, cost: str, when: str, session: str) -> Line:
         cells: list[Span] = []
         if self._shows_client:
             cells.append((" " + left(client, _CLIENT_WIDTH), "dim"))
         if self._shows_context:
             cells.append((f" {context:>5}", "dim"))
         if self._width >= 50:
-            cells += [(f" {tokens:>6} {cost:>7}", ""), (f" {when:>4}", "dim")]
+            share = f" {share:>5}" if self._points else ""
+            cells += [(f" {tokens:>6}{share} {cost:>7}", ""), (f" {when:>4}", "dim")]
         else:
-            cells += [(f" {tokens:>5} {cost:>6}", ""), (f" {when:>3}", "dim")]
+            cells += [(f" {tokens:>5} {share if self._points else cost:>6}", ""), (f" {when:>3}", "dim")]
         if self._shows_id:
             cells.append(("  " + left(session, 8), "dim"))
         return cells

@@ -1,8 +1,9 @@
 """A whole session in one line: what needs the user, the controller's context, the worst subagent, and the advice."""
 
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
-from tokwatch.core.words import amount
+from tokwatch.core.words import amount, wall_clock
 from tokwatch.tui.text.header import VERDICT_STYLES, advice_wordings, alarming_rows, alert_mark, brief_alert
+from tokwatch.tui.text.limits import gauge_wordings
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, line_width
 from tokwatch.tui.text.table import LEVEL_STYLES, fit_name
 
@@ -12,9 +13,36 @@ _WIDEST_AGENT = 48
 _WIDEST_ADVICE = 64
 _WIDEST_NEED = 60
 _ROOM_FOR_A_NEED = 34
+_ROOM_BESIDE_THE_GAUGE = 48
+_ROOM_FOR_A_GIST = 24
 
 
 def status_line(session: SessionView, width: int) -> Line:
+    """A subscriber's ends with the gauge."""
+    gauges = gauge_wordings(session.meter, wall_clock())
+    if not gauges or session.unreadable_replies:
+        return _session_part(session, width)
+
+    def gauge_within(room: int) -> Span:
+        return first_fitting(gauges, max(room, len(gauges[-1]))), ""
+
+    gauge = gauge_within(max(width - _ROOM_BESIDE_THE_GAUGE, _ROOM_FOR_A_GIST, len(gauges[-2])))
+    room = width - line_width([_GAP, gauge])
+    if room >= _ROOM_FOR_A_NEED:
+        return [*_session_part(session, room), _GAP, gauge]
+    alarming = [row for _, row in alarming_rows((session,))]
+    if not alarming:
+        context = (f"ctx {amount(session.controller.context)}", "")
+        return clip([context, _GAP, gauge_within(width - line_width([context, _GAP]))], width)
+    alert = alarming[0].alerts[0]
+    if alert.rule == "limit" and alert.level == "critical":  # when it resets matters more than who used it
+        return clip([("▲ " + gauge_within(width - 2)[0], "critical")], width)
+    if alert.rule == "limit":
+        return _needs_first(alarming[:1], [(gauges[-1], "")], width)
+    return clip([*_needs_first(alarming, [], width - len(_GAP[0] + gauges[-1])), _GAP, (gauges[-1], "")], width)
+
+
+def _session_part(session: SessionView, width: int) -> Line:
     if session.unreadable_replies:
         return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
     line: list[Span] = [(f"ctx {amount(session.controller.context)}", "")]

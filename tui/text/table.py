@@ -9,9 +9,11 @@ from typing import NamedTuple
 from tokwatch.core.analysis.prices import model_key
 from tokwatch.core.live.schedule import CLOCK_STEP
 from tokwatch.core.model.calls import CONTEXT, Calls
+from tokwatch.core.model.limits import Shares, points
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State, ToolCall, describe
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import MINUTE, age, amount, dollars, estimate, percent, plural
+from tokwatch.tui.text.limits import points_cell, without_reset
 from tokwatch.tui.text.outline import Entry
 from tokwatch.tui.text.spans import (
     Line,
@@ -39,7 +41,7 @@ LEVEL_STYLES = ("", "warning", "critical")
 
 _ALWAYS = 2 + 6 + 6 + 7  # state, turns, context, cache reads
 # Columns and their widths, in the order in which they get room. The extras wait until names and NOW have theirs.
-_MAIN = {"now": 19, "cost": 8, "spark": 9}
+_MAIN = {"now": 19, "points": 6, "cost": 8, "spark": 9}
 _EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
 _OPTIONAL = _MAIN | _EXTRAS
 _WIDE = 100  # in less, guides and sparklines are shorter
@@ -62,6 +64,7 @@ class _Sum(NamedTuple):
     totals: Totals
     in_session: Totals
     flagged: int
+    points: float
 
 
 class Table:
@@ -70,12 +73,17 @@ class Table:
         self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= _WIDE else ("│ ", "  ", "├ ", "└ ")
         self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
         self._sums: dict[Entry, _Sum] = {}
+        self._shares: list[Shares] = []
         self._scaled_for: Snapshot | None = None
         self._subagent_scale = _SMALLEST_SCALE
         self._share_out(_USUAL_NAME)
 
     def fit_names(self, snapshot: Snapshot) -> None:
         """Gives the names the room that they need, and no more. Call it before `titles`."""
+        shares = [session.meter.shares for session in snapshot.sessions if session.meter.shares]
+        if shares != self._shares:  # the points of ended agents change too
+            self._shares = shares
+            self.forget_sums()
         longest = _SHORTEST_NAME
         for session in snapshot.sessions:
             depths: dict[str | None, int] = {None: -1}
@@ -89,16 +97,19 @@ class Table:
 
     def _share_out(self, longest_name: int) -> None:
         self._has: set[str] = set()
-        spare = self._add_columns(_MAIN | {"spark": self._spark_width}, self.width - _ALWAYS - _SHORTEST_NAME)
+        main = _MAIN | {"spark": self._spark_width}
+        if not self._shares:
+            del main["points"]
+        spare = self._add_columns(main, self.width - _ALWAYS - _SHORTEST_NAME)
         to_name, to_now = spare, 0
         if "now" in self._has:
             to_name = min(spare * 2 // 3, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
             to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
             spare -= to_name + to_now
-            if self._has.issuperset(_MAIN) and longest_name <= _SHORTEST_NAME + to_name + spare:
+            if self._has.issuperset(main) and longest_name <= _SHORTEST_NAME + to_name + spare:
                 spare -= longest_name - _SHORTEST_NAME - to_name
                 to_name = longest_name - _SHORTEST_NAME
-            if self._has.issuperset(_MAIN):
+            if self._has.issuperset(main):
                 spare = self._add_columns(_EXTRAS, spare)
             more = min(spare, longest_name - _SHORTEST_NAME - to_name)
             to_name, to_now = to_name + more, to_now + spare - more
@@ -122,6 +133,7 @@ class Table:
             "context": ("CTX", "dim") if not spark else (" CONTEXT", "dim"),
             "read": ("CACHE READ" if long else "READ", "dim"),
             "share": ("SHARE", "dim"),
+            "points": ("5H", "dim"),
             "cost": ("≈COST", "dim"),
             "model": ("MODEL", "dim"),
             "effort": ("EFFORT", "dim"),
@@ -144,7 +156,7 @@ class Table:
         return selection_bar(line, self.width) if selected else line
 
     def _sum_line(self, entry: Entry, session: SessionView) -> Line:
-        turns, totals, in_session, flagged = self._sum(entry, session)
+        turns, totals, in_session, flagged, share = self._sum(entry, session)
         at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
         name, flag = entry.name, " ▲"
         if entry.kind == "finished":
@@ -155,11 +167,12 @@ class Table:
             marks.append(("*", "dim"))
         style = "dim" if entry.kind == "finished" else "bold"
         cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
+        cells["points"] = (points_cell(share), style)
         glyph = GLYPHS["running" if at_work else "done"]
         return self._join(self._name_cell(glyph, entry, (name, style), marks), cells)
 
     def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot) -> Line:
-        row = session.rows[entry.key[1]]
+        row = without_reset(session.rows[entry.key[1]], session)
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
         alarmed = f"{'failed' if level == 'critical' else level} dim" if row.ended and level else level or base
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
@@ -186,6 +199,7 @@ class Table:
             "context": (amount(row.context), base),
             "spark": (sparkline(row.turns, self._scale(row, snapshot), self._spark_width - 1), alarmed or "read"),
             **self._spend_cells(row.totals, row.in_session, session, base),
+            "points": (points_cell(session.points_of(row.id)), base),
             "model": (short_model(row.model), "dim"),
             "effort": (row.effort, "dim"),
             "now": _now_cell(row, snapshot.now, self._now_width),
@@ -217,6 +231,7 @@ class Table:
                 totals=total(row.totals for row in rows),
                 in_session=total(row.in_session for row in rows),
                 flagged=sum(row.urgency > 0 for row in rows),
+                points=sum(session.points_of(row.id) or 0 for row in rows),
             )
         return self._sums[entry]
 
@@ -248,9 +263,10 @@ class Table:
             if "spark" in self._has:
                 add("spark", self._spark_width, right=False)
         add("read", self._read_width)
-        for column in ("share", "cost", "model", "effort"):
+        for column in ("share", "points", "cost", "model", "effort"):
             if column in self._has:
-                add(column, _OPTIONAL[column], right=column in ("share", "cost"), gap=2 if column == "model" else 1)
+                is_figure = column in ("share", "points", "cost")
+                add(column, _OPTIONAL[column], right=is_figure, gap=2 if column == "model" else 1)
         if "now" in self._has:
             add("now", self._now_width + 2, right=False, gap=2)
         return clip(line, self.width)
@@ -269,7 +285,14 @@ def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
     tokens, rate = amount(session.totals.tokens), f"{amount(session.burn)}/min"
     name = session_name(session, snapshot)
     cost = estimate(session.totals.cost) + ("+" if session.totals.partly_priced else "")
-    wordings = (f"{tokens} tokens · {cost} · {rate}", f"{tokens} · {cost} · {rate}", f"{tokens} · {rate}")
+    share = f" · {points(session.points)} of 5h" if session.points else ""
+    wordings = [
+        f"{tokens} tokens{share} · {cost} · {rate}",
+        f"{tokens}{share} · {cost} · {rate}",
+        f"{tokens}{share} · {rate}",
+    ]
+    if share:
+        wordings.append(tokens + share)
     figures = [(first_fitting(wordings, width - min(width_of(name), width // 2) - 2), "bold")]
     title = [(name, "bold"), (f" · {session.title}" if session.title else "", "")]
     rule = " " + "─" * (width - line_width(title) - line_width(figures) - 3)

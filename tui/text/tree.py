@@ -4,6 +4,7 @@ from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text import header
+from tokwatch.tui.text.limits import elsewhere_note
 from tokwatch.tui.text.outline import Options, outline
 from tokwatch.tui.text.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.table import Table, session_name
@@ -34,12 +35,15 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     lines: list[Line] = []
     for row in (session.rows[agent] for agent in reversed(session.order)):
-        for alert in row.alerts:
+        for alert in header.without_repeats(row, session).alerts:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if overhead := header.overhead_sentence(session.overhead, session.totals):
         whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
         lines += wrap(whose + overhead, width, "dim")
+    if session.meter.shares and session is next(each for each in snapshot.sessions if each.meter.shares):
+        note = "5H is each agent's estimated share of the measured rises in the 5-hour limit"
+        lines += wrap(note + elsewhere_note(session.meter) + ".", width, "dim")
     if any(row.spans_sessions for row in session.rows.values()):
         lines += wrap(
             "* The row includes calls in other sessions, which the share and the total leave out.", width, "dim"

@@ -1,0 +1,116 @@
+"""A subscription's limits on the screen, in `show` and in the status line."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+
+import pytest
+from test_app import pane
+from test_limits import Account
+
+from support import append, reply_line
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.words import MINUTE, SECOND, iso_time
+
+pytestmark = pytest.mark.usefixtures("world_clock")
+
+
+@pytest.fixture
+def account(world, cli, time_zone):
+    time_zone("UTC0")
+    return Account(world, cli)
+
+
+@pytest.fixture
+def filling(world, account):
+    controller = world.session()
+    agent = world.agent(controller, "Heavy")
+    account.tell(controller, 30, week=41)
+    account.spend(controller, agent, [31, 32, 37, 42, 47])
+    return controller, agent
+
+
+@pytest.mark.parametrize("width", [40, 80, 140])
+async def test_the_gauge_and_the_heavy_agent_survive(world, account, filling, width, monkeypatch):
+    async with pane(world, (width, 24)) as screen:
+        await screen.step()
+        assert "5h 47%, full 12:20" in screen.text
+        line = next(line for line in screen.lines if line.startswith("▲"))
+        assert all(part in line for part in ("12:20", "Heavy", "w wrap up"))
+        if width >= 80:
+            assert "resets 14:00 · week 41%" in screen.text
+            assert "≈17%" in screen.row("Heavy")
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("NO_COLOR", "1")
+    status = account.tell(filling[0], 47)
+    assert "5h full 12:20: Heavy" in status
+    assert len(status.strip()) <= width - 4
+
+
+def test_an_old_reading_has_its_age(world, account, filling, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    world.now += 25 * MINUTE
+    assert "5h 47% (25m ago)" in cli("show", filling[0].session)
+    assert "5h 47% (25m ago)" in account.tell(filling[0], 47)
+
+
+async def test_the_advice_page_accounts_for_the_whole_window(world, account, filling):
+    world.now += MINUTE
+    account.tell(filling[0], 60)
+    async with pane(world, (80, 40)) as screen:
+        await screen.step()
+        await screen.press("a")
+        rows = {" ".join(line.split()) for line in screen.lines}
+        assert {"This session ≈17%", "Elsewhere ≈13%", "Before the first reading 30%"} <= rows
+        await screen.press("escape", "l")
+        assert "≈17%" in screen.text
+
+
+async def test_folded_rows_sum_their_points_until_the_window_resets(world, account):
+    controller = world.session()
+    agents = [world.agent(controller, f"Job {number}") for number in range(20)]
+    account.tell(controller, 10)
+    for agent in agents:
+        world.work(agent)
+        agent.finish(controller)
+    world.now += SECOND
+    account.tell(controller, 10)
+    async with pane(world, (80, 20)) as screen:
+        await screen.step()
+        assert "≈" not in screen.row("finished")
+        world.now += SECOND
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # the app has taken both
+            account.tell(controller, 30)
+        await screen.step()
+        assert "≈" in screen.row("finished")
+        world.now = account.resets + MINUTE
+        await screen.step()
+        assert "5H" not in screen.text
+
+
+@pytest.mark.parametrize("width", [40, 140])
+@pytest.mark.parametrize("refused", [1, 2])
+async def test_a_reached_limit_shows_its_reset_once(world, account, filling, cli, width, refused):
+    quota = {"status": "rejected", "rateLimitType": "five_hour", "resetsAt": account.resets // SECOND}
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your 5-hour limit"}]}
+    world.now += SECOND
+    for writer in filling[-refused:]:
+        writer.record("assistant", message=message, isApiErrorMessage=True, quotaLimits=quota)
+    world.register(filling[0], "idle")
+    world.now += MINUTE
+    async with pane(world, (width, 24)) as screen:
+        await screen.step()
+        assert screen.text.count("14:00") == 1, screen.text
+    assert cli("show", filling[0].session).count("14:00") == 1
+
+
+@pytest.mark.parametrize("hour_long, told", [(10, [True, False]), (0, [False, False])])
+async def test_a_likely_subscriber_is_told_once_how_to_get_readings(world, tmp_path, hour_long, told):
+    usage = {"cache_creation": {"ephemeral_1h_input_tokens": hour_long}}
+    line = json.loads(reply_line(usage=usage)) | {"timestamp": iso_time(world.now)}
+    append(world.session(), json.dumps(line).encode() + b"\n")
+    for expected in told:
+        async with pane(world, (40, 20), cache=Cache(str(tmp_path / "cache"))) as screen:
+            await screen.settle()
+            assert ("tokwatch install statusline" in screen.text) == expected
+            assert "5h" not in screen.text
