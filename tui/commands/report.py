@@ -12,7 +12,6 @@ from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.groups import grouped
 from tokwatch.core.report.selection import Selection
-from tokwatch.core.report.windows import by_window
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History
@@ -35,7 +34,11 @@ def run(arguments: Namespace) -> None:
         archive = Archive(
             Sources(homes), Cache(cache_folder()), History() if settings.history else None, now, progress, parallel=True
         )
-        windows = by_window(archive, selection, prices, now) if by == "window" else None
+        windows = None
+        if by == "window":
+            from tokwatch.core.report.windows import by_window
+
+            windows = by_window(archive, selection, prices, now)
         groups = grouped(archive, selection, by, prices) if by and not windows else []
         has_calls = windows is None or windows.totals.calls > 0  # a window may have been used only elsewhere
         needs_findings = has_calls and (arguments.json or not (by or arguments.csv))
@@ -48,10 +51,11 @@ def run(arguments: Namespace) -> None:
         print_json(report_document(findings, by, listed))
         return
     from tokwatch.tui.text.report import flaw_notes, groups_page, report_page
-    from tokwatch.tui.text.windows import window_notes, windows_page
 
     notes = flaw_notes(archive.flaws, archive.unreadable, archive.history_problems)
     if windows:
+        from tokwatch.tui.text.windows import window_notes, windows_page
+
         notes += window_notes(windows)
     if arguments.csv:
         from tokwatch.tui.documents.spreadsheet import write_calls, write_groups, write_windows

@@ -75,6 +75,6 @@ def _users(window: PastWindow, width: int) -> list[Line]:
         if shares.elsewhere:
             rows.append(["elsewhere", points(shares.elsewhere), "", "", ""])
         if shares.before:
-            rows.append(["before first reading", f"{shares.before:.4g}%", "", "", ""])
+            rows.append(["before readings", f"{shares.before:.4g}%", "", "", ""])
     columns = [Column("AGENT", True), Column("LIMIT" if shares else "", style="bold"), Column("TOKENS")]
     return grid([*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows, width) if rows else []
