@@ -145,8 +145,9 @@ def test_rises_are_shared_by_price_among_all_sessions(world, account):
     assert (account.five_hour(shop)["before_first_reading"], account.five_hour(shop)["elsewhere"]) == (10, 0)
 
 
-@pytest.mark.parametrize("points_of_a_cheap_call", [0.1, 1])
+@pytest.mark.parametrize("points_of_a_cheap_call", [0.22, 1])
 def test_the_rises_tell_whether_a_cheap_model_weighs_as_little_as_its_price(world, account, points_of_a_cheap_call):
+    """At this size of context, a call on Haiku costs 0.22 of one on Opus."""
     controller, used = world.session(), 10
     dear, cheap = world.agent(controller, "Dear"), world.agent(controller, "Cheap", model="claude-haiku-5-5")
     account.tell(controller, used)
