@@ -35,6 +35,8 @@ def main() -> int:
 
 
 def _run(command: str, words: list[str]) -> int:
+    if command == "statusline":
+        gc.disable()  # before its imports, which would set off most of the collections
     if command != "help" and ("-h" in words or "--help" in words):
         words = ["--help"]
     # Claude Code calls these two. They skip argparse, whose exit status 2 would block a tool.

@@ -1,6 +1,5 @@
 """`tokwatch statusline`: one line for Claude Code's own status line."""
 
-import gc
 import sys
 
 from tokwatch.core.errors import UserError
@@ -29,7 +28,6 @@ def run() -> int:
 
 def respond(status: bytes, record_only: bool = False) -> str:
     """Stores the readings in the client's status JSON, and gives our line."""
-    gc.disable()
     width = terminal_width(default=100) - _MARGINS
     try:
         line = _line(status, width, record_only)
