@@ -51,6 +51,7 @@ class Guard(NamedTuple):
     repeat: int = 25
     limit: int = 0
     grace: int = 5
+    pause_at: int = 0  # percent of the five-hour window
 
 
 class Settings(NamedTuple):
@@ -104,7 +105,9 @@ def _settings(document: dict[str, Any]) -> Settings:
         "history": _switch,
         "alerts": lambda table: Thresholds(**_table(table, alerts)),
         "notify": lambda table: Notify(**_table(table, notify | {"command": _command})),
-        "guard": lambda table: Guard(**_table(table, dict.fromkeys(Guard._fields, count))),
+        "guard": lambda table: Guard(
+            **_table(table, dict.fromkeys(Guard._fields, count) | {"pause_at": _or_off(parse_percent)})
+        ),
         "prices": lambda table: _table(table, dict.fromkeys(map(_key, _as_table(table)), _rates), keep_names=True),
     }
     return Settings(**_table(document, sections))

@@ -265,7 +265,7 @@ async def test_asking_an_agent_to_wrap_up(world, cli):
         await screen.press("w", "y")
         await screen.step()
         assert "pending" in screen.row("Runaway")
-        requests.take_request(agent.agent)
+        requests.take_wrap_up(agent.agent)
         await screen.step()
         assert "delivered" in screen.row("Runaway")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.quantities import parse_budget, parse_count
+from tokwatch.core.quantities import parse_budget, parse_count, parse_percent
 from tokwatch.tui.command_word import split_command
 
 _OVERVIEW = """\
@@ -198,6 +198,8 @@ def _add_guard_limits(parser: _Parser) -> None:
         "grace": "turns for saving work once the limit is reached (default: 5)",
     }.items():
         parser.add_argument(f"--{name}", metavar="N", type=_typed(parse_count), help=f"guard: {about}")
+    about = "guard: past this much of the 5-hour limit, ask subagents to wrap up and ask you before a new one starts"
+    parser.add_argument("--pause-at", metavar="PERCENT", type=_typed(parse_percent), help=about)
 
 
 def _add_record_only(parser: _Parser) -> None:

@@ -8,6 +8,7 @@ _TAKE_A_VALUE = (
     "--claude-dir",
     "--grace",
     "--limit",
+    "--pause-at",
     "--repeat",
     "--since",
     "--theme",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, write_rate
+from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
 from tokwatch.core.analysis.plans import Plan, names_several_tasks
 from tokwatch.core.analysis.prices import Prices, Rates, model_key
 from tokwatch.core.model.calls import CONTEXT, TIME
@@ -118,10 +118,31 @@ class Waiting(NamedTuple):
             yield Alert("waiting", "warning", row.name, finding, f"needs your {need}", True, row.asked_at, about)
 
 
+class Ignored(NamedTuple):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.ignored_for and not row.ended:
+            turns = plural(row.ignored_for, "turn")
+            yield Alert(
+                "ignored", "warning", row.name, f"has ignored a wrap-up note for {turns}", f"ignored for {turns}"
+            )
+
+
 class Failed(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
-        if row.failure:
+        if row.failure and row.guard and row.guard[-1].event.kind == "stop":
+            yield self._stopped(row, scene)
+        elif row.failure:
             yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
+
+    def _stopped(self, row: Row, scene: Scene) -> Alert:
+        """How many more turns it would have taken cannot be known."""
+        finding = f"was stopped unfinished at turn {len(row.turns)}"
+        if row.turns.rows:
+            rates = scene.prices.rates_at(row.turns, -1)
+            cost = row.context * read_rate(row.turns, rates) if rates else None
+            price = in_points(cost, scene.points_per_dollar) or estimate(cost)
+            finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
+        return Alert("failed", "warning", row.name, finding, "stopped", evidence=row.failure)
 
 
 class Stalled(NamedTuple):
@@ -222,6 +243,7 @@ def rules_for(limits: Thresholds) -> list[Rule]:
         OverBudget(limits.budget) if limits.budget else None,
         Waiting(limits.waiting) if limits.waiting else None,
         Stuck(limits.stuck) if limits.stuck else None,
+        Ignored(),
         Failed() if limits.failed else None,
         Loop(limits.loop) if limits.loop else None,
         Stalled(limits.stalled) if limits.stalled else None,

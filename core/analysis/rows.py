@@ -1,5 +1,6 @@
 """One agent's row, before any rule has looked at it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from tokwatch.core.analysis.plans import Plan, task_of
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, Calls
 from tokwatch.core.model.figures import Rebuild, Startup
-from tokwatch.core.model.snapshot import Row
+from tokwatch.core.model.snapshot import GuardAct, Row
 from tokwatch.core.model.streams import AgentKey, Locator
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.tree.ledger import Account
@@ -80,6 +81,7 @@ class RowMaker:
             failing=failing,
             last_words=agent.log.words,
             last_reply=Locator(spoke.stream, spoke.log.said_at) if spoke else None,
+            guard=tuple(act for act in _guard_acts(agent, copied) if act.turn >= 0),
             to_dos=tuple(agent.log.to_dos.values()),
             streams=tuple((part.stream, part.name) for part in agent.parts),
             copied_turns=copied,
@@ -101,3 +103,10 @@ class RowMaker:
     def _sum(self, turns: Calls, side: Calls) -> Totals:
         totals = self._prices.totals(turns)
         return total((totals, self._prices.totals(side))) if side.rows else totals
+
+
+def _guard_acts(agent: Agent, copied: int) -> Iterator[GuardAct]:
+    turns_before = -copied
+    for part in agent.parts:
+        yield from (replace(act, turn=act.turn + turns_before) for act in part.log.guard)
+        turns_before += part.log.turn_count

@@ -1,27 +1,32 @@
-"""What to tell a subagent that is about to use a tool."""
+"""What to tell a subagent that is about to use a tool, or has just used some."""
 
 import time
 from typing import Literal, NamedTuple
 
-from tokwatch.core.guard import requests
+from tokwatch.core.guard import marks, requests
+from tokwatch.core.guard.pause import Pause
 from tokwatch.core.model.calls import tokens_of
+from tokwatch.core.model.events import ASKS, STOPS
 from tokwatch.core.model.streams import CONTROLLER, agent_key
-from tokwatch.core.settings import Settings
+from tokwatch.core.settings import Guard, Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import amount, plural
 
+LOST_CHILD = "lost-"  # a step of the parent, before the stopped agent's id
+
 _WISH = "The user wants this agent to save its work now and report what is done and what remains."
-_WARNED = "warned-at-"
+_WARNED, _DENIED = "warned-at-", "denied-at-"
+_DENIED_TURNS_BEFORE_A_STOP = 3
 _LOGGING_TAKES_SECONDS = 0.25
 
 
 class Decision(NamedTuple):
     """None of these ever grants a permission."""
 
-    kind: Literal["note", "denial"]
+    kind: Literal["note", "question", "denial", "stop"]
     words: str
 
 
@@ -37,8 +42,14 @@ class _Standing(NamedTuple):
     is_logged: bool  # whether the transcript has this tool call yet
     agent: Agent
 
+    @property
+    def facts(self) -> str:
+        return f"{ASKS} {self.turn} and has used {amount(self.tokens)} tokens."
 
-def decide(request: ToolRequest, source: Source, settings: Settings, store: Store) -> Decision | None:
+
+def decide(
+    request: ToolRequest, source: Source, settings: Settings, store: Store, pause: Pause | None = None
+) -> Decision | None:
     agent, guard = request.agent, settings.guard
     standing = _standing(request, source, store)
     if standing and not standing.is_logged and 0 < guard.limit <= standing.turn:
@@ -46,24 +57,53 @@ def decide(request: ToolRequest, source: Source, settings: Settings, store: Stor
         standing = _standing(request, source, store)
     if standing is None or standing.agent.facts.is_teammate:
         return None
-    turn, used = standing.turn, amount(standing.tokens)
-    facts = f"tokwatch, the user's token monitor: this agent is at turn {turn} and has used {used} tokens."
-    line = settings.guard_turns
+    if stop := _stop_if_asked(request, standing):
+        return stop
+    turn, line = standing.turn, settings.guard_turns
     round_of_notes = (turn - line) // guard.repeat if guard.repeat else 0
-    due = 0 < line <= turn and requests.mark(agent, f"noted-{line}-{round_of_notes}")
-    requests.drop_request_before(agent, standing.agent.run_began)
-    asked = requests.take_request(agent)
-    if 0 < guard.limit <= turn:
-        # The grace runs from the turn at which the agent was told, so it always has a chance to save its work.
-        warnings = [int(mark.removeprefix(_WARNED)) for mark in requests.marks_of(agent) if mark.startswith(_WARNED)]
-        warned_at = min((warned for warned in warnings if warned >= guard.limit), default=None)
-        if warned_at is None and requests.mark(agent, f"{_WARNED}{turn}"):
-            closing = f"The user's limit is {guard.limit} turns: tools close after {plural(guard.grace, 'more turn')}."
-            return Decision("note", f"{facts} {closing} {_WISH}")
-        if warned_at is not None and turn > warned_at + guard.grace:
-            closed = f"That is past the user's limit of {guard.limit} turns, so tools are closed."
-            return Decision("denial", f"{facts} {closed} Report what is done and what remains.")
-    return Decision("note", f"{facts} {_WISH}") if asked or due else None
+    due = 0 < line <= turn and marks.make(agent, f"noted-{line}-{round_of_notes}")
+    asked = requests.take_wrap_up(agent)
+    if 0 < guard.limit <= turn and (enforced := _at_the_limit(request, standing, guard)):
+        return enforced
+    # An agent that began after the pause did is one that the user has let through.
+    began = max(standing.agent.started, standing.agent.run_began)
+    if pause and began <= pause.since and marks.make(agent, f"paused-{pause.since}"):
+        return Decision("note", f"{standing.facts} {pause.reason} {_WISH}")
+    return Decision("note", f"{standing.facts} {_WISH}") if asked or due else None
+
+
+def decide_after_tools(request: ToolRequest, source: Source, store: Store) -> Decision | None:
+    """A stop that was asked for while a tool ran need not wait for one more request."""
+    standing = _standing(request, source, store) if requests.is_to_stop(request.agent) else None
+    return _stop_if_asked(request, standing) if standing and not standing.agent.facts.is_teammate else None
+
+
+def _stop_if_asked(request: ToolRequest, standing: _Standing) -> Decision | None:
+    requests.drop_requests_before(request.agent, standing.agent.run_began)
+    return _stop(request, standing, "at the user's request") if requests.is_to_stop(request.agent) else None
+
+
+def _at_the_limit(request: ToolRequest, standing: _Standing, guard: Guard) -> Decision | None:
+    """The grace runs from the turn at which the agent was told, so it always has a chance to save its work."""
+    agent, turn, limit = request.agent, standing.turn, f"{guard.limit} turns"
+    warned_at = min((at for at in map(int, marks.steps_of(agent, _WARNED)) if at >= guard.limit), default=None)
+    if warned_at is None and marks.make(agent, f"{_WARNED}{turn}"):
+        closing = f"The user's limit is {limit}: tools close after {plural(guard.grace, 'more turn')}."
+        return Decision("note", f"{standing.facts} {closing} {_WISH}")
+    if warned_at is None or turn <= warned_at + guard.grace:
+        return None
+    if sum(warned_at < at < turn for at in map(int, marks.steps_of(agent, _DENIED))) >= _DENIED_TURNS_BEFORE_A_STOP:
+        return _stop(request, standing, f"because it kept calling tools past the user's limit of {limit}")
+    marks.make(agent, f"{_DENIED}{turn}")
+    closed = f"That is past the user's limit of {limit}, so tools are closed."
+    return Decision("denial", f"{standing.facts} {closed} Report what is done and what remains.")
+
+
+def _stop(request: ToolRequest, standing: _Standing, why: str) -> Decision:
+    """The client will tell the parent that the agent completed, so a mark has the parent's hook tell it otherwise."""
+    if marks.make(request.agent, f"stopped-in-run-{standing.agent.run_began}"):
+        marks.write(standing.agent.facts.parent or request.session, f"{LOST_CHILD}{request.agent}", why)
+    return Decision("stop", f"{STOPS} {why}.")
 
 
 def _standing(request: ToolRequest, source: Source, store: Store) -> _Standing | None:

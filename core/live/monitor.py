@@ -6,7 +6,10 @@ from tokwatch.core.analysis.assessor import Assessor
 from tokwatch.core.analysis.limit_rule import pressing_limit, with_limit_alert
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.files import Changes
-from tokwatch.core.guard.requests import requests_folder, with_requests
+from tokwatch.core.guard.arming import is_armed
+from tokwatch.core.guard.folder import marks_folder
+from tokwatch.core.guard.marks import forget_old
+from tokwatch.core.guard.requests import with_requests
 from tokwatch.core.live.account import AccountWatch
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
@@ -55,7 +58,7 @@ class Monitor:
     @property
     def folders(self) -> list[str]:
         """Where a change would matter. None of them needs watching recursively."""
-        paths = [path for source in self.catalog.sources for path in source.watch_paths("")] + [requests_folder()]
+        paths = [path for source in self.catalog.sources for path in source.watch_paths("")] + [marks_folder()]
         paths += [account.folder for account in self._accounts.values()]
         return sorted({*paths, *(path for each in self._watched.values() for path in each.source.watch_paths(each.id))})
 
@@ -70,6 +73,7 @@ class Monitor:
 
     def tidy_cache(self) -> None:
         self.save()
+        forget_old()
         if self.cache:
             self.cache.forget_deleted(self._tail.streams)
 
@@ -184,6 +188,7 @@ class Monitor:
         for watched in self._watched.values():
             was_live = watched.presence.live
             view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, meters[watched.source])
+            view = view._replace(is_armed=view.live and is_armed(view.id))
             views.append(with_requests(view._replace(missing=()) if tail.backlog else view))
             if was_live and not view.live:
                 self._schedule.survey_at_once()

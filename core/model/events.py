@@ -10,10 +10,15 @@ Ending = Literal["done", "failed", "stopped"]
 Outcome = Literal["ok", "failed", "refused", "running"]
 Sender = Literal["user", "agent", "client"]
 Route = Literal["result", "queued", "delivered"]
+GuardKind = Literal["note", "denial", "stop", "news"]  # news is of a stopped agent, or a hand-over
 ToolKind = Literal["read", "search", "edit", "shell", "dispatch", "poll", "question", "to-do", "other"]
 
 OWN = ""  # the agent of an event that is about the stream's own agent
-BY_A_HOOK = "by a hook"  # a reason for an ending
+BY_A_HOOK = "by a hook"  # a reason for an ending, as is the next
+BY_THE_GUARD = "by tokwatch"
+# The hook's messages begin with these, which is how they are known in a transcript.
+SIGNATURE = "tokwatch, the user's token monitor"
+ASKS, STOPS = f"{SIGNATURE}: this agent is at turn", f"{SIGNATURE}, has stopped this agent"
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
@@ -213,6 +218,13 @@ class ToolEnded(Event, frozen=True):
 class Listed(Event, frozen=True):
     to_dos: tuple[ToDo, ...]
     is_whole: bool  # otherwise these add to the list, or update it
+
+
+class Guarded(Event, frozen=True):
+    """The agent has heard from tokwatch's own hook."""
+
+    kind: GuardKind
+    words: str
 
 
 class Said(Event, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.clients import Traits
-from tokwatch.core.model.events import Outcome, Reading, ToDo, ToolEnded, ToolStarted
+from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.limits import Meter, window_name
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream, agent_key
@@ -21,11 +21,15 @@ Level = Literal["hint", "warning", "critical"]
 Verdict = Literal["continue", "soon", "wait", "restart"]
 Reason = Literal["named", "live here", "live above", "newest live", "newest on disk"]  # why a session was chosen
 
+# How far the user's own request to an agent has got: a wrap-up that is pending or delivered, or a stop.
+Request = Literal["", "pending", "delivered", "stopping"]
+
+_WRAPPING_UP_TAKES = 3  # turns
 AT_WORK = ("running", "waiting")
 ENDED = ("done", "failed", "stopped")
 URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
 # What these rules find waits for the user, so it leads whatever its level. The first is the most pressing.
-_NEEDS_THE_USER = ("waiting", "limit", "stuck", "loop", "stalled", "failed")
+_NEEDS_THE_USER = ("waiting", "limit", "stuck", "ignored", "loop", "stalled", "failed")
 
 
 class ToolCall(Struct, frozen=True, array_like=True, gc=False):
@@ -45,6 +49,11 @@ class Streak(Struct, frozen=True, array_like=True, gc=False):
     call: ToolCall  # the latest
     count: int
     since_turn: int
+
+
+class GuardAct(Struct, frozen=True, array_like=True, gc=False):
+    turn: int  # counted from 1
+    event: Guarded
 
 
 class Alert(NamedTuple):
@@ -110,12 +119,24 @@ class Row(Struct, frozen=True, gc=False):
     copied_turns: int  # those at the start of its streams that are another's
     prompt: Locator | None
     task: Task | None
-    request: str = ""  # how far the user's request to it has got
+    guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
+    request: Request = ""
     alerts: tuple[Alert, ...] = ()  # the most pressing first
 
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def ignored_for(self) -> int:
+        """The turns that it has gone on since it was first asked to wrap up, once that is more than wrapping up takes."""
+        asked = (act.turn for act in self.guard if act.event.kind == "note" and act.event.time >= self.run_began)
+        turns = len(self.turns) - next(asked, len(self.turns))
+        return turns if turns > _WRAPPING_UP_TAKES else 0
+
+    def guarded(self, kind: GuardKind) -> int:
+        """How often."""
+        return sum(act.event.kind == kind for act in self.guard)
 
     @property
     def is_a_peer(self) -> bool:
@@ -183,6 +204,15 @@ class Answer(NamedTuple):
     failed: bool
 
 
+class Run(NamedTuple):
+    """The sessions that /clear has joined."""
+
+    sessions: tuple[str, ...]  # oldest first; the last is the one on show
+    totals: Totals
+    saved_tokens: int  # by the latest restart so far, less its cost; negative until it has paid for itself
+    saved_cost: float | None
+
+
 class SessionView(NamedTuple):
     id: str
     traits: Traits
@@ -208,6 +238,8 @@ class SessionView(NamedTuple):
     missing: tuple[str, ...]  # the names of agents whose transcripts are not there
     answers: tuple[Answer, ...]
     meter: Meter = Meter()  # its account's
+    run: Run | None = None  # None for a session that no /clear began
+    is_armed: bool = False  # its next /clear receives a hand-over
 
     @property
     def points(self) -> float | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import CONTEXT, TIME, TURN, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
+from tokwatch.core.model.snapshot import GuardAct
 from tokwatch.core.model.streams import Version
 from tokwatch.core.store.activity import Activity, Step
 from tokwatch.core.words import title_of_command
@@ -67,6 +68,7 @@ class AgentLog(Struct, array_like=True):
     used_a_tool: bool = False  # in its newest turn
     words: str = ""  # that no tool call has followed yet
     said_at: int = -1
+    guard: list[GuardAct] = []
     to_dos: dict[str, events.ToDo] = {}
     activity: Activity | None = None
     steps: list[Step] | None = None  # all of them, in a stream that takes up an agent in mid-run
@@ -101,6 +103,8 @@ class AgentLog(Struct, array_like=True):
                 self._step(Step(self.turn_count, ended=event), event.time)
             case events.Said():
                 self.words, self.said_at = event.words, event.at
+            case events.Guarded():
+                self.guard.append(GuardAct(self.turn_count, event))
             case events.Listed():
                 self._take_to_dos(event)
             case events.Prompted():

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.events import BY_A_HOOK, Ended, Ending, Reading
+from tokwatch.core.model.events import BY_A_HOOK, BY_THE_GUARD, Ended, Ending, Reading
 from tokwatch.core.model.snapshot import AT_WORK, State, describe, describe_limit
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
@@ -65,8 +65,8 @@ def _as_it_ended(state: State, ended: Ended, since: int) -> Status:
     failure = ""
     if ended.ending == "failed":
         failure = reason if ended.limit else ended.error or reason or _UNTOLD
-    elif ended.reason == BY_A_HOOK:
-        failure = "stopped by a hook"
+    elif ended.reason in (BY_A_HOOK, BY_THE_GUARD):
+        failure = f"stopped {ended.reason}"
     return Status(state, reason, since, limit=ended.limit, failure=failure)
 
 

@@ -29,6 +29,7 @@ def _session(session: SessionView, sources: Sources) -> Document:
         "totals": totals_document(session.totals),
         "unlogged": totals_document(session.unlogged) if session.unlogged else None,
         "tokens_per_minute": session.burn,
+        "run": _run(session),
         "limits": [_limit(limit, session.meter.shares) for limit in session.meter.limits],
         "limit_points": _points(session.points),
         "agents": [_agent(session.rows[agent], session) for agent in session.order],
@@ -64,6 +65,7 @@ def _agent(row: Row, session: SessionView) -> Document:
         "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
         "totals": totals_document(row.totals),
         "limit_points": _points(session.points_of(row.id)),
+        "guard": _guard(row),
         "files_edited": len(row.edits),
         "recent": [
             {"turn": call.turn, "tool": call.start.name, "target": call.start.target, "outcome": call.outcome}
@@ -79,6 +81,28 @@ def _agent(row: Row, session: SessionView) -> Document:
             for rebuild in row.rebuilds
         ],
         "alerts": [{"rule": alert.rule, "level": alert.level, "message": alert.message} for alert in row.alerts],
+    }
+
+
+def _guard(row: Row) -> Document | None:
+    if not (row.guard or row.request):
+        return None
+    return {
+        "request": row.request or None,
+        "notes": row.guarded("note"),
+        "denials": row.guarded("denial"),
+        "stopped": row.guarded("stop") > 0,
+        "ignored_turns": row.ignored_for,
+        "acts": [{"turn": act.turn, "kind": act.event.kind, "message": act.event.words} for act in row.guard],
+    }
+
+
+def _run(session: SessionView) -> Document:
+    run = session.run
+    return {
+        "sessions": run.sessions if run else [session.id],
+        "totals": totals_document(run.totals if run else session.totals),
+        "saved": {"tokens": run.saved_tokens, "cost_usd": usd(run.saved_cost)} if run else None,
     }
 
 

@@ -1,6 +1,8 @@
 """What the client sends to a hook or a status line, and what a hook may answer."""
 
-from typing import Any
+import os
+from typing import Any, Literal
+from zlib import crc32
 
 from msgspec import Struct, field
 
@@ -9,13 +11,20 @@ from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import SECOND
 
-BEFORE_A_TOOL = "PreToolUse"
+BEFORE_A_TOOL, AFTER_TOOLS, ON_A_PROMPT = "PreToolUse", "PostToolBatch", "UserPromptSubmit"
+SESSION_STARTS, SESSION_ENDS = "SessionStart", "SessionEnd"
+BY_CLEARING = "clear"
+LONGEST_NOTE = 10_000  # characters; the client puts a longer one into a file, and passes on only its start
 _LATEST_SECONDS = 10**10
 
 
 class _Window(Struct):
     used_percentage: float | None = None
     resets_at: float = 0
+
+
+class _ToolCall(Struct):
+    tool_name: str = ""
 
 
 class Request(Struct):
@@ -25,7 +34,16 @@ class Request(Struct):
     agent: str = field(default="", name="agent_id")
     tool: str = field(default="", name="tool_name")
     use_id: str = field(default="", name="tool_use_id")
+    tool_calls: list[_ToolCall] = []  # after tools
+    source: str = ""  # why a session starts
+    reason: str = ""  # why it ends
     rate_limits: dict[str, _Window | None] | None = None  # for the status line of a subscriber
+
+    @property
+    def client(self) -> str:
+        """The same for the session that a /clear ends and the one that it begins."""
+        process = os.environ.get("CLAUDE_PID") or os.path.dirname(self.transcript)
+        return f"client-{crc32(process.encode(errors='replace')):08x}"
 
     @property
     def readings(self) -> list[Reading]:
@@ -43,10 +61,16 @@ def parse_request(content: bytes) -> Request:
     return Decoder(Request).one(content) or Request()
 
 
-def note_answer(note: str) -> dict[str, Any]:
-    return {"hookSpecificOutput": {"hookEventName": BEFORE_A_TOOL, "additionalContext": note}}
+def note_answer(event: str, note: str) -> dict[str, Any]:
+    return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": note}}
 
 
-def denial_answer(reason: str) -> dict[str, Any]:
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": BEFORE_A_TOOL, **decision}}
+def permission_answer(decision: Literal["deny", "ask"], reason: str) -> dict[str, Any]:
+    fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": BEFORE_A_TOOL, **fields}}
+
+
+def stop_answer(event: str, reason: str) -> dict[str, Any]:
+    """Without the denial, the tool would still run."""
+    denial = permission_answer("deny", reason) if event == BEFORE_A_TOOL else {}
+    return {"continue": False, "stopReason": reason, **denial}

@@ -12,7 +12,7 @@ from tokwatch.core.model.calls import TURN, Label, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
-from tokwatch.core.sources.claude import calls, limits, startup, tools
+from tokwatch.core.sources.claude import calls, guarded, limits, startup, tools
 from tokwatch.core.sources.claude.records import (
     SIDE_REPLY,
     SIDE_REQUEST,
@@ -238,7 +238,9 @@ class Reader:
     def _tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
         cursor, time, use_id = self._cursor, time_of(record.timestamp), block.tool_use_id
         if self._detailed:
-            self.events.append(tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
+            self.events.append(ended := tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
+            if ended.outcome == "refused":
+                self.events += guarded.denial_in(text_of(block.content), agent, time, at)
             cursor.checks.discard(use_id)
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)
@@ -286,8 +288,13 @@ class Reader:
         if attachment.type == "queued_command":
             self._reports(text_of(attachment.prompt), "delivered", agent, time_of(record.timestamp), at)
         elif attachment.type == "hook_stopped_continuation":
-            self.events.append(events.Ended(agent, time_of(record.timestamp), at, "stopped", events.BY_A_HOOK))
+            time = time_of(record.timestamp)
+            ours = guarded.stop_in(text_of(attachment.message), agent, time, at)
+            reason = events.BY_THE_GUARD if ours else events.BY_A_HOOK
+            self.events += [*(ours if self._detailed else ()), events.Ended(agent, time, at, "stopped", reason)]
         elif self._detailed:
+            if attachment.type == "hook_additional_context":
+                self.events += guarded.notes_in(attachment.content, agent, time_of(record.timestamp), at)
             self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_attachment(attachment)]
 
     def _request_shape(self, record: Record, agent: str, at: int) -> None:

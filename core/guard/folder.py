@@ -1,0 +1,16 @@
+"""The folder of marks. The hook looks into it on every call, so this imports next to nothing."""
+
+import os
+
+from tokwatch.core.places import state_folder
+
+
+def marks_folder() -> str:
+    return os.path.join(state_folder(), "guard")
+
+
+def mark_names() -> list[str]:
+    try:
+        return os.listdir(marks_folder())
+    except OSError:
+        return []

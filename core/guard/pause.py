@@ -1,0 +1,25 @@
+"""`guard.pause_at`: holds new spend back once the five-hour window has passed the user's mark."""
+
+from typing import NamedTuple
+
+from tokwatch.core.analysis.windows import open_windows
+from tokwatch.core.model.limits import FIVE_HOUR, window_name
+from tokwatch.core.settings import Settings
+from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.readings import Readings
+from tokwatch.core.words import clock_time
+
+
+class Pause(NamedTuple):
+    since: int
+    reason: str
+
+
+def find_pause(source: Source, settings: Settings, now: int) -> Pause | None:
+    mark = settings.guard.pause_at
+    for window in open_windows(Readings(source, settings.history).open_at(now), now) if mark else ():
+        if window.name == FIVE_HOUR and window.used >= mark:
+            state = f"is at {window.used:.0f}% and resets {clock_time(window.resets, now)}"
+            reason = f"The {window_name(FIVE_HOUR)} {state}; the user pauses at {mark}%."
+            return Pause(next(each.time for each in window.readings if each.used >= mark), reason)
+    return None

@@ -1,0 +1,105 @@
+"""What the hook says at each of the client's events."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from tokwatch.core.guard import arming, marks
+from tokwatch.core.guard.decision import LOST_CHILD, Decision, ToolRequest, decide, decide_after_tools
+from tokwatch.core.guard.pause import find_pause
+from tokwatch.core.model.events import SIGNATURE
+from tokwatch.core.places import cache_folder
+from tokwatch.core.quantities import parse_count
+from tokwatch.core.settings import Settings, load_settings
+from tokwatch.core.sources.claude import hooks
+from tokwatch.core.sources.claude.hooks import Request
+from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, hands_back
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
+from tokwatch.core.words import is_safe_id, wall_clock
+from tokwatch.tui.commands.caller import sources_of
+
+_ROOM_FOR_FRAMING = 600
+
+
+def answer(content: bytes, words: list[str]) -> str:
+    request, settings = hooks.parse_request(content), _settings(words)
+    if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
+        return ""
+    document = _document(request, _decision(request, settings), settings)
+    return msgspec.json.encode(document).decode() + "\n" if document else ""
+
+
+def _settings(words: list[str]) -> Settings:
+    words = [part for word in words for part in word.split("=")]
+    names = (flag.removeprefix("--").replace("-", "_") for flag in words[::2])
+    settings = load_settings()
+    return settings._replace(
+        guard=settings.guard._replace(**dict(zip(names, map(parse_count, words[1::2]), strict=True)))
+    )
+
+
+def _decision(request: Request, settings: Settings) -> Decision | None:
+    if request.event == hooks.SESSION_ENDS:
+        arming.session_ended(request.session, request.client, request.reason == hooks.BY_CLEARING)
+    elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
+        if note := arming.take_carried(request.client):
+            return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
+    elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
+        tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
+        return None if any(map(hands_back, tools)) else _at_a_tool(request, settings)
+    return None
+
+
+def _at_a_tool(request: Request, settings: Settings) -> Decision | None:
+    sources = sources_of(request)
+    asking, store = ToolRequest(request.session, request.agent, request.use_id), Store(sources, Cache(cache_folder()))
+    if request.event == hooks.AFTER_TOOLS:
+        return decide_after_tools(asking, sources.first, store) if request.agent else None
+    pause = find_pause(sources.first, settings, wall_clock())
+    decision = decide(asking, sources.first, settings, store, pause) if request.agent else None
+    if pause and request.tool in DISPATCH_TOOLS and decision is None:
+        return Decision("question", f"tokwatch: {pause.reason} Start another agent?")
+    return decision
+
+
+def _document(request: Request, decision: Decision | None, settings: Settings) -> dict[str, Any] | None:
+    if decision and decision.kind == "stop":
+        return hooks.stop_answer(request.event, decision.words)
+    if decision and decision.kind != "note":
+        return hooks.permission_answer("ask" if decision.kind == "question" else "deny", decision.words)
+    notes = [decision.words] if decision else []
+    if request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS, hooks.ON_A_PROMPT):
+        notes += _news_of_stopped_agents(request, settings)
+    return hooks.note_answer(request.event, "\n\n".join(notes)) if notes else None
+
+
+def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
+    """The client tells a parent that they completed. A mark goes only once its note is ready."""
+    parent, notes = request.agent or request.session, []
+    children = sorted(marks.steps_of(parent, LOST_CHILD))
+    for child in children:
+        why = marks.read(parent, LOST_CHILD + child)
+        note = (
+            f"{SIGNATURE}, stopped agent {child} {why}. Its work is unfinished, although it is reported as completed."
+        )
+        with suppress(Exception):  # the news matters more than its details
+            room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(children) - _ROOM_FOR_FRAMING
+            advice = "If the work is still wanted, give this hand-over to a fresh agent rather than resume that one."
+            note += f" {advice}\n\n{_hand_over(request, child, room, settings)}"
+        if marks.remove(parent, LOST_CHILD + child):
+            notes.append(note)
+    return notes
+
+
+def _hand_over(request: Request, agent: str, room: int, settings: Settings) -> str:
+    from tokwatch.core.analysis.handover import hand_over  # these are slow to import, and seldom needed
+    from tokwatch.core.live.catalog import Catalog
+    from tokwatch.core.live.choice import Target
+    from tokwatch.core.live.once import read_once
+
+    sources = sources_of(request)
+    store = Store(sources, Cache(cache_folder()))
+    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, wants_shares=False)
+    return hand_over(sources, snapshot.sessions[0], agent, room)
