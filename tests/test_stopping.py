@@ -1,0 +1,177 @@
+"""The hook's side of acting: a stop, the news for the parent, a hand-over across /clear, and the pause."""
+
+import json
+import os
+
+import pytest
+
+from tokwatch.core.guard import arming, requests
+from tokwatch.core.guard.folder import mark_names, marks_folder
+from tokwatch.core.words import HOUR, SECOND
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("tokwatch.core.guard.decision._LOGGING_TAKES_SECONDS", 0)
+    monkeypatch.delenv("CLAUDE_PID", raising=False)
+
+
+@pytest.fixture
+def hook(cli):
+    def call(event, controller, agent=None, flags=(), **fields):
+        fields = {"session_id": controller.session, "transcript_path": controller.path, "tool_name": "Bash"} | fields
+        fields |= {"hook_event_name": event} | ({"agent_id": agent.agent} if agent else {})
+        answer = json.loads(cli("hook", *flags, stdin=json.dumps(fields).encode()) or "{}")
+        assert answer.get("hookSpecificOutput", {}).get("permissionDecision") != "allow"
+        return answer
+
+    return call
+
+
+def note_of(answer):
+    return answer.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+
+def decision_of(answer):
+    return "stop" if answer.get("continue") is False else answer.get("hookSpecificOutput", {}).get("permissionDecision")
+
+
+def log(world, agent, answer):
+    """One turn, and what the client writes when the hook gives this answer."""
+    world.now += SECOND
+    use_id, specific = agent.call("Bash", {"command": f"step {world.now}"}), answer.get("hookSpecificOutput", {})
+    if note := note_of(answer):
+        agent.record("attachment", attachment={"type": "hook_additional_context", "content": ["Another's", note]})
+    result = {"type": "tool_result", "tool_use_id": use_id, "content": "ok"}
+    if reason := specific.get("permissionDecisionReason"):
+        result |= {"content": f"PreToolUse:Bash hook error: {reason}", "is_error": True}
+    agent.record("user", message={"role": "user", "content": [result]})
+    if reason := answer.get("stopReason"):
+        agent.record("attachment", attachment={"type": "hook_stopped_continuation", "message": reason})
+
+
+@pytest.fixture
+def team(world):
+    controller = world.session()
+    return controller, world.agent(controller, "Target", turns=3), world.agent(controller, "Sibling")
+
+
+@pytest.mark.parametrize("event, denies", [("PreToolUse", True), ("PostToolBatch", False)])
+@pytest.mark.parametrize("parents_event", ["UserPromptSubmit", "PostToolBatch", "PreToolUse"])
+def test_a_stop_ends_one_agent_and_its_parent_is_told_once(world, hook, team, event, denies, parents_event):
+    controller, target, sibling = team
+    requests.ask_to_stop(target.agent, world.now)
+    assert (hook(event, controller, sibling), hook(parents_event, controller)) == ({}, {})
+    answer = hook(event, controller, target)
+    assert (answer["continue"], "hookSpecificOutput" in answer) == (False, denies)
+    assert hook(event, controller, target) == answer  # a parallel call
+    log(world, target, answer)
+    assert hook(parents_event, controller, sibling) == {}
+    news = hook(parents_event, controller)
+    assert news["hookSpecificOutput"]["hookEventName"] == parents_event
+    assert all(words in note_of(news) for words in (target.agent, "unfinished", "f3.py"))
+    assert (hook(event, controller, target), hook(parents_event, controller)) == (answer, {})
+    row = world.view(controller).rows[target.agent]
+    assert (row.state, row.guarded("stop"), row.guarded("denial")) == ("stopped", 1, 0)
+    assert row.alerts[0].finding == "was stopped unfinished at turn 4; each further turn would have re-read 23k, <$0.01"
+
+
+def test_a_nested_agents_parent_is_told_and_not_the_controller(world, hook, team):
+    child = world.agent(team[1], "Child")
+    requests.ask_to_stop(child.agent, world.now)
+    hook("PreToolUse", team[0], child)
+    assert hook("PostToolBatch", team[0]) == {}
+    assert child.agent in note_of(hook("PostToolBatch", team[0], team[1]))
+
+
+def test_news_of_many_agents_fits_what_the_client_passes_on(world, hook, team):
+    agents = [world.agent(team[0], turns=40, prompt="word " * 3000) for _ in range(6)]
+    for agent in agents:
+        requests.ask_to_stop(agent.agent, world.now)
+        hook("PreToolUse", team[0], agent)
+    news = note_of(hook("UserPromptSubmit", team[0]))
+    assert len(news) <= 10_000 and all(agent.agent in news for agent in agents)
+
+
+def test_a_stopped_agent_that_is_resumed_goes_on(world, hook, team):
+    controller, target, _ = team
+    requests.ask_to_stop(target.agent, world.now)
+    log(world, target, hook("PreToolUse", controller, target))
+    world.now += SECOND
+    target.say("Go on.")
+    assert hook("PreToolUse", controller, target) == {}
+
+
+def test_an_agent_that_keeps_calling_past_the_limit_is_ended_and_all_of_it_shows(world, hook, team, cli):
+    controller, target, _ = team
+    seen = []
+    for _ in range(7):
+        answer = hook("PreToolUse", controller, target, flags=("--limit", 5, "--grace", 1))
+        seen.append(decision_of(answer) or bool(answer))
+        log(world, target, answer)
+    assert seen == [False, True, False, "deny", "deny", "deny", "stop"]
+    assert "limit of 5 turns" in note_of(hook("UserPromptSubmit", controller))
+    guard = cli.json("show", controller.session)["agents"][1]["guard"]
+    assert (guard["notes"], guard["denials"], guard["stopped"]) == (1, 3, True)
+    assert [act["turn"] for act in guard["acts"]] == [5, 7, 8, 9, 10]
+
+
+def test_an_ignored_note_is_counted_in_turns(world, hook, team):
+    controller, target, _ = team
+    requests.ask_to_wrap_up(target.agent, world.now)
+    log(world, target, hook("PreToolUse", controller, target))
+    world.work(target, 3)
+    assert world.view(controller).alarming == []
+    world.work(target, 2)
+    assert world.view(controller).alarming[0].alerts[0].message == "Target has ignored a wrap-up note for 5 turns"
+
+
+def clear(hook, old, reason="clear", source="clear"):
+    new = old.clear()
+    assert hook("SessionEnd", old, reason=reason) == {}
+    return new, note_of(hook("SessionStart", new, source=source))
+
+
+def test_only_the_armed_clear_receives_the_note(world, hook):
+    first, other = world.session(), world.session()
+    arming.arm(first.session, "Amounts in cents.")
+    assert world.view(first).is_armed
+    assert clear(hook, other)[1] == ""
+    second, note = clear(hook, first)
+    assert note.endswith("Amounts in cents.")
+    assert (clear(hook, second)[1], mark_names()) == ("", [])
+
+
+def test_another_client_that_clears_in_the_same_moment_gets_nothing(world, hook, monkeypatch):
+    first, other = world.session(), world.session()
+    arming.arm(first.session, "Mine.")
+    monkeypatch.setenv("CLAUDE_PID", "1")
+    hook("SessionEnd", first, reason="clear")
+    monkeypatch.setenv("CLAUDE_PID", "2")
+    assert clear(hook, other)[1] == ""
+    monkeypatch.setenv("CLAUDE_PID", "1")
+    assert note_of(hook("SessionStart", first.clear(), source="clear")).endswith("Mine.")
+
+
+@pytest.mark.parametrize("minutes, reason, arrives", [(14, "clear", True), (16, "clear", False), (0, "logout", False)])
+def test_a_note_lasts_15_minutes_and_one_session(world, hook, minutes, reason, arrives):
+    controller = world.session()
+    arming.arm(controller.session, "Note.")
+    path = os.path.join(marks_folder(), mark_names()[0])
+    os.utime(path, (0, os.path.getmtime(path) - 60 * minutes))
+    assert (bool(clear(hook, controller, reason)[1]), mark_names()) == (arrives, [])
+
+
+@pytest.mark.parametrize("setting, used, pauses", [("", 99, False), ("80", 79, False), ("'80%'", 80, True)])
+def test_the_pause(world, world_clock, hook, team, cli, config, setting, used, pauses):
+    controller, target, _ = team
+    config(f"[guard]\npause_at = {setting}" if setting else "")
+    window = {"used_percentage": used, "resets_at": (world.now + HOUR) // SECOND}
+    told = {"session_id": controller.session, "transcript_path": controller.path, "rate_limits": {"five_hour": window}}
+    cli("statusline", stdin=json.dumps(told).encode())
+    assert decision_of(hook("PreToolUse", controller, tool_name="Agent")) == ("ask" if pauses else None)
+    assert ("is at 80%" in note_of(hook("PreToolUse", controller, target))) == pauses
+    let_through = world.agent(controller)
+    assert [hook("PreToolUse", controller, agent) for agent in (None, target, let_through)] == [{}] * 3
+    world.now += 2 * HOUR
+    assert hook("PreToolUse", controller, tool_name="Agent") == {}
