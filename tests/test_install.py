@@ -28,6 +28,13 @@ def settings(world):
     [
         None,
         "{}",
+        "",
+        " \n",
+        "{ }",
+        "{\n}\n",
+        '{"hooks": { "SessionStart": [ ], "SessionEnd": [\n]}}',
+        '{"hooks": { }, "a": 1}',
+        json.dumps({"hooks": {"SessionStart": [{"hooks": [THEIRS]}], "UserPromptSubmit": [{"hooks": [THEIRS]}]}}),
         '{"statusLine": null, "a": 1}',
         r'{"statusLine":{"command" : "caf\u00e9 \/ é \"$A\" || eval x" ,"padding":0 } }',
         '{"statusLine": {"refreshInterval": 5, "command": "mine"}}',
@@ -165,6 +172,13 @@ def guard_entry(command, **more):
     return {"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [{"type": "command", "command": command, **more}]}]}}
 
 
+def whole_guard(command, **more):
+    group = {"hooks": [{"type": "command", "command": command, **more, "timeout": 5}]}
+    on_clear = [{"matcher": "clear", **group}]
+    events = {"PreToolUse": [{"matcher": "*", **group}], "PostToolBatch": [group], "UserPromptSubmit": [group]}
+    return {"hooks": events | {"SessionEnd": on_clear, "SessionStart": on_clear}}
+
+
 def test_install_says_that_it_takes_effect_at_once(cli, settings):
     assert "takes effect at once" in cli("install", "guard", "--yes")
     assert guard_obstacle(ClaudeSource(str(settings.parent)), "") is None
@@ -283,9 +297,9 @@ def test_windows_entries_replace_the_released_ones(cli, settings, monkeypatch, f
     cli("install", "statusline", "--yes")
     document = json.loads(settings.read_bytes())
     if has_args:
-        expected = guard_entry(program, args=["hook", "--limit", "9"], timeout=5)
+        expected = whole_guard(program, args=["hook", "--limit", "9"])
     else:
-        expected = guard_entry(f"{program} hook --limit 9", timeout=5)
+        expected = whole_guard(f"{program} hook --limit 9")
     assert document == expected | {"statusLine": {"command": f"{status_program} statusline"}}
     assert shlex.split(document["statusLine"]["command"]) == [program, "statusline"]
     for installed in (document, released):

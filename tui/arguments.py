@@ -17,11 +17,12 @@ commands:
   tokwatch [SESSION]    the live monitor
   tokwatch demo         the same monitor on a made-up run
   tokwatch show         print the tree once
+  tokwatch stop AGENT   end one subagent; wrap-up AGENT asks it to finish
+  tokwatch handover     a note that carries the work over /clear
   tokwatch report       where the tokens went, from transcripts and history
   tokwatch compare      runs, or folders of runs, side by side
   tokwatch forget       remove figures from history
-  tokwatch install      add the guard or the status line to Claude Code
-  tokwatch uninstall    take them out again
+  tokwatch install      add the guard and the status line; uninstall undoes it
   tokwatch hook, tokwatch statusline    what those settings call
 
 Each command has its own --help."""
@@ -140,6 +141,35 @@ def _show() -> _Parser:
     return parser
 
 
+def _act(command: str, about: str) -> _Parser:
+    parser = _parser(command, "act", about, f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'")
+    agent = "a running subagent of any live session: its id, a prefix of that, or a part of its name"
+    parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
+    parser.add_argument("-y", "--yes", action="store_true", help="changes nothing: there is no question")
+    _add_claude_dir(parser)
+    return parser
+
+
+def _stop() -> _Parser:
+    return _act("stop", "End one subagent at its next tool call, and tell its parent. Needs the guard.")
+
+
+def _wrap_up() -> _Parser:
+    return _act("wrap-up", "Ask one subagent to save its work and report. Needs the guard.")
+
+
+def _handover() -> _Parser:
+    examples = ("tokwatch handover", "tokwatch handover --arm", "tokwatch handover 3f2a --agent 'task 2'")
+    parser = _parser("handover", "handover", "Print a note from which a fresh session can carry on.", *examples)
+    parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
+    parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
+    about = "give it to this session's next /clear, once, within 15 minutes"
+    parser.add_argument("--arm", action="store_true", help=about)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    _add_claude_dir(parser)
+    return parser
+
+
 def _report() -> _Parser:
     examples = (
         "tokwatch report --since 7d",
@@ -209,7 +239,7 @@ def _add_record_only(parser: _Parser) -> None:
 
 def _install() -> _Parser:
     examples = (
-        "tokwatch install guard",
+        "tokwatch install",
         "tokwatch install guard --turns 80 --limit 200",
         "tokwatch install statusline",
         "tokwatch install statusline --record-only",
@@ -217,8 +247,8 @@ def _install() -> _Parser:
     parser = _parser(
         "install", "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
     )
-    about = "guard: a hook that asks runaway subagents to wrap up; statusline: a line under the prompt"
-    parser.add_argument("part", type=str.lower, choices=("guard", "statusline"), help=about)
+    about = "guard: the hook behind stop, wrap-up and hand-over; statusline: a line under the prompt (default: both)"
+    parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=about)
     _add_guard_limits(parser)
     _add_record_only(parser)
     _add_settings_choice(parser)
@@ -234,7 +264,7 @@ def _uninstall() -> _Parser:
 
 
 def _hook() -> _Parser:
-    about = "The PreToolUse hook that `tokwatch install guard` sets up. Reads JSON on standard input; always exits 0."
+    about = "The hook that `tokwatch install guard` sets up. Reads JSON on standard input; always exits 0."
     parser = _parser("hook", "", about)
     _add_guard_limits(parser)
     return parser
@@ -251,6 +281,9 @@ def _statusline() -> _Parser:
 _COMMANDS = {
     "demo": _demo,
     "show": _show,
+    "stop": _stop,
+    "wrap-up": _wrap_up,
+    "handover": _handover,
     "report": _report,
     "compare": _compare,
     "forget": _forget,

@@ -1,8 +1,23 @@
 """Which word of a command line is the command. It imports nothing, as the hook comes this way on every tool call."""
 
-COMMANDS = ("demo", "show", "report", "compare", "forget", "install", "uninstall", "hook", "statusline", "help")
+COMMANDS = (
+    "demo",
+    "show",
+    "stop",
+    "wrap-up",
+    "handover",
+    "report",
+    "compare",
+    "forget",
+    "install",
+    "uninstall",
+    "hook",
+    "statusline",
+    "help",
+)
 _TAKE_A_VALUE = (
     "--after",
+    "--agent",
     "--budget",
     "--by",
     "--claude-dir",

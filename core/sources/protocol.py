@@ -1,6 +1,6 @@
 """What tokwatch needs of a client. Only a source knows that client's files, fields, tools and commands."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -36,6 +36,15 @@ class Batch(Struct):
     more: bool = False
     damaged: int = 0  # records, as is the next
     too_long: int = 0
+
+
+class Setup(Struct, frozen=True):
+    """A change to the client's settings that would install the hook, or bring it up to date."""
+
+    is_upgrade: bool
+    path: str  # the file that it changes
+    lines: tuple[str, ...]  # only what is added or removed; each begins with + or -
+    apply: Callable[[], None]  # raises UserError
 
 
 class Source(Protocol):
@@ -79,5 +88,11 @@ class Source(Protocol):
     def watch_paths(self, session: str) -> Iterable[str]:
         """Files and folders whose change may mean a new stream, or for no session, a new session."""
 
-    def hook_obstacle(self, cwd: str) -> str | None:
-        """Why a request to an agent of a session in this folder would not arrive."""
+    def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
+        """Why a request to an agent of a session in this folder would not arrive.
+
+        With `needs_all`, also why a note to a parent or across /clear would not.
+        """
+
+    def hook_setup(self, cwd: str) -> Setup | None:
+        """None if there is nothing to install, or it cannot be installed."""

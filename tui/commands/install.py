@@ -1,7 +1,5 @@
 """`tokwatch install` and `tokwatch uninstall`."""
 
-import difflib
-import json
 import os
 from argparse import Namespace
 from contextlib import suppress
@@ -14,12 +12,14 @@ from tokwatch.core.sources.claude.setup.command import hook_launch
 from tokwatch.core.sources.claude.setup.install import (
     Change,
     apply,
+    changed_lines,
     installing_guard,
     installing_status_line,
+    no_change,
+    only_records,
     uninstalling,
 )
-from tokwatch.core.sources.claude.setup.obstacles import status_line_obstacle
-from tokwatch.core.sources.claude.setup.settings_file import parse_settings
+from tokwatch.core.sources.claude.setup.obstacles import switched_off
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import clean
 from tokwatch.tui.commands.common import agrees, open_sources
@@ -34,39 +34,62 @@ def run(arguments: Namespace) -> None:
         _uninstall(arguments, path, cwd)
     elif arguments.part == "guard":
         _install_guard(arguments, path, claude_dir, cwd)
-    else:
+    elif arguments.part == "statusline":
         _install_status_line(arguments, path, claude_dir, cwd)
+    else:
+        _install_both(arguments, path, claude_dir, cwd)
 
 
 def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
     if arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
-    launch = hook_launch(_guard_flags(arguments))
-    change = installing_guard(path, launch)
-    if change.after != change.before and not _offer(change, arguments.yes):
+    _offer_guard(installing_guard(no_change(path), _guard_flags(arguments)), arguments.yes, claude_dir, cwd)
+
+
+def _install_both(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
+    change = installing_guard(no_change(path), _guard_flags(arguments))
+    record_only = arguments.record_only or only_records(change)
+    try:
+        change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
+    except UserError as error:
+        print(clean(f"The status line is left as it is: {str(error).removesuffix('; nothing was changed')}", 2000))
+    _say_what_stays(change)
+    _offer_guard(change, arguments.yes, claude_dir, cwd)
+
+
+def _offer_guard(change: Change, agreed: bool, claude_dir: str, cwd: str) -> None:
+    if change.after != change.before and not _offer(change, agreed):
         raise UserError("nothing was changed")
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd))
-    if launch.arguments is not None:
+    if hook_launch([]).arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
 
 def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
     if flags := _guard_flags(arguments):
         raise UserError(f"{flags[0]} is for the guard, not the status line")
-    in_force = entries.settings_in_force(claude_dir, cwd) if arguments.project else []
-    overridden = [other for other in reversed(in_force) if other != path]
-    change = installing_status_line(path, overridden, arguments.record_only)
+    overridden, start = _overridden(arguments, path, claude_dir, cwd), no_change(path)
+    change = installing_status_line(start, overridden, arguments.record_only)
+    _say_what_stays(change)
     if change.after != change.before:
-        if change.kept:
-            print(clean(f"Your own status line stays, and shows first: {change.kept.command}", 2000))
         if change.kept and not arguments.yes and not arguments.record_only:
             print_lines(_diff(change))
             if _chooses_only_to_record():
-                change = installing_status_line(path, overridden, record_only=True)
+                change = installing_status_line(start, overridden, record_only=True)
             apply(change)
         elif not _offer(change, arguments.yes):
             raise UserError("nothing was changed")
-    _say_outcome(change, "status line", status_line_obstacle(claude_dir, cwd))
+    _say_outcome(change, "status line", switched_off(claude_dir, cwd))
+
+
+def _overridden(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
+    in_force = entries.settings_in_force(claude_dir, cwd) if arguments.project else []
+    return [other for other in reversed(in_force) if other != path]
+
+
+def _say_what_stays(change: Change) -> None:
+    if change.kept and change.after != change.before:
+        print(clean(f"Your own status line stays, and shows first: {change.kept.command}", 2000))
 
 
 def _chooses_only_to_record() -> bool:
@@ -113,7 +136,7 @@ def _guard_flags(arguments: Namespace) -> list[str]:
     flags = []
     for name in Guard._fields:
         if (value := getattr(arguments, name)) is not None:
-            flags += [f"--{name}", str(value)]
+            flags += [f"--{name.replace('_', '-')}", str(value)]
     return flags
 
 
@@ -127,16 +150,5 @@ def _offer(change: Change, agreed: bool) -> bool:
 
 
 def _diff(change: Change) -> list[Line]:
-    """Only what is added or removed: the lines around it may hold secrets."""
-    before, after = (
-        json.dumps(parse_settings(text or "", change.path), indent=2, ensure_ascii=False).splitlines()[1:-1]
-        for text in (change.before, change.after)
-    )
-    old, new = ([line.rstrip(",") for line in side] for side in (before, after))
-    matcher = difflib.SequenceMatcher(None, old, new)
-    lines: list[Line] = [[(clean(change.path, 1000), "bold")]]
-    for kind, start, stop, new_start, new_stop in matcher.get_opcodes():
-        for sign, style, texts in (("-", "failed", before[start:stop]), ("+", "good", after[new_start:new_stop])):
-            for text in texts if kind != "equal" else ():
-                lines.append([(sign + text.removesuffix(text.lstrip()) + clean(text, 2000), style)])
-    return lines
+    lines: list[Line] = [[(line, "good" if line.startswith("+") else "failed")] for line in changed_lines(change)]
+    return [[(clean(change.path, 1000), "bold")], *lines]

@@ -21,7 +21,7 @@ from tokwatch.core.sources.claude.reader import Cursor, Reader
 from tokwatch.core.sources.claude.records import RECORD, text_of
 from tokwatch.core.sources.claude.session_files import SessionFiles
 from tokwatch.core.sources.claude.sidecars import Registry, helper_name, read_facts
-from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo
+from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
 from tokwatch.core.words import clean, is_safe_id
 
 _CURSOR = msgspec.msgpack.Decoder(Cursor)
@@ -149,10 +149,15 @@ class ClaudeSource:
         files = self._files_of(session)
         return [*files.homes, *files.folders]
 
-    def hook_obstacle(self, cwd: str) -> str | None:
+    def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
         from tokwatch.core.sources.claude.setup.obstacles import hook_obstacle  # slow to import
 
-        return hook_obstacle(self.home, cwd)
+        return hook_obstacle(self.home, cwd, needs_all)
+
+    def hook_setup(self, cwd: str) -> Setup | None:
+        from tokwatch.core.sources.claude.setup.offer import hook_setup  # slow to import
+
+        return hook_setup(self.home, cwd)
 
     def _files_of(self, session: str) -> SessionFiles:
         if session not in self._files:

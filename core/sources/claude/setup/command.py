@@ -31,6 +31,11 @@ def hook_launch(flags: Sequence[str]) -> Launch:
     return Launch(shlex.join(words))
 
 
+def flags_of(hook: Launch) -> list[str]:
+    words = _words_of(hook)
+    return words[words.index("hook", 1) + 1 :]
+
+
 def status_line_command(kept: Kept | None, record_only: bool) -> str:
     program, *arguments = [*_own_words(), "statusline"]
     if kept:

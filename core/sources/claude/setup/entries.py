@@ -6,10 +6,18 @@ from typing import NamedTuple
 
 from tokwatch.core.files import Lister
 from tokwatch.core.projects import ancestors, checkout_of
-from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
+from tokwatch.core.sources.claude import hooks
 from tokwatch.core.sources.claude.setup.settings_file import JsonObject, table
 
-HOOKS_PATH = ("hooks", BEFORE_A_TOOL)
+HOOKS = "hooks"
+# The guard's events, each with its matcher if it takes one.
+GUARD_EVENTS = {
+    hooks.BEFORE_A_TOOL: "*",
+    hooks.AFTER_TOOLS: None,
+    hooks.ON_A_PROMPT: None,
+    hooks.SESSION_ENDS: hooks.BY_CLEARING,
+    hooks.SESSION_STARTS: hooks.BY_CLEARING,
+}
 GROUP_HOOKS = "hooks"
 COMMAND = "command"
 ARGUMENTS = "args"
@@ -33,11 +41,12 @@ class Launch(NamedTuple):
     arguments: tuple[str, ...] | None = None
 
 
-def hook_group(launch: Launch) -> JsonObject:
+def hook_group(launch: Launch, event: str) -> JsonObject:
     hook: JsonObject = {"type": "command", COMMAND: launch.command}
     if launch.arguments is not None:
         hook[ARGUMENTS] = list(launch.arguments)
-    return {"matcher": "*", GROUP_HOOKS: [hook | {"timeout": _HOOK_TIMEOUT_SECONDS}]}
+    group: JsonObject = {"matcher": GUARD_EVENTS[event]} if GUARD_EVENTS[event] else {}
+    return group | {GROUP_HOOKS: [hook | {"timeout": _HOOK_TIMEOUT_SECONDS}]}
 
 
 def status_line(command: str, inherited: JsonObject) -> JsonObject:

@@ -1,24 +1,34 @@
 """Works out the change to Claude Code's settings that installs or removes a part, and writes it safely."""
 
+import difflib
+import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
-from zlib import crc32
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.places import state_folder
+from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.command import (
     calls_our_status_line,
+    flags_of,
+    hook_launch,
     is_our_status_line,
     kept_by,
     runs_only,
     status_line_command,
 )
 from tokwatch.core.sources.claude.setup.entries import Launch
+from tokwatch.core.sources.claude.setup.footprint import (
+    EMPTY_FILE,
+    NO_FILE,
+    NULL_STATUS_LINE,
+    Footprint,
+    read_footprint,
+    write_footprint,
+)
 from tokwatch.core.sources.claude.setup.json_text import Path, appended, removed, replaced, respelled, spelling
-from tokwatch.core.sources.claude.setup.kept import ENTRY, INTERVAL, NOTHING, Kept
+from tokwatch.core.sources.claude.setup.kept import ENTRY, INTERVAL, NOTHING, RECORD_ONLY, Kept
 from tokwatch.core.sources.claude.setup.settings_file import (
     JsonObject,
     parse_settings,
@@ -26,10 +36,11 @@ from tokwatch.core.sources.claude.setup.settings_file import (
     table,
     write_atomically,
 )
+from tokwatch.core.words import clean
 
 _NEW_FILE = "{}\n"
 _STATUS_COMMAND = (entries.STATUS_LINE, entries.COMMAND)
-_NULL_STATUS_LINE = "null status line"
+_HOOK_CONTAINERS = [*((entries.HOOKS, event) for event in entries.GUARD_EVENTS), (entries.HOOKS,)]  # inner first
 
 
 class Change(NamedTuple):
@@ -39,18 +50,26 @@ class Change(NamedTuple):
     kept: Kept | None = None  # the user's own status line
 
 
-def installing_guard(path: str, launch: Launch) -> Change:
-    before = read_text(path)
-    text = _or_new(before)
-    if guards_in(parse_settings(text, path)) != [launch]:
-        text = _with_hook(_without_hooks(text, path), path, launch)
-    return Change(path, before, text)
+def no_change(path: str) -> Change:
+    """The file as it is, for the changes below to build on."""
+    text = read_text(path)
+    return Change(path, text, text)
 
 
-def installing_status_line(path: str, overridden: Sequence[str], record_only: bool) -> Change:
+def installing_guard(change: Change, flags: Sequence[str]) -> Change:
+    """With no flags, those of the hook that is there stay."""
+    path, text = change.path, _or_new(change.after)
+    installed = guards_in(parse_settings(text, path))
+    launch = hook_launch(flags_of(installed[0]) if installed and not flags else flags)
+    for event in entries.GUARD_EVENTS:
+        if guards_in(parse_settings(text, path), event) != [launch]:
+            text = _with_hook(_without_hooks(text, path, event), path, event, launch)
+    return change._replace(after=text)
+
+
+def installing_status_line(change: Change, overridden: Sequence[str], record_only: bool) -> Change:
     """`overridden` are the settings files that this one takes precedence over, the strongest first."""
-    before = read_text(path)
-    text = _or_new(before)
+    path, text = change.path, _or_new(change.after)
     settings = parse_settings(text, path)
     kept = _their_status_line(text, path)
     inherited: JsonObject = {}
@@ -66,22 +85,42 @@ def installing_status_line(path: str, overridden: Sequence[str], record_only: bo
         text = replaced(text, [entries.STATUS_LINE], entries.status_line(command, inherited))
     elif _status_launch(settings).command != command:
         text = replaced(text, _STATUS_COMMAND, command)
-    return Change(path, before, text, kept)
+    return change._replace(after=text, kept=kept)
+
+
+def only_records(change: Change) -> bool:
+    """Whether the user has already chosen a status line that shows nothing of ours."""
+    launch = _status_launch(parse_settings(change.after or "", change.path))
+    return is_our_status_line(launch) and RECORD_ONLY in launch.command.split()
 
 
 def uninstalling(parts: Sequence[str], path: str) -> Change:
     before = text = read_text(path)
     if not text or not text.strip():
         return Change(path, before, before)
-    had = _had_before_install(path)
+    had = read_footprint(path)
     if "statusline" in parts:
         text = _without_status_line(text, path, had)
-    if "guard" in parts and _our_hooks(parse_settings(text, path)):
-        text = _without_hooks(text, path)
-        for container in (entries.HOOKS_PATH, entries.HOOKS_PATH[:1]):
-            if not _lookup(parse_settings(text, path), container) and container[-1] not in had:
-                text = removed(text, container)
-    return Change(path, before, None if text != before and text == _NEW_FILE and "no file" in had else text)
+    if "guard" in parts:
+        text = _without_guard(text, path, had)
+    if text == before or parse_settings(text, path):
+        return Change(path, before, text)
+    return Change(path, before, None if NO_FILE in had else had.get(EMPTY_FILE, text))
+
+
+def changed_lines(change: Change) -> list[str]:
+    """Only what is added or removed: the lines around it may hold secrets."""
+    before, after = (
+        json.dumps(parse_settings(text or "", change.path), indent=2, ensure_ascii=False).splitlines()[1:-1]
+        for text in (change.before, change.after)
+    )
+    old, new = ([line.rstrip(",") for line in side] for side in (before, after))
+    lines = []
+    for kind, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        for sign, texts in (("-", before[start:stop]), ("+", after[new_start:new_stop])):
+            for text in texts if kind != "equal" else ():
+                lines.append(sign + text.removesuffix(text.lstrip()) + clean(text, 2000))
+    return lines
 
 
 def apply(change: Change) -> None:
@@ -98,8 +137,8 @@ def apply(change: Change) -> None:
         raise UserError(f"cannot write {change.path}: {error.strerror}") from error
 
 
-def guards_in(settings: JsonObject) -> list[Launch]:
-    return [entries.launch_of(hook) for _, hook in _our_hooks(settings)]
+def guards_in(settings: JsonObject, event: str = BEFORE_A_TOOL) -> list[Launch]:
+    return [entries.launch_of(hook) for _, hook in _our_hooks(settings, event)]
 
 
 def _or_new(text: str | None) -> str:
@@ -132,13 +171,13 @@ def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, Kept | Non
     return {}, None
 
 
-def _without_status_line(text: str, path: str, had: list[str]) -> str:
+def _without_status_line(text: str, path: str, had: Footprint) -> str:
     settings = parse_settings(text, path)
     if not is_our_status_line(_status_launch(settings)):
         return text
     kept = kept_by(_status_launch(settings))
     if kept is None or kept.added == ENTRY:
-        if _NULL_STATUS_LINE in had:
+        if NULL_STATUS_LINE in had:
             return replaced(text, [entries.STATUS_LINE], None)
         return removed(text, [entries.STATUS_LINE])
     if kept.added == INTERVAL and settings[entries.STATUS_LINE].get(entries.REFRESH) == entries.KEPT_REFRESH_SECONDS:
@@ -153,28 +192,45 @@ def _lookup(settings: JsonObject, path: Sequence[str]) -> object:
     return value
 
 
-def _our_hooks(settings: JsonObject) -> list[tuple[Path, JsonObject]]:
+def _our_hooks(settings: JsonObject, event: str) -> list[tuple[Path, JsonObject]]:
     """Each with what to remove to be rid of it: its whole group, unless it shares that."""
-    groups = _lookup(settings, entries.HOOKS_PATH)
+    groups = _lookup(settings, (entries.HOOKS, event))
     found: list[tuple[Path, JsonObject]] = []
     for number, group in enumerate(groups if isinstance(groups, list) else ()):
         for hook in entries.hooks_in(group):
             if runs_only(entries.launch_of(hook), "hook"):
                 members = group[entries.GROUP_HOOKS]
                 inner = [entries.GROUP_HOOKS, members.index(hook)] if len(members) > 1 else []
-                found.append(([*entries.HOOKS_PATH, number, *inner], hook))
+                found.append(([entries.HOOKS, event, number, *inner], hook))
     return found
 
 
-def _without_hooks(text: str, path: str) -> str:
-    while found := _our_hooks(parse_settings(text, path)):
+def _holds_ours(settings: JsonObject, container: Sequence[str]) -> bool:
+    return any(_our_hooks(settings, event) for event in container[1:] or entries.GUARD_EVENTS)
+
+
+def _without_guard(text: str, path: str, had: Footprint) -> str:
+    settings = parse_settings(text, path)
+    for event in entries.GUARD_EVENTS:
+        text = _without_hooks(text, path, event)
+    for container in _HOOK_CONTAINERS:
+        if _holds_ours(settings, container) and not _lookup(parse_settings(text, path), container):
+            if container[-1] not in had:
+                text = removed(text, container)
+            elif spelled := had[container[-1]]:
+                text = respelled(text, container, spelled)
+    return text
+
+
+def _without_hooks(text: str, path: str, event: str) -> str:
+    while found := _our_hooks(parse_settings(text, path), event):
         text = removed(text, found[-1][0])
     return text
 
 
-def _with_hook(text: str, path: str, launch: Launch) -> str:
+def _with_hook(text: str, path: str, event: str, launch: Launch) -> str:
     for depth, empty in ((1, {}), (2, [])):
-        container = entries.HOOKS_PATH[:depth]
+        container = (entries.HOOKS, event)[:depth]
         parent = table(_lookup(parse_settings(text, path), container[:-1]))
         if container[-1] not in parent:
             text = appended(text, container[:-1], container[-1], empty)
@@ -182,28 +238,24 @@ def _with_hook(text: str, path: str, launch: Launch) -> str:
             raise UserError(
                 f"{path}: {'.'.join(container)} is not {'an object' if depth == 1 else 'a list'}; mend that first"
             )
-    return appended(text, entries.HOOKS_PATH, None, entries.hook_group(launch))
-
-
-def _footprint_file(path: str) -> str:
-    return os.path.join(state_folder(), "installs", f"{crc32(os.fsencode(os.path.realpath(path))):08x}")
-
-
-def _had_before_install(path: str) -> list[str]:
-    with suppress(OSError, ValueError), open(_footprint_file(path), encoding="utf-8") as file:
-        return file.read().splitlines()
-    return []
+    return appended(text, (entries.HOOKS, event), None, entries.hook_group(launch, event))
 
 
 def _remember(change: Change) -> None:
-    """Notes whether the file and its hook lists were there before tokwatch was, so that uninstall leaves them so."""
-    settings = parse_settings(change.before or "", change.path)
-    if _our_hooks(settings) or is_our_status_line(_status_launch(settings)):
-        return
-    had = [
-        entries.HOOKS_PATH[depth - 1] for depth in (1, 2) if _lookup(settings, entries.HOOKS_PATH[:depth]) is not None
-    ]
+    """Notes how each place looks that tokwatch is not in yet. For the others, the earlier note holds."""
+    text = change.before or ""
+    settings = parse_settings(text, change.path)
+    has_status_line = is_our_status_line(_status_launch(settings))
+    had = read_footprint(change.path) if has_status_line or _holds_ours(settings, [entries.HOOKS]) else {}
+    if change.before is None:
+        had[NO_FILE] = None
+    elif not settings:
+        had[EMPTY_FILE] = text
     if settings.get(entries.STATUS_LINE, "absent") is None:
-        had.append(_NULL_STATUS_LINE)
-    with suppress(OSError):
-        write_atomically(_footprint_file(change.path), "\n".join([*had, "no file"] if change.before is None else had))
+        had[NULL_STATUS_LINE] = None
+    for container in _HOOK_CONTAINERS:
+        if not _holds_ours(settings, container):
+            had.pop(container[-1], None)
+            if (value := _lookup(settings, container)) is not None:
+                had[container[-1]] = None if value else spelling(text, container)
+    write_footprint(change.path, had)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.command import missing_program
 from tokwatch.core.sources.claude.setup.install import guards_in
@@ -11,26 +12,31 @@ from tokwatch.core.sources.claude.setup.settings_file import JsonObject, parse_s
 _Files = dict[str, JsonObject]  # by path; each overrides those before it
 
 
-def hook_obstacle(claude_dir: str, cwd: str) -> str | None:
+def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | None:
     """Why the guard cannot work for a session that started in this folder."""
-    managed, own = _read(entries.managed_settings()), _read(entries.settings_in_force(claude_dir, cwd))
+    managed, own = read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
     if any(map(guards_in, managed.values())):  # only an administrator can switch off an administrator's hook
-        switched_off = _switch(entries.ALL_HOOKS_OFF, managed)
+        switch = _switch(entries.ALL_HOOKS_OFF, managed)
     else:
-        switched_off = _switched_off(managed, own)
-    if switched_off:
-        return switched_off
-    guards = [guard for settings in (own | managed).values() for guard in guards_in(settings)]
-    if not guards:
-        return "it is not installed. To install it, run: tokwatch install guard"
-    missing = [missing_program(guard) for guard in guards]
-    if all(missing):
-        return f"it needs {missing[0]}, which has moved or cannot be run. To mend that, run: tokwatch install guard"
+        switch = _switched_off(managed, own)
+    if switch:
+        return switch
+    for event in entries.GUARD_EVENTS if needs_all else [BEFORE_A_TOOL]:
+        guards = [guard for settings in (own | managed).values() for guard in guards_in(settings, event)]
+        if not guards and event == BEFORE_A_TOOL:
+            return "it is not installed. To install it, run: tokwatch install guard"
+        if not guards:
+            return f"it is an older install, with no {event} hook. To upgrade it, run: tokwatch install guard"
+        missing = [missing_program(guard) for guard in guards]
+        if all(missing):
+            return f"it needs {missing[0]}, which has moved or cannot be run. To mend that, run: tokwatch install guard"
     return None
 
 
-def status_line_obstacle(claude_dir: str, cwd: str) -> str | None:
-    return _switched_off(_read(entries.managed_settings()), _read(entries.settings_in_force(claude_dir, cwd)))
+def switched_off(claude_dir: str, cwd: str) -> str | None:
+    """The setting that turns off the user's own hooks and status line."""
+    own = read_settings(entries.settings_in_force(claude_dir, cwd))
+    return _switched_off(read_settings(entries.managed_settings()), own)
 
 
 def _switched_off(managed: _Files, own: _Files) -> str | None:
@@ -44,7 +50,8 @@ def _switch(name: str, files: _Files) -> str | None:
     return None
 
 
-def _read(paths: list[str]) -> _Files:
+def read_settings(paths: list[str]) -> _Files:
+    """Those that can be read."""
     files = {}
     for path in paths:
         with suppress(UserError):

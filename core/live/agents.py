@@ -1,0 +1,54 @@
+"""Which agent the user means by an id, its prefix, or a name."""
+
+from collections.abc import Callable, Sequence
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.model.snapshot import Row, SessionView
+
+_CANDIDATES_NAMED = 6
+
+
+def find_agent(session: SessionView, words: str, running_only: bool) -> Row:
+    rows = list(session.rows.values())
+    if not running_only:
+        return pick_agent(rows, words, lambda _: True, "agent")
+    row = pick_agent(rows, words, lambda row: not row.ended, "running agent")
+    refuse_if_ended(row)
+    return row
+
+
+def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
+    """An unwanted row comes back if it fits best: "Task 1" must not mean Task 10 because Task 1 has ended."""
+    matches = _matches(rows, _plain(words))
+    wanted = [row for row in matches if is_wanted(row)]
+    if len(wanted) > 1:
+        raise UserError(f"{words!r} matches {len(wanted)} {kind}s; give the id of one: {_listed(wanted)}")
+    if matches:
+        return wanted[0] if wanted else matches[-1]
+    candidates = [row for row in rows if is_wanted(row)]
+    fault = f"no {kind} matches {words!r}" if words.strip() else f"say which {kind}"
+    raise UserError(f"{fault}; choose from: {_listed(candidates)}" if candidates else f"there is no {kind}")
+
+
+def refuse_if_ended(row: Row) -> None:
+    if row.ended:
+        raise UserError(f"{row.name} has already ended ({row.state})")
+
+
+def _matches(rows: Sequence[Row], typed: str) -> list[Row]:
+    if not typed:
+        return []
+    return (
+        [row for row in rows if _plain(row.id) == typed]
+        or [row for row in rows if _plain(row.name) == typed]
+        or [row for row in rows if _plain(row.id).startswith(typed) or typed in _plain(row.name)]
+    )
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _listed(rows: Sequence[Row]) -> str:
+    named = ", ".join(f"{row.name} ({row.id})" for row in rows[:_CANDIDATES_NAMED])
+    return f"{named}, and {len(rows) - _CANDIDATES_NAMED} more" if len(rows) > _CANDIDATES_NAMED else named

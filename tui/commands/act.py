@@ -1,0 +1,56 @@
+"""`tokwatch stop` and `tokwatch wrap-up`."""
+
+from argparse import Namespace
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle
+from tokwatch.core.live.agents import pick_agent, refuse_if_ended
+from tokwatch.core.live.choice import Target
+from tokwatch.core.live.once import read_once
+from tokwatch.core.model.snapshot import Row
+from tokwatch.core.places import cache_folder
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
+from tokwatch.core.words import amount, clean
+from tokwatch.tui.commands.common import open_catalog, settings_for
+
+
+def run(arguments: Namespace) -> None:
+    catalog = open_catalog(arguments)
+    store = Store(catalog.sources, Cache(cache_folder()))
+    snapshot = read_once(catalog, Target(every_live=True), settings_for(arguments), store, wants_shares=False)
+    # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
+    found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
+    by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: _can_be_asked(pair[0]))}
+    named = pick_agent([row for row, _ in by_id.values()], arguments.agent, _can_be_asked, "running subagent")
+    row, session = by_id[named.id]
+    source = catalog.source_of(session.id)
+    _refuse_unless_it_can_be_asked(row, source.traits.name)
+    if obstacle := guard_obstacle(source, session.cwd):
+        raise UserError(f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}")
+    who = f"{row.name} ({row.id}, turn {len(row.turns)}, {amount(row.totals.tokens)} tokens)"
+    if arguments.command == "wrap-up":
+        ask_to_wrap_up(row.id, row.since)
+        print(clean(f"{who} is told at its next tool call to save its work and report.", 1000))
+        print(f"A model may ignore that. To end it, run: tokwatch stop {row.id}")
+        return
+    ask_to_stop(row.id, row.since)
+    print(clean(f"{who} will be stopped at its next tool call. Other agents go on.", 1000))
+    if source.hook_obstacle(session.cwd, needs_all=True):
+        print("The guard is an older install. `tokwatch install` upgrades it, so that the parent is told at once.")
+    else:
+        print("Its parent is told that the work is unfinished, and gets a hand-over for a fresh agent.")
+
+
+def _can_be_asked(row: Row) -> bool:
+    return row.role == "subagent" and not row.ended
+
+
+def _refuse_unless_it_can_be_asked(row: Row, client: str) -> None:
+    if row.role == "controller":
+        raise UserError(f"the guard acts on subagents only; interrupt the controller in {client}")
+    if row.role == "teammate":
+        raise UserError(f"{row.name} is a teammate, and the guard leaves those alone; message it in {client}")
+    if row.role == "helper":
+        raise UserError(f"{row.name} is {client}'s own helper, and ends by itself")
+    refuse_if_ended(row)
