@@ -306,3 +306,54 @@ def test_windows_entries_replace_the_released_ones(cli, settings, monkeypatch, f
         write(settings, installed)
         cli("uninstall", "--yes")
         assert "tokwatch" not in settings.read_text()
+
+
+def hook_flags(path):
+    events = json.loads(path.read_text())["hooks"]
+    return {event: groups[-1]["hooks"][0]["command"].partition(" hook")[2] for event, groups in events.items()}
+
+
+EVENTS = list(whole_guard("")["hooks"])
+
+
+def test_install_alone_adds_both_parts_and_asks_once(cli, settings):
+    original = '{"statusLine": {"command": "mine"}}'
+    settings.write_text(original)
+    assert "nothing was changed" in cli.error("install", stdin=b"n\n")
+    assert settings.read_text() == original
+    shown = cli("install", "--pause-at", "80%", "--record-only", stdin=b"y\n")
+    assert (shown.count("[y/N]"), "SessionStart" in shown, "shows first: mine" in shown) == (1, True, True)
+    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --pause-at 80")
+    assert "Already installed" in cli("install")
+    cli("uninstall", "--yes")
+    assert settings.read_text() == original
+
+
+def test_a_status_line_that_cannot_be_kept_does_not_stop_the_guard(cli, settings):
+    write(settings, {"statusLine": {"command": "mine | tokwatch statusline"}})
+    assert "left as it is" in cli("install", "--yes")
+    assert list(hook_flags(settings)) == EVENTS
+
+
+@pytest.mark.parametrize("in_project", [False, True])
+def test_the_monitor_upgrades_an_older_install_where_it_is(cli, settings, tmp_path, monkeypatch, in_project):
+    path = tmp_path / ".claude" / "settings.local.json" if in_project else settings
+    source, cwd = ClaudeSource(str(settings.parent)), str(tmp_path)
+    assert not source.hook_setup(cwd).is_upgrade
+    write(path, {"hooks": {"SessionEnd": []} | guard_entry("tokwatch hook --limit 9")["hooks"], "env": {"A": "secret"}})
+    assert source.hook_obstacle(cwd) is None
+    assert "upgrade" in source.hook_obstacle(cwd, needs_all=True)
+    setup = source.hook_setup(cwd)
+    assert (setup.is_upgrade, setup.path, "secret" in str(setup.lines)) == (True, str(path), False)
+    setup.apply()
+    assert hook_flags(path) == dict.fromkeys(EVENTS, " --limit 9")
+    assert (source.hook_obstacle(cwd, needs_all=True), source.hook_setup(cwd)) == (None, None)
+    monkeypatch.chdir(tmp_path)
+    cli("uninstall", "--yes")
+    assert path.read_text() == '{"hooks": {"SessionEnd": []}, "env": {"A": "secret"}}'
+
+
+@pytest.mark.parametrize("content", ["{broken", '{"disableAllHooks": true}', '{"hooks": {"SessionEnd": 1}}'])
+def test_the_monitor_offers_no_install_that_cannot_work(settings, content):
+    settings.write_text(content)
+    assert ClaudeSource(str(settings.parent)).hook_setup("") is None

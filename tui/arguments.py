@@ -115,6 +115,7 @@ class _Version(argparse.Action):
 def _monitor() -> _Parser:
     examples = ("tokwatch", "tokwatch --all", "tokwatch 3f2a --turns 30 --budget 20usd", "tokwatch ~/code/shop-api")
     parser = _parser("", "monitor", _OVERVIEW, *examples)
+    parser.usage = "tokwatch [COMMAND] [SESSION] [options]"
     _add_session(parser, _SESSION)
     _add_theme(parser)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
