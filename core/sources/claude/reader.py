@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
+from tokwatch.core.model.asked import Asked
 from tokwatch.core.model.calls import TURN, Label, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import Kind
@@ -24,6 +25,7 @@ from tokwatch.core.sources.claude.records import (
     ToolDetails,
     text_of,
 )
+from tokwatch.core.sources.claude.typed import typed_command, typed_in
 from tokwatch.core.sources.jsonl import Position
 from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
@@ -208,6 +210,7 @@ class Reader:
             is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
             about = clean(command[1]), record.uuid or "", clean(given), markdown_file_in(given)
             self.events.append(events.Invoked(agent, time, at, *about, is_for_the_model))
+            self._ask(typed_command(clean(command[1]), words, is_for_the_model), agent, time, at)
             cursor.prompts += 1
         elif self._reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
             return
@@ -232,8 +235,14 @@ class Reader:
         cursor.prompts += 1
         self.events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
         self._name_plan(words, agent, time, at)
+        if sender == "user" or (sender == "agent" and record.is_sidechain and not record.is_meta):
+            self._ask(words, agent, time, at)
         if opening == "Warmup":
             self.events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
+
+    def _ask(self, words: str, agent: str, time: int, at: int) -> None:
+        if self._detailed and (typed := typed_in(words)):
+            self.events.append(Asked(agent, time, at, typed))
 
     def _tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
         cursor, time, use_id = self._cursor, time_of(record.timestamp), block.tool_use_id
@@ -286,7 +295,11 @@ class Reader:
         if attachment is None:
             return
         if attachment.type == "queued_command":
-            self._reports(text_of(attachment.prompt), "delivered", agent, time_of(record.timestamp), at)
+            words, time = text_of(attachment.prompt), time_of(record.timestamp)
+            senders = ("human", "coordinator") if record.is_sidechain else ("human",)
+            is_request = attachment.origin.kind in senders if attachment.origin else not attachment.is_meta
+            if not self._reports(words, "delivered", agent, time, at) and is_request:
+                self._ask(words, agent, time, at)
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
             ours = guarded.stop_in(text_of(attachment.message), agent, time, at)

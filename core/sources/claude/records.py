@@ -66,10 +66,16 @@ class Message(Struct, gc=False):
     diagnostics: Diagnostics | None = None
 
 
+class Origin(Struct):
+    kind: str = ""
+
+
 class Attachment(Struct, gc=False, rename="camel"):
     type: str = ""
     content: Raw = ABSENT
     prompt: Raw = ABSENT
+    origin: Origin | None = None
+    is_meta: bool | None = None
     message: Raw = ABSENT
     system_prompt: Raw = ABSENT
     tools: Raw = ABSENT
@@ -98,10 +104,6 @@ class ToolDetails(Struct, rename="camel"):
     status: str = "completed"
     agent_id: str = ""
     teammate: str = field(default="", name="teammate_id")
-
-
-class Origin(Struct):
-    kind: str = ""
 
 
 class Window(Struct, rename="camel"):
