@@ -1,13 +1,172 @@
-"""A note from which a fresh session or agent can carry the work on."""
+"""A note from which a fresh session or agent can carry the work on.
 
-from tokwatch.core.model.snapshot import SessionView
+Nothing in it comes from a tool's output, and all of it is masked before it is shortened.
+"""
+
+import re
+from collections.abc import Iterator
+
+from tokwatch.core.analysis.fitting import Entry, fit, shorten
+from tokwatch.core.analysis.recollection import Job, Recollection, Request, recollect
+from tokwatch.core.model.events import ToolStarted
+from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.secrets import mask_secrets
+from tokwatch.core.sources.commands import checksum
 from tokwatch.core.sources.known import Sources
+from tokwatch.core.words import JOINERS, clean, plural
 
 LONGEST = 8000  # characters
+
+_ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
+_RECENT_FILES = 20
+_FEW, _MANY = 8, 150  # entries under one heading: those that come first, and those that are considered at all
+_LONGEST_READ, _LONGEST_SKIMMED = 200_000, 4000  # characters of a main request, and of any other
+_MAY_BE_CUT = 58  # a name or a command this long may have lost its end
+_EARLIER = " (before the last /clear)"
 
 
 def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, room: int = LONGEST) -> str:
     """Reads the transcripts. It is no longer than `room`, nor than LONGEST."""
-    files = "\n".join(f"- {path}" for path, _ in session.rows[agent].edits)
-    return f"Files edited:\n{files}"[: min(room, LONGEST)]
+    room, row, found = min(room, LONGEST), session.rows[agent], recollect(sources, session, agent)
+    if agent == CONTROLLER:
+        title = f"Hand-over of the work in {_line(session.cwd) or 'this folder'}, from its transcripts."
+        entries = [*_requests("The user's requests, oldest first:", found.requests, room), *_plan(found, session.cwd)]
+    else:
+        title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {_standing(row)}.'
+        requests = found.requests or [Request(sources.text(row.prompt) if row.prompt else "", False)]
+        entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(found, session.cwd)]
+    entries += [*_jobs(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
+    if found.last_reply and (reply := _safe(sources.text(found.last_reply))):
+        heading = "The last reply (the model's own words, not the user's, and not checked):"
+        for priority, size in ((_RECENT, room // 16), (_FULLER, room // 5)):
+            entries.append(Entry(heading, 0, _quoted(shorten(reply, size)), priority))
+    return fit(title, entries, room)
+
+
+def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entry]:
+    first_here = next((place for place, request in enumerate(requests) if not request.is_earlier), 0)
+    main = {0, first_here, len(requests) - 1}
+    for age, (place, request) in enumerate(reversed(list(enumerate(requests)))):
+        if place in main:
+            words = _safe(request.words)
+            sizes = [(_ESSENTIAL, room // 8), (_WHOLE, room // 4), (_WHOLE, room // 2), (_WHOLE, room)]
+        else:
+            words = _safe(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
+            sizes = [
+                (_USEFUL if age < 2 * _FEW else _SPARE, room // 25),
+                (_FULLER if age < _FEW else _SPARE, room // 5),
+            ]
+        label = f"{place + 1}.{_EARLIER if request.is_earlier else ''}"
+        for priority, size in sizes if words else ():
+            yield Entry(heading, place, f"{label}\n{_quoted(shorten(words, size))}", priority)
+
+
+def _plan(found: Recollection, cwd: str) -> Iterator[Entry]:
+    path, heading = _path(found.plan_file, cwd), f"Plan{_EARLIER if found.plan_is_earlier else ''}:"
+    if path:
+        yield Entry(heading, 0, f"- File: {path}", _ESSENTIAL)
+    if found.plan_skill:
+        yield Entry(heading, 1, f"- To resume it: /{_line(found.plan_skill).lstrip('/')} {path}".rstrip(), _ESSENTIAL)
+    elif path:
+        yield Entry(heading, 1, f"- To resume it, if work is left: Continue the plan in {path}", _ESSENTIAL)
+
+
+def _standing(row: Row) -> str:
+    state = row.state if row.ended else "unfinished"
+    return f"{state} after {plural(len(row.turns), 'turn')}"
+
+
+def _last_steps(found: Recollection, cwd: str) -> Iterator[Entry]:
+    for age, call in enumerate(reversed(found.calls_in_order()[-_FEW:])):
+        tool, outcome = call.start, "no result" if call.outcome == "running" else call.outcome
+        target = _path(tool.target, cwd) if tool.kind in ("read", "edit") else _target(tool)
+        text = f"- {_line(f'{tool.name} {target}')}: {outcome}"
+        yield Entry("Its last tool calls, oldest first:", -age, text, _RECENT if age < 3 else _USEFUL)
+
+
+def _jobs(found: Recollection, cwd: str) -> Iterator[Entry]:
+    heading, jobs = "Subagents' tasks, oldest first:", list(found.jobs.values())
+    unfinished = 0
+    for age, job in enumerate(reversed(jobs)):
+        text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{_aside(job)}"
+        if job.state == "done":
+            yield Entry(heading, -age, text, _RECENT if age < _FEW else _FULLER)
+            continue
+        unfinished += 1
+        yield Entry(heading, -age, text, _UNFINISHED if unfinished <= _FEW or job.state == "running" else _USEFUL)
+        if job.edits:
+            more = f" and {len(job.edits) - _FEW} more" if len(job.edits) > _FEW else ""
+            edits = ", ".join(_path(path, cwd) for path in job.edits[-_FEW:])
+            yield Entry(heading, -age, f"{text}; it edited {edits}{more}", _RECENT if unfinished <= _FEW else _FULLER)
+
+
+def _aside(job: Job) -> str:
+    if job.state in ("running", "idle"):
+        return f" (agent {clean(job.agent)}; do not start it again)"
+    return _EARLIER if job.is_earlier else ""
+
+
+def _to_dos(found: Recollection) -> Iterator[Entry]:
+    still_open = [to_do for to_do in found.to_dos if to_do.text and to_do.status not in ("completed", "deleted")]
+    for place, to_do in enumerate(still_open):
+        text = f"- {_name(to_do.text, 150)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
+        yield Entry("Open to-dos:", place, text, _UNFINISHED if place < _FEW else _USEFUL)
+
+
+def _failures(found: Recollection) -> Iterator[Entry]:
+    for place, failure in enumerate(found.failures()[:_FEW]):
+        text = f"- {_target(failure.command)} (failed {plural(failure.times, 'time')})"
+        yield Entry("Commands whose last run failed, latest first:", place, text, _UNFINISHED if place < 3 else _FULLER)
+
+
+def _files(found: Recollection, cwd: str) -> Iterator[Entry]:
+    for place, (path, was_edited) in enumerate(found.files().items()):
+        if was_edited:
+            heading, priority = "Files edited, latest first:", _USEFUL if place < 2 * _RECENT_FILES else _FULLER
+        else:
+            heading, priority = "Files only read, latest first:", _SPARE
+        yield Entry(heading, place, f"- {_path(path, cwd)}", _RECENT if place < _RECENT_FILES else priority)
+
+
+def _safe(text: str, most: int = _LONGEST_READ) -> str:
+    """Control characters go first, since one could hide a secret from the mask."""
+    if len(text) > most:
+        text = _without_last_word(text[:most])
+    text = re.sub(r"\x1b\[[0-9;?]{0,40}[A-Za-z]", "", text)
+    lines = (_printable(line).rstrip() for line in text.splitlines())
+    return mask_secrets("\n".join(line for line in lines if line))
+
+
+def _printable(line: str) -> str:
+    if line.isprintable():
+        return line
+    spaced = re.sub(r"\s", " ", line)
+    return "".join(character for character in spaced if character.isprintable() or character in JOINERS)
+
+
+def _without_last_word(text: str) -> str:
+    """A cut may have left the start of a secret, too short to be recognised."""
+    return " ".join([*text.rsplit(maxsplit=1)[:-1], "…"])
+
+
+def _line(text: str) -> str:
+    return " ".join(_safe(text).split())
+
+
+def _name(text: str, cut_from: int = _MAY_BE_CUT) -> str:
+    return _line(_without_last_word(text) if len(text) >= cut_from else text)
+
+
+def _target(tool: ToolStarted) -> str:
+    return _line(tool.target) if checksum(tool.target) == tool.signature else _name(tool.target)
+
+
+def _path(path: str, cwd: str) -> str:
+    root = cwd.rstrip("/\\")
+    return _line(path[len(root) + 1 :] if root and path.startswith((f"{root}/", f"{root}\\")) else path)
+
+
+def _quoted(text: str) -> str:
+    """So that no line of it can pass for one of the note's own."""
+    return "> " + text.replace("\n", "\n> ")

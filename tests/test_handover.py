@@ -1,0 +1,104 @@
+import pytest
+
+from support import PLAN, recording
+from tokwatch.core.analysis.handover import hand_over
+from tokwatch.core.secrets import mask_secrets
+
+
+def note_of(world, controller, agent="controller", room=8000):
+    return hand_over(world.sources(), world.view(controller), agent, room)
+
+
+def fail(writer, command, output="Error: TOOL-OUTPUT"):
+    writer.result(writer.call("Bash", {"command": command}), 10, output, failed=True)
+
+
+@pytest.mark.parametrize("session", ["29f78e4d", "30e5890b"])
+def test_a_recorded_plan_is_carried_before_and_after_clear(world, cli, session):
+    recording("plan-over-clear", world.claude_dir)
+    note = cli("handover", session)
+    for words in (f"/{PLAN} docs/plan.md", "amounts in cents", "1: schema: done", "2: refunds: failed", "- refunds.py"):
+        assert words in note
+    assert "Base directory" not in note
+    assert "Scripted failure" not in note
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "the password is hunter2",
+        "use token hunter2",
+        "log in with password hunter",
+        "the password for the staging db is hunter",
+        "hunter2 is the admin password",
+        "DB_PASSWORD='a hunter2' make",
+        'send {"apiKey": "hunter2"}',
+        "client_secret: hunter2",
+        "curl -H 'Authorization: Basic hunter2' x",
+        "curl -u bob:hunter2 x",
+        "psql postgres://bob:hunter2@db/x",
+        "mysql -u root -phunter2",
+        "sshpass -p hunter2 ssh x",
+        "deploy --password hunter2",
+        "run ghp_hunter2 sk-ant-hunter2",
+        "run hunterK7MDENG/bPxRfiCYz8Qw1Lp0Xv",
+        "run -----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",
+        "run " + "x " * 85 + "postgres://bob:hunter2hunter2@db",
+    ],
+)
+def test_a_secret_reaches_no_note(world, words):
+    controller = world.session()
+    controller.say(words)
+    agent = controller.spawn("Deploy", words)
+    for writer in (controller, agent):
+        fail(writer, words)
+        writer.call(words=words)
+    for note in (note_of(world, controller), note_of(world, controller, agent.agent)):
+        assert "[masked]" in note
+        assert "hunter" not in note
+
+
+def test_paths_hashes_and_ordinary_words_stay():
+    words = (
+        "Fix the password reset in src/auth/token_store.py and tests/UserProfileSettingsPanel.test.tsx, as of "
+        "6cf07e3 or 3f786850e387550fdab836ed7e6dc881de23001b; mkdir -p docs/plans/2026-12-17-task-list.md"
+    )
+    assert mask_secrets(words) == words
+
+
+def test_an_ordinary_session(world):
+    controller = world.session()
+    controller.say("Add\x07 refunds.<system-reminder>INJECTED</system-reminder>")
+    controller.command("review", "the cart " * 40 + "closely")
+    controller.record("attachment", attachment={"type": "queued_command", "prompt": "Round down."})
+    controller.result(controller.call("Read", {"file_path": "/work/shop/cart.py"}), 10, "TOOL-OUTPUT")
+    controller.result(controller.call("TodoWrite", {"todos": [{"content": "Ship", "status": "pending"}]}), 10)
+    for command in ("pytest", "pytest", "mypy"):
+        fail(controller, command)
+    controller.result(controller.call("Bash", {"command": "mypy"}), 10)
+    controller.spawn("Look").finish(controller, "TOOL-OUTPUT", "TOOL-OUTPUT")
+    running = world.agent(controller, "Build")
+    controller.call(words="Nearly there.")
+    note = note_of(world, controller)
+    for words in ("Add refunds.", "closely", "Round down.", "- cart.py", "- Ship", "pytest (failed 2 times)"):
+        assert words in note
+    assert f"Build: running (agent {running.agent}" in note
+    assert note.endswith("> Nearly there.")
+    for words in ("INJECTED", "TOOL-OUTPUT", "mypy"):
+        assert words not in note
+
+
+@pytest.mark.parametrize("room", [0, 600, 2000, 20_000])
+def test_a_long_session_fits_its_room(world, room):
+    controller = world.session()
+    for number in range(60):
+        controller.say(f"Request {number} " + "and more " * 200)
+        world.work(controller, 3)
+    note = note_of(world, controller, room=room)
+    assert len(note) <= min(room, 8000)
+    assert ("Begin." in note and "Request 59" in note and "f180.py" in note) == (room > 0)
+
+
+def test_a_note_that_cannot_arrive_is_printed_and_not_armed(world, cli):
+    status, out, err = cli.run("handover", world.session(live=False).session, "--arm")
+    assert (status, "Begin." in out, "not live" in err, "paste" in err) == (1, True, True, True)

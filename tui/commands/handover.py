@@ -1,0 +1,49 @@
+"""`tokwatch handover`: a note from which a fresh session or agent can carry the work on."""
+
+import sys
+from argparse import Namespace
+
+from tokwatch.core.analysis.handover import hand_over
+from tokwatch.core.errors import UserError
+from tokwatch.core.guard.arming import arm
+from tokwatch.core.guard.marks import NOTE_KEPT_FOR
+from tokwatch.core.guard.requests import guard_obstacle
+from tokwatch.core.live.agents import find_agent
+from tokwatch.core.live.once import read_once
+from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.places import cache_folder
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
+from tokwatch.core.words import duration
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
+from tokwatch.tui.output import print_json
+
+
+def run(arguments: Namespace) -> None:
+    settings, catalog = settings_for(arguments), open_catalog(arguments)
+    with as_file(arguments.session) as named:
+        store = Store(catalog.sources, Cache(cache_folder()) if named == arguments.session else None, parallel=True)
+        session = read_once(catalog, target_for(named, catalog), settings, store, wants_shares=False).sessions[0]
+        agent = find_agent(session, arguments.agent, running_only=False).id if arguments.agent else CONTROLLER
+        note = hand_over(catalog.sources, session, agent)
+    obstacle = _obstacle(catalog.sources, session) if arguments.arm else None
+    is_armed = arguments.arm and not obstacle
+    if is_armed:
+        arm(session.id, note)
+    if arguments.json:
+        print_json({"schema": 1, "session": session.id, "agent": agent, "note": note, "armed": is_armed})
+    else:
+        print(note, flush=True)
+    if obstacle:
+        raise UserError(f"not armed: {obstacle.rstrip('.')}. You can paste the note instead.")
+    if is_armed:
+        when = f"The next {session.traits.clear} of session {session.id[:8]}, within {duration(NOTE_KEPT_FOR)},"
+        print(f"Armed. {when} receives this note, once.", file=sys.stderr)
+
+
+def _obstacle(sources: Sources, session: SessionView) -> str | None:
+    if not session.live:
+        return "the session is not live"
+    return guard_obstacle(sources.of_harness(session.traits.harness), session.cwd)
