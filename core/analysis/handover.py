@@ -14,7 +14,7 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.secrets import mask_secrets
 from tokwatch.core.sources.commands import checksum
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.words import JOINERS, clean, plural
+from tokwatch.core.words import JOINERS, clean, plural, title_of_prompt
 
 LONGEST = 8000  # characters
 
@@ -22,7 +22,8 @@ _ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  #
 _RECENT_FILES = 20
 _FEW, _MANY = 8, 150  # entries under one heading: those that come first, and those that are considered at all
 _LONGEST_READ, _LONGEST_SKIMMED = 200_000, 4000  # characters of a main request, and of any other
-_MAY_BE_CUT = 58  # a name or a command this long may have lost its end
+_MAY_BE_CUT = 58  # a command this long may have lost its end, as may a name made from a prompt
+_LONG_NAME = 150
 _EARLIER = " (before the last /clear)"
 
 
@@ -110,7 +111,7 @@ def _aside(job: Job) -> str:
 def _to_dos(found: Recollection) -> Iterator[Entry]:
     still_open = [to_do for to_do in found.to_dos if to_do.text and to_do.status not in ("completed", "deleted")]
     for place, to_do in enumerate(still_open):
-        text = f"- {_name(to_do.text, 150)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
+        text = f"- {_name(to_do.text)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
         yield Entry("Open to-dos:", place, text, _UNFINISHED if place < _FEW else _USEFUL)
 
 
@@ -154,12 +155,14 @@ def _line(text: str) -> str:
     return " ".join(_safe(text).split())
 
 
-def _name(text: str, cut_from: int = _MAY_BE_CUT) -> str:
-    return _line(_without_last_word(text) if len(text) >= cut_from else text)
+def _name(text: str) -> str:
+    may_be_cut = len(text) >= _LONG_NAME or (len(text) >= _MAY_BE_CUT and title_of_prompt(text) == text)
+    return _line(_without_last_word(text) if may_be_cut else text)
 
 
 def _target(tool: ToolStarted) -> str:
-    return _line(tool.target) if checksum(tool.target) == tool.signature else _name(tool.target)
+    is_whole = len(tool.target) < _MAY_BE_CUT or checksum(tool.target) == tool.signature
+    return _line(tool.target if is_whole else _without_last_word(tool.target))
 
 
 def _path(path: str, cwd: str) -> str:
