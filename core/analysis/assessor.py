@@ -10,6 +10,7 @@ from tokwatch.core.analysis.costs import overhead_of
 from tokwatch.core.analysis.plans import OPEN, find_plans
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.progress import TaskCount
+from tokwatch.core.analysis.receipt import Receipt, receipt_of
 from tokwatch.core.analysis.restart import Situation, advise
 from tokwatch.core.analysis.rows import RowMaker
 from tokwatch.core.analysis.unlogged import as_one_sum, unattributed_calls, unlogged_calls
@@ -80,6 +81,7 @@ class Assessor:
         self._rules = rules_for(limits)
         self._row_maker = RowMaker(session_id, prices)
         self._settled: _Settled | None = None
+        self.receipt = Receipt()  # for the /clear that began the session, as last assessed
 
     def assess(
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int, meter: Meter
@@ -100,6 +102,7 @@ class Assessor:
                 True,
             )
         plan = _plan_status(settled, active)
+        self.receipt = receipt_of(cleared_from, active[0].turns, prices)
         answers = [(part.stream, answer) for part in session.controller.parts for answer in part.stream_log.answers]
         cwd = session.cwd or (presence.client.cwd if presence.client else "")
         return SessionView(
@@ -168,6 +171,7 @@ class Assessor:
             just_compacted=controller.log.just_compacted,
             plan=plan,
             cleared_from=cleared,
+            receipt=self.receipt,
             limit=row.limit,
             ignores_dips=self._patience > 0,
             points_per_dollar=scene.points_per_dollar,

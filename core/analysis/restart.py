@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tokwatch.core.analysis.alerts import HEAVY_CONTEXT
 from tokwatch.core.analysis.costs import cache_lifetime, is_uncached, read_rate, write_rate
 from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
+from tokwatch.core.analysis.receipt import Receipt
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import in_points, window_name
@@ -31,6 +32,7 @@ class Situation(NamedTuple):
     just_compacted: bool = False
     plan: PlanStatus | None = None
     cleared_from: int = 0
+    receipt: Receipt = Receipt()
     limit: Reading | None = None  # the one that refused the controller's last request
     ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
     points_per_dollar: float = 0
@@ -56,7 +58,7 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     was_cleared = was_cleared and verdict == "continue"
     brief, reason = _brief(verdict, situation), _reason(verdict, situation, arithmetic, cold)
     if was_cleared:
-        reason = f"/clear cut each turn from {amount(situation.cleared_from)} to {amount(context)}"
+        reason = _receipt_in_words(situation)
     message, cache_note = f"{brief}: {reason}", ""
     in_flight = (
         ("the controller", *situation.agents_at_work) if situation.controller_at_work else situation.agents_at_work
@@ -84,6 +86,15 @@ def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Pri
 def due_from(arithmetic: Arithmetic) -> int:
     """The context from which a restart is due by its price alone."""
     return max(arithmetic.context_that_pays_back(DUE_WITHIN_TURNS), 2 * arithmetic.fresh_start)
+
+
+def _receipt_in_words(situation: Situation) -> str:
+    receipt = situation.receipt
+    if receipt.tokens <= 0:
+        before, after = amount(situation.cleared_from), amount(situation.turns.value(0, CONTEXT))
+        return f"/clear cut each turn from {before} to {after}, and has yet to pay for itself"
+    share = in_points(receipt.cost, situation.points_per_dollar)
+    return f"/clear has saved ≈{amount(receipt.tokens)} so far" + (f", {share}" if share else "")
 
 
 def _cache_expiry(turns: Calls) -> int | None:

@@ -1,6 +1,7 @@
 """Keeps a snapshot of the followed sessions. It has no thread and no clock of its own: `step` is told what happened."""
 
 from collections.abc import Callable, Set
+from functools import partial
 
 from tokwatch.core.analysis.assessor import Assessor
 from tokwatch.core.analysis.limit_rule import pressing_limit, with_limit_alert
@@ -13,6 +14,7 @@ from tokwatch.core.guard.requests import with_requests
 from tokwatch.core.live.account import AccountWatch
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
+from tokwatch.core.live.earlier import EarlierReader
 from tokwatch.core.live.follower import Follower
 from tokwatch.core.live.schedule import Schedule
 from tokwatch.core.live.tail import Tail
@@ -38,12 +40,13 @@ class Monitor:
         store: Store,
         clock: Callable[[], int] = wall_clock,
         patience: int = 0,
-        wants_shares: bool = True,
+        reads_other_sessions: bool = True,
     ) -> None:
-        """Without `wants_shares`, other sessions are read only to name the agent in a `limit` alert."""
+        """Other sessions give the run and the shares of a limit. Unasked, they are read only for a `limit` alert."""
         self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
-        self._patience, self._wants_shares = patience, wants_shares
+        self._patience, self._reads_others = patience, reads_other_sessions
+        self._earlier_readers: dict[str, EarlierReader] = {}  # by watched session, while its run is being read
         self._accounts: dict[Source, AccountWatch] = {}
         self._follower, self._tail, self._schedule = Follower(catalog, target), Tail(store), Schedule()
         self._watched: dict[str, WatchedSession] = {}
@@ -53,7 +56,7 @@ class Monitor:
 
     @property
     def has_backlog(self) -> bool:
-        return bool(self._tail.backlog)
+        return bool(self._tail.backlog) or any(watched.earlier.has_backlog for watched in self._watched.values())
 
     @property
     def folders(self) -> list[str]:
@@ -84,6 +87,8 @@ class Monitor:
             self._follower.survey(self.clock())
         while self._list_streams():
             self._tail.read_backlog(at_once=True, progress=progress)
+        self._find_predecessors()
+        self._read_runs(at_once=True)
         snapshot = self._snapshot(is_whole=True)
         for account in self._accounts.values():
             account.save()
@@ -97,10 +102,16 @@ class Monitor:
         look_is_due = self._schedule.look_is_due(self.clock())
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())
+        for watched in self._watched.values() if tick else ():
+            watched.earlier.notice_changes(self._tail.version, self.clock())
         if self._shown and stale is None and not self.has_backlog and not has_readings:
             return self._shown
         self._read(stale or set())
-        snapshot = self._snapshot(is_whole=self._shown is not None and not self.has_backlog)
+        is_whole = self._shown is not None and not self._tail.backlog
+        self._find_predecessors()
+        if is_whole:
+            self._read_runs(at_once=False)
+        snapshot = self._snapshot(is_whole)
         self._stream_changes.note_new(self._active_streams())
         if self._shown is None or look_is_due or snapshot._replace(now=self._shown.now) != self._shown:
             self._shown = snapshot
@@ -136,10 +147,25 @@ class Monitor:
 
     def _read(self, stale: set[str]) -> None:
         self._tail.refresh(stale)
-        if self.has_backlog:
+        if self._tail.backlog:
             self._tail.read_backlog(at_once=False)
-            if not self.has_backlog:  # what has been read may point to further streams
+            if not self._tail.backlog:  # what has been read may point to further streams
                 self._list_streams()
+
+    def _find_predecessors(self) -> None:
+        for watched in self._watched.values() if self._reads_others else ():
+            watched.find_predecessor(self._tail.ledger)
+
+    def _read_runs(self, at_once: bool) -> None:
+        readers, self._earlier_readers = self._earlier_readers, {}
+        for watched in self._watched.values():
+            if watched.earlier.has_backlog and not watched.streams:  # its transcript has gone
+                watched.earlier.begin_at("")
+            if watched.earlier.has_backlog:
+                reader = readers.get(watched.id) or EarlierReader(watched, self._tail.store, self._watch_in)
+                watched.earlier.read_backlog(partial(reader.read, now=self.clock()), at_once)
+                if watched.earlier.has_backlog:
+                    self._earlier_readers[watched.id] = reader
 
     def _list_streams(self) -> bool:
         """Returns whether they have changed."""
@@ -154,7 +180,11 @@ class Monitor:
         return changed
 
     def _watch(self, session: str) -> WatchedSession:
-        source = self.catalog.source_of(session)
+        watched = self._watch_in(session, self.catalog.source_of(session))
+        watched.earlier.inherit(other.earlier for other in self._watched.values())
+        return watched
+
+    def _watch_in(self, session: str, source: Source) -> WatchedSession:
         assessor = Assessor(session, source.traits, self.settings.alerts, self.prices, self._patience)
         return WatchedSession(session, source, assessor)
 
@@ -170,7 +200,7 @@ class Monitor:
             self._accounts[source] = AccountWatch(source, Readings(source, self.settings.history), store, self.prices)
         account, ledger = self._accounts[source], self._tail.ledger
         meter = account.meter(ledger, now, with_shares=False)
-        if is_whole and meter.limits and (self._wants_shares or pressing_limit(meter, self.settings.alerts.limit, now)):
+        if is_whole and meter.limits and (self._reads_others or pressing_limit(meter, self.settings.alerts.limit, now)):
             return account.meter(ledger, now, with_shares=True)
         return meter
 

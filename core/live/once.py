@@ -17,7 +17,7 @@ def read_once(
     progress: Progress | None = None,
     wants_shares: bool = True,
 ) -> Snapshot:
-    snapshot = Monitor(catalog, target, settings, store, wants_shares=wants_shares).read_all(progress)
+    snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=wants_shares).read_all(progress)
     store.save()
     if not snapshot.sessions and not target.every_live:
         refuse_unreadable(catalog.sources.unreadable)

@@ -57,7 +57,7 @@ class Tail:
 
     def _helping(self) -> list[Stream]:
         described = [stream for stream in self.backlog.values() if stream.kind == "facts"]
-        versions = {stream: self._version(stream) for stream in self.backlog.values() if stream.kind != "facts"}
+        versions = {stream: self.version(stream) for stream in self.backlog.values() if stream.kind != "facts"}
         candidates, room = sorted(versions, key=lambda stream: versions[stream].modified, reverse=True), _HELPING
         if not self._served:  # the first frame waits for this one, so it looks only at those that changed last
             self._served, room = True, _FIRST_HELPING
@@ -73,7 +73,7 @@ class Tail:
         waiting = {stream.agent for stream in versions.keys() - helping}
         return helping + [stream for stream in described if stream.agent not in waiting]
 
-    def _version(self, stream: Stream) -> Version:
+    def version(self, stream: Stream) -> Version:
         try:
             return self.store.sources.of(stream).version(stream)
         except OSError:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence, Set
 
 from tokwatch.core.analysis.assessor import Assessor
+from tokwatch.core.live.run import EarlierSessions
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.limits import Meter
-from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.model.snapshot import Run, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
+from tokwatch.core.model.totals import total
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.presence import Presence, presence
@@ -20,7 +22,8 @@ class WatchedSession:
         self.presence = Presence(False)
         self._assessor = assessor
         self._active: tuple[str, ...] = ()
-        self._cleared_from = 0
+        self.earlier = EarlierSessions(session)
+        self._knows_predecessor = False
 
     def list_streams(self, ledger: Ledger) -> bool:
         """Returns whether they have changed."""
@@ -28,9 +31,15 @@ class WatchedSession:
         totalled = [part for part in ledger.parts.get(agent_key(self.id, CONTROLLER), ()) if part.stream_log.totals]
         originals = {copy[1] for copy in map(ledger.last_copy, totalled) if copy}
         before, self.streams = self.streams, self.source.streams(self.id, originals)
-        if self.streams != before and not self._cleared_from and (cleared := self.source.predecessor(self.id)):
-            self._cleared_from = self.source.gist(cleared).context
         return self.streams != before
+
+    def find_predecessor(self, ledger: Ledger) -> None:
+        """Until the first turn, either side of a /clear may still be being written. A fork only copies a /clear."""
+        parts = ledger.parts.get(agent_key(self.id, CONTROLLER), ())
+        if parts and not self._knows_predecessor:
+            self._knows_predecessor = any(part.log.turn_count for part in parts)
+            is_a_fork = any(map(ledger.last_copy, parts))
+            self.earlier.begin_at("" if is_a_fork else self.source.predecessor(self.id))
 
     def active_streams(self, ledger: Ledger) -> list[str]:
         """The ids of those that are likely to change."""
@@ -56,6 +65,10 @@ class WatchedSession:
         exited = bool(logs) and max(logs, key=lambda log: log.version.modified).agents[OWN].exited
         self.presence = presence(clients, ledger.last_active.get(self.id, 0), exited, now)
         self.presence = self.presence._replace(live_elsewhere=live - {self.id})
-        view = self._assessor.assess(ledger, touched, self.presence, now, self._cleared_from, meter)
+        view = self._assessor.assess(ledger, touched, self.presence, now, self.earlier.last_context, meter)
         self._active = view.active
-        return view
+        if not self.earlier.ids:
+            return view
+        sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))
+        receipt = self._assessor.receipt
+        return view._replace(run=Run(sessions, totals, receipt.tokens, receipt.cost))

@@ -1,7 +1,10 @@
 """The files that one session's figures depend on: its own, and those of sessions tied to it by a /clear or a fork."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Collection
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tokwatch.core.files import Changes, version_of
 from tokwatch.core.model.streams import Stream, is_unique_agent_id
@@ -12,6 +15,21 @@ from tokwatch.core.words import SECOND
 
 _NEAREST_SIBLINGS = 100
 _CLEAR_TAKES = 5 * SECOND
+_TOO_CLOSE_TO_TELL = SECOND // 5
+
+
+class _Sibling(NamedTuple):
+    modified: int
+    session: str
+    path: str
+
+
+class _Listed(NamedTuple):
+    generation: int
+    by_homes: dict[tuple[str, ...], list[_Sibling]]
+
+
+_shared: WeakKeyDictionary[ProjectFolders, _Listed] = WeakKeyDictionary()
 
 
 class SessionFiles:
@@ -64,17 +82,38 @@ class SessionFiles:
             self._generation, self._basis = -1, None
 
     def predecessor(self) -> str:
-        """The old transcript does not name its successor, but it was closed at the moment that this one began."""
+        """The old transcript does not name its successor, but it was closed at the moment that this one began.
+
+        Where another session's end or another client's /clear fits about as well, there is no telling.
+        """
         cleared = self._head().cleared
-        gaps = {}
-        for other, path in self._siblings_by_id().items() if cleared else ():
+        if not cleared:
+            return ""
+        ends, other_clears = self._ends_and_clears_near(cleared)
+        gaps = {other: _gap(moments, cleared) for other, moments in ends.items()}
+        best = min(gaps, key=gaps.__getitem__, default="")
+        if not best:
+            return ""
+        rivals = [gap for other, gap in gaps.items() if other != best]
+        rivals += [_gap(ends[best], time) for other, time in other_clears.items() if other != best]
+        return best if all(gap > gaps[best] + _TOO_CLOSE_TO_TELL for gap in rivals) else ""
+
+    def _ends_and_clears_near(self, cleared: int) -> tuple[dict[str, tuple[int, int]], dict[str, int]]:
+        """By session: the two times that may be its end, and when a /clear began it."""
+        ends, clears = {}, {}
+        file_times_are_real = version_of(self.transcripts[0].id).modified >= cleared
+        for other, path in (self._siblings_by_id() | self._nearest(cleared)).items():
             modified = version_of(path).modified
-            if modified > cleared - _CLEAR_TAKES or version_of(self.transcripts[0].id).modified < cleared:
-                tail, head = self._glances.tail(path), self._glances.head(path)
-                gap = min(abs(moment - cleared) for moment in (tail.closed, modified))
-                if gap < _CLEAR_TAKES and tail.exited and head.started <= cleared and not _is_teammate(head):
-                    gaps[other] = gap
-        return min(gaps, key=gaps.__getitem__, default="")
+            if file_times_are_real and modified <= cleared - _CLEAR_TAKES:
+                continue
+            head = self._glances.head(path)
+            if 0 < abs(head.cleared - cleared) < _CLEAR_TAKES:  # a fork's copy of this /clear has the same time
+                clears[other] = head.cleared
+            if head.started <= cleared and head.cleared < cleared and not _is_teammate(head):
+                tail = self._glances.tail(path)
+                if tail.exited and _gap((tail.closed, modified), cleared) < _CLEAR_TAKES:
+                    ends[other] = (tail.closed, modified)
+        return ends, clears
 
     def _head(self) -> Head:
         return self._glances.head(self.transcripts[0].id) if self.transcripts else Head()
@@ -161,16 +200,40 @@ class SessionFiles:
     def _siblings_by_id(self) -> dict[str, str]:
         """The transcripts of the project's other sessions: those nearest in time, if there are many."""
         if self._siblings is None:
-            projects = self._projects.with_worktrees(self.homes)
-            siblings = {other: f"{path}.jsonl" for project in projects for other, path in project.folders.items()}
-            siblings |= {other: stream.id for project in projects for other, stream in project.transcripts.items()}
-            siblings = {other: path for other, path in siblings.items() if other != self.session and path != self.file}
-            if len(siblings) > _NEAREST_SIBLINGS:
-                own = version_of(self.transcripts[0].id if self.transcripts else self.homes[0]).modified
-                by_distance = sorted(siblings.items(), key=lambda sibling: abs(version_of(sibling[1]).modified - own))
-                siblings = dict(by_distance[:_NEAREST_SIBLINGS])
-            self._siblings = siblings
+            own = self.transcripts[0].id if self.transcripts else next(iter(self.homes), "")
+            self._siblings = self._nearest(version_of(own).modified)
         return self._siblings
+
+    def _nearest(self, time: int) -> dict[str, str]:
+        everyone = _shared_by_time(self._projects, tuple(self.homes))
+        middle, reach = bisect_left(everyone, time, key=lambda sibling: sibling.modified), _NEAREST_SIBLINGS + 1
+        around = everyone[max(middle - reach, 0) : middle + reach]
+        others = [sibling for sibling in around if sibling.session != self.session and sibling.path != self.file]
+        others.sort(key=lambda sibling: abs(sibling.modified - time))
+        return {sibling.session: sibling.path for sibling in others[:_NEAREST_SIBLINGS]}
+
+
+def _shared_by_time(folders: ProjectFolders, homes: tuple[str, ...]) -> list[_Sibling]:
+    """It takes a stat for each transcript, so a project's sessions share it until a listing changes."""
+    if folders not in _shared or _shared[folders].generation != folders.generation:
+        _shared[folders] = _Listed(folders.generation, {})
+    by_homes = _shared[folders].by_homes
+    if homes not in by_homes:
+        by_homes[homes] = _by_time(folders, homes)
+    return by_homes[homes]
+
+
+def _by_time(folders: ProjectFolders, homes: tuple[str, ...]) -> list[_Sibling]:
+    projects = folders.with_worktrees(homes)
+    paths = {session: f"{path}.jsonl" for project in projects for session, path in project.folders.items()}
+    paths |= {session: stream.id for project in projects for session, stream in project.transcripts.items()}
+    if len(paths) <= _NEAREST_SIBLINGS:
+        return [_Sibling(0, session, path) for session, path in paths.items()]
+    return sorted(_Sibling(version_of(path).modified, session, path) for session, path in paths.items())
+
+
+def _gap(moments: tuple[int, int], time: int) -> int:
+    return min(abs(moment - time) for moment in moments)
 
 
 def _is_teammate(head: Head) -> bool:
