@@ -109,6 +109,8 @@ class Monitor:
         self._read(stale or set())
         is_whole = self._shown is not None and not self._tail.backlog
         self._find_predecessors()
+        for watched in self._watched.values() if self._reads_others else ():
+            watched.look_back_again(self._tail.ledger, self.clock())
         if is_whole:
             self._read_runs(at_once=False)
         snapshot = self._snapshot(is_whole)

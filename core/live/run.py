@@ -1,4 +1,4 @@
-"""The sessions that came before a /clear. Each is read once, and only its figures are kept."""
+"""The sessions that came before a /clear. Only their figures are kept."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -55,6 +55,11 @@ class EarlierSessions:
             self._walk_again()
             for session in changed:
                 self._known.pop(session, None)
+
+    def read_again(self, predecessor: str) -> None:
+        self.predecessor = predecessor
+        self._walk_again()
+        self._known = {}
 
     def read_backlog(self, read: Callable[[str], Earlier], at_once: bool) -> None:
         reads = 0

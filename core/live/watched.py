@@ -13,6 +13,9 @@ from tokwatch.core.model.totals import total
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.presence import Presence, presence
+from tokwatch.core.words import MINUTE
+
+_SECOND_LOOK_AFTER = 5 * MINUTE
 
 
 class WatchedSession:
@@ -24,6 +27,7 @@ class WatchedSession:
         self._active: tuple[str, ...] = ()
         self.earlier = EarlierSessions(session)
         self._knows_predecessor = False
+        self._second_look_at: int | None = 0  # zero until it is planned, None once it is done
 
     def list_streams(self, ledger: Ledger) -> bool:
         """Returns whether they have changed."""
@@ -34,12 +38,24 @@ class WatchedSession:
         return self.streams != before
 
     def find_predecessor(self, ledger: Ledger) -> None:
-        """Until the first turn, either side of a /clear may still be being written. A fork only copies a /clear."""
+        """Until the first turn, either side of a /clear may still be being written."""
         parts = ledger.parts.get(agent_key(self.id, CONTROLLER), ())
         if parts and not self._knows_predecessor:
             self._knows_predecessor = any(part.log.turn_count for part in parts)
-            is_a_fork = any(map(ledger.last_copy, parts))
-            self.earlier.begin_at("" if is_a_fork else self.source.predecessor(self.id))
+            self.earlier.begin_at(self._predecessor(ledger))
+
+    def look_back_again(self, ledger: Ledger, now: int) -> None:
+        """Once, in case the earlier sessions' files were still being copied in."""
+        if self._second_look_at == 0:
+            self._second_look_at = now + _SECOND_LOOK_AFTER
+        elif self._second_look_at is not None and now >= self._second_look_at:
+            self._second_look_at = None
+            self.earlier.read_again(self._predecessor(ledger))
+
+    def _predecessor(self, ledger: Ledger) -> str:
+        """A fork only copies a /clear."""
+        is_a_fork = any(map(ledger.last_copy, ledger.parts.get(agent_key(self.id, CONTROLLER), ())))
+        return "" if is_a_fork else self.source.predecessor(self.id)
 
     def active_streams(self, ledger: Ledger) -> list[str]:
         """The ids of those that are likely to change."""
