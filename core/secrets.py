@@ -34,13 +34,15 @@ _ALWAYS = (
     rf"\b(?:sshpass|login|mongo\w{{0,10}}|mysql){_SAME_COMMAND}-p[ \t]{{0,40}}{_VALUE}",
     rf"\b(?:redis-cli{_SAME_COMMAND}-a|(?:sqlcmd|unzip){_SAME_COMMAND}-P|ldap\w{{1,10}}{_SAME_COMMAND}-w) ?{_VALUE}",
     rf"(?<!\S)(?:-[a-zA-Z]{{0,6}}[uU]|-a|--(?:proxy-)?user)[ =]{{0,40}}(?=[^\s:]{{0,200}}:){_VALUE}",
-    rf"(?im)(?:^[ \t-]{{0,40}}\w{{0,40}}{_PASSWORD}:|passphrase(?::| is)) (?P<value>.+)",  # it may be several words
+    # This one may be several words.
+    rf"(?im)(?:^[ \t-]{{0,40}}\w{{0,40}}{_PASSWORD}:|passphrase(?::| is)) (?P<value>.+)",
     r"\b(?:echo|printf) (?P<value>[^|\n]{1,200})\| ?(?:sudo -S|[^|\n]{0,200}?(?:-stdin|passwd|-token|secret))",
     rf"(?i)\b(?:aws_[a-z_]{{1,30}}(?:key|token)|identified by){_GAP}{_VALUE}",
     rf"(?i)(?:_(?:{_PASSWORD}|token|secret|key)|authtoken)[ \t]{{1,40}}(?=\S{{0,40}}[\d\"']){_VALUE}",
 )
 _AFTER_PASSWORD = (
-    rf"(?i)\b(?:{_PASSWORD}|pw|pass(?= is))(?: (?:for|of|on|to)(?: \S{{1,60}}){{1,4}}? (?:is|was|to)| is| was| to| as|'s| will be)?"
+    rf"(?i)\b(?:{_PASSWORD}|pw|pass(?= is))"
+    r"(?: (?:for|of|on|to)(?: \S{1,60}){1,4}? (?:is|was|to)| is| was| to| as|'s| will be)?"
     rf"(?: now| still| just| set to)?:?[ \t]{{1,40}}{_VALUE}"
 )
 _AFTER_TOKEN = rf"(?i)(?:\b(?:token|secret|api key) is|\buse (?:token|secret|api key)){_GAP}{_VALUE}"
