@@ -23,13 +23,14 @@ class Item(Struct, frozen=True, gc=False):
     """Something that came into the context."""
 
     turn: int  # the one that it followed, counted from 1
-    kind: Literal["tool", "prompt", "report", "skill", "reply"]
+    kind: Literal["tool", "prompt", "report", "skill", "reply", "guard"]
     size: int
     stream: Stream
     at: int
     name: str = ""  # of a skill, the id of the agent that reported, or how a prompt or reply begins
     call: ToolCall | None = None
     result: Locator | None = None
+    guarded: events.Guarded | None = None
 
     @property
     def key(self) -> tuple[str, int, str]:
@@ -127,6 +128,8 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
             case events.Reported(route="delivered"):
                 items.append(Item(turn, "report", event.size, stream, event.at, event.about))
+            case events.Guarded():
+                items.append(Item(turn, "guard", 0, stream, event.at, event.words, guarded=event))
             case events.Invoked():
                 items.append(Item(turn, "skill", 0, stream, event.at, event.name))
     return Feed(items, {part: size for part, size in startup.items() if size}, prompt)
@@ -157,6 +160,8 @@ def cause_of(item: Item, names: dict[str, str]) -> str:
         return describe(item.call.start)
     if item.kind == "reply":
         return "its own reply"
+    if item.guarded:
+        return f"a {item.guarded.kind} from tokwatch" if item.guarded.kind != "news" else "news from tokwatch"
     if item.kind == "report":
         return f"report of {names.get(item.name, 'a background task')}"
     return f"skill {item.name}" if item.kind == "skill" else "a prompt"
