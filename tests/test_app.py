@@ -13,7 +13,6 @@ from queue import SimpleQueue
 import pytest
 
 from support import PLAN, SteppedFeed
-from tokwatch.core.guard import requests
 from tokwatch.core.live.choice import Target
 from tokwatch.core.settings import Notify, Settings, Thresholds
 from tokwatch.tui.app import notifier
@@ -68,9 +67,10 @@ class Pane:
 
 
 @asynccontextmanager
-async def pane(world, size=(100, 24), **options):
+async def pane(world, size=(100, 24), is_demo=False, **options):
     feed = SteppedFeed(world.monitor(**options))
     app = TokwatchApp(feed)
+    app.is_demo = is_demo  # these monitors have no cache either
     async with app.run_test(size=size, notifications=True) as pilot:
         await pilot.pause()
         yield Pane(app, pilot, feed)
@@ -252,24 +252,6 @@ async def test_the_report_opens_a_past_outlier(world):
         assert "It ran 60 turns" in screen.text
 
 
-async def test_asking_an_agent_to_wrap_up(world, cli):
-    agent = world.agent(world.session(), "Runaway", turns=50)
-    async with pane(world, (140, 24)) as screen:
-        await screen.press("w", "y")
-        assert ("tokwatch install guard" in screen.text, "/tasks" in screen.text) == (True, True)
-        cli("install", "guard", "--yes")
-        await screen.press("escape", "w")
-        assert "Ask Runaway to wrap up?" in screen.text
-        await screen.press("n")
-        assert requests.progress_by_agent() == {}
-        await screen.press("w", "y")
-        await screen.step()
-        assert "pending" in screen.row("Runaway")
-        requests.take_wrap_up(agent.agent)
-        await screen.step()
-        assert "delivered" in screen.row("Runaway")
-
-
 async def test_a_critical_alert_notifies_every_way_and_a_failing_command_stops_nothing(world, tmp_path):
     name = "[/b] $(touch x); `id`"
     script = "import sys; open(sys.argv[1], 'w').write(sys.stdin.read()); sys.exit(3)"
@@ -436,6 +418,6 @@ async def test_no_screen_reads_the_clients_files_on_the_ui_thread(world, monkeyp
             monkeypatch.setattr(os, name, spy_on(getattr(os, name)))
         await screen.press("enter")
         assert "f90.py" in screen.text
-        for key in "alrw":
+        for key in "alrwxhi":
             await screen.press("escape", key)
     assert threads == {"job"}

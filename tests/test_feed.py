@@ -23,7 +23,9 @@ def run(writer, command, result="ok"):
 def bar(screen):
     """The selected line, which reaches the scrollbar."""
     canvas = screen.app.screen.canvas
-    [text] = filter(None, ("".join(text for text, style in line if style == "reverse") for line in canvas.lines))
+    [text] = filter(
+        None, ("".join(text for text, style in line if style.endswith("selected")) for line in canvas.lines)
+    )
     assert len(text) == canvas.size.width - 1
     return text
 

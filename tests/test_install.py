@@ -239,7 +239,7 @@ async def test_w_names_a_program_that_has_moved_and_install_mends_it(cli, world,
     write(settings, entries[form])
     world.agent(world.session(), "Runaway", turns=50)
     async with pane(world, (300, 24)) as screen:
-        await screen.press("w", "y")
+        await screen.press("w")
         assert "The guard cannot work: it needs" in screen.text
         assert f"it needs {gone}" in screen.app.screen.question.text
         assert requests.progress_by_agent() == {}

@@ -55,10 +55,11 @@ def _alert(limit: Limit, user: User | None, is_here: bool, now: int) -> Alert:
         brief = f"{short} full {full}"
     else:
         finding, brief = f"The {name} is at {limit.used:.0f}% and {resets}", f"{short} {limit.used:.0f}%"
-    who = ""
+    who = blame = ""
     if user:
         who = user.name if user.agent != CONTROLLER else "the controller"
         who += "" if is_here else f" in {user.project or 'another session'}"
         of_what = "" if limit.window == FIVE_HOUR else f" of the {window_name(FIVE_HOUR)}"
-        finding += f"; {who} {'used' if limit.reached else 'is using'} most ({points(user.points)}{of_what})"
-    return Alert("limit", "critical" if limit.reached else "warning", "", finding, brief, True, limit.resets, who)
+        blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(user.points)}{of_what})"
+    alert = Alert("limit", "warning", "", finding + blame, brief, True, limit.resets, who)
+    return alert._replace(level="critical", without_reset=f"The {name} is reached{blame}") if limit.reached else alert

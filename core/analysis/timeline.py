@@ -14,7 +14,7 @@ from tokwatch.core.model.totals import median
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.words import MINUTE, SECOND, amount, estimate, plural
 
-Kind = Literal["alert", "waiting", "limit", "compaction", "rebuild", "done", "failed", "stopped"]
+Kind = Literal["alert", "waiting", "limit", "compaction", "rebuild", "guard", "done", "failed", "stopped"]
 
 _SHORTEST_BREAK = 10 * MINUTE
 _CELLS_WORTH_A_BREAK = 4
@@ -155,12 +155,16 @@ class Timeline:
         for alert in row.alerts:
             if alert.rule == "limit" and alert.level == "critical" and any(each.limit for each in self.rows):
                 continue  # the refusal has its own line, at its own time
-            if alert.level != "hint" and alert.rule not in ("turns", "context", "failed", "cache"):
+            if alert.level != "hint" and alert.rule not in ("turns", "context", "failed", "cache", "ignored"):
                 yield self._alert(row, alert)
         yield from _context_changes(row, self._limits.cache)
+        yield from _guard_acts(row)
         if row.limit and not row.failure:
             yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit)}", 2)
-        if row.failure or row.state == "failed":
+        if row.failure and row.guard and row.guard[-1].event.kind == "stop":
+            text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
+            yield Moment(self._ending(row), "stopped", row, text, 1)
+        elif row.failure or row.state == "failed":
             text = f"failed: {row.failure}" if row.failure else "failed"
             yield Moment(self._ending(row), "limit" if row.limit else "failed", row, text, 2 if row.limit else 1)
         elif row.ended and row.role != "controller":
@@ -214,6 +218,27 @@ class Timeline:
         each = (totals.cost or 0 if in_dollars else totals.tokens for totals in self._prices.each(self._turns))
         timed = sorted(zip(self._turns.column(TIME), each, strict=True))
         return timed[_first_to_reach(accumulate(spent for _, spent in timed), limit)][0]
+
+
+def _guard_acts(row: Row) -> Iterator[Moment]:
+    """Denials share one line. A stop that ended the agent for good is told as its ending."""
+    denials = [act for act in row.guard if act.event.kind == "denial"]
+    if denials:
+        text = f"was denied {plural(len(denials), 'call')} from turn {denials[0].turn}"
+        yield Moment(denials[0].event.time, "guard", row, text, 1)
+    ignored = row.ignored_for
+    for act in row.guard:
+        time, kind = act.event.time, act.event.kind
+        if kind == "note" and ignored and time >= row.run_began:
+            text = f"was asked to wrap up at turn {act.turn}: ignored for {plural(ignored, 'turn')}"
+            yield Moment(time, "guard", row, text, 1, needs_the_user=not row.ended)
+            ignored = 0  # it counts from the first note
+        elif kind == "note":
+            yield Moment(time, "guard", row, f"was asked to wrap up at turn {act.turn}")
+        elif kind == "news":
+            yield Moment(time, "guard", row, f"was told: {act.event.words}")
+        elif kind == "stop" and act.turn < len(row.turns):
+            yield Moment(time, "guard", row, f"was stopped at turn {act.turn}, and later went on", 1)
 
 
 def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:

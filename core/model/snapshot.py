@@ -65,6 +65,7 @@ class Alert(NamedTuple):
     interrupts: bool = False
     episode: int = 0  # differs between two occasions that each deserve a notification
     evidence: str = ""  # what it is about, such as the command that keeps failing; the finding has it too
+    without_reset: str = ""  # the finding of a reached limit, for a screen that gives the reset elsewhere
 
     @property
     def needs_the_user(self) -> bool:

@@ -17,7 +17,7 @@ from tokwatch.core.live.runner import Snapshots
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
 from tokwatch.tui.app import clipboard, notifier
-from tokwatch.tui.app.host import Question
+from tokwatch.tui.app.host import Act, Question
 from tokwatch.tui.app.jobs import reraise
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.tree_screen import TreeScreen
@@ -45,7 +45,12 @@ class SnapshotTaken(Message):
 
 class TokwatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
-    CSS = f"Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; }} ToastRack {{ overflow: hidden; }}"
+    # A short toast takes the footer's line, so it hides none of the tail.
+    CSS = f"""
+    Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; margin: 0; }}
+    ToastRack {{ overflow: hidden; margin: 0; }}
+    ToastHolder {{ align-horizontal: left; }}
+    """
     BINDINGS: ClassVar[list[BindingType]] = bindings(
         Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.NEWCOMER
     )
@@ -58,6 +63,7 @@ class TokwatchApp(App[None]):
         self.register_theme(theme)
         self.theme = theme.name
         self.homes, self.cache = monitor.catalog.sources.homes, monitor.cache
+        self.is_demo = monitor.cache is None  # only the demo leaves nothing behind
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = snapshots.snapshot
         self.paused = False
@@ -94,7 +100,14 @@ class TokwatchApp(App[None]):
         return next((session for session in self.snapshot.sessions if session.id == session_id), None)
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
-        self.notify(clean(message, 1000), severity=severity, markup=False, timeout=6)
+        """Any thread may call this."""
+        self.call_later(self._toast, clean(message, 1000), severity)
+
+    def _toast(self, message: str, severity: SeverityLevel) -> None:
+        is_routine = severity == "information"
+        if is_routine:  # or they would pile up over the tail
+            self.clear_notifications()
+        self.notify(message, severity=severity, markup=False, timeout=3 if is_routine else 6)
 
     def copy(self, text: str) -> None:
         done = "Copied " + plural(text.count("\n") + 1, "line")
@@ -215,6 +228,12 @@ class TokwatchApp(App[None]):
 
         self.push_screen(FeedScreen(self, session, agent))
 
+    def open_info(self, session: str, agent: str) -> None:
+        from tokwatch.core.analysis.feed import FeedReader
+        from tokwatch.tui.app.feed_screen import DetailScreen
+
+        self.push_screen(DetailScreen(self, session, agent, FeedReader(self.homes)))
+
     def open_advice(self, session: str) -> None:
         from tokwatch.tui.app.pages import AdviceScreen
 
@@ -230,15 +249,20 @@ class TokwatchApp(App[None]):
 
         self.push_screen(Dialog(self, question))
 
-    def offer_wrap_up(self, session_id: str, agent: str) -> None:
-        from tokwatch.tui.app.wrap_up import WrapUpScreen
+    def offer(self, act: Act, session_id: str, agent: str) -> None:
+        from tokwatch.tui.app.acting import ending_question
 
         session = self.session(session_id)
         row = session.rows.get(agent) if session else None
         if session and row and row.role != "controller" and not row.ended:
-            self.push_screen(WrapUpScreen(self, session, row))
+            self.confirm(ending_question(self, session, row, act))
         else:
-            self.tell("Select a subagent that is still running, then press w.")
+            self.tell("Select a running subagent first.")
+
+    def hand_over(self, session: SessionView, agent: str) -> None:
+        from tokwatch.tui.app.acting import hand_over_question
+
+        self.confirm(hand_over_question(self, session, agent))
 
 
 def _title_for(snapshot: Snapshot) -> str:

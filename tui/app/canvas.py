@@ -26,13 +26,20 @@ def _style(theme: str, names: str) -> Style:
     colours = dict(zip(_NAMES, _COLOURS[theme], strict=True))
     parts = {**colours, "critical": f"bold {colours['failed']}"}
     if "selected" in names.split():
-        if theme not in _BARS:
-            # The terminal's colours are unknown, and only its own two are sure to be readable on each other.
-            return Style(reverse=True, bold=not {"bold", "warning", "critical"}.isdisjoint(names.split()))
-        parts |= {"selected": _BARS[theme], "dim": "not dim"}
+        parts |= {"selected": _BARS.get(theme, "reverse"), "dim": "not dim"}
     if theme in _GREYS and names == "dim":
         parts["dim"] = _GREYS[theme]
     return Style.parse(" ".join(parts.get(name, name) for name in names.split()) or "none")
+
+
+def _in_one_colour(bar: Line) -> Line:
+    """In the terminal's own colours a bar is reversed text, which several colours would break into patches.
+
+    So all of it takes the colour of the line's mark, if that is an alarm.
+    """
+    mark = {name for _, names in bar[:2] for name in names.split()}
+    colour = next((name for name in ("critical", "failed", "warning") if name in mark), "")
+    return [(text, f"{colour} {'bold' if 'bold' in names else ''} selected") for text, names in bar]
 
 
 class Canvas(Widget):
@@ -53,5 +60,7 @@ class Canvas(Widget):
     def render_line(self, y: int) -> Strip:
         base = self.rich_style
         line = self.lines[y] if y < len(self.lines) else BLANK
+        if self._theme not in _BARS and line and line[0][1].endswith("selected"):
+            line = _in_one_colour(line)
         segments = [Segment(text, base + _style(self._theme, names)) for text, names in line if text]
         return Strip(segments).adjust_cell_length(self.size.width, base)

@@ -1,6 +1,5 @@
 """A question in a box, over the screen that it came from."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 from rich.cells import set_cell_size
@@ -8,7 +7,7 @@ from rich.segment import Segment
 from textual.binding import BindingType
 
 from tokwatch.core.errors import UserError
-from tokwatch.tui.app.host import Host, Question
+from tokwatch.tui.app.host import Host, Question, Step
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.long_text import folded, joined
@@ -25,6 +24,10 @@ class Dialog(View):
         super().__init__(host)
         self.question = question
         self._acting = self.new_job()
+        self._said_yes = False
+
+    def on_mount(self) -> None:
+        self._run(self.question.prepare)
 
     def lines(self, width: int, height: int) -> list[Line]:
         box = self._box(min(width, _WIDEST), max(height - 2, 4))
@@ -41,8 +44,31 @@ class Dialog(View):
         self.top += lines
 
     def action_confirm(self) -> None:
-        if (act := self.question.act) and not self._acting.is_running:
-            self._acting.start(lambda: _outcome_of(act), self._close)
+        self._said_yes = self.question.prepare is not None
+        self._run(self.question.act)
+
+    def action_decline(self) -> None:
+        if self.question.otherwise:
+            self._run(self.question.otherwise)
+        else:
+            self.app.pop_screen()
+
+    def _run(self, step: Step | None) -> None:
+        if step and not self._acting.is_running:
+            self._acting.start(lambda: _outcome_of(step), self._go_on)
+
+    def _go_on(self, outcome: Question | str | UserError | None) -> None:
+        if not isinstance(outcome, Question):
+            self._close(outcome)
+            return
+        # A yes that was typed ahead counts only for the question that was on show.
+        is_answered = self._said_yes and outcome.title == self.question.title
+        self.question, self.top, self._said_yes = outcome, 0, False
+        if outcome.copy:
+            self.host.copy(outcome.copy)
+        if is_answered:
+            self._run(outcome.act)
+        self.draw()
 
     def _behind(self, width: int, height: int) -> list[Line]:
         views = [screen for screen in self.app.screen_stack if isinstance(screen, View)]
@@ -81,8 +107,8 @@ class Dialog(View):
             self.app.pop_screen()
 
 
-def _outcome_of(act: Callable[[], str | None]) -> str | UserError | None:
+def _outcome_of(step: Step) -> Question | str | UserError | None:
     try:
-        return act()
+        return step()
     except UserError as error:
         return error

@@ -23,7 +23,7 @@ _COPIED_WIDTH = 160
 
 
 class AgentScreen(Pager):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WRAP_UP)
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WRAP_UP, Keys.STOP, Keys.HAND_OVER)
     READS_FILES = True
 
     def __init__(self, host: Host, session: str, agent: str, reader: FeedReader) -> None:
@@ -52,12 +52,20 @@ class AgentScreen(Pager):
 
     def hints(self) -> list[Keys]:
         if self._found and self._found[1].role == "subagent" and not self._found[1].ended:
-            return [Keys.WRAP_UP]
-        return []
+            return [Keys.WRAP_UP, Keys.STOP]
+        return [Keys.HAND_OVER]
 
     def action_wrap_up(self) -> None:
         if self._found:
-            self.host.offer_wrap_up(self._found[0].id, self._agent)
+            self.host.offer("wrap up", self._found[0].id, self._agent)
+
+    def action_stop_agent(self) -> None:
+        if self._found:
+            self.host.offer("stop", self._found[0].id, self._agent)
+
+    def action_hand_over(self) -> None:
+        if self._found:
+            self.host.hand_over(self._found[0], self._agent)
 
     def _push(self, screen: "AgentScreen") -> None:
         screen._found = self._found
@@ -140,8 +148,8 @@ class ItemScreen(AgentScreen):
             sections = call_sections(call, given, self._reader.text(item.result) if item.result else "")
             head += call_facts(call, _context_added(row, items).get(item.key), width)
             return Page(section_lines(head, sections, width), text=lambda: section_text(sections))
-        words = self._reader.text(Locator(item.stream, item.at))
-        title = item.kind.capitalize()
+        words = item.name if item.guarded else self._reader.text(Locator(item.stream, item.at))
+        title = "From tokwatch" if item.guarded else item.kind.capitalize()
         section = Section(title, words) if words else Section(title, "No text.", "dim")
         return Page(section_lines(head, [section], width), text=lambda: inert(words))
 

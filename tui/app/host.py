@@ -1,7 +1,7 @@
 """What a screen may ask of the app. Screens know only this, so none imports the app or another screen."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
@@ -11,15 +11,22 @@ from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
 
+Act = Literal["wrap up", "stop"]
+# It runs off the UI thread. A question takes the dialog's place; words or a UserError are told to the user.
+Step = Callable[[], "Question | str | None"]
+
 
 class Question(NamedTuple):
     """What a dialog shows. With nothing to do on a yes, it only informs."""
 
     title: str
     text: str  # of any length
-    act: Callable[[], str | None] | None = None  # runs off the UI thread; the user is told its answer or UserError
+    act: Step | None = None
     yes: str = "do it"
     no: str = "leave it"
+    otherwise: Step | None = None  # on a no
+    prepare: Step | None = None  # runs at once, while this question holds the place
+    copy: str = ""  # goes to the clipboard when the question shows
 
 
 class Host(Protocol):
@@ -31,6 +38,7 @@ class Host(Protocol):
     turn_limits: tuple[int, int]
     snapshot: Snapshot  # the one on show, which is not the newest while paused
     paused: bool
+    is_demo: bool
 
     def session(self, session_id: str) -> SessionView | None: ...
 
@@ -44,8 +52,12 @@ class Host(Protocol):
 
     def open_detail(self, session: str, agent: str) -> None: ...
 
+    def open_info(self, session: str, agent: str) -> None: ...
+
     def open_advice(self, session: str) -> None: ...
 
     def open_timeline(self, session: str) -> None: ...
 
-    def offer_wrap_up(self, session_id: str, agent: str) -> None: ...
+    def offer(self, act: Act, session_id: str, agent: str) -> None: ...
+
+    def hand_over(self, session: SessionView, agent: str) -> None: ...

@@ -32,10 +32,14 @@ class Keys(Enum):
     )
     TURN_PAGE = Definition({"pagedown,ctrl+d,ctrl+f": "turn_page(1)", "pageup,ctrl+u,ctrl+b": "turn_page(-1)"})
     DETAIL = Definition({"enter": "open"}, "enter", hint="feed", help="all that the agent did", hint_label="⏎")
-    INFO = Definition({"i": "info"}, "i", hint="info", help="in a feed: the chart, what grew, the prompt")
+    INFO = Definition({"i": "info"}, "i", hint="info", help="the agent's chart, what grew, its prompt")
     BRANCH = Definition({"left": "close_branch", "right": "open_branch"}, "← →", help="close or open a branch")
     NEXT_ALERT = Definition({"exclamation_mark,tab": "next_alert"}, "tab", help="the next agent with an alert")
     WRAP_UP = Definition({"w": "wrap_up"}, "w", hint="wrap up", help="ask the agent to wrap up")
+    STOP = Definition({"x": "stop_agent"}, "x", hint="stop", help="stop the agent at its next tool call")
+    HAND_OVER = Definition(
+        {"h": "hand_over"}, "h", hint="hand-over", help="copy a note to carry on from; in a feed, the agent's"
+    )
     ADVICE = Definition({"a": "advice"}, "a", hint="advice", help="the advice and its arithmetic")
     DISMISS = Definition({"d": "dismiss_advice"}, "d", help="dismiss the advice until it changes")
     FINISHED = Definition({"f": "toggle_finished"}, "f", help="show or fold finished agents")
@@ -56,7 +60,7 @@ class Keys(Enum):
     OPEN = Definition({"enter": "open"}, "⏎", hint="open")
     BACK = Definition({"escape,left,backspace": "app.pop_screen"}, "esc", hint="back")
     ASK = Definition({"y,Y": "confirm"}, "y")
-    LEAVE = Definition({"n,N": "app.pop_screen"}, "n")
+    LEAVE = Definition({"n,N": "decline"}, "n")
 
     def matches(self, pressed: str) -> bool:
         return any(pressed in names.split(",") for names in self.value.actions)

@@ -12,7 +12,7 @@ from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import FAR, Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, spread
+from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, selection_bar, spread
 
 
 class Page(NamedTuple):
@@ -58,8 +58,7 @@ class Pager(View):
         self.link = min(self.link, max(len(page.links) - 1, 0))
         shown = [BLANK if callable(line) else line for line in page.lines[self.top : self.top + self.room]]
         if (selected := self._selected_line()) is not None:
-            line = _padded(shown[selected - self.top], width - 1)
-            shown[selected - self.top] = [(text, "reverse") for text, _ in line]
+            shown[selected - self.top] = selection_bar(clip(shown[selected - self.top], width - 1), width - 1)
         for y in self.thumb(len(page.lines)):
             shown[y] = [*_padded(shown[y], width - 1), ("▐", "dim")]
         return [*shown, *[BLANK] * (self.room - len(shown)), self._footer(width)]

@@ -1,8 +1,13 @@
 """The screens that explain: the advice, and the keys."""
 
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import MINUTE
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import key_help
+from tokwatch.tui.app.keys import Keys, bindings, key_help
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.advice import advice_page
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
@@ -27,9 +32,15 @@ _POINTS = "estimated percentage points of the 5-hour limit; press a to see who e
 
 
 class AdviceScreen(Pager):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.HAND_OVER)
+
     def __init__(self, host: Host, session: str) -> None:
         super().__init__(host)
         self._session = session
+
+    def action_hand_over(self) -> None:
+        if session := self.host.session(self._session):
+            self.host.hand_over(session, CONTROLLER)
 
     def basis(self) -> object:
         session = self.host.session(self._session)
@@ -51,6 +62,7 @@ class HelpScreen(Pager):
 
         marks = [(GLYPHS[state], _STATES[state]) for state in GLYPHS]
         marks += [(("▲", "warning"), "has an alert"), (("!", "critical"), "a critical one")]
+        marks.append((("↩", "accent"), "a note, denial or stop from tokwatch"))
         marks.append((("*", "dim"), "includes calls in other sessions, such as before /clear"))
         symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
         keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)

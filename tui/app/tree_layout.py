@@ -8,6 +8,7 @@ from tokwatch.tui.text.spans import BLANK, Line, fit, spread, wrap
 
 _SMALLEST_PANE, _LARGEST_SHARE = 4, 14  # lines under the tree
 _SMALLEST_TREE = 5
+_ROOM_FOR_QUIT = 41  # columns, beside the keys for a running subagent
 
 
 def news_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
@@ -38,11 +39,13 @@ def note_lines(snapshot: Snapshot, width: int) -> list[Line]:
     return notes
 
 
-def footer_keys(row: Row | None) -> list[Keys]:
+def footer_keys(row: Row | None, width: int) -> list[Keys]:
     """Those that act on the selected row come first. The help has the rest."""
     acting = [Keys.DETAIL if row else Keys.OPEN]
     if row and row.role == "subagent" and not row.ended:
-        acting.insert(0, Keys.WRAP_UP)
+        acting = [Keys.WRAP_UP, Keys.STOP, *acting]
+        if width < _ROOM_FOR_QUIT:
+            return [*acting, Keys.HELP]
     return [*acting, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
 
 

@@ -9,7 +9,7 @@ from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import clean, plural
 from tokwatch.tui.app.filter_box import FilterBox
-from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.host import Act, Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.tree_layout import footer_keys, news_lines, no_session_lines, note_lines, padded, tree_room
 from tokwatch.tui.app.view import View
@@ -35,6 +35,9 @@ class TreeScreen(View):
         Keys.ADVICE,
         Keys.DISMISS,
         Keys.WRAP_UP,
+        Keys.STOP,
+        Keys.HAND_OVER,
+        Keys.INFO,
         Keys.TIMELINE,
     )
 
@@ -45,7 +48,7 @@ class TreeScreen(View):
         self.cursor = 0
         self._chosen: Key | None = None  # by the user
         self._watched: Key | None = None  # the cursor's own choice, until the user has made one
-        self._dismissed: tuple[tuple[str, str], ...] = ()
+        self._dismissed: tuple[tuple[str, str, bool], ...] = ()
         self._table = Table(80)
         self._laid_out_for: object = None
         self._positions: dict[Key, int] = {}
@@ -134,7 +137,7 @@ class TreeScreen(View):
             state += [(" ", ""), (" PAUSED ", "warning reverse")]
         room = width - line_width(state) - 2 if state else width
         _, row = self.selection or (None, None)
-        return spread(key_hints(footer_keys(row), room), state, width)
+        return spread(key_hints(footer_keys(row, room), room), state, width)
 
     def _pane(self, width: int, height: int) -> list[Line]:
         if height < 2 or not self.selection:
@@ -239,17 +242,35 @@ class TreeScreen(View):
         self._dismissed = () if self._dismissed else _verdicts(self.host.snapshot)
         self.draw()
 
-    def _acted_on(self) -> tuple[SessionView, Row | None] | None:
-        """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
-        alarming = header.alarming_rows(self.host.snapshot.sessions)
-        offered = next(((session, row) for session, row in alarming if header.keys_that_act(row)), None)
-        return offered if offered and not self._chosen else self.selection
+    def action_info(self) -> None:
+        session, row = self.selection or (None, None)
+        if session and row:
+            self.host.open_info(session.id, row.id)
 
     def action_wrap_up(self) -> None:
-        if selection := self._acted_on():
-            self.host.offer_wrap_up(selection[0].id, selection[1].id if selection[1] else CONTROLLER)
+        self._offer("wrap up")
+
+    def action_stop_agent(self) -> None:
+        self._offer("stop")
+
+    def _offer(self, act: Act) -> None:
+        """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
+        alarming = header.alarming_rows(self.host.snapshot.sessions)
+        offered = next(((session, row) for session, row in alarming if act in header.keys_that_act(row).values()), None)
+        if selection := offered if offered and not self._chosen else self.selection:
+            session, row = selection
+            self.host.offer(act, session.id, row.id if row else CONTROLLER)
+
+    def action_hand_over(self) -> None:
+        """Until the user picks a row, it is that of the session which the advice is about."""
+        if selection := self.selection:
+            advised = None if self._chosen else header.advised_session(self.host.snapshot)
+            self.host.hand_over(advised or selection[0], CONTROLLER)
 
 
-def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str], ...]:
+def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
     """Dismissed advice comes back when this changes. A restart that is due stays due while work starts and stops."""
-    return tuple((session.id, session.advice.verdict.replace("wait", "restart")) for session in snapshot.sessions)
+    return tuple(
+        (session.id, session.advice.verdict.replace("wait", "restart"), session.is_armed)
+        for session in snapshot.sessions
+    )

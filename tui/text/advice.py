@@ -56,9 +56,7 @@ def _arithmetic(arithmetic: Arithmetic, width: int) -> list[Line]:
 
 
 def _how_to_carry_on(session: SessionView) -> str:
+    steps = f"press h for a hand-over, then type {session.traits.clear}."
     if session.plan and session.plan.running:
-        return (
-            f"At a task boundary, type /clear, then invoke {session.plan.skill} on the same plan. "
-            "Its ledger knows which tasks are done."
-        )
-    return "Ask Claude for a short note of where things stand, type /clear, and begin again from that note."
+        return f"At a task boundary, {steps} The note tells the new session to resume {session.plan.skill}."
+    return f"To carry on in a fresh session, {steps}"

@@ -11,6 +11,7 @@ from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, descr
 from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
 from tokwatch.tui.text.chart import context_chart, legend
 from tokwatch.tui.text.grid import Column, bar, grid
+from tokwatch.tui.text.guard import act_line
 from tokwatch.tui.text.header import cost_text, overhead_sentence
 from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, flow, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
@@ -33,6 +34,8 @@ def feed_head(row: Row, width: int) -> list[Line]:
 def item_line(item: Item, added: int | None, names: dict[str, str], width: int) -> Line:
     if item.call:
         return call_line(item.call, added, width)
+    if item.guarded:
+        return act_line(item.turn, item.guarded, width)
     words = f'"{clean(item.name)}"' if item.name and item.kind in ("reply", "prompt") else ""
     what = "" if item.kind == "reply" else cause_of(item, names) + "  "
     return clip([(f"{max(item.turn, 0):>4} › ", "dim"), (what, "accent"), (words, "dim")], width)
@@ -117,7 +120,9 @@ def _alert(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
 def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
     lines = [line for alert in row.alerts for line in _alert(alert, width)]
     if row.urgency and not row.ended and row.role != "controller":
-        lines += wrap(f"{session.traits.how_to_stop} Or press w to ask it to wrap up.", width, "dim", ("  ", ""))
+        lines += wrap(
+            f"Press w to ask it to wrap up, or x to stop it. {session.traits.how_to_stop}", width, "dim", ("  ", "")
+        )
     return [BLANK, *lines] if lines else []
 
 

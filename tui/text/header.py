@@ -1,7 +1,6 @@
 """The lines above and below the tree: totals, the leading alerts, the advice, and what could not be read."""
 
 import math
-import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -20,6 +19,7 @@ from tokwatch.core.model.snapshot import (
 )
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
+from tokwatch.tui.text.guard import standing
 from tokwatch.tui.text.limits import elsewhere_note, gauge_wordings, is_locked_out
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
 from tokwatch.tui.text.table import LEVEL_STYLES, bare_command, fit_name, session_name
@@ -31,7 +31,7 @@ _ADVICE_LASTS = HOUR  # after a session has ended
 _SHORTEST_TITLE = 8
 _SHORTEST_NAME = 11
 _SHORTEST_EVIDENCE = 12
-_WRAP_UP_HELPS = ("limit", "stuck", "loop", "turns", "outlier", "context")
+_ENDING_IT_HELPS = ("limit", "stuck", "ignored", "loop", "turns", "outlier", "context")
 
 
 def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
@@ -123,20 +123,31 @@ def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 
 def advice_line(snapshot: Snapshot, width: int) -> Line:
-    session = _advised(snapshot)
+    session = advised_session(snapshot)
     if session is None:
         return BLANK
     if session.id in snapshot.unread_controllers:
         return [("↻ reading the controller…", "dim")]
     lead = f"↻ {session_name(session, snapshot)}: " if len(snapshot.sessions) > 1 else "↻ "
-    text = first_fitting(advice_wordings(session.advice), width - width_of(lead))
-    return clip([(lead + text, VERDICT_STYLES[session.advice.verdict])], width)
+    advice, room = session.advice, width - width_of(lead)
+    if session.is_armed:
+        clear = session.traits.clear
+        when = advice.brief if advice.verdict == "wait" else f"type {clear}"
+        return clip(
+            [(lead + first_fitting((f"Hand-over armed: {when}", f"Armed: {when}"), room), "accent bold")], width
+        )
+    keys = _offers({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
+    if width_of(advice.brief) + line_width(keys) > room:
+        keys = []
+    text = first_fitting(advice_wordings(advice), room - line_width(keys))
+    return clip([(lead + text, VERDICT_STYLES[advice.verdict]), *keys], width)
 
 
-def _advised(snapshot: Snapshot) -> SessionView | None:
+def advised_session(snapshot: Snapshot) -> SessionView | None:
     """Of several sessions, the one which most needs a restart."""
     advised = [session for session in snapshot.sessions if _wants_advice(session, snapshot.now)]
-    return max(advised, key=lambda session: list(VERDICT_STYLES).index(session.advice.verdict), default=None)
+    verdicts = list(VERDICT_STYLES)
+    return max(advised, key=lambda session: (session.is_armed, verdicts.index(session.advice.verdict)), default=None)
 
 
 def _wants_advice(session: SessionView, now: int) -> bool:
@@ -194,7 +205,7 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     metered = next((session for session in snapshot.sessions if session.meter.limits), None)
     if metered is None:
         return first_fitting(totals, width)
-    advised = _advised(snapshot)
+    advised = advised_session(snapshot)
     advice_has_reset = advised is not None and advised.advice.is_about_a_limit
     in_full, *gauges = gauge_wordings(metered.meter, snapshot.now, tells_reset=not advice_has_reset)
     usual, elsewhere = gauges[0], elsewhere_note(metered.meter)
@@ -207,7 +218,8 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
 
 
 def _totals_wordings(snapshot: Snapshot) -> list[str]:
-    totals = total(session.totals for session in snapshot.sessions)
+    run = None if snapshot.every_live else snapshot.sessions[0].run
+    totals = run.totals if run else total(session.totals for session in snapshot.sessions)
     if not totals.calls and any(session.unreadable_replies for session in snapshot.sessions):
         return ["tokens unknown"]
     resent = sum(session.overhead.resent for session in snapshot.sessions)
@@ -218,6 +230,10 @@ def _totals_wordings(snapshot: Snapshot) -> list[str]:
     cost, rate = f" · {cost_text(totals)}", f" · {amount(burn)}/min" if burn else ""
     beside = f" +{amount(unlogged)} unlogged" if unlogged else ""
     wordings = (f"{tokens} tokens{beside}{reread}", f"{tokens} tokens{beside}", tokens + beside, tokens)
+    if run:
+        tokens = f"run of {len(run.sessions)}: {tokens}"
+        saved = f" · restart saved ≈{amount(run.saved_tokens)}" if run.saved_tokens > 0 else ""
+        wordings = (f"{tokens} tokens{beside}{saved}", tokens + saved, f"{tokens} tokens", tokens)
     return [wording + cost + rate for wording in wordings]
 
 
@@ -241,7 +257,7 @@ def without_repeats(row: Row, session: SessionView) -> Row:
     alerts = []
     for alert in row.alerts:
         if alert.rule == "limit":
-            alerts.append(alert._replace(finding=re.sub(" and resets [^;]*", "", alert.finding, count=1)))
+            alerts.append(alert._replace(finding=alert.without_reset or alert.finding))
         elif alert.rule != "failed" or not is_locked_out(row, session):
             alerts.append(alert)
     return replace(row, alerts=tuple(alerts))
@@ -274,14 +290,17 @@ def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
     first, (mark, style) = row.alerts[0], alert_mark(row)
     room = width - len(mark) - len(more)
     others = "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
-    keys = keys_that_act(row)
+    offered = keys_that_act(row)
+    keys, first_key = _offers(offered), _offers(dict(list(offered.items())[:1]))
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
         gist = brief_alert(row, room)
-        wordings += [(first.message, keys), (gist, keys)]
-        beside_keys = room - line_width(keys)
+        wordings += [(first.message, keys), (gist, keys), (gist, first_key)]
+        beside_keys = room - line_width(first_key)
+        if first.rule == "ignored":  # the way out matters more than the count, which the tail has
+            wordings.append((fit_name(row.name, max(beside_keys - len(": ignored"), 4)) + ": ignored", keys))
         if first.rule == "limit" and beside_keys >= len(first.brief) + 2 + _SHORTEST_NAME:
-            wordings.append((brief_alert(row, beside_keys), keys))
+            wordings.append((brief_alert(row, beside_keys), first_key))
         wordings.append((first.message, []))
     else:
         wordings += [(first.message + others, []), (first.message, [])]
@@ -294,12 +313,16 @@ def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
     return [[(mark + brief_alert(row, room) + more, style)]]
 
 
-def keys_that_act(row: Row) -> list[Span]:
-    keys = []
-    can_wrap_up = row.state == "running" and row.role != "controller" and not row.request
-    if can_wrap_up and row.alerts[0].rule in _WRAP_UP_HELPS:
-        keys.append(("w", "wrap up"))
-    return [span for key, action in keys for span in ((" · ", "dim"), (key, "bold"), (f" {action}", "dim"))]
+def keys_that_act(row: Row) -> dict[str, str]:
+    """The keys that an alert's line offers, and what each does."""
+    can_be_ended = row.state == "running" and row.role == "subagent" and row.request != "stopping"
+    if not can_be_ended or row.alerts[0].rule not in _ENDING_IT_HELPS:
+        return {}
+    return {"x": "stop"} if standing(row) else {"w": "wrap up", "x": "stop"}
+
+
+def _offers(keys: dict[str, str]) -> list[Span]:
+    return [span for key, does in keys.items() for span in ((" · ", "dim"), (key, "bold"), (f" {does}", "dim"))]
 
 
 def brief_alert(row: Row, width: int) -> str:

@@ -9,9 +9,10 @@ from tokwatch.core.model.snapshot import Row
 from tokwatch.core.store.activity import RECENT_CALLS
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.chart import context_chart
+from tokwatch.tui.text.guard import act_line, standing
 from tokwatch.tui.text.header import cost_text
 from tokwatch.tui.text.spans import BLANK, Line, clip, fit, heading, line_width, spread, width_of, wrap
-from tokwatch.tui.text.table import GLYPHS, short_model
+from tokwatch.tui.text.table import GLYPHS, fit_name, short_model
 from tokwatch.tui.text.tail import call_line, context_added
 
 _BESIDE_FROM = 100  # columns
@@ -57,7 +58,7 @@ def _title(row: Row, width: int) -> Line:
     model = " ".join(filter(None, (short_model(row.model), row.effort)))
     wordings = (f"{long} · {model}" if model else long, long)
     about = next((wording for wording in wordings if width_of(row.name + wording) <= width), short)
-    title = clip([(fit(row.name, max(width - width_of(about), _SHORTEST_NAME)), "bold"), (about, "")], width)
+    title = clip([(fit_name(row.name, max(width - width_of(about), _SHORTEST_NAME)), "bold"), (about, "")], width)
     return [*title, ((" " + "─" * width)[: width - line_width(title)], "dim")]
 
 
@@ -65,7 +66,12 @@ def _tail(row: Row, width: int, height: int) -> list[Line]:
     added = context_added(row.turns, row.recent)
     if len(row.recent) == RECENT_CALLS:  # the oldest turn may have had more calls to share with
         added = [None if call.turn == row.recent[0].turn else own for call, own in zip(row.recent, added, strict=True)]
-    lines = [call_line(call, own, width) for call, own in list(zip(row.recent, added, strict=True))[-height:]]
+    calls = list(zip(row.recent, added, strict=True))[-height:]
+    by_turn = [(call.turn, call_line(call, own, width)) for call, own in calls]
+    first_turn = row.recent[0].turn if len(row.recent) == RECENT_CALLS else 0
+    acts = [act for act in row.guard[-height:] if act.turn >= first_turn]
+    by_turn += [(act.turn, act_line(act.turn, act.event, width)) for act in acts]
+    lines = [line for _, line in sorted(by_turn, key=lambda pair: pair[0])]
     lines += _since_the_last_call(row, width)
     return lines[-height:] or [[(fit(f"{_INDENT}  no tool calls{'' if row.ended else ' yet'}", width), "dim")]]
 
@@ -76,7 +82,11 @@ def _since_the_last_call(row: Row, width: int) -> list[Line]:
         room = width - len(_INDENT) - 2
         lines.append([(f"{_INDENT}  ", ""), (fit(f'"{row.last_words}"', room), "dim")])
     glyph, style = GLYPHS[row.state]
-    if news := row.doing if row.state == "waiting" else row.failure:
+    now = standing(row)
+    if now and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
+        lines.append([(fit(f"{_INDENT}↩ {now.long}", width), now.style)])
+    failure = "" if now else row.failure  # a stop has its own line
+    if news := row.doing if row.state == "waiting" else failure:
         lines += wrap(news, width, style, (f"{_INDENT}{glyph} ", style))[:2]
     return lines
 

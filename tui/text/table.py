@@ -13,6 +13,7 @@ from tokwatch.core.model.limits import Shares, points
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State, ToolCall, describe
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import MINUTE, age, amount, dollars, estimate, percent, plural
+from tokwatch.tui.text.guard import standing
 from tokwatch.tui.text.limits import points_cell, without_reset
 from tokwatch.tui.text.outline import Entry
 from tokwatch.tui.text.spans import (
@@ -49,6 +50,7 @@ _SHORT_SPARK = 6
 _OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 20
+_NAME_BESIDE_A_MARK = 12
 _USUAL_NAME = 36
 _LONG_NAME = 44
 _ROOMY_NOW = 28
@@ -91,7 +93,8 @@ class Table:
                 row = session.rows[agent]
                 depths[agent] = depths.get(row.parent, 0) + 1
                 indent = depths[agent] * len(self._guides[0])
-                marks = _ROOM_FOR_MARKS + (len(f" wrap-up {row.request}") if row.request else 0)
+                told = None if row.ended else standing(row)
+                marks = _ROOM_FOR_MARKS + (len(told.long) + 1 if told else 0)
                 longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
         self._share_out(longest)
 
@@ -186,8 +189,12 @@ class Table:
             marks.append(("*", "dim"))
         if entry.members:
             marks.append((f" +{len(entry.members)}", "accent"))
-        if row.request and not row.ended:
-            marks.append((f" wrap-up {row.request}" if self._name_width > 34 else f" ↩{row.request}", "accent"))
+        if (told := standing(row)) and not (row.ended and "now" in self._has):
+            if "now" not in self._has:  # there is room for one mark, and the alert's line has the rest
+                marks = []
+            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - line_width(marks) - 1
+            is_roomy = room - len(told.long) >= min(width_of(row.name), _NAME_BESIDE_A_MARK)
+            marks.append((f" {told.long if is_roomy else told.short}", told.style))
         cell = self._name_cell(glyph, entry, (_name(row, session, snapshot), alarmed), marks)
         unread = row.role == "controller" and session.id in snapshot.unread_controllers
         if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
@@ -307,6 +314,11 @@ def session_name(session: SessionView, snapshot: Snapshot) -> str:
 
 
 def fit_name(name: str, width: int) -> str:
+    short = _shortened(name, width)
+    return short if short == name else re.sub("[ :;,]+…$", "…", short)
+
+
+def _shortened(name: str, width: int) -> str:
     """In a plan every name starts alike, and it is the task's number that must not be cut."""
     if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
         shortened = _SHORT_VERBS[found[1].lower()] + name[found.end(1) :]

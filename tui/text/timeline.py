@@ -15,6 +15,7 @@ _MARKS: dict[Kind, Span] = {
     "rebuild": ("R", "write bold"),
     "compaction": ("C", "accent bold"),
     "alert": ("▲", "warning"),
+    "guard": ("↩", "accent bold"),
     "waiting": GLYPHS["waiting"],
     "done": GLYPHS["done"],
     "stopped": GLYPHS["stopped"],
@@ -28,6 +29,7 @@ _MEANINGS = {
     "·": "waited",
     "▒": "stuck",
     "?": "needs you",
+    "↩": "told by tokwatch",
     "C": "compacted",
     "R": "cache rebuilt",
 }

@@ -45,9 +45,8 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
         note = "5H is each agent's estimated share of the measured rises in the 5-hour limit"
         lines += wrap(note + elsewhere_note(session.meter) + ".", width, "dim")
     if any(row.spans_sessions for row in session.rows.values()):
-        lines += wrap(
-            "* The row includes calls in other sessions, which the share and the total leave out.", width, "dim"
-        )
+        which = "the share leaves" if session.run and not snapshot.every_live else "the share and the total leave"
+        lines += wrap(f"* The row includes calls in other sessions, which {which} out.", width, "dim")
     if session.unlogged and session.unlogged.tokens:
         lines += wrap(header.unlogged_sentence(session.unlogged), width, "dim")
     if session.unattributed.tokens:

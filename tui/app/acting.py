@@ -1,0 +1,119 @@
+"""What the dialog asks and does for w, x and h. Each step runs off the UI thread."""
+
+from functools import partial
+
+from tokwatch.core.analysis.handover import hand_over
+from tokwatch.core.guard.arming import arm
+from tokwatch.core.guard.marks import NOTE_KEPT_FOR
+from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle
+from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.sources.protocol import Setup, Source
+from tokwatch.core.words import MINUTE, amount, plural
+from tokwatch.tui.app.host import Act, Host, Question, Step
+
+_CHECKING = "Checking the hook…"
+
+
+def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
+    """Whether to stop the agent, or to ask it to wrap up."""
+    if row.role != "subagent":
+        return Question(
+            f"{row.name} is a {row.role}", f"The guard acts only on subagents.\n\n{session.traits.how_to_stop}"
+        )
+    standing = f"It is at turn {len(row.turns)} and has used {amount(row.totals.tokens)} tokens."
+    if act == "stop":
+        effect = "It ends at its next tool call. Its parent is told that it is unfinished."
+        question = Question(f"Stop {row.name}?", "", partial(ask_to_stop, row.id, row.since), "stop it")
+    else:
+        effect = "With its next tool call it is told to save its work and report. A model may ignore that."
+        question = Question(f"Ask {row.name} to wrap up?", "", partial(ask_to_wrap_up, row.id, row.since), "ask it")
+    question = question._replace(text=f"{standing} {effect}")
+    if host.is_demo:
+        return Question(question.title, f"{question.text}\n\nIn a real session, y does that. The demo changes nothing.")
+
+    def check(may_install: bool = True) -> Question:
+        source = _source(host, session)
+        obstacle = guard_obstacle(source, session.cwd)
+        setup = source.hook_setup(session.cwd) if may_install else None
+        if obstacle and setup and source.hook_obstacle(session.cwd):
+            title = f"{'Stop' if act == 'stop' else 'Wrap up'} {row.name}? It needs the hook"
+            broken = f"\n\nThe guard cannot work: {obstacle}" if setup.is_upgrade else ""
+            return _offer_setup(setup, title, effect + broken, go_on)
+        if obstacle:
+            reason = f"The guard cannot work: {obstacle}\n\n{session.traits.how_to_stop}"
+            return Question(f"Cannot reach {row.name}", reason)
+        if act == "wrap up" or not source.hook_obstacle(session.cwd, needs_all=True):
+            return question
+        untold = question._replace(
+            text=f"{standing} It ends at its next tool call. With this older hook, its parent may take it as finished."
+        )
+        if setup:
+            offer = _offer_setup(setup, f"Upgrade the hook and stop {row.name}?", effect, go_on)
+            return offer._replace(no="not now", otherwise=lambda: untold)
+        return untold
+
+    def go_on() -> Question | str | None:
+        checked = check(may_install=False)
+        return checked.act() if checked.act else checked
+
+    return Question(question.title, _CHECKING, prepare=check)
+
+
+def hand_over_question(host: Host, session: SessionView, agent: str) -> Question:
+    """The note is always shown and copied. A live session's is armed too."""
+    clear = session.traits.clear
+
+    def build() -> Question:
+        note = hand_over(Sources(host.homes), session, agent)
+        if agent != CONTROLLER:
+            shown = _with_note(f"Hand-over of {session.rows[agent].name}", "Copied. Paste it for a fresh agent.", note)
+        elif host.is_demo:
+            lead = f"In a real session this is copied, and the next {clear} receives it. The demo changes nothing."
+            return _with_note("Hand-over", lead, note)
+        elif session.live:
+            shown = deliver(note)
+        else:
+            shown = _with_note("Hand-over", "Copied. This session is not live, so paste it into a new one.", note)
+        return shown._replace(copy=note)
+
+    def deliver(note: str, may_install: bool = True) -> Question:
+        source, still_running = _source(host, session), _still_running(session)
+        obstacle = source.hook_obstacle(session.cwd, needs_all=True) or guard_obstacle(source, session.cwd)
+        if not obstacle:
+            arm(session.id, note)
+            lead = f"Copied. Type {clear} within {NOTE_KEPT_FOR // MINUTE} minutes, and the new session receives it."
+            return _with_note("Hand-over armed", lead + still_running, note)
+        lead = f"Copied. Type {clear}, then paste it.{still_running}"
+        if may_install and (setup := source.hook_setup(session.cwd)):
+            benefit = f"{lead}\n\nWith the hook, {clear} receives it by itself."
+            offer = _offer_setup(setup, "Hand-over", benefit, partial(deliver, note, may_install=False))
+            return offer._replace(no="see the note", otherwise=lambda: _with_note("Hand-over", lead, note))
+        return _with_note("Hand-over", f"{lead}\n\nThe hook cannot deliver it: {obstacle}", note)
+
+    return Question("Writing the hand-over…", "Reading the transcripts.", prepare=build)
+
+
+def _source(host: Host, session: SessionView) -> Source:
+    return Sources(host.homes).of_harness(session.traits.harness)
+
+
+def _offer_setup(setup: Setup, title: str, lead: str, go_on: Step) -> Question:
+    def apply() -> Question | str | None:
+        setup.apply()
+        return go_on()
+
+    verb = "upgrade" if setup.is_upgrade else "install"
+    change = "\n".join([f"To {verb} the hook, this changes in {setup.path}:", *setup.lines])
+    return Question(title, f"{lead}\n\n{change}", apply, verb)
+
+
+def _with_note(title: str, lead: str, note: str) -> Question:
+    return Question(title, f"{lead}\n\n{note}")
+
+
+def _still_running(session: SessionView) -> str:
+    rows = [session.rows[agent] for agent in session.active]
+    count = sum(row.role in ("subagent", "teammate") and row.state in AT_WORK for row in rows)
+    return f" {plural(count, 'agent')} {'is' if count == 1 else 'are'} still running." if count else ""

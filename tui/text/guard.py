@@ -1,0 +1,45 @@
+"""What tokwatch has asked of an agent or done to it, in the words of the row, the tail and the feed."""
+
+from typing import NamedTuple
+
+from tokwatch.core.model.events import Guarded
+from tokwatch.core.model.snapshot import Row
+from tokwatch.core.words import plural
+from tokwatch.tui.text.spans import Line, clip
+
+_ACTS = {
+    "note": ("wrap-up sent", "accent"),
+    "denial": ("denied by tokwatch", "warning"),
+    "stop": ("stopped by tokwatch", "warning"),
+    "news": ("told by tokwatch", "accent"),
+}
+
+
+class Standing(NamedTuple):
+    long: str
+    short: str
+    style: str
+
+
+def standing(row: Row) -> Standing | None:
+    """The gravest thing that holds for the agent's present run."""
+    kinds = [act.event.kind for act in row.guard if act.event.time >= row.run_began]
+    if row.ended:
+        return Standing("stopped", "stopped", "dim") if "stop" in kinds else None
+    if row.request == "stopping":
+        return Standing("stopping", "stopping", "warning")
+    if denials := kinds.count("denial"):
+        return Standing(f"denied ×{denials}", f"denied×{denials}", "warning")
+    if row.ignored_for:
+        return Standing(f"ignored for {plural(row.ignored_for, 'turn')}", "↩ignored", "warning")
+    if row.request == "pending":
+        return Standing("wrap-up pending", "↩pending", "accent")
+    if row.request == "delivered" or "note" in kinds:
+        return Standing("wrap-up sent", "↩sent", "accent")
+    return None
+
+
+def act_line(turn: int, act: Guarded, width: int) -> Line:
+    what, style = _ACTS[act.kind]
+    words = f"  {act.words}" if act.kind == "news" else ""
+    return clip([(f"{max(turn, 0):>4} ", "dim"), (f"↩ {what}", style), (words, "dim")], width)
