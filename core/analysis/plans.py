@@ -10,7 +10,7 @@ from tokwatch.core.tree.session import Agent, Session
 
 OPEN = 2**62  # the end of a window that has not ended
 
-_PLAN_SKILLS = ("subagent-driven-development", "executing-plans", "execute-plan")
+PLAN_SKILLS = ("subagent-driven-development", "executing-plans", "execute-plan")
 _CLOSING_SKILLS = ("finishing-a-development-branch", "brainstorming", "brainstorm", "writing-plans", "write-plan")
 _NUMBER = r"[a-z]?\d+(?:\.\d+)?[a-z]?\b"
 _TASKS = (
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 def workflow_skill(name: str) -> str:
     """Without its prefix. Empty for a skill that neither starts nor ends a plan."""
     skill = name.rpartition(":")[2].strip("/ ").casefold()
-    return skill if skill in _PLAN_SKILLS + _CLOSING_SKILLS else ""
+    return skill if skill in PLAN_SKILLS + _CLOSING_SKILLS else ""
 
 
 def find_plans(session: Session, live: bool) -> list[Plan]:
@@ -43,7 +43,7 @@ def find_plans(session: Session, live: bool) -> list[Plan]:
     plans: list[Plan] = []
     for mark, following in zip(steps, [*steps[1:], None], strict=False):
         skill, end = workflow_skill(mark.name), following.time if following else OPEN
-        if skill not in _PLAN_SKILLS:
+        if skill not in PLAN_SKILLS:
             continue
         if plans and plans[-1].end == mark.time:
             # The same plan again; or a command, and then the model's own call of the skill.

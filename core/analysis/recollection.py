@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tokwatch.core.analysis.plans import _PLAN_SKILLS, workflow_skill
+from tokwatch.core.analysis.plans import PLAN_SKILLS, workflow_skill
 from tokwatch.core.model import events
-from tokwatch.core.model.asked import Asked
+from tokwatch.core.model.events import Asked
 from tokwatch.core.model.snapshot import Row, SessionView, ToolCall
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
 from tokwatch.core.sources.commands import only_shows
@@ -155,7 +155,7 @@ def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event],
 def _take_plan(found: Recollection, event: events.Event, is_earlier: bool) -> None:
     path = ""
     if isinstance(event, events.Invoked) and (skill := workflow_skill(event.name)):
-        found.plan_skill = event.name if skill in _PLAN_SKILLS else ""
+        found.plan_skill = event.name if skill in PLAN_SKILLS else ""
         if found.plan_skill:
             path = event.plan_file or found.plan_file
     elif found.plan_skill and found.plan_file and found.plan_is_earlier == is_earlier:

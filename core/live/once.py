@@ -15,9 +15,9 @@ def read_once(
     settings: Settings,
     store: Store,
     progress: Progress | None = None,
-    wants_shares: bool = True,
+    reads_other_sessions: bool = True,
 ) -> Snapshot:
-    snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=wants_shares).read_all(progress)
+    snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=reads_other_sessions).read_all(progress)
     store.save()
     if not snapshot.sessions and not target.every_live:
         refuse_unreadable(catalog.sources.unreadable)

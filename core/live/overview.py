@@ -83,7 +83,9 @@ class FigureReader:
                 snapshot = monitor.step()
         if not monitor or snapshot.sessions[0].id != session:  # after /clear a monitor moves on with its client
             store = Store(self._catalog.sources, self._cache)
-            monitor = Monitor(self._catalog, Target(session=session), self._settings, store, self._clock)
+            monitor = Monitor(
+                self._catalog, Target(session=session), self._settings, store, self._clock, reads_other_sessions=False
+            )
             snapshot = monitor.read_all(progress)
             monitor.save()
             self._reads += 1

@@ -227,6 +227,12 @@ class Guarded(Event, frozen=True):
     words: str
 
 
+class Asked(Event, frozen=True):
+    """What the user typed, or what a subagent's parent told it. It holds whole text, and is never stored."""
+
+    words: str
+
+
 class Said(Event, frozen=True):
     words: str  # how they begin
 

@@ -130,7 +130,7 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def ignored_for(self) -> int:
-        """The turns that it has gone on since it was first asked to wrap up, once that is more than wrapping up takes."""
+        """Its turns since it was first asked to wrap up, once they are more than wrapping up takes."""
         asked = (act.turn for act in self.guard if act.event.kind == "note" and act.event.time >= self.run_began)
         turns = len(self.turns) - next(asked, len(self.turns))
         return turns if turns > _WRAPPING_UP_TAKES else 0

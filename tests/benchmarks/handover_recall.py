@@ -45,7 +45,9 @@ def named_in_note(name, lines, wanted, scratch):
         path.write_bytes(b"".join(lines))
         sources = Sources([Home("claude", home)])
         target = Target(sources.first.session_at(str(path)))
-        session = read_once(Catalog(sources), target, Settings(), Store(sources, None), wants_shares=False).sessions[0]
+        session = read_once(
+            Catalog(sources), target, Settings(), Store(sources, None), reads_other_sessions=False
+        ).sessions[0]
         note = hand_over(sources, session).splitlines()
     return sum(f"- {file.removeprefix(session.cwd + '/')}" in note for file in wanted)
 

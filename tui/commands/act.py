@@ -18,7 +18,7 @@ from tokwatch.tui.commands.common import open_catalog, settings_for
 def run(arguments: Namespace) -> None:
     catalog = open_catalog(arguments)
     store = Store(catalog.sources, Cache(cache_folder()))
-    snapshot = read_once(catalog, Target(every_live=True), settings_for(arguments), store, wants_shares=False)
+    snapshot = read_once(catalog, Target(every_live=True), settings_for(arguments), store, reads_other_sessions=False)
     # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
     found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
     by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: _can_be_asked(pair[0]))}

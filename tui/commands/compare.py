@@ -41,7 +41,7 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
 
     def add_run(target: Target, name: str, is_cached: bool = True) -> None:
         store = Store(catalog.sources, Cache(cache_folder()) if is_cached else None, parallel=True)
-        snapshot = read_once(catalog, target, settings, store)
+        snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
         run = snapshot.sessions[0]
         if run.unreadable_replies:
             notes.append(f"{name}: some replies have no readable usage, so its figures are too low; update tokwatch")

@@ -25,7 +25,9 @@ def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as named:
         store = Store(catalog.sources, Cache(cache_folder()) if named == arguments.session else None, parallel=True)
-        session = read_once(catalog, target_for(named, catalog), settings, store, wants_shares=False).sessions[0]
+        session = read_once(catalog, target_for(named, catalog), settings, store, reads_other_sessions=False).sessions[
+            0
+        ]
         agent = find_agent(session, arguments.agent, running_only=False).id if arguments.agent else CONTROLLER
         note = hand_over(catalog.sources, session, agent)
     obstacle = _obstacle(catalog.sources, session) if arguments.arm else None

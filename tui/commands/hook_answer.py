@@ -101,5 +101,5 @@ def _hand_over(request: Request, agent: str, room: int, settings: Settings) -> s
 
     sources = sources_of(request)
     store = Store(sources, Cache(cache_folder()))
-    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, wants_shares=False)
+    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
     return hand_over(sources, snapshot.sessions[0], agent, room)

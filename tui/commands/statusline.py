@@ -46,5 +46,5 @@ def _line(status: bytes, width: int, record_only: bool) -> Line:
     if record_only:
         return []
     store = Store(sources, cache)
-    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, wants_shares=False)
+    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
     return status_line(snapshot.sessions[0], width)

@@ -8,9 +8,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.asked import Asked
 from tokwatch.core.model.calls import TURN, Label, Usage
-from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
+from tokwatch.core.model.events import OWN, AgentFacts, Asked, Ending, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.claude import calls, guarded, limits, startup, tools
