@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from tokwatch.core.live.catalog import Catalog
@@ -105,11 +107,26 @@ class SteppedFeed:
 
 
 def recording(name, claude_dir):
-    """Copies a recorded config folder into place as one that is long over, and returns its true figures."""
-    shutil.copytree(FIXTURES / "recordings" / name / "projects", claude_dir / "projects", dirs_exist_ok=True)
-    for path in claude_dir.rglob("*"):
+    """Puts a recording where its client keeps it, as one that is long over, and returns its true figures."""
+    source, home = FIXTURES / "recordings" / name, claude_dir.parent
+    opencode = home / ".local" / "share" / "opencode"
+    for folder, target in (("projects", claude_dir / "projects"), ("codex", home / ".codex")):
+        if (source / folder).exists():
+            shutil.copytree(source / folder, target, dirs_exist_ok=True)
+    if (source / "opencode.sql").exists():
+        opencode.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(opencode / "opencode.db")) as database:
+            database.executescript("PRAGMA journal_mode = WAL;" + (source / "opencode.sql").read_text("utf-8"))
+    for path in (*claude_dir.rglob("*"), *home.glob(".codex/**/*"), *opencode.glob("*")):
         os.utime(path, (START / SECOND, START / SECOND))
-    return json.loads((FIXTURES / "recordings" / name / "truth.json").read_text())
+    return json.loads((source / "truth.json").read_text())
+
+
+def folder_of_the_client(name, claude_dir):
+    """The flag that names it, and the folder into which `recording` puts this one."""
+    if name.startswith("opencode-"):
+        return "--opencode-dir", claude_dir.parent / ".local" / "share" / "opencode"
+    return ("--codex-dir", claude_dir.parent / ".codex") if name.startswith("codex-") else ("--claude-dir", claude_dir)
 
 
 def counts(totals):

@@ -1,11 +1,11 @@
-"""True figures from runs of the real client."""
+"""True figures from runs of the real clients."""
 
 import json
 import shutil
 
 import pytest
 
-from support import FIXTURES, counts, recording
+from support import FIXTURES, counts, folder_of_the_client, recording
 
 CASES = sorted(path.name for path in (FIXTURES / "recordings").iterdir())
 
@@ -39,10 +39,11 @@ def test_show_agrees_with_the_truth(case, world, cli):
 @pytest.mark.parametrize("case", CASES)
 def test_report_counts_each_call_once_even_over_two_copies(case, world, cli, tmp_path):
     truth = recording(case, world.claude_dir)
-    shutil.copytree(world.claude_dir, tmp_path / "copy")
+    flag, folder = folder_of_the_client(case, world.claude_dir)
+    shutil.copytree(folder, tmp_path / "copy")
     alone = cli.json("report")
     assert_counts(alone["totals"], truth["totals"], truth["output_is_a_floor"])
-    merged = cli.json("report", "--by", "session", "--claude-dir", world.claude_dir, "--claude-dir", tmp_path / "copy")
+    merged = cli.json("report", "--by", "session", flag, folder, flag, tmp_path / "copy")
     assert counts(merged["totals"]) == counts(alone["totals"])
     assert merged["subagents"]["subagent_count"] == alone["subagents"]["subagent_count"]
     for group in merged["groups"]:

@@ -10,8 +10,8 @@ from tokwatch.core.quantities import parse_budget, parse_count, parse_percent
 from tokwatch.tui.command_word import split_command
 
 _OVERVIEW = """\
-A live tree of a Claude Code session and its subagents: who is running away,
-what it costs to carry on, and when to /clear.
+A live tree of a Claude Code, OpenCode or Codex session and its subagents:
+who is stuck, how near the limit is, and when to /clear.
 
 commands:
   tokwatch [SESSION]    the live monitor
@@ -27,7 +27,8 @@ commands:
 
 Each command has its own --help."""
 _SESSION = "an id or its prefix, a transcript, or a project's folder (default: the live session of this folder)"
-GROUPINGS = ("hour", "day", "week", "month", "window", "project", "session", "model", "effort", "type")
+HARNESSES = ("claude", "opencode", "codex")
+GROUPINGS = ("hour", "day", "week", "month", "window", "harness", "project", "session", "model", "effort", "type")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -67,6 +68,7 @@ def _parser(command: str, module: str, description: str, *examples: str) -> _Par
         allow_abbrev=False,
     )
     parser.set_defaults(module=module, command=command, turns=None, budget=None, theme=None, json=False, by_task=False)
+    parser.set_defaults(harness="")
     return parser
 
 
@@ -80,9 +82,15 @@ def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return convert
 
 
-def _add_claude_dir(parser: _Parser, more: str = "") -> None:
-    about = f"Claude Code's config folder (default: $CLAUDE_CONFIG_DIR, else ~/.claude){more}"
-    parser.add_argument("--claude-dir", metavar="DIR", action="append", default=[], help=about)
+def _add_clients(parser: _Parser, more: str = "") -> None:
+    group = parser.add_argument_group(f"clients (with any --…-dir, only the folders named are read{more})")
+    group.add_argument("--harness", type=str.lower, choices=HARNESSES, help="only this client")
+    for harness, about in {
+        "claude": "default: $CLAUDE_CONFIG_DIR, else ~/.claude",
+        "opencode": "default: ~/.local/share/opencode",
+        "codex": "default: $CODEX_HOME, else ~/.codex",
+    }.items():
+        group.add_argument(f"--{harness}-dir", metavar="DIR", action="append", default=[], help=about)
 
 
 def _add_thresholds(parser: _Parser) -> None:
@@ -101,7 +109,7 @@ def _add_session(parser: _Parser, about: str) -> None:
     parser.add_argument("--all", action="store_true", help="every live session in one tree")
     parser.add_argument("--by-task", action="store_true", help="group a plan's agents by task")
     _add_thresholds(parser)
-    _add_claude_dir(parser)
+    _add_clients(parser)
 
 
 class _Version(argparse.Action):
@@ -147,7 +155,7 @@ def _act(command: str, about: str) -> _Parser:
     agent = "a running subagent of any live session: its id, a prefix of that, or a part of its name"
     parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
     parser.add_argument("-y", "--yes", action="store_true", help="changes nothing: there is no question")
-    _add_claude_dir(parser)
+    _add_clients(parser)
     return parser
 
 
@@ -167,7 +175,7 @@ def _handover() -> _Parser:
     about = "give it to this session's next /clear, once, within 15 minutes"
     parser.add_argument("--arm", action="store_true", help=about)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    _add_claude_dir(parser)
+    _add_clients(parser)
     return parser
 
 
@@ -186,7 +194,7 @@ def _report() -> _Parser:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print a row for each call")
-    _add_claude_dir(parser, "; repeat it to merge several")
+    _add_clients(parser, "; repeat one to merge several")
     return parser
 
 
@@ -200,7 +208,7 @@ def _compare() -> _Parser:
     about = "a session, a transcript, a stream-json log (- for standard input), or a folder of runs"
     parser.add_argument("runs", metavar="RUN", nargs="+", help=about)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    _add_claude_dir(parser)
+    _add_clients(parser)
     return parser
 
 
@@ -210,7 +218,7 @@ def _forget() -> _Parser:
     parser.add_argument("--until", metavar="WHEN", help="only calls up to this date, which counts in full")
     parser.add_argument("--project", metavar="NAME", help="only this project's")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
-    _add_claude_dir(parser, "; without it, those of every folder")
+    _add_clients(parser, "; without any, all")
     return parser
 
 
@@ -218,7 +226,9 @@ def _add_settings_choice(parser: _Parser) -> None:
     about = "edit this folder's .claude/settings.local.json, not your user settings"
     parser.add_argument("--project", action="store_true", help=about)
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
-    _add_claude_dir(parser)
+    about = "Claude Code's config folder (default: $CLAUDE_CONFIG_DIR, else ~/.claude)"
+    parser.add_argument("--claude-dir", metavar="DIR", action="append", default=[], help=about)
+    parser.set_defaults(harness="claude")
 
 
 def _add_guard_limits(parser: _Parser) -> None:

@@ -108,6 +108,7 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
             case events.Replied() if event.label.kind == TURN:
                 turns.add(event.id)
             case events.ToolStarted() if event.id not in places:
+                turn += event.before_usage
                 # Words that lead up to a call share its line.
                 words = items.pop().name if items and items[-1].kind == "reply" and items[-1].turn == turn else ""
                 places[event.id] = len(items)

@@ -10,6 +10,8 @@ class Traits(Struct, frozen=True):
     name: str
     clear: str  # its command for a fresh session
     how_to_stop: str
+    has_guard: bool = False  # whether tokwatch's hook can run in it
+    deletes_calls: bool = False  # whether a call that was paid for can vanish from a session, as by an undo
 
 
 class Client(Struct, frozen=True):

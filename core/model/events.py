@@ -205,6 +205,7 @@ class ToolStarted(Event, frozen=True):
     target: str
     signature: int  # equal for equal calls
     may_write: bool = False  # for a tool that is not an edit, such as a command with a redirection
+    before_usage: bool = False  # its turn's `Replied` is still to come
 
 
 class ToolEnded(Event, frozen=True):

@@ -1,4 +1,4 @@
-"""Totals by period, project, session, model, effort or type of agent."""
+"""Totals by period, client, project, session, model, effort or type of agent."""
 
 import os
 from collections import Counter, defaultdict
@@ -77,6 +77,8 @@ def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:
             yield (label.model if by == "model" else label.effort) or _UNKNOWN, run
     elif by == "project":
         yield stretch.session.folder, stretch.calls
+    elif by == "harness":
+        yield stretch.session.harness, stretch.calls
     elif by == "session":
         yield stretch.made_in, stretch.calls
     else:

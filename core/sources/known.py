@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from tokwatch.core.errors import UserError
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.places import absolute
 from tokwatch.core.sources.protocol import Source
@@ -21,20 +22,39 @@ class _Known(NamedTuple):
     open: Callable[[str], Source]
 
 
+# A source is imported only once it is opened, so that nobody waits for a client that they do not have.
+
+
 def _claude(folder: str) -> Source:
     from tokwatch.core.sources.claude.source import ClaudeSource
 
     return ClaudeSource(folder)
 
 
-KNOWN = {"claude": _Known(lambda: os.environ.get("CLAUDE_CONFIG_DIR") or os.path.join("~", ".claude"), _claude)}
+def _folder(variable: str, *default: str) -> str:
+    return os.environ.get(variable) or os.path.join("~", *default)
 
 
-def homes_for(named: Mapping[str, Sequence[str]]) -> list[Home]:
-    """The folders that the user named, by harness; else each client's default."""
-    homes = [Home(harness, folder) for harness, folders in named.items() for folder in folders]
-    homes = homes or [Home(harness, known.default_folder()) for harness, known in KNOWN.items()]
-    return list(dict.fromkeys(Home(harness, os.path.realpath(absolute(folder))) for harness, folder in homes))
+KNOWN = {
+    "claude": _Known(lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"), _claude),
+}
+
+
+def homes_for(named: Mapping[str, Sequence[str]], only: str = "") -> list[Home]:
+    """The folders that the user named, by harness; else the default of each client that has been used here."""
+    homes = [_home(harness, folder) for harness, folders in named.items() for folder in folders]
+    if only and homes and only not in (home.harness for home in homes):
+        raise UserError(f"--harness {only} leaves out every folder that you named; add --{only}-dir")
+    if not homes:
+        defaults = [_home(harness, known.default_folder()) for harness, known in KNOWN.items()]
+        homes = [
+            home for home in defaults if home is defaults[0] or home.harness == only or os.path.exists(home.folder)
+        ]
+    return list(dict.fromkeys(home for home in homes if only in ("", home.harness)))
+
+
+def _home(harness: str, folder: str) -> Home:
+    return Home(harness, os.path.realpath(absolute(folder)))
 
 
 class Sources:

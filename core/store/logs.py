@@ -96,7 +96,7 @@ class AgentLog(Struct, array_like=True):
                 self.pending[event.id], self.used_a_tool = event, True
                 if self.ended and self.ended.ending == "done":
                     self.ended = None
-                self._step(Step(self.turn_count, started=event, words=self.words), event.time)
+                self._step(Step(self.turn_count + event.before_usage, started=event, words=self.words), event.time)
                 self.words = ""
             case events.ToolEnded():
                 self.pending.pop(event.id, None)

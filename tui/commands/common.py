@@ -10,7 +10,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
 from tokwatch.core.settings import Settings, load_settings
-from tokwatch.core.sources.known import Home, Sources, homes_for
+from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for
 
 
 def settings_for(arguments: Namespace) -> Settings:
@@ -24,13 +24,17 @@ def settings_for(arguments: Namespace) -> Settings:
 
 
 def homes_of(arguments: Namespace) -> list[Home]:
-    return homes_for({"claude": arguments.claude_dir})
+    return homes_for(named_folders(arguments), arguments.harness)
+
+
+def named_folders(arguments: Namespace) -> dict[str, list[str]]:
+    return {harness: folders for harness in KNOWN if (folders := getattr(arguments, f"{harness}_dir", []))}
 
 
 def open_sources(arguments: Namespace) -> Sources:
     homes = homes_of(arguments)
     if len({home.harness for home in homes}) < len(homes):
-        raise UserError("only `tokwatch report` merges several --claude-dir folders")
+        raise UserError("only `tokwatch report` merges several folders of one client")
     return Sources(homes)
 
 

@@ -11,13 +11,13 @@ from tokwatch.core.report.forgetting import forget, what_to_forget
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History, home_key
 from tokwatch.core.words import plural, wall_clock
-from tokwatch.tui.commands.common import agrees, homes_of
+from tokwatch.tui.commands.common import agrees, homes_of, named_folders
 
 
 def run(arguments: Namespace) -> None:
     history = History()
     until = OPEN if arguments.until is None else parse_moment(arguments.until, wall_clock(), is_end=True)
-    homes = [home_key(*home) for home in homes_of(arguments)] if arguments.claude_dir else None
+    homes = [home_key(*home) for home in homes_of(arguments)] if named_folders(arguments) or arguments.harness else None
     forgetting = what_to_forget(history, homes, until, arguments.project or "")
     # Readings are an account's, not a project's. With history off, those of open windows are in the cache folder.
     holders = [] if arguments.project else [history, History(cache_folder())]

@@ -16,7 +16,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History
 from tokwatch.core.words import wall_clock
-from tokwatch.tui.commands.common import homes_of, settings_for
+from tokwatch.tui.commands.common import homes_of, named_folders, settings_for
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 _WIDEST = 110
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, now, homes = settings_for(arguments), wall_clock(), homes_of(arguments)
     selection, prices = _selection(arguments, now), Prices(settings.prices)
-    for _, folder in homes if len(arguments.claude_dir) > 1 else ():
+    for _, folder in homes if named_folders(arguments) and len(homes) > 1 else ():
         if not os.path.isdir(folder):
             raise UserError(f"{folder} does not exist")
     by = arguments.by

@@ -23,6 +23,7 @@ def show_document(snapshot: Snapshot, sources: Sources) -> Document:
 def _session(session: SessionView, sources: Sources) -> Document:
     document = {
         "session_id": session.id,
+        "harness": session.traits.harness,
         "cwd": session.cwd,
         "title": session.title,
         "live": session.live,

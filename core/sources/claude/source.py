@@ -34,6 +34,7 @@ class ClaudeSource:
         clear="/clear",
         how_to_stop="To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
         "Esc does not stop a background agent.",
+        has_guard=True,
     )
 
     def __init__(self, home: str) -> None:
