@@ -189,7 +189,7 @@ def test_every_option_may_stand_on_either_side_of_its_command(capsys, command):
         parse(*split_command(["help", command]))
     options = re.findall(r"^  (?:-y, )?(--[a-z-]+)( [A-Z{])?", capsys.readouterr().out, re.MULTILINE)
     assert options
-    values = {"--theme": ["dark"], "--by": ["day"], "--budget": ["5M"]}
+    values = {"--theme": ["dark"], "--by": ["day"], "--budget": ["5M"], "--harness": ["claude"]}
     values |= {name: [*COMMANDS, "shop"] for name in ("--project", "--claude-dir", "--since", "--until")}
     rest = {"install": ["guard"], "compare": ["a", "b"]}.get(command, [])
     for name, takes_a_value in options:

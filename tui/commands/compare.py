@@ -48,7 +48,8 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
         elif not run.totals.tokens:  # other programs' logs have a `message` or a `result` too
             raise UserError(f"{name} holds no calls of its own")
         notes.extend(f"{name}: {flaw}" for flaw in flaws(snapshot))
-        if run.totals.tokens:
+        is_known = any((run.id, run.totals) == (other.id, other.totals) for other in runs)  # by a subagent's file
+        if run.totals.tokens and not is_known:
             runs.append(run)
 
     with as_file(argument) as path:

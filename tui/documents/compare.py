@@ -13,6 +13,7 @@ def compare_document(sides: list[Side]) -> Document:
 def _side(side: Side, first: Side) -> Document:
     return {
         "name": side.name,
+        "harnesses": [traits.harness for traits in side.clients],
         "run_count": len(side.runs),
         "measures": {
             name: measure and measure._asdict() | {"ratio": ratio(side, first, name)}
@@ -20,7 +21,7 @@ def _side(side: Side, first: Side) -> Document:
         },
         "controller_models": _models(side.controller_models),
         "subagent_models": _models(side.subagent_models),
-        "runs": [{"session_id": run.id, "totals": totals_document(run.totals)} for run in side.runs],
+        "runs": [{"session_id": run.id, "harness": run.traits.harness, "totals": totals_document(run.totals)} for run in side.runs],
     }
 
 

@@ -27,13 +27,17 @@ _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "tokens": ("tokens", amount),
     "cache_read": ("  cache read", amount),
     "cache_write": ("  cache write", amount),
+    "input": ("  plain input", amount),
     "output": ("  output", amount),
     "cost_usd": ("≈cost", dollars),
     "seconds": ("time", _time),
     "calls": ("calls", _count),
     "subagents": ("subagents", _count),
     "subagent_tokens": ("  their tokens", amount),
-    "startup_overhead": ("start-up tokens", amount),
+    "delegation_multiple": ("  all ÷ controller", "{:.1f}".format),
+    "startup_context": ("start-up context", amount),
+    "subagent_startup_context": ("  a subagent's", amount),
+    "startup_overhead": ("  paid again", amount),
 }
 
 
@@ -52,9 +56,11 @@ def compare_page(sides: list[Side], width: int) -> list[Line]:
                 break
         lines += [*(clip(line, width) for line in table), BLANK]
         start = stop
+    names_clients = len({traits for side in sides for traits in side.clients}) > 1
     for name, side in zip(names, sides, strict=True):
         agents = f"; subagents on {_models(side.subagent_models, len(side.runs))}" if side.subagent_models else ""
-        lines += wrap(f"{name}: controller on {_models(side.controller_models, len(side.runs))}{agents}", width)
+        client = " and ".join(traits.name for traits in side.clients) + ", " if names_clients else ""
+        lines += wrap(f"{name}: {client}controller on {_models(side.controller_models, len(side.runs))}{agents}", width)
     if any(len(side.runs) > 1 for side in sides):
         lines += wrap("Figures are medians over the runs; below them, the least and the most.", width, "dim")
     return lines
