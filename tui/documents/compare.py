@@ -21,7 +21,10 @@ def _side(side: Side, first: Side) -> Document:
         },
         "controller_models": _models(side.controller_models),
         "subagent_models": _models(side.subagent_models),
-        "runs": [{"session_id": run.id, "harness": run.traits.harness, "totals": totals_document(run.totals)} for run in side.runs],
+        "runs": [
+            {"session_id": run.id, "harness": run.traits.harness, "totals": totals_document(run.totals)}
+            for run in side.runs
+        ],
     }
 
 
