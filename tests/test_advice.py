@@ -3,6 +3,10 @@
 import pytest
 
 from support import PLAN, settled
+from tokwatch.core.analysis.costs import find_rebuilds
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.restart import Situation, advise
+from tokwatch.core.model.calls import TIME, Calls, Label, Usage
 from tokwatch.core.words import HOUR, SECOND
 
 
@@ -116,3 +120,34 @@ def test_once_the_controller_has_answered_the_report_there_is_nothing_to_wait_fo
     world.now += SECOND
     controller.call()
     assert settled(world.monitor()).sessions[0].advice.verdict == "restart"
+
+
+def turns_on(model, *plain_and_read):
+    """An hour apart, with no writes, as a provider that caches by itself logs them."""
+    turns = Calls()
+    for number, (plain, read) in enumerate(plain_and_read):
+        turns.add(1_798_761_600_000 + number * HOUR, Usage(plain, cache_read=read, context=plain + read), Label(model))
+    return turns
+
+
+@pytest.mark.parametrize("idle", [SECOND, 9 * HOUR])
+@pytest.mark.parametrize("model", ["gpt-5", "acme"])
+def test_another_client_and_provider_get_their_own_words(model, idle):
+    turns = turns_on(model, (30_000, 0), (220_000, 30_000))
+    advice = advise(Situation(turns, 30_000, turns.value(-1, TIME) + idle, "/new"), Prices())
+    assert advice.message.startswith("/new now: a restart pays for itself in 7 turns")  # 60k × (1 + 10 × 0.1) ÷ 19k
+    assert "cache" not in advice.message
+
+
+def test_a_miss_of_an_automatic_cache_is_not_called_an_expiry():
+    turns = turns_on("gpt-5", (50_000, 0), (30_000, 50_000), (81_000, 0))
+    [miss] = find_rebuilds(turns, Prices())
+    assert (miss.turn, miss.tokens, miss.cause) == (3, 80_000, "no visible cause")
+    assert miss.premium == pytest.approx(80_000 * (1.25 - 0.125) / 1e6)
+
+
+@pytest.mark.parametrize(
+    "turns", [[(50_000, 0), (60_000, 0), (70_000, 0)], [(50_000, 0), (150_000, 50_000), (12_000, 50_000)]]
+)
+def test_no_cache_and_an_undo_are_no_misses(turns):
+    assert find_rebuilds(turns_on("gpt-5", *turns), Prices()) == ()

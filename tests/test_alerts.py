@@ -253,3 +253,13 @@ def test_a_dollar_budget_says_when_it_cannot_be_checked(world):
     controller = world.session(model="acme")
     world.work(controller)
     assert levels(world, controller, None, "budget", budget=Budget(1, True)) == ["warning"]
+
+
+@pytest.mark.parametrize("model, expected", [("anthropic/claude-opus-5.6", ["warning"]), ("gpt-6.2-sol", [])])
+def test_only_anthropics_cache_is_known_to_expire(world, model, expected):
+    controller = world.session(context=150_000, model=model)
+    controller.lifetime = "5m"
+    world.work(controller)
+    controller.call()
+    world.now += 4 * MINUTE + 30_000
+    assert levels(world, controller, None, "cache") == expected

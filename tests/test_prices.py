@@ -1,8 +1,12 @@
+import json
 from datetime import datetime
 
 import pytest
+import update_prices
+from msgspec.structs import replace
 
 from support import append, reply_line
+from tokwatch.core.analysis import prices
 from tokwatch.core.analysis.prices import Prices, model_key
 from tokwatch.core.model.calls import Calls, Label, Usage
 
@@ -99,3 +103,99 @@ def test_a_partly_priced_total_says_so_and_the_user_can_supply_the_price(world, 
 def test_older_models_and_aliases_are_priced(model, rates):
     kinds = (["input"], ["output"], ["write"], ["write", "hour"], ["read"])
     assert [cost(model, dict.fromkeys(kind, 10**6)) for kind in kinds] == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "gpt-6.2-sol",
+        "openai/gpt-6.2-sol",
+        "openrouter/openai/GPT-6.2-Sol",
+        "gpt-6.2-sol-2026-11-17",
+        "us.openai.gpt-6.2-sol",
+    ],
+)
+def test_another_makers_model_has_its_tiers_under_any_spelling(model):
+    assert cost(model, {"input": 1000, "write": 1000, "read": 270_000, "output": 100}) == pytest.approx(0.0325)
+    assert cost(model, {"read": 272_001}) == pytest.approx(272_001 * 0.2e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["gpt-6.9-sol", "gpt-5-ultra", "gpt-5.19", "deepseek-chat-v9", "kimi-k2.5:free", "glm-5.9", "gemini-2.5-pro-2"],
+)
+def test_a_model_is_not_priced_as_one_that_its_name_begins_with(model):
+    assert cost(model, {"input": 1000}) is None
+
+
+def test_a_write_with_no_price_of_its_own_costs_as_input():
+    assert cost("gpt-5", {"write": 10**6}) == pytest.approx(1.25)
+
+
+def calls_of(model, *times_and_costs):
+    rows = Calls()
+    for time, logged in times_and_costs:
+        when = int(datetime.fromisoformat(time + "Z").timestamp() * 1000)
+        rows.add(when, Usage(input=100_000, context=100_000, client_cost=logged), Label(model))
+    return rows
+
+
+def test_peak_hours_between_two_cheap_calls_are_priced():
+    calls = calls_of("deepseek-v4-pro", *((f"2026-12-01T{hour}:00", 0) for hour in ("00", "01", "04")))
+    assert Prices().totals(calls).cost == pytest.approx(0.066 + 0.132 + 0.066)
+
+
+def test_the_clients_own_cost_fills_in_call_by_call():
+    calls = calls_of("acme", ("2027-01-01T00:00", 250_000_000), ("2027-01-01T00:01", 0))
+    totals = Prices().totals(calls)
+    assert (totals.cost, totals.unpriced_calls, totals.partly_priced) == (0.25, 1, True)
+    assert [each.cost for each in Prices().each(calls)] == [0.25, None]
+    assert Prices().totals(calls.span(1, 2)).cost is None
+
+
+@pytest.mark.parametrize("written, logged", [("gpt-5", "openai/gpt-5-2025-08-07"), ("openai/gpt-5", "gpt-5")])
+def test_the_users_price_beats_the_table_which_beats_the_clients(written, logged):
+    calls = calls_of(logged, ("2027-01-01T00:00", 9 * 10**9))
+    assert Prices().totals(calls).cost == pytest.approx(0.125)
+    assert Prices({written: {"input": 7, "output": 7}}).totals(calls).cost == pytest.approx(0.7)
+
+
+def test_claude_alone_never_opens_the_larger_table(monkeypatch):
+    monkeypatch.setattr(prices, "_other_makers", lambda: pytest.fail("opened"))
+    assert cost("claude-opus-5-6", {"input": 10**6}) == pytest.approx(4)
+    assert cost("claude-opus-9", {"input": 1}) is None
+
+
+def test_every_model_has_a_price_above_zero_for_any_call():
+    table = json.loads((update_prices.FOLDER / "other_prices.json").read_text(encoding="utf-8"))
+    for model, entries in prices.by_model(table).items():
+        assert not {"before", "above", "hours"} & entries[-1].keys(), model
+        assert min(Prices().rates(Label(model), 0, 1)) > 0, model
+
+
+def test_a_refresh_shows_a_disagreement_and_keeps_our_dates_and_modifiers():
+    rates = {"input": 2, "output": 10, "cache_write": 2.5, "cache_write_1h": 4, "cache_read": 0.1}
+    ours = [{**rates, "before": "2026-10-07", "cache_read": 0.2}, {**rates, "fast": 2}]
+    table, listed = {"models": {"a-1 a-2": ours}}, {"a-1": [{**rates, "output": 8}], "a-2": ours, "a-3": [rates]}
+    said = list(update_prices.refresh_claude(table, listed, "2027-01-02"))
+    assert "a-1 on 2027-01-02: output 10 here, 8 there" in said
+    assert table["models"] == {"a-1 a-2": ours, "a-3": [rates]}
+    list(update_prices.refresh_claude(table, listed, "2027-01-02", accept=["a-1"]))
+    assert table["models"]["a-2"] == ours
+    assert table["models"]["a-1"] == [ours[0], {**ours[1], "before": "2027-01-02"}, {**rates, "output": 8, "fast": 2}]
+
+
+def test_qwen_has_its_makers_tiers():
+    assert cost("qwen/qwen3-coder-plus", {"input": 32_000}, {"input": 100_000}) == pytest.approx(0.032 + 0.18)
+
+
+def test_a_report_accounts_for_the_clients_own_cost(world, cli, monkeypatch):
+    add = Calls.add
+    monkeypatch.setattr(
+        Calls, "add", lambda self, time, usage, *rest: add(self, time, replace(usage, client_cost=10**9), *rest)
+    )
+    append(world.session(), reply_line("msg_1") + reply_line("msg_2", "Acme-Large"))
+    report = cli.json("report")
+    assert report["cost_by_kind"]["logged_by_client"] == 1
+    assert sum(report["cost_by_kind"].values()) == pytest.approx(report["totals"]["cost_usd"])
+    assert "client's price" in cli("report")

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
 from tokwatch.core.analysis.plans import Plan, names_several_tasks
-from tokwatch.core.analysis.prices import Prices, Rates, model_key
-from tokwatch.core.model.calls import CONTEXT, TIME
+from tokwatch.core.analysis.prices import Prices, Rates, is_claude, model_key
+from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
 from tokwatch.core.model.limits import in_points
 from tokwatch.core.model.snapshot import Alert, Row, describe, short_target
 from tokwatch.core.model.totals import Totals
@@ -185,8 +185,10 @@ class CacheLoss(NamedTuple):
             last = row.rebuilds[-1]
             count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
             premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
-            finding = f"rebuilt {amount(last.tokens)} of cache at turn {last.turn}: {last.cause}{premium}{count}"
-            yield Alert("cache", "hint", row.name, finding, "cache rebuilt")
+            what, brief = f"rebuilt {amount(last.tokens)} of cache", "cache rebuilt"
+            if not row.turns.value(last.turn - 1, WRITE):
+                what, brief = f"sent {amount(last.tokens)} again uncached", "cache missed"
+            yield Alert("cache", "hint", row.name, f"{what} at turn {last.turn}: {last.cause}{premium}{count}", brief)
         is_resting = row.role == "controller" and scene.live and row.state in ("idle", "waiting") and not row.limit
         if is_resting and row.context >= self.large_cache and not is_uncached(row.turns):
             yield from self._about_to_expire(row, scene)
@@ -194,6 +196,8 @@ class CacheLoss(NamedTuple):
     def _about_to_expire(self, row: Row, scene: Scene) -> Iterator[Alert]:
         last = len(row.turns) - 1
         lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
+        if lifetime is None:
+            return
         left = used + lifetime - scene.now
         if 0 < left <= min(5 * MINUTE, lifetime // 5):
             rates = scene.prices.rates_at(row.turns, last)
@@ -223,7 +227,8 @@ class PoorDispatch(NamedTuple):
         if not row.turns.rows:
             return
         if is_costly_search(row.agent_type, scene.prices.rates_at(row.turns, 0)):
-            yield f"only searches, yet runs on {model_key(row.model)}, a top-priced model", "costly search"
+            model = model_key(row.model) if is_claude(row.model) else row.model
+            yield f"only searches, yet runs on {model}, a top-priced model", "costly search"
         first = row.turns.usage(0)
         work = max(row.context - first.context, 0)
         began_from_the_cache = row.is_fork or first.cache_read * 2 > first.context

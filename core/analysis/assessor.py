@@ -166,6 +166,7 @@ class Assessor:
             turns=row.turns if row.turns.rows else controller.log.calls.turns(),
             smallest_context=controller.account.smallest_context,
             now=scene.now,
+            clear=self._traits.clear,
             controller_at_work=row.state in AT_WORK or handing_over,
             agents_at_work=at_work,
             just_compacted=controller.log.just_compacted,

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tokwatch.core.analysis.prices import Prices, Rates
-from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, READ, TIME, WRITE, WRITE_1H, Calls
+from tokwatch.core.analysis.prices import Prices, Rates, is_claude
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, WRITE_1H, Calls
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.words import HOUR, MINUTE
@@ -35,19 +35,32 @@ def is_uncached(turns: Calls) -> bool:
     return not any(turns.column(READ)) and not any(turns.column(WRITE))
 
 
-def cache_lifetime(turns: Calls, index: int) -> int:
-    """That of the newest write up to this turn."""
+def cache_lifetime(turns: Calls, index: int) -> int | None:
+    """That of the newest write up to this turn. None where the provider caches by itself, for a time it keeps quiet."""
+    model = turns.label(index).model
+    if not is_claude(model) and not any(turns.column(WRITE_1H)):
+        return None
     for earlier in range(index, -1, -1):
         if turns.value(earlier, WRITE):
-            return HOUR if turns.value(earlier, WRITE_1H) else 5 * MINUTE
-    return 5 * MINUTE
+            # Only Anthropic logs a write for an hour, whatever a gateway calls the model.
+            if turns.value(earlier, WRITE_1H) and (is_claude(model) or turns.label(earlier).model == model):
+                return HOUR
+            break
+    return 5 * MINUTE if is_claude(model) else None
+
+
+def sent_afresh(turns: Calls, index: int) -> int:
+    """The tokens of a turn that went into the cache. An automatic cache may show them as plain input."""
+    written = turns.value(index, WRITE)
+    return written + turns.value(index, INPUT) if cache_lifetime(turns, index) is None else written
 
 
 def write_rate(turns: Calls, index: int, rates: Rates) -> float:
     """What it costs this agent to send a token of context for the first time."""
-    if is_uncached(turns):
+    lifetime = cache_lifetime(turns, index)
+    if is_uncached(turns) or (lifetime is None and not any(turns.column(WRITE))):
         return rates.input
-    return rates.cache_write_1h if cache_lifetime(turns, index) == HOUR else rates.cache_write
+    return rates.cache_write_1h if lifetime == HOUR else rates.cache_write
 
 
 def read_rate(turns: Calls, rates: Rates) -> float:
@@ -56,9 +69,11 @@ def read_rate(turns: Calls, rates: Rates) -> float:
 
 
 def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
-    found, writes = [], turns.column(WRITE)
+    found, writes = [], _could_have_been_read(turns)
     for index in [index for index, write in enumerate(writes) if write >= _SMALLEST_REBUILD and index]:
         before, read = turns.value(index - 1, CONTEXT), turns.value(index, READ)
+        if not is_claude(turns.label(index).model):  # an undo shortens the context, and loses no cache
+            before = min(before, turns.value(index, CONTEXT))
         if read * 2 >= before or turns.value(index, AFTER_COMPACTION):
             continue
         time, tokens = turns.value(index, TIME), min(writes[index], before - read)
@@ -74,9 +89,23 @@ def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
     return tuple(found)
 
 
+def _could_have_been_read(turns: Calls) -> Sequence[int]:
+    """For each turn. Plain input counts only on a model whose automatic cache has been seen to work."""
+    if all(is_claude(label.model) for label in turns.labels):
+        return turns.column(WRITE)
+    runs = list(turns.runs())
+    automatic = {label.model for label, run in runs if not is_claude(label.model) and any(run.column(READ))}
+    return [
+        write + plain if label.model in automatic else write
+        for label, run in runs
+        for write, plain in zip(run.column(WRITE), run.column(INPUT), strict=True)
+    ]
+
+
 def _likely_cause(turns: Calls, index: int, pause: int) -> str:
     before, after = turns.label(index - 1), turns.label(index)
-    if pause > cache_lifetime(turns, index - 1):
+    lifetime = cache_lifetime(turns, index - 1)
+    if lifetime is not None and pause > lifetime:
         return EXPIRED
     if before.model != after.model:
         return "model changed"

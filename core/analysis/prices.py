@@ -9,11 +9,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tokwatch.core.model.calls import CONTEXT, TIME, Calls, Label, Usage
+from tokwatch.core.model.calls import CLIENT_COST, CONTEXT, TIME, Calls, Label, Usage
 from tokwatch.core.model.totals import Totals, total
 
 _MILLION = 1e6
+_BILLION = 1e9
 _NEVER = 2**62
+_HOUR = 3_600_000
+_DAY = 24 * _HOUR
+_ALL_DAY = (0, 24)
+_CLAUDE_FAMILIES = "opus|sonnet|haiku|fable|mythos"
+
+Entry = Mapping[str, Any]
 
 
 class Rates(NamedTuple):
@@ -29,6 +36,8 @@ class Rates(NamedTuple):
 class _Tariff(NamedTuple):
     before: int
     above: int
+    opens: int  # a time of day in UTC, as some makers charge more at peak hours
+    lasts: int
     rates: Rates
 
 
@@ -44,33 +53,60 @@ def model_key(model: str) -> str:
     if name.startswith("arn:") and "anthropic.claude-" not in name:
         return name
     name = re.sub(r"(?<=\d)\.(?=\d)", "-", name.replace(" ", "-").rpartition("claude-")[2])
-    if re.search("opus|sonnet|haiku|fable|mythos", name):  # other makers price a thinking model apart
-        name = re.sub(r"-latest|[-:]thinking", "", name)
+    if not re.search(_CLAUDE_FAMILIES, name):  # for other makers, `-thinking` or `-v4` makes another model
+        return re.sub(r"(-\d{8})?(-v\d+:\d+)?(@[\w.-]*)?(\[1m\])?$", "", name, count=1)
+    name = re.sub(r"-latest|[-:]thinking", "", name)
     name = re.sub(r"(-\d{8})?(-v\d+(:\d+)?)?(@[\w.-]*)?(\[1m\])?$", "", name, count=1)
     name = re.sub(r"^(\d(?:-\d)?)-(opus|sonnet|haiku)$", r"\2-\1", name)  # older names put the version first
     return re.sub(r"^([a-z]+-\d+)-0$", r"\1", name)
 
 
+@cache
+def is_claude(model: str) -> bool:
+    """Known to the table or not. A Bedrock profile hides its model, and is taken to be Claude."""
+    return re.search(f"claude|{_CLAUDE_FAMILIES}|^arn:", model.lower()) is not None
+
+
+def _names_of(model: str) -> tuple[str, str, str]:
+    """From the most exact: as logged, without who serves it, and without its date. Never a mere prefix."""
+    key = model_key(model)
+    bare = re.sub(r"^([a-z-]+\.)+", "", key.rpartition("/")[2])
+    return key, bare, re.sub(r"-\d{4}-\d\d-\d\d$", "", bare)
+
+
+def _read_table(name: str) -> Any:
+    with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
+        return msgspec.json.decode(file.read())
+
+
+def by_model(table: Mapping[str, Any]) -> dict[str, list[Entry]]:
+    """A model's entries are in order: the first that fits a call gives its price."""
+    return {model: entries for models, entries in table["models"].items() for model in models.split()}
+
+
+@cache
+def _other_makers() -> dict[str, list[Entry]]:
+    return by_model(_read_table("other_prices.json"))
+
+
 class Prices:
     def __init__(self, overrides: Mapping[str, Mapping[str, float]] | None = None) -> None:
-        with open(os.path.join(os.path.dirname(__file__), "prices.json"), "rb") as file:
-            table = msgspec.json.decode(file.read())
+        table = _read_table("prices.json")
         self.overrides = overrides or {}
         self._search_fee: float = table["web_search"]
-        self._entries: dict[str, list[Mapping[str, Any]]] = {
-            model: entries for models, entries in table["models"].items() for model in models.split()
-        }
+        self._entries = by_model(table)
         for model, given in self.overrides.items():
             listed = self._entries.get(model_key(model), [{}])[-1]
             modifiers = {name: listed[name] for name in ("fast", "regional") if name in listed}
             self._entries[model_key(model)] = [{**modifiers, **given}]
+        for model in self.overrides:  # OpenCode's users write `openai/gpt-5`, and it logs `gpt-5`
+            key, bare, _ = _names_of(model)
+            self._entries.setdefault(bare, self._entries[key])
         self._tariffs: dict[tuple[str, bool, bool], list[_Tariff]] = {}
 
     def rates(self, label: Label, time: int, context: int) -> Rates | None:
-        for before, above, rates in self._tariffs_of(label):
-            if time < before and context > above:
-                return rates
-        return None
+        tariff = _fitting(self._tariffs_of(label), time, context)
+        return tariff.rates if tariff else None
 
     def rates_at(self, calls: Calls, index: int) -> Rates | None:
         return self.rates(calls.label(index), calls.value(index, TIME), calls.value(index, CONTEXT))
@@ -86,7 +122,9 @@ class Prices:
     def weights(self, calls: Calls) -> Iterator[float]:
         """Each call's dollars, for sharing something out. A model with no known price weighs as a middling one."""
         for index in range(len(calls)):
-            yield self._priced(1, calls.usage(index), self.rates_at(calls, index) or _MIDDLING).cost or 0
+            usage = calls.usage(index)
+            rates = self.rates_at(calls, index) or (None if usage.client_cost > 0 else _MIDDLING)
+            yield self._priced(1, usage, rates).cost or 0
 
     def plain_weights(self, calls: Calls) -> Iterator[float]:
         for index in range(len(calls)):
@@ -94,19 +132,25 @@ class Prices:
 
     def _run_totals(self, label: Label, run: Calls) -> Totals:
         tariffs = self._tariffs_of(label)
-        if len(tariffs) < 2:
-            return self._priced(len(run), run.summed(), tariffs[0].rates if tariffs else None)
+        if not tariffs:
+            logged = [cost for cost in run.column(CLIENT_COST) if cost > 0]
+            unpriced = self._priced(len(run), run.summed(), None)
+            return unpriced._replace(unpriced_calls=len(run) - len(logged), client_cost=sum(logged) / _BILLION)
+        if len(tariffs) == 1:
+            return self._priced(len(run), run.summed(), tariffs[0].rates)
         times, contexts = run.column(TIME), run.column(CONTEXT)
         sizes = (min(contexts), max(contexts))
-        rates, *others = {self.rates(label, time, size) for time in (min(times), max(times)) for size in sizes}
-        if not others:
-            return self._priced(len(run), run.summed(), rates)
+        tariff, *others = {_fitting(tariffs, time, size) for time in (min(times), max(times)) for size in sizes}
+        if tariff and not others and all(each.lasts == _DAY for each in tariffs):
+            return self._priced(len(run), run.summed(), tariff.rates)
         each = [self.rates(label, time, size) for time, size in zip(times, contexts, strict=True)]
-        parts = {rates: run.where([own is rates for own in each]) for rates in dict.fromkeys(each)}
+        parts = {rates: run.where([own == rates for own in each]) for rates in dict.fromkeys(each)}
         return total(self._priced(len(part), part.summed(), rates) for rates, part in parts.items())
 
     def _priced(self, calls: int, usage: Usage, rates: Rates | None) -> Totals:
         counts = calls, usage.input, usage.cache_write, usage.cache_read, usage.output
+        if rates is None and usage.client_cost > 0:
+            return Totals(*counts, client_cost=usage.client_cost / _BILLION)
         if rates is None:
             return Totals(*counts, unpriced_calls=calls)
         for_an_hour = usage.cache_write_1h
@@ -123,13 +167,32 @@ class Prices:
     def _tariffs_of(self, label: Label) -> list[_Tariff]:
         key = (label.model, label.fast, label.regional)
         if key not in self._tariffs:
-            self._tariffs[key] = [_tariff(entry, label) for entry in self._entries.get(model_key(label.model), ())]
+            self._tariffs[key] = [_tariff(entry, label) for entry in self._entries_of(label.model)]
         return self._tariffs[key]
 
+    def _entries_of(self, model: str) -> list[Entry]:
+        names = _names_of(model)
+        for name in names:
+            if name in self._entries:
+                return self._entries[name]
+        if is_claude(model):
+            return []
+        return next((_other_makers()[name] for name in names if name in _other_makers()), [])
 
-def _tariff(entry: Mapping[str, Any], label: Label) -> _Tariff:
+
+def _fitting(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
+    for tariff in tariffs:
+        if time < tariff.before and context > tariff.above and (time - tariff.opens) % _DAY < tariff.lasts:
+            return tariff
+    return None
+
+
+def _tariff(entry: Entry, label: Label) -> _Tariff:
     factor = (entry.get("fast", 1) if label.fast else 1) * (entry.get("regional", 1) if label.regional else 1)
     before = (
         int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
     )
-    return _Tariff(before, entry.get("above", -1), Rates(*(entry[name] * factor / _MILLION for name in Rates._fields)))
+    opens, closes = (round(hour * _HOUR) for hour in entry.get("hours", _ALL_DAY))
+    # Where a maker has no price for a write or a read, those tokens cost what any input does.
+    rates = Rates(*(entry.get(name, entry["input"]) * factor / _MILLION for name in Rates._fields))
+    return _Tariff(before, entry.get("above", -1), opens, (closes - opens) % _DAY or _DAY, rates)

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from tokwatch.core.analysis.costs import read_rate, write_rate
+from tokwatch.core.analysis.costs import read_rate, sent_afresh, write_rate
 from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
-from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, WRITE, Calls
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, Calls
 
 LARGEST_WINDOW = 1_000_000
 
@@ -27,7 +27,7 @@ def receipt_of(cleared_from: int, turns: Calls, prices: Prices) -> Receipt:
     is_priced = len(listed) == len(runs)
     rates = listed if is_priced else [USUAL_RATIOS] * len(runs)
     reading = sum(len(run) * read_rate(turns, each) for run, each in zip(runs, rates, strict=True))
-    writing = turns.value(0, WRITE) * (write_rate(turns, 0, rates[0]) - read_rate(turns, rates[0]))
+    writing = sent_afresh(turns, 0) * (write_rate(turns, 0, rates[0]) - read_rate(turns, rates[0]))
     saved = dropped * reading - writing
     return Receipt(round(saved * len(counted) / reading), saved if is_priced else None)
 

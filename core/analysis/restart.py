@@ -1,4 +1,4 @@
-"""Whether to /clear the controller now, and the arithmetic behind the answer."""
+"""Whether to restart the controller now, and the arithmetic behind the answer."""
 
 import math
 from typing import NamedTuple
@@ -27,6 +27,7 @@ class Situation(NamedTuple):
     turns: Calls
     smallest_context: int
     now: int
+    clear: str  # the client's command for a fresh session
     controller_at_work: bool = False
     agents_at_work: tuple[str, ...] = ()
     just_compacted: bool = False
@@ -46,7 +47,7 @@ def advise(situation: Situation, prices: Prices) -> Advice:
         reason = "the context was just compacted" if turns.rows else "the context is fresh"
         was_cleared = bool(situation.cleared_from) and not turns.rows
         if was_cleared:
-            reason = f"/clear dropped {amount(situation.cleared_from)} of context"
+            reason = f"{situation.clear} dropped {amount(situation.cleared_from)} of context"
         return Advice("continue", f"Carry on: {reason}", "Carry on", reason, reason_stands_alone=was_cleared)
     context, expires = turns.last_context(), _cache_expiry(turns)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
@@ -92,14 +93,15 @@ def _receipt_in_words(situation: Situation) -> str:
     receipt = situation.receipt
     if receipt.tokens <= 0:
         before, after = amount(situation.cleared_from), amount(situation.turns.value(0, CONTEXT))
-        return f"/clear cut each turn from {before} to {after}, and has yet to pay for itself"
+        return f"{situation.clear} cut each turn from {before} to {after}, and has yet to pay for itself"
     share = in_points(receipt.cost, situation.points_per_dollar)
-    return f"/clear has saved ≈{amount(receipt.tokens)} so far" + (f", {share}" if share else "")
+    return f"{situation.clear} has saved ≈{amount(receipt.tokens)} so far" + (f", {share}" if share else "")
 
 
 def _cache_expiry(turns: Calls) -> int | None:
-    """None where nothing is cached."""
-    return None if is_uncached(turns) else turns.value(-1, TIME) + cache_lifetime(turns, len(turns) - 1)
+    """None where nothing is cached, or nobody can tell for how long."""
+    lifetime = cache_lifetime(turns, len(turns) - 1)
+    return None if lifetime is None or is_uncached(turns) else turns.value(-1, TIME) + lifetime
 
 
 def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> Advice:
@@ -109,7 +111,7 @@ def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> 
     brief = f"{window_name(refusal.window).replace('weekly', 'Weekly').replace('usage', 'Usage')} reached"
     if refusal.resets:
         brief += f", {'resets' if refusal.resets > now else 'reset'} {clock_time(refusal.resets, now)}"
-    reason = "/clear before you go on" if then.verdict == "restart" else "resume this session afterwards"
+    reason = f"{situation.clear} before you go on" if then.verdict == "restart" else "resume this session afterwards"
     if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
         cache = f"cold, so the next turn writes {amount(turns.last_context())} again"
         cache = "still warm" if expires > max(now, refusal.resets) else cache
@@ -135,11 +137,12 @@ def _plan_ended(situation: Situation) -> bool:
 
 def _brief(verdict: Verdict, situation: Situation) -> str:
     agents, in_plan = len(situation.agents_at_work), situation.plan is not None and situation.plan.running
+    clear = situation.clear
     if verdict == "wait" and agents:
-        return f"/clear once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
+        return f"{clear} once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
     if verdict == "wait":
-        return "/clear at the next task boundary" if in_plan else "/clear once the controller is done"
-    return {"continue": "Carry on", "soon": "/clear soon", "restart": "/clear now"}[verdict]
+        return f"{clear} at the next task boundary" if in_plan else f"{clear} once the controller is done"
+    return {"continue": "Carry on", "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
 
 
 def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> str:

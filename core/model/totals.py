@@ -16,6 +16,7 @@ class Totals(NamedTuple):
     read_cost: float = 0
     output_cost: float = 0
     search_cost: float = 0
+    client_cost: float = 0  # as the client logged it, for models with no known price; it is not split by kind
 
     @property
     def tokens(self) -> int:
@@ -25,6 +26,7 @@ class Totals(NamedTuple):
     def cost(self) -> float | None:
         """None where there were calls and none of them could be priced."""
         priced = self.input_cost + self.write_cost + self.read_cost + self.output_cost + self.search_cost
+        priced += self.client_cost
         return None if self.unpriced_calls and self.unpriced_calls >= self.calls and not priced else priced
 
     @property

@@ -8,6 +8,7 @@ from itertools import chain, groupby
 from typing import Any
 
 from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
 from tokwatch.core.report.families import Bundle, Family, Flaws, bundles_of, live_members, tied_together
@@ -70,6 +71,10 @@ class Archive:
     @property
     def flaws(self) -> Flaws:
         return Flaws(*map(sum, zip(*(family.flaws for family in self._chosen), strict=True)))
+
+    @property
+    def clients(self) -> list[Traits]:
+        return list(dict.fromkeys(source.traits for source in self._sources))
 
     @property
     def unreadable(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.report.archive import Archive
@@ -55,6 +56,7 @@ class Findings(NamedTuple):
     controllers: Totals
     subagents: Totals
     sessions: list[tuple[SessionName, Totals]]  # the heaviest first
+    clients: list[Traits]  # those that ran the sessions
     plans: list[PlanSpend]
     in_plans: Spread
     spread: Spread
@@ -83,6 +85,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     plans = [plan for part in parts for plan in part.plans]
     sessions = [session for part in parts for session in part.sessions]
     controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
+    harnesses = {session.harness for session, _ in sessions}
     return Findings(
         first_call=min(part.first_call for part in parts),
         last_call=max(part.last_call for part in parts),
@@ -92,6 +95,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         controllers=controllers,
         subagents=subagents,
         sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
+        clients=[client for client in archive.clients if client.harness in harnesses],
         plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
         in_plans=_spread([size for plan in plans for size in plan.agents]),
         spread=spread,

@@ -63,7 +63,8 @@ class HelpScreen(Pager):
         marks = [(GLYPHS[state], _STATES[state]) for state in GLYPHS]
         marks += [(("▲", "warning"), "has an alert"), (("!", "critical"), "a critical one")]
         marks.append((("↩", "accent"), "a note, denial or stop from tokwatch"))
-        marks.append((("*", "dim"), "includes calls in other sessions, such as before /clear"))
+        clears = " or ".join(sorted({session.traits.clear for session in self.host.snapshot.sessions}))
+        marks.append((("*", "dim"), f"includes calls in other sessions, such as before {clears or 'a restart'}"))
         symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
         keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
         if any(session.meter.shares for session in self.host.snapshot.sessions):

@@ -45,6 +45,7 @@ def report_document(findings: Findings | None, by: str | None, groups: list[Docu
             "cache_read": usd(totals.read_cost),
             "output": usd(totals.output_cost),
             "web_search": usd(totals.search_cost),
+            **({"logged_by_client": usd(totals.client_cost)} if totals.client_cost else {}),
         },
         "controllers": totals_document(findings.controllers),
         "subagents": {

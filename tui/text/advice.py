@@ -2,7 +2,9 @@
 
 import math
 
+from tokwatch.core.analysis.costs import cache_lifetime
 from tokwatch.core.analysis.restart import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
+from tokwatch.core.model.calls import WRITE, Calls
 from tokwatch.core.model.snapshot import Arithmetic, SessionView
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.grid import Column, grid
@@ -17,7 +19,7 @@ def advice_page(session: SessionView, width: int, now: int) -> list[Line]:
     lines = wrap(advice.message, width, style, ("↻ ", style))
     lines += limits_section(session, now, width)
     sections = {
-        "The arithmetic": _arithmetic(advice.arithmetic, width) if advice.arithmetic else [],
+        "The arithmetic": _arithmetic(advice.arithmetic, session.controller.turns, width) if advice.arithmetic else [],
         "In flight": [line for name in advice.in_flight for line in wrap(name, width, lead=("● ", "good"))],
         "How to carry on": wrap(_how_to_carry_on(session), width),
         "What this cannot price": wrap(
@@ -32,7 +34,7 @@ def advice_page(session: SessionView, width: int, now: int) -> list[Line]:
     return lines
 
 
-def _arithmetic(arithmetic: Arithmetic, width: int) -> list[Line]:
+def _arithmetic(arithmetic: Arithmetic, turns: Calls, width: int) -> list[Line]:
     def price(weight: float) -> str:
         return f"≈${weight:.3f}" if arithmetic.priced else f"{amount(weight)} in"
 
@@ -45,13 +47,19 @@ def _arithmetic(arithmetic: Arithmetic, width: int) -> list[Line]:
         ("A restart costs", price(arithmetic.restart_cost)),
         ("Break-even", "never" if break_even is None else plural(math.ceil(break_even), "turn")),
     ]
+    is_automatic = bool(turns.rows) and cache_lifetime(turns, len(turns) - 1) is None
+    shows_writes = not is_automatic or any(turns.column(WRITE))
+    sending = "writes B to the cache" if shows_writes else "sends B as plain input"
     notes = (
         f"B is the smallest context that this session has had, plus {amount(READING_BACK_IN)} for reading back in. "
-        f"A restart writes B to the cache and reads it for {SETTLING_TURNS} turns. It is due when break-even is "
+        f"A restart {sending} and reads it for {SETTLING_TURNS} turns. It is due when break-even is "
         f"within {DUE_WITHIN_TURNS} turns."
     )
     if not arithmetic.priced:
-        notes += " This model has no known price, so costs are in tokens of plain input: a read is 0.1, a write 1.25."
+        notes += " This model has no known price, so costs are in tokens of plain input: a read is 0.1"
+        notes += ", a write 1.25." if shows_writes else "."
+    if is_automatic:
+        notes += " How long this model's provider keeps its cache is not known."
     return [*grid([Column("", True), Column("", style="bold")], rows, width), BLANK, *wrap(notes, width, "dim")]
 
 

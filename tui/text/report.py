@@ -123,8 +123,9 @@ def _headlines(findings: Findings) -> Iterator[str]:
 def _savings(page: _Page, findings: Findings) -> None:
     clearing, splitting, overhead = findings.saved_by_clearing, findings.saved_by_splitting, findings.overhead
     expired = next((rebuilds for rebuilds in findings.rebuilds if rebuilds.cause == "cache expired"), None)
+    clear = " or ".join(dict.fromkeys(client.clear for client in findings.clients))
     ideas = [
-        (clearing.cost, clearing.tokens, f"/clear whenever a restart was due ({plural(clearing.restarts, 'time')})"),
+        (clearing.cost, clearing.tokens, f"{clear} whenever a restart was due ({plural(clearing.restarts, 'time')})"),
         (
             splitting.cost,
             splitting.tokens,
@@ -133,7 +134,7 @@ def _savings(page: _Page, findings: Findings) -> None:
         (
             overhead.cost / _TRIMMED_PART,
             (overhead.paid_again + overhead.reread) // _TRIMMED_PART,
-            "A quarter less start-up context (tools, CLAUDE.md)",
+            "A quarter less start-up context (tools, instructions)",
         ),
         (expired.premium if expired else 0, 0, "Coming back before the cache expired"),
     ]
@@ -159,16 +160,22 @@ def _kinds(page: _Page, findings: Findings) -> None:
     ]
     if totals.search_cost:
         kinds.append(("web search", 0, totals.search_cost))
+    is_split = any(cost for _, _, cost in kinds) or not totals.client_cost
+    more = "+" if totals.partly_priced or totals.client_cost else ""
     rows = [
         [
             kind,
             amount(tokens),
             _share(tokens, totals),
-            "n/a" if totals.cost is None else dollars(cost) + ("+" if totals.partly_priced else ""),
+            dollars(cost) + more if totals.cost is not None and is_split else "n/a",
             bar(cost, totals.cost or 0, 30),
         ]
         for kind, tokens, cost in kinds
     ]
+    if totals.client_cost:
+        rows.append(
+            ["client's price", "", "", dollars(totals.client_cost), bar(totals.client_cost, totals.cost or 0, 30)]
+        )
     for who, sums in (("controllers", findings.controllers), ("subagents", findings.subagents)):
         rows.append(
             [

@@ -47,9 +47,8 @@ def _session_part(session: SessionView, width: int) -> Line:
         return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
     line: list[Span] = [(f"ctx {amount(session.controller.context)}", "")]
     advice = session.advice
-    shortest = {"continue": "carry on", "soon": "/clear soon", "wait": "/clear later", "restart": "/clear now"}[
-        advice.verdict
-    ]
+    when = {"soon": "soon", "wait": "later", "restart": "now"}.get(advice.verdict)
+    shortest = f"{session.traits.clear} {when}" if when else "carry on"
     if advice.is_about_a_limit:
         shortest = "limit reached"
     alarming = [row for _, row in alarming_rows((session,))]
