@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard import marks
+from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import Request, SessionView
 from tokwatch.core.settings import load_settings
 from tokwatch.core.sources.protocol import Source
@@ -20,6 +21,10 @@ def ask_to_wrap_up(agent: str, seen_at: int | None = None) -> None:
 
 def ask_to_stop(agent: str, seen_at: int) -> None:
     marks.write(agent, "stopping", str(seen_at))
+
+
+def without_guard(traits: Traits) -> str:
+    return f"The guard is Claude Code's, and does not run in {traits.name}. {traits.how_to_stop}"
 
 
 def guard_obstacle(source: Source, cwd: str) -> str | None:

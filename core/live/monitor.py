@@ -16,6 +16,7 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.earlier import EarlierReader
 from tokwatch.core.live.follower import Follower
+from tokwatch.core.live.keeper import Keeper
 from tokwatch.core.live.schedule import Schedule
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.live.watched import WatchedSession
@@ -23,6 +24,7 @@ from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.snapshot import Snapshot
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.parts import by_file, file_of
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.presence import presence
@@ -52,6 +54,8 @@ class Monitor:
         self._watched: dict[str, WatchedSession] = {}
         # The few paths at which news shows first, so that a quiet tick need stat only those.
         self._folder_changes, self._stream_changes = Changes(), Changes()
+        self._active_parts: list[str] = []  # streams that are no file, so only their source can tell of a change
+        self._keeper = Keeper(self._tail, settings.history)
         self._shown: Snapshot | None = None
 
     @property
@@ -72,13 +76,14 @@ class Monitor:
         self._schedule.survey_at_once()
 
     def save(self) -> None:
+        self._keeper.keep(self.catalog.listed, self.clock())
         self._tail.store.save()
 
     def tidy_cache(self) -> None:
         self.save()
         forget_old()
         if self.cache:
-            self.cache.forget_deleted(self._tail.streams)
+            self.cache.forget_deleted(self._tail.streams.values(), self.catalog.sources)
 
     def read_all(self, progress: Progress | None = None) -> Snapshot:
         """Everything at once, for a command that prints and leaves."""
@@ -89,6 +94,7 @@ class Monitor:
             self._tail.read_backlog(at_once=True, progress=progress)
         self._find_predecessors()
         self._read_runs(at_once=True)
+        self._keeper.keep(self.catalog.listed, self.clock())
         snapshot = self._snapshot(is_whole=True)
         for account in self._accounts.values():
             account.save()
@@ -99,6 +105,8 @@ class Monitor:
 
         While there is no news it returns the very snapshot that it returned before.
         """
+        if self._keeper.is_due(self.clock()):
+            self._keeper.keep(self.catalog.listed, self.clock())
         look_is_due = self._schedule.look_is_due(self.clock())
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())
@@ -114,7 +122,9 @@ class Monitor:
         if is_whole:
             self._read_runs(at_once=False)
         snapshot = self._snapshot(is_whole)
-        self._stream_changes.note_new(self._active_streams())
+        active = self._active_streams()
+        self._active_parts = [name for name in active if file_of(name) != name]
+        self._stream_changes.note_new(set(active).difference(self._active_parts))
         if self._shown is None or look_is_due or snapshot._replace(now=self._shown.now) != self._shown:
             self._shown = snapshot
         return self._shown
@@ -126,6 +136,8 @@ class Monitor:
             return stale or None
         sessions_before = set(self.catalog.clients)
         clients_changed, folders_changed = self.catalog.read_clients(), self._folder_changes.any_changed()
+        # A file of many streams does not tell which has changed, so all of them are asked.
+        folders_changed = folders_changed or self._tail.any_behind(self._active_parts)
         if not (look_is_due or clients_changed or folders_changed or self._stream_changes.any_changed()):
             return stale or None
         self._look_around(has_new_sessions=sessions_before != self.catalog.clients.keys())
@@ -178,7 +190,10 @@ class Monitor:
         for watched in self._watched.values():
             changed |= watched.list_streams(self._tail.ledger)
         if changed:
-            self._tail.set_streams(stream for watched in self._watched.values() for stream in watched.streams)
+            streams = [stream for watched in self._watched.values() for stream in watched.streams]
+            if self._tail.store.unkept.difference(stream.id for stream in streams):
+                self.save()
+            self._tail.set_streams(streams)
         return changed
 
     def _watch(self, session: str) -> WatchedSession:
@@ -227,6 +242,7 @@ class Monitor:
         for source in sources:
             views = with_limit_alert(views, source.traits.harness, self.settings.alerts.limit, now)
         unread = tail.backlog.values()
+        unreadable = by_file(tail.store.unreadable) | self.catalog.sources.unreadable | self._keeper.problems
         return Snapshot(
             now=now,
             sessions=tuple(views),
@@ -238,6 +254,6 @@ class Monitor:
             unread_controllers=frozenset(stream.session for stream in unread if stream.kind == "controller"),
             damaged_lines=sum(log.damaged for log in ledger.flawed.values()),
             too_long_lines=sum(log.too_long for log in ledger.flawed.values()),
-            unreadable=tuple(sorted((tail.store.unreadable | self.catalog.sources.unreadable).items())),
+            unreadable=tuple(sorted(unreadable.items())),
             newcomer=self._follower.newcomer,
         )

@@ -24,6 +24,6 @@ def read_once(
         of_folder = f" of {target.folder}" if target.folder else ""
         sources = catalog.sources
         raise UserError(
-            f"no {sources.names} session{of_folder} in {sources.folders}; try `tokwatch demo`, or --claude-dir"
+            f"no {sources.names} session{of_folder} in {sources.folders}; try `tokwatch demo`, or {sources.flags}"
         )
     return snapshot

@@ -22,6 +22,7 @@ class Listed(NamedTuple):
     modified: int
     live: bool
     client: str
+    short_id: str
 
 
 class Caption(NamedTuple):
@@ -45,11 +46,13 @@ class Overview:
         catalog.list_sessions()
         catalog.read_clients()
         live = set(catalog.live_sessions(now))
-        listed = [
-            Listed(info.id, info.modified, info.id in live, catalog.source_of(info.id).traits.harness)
-            for info in catalog.last_active_first()
-            if info.location or info.id in live
-        ]
+        listed = []
+        for info in catalog.last_active_first():
+            if info.location or info.id in live:
+                traits = catalog.source_of(info.id).traits
+                listed.append(Listed(info.id, info.modified, info.id in live, traits.harness, traits.short_id(info.id)))
+        self.id_width = max((len(entry.short_id) for entry in listed), default=8)
+        self.unreadable = sources.unreadable
         self.listed = sorted(listed, key=lambda entry: not entry.live)
         self.live = len(live)
         self.has_several_clients = len({entry.client for entry in listed}) > 1

@@ -41,6 +41,11 @@ class Tail:
         streams = [self.streams[name] for name in stream_ids if name in self.streams and name not in self.backlog]
         self._enter(self.store.refresh(streams))
 
+    def any_behind(self, stream_ids: Iterable[str]) -> bool:
+        logs = self.store.logs
+        streams = (self.streams[name] for name in stream_ids if name in self.streams)
+        return any(stream.id not in logs or logs[stream.id].version != self.version(stream) for stream in streams)
+
     def some_resting(self) -> list[str]:
         """A few streams in turn, so that even without file events a change to any is seen in the end."""
         if not self._round:

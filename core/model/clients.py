@@ -12,6 +12,10 @@ class Traits(Struct, frozen=True):
     how_to_stop: str
     has_guard: bool = False  # whether tokwatch's hook can run in it
     deletes_calls: bool = False  # whether a call that was paid for can vanish from a session, as by an undo
+    id_length: int = 8  # how much of a session's id tells it from the others
+
+    def short_id(self, session: str) -> str:
+        return session[: self.id_length]
 
 
 class Client(Struct, frozen=True):

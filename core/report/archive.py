@@ -20,6 +20,7 @@ from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history import History, KeptSession, KeptStream, home_key
+from tokwatch.core.store.parts import by_file
 from tokwatch.core.store.pool import in_parallel
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
@@ -48,6 +49,7 @@ class Archive:
     ) -> None:
         self._sources, self._cache, self._progress, self._parallel = sources, cache, progress, parallel
         self._problems_of = history
+        self._deleting = [home_key(each.traits.harness, each.home) for each in sources if each.traits.deletes_calls]
         identity = history and (
             history.identity() or history.identity()
         )  # a damaged file is set aside at the first try
@@ -63,7 +65,7 @@ class Archive:
         self._chosen: list[Family] = []
         self._wanted: set[str] | None = None  # sessions of the selected project
         if cache:
-            cache.forget_deleted([stream.id for bundle in self._bundles.values() for stream in bundle.streams])
+            cache.forget_deleted((stream for bundle in self._bundles.values() for stream in bundle.streams), sources)
             cached = {name: decode(content, Family) for name, content in cache.load(f"families {self._shelf}").items()}
             self._families = {name: family for name, family in cached.items() if self._still_stands(family)}
             self._drop(cached.keys() - self._families.keys())
@@ -78,9 +80,8 @@ class Archive:
 
     @property
     def unreadable(self) -> dict[str, str]:
-        return self._sources.unreadable | {
-            k: v for family in self._families.values() for k, v in family.unreadable.items()
-        }
+        of_streams = {k: v for family in self._families.values() for k, v in family.unreadable.items()}
+        return by_file(of_streams) | self._sources.unreadable
 
     @property
     def history_problems(self) -> list[str]:
@@ -168,21 +169,22 @@ class Archive:
                         yield name, selected
 
     def _kept_sessions(self) -> dict[str, KeptSession]:
-        return self._history.sessions(home_key(*home) for home in self._sources.homes) if self._history else {}
+        homes = [home_key(*home) for home in self._sources.homes]
+        return self._history.sessions(homes, self._deleting) if self._history else {}
 
     def _still_stands(self, family: Family) -> bool:
         """A stream that could not be read may be readable now, with no change to its version."""
         bundles, former = self._bundles, self._former
         return (
             all(name in bundles and bundles[name].mark == mark for name, mark in family.marks.items())
-            and family.kept == self._kept_counts(family)
+            and family.kept == self._kept_marks(family)
             and not family.unreadable
             and family.live == live_members(family.members, former.clients, former.now)
         )
 
-    def _kept_counts(self, family: Family) -> dict[str, int]:
+    def _kept_marks(self, family: Family) -> dict[str, int]:
         names = {*family.marks, *(member.id for member in family.members)}
-        return {name: self._kept[name].streams for name in names if name in self._kept}
+        return {name: self._kept[name].mark for name in names if name in self._kept}
 
     def _add_families(self, question: Question[Any] | None, is_wanted: Callable[[Bundle], bool]) -> None:
         placed = {name for family in self._families.values() for name in family.marks}
@@ -199,7 +201,7 @@ class Archive:
         self._form(jobs, question)
         self._kept = self._kept_sessions()
         for family in self._unsaved.values():
-            family.kept = self._kept_counts(family)
+            family.kept = self._kept_marks(family)
 
     def _form(self, jobs: list[list[Bundle]], question: Question[Any] | None) -> None:
         batch: list[Formed] = []
@@ -228,7 +230,9 @@ class Archive:
     def _store(self, batch: list[Formed]) -> None:
         to_keep: list[KeptStream] = [kept for formed in batch for kept in formed.to_keep]
         readings = readings_in(formed.family for formed in batch)
-        is_kept = self._history is None or (self._history.keep(to_keep) and keep_rises(self._history, readings))
+        is_kept = self._history is None or (
+            self._history.keep(to_keep, self._deleting) and keep_rises(self._history, readings)
+        )
         for family, spend, _, problems in batch:
             self._families[family.name] = family
             if is_kept and not problems:  # or the next run would not try again
@@ -263,18 +267,17 @@ class Archive:
         self._unsaved.clear()
 
     def _entry(self, family: Family, content: bytes) -> Entry:
-        return Entry(
-            family.name, content, [stream.id for name in family.marks for stream in self._bundles[name].streams]
-        )
+        return Entry(family.name, content, [stream for name in family.marks for stream in self._bundles[name].streams])
 
     def _refusal(self, reason: str) -> NoCalls:
         """Trouble with history may be why there is nothing, and a damaged file is told of only once."""
-        return NoCalls("; ".join([*self.history_problems, reason]))
+        unread = [f"cannot read {path}: {why}" for path, why in self.unreadable.items()]
+        return NoCalls("; ".join([*self.history_problems, *unread[:1], reason]))
 
     def _why_nothing(self) -> str:
         if self.flaws.unreadable_replies:
             return "no reply has usage that tokwatch can read; the format may have changed, so update tokwatch"
-        return f"no {self._sources.names} calls in {self._sources.folders}; try --claude-dir"
+        return f"no {self._sources.names} calls in {self._sources.folders}; try {self._sources.flags}"
 
 
 def _may_reach(since: int, bundle: Bundle) -> bool:

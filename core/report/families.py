@@ -51,7 +51,7 @@ class Flaws(NamedTuple):
 
 class Family(Struct, array_like=True):
     marks: dict[str, int]  # by bundle
-    kept: dict[str, int]  # by session: how many streams history had of it when the family had been stored there
+    kept: dict[str, int]  # by session: history's mark of it when the family had been stored there
     ties: bytes
     members: list[Member]
     live: set[str]

@@ -138,3 +138,10 @@ def _by_cause(rebuilds: list[Rebuild]) -> list[RebuildSum]:
         alike = [rebuild for rebuild in rebuilds if rebuild.cause == cause]
         sums.append(RebuildSum(cause, len(alike), sum(r.tokens for r in alike), sum(r.premium or 0 for r in alike)))
     return sorted(sums, key=lambda rebuilds: -rebuilds.tokens)
+
+
+def totals_by_harness(findings: Findings) -> dict[str, Totals]:
+    """The heaviest first."""
+    harnesses = sorted({session.harness for session, _ in findings.sessions})
+    sums = {name: total(spent for each, spent in findings.sessions if each.harness == name) for name in harnesses}
+    return dict(sorted(sums.items(), key=lambda pair: -pair[1].tokens))

@@ -3,10 +3,10 @@
 import os
 from typing import NamedTuple
 
+from tokwatch.core.analysis.keeping import calls_in, from_time
 from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.projects import last_part
 from tokwatch.core.report.families import Member
-from tokwatch.core.report.keeping import calls_in, from_time
 from tokwatch.core.report.selection import sessions_of_project
 from tokwatch.core.store.history import History, KeptStream
 

@@ -4,12 +4,12 @@ from array import array
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from tokwatch.core.analysis.keeping import kept_streams, lost_facts, name_of, restored
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.report.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
-from tokwatch.core.report.keeping import kept_streams, lost_facts, name_of, restored
 from tokwatch.core.report.readings import packed_readings
 from tokwatch.core.report.selection import Selected, Selection, select
 from tokwatch.core.report.spend import spend_of
@@ -57,10 +57,13 @@ class Former(NamedTuple):
         progress: Progress | None = None,
     ) -> list[Formed]:
         """As if there were no other bundles."""
-        # Logs are worth caching only for what may grow. The family itself serves for the rest.
-        cache = self.cache if any(bundle.newest > self.now - _MAY_STILL_GROW for bundle in bundles) else None
-        store = Store(Sources(self.homes), cache, detailed=False, parallel=parallel)
-        store.refresh([stream for bundle in bundles for stream in bundle.streams], progress)
+        sources, streams = Sources(self.homes), [stream for bundle in bundles for stream in bundle.streams]
+        # Logs are worth caching only for what may grow, or may lose calls. The family itself serves for the rest.
+        may_grow = any(bundle.newest > self.now - _MAY_STILL_GROW for bundle in bundles)
+        may_lose = any(sources.of(stream).traits.deletes_calls for stream in streams)
+        store = Store(sources, self.cache if may_grow or may_lose else None, detailed=False, parallel=parallel)
+        store.history = self.history
+        store.refresh(streams, progress)
         store.save()
         logs = {bundle.name: {s: store.logs[s.id] for s in bundle.streams if s.id in store.logs} for bundle in bundles}
         stored = self._restore_deleted(logs)
@@ -79,7 +82,7 @@ class Former(NamedTuple):
                 for s in bundle.streams
                 if s.id in store.unreadable
             }
-            formed.append(self._family(own, ledger, all_ties, unreadable, question))
+            formed.append(self._family(own, ledger, all_ties, unreadable, question, sources))
         return formed
 
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], KeptStream]:
@@ -109,6 +112,7 @@ class Former(NamedTuple):
         ties: set[int],
         unreadable: dict[str, str],
         question: Question[object] | None,
+        sources: Sources,
     ) -> Formed:
         sessions = [Session(ledger, name) for name in sorted(ledger.streams)]
         members = [
@@ -116,7 +120,7 @@ class Former(NamedTuple):
             for s in sessions
         ]
         live = live_members(members, self.clients, self.now)
-        spend = spend_of(sessions, live)
+        spend = spend_of(sessions, live, sources)
         agents = [agent for log in ledger.logs.values() for agent in log.agents.values()]
         times = [agent.calls.column(TIME) for agent in agents if agent.ids]
         times += [each.unlogged.column(TIME) for each in spend.sessions.values() if each.unlogged and times]

@@ -26,6 +26,7 @@ class Group(NamedTuple):
     key: str
     label: str
     totals: Totals
+    harness: str = ""  # of a session
 
 
 def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Group]:
@@ -59,14 +60,17 @@ def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
 
 def _groups_of(by: str, prices: Prices, selected: Selected) -> list[Group]:
     pieces = ((stretch, key, calls) for stretch in selected.stretches for key, calls in _split(stretch, by))
-    return _merged(Group(key, _label(key, stretch, by), prices.totals(calls)) for stretch, key, calls in pieces)
+    return _merged(
+        Group(key, _label(key, stretch, by), prices.totals(calls), stretch.session.harness if by == "session" else "")
+        for stretch, key, calls in pieces
+    )
 
 
 def _merged(groups: Iterable[Group]) -> list[Group]:
     alike: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
         alike[group.key].append(group)
-    return [Group(key, many[0].label, total(group.totals for group in many)) for key, many in alike.items()]
+    return [many[0]._replace(totals=total(group.totals for group in many)) for many in alike.values()]
 
 
 def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:
@@ -88,7 +92,12 @@ def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:
 
 def _label(key: str, stretch: Stretch, by: str) -> str:
     if by == "session":
-        return " ".join(filter(None, (key[:8], project_name(stretch.session.folder), stretch.session.title)))
+        return " ".join(
+            filter(
+                None,
+                (key[: len(stretch.session.short_id)], project_name(stretch.session.folder), stretch.session.title),
+            )
+        )
     return key
 
 

@@ -8,6 +8,7 @@ from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.projects import checkout_of
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.history import home_key
 from tokwatch.core.tree.session import Session
 
@@ -17,6 +18,7 @@ class SessionName(Struct, frozen=True, array_like=True, gc=False):
     harness: str
     folder: str
     title: str
+    short_id: str
 
 
 class SessionSpend(Struct, array_like=True):
@@ -46,7 +48,7 @@ class Spend(Struct, array_like=True):
     agents: list[AgentSpend]
 
 
-def spend_of(sessions: list[Session], live: set[str]) -> Spend:
+def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend:
     agents: dict[AgentKey, AgentSpend] = {}
     for session in sessions:
         for agent in session.agents:
@@ -56,14 +58,16 @@ def spend_of(sessions: list[Session], live: set[str]) -> Spend:
                 gone = [part.session for part in agent.parts if part.session not in on_disk]
                 agents[agent.key] = AgentSpend(*about, *agent.account, gone)
     return Spend(
-        {session.id: _session_spend(session, session.id in live) for session in sessions}, list(agents.values())
+        {session.id: _session_spend(session, session.id in live, sources) for session in sessions},
+        list(agents.values()),
     )
 
 
-def _session_spend(session: Session, is_live: bool) -> SessionSpend:
+def _session_spend(session: Session, is_live: bool, sources: Sources) -> SessionSpend:
     stream, log = next(iter(session.ledger.streams[session.id])), session.stream_log
+    short_id = sources.of(stream).traits.short_id(session.id)
     return SessionSpend(
-        name=SessionName(session.id, stream.harness, checkout_of(session.cwd), session.title),
+        name=SessionName(session.id, stream.harness, checkout_of(session.cwd), session.title, short_id),
         account=home_key(stream.harness, stream.home),
         client_version=log.opened.client_version if log and log.opened else "",
         plans=find_plans(session, is_live),

@@ -90,5 +90,10 @@ class Sources:
         return " or ".join(dict.fromkeys(source.traits.name for source in self))
 
     @property
+    def flags(self) -> str:
+        """Those that name other folders, such as "--claude-dir or --codex-dir"."""
+        return " or ".join(dict.fromkeys(f"--{home.harness}-dir" for home in self.homes))
+
+    @property
     def folders(self) -> str:
         return ", ".join(home.folder for home in self.homes)

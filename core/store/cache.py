@@ -2,25 +2,29 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from msgspec.structs import astuple
+
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.database import connected, is_damage
+from tokwatch.core.store.parts import file_of
 
 _LOCK_WAIT_SECONDS = 0.2
 _NAMES_PER_QUERY = 500
+_BETWEEN_FIELDS = "\x1f"
 _FORMER_FILE = "digests.sqlite"  # it holds titles too, so it must not be left behind
 
 
 class Entry(NamedTuple):
     name: str
     content: bytes
-    streams: Sequence[
-        str
-    ]  # the ids of those that it was made from. It may quote them, so it goes when any of them does.
+    streams: Sequence[Stream]  # those that it was made from. It may quote them, so it goes when any of them does.
 
 
 class Cache:
@@ -45,7 +49,7 @@ class Cache:
 
     def save(self, shelf: str, entries: Iterable[Entry]) -> None:
         rows = [
-            (_key(shelf), _key(name), _key("\0".join(streams)), _checksum(_key(name), content), content)
+            (_key(shelf), _key(name), b"\0".join(map(_reference, streams)), _checksum(_key(name), content), content)
             for name, content, streams in entries
         ]
         self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
@@ -53,12 +57,13 @@ class Cache:
     def remove(self, shelf: str, names: Iterable[str]) -> None:
         self._run("DELETE FROM entries WHERE shelf = ? AND name = ?", [(_key(shelf), _key(name)) for name in names])
 
-    def forget_deleted(self, known_to_exist: Collection[str]) -> None:
-        known = set(map(_key, known_to_exist))
+    def forget_deleted(self, known_to_exist: Iterable[Stream], sources: Sources) -> None:
+        known = {b"", *map(_reference, known_to_exist)}
+        exists = cache(partial(_exists, sources))
         gone = [
             (row,)
             for row, streams in self._run("SELECT rowid, streams FROM entries INDEXED BY by_streams", [()])
-            if type(streams) is not bytes or not all(map(_exists, set(streams.split(b"\0")) - known - {b""}))
+            if type(streams) is not bytes or not all(map(exists, set(streams.split(b"\0")) - known))
         ]
         self._run("DELETE FROM entries WHERE rowid = ?", gone)
 
@@ -103,10 +108,25 @@ def _key(name: str) -> bytes:
     return name.encode(errors="surrogatepass")  # a file's name need not be UTF-8
 
 
-def _exists(stream: bytes) -> bool:
-    with suppress(ValueError):
-        return os.path.exists(stream.decode(errors="surrogatepass"))
-    return False
+def _reference(stream: Stream) -> bytes:
+    """Its id; and for what may be a part of a file, all that it takes to ask its source."""
+    return _key(_BETWEEN_FIELDS.join([stream.id, *astuple(stream)]) if "#" in stream.id else stream.id)
+
+
+def _exists(sources: Sources, reference: bytes) -> bool:
+    """A part stays for as long as its file does, unless its source is open and says that it has gone."""
+    try:
+        stream_id, *fields = reference.decode(errors="surrogatepass").split(_BETWEEN_FIELDS)
+        if file_of(stream_id) == stream_id:
+            return os.path.exists(stream_id)
+        stream = Stream(*fields)  # type: ignore[arg-type]
+        if (stream.harness, stream.home) in sources.homes:
+            sources.of(stream).version(stream)
+    except (FileNotFoundError, ValueError, TypeError):
+        return False
+    except OSError:  # it is locked, perhaps
+        pass
+    return True
 
 
 def _checksum(name: bytes, content: bytes) -> int:

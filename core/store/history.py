@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from zlib import crc32
@@ -14,6 +14,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.model.events import Reading
 from tokwatch.core.places import data_folder
 from tokwatch.core.store.database import connected, is_damage
+from tokwatch.core.store.figures import with_calls_of
 
 FORMAT = 1
 _LOCK_WAIT_SECONDS = 20.0
@@ -44,7 +45,7 @@ class KeptStream(NamedTuple):
 
 
 class KeptSession(NamedTuple):
-    streams: int
+    mark: int  # differs when history has more of the session
     last_call: int
 
 
@@ -68,12 +69,14 @@ class History:
                 [identity] = database.execute("SELECT identity FROM about").fetchone()
         return identity
 
-    def sessions(self, homes: Iterable[str]) -> dict[str, KeptSession]:
+    def sessions(self, homes: Iterable[str], deleting: Sequence[str] = ()) -> dict[str, KeptSession]:
+        """In the `deleting` homes a stream's record can gain a call while the stream stays as it is."""
         keys, rows = list(homes), []
-        query = f"SELECT session, count(*), max(last_call) FROM streams WHERE home IN ({_marks(keys)}) GROUP BY session"
+        mark = f"sum(CASE WHEN home IN ({_marks(deleting)}) THEN checksum ELSE 1 END)" if deleting else "count(*)"
+        query = f"SELECT session, {mark}, max(last_call) FROM streams WHERE home IN ({_marks(keys)}) GROUP BY session"
         with self._using() as database:
-            rows = database.execute(query, keys).fetchall() if database else []
-        return {session: KeptSession(count, last_call) for session, count, last_call in rows}
+            rows = database.execute(query, [*deleting, *keys]).fetchall() if database else []
+        return {session: KeptSession(held, last_call) for session, held, last_call in rows}
 
     def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[KeptStream]:
         query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_marks(homes)})"
@@ -94,12 +97,16 @@ class History:
                 found += map(_checked, database.execute(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ()))
         return found
 
-    def keep(self, streams: Sequence[KeptStream]) -> bool:
-        """Returns whether they are safe now. What a slower process read earlier never replaces what is newer."""
+    def keep(self, streams: Sequence[KeptStream], deleting: Collection[str] = ()) -> bool:
+        """Returns whether they are safe now. What a slower process read earlier never replaces what is newer.
+
+        In the `deleting` homes, whose client deletes calls, a record never loses one.
+        """
         is_kept = not streams
         with self._using(writing=bool(streams)) as database:
             if database and streams:
-                database.executemany(_UPSERT, [(*stream, crc32(stream.figures)) for stream in streams])
+                whole = [_with_kept_calls(database, each) if each.home in deleting else each for each in streams]
+                database.executemany(_UPSERT, [(*stream, crc32(stream.figures)) for stream in whole])
                 database.execute("COMMIT")
                 is_kept = True
         return is_kept
@@ -195,6 +202,15 @@ class History:
 def home_key(harness: str, folder: str) -> str:
     """The folder's path is not kept."""
     return f"{harness}-{crc32(os.fsencode(folder)):08x}"
+
+
+def _with_kept_calls(database: sqlite3.Connection, stream: KeptStream) -> KeptStream:
+    query = f"SELECT {_COLUMNS} FROM streams WHERE home = ? AND session = ? AND name = ?"
+    row = database.execute(query, [stream.home, stream.session, stream.name]).fetchone()
+    if row is None or not (kept := _checked(row)).figures:
+        return stream
+    figures = with_calls_of(kept.figures, stream.figures)
+    return stream._replace(figures=figures, last_call=max(kept.last_call, stream.last_call))
 
 
 def _checked(row: Sequence[object]) -> KeptStream:

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from tokwatch.core.model.events import OWN
+from tokwatch.core.model.events import OWN, Event
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
+from tokwatch.core.store.history import History
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.pool import in_batches, in_parallel
+from tokwatch.core.store.undone import Seen, needs_rereading, seen_in_history, seen_in_log, with_deleted_calls
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 
@@ -30,11 +32,17 @@ class Store:
         self.unreadable: dict[str, str] = {}
         self._detailed, self._parallel = detailed, parallel
         self._unsaved: dict[str, bytes | None] = {}
+        self._streams: dict[str, Stream] = {}
+        self.history: History | None = None  # gives back the calls that a client has deleted
+        self.unkept: set[str] = set()  # streams that have been read since history last took them, and can lose calls
 
     def refresh(self, streams: Iterable[Stream], progress: Progress | None = None) -> list[Stream]:
         """Returns the streams that are new to this store, have changed, or have gone."""
         streams = list(streams)
-        cached = self._load([stream.id for stream in streams if stream.id not in self.logs])
+        self._streams |= {stream.id: stream for stream in streams}
+        loaded = self._load([stream.id for stream in streams if stream.id not in self.logs])
+        cached = {name: log for name, log in loaded.items() if log.is_detailed or not self._detailed}
+        self.logs |= cached
         changed: list[Stream] = []
         behind: dict[Stream, Version] = {}
         for stream in streams:
@@ -48,28 +56,58 @@ class Store:
                 continue
             if log is None or log.version != version:
                 behind[stream] = version
+            else:
+                self.unreadable.pop(stream.id, None)
             if stream in behind or stream.id in cached:
                 changed.append(stream)
+        deleting = [stream for stream in changed if self.sources.of(stream).traits.deletes_calls]
+        before = {stream: self.logs.get(stream.id) or loaded.get(stream.id) for stream in deleting}
         if behind:
             self._catch_up(behind, progress or (lambda done, total: None))
+        if before:
+            self._restore_calls(before)
         return changed
 
     def forget(self, stream_id: str) -> None:
-        for known in (self.logs, self.unreadable, self._unsaved):
+        for known in (self.logs, self.unreadable, self._unsaved, self._streams):
             known.pop(stream_id, None)
+        self.unkept.discard(stream_id)
 
     def save(self) -> None:
         if self.cache:
-            entries = (Entry(name, packed or encode(self.logs[name]), [name]) for name, packed in self._unsaved.items())
+            entries = (
+                Entry(name, packed or encode(self.logs[name]), [self._streams[name]])
+                for name, packed in self._unsaved.items()
+            )
             self.cache.save(_SHELF, entries)
         self._unsaved.clear()
 
     def _load(self, stream_ids: list[str]) -> dict[str, StreamLog]:
         packed = self.cache.load(_SHELF, stream_ids) if self.cache and stream_ids else {}
-        logs = {name: decode(content, StreamLog) for name, content in packed.items()}
-        usable = {name: log for name, log in logs.items() if log.is_detailed or not self._detailed}
-        self.logs |= usable
-        return usable
+        return {name: decode(content, StreamLog) for name, content in packed.items()}
+
+    def _restore_calls(self, before: dict[Stream, StreamLog | None]) -> None:
+        """Each log gets the calls that only history, or the log that it replaces, still has."""
+        streams = [stream for stream in before if stream.id in self.logs and stream.id not in self.unreadable]
+        kept = seen_in_history(self.history, streams) if self.history and streams else {}
+        for stream in streams:
+            log, seen = self.logs[stream.id], [*kept.get(stream, ()), *seen_in_log(before[stream])]
+            self.unkept.add(stream.id)
+            if needs_rereading(log, seen):
+                try:
+                    self.logs[stream.id] = _reread(self.sources.of(stream), stream, log, seen)
+                    self._unsaved[stream.id] = None
+                except OSError as error:
+                    log.version = Version()  # so that it is tried again
+                    self._fail(stream, error)
+
+    def start_afresh(self, stream_ids: Iterable[str]) -> None:
+        """Neither memory nor the cache has a say in their next reading."""
+        stream_ids = list(stream_ids)
+        for name in stream_ids:
+            self.forget(name)
+        if self.cache:
+            self.cache.remove(_SHELF, stream_ids)
 
     def _catch_up(self, behind: dict[Stream, Version], progress: Progress) -> None:
         unread = {
@@ -105,8 +143,10 @@ class Store:
             progress(done, total)
 
     def _fail(self, stream: Stream, error: OSError) -> None:
-        self.forget(stream.id)
-        if not isinstance(error, FileNotFoundError):
+        is_gone = isinstance(error, FileNotFoundError)
+        if is_gone or not self.sources.of(stream).traits.deletes_calls:  # or the log may be all that has some call
+            self.forget(stream.id)
+        if not is_gone:
             self.unreadable[stream.id] = error.strerror or str(error)
 
 
@@ -116,14 +156,32 @@ def read_on(source: Source, stream: Stream, version: Version, log: StreamLog | N
     while log is None or more:
         batch = source.read(stream, log.cursor if log else b"", detailed)
         if log is None or batch.from_the_start:
-            log = StreamLog(is_detailed=detailed)
-            if stream.kind in ("controller", "agent"):
-                log.agent(OWN)
+            log = _empty_log(stream, detailed)
         log.take(batch.events)
         log.cursor, more = batch.cursor, batch.more
         log.damaged += batch.damaged
         log.too_long += batch.too_long
     log.version = version
+    return log
+
+
+def _reread(source: Source, stream: Stream, stale: StreamLog, seen: list[Seen]) -> StreamLog:
+    """From the start, so that tool calls are numbered among all the turns."""
+    log, more = _empty_log(stream, stale.is_detailed), True
+    events: list[Event] = []
+    while more:
+        batch = source.read(stream, log.cursor, log.is_detailed)
+        events += batch.events
+        log.cursor, more = batch.cursor, batch.more
+    log.take(with_deleted_calls(events, seen))
+    log.version, log.damaged, log.too_long = stale.version, stale.damaged, stale.too_long
+    return log
+
+
+def _empty_log(stream: Stream, detailed: bool) -> StreamLog:
+    log = StreamLog(is_detailed=detailed)
+    if stream.kind in ("controller", "agent"):
+        log.agent(OWN)
     return log
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from tokwatch.core.analysis.handover import hand_over
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
-from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle
+from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
@@ -18,6 +18,8 @@ _CHECKING = "Checking the hook…"
 
 def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
     """Whether to stop the agent, or to ask it to wrap up."""
+    if not session.traits.has_guard:
+        return Question(f"Cannot reach {row.name}", without_guard(session.traits))
     if row.role != "subagent":
         return Question(
             f"{row.name} is a {row.role}", f"The guard acts only on subagents.\n\n{session.traits.how_to_stop}"
@@ -72,6 +74,8 @@ def hand_over_question(host: Host, session: SessionView, agent: str) -> Question
         elif host.is_demo:
             lead = f"In a real session this is copied, and the next {clear} receives it. The demo changes nothing."
             return _with_note("Hand-over", lead, note)
+        elif session.live and not session.traits.has_guard:
+            shown = _with_note("Hand-over", f"Copied. Type {clear}, then paste it.{_still_running(session)}", note)
         elif session.live:
             shown = deliver(note)
         else:

@@ -9,8 +9,9 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
+from tokwatch.tui.text.header import file_flaws
 from tokwatch.tui.text.sessions import SessionTable
-from tokwatch.tui.text.spans import LazyLine, Line, heading
+from tokwatch.tui.text.spans import LazyLine, Line, heading, wrap
 
 _HEAD_LINES = 2
 _REFRESH_SECONDS = 2
@@ -76,13 +77,15 @@ class SessionsScreen(Pager):
             self._overview, self._matching = overview, matching
         shares = [session.meter.shares for session in self.host.snapshot.sessions if session.meter.shares]
         points = {session: share for each in shares for session, share in each.by_session.items()}
-        table = SessionTable(width, now, overview.has_several_clients, points)
+        table = SessionTable(width, now, overview.has_several_clients, points, overview.id_width)
 
         def line(entry: Listed) -> Line:
             return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))
 
         lines: list[LazyLine] = [heading(title, width), table.titles(), *(partial(line, entry) for entry in matching)]
-        return Page(lines, range(_HEAD_LINES, len(lines)), lambda link: self.host.follow(matching[link].session))
+        links = range(_HEAD_LINES, len(lines))
+        lines += [line for flaw in file_flaws(overview.unreadable.items()) for line in wrap(flaw, width, "warning")]
+        return Page(lines, links, lambda link: self.host.follow(matching[link].session))
 
     def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, Figures]:
         """Runs in the job. It stops early, so that the first figures show and a scroll is heeded."""

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle
+from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
 from tokwatch.core.live.agents import pick_agent, refuse_if_ended
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.once import read_once
@@ -12,19 +12,23 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import amount, clean
-from tokwatch.tui.commands.common import open_catalog, settings_for
+from tokwatch.tui.commands.common import open_catalog, settings_for, tell_of_unreadable
 
 
 def run(arguments: Namespace) -> None:
     catalog = open_catalog(arguments)
     store = Store(catalog.sources, Cache(cache_folder()))
     snapshot = read_once(catalog, Target(every_live=True), settings_for(arguments), store, reads_other_sessions=False)
+    tell_of_unreadable(snapshot.unreadable)
     # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
     found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
     by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: _can_be_asked(pair[0]))}
     named = pick_agent([row for row, _ in by_id.values()], arguments.agent, _can_be_asked, "running subagent")
     row, session = by_id[named.id]
     source = catalog.source_of(session.id)
+    if not source.traits.has_guard:
+        refuse_if_ended(row)
+        raise UserError(without_guard(source.traits))
     _refuse_unless_it_can_be_asked(row, source.traits.name)
     if obstacle := guard_obstacle(source, session.cwd):
         raise UserError(f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}")

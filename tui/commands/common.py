@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tokwatch.core.errors import UserError
@@ -11,6 +11,7 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
 from tokwatch.core.settings import Settings, load_settings
 from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for
+from tokwatch.core.words import clean
 
 
 def settings_for(arguments: Namespace) -> Settings:
@@ -42,6 +43,12 @@ def open_catalog(arguments: Namespace) -> Catalog:
     catalog = Catalog(open_sources(arguments))
     catalog.read_clients()
     return catalog
+
+
+def tell_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
+    """For a command whose output has no place for it."""
+    for path, reason in reasons:
+        print(clean(f"tokwatch: cannot read {path}: {reason}", 2000), file=sys.stderr)
 
 
 def agrees(question: str) -> bool:

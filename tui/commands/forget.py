@@ -29,6 +29,7 @@ def run(arguments: Namespace) -> None:
     if readings:
         parts.append(plural(sum(readings.values()), "limit reading"))
     if not parts:
+        Cache(cache_folder()).clear()  # with history off, it alone has the calls that a client deleted
         print("History holds nothing to forget.")
         return
     what = " and ".join(parts)

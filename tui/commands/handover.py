@@ -7,7 +7,7 @@ from tokwatch.core.analysis.handover import hand_over
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
-from tokwatch.core.guard.requests import guard_obstacle
+from tokwatch.core.guard.requests import guard_obstacle, without_guard
 from tokwatch.core.live.agents import find_agent
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
@@ -17,7 +17,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import duration
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for, tell_of_unreadable
 from tokwatch.tui.output import print_json
 
 
@@ -25,9 +25,9 @@ def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as named:
         store = Store(catalog.sources, Cache(cache_folder()) if named == arguments.session else None, parallel=True)
-        session = read_once(catalog, target_for(named, catalog), settings, store, reads_other_sessions=False).sessions[
-            0
-        ]
+        snapshot = read_once(catalog, target_for(named, catalog), settings, store, reads_other_sessions=False)
+        session = snapshot.sessions[0]
+        tell_of_unreadable(snapshot.unreadable)
         agent = find_agent(session, arguments.agent, running_only=False).id if arguments.agent else CONTROLLER
         note = hand_over(catalog.sources, session, agent)
     obstacle = _obstacle(catalog.sources, session) if arguments.arm else None
@@ -41,11 +41,14 @@ def run(arguments: Namespace) -> None:
     if obstacle:
         raise UserError(f"not armed: {obstacle.rstrip('.')}. You can paste the note instead.")
     if is_armed:
-        when = f"The next {session.traits.clear} of session {session.id[:8]}, within {duration(NOTE_KEPT_FOR)},"
+        short_id = session.traits.short_id(session.id)
+        when = f"The next {session.traits.clear} of session {short_id}, within {duration(NOTE_KEPT_FOR)},"
         print(f"Armed. {when} receives this note, once.", file=sys.stderr)
 
 
 def _obstacle(sources: Sources, session: SessionView) -> str | None:
+    if not session.traits.has_guard:
+        return without_guard(session.traits)
     if not session.live:
         return "the session is not live"
     return guard_obstacle(sources.of_harness(session.traits.harness), session.cwd)

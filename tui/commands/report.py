@@ -60,12 +60,13 @@ def run(arguments: Namespace) -> None:
     if arguments.csv:
         from tokwatch.tui.documents.spreadsheet import write_calls, write_groups, write_windows
 
+        names_clients = len({home.harness for home in homes}) > 1
         if windows:
-            write_windows(windows)
+            write_windows(windows, names_clients)
         elif by:
-            write_groups(by, groups)
+            write_groups(by, groups, names_clients)
         else:
-            write_calls(families, prices)
+            write_calls(families, prices, names_clients)
         for note in notes:
             print(f"tokwatch: {note}", file=sys.stderr)
     elif windows:

@@ -7,7 +7,7 @@ from tokwatch.core.live.once import read_once
 from tokwatch.core.places import cache_folder
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for, tell_of_unreadable
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 
@@ -24,6 +24,7 @@ def run(arguments: Namespace) -> None:
             print_json(show_document(snapshot, catalog.sources))
         elif not snapshot.sessions:
             print("No session is live.")
+            tell_of_unreadable(snapshot.unreadable)
         else:
             from tokwatch.tui.text.outline import Options
             from tokwatch.tui.text.tree import answers_text, tree_text

@@ -3,7 +3,7 @@
 from tokwatch.core.analysis.plans import OPEN, names_several_tasks
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.findings import Findings, Spread
+from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
 from tokwatch.core.report.groups import Group
 from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.savings import Saving
@@ -35,6 +35,7 @@ def report_document(findings: Findings | None, by: str | None, groups: list[Docu
         "session_count": len(findings.sessions),
         "totals": totals_document(totals),
         "unlogged": totals_document(findings.unlogged) if findings.unlogged else None,
+        "by_harness": {name: totals_document(each) for name, each in totals_by_harness(findings).items()},
         "from_history": totals_document(findings.from_history),
         **({"by": by, "groups": groups} if by else {}),
         "cost_by_kind": None
@@ -80,20 +81,22 @@ def report_document(findings: Findings | None, by: str | None, groups: list[Docu
 
 
 def group_document(group: Group) -> Document:
-    return {"key": group.key, "label": group.label, "totals": totals_document(group.totals)}
+    document: Document = {"key": group.key, "label": group.label, "totals": totals_document(group.totals)}
+    return document | {"harness": group.harness} if group.harness else document
 
 
 def window_documents(report: WindowReport) -> list[Document]:
     documents = [group_document(window.group) | _window(window) for window in report.windows]
     if report.has_outside:
         locked_out = {"locked_out_seconds": report.locked_outside // SECOND, "heaviest": []}
-        documents.append(group_document(report.outside) | dict.fromkeys(WINDOW_FIELDS) | locked_out)
+        documents.append(group_document(report.outside) | dict.fromkeys(("harness", *WINDOW_FIELDS)) | locked_out)
     return documents
 
 
 def _window(window: PastWindow) -> Document:
     shares = window.shares
     return {
+        "harness": window.account.harness,
         "account": clean(window.account.folder, 1000),
         "start": iso_time(window.start),
         "resets_at": iso_time(window.end),
@@ -125,6 +128,7 @@ def _spread(spread: Spread) -> Document:
 def _outlier(outlier: Subagent) -> Document:
     return {
         "session_id": outlier.session.id,
+        "harness": outlier.session.harness,
         "id": outlier.id,
         "description": outlier.name,
         "model": outlier.model,
@@ -138,6 +142,7 @@ def _plan(spend: PlanSpend) -> Document:
     plan = spend.plan
     return {
         "session_id": spend.session.id,
+        "harness": spend.session.harness,
         "project": project_name(spend.session.folder),
         "skill": plan.skill,
         "start": iso_time(plan.start),

@@ -34,8 +34,8 @@ _ABOUT_A_CALL = (
 )
 
 
-def write_calls(families: Iterable[tuple[int, Selected]], prices: Prices) -> None:
-    _write((*_ABOUT_A_CALL, *_FIGURES), _in_order(families, prices))
+def write_calls(families: Iterable[tuple[int, Selected]], prices: Prices, names_clients: bool) -> None:
+    _write_with_harness((*_ABOUT_A_CALL, *_FIGURES), _in_order(families, prices), names_clients)
 
 
 def _in_order(families: Iterable[tuple[int, Selected]], prices: Prices) -> Iterator[tuple[object, ...]]:
@@ -50,18 +50,21 @@ def _in_order(families: Iterable[tuple[int, Selected]], prices: Prices) -> Itera
     yield from held
 
 
-def write_groups(by: str, groups: list[Group]) -> None:
-    _write((by, "label", "calls", *_FIGURES), map(_group_cells, groups))
+def write_groups(by: str, groups: list[Group], names_clients: bool) -> None:
+    rows = ((*_group_cells(group), group.harness) for group in groups)
+    _write_with_harness((by, "label", "calls", *_FIGURES), rows, names_clients and by == "session")
 
 
-def write_windows(report: WindowReport) -> None:
+def write_windows(report: WindowReport, names_clients: bool) -> None:
     groups = [window.group for window in report.windows] + ([report.outside] if report.has_outside else [])
     rows = []
     for group, document in zip(groups, window_documents(report), strict=True):
         heaviest = document["heaviest"][0] if document["heaviest"] else {}
         more = [*(document[field] for field in WINDOW_FIELDS), heaviest.get("description"), heaviest.get("points")]
         rows.append([*_group_cells(group), *(_inert(cell) if isinstance(cell, str) else cell for cell in more)])
-    _write(("window", "label", "calls", *_FIGURES, *WINDOW_FIELDS, "heaviest", "heaviest_points"), rows)
+        rows[-1].append(document["harness"])
+    titles = ("window", "label", "calls", *_FIGURES, *WINDOW_FIELDS, "heaviest", "heaviest_points")
+    _write_with_harness(titles, rows, names_clients)
 
 
 def _group_cells(group: Group) -> tuple[object, ...]:
@@ -88,7 +91,7 @@ def _rows(stretch: Stretch, prices: Prices) -> Iterator[tuple[object, ...]]:
             )
         )
         for time, context, totals in zip(run.column(TIME), run.column(CONTEXT), prices.each(run), strict=True):
-            yield iso_time(time) or "", *about, context, *_figures(totals)
+            yield iso_time(time) or "", *about, context, *_figures(totals), stretch.session.harness
 
 
 def _figures(totals: Totals) -> tuple[object, ...]:
@@ -99,6 +102,14 @@ def _figures(totals: Totals) -> tuple[object, ...]:
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula. Where it splits on semicolons, each starts a cell."""
     return re.sub(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])", r"\1'", text)
+
+
+def _write_with_harness(titles: Sequence[str], rows: Iterable[Sequence[object]], names_clients: bool) -> None:
+    """Each row ends with its harness, which is left out unless it is wanted."""
+    if names_clients:
+        _write((*titles, "harness"), rows)
+    else:
+        _write(titles, (row[:-1] for row in rows))
 
 
 def _write(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -41,7 +41,10 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
         name, about, progress, status = plural(len(sessions), "live session"), "", "", ""
     else:
         session = sessions[0]
-        name, about, progress = session.project or session.id[:8], session.title, _progress(session.plan)
+        name = session.project or session.traits.short_id(session.id)
+        about, progress = session.title, _progress(session.plan)
+        if snapshot.looked_for != session.traits.name:  # it could have been another client's
+            name += f" ({session.traits.harness})"
         status = _status(snapshot.reason, session, width)
     end: list[Span] = [(status, "dim")]
     below: list[Line] = []
@@ -202,19 +205,31 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
 def _figures_text(snapshot: Snapshot, width: int) -> str:
     """The totals, and a subscriber's gauge. The totals give way first."""
     totals = _totals_wordings(snapshot)
-    metered = next((session for session in snapshot.sessions if session.meter.limits), None)
-    if metered is None:
+    accounts = {session.traits.harness: session for session in snapshot.sessions if session.meter.limits}
+    if not accounts:
         return first_fitting(totals, width)
     advised = advised_session(snapshot)
     advice_has_reset = advised is not None and advised.advice.is_about_a_limit
-    in_full, *gauges = gauge_wordings(metered.meter, snapshot.now, tells_reset=not advice_has_reset)
-    usual, elsewhere = gauges[0], elsewhere_note(metered.meter)
+    metered = sorted(accounts.values(), key=lambda session: -max(limit.used for limit in session.meter.limits))
+    in_full, *gauges = _gauges(metered, snapshot, tells_reset=not advice_has_reset)
+    usual, elsewhere = gauges[0], elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
     choices = [f"{totals[0]} · {in_full}{elsewhere}"]
     choices += [f"{text} · {usual}{note}" for note in (elsewhere, "") for text in totals]
     tokens, *more = totals[-1].split(" · ")
     shorter = (totals[-1], " · ".join([tokens, *more[:1]]), tokens)
     choices += [f"{text} · {gauge}" for gauge in gauges for text in shorter]
     return first_fitting(choices, width)
+
+
+def _gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -> list[str]:
+    """From long to short. Among several clients each account is named, and the first is the last to give way."""
+    if len({session.traits.harness for session in snapshot.sessions}) == 1:
+        return gauge_wordings(metered[0].meter, snapshot.now, tells_reset)
+    named = [
+        [f"{session.traits.harness} {text}" for text in gauge_wordings(session.meter, snapshot.now, tells_reset)]
+        for session in metered
+    ]
+    return [*(" · ".join(texts) for texts in zip(*named, strict=True)), named[0][-1]]
 
 
 def _totals_wordings(snapshot: Snapshot) -> list[str]:
@@ -269,11 +284,12 @@ def alert_mark(row: Row) -> Span:
 
 
 def _agent_alerts(snapshot: Snapshot, width: int, room: int) -> list[Line]:
-    rows = [_named_for_all(row, session, snapshot) for session, row in alarming_rows(snapshot.sessions)]
+    rows = alarming_rows(snapshot.sessions)
     lines: list[Line] = []
-    for position, row in enumerate(rows[: max(room, 0)], 1):
+    for position, (session, row) in enumerate(rows[: max(room, 0)], 1):
         more = f" +{len(rows) - room}" if position == room < len(rows) else ""
-        lines += _alert_text(row, more, width, room - len(lines) - (min(len(rows), room) - position))
+        height = room - len(lines) - (min(len(rows), room) - position)
+        lines += _alert_text(_named_for_all(row, session, snapshot), more, width, height, session.traits.has_guard)
     return lines
 
 
@@ -285,12 +301,12 @@ def _named_for_all(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
     return replace(row, name=name, alerts=tuple(a._replace(subject=a.subject and name) for a in row.alerts))
 
 
-def _alert_text(row: Row, more: str, width: int, height: int) -> list[Line]:
+def _alert_text(row: Row, more: str, width: int, height: int, has_guard: bool) -> list[Line]:
     """All of an agent's alerts as one item. What needs the user is always one line; the rest may wrap."""
     first, (mark, style) = row.alerts[0], alert_mark(row)
     room = width - len(mark) - len(more)
     others = "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
-    offered = keys_that_act(row)
+    offered = keys_that_act(row) if has_guard else {}
     keys, first_key = _offers(offered), _offers(dict(list(offered.items())[:1]))
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:

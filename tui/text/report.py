@@ -7,7 +7,7 @@ from tokwatch.core.analysis.plans import OPEN, names_several_tasks
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.families import Flaws
-from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.findings import Findings, totals_by_harness
 from tokwatch.core.report.groups import Group
 from tokwatch.core.words import SECOND, age, amount, clean, dollars, estimate, percent, plural
 from tokwatch.tui.text.grid import Column, bar, grid
@@ -88,7 +88,10 @@ def groups_page(by: str, groups: list[Group], flaws: list[str], width: int) -> l
         return [label, *figures, *map(amount, (totals.cache_read, totals.cache_write, totals.output)), drawn]
 
     rows = [row(group.label, group.totals, bar(group.totals.tokens, largest, 12)) for group in groups]
-    *lines, last = grid(columns, [*rows, row("total", whole, "")], width)
+    rows.append(row("total", whole, ""))
+    if len({group.harness for group in groups}) > 1:
+        _add_clients(columns, rows, [*(group.harness for group in groups), ""])
+    *lines, last = grid(columns, rows, width)
     notes = [line for note in flaws for line in wrap(note, width, "warning")]
     return [*lines, [(text, "bold") for text, _ in last], *notes]
 
@@ -107,6 +110,9 @@ def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[
 def _headlines(findings: Findings) -> Iterator[str]:
     totals, spread = findings.totals, findings.spread
     read, output = _share(totals.cache_read + findings.overhead.resent, totals), _share(totals.output, totals)
+    if len(clients := totals_by_harness(findings)) > 1:
+        shares = (f"{name} {amount(each.tokens)} ({_share(each.tokens, totals)})" for name, each in clients.items())
+        yield f"By client: {', '.join(shares)}."
     yield f"Re-reading context took {read} of the tokens; output was {output}."
     if spread.subagent_count:
         controllers, subagents = (
@@ -322,7 +328,7 @@ def _sessions(page: _Page, findings: Findings) -> None:
             amount(totals.tokens),
             cost_cell(totals),
             project_name(session.folder)[:20],
-            session.id[:8],
+            session.short_id,
         ]
         for session, totals in sessions
     ]
@@ -334,7 +340,16 @@ def _sessions(page: _Page, findings: Findings) -> None:
         Column("PROJECT", True),
         Column("ID", True, "dim"),
     ]
+    if len(totals_by_harness(findings)) > 1:
+        _add_clients(columns, rows, [session.harness for session, _ in sessions])
     page.table(columns, rows, [(session.id, "") for session, _ in sessions])
+
+
+def _add_clients(columns: list[Column], rows: list[list[str]], harnesses: list[str]) -> None:
+    """After the tokens and the cost."""
+    columns.insert(3, Column("CLIENT", True, "dim"))
+    for row, harness in zip(rows, harnesses, strict=True):
+        row.insert(3, harness)
 
 
 def _share(tokens: int, totals: Totals) -> str:

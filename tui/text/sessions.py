@@ -9,16 +9,19 @@ from tokwatch.tui.text.limits import points_cell
 from tokwatch.tui.text.spans import Line, Span, clip, first_fitting, left, line_width, width_of
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, cost_cell
 
-_CLIENT_WIDTH = 8
+_CLIENT_WIDTH, _NARROW_CLIENT_WIDTH = 8, 2
 
 
 class SessionTable:
-    def __init__(self, width: int, now: int, names_clients: bool, points: Mapping[str, float]) -> None:
+    def __init__(
+        self, width: int, now: int, names_clients: bool, points: Mapping[str, float], id_width: int = 8
+    ) -> None:
         """`points` has the sessions that used some of the five-hour window."""
-        self._points = points
+        self._points, self._id_width = points, id_width
         self._width, self._now = width, now
         self._project_width = min(max(width // 6, 8), 20)
-        self._shows_client = names_clients and width >= 60
+        self._shows_client = names_clients
+        self._client_width = _CLIENT_WIDTH if width >= 60 else _NARROW_CLIENT_WIDTH
         self._shows_context, self._shows_id = width >= 70, width >= 80
 
     def titles(self) -> Line:
@@ -35,7 +38,7 @@ class SessionTable:
             points_cell(self._points.get(entry.session)),
             cost_cell(figures.totals) if figures else "",
             age(self._now - active) if active else "",
-            entry.session[:8],
+            entry.short_id,
         )
         mark = GLYPHS["running"] if (figures.live if figures else entry.live) else (" ", "")
         title: list[Span] = [(caption.title or entry.session, "")]
@@ -53,7 +56,7 @@ class SessionTable:
     def _figures(self, client: str, context: str, tokens: str, share: str, cost: str, when: str, session: str) -> Line:
         cells: list[Span] = []
         if self._shows_client:
-            cells.append((" " + left(client, _CLIENT_WIDTH), "dim"))
+            cells.append((" " + left(client[: self._client_width], self._client_width), "dim"))
         if self._shows_context:
             cells.append((f" {context:>5}", "dim"))
         if self._width >= 50:
@@ -62,7 +65,7 @@ class SessionTable:
         else:
             cells += [(f" {tokens:>5} {share if self._points else cost:>6}", ""), (f" {when:>3}", "dim")]
         if self._shows_id:
-            cells.append(("  " + left(session, 8), "dim"))
+            cells.append(("  " + left(session, self._id_width), "dim"))
         return cells
 
     def _title_width(self, figures: Line) -> int:

@@ -308,9 +308,14 @@ def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
 
 def session_name(session: SessionView, snapshot: Snapshot) -> str:
     """Short, but unlike that of any other session on screen."""
-    project = session.project
-    is_shared = sum(other.project == project for other in snapshot.sessions) > 1
-    return f"{project} {session.id[:4]}".strip() if is_shared or not project else project
+    name, traits = session.project, session.traits
+    peers = [other for other in snapshot.sessions if other.traits.harness == traits.harness]
+    if not name or sum(other.project == name for other in peers) > 1:
+        prefix = session.id[: traits.id_length - 4]
+        if sum(other.id.startswith(prefix) for other in peers) > 1:
+            prefix = traits.short_id(session.id)
+        name = f"{name} {prefix}".strip()
+    return name if len(peers) == len(snapshot.sessions) else f"{name} ({traits.harness})"
 
 
 def fit_name(name: str, width: int) -> str:

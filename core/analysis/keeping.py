@@ -1,23 +1,19 @@
-"""What history keeps of a stream, and the log that stands in for the stream once it has gone.
-
-These structs are format 1. They are stored by field name, so a field may be added with a default, and none may change.
-"""
+"""What history keeps of a stream, and the log that stands in for the stream once it has gone."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from tokwatch.core.analysis.plans import is_plan_work, part_in_plan, workflow_skill
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import TIME, TURN, WIDTH, Calls, Label, Usage
+from tokwatch.core.model.calls import TIME, TURN, WIDTH, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.figures import PlanRole, Task
-from tokwatch.core.model.snapshot import Role
-from tokwatch.core.model.streams import Kind, Stream, Version
+from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.projects import checkout_of
+from tokwatch.core.store.figures import AgentFigures, StreamFigures, figures_in
 from tokwatch.core.store.history import KeptStream, home_key
 from tokwatch.core.store.logs import AgentLog, ClientTotal, Mark, StreamLog
 from tokwatch.core.tree.ledger import Part, session_of
@@ -26,49 +22,18 @@ from tokwatch.core.tree.session import Agent, Session
 _VERBS: dict[PlanRole, str] = {"implementer": "Implement", "reviewer": "Review", "fix": "Fix", "final review": ""}
 
 
-class _Agent(Struct, omit_defaults=True):
-    started: int
-    ids: list[str]
-    # For each call: time, input, cache write, its one-hour part, cache read, output, context, web searches, the
-    # client's own price in billionths of a dollar, whether a compaction came before it, and its label's number.
-    calls: list[int]
-    labels: list[tuple[str, str, bool, bool, str, str, str]]  # model, effort, fast, regional, session, kind, cache miss
-    role: Role | None = None  # None for calls beside an agent that another stream describes
-    parent: str = ""
-    agent_type: str = ""
-    helper: str = ""
-    is_fork: bool = False
-    task: tuple[str, PlanRole] | None = None
-    is_plan_work: bool = False
-    marks: list[tuple[int, str, str, int]] = []  # time, workflow skill, record id, a checksum of the plan's file name
-    teammates: list[tuple[int, str]] = []  # when each was launched, and a checksum of its name
-
-
-class _Stream(Struct, omit_defaults=True):
-    kind: Kind
-    agent: str
-    started: int
-    agents: dict[str, _Agent]
-    client_version: str = ""
-    teammate: str = ""
-    aliases: list[str] = []
-    totals: list[tuple[int, int, int, dict[str, list[int]]]] = []  # since, time, resumed, and counts as in `calls`
-
-
-_DECODER = msgspec.msgpack.Decoder(_Stream)
-
-
 def name_of(stream: Stream, log: StreamLog) -> str:
     return f"{stream.kind} {stream.agent} {log.started}"
 
 
-def kept_streams(session: Session) -> Iterator[KeptStream]:
-    """Those on disk that hold any call, and a controller's if only its agents do."""
+def kept_streams(session: Session, only: Container[str] | None = None) -> Iterator[KeptStream]:
+    """Those on disk that hold any call, and a controller's if only its agents do. `only` holds stream ids."""
     described = {part: agent for agent in session.agents for part in agent.parts}
-    agents: dict[Stream, dict[str, _Agent]] = {}
+    agents: dict[Stream, dict[str, AgentFigures]] = {}
     for key in session.ledger.members.get(session.id, ()):
         for part in session.ledger.parts.get(key, ()):
-            if part.session == session.id and not part.stream_log.from_history:
+            is_wanted = only is None or part.stream.id in only
+            if is_wanted and part.session == session.id and not part.stream_log.from_history:
                 agents.setdefault(part.stream, {})[part.name] = _kept_agent(part, described.get(part))
     latest = max(map(_last_call, agents.values()), default=0)
     for stream, kept in agents.items():
@@ -83,7 +48,9 @@ def kept_streams(session: Session) -> Iterator[KeptStream]:
             for total in log.totals
         ]
         version, teammate = (log.opened.client_version, log.opened.teammate) if log.opened else ("", "")
-        figures = _Stream(stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals)
+        figures = StreamFigures(
+            stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals
+        )
         if last_call := _last_call(kept) or (latest if stream.kind == "controller" else 0):
             about = home_key(stream.harness, stream.home), session_of(stream, log), name_of(stream, log)
             yield KeptStream(
@@ -92,7 +59,7 @@ def kept_streams(session: Session) -> Iterator[KeptStream]:
 
 
 def restored(kept: KeptStream, harness: str, home: str) -> tuple[Stream, StreamLog]:
-    figures = _DECODER.decode(kept.figures)
+    figures = figures_in(kept.figures)
     log = StreamLog(
         version=Version(kept.modified),
         from_history=True,
@@ -118,7 +85,7 @@ def lost_facts(session: Session, stored: Mapping[tuple[str, str], KeptStream]) -
     nameless = (agent for agent in session.subagents if not (agent.agent_type or agent.description))
     for part in (part for agent in nameless if agent.role != "helper" for part in agent.parts):
         kept = stored.get((session_of(part.stream, part.stream_log), name_of(part.stream, part.stream_log)))
-        known = _DECODER.decode(kept.figures).agents.get(part.name) if kept else None
+        known = figures_in(kept.figures).agents.get(part.name) if kept else None
         if known and known.agent_type:
             facts = _restored_facts(known, part.key[1])
             if not known.is_plan_work:  # its prompt gives it a better name
@@ -134,7 +101,7 @@ def from_time(kept: KeptStream, start: int) -> KeptStream | None:
         return None
     if not kept.figures:
         return kept
-    figures = _DECODER.decode(kept.figures)
+    figures = figures_in(kept.figures)
     for agent in figures.agents.values():
         keep = [time >= start for time in agent.calls[TIME::WIDTH]]
         agent.ids = [call for call, is_kept in zip(agent.ids, keep, strict=True) if is_kept]
@@ -146,18 +113,20 @@ def from_time(kept: KeptStream, start: int) -> KeptStream | None:
 
 def calls_in(kept: KeptStream, before: int) -> list[str]:
     """Their ids."""
-    agents = _DECODER.decode(kept.figures).agents.values() if kept.figures else ()
+    agents = figures_in(kept.figures).agents.values() if kept.figures else ()
     timed = (pair for agent in agents for pair in zip(agent.ids, agent.calls[TIME::WIDTH], strict=True))
     return [call for call, time in timed if time < before]
 
 
-def _last_call(agents: dict[str, _Agent]) -> int:
+def _last_call(agents: dict[str, AgentFigures]) -> int:
     return max((max(agent.calls[TIME::WIDTH]) or 1 for agent in agents.values() if agent.ids), default=0)
 
 
-def _kept_agent(part: Part, agent: Agent | None) -> _Agent:
+def _kept_agent(part: Part, agent: Agent | None) -> AgentFigures:
     log = part.log
-    kept = _Agent(log.started, list(log.ids), log.calls.rows.tolist(), [astuple(label) for label in log.calls.labels])
+    kept = AgentFigures(
+        log.started, list(log.ids), log.calls.rows.tolist(), [astuple(label) for label in log.calls.labels]
+    )
     if agent:
         kept.role, kept.parent, kept.is_fork = agent.role, agent.parent or "", agent.facts.is_fork
         kept.marks = [(m.time, skill, m.record_id, m.plan_key) for m in log.marks if (skill := workflow_skill(m.name))]
@@ -175,8 +144,8 @@ def _kept_agent(part: Part, agent: Agent | None) -> _Agent:
     return kept
 
 
-def _restored_agent(kept: _Agent) -> AgentLog:
-    calls = Calls(array("q", kept.calls), [Label(*label) for label in kept.labels])
+def _restored_agent(kept: AgentFigures) -> AgentLog:
+    calls = kept.as_calls()
     return AgentLog(
         calls=calls,
         ids=dict(zip(kept.ids, range(len(kept.ids)), strict=True)),
@@ -189,7 +158,7 @@ def _restored_agent(kept: _Agent) -> AgentLog:
     )
 
 
-def _restored_facts(kept: _Agent, agent_id: str) -> AgentFacts:
+def _restored_facts(kept: AgentFigures, agent_id: str) -> AgentFacts:
     """Its name has gone, so it gets one that says only what part it played."""
     facts = AgentFacts(
         agent_type=kept.agent_type, parent=kept.parent, is_fork=kept.is_fork, is_teammate=kept.role == "teammate"

@@ -1,0 +1,58 @@
+"""Stores the calls of a client that can delete them, soon after they are seen."""
+
+from collections.abc import Container
+
+from tokwatch.core.analysis.keeping import kept_streams
+from tokwatch.core.live.tail import Tail
+from tokwatch.core.store.history import History
+from tokwatch.core.tree.session import Session
+from tokwatch.core.words import SECOND
+
+_PAUSE = 3 * SECOND
+_LOCK_WAIT_SECONDS = 1.0
+
+
+class Keeper:
+    def __init__(self, tail: Tail, keeps_history: bool) -> None:
+        """Without a cache nothing is to outlive the run: it is the demo, or a log on standard input."""
+        self._tail, self._store = tail, tail.store
+        if keeps_history and self._store.cache:
+            self._store.history = History(patience=_LOCK_WAIT_SECONDS)
+        self._identity = ""
+        self._kept_at = 0
+
+    @property
+    def problems(self) -> dict[str, str]:
+        history = self._store.history
+        return {history.path: history.problems[0]} if history and history.problems else {}
+
+    def is_due(self, now: int) -> bool:
+        return bool(self._store.unkept) and not self._tail.backlog and abs(now - self._kept_at) >= _PAUSE
+
+    def keep(self, listed: Container[str], now: int) -> None:
+        """Only `listed` sessions enter history. Any other lies outside the client's folder."""
+        store, history = self._store, self._store.history
+        if not store.unkept:
+            return
+        self._kept_at = now
+        if history:
+            self._heed_forgetting(history)
+            streams = [self._tail.streams[name] for name in store.unkept if name in self._tail.streams]
+            sessions = [Session(self._tail.ledger, name) for name in {s.session for s in streams} if name in listed]
+            kept = [each for session in sessions for each in kept_streams(session, store.unkept)]
+            if history.keep(kept, deleting={each.home for each in kept}):
+                store.unkept.clear()
+        else:
+            store.unkept.clear()
+        store.save()
+
+    def _heed_forgetting(self, history: History) -> None:
+        """After `tokwatch forget`, what is in memory must not find its way back."""
+        if self._identity:
+            history.problems.clear()  # they have been shown, and a lock passes
+        before, self._identity = self._identity, history.identity() or self._identity
+        if before and before != self._identity and not history.problems:
+            streams = self._tail.streams.values()
+            deleting = [each.id for each in streams if self._store.sources.of(each).traits.deletes_calls]
+            self._store.start_afresh(deleting)
+            self._tail.refresh(deleting)

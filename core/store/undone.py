@@ -1,0 +1,69 @@
+"""Calls that were paid for, and that the client has since deleted from their stream."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tokwatch.core.model.calls import TIME, TURN, Calls
+from tokwatch.core.model.events import Event, Prompted, Replied
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.store.figures import figures_in
+from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.logs import StreamLog
+
+# A deleted turn that no real turn follows is only spend: it must not set the agent's context or its state.
+UNDONE = "undone"
+_NOWHERE = -1
+
+
+class Seen(NamedTuple):
+    """One agent's calls, as they were once read."""
+
+    agent: str
+    ids: Iterable[str]
+    calls: Calls
+
+
+def seen_in_log(log: StreamLog | None) -> list[Seen]:
+    return [Seen(name, agent.ids, agent.calls) for name, agent in log.agents.items()] if log else []
+
+
+def seen_in_history(history: History, streams: Sequence[Stream]) -> dict[Stream, list[Seen]]:
+    wanted = {(home_key(each.harness, each.home), each.session, each.kind, each.agent): each for each in streams}
+    seen: dict[Stream, list[Seen]] = {}
+    for kept in history.streams(list({home for home, *_ in wanted}), {each.session for each in streams}):
+        figures = figures_in(kept.figures)
+        if stream := wanted.get((kept.home, kept.session, figures.kind, figures.agent)):
+            agents = figures.agents.items()
+            seen.setdefault(stream, []).extend(Seen(name, agent.ids, agent.as_calls()) for name, agent in agents)
+    return seen
+
+
+def needs_rereading(log: StreamLog, seen: Iterable[Seen]) -> bool:
+    """Whether it lacks a call, or holds one as undone that a real turn may follow by now."""
+    held = {call for agent in log.agents.values() for call in agent.ids}
+    is_unsettled = any(label.kind == UNDONE for agent in log.agents.values() for label in agent.calls.labels)
+    return is_unsettled or not all(held.issuperset(each.ids) for each in seen)
+
+
+def with_deleted_calls(events: Sequence[Event], seen: Iterable[Seen]) -> Iterator[Event]:
+    """All of a stream's events, and in its place in time each call that they lack."""
+    replies = [event for event in events if isinstance(event, Replied)]
+    present = {reply.id for reply in replies}
+    last_turn = {reply.agent: reply.time for reply in replies if reply.label.kind == TURN}
+    deleted: dict[str, Replied] = {}
+    for agent, ids, calls in seen:
+        for index, call in enumerate(ids):
+            if call not in present:
+                time, label = calls.value(index, TIME), calls.label(index)
+                if label.kind in (TURN, UNDONE):
+                    label = replace(label, kind=TURN if time < last_turn.get(agent, 0) else UNDONE)
+                deleted[call] = Replied(agent, time, _NOWHERE, id=call, usage=calls.usage(index), label=label)
+    waiting = deque(sorted(deleted.values(), key=lambda reply: reply.time))
+    for event in events:
+        while waiting and waiting[0].time < event.time and isinstance(event, (Replied, Prompted)):
+            yield waiting.popleft()
+        yield event
+    yield from waiting
