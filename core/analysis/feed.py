@@ -121,7 +121,7 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                     result=Locator(stream, event.at, event.id),
                 )
             case events.Said():
-                items.append(Item(turn, "reply", 0, stream, event.at, event.words))
+                items.append(Item(turn + event.before_usage, "reply", 0, stream, event.at, event.words))
             case events.Loaded() if len(turns) < 2 and event.part != "notices":  # some follow the first reply
                 part = event.name or event.part
                 startup[part] = max(startup.get(part, 0), event.size)

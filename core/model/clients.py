@@ -11,6 +11,7 @@ class Traits(Struct, frozen=True):
     clear: str  # its command for a fresh session
     how_to_stop: str
     has_guard: bool = False  # whether tokwatch's hook can run in it
+    logs_limits: bool = False  # whether every session logs readings of the plan's limits
     deletes_calls: bool = False  # whether a call that was paid for can vanish from a session, as by an undo
     id_length: int = 8  # how much of a session's id tells it from the others
 

@@ -178,6 +178,10 @@ class Reported(Event, frozen=True):
     size: int = 0
 
 
+class Began(Event, frozen=True):
+    """The agent has taken up work, with or without a prompt."""
+
+
 class Ended(Event, frozen=True):
     """The agent's own word on how its turn ended."""
 
@@ -236,6 +240,7 @@ class Asked(Event, frozen=True):
 
 class Said(Event, frozen=True):
     words: str  # how they begin
+    before_usage: bool = False  # as for a tool
 
 
 class Loaded(Event, frozen=True):

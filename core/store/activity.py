@@ -30,6 +30,11 @@ class Activity(Struct, array_like=True):
     counted_from: int = 0  # a turn
     writes: list[int] = []  # signatures of the latest calls that may have written a file
 
+    @property
+    def last_turn(self) -> int:
+        """The latest in which it used a tool."""
+        return self.recent[-1].turn if self.recent else 0
+
     def take(self, step: Step) -> None:
         if step.started:
             call = ToolCall(step.turn, step.started, words=step.words)

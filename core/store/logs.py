@@ -116,6 +116,8 @@ class AgentLog(Struct, array_like=True):
                 self._wake(event.time)
             case events.Ended() if event.ending != "done" or self.ended is None:
                 self.ended, self.last_active = event, max(self.last_active, event.time)
+            case events.Began():
+                self._wake(event.time)
             case events.Exited():
                 self.exited = True
             case events.Dispatched():
@@ -148,7 +150,8 @@ class AgentLog(Struct, array_like=True):
             earlier = {call.start.id for call in self.activity.recent if call.turn < self.turn_count}
             self.pending = {use_id: tool for use_id, tool in self.pending.items() if use_id not in earlier}
         self.last_active = self.woke = time
-        self.just_compacted = self.used_a_tool = self.exited = False
+        self.just_compacted = self.exited = False
+        self.used_a_tool = bool(self.activity and self.activity.last_turn == self.turn_count)
 
     def _revise(self, index: int, reply: events.Replied) -> None:
         """Early records of a call carry estimates and placeholders. The input is taken whole from the last."""
