@@ -9,7 +9,7 @@ from tokwatch.core.files import Changes
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.model.calls import joined
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import FIVE_HOUR, Meter, Shares, User
+from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY, Meter, Shares, User, window_length
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.projects import checkout_of, project_name
 from tokwatch.core.sources.protocol import Source
@@ -22,6 +22,8 @@ from tokwatch.core.words import DAY, MINUTE, SECOND
 
 _LATE_CALLS_WITHIN = 2 * MINUTE
 _LOOK_FOR_LATE_CALLS_EVERY = 10 * SECOND
+_LOOK_FOR_READINGS_EVERY = 10 * SECOND
+_NEWEST_SESSIONS_READ = 3  # however old, as the last may have made no call
 
 
 class AccountWatch:
@@ -32,6 +34,8 @@ class AccountWatch:
         self._kept: list[Reading] = []
         self._windows: list[Window] = []
         self._basis: object = None
+        self._others: list[str] = []  # sessions that are read for their readings
+        self._looked_at_others: int | None = None
         self._shares: Shares | None = None
         self._shared: tuple[Window | None, int] = (None, 0)
         self._spenders: dict[tuple[str, AgentKey], tuple[Account, Spender]] = {}
@@ -40,12 +44,32 @@ class AccountWatch:
     def has_news(self) -> bool:
         """Or the shares are still to be worked out."""
         lacks_shares = self._shares is None and any(window.name == FIVE_HOUR for window in self._windows)
-        return lacks_shares or self._changes.any_changed()
+        lacks_others = self._source.traits.logs_limits and self._looked_at_others is None
+        return lacks_shares or lacks_others or self._changes.any_changed()
 
     @property
     def folder(self) -> str:
         """Where a new reading shows."""
         return os.path.dirname(self._readings.history.path)
+
+    def read_others(self, now: int) -> None:
+        """Where the readings are in the sessions' own logs, the newest may be in any of them."""
+        looked = self._looked_at_others
+        if not self._source.traits.logs_limits or (looked is not None and 0 <= now - looked < _LOOK_FOR_READINGS_EVERY):
+            return
+        this_week = [info for info in self._source.sessions() if now - info.modified < window_length(SEVEN_DAY)]
+        this_week.sort(key=lambda info: info.modified, reverse=True)
+        since = now - window_length(FIVE_HOUR)
+        self._looked_at_others, self._others = (
+            now,
+            [
+                info.id
+                for rank, info in enumerate(this_week)
+                if rank < _NEWEST_SESSIONS_READ
+                or (info.modified >= since and self._source.last_change(info.id, since) >= since)
+            ],
+        )
+        self._read(self._others)
 
     def meter(self, on_show: Ledger, now: int, with_shares: bool) -> Meter:
         """Sharing reads the other sessions too."""
@@ -53,9 +77,10 @@ class AccountWatch:
             self._changes.note(path)
             self._kept = self._readings.open_at(now)
         logs = {stream: log for stream, log in on_show.metered.items() if stream.home == self._source.home}
-        basis = (self._kept, [(stream.id, len(log.readings)) for stream, log in logs.items()])
+        others = self._tail.ledger.metered if self._others else {}
+        basis = (self._kept, [(stream.id, len(log.readings)) for stream, log in (*logs.items(), *others.items())])
         if basis != self._basis or any(window.resets <= now for window in self._windows):
-            self._basis, self._windows = basis, open_windows(self._all_readings(logs, now), now)
+            self._basis, self._windows = basis, open_windows(self._all_readings(logs, others, now), now)
         window = next((window for window in self._windows if window.name == FIVE_HOUR), None)
         shared = self._shared[0]
         if window is None or (shared and shared.readings[0] != window.readings[0]):
@@ -67,14 +92,15 @@ class AccountWatch:
     def save(self) -> None:
         self._tail.store.save()
 
-    def _all_readings(self, logs: dict[Stream, StreamLog], now: int) -> list[Reading]:
+    def _all_readings(self, logs: dict[Stream, StreamLog], others: dict[Stream, StreamLog], now: int) -> list[Reading]:
         """A log of a run that this folder knows nothing of may be another account's. It stands alone."""
         logged = {reading for log in logs.values() for reading in log.readings}
-        if not logged:
+        if not logged and not others:
             return self._kept
         listed = {info.id for info in self._source.sessions()}
         if not all(session_of(stream, log) in listed for stream, log in logs.items()):
             return list(logged)
+        logged.update(reading for log in others.values() for reading in log.readings)
         rises = (reading for window in open_windows([*self._kept, *logged], now) for reading in window.readings)
         self._readings.keep([reading for reading in rises if reading not in self._kept], now)
         return [*self._kept, *logged]
@@ -91,12 +117,15 @@ class AccountWatch:
         # A controller writes nothing while it waits for its agents, so its own time tells little.
         likely = {info.id for info in source.sessions() if info.modified >= since - DAY} | source.clients().keys()
         sessions = [session for session in sorted(likely) if source.last_change(session, since) >= since]
-        self._tail.read_all(stream for session in sessions for stream in source.streams(session))
-        self._tail.refresh(self._tail.streams)
+        self._read([*sessions, *self._others])
         before, self._spenders = self._spenders, {}
         for session in sessions:
             self._add_spenders(self._tail.ledger, session, since, before)
         return [spender for _, spender in self._spenders.values() if spender.times]
+
+    def _read(self, sessions: list[str]) -> None:
+        self._tail.read_all(stream for session in dict.fromkeys(sessions) for stream in self._source.streams(session))
+        self._tail.refresh(self._tail.streams)
 
     def _add_spenders(
         self, ledger: Ledger, session_id: str, since: int, before: dict[tuple[str, AgentKey], tuple[Account, Spender]]

@@ -216,6 +216,8 @@ class Monitor:
             store = Store(self.catalog.sources, self.cache, detailed=False)
             self._accounts[source] = AccountWatch(source, Readings(source, self.settings.history), store, self.prices)
         account, ledger = self._accounts[source], self._tail.ledger
+        if is_whole:
+            account.read_others(now)
         meter = account.meter(ledger, now, with_shares=False)
         if is_whole and meter.limits and (self._reads_others or pressing_limit(meter, self.settings.alerts.limit, now)):
             return account.meter(ledger, now, with_shares=True)

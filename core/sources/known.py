@@ -31,12 +31,19 @@ def _claude(folder: str) -> Source:
     return ClaudeSource(folder)
 
 
+def _codex(folder: str) -> Source:
+    from tokwatch.core.sources.codex.source import CodexSource
+
+    return CodexSource(folder)
+
+
 def _folder(variable: str, *default: str) -> str:
     return os.environ.get(variable) or os.path.join("~", *default)
 
 
 KNOWN = {
     "claude": _Known(lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"), _claude),
+    "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex),
 }
 
 

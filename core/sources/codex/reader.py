@@ -1,0 +1,373 @@
+"""Turns the lines of a rollout into events."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from msgspec import Struct, field
+
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import Label, Usage
+from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Outcome, Reading
+from tokwatch.core.model.streams import CONTROLLER, Stream
+from tokwatch.core.sources import commands
+from tokwatch.core.sources.codex import limits, tools
+from tokwatch.core.sources.codex.records import Failure, Line, Payload, Tokens, blocks_of, text_of, unsealed, words_of
+from tokwatch.core.sources.codex.rollout import head_in, spawn_of
+from tokwatch.core.sources.jsonl import Position
+from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.records import time_of
+from tokwatch.core.words import clean
+
+_UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
+_UUID7_TIME = 13  # characters
+_ENDINGS: dict[str, Ending] = {"completed": "done", "interrupted": "stopped"}
+_PARTS = {  # by how a block of injected context begins
+    "# AGENTS.md": ("instructions", "AGENTS.md"),
+    "<user_instructions": ("instructions", "AGENTS.md"),
+    "<skills_instr": ("skill listing", ""),
+    "<permissions ": ("permissions", ""),
+    "<environment_context": ("environment", ""),
+}
+
+
+class Open(Struct, array_like=True):
+    """A tool call that awaits its result."""
+
+    ids: list[str]  # one for each thing that it does
+    is_a_check: bool  # its output may hold a test runner's verdict
+    awaits: str = ""
+
+
+class Cursor(Struct, array_like=True):
+    """All that the meaning of the next line can depend on."""
+
+    position: Position = field(default_factory=Position)
+    thread: str = ""
+    origin: str = ""  # the first thread of a family of forks
+    own_from: int = 0  # an ordinal
+    may_copy: bool = False  # a fork, until its first turn of its own
+    is_copying: bool = False
+    turn: str = ""
+    model: str = ""
+    effort: str = ""
+    is_fast: bool = False
+    has_records: bool = False
+    total: Tokens | None = None
+    awaits_usage: bool = False  # the model has replied since the last call was counted
+    used_a_tool: bool = False  # in that reply
+    plain_reply: str = ""  # the last call, if it was in this task and used no tool
+    in_task: bool = False
+    task_prompt: int | None = None  # the key of the latest prompt in this task
+    is_prompted: bool = False
+    prompt_size: int = 0  # of the client's own
+    instructions: int = 0  # the size of its other instructions so far
+    readings: dict[str, Reading] = {}
+    children: dict[str, str] = {}  # thread ids by agent path
+    spawns: set[str] = set()  # tool calls
+    open: dict[str, Open] = {}  # by tool call
+    background: dict[str, Open] = {}  # by the id that they are polled with
+    command_failed: bool = False
+
+
+class Reader:
+    def __init__(self, stream: Stream, cursor: Cursor, detailed: bool) -> None:
+        self.events: list[Event] = []
+        self._stream, self._cursor, self._detailed = stream, cursor, detailed
+
+    def read(self, lines: Iterable[tuple[int, Line]]) -> list[Event]:
+        cursor = self._cursor
+        for at, line in lines:
+            payload = line.payload
+            if payload is None:
+                continue
+            if line.type == "session_meta":
+                self._meta(line, payload, at)
+                continue
+            if line.type == "turn_context" or payload.type in ("task_started", "turn_started"):
+                self._note_turn(payload)
+            if cursor.is_copying or (line.ordinal is not None and line.ordinal < cursor.own_from):
+                if payload.info:
+                    cursor.total = payload.info.total_token_usage
+            elif reader := _READERS.get((line.type, payload.type)):
+                reader(self, payload, time_of(line.timestamp), at)
+        return self.events
+
+    def _meta(self, line: Line, meta: Payload, at: int) -> None:
+        cursor, head = self._cursor, head_in(line)
+        if head is None:
+            return
+        if cursor.thread:  # a copy of an original's first line
+            if head.thread != cursor.thread and not cursor.turn:
+                cursor.origin, cursor.may_copy = head.thread, True
+            return
+        cursor.thread, cursor.origin = head.thread, head.forked_from or head.thread
+        cursor.own_from, cursor.may_copy = meta.subagent_history_start_ordinal or 0, bool(head.forked_from)
+        time, session = time_of(meta.timestamp) or time_of(line.timestamp), self._stream.session
+        self.events.append(events.Resumed(OWN, time, at))
+        self.events.append(events.Opened(OWN, time, at, session, meta.cwd, clean(meta.cli_version, 20)))
+        if self._stream.agent:
+            spawn = spawn_of(meta)
+            facts = AgentFacts(
+                description=clean((meta.agent_path or spawn.get("agent_path", "")).rpartition("/")[2]),
+                agent_type=clean(meta.agent_role or spawn.get("agent_role", "")),
+                parent=CONTROLLER if head.parent == session else head.parent,
+                is_fork=bool(head.forked_from),
+                written=time,
+            )
+            self.events.append(events.Described(OWN, time, at, facts))
+        if self._detailed:
+            cursor.prompt_size = len(text_of(meta.base_instructions))
+            self.events.append(events.Loaded(OWN, time, at, "system prompt", "", cursor.prompt_size))
+
+    def _note_turn(self, turn: Payload) -> None:
+        cursor = self._cursor
+        if turn.model:
+            cursor.model, cursor.effort = turn.model, turn.effort or ""
+        if turn.turn_id and re.fullmatch(_UUID7, turn.turn_id):
+            cursor.turn = turn.turn_id
+            # A copy may have a fresh timestamp, but its turn's id still tells that it is older than the thread.
+            if cursor.may_copy and re.fullmatch(_UUID7, cursor.thread):
+                cursor.may_copy = cursor.is_copying = cursor.turn[:_UUID7_TIME] < cursor.thread[:_UUID7_TIME]
+        elif turn.turn_id and not cursor.is_copying:
+            cursor.turn = ""
+
+    def _settings(self, applied: Payload, time: int, at: int) -> None:
+        if applied.thread_settings:
+            self._cursor.is_fast = applied.thread_settings.service_tier in ("fast", "priority")
+
+    # Calls
+
+    def _record(self, record: Payload, time: int, at: int) -> None:
+        self._cursor.has_records = True
+        call_id = record.response_id or f"{self._cursor.thread} {at}"
+        if record.usage and (record.usage.input_tokens or record.usage.output_tokens):
+            self._call(call_id, record.model, record.usage, time, at)
+        else:
+            self.events.append(events.Unreadable(OWN, time, at, call_id))
+
+    def _count(self, count: Payload, time: int, at: int) -> None:
+        cursor = self._cursor
+        if count.info and not cursor.has_records:
+            last, total = count.info.last_token_usage, count.info.total_token_usage
+            # A fork that copies nothing still begins with its original's last count.
+            is_inherited = cursor.total is None and cursor.origin != cursor.thread and not cursor.awaits_usage
+            if last and last.input_tokens and (total is None or total != cursor.total) and not is_inherited:
+                place = f"{total.input_tokens} {total.cached_input_tokens} {total.output_tokens}" if total else at
+                self._call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
+            cursor.total = total
+        if count.rate_limits:
+            news = limits.news_in(count.rate_limits, time, cursor.readings)
+            self.events += [events.Metered(OWN, time, at, reading) for reading in news]
+
+    def _call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
+        cursor, read, written = self._cursor, tokens.cached_input_tokens, tokens.cache_write_input_tokens
+        fresh = max(tokens.input_tokens - read - written, 0)
+        usage = Usage(fresh, written, 0, read, tokens.output_tokens, tokens.input_tokens)
+        label = _label(model or cursor.model, cursor.effort, cursor.is_fast)
+        self.events.append(events.Replied(OWN, time, at, call_id, label, usage))
+        cursor.plain_reply = "" if cursor.used_a_tool else call_id
+        cursor.awaits_usage = cursor.used_a_tool = False
+
+    def _compacted(self, compacted: Payload, time: int, at: int) -> None:
+        # Older rollouts do not name the call. One that the server made leaves neither a summary nor usage.
+        cursor = self._cursor
+        unnamed = cursor.plain_reply if text_of(compacted.message) else ""
+        self.events.append(events.Compacted(OWN, time, at, compacted.compaction_response_id or unnamed))
+        cursor.plain_reply = ""
+
+    # Tasks
+
+    def _began(self, _: Payload, time: int, at: int) -> None:
+        cursor = self._cursor
+        cursor.in_task, cursor.task_prompt, cursor.plain_reply, cursor.open = True, None, "", {}
+        cursor.awaits_usage = cursor.used_a_tool = False
+        self.events.append(events.Began(OWN, time, at))
+
+    def _completed(self, task: Payload, time: int, at: int) -> None:
+        self._cursor.in_task = False
+        error = Failure(task.error) if isinstance(task.error, str) else task.error
+        if error is None:
+            self.events.append(events.Ended(OWN, time, at, "done"))
+            return
+        limit = (
+            limits.refusal(time, self._cursor.readings) if error.codex_error_info == "usage_limit_exceeded" else None
+        )
+        inner = re.search(r'"message": ?"([^"]+)', error.message)  # it may be the server's whole answer
+        words = clean(inner[1] if inner else error.message, 100) if self._detailed else ""
+        self.events.append(events.Ended(OWN, time, at, "failed", "" if limit else "API error", limit, words))
+        if limit:
+            self.events.append(events.Metered(OWN, time, at, limit))
+
+    def _aborted(self, task: Payload, time: int, at: int) -> None:
+        self._cursor.in_task = False
+        self.events.append(events.Ended(OWN, time, at, "stopped", clean(task.reason or "interrupted", 30)))
+
+    # Messages
+
+    def _item(self, completed: Payload, time: int, at: int) -> None:
+        item = completed.item
+        if item is None:
+            return
+        if item.type == "UserMessage":
+            self._typed(completed, time, at)
+        elif item.type == "AgentMessage":
+            self._said(completed, time, at)
+        elif item.type == "SubAgentActivity":
+            self._child(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
+        elif item.type == "CommandExecution" and item.exit_code and self._cursor.open:
+            self._cursor.command_failed = True  # a script need not print the status
+
+    def _activity(self, news: Payload, time: int, at: int) -> None:
+        self._child(news.kind or "", news.event_id, news.agent_thread_id, news.agent_path or "", time, at)
+
+    def _child(self, kind: str, use_id: str, thread: str, path: str, time: int, at: int) -> None:
+        if kind == "started" and thread:
+            self._cursor.children[path] = clean(thread)
+            self.events.append(events.Launched(OWN, time, at, use_id, clean(thread)))
+        elif kind in _ENDINGS:
+            self.events.append(events.Reported(OWN, time, at, clean(thread), _ENDINGS[kind], "result"))
+
+    def _typed(self, message: Payload, time: int, at: int) -> None:
+        self._prompt(words_of(message), "agent" if self._stream.agent else "user", time, at)
+
+    def _mail(self, mail: Payload, time: int, at: int) -> None:
+        cursor = self._cursor
+        if not cursor.in_task:  # it is only kept for the next task
+            return
+        if not mail.author.startswith(mail.recipient + "/"):
+            self._prompt(words_of(mail), "agent", time, at)
+        elif (child := cursor.children.get(mail.author)) and "FINAL_ANSWER" in (text := text_of(mail.content))[:40]:
+            ending: Ending = "failed" if words_of(mail).startswith("Agent errored") else "done"
+            self.events.append(events.Reported(OWN, time, at, child, ending, "delivered", len(text)))
+
+    def _prompt(self, words: str, sender: events.Sender, time: int, at: int) -> None:
+        cursor, key = self._cursor, prompt_key(words)
+        if key == cursor.task_prompt:  # some versions log it both as an event and as an item
+            return
+        if cursor.in_task and cursor.task_prompt is not None:
+            sender = "client"  # words in the middle of a task begin no new run
+        opening = "" if cursor.is_prompted else opening_of(words)
+        cursor.is_prompted, cursor.task_prompt = True, key if cursor.in_task else None
+        self.events.append(events.Prompted(OWN, time, at, opening, key, len(words), sender))
+        if not self._stream.agent and (path := plan_named_in(words)):
+            self.events.append(events.PlanNamed(OWN, time, at, path))
+        if self._detailed and (typed := words.rpartition("## My request for Codex:")[2].strip()):  # after an editor's
+            self.events.append(events.Asked(OWN, time, at, typed))
+
+    def _said(self, message: Payload, time: int, at: int) -> None:
+        if self._detailed and (words := clean(words_of(message).lstrip(), 160)):
+            self.events.append(events.Said(OWN, time, at, words, before_usage=True))
+
+    def _message(self, message: Payload, time: int, at: int) -> None:
+        """The words of the user and the model are taken from the events, which leave out what the client adds."""
+        cursor = self._cursor
+        if message.role == "assistant":
+            cursor.awaits_usage = True
+        elif self._detailed or message.role == "user":
+            for text in (block.text for block in blocks_of(message.content)):
+                if skill := re.match(r"<skill>\s*<name>([^<]{1,200})</name>", text):
+                    self.events.append(events.Invoked(OWN, time, at, clean(skill[1]), f"{cursor.turn} {skill[1]}"))
+                elif self._detailed:
+                    self._injected(text, message.role, time, at)
+
+    def _injected(self, text: str, role: str, time: int, at: int) -> None:
+        cursor = self._cursor
+        if part := next((part for start, part in _PARTS.items() if text.startswith(start)), None):
+            self.events.append(events.Loaded(OWN, time, at, *part, len(text)))
+        elif role == "developer" and len(text) != cursor.prompt_size and not cursor.is_prompted:
+            cursor.instructions += len(text)
+            self.events.append(events.Loaded(OWN, time, at, "other instructions", "", cursor.instructions))
+
+    def _tool_schemas(self, listed: Payload, time: int, at: int) -> None:
+        if self._detailed:
+            self.events.append(events.Loaded(OWN, time, at, "tool schemas", "", len(listed.tools)))
+
+    def _reasoning(self, _: Payload, time: int, at: int) -> None:
+        self._cursor.awaits_usage = True
+
+    # Tools
+
+    def _tool_call(self, call: Payload, time: int, at: int) -> None:
+        cursor, call_id = self._cursor, call.call_id or call.id or f"at {at}"
+        cursor.awaits_usage = cursor.used_a_tool = True
+        if self._detailed:
+            uses = tools.uses_of(call)
+            ids = [*(f"{call_id}#{place}" for place in range(len(uses) - 1)), call_id]
+            for use_id, use in zip(ids, uses, strict=True):
+                about = use.name, use.kind, use.target, use.signature, use.may_write
+                self.events.append(events.ToolStarted(OWN, time, at, use_id, *about, before_usage=True))
+                if use.to_dos is not None:
+                    self.events.append(events.Listed(OWN, time, at, use.to_dos, is_whole=True))
+            is_a_check = uses[-1].kind == "shell" and not commands.only_shows(uses[-1].target)
+            cursor.open[call_id] = Open(ids, is_a_check, uses[-1].awaits)
+        if call.name == "spawn_agent":
+            given = tools.arguments_in(tools.input_of(call))
+            about_it = clean(given.task_name), clean(given.agent_type or ""), bool(given.model)
+            cursor.spawns.add(call_id)
+            self.events.append(
+                events.Dispatched(OWN, time, at, call_id, *about_it, prompt_key(unsealed(given.message)))
+            )
+
+    def _tool_output(self, output: Payload, time: int, at: int) -> None:
+        cursor, call_id = self._cursor, output.call_id or ""
+        if call_id in cursor.spawns:
+            cursor.spawns.remove(call_id)
+            if named := re.search(r'"agent_id": ?"([\w-]+)"', text_of(output.output)):  # the older subagent tools
+                self.events.append(events.Launched(OWN, time, at, call_id, named[1]))
+        call = cursor.open.pop(call_id, None)
+        if call is None:
+            return
+        result = tools.result_of(output)
+        if cursor.command_failed and result.outcome == "ok" and call.is_a_check and not cursor.open:
+            result = result._replace(outcome="failed")
+        cursor.command_failed = False
+        self._end(call, result, time, at)
+        # A slow command outlasts its call, and a later poll brings its result.
+        if result.outcome == "running" and not call.awaits:
+            cursor.background[result.goes_on_as] = Open(call.ids[-1:], call.is_a_check)
+        elif result.outcome != "running" and (polled := cursor.background.pop(call.awaits, None)):
+            self._end(polled, result._replace(size=0), time, at)
+
+    def _end(self, call: Open, result: tools.Result, time: int, at: int) -> None:
+        outcome: Outcome = result.outcome
+        if outcome == "ok" and call.is_a_check and commands.is_red(result.text):
+            outcome = "failed"
+        error = commands.failure(result.text) if outcome in ("failed", "refused") else ("", 0)
+        for use_id in call.ids[:-1]:
+            if outcome == "refused" or result.is_broken or (outcome == "failed" and not call.is_a_check):
+                self.events.append(events.ToolEnded(OWN, time, at, use_id, outcome, 0, *error))
+            else:
+                self.events.append(events.ToolEnded(OWN, time, at, use_id, "ok", 0))
+        self.events.append(events.ToolEnded(OWN, time, at, call.ids[-1], outcome, result.size, *error))
+
+
+@lru_cache(maxsize=256)
+def _label(model: str, effort: str, is_fast: bool) -> Label:
+    return Label(clean(model), clean(effort, 20), is_fast)
+
+
+_READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
+    ("token_usage_record", ""): Reader._record,
+    ("compacted", ""): Reader._compacted,
+    ("event_msg", "token_count"): Reader._count,
+    ("event_msg", "thread_settings_applied"): Reader._settings,
+    ("event_msg", "task_started"): Reader._began,
+    ("event_msg", "turn_started"): Reader._began,
+    ("event_msg", "task_complete"): Reader._completed,
+    ("event_msg", "turn_complete"): Reader._completed,
+    ("event_msg", "turn_aborted"): Reader._aborted,
+    ("event_msg", "item_completed"): Reader._item,
+    ("event_msg", "user_message"): Reader._typed,
+    ("event_msg", "agent_message"): Reader._said,
+    ("event_msg", "sub_agent_activity"): Reader._activity,
+    ("response_item", "agent_message"): Reader._mail,
+    ("response_item", "message"): Reader._message,
+    ("response_item", "reasoning"): Reader._reasoning,
+    ("response_item", "additional_tools"): Reader._tool_schemas,
+    ("response_item", "function_call"): Reader._tool_call,
+    ("response_item", "custom_tool_call"): Reader._tool_call,
+    ("response_item", "local_shell_call"): Reader._tool_call,
+    ("response_item", "function_call_output"): Reader._tool_output,
+    ("response_item", "custom_tool_call_output"): Reader._tool_output,
+}

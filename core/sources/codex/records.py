@@ -1,0 +1,138 @@
+"""The lines of a rollout. Only the fields that tokwatch uses are named."""
+
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from tokwatch.core.sources.records import ABSENT, Count, Decoder
+
+
+class Tokens(Struct, frozen=True, gc=False):
+    input_tokens: Count = 0  # includes the next two
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0  # includes reasoning
+
+
+class TokenInfo(Struct, gc=False):
+    total_token_usage: Tokens | None = None
+    last_token_usage: Tokens | None = None
+
+
+class RateWindow(Struct, gc=False):
+    used_percent: float | None = None
+    window_minutes: Count | None = None
+    resets_at: Count | None = None
+    resets_in_seconds: Count | None = None  # in early versions
+
+
+class RateLimits(Struct, gc=False):
+    limit_id: str | None = None
+    primary: RateWindow | None = None
+    secondary: RateWindow | None = None
+
+
+class Item(Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    content: Raw = ABSENT
+    kind: str = ""
+    agent_thread_id: str = ""
+    agent_path: str = ""
+    exit_code: int | None = None
+
+
+class Failure(Struct, gc=False):
+    message: str = ""
+    codex_error_info: Any = None
+
+
+class Settings(Struct, gc=False):
+    service_tier: str | None = None
+
+
+class Payload(Struct, gc=False):
+    type: str = ""
+    # session_meta
+    id: str | None = None
+    session_id: str | None = None
+    parent_thread_id: str | None = None
+    forked_from_id: str | None = None
+    timestamp: str | None = None
+    cwd: str = ""
+    cli_version: str = ""
+    source: Any = None
+    agent_path: str | None = None
+    agent_role: str | None = None
+    base_instructions: Raw = ABSENT
+    subagent_history_start_ordinal: int | None = None
+    # Turns and usage
+    turn_id: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    thread_settings: Settings | None = None
+    response_id: str | None = None
+    compaction_response_id: str | None = None
+    usage: Tokens | None = None
+    info: TokenInfo | None = None
+    rate_limits: RateLimits | None = None
+    error: Failure | str | None = None
+    reason: str | None = None
+    # Messages and tools
+    role: str = ""
+    author: str = ""
+    recipient: str = ""
+    message: Raw = ABSENT
+    content: Raw = ABSENT
+    tools: Raw = ABSENT
+    item: Item | None = None
+    call_id: str | None = None
+    name: str = ""
+    input: Raw = ABSENT
+    arguments: Raw = ABSENT
+    action: Raw = ABSENT
+    output: Raw = ABSENT
+    # What older rollouts have in place of an item
+    event_id: str = ""
+    kind: str | None = None
+    agent_thread_id: str = ""
+
+
+class Line(Struct, gc=False):
+    type: str = ""
+    timestamp: str | None = None
+    ordinal: int | None = None
+    payload: Payload | None = None
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    encrypted_content: str = ""
+
+
+LINE = Decoder(Line, marks=("payload",))
+_CONTENT: Decoder[str | Block | list[Block] | None] = Decoder(str | Block | list[Block] | None)  # type: ignore[arg-type]
+_SHORTEST_CIPHER = 60
+
+
+def blocks_of(content: Raw) -> list[Block]:
+    found = _CONTENT.one(content)
+    if isinstance(found, str):
+        return [Block(text=found)]
+    return [found] if isinstance(found, Block) else found or []
+
+
+def text_of(content: Raw) -> str:
+    return "\n".join(filter(None, (block.text or unsealed(block.encrypted_content) for block in blocks_of(content))))
+
+
+def unsealed(words: str) -> str:
+    """OpenAI's servers encrypt what one agent tells another. Other providers leave it readable."""
+    return "" if len(words) >= _SHORTEST_CIPHER and words.isascii() and " " not in words else words
+
+
+def words_of(payload: Payload) -> str:
+    """Of a prompt, a reply, or a message between agents, which comes under a few lines of addresses."""
+    words = text_of(payload.item.content if payload.item else payload.message or payload.content)
+    return words.partition("Payload:\n")[2].strip() if payload.author and "Payload:\n" in words else words

@@ -1,0 +1,100 @@
+"""One rollout file, plain or compressed, and whose it is."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple, cast
+
+from tokwatch.core.files import file_version
+from tokwatch.core.sources import jsonl
+from tokwatch.core.sources.codex.records import LINE, Line, Payload
+from tokwatch.core.words import clean
+
+PLAIN, COMPRESSED = ".jsonl", ".jsonl.zst"
+
+_HEAD_BYTES = 2048
+_LONGEST_HEAD = 4 << 20
+_UNPACKED_IN_MEMORY = 64 << 20
+
+
+class Head(NamedTuple):
+    """What a rollout's first line says."""
+
+    thread: str
+    parent: str  # only a subagent has one
+    root: str  # as far as this line tells
+    forked_from: str
+    cwd: str
+    is_numbered: bool  # the clients that number their lines also lock their threads, and copy no usage into a fork
+
+
+def spawn_of(meta: Payload) -> dict[str, str]:
+    """Some versions describe a subagent only here."""
+    found = meta.source
+    for key in ("subagent", "thread_spawn"):
+        found = found.get(key) if isinstance(found, dict) else None
+    return {key: value for key, value in found.items() if isinstance(value, str)} if isinstance(found, dict) else {}
+
+
+def head_in(line: Line | None) -> Head | None:
+    if line is None or line.type != "session_meta" or not line.payload or not line.payload.id:
+        return None
+    meta, thread = line.payload, clean(line.payload.id)
+    parent = clean(meta.parent_thread_id or spawn_of(meta).get("parent_thread_id", ""))
+    named = clean(meta.session_id or "")
+    root = (named if named not in ("", thread) else parent) if parent else thread
+    return Head(thread, parent, root, clean(meta.forked_from_id or ""), meta.cwd, line.ordinal is not None)
+
+
+def head_of(path: str) -> Head | None:
+    """None for a file that is no rollout, or not yet one. Raises OSError."""
+    file_version(path)  # opening a pipe would block
+    with _opened(path) as file:
+        start = file.read(_HEAD_BYTES)
+        # The client's prompt makes up nearly all of the line, and comes after what is wanted here.
+        before, prompt, _ = start.partition(b',"base_instructions":')
+        if prompt and b'"source":' in before and (head := head_in(LINE.one(before + b"}}"))):
+            return head
+        if b"\n" not in start:
+            start += file.readline(_LONGEST_HEAD)
+    return head_in(LINE.one(start.partition(b"\n")[0]))
+
+
+@contextmanager
+def seekable(path: str) -> Iterator[BinaryIO]:
+    """Its lines, unpacked if need be. Raises OSError."""
+    with _opened(path) as file:
+        if not path.endswith(COMPRESSED):
+            yield file
+            return
+        import shutil
+        from tempfile import SpooledTemporaryFile
+
+        with SpooledTemporaryFile(_UNPACKED_IN_MEMORY) as unpacked:
+            shutil.copyfileobj(file, unpacked)
+            yield cast(BinaryIO, unpacked)
+
+
+def lines_within(file: BinaryIO, size: int, at_the_end: bool) -> Iterator[Line]:
+    """The whole lines in so many bytes at one end of the file."""
+    start = max(file.seek(0, os.SEEK_END) - size, 0) if at_the_end else 0
+    position = jsonl.Position(start, inside_long_line=start > 0)
+    return (line for _, line in jsonl.Lines(file, LINE, position, size))
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    if not path.endswith(COMPRESSED):
+        with open(path, "rb", buffering=2 * _HEAD_BYTES) as file:
+            yield file
+        return
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        with zstd.open(path) as unpacking:
+            yield cast(BinaryIO, unpacking)
+    except (zstd.ZstdError, EOFError) as error:
+        raise OSError(0, "damaged compressed file") from error

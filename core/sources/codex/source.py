@@ -1,0 +1,152 @@
+"""Codex CLI as a source. It opens rollouts and `session_index.jsonl`, and nothing else in that folder."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.files import file_version, version_of
+from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.events import OWN, Titled
+from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.sources import jsonl
+from tokwatch.core.sources.codex import glance, tools
+from tokwatch.core.sources.codex.listing import HARNESS, Listing
+from tokwatch.core.sources.codex.reader import Cursor, Reader
+from tokwatch.core.sources.codex.records import LINE, words_of
+from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, seekable
+from tokwatch.core.sources.codex.writers import Writers
+from tokwatch.core.sources.commands import checksum
+from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
+
+_CURSOR = msgspec.msgpack.Decoder(Cursor)
+
+
+class CodexSource:
+    traits = Traits(
+        harness=HARNESS,
+        name="Codex",
+        clear="/new",
+        how_to_stop="To stop it in Codex: ask Codex to interrupt that agent by its name. "
+        "Esc stops only the thread that is on screen.",
+        logs_limits=True,
+    )
+
+    def __init__(self, home: str) -> None:
+        if os.path.exists(home) and not os.path.isdir(home):
+            raise UserError(f"{home} is not a folder; Codex's folder is the one that holds `sessions`")
+        if os.path.basename(home) == "sessions" and not os.path.exists(os.path.join(home, "sessions")):
+            raise UserError(f"Codex's folder is the one that holds `sessions`: try {os.path.dirname(home)}")
+        self.home = home
+        self._listing, self._titles = Listing(home), glance.Titles(home)
+        self._writers = Writers(home, self._listing)
+        self._first_prompts: dict[str, str] = {}  # by session
+
+    @property
+    def unreadable(self) -> Mapping[str, str]:
+        return self._listing.unreadable
+
+    def sessions(self) -> list[SessionInfo]:
+        listing = self._listing
+        listing.scan()
+        return [
+            SessionInfo(session, listing.last_change(session), streams[0].id)
+            for session, streams in listing.streams.items()
+            if session not in listing.outside
+        ]
+
+    def gist(self, session: str) -> Gist:
+        streams = self._listed().streams.get(session)
+        if not streams:
+            return Gist()
+        path = streams[0].id
+        title = self._titles.of(session) or self._first_prompts.get(session)
+        if not title:
+            title = self._first_prompts[session] = glance.first_prompt(path)
+        end = glance.end_of(path, version_of(path))
+        return Gist(self._listing.heads[path].cwd, title, end.context, end.last_active)
+
+    def last_change(self, session: str, since: int) -> int:
+        versions = {stream.id: version_of(stream.id) for stream in self._listed().streams.get(session, ())}
+        path = max(versions, key=lambda path: versions[path].modified, default=None)
+        if path is None or versions[path].modified < since:
+            return 0
+        return versions[path].last_active(glance.end_of(path, versions[path]).last_active)
+
+    def clients(self) -> dict[str, list[Client]]:
+        self._listed()
+        return self._writers.clients()
+
+    def session_at(self, path: str) -> str | None:
+        head = head_of(path) if path.endswith((PLAIN, COMPRESSED)) and os.path.isfile(path) else None
+        if head is None:
+            return None
+        self._listing.add(path)
+        return self._listing.session_of.get(head.thread)
+
+    def predecessor(self, session: str) -> str:
+        return ""  # nothing ties a thread to the one that /new left
+
+    def streams(self, session: str, copied_from: Collection[str] = ()) -> list[Stream]:
+        listing = self._listing
+        listing.scan()
+        found = list(listing.streams.get(session, ()))
+        # The oldest forks have no mark on what they copied, so only their originals tell.
+        original = found[:1]
+        while original and not (head := listing.heads[original[0].id]).is_numbered:
+            original = [stream for stream in listing.streams.get(head.forked_from, [])[:1] if stream not in found]
+            found += original
+        return found
+
+    def all_streams(self) -> Iterator[Stream]:
+        self._listing.scan()
+        return (stream for streams in self._listing.streams.values() for stream in streams)
+
+    def version(self, stream: Stream) -> Version:
+        version, title = file_version(stream.id), self._title_of(stream)
+        return replace(version, mark=version.mark ^ checksum(title)) if title else version
+
+    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
+        is_packed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once
+        with seekable(stream.id) as file:
+            place = _CURSOR.decode(cursor) if cursor and not is_packed else None
+            from_the_start = place is None or not jsonl.only_grew(file, place.position)
+            if place is None or from_the_start:
+                place = Cursor()
+            lines = jsonl.Lines(file, LINE, place.position, 2**62 if is_packed else jsonl.BATCH_BYTES)
+            found = Reader(stream, place, detailed).read(lines)
+            if not is_packed:
+                jsonl.seal(file, place.position)
+        if title := self._title_of(stream):
+            found.append(Titled(OWN, 0, 0, title))
+        return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
+
+    def text(self, locator: Locator) -> str:
+        with suppress(OSError), seekable(locator.stream.id) as file:
+            for payload in (line.payload for line in jsonl.records_at(file, locator.at, LINE) if line.payload):
+                if not locator.tool:
+                    return words_of(payload)
+                return tools.result_of(payload).text if payload.output else tools.input_of(payload)
+        return ""
+
+    def watch_paths(self, session: str) -> list[str]:
+        if not session:
+            return [*self._listed().newest_folders(), self._writers.folder]
+        return list({os.path.dirname(stream.id) for stream in self._listed().streams.get(session, ())})
+
+    def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
+        return "tokwatch's hook runs only in Claude Code"
+
+    def hook_setup(self, cwd: str) -> Setup | None:
+        return None
+
+    def _listed(self) -> Listing:
+        if not self._listing.is_scanned:
+            self._listing.scan()
+        return self._listing
+
+    def _title_of(self, stream: Stream) -> str:
+        return self._titles.of(stream.session) if stream.kind == "controller" else ""
