@@ -20,6 +20,7 @@ class Home(NamedTuple):
 class _Known(NamedTuple):
     default_folder: Callable[[], str]
     open: Callable[[str], Source]
+    file_prefix: str = ""  # tells one of its files, on a machine where the client has never run
 
 
 # A source is imported only once it is opened, so that nobody waits for a client that they do not have.
@@ -43,11 +44,11 @@ def _folder(variable: str, *default: str) -> str:
 
 KNOWN = {
     "claude": _Known(lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"), _claude),
-    "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex),
+    "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex, "rollout-"),
 }
 
 
-def homes_for(named: Mapping[str, Sequence[str]], only: str = "") -> list[Home]:
+def homes_for(named: Mapping[str, Sequence[str]], only: str = "", files: Sequence[str] = ()) -> list[Home]:
     """The folders that the user named, by harness; else the default of each client that has been used here."""
     homes = [_home(harness, folder) for harness, folders in named.items() for folder in folders]
     if only and homes and only not in (home.harness for home in homes):
@@ -57,6 +58,10 @@ def homes_for(named: Mapping[str, Sequence[str]], only: str = "") -> list[Home]:
         homes = [
             home for home in defaults if home is defaults[0] or home.harness == only or os.path.exists(home.folder)
         ]
+    for harness, known in KNOWN.items():
+        is_needed = known.file_prefix and any(os.path.basename(file).startswith(known.file_prefix) for file in files)
+        if is_needed and harness not in (home.harness for home in homes):
+            homes.append(_home(harness, known.default_folder()))
     return list(dict.fromkeys(home for home in homes if only in ("", home.harness)))
 
 

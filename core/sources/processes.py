@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 
 from tokwatch.core.words import MINUTE, SECOND
 
@@ -16,6 +18,18 @@ def is_running(pid: int, domain: str = "", started: int = 0, start_ticks: str = 
     if not 0 < pid <= _LARGEST_PID or domain.partition(":")[0] not in ("", sys.platform):
         return None
     return _on_linux(pid, domain, start_ticks) if sys.platform == "linux" else _elsewhere(pid, started)
+
+
+def process_names() -> Iterator[str]:
+    """Of all that can be seen from here."""
+    if sys.platform == "linux":
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError), open(f"/proc/{pid}/comm", "rb", buffering=0) as file:
+                yield file.read(64).decode(errors="replace").strip()
+    else:
+        import psutil
+
+        yield from (process.info["name"] or "" for process in psutil.process_iter(["name"]))
 
 
 def _elsewhere(pid: int, started: int) -> bool | None:

@@ -25,7 +25,8 @@ def settings_for(arguments: Namespace) -> Settings:
 
 
 def homes_of(arguments: Namespace) -> list[Home]:
-    return homes_for(named_folders(arguments), arguments.harness)
+    typed = getattr(arguments, "runs", None) or [getattr(arguments, "session", None) or ""]
+    return homes_for(named_folders(arguments), arguments.harness, typed)
 
 
 def named_folders(arguments: Namespace) -> dict[str, list[str]]:

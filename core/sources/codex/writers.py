@@ -8,6 +8,7 @@ from contextlib import suppress
 from tokwatch.core.files import Lister, version_of
 from tokwatch.core.model.clients import Client
 from tokwatch.core.sources.codex.listing import Listing
+from tokwatch.core.sources.processes import process_names
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 _LATELY = 15 * MINUTE  # after this long a silence, nothing counts as live without a process
@@ -18,6 +19,7 @@ class Writers:
     def __init__(self, home: str, listing: Listing) -> None:
         self.folder, self._listing = os.path.join(home, "thread-writer-locks"), listing
         self._starts: dict[int, int] = {}  # by pid
+        self._once_held: set[str] = set()  # sessions
         self._sizes_when_left: dict[str, int] = {}  # by session
         self._processes_listed, self._any_is_running = 0, True
 
@@ -25,17 +27,17 @@ class Writers:
         listing, now = self._listing, wall_clock()
         locks = {entry.name.removesuffix(".lock"): entry for entry in Lister().entries(self.folder)}
         lately = [listing.heads[path] for path, modified in listing.modified.items() if now - modified < _LATELY]
-        holders = _lock_holders() if locks or lately else {}
+        holders = _lock_holders() if locks or lately or self._once_held else {}
         found: dict[str, list[Client]] = {}
-        if holders is None:
-            left = [] if not lately or self._may_be_running(now) else lately
-        else:
-            left = [head for head in lately if head.is_numbered or head.thread in locks]
-            for thread, entry in locks.items():
-                if (session := listing.session_of.get(thread)) and (pid := holders.get(entry.inode())) is not None:
-                    found[session] = [self._client(session, pid)]
-                    listing.modified[listing.streams[session][0].id] = now
-        gone = {listing.session_of[head.thread] for head in left} - found.keys()
+        for thread, entry in locks.items():
+            session, pid = listing.session_of.get(thread), holders.get(entry.inode()) if holders else None
+            if session and pid is not None:
+                found[session] = [self._client(session, pid)]
+        self._once_held |= found.keys()
+        locking = [head for head in lately if holders is not None and (head.is_numbered or head.thread in locks)]
+        left = lately if len(locking) < len(lately) and not self._may_be_running(now) else locking
+        gone = {listing.session_of[head.thread] for head in left} | (self._once_held & listing.streams.keys())
+        gone -= found.keys()
         sizes = {name: sum(version_of(stream.id).size for stream in listing.streams[name]) for name in gone}
         self._sizes_when_left = {name: self._sizes_when_left.get(name, size) for name, size in sizes.items()}
         for session, size in sizes.items():
@@ -52,7 +54,7 @@ class Writers:
         return Client(f"{pid} {cwd}", session, True, cwd, self._starts[pid])
 
     def _may_be_running(self, now: int) -> bool:
-        """Where locks cannot be looked up, the one sure sign is that no Codex is running at all."""
+        """For a client that takes no lock, or where none can be looked up, the one sure sign is that no Codex runs."""
         if now - self._processes_listed >= _PROCESSES_LISTED_EVERY:
             self._processes_listed, self._any_is_running = now, _any_codex_runs()
         return self._any_is_running
@@ -79,8 +81,4 @@ def _start_of(pid: int) -> int:
 
 
 def _any_codex_runs() -> bool:
-    if sys.platform == "linux":  # it has no psutil, and without /proc/locks there is no telling
-        return True
-    import psutil
-
-    return any("codex" in (process.info["name"] or "").lower() for process in psutil.process_iter(["name"]))
+    return any("codex" in name.lower() for name in process_names())

@@ -1,0 +1,395 @@
+"""Codex's rollouts: their traps, their tools, their limits, and who is writing them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+
+from support import START, counts, recording, settled
+from tokwatch.core.analysis.feed import FeedReader
+from tokwatch.core.live.catalog import Catalog
+from tokwatch.core.live.choice import Target
+from tokwatch.core.live.monitor import Monitor
+from tokwatch.core.model import events
+from tokwatch.core.model.streams import Locator
+from tokwatch.core.settings import Settings
+from tokwatch.core.sources.codex import writers
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.store import Store
+from tokwatch.core.words import HOUR, MINUTE, SECOND
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists its locks")
+pytestmark = pytest.mark.usefixtures("world_clock")
+_serial = count(1)
+
+
+def uuid7(time):
+    return f"{time >> 16:08x}-{time & 0xFFFF:04x}-7000-8000-{next(_serial):012x}"
+
+
+class Thread:
+    """A made-up rollout, on the world's clock."""
+
+    def __init__(self, world, parent=None, old=False, **meta):
+        self.world, self.id, self.old, self.lines, self.total = world, uuid7(world.now), old, 0, 0
+        self.path = world.claude_dir.parent / ".codex/sessions/2026/12/17" / f"rollout-2026-12-17-{self.id}.jsonl"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if parent:
+            meta["source"] = {"subagent": {"thread_spawn": {"parent_thread_id": parent.id, "agent_path": "/root/help"}}}
+        self.write("session_meta", id=self.id, cwd="/work/shop", **meta, base_instructions={"text": "x" * 4000})
+
+    def write(self, line_type, **payload):
+        self.world.now += 10
+        line = {"timestamp": datetime.fromtimestamp(self.world.now / SECOND, UTC).isoformat(), "type": line_type}
+        line |= {"payload": payload} if self.old else {"ordinal": self.lines, "payload": payload}
+        self.lines += 1
+        with self.path.open("a") as file:
+            file.write(json.dumps(line, separators=(",", ":")) + "\n")
+        os.utime(self.path, (self.world.now / SECOND,) * 2)
+
+    def ask(self, words="Begin.", turn=None):
+        turn = turn or uuid7(self.world.now)
+        self.write("event_msg", type="task_started", turn_id=turn)
+        self.write("turn_context", turn_id=turn, model="gpt-5")
+        self.inject("user", words)
+        self.write("event_msg", type="user_message", message=words)
+        return self
+
+    def inject(self, role, words):
+        self.write("response_item", type="message", role=role, content=[{"type": "input_text", "text": words}])
+
+    def call(self, context=1000, record=None, **limits):
+        usage, self.total = {"input_tokens": context, "output_tokens": 10}, self.total + context
+        self.write("response_item", type="reasoning")
+        if not self.old if record is None else record:
+            self.write("token_usage_record", response_id=f"resp_{next(_serial)}", model="gpt-5", usage=usage)
+        info = {"last_token_usage": usage, "total_token_usage": {"input_tokens": self.total}}
+        self.write("event_msg", type="token_count", info=info, rate_limits=limits or None)
+        return self
+
+    def tool(self, name, given, output):
+        call = f"call_{next(_serial)}"
+        if isinstance(given, str):
+            self.write("response_item", type="custom_tool_call", call_id=call, name=name, input=given)
+        else:
+            self.write("response_item", type="function_call", call_id=call, name=name, arguments=json.dumps(given))
+        self.write("response_item", type="function_call_output", call_id=call, output=output)
+        return self.call()
+
+    def finish(self, **more):
+        self.write("event_msg", type="task_complete", **more)
+        return self
+
+
+@pytest.fixture
+def home(scratch_home):
+    return scratch_home / ".codex"
+
+
+@pytest.fixture(autouse=True)
+def processes(monkeypatch):
+    """No test depends on what else runs on this machine."""
+    names = []
+    monkeypatch.setattr(writers, "process_names", lambda: names)
+    return names
+
+
+def sources_in(home):
+    return Sources([Home("codex", str(home))])
+
+
+def monitor_of(world, home, session=""):
+    sources = sources_in(home)
+    return Monitor(Catalog(sources), Target(session, cwd="/work/shop"), Settings(), Store(sources), lambda: world.now)
+
+
+def view_after(monitor, world, wait=2 * SECOND):
+    for _ in range(2):
+        world.now += wait
+        snapshot = settled(monitor)
+    return snapshot.sessions[0]
+
+
+def states(view):
+    return [row.state for row in view.rows.values()]
+
+
+def events_in(home, kind):
+    source = sources_in(home).first
+    [stream] = source.all_streams()
+    return [event for event in source.read(stream, b"", True).events if isinstance(event, kind)]
+
+
+def script_output(**ran):
+    return [{"text": "Script completed\nWall time 0.1 seconds\nOutput:\n"}, {"text": json.dumps(ran)}]
+
+
+def window(used, minutes=300):
+    return {"used_percent": used, "window_minutes": minutes, "resets_at": (START + 2 * HOUR) // SECOND}
+
+
+def compress(path):
+    path.with_suffix(".jsonl.zst").write_bytes(zstd.compress(path.read_bytes()))
+
+
+def archive(path, home):
+    (home / "archived_sessions").mkdir(exist_ok=True)
+    path.rename(home / "archived_sessions" / path.name)
+
+
+# Counting
+
+
+@pytest.mark.parametrize("case", ["codex-resume-fork@0.145.0", "codex-resume-fork", "codex-parallel-subagents@0.145.0"])
+def test_copies_do_not_count_even_without_the_originals_file(case, world, cli, home):
+    truth = recording(case, world.claude_dir)
+    original = next(iter(truth["sessions"]))
+    next(home.rglob(f"*{original}.jsonl")).unlink()
+    lost = truth["sessions"][original]["agents"][0]["totals"]
+    assert counts(cli.json("report")["totals"]) == {name: truth["totals"][name] - lost[name] for name in lost}
+
+
+def test_a_fork_whose_turns_have_no_dated_ids_is_told_from_its_original(world, cli):
+    original = Thread(world, old=True).ask(turn="1").call(1000).call(2000).finish()
+    fork = Thread(world, old=True, forked_from_id=original.id)
+    for line in map(json.loads, original.path.read_text().splitlines()):
+        fork.write(line["type"], **line["payload"])
+    fork.total = original.total
+    fork.ask(turn="2").call(4000).finish()
+    assert cli.json("show", fork.id)["totals"]["input"] == 4000
+    assert cli.json("report")["totals"]["input"] == 7000
+
+
+def test_a_file_with_both_kinds_of_usage_lines_counts_each_call_once(world, cli):
+    thread = Thread(world, old=True).ask().call(1000).call(2000).finish()
+    thread.ask("Go on.").call(4000, record=True).call(8000, record=True).finish()
+    assert [cli.json("show", thread.id)["totals"][name] for name in ("calls", "input")] == [4, 15000]
+
+
+def test_the_count_that_a_new_fork_inherits_is_no_call(world, cli):
+    fork = Thread(world, forked_from_id=uuid7(START - HOUR)).ask()
+    usage = {"input_tokens": 9000}
+    fork.write("event_msg", type="token_count", info={"last_token_usage": usage, "total_token_usage": usage})
+    assert cli.json("show", fork.call(1000).id)["totals"]["input"] == 1000
+
+
+def test_a_compaction_by_the_server_takes_no_turn_away(world, cli):
+    thread = Thread(world, old=True).ask().call().call()
+    thread.write("compacted", message="")
+    assert cli.json("show", thread.id)["agents"][0]["turns"] == 2
+
+
+def test_a_file_counts_once_as_it_is_compressed_or_archived(world, cli, home):
+    root = Thread(world).ask().call(1000)
+    child = Thread(world, root).ask().call(2000).finish()
+    root.finish()
+    world.now += 48 * HOUR
+    monitor = monitor_of(world, home, root.id)
+    for change in (lambda: None, lambda: compress(child.path), child.path.unlink, lambda: archive(root.path, home)):
+        change()
+        assert view_after(monitor, world, MINUTE).totals.input == cli.json("report")["totals"]["input"] == 3000
+    shutil.rmtree(home / "sessions")
+    assert cli.json("report")["totals"]["input"] == 3000  # from history
+
+
+def test_a_rollouts_path_stands_for_its_session_wherever_it_is(world, cli, home, tmp_path):
+    truth = recording("codex-parallel-subagents", world.claude_dir)
+    home.rename(tmp_path / "elsewhere")
+    for path in (tmp_path / "elsewhere").rglob("*.jsonl"):
+        assert counts(cli.json("show", path)["totals"]) == truth["totals"]
+
+
+def test_damage_costs_only_what_is_damaged(world, cli):
+    good, cut = (Thread(world).ask().call().finish() for _ in range(2))
+    with good.path.open("a") as file:
+        file.write('{"type":"event_msg","payl\n{"type":"token_usage_record","payload":{"usage":[],"role":1}}\n')
+    good.call()
+    cut.path.rename(cut.path.with_suffix(".jsonl.zst"))
+    good.path.with_name("rollout-empty.jsonl").touch()
+    status, out, err = cli.run("report", "--json")
+    assert (status, json.loads(out)["totals"]["calls"]) == (0, 2)
+    assert "damaged compressed file" in out + err
+
+
+def test_only_rollouts_and_titles_are_opened(world, home):
+    [session, _] = recording("codex-compact-new", world.claude_dir)["sessions"]
+    for name in ("auth.json", "config.toml", "state_5.sqlite"):
+        (home / name).write_text("secret")
+    program = f"""
+import sys
+from tokwatch.tui.cli import main
+opened = set()
+sys.addaudithook(lambda event, args: event in ("open", "sqlite3.connect") and opened.add(str(args[0])))
+for words in (["report"], ["show", "{session}"], ["handover", "{session}"]):
+    sys.argv[1:] = words
+    assert main() == 0
+print(*opened, sep="\\n", file=sys.stderr)
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    names = {os.path.basename(path) for path in ran.stderr.splitlines() if ".codex" + os.sep in path}
+    assert {name for name in names if not name.startswith("rollout-")} == {"session_index.jsonl"}
+
+
+# Tools and words
+
+RED = "E   assert 1 == 2\n1 failed in 0.1s"
+PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n-x\n+y\n*** Add File: b.py\n+z\n*** End Patch"
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "output"),
+    [
+        ("exec", 'text(await tools.exec_command({"cmd": "make a"}))', script_output(exit_code=2, output="Error: no")),
+        ("exec", "const r = await tools.exec_command({cmd: 'make a'});", script_output(exit_code=0, output=RED)),
+        ("exec_command", {"cmd": "make a"}, "Wall time: 1 seconds\nProcess exited with code 1\nOutput:\nError: no"),
+        ("shell_command", {"command": "cd /x && make a"}, "Exit code: 1\nWall time: 1 seconds\nOutput:\nError: no"),
+        ("shell", {"command": ["bash", "-lc", "make a"]}, '{"output":"Error: no","metadata":{"exit_code":1}}'),
+    ],
+)
+def test_a_command_that_keeps_failing_is_stuck(world, cli, home, processes, name, given, output):
+    processes.append("codex")
+    root = Thread(world, old=True).ask().call()
+    child = Thread(world, root, old=True).ask()
+    for _ in range(8):
+        child.tool(name, given, output)
+    [alert] = [alert for alert in cli.json("show", root.id)["agents"][1]["alerts"] if alert["rule"] == "stuck"]
+    assert "make a" in json.dumps(alert)
+
+
+def test_a_slow_command_gets_its_result_from_the_poll(world, home):
+    thread = Thread(world).ask()
+    thread.tool("exec", "await tools.exec_command({cmd: `pytest`})", script_output(session_id=7, output=""))
+    thread.tool("exec", "await tools.write_stdin({session_id: 7})", script_output(exit_code=1, output=RED))
+    command = events_in(home, events.ToolStarted)[0].id
+    assert [end.outcome for end in events_in(home, events.ToolEnded) if end.id == command] == ["running", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("apply_patch", PATCH),
+        ("shell", {"command": ["apply_patch", PATCH]}),
+        ("exec", f"const patch = {json.dumps(PATCH)};\ntext(await tools.apply_patch(patch));"),
+    ],
+)
+def test_the_hand_over_has_the_request_the_edits_and_the_plan(world, cli, name, given):
+    thread = Thread(world)
+    thread.inject("user", "# AGENTS.md instructions for /work/shop\nINJECTED")
+    thread.ask("Mend the tax.").tool(name, given, "Success.")
+    thread.tool("apply_patch", PATCH.replace(".py", ".rs"), "apply_patch verification failed: no such line")
+    thread.tool("update_plan", {"plan": [{"step": "Outdated", "status": "pending"}]}, "Plan updated")
+    thread.tool("exec", 'await tools.update_plan({plan: [{step: "Round down", status: "pending"}]})', "{}")
+    note = cli("handover", thread.id)
+    assert all(words in note for words in ("Mend the tax.", "a.py", "b.py", "Round down"))
+    assert not any(words in note for words in ("INJECTED", "- a.rs", "Outdated"))
+
+
+def test_the_feed_has_each_call_in_its_turn_with_its_text(world, home):
+    [session] = recording("codex-plain", world.claude_dir)["sessions"]
+    reader = FeedReader(sources_in(home).homes)
+    feed = reader.read(monitor_of(world, home, session).read_all().sessions[0].rows["controller"])
+    calls = [item for item in feed.items if item.call]
+    assert [item.turn for item in calls] == [1, 2, 2, 2, 3, 5]
+    assert (calls[0].call.words, calls[4].call.outcome) == ("I will read the cart module.", "failed")
+    assert "cat missing.txt" in reader.text(Locator(calls[4].stream, calls[4].at, calls[4].call.start.id))
+    assert reader.text(calls[4].result).startswith("Exit code 1\ncat: missing.txt")
+    assert feed.prompt == "Explain how the cart total is worked out."
+    assert {"system prompt", "tool schemas", "skill listing"} <= feed.startup.keys()
+
+
+def test_an_encrypted_task_is_not_shown(world, home):
+    content = [{"text": "Message Type: NEW_TASK\nPayload:\n"}, {"encrypted_content": "gAAAA" + "Qz" * 60}]
+    thread = Thread(world)
+    thread.write("event_msg", type="task_started")
+    thread.write("response_item", type="agent_message", author="/root", recipient="/root/a", content=content)
+    assert [prompt.opening for prompt in events_in(home, events.Prompted)] == [""]
+
+
+def test_a_new_title_shows_though_the_rollout_has_not_changed(world, cli, home):
+    thread = Thread(world).ask("Mend the tax.").call().finish()
+    assert "Mend the tax" in cli("show", thread.id)
+    (home / "session_index.jsonl").write_text(json.dumps({"id": thread.id, "thread_name": "Rounding"}) + "\n")
+    assert "Rounding" in cli("show", thread.id)
+
+
+# Limits
+
+
+def used(shown):
+    return {limit["window"]: limit["used_percentage"] for limit in shown["limits"]}
+
+
+def test_a_window_is_named_by_its_length(world, cli):
+    thread = Thread(world).ask().call(primary=window(40, 10080), secondary=window(90, 1440))
+    thread.call(limit_id="one_model", primary=window(70))
+    assert used(cli.json("show", thread.id)) == {"seven_day": 40}
+
+
+def test_the_newest_reading_may_be_another_sessions(world, cli, home):
+    shown = Thread(world).ask().call(primary=window(10))
+    monitor, other = monitor_of(world, home, shown.id), Thread(world).ask()
+    assert view_after(monitor, world).meter.limits[0].used == 10
+    for percent in (11, 11, 12, 13, 14, 15):
+        world.now += MINUTE
+        other.call(100_000, primary=window(percent))
+    assert view_after(monitor, world, MINUTE).meter.limits[0].used == 15
+    assert used(cli.json("show", shown.id)) == {"five_hour": 15}
+    assert cli.json("show", other.id)["agents"][0]["limit_points"] == {"five_hour": 5}
+    assert "15%" in cli("report", "--by", "window")
+
+
+def test_a_refusal_names_the_window_that_is_full(world, home):
+    thread = Thread(world).ask().call(primary=window(100), secondary=window(40, 10080))
+    thread.finish(error={"message": "No more.", "codex_error_info": "usage_limit_exceeded"})
+    [ended] = events_in(home, events.Ended)
+    assert (ended.ending, ended.limit.window, ended.limit.resets) == ("failed", "five_hour", START + 2 * HOUR)
+
+
+# Who is writing
+
+
+@on_linux
+def test_agents_run_for_as_long_as_the_lock_is_held(world, home):
+    import fcntl
+
+    root = Thread(world).ask().call()
+    Thread(world, root).ask().call()
+    root.write("response_item", type="function_call", call_id="c", name="wait_agent", arguments="{}")
+    root.call()
+    (home / "thread-writer-locks").mkdir()
+    monitor = monitor_of(world, home)
+    with open(home / "thread-writer-locks" / f"{root.id}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert states(view_after(monitor, world, HOUR)) == ["running", "running"]
+    assert states(view_after(monitor, world)) == ["stopped", "stopped"]
+
+
+@on_linux
+def test_a_fresh_copy_is_stopped_unless_it_grows(world, home, processes):
+    processes.append("codex")
+    thread = Thread(world).ask()
+    monitor = monitor_of(world, home, thread.id)
+    assert states(view_after(monitor, world)) == ["stopped"]
+    thread.call()
+    assert states(view_after(monitor, world)) == ["running"]
+
+
+@pytest.mark.parametrize("old", [True, False])
+def test_without_locks_a_thread_is_stopped_once_no_codex_runs(world, home, processes, monkeypatch, old):
+    if not old:
+        monkeypatch.setattr(writers, "_lock_holders", lambda: None)
+    processes.append("codex")
+    monitor = monitor_of(world, home, Thread(world, old=old).ask().id)
+    assert states(view_after(monitor, world)) == ["running"]
+    processes.clear()
+    assert states(view_after(monitor, world, 6 * SECOND)) == ["stopped"]
