@@ -38,12 +38,27 @@ def _codex(folder: str) -> Source:
     return CodexSource(folder)
 
 
+def _opencode(folder: str) -> Source:
+    from tokwatch.core.sources.opencode.source import OpenCodeSource
+
+    return OpenCodeSource(folder)
+
+
+def _opencode_data() -> str:
+    """The same place on every system. OPENCODE_DB names one database, in that folder unless its path is absolute."""
+    folder = os.path.join(_folder("XDG_DATA_HOME", ".local", "share"), "opencode")
+    database = os.environ.get("OPENCODE_DB", "")
+    return folder if database in ("", ":memory:") else os.path.join(folder, database)
+
+
 def _folder(variable: str, *default: str) -> str:
     return os.environ.get(variable) or os.path.join("~", *default)
 
 
 KNOWN = {
     "claude": _Known(lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"), _claude),
+    "opencode": _Known(_opencode_data, _opencode),
+    "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex),
     "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex, "rollout-"),
 }
 

@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> None:
     settings, now, homes = settings_for(arguments), wall_clock(), homes_of(arguments)
     selection, prices = _selection(arguments, now), Prices(settings.prices)
     for _, folder in homes if named_folders(arguments) and len(homes) > 1 else ():
-        if not os.path.isdir(folder):
+        if not os.path.exists(folder):
             raise UserError(f"{folder} does not exist")
     by = arguments.by
     with progress_bar() as progress:

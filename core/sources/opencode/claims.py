@@ -1,0 +1,98 @@
+"""Which sessions have a client. Nothing on disk says so, and a killed client leaves its rows as running."""
+
+from collections import Counter
+from contextlib import suppress
+
+from tokwatch.core.model.clients import Client
+from tokwatch.core.projects import same_project
+from tokwatch.core.sources.opencode.processes import Process, find_processes
+from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions
+from tokwatch.core.words import DAY, HOUR, SECOND, wall_clock
+
+_SEARCH_REST = 10 * SECOND
+
+
+class Claims:
+    """A process matters only once it has written, so processes are looked for only after the database has changed."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._generation = self._searched = 0
+        self._processes: list[Process] = []
+        self._clients: dict[str, Client] = {}
+        self._written: dict[str, int] = {}  # by session, as of the last look
+
+    def clients(self) -> dict[str, Client]:
+        """While the database cannot be read, the last answer stands."""
+        with suppress(OSError):
+            self._sessions.refresh()
+            alive, generation = [each for each in self._processes if each.is_alive], self._sessions.database.generation
+            if generation != self._generation or alive != self._processes:
+                self._processes = alive
+                self._look(wall_clock())
+                self._generation = generation
+        return self._clients
+
+    def _look(self, now: int) -> None:
+        is_due = not 0 <= now - self._searched < _SEARCH_REST
+        if is_due:
+            self._search(now)
+        families, clients = self._claim(now)
+        written = {top.id: _written(family) for top, family in families.items()}
+        unexplained = {
+            name for name, time in written.items() if name not in clients and time != self._written.get(name)
+        }
+        if unexplained and not is_due:
+            self._search(now)
+            families, clients = self._claim(now)
+        for top, family in families.items():
+            before = self._clients.get(top.id)
+            if top.id in clients or not (before or now - _written(family) < HOUR):
+                continue
+            # Work that goes on with no process in sight is that of a client in a container, or across WSL.
+            goes_on = before and not before.running and top.id in unexplained and self._is_at_work(family)
+            is_hidden = goes_on or (before and before.running is None)
+            clients[top.id] = Client(top.id, top.id, None if is_hidden else False, top.directory)
+        self._clients, self._written = clients, written
+
+    def _search(self, now: int) -> None:
+        started = {process.pid: process.started for process in self._processes}  # each reckoning differs a little
+        self._processes = [each._replace(started=started.get(each.pid, each.started)) for each in find_processes()]
+        self._searched = now
+
+    def _claim(self, now: int) -> tuple[dict[SessionRow, list[SessionRow]], dict[str, Client]]:
+        """Each terminal holds the newest session of its folder. Any other session has a client only while it works."""
+        writers = [process for process in self._processes if process.has_open(self._sessions.database.path)]
+        terminals = [process for process in self._processes if not process.is_server]
+        families = self._sessions.written_since(min([now - DAY, *(process.started for process in writers)]))
+        clients: dict[str, Client] = {}
+        held: Counter[str] = Counter()
+        for top, family in sorted(families.items(), key=lambda pair: -_written(pair[1])) if writers else ():
+            written = _written(family)
+            able = [each for each in writers if each.started <= written and _works_for(each, top)]
+            if not able:
+                continue
+            # A terminal of 2.x leaves the database to the service.
+            showing = [
+                each
+                for each in terminals
+                if each.started <= written and (top.is_v2 or each in able) and _works_for(each, top)
+            ]
+            is_shown = held[top.directory] < len(showing)
+            if is_shown or (now - written < DAY and self._is_at_work(family)):
+                held[top.directory] += is_shown
+                # Which terminal of a folder holds which session is unknown, so they go by one name.
+                process = f"opencode in {top.directory}" if is_shown else top.id
+                clients[top.id] = Client(process, top.id, True, top.directory, min(each.started for each in able))
+        return families, clients
+
+    def _is_at_work(self, family: list[SessionRow]) -> bool:
+        return any(map(self._sessions.is_at_work, family))
+
+
+def _written(family: list[SessionRow]) -> int:
+    return max(row.written for row in family)
+
+
+def _works_for(process: Process, session: SessionRow) -> bool:
+    return process.is_server or process.cwd == session.directory or same_project(session.directory, process.cwd)

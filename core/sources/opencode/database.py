@@ -1,0 +1,157 @@
+"""A read-only connection to OpenCode's database, which also holds its credentials."""
+
+import errno
+import os
+import sqlite3
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from tokwatch.core.words import SECOND, wall_clock
+
+# All that is ever read. SQLite itself refuses a statement that names any other table.
+TABLES = ("session", "message", "part", "session_v2", "session_message", "session_part", "event_sequence")
+
+_SESSION = {"id", "parent_id", "directory", "title", "version", "time_created", "time_updated"}
+_ROW = {"session_id", "time_created", "time_updated", "data"}
+_NEEDED = {
+    "session": _SESSION,
+    "message": _ROW | {"id"},
+    "part": _ROW | {"id", "message_id"},
+    "session_v2": _SESSION,
+    "session_message": _ROW | {"id", "type", "seq"},
+    "session_part": _ROW | {"message_id", "ordinal"},
+    "event_sequence": {"aggregate_id", "seq"},
+}
+_BUSY_SECONDS = 0.25
+_RETRY_AFTER = 5 * SECOND
+_UNKNOWN = "not a kind of OpenCode database that this tokwatch knows"
+
+
+class Database:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.problem = ""  # why it cannot be read just now
+        self.generation = 0  # moves on whenever the content may have changed
+        self.columns: dict[str, set[str]] = {}  # of the tables that are there and usable
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+        self._inode = self._failed_at = 0
+        self._data_version = self._schema_version = -1
+        _DATABASES.add(self)
+
+    def __del__(self) -> None:
+        self.close()
+
+    @property
+    def has_v1(self) -> bool:
+        return self.columns.keys() >= {"session", "message", "part"}
+
+    @property
+    def has_v2(self) -> bool:
+        return self.columns.keys() >= {"session_v2", "session_message"}
+
+    def refresh(self) -> None:
+        """Notices what the client has written. Raises OSError, at once if it has only just failed."""
+        if self.problem and 0 <= wall_clock() - self._failed_at < _RETRY_AFTER:
+            raise OSError(errno.EIO, self.problem)
+        status = os.stat(self.path)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EIO, "not a regular file")
+        if status.st_ino != self._inode:
+            self.close()
+        self._inode, self.problem = status.st_ino, ""
+        [(data_version,)] = self.rows("PRAGMA data_version")
+        if data_version != self._data_version:
+            self._read_schema()
+            self._data_version = data_version
+            self.generation += 1
+
+    def note_failure(self, error: OSError) -> None:
+        """A locked database makes each try wait, so the next try is put off."""
+        if not self.problem and not isinstance(error, FileNotFoundError):
+            self.problem, self._failed_at = error.strerror or str(error), wall_clock()
+        self.close()
+
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        with self._connected() as connection:
+            return connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """Keep it short: while it lasts, the client cannot empty its write-ahead log."""
+        with self._connected() as connection:
+            connection.execute("BEGIN")
+            try:
+                yield connection
+            finally:
+                connection.rollback()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection, self._data_version, self._schema_version = None, -1, -1
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                self._connection = self._connection or _connect(self.path)
+                yield self._connection
+            except sqlite3.Error as error:
+                raise OSError(errno.EIO, _reason(error)) from error
+
+    def _read_schema(self) -> None:
+        [(schema_version,)] = self.rows("PRAGMA schema_version")
+        if schema_version == self._schema_version:
+            return
+        found = {table: {name for _, name, *_ in self.rows(f"PRAGMA table_info({table})")} for table in TABLES}
+        self.columns = {table: names for table, names in found.items() if names >= _NEEDED[table]}
+        is_known = self.has_v2 if found["session_v2"] else self.has_v1
+        if schema_version and not is_known:  # a file with no tables yet is one that the client is setting up
+            raise OSError(errno.EIO, _UNKNOWN)
+        self._schema_version = schema_version
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    # A Windows share's name must not become the host of the address.
+    address = "file:" + Path(path).as_uri().removeprefix("file:")
+    if not address.startswith("file:///"):
+        address = address.replace("file://", "file:////", 1)
+    connection = sqlite3.connect(
+        f"{address}?mode=ro", uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    connection.text_factory = lambda text: text.decode(errors="replace")
+    connection.set_authorizer(_authorize)
+    return connection
+
+
+def _authorize(action: int, table: str | None, *_: str | None) -> int:
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in TABLES else sqlite3.SQLITE_OK
+
+
+def _reason(error: sqlite3.Error) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return "OpenCode's database is locked"
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return "OpenCode's database is damaged"
+    if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+        return "no permission to open OpenCode's database, or to make SQLite's -shm file beside it"
+    return str(error)
+
+
+def _close_all() -> None:
+    """A forked process would believe that it held its parent's locks."""
+    for database in list(_DATABASES):
+        database.close()
+
+
+_DATABASES: WeakSet[Database] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_all)

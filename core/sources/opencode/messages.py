@@ -1,0 +1,130 @@
+"""One session's messages, from the tables of 1.x, of 2.x, or of both. Every query follows an index."""
+
+import re
+import sqlite3
+from heapq import merge
+from typing import NamedTuple
+from zlib import crc32
+
+from tokwatch.core.sources.opencode.database import Database
+from tokwatch.core.sources.opencode.records import MESSAGE, PART, STRING, Message, Part
+
+V1, V2 = "message", "session_message"
+
+_ENORMOUS = 1 << 20  # bytes; a prompt's row can hold hundreds of megabytes of diffs or attachments
+_HEAD = 1024
+_BEARS_ON_FIGURES = rb'"(?:tool|name)": ?"(?:task|subagent|skill)"|"type": ?"step-finish"'
+_IS_TOOL = rb'"type": ?"tool"'
+_TEXT = rb'"text": ?"((?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)'
+_PLACE_BITS = 11
+_HAS_INTEGERS = "typeof(time_created) = 'integer' AND time_created BETWEEN 0 AND 1e14 AND typeof(id) = 'text'"
+
+
+class Row(NamedTuple):
+    time: int
+    id: str
+    table: str
+    order: int  # within its table
+    type: str = ""
+
+    @property
+    def at(self) -> int:
+        """Its place for a Locator, which outlasts a vacuum and an upgrade. The next number is for tools' results."""
+        return self.time << _PLACE_BITS | (crc32(self.id.encode()) % (1 << _PLACE_BITS - 1)) << 1
+
+
+def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[Row]:
+    """An upgrade copies messages under the same ids. The originals are read, so that a cursor stays good."""
+    old: list[Row] = []
+    new: list[Row] = []
+    if database.has_v1:
+        query = (
+            f"SELECT time_created, id FROM message WHERE session_id = ? AND time_created >= ? AND {_HAS_INTEGERS}"
+            " ORDER BY time_created, id"
+        )
+        old = [Row(time, name, V1, time) for time, name in database.rows(query, session, starts.get(V1, 0))]
+    if database.has_v2:
+        is_no_copy = "AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = own.id)" if database.has_v1 else ""
+        query = (
+            "SELECT time_created, id, seq, type FROM session_message AS own WHERE session_id = ? AND seq >= ?"
+            f" AND typeof(seq) = 'integer' AND {_HAS_INTEGERS} {is_no_copy} ORDER BY seq"
+        )
+        found = database.rows(query, session, starts.get(V2, 0))
+        new = [Row(time, name, V2, seq, str(kind)) for time, name, seq, kind in found]
+    return list(merge(old, new, key=lambda row: row.time))
+
+
+def last_rows(database: Database, session: str, count: int) -> list[Row]:
+    """Newest first."""
+    starts = {}
+    for table, order in orders(database).items():
+        query = f"SELECT {order} FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 1 OFFSET ?"
+        starts[table] = next((start for (start,) in database.rows(query, session, count - 1)), 0)
+    return rows_from(database, session, starts)[::-1]
+
+
+def row_at(database: Database, session: str, at: int) -> Row | None:
+    rows = rows_from(database, session, {V1: at >> _PLACE_BITS})
+    return next((row for row in rows if at in (row.at, row.at + 1)), None)
+
+
+def orders(database: Database) -> dict[str, str]:
+    """Each table of messages that it has, with the indexed column that puts them in order."""
+    return ({V1: "time_created"} if database.has_v1 else {}) | ({V2: "seq"} if database.has_v2 else {})
+
+
+def load(database: Database, row: Row, detailed: bool) -> Message | None:
+    """With its parts, but unless `detailed`, without large ones that bear on no figure. None if it is damaged."""
+    with database.snapshot() as connection:
+        found = connection.execute(f"SELECT rowid FROM {row.table} WHERE id = ?", (row.id,)).fetchone()
+        if found is None:  # undone a moment ago
+            return Message()
+        message = _message(connection, row, *found)
+        if message is None:
+            return None
+        if row.table == V1:
+            table, order = "part", "id"
+        elif "session_part" in database.columns:
+            table, order = "session_part", "ordinal"
+        else:
+            return message
+        query = f"SELECT rowid FROM {table} WHERE message_id = ? ORDER BY {order}"
+        wants_all = detailed or message.role == "user"
+        parts = [_part(connection, table, rowid, wants_all) for (rowid,) in connection.execute(query, (row.id,))]
+    message.content = [part for part in parts if part] or message.content
+    return message
+
+
+def _message(connection: sqlite3.Connection, row: Row, rowid: int) -> Message | None:
+    with connection.blobopen(row.table, "data", rowid, readonly=True) as blob:
+        content = blob.read(_ENORMOUS)
+        if len(blob) > _ENORMOUS:
+            if row.type not in ("assistant", "compaction") and not re.search(rb'"role": ?"assistant"', content[:_HEAD]):
+                return Message(role=row.type or "user", text=_text_in(content) if row.type else "")
+            content += blob.read()
+    message = MESSAGE.one(content)
+    if message and row.type:
+        message.role = row.type
+    return message
+
+
+def _part(connection: sqlite3.Connection, table: str, rowid: int, wants_all: bool) -> Part | None:
+    with connection.blobopen(table, "data", rowid, readonly=True) as blob:
+        head = blob.read(_HEAD)
+        if len(blob) <= _HEAD:
+            return PART.one(head)
+        is_tool = re.search(_IS_TOOL, head)
+        if not wants_all and not re.search(_BEARS_ON_FIGURES, head):
+            return Part("tool") if is_tool else None
+        if len(blob) <= _ENORMOUS or is_tool:
+            return PART.one(head + blob.read())
+        if re.search(rb'"type": ?"text"', head):
+            is_synthetic = re.search(rb'"synthetic": ?true', head) is not None
+            return Part("text", _text_in(head + blob.read(_ENORMOUS)), is_synthetic)
+    return None
+
+
+def _text_in(beginning: bytes) -> str:
+    """As much of the text as the beginning of a row holds."""
+    found = re.search(_TEXT, beginning)
+    return (STRING.one(b'"%b"' % found[1]) or "") if found else ""

@@ -1,0 +1,209 @@
+"""Turns a session's messages into events. A row is rewritten as its step goes on, yet each event is told once."""
+
+import re
+
+from msgspec import Struct
+
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import TURN, Label
+from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
+from tokwatch.core.model.streams import CONTROLLER, Stream
+from tokwatch.core.sources.opencode import messages, tools
+from tokwatch.core.sources.opencode.calls import usage_of
+from tokwatch.core.sources.opencode.database import Database
+from tokwatch.core.sources.opencode.messages import Row
+from tokwatch.core.sources.opencode.records import Error, Message, Part
+from tokwatch.core.sources.opencode.sessions import SessionRow
+from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
+from tokwatch.core.words import clean
+
+_REPORT = r'<(?:task id|subagent sessionID)="([\w-]{1,200})" state="(\w+)"'
+_ENDINGS: dict[str, Ending] = {
+    "completed": "done",
+    "succeeded": "done",
+    "error": "failed",
+    "failed": "failed",
+    "cancelled": "stopped",
+    "interrupted": "stopped",
+}
+
+
+class Cursor(Struct, array_like=True):
+    starts: dict[str, int] = {}  # by table: the order of the oldest message that may still change
+    told: dict[str, set[str]] = {}  # by message from there on: which of its events have been told
+    directory: str | None = None  # None until it is opened
+    title: str = ""
+    agent_type: str = ""
+    prompted: int = 0  # when it last was
+
+
+class Reader:
+    def __init__(self, stream: Stream, session: SessionRow, cursor: Cursor, detailed: bool) -> None:
+        self.events: list[Event] = []
+        self.damaged = 0
+        self._stream, self._session, self._cursor, self._detailed = stream, session, cursor, detailed
+        self._told: set[str] = set()
+
+    def read(self, database: Database) -> None:
+        cursor, session = self._cursor, self._session
+        self._open()
+        rows = messages.rows_from(database, session.id, cursor.starts)
+        in_flight: Row | None = None
+        for row in rows:
+            if row.time < session.created:  # a fork's copy
+                continue
+            message = messages.load(database, row, self._detailed)
+            self._told = cursor.told.setdefault(row.id, set())
+            if message is None:
+                self.damaged += self._is_news("damage")
+            elif message.is_call:
+                in_flight = None if message.is_finished else row
+                self._call(row, message)
+            elif message.role == "idle":
+                in_flight = None
+                self._end(row.time, row.at, _ENDINGS.get(message.outcome, "done"), message.error)
+            else:
+                self._input(row, message)
+        cursor.starts |= {row.table: row.order for row in rows}
+        if in_flight:
+            cursor.starts[in_flight.table] = in_flight.order
+        cursor.told = {row.id: cursor.told.get(row.id, set()) for row in rows if row.order >= cursor.starts[row.table]}
+        self._describe()
+
+    def _is_news(self, what: str) -> bool:
+        is_news = what not in self._told
+        self._told.add(what)
+        return is_news
+
+    def _open(self) -> None:
+        cursor, session = self._cursor, self._session
+        if cursor.directory is None:
+            version = clean(session.version, 20)
+            self.events += [
+                events.Resumed(OWN, session.created, 0),
+                events.Opened(OWN, session.created, 0, self._stream.session, session.directory, version),
+            ]
+        elif cursor.directory != session.directory:
+            self.events.append(events.Moved(OWN, 0, 0, session.directory))
+        cursor.directory = session.directory
+
+    def _describe(self) -> None:
+        cursor, session = self._cursor, self._session
+        if self._stream.kind == "agent":
+            parent = CONTROLLER if session.parent == self._stream.session else session.parent
+            agent_type = clean(session.agent or cursor.agent_type)
+            facts = AgentFacts(session.name, agent_type, parent=parent, written=session.created)
+            self.events.append(events.Described(OWN, 0, 0, facts))
+        elif session.name != cursor.title:
+            cursor.title = session.name
+            self.events.append(events.Titled(OWN, 0, 0, session.name))
+
+    def _input(self, row: Row, message: Message) -> None:
+        """In 1.x a prompt's row comes before its parts, so it may have no words yet."""
+        words, texts = message.words, [part for part in message.content if part.type == "text" and not part.ignored]
+        if not words or not self._is_news("words"):
+            return
+        is_typed = message.role == "user" and (bool(message.text) or not all(part.synthetic for part in texts))
+        size = len(message.text) + sum(len(part.text) for part in texts)
+        if not is_typed and (report := re.match(_REPORT, words)) and report[2] in _ENDINGS:
+            self.events.append(
+                events.Reported(OWN, row.time, row.at, report[1], _ENDINGS[report[2]], "delivered", size)
+            )
+        elif message.role == "user":
+            self._prompt(row, words, size, is_typed)
+        elif self._detailed:
+            self.events.append(events.Loaded(OWN, row.time, row.at, "notices", "", size))
+        if message.role == "user":
+            self._cursor.prompted = row.time
+
+    def _prompt(self, row: Row, words: str, size: int, is_typed: bool) -> None:
+        sender: events.Sender = "client"
+        if is_typed:
+            sender = "agent" if self._stream.kind == "agent" else "user"
+        opening = "" if self._cursor.prompted else opening_of(words)
+        self.events.append(events.Prompted(OWN, row.time, row.at, opening, prompt_key(words), size, sender))
+        if is_typed:
+            self._name_plan(words, row.time, row.at)
+            if self._detailed:
+                self.events.append(events.Asked(OWN, row.time, row.at, words))
+
+    def _name_plan(self, prompt: str, time: int, at: int) -> None:
+        if self._stream.kind == "controller" and (path := plan_named_in(prompt)):
+            self.events.append(events.PlanNamed(OWN, time, at, path))
+
+    def _call(self, row: Row, message: Message) -> None:
+        usage, ended = usage_of(message, self._session.version), message.time.completed or row.time
+        if not message.is_compaction and self._is_news("step"):
+            self.events.append(events.Began(OWN, row.time, row.at))
+        if usage and self._is_news(f"usage {usage.context} {usage.output}"):
+            variant = message.variant or message.model.variant
+            label = Label(
+                model=clean(message.model_id or message.model.id),
+                effort="" if variant == "default" else clean(variant, 20),
+                session=self._stream.session,
+                kind="compaction" if message.is_compaction else TURN,
+            )
+            self.events.append(events.Replied(OWN, message.time.streamed or row.time, row.at, row.id, label, usage))
+        if message.is_compaction:
+            if message.is_finished and not message.error and self._is_news("compaction"):
+                self.events.append(events.Compacted(OWN, ended, row.at))
+        else:
+            self._cursor.agent_type = self._cursor.agent_type or message.agent
+            self._content(row, message, before_usage=usage is None)
+            if message.ends_turn and not usage and not message.error and self._is_news("no usage"):
+                self.events.append(events.Unreadable(OWN, ended, row.at, row.id))
+        if message.error:
+            self._end(ended, row.at, "stopped" if message.error.is_abort else "failed", message.error)
+        elif message.is_compaction or self._cursor.prompted > row.time:  # a prompt was queued meanwhile
+            return
+        elif message.ends_turn:
+            self._end(ended, row.at, "done")
+        elif message.is_finished and any(map(tools.was_declined, message.content)):
+            self._end(ended, row.at, "stopped")
+
+    def _end(self, time: int, at: int, ending: Ending, error: Error | None = None) -> None:
+        if self._is_news("ending"):
+            reason = {"done": "", "failed": "API error", "stopped": "interrupted"}[ending]
+            words = clean(error.words, 100) if error and ending == "failed" and self._detailed else ""
+            self.events.append(events.Ended(OWN, time, at, ending, reason, error=words))
+
+    def _content(self, row: Row, message: Message, before_usage: bool) -> None:
+        called = [part for part in message.content if part.type == "tool" and part.use_id]
+        has_spoken = self._detailed and (called or message.is_finished)
+        if has_spoken and (words := clean(message.words.lstrip(), 160)) and self._is_news("words"):
+            self.events.append(events.Said(OWN, message.time.streamed or row.time, row.at, words, before_usage))
+        for part in called:
+            # Until it runs, its input is still arriving.
+            if part.state.status in ("running", "completed", "error") and self._is_news(f"start {part.use_id}"):
+                self._tool_start(row, part, before_usage)
+        for part in called:
+            child = part.state.metadata.child_v1 or part.state.metadata.child_v2
+            if child and tools.kind_of(part) == "dispatch" and self._is_news(f"launch {part.use_id}"):
+                self.events.append(events.Launched(OWN, _began(row, part), row.at, use_id_of(row, part), child))
+            if self._detailed and part.state.status in ("completed", "error") and self._is_news(f"end {part.use_id}"):
+                time = part.state.time.end or part.time.completed or row.time
+                self.events.append(tools.tool_ended(time, row.at + 1, use_id_of(row, part), part))
+
+    def _tool_start(self, row: Row, part: Part, before_usage: bool) -> None:
+        time, use_id, kind = _began(row, part), use_id_of(row, part), tools.kind_of(part)
+        if self._detailed:
+            self.events.append(tools.tool_started(time, row.at, use_id, part, before_usage))
+            if kind == "to-do":
+                self.events += tools.to_dos_listed(time, row.at, part)
+        if kind == "dispatch":
+            given = tools.arguments_of(part)
+            about = clean(given.description), clean(given.subagent_type or given.agent), bool(given.model)
+            self.events.append(events.Dispatched(OWN, time, row.at, use_id, *about, prompt_key(given.prompt)))
+            self._name_plan(given.prompt, time, row.at)
+        elif part.tool_name == "skill":
+            given = tools.arguments_of(part)
+            self.events.append(events.Invoked(OWN, time, row.at, clean(given.name or given.id), use_id))
+
+
+def use_id_of(row: Row, part: Part) -> str:
+    """Some providers number their tool calls afresh in each reply."""
+    return f"{row.id}/{part.use_id}"
+
+
+def _began(row: Row, part: Part) -> int:
+    return part.state.time.start or part.time.created or row.time

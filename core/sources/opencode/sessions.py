@@ -1,0 +1,149 @@
+"""The sessions in one database: how they hang together, and whether each has changed."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+from zlib import crc32
+
+from tokwatch.core.model.streams import Version
+from tokwatch.core.sources.opencode import messages
+from tokwatch.core.sources.opencode.database import Database
+from tokwatch.core.words import clean
+
+_BYTES_PER_MESSAGE = 8192  # a guess, which only shares out the work of reading
+_UNTITLED = r"(?:New|Child) session - \d{4}-\d\d-\d\dT"
+_ROWS_LOOKED_AT = 4
+
+
+class SessionRow(NamedTuple):
+    id: str
+    parent: str
+    directory: str
+    title: str
+    agent: str
+    version: str
+    created: int
+    updated: int
+    run_began: int  # of the run that 2.x is in the middle of
+    is_v2: bool
+
+    @property
+    def name(self) -> str:
+        if re.match(_UNTITLED, self.title):
+            return ""
+        return clean(re.sub(r" \(@[^()]* subagent\)$", "", self.title))
+
+    @property
+    def written(self) -> int:
+        return max(self.updated, self.run_began)
+
+
+class Sessions:
+    """Answers are remembered until the database changes. Every method may raise OSError."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._generation = 0
+        self._rows: dict[str, SessionRow] = {}
+        self._families: dict[str, list[SessionRow]] = {}
+        self._versions: dict[str, Version] = {}
+
+    def refresh(self) -> None:
+        self.database.refresh()
+        if self._generation != self.database.generation:
+            self._generation = self.database.generation
+            self._rows, self._families, self._versions = {}, {}, {}
+
+    def get(self, session: str) -> SessionRow | None:
+        if session not in self._rows:
+            self._select("id = ?", session.encode(errors="replace").decode())
+        return self._rows.get(session)
+
+    def written_since(self, time: int) -> dict[SessionRow, list[SessionRow]]:
+        """By the top-level session that each belongs to."""
+        found: dict[SessionRow, list[SessionRow]] = {}
+        for row in self._select("max(time_updated, {run_began}) >= ?", time):
+            found.setdefault(self.top_of(row), []).append(row)
+        return found
+
+    def top_of(self, row: SessionRow) -> SessionRow:
+        """A session whose parent is gone stands by itself."""
+        trail = [row]
+        while row.parent and (parent := self.get(row.parent)):
+            if parent in trail:
+                return min(trail[trail.index(parent) :])
+            trail.append(row := parent)
+        return row
+
+    def family(self, session: str) -> list[SessionRow]:
+        """The session, then all its descendants."""
+        if session not in self._families:
+            top = self.get(session)
+            family = [top] if top else []
+            for member in family:
+                family += [child for child in self._select("parent_id = ?", member.id) if child.id != session]
+            self._families[session] = family
+        return self._families[session]
+
+    def version(self, session: str) -> Version:
+        if session not in self._versions:
+            row = self.get(session)
+            if row is None:
+                raise FileNotFoundError(session)
+            self._versions[session] = self._version(row)
+        return self._versions[session]
+
+    def is_at_work(self, row: SessionRow) -> bool:
+        """Or was, when its client was killed: the rows are the same."""
+        if row.is_v2:
+            return bool(row.run_began)
+        for last in messages.last_rows(self.database, row.id, _ROWS_LOOKED_AT):
+            if last.time >= row.created and (message := messages.load(self.database, last, detailed=False)):
+                return not (message.error or message.ends_turn)
+        return False
+
+    def _version(self, row: SessionRow) -> Version:
+        """The client's counter moves with every change. Where there is none, the newest rows tell."""
+        database, times, count = self.database, [row.written], 0
+        with database.snapshot():
+            for table, order in messages.orders(database).items():
+                [(found,)] = database.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
+                count += found
+                newest = f"SELECT id, time_updated FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 2"
+                for message, updated in database.rows(newest, row.id) if found else ():
+                    times.append(updated)
+                    if table == messages.V1:
+                        parts = database.rows("SELECT time_updated FROM part WHERE message_id = ?", message)
+                        times += [time for (time,) in parts]
+            counter = []
+            if "event_sequence" in database.columns:
+                counter = database.rows("SELECT seq FROM event_sequence WHERE aggregate_id = ?", row.id)
+        mark = crc32(repr((row, times, counter)).encode())
+        return Version(max(time for time in times if type(time) is int), count * _BYTES_PER_MESSAGE, mark)
+
+    def _select(self, condition: str, value: object) -> Iterable[SessionRow]:
+        """After an upgrade a session is in both tables, and either client may have used it last."""
+        database, found = self.database, dict[str, SessionRow]()
+        for table, is_there in (("session", database.has_v1), ("session_v2", database.has_v2)):
+            if not is_there:
+                continue
+            columns = database.columns[table]
+            run_began = _time("time_suspended") if "time_suspended" in columns else "0"
+            texts = ("id", "parent_id", "directory", "title", "agent" if "agent" in columns else "NULL", "version")
+            query = (
+                f"SELECT {', '.join(map(_text, texts))}, {_time('time_created')}, {_time('time_updated')}, {run_began}"
+                f", {table == 'session_v2'} FROM {table} WHERE {condition.format(run_began=run_began)}"
+            )
+            for row in map(SessionRow._make, database.rows(query, value)):
+                if row.written >= found.get(row.id, row).written:
+                    found[row.id] = row
+        self._rows |= found
+        return found.values()
+
+
+def _text(column: str) -> str:
+    return f"ifnull(CAST({column} AS TEXT), '')"
+
+
+def _time(column: str) -> str:
+    return f"CASE WHEN {column} BETWEEN 0 AND 1e14 THEN CAST({column} AS INTEGER) ELSE 0 END"

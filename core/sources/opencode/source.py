@@ -1,0 +1,202 @@
+"""OpenCode as a source."""
+
+import errno
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+
+from tokwatch.core.files import Changes, Lister
+from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.sources.opencode import messages
+from tokwatch.core.sources.opencode.calls import usage_of
+from tokwatch.core.sources.opencode.claims import Claims
+from tokwatch.core.sources.opencode.database import Database
+from tokwatch.core.sources.opencode.reader import Cursor, Reader, use_id_of
+from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions
+from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
+
+Answer = TypeVar("Answer")
+
+_DATABASE = r"opencode(?:-.+)?\.db"
+_CURSOR = msgspec.msgpack.Decoder(Cursor)
+_ROWS_IN_A_GLANCE = 12
+_OLD_STORE = "OpenCode's old JSON store, which tokwatch does not read; OpenCode 1.2.27 imports it into a database"
+
+
+class OpenCodeSource:
+    traits = Traits(
+        harness="opencode",
+        name="OpenCode",
+        clear="/new",
+        how_to_stop="To stop it in OpenCode: press Esc twice in its session, which stops the agents that it waits for. "
+        "In 2.x, `opencode api post /api/session/ID/interrupt` stops only the agent with that id.",
+        deletes_calls=True,
+        id_length=13,  # an id begins with `ses_` and the time
+    )
+
+    def __init__(self, home: str) -> None:
+        """`home` is OpenCode's data folder, the folder above that, or one database."""
+        self.home = home
+        self._databases: dict[str, Sessions] = {}  # by path, as is the next
+        self._claims: dict[str, Claims] = {}
+        self._folder_changes: Changes | None = None
+        self._unlisted: dict[str, str] = {}
+        # The last answers, which stand while a database is locked.
+        self._streams: dict[tuple[str, str], list[Stream]] = {}
+        self._versions: dict[str, Version] = {}
+
+    @property
+    def unreadable(self) -> Mapping[str, str]:
+        databases = (sessions.database for sessions in self._databases.values())
+        return self._unlisted | {database.path: database.problem for database in databases if database.problem}
+
+    def sessions(self) -> list[SessionInfo]:
+        return [
+            SessionInfo(top.id, max(row.written for row in family), path)
+            for path, families in self._ask_each(lambda sessions: sessions.written_since(0))
+            for top, family in families.items()
+        ]
+
+    def gist(self, session: str) -> Gist:
+        return next((gist for _, gist in self._ask_each(lambda sessions: _gist(sessions, session)) if gist), Gist())
+
+    def last_change(self, session: str, since: int) -> int:
+        return max((time for _, time in self._ask_each(lambda sessions: _last_change(sessions, session))), default=0)
+
+    def clients(self) -> dict[str, list[Client]]:
+        self._ask_each(lambda sessions: None)  # finds new databases, and notes those that cannot be read
+        return {name: [client] for claims in self._claims.values() for name, client in claims.clients().items()}
+
+    def session_at(self, path: str) -> str | None:
+        """A database stands for its newest session."""
+        if not os.path.isfile(path) or not (path == self.home or re.fullmatch(_DATABASE, os.path.basename(path))):
+            return None
+        sessions = self._open(path)
+        sessions.refresh()
+        newest = max(sessions.written_since(0), key=lambda top: top.written, default=None)
+        return newest.id if newest else None
+
+    def predecessor(self, session: str) -> str:
+        return ""  # /new leaves no trace of the session before
+
+    def streams(self, session: str, copied_from: Collection[str] = ()) -> list[Stream]:
+        for path, family in self._ask_each(lambda sessions: sessions.family(session)):
+            self._streams[path, session] = [self._stream(path, session, row) for row in family]
+        return [stream for path in self._databases for stream in self._streams.get((path, session), ())]
+
+    def all_streams(self) -> Iterator[Stream]:
+        for path, families in self._ask_each(lambda sessions: sessions.written_since(0)):
+            yield from (self._stream(path, top.id, row) for top, family in families.items() for row in family)
+
+    def version(self, stream: Stream) -> Version:
+        sessions, name = self._holder_of(stream)
+        try:
+            sessions.refresh()
+            self._versions[stream.id] = sessions.version(name)
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            if stream.id not in self._versions:
+                raise
+            sessions.database.note_failure(error)
+        return self._versions[stream.id]
+
+    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
+        """Never from the start again: what an undo has deleted was paid for."""
+        sessions, name = self._holder_of(stream)
+        sessions.refresh()
+        row = sessions.get(name)
+        if row is None:
+            raise FileNotFoundError(errno.ENOENT, "the session has been deleted")
+        place = _CURSOR.decode(cursor) if cursor else Cursor()
+        reader = Reader(stream, row, place, detailed)
+        reader.read(sessions.database)
+        return Batch(reader.events, msgspec.msgpack.encode(place), damaged=reader.damaged)
+
+    def text(self, locator: Locator) -> str:
+        sessions, name = self._holder_of(locator.stream)
+        with suppress(OSError):
+            sessions.refresh()
+            row = messages.row_at(sessions.database, name, locator.at)
+            if row and (message := messages.load(sessions.database, row, detailed=True)):
+                if not locator.tool:
+                    return message.words
+                for part in message.content:
+                    if part.type == "tool" and use_id_of(row, part) == locator.tool:
+                        is_input = locator.at == row.at
+                        return bytes(part.state.input).decode(errors="replace") if is_input else part.state.result
+        return ""
+
+    def watch_paths(self, session: str) -> list[str]:
+        """A new session shows in `clients`, so the client's writes need not wake a monitor of something else."""
+        paths = [path for path in self._databases if self._streams.get((path, session))]
+        return [each for path in paths for each in (os.path.dirname(path), path, f"{path}-wal")]
+
+    def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
+        return "tokwatch's hook runs only in Claude Code"
+
+    def hook_setup(self, cwd: str) -> Setup | None:
+        return None
+
+    def _stream(self, path: str, session: str, row: SessionRow) -> Stream:
+        if row.id == session:
+            return Stream(self.traits.harness, self.home, f"{path}#{row.id}", "controller", session)
+        return Stream(self.traits.harness, self.home, f"{path}#{row.id}", "agent", session, row.id)
+
+    def _holder_of(self, stream: Stream) -> tuple[Sessions, str]:
+        path, _, name = stream.id.rpartition("#")
+        return self._open(path), name
+
+    def _open(self, path: str) -> Sessions:
+        if path not in self._databases:
+            self._databases[path] = Sessions(Database(path))
+            self._claims[path] = Claims(self._databases[path])
+        return self._databases[path]
+
+    def _ask_each(self, question: Callable[[Sessions], Answer]) -> list[tuple[str, Answer]]:
+        """Each database's path and answer. One that cannot be read gives none, and is named in `unreadable`."""
+        self._find_databases()
+        answers = []
+        for path, sessions in self._databases.items():
+            try:
+                sessions.refresh()
+                answers.append((path, question(sessions)))
+            except OSError as error:
+                sessions.database.note_failure(error)
+        return answers
+
+    def _find_databases(self) -> None:
+        if self._folder_changes and not self._folder_changes.any_changed():
+            return
+        folders, lister = (self.home, os.path.join(self.home, "opencode")), Lister()
+        self._folder_changes = Changes(folders)
+        entries = (entry for folder in folders for entry in lister.entries(folder))
+        found = sorted(entry.path for entry in entries if re.fullmatch(_DATABASE, entry.name))
+        for path in [self.home] if os.path.isfile(self.home) else found:
+            self._open(os.path.realpath(path))
+        self._unlisted = lister.unreadable
+        for folder in () if self._databases else folders:
+            if os.path.isdir(os.path.join(folder, "storage", "session")):
+                self._unlisted[os.path.join(folder, "storage")] = _OLD_STORE
+
+
+def _gist(sessions: Sessions, session: str) -> Gist | None:
+    row, context = sessions.get(session), 0
+    if row is None:
+        return None
+    for last in messages.last_rows(sessions.database, session, _ROWS_IN_A_GLANCE):
+        message = messages.load(sessions.database, last, detailed=False)
+        if message and not message.is_compaction and (usage := usage_of(message, row.version)):
+            context = usage.context
+            break
+    return Gist(row.directory, row.name, context, _last_change(sessions, session))
+
+
+def _last_change(sessions: Sessions, session: str) -> int:
+    newest = max(sessions.family(session), key=lambda row: row.written, default=None)
+    return sessions.version(newest.id).modified if newest else 0
