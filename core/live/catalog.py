@@ -18,6 +18,7 @@ class Catalog:
         self.sources = sources
         self.listed: dict[str, SessionInfo] = {}
         self.clients: dict[str, Sequence[Client]] = {}
+        self.outside: set[str] = set()  # of a client that deletes calls, and known only from a file that was named
         self._source_of: dict[str, Source] = {}
 
     def list_sessions(self) -> None:
@@ -38,7 +39,10 @@ class Catalog:
 
     def session_at(self, path: str) -> str | None:
         for source in self.sources:
+            own = {info.id for info in source.sessions()} if source.traits.deletes_calls else None
             if session := source.session_at(path):
+                if own is not None:
+                    self.outside |= {info.id for info in source.sessions()} - own
                 self._source_of[session] = source
                 return session
         return None

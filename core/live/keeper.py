@@ -1,6 +1,6 @@
 """Stores the calls of a client that can delete them, soon after they are seen."""
 
-from collections.abc import Container
+from collections.abc import Set
 
 from tokwatch.core.analysis.keeping import kept_streams
 from tokwatch.core.live.tail import Tail
@@ -29,8 +29,8 @@ class Keeper:
     def is_due(self, now: int) -> bool:
         return bool(self._store.unkept) and not self._tail.backlog and abs(now - self._kept_at) >= _PAUSE
 
-    def keep(self, listed: Container[str], now: int) -> None:
-        """Only `listed` sessions enter history. Any other lies outside the client's folder."""
+    def keep(self, outside: Set[str], now: int) -> None:
+        """Sessions `outside` the client's folder never enter its history."""
         store, history = self._store, self._store.history
         if not store.unkept:
             return
@@ -38,7 +38,7 @@ class Keeper:
         if history:
             self._heed_forgetting(history)
             streams = [self._tail.streams[name] for name in store.unkept if name in self._tail.streams]
-            sessions = [Session(self._tail.ledger, name) for name in {s.session for s in streams} if name in listed]
+            sessions = [Session(self._tail.ledger, name) for name in {s.session for s in streams} - outside]
             kept = [each for session in sessions for each in kept_streams(session, store.unkept)]
             if history.keep(kept, deleting={each.home for each in kept}):
                 store.unkept.clear()

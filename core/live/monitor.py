@@ -76,7 +76,7 @@ class Monitor:
         self._schedule.survey_at_once()
 
     def save(self) -> None:
-        self._keeper.keep(self.catalog.listed, self.clock())
+        self._keeper.keep(self.catalog.outside, self.clock())
         self._tail.store.save()
 
     def tidy_cache(self) -> None:
@@ -94,7 +94,7 @@ class Monitor:
             self._tail.read_backlog(at_once=True, progress=progress)
         self._find_predecessors()
         self._read_runs(at_once=True)
-        self._keeper.keep(self.catalog.listed, self.clock())
+        self._keeper.keep(self.catalog.outside, self.clock())
         snapshot = self._snapshot(is_whole=True)
         for account in self._accounts.values():
             account.save()
@@ -106,7 +106,7 @@ class Monitor:
         While there is no news it returns the very snapshot that it returned before.
         """
         if self._keeper.is_due(self.clock()):
-            self._keeper.keep(self.catalog.listed, self.clock())
+            self._keeper.keep(self.catalog.outside, self.clock())
         look_is_due = self._schedule.look_is_due(self.clock())
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())

@@ -62,10 +62,11 @@ class Store:
                 changed.append(stream)
         deleting = [stream for stream in changed if self.sources.of(stream).traits.deletes_calls]
         before = {stream: self.logs.get(stream.id) or loaded.get(stream.id) for stream in deleting}
+        shrunk = {s for s, log in before.items() if log and s in behind and behind[s].size < log.version.size}
         if behind:
             self._catch_up(behind, progress or (lambda done, total: None))
         if before:
-            self._restore_calls(before)
+            self._restore_calls(before, shrunk)
         return changed
 
     def forget(self, stream_id: str) -> None:
@@ -86,14 +87,17 @@ class Store:
         packed = self.cache.load(_SHELF, stream_ids) if self.cache and stream_ids else {}
         return {name: decode(content, StreamLog) for name, content in packed.items()}
 
-    def _restore_calls(self, before: dict[Stream, StreamLog | None]) -> None:
-        """Each log gets the calls that only history, or the log that it replaces, still has."""
+    def _restore_calls(self, before: dict[Stream, StreamLog | None], shrunk: set[Stream]) -> None:
+        """Each log gets the calls that only history, or the log that it replaces, still has.
+
+        A stream that has shrunk may have lost its last turn, which then no longer gives the context.
+        """
         streams = [stream for stream in before if stream.id in self.logs and stream.id not in self.unreadable]
         kept = seen_in_history(self.history, streams) if self.history and streams else {}
         for stream in streams:
             log, seen = self.logs[stream.id], [*kept.get(stream, ()), *seen_in_log(before[stream])]
             self.unkept.add(stream.id)
-            if needs_rereading(log, seen):
+            if stream in shrunk or needs_rereading(log, seen):
                 try:
                     self.logs[stream.id] = _reread(self.sources.of(stream), stream, log, seen)
                     self._unsaved[stream.id] = None
