@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import START, counts, folder_of_the_client, recording, settled
+from tokwatch.core.analysis.feed import FeedReader
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
@@ -108,6 +109,16 @@ def test_an_undone_call_keeps_its_place_and_never_sets_the_context(world, openco
         after = monitor_of(world, opencode.session).read_all().sessions[0].controller
         assert (list(after.turns.column(CONTEXT)), after.context) == (turns, turns[-1])
         assert after.totals.tokens == before.totals.tokens
+
+
+def test_the_feed_numbers_turns_as_before_the_undo(world, opencode):
+    def last_turn():
+        row = monitor_of(world, opencode.session).read_all().sessions[0].controller
+        return FeedReader(homes_for({})).read(row).items[-1].turn
+
+    assert last_turn() == 5
+    opencode.undo(1)
+    assert last_turn() == 5
 
 
 def test_a_running_monitor_stores_calls_and_heeds_forget(world, cli, opencode):

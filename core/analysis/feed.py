@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from tokwatch.core.analysis.costs import read_rate
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, TURN
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, TIME, TURN
+from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import Row, ToolCall, describe
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.undone import Seen, with_deleted_calls
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -74,7 +76,7 @@ class FeedReader:
             found = [
                 (stream, event)
                 for stream, name in row.streams
-                for event in self._events_of(sources, stream)
+                for event in _among_all_turns(self._events_of(sources, stream), row, name, sources.of(stream).traits)
                 if event.agent == name
             ]
         return _feed_of(found, row.copied_turns, sources.text(row.prompt) if row.prompt else "")
@@ -95,6 +97,15 @@ class FeedReader:
                 place.cursor, more = batch.cursor, batch.more
             place.version = version
         return place.found
+
+
+def _among_all_turns(found: list[events.Event], row: Row, name: str, traits: Traits) -> Iterable[events.Event]:
+    """Turns that an undo has deleted still count, so the later ones are numbered as in the row."""
+    if not traits.deletes_calls:
+        return found
+    by_time = {event.time: event.id for event in found if isinstance(event, events.Replied)}
+    ids = [by_time.get(time, f"deleted {index}") for index, time in enumerate(row.turns.column(TIME))]
+    return with_deleted_calls(found, [Seen(name, ids, row.turns)])
 
 
 def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
