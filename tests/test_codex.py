@@ -375,6 +375,25 @@ def test_agents_run_for_as_long_as_the_lock_is_held(world, home):
 
 
 @on_linux
+@pytest.mark.parametrize("is_at_rest", [True, False])
+def test_the_monitor_follows_new_but_does_not_leave_a_thread_at_work(world, home, is_at_rest):
+    import fcntl
+
+    first, monitor = Thread(world).ask().call(), monitor_of(world, home)
+    if is_at_rest:
+        first.finish()
+    locks = home / "thread-writer-locks"
+    locks.mkdir()
+    with open(locks / f"{first.id}.lock", "w") as kept:
+        fcntl.flock(kept, fcntl.LOCK_EX)
+        assert view_after(monitor, world).id == first.id
+        second = Thread(world).ask().call()
+        with open(locks / f"{second.id}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            assert view_after(monitor, world).id == (second.id if is_at_rest else first.id)
+
+
+@on_linux
 def test_a_fresh_copy_is_stopped_unless_it_grows(world, home, processes):
     processes.append("codex")
     thread = Thread(world).ask()

@@ -23,6 +23,7 @@ _END_BYTES = (16 << 10, 1 << 20)  # the second only if the first holds no call
 class End(NamedTuple):
     context: int = 0
     last_active: int = 0
+    is_at_rest: bool = False
 
 
 class _Name(Struct, gc=False):
@@ -49,7 +50,7 @@ def _names_in(path: str, version: Version) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def end_of(path: str, version: Version) -> End:
-    context = last_active = 0
+    context, last_active, is_at_rest = 0, 0, False
     with suppress(OSError), seekable(path) as file:
         for size in _END_BYTES:
             for line in lines_within(file, size, at_the_end=True):
@@ -57,9 +58,11 @@ def end_of(path: str, version: Version) -> End:
                 if payload := line.payload:
                     tokens = payload.usage or (payload.info.last_token_usage if payload.info else None)
                     context = (tokens.input_tokens if tokens else 0) or context
+                    if payload.type in ("task_started", "task_complete", "turn_aborted"):
+                        is_at_rest = payload.type != "task_started"
             if context:
                 break
-    return End(context, last_active)
+    return End(context, last_active, is_at_rest)
 
 
 def first_prompt(path: str) -> str:

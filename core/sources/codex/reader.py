@@ -103,7 +103,7 @@ class Reader:
             return
         cursor.thread, cursor.origin = head.thread, head.forked_from or head.thread
         cursor.own_from, cursor.may_copy = meta.subagent_history_start_ordinal or 0, bool(head.forked_from)
-        time, session = time_of(meta.timestamp) or time_of(line.timestamp), self._stream.session
+        time, session = head.started, self._stream.session
         self.events.append(events.Resumed(OWN, time, at))
         self.events.append(events.Opened(OWN, time, at, session, meta.cwd, clean(meta.cli_version, 20)))
         if self._stream.agent:

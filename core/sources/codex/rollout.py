@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple, cast
 from tokwatch.core.files import file_version
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex.records import LINE, Line, Payload
+from tokwatch.core.sources.records import time_of
 from tokwatch.core.words import clean
 
 PLAIN, COMPRESSED = ".jsonl", ".jsonl.zst"
@@ -26,6 +27,7 @@ class Head(NamedTuple):
     root: str  # as far as this line tells
     forked_from: str
     cwd: str
+    started: int
     is_numbered: bool  # the clients that number their lines also lock their threads, and copy no usage into a fork
 
 
@@ -44,7 +46,8 @@ def head_in(line: Line | None) -> Head | None:
     parent = clean(meta.parent_thread_id or spawn_of(meta).get("parent_thread_id", ""))
     named = clean(meta.session_id or "")
     root = (named if named not in ("", thread) else parent) if parent else thread
-    return Head(thread, parent, root, clean(meta.forked_from_id or ""), meta.cwd, line.ordinal is not None)
+    started = time_of(meta.timestamp) or time_of(line.timestamp)
+    return Head(thread, parent, root, clean(meta.forked_from_id or ""), meta.cwd, started, line.ordinal is not None)
 
 
 def head_of(path: str) -> Head | None:

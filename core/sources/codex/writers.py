@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from tokwatch.core.files import Lister, version_of
 from tokwatch.core.model.clients import Client
+from tokwatch.core.sources.codex.glance import end_of
 from tokwatch.core.sources.codex.listing import Listing
+from tokwatch.core.sources.codex.rollout import Head
 from tokwatch.core.sources.processes import process_names
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
@@ -38,6 +40,7 @@ class Writers:
         left = lately if len(locking) < len(lately) and not self._may_be_running(now) else locking
         gone = {listing.session_of[head.thread] for head in left} | (self._once_held & listing.streams.keys())
         gone -= found.keys()
+        found = self._still_in_use(found)
         sizes = {name: sum(version_of(stream.id).size for stream in listing.streams[name]) for name in gone}
         self._sizes_when_left = {name: self._sizes_when_left.get(name, size) for name, size in sizes.items()}
         for session, size in sizes.items():
@@ -46,8 +49,22 @@ class Writers:
                 found[session] = [Client(f"gone {session}", session, running=False)]
         return found
 
+    def _still_in_use(self, held: dict[str, list[Client]]) -> dict[str, list[Client]]:
+        """The server keeps a thread loaded after /new. One that has rested since a newer one began has been left."""
+        newest: dict[str, int] = {}
+        for session, [client] in held.items():
+            newest[client.process] = max(newest.get(client.process, 0), self._head(session).started)
+        return {name: own for name, own in held.items() if not self._has_rested_since(name, newest[own[0].process])}
+
+    def _has_rested_since(self, session: str, moment: int) -> bool:
+        ends = (end_of(stream.id, version_of(stream.id)) for stream in self._listing.streams[session])
+        return self._head(session).started < moment and all(end.is_at_rest and end.last_active < moment for end in ends)
+
+    def _head(self, session: str) -> Head:
+        return self._listing.heads[self._listing.streams[session][0].id]
+
     def _client(self, session: str, pid: int) -> Client:
-        cwd = self._listing.heads[self._listing.streams[session][0].id].cwd
+        cwd = self._head(session).cwd
         if pid not in self._starts:
             self._starts[pid] = _start_of(pid)
         # One background server holds the threads of every terminal, so the folder is part of who the client is.
