@@ -57,7 +57,7 @@ def _folder(variable: str, *default: str) -> str:
 
 KNOWN = {
     "claude": _Known(lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"), _claude),
-    "opencode": _Known(_opencode_data, _opencode),
+    "opencode": _Known(_opencode_data, _opencode, "opencode"),
     "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex, "rollout-"),
 }
 

@@ -64,7 +64,7 @@ class Claims:
         """Each terminal holds the newest session of its folder. Any other session has a client only while it works."""
         writers = [process for process in self._processes if process.has_open(self._sessions.database.path)]
         terminals = [process for process in self._processes if not process.is_server]
-        families = self._sessions.written_since(min([now - DAY, *(process.started for process in writers)]))
+        families = self._sessions.written_since(min([now - DAY, *(process.started for process in terminals)]))
         clients: dict[str, Client] = {}
         held: Counter[str] = Counter()
         for top, family in sorted(families.items(), key=lambda pair: -_written(pair[1])) if writers else ():

@@ -77,6 +77,7 @@ class OpenCodeSource:
         if not os.path.isfile(path) or not (path == self.home or re.fullmatch(_DATABASE, os.path.basename(path))):
             return None
         sessions = self._open(path)
+        sessions.database.close()  # another source may have looked at the file, and closing it dropped SQLite's locks
         sessions.refresh()
         newest = max(sessions.written_since(0), key=lambda top: top.written, default=None)
         return newest.id if newest else None
