@@ -26,7 +26,7 @@ from tokwatch.core.store.history import History, home_key
 from tokwatch.core.words import DAY, wall_clock
 from tokwatch.tui.documents.report import report_document
 
-CASES = sorted(path.name for path in (FIXTURES / "recordings").iterdir())
+CASES = sorted(path.parent.name for path in FIXTURES.glob("recordings/*/projects"))  # Claude Code's
 
 
 def figures(report):

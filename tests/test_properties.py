@@ -33,7 +33,7 @@ from tokwatch.tui.text.spans import line_width
 from tokwatch.tui.text.tree import tree_text
 
 RECORDINGS = FIXTURES / "recordings"
-CASES = sorted(path.name for path in RECORDINGS.iterdir())
+CASES = sorted(path.parent.name for path in RECORDINGS.glob("*/projects"))  # Claude Code's
 FILES = {
     case: {
         path.relative_to(RECORDINGS / case): path.read_bytes()

@@ -30,6 +30,7 @@ def only_grew(file: BinaryIO, position: Position) -> bool:
         status.st_ino == position.inode
         and status.st_size > position.size
         and _checksum(file, position.offset) == position.checksum
+        and (position.inside_long_line or _is_between_lines(file, position.offset))
     )
 
 
@@ -115,6 +116,12 @@ class Lines(Generic[Shape]):
 def records_at(file: BinaryIO, offset: int, decoder: Decoder[Shape]) -> list[Shape]:
     """Those on the line that starts here."""
     return [record for at, record in Lines(file, decoder, Position(offset), most=4096) if at == offset]
+
+
+def _is_between_lines(file: BinaryIO, offset: int) -> bool:
+    """A last line with no newline may have been taken as whole, and then have gone on."""
+    file.seek(max(offset - 1, 0))
+    return not offset or not set(file.read(2)).isdisjoint(b"\r\n")
 
 
 def _checksum(file: BinaryIO, length: int) -> int:
