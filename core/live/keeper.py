@@ -2,7 +2,6 @@
 
 from collections.abc import Set
 
-from tokwatch.core.analysis.keeping import kept_streams
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.store.history import History
 from tokwatch.core.tree.session import Session
@@ -36,6 +35,8 @@ class Keeper:
             return
         self._kept_at = now
         if history:
+            from tokwatch.core.analysis.keeping import kept_streams  # most runs never need it
+
             self._heed_forgetting(history)
             streams = [self._tail.streams[name] for name in store.unkept if name in self._tail.streams]
             sessions = [Session(self._tail.ledger, name) for name in {s.session for s in streams} - outside]
