@@ -338,3 +338,9 @@ def test_the_database_is_found_wherever_the_client_keeps_it(world, cli, folder, 
     for name in (own.name, str(own)):
         monkeypatch.setenv("OPENCODE_DB", name)
         assert cli.json("show")["totals"]["calls"] == calls
+
+
+def test_a_running_agent_of_2x_is_joined_to_its_dispatch_by_its_prompt(client):
+    client.step(TOP, "subagent", {"agent": "explore", "prompt": "Look."}, finished=False)
+    client.session(CHILD, TOP, prompt="You are a subagent spawned by another session.\nLook.")
+    assert client.view(client.monitor()).rows[CHILD].agent_type == "explore"

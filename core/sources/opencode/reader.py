@@ -18,6 +18,7 @@ from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.words import clean
 
 _REPORT = r'<(?:task id|subagent sessionID)="([\w-]{1,200})" state="(\w+)"'
+_PREAMBLE = "You are a subagent spawned by another session.\n"  # 2.x puts it before the parent's words
 _ENDINGS: dict[str, Ending] = {
     "completed": "done",
     "succeeded": "done",
@@ -110,7 +111,7 @@ class Reader:
                 events.Reported(OWN, row.time, row.at, report[1], _ENDINGS[report[2]], "delivered", size)
             )
         elif message.role == "user":
-            self._prompt(row, words, size, is_typed)
+            self._prompt(row, words.removeprefix(_PREAMBLE), size, is_typed)
         elif self._detailed:
             self.events.append(events.Loaded(OWN, row.time, row.at, "notices", "", size))
         if message.role == "user":
@@ -145,7 +146,8 @@ class Reader:
             )
             self.events.append(events.Replied(OWN, message.time.streamed or row.time, row.at, row.id, label, usage))
         if message.is_compaction:
-            if message.is_finished and not message.error and self._is_news("compaction"):
+            has_worked = message.is_finished and not message.error and message.status != "failed"
+            if has_worked and self._is_news("compaction"):
                 self.events.append(events.Compacted(OWN, ended, row.at))
         else:
             self._cursor.agent_type = self._cursor.agent_type or message.agent
