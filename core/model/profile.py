@@ -1,0 +1,39 @@
+"""What filled the context, and what to change."""
+
+from msgspec import Struct
+
+from tokwatch.core.model.snapshot import ToolCall
+from tokwatch.core.model.streams import Locator
+
+# The parts at the top level, beside one for each tool or MCP server.
+START_UP, MODEL_OUTPUT, PROMPTS, OTHER = "start-up", "model output", "prompts", "other"
+
+
+class Origin(Struct, frozen=True):
+    """One tool call behind a part."""
+
+    agent: str
+    call: ToolCall
+    input: Locator
+    result: Locator | None
+
+
+class Part(Struct):
+    """Something that came into the context, charged for every call that carried it. Its own parts add up to it."""
+
+    name: str
+    tokens: int = 0  # of input, cache writes and cache reads
+    cost: float | None = None  # None where none of those calls is priced
+    times: int = 0  # how often it came in
+    size: int = 0  # the tokens that it brought, each counted once
+    parts: "list[Part]" = []  # the largest first
+    origin: Origin | None = None  # only at the lowest level, and only in the monitor
+
+
+class Suggestion(Struct, frozen=True):
+    kind: str
+    subject: str  # the thing that it names: a file, a server, a type of agent, a setting
+    tokens: int  # what it would have saved on this history, as is the next
+    cost: float | None
+    message: str  # with its evidence
+    fix: str  # the setting or line to paste, and where
