@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import START, counts, folder_of_the_client, recording, settled
+from support import FIXTURES, START, counts, folder_of_the_client, recording, settled
 from tokwatch.core.analysis.feed import FeedReader
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
@@ -216,3 +216,14 @@ def test_each_clients_limit_is_named(world, all_three):
         for width in (100, 40)
     )
     assert ("codex 5h 70%" in wide, "claude 5h 20%" in wide, "codex 5h 70%" in narrow) == (True, True, True)
+
+
+@pytest.mark.parametrize("harness", ["opencode", "codex"])
+def test_a_monitor_notices_a_client_that_is_first_used_after_it_started(world, harness):
+    sources = Sources(homes_for({}))
+    sources.await_others()
+    monitor = Monitor(Catalog(sources), Target(), Settings(), Store(sources), lambda: world.now)
+    assert settled(monitor).sessions == ()
+    recording(min(path.name for path in (FIXTURES / "recordings").glob(f"{harness}-*")), world.claude_dir)
+    world.now += HOUR
+    assert settled(monitor).sessions[0].traits.harness == harness

@@ -30,6 +30,7 @@ class Catalog:
 
     def read_clients(self) -> bool:
         """Returns whether anything about them has changed."""
+        self.sources.open_arrivals()
         before, self.clients = self.clients, {}
         for source in self.sources:
             clients = source.clients()

@@ -68,7 +68,7 @@ def homes_for(named: Mapping[str, Sequence[str]], only: str = "", files: Sequenc
     if only and homes and only not in (home.harness for home in homes):
         raise UserError(f"--harness {only} leaves out every folder that you named; add --{only}-dir")
     if not homes:
-        defaults = [_home(harness, known.default_folder()) for harness, known in KNOWN.items()]
+        defaults = default_homes()
         homes = [
             home for home in defaults if home is defaults[0] or home.harness == only or os.path.exists(home.folder)
         ]
@@ -77,6 +77,10 @@ def homes_for(named: Mapping[str, Sequence[str]], only: str = "", files: Sequenc
         if is_needed and harness not in (home.harness for home in homes):
             homes.append(_home(harness, known.default_folder()))
     return list(dict.fromkeys(home for home in homes if only in ("", home.harness)))
+
+
+def default_homes() -> list[Home]:
+    return [_home(harness, known.default_folder()) for harness, known in KNOWN.items()]
 
 
 def _home(harness: str, folder: str) -> Home:
@@ -89,6 +93,17 @@ class Sources:
     def __init__(self, homes: Iterable[Home]) -> None:
         self.homes = list(homes)
         self._open: dict[tuple[str, str], Source] = {home: KNOWN[home.harness].open(home.folder) for home in self.homes}
+        self._awaited: list[Home] = []
+
+    def await_others(self) -> None:
+        """For a long run: a client that is first used meanwhile is read from then on."""
+        self._awaited = [home for home in default_homes() if home not in self.homes]
+
+    def open_arrivals(self) -> None:
+        for home in [home for home in self._awaited if os.path.exists(home.folder)]:
+            self._awaited.remove(home)
+            self._open[home] = KNOWN[home.harness].open(home.folder)
+            self.homes.append(home)
 
     def __iter__(self) -> Iterator[Source]:
         return iter(self._open.values())

@@ -15,7 +15,7 @@ from tokwatch.core.report.daily import storing_daily
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
-from tokwatch.tui.commands.common import open_catalog, settings_for, target_for
+from tokwatch.tui.commands.common import named_folders, open_catalog, settings_for, target_for
 
 PATIENCE = 5 * SECOND
 
@@ -27,6 +27,8 @@ def run(arguments: Namespace) -> None:
         show.run(arguments)
         return
     settings, catalog = settings_for(arguments), open_catalog(arguments)
+    if not arguments.harness and not named_folders(arguments):
+        catalog.sources.await_others()
     target = target_for(arguments.session, catalog, arguments.all)
     monitor = Monitor(catalog, target, settings, Store(catalog.sources, Cache(cache_folder())), patience=PATIENCE)
     with storing_daily(catalog.sources.homes if settings.history else []):
