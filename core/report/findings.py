@@ -5,16 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.replay import Saving
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.figures import Overhead, Rebuild
+from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.families import Flaws
 from tokwatch.core.report.forming import Question
 from tokwatch.core.report.plans import PlanSpend, Size
-from tokwatch.core.report.savings import Saving, added
+from tokwatch.core.report.savings import added
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.report.spend import SessionName
+from tokwatch.core.report.suggestions_from_figures import from_figures
 from tokwatch.core.report.summary import Subagent, Summary, summarise
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
 
@@ -67,6 +70,7 @@ class Findings(NamedTuple):
     rebuilds: list[RebuildSum]
     saved_by_clearing: Saving
     saved_by_splitting: Saving
+    suggestions: list[Suggestion]  # the best first; only those that need no tool detail
     flaws: Flaws
     unreadable: dict[str, str]
     history_problems: list[str]
@@ -86,16 +90,19 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     sessions = [session for part in parts for session in part.sessions]
     controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
     harnesses = {session.harness for session, _ in sessions}
+    clients = [client for client in archive.clients if client.harness in harnesses]
+    totals = total((controllers, subagents))
+    trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
     return Findings(
         first_call=min(part.first_call for part in parts),
         last_call=max(part.last_call for part in parts),
-        totals=total((controllers, subagents)),
+        totals=totals,
         unlogged=total(unlogged) if unlogged else None,
         from_history=total(part.from_history for part in parts),
         controllers=controllers,
         subagents=subagents,
         sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
-        clients=[client for client in archive.clients if client.harness in harnesses],
+        clients=clients,
         plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
         in_plans=_spread([size for plan in plans for size in plan.agents]),
         spread=spread,
@@ -106,6 +113,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
         saved_by_clearing=added(part.saved_by_clearing for part in parts),
         saved_by_splitting=added(part.saved_by_splitting for part in parts),
+        suggestions=from_figures(trials, starts, clients, totals),
         flaws=archive.flaws,
         unreadable=archive.unreadable,
         history_problems=archive.history_problems,

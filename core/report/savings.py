@@ -1,37 +1,124 @@
-"""What restarting would have saved, by replaying an agent's real turns."""
+"""What each change would have saved one family of sessions, as figures that add up with those of the others."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.restart import DIP, READING_BACK_IN, SETTLING_TURNS, arithmetic_of, due_from
-from tokwatch.core.model.calls import CONTEXT, Calls
+from tokwatch.core.analysis.alerts import is_costly_search
+from tokwatch.core.analysis.costs import EXPIRED
+from tokwatch.core.analysis.prices import Prices, is_claude
+from tokwatch.core.analysis.replay import (
+    SHORT_LIFETIME,
+    Saving,
+    on_model,
+    saved_by_capping,
+    saved_by_compacting,
+    with_cache_lifetime,
+)
+from tokwatch.core.model.calls import CONTEXT, TIME, WRITE, WRITE_1H
+from tokwatch.core.model.figures import Rebuild, Startup
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.report.selection import Stretch
+from tokwatch.core.words import HOUR
+
+SEARCH_MODEL = "claude-haiku-5-5"
+MAIN_THREAD, SUBAGENTS = "main thread", "subagents"
+_COMPACTION_POINTS = (117_000, 167_000, 267_000, 467_000)
+_TURN_CAPS = (50, 100, 150)
+
+Kind = Literal["cache-lifetime", "compaction-window", "restart", "turn-cap", "search-model", "rebuilds"]
 
 
-class Saving(NamedTuple):
+class Change(NamedTuple):
+    harness: str
+    kind: Kind
+    subject: str = ""
+    value: int = 0  # of the setting, where several are tried
+
+
+class Trial(NamedTuple):
+    """A change, and how it went for the agents that it would have touched."""
+
+    change: Change
     tokens: int = 0
     cost: float = 0
-    restarts: int = 0
+    times: int = 0  # of pauses, compactions, restarts or rebuilds
+    agents: int = 1
+    most: int = 0  # the largest context, or the most turns
+    last: int = 0  # the time of the latest call
+
+
+class Start(NamedTuple):
+    """How a session began."""
+
+    harness: str
+    folder: str
+    model: str
+    client_version: str
+    time: int
+    context: int
+    carried: int  # that context over all turns, as is the next
+    cost: float
 
 
 def added(savings: Iterable[Saving]) -> Saving:
     return Saving(*map(sum, zip(*savings, strict=True)))
 
 
-def saved_by_restarts(turns: Calls, smallest_context: int, prices: Prices) -> Saving:
-    """Had the agent begun afresh each time that a restart was due, and then done the same work. Can be negative."""
-    contexts = turns.column(CONTEXT)
-    if max(contexts) < 2 * (smallest_context + READING_BACK_IN):
-        return Saving()
-    arithmetic = arithmetic_of(turns, max(contexts), smallest_context, prices)
-    due_at, fresh_start = due_from(arithmetic), arithmetic.fresh_start
-    dropped = spared = restarts = previous = 0
-    for context in contexts:
-        if context < DIP * previous:  # a real compaction has dropped all of that too
-            dropped = 0
-        if context - dropped >= due_at:
-            dropped, restarts = context - fresh_start, restarts + 1
-        spared += dropped
-        previous = context
-    cost = spared * arithmetic.read_rate - restarts * arithmetic.restart_cost if arithmetic.priced else 0
-    return Saving(spared - restarts * fresh_start * (1 + SETTLING_TURNS), cost, restarts)
+def merged(trials: Iterable[Trial]) -> list[Trial]:
+    by_change: dict[Change, list[Trial]] = {}
+    for trial in trials:
+        by_change.setdefault(trial.change, []).append(trial)
+    return [_as_one(change, alike) for change, alike in by_change.items()]
+
+
+def _as_one(change: Change, trials: list[Trial]) -> Trial:
+    _, tokens, cost, times, agents, most, last = zip(*trials, strict=True)
+    return Trial(change, sum(tokens), sum(cost), sum(times), sum(agents), max(most), max(last))
+
+
+def trials_of(stretch: Stretch, totals: Totals, rebuilds: list[Rebuild], prices: Prices) -> Iterator[Trial]:
+    harness, agent, turns = stretch.session.harness, stretch.agent, stretch.calls
+    is_controller = agent.role == "controller"
+    for rebuild in rebuilds:
+        if is_controller or rebuild.cause != EXPIRED:  # nobody can hurry a subagent
+            yield Trial(Change(harness, "rebuilds", rebuild.cause), 0, rebuild.premium or 0, 1, most=rebuild.tokens)
+    if is_controller:
+        peak = max(turns.column(CONTEXT))
+        for point in (point for point in _COMPACTION_POINTS if point <= peak):
+            saving = saved_by_compacting(turns, agent.smallest_context, prices, point)
+            yield Trial(Change(harness, "compaction-window", value=point), *saving, most=peak)
+    elif agent.agent_type:
+        for cap in (cap for cap in _TURN_CAPS if cap < len(turns)):
+            saving = saved_by_capping(turns, agent.smallest_context, prices, cap)
+            yield Trial(Change(harness, "turn-cap", agent.agent_type, cap), *saving, most=len(turns))
+    if totals.cost is None or not all(is_claude(label.model) for label in turns.labels):
+        return
+    yield from _other_lifetimes(stretch, totals.cost, prices)
+    if not is_controller and is_costly_search(agent.agent_type, prices.rates_at(turns, 0)):
+        cheaper = prices.totals(on_model(turns, SEARCH_MODEL)).cost or 0
+        yield Trial(Change(harness, "search-model", agent.agent_type), 0, totals.cost - cheaper, len(turns))
+
+
+def _other_lifetimes(stretch: Stretch, cost: float, prices: Prices) -> Iterator[Trial]:
+    turns, who = stretch.calls, MAIN_THREAD if stretch.agent.role == "controller" else SUBAGENTS
+    for_an_hour = sum(turns.column(WRITE_1H))
+    for lifetime, written_otherwise in ((HOUR, sum(turns.column(WRITE)) - for_an_hour), (SHORT_LIFETIME, for_an_hour)):
+        if written_otherwise:
+            replayed = with_cache_lifetime(turns, lifetime)
+            saved = cost - (prices.totals(replayed.turns).cost or 0)
+            change = Change(stretch.session.harness, "cache-lifetime", who, lifetime)
+            yield Trial(change, 0, saved, replayed.pauses, last=turns.value(-1, TIME))
+
+
+def start_of(stretch: Stretch, startup: Startup, client_version: str) -> Start:
+    session, turns = stretch.session, stretch.calls
+    return Start(
+        session.harness,
+        session.folder,
+        turns.label(0).model,
+        client_version,
+        turns.value(0, TIME),
+        startup.tokens,
+        startup.first_turn + startup.reread,
+        startup.first_cost + startup.reread_cost,
+    )

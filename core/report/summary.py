@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from tokwatch.core.analysis.costs import find_rebuilds, overhead_of, startup_of
 from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.replay import Saving, saved_by_restarts
 from tokwatch.core.analysis.unlogged import as_one_sum
-from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.report.plans import PlanSpend, plan_spends
-from tokwatch.core.report.savings import Saving, added, saved_by_restarts
+from tokwatch.core.report.savings import Change, Start, Trial, added, merged, start_of, trials_of
 from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.spend import SessionName
 
@@ -40,6 +41,8 @@ class Summary(NamedTuple):
     rebuilds: list[Rebuild]
     saved_by_clearing: Saving
     saved_by_splitting: Saving
+    trials: list[Trial]
+    starts: list[Start]
 
 
 def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
@@ -48,12 +51,25 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
     by_session: dict[SessionName, list[Totals]] = defaultdict(list)
     for stretch, totals in priced:
         by_session[stretch.session].append(totals)
-    turns = [stretch for stretch in stretches if stretch.are_turns and stretch.agent.role != "helper"]
+    priced_turns = [(s, totals) for s, totals in priced if s.are_turns and s.agent.role != "helper"]
+    turns = [stretch for stretch, _ in priced_turns]
     startups = [(s.agent.role, startup_of(s.calls, s.agent.first_context, prices)) for s in turns]
     controllers = [stretch for stretch in turns if stretch.agent.role == "controller"]
     long_runs = [
         stretch for stretch in turns if stretch.agent.role != "controller" and len(stretch.calls) >= long_turns
     ]
+    restarts = [saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in controllers]
+    trials = [
+        Trial(Change(stretch.session.harness, "restart"), *saving, most=max(stretch.calls.column(CONTEXT)))
+        for stretch, saving in zip(controllers, restarts, strict=True)
+        if saving.restarts
+    ]
+    rebuilds = []
+    for stretch, totals in priced_turns:
+        own = _rebuilds(stretch, prices)
+        rebuilds += own
+        trials += trials_of(stretch, totals, own, prices)
+    versions = {session.name.id: session.client_version for session in selected.sessions}
     return Summary(
         first_call=min(stretch.calls.value(0, TIME) for stretch in stretches),
         last_call=max(stretch.calls.value(-1, TIME) for stretch in stretches),
@@ -66,9 +82,15 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
         plans=plan_spends(selected, priced, prices),
         startups=[startup.tokens for _, startup in startups],
         overhead=overhead_of(startups),
-        rebuilds=[rebuild for stretch in turns for rebuild in _rebuilds(stretch, prices)],
-        saved_by_clearing=_saving(controllers, prices),
-        saved_by_splitting=_saving(long_runs, prices),
+        rebuilds=rebuilds,
+        saved_by_clearing=added(restarts),
+        saved_by_splitting=added(saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in long_runs),
+        trials=merged(trials),
+        starts=[
+            start_of(stretch, startup, versions[stretch.session.id])
+            for stretch, (role, startup) in zip(turns, startups, strict=True)
+            if role == "controller" and startup.first_turn and versions[stretch.session.id]
+        ],
     )
 
 
@@ -90,7 +112,3 @@ def _rebuilds(stretch: Stretch, prices: Prices) -> list[Rebuild]:
     """Found among all of the agent's turns, as the one before a rebuild may lie outside the period."""
     whole, calls = stretch.agent.turns, stretch.calls
     return [rebuild for rebuild in find_rebuilds(whole, prices) if calls is whole or rebuild.time in calls.column(TIME)]
-
-
-def _saving(stretches: list[Stretch], prices: Prices) -> Saving:
-    return added(saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in stretches)

@@ -1,12 +1,12 @@
 """What `report --json` prints."""
 
 from tokwatch.core.analysis.plans import OPEN, names_several_tasks
+from tokwatch.core.analysis.replay import Saving
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
 from tokwatch.core.report.groups import Group
 from tokwatch.core.report.plans import PlanSpend
-from tokwatch.core.report.savings import Saving
 from tokwatch.core.report.summary import Subagent
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
 from tokwatch.core.words import SECOND, clean, iso_time

@@ -15,6 +15,7 @@ from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.claude import layout
+from tokwatch.core.sources.claude.fixes import ClaudeFixes
 from tokwatch.core.sources.claude.glance import Glances
 from tokwatch.core.sources.claude.projects import ProjectFolders
 from tokwatch.core.sources.claude.reader import Cursor, Reader
@@ -32,6 +33,7 @@ class ClaudeSource:
         harness=layout.HARNESS,
         name="Claude Code",
         clear="/clear",
+        fixes=ClaudeFixes(),
         how_to_stop="To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
         "Esc does not stop a background agent.",
         has_guard=True,

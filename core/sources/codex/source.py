@@ -14,6 +14,7 @@ from tokwatch.core.model.events import OWN, Titled
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex import glance, tools
+from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.sources.codex.listing import HARNESS, Listing
 from tokwatch.core.sources.codex.reader import Cursor, Reader
 from tokwatch.core.sources.codex.records import LINE, words_of
@@ -30,6 +31,7 @@ class CodexSource:
         harness=HARNESS,
         name="Codex",
         clear="/new",
+        fixes=CodexFixes(),
         how_to_stop="To stop it in Codex: ask Codex to interrupt that agent by its name. "
         "Esc stops only the thread that is on screen.",
         logs_limits=True,

@@ -16,6 +16,7 @@ from tokwatch.core.sources.opencode import messages
 from tokwatch.core.sources.opencode.calls import usage_of
 from tokwatch.core.sources.opencode.claims import Claims
 from tokwatch.core.sources.opencode.database import Database
+from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
 from tokwatch.core.sources.opencode.reader import Cursor, Reader, use_id_of
 from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions
 from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
@@ -33,6 +34,7 @@ class OpenCodeSource:
         harness="opencode",
         name="OpenCode",
         clear="/new",
+        fixes=OpenCodeFixes(),
         how_to_stop="To stop it in OpenCode: press Esc twice in its session, which stops the agents that it waits for. "
         "In 2.x, `opencode api post /api/session/ID/interrupt` stops only the agent with that id.",
         deletes_calls=True,

@@ -1,0 +1,42 @@
+"""The changes that a client's own settings allow. Only its source knows them."""
+
+import msgspec
+
+
+class Fixes:
+    """Each says where on its first line, and what to paste on the rest. It is empty if there is no such setting."""
+
+    def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
+        return ""
+
+    def compact_at(self, context: int) -> str:
+        return ""
+
+    def turn_cap(self, agent_type: str, turns: int) -> str:
+        return ""
+
+    def search_model(self, agent_type: str, model: str) -> str:
+        return ""
+
+    def drop_server(self, name: str) -> str:
+        return ""
+
+    def drop_skills(self, names: list[str]) -> str:
+        return ""
+
+    def drop_agent_types(self, names: list[str]) -> str:
+        return ""
+
+    def can_drop_skill(self, name: str) -> bool:
+        return False
+
+    def can_drop_agent_type(self, name: str) -> bool:
+        return False
+
+    def instruct(self, sentence: str) -> str:
+        return f"Add to the project's AGENTS.md:\n{sentence}"
+
+
+def quoted(value: object) -> str:
+    """As JSON. A string is then valid TOML too."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()

@@ -1,0 +1,166 @@
+"""The suggestions that need no more than each call's usage."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+from tokwatch.core.analysis.costs import EXPIRED
+from tokwatch.core.analysis.prices import model_key
+from tokwatch.core.analysis.replay import SUMMARY_TOKENS
+from tokwatch.core.analysis.restart import READING_BACK_IN, SETTLING_TURNS
+from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.profile import Suggestion
+from tokwatch.core.model.totals import Totals, median
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.savings import MAIN_THREAD, SEARCH_MODEL, SUBAGENTS, Change, Start, Trial, merged
+from tokwatch.core.report.suggestions_ranking import is_worthwhile, ranked
+from tokwatch.core.words import HOUR, amount, estimate, plural
+
+_NEARLY_AS_GOOD = 0.75
+_FEWEST_STARTS = 3
+_SMALLEST_RISE = 2_000
+_FINDING_ITS_FEET = f"{amount(READING_BACK_IN)} read back in and {SETTLING_TURNS} more turns"
+_HABITS = {
+    "model changed": "Choose the model before the first prompt, or switch right after {clear}.",
+    "effort changed": "Choose the effort before the first prompt, or change it right after {clear}.",
+    "tools changed": "Connect MCP servers and plugins before the first prompt, or right after {clear}.",
+    "system prompt changed": "After you upgrade {name} or change its output style, begin with {clear}, not a resume.",
+    EXPIRED: "Before a long break, press h in tokwatch for a hand-over note; come back with {clear} and paste it.",
+}
+
+
+def from_figures(trials: list[Trial], starts: list[Start], clients: list[Traits], whole: Totals) -> list[Suggestion]:
+    found, trials = [], merged(trials)
+    for client in clients:
+        own = [trial for trial in trials if trial.change.harness == client.harness]
+        worded = {trial.change: _worded(trial, client) for trial in _still_open(own)}
+        worthwhile = {change: each for change, each in worded.items() if each.fix and is_worthwhile(each, whole)}
+        found += _without_overlap(_mildest(worthwhile))
+        found += _upgrades([start for start in starts if start.harness == client.harness], client)
+    return ranked(found, whole)
+
+
+def _still_open(trials: list[Trial]) -> list[Trial]:
+    """Leaves out a cache lifetime that the user has already moved to."""
+    lifetimes = sorted((each for each in trials if each.change.kind == "cache-lifetime"), key=lambda each: each.last)
+    latest = {trial.change.subject: trial for trial in lifetimes}
+    return [*(trial for trial in trials if trial.change.kind != "cache-lifetime"), *latest.values()]
+
+
+def _worth(suggestion: Suggestion) -> float:
+    return suggestion.cost or suggestion.tokens
+
+
+def _mildest(suggestions: Mapping[Change, Suggestion]) -> dict[Change, Suggestion]:
+    """Of the values tried for a setting, the highest that saves nearly as much as any: every cut loses detail."""
+    by_setting: dict[Change, list[Change]] = {}
+    for change in sorted(suggestions, reverse=True):
+        by_setting.setdefault(change._replace(value=0), []).append(change)
+    chosen = []
+    for changes in by_setting.values():
+        enough = _NEARLY_AS_GOOD * max(_worth(suggestions[change]) for change in changes)
+        chosen.append(next(change for change in changes if _worth(suggestions[change]) >= enough))
+    return {change: suggestions[change] for change in chosen}
+
+
+def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestion]:
+    by_kind = {each.kind: each for each in suggestions.values()}
+    window, restart = by_kind.get("compaction-window"), by_kind.get("restart")
+    found = list(suggestions.values())
+    if window and restart:  # both cut the same context, and a setting is less trouble than a habit
+        found.remove(restart if _worth(window) >= _NEARLY_AS_GOOD * _worth(restart) else window)
+    if any(
+        (change.kind, change.subject, change.value) == ("cache-lifetime", MAIN_THREAD, HOUR) for change in suggestions
+    ):
+        found = [each for each in found if (each.kind, each.subject) != ("rebuilds", EXPIRED)]
+    return found
+
+
+def _worded(trial: Trial, client: Traits) -> Suggestion:
+    (_, kind, subject, value), fixes = trial.change, client.fixes
+    match kind:
+        case "cache-lifetime":
+            message, fix = _about_the_cache(trial), fixes.cache_lifetime(value, subject == SUBAGENTS)
+            subject = f"cache lifetime of the {subject}"
+        case "compaction-window":
+            subject, fix = f"compaction at {amount(value)}", fixes.compact_at(value)
+            message = (
+                f"{plural(trial.agents, 'session')} passed {amount(value)} of context, up to {amount(trial.most)}. "
+                f"Replayed with {plural(trial.times, 'compaction')} there, each taken to cost a summary of "
+                f"{amount(SUMMARY_TOKENS)}, {_FINDING_ITS_FEET}."
+            )
+        case "restart":
+            subject = f"{client.clear} when it is due"
+            message = (
+                f"A restart was due {plural(trial.times, 'time')} in {plural(trial.agents, 'session')}, whose context "
+                f"reached {amount(trial.most)}. Replayed with each one taken to cost {_FINDING_ITS_FEET}."
+            )
+            fix = f"When tokwatch advises it, press h for a hand-over note, then {client.clear} and paste the note."
+        case "turn-cap":
+            message = (
+                f"{plural(trial.agents, f'{subject} agent')} ran past {value} turns, up to {trial.most}. Replayed "
+                f"with a fresh agent taking over every {value} turns, each taken to cost {_FINDING_ITS_FEET}."
+            )
+            fix = fixes.turn_cap(subject, value) or fixes.instruct(
+                f"Give each {subject} agent a task that fits in {value} turns; split larger ones."
+            )
+        case "search-model":
+            message = (
+                f"{plural(trial.agents, f'{subject} agent')} searched for {plural(trial.times, 'turn')} "
+                f"on a top-priced model. Repriced at {model_key(SEARCH_MODEL)}, assuming the same tokens."
+            )
+            fix = fixes.search_model(subject, SEARCH_MODEL)
+        case "rebuilds":
+            message = (
+                f"Up to {amount(trial.most)} of context was sent again {plural(trial.times, 'time')} ({subject}). "
+                f"That cost {estimate(trial.cost)} more than reading it from the cache."
+            )
+            fix = _HABITS.get(subject, "").format(clear=client.clear, name=client.name)
+    return Suggestion(kind, subject, max(trial.tokens, 0), trial.cost or None, message, fix)
+
+
+def _about_the_cache(trial: Trial) -> str:
+    who, pauses = trial.change.subject, f"{plural(trial.times, 'pause')} of 5 to 60 minutes"
+    if trial.change.value == HOUR:
+        return (
+            f"The {who} lost the cache in {pauses}. Replayed on those pauses with a cache that lasts an hour, "
+            "less its dearer writes."
+        )
+    return (
+        f"The {who} paid for a cache that lasts an hour, and needed it for {pauses}. Replayed on the real pauses "
+        "with one that lasts 5 minutes, less what it would have rebuilt."
+    )
+
+
+def _upgrades(starts: list[Start], client: Traits) -> list[Suggestion]:
+    """The dearest rise, among sessions of one project on one model: models count the same text differently."""
+    alike: dict[tuple[str, str], list[Start]] = {}
+    for start in starts:
+        alike.setdefault((start.folder, model_key(start.model)), []).append(start)
+    return sorted((rise for group in alike.values() for rise in _rises(group, client)), key=_worth)[-1:]
+
+
+def _rises(starts: list[Start], client: Traits) -> Iterator[Suggestion]:
+    by_version: dict[str, list[Start]] = {}
+    for start in sorted(starts, key=lambda start: [int(part) for part in re.findall(r"\d{1,9}", start.client_version)]):
+        by_version.setdefault(start.client_version, []).append(start)
+    versions = [version for version, own in by_version.items() if len(own) >= _FEWEST_STARTS]
+    usual = {version: median(start.context for start in by_version[version]) for version in versions}
+    for position, (old, new) in enumerate(pairwise(versions), 1):
+        rise = min(usual[version] for version in versions[position:]) - usual[old]  # what has lasted of it
+        # A first prompt counts towards the start, so long prompts must not pass for a rise.
+        least_before, least_after = (min(start.context for start in by_version[each]) for each in (old, new))
+        if min(rise, least_after - least_before) < max(_SMALLEST_RISE, usual[old] / 10):
+            continue
+        since = [start for version in versions[position:] for start in by_version[version]]
+        shares = [(start, min(rise / start.context, 1)) for start in since]
+        yield Suggestion(
+            "upgrade",
+            f"{client.name} {new}",
+            round(sum(start.carried * share for start, share in shares)),
+            sum(start.cost * share for start, share in shares) or None,
+            f"Sessions in {project_name(starts[0].folder)} began with {amount(usual[old])} on {old} and "
+            f"{amount(usual[new])} on {new} (medians, same model). {plural(len(since), 'session')} carried the rise. "
+            "A change to your own set-up at that time would look the same.",
+            "See what start-up holds now, and switch off what you do not use:\ntokwatch profile",
+        )

@@ -1,0 +1,45 @@
+"""Suggestions as text: the thing and its saving, the evidence, and what to paste."""
+
+from collections.abc import Sequence
+
+from tokwatch.core.model.profile import Suggestion
+from tokwatch.core.words import amount, estimate
+from tokwatch.tui.text.spans import BLANK, Line, flow, wrap
+
+_TITLES = {
+    "cache-lifetime": "Change the {}",
+    "compaction-window": "Set {}",
+    "turn-cap": "Cap the turns of {}",
+    "search-model": "Run {} on a cheaper model",
+    "rebuilds": "Avoid cache rebuilds: {}",
+    "upgrade": "Start-up grew with {}",
+    "instructions": "Shorten {}",
+    "unused-server": "Switch off the MCP server {}",
+    "unused-skill": "Hide unused skills: {}",
+    "unused-agent": "Hide unused agent types: {}",
+    "large-result": "Take in less of {}",
+}
+
+
+def suggestion_lines(suggestions: Sequence[Suggestion], width: int) -> list[Line]:
+    lines: list[Line] = []
+    for number, suggestion in enumerate(suggestions, 1):
+        if lines:
+            lines.append(BLANK)
+        lead = f"{number}. "
+        indent = (" " * len(lead), "")
+        title = _TITLES.get(suggestion.kind, "{}").format(suggestion.subject)
+        where, *to_paste = suggestion.fix.split("\n")
+        lines += wrap(title, width, "bold", (lead, "bold"))
+        lines += [[indent, *line] for line in flow(_saving(suggestion), (" ", ""), width - len(lead))]
+        lines += wrap(suggestion.message, width, "dim", indent)
+        lines += wrap(where, width, "", indent)
+        lines += [line for text in to_paste for line in wrap(text, width, "accent", (f"{indent[0]}  ", ""))]
+    return lines
+
+
+def _saving(suggestion: Suggestion) -> list[Line]:
+    figures = [] if suggestion.cost is None else [estimate(suggestion.cost)]
+    if suggestion.tokens:
+        figures.append(f"{'and ' if figures else ''}≈{amount(suggestion.tokens)} tokens")
+    return [[("Would have saved", "")], *([(figure, "good")] for figure in figures)]
