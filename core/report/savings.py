@@ -14,6 +14,7 @@ from tokwatch.core.analysis.replay import (
     saved_by_compacting,
     with_cache_lifetime,
 )
+from tokwatch.core.analysis.restart import READING_BACK_IN
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE, WRITE_1H
 from tokwatch.core.model.figures import Rebuild, Startup
 from tokwatch.core.model.totals import Totals
@@ -80,8 +81,14 @@ def trials_of(stretch: Stretch, totals: Totals, rebuilds: list[Rebuild], prices:
     harness, agent, turns = stretch.session.harness, stretch.agent, stretch.calls
     is_controller = agent.role == "controller"
     for rebuild in rebuilds:
-        if is_controller or rebuild.cause != EXPIRED:  # nobody can hurry a subagent
-            yield Trial(Change(harness, "rebuilds", rebuild.cause), 0, rebuild.premium or 0, 1, most=rebuild.tokens)
+        saved = rebuild.premium or 0
+        if rebuild.cause == EXPIRED:  # a break cannot be helped, but a controller can come back with less
+            beyond_a_fresh_start = (
+                agent.turns.value(rebuild.turn - 1, CONTEXT) - agent.smallest_context - READING_BACK_IN
+            )
+            saved *= min(beyond_a_fresh_start / rebuild.tokens, 1) if is_controller else 0
+        if saved > 0:
+            yield Trial(Change(harness, "rebuilds", rebuild.cause), 0, saved, 1, most=rebuild.tokens)
     if is_controller:
         peak = max(turns.column(CONTEXT))
         for point in (point for point in _COMPACTION_POINTS if point <= peak):

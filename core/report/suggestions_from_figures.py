@@ -14,7 +14,7 @@ from tokwatch.core.model.totals import Totals, median
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.savings import MAIN_THREAD, SEARCH_MODEL, SUBAGENTS, Change, Start, Trial, merged
 from tokwatch.core.report.suggestions_ranking import is_worthwhile, ranked
-from tokwatch.core.words import HOUR, amount, estimate, plural
+from tokwatch.core.words import HOUR, amount, plural
 
 _NEARLY_AS_GOOD = 0.75
 _FEWEST_STARTS = 3
@@ -64,16 +64,18 @@ def _mildest(suggestions: Mapping[Change, Suggestion]) -> dict[Change, Suggestio
 
 
 def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestion]:
-    by_kind = {each.kind: each for each in suggestions.values()}
-    window, restart = by_kind.get("compaction-window"), by_kind.get("restart")
-    found = list(suggestions.values())
-    if window and restart:  # both cut the same context, and a setting is less trouble than a habit
-        found.remove(restart if _worth(window) >= _NEARLY_AS_GOOD * _worth(restart) else window)
-    if any(
-        (change.kind, change.subject, change.value) == ("cache-lifetime", MAIN_THREAD, HOUR) for change in suggestions
-    ):
-        found = [each for each in found if (each.kind, each.subject) != ("rebuilds", EXPIRED)]
-    return found
+    """Compacting, restarting when due and restarting after a break all cut the same context. One of them is kept."""
+    keeps_cache_longer = any(change.subject == MAIN_THREAD and change.value == HOUR for change in suggestions)
+    cuts, others = [], []
+    for change, suggestion in suggestions.items():
+        is_after_a_break = change.kind == "rebuilds" and change.subject == EXPIRED
+        if not is_after_a_break and change.kind not in ("compaction-window", "restart"):
+            others.append(suggestion)
+        elif not (is_after_a_break and keeps_cache_longer):
+            cuts.append(suggestion)
+    # A setting is less trouble than a habit, so it need only be nearly as good.
+    cuts.sort(key=lambda each: _worth(each) * (1 if each.kind == "compaction-window" else _NEARLY_AS_GOOD))
+    return others + cuts[-1:]
 
 
 def _worded(trial: Trial, client: Traits) -> Suggestion:
@@ -113,8 +115,11 @@ def _worded(trial: Trial, client: Traits) -> Suggestion:
         case "rebuilds":
             message = (
                 f"Up to {amount(trial.most)} of context was sent again {plural(trial.times, 'time')} ({subject}). "
-                f"That cost {estimate(trial.cost)} more than reading it from the cache."
             )
+            if subject == EXPIRED:
+                message += f"Counts only what was beyond a fresh start, with {amount(READING_BACK_IN)} read back in."
+            else:
+                message += "Counts what that cost beyond reading it from the cache."
             fix = _HABITS.get(subject, "").format(clear=client.clear, name=client.name)
     return Suggestion(kind, subject, max(trial.tokens, 0), trial.cost or None, message, fix)
 

@@ -1,0 +1,136 @@
+"""Each saving, against a sum worked out here. Opus 5.6 reads at $0.20 and writes at $5, or $8 for an hour."""
+
+import json
+import tomllib
+
+import pytest
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.selection import Selection
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.sources.claude.fixes import ClaudeFixes
+from tokwatch.core.sources.codex.fixes import CodexFixes
+from tokwatch.core.words import HOUR, MINUTE
+from tokwatch.tui.text.spans import line_width, plain
+from tokwatch.tui.text.suggestions import suggestion_lines
+
+
+def suggested(world):
+    world.settle()
+    archive = Archive(world.sources(), None, None, world.now)
+    return {each.kind: each for each in findings_of(archive, Selection(), Prices(), Thresholds()).suggestions}
+
+
+def pasted(suggestion):
+    return suggestion.fix.partition("\n")[2]
+
+
+def pause(world, writer, length):
+    world.now += length
+    writer.lose_cache()
+    world.work(writer, growth=0)
+
+
+def test_an_ordinary_session_gets_no_suggestion(world):
+    controller = world.session(live=False)
+    controller.lifetime = "5m"
+    world.work(controller, 20)
+    assert suggested(world) == {}
+
+
+@pytest.mark.parametrize("setting", ["promptCacheTtl", "subagentPromptCacheTtl"])
+def test_a_longer_cache_saves_only_the_pauses_that_it_outlasts(world, setting):
+    writer = world.session(live=False, context=50_000 if setting == "promptCacheTtl" else 1000)
+    if setting != "promptCacheTtl":
+        writer = writer.spawn("Wait", context=50_000)
+    writer.lifetime = "5m"
+    world.work(writer, growth=0)
+    for length in (10 * MINUTE,) * 6 + (2 * HOUR,):
+        pause(world, writer, length)
+    (suggestion,) = suggested(world).values()
+    assert suggestion.cost == pytest.approx(50_000 * (6 * (5 - 0.2) - 2 * (8 - 5)) / 1e6)
+    assert "6 pauses" in suggestion.message
+    assert pasted(suggestion) == f'"{setting}": "1h"'
+
+
+def test_a_shorter_cache_pays_for_what_it_would_rebuild_and_is_not_offered_once_chosen(world):
+    for index in range(5):
+        controller = world.session(live=False, context=50_000)
+        controller.lifetime = "1h"
+        world.work(controller, growth=0)
+        world.now += 10 * MINUTE if index == 0 else MINUTE
+        world.work(controller, growth=0)
+    suggestion = suggested(world)["cache-lifetime"]
+    assert suggestion.cost == pytest.approx(50_000 * (5 * (8 - 5) - (5 - 0.2)) / 1e6)
+    assert pasted(suggestion) == '"promptCacheTtl": "5m"'
+    controller = world.session(live=False)
+    controller.lifetime = "5m"
+    world.work(controller)
+    assert suggested(world) == {}
+
+
+def test_compacting_pays_for_its_summary_and_replaces_restarting(world):
+    controller = world.session(live=False, context=20_000)
+    controller.lifetime = "5m"
+    world.work(controller, growth=480_000)
+    world.work(controller, 100, growth=0)
+    found = suggested(world)
+    assert list(found) == ["compaction-window"]
+    spared, afresh, summarising = 100 * 450_000, 50_000 * (5 + 10 * 0.2), 467_000 * 0.2 + 8_000 * 20
+    assert found["compaction-window"].cost == pytest.approx((spared * 0.2 - afresh - summarising) / 1e6)
+    assert pasted(found["compaction-window"]) == '"autoCompactWindow": 500000'
+
+
+@pytest.mark.parametrize(("kind", "line"), [("builder", "maxTurns: 50"), ("general-purpose", "fits in 50 turns")])
+def test_a_turn_cap_hands_the_work_to_a_fresh_agent(world, kind, line):
+    agent = world.session(live=False).spawn("Build", kind=kind, context=20_000)
+    world.work(agent, growth=230_000)
+    world.work(agent, 99, growth=0)
+    suggestion = suggested(world)["turn-cap"]
+    assert (suggestion.subject, suggestion.tokens) == (kind, 50 * 200_000 - 11 * 50_000)
+    assert line in pasted(suggestion)
+
+
+def test_a_search_agent_is_repriced(world):
+    agent = world.session(live=False).spawn("Find", kind="Explore", context=80_000)
+    world.work(agent, 10, growth=0, output=0)
+    assert suggested(world)["search-model"].cost == pytest.approx(80_000 * (5 - 0.125 + 9 * (0.2 - 0.01)) / 1e6)
+
+
+def test_rebuilds_are_named_by_their_cause(world):
+    controller = world.session(live=False, context=80_000)
+    controller.lifetime = "5m"
+    world.work(controller, growth=0)
+    controller.model = "claude-opus-5-5"
+    pause(world, controller, MINUTE)
+    suggestion = suggested(world)["rebuilds"]
+    assert (suggestion.subject, suggestion.cost) == ("model changed", pytest.approx(80_000 * (5 - 0.2) / 1e6))
+
+
+@pytest.mark.parametrize(("later_folder", "tokens"), [("/work/shop", 3 * 5 * 10_000), ("/work/other", None)])
+def test_a_rise_after_an_upgrade_is_found_only_within_a_project(world, monkeypatch, later_folder, tokens):
+    for version, folder, context in [("2.1.9", "/work/shop", 20_000), ("2.1.10", later_folder, 30_000)]:
+        monkeypatch.setattr("tokwatch.core.sources.claude.writer._CLIENT_VERSION", version)
+        for _ in range(3):
+            world.work(world.session(folder, live=False, context=context), 5, growth=0)
+    suggestion = suggested(world).get("upgrade")
+    assert (suggestion and suggestion.tokens) == tokens
+
+
+def test_odd_names_are_quoted():
+    name = 'a"b\\ $(c)'
+    line = ClaudeFixes().drop_agent_types([name]).partition("\n")[2]
+    assert json.loads(f"{{{line}}}") == {"permissions": {"deny": [f"Agent({name})"]}}
+    where, line = CodexFixes().drop_server(name).split("\n")
+    table = where[where.index("[") : where.rindex("]") + 1]
+    assert tomllib.loads(f"{table}\n{line}") == {"mcp_servers": {name: {"enabled": False}}}
+
+
+def test_the_text_fits_40_columns(world):
+    agent = world.session(live=False).spawn("Find", kind="Explore", context=80_000)
+    world.work(agent, 10, growth=0, output=0)
+    lines = suggestion_lines([suggested(world)["search-model"]], 40)
+    assert max(map(line_width, lines)) <= 40
+    assert list(map(plain, lines[:2])) == ["1. Run Explore on a cheaper model", "   Would have saved ≈$0.53"]
