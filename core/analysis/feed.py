@@ -19,6 +19,7 @@ from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.undone import Seen, with_deleted_calls
 
 CHARACTERS_PER_TOKEN = 4
+_NOT_START_UP = ("notices", "summary", "reminder", "attached file", "queued prompt")
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -71,20 +72,22 @@ class FeedReader:
         self._lock = threading.Lock()
 
     def read(self, row: Row) -> Feed:
+        return _feed_of(self.events_of(row), row.copied_turns, self.text(row.prompt) if row.prompt else "")
+
+    def events_of(self, row: Row) -> list[tuple[Stream, events.Event]]:
         with self._lock:
             sources = Sources(self._homes)
-            found = [
+            return [
                 (stream, event)
                 for stream, name in row.streams
-                for event in _among_all_turns(self._events_of(sources, stream), row, name, sources.of(stream).traits)
+                for event in _among_all_turns(self._in_stream(sources, stream), row, name, sources.of(stream).traits)
                 if event.agent == name
             ]
-        return _feed_of(found, row.copied_turns, sources.text(row.prompt) if row.prompt else "")
 
     def text(self, locator: Locator) -> str:
         return Sources(self._homes).text(locator)
 
-    def _events_of(self, sources: Sources, stream: Stream) -> list[events.Event]:
+    def _in_stream(self, sources: Sources, stream: Stream) -> list[events.Event]:
         source, place = sources.of(stream), self._places.setdefault(stream, _Place([]))
         with suppress(OSError):
             version = source.version(stream)
@@ -110,7 +113,7 @@ def _among_all_turns(found: list[events.Event], row: Row, name: str, traits: Tra
 
 def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
     items: list[Item] = []
-    startup: dict[str, int] = {}
+    loaded: dict[tuple[str, str], int] = {}
     turns: set[str] = set()
     places: dict[str, int] = {}  # of tool calls in `items`
     for stream, event in found:
@@ -133,9 +136,8 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 )
             case events.Said():
                 items.append(Item(turn + event.before_usage, "reply", 0, stream, event.at, event.words))
-            case events.Loaded() if len(turns) < 2 and event.part != "notices":  # some follow the first reply
-                part = event.name or event.part
-                startup[part] = max(startup.get(part, 0), event.size)
+            case events.Loaded() if len(turns) < 2 and event.part not in _NOT_START_UP:  # some follow the first reply
+                loaded[event.part, event.name] = max(loaded.get((event.part, event.name), 0), event.size)
             case events.Prompted():
                 items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
             case events.Reported(route="delivered"):
@@ -144,6 +146,10 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 items.append(Item(turn, "guard", 0, stream, event.at, event.words, guarded=event))
             case events.Invoked():
                 items.append(Item(turn, "skill", 0, stream, event.at, event.name))
+    startup: dict[str, int] = {}
+    for (kind, name), size in loaded.items():
+        part = name if kind == "instructions" else kind
+        startup[part] = startup.get(part, 0) + size
     return Feed(items, {part: size for part, size in startup.items() if size}, prompt)
 
 

@@ -21,6 +21,7 @@ from tokwatch.core.tree.states import Status
 class _Figures(NamedTuple):
     account: Account
     turns: Calls
+    side: Calls
     peak_context: int
     totals: Totals
     in_session: Totals
@@ -68,6 +69,7 @@ class RowMaker:
             run_began=agent.run_began,
             since=status.since,
             turns=turns,
+            side=figures.side,
             context=turns.last_context(),
             peak_context=figures.peak_context,
             totals=figures.totals,
@@ -93,12 +95,12 @@ class RowMaker:
         """A subagent's row has its whole history. A controller's leaves out what a fork copied."""
         account, prices = agent.account, self._prices
         turns = own_turns = account.turns.made_in(self._session)
-        own_side = account.side.made_in(self._session)
+        side = own_side = account.side.made_in(self._session)
         totals = in_session = self._sum(own_turns, own_side)
         if agent.role != "controller" and len(own_turns) + len(own_side) < len(account.turns) + len(account.side):
-            turns, totals = account.turns, self._sum(account.turns, account.side)
+            turns, side, totals = account.turns, account.side, self._sum(account.turns, account.side)
         startup, peak = startup_of(own_turns, account.first_context, prices), max(turns.column(CONTEXT), default=0)
-        return _Figures(account, turns, peak, totals, in_session, startup, find_rebuilds(turns, prices))
+        return _Figures(account, turns, side, peak, totals, in_session, startup, find_rebuilds(turns, prices))
 
     def _sum(self, turns: Calls, side: Calls) -> Totals:
         totals = self._prices.totals(turns)

@@ -28,6 +28,7 @@ class Part(Struct):
     size: int = 0  # the tokens that it brought, each counted once
     parts: "list[Part]" = []  # the largest first
     origin: Origin | None = None  # only at the lowest level, and only in the monitor
+    is_fold: bool = False  # it stands for the smallest parts together, as "12 more"
 
 
 class Suggestion(Struct, frozen=True):

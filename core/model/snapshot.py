@@ -102,6 +102,7 @@ class Row(Struct, frozen=True, gc=False):
     run_began: int  # when it was last resumed
     since: int
     turns: Calls
+    side: Calls  # its spend beside the turns
     context: int
     peak_context: int
     totals: Totals

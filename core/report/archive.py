@@ -13,6 +13,7 @@ from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
 from tokwatch.core.report.families import Bundle, Family, Flaws, bundles_of, live_members, tied_together
 from tokwatch.core.report.forming import Answer, Formed, Former, Question
+from tokwatch.core.report.inquiry import Case, Inquirer, Inquiry
 from tokwatch.core.report.readings import keep_rises, readings_in
 from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
 from tokwatch.core.report.spend import Spend
@@ -21,7 +22,7 @@ from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history import History, KeptSession, KeptStream, home_key
 from tokwatch.core.store.parts import by_file
-from tokwatch.core.store.pool import in_parallel
+from tokwatch.core.store.pool import in_batches, in_parallel
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
 from tokwatch.core.words import DAY, HOUR
@@ -29,6 +30,7 @@ from tokwatch.core.words import DAY, HOUR
 _MOST_ANSWERS_KEPT = 12
 _JOB_BYTES = 8 << 20
 _FAMILIES_AT_A_TIME = 200
+_INQUIRIES_AT_A_TIME = 50
 _BYTES_WORTH_A_COMMIT = 4 << 20
 _EARLIEST_REAL_FILE_TIME = 54 * 365 * DAY  # some archives set every file to 1970 or 1980
 
@@ -136,6 +138,49 @@ class Archive:
             raise self._refusal(f"no calls{selection}")
         return ((self._families[name].first_call, selected) for name, selected in chain([first], found))
 
+    def inquire(self, inquiry: Inquiry[Answer], selection: Selection) -> Iterator[Answer]:
+        """As `ask`, for answers that are large: they come one at a time, in no order."""
+        chosen, shelf = self._choose(selection, None), f"inquiries {self._shelf}"
+        self._save()
+        names, answered = sorted(chosen), set()
+        for first in range(0, len(names), _INQUIRIES_AT_A_TIME):
+            whole = [name for name in names[first : first + _INQUIRIES_AT_A_TIME] if chosen[name]]
+            for name, kept in self._cache.load(shelf, whole).items() if self._cache else ():
+                if kept.startswith(stamp := self._stamp(inquiry, name)):
+                    answered.add(name)
+                    yield decode(kept[len(stamp) :], inquiry.shape)
+        inquirer = Inquirer(inquiry, selection, self._wanted, self._former, f"spend {self._shelf}")
+        for found in self._inquired(inquirer, [name for name in names if name not in answered]):
+            if self._cache:
+                lasting = [(name, packed) for name, packed in found if chosen[name] and name not in self._spends]
+                entries = [self._entry(self._families[name], self._stamp(inquiry, name) + a) for name, a in lasting]
+                self._cache.save(shelf, entries)
+            for name, packed in found:
+                answered.add(name)
+                yield decode(packed, inquiry.shape)
+        if not answered:
+            raise self._refusal(f"no calls{selection}")
+
+    def _stamp(self, inquiry: Inquiry[Any], name: str) -> bytes:
+        return encode((inquiry.name, self._families[name].marks, sorted(self._families[name].kept.items())))
+
+    def _inquired(self, inquirer: Inquirer[Any], names: list[str]) -> Iterator[list[tuple[str, bytes]]]:
+        cases = {
+            name: Case(name, [self._bundles[bundle] for bundle in self._families[name].marks], self._spends.get(name))
+            for name in names
+        }
+        sizes = {name: sum(bundle.size for bundle in case.bundles) for name, case in cases.items()}
+        jobs = [[cases[name] for name in batch] for batch in in_batches(sizes)]
+        total = sum(sizes.values())
+        in_workers = in_parallel(inquirer.answers, jobs) if self._parallel and total > 2 * _JOB_BYTES else ()
+        left_over = ((job, inquirer.answers(job)) for job in jobs if job[0].family in sizes)
+        for job, found in chain(in_workers, left_over):
+            for case in job:
+                del sizes[case.family]
+            if self._progress:
+                self._progress(total - sum(sizes.values()), total)
+            yield found
+
     def _choose(self, selection: Selection, question: Question[Any] | None) -> dict[str, bool]:
         """The names of the families that may have selected calls, and whether all of their calls are."""
         is_in_reach = partial(_may_reach, selection.since)
@@ -148,6 +193,8 @@ class Archive:
             raise self._refusal(self._why_nothing())
         members = [member for family in families for member in family.members]
         self._wanted = sessions_of_project(members, selection.project) if selection.project and members else None
+        if selection.session:
+            self._wanted = {selection.session}
         if self._wanted is not None:
             self._chosen = [f for f in families if not self._wanted.isdisjoint(member.id for member in f.members)]
         return {
@@ -258,6 +305,7 @@ class Archive:
         if self._cache:
             self._cache.remove(f"families {self._shelf}", names)
             self._cache.remove(f"spend {self._shelf}", names)
+            self._cache.remove(f"inquiries {self._shelf}", names)
 
     def _save(self) -> None:
         if self._cache:

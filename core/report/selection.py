@@ -20,6 +20,7 @@ class Selection(NamedTuple):
     since: int = 0
     until: int = OPEN  # exclusive
     project: str = ""
+    session: str = ""  # an id, in place of a project
 
     def covers(self, family: Family) -> bool:
         return self.since <= family.first_call and family.last_call < self.until

@@ -9,6 +9,7 @@ from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.projects import checkout_of
 from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.codec import storable
 from tokwatch.core.store.history import home_key
 from tokwatch.core.tree.session import Session
 
@@ -41,6 +42,8 @@ class AgentSpend(Struct, array_like=True):
     first_context: int
     smallest_context: int
     from_history: list[str]  # the sessions whose transcript of it has gone
+    streams: list[tuple[str, str]]  # the storable id of each that is on disk, and the agent's name in it
+    is_fork: bool
 
 
 class Spend(Struct, array_like=True):
@@ -56,7 +59,8 @@ def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend
                 about = agent.key, session.id, agent.id, agent.name, agent.role, agent.agent_type
                 on_disk = {part.session for part in agent.parts if not part.stream_log.from_history}
                 gone = [part.session for part in agent.parts if part.session not in on_disk]
-                agents[agent.key] = AgentSpend(*about, *agent.account, gone)
+                streams = [(storable(p.stream.id), p.name) for p in agent.parts if not p.stream_log.from_history]
+                agents[agent.key] = AgentSpend(*about, *agent.account, gone, streams, agent.facts.is_fork)
     return Spend(
         {session.id: _session_spend(session, session.id in live, sources) for session in sessions},
         list(agents.values()),

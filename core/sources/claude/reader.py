@@ -217,7 +217,8 @@ class Reader:
             record.is_compact_summary or words.startswith(_LOCAL_OUTPUT) or (record.is_meta and not record.is_sidechain)
         ):
             if self._detailed:
-                self.events.append(events.Loaded(agent, time, at, "notices", "", len(words)))
+                part = "summary" if record.is_compact_summary else "notices"
+                self.events.append(events.Loaded(agent, time, at, part, "", len(words)))
         else:
             self._prompt(record, words, agent, time, at)
 
@@ -297,7 +298,10 @@ class Reader:
             words, time = text_of(attachment.prompt), time_of(record.timestamp)
             senders = ("human", "coordinator") if record.is_sidechain else ("human",)
             is_request = attachment.origin.kind in senders if attachment.origin else not attachment.is_meta
-            if not self._reports(words, "delivered", agent, time, at) and is_request:
+            if self._reports(words, "delivered", agent, time, at) or not self._detailed:
+                return
+            self.events.append(events.Loaded(agent, 0, at, "queued prompt", "", len(words)))
+            if is_request:
                 self._ask(words, agent, time, at)
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
@@ -307,7 +311,8 @@ class Reader:
         elif self._detailed:
             if attachment.type == "hook_additional_context":
                 self.events += guarded.notes_in(attachment.content, agent, time_of(record.timestamp), at)
-            self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_attachment(attachment)]
+            parts = startup.parts_of_attachment(attachment, record.rendered)
+            self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
 
     def _request_shape(self, record: Record, agent: str, at: int) -> None:
         if self._detailed:

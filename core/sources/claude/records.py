@@ -82,6 +82,11 @@ class Attachment(Struct, gc=False, rename="camel"):
     files: Raw = ABSENT
     added_lines: Raw = ABSENT
     added_blocks: Raw = ABSENT
+    path: Raw = ABSENT
+    filename: Raw = ABSENT
+    snippet: Raw = ABSENT
+    skills: Raw = ABSENT
+    text: Raw = ABSENT
     sent: Raw = ABSENT
     came: Raw = ABSENT
 
@@ -168,6 +173,7 @@ class Record(Struct, gc=False, rename="camel"):
     task_id: str = field(default="", name="task_id")
     status: Raw = ABSENT
     shape: Raw = ABSENT
+    rendered: Raw = ABSENT
 
     @property
     def session(self) -> str:

@@ -1,6 +1,8 @@
 """What the client itself puts into the context, measured in characters."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from msgspec import Raw, Struct
 
@@ -9,6 +11,10 @@ from tokwatch.core.sources.records import ABSENT, Decoder
 from tokwatch.core.words import clean
 
 Part = tuple[str, str, int]  # its kind, its own name if it has one, and its size
+
+_PATH_LIMIT = 400
+_NOTHING = len("null")  # an empty value is no longer than this
+_LISTED_NAME = r"- (\S+?):?(?:\s|$)"
 
 
 class _Shape(Struct):
@@ -21,6 +27,7 @@ class _Tool(Struct):
     description: Raw = ABSENT
     input_schema: Raw = ABSENT
     schema: Raw = ABSENT  # in a snapshot, which has the description twice
+    defer_loading: bool | None = None
 
 
 class _File(Struct):
@@ -37,27 +44,55 @@ def parts_of_request(shape: Raw) -> Iterator[Part]:
         yield from _tool_parts(request.tools)
 
 
-def parts_of_attachment(attachment: Attachment) -> Iterator[Part]:
+def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]:
+    """`rendered` is what the model saw of it, which only newer clients log."""
     match attachment.type:
         case "prompt_snapshot":
             yield "system prompt", "", sum(map(len, _LINES.one(attachment.system_prompt) or ()))
             yield from _tool_parts(attachment.tools)
         case "instructions":
             for file in _FILES.one(attachment.files) or ():
-                yield "instructions", clean(file.path) or "CLAUDE.md", len(text_of(file.content))
+                yield "instructions", clean(file.path, _PATH_LIMIT) or "CLAUDE.md", len(text_of(file.content))
+        case "nested_memory":
+            yield "instructions", clean(text_of(attachment.path), _PATH_LIMIT), _size(attachment, rendered)
         case "skill_listing":
-            yield "skill listing", "", len(text_of(attachment.content))
+            yield from _listed("skill listing", re.split(r"\n(?=- \S+(?:: |\n|$))", text_of(attachment.content)))
         case "agent_listing_delta":
-            yield "agent listing", "", len(attachment.added_lines)
+            yield from _listed("agent listing", _LINES.one(attachment.added_lines) or ())
         case "deferred_tools_delta":
-            yield "deferred tool names", "", len(attachment.added_lines)
+            names = _LINES.one(attachment.added_lines) or ()
+            yield from _by_server("deferred tool names", "MCP tool names", ((name, len(name) + 1) for name in names))
         case "mcp_instructions_delta":
-            yield "MCP instructions", "", len(attachment.added_blocks)
+            for block in _LINES.one(attachment.added_blocks) or ():
+                heading = block.partition("\n")[0].removeprefix("## ")
+                yield "MCP instructions", clean(re.sub(r"[^\w-]", "_", heading)), len(block)  # as in its tools' names
+        case "file":
+            yield "attached file", clean(text_of(attachment.filename), _PATH_LIMIT), _size(attachment, rendered)
+        case _ if size := _size(attachment, rendered):
+            yield "reminder", clean(attachment.type).replace("_", " "), size
+
+
+def _size(attachment: Attachment, rendered: Raw) -> int:
+    if len(rendered) > _NOTHING:
+        return len(rendered)
+    texts = attachment.content, attachment.snippet, attachment.skills, attachment.files, attachment.text
+    return sum(len(text) for text in texts if len(text) > _NOTHING)
+
+
+def _listed(part: str, entries: Iterable[str]) -> Iterator[Part]:
+    for entry in entries:
+        named = re.match(_LISTED_NAME, entry)
+        yield part, clean(named[1]) if named else "", len(entry)
 
 
 def _tool_parts(tools: Raw) -> Iterator[Part]:
-    sizes = {"tool schemas": 0, "MCP tool schemas": 0}
-    for tool in _TOOLS.one(tools) or ():
-        size = len(tool.schema) or len(tool.description) + len(tool.input_schema)
-        sizes["MCP tool schemas" if tool.name.startswith("mcp__") else "tool schemas"] += size
-    return ((part, "", size) for part, size in sizes.items())
+    sent = (tool for tool in _TOOLS.one(tools) or () if not tool.defer_loading)
+    sizes = ((tool.name, len(tool.schema) or len(tool.description) + len(tool.input_schema)) for tool in sent)
+    return _by_server("tool schemas", "MCP tool schemas", sizes)
+
+
+def _by_server(built_in: str, served: str, tools: Iterable[tuple[str, int]]) -> Iterator[Part]:
+    sizes = Counter[str]()
+    for name, size in tools:
+        sizes[name.split("__")[1] if name.startswith("mcp__") else ""] += size
+    return ((served if server else built_in, clean(server), size) for server, size in sizes.items())

@@ -1,0 +1,148 @@
+"""A profile's running sums, and the tree that they make."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from tokwatch.core.model.profile import START_UP, Origin, Part
+
+Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
+LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
+
+WHOLE = "all"
+INSTRUCTION_FILES, MCP_SERVERS, SKILLS, AGENT_TYPES = "instruction files", "MCP servers", "skills", "agent types"
+MCP_PREFIX = "MCP "  # before a server's name, at the top level
+_LOAD_KINDS: dict[str, LoadKind] = {
+    INSTRUCTION_FILES: "instructions",
+    MCP_SERVERS: "mcp",
+    SKILLS: "skill",
+    AGENT_TYPES: "agent type",
+}
+_MOST_PARTS = 200
+_MOST_SUMS = 20_000
+_SMALL = "\0"  # stands for the names that were let go to save memory
+
+
+class Load(NamedTuple):
+    """Something that the client loaded by itself, whether or not it was used."""
+
+    kind: LoadKind
+    name: str  # an instruction file's is its path
+    tokens: int  # over all the calls that carried it, as is the next
+    cost: float | None
+    size: int  # its tokens in one agent's context, on average
+    agents: int  # that loaded it
+    uses: int  # calls of the server's tools, invocations of the skill, or dispatches of the type
+
+
+class Profile(NamedTuple):
+    """The root of `tree` is the whole. Below it:
+
+    start-up / "instruction files", "MCP servers", "skills" or "agent types" / a name
+    a tool's name / a file's path, a command, or a subagent's description
+    "MCP " and a server's name / one of its tools
+    """
+
+    tree: Part
+    loaded: list[Load]  # the largest first
+    uses: dict[LoadKind, dict[str, int]]  # by name, of what is in no listing too
+    unpriced_calls: int
+
+
+class Sum(Struct, array_like=True, gc=False):
+    tokens: int = 0
+    cost: float = 0
+    times: int = 0
+    size: int = 0
+
+    def add(self, other: "Sum") -> None:
+        self.tokens += other.tokens
+        self.cost += other.cost
+        self.times += other.times
+        self.size += other.size
+
+
+class Tally(Struct, array_like=True):
+    sums: dict[Path, Sum] = {}
+    uses: dict[tuple[LoadKind, str], int] = {}
+    unpriced_calls: int = 0
+
+    def at(self, path: Path) -> Sum:
+        found = self.sums.get(path)
+        if found is None:
+            found = self.sums[path] = Sum()
+        return found
+
+    def take(self, other: "Tally") -> None:
+        """Uses the other one up."""
+        for path, theirs in other.sums.items():
+            if (ours := self.sums.setdefault(path, theirs)) is not theirs:
+                ours.add(theirs)
+        for used, count in other.uses.items():
+            self.uses[used] = self.uses.get(used, 0) + count
+        self.unpriced_calls += other.unpriced_calls
+        if len(self.sums) > _MOST_SUMS:
+            self._let_small_ones_go()
+
+    def _let_small_ones_go(self) -> None:
+        paths = sorted((path for path in self.sums if path[0] != START_UP), key=lambda path: self.sums[path].tokens)
+        for path in paths[: -_MOST_SUMS // 2]:
+            if len(path) > 1 and path[-1] != _SMALL:
+                self.at((*path[:-1], _SMALL)).add(self.sums.pop(path))
+
+    def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
+        """`origins` gives the name and the origin of each part that is a single call."""
+        uses: dict[LoadKind, dict[str, int]] = {kind: {} for kind in _LOAD_KINDS.values()}
+        for (kind, name), count in self.uses.items():
+            uses[kind][name] = count
+        carried = [(path, own) for path, own in self.sums.items() if own.tokens]
+        return Profile(self._part((), carried, origins or {}), self._loads(carried), uses, self.unpriced_calls)
+
+    def _loads(self, carried: list[tuple[Path, Sum]]) -> list[Load]:
+        loads = [
+            Load(
+                kind=kind,
+                name=path[2],
+                tokens=own.tokens,
+                cost=self._cost(own),
+                size=own.size // max(own.times, 1),
+                agents=own.times,
+                uses=self.uses.get((kind, path[2]), 0),
+            )
+            for path, own in carried
+            if len(path) == 3 and path[0] == START_UP and (kind := _LOAD_KINDS.get(path[1]))
+        ]
+        return sorted(loads, key=lambda load: (-load.tokens, load.name))
+
+    def _part(self, path: Path, within: list[tuple[Path, Sum]], origins: dict[Path, tuple[str, Origin]]) -> Part:
+        name, origin = origins.get(path) or (path[-1] if path else WHOLE, None)
+        part, depth = self._summed(name, within), len(path)
+        part.origin = origin
+        if all(len(entry[0]) == depth for entry in within):
+            return part
+        groups: dict[str, list[tuple[Path, Sum]]] = {}
+        for entry in within:
+            groups.setdefault(entry[0][depth] if len(entry[0]) > depth else "", []).append(entry)
+        small = groups.pop(_SMALL, [])
+        sizes = {name: sum([own.tokens for _, own in group]) for name, group in groups.items()}
+        names = sorted(sorted(groups), key=sizes.__getitem__, reverse=True)
+        part.parts = [
+            self._part((*path, name), groups[name], origins) if name else self._summed("the rest", groups[name])
+            for name in names[:_MOST_PARTS]
+        ]
+        if (folded := names[_MOST_PARTS:]) or small:
+            count = f"{len(folded) + 1}+" if small else len(folded)
+            more = self._summed(f"{count} more", [*small, *(entry for name in folded for entry in groups[name])])
+            more.is_fold = True
+            part.parts.append(more)
+        return part
+
+    def _summed(self, name: str, entries: Iterable[tuple[Path, Sum]]) -> Part:
+        whole = Sum()
+        for _, own in entries:
+            whole.add(own)
+        return Part(name, whole.tokens, self._cost(whole), whole.times, whole.size)
+
+    def _cost(self, own: Sum) -> float | None:
+        return None if self.unpriced_calls and not own.cost else max(own.cost, 0)

@@ -1,0 +1,63 @@
+"""The profile of many sessions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.profile import charge_agent
+from tokwatch.core.analysis.profile_arrivals import Arrivals
+from tokwatch.core.analysis.profile_tally import Load, Profile, Tally
+from tokwatch.core.model.calls import Calls
+from tokwatch.core.model.events import Event
+from tokwatch.core.model.streams import AgentKey, Stream
+from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.inquiry import Inquiry
+from tokwatch.core.report.selection import Selected, Selection
+from tokwatch.core.sources.known import Sources
+
+__all__ = ["Load", "Profile", "profile_of_many"]
+
+
+def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
+    """The tree, and for suggestions `loaded` and `uses`: see `Profile` and `Load`."""
+    whole = Tally()
+    for tally in archive.inquire(Inquiry(f"profile {prices.overrides}", partial(_tally, prices), Tally), selection):
+        whole.take(tally)
+    return whole.profile()
+
+
+def _tally(prices: Prices, selected: Selected, streams: Mapping[str, Stream], sources: Sources) -> Tally:
+    calls: dict[AgentKey, list[Calls]] = defaultdict(list)
+    for stretch in selected.stretches:
+        calls[stretch.agent.key].append(stretch.calls)
+    tally, agents = Tally(), {stretch.agent.key: stretch.agent for stretch in selected.stretches}
+    latest: tuple[Stream | None, Mapping[str, list[Event]]] = None, {}
+    # Agents that share a stream come one after another, so that it is read once.
+    for agent in sorted(agents.values(), key=lambda agent: agent.streams):
+        arrivals = Arrivals()
+        for stream, name in ((streams[stream_id], name) for stream_id, name in agent.streams if stream_id in streams):
+            if stream != latest[0]:
+                latest = stream, _by_agent(_events_of(stream, sources))
+            arrivals.take(stream, latest[1].get(name, ()))
+        charge_agent(tally, arrivals.steps, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
+    return tally
+
+
+def _events_of(stream: Stream, sources: Sources) -> list[Event]:
+    found: list[Event] = []
+    cursor, more = b"", True
+    with suppress(OSError):  # it has gone since its calls were read
+        while more:
+            batch = sources.of(stream).read(stream, cursor, detailed=True)
+            found += batch.events
+            cursor, more = batch.cursor, batch.more
+    return found
+
+
+def _by_agent(found: Iterable[Event]) -> Mapping[str, list[Event]]:
+    grouped = defaultdict(list)
+    for event in found:
+        grouped[event.agent].append(event)
+    return grouped
