@@ -1,17 +1,17 @@
 """Each saving, against a sum worked out here. Opus 5.6 reads at $0.20 and writes at $5, or $8 for an hour."""
 
+import gzip
 import json
-import tomllib
 
 import pytest
 
+from support import FIXTURES
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.report.archive import Archive
-from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.profile import profile_of_many
 from tokwatch.core.report.selection import Selection
-from tokwatch.core.settings import Thresholds
+from tokwatch.core.report.suggestions import suggestions_for
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
-from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.words import HOUR, MINUTE
 from tokwatch.tui.text.spans import line_width, plain
 from tokwatch.tui.text.suggestions import suggestion_lines
@@ -20,7 +20,8 @@ from tokwatch.tui.text.suggestions import suggestion_lines
 def suggested(world):
     world.settle()
     archive = Archive(world.sources(), None, None, world.now)
-    return {each.kind: each for each in findings_of(archive, Selection(), Prices(), Thresholds()).suggestions}
+    profile = profile_of_many(archive, Selection(), Prices())
+    return {each.kind: each for each in suggestions_for(archive, Selection(), Prices(), profile)}
 
 
 def pasted(suggestion):
@@ -123,9 +124,6 @@ def test_odd_names_are_quoted():
     name = 'a"b\\ $(c)'
     line = ClaudeFixes().drop_agent_types([name]).partition("\n")[2]
     assert json.loads(f"{{{line}}}") == {"permissions": {"deny": [f"Agent({name})"]}}
-    where, line = CodexFixes().drop_server(name).split("\n")
-    table = where[where.index("[") : where.rindex("]") + 1]
-    assert tomllib.loads(f"{table}\n{line}") == {"mcp_servers": {name: {"enabled": False}}}
 
 
 def test_the_text_fits_40_columns(world):
@@ -134,3 +132,49 @@ def test_the_text_fits_40_columns(world):
     lines = suggestion_lines([suggested(world)["search-model"]], 40)
     assert max(map(line_width, lines)) <= 40
     assert list(map(plain, lines[:2])) == ["1. Run Explore on a cheaper model", "   Would have saved ≈$0.53"]
+
+
+def test_the_culprits_of_a_real_run_lead_and_agree_with_a_count(world):
+    content = gzip.decompress((FIXTURES / "culprits.jsonl.gz").read_bytes())
+    path = world.claude_dir / "projects" / "-home-dev-shop-api" / "b520b19f-36e6-4280-b9b0-db0836c7b34b.jsonl"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(content)
+    found = suggested(world)
+    assert [(kind, each.subject) for kind, each in found.items()] == [
+        ("large-result", "/home/dev/shop-api/build.log"),
+        ("unused-server", "stock"),
+        ("instructions", "/home/dev/shop-api/CLAUDE.md"),
+    ]
+    # Ten turns. The mock charged a token for four bytes of the first, and the second grew by 20,000 with the read.
+    turns, first_output, enough = 10, 672, 2_000
+    assert found["large-result"].tokens == pytest.approx((20_000 - first_output - enough) * (turns - 1), rel=0.01)
+    rules = len("# Rules\n" + "".join(f"- Rule {i}: keep prices in whole cents.\n" for i in range(900))) / 4
+    assert found["instructions"].tokens == pytest.approx((rules - enough) * turns, rel=0.01)
+    # With the suggested line in its settings, the same client sent 61,879 bytes of tools in place of 94,509.
+    assert found["unused-server"].tokens == pytest.approx((94_509 - 61_879) / 4 * turns, rel=0.15)
+    assert pasted(found["unused-server"]) == '"permissions": {"deny": ["mcp__stock"]}'
+
+
+def test_only_what_is_unused_and_can_be_removed_is_named(world):
+    skills = "\n".join(f"- {name}: {'x' * 8000}" for name in ("idle", "used", "plugin:idle"))
+    agents = [f"- {name}: {'x' * 8000}" for name in ("Plan", "checker")]
+    controller = world.session(live=False)
+    controller.record("attachment", attachment={"type": "skill_listing", "content": skills})
+    controller.record("attachment", attachment={"type": "agent_listing_delta", "addedLines": agents})
+    world.skill(controller, "used")
+    world.work(controller, 19, growth=0, output=0)
+    found = suggested(world)
+    assert pasted(found["unused-skill"]) == '"skillOverrides": {"idle": "user-invocable-only"}'
+    assert found["unused-skill"].tokens == pytest.approx(20 * 2_000, rel=0.01)
+    assert found["unused-agent"].subject == "checker"
+
+
+def test_a_command_whose_large_results_recur(world):
+    controller = world.session(live=False)
+    for _ in range(5):
+        world.now += MINUTE
+        controller.result(controller.call("Bash", {"command": "echo `make @all`"}, output=0), 6_000)
+    controller.call()
+    suggestion = suggested(world)["large-result"]
+    assert suggestion.tokens == (5 + 4 + 3 + 2 + 1) * (6_000 - 2_000)
+    assert "`` echo `make @all` ``" in pasted(suggestion)

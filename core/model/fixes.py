@@ -6,6 +6,9 @@ import msgspec
 class Fixes:
     """Each says where on its first line, and what to paste on the rest. It is empty if there is no such setting."""
 
+    read_tools: tuple[str, ...] = ()  # as a profile names them, as are the next
+    shell_tools: tuple[str, ...] = ()
+
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
         return ""
 
@@ -38,5 +41,5 @@ class Fixes:
 
 
 def quoted(value: object) -> str:
-    """As JSON. A string is then valid TOML too."""
+    """As JSON, on one line."""
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()

@@ -8,6 +8,9 @@ _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "claude-code
 
 
 class ClaudeFixes(Fixes):
+    read_tools = ("Read",)
+    shell_tools = ("Bash", "PowerShell")
+
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
         name = "subagentPromptCacheTtl" if of_subagents else "promptCacheTtl"
         return _setting(name, "1h" if lifetime == HOUR else "5m")

@@ -4,6 +4,9 @@ from tokwatch.core.model.fixes import Fixes, quoted
 
 
 class OpenCodeFixes(Fixes):
+    read_tools = ("read",)
+    shell_tools = ("bash", "shell")
+
     def turn_cap(self, agent_type: str, turns: int) -> str:
         return _agent_setting(agent_type, {"steps": turns})
 
