@@ -12,6 +12,8 @@ from tokwatch.core.report.profile import profile_of_many
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.report.suggestions import suggestions_for
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
+from tokwatch.core.sources.codex.fixes import CodexFixes
+from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
 from tokwatch.core.words import HOUR, MINUTE
 from tokwatch.tui.text.spans import line_width, plain
 from tokwatch.tui.text.suggestions import suggestion_lines
@@ -178,3 +180,10 @@ def test_a_command_whose_large_results_recur(world):
     suggestion = suggested(world)["large-result"]
     assert suggestion.tokens == (5 + 4 + 3 + 2 + 1) * (6_000 - 2_000)
     assert "`` echo `make @all` ``" in pasted(suggestion)
+
+
+def test_a_client_is_offered_only_its_own_settings():
+    codex, opencode = CodexFixes(), OpenCodeFixes()
+    assert codex.cache_lifetime(HOUR, False) == opencode.cache_lifetime(HOUR, False) == opencode.compact_at(1) == ""
+    assert codex.compact_at(167_000).endswith("\nmodel_auto_compact_token_limit = 167000")
+    assert opencode.turn_cap("general", 50).endswith('\n"agent": {"general": {"steps": 50}}')

@@ -16,7 +16,8 @@ def is_worthwhile(suggestion: Suggestion, whole: Totals) -> bool:
         return False
     if (tokens >= _GOOD_TOKENS) if cost is None else (cost >= _GOOD_COST):
         return True
-    is_large = max(share, tokens / whole.tokens) >= _LARGE_SHARE
+    # Tokens that are only read again are cheap, so a large share of them may be a smaller share of the cost.
+    is_large = share >= _LARGE_SHARE or (share >= _LARGE_SHARE / 2 and tokens >= _LARGE_SHARE * whole.tokens)
     return is_large and (tokens >= _LEAST_TOKENS or (cost or 0) >= _LEAST_COST)
 
 
