@@ -171,14 +171,11 @@ async def test_the_detail_explains_a_runaway(world, width):
     async with pane(world, (width, 140)) as screen:
         await screen.press("enter", "i")
         text = " ".join(screen.text.split())
-        # Turn 12 first carried the 50k, and the 40 turns after it read it again.
-        assert "+50k Bash cat big.log" in text
-        assert "2M ≈$0.40" in text
         for words in (
             "opus 5.6 (inherited)",
             "/tasks",
             "Turn 32: 99k written again",
-            "CLAUDE.md ≈4k",
+            "Press p",
             "Build [b]all[/b] of it.",
             "turn 52",
         ):

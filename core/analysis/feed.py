@@ -8,10 +8,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokwatch.core.analysis.costs import read_rate
-from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, TIME, TURN
+from tokwatch.core.model.calls import TIME, TURN
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import Row, ToolCall, describe
 from tokwatch.core.model.streams import Locator, Stream, Version
@@ -45,14 +43,6 @@ class Feed(NamedTuple):
     items: list[Item]
     startup: dict[str, int]  # the size of each part
     prompt: str
-
-
-class Jump(NamedTuple):
-    turn: int  # the first to carry it, counted from 1
-    tokens: int
-    cause: str
-    reread: int
-    reread_cost: float | None
 
 
 class _Place(Struct):
@@ -153,26 +143,6 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
     return Feed(items, {part: size for part, size in startup.items() if size}, prompt)
 
 
-def largest_jumps(row: Row, feed: Feed, prices: Prices, count: int, names: dict[str, str]) -> list[Jump]:
-    """`names` are those of the session's agents, whose reports may be behind a jump."""
-    turns = row.turns
-    contexts = turns.column(CONTEXT)
-    growth = {index: contexts[index] - contexts[index - 1] for index in range(1, len(contexts))}
-    jumps = []
-    for index in sorted(growth, key=growth.__getitem__, reverse=True)[:count]:
-        if growth[index] <= 0:
-            break
-        later = range(index + 1, len(contexts))
-        dropped = next((turn for turn in later if turns.value(turn, AFTER_COMPACTION)), len(contexts))
-        rates = [prices.rates_at(turns, turn) for turn in range(index + 1, dropped)]
-        priced = [growth[index] * read_rate(turns, rate) for rate in rates if rate]
-        cost = sum(priced) if len(priced) == len(rates) else None
-        causes = [(item.size, cause_of(item, names)) for item in feed.items if item.turn == index]
-        cause = max([(turns.value(index - 1, OUTPUT) * CHARACTERS_PER_TOKEN, "its own reply"), *causes])[1]
-        jumps.append(Jump(index + 1, growth[index], cause, growth[index] * len(rates), cost))
-    return jumps
-
-
 def cause_of(item: Item, names: dict[str, str]) -> str:
     if item.call:
         return describe(item.call.start)
@@ -183,12 +153,3 @@ def cause_of(item: Item, names: dict[str, str]) -> str:
     if item.kind == "report":
         return f"report of {names.get(item.name, 'a background task')}"
     return f"skill {item.name}" if item.kind == "skill" else "a prompt"
-
-
-def startup_split(row: Row, feed: Feed) -> dict[str, int]:
-    """Estimated tokens for each part of the first turn's context, largest first."""
-    tokens_per_character = min(1 / CHARACTERS_PER_TOKEN, row.startup.tokens / (sum(feed.startup.values()) or 1))
-    by_size = sorted(feed.startup.items(), key=lambda item: -item[1])
-    parts = {name: round(size * tokens_per_character) for name, size in by_size}
-    rest = row.startup.tokens - sum(parts.values())
-    return parts | {"prompt and the rest": rest} if parts and rest > len(parts) else parts

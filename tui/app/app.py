@@ -26,6 +26,8 @@ from tokwatch.tui.text.header import alarming_rows, brief_alert
 from tokwatch.tui.text.table import fit_name
 
 if TYPE_CHECKING:
+    from tokwatch.core.analysis.feed import FeedReader
+    from tokwatch.core.model.profile import Origin
     from tokwatch.tui.app.terminal import Terminal
 
 _THEMES = {
@@ -233,6 +235,16 @@ class TokwatchApp(App[None]):
         from tokwatch.tui.app.feed_screen import DetailScreen
 
         self.push_screen(DetailScreen(self, session, agent, FeedReader(self.homes)))
+
+    def open_profile(self, session: SessionView, agent: str, whole_session: bool = False) -> None:
+        from tokwatch.tui.app.profile_screen import ProfileScreen
+
+        self.push_screen(ProfileScreen(self, session, agent, whole_session))
+
+    def open_call(self, session: SessionView, origin: "Origin", reader: "FeedReader") -> None:
+        from tokwatch.tui.app.feed_screen import call_screen
+
+        self.push_screen(call_screen(self, session, origin, reader))
 
     def open_advice(self, session: str) -> None:
         from tokwatch.tui.app.pages import AdviceScreen

@@ -6,11 +6,12 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tokwatch.core.analysis.feed import FeedReader, Item, cause_of
+from tokwatch.core.model.profile import Origin
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import Locator, is_unique_agent_id
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings
+from tokwatch.tui.app.keys import Keys, bindings, ending_keys
 from tokwatch.tui.app.pager import READING, Page, Pager
 from tokwatch.tui.text.call import Section, call_facts, call_sections, section_lines, section_text
 from tokwatch.tui.text.detail import detail_page, feed_head, item_line
@@ -52,7 +53,7 @@ class AgentScreen(Pager):
 
     def hints(self) -> list[Keys]:
         if self._found and self._found[1].role == "subagent" and not self._found[1].ended:
-            return [Keys.WRAP_UP, Keys.STOP]
+            return ending_keys(self._found[1])
         return [Keys.HAND_OVER]
 
     def action_wrap_up(self) -> None:
@@ -67,20 +68,24 @@ class AgentScreen(Pager):
         if self._found:
             self.host.hand_over(self._found[0], self._agent)
 
+    def action_profile(self) -> None:
+        if self._found:
+            self.host.open_profile(self._found[0], self._agent)
+
     def _push(self, screen: "AgentScreen") -> None:
         screen._found = self._found
         self.app.push_screen(screen)
 
 
 class FeedScreen(AgentScreen):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO)
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO, Keys.PROFILE)
     FILTERS_BY = "tool, target, outcome or error"
 
     def __init__(self, host: Host, session: str, agent: str) -> None:
         super().__init__(host, session, agent, FeedReader(host.homes))
 
     def hints(self) -> list[Keys]:
-        return [Keys.INFO, *super().hints()]
+        return [Keys.INFO, *super().hints(), Keys.PROFILE]
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         everything = self._reader.read(row).items
@@ -155,13 +160,21 @@ class ItemScreen(AgentScreen):
 
 
 class DetailScreen(AgentScreen):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO)
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO, Keys.PROFILE)
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         return Page(detail_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))
 
     def action_info(self) -> None:
         self.app.pop_screen()
+
+
+def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedReader) -> ItemScreen:
+    call, given = origin.call, origin.input
+    item = Item(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
+    screen = ItemScreen(host, session.id, origin.agent, reader, item)
+    screen._found = session, session.rows[origin.agent]
+    return screen
 
 
 def _context_added(row: Row, items: list[Item]) -> dict[object, int | None]:

@@ -1,7 +1,7 @@
 """What a screen may ask of the app. Screens know only this, so none imports the app or another screen."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
@@ -10,6 +10,10 @@ from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
+
+if TYPE_CHECKING:
+    from tokwatch.core.analysis.feed import FeedReader
+    from tokwatch.core.model.profile import Origin
 
 Act = Literal["wrap up", "stop"]
 # It runs off the UI thread. A question takes the dialog's place; words or a UserError are told to the user.
@@ -53,6 +57,10 @@ class Host(Protocol):
     def open_detail(self, session: str, agent: str) -> None: ...
 
     def open_info(self, session: str, agent: str) -> None: ...
+
+    def open_profile(self, session: SessionView, agent: str, whole_session: bool = False) -> None: ...
+
+    def open_call(self, session: SessionView, origin: "Origin", reader: "FeedReader") -> None: ...
 
     def open_advice(self, session: str) -> None: ...
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
+from tokwatch.core.model.snapshot import Row
+from tokwatch.tui.text.guard import standing
 from tokwatch.tui.text.spans import Line, flow
 
 FAR = 10**9  # more lines than any page has
@@ -32,7 +34,8 @@ class Keys(Enum):
     )
     TURN_PAGE = Definition({"pagedown,ctrl+d,ctrl+f": "turn_page(1)", "pageup,ctrl+u,ctrl+b": "turn_page(-1)"})
     DETAIL = Definition({"enter": "open"}, "enter", hint="feed", help="all that the agent did", hint_label="⏎")
-    INFO = Definition({"i": "info"}, "i", hint="info", help="the agent's chart, what grew, its prompt")
+    INFO = Definition({"i": "info"}, "i", hint="info", help="the agent's chart, turns and prompt")
+    PROFILE = Definition({"p": "profile"}, "p", hint="profile", help="what filled the context, as a flame graph")
     BRANCH = Definition({"left": "close_branch", "right": "open_branch"}, "← →", help="close or open a branch")
     NEXT_ALERT = Definition({"exclamation_mark,tab": "next_alert"}, "tab", help="the next agent with an alert")
     WRAP_UP = Definition({"w": "wrap_up"}, "w", hint="wrap up", help="ask the agent to wrap up")
@@ -59,6 +62,11 @@ class Keys(Enum):
     HELP = Definition({"question_mark,f1": "help"}, "?", hint="help")
     OPEN = Definition({"enter": "open"}, "⏎", hint="open")
     BACK = Definition({"escape,left,backspace": "app.pop_screen"}, "esc", hint="back")
+    WALK = Definition({"left,h": "walk(-1)", "right,l": "walk(1)"}, "←↓↑→", hint="move")
+    ZOOM = Definition({"enter": "zoom"}, "⏎", hint="zoom in")
+    ZOOM_OUT = Definition({"escape,backspace": "zoom_out"}, "esc", hint="zoom out")
+    TO_SESSION = Definition({"s": "switch_scope"}, "s", hint="session")
+    TO_AGENT = Definition({"s": "switch_scope"}, "s", hint="agent")
     ASK = Definition({"y,Y": "confirm"}, "y")
     LEAVE = Definition({"n,N": "decline"}, "n")
 
@@ -76,6 +84,11 @@ def bindings(*keys: Keys) -> list[BindingType]:
         for key in keys
         for names, action in key.value.actions.items()
     ]
+
+
+def ending_keys(row: Row) -> list[Keys]:
+    """An agent that has been asked to wrap up is not worth asking again."""
+    return [Keys.STOP] if standing(row) else [Keys.WRAP_UP, Keys.STOP]
 
 
 def key_hints(keys: Sequence[Keys], width: int) -> Line:

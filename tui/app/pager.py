@@ -164,7 +164,7 @@ class Pager(View):
         if in_view:
             self.link = min(max(self.link, in_view[0]), in_view[-1])
 
-    def clicked(self, y: int) -> None:
+    def clicked(self, x: int, y: int) -> None:
         if y < self.room and self.top + y in self._page.links:
             self.link = self._page.links.index(self.top + y)
             self.action_open()

@@ -2,7 +2,7 @@
 
 from tokwatch.core.model.snapshot import Row, Snapshot
 from tokwatch.core.words import clean
-from tokwatch.tui.app.keys import Keys, key_hints
+from tokwatch.tui.app.keys import Keys, ending_keys, key_hints
 from tokwatch.tui.text import header
 from tokwatch.tui.text.spans import BLANK, Line, fit, spread, wrap
 
@@ -43,10 +43,10 @@ def footer_keys(row: Row | None, width: int) -> list[Keys]:
     """Those that act on the selected row come first. The help has the rest."""
     acting = [Keys.DETAIL if row else Keys.OPEN]
     if row and row.role == "subagent" and not row.ended:
-        acting = [Keys.WRAP_UP, Keys.STOP, *acting]
+        acting = [*ending_keys(row), *acting]
         if width < _ROOM_FOR_QUIT:
             return [*acting, Keys.HELP]
-    return [*acting, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
+    return [*acting, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
 
 
 def no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]:

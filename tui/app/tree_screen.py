@@ -38,6 +38,7 @@ class TreeScreen(View):
         Keys.STOP,
         Keys.HAND_OVER,
         Keys.INFO,
+        Keys.PROFILE,
         Keys.TIMELINE,
     )
 
@@ -89,7 +90,7 @@ class TreeScreen(View):
         if self.entries:
             self._select(min(max(self.cursor + lines, 0), len(self.entries) - 1))
 
-    def clicked(self, y: int) -> None:
+    def clicked(self, x: int, y: int) -> None:
         index = self.top + y - self._tree_top
         if 0 <= y - self._tree_top < self.room and index < len(self.entries):
             if index == self.cursor and self._chosen:
@@ -246,6 +247,12 @@ class TreeScreen(View):
         session, row = self.selection or (None, None)
         if session and row:
             self.host.open_info(session.id, row.id)
+
+    def action_profile(self) -> None:
+        if selection := self.selection:
+            session, row = selection
+            agent = row.id if row else CONTROLLER
+            self.host.open_profile(session, agent, whole_session=agent == CONTROLLER)
 
     def action_wrap_up(self) -> None:
         self._offer("wrap up")

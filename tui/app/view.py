@@ -48,7 +48,7 @@ class View(Screen[None]):
     def move(self, lines: int) -> None:
         raise NotImplementedError
 
-    def clicked(self, y: int) -> None:
+    def clicked(self, x: int, y: int) -> None:
         pass
 
     def draw(self) -> None:
@@ -86,7 +86,7 @@ class View(Screen[None]):
         self.draw()
 
     def on_click(self, event: events.Click) -> None:
-        self.clicked(event.screen_y)
+        self.clicked(event.screen_x, event.screen_y)
         self.draw()
 
     def on_mouse_scroll_down(self) -> None:

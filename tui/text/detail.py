@@ -4,20 +4,18 @@ from collections import defaultdict
 from functools import partial
 
 from tokwatch.core.analysis.costs import FORECAST_TURNS, UNEXPLAINED, forecast
-from tokwatch.core.analysis.feed import Feed, Item, cause_of, largest_jumps, startup_split
+from tokwatch.core.analysis.feed import Feed, Item, cause_of
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, describe
 from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
 from tokwatch.tui.text.chart import context_chart, legend
-from tokwatch.tui.text.grid import Column, bar, grid
-from tokwatch.tui.text.guard import act_line
+from tokwatch.tui.text.guard import act_line, standing
 from tokwatch.tui.text.header import cost_text, overhead_sentence
 from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, flow, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
 from tokwatch.tui.text.tail import call_line
 
-_JUMPS = 5
 _PROMPT_CHARACTERS = 50_000
 
 
@@ -49,9 +47,9 @@ def detail_page(
     if row.turns.rows:
         sections = {
             "Context per turn": context_chart(row, width, 8, thresholds) + legend(row, width, thresholds),
-            "What made it grow": _jumps(row, session, feed, prices, width),
+            "What filled it": wrap("Press p for its profile: every token, by what brought it in.", width, "dim"),
             "Cache rebuilds": _rebuilds(row, width),
-            "Start-up overhead": _startup(row, session, feed, width),
+            "Start-up overhead": _startup(row, session, width),
         }
     prompt = paragraphs(feed.prompt[:_PROMPT_CHARACTERS], width)
     sections["First prompt" if row.role == "controller" else "Dispatch prompt"] = prompt
@@ -120,36 +118,9 @@ def _alert(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
 def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
     lines = [line for alert in row.alerts for line in _alert(alert, width)]
     if row.urgency and not row.ended and row.role != "controller":
-        lines += wrap(
-            f"Press w to ask it to wrap up, or x to stop it. {session.traits.how_to_stop}", width, "dim", ("  ", "")
-        )
+        keys = "x to stop it" if standing(row) else "w to ask it to wrap up, or x to stop it"
+        lines += wrap(f"Press {keys}. {session.traits.how_to_stop}", width, "dim", ("  ", ""))
     return [BLANK, *lines] if lines else []
-
-
-def _jumps(row: Row, session: SessionView, feed: Feed, prices: Prices, width: int) -> list[Line]:
-    names = {agent: other.name for agent, other in session.rows.items()}
-    jumps = largest_jumps(row, feed, prices, _JUMPS, names)
-    if width < 60:
-        return [
-            line
-            for jump in jumps
-            for line in (
-                clip([(f"+{amount(jump.tokens):<5} ", "bold"), (jump.cause, "")], width),
-                clip(
-                    [(f"       turn {jump.turn}, since: {amount(jump.reread)} {estimate(jump.reread_cost)}", "dim")],
-                    width,
-                ),
-            )
-        ]
-    columns = [
-        Column("TURN"),
-        Column("ADDED", style="bold"),
-        Column("CAUSE", True),
-        Column("RE-READ SINCE"),
-        Column("COST"),
-    ]
-    rows = [(str(j.turn), f"+{amount(j.tokens)}", j.cause, amount(j.reread), estimate(j.reread_cost)) for j in jumps]
-    return grid(columns, rows, width, name=2) if rows else []
 
 
 def _rebuilds(row: Row, width: int) -> list[Line]:
@@ -162,23 +133,16 @@ def _rebuilds(row: Row, width: int) -> list[Line]:
             if rebuild.is_logged or rebuild.cause == UNEXPLAINED
             else f"likely cause: {rebuild.cause}{pause}"
         )
-        text = f"Turn {rebuild.turn}: {amount(rebuild.tokens)} written again{premium}; {cause}"
+        how = "written again" if row.turns.value(rebuild.turn - 1, WRITE) else "sent again uncached"
+        text = f"Turn {rebuild.turn}: {amount(rebuild.tokens)} {how}{premium}; {cause}"
         lines += wrap(text, width, lead=("R ", "write bold"))
     return lines
 
 
-def _startup(row: Row, session: SessionView, feed: Feed, width: int) -> list[Line]:
+def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
     startup = row.startup
     share = percent(startup.first_turn + startup.reread, row.in_session.tokens)
     lines = wrap(f"{amount(startup.tokens)} before any work; with re-reads, {share} of its tokens.", width)
-    if parts := startup_split(row, feed):
-        largest, room = max(parts.values()), width - 20
-        rows = [
-            (name if len(name) <= room else "…" + name[1 - room :], f"≈{amount(size)}", bar(size, largest, 10))
-            for name, size in parts.items()
-        ]
-        lines += grid([Column("", True), Column(""), Column("", True, "read")], rows, width)
-        lines += wrap("The split is estimated from characters.", width, "dim")
     overhead = overhead_sentence(session.overhead, session.totals)
     return lines + wrap(f"The whole session: {overhead}", width, "dim") if overhead else lines
 

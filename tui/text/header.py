@@ -347,9 +347,18 @@ def brief_alert(row: Row, width: int) -> str:
         return _gist(row, width)
     if row.alerts[0].rule == "limit":
         return _limit_gist(row, width)
+    if row.alerts[0].brief == "stopped" and row.turns.rows:
+        return _receipt_gist(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
+
+
+def _receipt_gist(row: Row, width: int) -> str:
+    when = f": stopped at turn {len(row.turns)}"
+    gists = (f"{when}; each turn re-read {amount(row.context)}", when, ": stopped")
+    gist = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
+    return fit(fit_name(row.name, max(width - len(gist), 4)) + gist, width)
 
 
 def _limit_gist(row: Row, width: int) -> str:

@@ -10,7 +10,7 @@ from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plura
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, flow, heading, left, merged, width_of, wrap
 from tokwatch.tui.text.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
-_WORKED, _WAITED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
+_WORKED, _PAUSED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
 _MARKS: dict[Kind, Span] = {
     "rebuild": ("R", "write bold"),
     "compaction": ("C", "accent bold"),
@@ -26,12 +26,12 @@ _MEANINGS = {
     "▲": "alert",
     "!": "critical",
     "━": "worked",
-    "·": "waited",
+    "·": "between turns",
     "▒": "stuck",
     "?": "needs you",
     "↩": "told by tokwatch",
     "C": "compacted",
-    "R": "cache rebuilt",
+    "R": "cache missed",
 }
 _FEWEST_LANES = 5
 _MOST_ROUTINE_AMONG_THE_REST = 8
@@ -136,7 +136,7 @@ def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
         elif column in worked:
             cells[column] = _STUCK if cell.start > stuck_since else _WORKED
         else:
-            cells[column] = _WAITED
+            cells[column] = _PAUSED
     for kind in _MARKS:
         for moment in moments:
             if moment.kind == kind and not (kind == "rebuild" and moment.is_routine):
@@ -177,7 +177,7 @@ def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: i
 
 
 def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
-    symbols = [_WORKED, _WAITED, _STUCK, *_MARKS.values()]
+    symbols = [_WORKED, _PAUSED, _STUCK, *_MARKS.values()]
     items: list[Line] = [
         [(symbol, style), (f" {_MEANINGS[symbol]}", "dim")]
         for symbol, style in symbols

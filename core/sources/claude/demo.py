@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from itertools import cycle
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from tokwatch.core.sources.claude.writer import Stage, Writer
@@ -19,11 +19,23 @@ _PROMPT = """{0}, from docs/plans/phase-4-workers.md.
 Read the task's brief first. Write the failing test, make it pass, and commit.
 Report what you changed, and anything that the plan did not foresee."""
 
+_CODE = """def handle_{name}(request, store):
+    record = store.{name}.get(request.id)
+    if record is None:
+        raise NotFound(request.id)
+    return record.as_json()
+
+"""
+_LOG = "INFO worker.{name} job finished in 41 ms, attempt 1 of 5, queue depth 12\n"
+_PASSED = "tests/test_{name}.py::test_list PASSED\n"
+_CAPTURED = "DEBUG billing.tax {name}: net=1005 rate=0.10 raw=100.5\n"
+_CHARACTERS_PER_TOKEN = 4
+
 _TAX_FAILURE = """Exit code 1
     def test_tax_rounds_half_up():
 >       assert tax(1005) == 100
 E       assert 101 == 100
-FAILED tests/test_tax.py::test_tax_rounds_half_up - assert 101 == 100
+{captured}FAILED tests/test_tax.py::test_tax_rounds_half_up - assert 101 == 100
 1 failed, 11 passed in 0.41s"""
 
 
@@ -31,24 +43,35 @@ class _Step(NamedTuple):
     tool: str
     arguments: dict[str, str]
     words: str = ""
-    result: str = "ok"
+    result: str = ""  # if empty, some of a file's text
     failed: bool = False
+
+
+def _filler(pattern: str, tokens: int) -> str:
+    """Whole lines of about that size."""
+    count = tokens * _CHARACTERS_PER_TOKEN // len(pattern)
+    return "".join(pattern.format(name=name) for name in islice(cycle(_ROUTES), count))
+
+
+def _passing(tests: int) -> str:
+    return "".join(_PASSED.format(name=name) for name in islice(cycle(_ROUTES), tests)) + f"{tests} passed in 0.30s"
 
 
 def _routine() -> Iterator[_Step]:
     for file in cycle(_FILES):
         yield _Step("Read", {"file_path": file})
         yield _Step("Edit", {"file_path": file})
-        yield _Step("Bash", {"command": f"pytest -q -k {os.path.basename(file)[:-3]}"}, result="9 passed in 0.30s")
+        yield _Step("Bash", {"command": f"pytest -q -k {os.path.basename(file)[:-3]}"}, result=_passing(48))
 
 
 def _going_in_circles() -> Iterator[_Step]:
     """It flips one line back and forth, and the test fails in the same way each time."""
     up, even = "rounding=ROUND_HALF_UP", "rounding=ROUND_HALF_EVEN"
     flips = ((up, even, "Still failing; trying half-even"), (even, up, "That did not help; back to half-up"))
+    failure = _TAX_FAILURE.format(captured=_filler(_CAPTURED, 900))
     for old, new, words in cycle(flips):
         yield _Step("Edit", {"file_path": "billing/tax.py", "old_string": old, "new_string": new}, words)
-        yield _Step("Bash", {"command": "pytest -k tax"}, result=_TAX_FAILURE, failed=True)
+        yield _Step("Bash", {"command": "pytest -k tax"}, result=failure, failed=True)
 
 
 def _making_progress() -> Iterator[_Step]:
@@ -60,8 +83,8 @@ def _making_progress() -> Iterator[_Step]:
         yield _Step("Bash", check, result=red, failed=True)
         yield _Step("Read", {"file_path": f"api/{route}.py"})
         yield _Step("Edit", {"file_path": f"api/{route}.py"}, "Adding the handler")
-        yield _Step("Bash", check, result="4 passed in 0.25s")
-        yield _Step("Bash", {"command": f"git commit -am 'Add {route}'"}, "Green; committing")
+        yield _Step("Bash", check, result=_passing(24))
+        yield _Step("Bash", {"command": f"git commit -am 'Add {route}'"}, "Green; committing", "2 files changed")
 
 
 class Demo:
@@ -71,12 +94,15 @@ class Demo:
         self._stage = Stage(claude_dir, lambda: self._past or clock(), seed=4)
         self._random = self._stage.random
         self._routine, self._circles, self._progress = _routine(), _going_in_circles(), _making_progress()
-        self._pending: dict[Writer, tuple[str, _Step]] = {}
+        self._pending: dict[Writer, tuple[str, _Step, int]] = {}
         self.controller = controller = self._stage.session(DEMO_CWD)
         controller.say("Plan phase 4, the background workers, then carry it out.")
         self._preamble(controller)
         controller.title("Phase 4 workers")
-        self._work(controller, 42)
+        self._work(controller, 9)
+        log = _Step("Read", {"file_path": "logs/worker.log"}, "Seeing how jobs fail today", _filler(_LOG, 24_000))
+        self._turn(controller, log)
+        self._work(controller, 32)
         controller.result(controller.call("Skill", {"skill": "superpowers:subagent-driven-development"}), 5_000)
         for number, name in enumerate(_EARLIER_TASKS, 1):
             self._whole_task(f"Implement Task {number}: {name}", self._random.randint(14, 26))
@@ -89,6 +115,7 @@ class Demo:
         self.stuck = self._spawn(controller, "Implement Task 7: tax")
         for file in ("docs/plans/phase-4-workers.md", "tests/test_tax.py", "billing/tax.py"):
             self._turn(self.stuck, _Step("Read", {"file_path": file}))
+        self._turn(self.stuck, _Step("Bash", {"command": "cat logs/billing.log"}, result=_filler(_CAPTURED, 14_000)))
         for _ in range(8):
             self._turn(self.stuck, next(self._circles))
         controller.call()
@@ -134,7 +161,7 @@ class Demo:
     def _spawn(self, parent: Writer, description: str, model: str = "", kind: str = "general-purpose") -> Writer:
         self._settle(parent)
         agent = parent.spawn(
-            description, _PROMPT.format(description), model, self._random.randint(19_000, 22_000), kind
+            description, _PROMPT.format(description), model, self._random.randint(20_600, 21_400), kind
         )
         self._preamble(agent)
         return agent
@@ -144,7 +171,7 @@ class Demo:
         agent.finish(parent, report, words=report.partition(". ")[0] + ".")
 
     def _preamble(self, writer: Writer) -> None:
-        writer.preamble("s" * 9_000, ["t" * 3_200] * 12, "c" * 17_000, "k" * 6_500)
+        writer.preamble("s" * 9_000, ["t" * 3_200] * 12, "c" * 27_000, "k" * 6_500)
 
     def _work(self, writer: Writer, turns: int) -> None:
         for _ in range(turns):
@@ -156,11 +183,13 @@ class Demo:
         self._settle(writer)
         if self._past:
             self._past += self._random.randint(4, 7) * SECOND
-        use_id = writer.call(step.tool, step.arguments, self._random.randint(60, 280), words=step.words)
-        self._pending[writer] = use_id, step
+        output = self._random.randint(60, 280)
+        self._pending[writer] = writer.call(step.tool, step.arguments, output, words=step.words), step, output
 
     def _settle(self, writer: Writer) -> None:
+        """The context grows by the call and its result, as a real one does."""
         if writer in self._pending:
-            use_id, step = self._pending.pop(writer)
-            growth = self._random.randint(1_500, 4_500) if step.tool == "Read" else self._random.randint(400, 1_400)
-            writer.result(use_id, growth, step.result, failed=step.failed)
+            use_id, step, output = self._pending.pop(writer)
+            size = self._random.randint(1_200, 3_600) if step.tool == "Read" else self._random.randint(150, 500)
+            result = step.result or _filler(_CODE, size)
+            writer.result(use_id, output + len(result) // _CHARACTERS_PER_TOKEN, result, failed=step.failed)

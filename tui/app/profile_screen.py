@@ -1,0 +1,227 @@
+"""What filled the context of an agent or a session: a flame graph to walk, or a ranked list."""
+
+from typing import ClassVar
+
+from msgspec.structs import replace
+from textual.binding import BindingType
+
+from tokwatch.core.analysis.feed import FeedReader
+from tokwatch.core.analysis.profile import profile_of
+from tokwatch.core.model.profile import Part
+from tokwatch.core.model.snapshot import SessionView
+from tokwatch.tui.app.host import Host
+from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.view import View
+from tokwatch.tui.text import flame
+from tokwatch.tui.text.flame import Cell, Node
+from tokwatch.tui.text.spans import BLANK, Line, clip, first_fitting, heading, line_width, selection_bar, spread, wrap
+
+_NARROWEST_GRAPH = 60
+_TALL_FROM = 22  # lines
+_BESIDE_THE_GRAPH = 8  # lines that it leaves for the title, the figures and the keys
+
+
+class ProfileScreen(View):
+    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WALK, Keys.ZOOM, Keys.ZOOM_OUT, Keys.TO_SESSION, Keys.PROFILE)
+
+    def __init__(self, host: Host, session: SessionView, agent: str, whole_session: bool) -> None:
+        super().__init__(host)
+        self._session, self._agent, self._whole_session = session, agent, whole_session
+        self._reader = FeedReader(host.homes)
+        self._profiling, self._copying = self.new_job(), self.new_job()
+        self._asked_for: object = None
+        self._zooms: list[Node] = []  # the root first, and last the part that fills the width
+        self.selected = Node(Part(""))
+        self._rows: list[list[Cell]] = []  # none while the screen is a list
+        self._targets: dict[int, list[Cell]] = {}  # what a click finds on each line
+
+    def on_unmount(self) -> None:
+        # Textual's caches keep a closed screen for a while.
+        self._reader, self.selected = FeedReader(()), Node(Part(""))
+        self._zooms, self._rows, self._targets = [], [], {}
+
+    def _update_profile(self) -> None:
+        """A session that the monitor has left, as it does on /clear, stays as it was last seen."""
+        newest = self.host.session(self._session.id)
+        if newest and self._agent in newest.rows:
+            self._session = newest
+        session, row, reader = self._session, self._session.rows[self._agent], self._reader
+        agents, name = (session.order, "whole session") if self._whole_session else ((row.id,), row.name)
+        wanted = (name, session.totals if self._whole_session else row.totals)
+        if wanted != self._asked_for and not self._profiling.is_running:
+            self._asked_for = wanted
+            self._profiling.start(
+                lambda: replace(profile_of(session, agents, reader, self.host.prices), name=name), self._take_profile
+            )
+
+    def _take_profile(self, profile: Part) -> None:
+        root = Node(profile)
+        if self._zooms:
+            self._zooms = list(dict.fromkeys(node.within(root) for node in self._zooms))
+            self.selected = self.selected.within(root)
+        else:
+            self._zoom_in(root)
+        self.draw()
+
+    def lines(self, width: int, height: int) -> list[Line]:
+        self._update_profile()
+        self._rows, self._targets = [], {}
+        name = "whole session" if self._whole_session else self._session.rows[self._agent].name
+        lines = [heading(first_fitting((f"What filled the context · {name}", f"Context · {name}"), width), width)]
+        method: list[Line] = []
+        if not self._zooms:
+            lines += wrap("Reading…", width, "dim")
+        elif not self._zooms[0].part.tokens:
+            lines += wrap("No turns so far.", width, "dim")
+        else:
+            method = flame.method_lines(width) if height >= 10 else []
+            self._add_profile(lines, width, height, height - len(method) - 1)
+        room = height - len(method) - 1
+        body = [*lines[:room], *[BLANK] * (room - len(lines)), *method, self._footer(width)]
+        return [clip(line, width) for line in body]
+
+    def _add_profile(self, lines: list[Line], width: int, height: int, room: int) -> None:
+        top, whole, is_tall = self._zooms[-1], self._zooms[0].part.tokens, height >= _TALL_FROM
+        cell_height = 2 if is_tall else 1
+        rows = flame.lay_out(top, width, (height - _BESIDE_THE_GRAPH) // cell_height)
+        if width >= _NARROWEST_GRAPH and len(rows) > 1 and rows[1][0].node.first is None:
+            self._rows = rows
+            graph = flame.graph_lines(rows, self._marked()[1].node, whole, is_tall)
+            self._targets = {len(lines) + y: rows[y // cell_height] for y in range(len(graph))}
+            lines += [*graph, BLANK]
+            self.top, described = 0, self.selected
+        else:
+            described = top
+            self.selected = next((node for node in self.selected.lineage if node in top.children), None) or _first(top)
+        if self._rows or top.parent:
+            lines.append([(flame.trail(described, width), "bold")])
+        lines += flame.figure_lines(described, whole, width)
+        if described.children:
+            lines.append(flame.list_titles(width))
+            self._add_list(lines, described, width, room)
+        elif origin := described.part.origin:
+            agent = self._session.rows[origin.agent].name
+            lines += wrap(f"Turn {origin.call.turn} of {agent}; ⏎ opens the call.", width, "dim")
+
+    def _add_list(self, lines: list[Line], node: Node, width: int, room: int) -> None:
+        """Under the graph it shows what fits. Alone it scrolls, above the selected part's figures."""
+        children, whole = node.children, self._zooms[0].part.tokens
+        below: list[Line] = []
+        if not self._rows and room - len(lines) >= 8:
+            below = [
+                heading(flame.trail(self.selected, width), width),
+                *flame.figure_lines(self.selected, whole, width),
+            ]
+            below = [*below, BLANK][:3]
+        self.room = max(room - len(lines) - len(below), 1)
+        if not self._rows:
+            self.scroll_to_show(children.index(self.selected), len(children))
+        shown = children[self.top : self.top + self.room]
+        if self._rows and len(shown) < len(children) and node.first is None:
+            shown[-1] = node.gathered(len(shown) - 1)
+        largest = max(children[0].part.tokens, shown[-1].part.tokens)
+        for child in shown:
+            line = flame.list_line(child, largest, whole, width)
+            self._targets[len(lines)] = [Cell(child, 0, width)]
+            lines.append(selection_bar(clip(line, width), width) if child is self.selected else line)
+        lines += [*[BLANK] * (self.room - len(shown)), *below]
+
+    def _footer(self, width: int) -> Line:
+        state: list[tuple[str, str]] = []
+        if self._zooms and not self._rows and len(listed := self._zooms[-1].children) > self.room:
+            state.append((f"{listed.index(self.selected) + 1}/{len(listed)}", "dim"))
+        if self.host.paused:
+            state += [(" ", ""), (" PAUSED ", "warning reverse")]
+        room = width - line_width(state) - 2 if state else width
+        keys = [Keys.ZOOM] if self.selected.part.parts else []
+        if self.selected.part.origin:
+            keys = [Keys.OPEN]
+        keys.append(Keys.TO_AGENT if self._whole_session else Keys.TO_SESSION)
+        keys += [Keys.WALK, Keys.COPY] if self._rows else [Keys.COPY]
+        back = Keys.ZOOM_OUT if len(self._zooms) > 1 else Keys.BACK
+        while keys and line_width(key_hints([*keys, back], 2 * width)) > room:
+            keys.pop()
+        return spread(key_hints([*keys, back], room), state, width)
+
+    def _marked(self) -> tuple[int, Cell]:
+        """The level and the cell of the selected part, or else of the one that gathers or holds it."""
+        drawn = {cell.node: (level, cell) for level, row in enumerate(self._rows) for cell in row}
+        gathering = {node.parent: place for node, place in drawn.items() if node.first is not None}
+        for node in reversed(self.selected.lineage):
+            if place := drawn.get(node) or gathering.get(node.parent):
+                return place
+        return 0, self._rows[0][0]
+
+    def move(self, lines: int) -> None:
+        if not self._zooms:
+            return
+        if not self._rows:
+            if listed := self._zooms[-1].children:
+                self.selected = listed[min(max(listed.index(self.selected) + lines, 0), len(listed) - 1)]
+            return
+        level, cell = self._marked()
+        if lines < 0 and level:
+            self.selected = next(above.node for above in self._rows[max(level + lines, 0)] if above.covers(cell.x))
+        elif lines == -1 and len(self._zooms) > 1:
+            self.action_zoom_out()
+        elif lines > 0:
+            below = [each for row in self._rows[level + 1 : level + 2] for each in row if cell.covers(each.x)]
+            if below and cell.node is self.selected:
+                self.selected = below[0].node
+            elif lines == 1:
+                self._zoom_in(self.selected)
+
+    def action_walk(self, step: int) -> None:
+        if self._rows:
+            level, cell = self._marked()
+            row = self._rows[level]
+            self.selected = row[min(max(row.index(cell) + step, 0), len(row) - 1)].node
+        elif step > 0:
+            self.action_zoom()
+        elif len(self._zooms) > 1:
+            self.action_zoom_out()
+        self.draw()
+
+    def clicked(self, x: int, y: int) -> None:
+        node = next((cell.node for cell in self._targets.get(y, ()) if cell.covers(x)), None)
+        if node is self.selected:
+            self.action_zoom()
+        elif node:
+            self.selected = node
+
+    def _zoom_in(self, node: Node) -> None:
+        if not self._zooms or (node.children and node is not self._zooms[-1]):
+            self._zooms.append(node)
+            self.selected, self.top = _first(node), 0
+
+    def action_zoom(self) -> None:
+        if origin := self.selected.part.origin:
+            self.host.open_call(self._session, origin, self._reader)
+        elif self._zooms:
+            self._zoom_in(self.selected)
+            self.draw()
+
+    def action_zoom_out(self) -> None:
+        if len(self._zooms) > 1:
+            self.selected = self._zooms.pop()
+            self.draw()
+        else:
+            self.app.pop_screen()
+
+    def action_switch_scope(self) -> None:
+        self._whole_session = not self._whole_session
+        self._profiling.abandon()
+        self._asked_for, self._zooms, self.selected = None, [], Node(Part(""))
+        self.draw()
+
+    def action_profile(self) -> None:
+        self.app.pop_screen()
+
+    def action_copy(self) -> None:
+        if self._zooms:
+            top, whole = self._zooms[-1], self._zooms[0].part.tokens
+            self._copying.start(lambda: flame.indented(top, whole), self.host.copy)
+
+
+def _first(node: Node) -> Node:
+    return node.children[0] if node.children else node
