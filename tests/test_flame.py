@@ -150,7 +150,7 @@ async def test_a_miss_that_wrote_nothing_is_not_called_a_write(world):
     controller = world.session()
     for number, (fresh, cached) in enumerate([(60_000, 0), (100, 60_000), (61_000, 0)]):
         usage = {"input_tokens": fresh, "cache_creation_input_tokens": 0, "cache_read_input_tokens": cached}
-        append(controller, reply_line(f"msg_{number}", usage=usage))
+        append(controller, reply_line(f"msg_{number}", "gpt-5", usage=usage))
     async with pane(world, (100, 50)) as screen:
         await screen.press("i")
         assert "Turn 3: 60k sent again uncached" in screen.text
