@@ -143,7 +143,7 @@ async def test_the_demo_has_a_big_log_and_a_heavy_instruction_file(world):
     demo = Demo(str(world.claude_dir), lambda: world.now)
     async with pane(world, (140, 40), target=Target(demo.controller.session), patience=0) as screen:
         await screen.press("g", "p")
-        assert all(name in "".join(screen.lines[1:8]) for name in ("worker.log", "CLAUDE.md"))
+        assert all(name in "".join(screen.lines[1:8]) for name in ("jobs.log", "CLAUDE.md"))
 
 
 async def test_a_miss_that_wrote_nothing_is_not_called_a_write(world):

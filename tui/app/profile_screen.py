@@ -14,7 +14,7 @@ from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text import flame
 from tokwatch.tui.text.flame import Cell, Node
-from tokwatch.tui.text.spans import BLANK, Line, clip, first_fitting, heading, line_width, selection_bar, spread, wrap
+from tokwatch.tui.text.spans import BLANK, Line, clip, first_fitting, heading, line_width, spread, wrap
 
 _NARROWEST_GRAPH = 60
 _TALL_FROM = 22  # lines
@@ -119,11 +119,10 @@ class ProfileScreen(View):
         shown = children[self.top : self.top + self.room]
         if self._rows and len(shown) < len(children) and node.first is None:
             shown[-1] = node.gathered(len(shown) - 1)
-        largest = max(children[0].part.tokens, shown[-1].part.tokens)
+        largest = max(child.part.tokens for child in children)
         for child in shown:
-            line = flame.list_line(child, largest, whole, width)
             self._targets[len(lines)] = [Cell(child, 0, width)]
-            lines.append(selection_bar(clip(line, width), width) if child is self.selected else line)
+            lines.append(flame.list_line(child, largest, whole, width, child is self.selected))
         lines += [*[BLANK] * (self.room - len(shown)), *below]
 
     def _footer(self, width: int) -> Line:

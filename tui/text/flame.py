@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from tokwatch.core.model.profile import Part
@@ -46,9 +47,8 @@ class Node:
     @property
     def colour(self) -> str:
         """That of the top-level part which it belongs to."""
-        if self.parent is None or self.first is not None:
-            return "dim"
-        return _COLOURS[self.lineage[1].rank % len(_COLOURS)]
+        top = self.lineage[:2][-1]
+        return _COLOURS[top.rank % len(_COLOURS)] if top.parent and top.first is None else "dim"
 
     def gathered(self, first: int) -> "Node":
         if first not in self._gathered:
@@ -100,7 +100,7 @@ def _cells_below(cell: Cell) -> Iterator[Cell]:
     if node.first is not None or cell.width < _NARROWEST_CELL or not whole:
         return
     parts = node.part.parts
-    readable = sum(part.tokens * cell.width >= _NARROWEST_CELL * whole for part in parts)
+    readable = len(list(takewhile(lambda part: part.tokens * cell.width >= _NARROWEST_CELL * whole, parts)))
     shown = node.children if len(parts) - readable < 2 else [*node.children[:readable], node.gathered(readable)]
     start, so_far = 0, 0
     for child in shown:
@@ -112,14 +112,15 @@ def _cells_below(cell: Cell) -> Iterator[Cell]:
 
 
 def graph_lines(rows: list[list[Cell]], marked: Node, whole: int, is_tall: bool) -> list[Line]:
-    """In a tall graph each level has a second line, for its figures."""
+    """In a tall graph each level has a second line, for its figures. The root and gathered cells are hollow."""
     lines: list[Line] = []
     for row in rows:
         names: list[Span] = []
         figures: list[Span] = []
         end = 0
         for node, x, width in row:
-            style = "bold reverse" if node is marked else f"{node.colour} reverse"
+            is_filled = node.parent is not None and node.first is None
+            style = "bold reverse" if node is marked else f"{node.colour} reverse" if is_filled else node.colour
             tokens, share = amount(node.part.tokens), percent(node.part.tokens, whole)
             gap, room, end = (" " * (x - end), ""), width - 1, x + width
             label = _label(node, room)
@@ -127,9 +128,8 @@ def graph_lines(rows: list[list[Cell]], marked: Node, whole: int, is_tall: bool)
                 label = first_fitting((f"{node.name} {share}", label), room)
             figure = first_fitting((f"{tokens} · {share}", f"{tokens} {share}", share, ""), room)
             edge = _CURSOR if node is marked else _EDGE
-            # The underline parts a cell from the one below it.
-            names += [gap, (edge + left(label, room), style if is_tall else f"{style} underline")]
-            figures += [gap, (_EDGE + left(figure, room), f"{style} underline")]
+            names += [gap, (edge + left(label, room), style)]
+            figures += [gap, (_EDGE + left(figure, room), style)]
         lines += [names, figures] if is_tall else [names]
     return lines
 
@@ -166,7 +166,7 @@ def list_titles(width: int) -> Line:
     return _list_line(("PART", "dim"), ("", ""), ("TOKENS", "SHARE", "COST", "TIMES", "SIZE"), "dim", width)
 
 
-def list_line(node: Node, largest: int, whole: int, width: int) -> Line:
+def list_line(node: Node, largest: int, whole: int, width: int, is_selected: bool) -> Line:
     part = node.part
     cells = (
         amount(part.tokens),
@@ -176,7 +176,10 @@ def list_line(node: Node, largest: int, whole: int, width: int) -> Line:
         amount(part.size),
     )
     name = _label(node, _name_width(width))
-    return _list_line((name, ""), (bar(part.tokens, largest, _bar_width(width)), node.colour), cells, "", width)
+    drawn = bar(part.tokens, largest, _bar_width(width)) if node.first is None else ""
+    *words, gap, end = _list_line((name, ""), (drawn, node.colour), cells, "", width)
+    # A bar in reverse would show as a hole, so the cursor stops short of it.
+    return [*((text, "bold reverse" if is_selected else style) for text, style in words), gap, end]
 
 
 def _figure_widths(width: int) -> tuple[int, ...]:

@@ -100,7 +100,7 @@ class Demo:
         self._preamble(controller)
         controller.title("Phase 4 workers")
         self._work(controller, 9)
-        log = _Step("Read", {"file_path": "logs/worker.log"}, "Seeing how jobs fail today", _filler(_LOG, 24_000))
+        log = _Step("Read", {"file_path": "logs/jobs.log"}, "Seeing how jobs fail today", _filler(_LOG, 24_000))
         self._turn(controller, log)
         self._work(controller, 32)
         controller.result(controller.call("Skill", {"skill": "superpowers:subagent-driven-development"}), 5_000)
