@@ -20,6 +20,7 @@ commands:
   tokwatch stop AGENT   end one subagent; wrap-up AGENT asks it to finish
   tokwatch handover     a note that carries the work over /clear
   tokwatch report       where the tokens went, from transcripts and history
+  tokwatch profile      what filled the context, and what to change
   tokwatch compare      runs, or folders of runs, side by side
   tokwatch forget       remove figures from history
   tokwatch install      add the guard and the status line; uninstall undoes it
@@ -198,6 +199,23 @@ def _report() -> _Parser:
     return parser
 
 
+def _profile() -> _Parser:
+    examples = ("tokwatch profile", "tokwatch profile --since 30d", "tokwatch profile 3f2a --folded > context.folded")
+    about = "What filled the context of a session, or of many, and what to change."
+    parser = _parser("profile", "profile", about, *examples)
+    parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
+    parser.add_argument("--since", metavar="WHEN", help="all sessions from a date, 'last week', or a span such as 7d")
+    parser.add_argument("--until", metavar="WHEN", help="all sessions up to a day, week or month, which counts in full")
+    parser.add_argument("--project", metavar="NAME", help="all sessions of a project: its name or its folder")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--folded", action="store_true", help="print folded stacks, for a flame-graph viewer")
+    formats.add_argument("--markdown", action="store_true", help="print Markdown")
+    parser.add_argument("--anonymous", action="store_true", help="leave out names, paths and commands")
+    _add_clients(parser)
+    return parser
+
+
 def _compare() -> _Parser:
     examples = (
         "tokwatch compare 3f2a 9c41",
@@ -296,6 +314,7 @@ _COMMANDS = {
     "wrap-up": _wrap_up,
     "handover": _handover,
     "report": _report,
+    "profile": _profile,
     "compare": _compare,
     "forget": _forget,
     "install": _install,

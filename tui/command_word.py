@@ -7,6 +7,7 @@ COMMANDS = (
     "wrap-up",
     "handover",
     "report",
+    "profile",
     "compare",
     "forget",
     "install",
@@ -37,9 +38,9 @@ _TAKE_A_VALUE = (
 
 def split_command(words: list[str]) -> tuple[str, list[str]]:
     """The command, which is empty for the monitor, and the other words. Options may stand on either side of it."""
-    # `--project` takes a value for `report` and `forget` alone, and that value may be the name of a command.
+    # `--project` takes a value for these commands alone, and that value may be the name of a command.
     index = _find(words, (*_TAKE_A_VALUE, "--project"))
-    if index is None or words[index] not in ("report", "forget"):
+    if index is None or words[index] not in ("report", "profile", "forget"):
         index = _find(words, _TAKE_A_VALUE)
     return ("", words) if index is None else (words[index], words[:index] + words[index + 1 :])
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tokwatch.core.analysis.feed import CHARACTERS_PER_TOKEN, FeedReader
 from tokwatch.core.analysis.prices import Prices, Rates
-from tokwatch.core.analysis.profile_arrivals import SUMMARY, Arrivals, Step
+from tokwatch.core.analysis.profile_arrivals import REMINDERS, SUMMARY, Arrivals, Step
 from tokwatch.core.analysis.profile_context import Context, Piece
 from tokwatch.core.analysis.profile_tally import Path, Profile, Sum, Tally
 from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
@@ -68,7 +68,7 @@ def session_profile(
         arrivals = Arrivals(row.id if single_calls else "", row.copied_turns)
         for stream, found in groupby(reader.events_of(row), lambda pair: pair[0]):
             arrivals.take(stream, (event for _, event in found))
-        calls = [each.made_in(session.id) if len(agents) > 1 else each for each in (row.turns, row.side)]
+        calls = [each.made_in(session.id) if is_whole or len(agents) > 1 else each for each in (row.turns, row.side)]
         charge_agent(tally, arrivals.steps, calls, row.is_fork, prices)
         origins |= arrivals.origins
     if is_whole and (beside := session.unattributed).tokens:
@@ -238,7 +238,17 @@ class _Replay:
 def _grown(step: Step, before: Step, growth: int) -> Shares:
     if before.output > growth:  # not all of it was sent back, as with some models' reasoning
         return _shared([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *step.arrivals], growth)
-    return [(before.output_path, before.output), *_shared(step.arrivals, growth - before.output)]
+    room = growth - before.output
+    shares = _shared(step.arrivals, room)
+    if len(shares) > 1 and (others := [arrival for arrival in step.arrivals if arrival[0][:2] != REMINDERS]):
+        # A result may bring more than its text, such as a tool's schema. A reminder is only its text.
+        reminders = [
+            (path, min(tokens, size // CHARACTERS_PER_TOKEN))
+            for (path, size), (_, tokens) in zip(step.arrivals, shares, strict=True)
+            if path[:2] == REMINDERS
+        ]
+        shares = [*_shared(others, room - sum(tokens for _, tokens in reminders)), *reminders]
+    return [(before.output_path, before.output), *shares]
 
 
 def _estimated(sizes: Shares, room: int) -> tuple[Shares, int]:

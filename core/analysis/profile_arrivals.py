@@ -21,6 +21,7 @@ from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
 
 SUMMARY = (MODEL_OUTPUT, "compaction summaries")
+REMINDERS = (OTHER, "reminders")
 _ANSWERS, _OTHER_CALLS = (MODEL_OUTPUT, "answers"), (MODEL_OUTPUT, "other tool calls")
 _OUTPUT = {
     "edit": (MODEL_OUTPUT, "edits"),
@@ -142,7 +143,7 @@ class Arrivals:
             case "queued prompt":
                 self._arrive((PROMPTS, "sent in mid-turn"), size)
             case "reminder":
-                self._arrive((OTHER if self._turns else START_UP, "reminders", name), size)
+                self._arrive((*REMINDERS, name) if self._turns else (START_UP, "reminders", name), size)
             case _:
                 self._start_up(part, name, size)
 

@@ -1,0 +1,109 @@
+"""`tokwatch profile`: what filled the context, and what to change."""
+
+import gc
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from typing import NamedTuple
+
+from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.profile_tally import Profile
+from tokwatch.core.errors import UserError
+from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.profile import Suggestion
+from tokwatch.core.places import cache_folder
+from tokwatch.core.report.archive import Archive, NoCalls
+from tokwatch.core.report.profile import profile_of_many
+from tokwatch.core.report.selection import Selection
+from tokwatch.core.report.suggestions import suggestions_for
+from tokwatch.core.settings import Settings
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.history import History
+from tokwatch.core.store.store import Progress
+from tokwatch.core.words import clean, wall_clock
+from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.report import _selection as selection_of
+from tokwatch.tui.documents.profile import folded_stacks, profile_document
+from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
+
+_WIDEST = 110
+_MOST_SUGGESTIONS = 5  # JSON has them all
+
+
+class _Found(NamedTuple):
+    about: str
+    profile: Profile
+    suggestions: list[Suggestion]
+    unreadable: dict[str, str]
+    history_problems: list[str]
+
+
+def run(arguments: Namespace) -> None:
+    gc.disable()  # a short run that makes many objects and no cycles
+    is_of_many = any(given is not None for given in (arguments.since, arguments.until, arguments.project))
+    if is_of_many and arguments.session:
+        raise UserError("give either a SESSION, or --since, --until or --project, not both")
+    with progress_bar() as progress:
+        found = (_of_many if is_of_many else _of_one)(arguments, settings_for(arguments), progress)
+    tree, suggestions = found.profile.tree, found.suggestions
+    notes = [clean(f"Cannot read {path}: {why}.", 2000) for path, why in found.unreadable.items()]
+    notes += found.history_problems
+    if arguments.anonymous:
+        from tokwatch.core.report.profile_anonymous import anonymous
+
+        tree, suggestions = anonymous(tree, suggestions)
+        notes = ["Something could not be read, so figures may be too low."] if notes else []
+    if arguments.json or arguments.folded:
+        sys.stderr.writelines(f"tokwatch: {note}\n" for note in notes)
+        if arguments.json:
+            print_json(profile_document(tree, suggestions, found.profile.unpriced_calls))
+        else:
+            sys.stdout.writelines(folded_stacks(tree))
+        return
+    from tokwatch.tui.text.profile import profile_lines, profile_markdown, unpriced_notes
+
+    notes += unpriced_notes(found.profile.unpriced_calls, tree)
+    if arguments.markdown:
+        sys.stdout.write(profile_markdown(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes))
+    else:
+        width = min(terminal_width(80), _WIDEST)
+        print_lines(profile_lines(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes, width))
+
+
+def open_archive(arguments: Namespace, settings: Settings, now: int, progress: Progress) -> Archive:
+    history = History() if settings.history else None
+    return Archive(Sources(homes_of(arguments)), Cache(cache_folder()), history, now, progress, parallel=True)
+
+
+def _of_many(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:
+    now, prices = wall_clock(), Prices(settings.prices)
+    selection = selection_of(arguments, now)
+    archive = open_archive(arguments, settings, now, progress)
+    profile = profile_of_many(archive, selection, prices)
+    suggestions = [] if arguments.folded else suggestions_for(archive, selection, prices, profile)
+    named = selection._replace(project="one project") if arguments.anonymous and selection.project else selection
+    return _Found(clean(f"Sessions{named}"), profile, suggestions, archive.unreadable, archive.history_problems)
+
+
+def _of_one(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:
+    from tokwatch.core.analysis.feed import FeedReader
+    from tokwatch.core.analysis.profile import session_profile
+    from tokwatch.core.live.once import read_once
+    from tokwatch.core.store.store import Store
+
+    catalog, prices = open_catalog(arguments), Prices(settings.prices)
+    with as_file(arguments.session) as typed:
+        store = Store(catalog.sources, Cache(cache_folder()) if typed == arguments.session else None, parallel=True)
+        snapshot = read_once(catalog, target_for(typed, catalog), settings, store, progress, reads_other_sessions=False)
+        session = snapshot.sessions[0]
+        profile = session_profile(session, session.order, FeedReader(catalog.sources.homes), prices)
+    times = [min(row.turns.column(TIME)) for row in session.rows.values() if row.turns.rows]
+    suggestions = []
+    if times and not arguments.folded:
+        archive = open_archive(arguments, settings, wall_clock(), progress)
+        with suppress(NoCalls):  # a log, or a transcript outside the client's folder, is in no archive
+            suggestions = suggestions_for(archive, Selection(since=min(times), session=session.id), prices, profile)
+    names = filter(None, (session.project, session.title or session.traits.short_id(session.id)))
+    about = "One session" if arguments.anonymous else " · ".join(names)
+    return _Found(about, profile, suggestions, dict(snapshot.unreadable), [])

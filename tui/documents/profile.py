@@ -1,0 +1,49 @@
+"""A profile as JSON, and as folded stacks for flame-graph viewers."""
+
+from collections.abc import Iterator
+
+from tokwatch.core.model.profile import Part, Suggestion
+from tokwatch.tui.documents.common import SCHEMA, Document, usd
+
+
+def profile_document(tree: Part, suggestions: list[Suggestion], unpriced_calls: int) -> Document:
+    return {
+        "schema": SCHEMA,
+        "tokens": tree.tokens,
+        "cost_usd": usd(tree.cost),
+        "unpriced_calls": unpriced_calls,
+        "parts": [_part_document(part) for part in tree.parts],
+        "suggestions": [_suggestion_document(suggestion) for suggestion in suggestions],
+    }
+
+
+def _part_document(part: Part) -> Document:
+    return {
+        "name": part.name,
+        "tokens": part.tokens,
+        "cost_usd": usd(part.cost),
+        "times": part.times,
+        "size": part.size,
+        "parts": [_part_document(each) for each in part.parts],
+    }
+
+
+def _suggestion_document(suggestion: Suggestion) -> Document:
+    return {
+        "kind": suggestion.kind,
+        "subject": suggestion.subject,
+        "tokens": suggestion.tokens,
+        "cost_usd": usd(suggestion.cost),
+        "message": suggestion.message,
+        "fix": suggestion.fix,
+    }
+
+
+def folded_stacks(whole: Part, above: str = "") -> Iterator[str]:
+    """A line for each part at the lowest level. A semicolon would start a new level, so a name has commas instead."""
+    for part in whole.parts:
+        stack = above + " ".join(part.name.replace(";", ",").split())
+        if part.parts:
+            yield from folded_stacks(part, f"{stack};")
+        else:
+            yield f"{stack} {part.tokens}\n"
