@@ -69,8 +69,7 @@ class Pane:
 @asynccontextmanager
 async def pane(world, size=(100, 24), is_demo=False, **options):
     feed = SteppedFeed(world.monitor(**options))
-    app = TokwatchApp(feed)
-    app.is_demo = is_demo  # these monitors have no cache either
+    app = TokwatchApp(feed, is_demo=is_demo)
     async with app.run_test(size=size, notifications=True) as pilot:
         await pilot.pause()
         yield Pane(app, pilot, feed)

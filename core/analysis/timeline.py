@@ -249,7 +249,9 @@ def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:
         text = f"was compacted{before} to {amount(turns.value(turn, CONTEXT))}"
         yield Moment(turns.value(turn, TIME), "compaction", row, text)
     for rebuild in row.rebuilds:
-        text = f"rebuilt {amount(rebuild.tokens)} of cache: {rebuild.cause}"
+        tokens = amount(rebuild.tokens)
+        what = f"rebuilt {tokens} of cache" if turns.value(rebuild.turn - 1, WRITE) else f"sent {tokens} again uncached"
+        text = f"{what}: {rebuild.cause}"
         yield Moment(rebuild.time, "rebuild", row, text, is_routine=not 0 < large_cache <= rebuild.tokens)
 
 

@@ -57,7 +57,9 @@ class TokwatchApp(App[None]):
         Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.NEWCOMER
     )
 
-    def __init__(self, snapshots: Snapshots, by_task: bool = False, terminal: "Terminal | None" = None) -> None:
+    def __init__(
+        self, snapshots: Snapshots, by_task: bool = False, terminal: "Terminal | None" = None, is_demo: bool = False
+    ) -> None:
         monitor = snapshots.monitor
         self.settings, self.prices, self.clock = monitor.settings, monitor.prices, monitor.clock
         theme = _THEMES[self.settings.theme]
@@ -65,7 +67,7 @@ class TokwatchApp(App[None]):
         self.register_theme(theme)
         self.theme = theme.name
         self.homes, self.cache = monitor.catalog.sources.homes, monitor.cache
-        self.is_demo = monitor.cache is None  # only the demo leaves nothing behind
+        self.is_demo = is_demo
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = snapshots.snapshot
         self.paused = False

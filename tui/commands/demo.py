@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
         player = threading.Thread(target=_play, args=(demo, stop))
         player.start()
         try:
-            run_app(monitor)
+            run_app(monitor, is_demo=True)
         finally:
             stop.set()
             player.join()

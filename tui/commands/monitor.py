@@ -39,7 +39,7 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
-def run_app(monitor: Monitor, by_task: bool = False) -> None:
+def run_app(monitor: Monitor, by_task: bool = False, is_demo: bool = False) -> None:
     gc.disable()  # collecting during start-up only costs time; the app turns it on again
     for name in ("COLUMNS", "LINES"):  # Textual would trust these over the pane's real size
         os.environ.pop(name, None)
@@ -51,7 +51,7 @@ def run_app(monitor: Monitor, by_task: bool = False) -> None:
         from tokwatch.tui.app.terminal import Terminal
 
         terminal = Terminal()
-    app = TokwatchApp(runner, by_task, terminal)
+    app = TokwatchApp(runner, by_task, terminal, is_demo)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: app.leave())
     try:
