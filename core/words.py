@@ -14,9 +14,10 @@ JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling an
 
 def clean(text: str, limit: int = 200) -> str:
     """One line, free of control characters, direction overrides and lone surrogates."""
-    text = text[:limit]
-    if not text.isprintable():
-        text = "".join(character if character.isprintable() or character in JOINERS else " " for character in text)
+    text = " ".join(text[:limit].split())
+    if text.isprintable():
+        return text
+    text = "".join(character if character.isprintable() or character in JOINERS else " " for character in text)
     return " ".join(word for word in text.split() if word.strip(JOINERS))
 
 
