@@ -14,7 +14,7 @@ _BUILT_IN = (
     "websearch todowrite taskcreate taskupdate taskoutput sendmessage askuserquestion exitplanmode patch apply_patch "
     "shell exec exec_command write_stdin spawn_agent wait_agent update_plan view_image subagent question"
 )
-_ABOUT_A_SETTING = ("cache-lifetime", "compaction-window", "rebuilds", "upgrade")
+_ABOUT_A_SETTING = ("cache-lifetime", "compaction-window", "restart", "rebuilds", "upgrade")
 _NO_FIX = "The line to paste holds a name. Run without --anonymous to see it."
 
 
