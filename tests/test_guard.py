@@ -31,7 +31,9 @@ def hook_input(controller, agent=None, tool="Bash", use_id="toolu_unlogged"):
 
 def decision_for(world, agent):
     sources = world.sources()
-    return decide(ToolRequest(agent.session, agent.agent, "toolu_unlogged"), sources.first, Settings(), Store(sources))
+    return decide(
+        ToolRequest(agent.session, agent.agent, "toolu_unlogged"), sources.first, Settings(), Store(sources)
+    ).decision
 
 
 def outcome(printed):

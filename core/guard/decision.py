@@ -21,6 +21,7 @@ _WISH = "The user wants this agent to save its work now and report what is done 
 _WARNED, _DENIED = "warned-at-", "denied-at-"
 _DENIED_TURNS_BEFORE_A_STOP = 3
 _LOGGING_TAKES_SECONDS = 0.25
+_NEVER = 10**9  # a turn
 
 
 class Decision(NamedTuple):
@@ -47,16 +48,37 @@ class _Standing(NamedTuple):
         return f"{ASKS} {self.turn} and has used {amount(self.tokens)} tokens."
 
 
+class Verdict(NamedTuple):
+    decision: Decision | None
+    quiet_turns: int  # no line is reached while the agent logs fewer new turns than these
+
+
 def decide(
     request: ToolRequest, source: Source, settings: Settings, store: Store, pause: Pause | None = None
-) -> Decision | None:
-    agent, guard = request.agent, settings.guard
+) -> Verdict:
+    guard = settings.guard
     standing = _standing(request, source, store)
     if standing and not standing.is_logged and 0 < guard.limit <= standing.turn:
         time.sleep(_LOGGING_TAKES_SECONDS)  # the turn is a guess until its line is written, and a denial hangs on it
         standing = _standing(request, source, store)
-    if standing is None or standing.agent.facts.is_teammate:
-        return None
+    if standing is None:
+        return Verdict(None, 0)
+    # The turn may be a guess that is one too high, and the next run may guess one more than is logged.
+    quiet_turns = _next_line(standing.turn - 1, settings) - standing.turn - 1
+    decision = None if standing.agent.facts.is_teammate else _decision(request, standing, settings, pause)
+    return Verdict(decision, quiet_turns)
+
+
+def _next_line(turn: int, settings: Settings) -> int:
+    """The first turn after this one at which a note may be due, or the limit if that comes first."""
+    line, guard = settings.guard_turns, settings.guard
+    if 0 < line <= turn:
+        line = turn + guard.repeat - (turn - line) % guard.repeat if guard.repeat else 0
+    return min(line or _NEVER, guard.limit or _NEVER)
+
+
+def _decision(request: ToolRequest, standing: _Standing, settings: Settings, pause: Pause | None) -> Decision | None:
+    agent, guard = request.agent, settings.guard
     if stop := _stop_if_asked(request, standing):
         return stop
     turn, line = standing.turn, settings.guard_turns

@@ -1,4 +1,4 @@
-"""The folder of marks. The hook looks into it on every call, so this imports next to nothing."""
+"""The folder of marks."""
 
 import os
 

@@ -1,12 +1,15 @@
 """`tokwatch hook`. It runs on every tool call, and whatever goes wrong it exits 0 with no decision."""
 
+import os
 import sys
+
+from tokwatch.core.guard.clearance import Clearances, Terms
 
 
 def run(words: list[str]) -> int:
     try:
         content = sys.stdin.buffer.read()
-        if _may_need_an_answer(content):
+        if not has_nothing_to_say(content, words):
             import gc
 
             gc.disable()
@@ -19,13 +22,44 @@ def run(words: list[str]) -> int:
     return 0
 
 
-def _may_need_an_answer(content: bytes) -> bool:
-    """Most calls leave here, before anything slow is imported."""
-    if b'"PreToolUse"' in content and any(word in content for word in (b'"agent_id"', b'"Agent"', b'"Task"')):
+def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
+    """Most calls leave here, before anything slow is imported, a JSON parser included. Any doubt is a no."""
+    if b'"hook_event_name"' not in content:
         return True
     if b'"SessionStart"' in content or b'"SessionEnd"' in content:
-        return True
-    from tokwatch.core.guard.folder import mark_names
+        return False
+    try:
+        clearances = Clearances(words)
+        terms = clearances.terms()
+        if terms is None or _something_waits(content, terms):
+            return False
+        if b'"PreToolUse"' not in content:
+            return True
+        if b'"agent_id"' in content:
+            return not terms.pauses and _is_far_from_a_line(content, clearances, terms)
+        return not (terms.pauses and (b'"Agent"' in content or b'"Task"' in content))
+    except Exception:  # there is no clearance, or it is damaged
+        return False
 
-    waiting = (name.rpartition(".") for name in mark_names() if ".lost-" in name or name.endswith(".stopping"))
-    return any(subject.encode() in content for subject, _, _ in waiting)
+
+def _something_waits(content: bytes, terms: Terms) -> bool:
+    """A request to the caller, or news of an agent that it started."""
+    names = os.listdir(terms.marks_folder) if os.path.exists(terms.marks_folder) else []
+    marks = (name.rpartition(".") for name in names if ".lost-" in name or name.endswith((".stopping", ".pending")))
+    return any(subject.encode() in content for subject, _, _ in marks)
+
+
+def _is_far_from_a_line(content: bytes, clearances: Clearances, terms: Terms) -> bool:
+    agent, session, transcript = (_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path"))
+    clearance = clearances.of_agent(agent, session, transcript, terms)
+    if clearance is None:
+        return False
+    added = b"".join(bookmark.added() for bookmark in clearance.bookmarks)
+    # Each turn has at least one record of this type.
+    return added.count(b'"assistant"') - added.count(b'"role":"assistant"') < clearance.turns
+
+
+def _field(content: bytes, name: bytes) -> str:
+    """Raises ValueError if a tool's input has a field of the same name."""
+    _, after = content.split(b'"%b"' % name)
+    return after.split(b'"', 2)[1].decode().replace("\\\\", "\\")

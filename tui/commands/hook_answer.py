@@ -6,15 +6,18 @@ from typing import Any
 import msgspec
 
 from tokwatch.core.guard import arming, marks
+from tokwatch.core.guard.clearance import Bookmark, Clearance, Clearances, Terms, content_of, place_of
 from tokwatch.core.guard.decision import LOST_CHILD, Decision, ToolRequest, decide, decide_after_tools
+from tokwatch.core.guard.folder import marks_folder
 from tokwatch.core.guard.pause import find_pause
 from tokwatch.core.model.events import SIGNATURE
-from tokwatch.core.places import cache_folder
+from tokwatch.core.places import cache_folder, settings_file
 from tokwatch.core.quantities import parse_count
 from tokwatch.core.settings import Settings, load_settings
 from tokwatch.core.sources.claude import hooks
 from tokwatch.core.sources.claude.hooks import Request
 from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, hands_back
+from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import is_safe_id, wall_clock
@@ -24,10 +27,16 @@ _ROOM_FOR_FRAMING = 600
 
 
 def answer(content: bytes, words: list[str]) -> str:
+    settings_path = settings_file()
+    as_written = content_of(settings_path)  # first, so that an edit in between voids the terms
     request, settings = hooks.parse_request(content), _settings(words)
     if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
         return ""
-    document = _document(request, _decision(request, settings), settings)
+    clearances = Clearances(words)
+    terms = Terms(settings_path, as_written, marks_folder(), pauses=bool(settings.guard.pause_at))
+    with suppress(OSError):
+        clearances.keep_terms(terms)
+    document = _document(request, _decision(request, settings, clearances, terms), settings)
     return msgspec.json.encode(document).decode() + "\n" if document else ""
 
 
@@ -40,7 +49,7 @@ def _settings(words: list[str]) -> Settings:
     )
 
 
-def _decision(request: Request, settings: Settings) -> Decision | None:
+def _decision(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
     if request.event == hooks.SESSION_ENDS:
         arming.session_ended(request.session, request.client, request.reason == hooks.BY_CLEARING)
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
@@ -48,20 +57,36 @@ def _decision(request: Request, settings: Settings) -> Decision | None:
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
     elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
         tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
-        return None if any(map(hands_back, tools)) else _at_a_tool(request, settings)
+        return None if any(map(hands_back, tools)) else _at_a_tool(request, settings, clearances, terms)
     return None
 
 
-def _at_a_tool(request: Request, settings: Settings) -> Decision | None:
+def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
     sources = sources_of(request)
     asking, store = ToolRequest(request.session, request.agent, request.use_id), Store(sources, Cache(cache_folder()))
     if request.event == hooks.AFTER_TOOLS:
         return decide_after_tools(asking, sources.first, store) if request.agent else None
     pause = find_pause(sources.first, settings, wall_clock())
-    decision = decide(asking, sources.first, settings, store, pause) if request.agent else None
+    decision = None
+    if request.agent:
+        place, bookmarks = _before_reading(request, sources.first)
+        decision, quiet_turns = decide(asking, sources.first, settings, store, pause)
+        with suppress(OSError):
+            clearances.keep_for_agent(request.agent, place, terms, Clearance(quiet_turns, bookmarks))
     if pause and request.tool in DISPATCH_TOOLS and decision is None:
         return Decision("question", f"tokwatch: {pause.reason} Start another agent?")
     return decision
+
+
+def _before_reading(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
+    """Taken first, so that a turn that is logged meanwhile counts twice rather than not at all."""
+    with suppress(OSError):
+        place = place_of(request.session, request.transcript)
+        own = [stream for stream in source.streams(request.session) if stream.agent == request.agent]
+        logs = [stream for stream in own if stream.kind == "agent"]
+        if any(stream.session == request.session for stream in logs):  # or its next turn will begin a new file
+            return place, [Bookmark.at_the_end(stream.id) for stream in logs]
+    return "", []
 
 
 def _document(request: Request, decision: Decision | None, settings: Settings) -> dict[str, Any] | None:

@@ -1,0 +1,134 @@
+"""What one run of the hook leaves behind, so that the next can tell at once that it has nothing to say.
+
+A clearance that is missing, damaged or out of date only sends the hook the slow way. This module runs on every tool
+call, so it imports nothing that Python has not loaded already: not even `typing` or `contextlib`.
+"""
+
+import marshal
+import os
+import time
+
+from tokwatch.core.places import likely_state_folder, state_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FOLDER = "clearances"
+_KEPT_FOR_SECONDS = 24 * 3600
+_CHECKED_BYTES = 4096
+_MOST_NEW_BYTES = 4 << 20
+_LARGE_PRIME = 10**18 + 9
+_FOLDER_VARIABLES = ("TOKWATCH_CONFIG", "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
+
+
+class Terms:
+    """What a hook with these flags found in the settings, and where its marks are."""
+
+    def __init__(self, settings_path: str, settings: bytes | None, marks_folder: str, pauses: bool) -> None:
+        self.settings_path, self.settings = settings_path, settings
+        self.marks_folder, self.pauses = marks_folder, pauses
+
+
+class Bookmark:
+    """A place between two lines of a transcript, and enough to tell that what comes before it is the same."""
+
+    def __init__(self, path: str, offset: int, sample: bytes) -> None:
+        self.path, self.offset, self.sample = path, offset, sample
+
+    @classmethod
+    def at_the_end(cls, path: str) -> "Bookmark":
+        with open(path, "rb") as file:
+            offset = file.seek(0, os.SEEK_END)
+            while offset:
+                start = file.seek(max(offset - _CHECKED_BYTES, 0))
+                whole_lines = file.read(offset - start).rfind(b"\n") + 1
+                offset = start + whole_lines
+                if whole_lines:
+                    break
+        return cls(path, offset, _sample(path, offset))
+
+    def added(self) -> bytes:
+        """Raises ValueError if the file was rewritten, or has grown too much to read quickly."""
+        if os.path.getsize(self.path) - self.offset > _MOST_NEW_BYTES or _sample(self.path, self.offset) != self.sample:
+            raise ValueError(f"{self.path} must be read afresh")
+        with open(self.path, "rb") as file:
+            file.seek(self.offset)
+            return file.read()
+
+
+class Clearance:
+    """Nothing is due to an agent while it has added fewer turns than these after the bookmarks."""
+
+    def __init__(self, turns: int, bookmarks: list[Bookmark]) -> None:
+        self.turns, self.bookmarks = turns, bookmarks
+
+
+class Clearances:
+    """Those of one hook entry. An entry with other flags or other folders has its own."""
+
+    def __init__(self, flags: list[str]) -> None:
+        installed = os.stat(__file__).st_mtime_ns  # another version may have other defaults
+        entry = repr((flags, installed, [os.environ.get(name) for name in _FOLDER_VARIABLES]))
+        self._name = f"{_digest(entry.encode()):x}"
+
+    def terms(self) -> Terms | None:
+        """None if the settings have changed since."""
+        terms = Terms(**self._load("terms"))
+        return terms if terms.settings == content_of(terms.settings_path) else None
+
+    def keep_terms(self, terms: Terms) -> None:
+        self._save("terms", vars(terms))
+
+    def of_agent(self, agent: str, session: str, transcript: str, terms: Terms) -> Clearance | None:
+        """None once the agent is in another session, or its project has gained or lost one."""
+        kept = self._load(f"agent-{agent}")
+        if (kept["place"], kept["terms"]) != (place_of(session, transcript), vars(terms)):
+            return None
+        return Clearance(kept["turns"], [Bookmark(**fields) for fields in kept["bookmarks"]])
+
+    def keep_for_agent(self, agent: str, place: str, terms: Terms, clearance: Clearance) -> None:
+        bookmarks = [vars(bookmark) for bookmark in clearance.bookmarks]
+        fields = {"place": place, "terms": vars(terms), "turns": clearance.turns, "bookmarks": bookmarks}
+        self._save(f"agent-{agent}", fields)
+
+    def _load(self, subject: str) -> "dict[str, Any]":
+        with open(os.path.join(likely_state_folder(), _FOLDER, f"{subject}.{self._name}"), "rb") as file:
+            return dict(marshal.loads(file.read()))
+
+    def _save(self, subject: str, fields: "dict[str, Any]") -> None:
+        folder = os.path.join(state_folder(), _FOLDER)
+        path = os.path.join(folder, f"{subject}.{self._name}")
+        os.makedirs(state_folder(), mode=0o700, exist_ok=True)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        with open(draft := f"{path}-{os.getpid()}", "wb") as file:
+            marshal.dump(fields, file)
+        os.replace(draft, path)
+        for name in os.listdir(folder):
+            if time.time() - os.path.getmtime(other := os.path.join(folder, name)) > _KEPT_FOR_SECONDS:
+                os.remove(other)
+
+
+def place_of(session: str, transcript: str) -> str:
+    return f"{session} {transcript} {os.stat(os.path.dirname(transcript)).st_mtime_ns}"
+
+
+def content_of(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
+def _sample(path: str, length: int) -> bytes:
+    """A digest of the file's identity and of both ends of its first bytes. It quotes no transcript."""
+    size = min(length, _CHECKED_BYTES)
+    with open(path, "rb") as file:
+        head = file.read(size)
+        file.seek(length - size)
+        return b"%d %d" % (os.fstat(file.fileno()).st_ino, _digest(head + file.read(size)))
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(content, "big") % _LARGE_PRIME
