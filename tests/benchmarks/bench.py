@@ -14,6 +14,7 @@ MAKERS = {
     "session-1000": (data.one_session, 1000),
     "month": (data.history, 1),
     "ten-months": (data.history, 10),
+    "three-years": (data.years_of_history, 3),
     "sessions-5000": (data.many_sessions, 5000),
 }
 
@@ -36,8 +37,8 @@ class Bench:
             home.mkdir()
             (home / ".claude").symlink_to(self.folder(name))
         if not cached:
-            for cache in (home / ".cache", home / "Library" / "Caches"):
-                shutil.rmtree(cache, ignore_errors=True)
+            for own in (".cache", ".local", "Library"):  # history too
+                shutil.rmtree(home / own, ignore_errors=True)
         terminal = {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
         return {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude"), "PATH": os.defpath, **terminal}
 

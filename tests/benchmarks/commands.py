@@ -11,37 +11,64 @@ def timed(bench, command, name, **options):
 
 
 def measure_report(bench):
-    ccusage = bench.arguments.ccusage
-    for name, size in (("month", "one month"), ("ten-months", "ten months")):
+    ccusage, sizes = bench.arguments.ccusage, {"month": "one month", "ten-months": "ten months"}
+    if bench.arguments.data and (bench.arguments.data / "real").exists():
+        sizes["real"] = "real sessions"
+    for name, size in sizes.items():
         own, peer = [bench.tokwatch, "report"], [ccusage, "claude", "daily", "--json", "--offline"]
-        if ccusage:
+        if ccusage and name != "real":  # on real sessions, the two count forks and old clients differently
             ours, theirs = bench.json(name, "report")["totals"], json.loads(bench.run(peer, name)[1])["totals"]
             assert ours["cache_read"] == theirs["cacheReadTokens"], "the two programs did not read the same calls"
-        first, cached, other = bench.medians(
-            timed(bench, own, name, cached=False),
-            timed(bench, own, name),
-            timed(bench, peer, name) if ccusage else None,
+        trials = {}
+        if name == "month":
+            profile = [bench.tokwatch, "profile", "--since", "1y"]
+            trials["`profile`, first run"] = timed(bench, profile, name, cached=False)
+            trials["`profile`, cached"] = timed(bench, profile, name)
+        if name == "ten-months":
+            trials["`report --since 7d`, first run"] = timed(bench, [*own, "--since", "7d"], name, cached=False)
+        trials["`report`, first run"] = timed(bench, own, name, cached=False)
+        trials["`report`, cached"] = timed(bench, own, name)
+        if name == "ten-months":
+            trials["`report --by day`, not asked before"] = timed(bench, [*own, "--by", "day"], name)
+        other, *times = bench.medians(timed(bench, peer, name) if ccusage else None, *trials.values())
+        for what, seconds in zip(trials, times, strict=True):
+            print_row(f"{what}, {size}", seconds, other, "ccusage")
+
+
+def measure_history(bench):
+    """The transcripts are put aside once history has them."""
+    report, projects = [bench.tokwatch, "report"], bench.folder("three-years") / "projects"
+    calls = bench.json("three-years", "report")["totals"]["calls"]
+    aside = projects.rename(projects.with_name("aside"))
+    try:
+        print_row(
+            f"`report` from three years of history, {calls:,} calls, first", timed(bench, report, "three-years")()
         )
-        print_row(f"`report`, first run, {size}", first, other, "ccusage")
-        print_row(f"`report`, cached, {size}", cached, other, "ccusage")
+        print_row("The same, cached", *bench.medians(timed(bench, report, "three-years")))
+        assert bench.json("three-years", "report")["from_history"]["calls"] == calls
+    finally:
+        aside.rename(projects)
 
 
 def measure_hooks(bench):
     session = LiveSession(bench, "session-100")
     request = {"session_id": session.id, "transcript_path": str(session.transcript), "hook_event_name": "PreToolUse"}
 
-    def after_a_call(command, **fields):
-        trial = timed(bench, [bench.tokwatch, command], session.name, stdin=json.dumps(request | fields).encode())
+    subagent = {"agent_id": session.agent["id"], "tool_name": "Bash"}
+
+    def after_a_call(*words, **fields):
+        trial = timed(bench, [bench.tokwatch, *words], session.name, stdin=json.dumps(request | fields).encode())
         return lambda: session.append() or trial()
 
     trials = {
         "`hook`, for the controller": after_a_call("hook"),
-        "`hook`, for a subagent": after_a_call("hook", agent_id=session.agent["id"], tool_name="Bash"),
+        "`hook`, for a subagent far from any line": after_a_call("hook", "--turns", "9000", **subagent),
+        "`hook`, for a subagent past the line": after_a_call("hook", "--turns", "5", "--repeat", "1", **subagent),
         "`statusline`, 100 subagents": after_a_call("statusline"),
     }
-    bare, *own = bench.medians(timed(bench, [bench.python, "-c", ""], session.name), *trials.values(), runs=25)
-    for what, seconds in zip(trials, own, strict=True):
-        print_row(what, seconds, bare, "bare Python")
+    for what, trial in trials.items():
+        bare, own = bench.medians(timed(bench, [bench.python, "-c", ""], session.name), trial, runs=25)
+        print_row(what, own, bare, "bare Python")
 
 
 def measure_others(bench):
@@ -53,7 +80,8 @@ def measure_others(bench):
         ("sessions-5000", "5,000 sessions"),
     ):
         trials.append((f"`show`, cached, {size}", name, ["show"]))
-    for by in ("day", "project", "session", "model", "effort", "type"):
+    trials.append(("`handover`, cached, 1,000 subagents", "session-1000", ["handover"]))
+    for by in ("window", "session", "model"):
         trials.append((f"`report --by {by}`, ten months", "ten-months", ["report", "--by", by]))
     trials.append(("`report --csv`, one month", "month", ["report", "--csv"]))
     trials.append(("`report --csv`, ten months", "ten-months", ["report", "--csv"]))
@@ -61,7 +89,7 @@ def measure_others(bench):
     for what, name, words in trials:
         trial = timed(bench, [bench.tokwatch, *words], name)
         trial()
-        print_row(what, *bench.medians(trial))
+        print_row(what, *bench.medians(trial, runs=3))
     print_row(
         "`show`, first run, 1,000 subagents",
         *bench.medians(timed(bench, [bench.tokwatch, "show"], "session-1000", cached=False)),

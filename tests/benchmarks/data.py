@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 
 from tokwatch.core.sources.claude.writer import Stage
 from tokwatch.core.words import DAY, SECOND, wall_clock
@@ -75,6 +76,7 @@ class Author:
             controller.result(controller.call("Skill", {"skill": "finishing-a-development-branch"}), 2000)
             controller.call()
             controller.exit()
+        return controller
 
 
 def one_session(claude_dir, seed, subagents):
@@ -85,12 +87,25 @@ def one_session(claude_dir, seed, subagents):
     author.plan("/home/dev/shop-api", lengths, len(RUNNING_TURNS))
 
 
-def history(claude_dir, seed, months, now=None):
-    author, now = Author(claude_dir, seed), now or wall_clock()
+class TerseAuthor(Author):
+    """The same calls with next to no text, for when only their figures matter."""
+
+    def text(self, size):
+        return super().text(min(size, 20))
+
+
+def years_of_history(claude_dir, seed, years):
+    history(claude_dir, seed, 12 * years, kind=TerseAuthor)
+
+
+def history(claude_dir, seed, months, now=None, kind=Author):
+    author, now = kind(claude_dir, seed), now or wall_clock()
     for month in range(months):
         for number, size in enumerate(PLAN_SIZES):
             author.now = now - (30 * month + 2 * number + 2) * DAY + author.random.randint(0, DAY // 3)
-            author.plan(f"/home/dev/{PROJECTS[number % len(PROJECTS)]}", author.lengths(size))
+            transcript = Path(author.plan(f"/home/dev/{PROJECTS[number % len(PROJECTS)]}", author.lengths(size)).path)
+            for path in (transcript, *transcript.with_suffix("").rglob("*")):
+                os.utime(path, (author.now / SECOND, author.now / SECOND))
 
 
 def many_sessions(claude_dir, seed, count):

@@ -20,7 +20,7 @@ class Bare(App):
         yield Static("first frame")
 Bare().run()
 """
-IDLE_SECONDS = 30
+IDLE_SECONDS = 20
 BUSY_SECONDS = 10
 CALLS_A_SECOND = 5
 
@@ -88,7 +88,7 @@ def watch(session, peer):
             terminal.let_run(1 / CALLS_A_SECOND)
 
     with session.opened(peer) as terminal:
-        latencies = session.bench.medians(partial(append_time, 0.7), partial(append_time, 4.5), runs=7)
+        latencies = session.bench.medians(partial(append_time, 0.7), partial(append_time, 4.5), runs=5)
         busy = terminal.cpu_share(keep_busy)
         terminal.let_run(3)
         # This is the minute after a call, in which ages still change.
@@ -133,7 +133,11 @@ def measure_keys(bench):
         print_row("Filter them", terminal.answer_time("9", "/9"))
         terminal.answer_time("\x1b", "/9", present=False)
         terminal.answer_time("gj", r"2/\d+|finished")
-        print_row("Open the detail of the largest", terminal.answer_time("\r", "What made it grow"))
+        print_row("Open the feed of the largest", terminal.answer_time("\r", r"(?s)(Bash|Read|Edit|Grep).*esc back"))
+        terminal.answer_time("\x1b", "AGENT")
+        print_row("Open its profile", terminal.answer_time("p", "start-up"))
+        terminal.answer_time("p", "AGENT")
+        print_row("Open the timeline", terminal.answer_time("c", "━"))
         print_row("Quit", terminal.quit_time())
     [every_live] = bench.medians(partial(launch_time, bench, session.name, [bench.tokwatch, "--all"], session.figure))
     print_row("Launch with `--all`, 1,000 subagents", every_live)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench import MAKERS, Bench
-from commands import measure_hooks, measure_others, measure_report
+from commands import measure_history, measure_hooks, measure_others, measure_report
 from live import measure_keys, measure_monitor
 
 PROJECT = Path(__file__).parents[2]
@@ -16,6 +16,7 @@ PARTS = {
     "monitor": measure_monitor,
     "report": measure_report,
     "hooks": measure_hooks,
+    "history": measure_history,
     "keys": measure_keys,
     "others": measure_others,
 }
@@ -44,6 +45,7 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10_000))
     parser.add_argument("--runs", type=int, default=5)
     about = f"keep the data here; any of {', '.join(MAKERS)} that is already there is used, and appended to"
+    about += ". A config folder there named `real` is measured too."
     parser.add_argument("--data", type=Path, help=about)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tokwatch-bench-") as folder:
