@@ -183,7 +183,9 @@ def test_short_commands_load_no_ui_library(world, command, agent_id, unwanted):
     assert set(run.stderr.split()) & {"textual", "rich", "watchfiles", *unwanted} == set()
 
 
-@pytest.mark.parametrize("command", [command for command in COMMANDS if command not in ("help", "statusline")])
+@pytest.mark.parametrize(
+    "command", [command for command in COMMANDS if command not in ("help", "completions", "statusline")]
+)
 def test_every_option_may_stand_on_either_side_of_its_command(capsys, command):
     with pytest.raises(SystemExit):
         parse(*split_command(["help", command]))

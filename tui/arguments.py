@@ -9,24 +9,32 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.quantities import parse_budget, parse_count, parse_percent
 from tokwatch.tui.command_word import split_command
 
+# Written out, so that it fits a screen of 80 × 24. A test checks that it names every command and option.
 _OVERVIEW = """\
+usage: tokwatch [COMMAND] [SESSION] [options]
+
 A live tree of a Claude Code, OpenCode or Codex session and its subagents:
 who is stuck, how near the limit is, and when to /clear.
 
-commands:
-  tokwatch [SESSION]    the live monitor
-  tokwatch demo         the same monitor on a made-up run
-  tokwatch show         print the tree once
-  tokwatch stop AGENT   end one subagent; wrap-up AGENT asks it to finish
+  tokwatch [SESSION]    the live monitor; SESSION is an id, a file or a folder
+  tokwatch demo         the same on a made-up run; `show` prints the tree once
+  tokwatch stop AGENT   end one subagent; `wrap-up` asks it to finish
   tokwatch handover     a note that carries the work over /clear
-  tokwatch report       where the tokens went, from transcripts and history
+  tokwatch report       where the tokens went; `forget` clears history
   tokwatch profile      what filled the context, and what to change
-  tokwatch compare      runs, or folders of runs, side by side
-  tokwatch forget       remove figures from history
-  tokwatch install      add the guard and the status line; uninstall undoes it
-  tokwatch hook, tokwatch statusline    what those settings call
+  tokwatch compare      runs or periods side by side
+  tokwatch install      add the `hook` and the `statusline`; `uninstall` undoes
+  tokwatch completions  for your shell
 
-Each command has its own --help."""
+  --all, --by-task      every live session in one tree; group agents by task
+  --turns N, --budget X warn at N turns (50); alert past 50M or 20usd
+  --theme dark|light    fixed colours, not the terminal's own
+  --harness claude|opencode|codex                  only this client
+  --claude-dir, --opencode-dir, --codex-dir DIR    only these folders
+  --version
+
+Each command has its own --help, with examples.
+"""
 _SESSION = "an id or its prefix, a transcript, or a project's folder (default: the live session of this folder)"
 HARNESSES = ("claude", "opencode", "codex")
 GROUPINGS = ("hour", "day", "week", "month", "window", "harness", "project", "session", "model", "effort", "type")
@@ -60,8 +68,8 @@ def _refuse_a_mistyped_command(word: str) -> None:
             raise UserError(f"there is no command {word!r}; did you mean `tokwatch {command}`?")
 
 
-def _parser(command: str, module: str, description: str, *examples: str) -> _Parser:
-    parser = _Parser(
+def _parser(command: str, module: str, description: str, *examples: str, kind: type[_Parser] = _Parser) -> _Parser:
+    parser = kind(
         prog=f"tokwatch {command}".strip(),
         description=description,
         epilog="examples:\n" + "\n".join(f"  {example}" for example in examples) if examples else None,
@@ -83,7 +91,7 @@ def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return convert
 
 
-def _add_clients(parser: _Parser, more: str = "") -> None:
+def _add_clients(parser: argparse.ArgumentParser, more: str = "") -> None:
     group = parser.add_argument_group(f"clients (with any --…-dir, only the folders named are read{more})")
     group.add_argument("--harness", type=str.lower, choices=HARNESSES, help="only this client")
     for harness, about in {
@@ -94,19 +102,23 @@ def _add_clients(parser: _Parser, more: str = "") -> None:
         group.add_argument(f"--{harness}-dir", metavar="DIR", action="append", default=[], help=about)
 
 
-def _add_thresholds(parser: _Parser) -> None:
+def _add_thresholds(parser: argparse.ArgumentParser) -> None:
     turns = "warn when a subagent reaches N turns; critical at three times that; 0 for neither (default: 50)"
     parser.add_argument("--turns", metavar="N", type=_typed(parse_count), help=turns)
     parser.add_argument("--budget", type=_typed(parse_budget), help="alert past this much in the session: 50M, 20usd")
 
 
-def _add_theme(parser: _Parser) -> None:
+def _add_theme(parser: argparse.ArgumentParser) -> None:
     about = "colours (default: the terminal's own)"
     parser.add_argument("--theme", type=str.lower, choices=("terminal", "dark", "light"), help=about)
 
 
 def _add_session(parser: _Parser, about: str) -> None:
     parser.add_argument("session", metavar="SESSION", nargs="?", help=about)
+    _add_view_options(parser)
+
+
+def _add_view_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="every live session in one tree")
     parser.add_argument("--by-task", action="store_true", help="group a plan's agents by task")
     _add_thresholds(parser)
@@ -121,14 +133,40 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _MonitorParser(_Parser):
+    def format_help(self) -> str:
+        return _OVERVIEW
+
+
 def _monitor() -> _Parser:
-    examples = ("tokwatch", "tokwatch --all", "tokwatch 3f2a --turns 30 --budget 20usd", "tokwatch ~/code/shop-api")
-    parser = _parser("", "monitor", _OVERVIEW, *examples)
-    parser.usage = "tokwatch [COMMAND] [SESSION] [options]"
+    parser = _parser("", "monitor", "", kind=_MonitorParser)
     _add_session(parser, _SESSION)
     _add_theme(parser)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     return parser
+
+
+def _completions() -> _Parser:
+    examples = (
+        'eval "$(tokwatch completions bash)"    # in ~/.bashrc',
+        "tokwatch completions zsh > ~/.zfunc/_tokwatch    # a folder on $fpath",
+        "tokwatch completions fish > ~/.config/fish/completions/tokwatch.fish",
+    )
+    parser = _parser("completions", "completions", "Print a script that completes commands and options.", *examples)
+    parser.add_argument("shell", type=str.lower, choices=("bash", "zsh", "fish", "tcsh", "powershell"))
+    return parser
+
+
+def whole_grammar() -> argparse.ArgumentParser:
+    """Every command under one parser, as completion scripts want it. A run builds only the parser that it needs."""
+    whole = argparse.ArgumentParser(prog="tokwatch")
+    _add_view_options(whole)
+    _add_theme(whole)
+    commands = whole.add_subparsers()
+    for name, make in _COMMANDS.items():
+        parser = make()
+        commands.add_parser(name, parents=[parser], add_help=False, help=(parser.description or "").partition(". ")[0])
+    return whole
 
 
 def _demo() -> _Parser:
@@ -319,6 +357,7 @@ _COMMANDS = {
     "forget": _forget,
     "install": _install,
     "uninstall": _uninstall,
+    "completions": _completions,
     "hook": _hook,
     "statusline": _statusline,
 }

@@ -12,6 +12,7 @@ COMMANDS = (
     "forget",
     "install",
     "uninstall",
+    "completions",
     "hook",
     "statusline",
     "help",

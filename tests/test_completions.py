@@ -1,0 +1,34 @@
+"""The overview in --help, and the completion scripts."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tokwatch.tui.arguments import parse, whole_grammar
+from tokwatch.tui.command_word import COMMANDS
+
+
+def test_the_overview_fits_a_screen_and_names_everything(capsys):
+    with pytest.raises(SystemExit):
+        parse("", ["--help"])
+    overview = capsys.readouterr().out
+    assert len(overview.splitlines()) < 24 and max(map(len, overview.splitlines())) <= 80
+    options = re.findall(r"--[a-z-]+", whole_grammar().format_usage())
+    assert [word for word in (*COMMANDS, *options) if word not in overview] == []
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "tcsh", "powershell"])
+def test_each_script_knows_commands_and_options(cli, shell):
+    script = cli("completions", shell)
+    assert [word for word in ("handover", "anonymous", "opencode-dir") if word not in script] == []
+
+
+@pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="needs a POSIX bash")
+@pytest.mark.parametrize("typed, expected", [("prof", "profile"), ("report --by wi", "window"), ("--ha", "--harness")])
+def test_bash_completes(cli, typed, expected):
+    trial = f"COMP_WORDS=(tokwatch {typed}); COMP_CWORD={len(typed.split())}; _shtab_tokwatch; echo ${{COMPREPLY[@]}}"
+    done = subprocess.run(["bash"], input=cli("completions", "bash") + trial, capture_output=True, text=True)
+    assert done.stdout.split() == [expected]
