@@ -130,11 +130,15 @@ def test_a_teammate_in_its_own_pane_is_in_its_leads_tree(world, cli):
 @pytest.mark.parametrize(
     "gone, name", [("*/subagents/*.jsonl", "Helper"), ("*/subagents/*", "Helper"), ("*.jsonl", "the controller")]
 )
-def test_a_missing_transcript_is_named(world, cli, gone, name):
+@pytest.mark.parametrize("is_emptied", [False, True])
+def test_a_missing_transcript_is_named(world, cli, gone, name, is_emptied):
     controller = world.session(live=False)
     world.agent(controller, turns=3, finish=True)
     for path in world.claude_dir.glob(f"projects/*/{gone}"):
         path.unlink()
+        if is_emptied:
+            path.touch()
+    world.settle()
     assert cli.json("show", controller.session)["missing_transcripts"] == [name]
     assert f"transcript missing, so the total is too low: {name}" in cli("show", controller.session)
     assert cli.json("report")["missing_transcripts"] == 1

@@ -81,6 +81,48 @@ def test_only_the_same_unfinished_plan_file_goes_on(world, cli, second, ending, 
     assert len(cli.json("report")["plans"]) == plans
 
 
+@pytest.mark.parametrize("clears", [False, True])
+@pytest.mark.parametrize(
+    "files, plans",
+    [
+        (["docs/plans/a.md", "a.md"], 1),
+        (["A.md", "docs\\plans\\a.md", "./a.md"], 1),
+        (["docs/plans/a.md", "b.md"], 2),
+        (["plan.md", "specs/001/plan.md", "plan.md", "specs/002/plan.md"], 2),
+    ],
+)
+def test_a_bare_file_name_is_the_same_plan_and_another_folder_is_not(world, cli, files, plans, clears):
+    controller = world.session(live=False)
+    for file in files:
+        world.now += 1000
+        controller.command(PLAN, file)
+        world.agent(controller, "Implement Task 1", finish=True)
+        if clears:
+            controller = controller.clear()
+    assert len(cli.json("report")["plans"]) == plans
+
+
+@pytest.mark.parametrize(
+    "name, then, title",
+    [
+        ("prune", [], "/prune roses"),
+        ("prune", [("Prune each row in turn.", True)], "/prune roses"),
+        ("model", [("<local-command-stdout>Set</local-command-stdout>", False), ("Go on.", True)], ""),
+        ("model", [("Fix the cart", False)], "Fix the cart"),
+        ("clear", [], ""),
+    ],
+)
+def test_a_command_that_the_model_answers_is_the_title(world, cli, name, then, title):
+    controller = world.stage.session("/work/shop")
+    controller.say(f"<command-name>/{name}</command-name><command-args>roses</command-args>")
+    for words, is_meta in then:
+        controller.record("user", message={"content": words}, isMeta=is_meta)
+    world.work(controller)
+    assert (
+        cli.json("show", controller.session)["title"] == world.sources().first.gist(controller.session).title == title
+    )
+
+
 def test_a_plan_with_no_dispatch_in_an_old_session_has_ended(world, cli):
     controller = world.session(live=False)
     world.skill(controller, PLAN)

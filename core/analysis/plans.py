@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.figures import PlanRole, Task, is_several
+from tokwatch.core.model.plan_keys import is_same_plan
 from tokwatch.core.tree.session import Agent, Session
 
 OPEN = 2**62  # the end of a window that has not ended
@@ -48,10 +49,10 @@ def find_plans(session: Session, live: bool) -> list[Plan]:
         if plans and plans[-1].end == mark.time:
             # The same plan again; or a command, and then the model's own call of the skill.
             before = plans[-1]
-            if before.file_key == mark.plan_key != 0 or not _has_calls(session, before):
-                plans[-1] = before._replace(
-                    end=end, file=before.file or mark.plan_file, file_key=before.file_key or mark.plan_key
-                )
+            is_same = is_same_plan(before.file_key, mark.plan_key)
+            if is_same or not _has_calls(session, before):
+                key = max(before.file_key, mark.plan_key) if is_same else before.file_key or mark.plan_key
+                plans[-1] = before._replace(end=end, file=before.file or mark.plan_file, file_key=key)
                 continue
         if plans:
             plans[-1] = plans[-1]._replace(after_end=mark.time)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.analysis.plans import workflow_skill
 from tokwatch.core.model.clients import Client
+from tokwatch.core.model.plan_keys import name_key
 from tokwatch.core.model.streams import Stream, Version, is_unique_agent_id
 from tokwatch.core.projects import checkout_of, project_name
 from tokwatch.core.sources.known import Sources
@@ -108,7 +109,7 @@ def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> set[int]:
             for mark in (mark for mark in agent.marks if workflow_skill(mark.name)):
                 names += [
                     mark.record_id,
-                    f"{project_name(checkout_of(log.cwd))} {mark.plan_key}" if mark.plan_key else "",
+                    f"{project_name(checkout_of(log.cwd))} {name_key(mark.plan_key)}" if mark.plan_key else "",
                 ]
     encoded = "\n".join(filter(None, names)).encode(errors="replace").split(b"\n")
     halves = array("I", bytes(8 * len(encoded)))

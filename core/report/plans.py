@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tokwatch.core.analysis.plans import OPEN, Plan
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
+from tokwatch.core.model.plan_keys import is_same_plan, name_key
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.projects import project_name
@@ -117,14 +118,18 @@ def _last_of(copies: _Copies) -> Plan:
 def _runs(invocations: list[_Copies]) -> list[list[_Copies]]:
     """A plan that nothing ended goes on where its file is next invoked in the same project."""
     runs: list[list[_Copies]] = []
-    latest: dict[tuple[str, int], list[_Copies]] = {}
+    latest: dict[str, dict[int, list[_Copies]]] = {}  # by project and file name, then by file key; the most recent last
     for copies in sorted(invocations, key=lambda copies: copies[0][1].start):
         session, plan = copies[0]
-        key = project_name(session.folder), plan.file_key
-        before = _last_of(latest[key][-1]) if plan.file_key and key in latest else None
+        alike = latest.setdefault(f"{project_name(session.folder)} {name_key(plan.file_key)}", {})
+        key = next((key for key in reversed(alike) if is_same_plan(key, plan.file_key)), 0)
+        before = _last_of(alike[key][-1]) if key else None
         if before and (before.inferred or before.end == OPEN) and plan.start - before.end < _LONGEST_BREAK:
-            latest[key].append(copies)
+            run, key = alike.pop(key), max(key, plan.file_key)
         else:
-            runs.append([copies])
-            latest[key] = runs[-1]
+            run, key = [], plan.file_key
+            runs.append(run)
+        run.append(copies)
+        alike.pop(key, None)
+        alike[key] = run
     return runs

@@ -1,7 +1,6 @@
 """All that tokwatch keeps of one stream. It can be cached, and taken up where it stopped."""
 
 from collections.abc import Iterable
-from zlib import crc32
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import CONTEXT, TIME, TURN, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
+from tokwatch.core.model.plan_keys import plan_key
 from tokwatch.core.model.snapshot import GuardAct
 from tokwatch.core.model.streams import Version
 from tokwatch.core.store.activity import Activity, Step
@@ -27,11 +27,10 @@ class Mark(Struct, array_like=True, gc=False):
     name: str
     record_id: str
     plan_file: str = ""
-    plan_key: int = 0  # equal for two spellings of that file's path
+    plan_key: int = 0
 
     def name_plan(self, path: str) -> None:
-        parts = [part for part in path.casefold().replace("\\", "/").split("/") if part.strip(".")]
-        self.plan_file, self.plan_key = path, crc32("/".join(parts[-2:]).encode(errors="replace"))
+        self.plan_file, self.plan_key = path, plan_key(path)
 
 
 class ClientTotal(Struct, array_like=True):

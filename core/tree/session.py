@@ -47,6 +47,11 @@ class Agent:
         return max((part.log for part in reversed(self.parts)), key=lambda log: log.last_active, default=_NO_LOG)
 
     @property
+    def has_transcript(self) -> bool:
+        """An emptied one is as good as none."""
+        return any(part.stream_log.started or part.log.started or part.log.ids for part in self.parts)
+
+    @property
     def prompted(self) -> Part | None:
         """The part that holds the agent's first prompt."""
         return next((part for part in self.parts if part.log.prompt), None)
@@ -124,12 +129,12 @@ class Session:
 
     def missing(self, before: int = 2**62) -> list[str]:
         """The names of agents that began before then, and whose transcripts are not there."""
-        names = [agent.name for agent in self.subagents if not agent.parts and agent.started < before]
+        names = [agent.name for agent in self.subagents if not agent.has_transcript and agent.started < before]
         names += [dispatch.description or "an agent" for dispatch in self._unseen if dispatch.time < before]
         has_own_agents = any(
             part.session == self.id for agent in self.subagents if agent.started < before for part in agent.parts
         )
-        return ["the controller", *names] if has_own_agents and not self.controller.parts else names
+        return ["the controller", *names] if has_own_agents and not self.controller.has_transcript else names
 
     def only_copied(self, agent: Agent) -> bool:
         """Whether the agent is here only because a fork copied its stream."""

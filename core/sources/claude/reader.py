@@ -55,6 +55,7 @@ class Cursor(Struct, array_like=True):
     has_replies: bool = False
     session: str = ""  # on the latest reply
     prompts: int = 0
+    first_command: events.Invoked | None = None  # looks like the client's own, unless the model answers it
     prompted: set[str] = set()  # agents
     compacted: int = 0
     copies_next_reply: bool = False
@@ -133,6 +134,9 @@ class Reader:
         made_in = record.request_session_id or (record.forked_from and record.forked_from.session_id) or session
         call_id = calls.call_id(record, message, usage, cursor.last_lines, cursor.prompts)
         if session != cursor.session or not cursor.has_replies:
+            if cursor.first_command:
+                self.events.append(replace(cursor.first_command, starts_turn=True))
+                cursor.first_command = None
             cursor.session, cursor.has_replies = session, True
             self.events.append(events.Renamed(OWN, time, at, clean(session)))
         if cursor.copies_next_reply and not calls.is_random(message.id or ""):
@@ -202,13 +206,17 @@ class Reader:
     def _words(self, record: Record, words: str, beside_results: bool, agent: str, at: int) -> None:
         cursor, time = self._cursor, time_of(record.timestamp)
         is_announced = record.origin is not None and record.origin.kind == "task-notification"
+        if not record.is_meta or is_announced or words.startswith(_LOCAL_OUTPUT):  # a command's text is none of these
+            cursor.first_command = None
         if words.startswith("[Request interrupted by user"):
             self.events.append(events.Ended(agent, time, at, "stopped", "interrupted"))
         elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
             given = "".join(re.findall(_COMMAND_ARGUMENTS, words))
             is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
             about = clean(command[1]), record.uuid or "", clean(given), markdown_file_in(given)
-            self.events.append(events.Invoked(agent, time, at, *about, is_for_the_model))
+            self.events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model))
+            if not is_for_the_model and not cursor.has_replies and invoked.name != "clear":
+                cursor.first_command = invoked
             self._ask(typed_command(clean(command[1]), words, is_for_the_model), agent, time, at)
             cursor.prompts += 1
         elif self._reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
