@@ -162,7 +162,7 @@ def test_a_closed_pipe_is_no_error(world):
         ("hook", None, {"orjson", "argparse", "sqlite3"}),
         ("hook", "a1", {"argparse", "humanize"}),
         ("--turns 5 hook", "a1", {"argparse", "humanize"}),
-        ("statusline", None, {"argparse", "humanize"}),
+        ("statusline", None, {"argparse", "humanize", "orjson", "json", "inspect", "tomllib", "subprocess"}),
         ("report", None, set()),
     ],
 )

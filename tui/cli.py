@@ -7,6 +7,7 @@ import sys
 
 from tokwatch.core.errors import UserError
 from tokwatch.tui.command_word import split_command
+from tokwatch.tui.lean_imports import import_msgspec
 
 _INTERRUPTED = 130
 
@@ -35,8 +36,7 @@ def main() -> int:
 
 
 def _run(command: str, words: list[str]) -> int:
-    if command == "statusline":
-        gc.disable()  # before its imports, which would set off most of the collections
+    gc.disable()  # imports would set off many collections, and leave next to no garbage
     if command != "help" and ("-h" in words or "--help" in words):
         words = ["--help"]
     # Claude Code calls these two. They skip argparse, whose exit status 2 would block a tool.
@@ -49,6 +49,7 @@ def _run(command: str, words: list[str]) -> int:
 
         return run_chained(words)
     elif command == "statusline":
+        import_msgspec()
         from tokwatch.tui.commands.statusline import run as run_statusline
 
         return run_statusline()
@@ -58,7 +59,11 @@ def _run(command: str, words: list[str]) -> int:
     from tokwatch.tui.arguments import parse
 
     arguments = parse(command, words)
-    import_module(f"tokwatch.tui.commands.{arguments.module}").run(arguments)
+    import_msgspec()
+    module = import_module(f"tokwatch.tui.commands.{arguments.module}")
+    gc.freeze()
+    gc.enable()
+    module.run(arguments)
     return 0
 
 

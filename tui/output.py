@@ -5,8 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import orjson
-
 from tokwatch.core.store.store import Progress
 from tokwatch.tui.text.spans import Line, ansi, plain
 
@@ -31,6 +29,8 @@ def print_lines(lines: Iterable[Line]) -> None:
 
 
 def print_json(document: object) -> None:
+    import orjson  # slow to import, and the status line comes this way
+
     text = orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
     # JSON leaves C1 controls and direction overrides bare, and a terminal would act on them.
     risky = (*range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))

@@ -6,6 +6,7 @@ from threading import Thread
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.setup.kept import RECORD_ONLY, in_the_clients_shell, kept_in
+from tokwatch.tui.lean_imports import import_msgspec
 
 _THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
 _OUR_EXTRA_SECONDS = 3
@@ -53,6 +54,7 @@ def _output_of(process: subprocess.Popen[bytes], told: bytes) -> bytes:
 
 def _add_our_line(lines: list[str], told: bytes, record_only: bool) -> None:
     """On its own thread, where an exception, even from this import, only goes to standard error."""
+    import_msgspec()
     from tokwatch.tui.commands.statusline import respond
 
     lines.append(respond(told, record_only))

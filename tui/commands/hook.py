@@ -4,15 +4,14 @@ import os
 import sys
 
 from tokwatch.core.guard.clearance import Clearances, Terms
+from tokwatch.tui.lean_imports import import_msgspec
 
 
 def run(words: list[str]) -> int:
     try:
         content = sys.stdin.buffer.read()
         if not has_nothing_to_say(content, words):
-            import gc
-
-            gc.disable()
+            import_msgspec()
             from tokwatch.tui.commands.hook_answer import answer
 
             sys.stdout.write(answer(content, words))

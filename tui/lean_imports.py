@@ -1,0 +1,13 @@
+"""Imports are most of a short run, and some libraries load more than tokwatch uses."""
+
+import sys
+
+
+def import_msgspec() -> None:
+    """It loads typing_extensions, and so `inspect` and `ast`, only if it finds it. None of our types needs that."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]  # Python's way to refuse an import
+        try:
+            import msgspec  # noqa: F401
+        finally:
+            del sys.modules["typing_extensions"]
