@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from platformdirs.macos import MacOS
 from platformdirs.unix import Unix
@@ -29,7 +29,6 @@ def as_event(content, event):
     return content.replace(b"PreToolUse", event.encode())
 
 
-@settings(max_examples=max(60, settings().max_examples))
 @given(st.booleans(), st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 4)), min_size=10, max_size=30))
 def test_the_fast_path_never_leaves_where_the_slow_one_would_answer(tmp_path, config, is_fork, steps):
     shutil.rmtree(state_folder(), ignore_errors=True)

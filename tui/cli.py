@@ -12,6 +12,14 @@ from tokwatch.tui.lean_imports import import_msgspec
 _INTERRUPTED = 130
 
 
+def start() -> int:
+    """The installed program."""
+    status = main()
+    if status == 0 and split_command(sys.argv[1:])[0] == "statusline":
+        os._exit(0)  # all is written and closed, and taking the modules apart would add a twentieth to the run
+    return status
+
+
 def main() -> int:
     command, words = split_command(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
