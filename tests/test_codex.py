@@ -304,7 +304,6 @@ def test_the_feed_has_each_call_in_its_turn_with_its_text(world, home):
     assert "cat missing.txt" in reader.text(Locator(calls[4].stream, calls[4].at, calls[4].call.start.id))
     assert reader.text(calls[4].result).startswith("Exit code 1\ncat: missing.txt")
     assert feed.prompt == "Explain how the cart total is worked out."
-    assert {"system prompt", "tool schemas", "skill listing"} <= feed.startup.keys()
 
 
 def test_an_encrypted_task_is_not_shown(world, home):

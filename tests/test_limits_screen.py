@@ -37,14 +37,41 @@ async def test_the_gauge_and_the_heavy_agent_survive(world, account, filling, wi
         assert "5h 47%, full 12:20" in screen.text
         line = next(line for line in screen.lines if line.startswith("▲"))
         assert all(part in line for part in ("12:20", "Heavy", "w wrap up"))
+        assert "↻ Do what matters first" in screen.text
         if width >= 80:
             assert "resets 14:00 · week 41%" in screen.text
             assert "≈17%" in screen.row("Heavy")
     monkeypatch.setenv("COLUMNS", str(width))
     monkeypatch.setenv("NO_COLOR", "1")
     status = account.tell(filling[0], 47)
-    assert "5h full 12:20: Heavy" in status
+    assert status.startswith("▲ 5h ") and ": Heavy" in status
+    assert (status.count("5h"), status.count("12:20")) == (1, 1)
+    assert "carry on" not in status.lower()
     assert len(status.strip()) <= width - 4
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 140, 200])
+@pytest.mark.parametrize("used, week", [(92, 41), (100, 41), (47, 95), (47, 100)])
+def test_the_status_line_tells_a_limit_once(world, account, filling, monkeypatch, width, used, week):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("NO_COLOR", "1")
+    world.now += MINUTE
+    status = account.tell(filling[0], used, week=week).strip()
+    assert status.startswith("▲") and len(status) <= width - 4
+    assert status.count("5h") <= 1 and status.count("week") <= 1
+    assert "limit reached" not in status and "carry on" not in status.lower()
+    if week == 100:
+        assert status.startswith("▲ week used up")
+
+
+async def test_a_subscribers_names_are_not_cut_for_a_sparkline(world, account):
+    controller = world.session()
+    agent = world.agent(controller, "Implement Task 7: tax")
+    account.tell(controller, 30)
+    account.spend(controller, agent, [31, 32])
+    async with pane(world, (80, 24)) as screen:
+        await screen.step()
+        assert any("└ Implement Task 7: tax" in line and "≈2%" in line for line in screen.lines), screen.text
 
 
 def test_an_old_reading_has_its_age(world, account, filling, cli, monkeypatch):
@@ -101,6 +128,7 @@ async def test_a_reached_limit_shows_its_reset_once(world, account, filling, cli
     async with pane(world, (width, 24)) as screen:
         await screen.step()
         assert screen.text.count("14:00") == 1, screen.text
+        assert "↻ 5-hour limit reached" in screen.text
     assert cli("show", filling[0].session).count("14:00") == 1
 
 

@@ -17,7 +17,6 @@ from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.undone import Seen, with_deleted_calls
 
 CHARACTERS_PER_TOKEN = 4
-_NOT_START_UP = ("notices", "summary", "reminder", "attached file", "queued prompt")
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -41,7 +40,6 @@ class Item(Struct, frozen=True, gc=False):
 
 class Feed(NamedTuple):
     items: list[Item]
-    startup: dict[str, int]  # the size of each part
     prompt: str
 
 
@@ -103,7 +101,6 @@ def _among_all_turns(found: list[events.Event], row: Row, name: str, traits: Tra
 
 def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
     items: list[Item] = []
-    loaded: dict[tuple[str, str], int] = {}
     turns: set[str] = set()
     places: dict[str, int] = {}  # of tool calls in `items`
     for stream, event in found:
@@ -126,8 +123,6 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 )
             case events.Said():
                 items.append(Item(turn + event.before_usage, "reply", 0, stream, event.at, event.words))
-            case events.Loaded() if len(turns) < 2 and event.part not in _NOT_START_UP:  # some follow the first reply
-                loaded[event.part, event.name] = max(loaded.get((event.part, event.name), 0), event.size)
             case events.Prompted():
                 items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
             case events.Reported(route="delivered"):
@@ -136,11 +131,7 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 items.append(Item(turn, "guard", 0, stream, event.at, event.words, guarded=event))
             case events.Invoked():
                 items.append(Item(turn, "skill", 0, stream, event.at, event.name))
-    startup: dict[str, int] = {}
-    for (kind, name), size in loaded.items():
-        part = name if kind == "instructions" else kind
-        startup[part] = startup.get(part, 0) + size
-    return Feed(items, {part: size for part, size in startup.items() if size}, prompt)
+    return Feed(items, prompt)
 
 
 def cause_of(item: Item, names: dict[str, str]) -> str:

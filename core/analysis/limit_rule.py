@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tokwatch.core.analysis.restart import under_a_limit
 from tokwatch.core.model.limits import FIVE_HOUR, Limit, Meter, User, points, window_name
 from tokwatch.core.model.snapshot import Alert, SessionView
 from tokwatch.core.model.streams import CONTROLLER
@@ -35,7 +36,10 @@ def with_limit_alert(sessions: Sequence[SessionView], harness: str, threshold: i
     row = holder.rows[user.agent if user and is_here and user.agent in holder.active else CONTROLLER]
     alerts = sorted((_alert(limit, user, is_here, now), *row.alerts), key=lambda alert: alert.rank)
     marked = holder._replace(rows={**holder.rows, row.id: replace(row, alerts=tuple(alerts))})
-    return [marked if session is holder else session for session in sessions]
+    changed = {session.id: session for session in (*concerned, marked)}
+    for key, session in changed.items():
+        changed[key] = session._replace(advice=under_a_limit(session.advice, limit, session.traits.clear, now))
+    return [changed.get(session.id, session) for session in sessions]
 
 
 def _heaviest(meter: Meter, limit: Limit) -> User | None:

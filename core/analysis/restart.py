@@ -9,7 +9,7 @@ from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
 from tokwatch.core.analysis.receipt import Receipt
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import in_points, window_name
+from tokwatch.core.model.limits import Limit, in_points, window_name
 from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
@@ -18,6 +18,8 @@ SETTLING_TURNS = 10
 DUE_WITHIN_TURNS = 20
 SOON_WITHIN_TURNS = 40
 DIP = 0.9  # a context that shrinks by less than this has dropped some thinking, and will be back
+CARRY_ON = "Carry on"
+_RESUME = "resume this session afterwards"
 _DIP_TURNS = 20
 _NAMED_IN_FLIGHT = 3
 _TURNS_TO_RECALL_A_CLEAR = 30
@@ -41,14 +43,14 @@ class Situation(NamedTuple):
 
 def advise(situation: Situation, prices: Prices) -> Advice:
     turns = situation.turns
-    if situation.limit and not situation.controller_at_work:
+    if situation.limit:
         return _after_a_refusal(situation, situation.limit, prices)
     if not turns.rows or situation.just_compacted:
         reason = "the context was just compacted" if turns.rows else "the context is fresh"
         was_cleared = bool(situation.cleared_from) and not turns.rows
         if was_cleared:
             reason = f"{situation.clear} dropped {amount(situation.cleared_from)} of context"
-        return Advice("continue", f"Carry on: {reason}", "Carry on", reason, reason_stands_alone=was_cleared)
+        return Advice("continue", f"{CARRY_ON}: {reason}", CARRY_ON, reason, reason_stands_alone=was_cleared)
     context, expires = turns.last_context(), _cache_expiry(turns)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
     steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
@@ -107,16 +109,38 @@ def _cache_expiry(turns: Calls) -> int | None:
 def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> Advice:
     """Nothing can be sent before the reset, so the advice is for that moment."""
     now, turns = situation.now, situation.turns
-    then = advise(situation._replace(limit=None, now=max(now, refusal.resets), agents_at_work=()), prices)
-    brief = f"{window_name(refusal.window).replace('weekly', 'Weekly').replace('usage', 'Usage')} reached"
-    if refusal.resets:
-        brief += f", {'resets' if refusal.resets > now else 'reset'} {clock_time(refusal.resets, now)}"
-    reason = f"{situation.clear} before you go on" if then.verdict == "restart" else "resume this session afterwards"
+    at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
+    then, brief = advise(at_rest, prices), _reached(refusal.window, refusal.resets, now)
+    reason = f"{situation.clear} before you go on" if then.verdict == "restart" else _RESUME
     if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
         cache = f"cold, so the next turn writes {amount(turns.last_context())} again"
         cache = "still warm" if expires > max(now, refusal.resets) else cache
         reason += f"; the cache {'will be' if refusal.resets > now else 'is'} {cache}"
     return then._replace(message=f"{brief}: {reason}", brief=brief, reason=reason, cache_note="", is_about_a_limit=True)
+
+
+def _reached(window: str, resets: int, now: int) -> str:
+    name = window_name(window)
+    when = f", {'resets' if resets > now else 'reset'} {clock_time(resets, now)}" if resets else ""
+    return f"{name[0].upper()}{name[1:]} reached{when}"
+
+
+def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
+    """It makes no sense to say "carry on" while the account's limit is near or reached."""
+    if advice.brief != CARRY_ON or (advice.reason_stands_alone and not limit.reached):
+        return advice
+    if limit.reached:
+        brief, reason = _reached(limit.window, limit.resets, now), _RESUME
+    else:
+        brief, reason = "Do what matters first", f"the limit is near; {clear} would save little"
+    return advice._replace(
+        message=f"{brief}: {reason}",
+        brief=brief,
+        reason=reason,
+        cache_note="",
+        reason_stands_alone=False,
+        is_about_a_limit=limit.reached,
+    )
 
 
 def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:
@@ -142,7 +166,7 @@ def _brief(verdict: Verdict, situation: Situation) -> str:
         return f"{clear} once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
     if verdict == "wait":
         return f"{clear} at the next task boundary" if in_plan else f"{clear} once the controller is done"
-    return {"continue": "Carry on", "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
+    return {"continue": CARRY_ON, "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
 
 
 def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> str:

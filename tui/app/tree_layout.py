@@ -46,6 +46,7 @@ def footer_keys(row: Row | None, width: int) -> list[Keys]:
         acting = [*ending_keys(row), *acting]
         if width < _ROOM_FOR_QUIT:
             return [*acting, Keys.HELP]
+        return [*acting, Keys.PROFILE, Keys.TIMELINE, Keys.QUIT, Keys.HELP]
     return [*acting, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
 
 

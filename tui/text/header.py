@@ -99,10 +99,10 @@ def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
     paid_again, reread, cost, _ = overhead
     if not paid_again and not reread:
         return ""
-    again = f", and paying it again for each subagent {amount(paid_again)}" if paid_again else ""
+    again = f", and {amount(paid_again)} to start subagents" if paid_again else ""
     price = f", {estimate(cost)}" if cost and not totals.unpriced_calls else ""
     share = percent(paid_again + reread, totals.tokens)
-    return f"Re-reading start-up context took {amount(reread)}{again}: {share} of all tokens{price}."
+    return f"Start-up context took {share} of all tokens{price}: {amount(reread)} in re-reads{again}."
 
 
 def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
@@ -148,12 +148,12 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
 
 def advised_session(snapshot: Snapshot) -> SessionView | None:
     """Of several sessions, the one which most needs a restart."""
-    advised = [session for session in snapshot.sessions if _wants_advice(session, snapshot.now)]
+    advised = [session for session in snapshot.sessions if wants_advice(session, snapshot.now)]
     verdicts = list(VERDICT_STYLES)
     return max(advised, key=lambda session: (session.is_armed, verdicts.index(session.advice.verdict)), default=None)
 
 
-def _wants_advice(session: SessionView, now: int) -> bool:
+def wants_advice(session: SessionView, now: int) -> bool:
     """There is nothing to restart in a session that ended long ago."""
     return session.live or now - session.controller.since < _ADVICE_LASTS
 

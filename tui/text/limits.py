@@ -20,15 +20,15 @@ def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str
     reached = [limit for limit in meter.limits if limit.reached]
     lead = max(reached, key=lambda limit: limit.resets, default=meter.limits[0])
     others = [limit for limit in meter.limits if limit is not lead]
-    wordings = _wordings(lead, now, tells_reset)
+    wordings = limit_wordings(lead, now, tells_reset)
     whole, gist, _ = wordings
-    rest = [_wordings(limit, now, tells_reset) for limit in others]
+    rest = [limit_wordings(limit, now, tells_reset) for limit in others]
     in_full = "".join(f" · {text}" for text, _, _ in rest)
     in_short = "".join(f" · {text}" for _, _, text in rest)
     return [whole + in_full, whole + in_short, gist + in_short, *wordings]
 
 
-def _wordings(limit: Limit, now: int, tells_reset: bool) -> list[str]:
+def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str]:
     """The whole, the gist, and the use alone."""
     name = _SHORT_NAMES.get(limit.window) or window_name(limit.window).removesuffix(" limit")
     resets = f", resets {clock_time(limit.resets, now)}"
@@ -70,7 +70,7 @@ def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
         return []
     lines = [BLANK, heading("Limits", width)]
     for limit in session.meter.limits:
-        lines += wrap(_wordings(limit, now, tells_reset=True)[0], width)
+        lines += wrap(limit_wordings(limit, now)[0], width)
     if shares := session.meter.shares:
         columns = [Column("WHO USED IT", is_text=True), Column("5H", style="bold")]
         note = (

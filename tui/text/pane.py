@@ -16,7 +16,7 @@ from tokwatch.tui.text.table import GLYPHS, fit_name, short_model
 from tokwatch.tui.text.tail import call_line, context_added
 
 _BESIDE_FROM = 100  # columns
-_ABOVE_FROM = 8  # lines. In fewer the chart takes only room that the calls do not need.
+_TURNS_WORTH_A_CHART = 6  # the sparkline on the row shows fewer as well
 _LOWEST_CHART, _HIGHEST_CHART = 3, 8  # lines, with the axis
 _SHORTEST_NAME = 14
 _INDENT = " " * 5
@@ -25,7 +25,8 @@ _INDENT = " " * 5
 def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
     """At most `height` lines."""
     room = height - 1
-    if width >= _BESIDE_FROM and row.turns.rows and room >= _LOWEST_CHART:
+    has_chart = len(row.turns) >= _TURNS_WORTH_A_CHART
+    if width >= _BESIDE_FROM and has_chart and room >= _LOWEST_CHART:
         side_width = min(width // 4 + 4, 48)
         tail_width = width - side_width - 3
         side = _chart(row, side_width, min(room, _HIGHEST_CHART), thresholds)
@@ -34,9 +35,9 @@ def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -
         pairs = zip_longest(_tail(row, tail_width, room), side, fillvalue=BLANK)
         return [title, *([*spread(call, BLANK, tail_width), (" │ ", "dim"), *beside] for call, beside in pairs)]
     tail = _tail(row, width, room)
-    chart_height = min(max(room - len(tail), _LOWEST_CHART if room >= _ABOVE_FROM else 0), _HIGHEST_CHART)
-    chart = _chart(row, width, chart_height, thresholds) if row.turns.rows and chart_height >= _LOWEST_CHART else []
-    return [_title(row, width), *chart, *tail[max(len(tail) + len(chart) - room, 0) :]][:height]
+    chart_height = min(room - len(tail), len(tail), _HIGHEST_CHART)  # the calls come first
+    chart = _chart(row, width, chart_height, thresholds) if has_chart and chart_height >= _LOWEST_CHART else []
+    return [_title(row, width), *chart, *tail][:height]
 
 
 def group_pane(name: str, rows: Sequence[Row], width: int, height: int) -> list[Line]:

@@ -25,7 +25,9 @@ class SessionTable:
         self._shows_context, self._shows_id = width >= 70, width >= 80
 
     def titles(self) -> Line:
-        figures = self._figures("CLIENT", "CTX", "TOKENS" if self._width >= 50 else "TOK", "5H", "≈COST", "AGE", "ID")
+        figures = self._figures(
+            "CLIENT", "CONTEXT", "TOKENS" if self._width >= 50 else "TOK", "5H", "≈COST", "AGE", "ID"
+        )
         return [(text, "dim") for text, _ in self._line((" ", ""), "PROJECT", [("TITLE", "")], figures)]
 
     def row(self, entry: Listed, caption: Caption, figures: Figures | None) -> Line:
@@ -58,7 +60,7 @@ class SessionTable:
         if self._shows_client:
             cells.append((" " + left(client[: self._client_width], self._client_width), "dim"))
         if self._shows_context:
-            cells.append((f" {context:>5}", "dim"))
+            cells.append((f" {context:>7}", "dim"))
         if self._width >= 50:
             share = f" {share:>5}" if self._points else ""
             cells += [(f" {tokens:>6}{share} {cost:>7}", ""), (f" {when:>4}", "dim")]

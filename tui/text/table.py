@@ -50,7 +50,9 @@ _SHORT_SPARK = 6
 _OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 20
-_NAME_BESIDE_A_MARK = 12
+_READABLE_NAME = 24
+_NOW_KEEPS = 2  # of the spare columns, when a mark crowds a name
+_NAME_BESIDE_A_MARK = 14
 _USUAL_NAME = 36
 _LONG_NAME = 44
 _ROOMY_NOW = 28
@@ -86,7 +88,7 @@ class Table:
         if shares != self._shares:  # the points of ended agents change too
             self._shares = shares
             self.forget_sums()
-        longest = _SHORTEST_NAME
+        longest, longest_mark = _SHORTEST_NAME, 0
         for session in snapshot.sessions:
             depths: dict[str | None, int] = {None: -1}
             for agent in session.order:
@@ -94,19 +96,24 @@ class Table:
                 depths[agent] = depths.get(row.parent, 0) + 1
                 indent = depths[agent] * len(self._guides[0])
                 told = None if row.ended else standing(row)
-                marks = _ROOM_FOR_MARKS + (len(told.long) + 1 if told else 0)
+                mark = len(told.long) + 1 if told else 0
+                marks, longest_mark = _ROOM_FOR_MARKS + mark, max(longest_mark, mark)
                 longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
-        self._share_out(longest)
+        self._share_out(longest, longest_mark)
 
-    def _share_out(self, longest_name: int) -> None:
+    def _share_out(self, longest_name: int, longest_mark: int = 0) -> None:
         self._has: set[str] = set()
         main = _MAIN | {"spark": self._spark_width}
         if not self._shares:
             del main["points"]
         spare = self._add_columns(main, self.width - _ALWAYS - _SHORTEST_NAME)
+        if "spark" in self._has and _SHORTEST_NAME + spare < min(longest_name, _READABLE_NAME + longest_mark):
+            self._has.remove("spark")  # who it is matters more than the shape of its run
+            spare += self._spark_width
         to_name, to_now = spare, 0
         if "now" in self._has:
-            to_name = min(spare * 2 // 3, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
+            for_names = max(spare * 2 // 3, spare - _NOW_KEEPS if longest_mark else 0)
+            to_name = min(for_names, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
             to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
             spare -= to_name + to_now
             if self._has.issuperset(main) and longest_name <= _SHORTEST_NAME + to_name + spare:
