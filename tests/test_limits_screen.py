@@ -142,3 +142,15 @@ async def test_a_likely_subscriber_is_told_once_how_to_get_readings(world, tmp_p
             await screen.settle()
             assert ("tokwatch install statusline" in screen.text) == expected
             assert "5h" not in screen.text
+
+
+async def test_the_advice_follows_a_refusal_at_once(world, account, filling):
+    quota = {"status": "rejected", "rateLimitType": "five_hour", "resetsAt": account.resets // SECOND}
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your 5-hour limit"}]}
+    for writer in filling:
+        world.now += SECOND
+        writer.record("assistant", message=message, isApiErrorMessage=True, quotaLimits=quota)
+    world.register(filling[0], "idle")
+    async with pane(world, (140, 24)) as screen:
+        await screen.step()
+        assert "↻ 5-hour limit reached, resets 14:00: resume this session afterwards; the cache" in screen.text

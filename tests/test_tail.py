@@ -121,3 +121,14 @@ def test_within_seconds_the_demo_has_one_agent_stuck_and_one_healthy(world):
     stuck, healthy = session.rows[demo.stuck.agent], session.rows[demo.healthy.agent]
     assert (stuck.alerts[0].rule, len(stuck.edits)) == ("stuck", 1)
     assert (healthy.urgency, len(healthy.edits) > 10) == (0, True)
+
+
+@pytest.mark.parametrize("turns, height, has_chart", [(3, 14, False), (7, 20, True), (30, 9, False)])
+def test_the_chart_takes_only_spare_lines_and_is_no_taller_than_the_tail(world, turns, height, has_chart):
+    controller = world.session()
+    world.agent(controller, turns=turns)
+    row = next(row for row in world.view(controller).rows.values() if row.role == "subagent")
+    lines = [plain(line) for line in agent_pane(row, 80, height, ())[1:]]
+    chart = [line for line in lines if line[5] in "┤│└"]
+    assert bool(chart) == has_chart
+    assert len(chart) <= len(lines) - len(chart) >= min(turns, height - 1)

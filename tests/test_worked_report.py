@@ -208,7 +208,7 @@ def test_every_figure_of_the_text(worked, cli, time_zone):
         "50–99 1 9.6M 90%",
         "Implement Task 25 61 9.6M opus 5.6 one $2.81 shop",
         "The median agent starts with 10k of context.",
-        "took 2M, and paying it again for each subagent 250k: 12% of all tokens, ≈$0.73.",
+        "took 12% of all tokens, ≈$0.73: 2M in re-reads, and 250k to start subagents.",
         "cache expired 1 50k $0.39",
     ]
     assert [words for words in expected if words not in text] == [], text

@@ -154,7 +154,9 @@ def trail(node: Node, width: int) -> str:
 
 def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
     part = node.part
-    facts = [(f"{amount(part.tokens)} tokens", "bold"), (percent(part.tokens, whole), ""), (estimate(part.cost), "")]
+    facts = [(f"{amount(part.tokens)} tokens", "bold"), (percent(part.tokens, whole), "")]
+    if part.cost is not None:  # the agent's cost elsewhere on screen includes its output
+        facts.append((f"{estimate(part.cost)} as input", ""))
     if part.times == 1:
         facts.append((f"came in once, {amount(part.size)} in size", ""))
     elif part.times:

@@ -93,7 +93,11 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
 
 def _title(timeline: Timeline, now: int, width: int) -> Line:
     session, first, last = timeline.session, timeline.times[0], timeline.times[-1]
-    period = f"{clock_time(first, now)} to {'now' if session.live else clock_time(last, first)}"
+    period = clock_time(first, now)
+    if session.live:
+        period += " to now"
+    elif last // MINUTE != first // MINUTE:
+        period += f" to {clock_time(last, first)}"
     spent = f"{amount(session.totals.tokens)} · {estimate(session.totals.cost)}"
     named = f"{session.project or 'Session'} by the clock"
     return heading(first_fitting((f"{named} · {period} · {spent}", f"{period} · {spent}", period), width), width)
