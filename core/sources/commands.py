@@ -15,33 +15,45 @@ _WRITES = (
     r"|(?:new|copy|move|remove|rename)-item|\[(?:system\.)?io\.file\]::write)"
 )
 _CHANGE_OF_FOLDER = r"(?i)^\s*(?:cd|set-location) +(?:\"[^\"]*\"|'[^']*'|\S+) *(?:&&|;|\n)\s*"
-_TRIMMING = r"(?i)\s*(?:2>&1|\|&?\s*(?:tail|head|select-object|select|cat)\b[^|;&]*|\|\|\s*true)\s*$"
+_TRIMMING = r"(?i)\s*(?:2>&1|\|&?\s*(?:tail|head|select-object|select|out-string|cat)\b[^|;&]*|\|\|\s*true)\s*$"
 _VIEWERS = (
     "cat tail head less grep rg sed awk git gh ls find echo printf jq diff wc curl type get-content select-string"
 )
-# The last lines of pytest, unittest, jest, vitest, mocha, rspec, minitest, ExUnit, cargo, go, dotnet, maven and tsc.
+_QUOTED = r"\"[^\"]*\"|'[^']*'"
+_RUNS_TESTS = r"(?i)(?<![\w./-])(?:pytest|unittest|jest|vitest|mocha|rspec|tsc|invoke-pester|\w+ (?:next)?test)\b"
+# The last lines of pytest, unittest, jest, vitest, mocha, rspec, minitest, ExUnit, cargo, go, dotnet, maven, tsc
+# and Pester.
 _RED_SUMMARY = (
     r"(?m)^[=\s]*(?:Tests?:?|Test Files|Test Suites:)?\s*(?:\d+ \w+[,|] *)*[1-9]\d* (?:failed|failing)\b"
     r"|^[=\s]*(?:\d+ \w+, )*[1-9]\d* errors? in \d"
     r"|^FAILED \((?:failures|errors)=|^test result: FAILED|^(?:--- )?FAIL\b|^Failed! +- |BUILD FAIL(?:URE|ED)"
     r"|^\d+ (?:examples?|tests?|runs?),.*\b[1-9]\d* failures?|^[#\u2139] fail [1-9]|^Found [1-9]\d* errors?\b"
-    r"|^error: could not compile"
+    r"|^error: (?:could not compile|test (?:run )?failed)|^Tests Passed: \d+, Failed: [1-9]"
 )
+# A test that passed may have "error" in its name, and the code that a runner quotes changes with each edit.
+_PASSED_OR_QUOTED = (
+    r"\s*(?:[✓✔√]|\[\+\]|ok\s|PASS\b|--- PASS|=== RUN|Compiling |>?\s*\d+ ?\|)|.*(?: \.\.\. ok| PASSED\b)"
+)
+_GO_MESSAGE = r"\s*\S+\.go:\d+(?::\d+)?: .+"
 # Best first. The first line that matches the best of these tells most about a failure.
 _TELLING = (
     r"^FAILED .* - (.+)",
     r"^E {2,}(.+)",
     r"^\s*([\w.]*(?:Error|Exception)\b.*:.+)",
+    rf"^\s*(panic: .+|assertion .*failed.*|expect\(.+|{_GO_MESSAGE})",
     r"(?i)^(.*\b(?:error|fatal|panicked|assert\w*|expected|not found|no such|denied|cannot)\b.*)",
     r"(?i)^(.*(?:\bfail|✗|✕|×).*)",
 )
-_ABOUT_A_FAILURE = r"(?i)fail|error|exception|fatal|panic|expected|received|actual|not ok|^E {2,}|^\s*[✗✕×●]"
+_ABOUT_A_FAILURE = (
+    r"(?i)fail|error|exception|fatal|panic|expected|received|actual|not ok|^E {2,}"
+    rf"|^\s*(?:[✗✕×●]|\[-\]|[-+] |(?:left|right|got|want):)|^{_GO_MESSAGE}"
+)
 # What differs between two runs that fail in the same way. An edit also moves the lines of a file.
 _INCIDENTAL = (
     r"\d{4}-\d\d-\d\d(?:[T_ ][\d:._-]+Z?)?|\b\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?"
     r"|\b\d+(?:[.,]\d+)? ?(?:[nµum]?s|m|secs?|(?:milli)?seconds?|minutes?)(?![a-z])"
-    r"|(?i:(?:/private)?(?:/tmp|/var/folders|\\temp)[/\\][^\s:'\"]*|\btmp[\w.-]{4,})"
-    r"|0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}-[0-9a-f-]{27}\b"
+    r"|(?i:(?:/private)?(?:/var/folders|\bte?mp)[/\\][^\s:'\"]*|\btmp[\w.-]{4,}|(?<![\w.-])[\w.-]+\.te?mp\b)"
+    r"|\b(?:\d{1,3}\.){3}\d{1,3}:\d{5}\b|\+0x[0-9a-f]+|0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}-[0-9a-f-]{27}\b"
     r"|(?<=[A-Za-z])(?::\d+)+|\(\d+,\d+\)|(?i:\b(?:line|pid|seed|duration_ms)[ :=]+[\d.]+)|\(\d{3,}\)"
 )
 
@@ -65,12 +77,18 @@ def may_write(command: str) -> bool:
 
 def only_shows(command: str) -> bool:
     """Whether it prints text that was there before, so that a red summary in its output is no news."""
+    first, *later = (step.strip() for step in re.split(r"&&|;", re.sub(_QUOTED, "", command[:_ENDS])))
+    return _is_a_viewer(first) and not any(re.search(_RUNS_TESTS, step) for step in later if not _is_a_viewer(step))
+
+
+def _is_a_viewer(command: str) -> bool:
     return command.partition(" ")[0].lower() in _VIEWERS.split()
 
 
 def is_red(output: str) -> bool:
     """A test run that failed often exits 0 behind a pipe. The runner's own summary still tells."""
     ending = output[-_ENDS // 3 :]
+    # Most outputs hold none of these, and looking for them is much quicker than the pattern.
     if "ail" not in ending and "AIL" not in ending and "error" not in ending:
         return False
     return re.search(_RED_SUMMARY, re.sub(_COLOURS, "", ending)) is not None
@@ -83,9 +101,10 @@ def failure(output: str) -> tuple[str, int]:
     lines = [line[:400] for line in re.sub(_COLOURS + "|</?tool_use_error>", "", output).splitlines() if line.strip()]
     if len(lines) > 1 and lines[0].startswith("Exit code "):
         del lines[0]
+    lines = [line for line in lines if not re.match(_PASSED_OR_QUOTED, line)] or lines
     matches = (re.search(pattern, line) for pattern in _TELLING for line in lines)
     telling = next((found[1] for found in matches if found), lines[0] if lines else "")
-    about = [line for line in lines if line.find(telling) >= 0 or re.search(_ABOUT_A_FAILURE, line)]
+    about = [line for line in lines if telling in line or re.search(_ABOUT_A_FAILURE, line)]
     has_details = any(re.search(_ABOUT_A_FAILURE, line) for line in about)
     steady = re.sub(_INCIDENTAL, "", "\n".join(about if has_details else lines))
     return clean(telling.strip("= "), 160), checksum(" ".join(sorted(re.sub("[=_-]{2,}", "", steady).split())))
