@@ -279,3 +279,24 @@ def test_odd_values_are_no_reading(world, cli, account, used, resets):
     told = {"session_id": controller.session, "transcript_path": controller.path, "rate_limits": windows}
     assert cli("statusline", stdin=json.dumps(told).encode()).startswith("ctx")
     assert account.show(controller)["limits"] == []
+
+
+@pytest.mark.parametrize("before", [[], [32], [32, 34, 36]])
+def test_a_jump_that_the_first_reply_after_a_break_brings_to_light_is_elsewhere(world, account, busy, before):
+    account.spend(*busy, before)
+    world.now += HOUR
+    busy[1].cached, busy[1].fresh = 0, 50_000  # written to a cold cache, which outweighs all the earlier calls
+    world.work(busy[1])
+    account.tell(busy[0], 99)
+    assert account.five_hour(busy[0])["elsewhere"] >= 30
+
+
+def test_a_refusal_that_names_no_window_fills_the_one_with_its_reset(world, account, busy):
+    world.now += MINUTE
+    message = {
+        "model": "<synthetic>",
+        "content": [{"type": "text", "text": "You've hit your limit · resets 2pm (UTC)"}],
+    }
+    busy[0].record("assistant", message=message, isApiErrorMessage=True)
+    limits = account.show(busy[0])["limits"]
+    assert [(each["window"], each["reached"]) for each in limits] == [("five_hour", True), ("seven_day", False)]

@@ -7,7 +7,7 @@ explained by its tokens whatever the model.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import Prices
@@ -20,6 +20,7 @@ from tokwatch.core.words import MINUTE
 _ROUNDING = 2  # points by which two whole-number readings may mislead
 _DEAREST = 2.5  # times the usual rate; a rise beyond that is not all this machine's
 _LOGGED_WITHIN = MINUTE  # a reading comes with the start of a reply, and the call is logged at its end
+_BREAK = 10 * MINUTE  # with no local call
 _RISES_FOR_A_RATE, _POINTS_FOR_A_RATE = 3, 5
 _CLEARLY_BETTER = 0.7  # of the squared error
 _HEAVIEST = 5
@@ -63,8 +64,15 @@ class _Scale:
                 if readings[0].time < time <= ends[-1] and weight > 0:
                     shared = self.stretches[bisect_left(ends, time)].weights
                     shared[place] = shared.get(place, 0) + weight
+        # The first reply after a break brings to light all that was used elsewhere meanwhile, so it tells no rate.
+        # Someone who makes one call at a time has only such replies.
+        moments = sorted(chain([readings[0].time], *times))
+        paid = [stretch for stretch in self.stretches[:-1] if stretch.weights]
+        steady = [stretch for stretch in paid if not _ends_a_break(moments, stretch.end)]
+        if not steady and len(paid) >= _RISES_FOR_A_RATE:
+            steady = paid
         # The usual rate is the median by weight, which a jump beside one small call cannot move.
-        rated = sorted((each.rise / each.weight, each.weight) for each in self.stretches[:-1] if each.weights)
+        rated = sorted((stretch.rise / stretch.weight, stretch.weight) for stretch in steady)
         sums = list(accumulate(weight for _, weight in rated))
         self.rate = rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
 
@@ -74,7 +82,7 @@ class _Scale:
         return bool(stretch.weights) and stretch.rise <= _DEAREST * self.rate * stretch.weight + _ROUNDING
 
     def error(self, local: list[int]) -> float:
-        """Of running sums, in which rounding and calls that are logged late do not add up."""
+        """How badly the weights fit the rises. It compares running sums, so that rounding errors cancel out."""
         from statistics import linear_regression  # slow to import, and the status line seldom needs it
 
         rises = list(accumulate((self.stretches[index].rise for index in local), initial=0))
@@ -83,7 +91,7 @@ class _Scale:
         return sum((start + slope * weight - rise) ** 2 for weight, rise in zip(weights, rises, strict=True))
 
     def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
-        """Of a rise that its calls do not explain: what they usually take, and what calls logged late did."""
+        """This machine's part in an unexplained rise: its calls at the usual rate, and calls that were logged late."""
         stretch, following = self.stretches[index : index + 2]
         expected = self.rate * stretch.weight
         if stretch.weights:
@@ -91,6 +99,12 @@ class _Scale:
         excess, unpaid = stretch.rise - expected, self.rate * following.weight - following.rise
         if following.weights and following.end - stretch.end <= _LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
             yield excess, following.weights
+
+
+def _ends_a_break(moments: list[int], read_at: int) -> bool:
+    """Whether nothing happened for a long while before the reply that brought this reading."""
+    earlier = bisect_left(moments, read_at - _LOGGED_WITHIN)
+    return earlier > 0 and read_at - moments[earlier - 1] >= _BREAK
 
 
 def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:

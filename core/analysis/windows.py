@@ -42,13 +42,13 @@ class Window(NamedTuple):
 
 
 def windows_of(readings: Iterable[Reading]) -> list[Window]:
-    """Oldest first. Use only rises within a window, so a reading that is no higher than an earlier one is stale."""
+    """Oldest first. A window's use never falls, so a reading that is no higher than an earlier one is stale."""
     windows: list[Window] = []
     for reading in sorted(readings, key=lambda each: (each.time, each.used)):
         window = next((each for each in reversed(windows) if _belongs(reading, each)), None)
         if window and not reading.fell:
             if reading.used > window.used and window.used < 100:
-                window.readings.append(replace(reading, resets=reading.resets or window.resets))
+                window.readings.append(replace(reading, window=window.name, resets=reading.resets or window.resets))
         elif reading.window and reading.time < reading.resets:
             windows.append(Window(reading.window, [reading]))
     return windows
@@ -67,9 +67,10 @@ def limit_of(window: Window, now: int) -> Limit:
 
 
 def _belongs(reading: Reading, window: Window) -> bool:
-    if reading.window != window.name:
-        return False
-    return abs(reading.resets - window.resets) <= _SAME_RESET if reading.resets else reading.time < window.resets
+    """A refusal's words may leave out the window's name or its reset. Either is enough to tell which it is."""
+    if not reading.resets:
+        return reading.window == window.name and reading.time < window.resets
+    return reading.window in (window.name, "") and abs(reading.resets - window.resets) <= _SAME_RESET
 
 
 def _full_at(window: Window, now: int) -> int:

@@ -42,7 +42,7 @@ class AccountWatch:
 
     @property
     def has_news(self) -> bool:
-        """Or the shares are still to be worked out."""
+        """Whether there is a new reading, or other sessions are still to be read."""
         lacks_shares = self._shares is None and any(window.name == FIVE_HOUR for window in self._windows)
         lacks_others = self._source.traits.logs_limits and self._looked_at_others is None
         return lacks_shares or lacks_others or self._changes.any_changed()
@@ -60,19 +60,17 @@ class AccountWatch:
         this_week = [info for info in self._source.sessions() if now - info.modified < window_length(SEVEN_DAY)]
         this_week.sort(key=lambda info: info.modified, reverse=True)
         since = now - window_length(FIVE_HOUR)
-        self._looked_at_others, self._others = (
-            now,
-            [
-                info.id
-                for rank, info in enumerate(this_week)
-                if rank < _NEWEST_SESSIONS_READ
-                or (info.modified >= since and self._source.last_change(info.id, since) >= since)
-            ],
-        )
+        self._looked_at_others = now
+        self._others = [
+            info.id
+            for rank, info in enumerate(this_week)
+            if rank < _NEWEST_SESSIONS_READ
+            or (info.modified >= since and self._source.last_change(info.id, since) >= since)
+        ]
         self._read(self._others)
 
     def meter(self, on_show: Ledger, now: int, with_shares: bool) -> Meter:
-        """Sharing reads the other sessions too."""
+        """`with_shares` is slower, since it reads the calls of every other session too."""
         if self._changes.changed(path := self._readings.history.path):
             self._changes.note(path)
             self._kept = self._readings.open_at(now)
