@@ -1,5 +1,6 @@
 """Which agent the user means by an id, its prefix, or a name."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from tokwatch.core.errors import UserError
@@ -18,7 +19,7 @@ def find_agent(session: SessionView, words: str, running_only: bool) -> Row:
 
 
 def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
-    """An unwanted row comes back if it fits best: "Task 1" must not mean Task 10 because Task 1 has ended."""
+    """An unwanted row comes back if it fits best: "Review" must not mean "Review docs" because Review has ended."""
     matches = _matches(rows, _plain(words))
     wanted = [row for row in matches if is_wanted(row)]
     if len(wanted) > 1:
@@ -41,8 +42,14 @@ def _matches(rows: Sequence[Row], typed: str) -> list[Row]:
     return (
         [row for row in rows if _plain(row.id) == typed]
         or [row for row in rows if _plain(row.name) == typed]
-        or [row for row in rows if _plain(row.id).startswith(typed) or typed in _plain(row.name)]
+        or [row for row in rows if _plain(row.id).startswith(typed) or _is_in_name(typed, _plain(row.name))]
     )
+
+
+def _is_in_name(typed: str, name: str) -> bool:
+    """Part of a word will do, but not part of a number: "task 1" is not in "task 10"."""
+    not_inside_a_number = r"(?:(?<!\d)|(?!\d))"
+    return re.search(not_inside_a_number + re.escape(typed) + not_inside_a_number, name) is not None
 
 
 def _plain(text: str) -> str:
