@@ -10,7 +10,7 @@ MASK = "[masked]"
 
 # A quote that is never closed runs to the end of its line, since the text may have been cut.
 _VALUE = r"""(?P<value>(?:\\?"(?:\\.|[^"\n])*"?|'[^'\n]*'?|`[^`\n]*`?|\S+)[^\s,}]*)"""
-_PASSWORD = r"pass(?:w(?:or)?d|phrase|code)"
+_PASSWORD = r"pass(?:w(?:or)?d|wort|phrase|code)"
 _NAME = (
     rf"(?:{_PASSWORD}|pass(?![a-z])|pwd|(?<![a-z])(?:pw|pin|pat|psk|otp|sig|jwt|dsn|salt|creds)(?![a-z])|secret"
     r"|token(?!s\b|iz)|credential|key(?![a-z])|auth(?![a-z])|signature|session_?id|webhook)[\w-]{0,40}"
@@ -32,9 +32,15 @@ _ALWAYS = (
     rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?{_NAME}{_GAP}(?!-){_VALUE}",
     rf"\b(?:mysql|mariadb|7z)\w{{0,10}}{_SAME_COMMAND}-p{_VALUE}",
     rf"\b(?:sshpass|login|mongo\w{{0,10}}|mysql){_SAME_COMMAND}-p[ \t]{{0,40}}{_VALUE}",
-    rf"\b(?:redis-cli{_SAME_COMMAND}-a|(?:sqlcmd|unzip){_SAME_COMMAND}-P|ldap\w{{1,10}}{_SAME_COMMAND}-w) ?{_VALUE}",
+    rf"\b(?:redis-cli{_SAME_COMMAND}-a|(?:sqlcmd|(?:un)?zip){_SAME_COMMAND}-P) ?{_VALUE}",
+    rf"\b(?:ldap\w{{1,10}}{_SAME_COMMAND}-w|smbclient{_SAME_COMMAND}-U) ?{_VALUE}",
+    rf"\b(?:openssl{_SAME_COMMAND}-[kK]|redis-cli{_SAME_COMMAND}(?i:auth)) {_VALUE}",
+    rf"\bnet use{_SAME_COMMAND}/user:\S{{1,80}} {_VALUE}",
+    r"\bhtpasswd -\w{0,6}b\w{0,6} (?P<value>[^\n|;&]+)",
+    rf"(?i)\bconvertto-securestring(?: -\w{{1,20}}){{0,3}} (?!-){_VALUE}",
+    rf"\b(?:setx|setenv|ENV) (?i:\w{{0,40}}{_NAME}) {_VALUE}",
     rf"(?<!\S)(?:-[a-zA-Z]{{0,6}}[uU]|-a|--(?:proxy-)?user)[ =]{{0,40}}(?=[^\s:]{{0,200}}:){_VALUE}",
-    # This one may be several words.
+    # A passphrase may be several words, so the rest of its line is masked.
     rf"(?im)(?:^[ \t-]{{0,40}}\w{{0,40}}{_PASSWORD}:|passphrase(?::| is)) (?P<value>.+)",
     r"\b(?:echo|printf) (?P<value>[^|\n]{1,200})\| ?(?:sudo -S|[^|\n]{0,200}?(?:-stdin|passwd|-token|secret))",
     rf"(?i)\b(?:aws_[a-z_]{{1,30}}(?:key|token)|identified by){_GAP}{_VALUE}",
@@ -49,6 +55,7 @@ _AFTER_TOKEN = rf"(?i)(?:\b(?:token|secret|api key) is|\buse (?:token|secret|api
 _QUOTED_AFTER_NOUN = rf"(?i){_NOUN}(?: is| was)? (?=[\"'`]){_VALUE}"
 _NEAR_A_NOUN = rf"(?i)(?:{_NOUN}|\bbasic\b|\b(?:log|sign) in\b)(?P<value>(?:[,:]?\s{{1,8}}\S+){{1,7}})"
 _BEFORE_A_NOUN = rf"(?i)(?<!\S)(?P<value>\S{{4,200}}) (?:is|as|for) (?:the|my|our|a)(?: \w{{1,20}})? {_NOUN}"
+_BEFORE_LOGGING_IN = r"(?i)(?<!\S)(?P<value>\S{4,200}) to (?:log|sign) ?in\b"
 _ORDINARY = """a an and are as at be box but by can change changes check checks correct does empty expired field fields
 for form from has hash hashes hashing if in incorrect input invalid is it length login manager missing must never no
 not of on or page policy prompt required reset resets rules sent set should so still stored strength that the then to
@@ -63,7 +70,7 @@ def mask_secrets(text: str) -> str:
         text = _rewrite(pattern, text, lambda value: MASK)
     for pattern in (_AFTER_PASSWORD, _AFTER_TOKEN):
         text = _rewrite(pattern, text, _unless_ordinary)
-    for pattern in (_NEAR_A_NOUN, _BEFORE_A_NOUN):
+    for pattern in (_NEAR_A_NOUN, _BEFORE_A_NOUN, _BEFORE_LOGGING_IN):
         text = _rewrite(pattern, text, lambda words: re.sub(r"\S+", _unless_a_word, words))
     return re.sub(rf"[A-Za-z0-9+/_-]{{{_RANDOM_FROM},}}={{0,2}}", _unless_readable, text)
 
