@@ -13,10 +13,14 @@ JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling an
 
 
 def clean(text: str, limit: int = 200) -> str:
-    """One line, free of control characters, direction overrides and lone surrogates."""
+    """One line, free of colour codes, control characters, direction overrides and lone surrogates."""
     text = " ".join(text[:limit].split())
     if text.isprintable():
         return text
+    if "\x1b[" in text:  # pasted from a terminal
+        import re
+
+        text = re.sub(r"\x1b\[[\d;]*m", "", text)
     text = "".join(character if character.isprintable() or character in JOINERS else " " for character in text)
     return " ".join(word for word in text.split() if word.strip(JOINERS))
 

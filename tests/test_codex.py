@@ -411,3 +411,17 @@ def test_without_locks_a_thread_is_stopped_once_no_codex_runs(world, home, proce
     assert states(view_after(monitor, world)) == ["running"]
     processes.clear()
     assert states(view_after(monitor, world, 6 * SECOND)) == ["stopped"]
+
+
+def test_a_rollout_with_a_damaged_first_line_is_named(world, cli):
+    Thread(world).ask().call()
+    damaged = Thread(world).ask().call()
+    damaged.path.write_bytes(b"\0" * 40 + damaged.path.read_bytes()[40:])
+    assert f"{damaged.path.name}" in str(cli.json("report")["unreadable_files"])
+
+
+def test_a_quoted_percentage_and_a_coloured_prompt_are_read(world, cli):
+    window = {"used_percent": "12.5", "window_minutes": "300", "resets_at": str((world.now + HOUR) // SECOND)}
+    thread = Thread(world).ask("\x1b[1;32mFix\x1b[0m the cart").call(primary=window)
+    shown = cli.json("show", thread.id)
+    assert (shown["title"], shown["limits"][0]["used_percentage"]) == ("Fix the cart", 12.5)

@@ -181,6 +181,21 @@ def test_the_feed_has_the_texts_and_the_row_has_the_to_dos(client):
     assert [to_do.text for to_do in row.to_dos] == ["Fix it"]
 
 
+def test_an_undone_turn_gives_no_context_while_the_next_call_runs(client):
+    client.step(TOP)
+    monitor = client.monitor()
+    context = client.view(monitor).controller.context
+    undone = [client.prompt(TOP, "And the tax."), client.step(TOP)]
+    assert client.view(monitor).controller.context > context
+    for number, _ in undone:  # the client deletes them only as it sends the next prompt
+        table = "session_message" if client.is_v2 else "message"
+        client.database.execute(f"DELETE FROM {table} WHERE id = ?", (f"msg_{number:020}",))
+    client.prompt(TOP, "No, the discount.")
+    client.step(TOP, finished=False)
+    session = client.view(monitor)
+    assert (session.controller.context, session.totals.calls) == (context, 2)
+
+
 def test_a_running_monitor_keeps_the_calls_that_an_undo_deletes(client):
     monitor = client.monitor()
     client.step(TOP)

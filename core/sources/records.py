@@ -122,6 +122,9 @@ def _fitted(value: object, wanted: inspect.Type) -> object:
                     return int(value)
         case inspect.FloatType(), int() | float() if not isinstance(value, bool) and abs(value) < 2**63:
             return value
+        case inspect.FloatType(), str():
+            with suppress(ValueError):
+                return _fitted(float(value), wanted)
         case (inspect.StrType(), str()) | (inspect.BoolType(), bool()) | (inspect.NoneType(), None):
             return value
         case inspect.RawType() | inspect.AnyType(), _:

@@ -102,6 +102,7 @@ class Store:
                     self.logs[stream.id] = _reread(self.sources.of(stream), stream, log, seen)
                     self._unsaved[stream.id] = None
                 except OSError as error:
+                    log = self.logs[stream.id] = before[stream] or log  # that one still has the deleted calls
                     log.version = Version()  # so that it is tried again
                     self._fail(stream, error)
 

@@ -61,7 +61,11 @@ def head_of(path: str) -> Head | None:
             return head
         if b"\n" not in start:
             start += file.readline(_LONGEST_HEAD)
-    return head_in(LINE.one(start.partition(b"\n")[0]))
+    first, is_whole, _ = start.partition(b"\n")
+    line = LINE.one(first)
+    if is_whole and line is None:  # its calls would be left out without a word
+        raise OSError(0, "its first line, which says whose it is, is damaged")
+    return head_in(line)
 
 
 @contextmanager

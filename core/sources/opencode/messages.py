@@ -68,6 +68,10 @@ def row_at(database: Database, session: str, at: int) -> Row | None:
     return next((row for row in rows if at in (row.at, row.at + 1)), None)
 
 
+def exists(database: Database, message: str) -> bool:
+    return any(database.rows(f"SELECT 1 FROM {table} WHERE id = ?", message) for table in orders(database))
+
+
 def orders(database: Database) -> dict[str, str]:
     """Each table of messages that it has, with the indexed column that puts them in order."""
     return ({V1: "time_created"} if database.has_v1 else {}) | ({V2: "seq"} if database.has_v2 else {})

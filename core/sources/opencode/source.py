@@ -110,16 +110,18 @@ class OpenCodeSource:
         return self._versions[stream.id]
 
     def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
-        """Never from the start again: what an undo has deleted was paid for."""
+        """From the start again after an undo. The store puts back the deleted calls, which were paid for."""
         sessions, name = self._holder_of(stream)
         sessions.refresh()
         row = sessions.get(name)
         if row is None:
             raise FileNotFoundError(errno.ENOENT, "the session has been deleted")
         place = _CURSOR.decode(cursor) if cursor else Cursor()
+        is_undone = not all(messages.exists(sessions.database, message) for message in place.told)
+        place = Cursor() if is_undone else place
         reader = Reader(stream, row, place, detailed)
         reader.read(sessions.database)
-        return Batch(reader.events, msgspec.msgpack.encode(place), damaged=reader.damaged)
+        return Batch(reader.events, msgspec.msgpack.encode(place), from_the_start=is_undone, damaged=reader.damaged)
 
     def text(self, locator: Locator) -> str:
         sessions, name = self._holder_of(locator.stream)
