@@ -1,12 +1,21 @@
-"""Twenty agents write at once, through kills and /clears. The monitor's totals must be exact, and its memory flat."""
+"""Twenty agents and a Codex session write at once, through kills and /clears, while reports run beside the monitors.
+
+The monitors' totals must be exact and their memory flat. At the end, history alone must give the true total.
+"""
 
 import argparse
+import json
+import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
 
 import psutil
 
@@ -14,14 +23,18 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
+from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.claude.writer import Stage
 from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import wall_clock
 
 AGENTS = 20
 CWD = "/home/dev/soak"
+COUNTS = ("calls", "cache_read", "cache_write")
+THREAD = "01a2d56e-e57c-7720-a672-7cfaaa7e9253"
 
 
 class Run:
@@ -68,34 +81,82 @@ class Run:
         self.client.wait()
 
 
+class Rollout:
+    """One long Codex session."""
+
+    def __init__(self, home):
+        self.path, self.truth = Path(home, "sessions/2027/01/02", f"rollout-2027-01-02-{THREAD}.jsonl"), Counter()
+        self.path.parent.mkdir(parents=True)
+        self.write("session_meta", id=THREAD, cwd=CWD)
+
+    def write(self, kind, **payload):
+        with self.path.open("a") as file:
+            print(json.dumps({"timestamp": datetime.now(UTC).isoformat(), "type": kind, "payload": payload}), file=file)
+
+    def call(self):
+        self.truth.update(calls=1, cache_read=900, cache_write=0)
+        name, usage = f"resp_{self.truth['calls']}", {"input_tokens": 1000, "cached_input_tokens": 900}
+        self.write("response_item", type="function_call", call_id=name, name="shell", arguments='{"command": "ls"}')
+        self.write("token_usage_record", response_id=name, model="gpt-5", usage=usage)
+        self.write("response_item", type="function_call_output", call_id=name, output="x" * 1000)
+
+
+class Watch:
+    def __init__(self, home, target):
+        sources, self.news = Sources([home]), threading.Event()
+        self.runner = Runner(Monitor(Catalog(sources), target, Settings(), Store(sources, Cache(cache_folder()))))
+        self.runner.start(lambda _: self.news.set(), print)
+
+    def shown(self):
+        sessions = self.runner.snapshot.sessions
+        return {each.id: Counter({name: getattr(each.totals, name) for name in COUNTS}) for each in sessions}
+
+    def await_totals(self, session, truth):
+        while self.shown() != {session: truth}:
+            assert self.news.wait(8), f"shown {self.shown()}, true {truth}"
+            self.news.clear()
+
+
+def report():
+    """By a process of its own, which shares the monitors' cache and history."""
+    done = subprocess.run([sys.executable, "-m", "tokwatch.tui", "report", "--json"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    totals = json.loads(done.stdout)["totals"]
+    return Counter({name: totals[name] for name in COUNTS})
+
+
+def use_scratch_home(folder):
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA", "CLAUDE_CONFIG_DIR", "CODEX_HOME"):
+        os.environ[name] = os.path.join(folder, name)
+    for kind in ("CACHE", "CONFIG", "DATA", "STATE"):
+        os.environ[f"XDG_{kind}_HOME"] = os.path.join(folder, kind)
+    for name in ("OPENCODE_DB", "TOKWATCH_CONFIG"):
+        os.environ.pop(name, None)
+    return Home("claude", os.environ["CLAUDE_CONFIG_DIR"]), Home("codex", os.environ["CODEX_HOME"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=10, help="each ends in a /clear or a kill")
     parser.add_argument("--seed", type=int, default=random.randrange(10_000))
     arguments = parser.parse_args()
-    news = threading.Event()
-    with tempfile.TemporaryDirectory(prefix="tokwatch-soak-") as folder:
-        run = Run(folder, arguments.seed)
-        sources = Sources([Home("claude", folder)])
-        runner = Runner(Monitor(Catalog(sources), Target(cwd=CWD), Settings(), Store(sources)))
-        runner.start(lambda _: news.set(), print)
+    with tempfile.TemporaryDirectory(prefix="tokwatch-soak-") as folder, ThreadPoolExecutor(1) as beside:
+        claude, codex = use_scratch_home(folder)
+        run, rollout = Run(claude.folder, arguments.seed), Rollout(codex.folder)
+        rollout.call()
+        watch, codex_watch = Watch(claude, Target(cwd=CWD)), Watch(codex, Target(THREAD))
 
-        def shown():
-            return {
-                session.id: Counter(
-                    {name: getattr(session.totals, name) for name in ("calls", "cache_read", "cache_write")}
-                )
-                for session in runner.snapshot.sessions
-            }
+        def truth():
+            return sum(run.truth.values(), rollout.truth)
 
         for number in range(1, arguments.rounds + 1):
-            for _ in range(arguments.calls // arguments.rounds):
-                run.call()
-            expected = {run.controller.session: run.truth[run.controller.session]}
-            while shown() != expected:
-                assert news.wait(8), f"shown {shown()}, true {expected}"
-                news.clear()
+            before, reporting = truth(), beside.submit(report)
+            for call in range(arguments.calls // arguments.rounds):
+                (run if call % 10 else rollout).call()
+            watch.await_totals(run.controller.session, run.truth[run.controller.session])
+            codex_watch.await_totals(THREAD, rollout.truth)
+            assert before <= reporting.result() <= truth(), f"{reporting.result()} is not from {before} to {truth()}"
             print(f"round {number}: exact, {psutil.Process().memory_info().rss / 1e6:.0f} MB", flush=True)
             if number % 3:
                 run.clear()
@@ -103,7 +164,13 @@ def main():
                 run.kill()
                 run.start_client()
         run.kill()
-        runner.stop()
+        watch.runner.stop()
+        codex_watch.runner.stop()
+        assert report() == truth(), f"reported {report()}, true {truth()}"
+        for gone in (Path(claude.folder, "projects"), rollout.path.parent, cache_folder()):
+            shutil.rmtree(gone)
+        assert report() == truth(), f"history has {report()}, true {truth()}"
+        print(f"history alone: exact, {truth()['calls']} calls")
 
 
 if __name__ == "__main__":
