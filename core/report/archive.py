@@ -1,7 +1,6 @@
 """All that is on disk or in history. A question is answered for each family, and kept until a stream of it changes."""
 
 import os
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
@@ -12,8 +11,8 @@ from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
 from tokwatch.core.report.families import Bundle, Family, Flaws, bundles_of, live_members, tied_together
-from tokwatch.core.report.forming import Answer, Formed, Former, Question
-from tokwatch.core.report.inquiry import Case, Inquirer, Inquiry
+from tokwatch.core.report.forming import Answer, Formed, Former, Inquiry, Question
+from tokwatch.core.report.inquiry import Case, Inquirer
 from tokwatch.core.report.readings import keep_rises, readings_in
 from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
 from tokwatch.core.report.spend import Spend
@@ -27,11 +26,13 @@ from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
 from tokwatch.core.words import DAY, HOUR
 
+_Asked = Question[Any] | Inquiry[Any] | None  # answered while a family is formed, which saves reading it again
+
 _MOST_ANSWERS_KEPT = 12
 _JOB_BYTES = 8 << 20
 _FAMILIES_AT_A_TIME = 200
-_INQUIRIES_AT_A_TIME = 50
-_BYTES_WORTH_A_COMMIT = 4 << 20
+_INQUIRIES_AT_A_TIME = 10
+_BYTES_WORTH_A_COMMIT = 1 << 20
 _EARLIEST_REAL_FILE_TIME = 54 * 365 * DAY  # some archives set every file to 1970 or 1980
 
 
@@ -140,29 +141,31 @@ class Archive:
 
     def inquire(self, inquiry: Inquiry[Answer], selection: Selection) -> Iterator[Answer]:
         """As `ask`, for answers that are large: they come one at a time, in no order."""
-        chosen, shelf = self._choose(selection, None), f"inquiries {self._shelf}"
+        # Reading in detail is slower, so it waits for the choice where that may leave out most families.
+        takes_all_new = self._cache is not None and selection == Selection(since=selection.since)
+        chosen, shelf = self._choose(selection, inquiry if takes_all_new else None), f"inquiries {self._shelf}"
         self._save()
         names, answered = sorted(chosen), set()
         for first in range(0, len(names), _INQUIRIES_AT_A_TIME):
             whole = [name for name in names[first : first + _INQUIRIES_AT_A_TIME] if chosen[name]]
             for name, kept in self._cache.load(shelf, whole).items() if self._cache else ():
-                if kept.startswith(stamp := self._stamp(inquiry, name)):
+                if kept.startswith(stamp := _stamp(inquiry, self._families[name])):
                     answered.add(name)
                     yield decode(kept[len(stamp) :], inquiry.shape)
         inquirer = Inquirer(inquiry, selection, self._wanted, self._former, f"spend {self._shelf}")
         for found in self._inquired(inquirer, [name for name in names if name not in answered]):
-            if self._cache:
-                lasting = [(name, packed) for name, packed in found if chosen[name] and name not in self._spends]
-                entries = [self._entry(self._families[name], self._stamp(inquiry, name) + a) for name, a in lasting]
-                self._cache.save(shelf, entries)
+            self._save_inquired(inquiry, [(name, packed) for name, packed in found if chosen[name]])
             for name, packed in found:
                 answered.add(name)
                 yield decode(packed, inquiry.shape)
         if not answered:
             raise self._refusal(f"no calls{selection}")
 
-    def _stamp(self, inquiry: Inquiry[Any], name: str) -> bytes:
-        return encode((inquiry.name, self._families[name].marks, sorted(self._families[name].kept.items())))
+    def _save_inquired(self, inquiry: Inquiry[Any], answers: list[tuple[str, bytes]]) -> None:
+        if self._cache:
+            lasting = [(self._families[name], packed) for name, packed in answers if name not in self._spends]
+            entries = [self._entry(family, _stamp(inquiry, family) + packed) for family, packed in lasting]
+            self._cache.save(f"inquiries {self._shelf}", entries)
 
     def _inquired(self, inquirer: Inquirer[Any], names: list[str]) -> Iterator[list[tuple[str, bytes]]]:
         cases = {
@@ -181,7 +184,7 @@ class Archive:
                 self._progress(total - sum(sizes.values()), total)
             yield found
 
-    def _choose(self, selection: Selection, question: Question[Any] | None) -> dict[str, bool]:
+    def _choose(self, selection: Selection, question: _Asked) -> dict[str, bool]:
         """The names of the families that may have selected calls, and whether all of their calls are."""
         is_in_reach = partial(_may_reach, selection.since)
         self._add_families(question, is_in_reach)
@@ -233,7 +236,7 @@ class Archive:
         names = {*family.marks, *(member.id for member in family.members)}
         return {name: self._kept[name].mark for name in names if name in self._kept}
 
-    def _add_families(self, question: Question[Any] | None, is_wanted: Callable[[Bundle], bool]) -> None:
+    def _add_families(self, question: _Asked, is_wanted: Callable[[Bundle], bool]) -> None:
         placed = {name for family in self._families.values() for name in family.marks}
         bundles = [bundle for name, bundle in self._bundles.items() if name not in placed and is_wanted(bundle)]
         if not bundles:
@@ -241,7 +244,7 @@ class Archive:
         self._form(_jobs(bundles), question)
         # Each was formed in ignorance of the others. Any that turn out to be tied are formed again as one.
         families, jobs = list(self._families.values()), []
-        for tied in tied_together([array("q", family.ties) for family in families]):
+        for tied in tied_together([memoryview(family.ties).cast("q") for family in families]):
             if len(tied) > 1:
                 jobs.append([self._bundles[name] for index in tied for name in families[index].marks])
                 self._drop([families[index].name for index in tied])
@@ -250,16 +253,19 @@ class Archive:
         for family in self._unsaved.values():
             family.kept = self._kept_marks(family)
 
-    def _form(self, jobs: list[list[Bundle]], question: Question[Any] | None) -> None:
+    def _form(self, jobs: list[list[Bundle]], question: _Asked) -> None:
         batch: list[Formed] = []
+        size = 0
         for formed in self._formed(jobs, question):
             batch += formed
-            if sum(len(each.spend) for each in batch) > _BYTES_WORTH_A_COMMIT:
-                self._store(batch)
-                batch = []
-        self._store(batch)
+            size += sum(len(each.spend) + len(each.inquired) for each in formed)
+            if size > _BYTES_WORTH_A_COMMIT:
+                self._store(batch, question)
+                batch, size = [], 0
+        if batch:
+            self._store(batch, question)
 
-    def _formed(self, jobs: list[list[Bundle]], question: Question[Any] | None) -> Iterator[list[Formed]]:
+    def _formed(self, jobs: list[list[Bundle]], question: _Asked) -> Iterator[list[Formed]]:
         sizes = {job[0].name: sum(bundle.size for bundle in job) for job in jobs}
         total, done = sum(sizes.values()), 0
         progress = self._progress or (lambda done, total: None)
@@ -274,13 +280,13 @@ class Archive:
             yield self._former.form(question, job, self._parallel, lambda read, _: progress(done + read, total))  # noqa: B023
             done += sizes[job[0].name]
 
-    def _store(self, batch: list[Formed]) -> None:
+    def _store(self, batch: list[Formed], question: _Asked) -> None:
         to_keep: list[KeptStream] = [kept for formed in batch for kept in formed.to_keep]
         readings = readings_in(formed.family for formed in batch)
         is_kept = self._history is None or (
             self._history.keep(to_keep, self._deleting) and keep_rises(self._history, readings)
         )
-        for family, spend, _, problems in batch:
+        for family, spend, _, problems, _ in batch:
             self._families[family.name] = family
             if is_kept and not problems:  # or the next run would not try again
                 self._unsaved[family.name] = family
@@ -289,6 +295,8 @@ class Archive:
             self.history_problems.extend(problem for problem in problems if problem not in self.history_problems)
         if self._cache:
             self._cache.save(f"spend {self._shelf}", [self._entry(each.family, each.spend) for each in batch])
+        if isinstance(question, Inquiry):
+            self._save_inquired(question, [(each.family.name, each.inquired) for each in batch if each.inquired])
 
     def _remember(self, family: Family, question: str, answer: bytes) -> None:
         if len(family.answers) >= _MOST_ANSWERS_KEPT:
@@ -326,6 +334,10 @@ class Archive:
         if self.flaws.unreadable_replies:
             return "no reply has usage that tokwatch can read; the format may have changed, so update tokwatch"
         return f"no {self._sources.names} calls in {self._sources.folders}; try {self._sources.flags}"
+
+
+def _stamp(inquiry: Inquiry[Any], family: Family) -> bytes:
+    return encode((inquiry.name, family.forming))
 
 
 def _may_reach(since: int, bundle: Bundle) -> bool:

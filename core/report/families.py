@@ -1,7 +1,8 @@
 """Sessions that share calls, agents or plans form a family. No figure of one family depends on another's streams."""
 
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 from zlib import adler32, crc32
@@ -20,6 +21,9 @@ from tokwatch.core.store.history import KeptSession
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.tree.ledger import session_of
 from tokwatch.core.tree.presence import presence
+
+_TIES_AT_A_TIME = 20_000
+_MOST_RANGES = 32
 
 
 class Bundle(NamedTuple):
@@ -53,7 +57,8 @@ class Flaws(NamedTuple):
 class Family(Struct, array_like=True):
     marks: dict[str, int]  # by bundle
     kept: dict[str, int]  # by session: history's mark of it when the family had been stored there
-    ties: bytes
+    ties: bytes  # in ascending order
+    forming: bytes  # random, so that what is kept beside a family is never taken for that of a later one
     members: list[Member]
     live: set[str]
     first_call: int  # zero where there is no call
@@ -96,8 +101,8 @@ def _bundle(name: str, versions: dict[Stream, Version]) -> Bundle:
     )
 
 
-def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> set[int]:
-    """Checksums of every id that another bundle could share. One that collides only joins two families in vain."""
+def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
+    """Sorted checksums of every id that another bundle could share. A collision only joins two families in vain."""
     names = [name]
     for stream, log in logs.items():
         names += [session_of(stream, log), log.opened.teammate if log.opened else "", *log.aliases]
@@ -113,20 +118,30 @@ def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> set[int]:
                 ]
     encoded = "\n".join(filter(None, names)).encode(errors="replace").split(b"\n")
     halves = array("I", bytes(8 * len(encoded)))
-    halves[::2], halves[1::2] = array("I", map(crc32, encoded)), array("I", map(adler32, encoded))
-    return set(array("q", halves.tobytes()))
+    halves[::2], halves[1::2] = array("I", map(adler32, encoded)), array("I", map(crc32, encoded))
+    return sorted(array("q", halves.tobytes()))
 
 
-def tied_together(ties: Sequence[Collection[int]]) -> Iterator[list[int]]:
-    """Groups of indexes, such that no two groups share a tie."""
-    holder: dict[int, int] = {}
+def tied_together(ties: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Groups of indexes, such that no two groups share a tie. The ties of each are in ascending order."""
     group_of = [[index] for index in range(len(ties))]
-    for index, own in enumerate(ties):
-        for other in {holder[tie] for tie in holder.keys() & own}:
-            smaller, larger = sorted((group_of[index], group_of[other]), key=len)
-            if smaller is not larger:
-                larger += smaller
-                for member in smaller:
-                    group_of[member] = larger
-        holder.update(zip(own, repeat(index)))
+    for index, other in _sharing(ties):
+        smaller, larger = sorted((group_of[index], group_of[other]), key=len)
+        if smaller is not larger:
+            larger += smaller
+            for member in smaller:
+                group_of[member] = larger
     return (sorted(group) for index, group in enumerate(group_of) if group[0] == index)
+
+
+def _sharing(ties: Sequence[Sequence[int]]) -> Iterator[tuple[int, int]]:
+    """Pairs of indexes. Each call is a tie, so they are compared one range of values at a time, to bound memory."""
+    ranges = min(sum(map(len, ties)) // _TIES_AT_A_TIME + 1, _MOST_RANGES)
+    width = 2**64 // ranges + 1
+    for least in range(-(2**63), 2**63, width) if len(ties) > 1 else ():
+        holder: dict[int, int] = {}
+        for index, own in enumerate(ties):
+            some = own[bisect_left(own, least) : bisect_left(own, least + width)]
+            if not holder.keys().isdisjoint(some):
+                yield from ((index, other) for other in {holder[tie] for tie in holder.keys() & some})
+            holder.update(zip(some, repeat(index)))

@@ -1,12 +1,16 @@
 """Reads some bundles through the same ledger as the monitor, and makes families of them. It may run in a worker."""
 
+import os
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from tokwatch.core.analysis.keeping import kept_streams, lost_facts, name_of, restored
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.clients import Client
+from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.report.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
@@ -18,7 +22,7 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import encode, storable
 from tokwatch.core.store.history import History, KeptStream, home_key
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.store import Progress, Store
+from tokwatch.core.store.store import Progress, Store, detailed_events
 from tokwatch.core.tree.ledger import Ledger, session_of
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import DAY
@@ -26,6 +30,7 @@ from tokwatch.core.words import DAY
 Answer = TypeVar("Answer")
 
 _MAY_STILL_GROW = 2 * DAY
+_MOST_BYTES_IN_DETAIL = 96 << 20  # of streams whose events are in memory together
 
 
 class Question(NamedTuple, Generic[Answer]):
@@ -34,11 +39,35 @@ class Question(NamedTuple, Generic[Answer]):
     shape: type[Answer]
 
 
+class Details:
+    """The streams of some families, and their events in detail."""
+
+    def __init__(self, sources: Sources, bundles: list[Bundle], read: Mapping[Stream, list[Event]]) -> None:
+        self.streams = {storable(stream.id): stream for bundle in bundles for stream in bundle.streams}
+        self._sources, self._read = sources, read
+
+    def events_of(self, stream: Stream) -> list[Event]:
+        if stream in self._read:
+            return self._read[stream]
+        with suppress(OSError):  # it has gone since its calls were read
+            return detailed_events(self._sources.of(stream), stream)
+        return []
+
+
+class Inquiry(NamedTuple, Generic[Answer]):
+    """A question whose answer is large, and needs more of the streams than their figures."""
+
+    name: str  # all that the answer depends on besides the streams
+    answer: Callable[[Selected, Details], Answer]
+    shape: type[Answer]
+
+
 class Formed(NamedTuple):
     family: Family
     spend: bytes
     to_keep: list[KeptStream]
     history_problems: list[str]
+    inquired: bytes  # the answer to an inquiry about all of its calls, if one reading could give that too
 
 
 class Former(NamedTuple):
@@ -51,7 +80,7 @@ class Former(NamedTuple):
 
     def form(
         self,
-        question: Question[object] | None,
+        question: Question[object] | Inquiry[object] | None,
         bundles: list[Bundle],
         parallel: bool = False,
         progress: Progress | None = None,
@@ -61,8 +90,11 @@ class Former(NamedTuple):
         # Logs are worth caching only for what may grow, or may lose calls. The family itself serves for the rest.
         may_grow = any(bundle.newest > self.now - _MAY_STILL_GROW for bundle in bundles)
         may_lose = any(sources.of(stream).traits.deletes_calls for stream in streams)
-        store = Store(sources, self.cache if may_grow or may_lose else None, detailed=False, parallel=parallel)
+        in_detail = isinstance(question, Inquiry) and not may_lose and _fit_in_memory(bundles)
+        cache = self.cache if may_lose or (may_grow and not in_detail) else None
+        store = Store(sources, cache, detailed=False, parallel=parallel)
         store.history = self.history
+        details = Details(sources, bundles, store.read_in_detail(streams)) if in_detail else None
         store.refresh(streams, progress)
         store.save()
         logs = {bundle.name: {s: store.logs[s.id] for s in bundle.streams if s.id in store.logs} for bundle in bundles}
@@ -71,7 +103,7 @@ class Former(NamedTuple):
         formed = []
         for tied in tied_together(ties):
             own = [bundles[index] for index in tied]
-            ledger, all_ties = Ledger(), set[int]().union(*(ties[index] for index in tied))
+            ledger, all_ties = Ledger(), sorted(chain.from_iterable(ties[index] for index in tied))
             ledger.enter({stream: log for bundle in own for stream, log in logs[bundle.name].items()})
             for name in list(ledger.streams) if stored else ():
                 if facts := lost_facts(Session(ledger, name), stored):
@@ -82,7 +114,7 @@ class Former(NamedTuple):
                 for s in bundle.streams
                 if s.id in store.unreadable
             }
-            formed.append(self._family(own, ledger, all_ties, unreadable, question, sources))
+            formed.append(self._family(own, ledger, all_ties, unreadable, question, details, sources))
         return formed
 
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], KeptStream]:
@@ -109,9 +141,10 @@ class Former(NamedTuple):
         self,
         bundles: list[Bundle],
         ledger: Ledger,
-        ties: set[int],
+        ties: list[int],
         unreadable: dict[str, str],
-        question: Question[object] | None,
+        question: Question[object] | Inquiry[object] | None,
+        details: Details | None,
         sources: Sources,
     ) -> Formed:
         sessions = [Session(ledger, name) for name in sorted(ledger.streams)]
@@ -128,6 +161,7 @@ class Former(NamedTuple):
             marks={bundle.name: bundle.mark for bundle in bundles},
             kept={},
             ties=array("q", ties).tobytes(),
+            forming=os.urandom(8),
             members=members,
             live=live,
             first_call=max(min(map(min, times)), 1) if times else 0,
@@ -141,10 +175,17 @@ class Former(NamedTuple):
             unreadable=unreadable,
             readings=packed_readings(ledger.metered),
         )
+        inquired = b""
         if question and (selected := select(spend, Selection())).stretches:
-            family.answers[question.name] = encode(question.answer(selected))
+            if isinstance(question, Question):
+                family.answers[question.name] = encode(question.answer(selected))
+            elif details:
+                inquired = encode(question.answer(selected, details))
         if self.history is None:
-            return Formed(family, encode(spend), [], [])
-        return Formed(
-            family, encode(spend), [kept for s in sessions for kept in kept_streams(s)], self.history.problems
-        )
+            return Formed(family, encode(spend), [], [], inquired)
+        to_keep = [kept for s in sessions for kept in kept_streams(s)]
+        return Formed(family, encode(spend), to_keep, self.history.problems, inquired)
+
+
+def _fit_in_memory(bundles: list[Bundle]) -> bool:
+    return sum(bundle.size for bundle in bundles) <= _MOST_BYTES_IN_DETAIL

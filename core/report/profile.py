@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 
 from tokwatch.core.analysis.prices import Prices
@@ -13,9 +12,8 @@ from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.report.archive import Archive
-from tokwatch.core.report.inquiry import Inquiry
+from tokwatch.core.report.forming import Details, Inquiry
 from tokwatch.core.report.selection import Selected, Selection
-from tokwatch.core.sources.known import Sources
 
 __all__ = ["Load", "Profile", "profile_of_many"]
 
@@ -28,32 +26,22 @@ def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> P
     return whole.profile()
 
 
-def _tally(prices: Prices, selected: Selected, streams: Mapping[str, Stream], sources: Sources) -> Tally:
+def _tally(prices: Prices, selected: Selected, details: Details) -> Tally:
     calls: dict[AgentKey, list[Calls]] = defaultdict(list)
     for stretch in selected.stretches:
         calls[stretch.agent.key].append(stretch.calls)
     tally, agents = Tally(), {stretch.agent.key: stretch.agent for stretch in selected.stretches}
+    streams = details.streams
     latest: tuple[Stream | None, Mapping[str, list[Event]]] = None, {}
     # Agents that share a stream come one after another, so that it is read once.
     for agent in sorted(agents.values(), key=lambda agent: agent.streams):
         arrivals = Arrivals()
         for stream, name in ((streams[stream_id], name) for stream_id, name in agent.streams if stream_id in streams):
             if stream != latest[0]:
-                latest = stream, _by_agent(_events_of(stream, sources))
+                latest = stream, _by_agent(details.events_of(stream))
             arrivals.take(stream, latest[1].get(name, ()))
         charge_agent(tally, arrivals.steps, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
     return tally
-
-
-def _events_of(stream: Stream, sources: Sources) -> list[Event]:
-    found: list[Event] = []
-    cursor, more = b"", True
-    with suppress(OSError):  # it has gone since its calls were read
-        while more:
-            batch = sources.of(stream).read(stream, cursor, detailed=True)
-            found += batch.events
-            cursor, more = batch.cursor, batch.more
-    return found
 
 
 def _by_agent(found: Iterable[Event]) -> Mapping[str, list[Event]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO, Generic
 from zlib import crc32
 
@@ -48,6 +49,9 @@ class Lines(Generic[Shape]):
         self._file, self._decoder, self._position, self._most = file, decoder, position, most
 
     def __iter__(self) -> Iterator[tuple[int, Shape]]:
+        return chain.from_iterable(self._blocks())
+
+    def _blocks(self) -> Iterator[list[tuple[int, Shape]]]:
         position = self._position
         stop = position.offset + self._most
         while position.offset < stop:
@@ -57,7 +61,7 @@ class Lines(Generic[Shape]):
                 position.offset += block.index(b"\n") + 1
                 position.inside_long_line = False
             elif end:
-                yield from self._records(block, end, position.offset)
+                yield self._records(block, end, position.offset)
                 position.offset += end
             elif len(block) > LONGEST_LINE or (block and position.inside_long_line):
                 self.too_long += not position.inside_long_line
@@ -65,7 +69,7 @@ class Lines(Generic[Shape]):
                 position.offset += len(block)
             else:
                 if self._is_whole(block):
-                    yield from self._records(block + b"\n", len(block) + 1, position.offset)
+                    yield self._records(block + b"\n", len(block) + 1, position.offset)
                     position.offset += len(block)
                 return
         self.more, position.size = True, position.offset - 1  # so that the rest of the file counts as growth

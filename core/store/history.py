@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -199,6 +200,7 @@ class History:
             self.problems.append(problem)
 
 
+@cache
 def home_key(harness: str, folder: str) -> str:
     """The folder's path is not kept."""
     return f"{harness}-{crc32(os.fsencode(folder)):08x}"

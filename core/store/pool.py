@@ -2,8 +2,6 @@
 
 import gc
 import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -47,6 +45,9 @@ def in_batches(sizes: Mapping[Job, int]) -> list[list[Job]]:
 
 
 def _prepare_worker() -> None:
+    import signal  # slow to import, as is the next
+    import threading
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.disable()  # reading makes no cycles
     # Once glibc has freed this much at once, it stops handing each block's pages back, which took 4% of the time.

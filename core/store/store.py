@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from tokwatch.core.model.events import OWN, Event
+from tokwatch.core.model.events import OWN, Event, Loaded, Said, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import Source
@@ -20,6 +20,7 @@ Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 BYTES_WORTH_A_POOL = 48 << 20
 _BYTES_WORTH_SAVING = 64 << 20
 _SHELF = "logs"
+_DETAILS = frozenset({ToolStarted, ToolEnded, Said, Loaded})
 
 
 class Store:
@@ -68,6 +69,21 @@ class Store:
         if before:
             self._restore_calls(before, shrunk)
         return changed
+
+    def read_in_detail(self, streams: Iterable[Stream]) -> dict[Stream, list[Event]]:
+        """All the events of these streams. Their logs get only the figures, and so are not for the cache.
+
+        What cannot be read is left for `refresh` to try, and to report.
+        """
+        found = {}
+        for stream in streams:
+            with suppress(OSError):
+                source, log = self.sources.of(stream), _empty_log(stream, detailed=False)
+                log.version = source.version(stream)
+                found[stream] = events = _all_events(source, stream, log, detailed=True)
+                log.take([event for event in events if type(event) not in _DETAILS])
+                self.logs[stream.id] = log
+        return found
 
     def forget(self, stream_id: str) -> None:
         for known in (self.logs, self.unreadable, self._unsaved, self._streams):
@@ -172,15 +188,30 @@ def read_on(source: Source, stream: Stream, version: Version, log: StreamLog | N
 
 def _reread(source: Source, stream: Stream, stale: StreamLog, seen: list[Seen]) -> StreamLog:
     """From the start, so that tool calls are numbered among all the turns."""
-    log, more = _empty_log(stream, stale.is_detailed), True
-    events: list[Event] = []
-    while more:
-        batch = source.read(stream, log.cursor, log.is_detailed)
-        events += batch.events
-        log.cursor, more = batch.cursor, batch.more
-    log.take(with_deleted_calls(events, seen))
+    log = _empty_log(stream, stale.is_detailed)
+    log.take(with_deleted_calls(_all_events(source, stream, log, log.is_detailed), seen))
     log.version, log.damaged, log.too_long = stale.version, stale.damaged, stale.too_long
     return log
+
+
+def detailed_events(source: Source, stream: Stream) -> list[Event]:
+    """Raises OSError."""
+    return _all_events(source, stream, StreamLog(), detailed=True)
+
+
+def _all_events(source: Source, stream: Stream, log: StreamLog, detailed: bool) -> list[Event]:
+    """An empty log gets the cursor and the flaws, but not the events."""
+    events: list[Event] = []
+    more = True
+    while more:
+        batch = source.read(stream, log.cursor, detailed)
+        if batch.from_the_start:  # it may have been replaced since the batch before
+            events, log.damaged, log.too_long = [], 0, 0
+        events += batch.events
+        log.cursor, more = batch.cursor, batch.more
+        log.damaged += batch.damaged
+        log.too_long += batch.too_long
+    return events
 
 
 def _empty_log(stream: Stream, detailed: bool) -> StreamLog:

@@ -76,7 +76,8 @@ class Reader:
 
     def read(self, records: Iterable[tuple[int, Record]]) -> list[Event]:
         cursor, shares_file = self._cursor, self._kind == "controller"
-        readers = {} if self._kind == "side" else _READERS
+        is_side = self._kind == "side"
+        readers = {} if is_side else _READERS if self._detailed else _READERS_OF_FIGURES
         for at, record in records:
             if not cursor.is_opened or cursor.awaits_a_time:
                 self._opening(record, at)
@@ -84,7 +85,7 @@ class Reader:
             agent = self._inline_agent(record) if is_inline else OWN
             if reader := readers.get(record.type):
                 reader(self, record, agent, at)
-            elif self._kind == "side":
+            elif is_side:
                 self._side_call(record, at)
         return self.events
 
@@ -115,8 +116,13 @@ class Reader:
             return
         last, request, time = self._last_reply, record.request_id, 0
         # Each block of a reply has a line of its own, and most repeat all that the line before said.
-        repeats = request == self._last_request and request and (message.id, message.usage) == (last.id, last.usage)
-        if self._detailed or not repeats or (message.model, message.stop_reason) != (last.model, last.stop_reason):
+        if (
+            self._detailed
+            or request != self._last_request
+            or not request
+            or message.stop_reason != last.stop_reason
+            or (message.id, message.model, message.usage) != (last.id, last.model, last.usage)
+        ):
             self._last_reply, self._last_request, time = message, request, time_of(record.timestamp)
             self._reply(record, message, agent, time, at)
         if type(message.content) is not list:
@@ -130,7 +136,7 @@ class Reader:
 
     def _reply(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
         cursor, counts = self._cursor, message.usage or _NO_USAGE
-        usage, session = calls.usage_of(counts), record.session
+        usage, session = calls.usage_of(counts), record.session_id or record.headless_session
         made_in = record.request_session_id or (record.forked_from and record.forked_from.session_id) or session
         call_id = calls.call_id(record, message, usage, cursor.last_lines, cursor.prompts)
         if session != cursor.session or not cursor.has_replies:
@@ -323,8 +329,7 @@ class Reader:
             self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
 
     def _request_shape(self, record: Record, agent: str, at: int) -> None:
-        if self._detailed:
-            self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_request(record.shape)]
+        self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_request(record.shape)]
 
     def _system(self, record: Record, agent: str, at: int) -> None:
         time = time_of(record.timestamp)
@@ -416,13 +421,13 @@ def _by_model(record: Record) -> dict[str, Usage]:
 
 _TELLING_TOOLS = frozenset({*tools.DISPATCH_TOOLS, "Skill"})  # those that bear on a report's figures
 _BOOKKEEPING = ("cost-state", "ai-title", "custom-title", "relocated", "fork-context-ref", "rate_limit_event")
-_READERS: dict[str, Callable[[Reader, Record, str, int], None]] = {
+_READERS_OF_FIGURES: dict[str, Callable[[Reader, Record, str, int], None]] = {
     "assistant": Reader._assistant,
     "user": Reader._user,
     "attachment": Reader._attachment,
-    "api-request-shape": Reader._request_shape,
     "system": Reader._system,
     "queue-operation": Reader._queue_operation,
     "result": Reader._result,
     **dict.fromkeys(_BOOKKEEPING, Reader._bookkeeping),
 }
+_READERS = _READERS_OF_FIGURES | {"api-request-shape": Reader._request_shape}
