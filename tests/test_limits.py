@@ -1,6 +1,7 @@
 """A subscription's limits: readings from the status line, the forecast, and who used what."""
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -300,3 +301,13 @@ def test_a_refusal_that_names_no_window_fills_the_one_with_its_reset(world, acco
     busy[0].record("assistant", message=message, isApiErrorMessage=True)
     limits = account.show(busy[0])["limits"]
     assert [(each["window"], each["reached"]) for each in limits] == [("five_hour", True), ("seven_day", False)]
+
+
+def test_a_transcript_of_another_config_folder_is_not_given_this_ones_limits(world, account, cli, tmp_path):
+    theirs = world.session("/work/blog", live=False)
+    world.work(theirs)
+    shutil.move(world.claude_dir / "projects", tmp_path / "other-projects")
+    [transcript] = (tmp_path / "other-projects").glob("*/*.jsonl")
+    mine = world.session()
+    account.tell(mine, 95)
+    assert (account.five_hour(mine)["used_percentage"], cli.json("show", transcript)["limits"]) == (95, [])

@@ -76,9 +76,11 @@ class AccountWatch:
             self._kept = self._readings.open_at(now)
         logs = {stream: log for stream, log in on_show.metered.items() if stream.home == self._source.home}
         others = self._tail.ledger.metered if self._others else {}
-        basis = (self._kept, [(stream.id, len(log.readings)) for stream, log in (*logs.items(), *others.items())])
+        counts = [(stream.id, len(log.readings)) for stream, log in (*logs.items(), *others.items())]
+        outside = self._sessions_outside(on_show)
+        basis = (self._kept, counts, outside)
         if basis != self._basis or any(window.resets <= now for window in self._windows):
-            self._basis, self._windows = basis, open_windows(self._all_readings(logs, others, now), now)
+            self._basis, self._windows = basis, open_windows(self._all_readings(logs, others, outside, now), now)
         window = next((window for window in self._windows if window.name == FIVE_HOUR), None)
         shared = self._shared[0]
         if window is None or (shared and shared.readings[0] != window.readings[0]):
@@ -90,18 +92,42 @@ class AccountWatch:
     def save(self) -> None:
         self._tail.store.save()
 
-    def _all_readings(self, logs: dict[Stream, StreamLog], others: dict[Stream, StreamLog], now: int) -> list[Reading]:
+    def _sessions_outside(self, on_show: Ledger) -> set[str]:
+        """The sessions on show, if all of their files lie outside the config folder."""
+        home = self._source.home
+        logs = ((stream, log) for stream, log in on_show.logs.items() if stream.home == home)
+        outside = set()
+        for stream, log in logs:
+            if _is_within(stream.id, home):
+                return set()
+            outside.add(session_of(stream, log))
+        return outside
+
+    def _all_readings(
+        self, logs: dict[Stream, StreamLog], others: dict[Stream, StreamLog], outside: set[str], now: int
+    ) -> list[Reading]:
         """A log of a run that this folder knows nothing of may be another account's. It stands alone."""
         logged = {reading for log in logs.values() for reading in log.readings}
-        if not logged and not others:
+        if not logged and not others and not (outside and self._kept):
             return self._kept
-        listed = {info.id for info in self._source.sessions()}
-        if not all(session_of(stream, log) in listed for stream, log in logs.items()):
+        logging = {session_of(stream, log) for stream, log in logs.items()}
+        own = self._own_sessions(logging | outside)
+        if not logging <= own or (outside and not own):
             return list(logged)
         logged.update(reading for log in others.values() for reading in log.readings)
         rises = (reading for window in open_windows([*self._kept, *logged], now) for reading in window.readings)
         self._readings.keep([reading for reading in rises if reading not in self._kept], now)
         return [*self._kept, *logged]
+
+    def _own_sessions(self, sessions: set[str]) -> set[str]:
+        """A source also lists the neighbours of a file that the user has named, wherever that lies."""
+        home = self._source.home
+        paths = {info.id: info.location for info in self._source.sessions() if info.id in sessions}
+        return {
+            session
+            for session, path in paths.items()
+            if _is_within(path, home) or _is_within(os.path.realpath(path), os.path.realpath(home))
+        }
 
     def _needs_sharing(self, window: Window, now: int) -> bool:
         shared, at = self._shared
@@ -138,3 +164,7 @@ class AccountWatch:
                 calls = joined(part.made_in(session_id).between(since, 2**62) for part in (account.side, account.turns))
                 known = account, Spender.of(User(session_id, agent.id, agent.name, project, 0), calls, self._prices)
             self._spenders[session_id, agent.key] = known
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(folder, ""))
