@@ -11,7 +11,7 @@ import pytest
 
 from support import COUNTS, PLAN, counts, recording
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report import archive
+from tokwatch.core.report import archive, families
 from tokwatch.core.sources import jsonl
 from tokwatch.core.store import pool, store
 from tokwatch.tui.commands import monitor
@@ -166,3 +166,11 @@ def test_a_corrupt_name_changes_nothing(cli, history):
     with closing(sqlite3.connect(database())) as connection, connection:
         connection.execute("UPDATE entries SET name = x'ff00fe', streams = x'ff00fe' WHERE rowid = 1")
     assert cli.json("report") == expected
+
+
+@pytest.mark.parametrize("at_a_time", [1, 20_000])
+def test_ties_are_found_in_every_range_of_values(monkeypatch, at_a_time):
+    monkeypatch.setattr(families, "_TIES_AT_A_TIME", at_a_time)
+    least, most = -(2**63), 2**63 - 1
+    ties = [[least, 5], [0, most], [least, -1], [7], [most], [-1, 2**62], []]
+    assert sorted(families.tied_together(ties)) == [[0, 2, 5], [1, 4], [3], [6]]

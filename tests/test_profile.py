@@ -1,6 +1,7 @@
 """Every token of context is charged to what brought it in, and the parts add up."""
 
 import os
+import shutil
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,8 @@ from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.profile import profile_of
 from tokwatch.core.analysis.profile_context import Context, Piece
 from tokwatch.core.analysis.profile_tally import Sum, Tally
+from tokwatch.core.places import cache_folder
+from tokwatch.core.sources import jsonl
 from tokwatch.core.words import DAY, iso_time
 
 EVER = ("--since", "2020-01-01")
@@ -157,3 +160,16 @@ def test_running_sums_equal_a_count_of_every_token(moves):
                 counted[owner] += 1
     context.cut_to(0)
     assert [each.tokens for each in sums] == counted
+
+
+@pytest.mark.parametrize("case", ["resume-fork", "clear-compact", "fork-subagent", "skills"])
+def test_a_first_profile_reads_each_transcript_once_and_equals_two_readings(case, world, cli, monkeypatch):
+    recording(case, world.claude_dir)
+    read, lines = [], jsonl.Lines
+    monkeypatch.setattr(jsonl, "Lines", lambda file, *rest: read.append(file.name) or lines(file, *rest))
+    once = cli.json("profile", "--since", "2020-01-01")
+    assert read and len(read) == len(set(read))
+    figures = cli.json("report")
+    shutil.rmtree(cache_folder())
+    assert cli.json("report") == figures
+    assert cli.json("profile", "--since", "2020-01-01") == once

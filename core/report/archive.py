@@ -31,7 +31,7 @@ _Asked = Question[Any] | Inquiry[Any] | None  # answered while a family is forme
 _MOST_ANSWERS_KEPT = 12
 _JOB_BYTES = 8 << 20
 _FAMILIES_AT_A_TIME = 200
-_INQUIRIES_AT_A_TIME = 10
+_BYTES_AT_A_TIME = 128 << 20  # of the streams whose cached figures are loaded together
 _BYTES_WORTH_A_COMMIT = 1 << 20
 _EARLIEST_REAL_FILE_TIME = 54 * 365 * DAY  # some archives set every file to 1970 or 1980
 
@@ -146,8 +146,7 @@ class Archive:
         chosen, shelf = self._choose(selection, inquiry if takes_all_new else None), f"inquiries {self._shelf}"
         self._save()
         names, answered = sorted(chosen), set()
-        for first in range(0, len(names), _INQUIRIES_AT_A_TIME):
-            whole = [name for name in names[first : first + _INQUIRIES_AT_A_TIME] if chosen[name]]
+        for whole in self._few_at_a_time([name for name in names if chosen[name]]):
             for name, kept in self._cache.load(shelf, whole).items() if self._cache else ():
                 if kept.startswith(stamp := _stamp(inquiry, self._families[name])):
                     answered.add(name)
@@ -208,8 +207,7 @@ class Archive:
         }
 
     def _selected(self, names: list[str], selection: Selection) -> Iterator[tuple[str, Selected]]:
-        for first in range(0, len(names), _FAMILIES_AT_A_TIME):
-            some = names[first : first + _FAMILIES_AT_A_TIME]
+        for some in self._few_at_a_time(names):
             spends = self._cache.load(f"spend {self._shelf}", some) if self._cache else {}
             for name in some:
                 packed = self._spends.get(name) or spends.pop(name, None)
@@ -217,6 +215,18 @@ class Archive:
                 for content in [packed] if packed else [formed.spend for formed in self._former.form(None, bundles)]:
                     if (selected := select(decode(content, Spend), selection, self._wanted)).stretches:
                         yield name, selected
+
+    def _few_at_a_time(self, names: list[str]) -> Iterator[list[str]]:
+        """Families in their order, so that what is loaded together does not grow with the data."""
+        some: list[str] = []
+        size = 0
+        for name in names:
+            some.append(name)
+            size += sum(self._bundles[bundle].size for bundle in self._families[name].marks)
+            if size >= _BYTES_AT_A_TIME or len(some) >= _FAMILIES_AT_A_TIME:
+                yield some
+                some, size = [], 0
+        yield some
 
     def _kept_sessions(self) -> dict[str, KeptSession]:
         homes = [home_key(*home) for home in self._sources.homes]
