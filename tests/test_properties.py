@@ -266,3 +266,18 @@ def test_cached_equals_fresh_after_any_changes(changes, random):
                     file.seek(random.randint(0, os.fstat(file.fileno()).st_size))
                     file.write(random.randbytes(40))
             assert report(claude_dir, cache) == report(claude_dir, None)
+
+
+@given(
+    st.lists(
+        st.sampled_from([b"\n", b"\r\n", b" ", b"}", b'{"type":', b"\0", b"reply", b"reply"]), min_size=2, max_size=6
+    )
+)
+def test_cached_equals_fresh_when_a_last_line_without_a_newline_goes_on(pieces):
+    with tempfile.TemporaryDirectory() as folder:
+        claude_dir, cache = Path(folder, "claude"), Cache(os.path.join(folder, "cache"))
+        write(claude_dir / "projects/p/s.jsonl", reply_line())
+        for number, piece in enumerate([b"reply", *pieces]):
+            record = reply_line(f"msg_0{number}", sessionId="s").strip()
+            write(claude_dir / "projects/p/s.jsonl", record if piece == b"reply" else piece)
+            assert report(claude_dir, cache) == report(claude_dir, None)
