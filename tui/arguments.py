@@ -223,6 +223,7 @@ def _report() -> _Parser:
         "tokwatch report --since 7d",
         "tokwatch report --since 2026-12-01 --until 'Dec 24' --project shop-api",
         "tokwatch report --by model",
+        "tokwatch report --markdown --anonymous",
         "tokwatch report --csv > calls.csv",
     )
     parser = _parser("report", "report", "Where the tokens went, from the transcripts and from history.", *examples)
@@ -233,6 +234,9 @@ def _report() -> _Parser:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print a row for each call")
+    formats.add_argument("--markdown", action="store_true", help="print Markdown, for sharing")
+    parser.add_argument("--full", action="store_true", help="every week, plan, outlier, session and column")
+    parser.add_argument("--anonymous", action="store_true", help="leave out names, paths and ids")
     _add_clients(parser, "; repeat one to merge several")
     return parser
 
@@ -256,13 +260,19 @@ def _profile() -> _Parser:
 
 def _compare() -> _Parser:
     examples = (
+        "tokwatch compare 'last week' 'this week'",
+        "tokwatch compare 2026-11 2026-12-01..2026-12-14 --project shop-api",
         "tokwatch compare 3f2a 9c41",
         "tokwatch compare runs/solo runs/with-subagents",
         "tokwatch compare low.jsonl high.jsonl",
     )
-    parser = _parser("compare", "compare", "Runs side by side, as ratios to the first.", *examples)
-    about = "a session, a transcript, a stream-json log (- for standard input), or a folder of runs"
-    parser.add_argument("runs", metavar="RUN", nargs="+", help=about)
+    parser = _parser("compare", "compare", "Periods or runs side by side, as ratios to the first.", *examples)
+    about = (
+        "a period ('last week', 2026-12, A..B), or a run: a session, a transcript, "
+        "a stream-json log (- for standard input), or a folder of runs"
+    )
+    parser.add_argument("runs", metavar="PERIOD|RUN", nargs="+", help=about)
+    parser.add_argument("--project", metavar="NAME", help="for periods: a project's name, a part of it, or its folder")
     parser.add_argument("--json", action="store_true", help="print JSON")
     _add_clients(parser)
     return parser

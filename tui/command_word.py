@@ -39,9 +39,9 @@ _TAKE_A_VALUE = (
 
 def split_command(words: list[str]) -> tuple[str, list[str]]:
     """The command, which is empty for the monitor, and the other words. Options may stand on either side of it."""
-    # `--project` takes a value for these commands alone, and that value may be the name of a command.
+    # `--project` takes a value except for `install` and `uninstall`, and that value may be the name of a command.
     index = _find(words, (*_TAKE_A_VALUE, "--project"))
-    if index is None or words[index] not in ("report", "profile", "forget"):
+    if index is None or words[index] not in ("report", "profile", "compare", "forget"):
         index = _find(words, _TAKE_A_VALUE)
     return ("", words) if index is None else (words[index], words[:index] + words[index + 1 :])
 

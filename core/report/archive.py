@@ -74,6 +74,10 @@ class Archive:
             self._drop(cached.keys() - self._families.keys())
 
     @property
+    def now(self) -> int:
+        return self._former.now
+
+    @property
     def flaws(self) -> Flaws:
         return Flaws(*map(sum, zip(*(family.flaws for family in self._chosen), strict=True)))
 

@@ -13,12 +13,14 @@ from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.families import Flaws
 from tokwatch.core.report.forming import Question
+from tokwatch.core.report.groups import local_zone
 from tokwatch.core.report.plans import PlanSpend, Size
 from tokwatch.core.report.savings import added
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.report.spend import SessionName
 from tokwatch.core.report.suggestions_from_figures import from_figures
 from tokwatch.core.report.summary import Subagent, Summary, summarise
+from tokwatch.core.report.trend import Week, weeks_of
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
 
 _BAND_STARTS = (1, 10, 25, 50, 100, 150)
@@ -71,6 +73,7 @@ class Findings(NamedTuple):
     saved_by_clearing: Saving
     saved_by_splitting: Saving
     suggestions: list[Suggestion]  # the best first; only those that need no tool detail
+    weeks: list[Week]
     flaws: Flaws
     unreadable: dict[str, str]
     history_problems: list[str]
@@ -79,7 +82,7 @@ class Findings(NamedTuple):
 def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
     long_turns = limits.turns or DEFAULT_TURNS
     answer = partial(summarise, prices=prices, long_turns=long_turns)
-    parts = archive.ask(Question(f"summary {long_turns} {prices.overrides}", answer, Summary), selection)
+    parts = archive.ask(Question(f"summary {long_turns} {prices.overrides} {local_zone()}", answer, Summary), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
     sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]
@@ -93,8 +96,9 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     clients = [client for client in archive.clients if client.harness in harnesses]
     totals = total((controllers, subagents))
     trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
+    first_call = min(part.first_call for part in parts)
     return Findings(
-        first_call=min(part.first_call for part in parts),
+        first_call=first_call,
         last_call=max(part.last_call for part in parts),
         totals=totals,
         unlogged=total(unlogged) if unlogged else None,
@@ -114,6 +118,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         saved_by_clearing=added(part.saved_by_clearing for part in parts),
         saved_by_splitting=added(part.saved_by_splitting for part in parts),
         suggestions=from_figures(trials, starts, clients, totals),
+        weeks=weeks_of((part.weeks for part in parts), selection, first_call, archive.now),
         flaws=archive.flaws,
         unreadable=archive.unreadable,
         history_problems=archive.history_problems,

@@ -31,7 +31,7 @@ class Group(NamedTuple):
 
 def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Group]:
     """Periods in their order; anything else with the heaviest first."""
-    name = f"by {by} {prices.overrides} {tzname} {timezone} {os.environ.get('TZ')}"
+    name = f"by {by} {prices.overrides} {local_zone()}"
     answers = archive.ask(Question(name, partial(_groups_of, by, prices), list[Group]), selection)
     groups = [group for answer in answers for group in answer]
     if by == "project":  # only now are all projects known
@@ -45,6 +45,11 @@ def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> 
     uses = Counter(group.label for group in groups)
     groups = [group._replace(label=group.key) if uses[group.label] > 1 else group for group in groups]
     return sorted(groups, key=lambda group: (0 if by in PERIODS else -group.totals.tokens, group.key))
+
+
+def local_zone() -> str:
+    """For the name of a cached answer that depends on local time."""
+    return f"{tzname} {timezone} {os.environ.get('TZ')}"
 
 
 def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tokwatch.core.analysis.costs import find_rebuilds, overhead_of, startup_of
+from tokwatch.core.analysis.plans import names_several_tasks
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.replay import Saving, saved_by_restarts
 from tokwatch.core.analysis.unlogged import as_one_sum
@@ -15,6 +16,7 @@ from tokwatch.core.report.plans import PlanSpend, plan_spends
 from tokwatch.core.report.savings import Change, Start, Trial, added, merged, start_of, trials_of
 from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.spend import SessionName
+from tokwatch.core.report.trend import Work, work_by_week
 
 
 class Subagent(NamedTuple):
@@ -24,6 +26,7 @@ class Subagent(NamedTuple):
     model: str
     turns: int
     totals: Totals
+    has_several_tasks: bool
 
 
 class Summary(NamedTuple):
@@ -43,6 +46,7 @@ class Summary(NamedTuple):
     saved_by_splitting: Saving
     trials: list[Trial]
     starts: list[Start]
+    weeks: dict[str, Work]
 
 
 def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
@@ -86,6 +90,7 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
         saved_by_clearing=added(restarts),
         saved_by_splitting=added(saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in long_runs),
         trials=merged(trials),
+        weeks=work_by_week(priced, prices),
         starts=[
             start_of(stretch, startup, versions[stretch.session.id])
             for stretch, (role, startup) in zip(turns, startups, strict=True)
@@ -104,7 +109,8 @@ def _subagents(priced: list[tuple[Stretch, Totals]]) -> list[Subagent]:
                 found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
             else:
                 model = stretch.calls.label(-1).model
-                found[agent.key] = Subagent(stretch.session, agent.id, agent.name, model, turns, totals)
+                several = names_several_tasks(agent.name)
+                found[agent.key] = Subagent(stretch.session, agent.id, agent.name, model, turns, totals, several)
     return list(found.values())
 
 

@@ -1,38 +1,111 @@
-"""`tokwatch compare`: runs side by side."""
+"""`tokwatch compare`: runs or periods side by side."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
 
+from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, target_of_file
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.places import cache_folder
+from tokwatch.core.report.archive import NoCalls
 from tokwatch.core.report.compare import Side, side_of
+from tokwatch.core.report.dates import Period
+from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.periods import period_of, period_side, refuse_no_length
 from tokwatch.core.report.runs import files_in, sessions_in
+from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
-from tokwatch.core.words import clean
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
-from tokwatch.tui.documents.compare import compare_document
-from tokwatch.tui.output import print_json, print_lines, terminal_width
-from tokwatch.tui.text.compare import compare_page
+from tokwatch.core.words import clean, wall_clock
+from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.report import open_archive
+from tokwatch.tui.documents.compare import compare_document, periods_document
+from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
+from tokwatch.tui.text.compare import compare_page, periods_page
 from tokwatch.tui.text.header import flaws
+from tokwatch.tui.text.report import flaw_notes
 
 
 def run(arguments: Namespace) -> None:
     if len(arguments.runs) < 2:
-        raise UserError("compare needs at least two runs, such as: tokwatch compare 3f2a 9c41")
-    settings = settings_for(arguments)
+        raise UserError("compare needs at least two runs or periods, such as: tokwatch compare 'last week' 'this week'")
+    settings, now = settings_for(arguments), wall_clock()
+    if periods := _periods(arguments, now):
+        _compare_periods(arguments, periods, settings, now)
+        return
+    if arguments.project:
+        raise UserError("--project narrows periods, not runs; name the runs that you want")
     sides = [_side(argument, open_catalog(arguments), settings) for argument in arguments.runs]
     if arguments.json:
         print_json(compare_document(sides))
     else:
         print_lines(compare_page(sides, terminal_width()))
+
+
+def _periods(arguments: Namespace, now: int) -> list[Period]:
+    """None of them where the arguments are runs. A file, folder or session wins over a period of its name."""
+    catalog = Catalog(Sources(homes_of(arguments)))
+    periods: dict[str, Period] = {}
+    errors: dict[str, UserError] = {}
+    for typed in arguments.runs:
+        try:
+            period = period_of(typed, now)
+        except UserError as error:
+            errors[typed] = error
+        else:
+            if not _is_run(typed, catalog):
+                periods[typed] = period
+    if not periods:
+        return []
+    for typed in arguments.runs:
+        if typed in periods:
+            refuse_no_length(typed, periods[typed])
+        elif _is_run(typed, catalog):
+            raise UserError(
+                f"{next(iter(periods))!r} is a period, but {typed!r} is a session, file or folder; "
+                "compare periods with periods, or runs with runs"
+            )
+        else:
+            raise errors[typed]
+    return [periods[typed] for typed in arguments.runs]
+
+
+def _is_run(typed: str, catalog: Catalog) -> bool:
+    if typed == "-" or os.path.exists(typed):
+        return True
+    try:
+        return bool(target_for(typed, catalog).session)
+    except UserError:
+        return False
+
+
+def _compare_periods(arguments: Namespace, periods: list[Period], settings: Settings, now: int) -> None:
+    gc.disable()  # a short run that makes many objects and no cycles
+    prices, sides = Prices(settings.prices), []
+    notes: list[str] = []
+    with progress_bar() as progress:
+        archive = open_archive(arguments, settings, now, progress)
+        for typed, period in zip(arguments.runs, periods, strict=True):
+            selection = Selection(period.start, period.end, arguments.project or "")
+            try:
+                findings = findings_of(archive, selection, prices, settings.alerts)
+            except NoCalls as error:
+                raise UserError(f"nothing to compare in {typed!r}: {error}") from error
+            sides.append(period_side(clean(typed), period, findings))
+            notes += flaw_notes(findings.flaws, findings.unreadable, findings.history_problems)
+    for note in dict.fromkeys(notes):
+        print(f"tokwatch: {note}", file=sys.stderr)
+    if arguments.json:
+        print_json(periods_document(sides))
+    else:
+        print_lines(periods_page(sides, terminal_width(), now))
 
 
 def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:

@@ -12,18 +12,16 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report.archive import Archive, NoCalls
+from tokwatch.core.report.archive import NoCalls
 from tokwatch.core.report.profile import profile_of_many
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.report.suggestions import suggestions_for
 from tokwatch.core.settings import Settings
-from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.history import History
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import clean, wall_clock
-from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settings_for, target_for
-from tokwatch.tui.commands.report import _selection as selection_of
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.report import open_archive, selection_of
 from tokwatch.tui.documents.profile import folded_stacks, profile_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
@@ -69,11 +67,6 @@ def run(arguments: Namespace) -> None:
     else:
         width = min(terminal_width(80), _WIDEST)
         print_lines(profile_lines(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes, width))
-
-
-def open_archive(arguments: Namespace, settings: Settings, now: int, progress: Progress) -> Archive:
-    history = History() if settings.history else None
-    return Archive(Sources(homes_of(arguments)), Cache(cache_folder()), history, now, progress, parallel=True)
 
 
 def _of_many(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:

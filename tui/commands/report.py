@@ -12,9 +12,11 @@ from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.groups import grouped
 from tokwatch.core.report.selection import Selection
+from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History
+from tokwatch.core.store.store import Progress
 from tokwatch.core.words import wall_clock
 from tokwatch.tui.commands.common import homes_of, named_folders, settings_for
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
@@ -25,15 +27,10 @@ _WIDEST = 110
 def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, now, homes = settings_for(arguments), wall_clock(), homes_of(arguments)
-    selection, prices = _selection(arguments, now), Prices(settings.prices)
-    for _, folder in homes if named_folders(arguments) and len(homes) > 1 else ():
-        if not os.path.exists(folder):
-            raise UserError(f"{folder} does not exist")
+    selection, prices = selection_of(arguments, now), Prices(settings.prices)
     by = arguments.by
     with progress_bar() as progress:
-        archive = Archive(
-            Sources(homes), Cache(cache_folder()), History() if settings.history else None, now, progress, parallel=True
-        )
+        archive = open_archive(arguments, settings, now, progress)
         windows = None
         if by == "window":
             from tokwatch.core.report.windows import by_window
@@ -44,17 +41,28 @@ def run(arguments: Namespace) -> None:
         needs_findings = has_calls and (arguments.json or not (by or arguments.csv))
         findings = findings_of(archive, selection, prices, settings.alerts) if needs_findings else None
         families = archive.each(selection) if arguments.csv and not by else iter(())
+    unreadable, problems = archive.unreadable, archive.history_problems
+    if arguments.anonymous:
+        from tokwatch.core.report.anonymous import Aliases
+
+        aliases = Aliases()
+        findings = aliases.findings(findings) if findings else None
+        windows = aliases.windows(windows) if windows else None
+        groups = [aliases.group(by, group) for group in groups]
+        families = ((time, aliases.calls(selected)) for time, selected in families)
+        unreadable, problems = aliases.unreadable(unreadable), aliases.history_problems(problems)
     if arguments.json:
         from tokwatch.tui.documents.report import group_document, report_document, window_documents
 
         listed = window_documents(windows) if windows else [group_document(group) for group in groups]
         print_json(report_document(findings, by, listed))
         return
-    from tokwatch.tui.text.report import flaw_notes, groups_page, report_page
+    from tokwatch.tui.text.blocks import Sentence, as_lines, as_markdown
+    from tokwatch.tui.text.report import flaw_notes, group_blocks, report_blocks
 
-    notes = flaw_notes(archive.flaws, archive.unreadable, archive.history_problems)
+    notes = flaw_notes(archive.flaws, unreadable, problems)
     if windows:
-        from tokwatch.tui.text.windows import window_notes, windows_page
+        from tokwatch.tui.text.windows import window_blocks, window_notes
 
         notes += window_notes(windows)
     if arguments.csv:
@@ -69,15 +77,29 @@ def run(arguments: Namespace) -> None:
             write_calls(families, prices, names_clients)
         for note in notes:
             print(f"tokwatch: {note}", file=sys.stderr)
-    elif windows:
-        print_lines(windows_page(windows, notes, min(terminal_width(80), _WIDEST), now))
-    elif findings:
-        print_lines(report_page(findings, min(terminal_width(80), _WIDEST))[0])
+        return
+    if findings:
+        blocks = report_blocks(findings, arguments.full)
     else:
-        print_lines(groups_page(by, groups, notes, terminal_width()))
+        blocks = window_blocks(windows, now) if windows else group_blocks(by, groups)
+        blocks += [Sentence(note, "warning") for note in notes]
+    if arguments.markdown:
+        sys.stdout.write(as_markdown(f"tokwatch report by {by}" if by else "tokwatch report", blocks))
+    else:
+        width = terminal_width() if groups else min(terminal_width(80), _WIDEST)
+        print_lines(as_lines(blocks, width, every_column=arguments.full)[0])
 
 
-def _selection(arguments: Namespace, now: int) -> Selection:
+def open_archive(arguments: Namespace, settings: Settings, now: int, progress: Progress) -> Archive:
+    homes = homes_of(arguments)
+    for _, folder in homes if named_folders(arguments) and len(homes) > 1 else ():
+        if not os.path.exists(folder):
+            raise UserError(f"{folder} does not exist")
+    history = History() if settings.history else None
+    return Archive(Sources(homes), Cache(cache_folder()), history, now, progress, parallel=True)
+
+
+def selection_of(arguments: Namespace, now: int) -> Selection:
     selection = Selection(project=arguments.project or "")
     if arguments.since is None and arguments.until is None:
         return selection

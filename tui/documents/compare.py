@@ -3,11 +3,30 @@
 from collections import Counter
 
 from tokwatch.core.report.compare import Side, ratio
+from tokwatch.core.report.periods import PeriodSide
+from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, totals_document
 
 
 def compare_document(sides: list[Side]) -> Document:
     return {"schema": SCHEMA, "sides": [_side(side, sides[0]) for side in sides]}
+
+
+def periods_document(sides: list[PeriodSide]) -> Document:
+    return {"schema": SCHEMA, "periods": [_period(side, sides[0]) for side in sides]}
+
+
+def _period(side: PeriodSide, first: PeriodSide) -> Document:
+    return {
+        "name": side.name,
+        "start": iso_time(side.period.start),
+        "end": iso_time(side.period.end),
+        "totals": totals_document(side.totals),
+        "measures": {
+            name: None if value is None else {"value": round(value, 8), "ratio": side.ratio(first, name)}
+            for name, value in side.measures.items()
+        },
+    }
 
 
 def _side(side: Side, first: Side) -> Document:

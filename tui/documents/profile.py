@@ -13,7 +13,7 @@ def profile_document(tree: Part, suggestions: list[Suggestion], unpriced_calls: 
         "cost_usd": usd(tree.cost),
         "unpriced_calls": unpriced_calls,
         "parts": [_part_document(part) for part in tree.parts],
-        "suggestions": [_suggestion_document(suggestion) for suggestion in suggestions],
+        "suggestions": [suggestion_document(suggestion) for suggestion in suggestions],
     }
 
 
@@ -28,7 +28,7 @@ def _part_document(part: Part) -> Document:
     }
 
 
-def _suggestion_document(suggestion: Suggestion) -> Document:
+def suggestion_document(suggestion: Suggestion) -> Document:
     return {
         "kind": suggestion.kind,
         "subject": suggestion.subject,

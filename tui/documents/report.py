@@ -1,6 +1,6 @@
 """What `report --json` prints."""
 
-from tokwatch.core.analysis.plans import OPEN, names_several_tasks
+from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.analysis.replay import Saving
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
@@ -8,9 +8,11 @@ from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
 from tokwatch.core.report.groups import Group
 from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.summary import Subagent
+from tokwatch.core.report.trend import Week
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
 from tokwatch.core.words import SECOND, clean, iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
+from tokwatch.tui.documents.profile import suggestion_document
 
 WINDOW_FIELDS = (
     "account",
@@ -67,10 +69,12 @@ def report_document(findings: Findings | None, by: str | None, groups: list[Docu
             {"cause": cause, "count": count, "tokens": tokens, "premium_usd": usd(premium)}
             for cause, count, tokens, premium in findings.rebuilds
         ],
+        "suggestions": [suggestion_document(suggestion) for suggestion in findings.suggestions],
         "estimated_savings": {
             "clearing_when_due": _saving(findings.saved_by_clearing),
             "splitting_long_subagents": _saving(findings.saved_by_splitting),
         },
+        "weeks": [_week(week) for week in findings.weeks],
         "damaged_lines": flaws.damaged_lines,
         "too_long_lines": flaws.too_long_lines,
         "unreadable_replies": flaws.unreadable_replies,
@@ -133,7 +137,7 @@ def _outlier(outlier: Subagent) -> Document:
         "description": outlier.name,
         "model": outlier.model,
         "turns": outlier.turns,
-        "several_tasks": names_several_tasks(outlier.name),
+        "several_tasks": outlier.has_several_tasks,
         "totals": totals_document(outlier.totals),
     }
 
@@ -154,6 +158,22 @@ def _plan(spend: PlanSpend) -> Document:
         "subagent_count": len(spend.agents),
         "controller_median_context": spend.median_context,
         "controller_turns_per_dispatch": spend.controller_turns / len(spend.agents) if spend.agents else None,
+    }
+
+
+def _week(week: Week) -> Document:
+    work = week.work
+    return {
+        "monday": week.monday.isoformat(),
+        "partial": week.is_part,
+        "totals": totals_document(work.totals),
+        "turns": work.turns,
+        "dispatches": work.dispatches,
+        "tokens_per_turn": work.per_turn(work.totals.tokens),
+        "context_per_turn": work.per_turn(work.context),
+        "cost_usd_per_turn": usd(work.per_turn(work.totals.cost)),
+        "tokens_per_dispatch": work.per_dispatch(work.dispatched.tokens),
+        "cost_usd_per_dispatch": usd(work.per_dispatch(work.dispatched.cost)),
     }
 
 

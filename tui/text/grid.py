@@ -16,17 +16,10 @@ class Column(NamedTuple):
 
 
 def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, name: int = 0) -> list[Line]:
-    """The titles, unless all are empty, and then a line for each row."""
-    titles = [column.title for column in columns]
-    widths = [max(map(width_of, cells)) for cells in zip(titles, *rows, strict=True)]
-    shown = [index for index, needed in enumerate(widths) if needed]
-
-    def room_for_names() -> int:
-        return width - sum(widths[index] + _GAP for index in shown if index != name)
-
-    while len(shown) > 2 and room_for_names() < min(widths[name], _SHORTEST_NAME):
-        shown.remove(next(index for index in reversed(shown) if index != name))
-    widths[name] = max(min(widths[name], room_for_names()), 1)
+    """The titles, unless all are empty, and then a line for each row. A title may have several lines."""
+    widths = _widths(columns, rows)
+    shown = _fitting(widths, width, name)
+    widths[name] = max(min(widths[name], _room_for_names(widths, shown, width, name)), 1)
 
     def line(cells: Sequence[str], style: str | None) -> Line:
         spans: list[Span] = []
@@ -37,8 +30,36 @@ def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, n
             spans.append((gap + text, column.style if style is None else style))
         return clip(spans, width)
 
-    body = [line(row, None) for row in rows]
-    return [line(titles, "dim"), *body] if any(titles) else body
+    titles = [column.title.splitlines() for column in columns]
+    height = max(len(titles[index]) for index in shown) if shown else 0
+    padded = [[""] * (height - len(title)) + title for title in titles]
+    head = [line([title[number] for title in padded], "dim") for number in range(height)]
+    return head + [line(row, None) for row in rows]
+
+
+def grids(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[list[Line]]:
+    """Columns that do not fit go on in further tables, each beside the first column again."""
+    taken = _fitting(_widths(columns, rows), width, 0)[-1] + 1
+    first = grid(columns, rows, width)
+    if not any(_widths(columns, rows)[taken:]):
+        return [first]
+    return [first, *grids([columns[0], *columns[taken:]], [[row[0], *row[taken:]] for row in rows], width)]
+
+
+def _widths(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[int]:
+    titles = [max(column.title.split("\n"), key=width_of) for column in columns]
+    return [max(map(width_of, cells)) for cells in zip(titles, *rows, strict=True)]
+
+
+def _fitting(widths: list[int], width: int, name: int) -> list[int]:
+    shown = [index for index, needed in enumerate(widths) if needed]
+    while len(shown) > 2 and _room_for_names(widths, shown, width, name) < min(widths[name], _SHORTEST_NAME):
+        shown.remove(next(index for index in reversed(shown) if index != name))
+    return shown
+
+
+def _room_for_names(widths: list[int], shown: list[int], width: int, name: int) -> int:
+    return width - sum(widths[index] + _GAP for index in shown if index != name)
 
 
 def bar(part: float, whole: float, width: int) -> str:

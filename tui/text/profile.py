@@ -7,8 +7,8 @@ from tokwatch.core.model.profile import Part, Suggestion
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
 from tokwatch.tui.text import markdown
 from tokwatch.tui.text.grid import Column, bar
-from tokwatch.tui.text.spans import BLANK, Line, fit, heading, left, width_of, wrap
-from tokwatch.tui.text.suggestions import suggestion_lines
+from tokwatch.tui.text.spans import BLANK, Line, fit, left, width_of, wrap
+from tokwatch.tui.text.suggestions import suggestion_paragraphs, suggestion_section
 
 _MOST_SHOWN = (8, 4, 3)  # by level
 _SMALLEST_SHARE = (0.005, 0.01, 0.01)
@@ -29,9 +29,7 @@ def profile_lines(about: str, tree: Part, suggestions: list[Suggestion], notes: 
     lines = [*wrap(about, width, "bold"), *wrap(_total(tree), width), BLANK, *_tree_lines(tree, width), BLANK]
     lines += wrap(_METHOD, width, "dim")
     lines += [line for note in notes for line in wrap(note, width, "warning")]
-    if suggestions:
-        lines += [BLANK, heading("What to change", width), *suggestion_lines(suggestions, width)]
-    return lines
+    return lines + suggestion_section(suggestions, width)
 
 
 def profile_markdown(about: str, tree: Part, suggestions: list[Suggestion], notes: list[str]) -> str:
@@ -39,16 +37,7 @@ def profile_markdown(about: str, tree: Part, suggestions: list[Suggestion], note
     rows = [[row.lead.replace("  ", "· ") + row.part.name, *_figures(row.part, tree)] for row in _rows(tree, tree)]
     blocks = ["# tokwatch profile", markdown.escaped(f"{about}: {_total(tree)}")]
     blocks += ["\n".join(markdown.table(columns, rows)), *map(markdown.escaped, (_METHOD, *notes))]
-    if suggestions:
-        blocks.append("## What to change")
-    for suggestion in suggestions:
-        title, *rest = suggestion_lines([suggestion], 10_000)
-        where, _, to_paste = suggestion.fix.partition("\n")
-        saving = "".join(text for text, _ in rest[0])
-        blocks.append(f"### {markdown.escaped(title[-1][0])}")
-        blocks += [markdown.escaped(f"{saving}. {suggestion.message}"), markdown.escaped(where)]
-        if to_paste:
-            blocks.append("\n".join(markdown.code_block(to_paste)))
+    blocks += suggestion_paragraphs(suggestions)
     return "\n\n".join(blocks) + "\n"
 
 

@@ -1,99 +1,63 @@
-"""The report as text: the findings first, then the figures behind them."""
+"""What a report says: the findings first, then the figures behind them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from tokwatch.core.analysis.plans import OPEN, names_several_tasks
+from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.families import Flaws
-from tokwatch.core.report.findings import Findings, totals_by_harness
+from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
 from tokwatch.core.report.groups import Group
-from tokwatch.core.words import SECOND, age, amount, clean, dollars, estimate, percent, plural
-from tokwatch.tui.text.grid import Column, bar, grid
+from tokwatch.core.report.plans import PlanSpend
+from tokwatch.core.report.trend import Week
+from tokwatch.core.words import SECOND, age, amount, clean, dollars, percent, plural
+from tokwatch.tui.text.blocks import Block, Facts, Gap, Heading, Link, Sentence, Suggestions, Table, as_lines
+from tokwatch.tui.text.grid import Column
 from tokwatch.tui.text.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
-from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
+from tokwatch.tui.text.spans import Line
 from tokwatch.tui.text.table import cost_cell, short_model
 
-Link = tuple[str, str]  # a session, and an agent or nothing
-
-_BRIEF_ROWS = {"plans": 12, "outliers": 5, "sessions": 5}
-_MOST_OUTLIERS = 50
-_TRIMMED_PART = 4
-_WIDTH_OF_ALL_PLAN_COLUMNS = 66
-
-
-class _Page:
-    def __init__(self, width: int, in_full: bool) -> None:
-        self.width, self.in_full = width, in_full
-        self.lines: list[Line] = []
-        self.links: dict[int, Link] = {}
-
-    def section(self, title: str) -> None:
-        self.lines += [BLANK, heading(title, self.width)]
-
-    def say(self, text: str, style: str = "", lead: str = "") -> None:
-        self.lines += wrap(text, self.width, style, (lead, "accent"))
-
-    def table(
-        self, columns: list[Column], rows: list[list[str]], links: list[Link] | None = None, name: int = 0
-    ) -> None:
-        self.lines += grid(columns, rows, self.width, name)
-        self.links |= dict(enumerate(links or (), len(self.lines) - len(rows)))
+_BRIEF_ROWS = 5
+_BRIEF_PLANS = 12
+_BEST_SUGGESTIONS = 3
+_ENOUGH_FOR_A_TOP = 25
+_TOKENS = Column("TOKENS", style="bold")
+_SUMS = [_TOKENS, Column("≈COST"), Column("SHARE"), Column("CALLS")]
+_SUMS += [Column("CACHE\nREAD"), Column("CACHE\nWRITE"), Column("OUTPUT")]
 
 
 def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
     """The lines, and what some of them stand for."""
-    page, totals = _Page(width, in_full), findings.totals
-    period = " to ".join(dict.fromkeys(_day(time, year=True) for time in (findings.first_call, findings.last_call)))
-    page.say(f"{amount(totals.tokens)} tokens, {cost_text(totals)} at API prices", "bold")
-    counts = (
-        plural(len(findings.sessions), "session"),
-        plural(findings.spread.subagent_count, "subagent"),
-        plural(totals.calls, "call"),
-    )
-    page.say(f"{period} · {' · '.join(counts)}", "dim")
-    if findings.unlogged and findings.unlogged.tokens:
-        page.say(unlogged_sentence(findings.unlogged))
-    if findings.from_history.calls:
-        share = percent(findings.from_history.tokens, totals.tokens)
-        page.say(f"{amount(findings.from_history.tokens)} ({share}) is from history: its transcripts are gone.", "dim")
-    for note in flaw_notes(findings.flaws, findings.unreadable, findings.history_problems):
-        page.say(note, "warning")
-    if totals.unpriced_calls:
-        unpriced = plural(totals.unpriced_calls, "call")
-        page.say(f"All dollars leave out {unpriced} with no known price; --by model names the models.", "warning")
-    page.lines.append(BLANK)
-    for finding in _headlines(findings):
-        page.say(finding, lead="• ")
-    for section in (_savings, _kinds, _plans, _subagents, _overhead, _sessions):
-        section(page, findings)
-    return page.lines, page.links
+    return as_lines(report_blocks(findings, in_full), width, every_column=in_full)
 
 
-def groups_page(by: str, groups: list[Group], flaws: list[str], width: int) -> list[Line]:
-    whole = total(group.totals for group in groups)
-    largest = max(group.totals.tokens for group in groups)
-    columns = [
-        Column(by.upper(), True),
-        Column("TOKENS", style="bold"),
-        Column("≈COST"),
-        Column("SHARE"),
-        Column("CALLS"),
+def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
+    return [
+        *_opening(findings),
+        Gap(),
+        *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
+        Suggestions(findings.suggestions[:_BEST_SUGGESTIONS]),
+        Gap(),
+        Sentence("`tokwatch profile --since 30d` names the files, commands and start-up parts that cost most.", "dim"),
+        *_weeks(findings.weeks, in_full),
+        *_kinds(findings),
+        *_plans(findings, in_full),
+        *_subagents(findings),
+        *_outliers(findings, in_full),
+        *_overhead(findings),
+        *_sessions(findings, in_full),
     ]
-    columns += [Column("READ"), Column("WRITTEN"), Column("OUTPUT"), Column("", True, "read")]
 
-    def row(label: str, totals: Totals, drawn: str) -> list[str]:
-        figures = [amount(totals.tokens), cost_cell(totals), percent(totals.tokens, whole.tokens), f"{totals.calls:,}"]
-        return [label, *figures, *map(amount, (totals.cache_read, totals.cache_write, totals.output)), drawn]
 
-    rows = [row(group.label, group.totals, bar(group.totals.tokens, largest, 12)) for group in groups]
-    rows.append(row("total", whole, ""))
+def group_blocks(by: str, groups: list[Group]) -> list[Block]:
+    whole = total(group.totals for group in groups)
+    columns = [Column(by.upper(), True), *_SUMS]
+    rows = [[group.label, *_sum_cells(group.totals, whole)] for group in groups]
+    rows.append(["total", *_sum_cells(whole, whole)])
     if len({group.harness for group in groups}) > 1:
         _add_clients(columns, rows, [*(group.harness for group in groups), ""])
-    *lines, last = grid(columns, rows, width)
-    notes = [line for note in flaws for line in wrap(note, width, "warning")]
-    return [*lines, [(text, "bold") for text, _ in last], *notes]
+    return [Table(columns, rows, _lengths([group.totals.tokens for group in groups]), has_total=True)]
 
 
 def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
@@ -105,6 +69,39 @@ def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[
     if flaws.missing_transcripts:
         notes.append(f"Figures too low: {plural(flaws.missing_transcripts, 'transcript')} missing.")
     return [*notes, *file_flaws(unreadable.items()), *(clean(problem, 2000) for problem in history_problems)]
+
+
+def unit_cost(cost: float | None, of: Totals) -> str:
+    """A turn costs a few cents, so small figures keep a tenth of one."""
+    if cost is None:
+        return "–"
+    figure = "<$0.001" if 0 < cost < 0.0005 else f"${cost:.3f}" if 0 < cost < 0.9995 else dollars(cost)
+    return f"{figure}+" if of.partly_priced else figure
+
+
+def _opening(findings: Findings) -> Iterator[Block]:
+    totals = findings.totals
+    period = " to ".join(dict.fromkeys(_day(time, year=True) for time in (findings.first_call, findings.last_call)))
+    yield Sentence(f"{amount(totals.tokens)} tokens, {cost_text(totals)} at API prices", "bold")
+    counts = (
+        plural(len(findings.sessions), "session"),
+        plural(findings.spread.subagent_count, "subagent"),
+        plural(totals.calls, "call"),
+    )
+    yield Facts([(text, "dim") for text in (period, *counts)])
+    if findings.unlogged and findings.unlogged.tokens:
+        yield Sentence(unlogged_sentence(findings.unlogged))
+    if findings.from_history.calls:
+        kept = findings.from_history.tokens
+        why = "could not be read, or are gone" if findings.unreadable else "are gone"
+        yield Sentence(
+            f"{amount(kept)} ({percent(kept, totals.tokens)}) is from history: its transcripts {why}.", "dim"
+        )
+    for note in flaw_notes(findings.flaws, findings.unreadable, findings.history_problems):
+        yield Sentence(note, "warning")
+    if totals.unpriced_calls:
+        unpriced = plural(totals.unpriced_calls, "call")
+        yield Sentence(f"All dollars leave out {unpriced} with no known price; --by model names the models.", "warning")
 
 
 def _headlines(findings: Findings) -> Iterator[str]:
@@ -119,44 +116,39 @@ def _headlines(findings: Findings) -> Iterator[str]:
             percent(part.tokens, totals.tokens) for part in (findings.controllers, findings.subagents)
         )
         yield f"Controllers took {controllers}, subagents {subagents}."
-    if spread.subagent_count >= 25:
-        top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
-        yield f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
+    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
+        yield _top_sentence(spread)
     if after := sum(spend.after.tokens for spend in findings.plans):
         yield f"{amount(after)} ({percent(after, totals.tokens)}) was spent in a session whose plan had ended."
 
 
-def _savings(page: _Page, findings: Findings) -> None:
-    clearing, splitting, overhead = findings.saved_by_clearing, findings.saved_by_splitting, findings.overhead
-    expired = next((rebuilds for rebuilds in findings.rebuilds if rebuilds.cause == "cache expired"), None)
-    clear = " or ".join(dict.fromkeys(client.clear for client in findings.clients))
-    ideas = [
-        (clearing.cost, clearing.tokens, f"{clear} whenever a restart was due ({plural(clearing.restarts, 'time')})"),
-        (
-            splitting.cost,
-            splitting.tokens,
-            f"A fresh agent for long subagents ({plural(splitting.restarts, 'hand-over')})",
-        ),
-        (
-            overhead.cost / _TRIMMED_PART,
-            (overhead.paid_again + overhead.reread) // _TRIMMED_PART,
-            "A quarter less start-up context (tools, instructions)",
-        ),
-        (expired.premium if expired else 0, 0, "Coming back before the cache expired"),
+def _weeks(weeks: list[Week], in_full: bool) -> Iterator[Block]:
+    if len(weeks) < 2:
+        return
+    shown = weeks if in_full else weeks[-_BRIEF_ROWS:]
+    has_years = weeks[-1].monday.toordinal() - shown[0].monday.toordinal() > 300
+    columns = [Column("WEEK OF", True), _TOKENS, Column("PER\nTURN"), Column("PER\nDISPATCH")]
+    columns += [Column("≈COST", style="bold"), Column("PER\nTURN"), Column("PER\nDISPATCH")]
+    yield Heading("Week by week")
+    rows = [_week_row(week, has_years) for week in shown]
+    yield Table(columns, rows, _lengths([week.work.totals.tokens for week in shown]))
+    yield from _cut("The last", len(shown), len(weeks), "weeks")
+
+
+def _week_row(week: Week, with_year: bool) -> list[str]:
+    work, monday = week.work, week.monday
+    name = f"{monday.day} {monday:%b}" + (f" {monday.year}" if with_year else "")
+    tokens = work.totals.tokens, work.per_turn(work.totals.tokens), work.per_dispatch(work.dispatched.tokens)
+    return [
+        f"{name} (part)" if week.is_part else name,
+        *("–" if figure is None else amount(figure) for figure in tokens),
+        cost_cell(work.totals),
+        unit_cost(work.per_turn(work.totals.cost), work.totals),
+        unit_cost(work.per_dispatch(work.dispatched.cost), work.dispatched),
     ]
-    worthwhile = sorted(
-        (idea for idea in ideas if idea[0] >= 0.005 or (findings.totals.cost is None and idea[1] > 0)), reverse=True
-    )[:3]
-    if worthwhile:
-        page.section("What would have saved most (estimates)")
-    for cost, tokens, what in worthwhile:
-        figures = [f"≈{amount(tokens)} tokens"] if tokens > 0 else []
-        if cost > 0:
-            figures.append(estimate(cost))
-        page.say(f"{what}: {', '.join(figures)}.", lead="• ")
 
 
-def _kinds(page: _Page, findings: Findings) -> None:
+def _kinds(findings: Findings) -> Iterator[Block]:
     totals = findings.totals
     kinds = [
         ("cache read", totals.cache_read, totals.read_cost),
@@ -168,160 +160,140 @@ def _kinds(page: _Page, findings: Findings) -> None:
         kinds.append(("web search", 0, totals.search_cost))
     is_split = any(cost for _, _, cost in kinds) or not totals.client_cost
     more = "+" if totals.partly_priced or totals.client_cost else ""
+    is_priced = totals.cost is not None and is_split
     rows = [
-        [
-            kind,
-            amount(tokens),
-            _share(tokens, totals),
-            dollars(cost) + more if totals.cost is not None and is_split else "n/a",
-            bar(cost, totals.cost or 0, 30),
-        ]
+        [kind, amount(tokens), _share(tokens, totals), dollars(cost) + more if is_priced else "n/a"]
         for kind, tokens, cost in kinds
     ]
+    costs = [cost for _, _, cost in kinds]
     if totals.client_cost:
-        rows.append(
-            ["client's price", "", "", dollars(totals.client_cost), bar(totals.client_cost, totals.cost or 0, 30)]
-        )
-    for who, sums in (("controllers", findings.controllers), ("subagents", findings.subagents)):
-        rows.append(
-            [
-                who,
-                amount(sums.tokens),
-                _share(sums.tokens, totals),
-                cost_cell(sums),
-                bar(sums.cost or 0, totals.cost or 0, 30),
-            ]
-        )
-    page.section("Tokens and cost")
-    page.table(
-        [Column("", True), Column("TOKENS", style="bold"), Column("SHARE"), Column("≈COST"), Column("", True, "read")],
-        rows,
-    )
-    page.lines.insert(len(page.lines) - 2, BLANK)
+        rows.append(["client's price", "", "", dollars(totals.client_cost)])
+        costs.append(totals.client_cost)
+    for who, sums in (("by controllers", findings.controllers), ("by subagents", findings.subagents)):
+        rows.append([who, amount(sums.tokens), _share(sums.tokens, totals), cost_cell(sums)])
+        costs.append(sums.cost or 0)
+    yield Heading("Tokens and cost")
+    yield Table([Column("", True), _TOKENS, Column("SHARE"), Column("≈COST")], rows, _lengths(costs))
 
 
-def _plans(page: _Page, findings: Findings) -> None:
-    if not findings.plans:
+def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
+    plans = findings.plans
+    if not plans:
         return
-    plans = findings.plans if page.in_full else findings.plans[-_BRIEF_ROWS["plans"] :]
-    rows = []
-    for spend in plans:
-        plan, agents = spend.plan, len(spend.agents)
-        whole = total((spend.controller, spend.subagents))
-        took = "open" if plan.end == OPEN else age(plan.end - plan.start)
-        per_dispatch = f"{spend.controller_turns / agents:.1f}" if agents else "–"
-        rows.append(
-            [
-                project_name(spend.session.folder),
-                f"{_day(plan.start)} {datetime.fromtimestamp(plan.start / SECOND):%H:%M}",
-                f"~{took}" if plan.inferred else took,
-                amount(whole.tokens),
-                str(agents),
-                amount(spend.median_context),
-                per_dispatch,
-                amount(spend.after.tokens) if spend.after.calls else "–",
-                cost_cell(whole),
-            ]
-        )
-    page.section(
-        "Plans" if len(plans) == len(findings.plans) else f"The last {len(plans)} of {len(findings.plans)} plans"
+    controllers, subagents = total(spend.controller for spend in plans), total(spend.subagents for spend in plans)
+    whole = total((controllers, subagents))
+    yield Heading("Plans")
+    yield Sentence(
+        f"{plural(len(plans), 'plan')} took {amount(whole.tokens)} tokens, {cost_text(whole)}: "
+        f"controllers {amount(controllers.tokens)}, subagents {amount(subagents.tokens)}."
     )
-    columns = [
-        Column("PROJECT", True),
-        Column("BEGAN"),
-        Column("TOOK"),
-        Column("TOKENS", style="bold"),
-        Column("AGENTS"),
+    if in_full:
+        yield from _plan_spread(findings.in_plans)
+        after = total(spend.after for spend in plans)
+        parts = {"in plans": whole, "  controllers": controllers, "  subagents": subagents, "after plans": after}
+        yield Table(
+            [Column("", True), *_SUMS], [[who, *_sum_cells(sums, findings.totals)] for who, sums in parts.items()]
+        )
+        yield Gap()
+    shown = plans if in_full else plans[-_BRIEF_PLANS:]
+    columns = [Column("PROJECT", True), Column("BEGAN"), _TOKENS, Column("≈COST"), Column("AGENTS"), Column("LASTED")]
+    columns += [Column("CONTROLLER\nCONTEXT"), Column("ITS TURNS\nPER AGENT"), Column("TOKENS AFTER\nTHE PLAN")]
+    yield Table(
+        columns, [_plan_row(spend, in_full) for spend in shown], links=[(each.session.id, "") for each in shown]
+    )
+    yield from _cut("The last", len(shown), len(plans), "plans")
+
+
+def _plan_spread(spread: Spread) -> Iterator[Block]:
+    if spread.subagent_count:
+        yield Sentence(
+            f"Of their {plural(spread.subagent_count, 'subagent')}, the median took "
+            f"{plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens."
+        )
+    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
+        yield Sentence(_top_sentence(spread))
+
+
+def _plan_row(spend: PlanSpend, with_time: bool) -> list[str]:
+    plan, agents, whole = spend.plan, len(spend.agents), total((spend.controller, spend.subagents))
+    lasted = "ongoing" if plan.end == OPEN else ("≈" if plan.inferred else "") + age(plan.end - plan.start)
+    return [
+        project_name(spend.session.folder),
+        _day(plan.start) + (f" {datetime.fromtimestamp(plan.start / SECOND):%H:%M}" if with_time else ""),
+        amount(whole.tokens),
+        cost_cell(whole),
+        str(agents),
+        lasted,
+        amount(spend.median_context),
+        f"{spend.controller_turns / agents:.1f}" if agents else "–",
+        amount(spend.after.tokens) if spend.after.calls else "–",
     ]
-    columns += [Column("CTX"), Column("TURNS"), Column("AFTER"), Column("≈COST")]
-    page.table(columns, rows, [(spend.session.id, "") for spend in plans])
-    inferred = " ~ marks an inferred end." if any(spend.plan.inferred for spend in plans) else ""
-    if page.width >= _WIDTH_OF_ALL_PLAN_COLUMNS:
-        page.say(f"CTX and TURNS are the controller's: median context, turns per dispatch.{inferred}", "dim")
 
 
-def _subagents(page: _Page, findings: Findings) -> None:
+def _subagents(findings: Findings) -> Iterator[Block]:
     spread = findings.spread
     if not spread.subagent_count:
         return
-    page.section("Subagents")
-    page.say(f"The median one took {plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens.")
-    tokens, largest = sum(band.tokens for band in findings.bands), max(band.tokens for band in findings.bands)
-    last = max(index for index, band in enumerate(findings.bands) if band.agents)
+    yield Heading("Subagents")
+    yield Sentence(
+        f"The median one took {plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens."
+    )
+    bands = findings.bands[: max(index for index, band in enumerate(findings.bands) if band.agents) + 1]
+    tokens = [band.tokens for band in bands]
     rows = [
         [
             f"{band.least_turns}–{band.most_turns}" if band.most_turns else f"{band.least_turns}+",
             str(band.agents),
             amount(band.tokens),
-            percent(band.tokens, tokens),
-            bar(band.tokens, largest, min(30, max(page.width - 34, 4))),
+            percent(band.tokens, sum(tokens)),
         ]
-        for band in findings.bands[: last + 1]
+        for band in bands
     ]
-    page.table(
-        [
-            Column("TURNS", True),
-            Column("AGENTS"),
-            Column("TOKENS", style="bold"),
-            Column("SHARE"),
-            Column("", True, "read"),
-        ],
-        rows,
-    )
-    if not findings.outliers:
+    yield Table([Column("TURNS", True), Column("AGENTS"), _TOKENS, Column("SHARE")], rows, _lengths(tokens))
+
+
+def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
+    shown = findings.outliers if in_full else findings.outliers[:_BRIEF_ROWS]
+    if not shown:
         return
-    outliers = findings.outliers[: _MOST_OUTLIERS if page.in_full else _BRIEF_ROWS["outliers"]]
     rows = [
         [
-            o.name,
-            str(o.turns),
-            amount(o.totals.tokens),
-            short_model(o.model),
-            "several" if names_several_tasks(o.name) else "one",
-            cost_cell(o.totals),
-            project_name(o.session.folder),
+            agent.name,
+            str(agent.turns),
+            amount(agent.totals.tokens),
+            short_model(agent.model),
+            cost_cell(agent.totals),
+            "several" if agent.has_several_tasks else "one",
+            project_name(agent.session.folder)[:20],
         ]
-        for o in outliers
+        for agent in shown
     ]
-    title = (
-        "OUTLIERS"
-        if len(outliers) == len(findings.outliers)
-        else f"TOP {len(outliers)} OF {len(findings.outliers)} OUTLIERS"
-    )
-    columns = [
-        Column(title, True),
-        Column("TURNS"),
-        Column("TOKENS", style="bold"),
-        Column("MODEL", True),
-        Column("TASKS", True),
-    ]
-    page.lines.append(BLANK)
-    page.table(
-        [*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows, [(o.session.id, o.id) for o in outliers]
-    )
+    columns = [Column("AGENT", True), Column("TURNS"), _TOKENS, Column("MODEL", True), Column("≈COST")]
+    columns += [Column("TASKS", True), Column("PROJECT", True, "dim")]
+    yield Heading("Outliers: long or heavy subagents")
+    yield Table(columns, rows, links=[(agent.session.id, agent.id) for agent in shown])
+    yield from _cut("The heaviest", len(shown), len(findings.outliers), "outliers")
 
 
-def _overhead(page: _Page, findings: Findings) -> None:
-    page.section("Start-up overhead and cache rebuilds")
+def _overhead(findings: Findings) -> Iterator[Block]:
+    yield Heading("Start-up overhead and cache rebuilds")
     overhead = overhead_sentence(findings.overhead, findings.totals)
-    page.say(f"The median agent starts with {amount(findings.median_startup)} of context. {overhead}".strip())
+    yield Sentence(f"The median agent starts with {amount(findings.median_startup)} of context. {overhead}".strip())
     rows = [
-        [cause, str(count), amount(tokens), dollars(premium) if premium else "n/a"]
-        for cause, count, tokens, premium in findings.rebuilds
+        [each.cause, str(each.rebuilds), amount(each.tokens), dollars(each.premium) if each.premium else "n/a"]
+        for each in findings.rebuilds
     ]
     if rows:
-        page.table(
-            [Column("REBUILT BECAUSE", True), Column("TIMES"), Column("TOKENS", style="bold"), Column("≈PREMIUM")], rows
-        )
+        yield Table([Column("CACHE REBUILT\nBECAUSE", True), Column("TIMES"), _TOKENS, Column("≈EXTRA\nCOST")], rows)
     else:
-        page.say("No cache was rebuilt.")
+        yield Sentence("No cache was rebuilt.")
 
 
-def _sessions(page: _Page, findings: Findings) -> None:
+def _sessions(findings: Findings, in_full: bool) -> Iterator[Block]:
     """Where there are plans, their table names the sessions that matter."""
-    if findings.plans and not page.in_full:
+    if findings.plans and not in_full:
         return
-    sessions = findings.sessions if page.in_full else findings.sessions[: _BRIEF_ROWS["sessions"]]
+    shown = findings.sessions if in_full else findings.sessions[:_BRIEF_ROWS]
     rows = [
         [
             session.title or session.id,
@@ -330,19 +302,35 @@ def _sessions(page: _Page, findings: Findings) -> None:
             project_name(session.folder)[:20],
             session.short_id,
         ]
-        for session, totals in sessions
+        for session, totals in shown
     ]
-    page.section("The heaviest sessions")
-    columns = [
-        Column("SESSION", True),
-        Column("TOKENS", style="bold"),
-        Column("≈COST"),
-        Column("PROJECT", True),
-        Column("ID", True, "dim"),
-    ]
+    columns = [Column("SESSION", True), _TOKENS, Column("≈COST"), Column("PROJECT", True), Column("ID", True, "dim")]
     if len(totals_by_harness(findings)) > 1:
-        _add_clients(columns, rows, [session.harness for session, _ in sessions])
-    page.table(columns, rows, [(session.id, "") for session, _ in sessions])
+        _add_clients(columns, rows, [session.harness for session, _ in shown])
+    yield Heading("The heaviest sessions")
+    yield Table(columns, rows, links=[(session.id, "") for session, _ in shown])
+    yield from _cut("The heaviest", len(shown), len(findings.sessions), "sessions")
+
+
+def _cut(which: str, shown: int, count: int, things: str) -> Iterator[Block]:
+    if shown < count:
+        yield Sentence(f"{which} {shown} of {count:,} {things}; --full lists all.", "dim")
+
+
+def _top_sentence(spread: Spread) -> str:
+    top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
+    return f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
+
+
+def _sum_cells(totals: Totals, whole: Totals) -> list[str]:
+    figures = [amount(totals.tokens), cost_cell(totals), percent(totals.tokens, whole.tokens), f"{totals.calls:,}"]
+    return [*figures, *map(amount, (totals.cache_read, totals.cache_write, totals.output))]
+
+
+def _lengths(figures: Sequence[float]) -> list[float]:
+    """Of bars, with the largest at 1."""
+    largest = max(figures) or 1
+    return [figure / largest for figure in figures]
 
 
 def _add_clients(columns: list[Column], rows: list[list[str]], harnesses: list[str]) -> None:

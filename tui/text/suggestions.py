@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.words import amount, estimate
-from tokwatch.tui.text.spans import BLANK, Line, flow, wrap
+from tokwatch.tui.text import markdown
+from tokwatch.tui.text.spans import BLANK, Line, flow, heading, plain, wrap
 
+_HEADING = "What to change"
 _TITLES = {
     "cache-lifetime": "Change the {}",
     "compaction-window": "Set {}",
@@ -21,6 +23,23 @@ _TITLES = {
 }
 
 
+def suggestion_section(suggestions: Sequence[Suggestion], width: int) -> list[Line]:
+    return [BLANK, heading(_HEADING, width), *suggestion_lines(suggestions, width)] if suggestions else []
+
+
+def suggestion_paragraphs(suggestions: Sequence[Suggestion]) -> list[str]:
+    """The same in Markdown."""
+    paragraphs = [f"## {_HEADING}"] if suggestions else []
+    for suggestion in suggestions:
+        where, _, to_paste = suggestion.fix.partition("\n")
+        saving = " ".join(map(plain, _saving(suggestion)))
+        paragraphs.append(f"### {markdown.escaped(_title(suggestion))}")
+        paragraphs += [markdown.escaped(f"{saving}. {suggestion.message}"), markdown.escaped(where)]
+        if to_paste:
+            paragraphs.append("\n".join(markdown.code_block(to_paste)))
+    return paragraphs
+
+
 def suggestion_lines(suggestions: Sequence[Suggestion], width: int) -> list[Line]:
     lines: list[Line] = []
     for number, suggestion in enumerate(suggestions, 1):
@@ -28,14 +47,17 @@ def suggestion_lines(suggestions: Sequence[Suggestion], width: int) -> list[Line
             lines.append(BLANK)
         lead = f"{number}. "
         indent = (" " * len(lead), "")
-        title = _TITLES.get(suggestion.kind, "{}").format(suggestion.subject)
         where, *to_paste = suggestion.fix.split("\n")
-        lines += wrap(title, width, "bold", (lead, "bold"))
+        lines += wrap(_title(suggestion), width, "bold", (lead, "bold"))
         lines += [[indent, *line] for line in flow(_saving(suggestion), (" ", ""), width - len(lead))]
         lines += wrap(suggestion.message, width, "dim", indent)
         lines += wrap(where, width, "", indent)
         lines += [line for text in to_paste for line in wrap(text, width, "accent", (f"{indent[0]}  ", ""))]
     return lines
+
+
+def _title(suggestion: Suggestion) -> str:
+    return _TITLES.get(suggestion.kind, "{}").format(suggestion.subject)
 
 
 def _saving(suggestion: Suggestion) -> list[Line]:

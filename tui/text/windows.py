@@ -6,34 +6,30 @@ from tokwatch.core.model.limits import points
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.report.windows import PastWindow, WindowReport
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
-from tokwatch.tui.text.grid import Column, grid
+from tokwatch.tui.text.blocks import Block, Facts, Heading, Sentence, Table
+from tokwatch.tui.text.grid import Column
 from tokwatch.tui.text.header import cost_text
-from tokwatch.tui.text.spans import BLANK, Line, flow, heading, wrap
+from tokwatch.tui.text.spans import Span
 from tokwatch.tui.text.table import cost_cell
 
-_SEPARATOR = (" · ", "dim")
 
-
-def windows_page(report: WindowReport, notes: list[str], width: int, now: int) -> list[Line]:
-    lines: list[Line] = []
+def window_blocks(report: WindowReport, now: int) -> list[Block]:
+    blocks: list[Block] = []
     names_accounts = report.has_several_accounts
     for window in report.windows:
-        lines.append(heading(_title(window, now), width))
+        blocks.append(Heading(_title(window, now)))
         if names_accounts:
-            lines += wrap(clean(window.account.folder, 1000), width, "dim")
-        peak: Line = [(f"peak {window.peak:.4g}%", "bold")]
-        lines += flow([peak, *_lock(window.locked_out), *_spend(window.group.totals)], _SEPARATOR, width)
-        lines += [*_users(window, width), BLANK]
+            blocks.append(Sentence(clean(window.account.folder, 1000), "dim"))
+        peak = f"peak {window.peak:.4g}%", "bold"
+        blocks += [Facts([peak, *_lock(window.locked_out), _spend(window.group.totals)]), *_users(window)]
     if report.has_outside:
-        lines.append(heading("In no known window", width))
-        lines += [*flow([*_lock(report.locked_outside), *_spend(report.outside.totals)], _SEPARATOR, width), BLANK]
+        blocks += [Heading("In no known window"), Facts([*_lock(report.locked_outside), _spend(report.outside.totals)])]
     if report.windows:
-        lines.append(heading("Total", width))
         locked_out = report.locked_outside + sum(window.locked_out for window in report.windows)
-        count: Line = [(plural(len(report.windows), "window"), "")]
-        lines += flow([count, *_lock(locked_out), *_spend(report.totals)], _SEPARATOR, width)
-        lines += wrap("Peaks are measured. Tokens are this machine's. ≈ marks an estimate.", width, "dim")
-    return lines + [line for note in notes for line in wrap(note, width, "warning")]
+        count = plural(len(report.windows), "window"), ""
+        blocks += [Heading("Total"), Facts([count, *_lock(locked_out), _spend(report.totals)])]
+        blocks.append(Sentence("Peaks are measured. Tokens are this machine's. ≈ marks an estimate.", "dim"))
+    return blocks
 
 
 def window_notes(report: WindowReport) -> list[str]:
@@ -48,19 +44,19 @@ def _title(window: PastWindow, now: int) -> str:
     return f"{start:%a} {start.day} {start:%b}{year} {start:%H:%M}–{end:%H:%M}" + (", open" if now < window.end else "")
 
 
-def _lock(elapsed: int) -> list[Line]:
+def _lock(elapsed: int) -> list[Span]:
     if not elapsed:
         return []
     hours, minutes = divmod(elapsed // MINUTE, 60)
     length = f"{hours}h {minutes:02}m" if hours else f"{minutes or '<1'}m"
-    return [[(f"locked out {length}", "warning")]]
+    return [(f"locked out {length}", "warning")]
 
 
-def _spend(totals: Totals) -> list[Line]:
-    return [[(f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", "")]]
+def _spend(totals: Totals) -> Span:
+    return f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", ""
 
 
-def _users(window: PastWindow, width: int) -> list[Line]:
+def _users(window: PastWindow) -> list[Block]:
     rows = [
         [
             agent.user.name,
@@ -77,4 +73,4 @@ def _users(window: PastWindow, width: int) -> list[Line]:
         if shares.before:
             rows.append(["before readings", f"{shares.before:.4g}%", "", "", ""])
     columns = [Column("AGENT", True), Column("LIMIT" if shares else "", style="bold"), Column("TOKENS")]
-    return grid([*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows, width) if rows else []
+    return [Table([*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows)] if rows else []

@@ -1,0 +1,108 @@
+"""A report's data with a numbered stand-in for every name, path and id. The figures stay as they are."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from tokwatch.core.model.calls import Calls
+from tokwatch.core.model.profile import Part
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.groups import Group
+from tokwatch.core.report.profile_anonymous import anonymous
+from tokwatch.core.report.selection import Selected, Stretch
+from tokwatch.core.report.spend import SessionName
+from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+
+# Those that the clients bring with them, and our own words for no type.
+_PUBLIC_TYPES = frozenset(
+    ("", "unknown", "controller", "general-purpose", "Explore", "Plan", "fork", "claude-code-guide", "statusline-setup")
+) | frozenset(("general", "explore", "build", "plan", "default", "explorer", "worker"))
+_PRIVATE_MODELS = ("arn:", "projects/", "/", "~")  # an account's own address for a model, or a file
+
+
+class Aliases:
+    """One thing keeps one stand-in throughout a report."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def of(self, kind: str, name: str) -> str:
+        numbers = self._numbers[kind]
+        return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}" if name else ""
+
+    def findings(self, findings: Findings) -> Findings:
+        return findings._replace(
+            sessions=[(self._session(session), totals) for session, totals in findings.sessions],
+            plans=[spend._replace(session=self._session(spend.session)) for spend in findings.plans],
+            outliers=[
+                agent._replace(
+                    session=self._session(agent.session),
+                    id=self.of("agent", agent.id),
+                    name=self.of("agent", agent.id),
+                    model=self._model(agent.model),
+                )
+                for agent in findings.outliers
+            ],
+            suggestions=anonymous(Part(""), findings.suggestions)[1],
+            unreadable=self.unreadable(findings.unreadable),
+            history_problems=self.history_problems(findings.history_problems),
+        )
+
+    def unreadable(self, reasons: dict[str, str]) -> dict[str, str]:
+        """A reason may quote a path too."""
+        return {self.of("file", path): "reason left out" for path in reasons}
+
+    def history_problems(self, problems: list[str]) -> list[str]:
+        return ["History had a problem, so figures may be too low."] if problems else []
+
+    def group(self, by: str, group: Group) -> Group:
+        if by in ("project", "session"):
+            alias = self.of(by, group.key)
+        elif by == "type":
+            alias = self._type(group.key)
+        elif by == "model":
+            alias = self._model(group.key)
+        else:
+            return group
+        return group._replace(key=alias, label=alias)
+
+    def windows(self, report: WindowReport) -> WindowReport:
+        return report._replace(windows=[self._window(window) for window in report.windows])
+
+    def calls(self, selected: Selected) -> Selected:
+        return Selected([], [self._stretch(stretch) for stretch in selected.stretches], selected.unlogged)
+
+    def _session(self, session: SessionName) -> SessionName:
+        alias = self.of("session", session.id)
+        return SessionName(alias, session.harness, self.of("project", session.folder), "", alias)
+
+    def _type(self, name: str) -> str:
+        return name if name in _PUBLIC_TYPES else self.of("type", name)
+
+    def _model(self, name: str) -> str:
+        return self.of("model", name) if name.startswith(_PRIVATE_MODELS) else name
+
+    def _agent(self, identifier: str) -> str:
+        return identifier if identifier == CONTROLLER else self.of("agent", identifier)
+
+    def _window(self, window: PastWindow) -> PastWindow:
+        account = window.account._replace(folder=self.of("account", window.account.folder))
+        return window._replace(account=account, heaviest=[self._heavy(agent) for agent in window.heaviest])
+
+    def _heavy(self, heavy: Heavy) -> Heavy:
+        session, agent = self.of("session", heavy.user.session), self._agent(heavy.user.agent)
+        project = self.of("project", heavy.user.project)
+        name = f"{session} {agent}".strip()
+        return heavy._replace(user=heavy.user._replace(session=session, agent=agent, name=name, project=project))
+
+    def _stretch(self, stretch: Stretch) -> Stretch:
+        agent, alias = stretch.agent, self._agent(stretch.agent.id)
+        name = "controller" if agent.role == "controller" else alias
+        labels = [replace(label, model=self._model(label.model)) for label in stretch.calls.labels]
+        return stretch._replace(
+            session=self._session(stretch.session),
+            made_in=self.of("session", stretch.made_in),
+            agent=replace(agent, id=alias, name=name, agent_type=self._type(agent.agent_type)),
+            calls=Calls(stretch.calls.rows, labels),
+        )
