@@ -193,7 +193,7 @@ def _act(command: str, about: str) -> _Parser:
     parser = _parser(command, "act", about, f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'")
     agent = "a running subagent of any live session: its id, a prefix of that, or a part of its name"
     parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
-    parser.add_argument("-y", "--yes", action="store_true", help="changes nothing: there is no question")
+    parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)  # out of habit; nothing is asked
     _add_clients(parser)
     return parser
 

@@ -1,5 +1,7 @@
 """One complete snapshot, for the commands that print and leave."""
 
+import os
+
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
@@ -21,6 +23,11 @@ def read_once(
     store.save()
     if not snapshot.sessions and not target.every_live:
         refuse_unreadable(catalog.sources.unreadable)
+        if not any(os.path.exists(home.folder) for home in catalog.sources.homes):
+            raise UserError(
+                f"no {catalog.sources.names} session: {catalog.sources.folders} does not exist; "
+                f"try `tokwatch demo`, or name another folder with {catalog.sources.flags}"
+            )
         of_folder = f" of {target.folder}" if target.folder else ""
         sources = catalog.sources
         raise UserError(
