@@ -9,6 +9,7 @@ import pytest
 
 from support import settled
 from tokwatch.core.analysis.episodes import Episodes
+from tokwatch.core.sources.claude.limits import _reset_in
 from tokwatch.core.store.history import History
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND, iso_time
 
@@ -311,3 +312,8 @@ def test_a_transcript_of_another_config_folder_is_not_given_this_ones_limits(wor
     mine = world.session()
     account.tell(mine, 95)
     assert (account.five_hour(mine)["used_percentage"], cli.json("show", transcript)["limits"]) == (95, [])
+
+
+def test_a_reset_in_a_named_zone_is_read_where_the_system_has_no_zones_of_its_own():
+    noon_utc = 1_797_508_800_000
+    assert _reset_in("You've hit your limit · resets 3pm (Europe/Berlin)", noon_utc) == noon_utc + 2 * 3_600_000

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tokwatch.core.store.store import Progress
 from tokwatch.tui.text.spans import Line, ansi, plain
@@ -15,7 +15,10 @@ _WORTH_A_PROGRESS_BAR = 64 << 20
 
 def terminal_width(default: int = _WIDTH_WITHOUT_A_TERMINAL) -> int:
     columns = os.environ.get("COLUMNS", "")
-    width = int(columns) if columns.isdecimal() else os.get_terminal_size().columns if sys.stdout.isatty() else 0
+    width = int(columns) if columns.isdecimal() else 0
+    if not columns.isdecimal() and sys.stdout.isatty():
+        with suppress(OSError):  # Windows calls NUL a terminal, but it has no size
+            width = os.get_terminal_size().columns
     return max(width or default, _NARROWEST)
 
 
