@@ -188,7 +188,7 @@ class History:
             yield None
 
     def _set_aside(self) -> None:
-        aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
         with suppress(OSError):
             os.rename(self.path, aside)
             self._note(f"history was damaged, and starts again; the old file is kept as {aside}")
