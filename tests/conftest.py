@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import io
 import json
@@ -70,15 +71,17 @@ def world_clock(world, monkeypatch):
 
 @pytest.fixture
 def time_zone(monkeypatch):
-    def use(name):
-        monkeypatch.setenv("TZ", name)
-        time.tzset()
+    tzset = ctypes.cdll.ucrtbase._tzset if os.name == "nt" else time.tzset
 
-    if not hasattr(time, "tzset"):
-        pytest.skip("the time zone cannot be set here")
+    def use(name):
+        if os.name == "nt" and "/" in name:
+            pytest.skip("on Windows, TZ takes no place name and no rule for summer time")
+        monkeypatch.setenv("TZ", name)
+        tzset()
+
     yield use
     monkeypatch.undo()
-    time.tzset()
+    tzset()
 
 
 @pytest.fixture

@@ -111,6 +111,7 @@ async def test_finished_agents_fold_only_when_they_do_not_fit(world):
         assert "finished" not in screen.text
         await screen.press("escape")
         await screen.pilot.resize_terminal(60, 60)
+        await screen.pilot.pause()
         assert all(f"Job {number} " in screen.text for number in range(30))
 
 

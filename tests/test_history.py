@@ -147,7 +147,7 @@ def test_a_damaged_or_newer_file_is_kept_and_stops_nothing(world, cli, fault, sa
             newer.execute("PRAGMA user_version = 99")
     content, report = path.read_bytes(), cli.json("report")
     assert (report["totals"], said in report["history_problems"][0]) == (expected, True)
-    assert content in [file.read_bytes() for file in path.parent.iterdir()]
+    assert content in [file.read_bytes() for file in path.parent.iterdir() if file.is_file()]
     path.write_bytes(content)
     shutil.rmtree(world.claude_dir / "projects")
     assert said in cli.error("report")

@@ -1,5 +1,6 @@
 """OpenCode as a source: live rows, its processes, bad databases, and what is never read."""
 
+import gc
 import json
 import os
 import shutil
@@ -341,7 +342,10 @@ def test_the_database_is_found_wherever_the_client_keeps_it(world, cli, folder, 
     calls = recording("opencode-plain@2.2.5", world.claude_dir)["totals"]["calls"]
 
     def found(*words):
-        return cli.json("report", *words)["totals"]["calls"]
+        totals = cli.json("report", *words)["totals"]
+        gc.unfreeze()
+        gc.collect()  # closes the database, as the command's exit would: Windows cannot rename an open file
+        return totals["calls"]
 
     moved = folder.parent.rename(folder.parents[2] / "data #1 100%") / "opencode"
     channel = (moved / "opencode.db").rename(moved / "opencode-nightly.db")

@@ -168,7 +168,7 @@ def test_names_that_are_not_utf8(world, cli):
     try:
         os.rename(controller.path, os.fsencode(project) + b"/caf\xe9.jsonl")
         os.rename(project, os.fsencode(project) + b"\xff")
-    except OSError:
+    except (OSError, UnicodeError):
         pytest.skip("this file system takes only UTF-8 names")
     world.end_client(world.stage.session("/other"))
     assert cli.json("report", "--by", "session")["totals"]["calls"] == 2

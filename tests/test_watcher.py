@@ -1,12 +1,18 @@
 """File events."""
 
+import os
+import sys
 from queue import SimpleQueue
 
+import pytest
 import watchfiles
 
 from tokwatch.core.live import watcher
 
 
+@pytest.mark.skipif(
+    sys.platform == "win32" and "WINEPREFIX" in os.environ, reason="Wine sends no events from existing subfolders"
+)
 def test_on_windows_no_watch_is_held_on_or_below_a_sessions_folder(world, monkeypatch):
     agent = world.agent(world.session())
     monitor = world.monitor()
