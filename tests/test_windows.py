@@ -166,3 +166,16 @@ def test_without_history_a_report_stores_nothing_and_open_windows_are_forgotten(
     assert History().count_readings(None, 2**62) == 0
     assert cli("forget", "--yes").startswith("Forgot 1 limit reading.")
     assert [row["peak_percentage"] for row in rows()] == [100]
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["--csv"], ["--markdown"]])
+def test_anonymous_windows_name_no_folder_of_several_accounts(world, account, shared, cli, tmp_path, form):
+    other = World(tmp_path / "zebra", seed=1)
+    controller = other.session(live=False)
+    other.work(controller, turns=3)
+    refuse(controller, account.resets)
+    other.settle()
+    words = ["report", "--by", "window", "--claude-dir", world.claude_dir, "--claude-dir", other.claude_dir, *form]
+    assert "zebra" in "".join(cli(*words).split())
+    anonymous = "".join(cli(*words, "--anonymous").split())
+    assert [word for word in ("zebra", ".claude", "shop", "blog", "Heavy") if word in anonymous] == []

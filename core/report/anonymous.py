@@ -12,7 +12,7 @@ from tokwatch.core.report.groups import Group
 from tokwatch.core.report.profile_anonymous import anonymous
 from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.spend import SessionName
-from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport, with_account
 
 # Those that the clients bring with them, and our own words for no type.
 _PUBLIC_TYPES = frozenset(
@@ -68,7 +68,11 @@ class Aliases:
         return group._replace(key=alias, label=alias)
 
     def windows(self, report: WindowReport) -> WindowReport:
-        return report._replace(windows=[self._window(window) for window in report.windows])
+        """With several accounts, a window's name holds its account's folder."""
+        windows = [self._window(window) for window in report.windows]
+        if report.has_several_accounts:
+            windows = [with_account(window) for window in windows]
+        return report._replace(windows=windows)
 
     def calls(self, selected: Selected) -> Selected:
         return Selected([], [self._stretch(stretch) for stretch in selected.stretches], selected.unlogged)

@@ -106,7 +106,7 @@ def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) 
                 found.append(_past_window(slot, home, locks[home], now))
     found.sort(key=attrgetter("start", "account"))
     report = WindowReport(found, Group("none", "no known window", outside), locked_outside, any(readings.values()))
-    return report._replace(windows=list(map(_with_account, found))) if report.has_several_accounts else report
+    return report._replace(windows=list(map(with_account, found))) if report.has_several_accounts else report
 
 
 def _slots(windows: list[Window], name: str) -> list[_Slot]:
@@ -198,6 +198,6 @@ def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> Pas
     )
 
 
-def _with_account(window: PastWindow) -> PastWindow:
-    name = f"{window.group.key} {clean(window.account.folder, 1000)}"
+def with_account(window: PastWindow) -> PastWindow:
+    name = f"{local_time(window.start)} {clean(window.account.folder, 1000)}"
     return window._replace(group=window.group._replace(key=name, label=name))
