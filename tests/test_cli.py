@@ -180,6 +180,8 @@ def test_short_commands_load_no_ui_library(world, command, agent_id, unwanted):
         text=True,
         check=True,
     )
+    if sys.platform != "linux":
+        unwanted = unwanted - {"subprocess"}  # psutil imports it
     assert set(run.stderr.split()) & {"textual", "rich", "watchfiles", *unwanted} == set()
 
 

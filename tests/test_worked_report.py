@@ -261,5 +261,5 @@ def test_days_follow_the_time_zone_when_it_changes(worked, cli, time_zone):
         return {group["key"]: group["totals"]["calls"] for group in cli.json("report", "--by", "day")["groups"]}
 
     assert calls_by_day("UTC0") == {"2026-12-17": 169}
-    assert calls_by_day("EAST-11") == {"2026-12-17": 136, "2026-12-18": 33}  # midnight falls in the pause
-    assert calls_by_day("EAST-13") == {"2026-12-18": 169}
+    assert calls_by_day("XYZ-11") == {"2026-12-17": 136, "2026-12-18": 33}  # midnight falls in the pause
+    assert calls_by_day("XYZ-13") == {"2026-12-18": 169}
