@@ -135,7 +135,7 @@ def measure_keys(bench):
         terminal.answer_time("gj", r"2/\d+|finished")
         print_row("Open the feed of the largest", terminal.answer_time("\r", r"(?s)(Bash|Read|Edit|Grep).*esc back"))
         terminal.answer_time("\x1b", "by context")
-        print_row("Open its profile", terminal.answer_time("p", "start-up"))
+        print_row("Open its profile", terminal.answer_time("p", "came in"))
         terminal.answer_time("p", "by context")
         print_row("Open the timeline", terminal.answer_time("c", "━"))
         print_row("Quit", terminal.quit_time())
