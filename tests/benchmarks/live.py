@@ -145,5 +145,6 @@ def measure_keys(bench):
     print_row("Launch, finding the newest of 5,000 sessions", discovery)
     with Terminal([bench.tokwatch], bench.environment("sessions-5000")) as terminal:
         terminal.wait_for("Question 4999")
-        print_row("Idle CPU, 5,000 sessions", terminal.cpu_share(partial(terminal.let_run, IDLE_SECONDS)), unit="%")
+        for what in ("CPU while 5,000 sessions are first stored in history", "Idle CPU, 5,000 sessions"):
+            print_row(what, terminal.cpu_share(partial(terminal.let_run, IDLE_SECONDS)), unit="%")
         print_row("Open the list of 5,000 sessions", terminal.answer_time("l", "Question 4990"))
