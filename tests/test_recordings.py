@@ -104,3 +104,13 @@ def test_agent_files_whose_controller_is_gone_still_show(world, cli):
     for path in set(world.claude_dir.glob("projects/*/*.jsonl")) - set(agents):
         path.unlink()
     assert [len(cli.json("show", name)["agents"]) for name in (agents[0], session)] == [1 + len(agents)] * 2
+
+
+def test_an_empty_transcript_beside_warm_ups_alone_is_not_missing(world, cli):
+    recording("parallel@2.0.77", world.claude_dir)
+    for path in world.claude_dir.glob("projects/*/*.jsonl"):
+        if not path.name.startswith("agent-"):
+            path.write_bytes(b"")
+        elif b"Warmup" not in path.read_bytes():
+            path.unlink()
+    assert cli.json("report")["missing_transcripts"] == 0

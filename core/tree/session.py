@@ -131,8 +131,10 @@ class Session:
         """The names of agents that began before then, and whose transcripts are not there."""
         names = [agent.name for agent in self.subagents if not agent.has_transcript and agent.started < before]
         names += [dispatch.description or "an agent" for dispatch in self._unseen if dispatch.time < before]
+        # Old clients warm up as they start, and leave an empty transcript if the user then types nothing.
+        witnesses = (agent for agent in self.subagents if agent.role != "helper" or not self.controller.parts)
         has_own_agents = any(
-            part.session == self.id for agent in self.subagents if agent.started < before for part in agent.parts
+            part.session == self.id for agent in witnesses if agent.started < before for part in agent.parts
         )
         return ["the controller", *names] if has_own_agents and not self.controller.has_transcript else names
 
