@@ -7,15 +7,13 @@ from functools import partial
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.profile import charge_agent
 from tokwatch.core.analysis.profile_arrivals import Arrivals
-from tokwatch.core.analysis.profile_tally import Load, Profile, Tally
+from tokwatch.core.analysis.profile_tally import Profile, Tally
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.forming import Details, Inquiry
 from tokwatch.core.report.selection import Selected, Selection
-
-__all__ = ["Load", "Profile", "profile_of_many"]
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:

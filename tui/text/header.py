@@ -21,8 +21,9 @@ from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
 from tokwatch.tui.text.guard import standing
 from tokwatch.tui.text.limits import elsewhere_note, gauge_wordings, is_locked_out
+from tokwatch.tui.text.now import bare_command
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
-from tokwatch.tui.text.table import LEVEL_STYLES, bare_command, fit_name, session_name
+from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
 _ONE_LINE_FROM = 110

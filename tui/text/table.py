@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import model_key
-from tokwatch.core.live.schedule import CLOCK_STEP
 from tokwatch.core.model.calls import CONTEXT, Calls
 from tokwatch.core.model.limits import Shares, points
-from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State, ToolCall, describe
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
 from tokwatch.core.model.totals import Totals, total
-from tokwatch.core.words import MINUTE, age, amount, dollars, estimate, percent, plural
+from tokwatch.core.words import amount, dollars, estimate, percent, plural
 from tokwatch.tui.text.guard import standing
 from tokwatch.tui.text.limits import points_cell, without_reset
+from tokwatch.tui.text.now import now_cell
 from tokwatch.tui.text.outline import Entry
 from tokwatch.tui.text.spans import (
     Line,
@@ -47,7 +47,6 @@ _EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
 _OPTIONAL = _MAIN | _EXTRAS
 _WIDE = 100  # in less, guides and sparklines are shorter
 _SHORT_SPARK = 6
-_OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 20
 _READABLE_NAME = 24
@@ -58,7 +57,6 @@ _LONG_NAME = 44
 _ROOMY_NOW = 28
 _ROOM_FOR_MARKS = 3
 _SMALLEST_SCALE = 50_000
-_CALLS_THAT_ARE_NEWS = 4
 
 
 class _Sum(NamedTuple):
@@ -216,7 +214,7 @@ class Table:
             "points": (points_cell(session.points_of(row.id)), base),
             "model": (short_model(row.model), "dim"),
             "effort": (row.effort, "dim"),
-            "now": _now_cell(row, snapshot.now, self._now_width),
+            "now": now_cell(row, snapshot.now, self._now_width),
         }
         return self._join(cell, cells)
 
@@ -366,53 +364,3 @@ def _rounded_up(peak: int) -> int:
     """A scale rises in steps, so that every sparkline is not redrawn on every turn."""
     peak = max(_SMALLEST_SCALE, peak)
     return round(1.1 ** math.ceil(math.log(peak, 1.1)))
-
-
-def bare_command(command: str) -> str:
-    """Without the change of folder that so many begin with, which would take all the room."""
-    return re.sub(r"""^cd (?:"[^"]*"|'[^']*'|\S+) *(?:&&|;) *(?=\S)""", "", command)
-
-
-def _call_text(call: ToolCall) -> str:
-    tool = call.start
-    return bare_command(tool.target) if tool.kind == "shell" and tool.target else describe(tool)
-
-
-def _now_cell(row: Row, now: int, width: int) -> Span:
-    elapsed = now - row.since if row.since else 0
-    files = f" · {plural(len(row.edits), 'file')}" if row.edits else ""
-    if row.ended:
-        when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
-        ending = row.state + (f": {row.doing}" if row.doing else "")
-        return first_fitting((ending + when + files, ending + when, row.state + when, row.state), width), "dim"
-    if row.state == "waiting":
-        waited = age(now - row.asked_at if row.asked_at else elapsed)
-        need = "needs permission" if "permission" in row.doing else row.doing
-        return first_fitting((f"{need} · {waited}", need), width), "accent"
-    if row.waits_for:  # the children's rows have the ages that matter
-        return fit(row.doing, width), ""
-    text, style = _activity(row)
-    separator = " · " if " " in text else " "
-    when = separator + age(elapsed - elapsed % CLOCK_STEP) if elapsed >= CLOCK_STEP else ""
-    if row.state == "running" and width_of(text + files + when) <= width:
-        return text + files + when, style
-    if row.recent and row.recent[-1].start.kind == "shell" and width_of(text + when) > width:
-        text = bare_command(text.removeprefix(f"{row.recent[-1].start.name} "))  # the command says more than the tool
-    if style == "failed" and elapsed < MINUTE and width_of(text + when) > width:
-        return fit(text, width), style
-    return fit(text, width - len(when)) + when, style
-
-
-def _activity(row: Row) -> Span:
-    """A run of failures, else the call that is running, else the last one and how it went."""
-    if row.state != "running" or not row.recent:
-        return row.doing or row.state, ""
-    streak, last = row.failing, row.recent[-1]
-    if streak and streak.count > 1:
-        is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
-        if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
-            return f"✗×{streak.count} {_call_text(streak.call)}", "failed"
-    # A dispatch returns while its agent works on, so a tick would mislead.
-    if row.doing != "thinking" or last.outcome == "running" or last.start.kind == "dispatch":
-        return row.doing, ""
-    return f"{_OUTCOME_MARKS[last.outcome]} {_call_text(last)}", "" if last.outcome == "ok" else "failed"

@@ -1,0 +1,61 @@
+"""The NOW column: what an agent is doing, in a few words."""
+
+import re
+
+from tokwatch.core.live.schedule import CLOCK_STEP
+from tokwatch.core.model.snapshot import Row, ToolCall, describe
+from tokwatch.core.words import MINUTE, age, plural
+from tokwatch.tui.text.spans import Span, first_fitting, fit, width_of
+
+_OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
+_CALLS_THAT_ARE_NEWS = 4
+
+
+def bare_command(command: str) -> str:
+    """Without the change of folder that so many begin with, which would take all the room."""
+    return re.sub(r"""^cd (?:"[^"]*"|'[^']*'|\S+) *(?:&&|;) *(?=\S)""", "", command)
+
+
+def _call_text(call: ToolCall) -> str:
+    tool = call.start
+    return bare_command(tool.target) if tool.kind == "shell" and tool.target else describe(tool)
+
+
+def now_cell(row: Row, now: int, width: int) -> Span:
+    elapsed = now - row.since if row.since else 0
+    files = f" · {plural(len(row.edits), 'file')}" if row.edits else ""
+    if row.ended:
+        when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
+        ending = row.state + (f": {row.doing}" if row.doing else "")
+        return first_fitting((ending + when + files, ending + when, row.state + when, row.state), width), "dim"
+    if row.state == "waiting":
+        waited = age(now - row.asked_at if row.asked_at else elapsed)
+        need = "needs permission" if "permission" in row.doing else row.doing
+        return first_fitting((f"{need} · {waited}", need), width), "accent"
+    if row.waits_for:  # the children's rows have the ages that matter
+        return fit(row.doing, width), ""
+    text, style = _activity(row)
+    separator = " · " if " " in text else " "
+    when = separator + age(elapsed - elapsed % CLOCK_STEP) if elapsed >= CLOCK_STEP else ""
+    if row.state == "running" and width_of(text + files + when) <= width:
+        return text + files + when, style
+    if row.recent and row.recent[-1].start.kind == "shell" and width_of(text + when) > width:
+        text = bare_command(text.removeprefix(f"{row.recent[-1].start.name} "))  # the command says more than the tool
+    if style == "failed" and elapsed < MINUTE and width_of(text + when) > width:
+        return fit(text, width), style
+    return fit(text, width - len(when)) + when, style
+
+
+def _activity(row: Row) -> Span:
+    """A run of failures, else the call that is running, else the last one and how it went."""
+    if row.state != "running" or not row.recent:
+        return row.doing or row.state, ""
+    streak, last = row.failing, row.recent[-1]
+    if streak and streak.count > 1:
+        is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
+        if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
+            return f"✗×{streak.count} {_call_text(streak.call)}", "failed"
+    # A dispatch returns while its agent works on, so a tick would mislead.
+    if row.doing != "thinking" or last.outcome == "running" or last.start.kind == "dispatch":
+        return row.doing, ""
+    return f"{_OUTCOME_MARKS[last.outcome]} {_call_text(last)}", "" if last.outcome == "ok" else "failed"
