@@ -81,7 +81,7 @@ class FeedReader:
             version = source.version(stream)
             more = version != place.version
             while more:
-                batch = source.read(stream, place.cursor, detailed=True)
+                batch = source.read(stream, place.cursor, "all")
                 if batch.from_the_start:
                     place.found = []
                 place.found += batch.events

@@ -100,7 +100,7 @@ def _events_of(sources: Sources, stream: Stream, name: str = events.OWN, whole: 
     cursor, more = b"", True
     with suppress(OSError):
         while more:
-            batch = sources.of(stream).read(stream, cursor, detailed=True)
+            batch = sources.of(stream).read(stream, cursor, "all")
             yield from (event for event in batch.events if event.agent == name)
             cursor, more = batch.cursor, batch.more and whole
 

@@ -10,6 +10,8 @@ Ending = Literal["done", "failed", "stopped"]
 Outcome = Literal["ok", "failed", "refused", "running"]
 Sender = Literal["user", "agent", "client"]
 Route = Literal["result", "queued", "delivered"]
+# How much a reading tells. "sizes" adds to the figures what came into the context, but not how a tool call went.
+Detail = Literal["figures", "sizes", "all"]
 GuardKind = Literal["note", "denial", "stop", "news"]  # news is of a stopped agent, or a hand-over
 ToolKind = Literal["read", "search", "edit", "shell", "dispatch", "poll", "question", "to-do", "other"]
 
@@ -188,7 +190,7 @@ class Ended(Event, frozen=True):
     ending: Ending
     reason: str = ""
     limit: Reading | None = None
-    error: str = ""  # in the client's words; only in a detailed read
+    error: str = ""  # in the client's words; not in a reading of figures alone
 
 
 class Compacted(Event, frozen=True):
@@ -199,7 +201,7 @@ class Exited(Event, frozen=True):
     pass
 
 
-# Only in a detailed read
+# Not in a reading of figures alone
 
 
 class ToolStarted(Event, frozen=True):

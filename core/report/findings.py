@@ -79,10 +79,14 @@ class Findings(NamedTuple):
     history_problems: list[str]
 
 
+def summary_question(prices: Prices, long_turns: int = DEFAULT_TURNS) -> Question[Summary]:
+    answer = partial(summarise, prices=prices, long_turns=long_turns)
+    return Question(f"summary {long_turns} {prices.overrides} {local_zone()}", answer, Summary)
+
+
 def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
     long_turns = limits.turns or DEFAULT_TURNS
-    answer = partial(summarise, prices=prices, long_turns=long_turns)
-    parts = archive.ask(Question(f"summary {long_turns} {prices.overrides} {local_zone()}", answer, Summary), selection)
+    parts = archive.ask(summary_question(prices, long_turns), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
     sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from tokwatch.core.analysis.keeping import kept_streams, lost_facts, name_of, restored
 from tokwatch.core.model.calls import TIME
@@ -22,7 +22,7 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import encode, storable
 from tokwatch.core.store.history import History, KeptStream, home_key
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.store import Progress, Store, detailed_events
+from tokwatch.core.store.store import Progress, Store, events_with_sizes
 from tokwatch.core.tree.ledger import Ledger, session_of
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import DAY
@@ -50,7 +50,7 @@ class Details:
         if stream in self._read:
             return self._read[stream]
         with suppress(OSError):  # it has gone since its calls were read
-            return detailed_events(self._sources.of(stream), stream)
+            return events_with_sizes(self._sources.of(stream), stream)
         return []
 
 
@@ -60,6 +60,7 @@ class Inquiry(NamedTuple, Generic[Answer]):
     name: str  # all that the answer depends on besides the streams
     answer: Callable[[Selected, Details], Answer]
     shape: type[Answer]
+    followed_by: Question[Any] | None = None  # is answered ahead, where a family has to be formed anyway
 
 
 class Formed(NamedTuple):
@@ -94,7 +95,7 @@ class Former(NamedTuple):
         cache = self.cache if may_lose or (may_grow and not in_detail) else None
         store = Store(sources, cache, detailed=False, parallel=parallel)
         store.history = self.history
-        details = Details(sources, bundles, store.read_in_detail(streams)) if in_detail else None
+        details = Details(sources, bundles, store.read_with_sizes(streams)) if in_detail else None
         store.refresh(streams, progress)
         store.save()
         logs = {bundle.name: {s: store.logs[s.id] for s in bundle.streams if s.id in store.logs} for bundle in bundles}
@@ -177,9 +178,9 @@ class Former(NamedTuple):
         )
         inquired = b""
         if question and (selected := select(spend, Selection())).stretches:
-            if isinstance(question, Question):
-                family.answers[question.name] = encode(question.answer(selected))
-            elif details:
+            if small := question if isinstance(question, Question) else question.followed_by:
+                family.answers[small.name] = encode(small.answer(selected))
+            if details and isinstance(question, Inquiry):
                 inquired = encode(question.answer(selected, details))
         if self.history is None:
             return Formed(family, encode(spend), [], [], inquired)

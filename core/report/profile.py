@@ -12,14 +12,16 @@ from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.findings import summary_question
 from tokwatch.core.report.forming import Details, Inquiry
 from tokwatch.core.report.selection import Selected, Selection
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
     """The tree, and for suggestions `loaded` and `uses`: see `Profile` and `Load`."""
+    inquiry = Inquiry(f"profile {prices.overrides}", partial(_tally, prices), Tally, summary_question(prices))
     whole = Tally()
-    for tally in archive.inquire(Inquiry(f"profile {prices.overrides}", partial(_tally, prices), Tally), selection):
+    for tally in archive.inquire(inquiry, selection):
         whole.take(tally)
     return whole.profile()
 

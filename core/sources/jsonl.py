@@ -6,7 +6,8 @@ from itertools import chain
 from typing import BinaryIO, Generic
 from zlib import crc32
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
 from tokwatch.core.sources.records import MOST_CONTAINERS, REFUSALS, Decoder, Shape, is_too_complex
 
@@ -14,6 +15,7 @@ LONGEST_LINE = 64 << 20
 BATCH_BYTES = 32 << 20
 _BLOCK_SIZE = 256 << 10  # small enough to stay in the processor's cache between reading and decoding
 _CHECKED_BYTES = 4096
+_check = msgspec.json.Decoder(Raw).decode
 
 
 class Position(Struct, array_like=True):
@@ -94,11 +96,14 @@ class Lines(Generic[Shape]):
     def _records(self, block: bytes, stop: int, base: int) -> list[tuple[int, Shape]]:
         records: list[tuple[int, Shape]] = []
         view, find, decode, start = memoryview(block), block.find, self._decoder.strictly, 0
+        unused = self._decoder.unused
         while start < stop:
             end = find(b"\n", start)
             try:
                 if end - start > MOST_CONTAINERS and is_too_complex(block[start:end]):
                     self.damaged += 1
+                elif block.startswith(unused, start):
+                    _check(view[start:end])
                 else:
                     records.append((base + start, decode(view[start:end])))
             except REFUSALS:

@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from tokwatch.core.model.clients import Client, Traits
-from tokwatch.core.model.events import Event
+from tokwatch.core.model.events import Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
 
 
@@ -79,8 +79,8 @@ class Source(Protocol):
     def version(self, stream: Stream) -> Version:
         """Raises FileNotFoundError once the stream has gone, and another OSError if it cannot be read."""
 
-    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
-        """What is new since the cursor, which is empty at first. A report needs no detail. Raises OSError."""
+    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+        """What is new since the cursor, which is empty at first. It may tell more than is asked. Raises OSError."""
 
     def text(self, locator: Locator) -> str:
         """A prompt, a reply, or a tool's input or result, as it was written. Empty if it has gone."""

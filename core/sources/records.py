@@ -24,9 +24,12 @@ _UNUSABLE = object()
 
 
 class Decoder(Generic[Shape]):
-    def __init__(self, shape: type[Shape], marks: tuple[str, ...] = ()) -> None:
-        """In a damaged line, an object with a `type` and one of the `marks` is a record, not a part of one."""
-        self.strictly = msgspec.json.Decoder(shape).decode
+    def __init__(self, shape: type[Shape], marks: tuple[str, ...] = (), unused: tuple[bytes, ...] = ()) -> None:
+        """In a damaged line, an object with a `type` and one of the `marks` is a record, not a part of one.
+
+        A line that opens with one of `unused` need only be checked for damage.
+        """
+        self.strictly, self.unused = msgspec.json.Decoder(shape).decode, unused
         self._shape, self._marks = shape, marks
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from tokwatch.core.model.events import OWN, Event, Loaded, Said, ToolEnded, ToolStarted
+from tokwatch.core.model.events import OWN, Detail, Event, Loaded, Said, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import Source
@@ -70,8 +70,8 @@ class Store:
             self._restore_calls(before, shrunk)
         return changed
 
-    def read_in_detail(self, streams: Iterable[Stream]) -> dict[Stream, list[Event]]:
-        """All the events of these streams. Their logs get only the figures, and so are not for the cache.
+    def read_with_sizes(self, streams: Iterable[Stream]) -> dict[Stream, list[Event]]:
+        """The events of these streams, with sizes. Their logs get only the figures, and so are not for the cache.
 
         What cannot be read is left for `refresh` to try, and to report.
         """
@@ -80,7 +80,7 @@ class Store:
             with suppress(OSError):
                 source, log = self.sources.of(stream), _empty_log(stream, detailed=False)
                 log.version = source.version(stream)
-                found[stream] = events = _all_events(source, stream, log, detailed=True)
+                found[stream] = events = _all_events(source, stream, log, "sizes")
                 log.take([event for event in events if type(event) not in _DETAILS])
                 self.logs[stream.id] = log
         return found
@@ -175,7 +175,7 @@ def read_on(source: Source, stream: Stream, version: Version, log: StreamLog | N
     """The same log, moved on; or a new one, if the stream is no longer the one that was read."""
     detailed, more = detailed or bool(log and log.is_detailed), True
     while log is None or more:
-        batch = source.read(stream, log.cursor if log else b"", detailed)
+        batch = source.read(stream, log.cursor if log else b"", _detail(detailed))
         if log is None or batch.from_the_start:
             log = _empty_log(stream, detailed)
         log.take(batch.events)
@@ -189,22 +189,22 @@ def read_on(source: Source, stream: Stream, version: Version, log: StreamLog | N
 def _reread(source: Source, stream: Stream, stale: StreamLog, seen: list[Seen]) -> StreamLog:
     """From the start, so that tool calls are numbered among all the turns."""
     log = _empty_log(stream, stale.is_detailed)
-    log.take(with_deleted_calls(_all_events(source, stream, log, log.is_detailed), seen))
+    log.take(with_deleted_calls(_all_events(source, stream, log, _detail(log.is_detailed)), seen))
     log.version, log.damaged, log.too_long = stale.version, stale.damaged, stale.too_long
     return log
 
 
-def detailed_events(source: Source, stream: Stream) -> list[Event]:
+def events_with_sizes(source: Source, stream: Stream) -> list[Event]:
     """Raises OSError."""
-    return _all_events(source, stream, StreamLog(), detailed=True)
+    return _all_events(source, stream, StreamLog(), "sizes")
 
 
-def _all_events(source: Source, stream: Stream, log: StreamLog, detailed: bool) -> list[Event]:
+def _all_events(source: Source, stream: Stream, log: StreamLog, detail: Detail) -> list[Event]:
     """An empty log gets the cursor and the flaws, but not the events."""
     events: list[Event] = []
     more = True
     while more:
-        batch = source.read(stream, log.cursor, detailed)
+        batch = source.read(stream, log.cursor, detail)
         if batch.from_the_start:  # it may have been replaced since the batch before
             events, log.damaged, log.too_long = [], 0, 0
         events += batch.events
@@ -212,6 +212,10 @@ def _all_events(source: Source, stream: Stream, log: StreamLog, detailed: bool) 
         log.damaged += batch.damaged
         log.too_long += batch.too_long
     return events
+
+
+def _detail(detailed: bool) -> Detail:
+    return "all" if detailed else "figures"
 
 
 def _empty_log(stream: Stream, detailed: bool) -> StreamLog:

@@ -87,7 +87,7 @@ def _head(file: BinaryIO) -> Head:
     head, cursor, more = Head(), Cursor(), True
     while more and not cursor.has_replies and cursor.position.offset < _MOST_BYTES:
         lines = Lines(file, RECORD, cursor.position, most=_STEP)
-        for event in Reader("agent", cursor, detailed=False).read(lines):
+        for event in Reader("agent", cursor, "figures").read(lines):
             match event:
                 case events.Opened() if not (head.opened and head.opened.cwd):
                     head.opened = event
@@ -115,7 +115,7 @@ def _tail(file: BinaryIO) -> Tail:
         start = max(size - reach, 0)
         records = list(Lines(file, RECORD, Position(start, inside_long_line=start > 0)))
         tail, by_user = Tail(), False
-        for event in Reader("controller", Cursor(), detailed=False).read(records):
+        for event in Reader("controller", Cursor(), "figures").read(records):
             match event:
                 case events.Replied(agent=events.OWN) if event.label.kind == TURN:
                     tail.context, tail.exited = event.usage.context or tail.context, False

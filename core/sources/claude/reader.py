@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import TURN, Label, Usage
-from tokwatch.core.model.events import OWN, AgentFacts, Asked, Ending, Event
+from tokwatch.core.model.events import OWN, AgentFacts, Asked, Detail, Ending, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.claude import calls, guarded, limits, startup, tools
@@ -68,16 +68,17 @@ class Cursor(Struct, array_like=True):
 
 
 class Reader:
-    def __init__(self, kind: Kind, cursor: Cursor, detailed: bool) -> None:
+    def __init__(self, kind: Kind, cursor: Cursor, detail: Detail) -> None:
         self.events: list[Event] = []
-        self._kind, self._cursor, self._detailed = kind, cursor, detailed
+        self._kind, self._cursor = kind, cursor
+        self._tells_sizes, self._tells_all = detail != "figures", detail == "all"
         self._last_reply = Message()
         self._last_request: str | None = None
 
     def read(self, records: Iterable[tuple[int, Record]]) -> list[Event]:
         cursor, shares_file = self._cursor, self._kind == "controller"
         is_side = self._kind == "side"
-        readers = {} if is_side else _READERS if self._detailed else _READERS_OF_FIGURES
+        readers = {} if is_side else _READERS if self._tells_sizes else _READERS_OF_FIGURES
         for at, record in records:
             if not cursor.is_opened or cursor.awaits_a_time:
                 self._opening(record, at)
@@ -117,7 +118,7 @@ class Reader:
         last, request, time = self._last_reply, record.request_id, 0
         # Each block of a reply has a line of its own, and most repeat all that the line before said.
         if (
-            self._detailed
+            self._tells_all
             or request != self._last_request
             or not request
             or message.stop_reason != last.stop_reason
@@ -129,9 +130,9 @@ class Reader:
             return
         for block in message.content:
             if block.type == "tool_use":
-                if self._detailed or block.name in _TELLING_TOOLS:
+                if self._tells_sizes or block.name in _TELLING_TOOLS:
                     self._tool_use(block, agent, time or time_of(record.timestamp), at)
-            elif self._detailed and block.type == "text" and (words := clean(text_of(block.text).lstrip(), 160)):
+            elif self._tells_all and block.type == "text" and (words := clean(text_of(block.text).lstrip(), 160)):
                 self.events.append(events.Said(agent, time, at, words))
 
     def _reply(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
@@ -166,13 +167,14 @@ class Reader:
         if record.is_api_error_message or text_of(record.error):
             time = time_of(record.timestamp)
             words = text_of(message.content)[:300]
-            limit, error = limits.refusal(record.quota_limits, words, time), clean(words, 100) if self._detailed else ""
+            limit = limits.refusal(record.quota_limits, words, time)
+            error = clean(words, 100) if self._tells_all else ""
             self.events.append(events.Ended(agent, time, at, "failed", "" if limit else "API error", limit, error))
             if limit:
                 self.events.append(events.Metered(OWN, time, at, limit))
 
     def _tool_use(self, block: Block, agent: str, time: int, at: int) -> None:
-        if self._detailed:
+        if self._tells_all:
             self.events.append(started := tools.tool_started(agent, time, at, block))
             if started.kind == "shell" and not commands.only_shows(started.target):
                 self._cursor.checks.add(block.id)
@@ -180,6 +182,8 @@ class Reader:
                 self._cursor.new_to_dos.add(block.id)
             elif started.kind == "to-do":
                 self.events += tools.to_dos_changed(agent, time, at, block)
+        elif self._tells_sizes:
+            self.events.append(tools.tool_started(agent, time, at, block, is_judged=False))
         if block.name in tools.DISPATCH_TOOLS:
             given = tools.arguments_of(block)
             about = clean(given.description), clean(given.subagent_type), given.model not in (None, "inherit")
@@ -202,7 +206,7 @@ class Reader:
         for block in content if type(content) is list else ():
             if block.type == "tool_result":
                 has_results = True
-                if self._detailed or block.tool_use_id in cursor.dispatches or not cursor.has_replies:
+                if self._tells_sizes or block.tool_use_id in cursor.dispatches or not cursor.has_replies:
                     self._tool_result(record, block, agent, at)
             elif block.type == "text":
                 has_words = True
@@ -230,7 +234,7 @@ class Reader:
         elif (
             record.is_compact_summary or words.startswith(_LOCAL_OUTPUT) or (record.is_meta and not record.is_sidechain)
         ):
-            if self._detailed:
+            if self._tells_sizes:
                 part = "summary" if record.is_compact_summary else "notices"
                 self.events.append(events.Loaded(agent, time, at, part, "", len(words)))
         else:
@@ -255,12 +259,12 @@ class Reader:
             self.events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
 
     def _ask(self, words: str, agent: str, time: int, at: int) -> None:
-        if self._detailed and (typed := typed_in(words)):
+        if self._tells_all and (typed := typed_in(words)):
             self.events.append(Asked(agent, time, at, typed))
 
     def _tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
         cursor, time, use_id = self._cursor, time_of(record.timestamp), block.tool_use_id
-        if self._detailed:
+        if self._tells_all:
             self.events.append(ended := tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
             if ended.outcome == "refused":
                 self.events += guarded.denial_in(text_of(block.content), agent, time, at)
@@ -268,6 +272,8 @@ class Reader:
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)
                 self.events += tools.to_dos_created(agent, time, at, block)
+        elif self._tells_sizes:
+            self.events.append(events.ToolEnded(agent, time, at, use_id, "ok", tools.size_of(block.content)))
         if agent in cursor.prompted and not cursor.has_replies:
             self.events.append(events.Unreadable(agent, time, at, use_id))  # a result, yet no reply was recognised
         if use_id not in cursor.dispatches:
@@ -312,7 +318,7 @@ class Reader:
             words, time = text_of(attachment.prompt), time_of(record.timestamp)
             senders = ("human", "coordinator") if record.is_sidechain else ("human",)
             is_request = attachment.origin.kind in senders if attachment.origin else not attachment.is_meta
-            if self._reports(words, "delivered", agent, time, at) or not self._detailed:
+            if self._reports(words, "delivered", agent, time, at) or not self._tells_sizes:
                 return
             self.events.append(events.Loaded(agent, 0, at, "queued prompt", "", len(words)))
             if is_request:
@@ -321,8 +327,8 @@ class Reader:
             time = time_of(record.timestamp)
             ours = guarded.stop_in(text_of(attachment.message), agent, time, at)
             reason = events.BY_THE_GUARD if ours else events.BY_A_HOOK
-            self.events += [*(ours if self._detailed else ()), events.Ended(agent, time, at, "stopped", reason)]
-        elif self._detailed:
+            self.events += [*(ours if self._tells_all else ()), events.Ended(agent, time, at, "stopped", reason)]
+        elif self._tells_sizes:
             if attachment.type == "hook_additional_context":
                 self.events += guarded.notes_in(attachment.content, agent, time_of(record.timestamp), at)
             parts = startup.parts_of_attachment(attachment, record.rendered)

@@ -10,7 +10,7 @@ import msgspec
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import file_version, version_of
 from tokwatch.core.model.clients import Client, Traits
-from tokwatch.core.model.events import OWN, AgentFacts, Described, Event
+from tokwatch.core.model.events import OWN, AgentFacts, Described, Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources import jsonl
@@ -117,7 +117,7 @@ class ClaudeSource:
     def version(self, stream: Stream) -> Version:
         return file_version(stream.id)
 
-    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
+    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         if stream.kind == "facts":
             facts = read_facts(stream.id)
             return Batch([Described(OWN, 0, 0, facts)] if facts else [], b"")
@@ -127,7 +127,7 @@ class ClaudeSource:
             if place is None or from_the_start:
                 place = Cursor()
             lines = jsonl.Lines(file, RECORD, place.position)
-            found: list[Event] = Reader(stream.kind, place, detailed).read(lines)
+            found: list[Event] = Reader(stream.kind, place, detail).read(lines)
             jsonl.seal(file, place.position)
         if from_the_start and (helper := helper_name(stream.agent)):
             found.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))

@@ -72,16 +72,21 @@ def arguments_of(block: Block) -> Arguments:
     return _ARGUMENTS.one(block.input) or _NO_ARGUMENTS
 
 
-def tool_started(agent: str, time: int, at: int, block: Block) -> ToolStarted:
+def tool_started(agent: str, time: int, at: int, block: Block, is_judged: bool = True) -> ToolStarted:
+    """A call that `is_judged` also gets what it takes to tell whether the agent repeats itself."""
     name, given = block.name, arguments_of(block)
     kind = _KINDS.get(name) or ("poll" if re.search(_FOREIGN_POLL, name) else "other")
     path = given.file_path or given.notebook_path
-    if kind == "shell":  # the model rewords a command's description each time that it repeats the command
-        command = commands.essence(given.command)
-        target, signature, may_write = command, commands.checksum(command), commands.may_write(command)
+    if kind == "shell":
+        target = commands.essence(given.command)
     else:
         about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
         target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to
+    if not is_judged:
+        signature, may_write = 0, False
+    elif kind == "shell":  # the model rewords a command's description each time that it repeats the command
+        signature, may_write = commands.checksum(target), commands.may_write(target)
+    else:
         signature = commands.checksum(path) if kind == "edit" else crc32(block.input, commands.checksum(name))
         may_write = kind == "other" and re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) is not None
     return ToolStarted(agent, time, at, block.id, clean(name), kind, clean(target), signature, may_write)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import file_version, version_of
 from tokwatch.core.model.clients import Client, Traits
-from tokwatch.core.model.events import OWN, Titled
+from tokwatch.core.model.events import OWN, Detail, Titled
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex import glance, tools
@@ -112,7 +112,7 @@ class CodexSource:
         version, title = file_version(stream.id), self._title_of(stream)
         return replace(version, mark=version.mark ^ checksum(title)) if title else version
 
-    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
+    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         is_packed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once
         with seekable(stream.id) as file:
             place = _CURSOR.decode(cursor) if cursor and not is_packed else None
@@ -120,7 +120,7 @@ class CodexSource:
             if place is None or from_the_start:
                 place = Cursor()
             lines = jsonl.Lines(file, LINE, place.position, 2**62 if is_packed else jsonl.BATCH_BYTES)
-            found = Reader(stream, place, detailed).read(lines)
+            found = Reader(stream, place, detailed=detail != "figures").read(lines)
             if not is_packed:
                 jsonl.seal(file, place.position)
         if title := self._title_of(stream):

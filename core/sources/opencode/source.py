@@ -11,6 +11,7 @@ import msgspec
 
 from tokwatch.core.files import Changes, Lister
 from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.events import Detail
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources.opencode import messages
 from tokwatch.core.sources.opencode.calls import usage_of
@@ -109,7 +110,7 @@ class OpenCodeSource:
             sessions.database.note_failure(error)
         return self._versions[stream.id]
 
-    def read(self, stream: Stream, cursor: bytes, detailed: bool) -> Batch:
+    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         """From the start again after an undo. The store puts back the deleted calls, which were paid for."""
         sessions, name = self._holder_of(stream)
         sessions.refresh()
@@ -119,7 +120,7 @@ class OpenCodeSource:
         place = _CURSOR.decode(cursor) if cursor else Cursor()
         is_undone = not all(messages.exists(sessions.database, message) for message in place.told)
         place = Cursor() if is_undone else place
-        reader = Reader(stream, row, place, detailed)
+        reader = Reader(stream, row, place, detailed=detail != "figures")
         reader.read(sessions.database)
         return Batch(reader.events, msgspec.msgpack.encode(place), from_the_start=is_undone, damaged=reader.damaged)
 
