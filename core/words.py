@@ -14,7 +14,10 @@ JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling an
 
 def clean(text: str, limit: int = 200) -> str:
     """One line, free of colour codes, control characters, direction overrides and lone surrogates."""
-    text = " ".join(text[:limit].split())
+    text = text[:limit].replace("\n", " ")
+    if "  " not in text and text.isprintable():  # the usual case, and far quicker than the next
+        return text.strip()
+    text = " ".join(text.split())
     if text.isprintable():
         return text
     if "\x1b[" in text:  # pasted from a terminal

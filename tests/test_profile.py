@@ -14,6 +14,7 @@ from tokwatch.core.analysis.profile import profile_of
 from tokwatch.core.analysis.profile_context import Context, Piece
 from tokwatch.core.analysis.profile_tally import Sum, Tally
 from tokwatch.core.places import cache_folder
+from tokwatch.core.report.profile_sum import added_up, packed
 from tokwatch.core.sources import jsonl
 from tokwatch.core.words import DAY, iso_time
 
@@ -133,14 +134,20 @@ def test_the_monitor_has_single_calls(shop, world):
     assert [(call.origin.call.turn, call.tokens) for call in command.parts] == [(2, 800), (3, 400)]
 
 
-def test_very_many_names_are_folded_and_still_add_up():
-    whole = Tally()
-    for batch in range(3):
-        whole.take(Tally({("Read", f"{batch} {number}"): Sum(number + 1) for number in range(9000)}))
-    read = whole.profile().tree.parts[0]
-    assert len(whole.sums) < 20_000
+@pytest.mark.parametrize("name_length", [5, 200])
+def test_among_very_many_names_one_that_is_large_only_in_all_is_exact(name_length):
+    def tallies():
+        for family in range(30):
+            once = {("Read", f"{family} {number}".ljust(name_length)): Sum(100 + number) for number in range(1000)}
+            yield packed(Tally(once | {("Read", "everywhere"): Sum(99, times=1)}))
+
+    whole = added_up(tallies)
+    [read] = whole.profile().tree.parts
+    assert len(whole.sums) < 5000
+    assert (read.parts[0].name, read.parts[0].tokens, read.parts[0].times) == ("everywhere", 30 * 99, 30)
+    assert [part.tokens for part in read.parts[1:32]] == [1099] * 30 + [1098]
     assert read.parts[-1].is_fold
-    assert sum(part.tokens for part in read.parts) == 3 * sum(range(9001))
+    assert sum(part.tokens for part in read.parts) == 30 * sum(range(99, 1100))
 
 
 @given(st.lists(st.tuples(st.sampled_from(["push", "charge", "cut"]), st.integers(1, 30))))

@@ -42,18 +42,22 @@ class Context:
 
     def cut_to(self, size: int) -> list[tuple[Path, int]]:
         """Settles and returns what lay beyond that size, oldest first."""
-        cut = []
+        pieces, cut = self._pieces, []
+        calls, rate = 0, 0.0
         while self.size > size:
-            piece = self._pieces[-1]
-            tokens = min(piece.tokens, self.size - size)
-            piece.sum.tokens += tokens * piece.calls
-            piece.sum.cost += tokens * piece.rate
+            piece = pieces.pop()
+            self._ends.pop()
+            calls += piece.calls
+            rate += piece.rate
+            self.size -= piece.tokens
+            tokens = piece.tokens
+            if self.size < size:  # its beginning stays
+                tokens -= size - self.size
+                self.push(Piece(piece.path, size - self.size, piece.sum))
+            piece.sum.tokens += tokens * calls
+            piece.sum.cost += tokens * rate
             cut.append((piece.path, tokens))
-            piece.tokens -= tokens
-            self.size = self._ends[-1] = self.size - tokens
-            if not piece.tokens:
-                del self._pieces[-1], self._ends[-1]
-                if self._pieces:
-                    self._pieces[-1].calls += piece.calls
-                    self._pieces[-1].rate += piece.rate
+        if pieces:
+            pieces[-1].calls += calls
+            pieces[-1].rate += rate
         return cut[::-1]

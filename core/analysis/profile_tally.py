@@ -13,6 +13,7 @@ LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
 WHOLE = "all"
 INSTRUCTION_FILES, MCP_SERVERS, SKILLS, AGENT_TYPES = "instruction files", "MCP servers", "skills", "agent types"
 MCP_PREFIX = "MCP "  # before a server's name, at the top level
+SMALL = "\0"  # stands for the names that were let go to save memory
 _LOAD_KINDS: dict[str, LoadKind] = {
     INSTRUCTION_FILES: "instructions",
     MCP_SERVERS: "mcp",
@@ -20,8 +21,6 @@ _LOAD_KINDS: dict[str, LoadKind] = {
     AGENT_TYPES: "agent type",
 }
 _MOST_PARTS = 200
-_MOST_SUMS = 20_000
-_SMALL = "\0"  # stands for the names that were let go to save memory
 
 
 class Load(NamedTuple):
@@ -74,23 +73,6 @@ class Tally(Struct, array_like=True):
             found = self.sums[path] = Sum()
         return found
 
-    def take(self, other: "Tally") -> None:
-        """Uses the other one up."""
-        for path, theirs in other.sums.items():
-            if (ours := self.sums.setdefault(path, theirs)) is not theirs:
-                ours.add(theirs)
-        for used, count in other.uses.items():
-            self.uses[used] = self.uses.get(used, 0) + count
-        self.unpriced_calls += other.unpriced_calls
-        if len(self.sums) > _MOST_SUMS:
-            self._let_small_ones_go()
-
-    def _let_small_ones_go(self) -> None:
-        paths = sorted((path for path in self.sums if path[0] != START_UP), key=lambda path: self.sums[path].tokens)
-        for path in paths[: -_MOST_SUMS // 2]:
-            if len(path) > 1 and path[-1] != _SMALL:
-                self.at((*path[:-1], _SMALL)).add(self.sums.pop(path))
-
     def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
         """`origins` gives the name and the origin of each part that is a single call."""
         uses: dict[LoadKind, dict[str, int]] = {kind: {} for kind in _LOAD_KINDS.values()}
@@ -124,7 +106,7 @@ class Tally(Struct, array_like=True):
         groups: dict[str, list[tuple[Path, Sum]]] = {}
         for entry in within:
             groups.setdefault(entry[0][depth] if len(entry[0]) > depth else "", []).append(entry)
-        small = groups.pop(_SMALL, [])
+        small = groups.pop(SMALL, [])
         sizes = {name: sum([own.tokens for _, own in group]) for name, group in groups.items()}
         names = sorted(sorted(groups), key=sizes.__getitem__, reverse=True)
         part.parts = [

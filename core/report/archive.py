@@ -331,9 +331,8 @@ class Archive:
 
     def _save(self) -> None:
         if self._cache:
-            self._cache.save(
-                f"families {self._shelf}", [self._entry(each, encode(each)) for each in self._unsaved.values()]
-            )
+            entries = (self._entry(each, encode(each)) for each in self._unsaved.values())
+            self._cache.save(f"families {self._shelf}", entries)
         self._unsaved.clear()
 
     def _entry(self, family: Family, content: bytes) -> Entry:

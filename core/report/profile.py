@@ -14,19 +14,17 @@ from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import summary_question
 from tokwatch.core.report.forming import Details, Inquiry
+from tokwatch.core.report.profile_sum import PackedTally, added_up, packed
 from tokwatch.core.report.selection import Selected, Selection
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
     """The tree, and for suggestions `loaded` and `uses`: see `Profile` and `Load`."""
-    inquiry = Inquiry(f"profile {prices.overrides}", partial(_tally, prices), Tally, summary_question(prices))
-    whole = Tally()
-    for tally in archive.inquire(inquiry, selection):
-        whole.take(tally)
-    return whole.profile()
+    inquiry = Inquiry(f"profile {prices.overrides}", partial(_tally, prices), PackedTally, summary_question(prices))
+    return added_up(partial(archive.inquire, inquiry, selection)).profile()
 
 
-def _tally(prices: Prices, selected: Selected, details: Details) -> Tally:
+def _tally(prices: Prices, selected: Selected, details: Details) -> PackedTally:
     calls: dict[AgentKey, list[Calls]] = defaultdict(list)
     for stretch in selected.stretches:
         calls[stretch.agent.key].append(stretch.calls)
@@ -41,7 +39,7 @@ def _tally(prices: Prices, selected: Selected, details: Details) -> Tally:
                 latest = stream, _by_agent(details.events_of(stream))
             arrivals.take(stream, latest[1].get(name, ()))
         charge_agent(tally, arrivals.steps, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
-    return tally
+    return packed(tally)
 
 
 def _by_agent(found: Iterable[Event]) -> Mapping[str, list[Event]]:

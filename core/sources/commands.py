@@ -15,7 +15,7 @@ _WRITES = (
     r"|(?:new|copy|move|remove|rename)-item|\[(?:system\.)?io\.file\]::write)"
 )
 _CHANGE_OF_FOLDER = r"(?i)^\s*(?:cd|set-location) +(?:\"[^\"]*\"|'[^']*'|\S+) *(?:&&|;|\n)\s*"
-_TRIMMING = r"(?i)\s*(?:2>&1|\|&?\s*(?:tail|head|select-object|select|out-string|cat)\b[^|;&]*|\|\|\s*true)\s*$"
+_TRIMMING = r"2>&1$|\|(?i:&?\s*(?:tail|head|select-object|select|out-string|cat)\b[^|;&]*|\|\s*true)$"
 _VIEWERS = (
     "cat tail head less grep rg sed awk git gh ls find echo printf jq diff wc curl type get-content select-string"
 )
@@ -66,7 +66,7 @@ def checksum(text: str) -> int:
 def essence(command: str) -> str:
     """Without a change of folder before it, and without what only trims its output."""
     command = re.sub(_CHANGE_OF_FOLDER, "", command).strip()
-    while len(command) < _ENDS and (trimmed := re.sub(_TRIMMING, "", command)) != command:
+    while len(command) < _ENDS and (trimmed := re.sub(_TRIMMING, "", command).rstrip()) != command:
         command = trimmed
     return command
 

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -48,10 +49,10 @@ class Cache:
         }
 
     def save(self, shelf: str, entries: Iterable[Entry]) -> None:
-        rows = [
+        rows = (
             (_key(shelf), _key(name), b"\0".join(map(_reference, streams)), _checksum(_key(name), content), content)
             for name, content, streams in entries
-        ]
+        )
         self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
 
     def remove(self, shelf: str, names: Iterable[str]) -> None:
@@ -71,9 +72,10 @@ class Cache:
         with suppress(OSError):
             os.remove(self._path)
 
-    def _run(self, statement: str, bindings: Sequence[Sequence[object]]) -> list[tuple[Any, ...]]:
+    def _run(self, statement: str, bindings: Iterable[Sequence[object]]) -> list[tuple[Any, ...]]:
         """One transaction."""
-        if not bindings:
+        bindings = iter(bindings)
+        if (first := next(bindings, None)) is None:
             return []
         try:
             with connected(self._path, _LOCK_WAIT_SECONDS) as database:
@@ -81,7 +83,7 @@ class Cache:
                 if not os.path.getsize(self._path):
                     self._create(database)
                 database.execute("BEGIN")
-                rows = list(_results(database, statement, bindings))
+                rows = list(_results(database, statement, chain([first], bindings)))
                 database.execute("COMMIT")
                 return rows
         except (sqlite3.Error, OSError, ValueError) as error:
@@ -99,7 +101,7 @@ class Cache:
             os.remove(os.path.join(os.path.dirname(self._path), _FORMER_FILE))
 
 
-def _results(database: sqlite3.Connection, statement: str, bindings: Sequence[Sequence[object]]) -> Iterator[Any]:
+def _results(database: sqlite3.Connection, statement: str, bindings: Iterable[Sequence[object]]) -> Iterator[Any]:
     for values in bindings:
         yield from database.execute(statement, values)
 
