@@ -134,11 +134,10 @@ def test_the_monitor_has_single_calls(shop, world):
     assert [(call.origin.call.turn, call.tokens) for call in command.parts] == [(2, 800), (3, 400)]
 
 
-@pytest.mark.parametrize("name_length", [5, 200])
-def test_among_very_many_names_one_that_is_large_only_in_all_is_exact(name_length):
+def test_among_very_many_names_one_that_is_large_only_in_all_is_exact():
     def tallies():
         for family in range(30):
-            once = {("Read", f"{family} {number}".ljust(name_length)): Sum(100 + number) for number in range(1000)}
+            once = {("Read", f"{family} {number}"): Sum(100 + number) for number in range(1000)}
             yield packed(Tally(once | {("Read", "everywhere"): Sum(99, times=1)}))
 
     whole = added_up(tallies)

@@ -128,13 +128,13 @@ def _calls_in(calls: Calls, prices: Prices) -> Iterator[_Call]:
 
 def _matched(steps: list[Step], turns: list[_Call]) -> tuple[dict[int, _Call], list[_Call]]:
     """The turns by their places in `steps`, and those that have none. Some records have no time."""
-    places: dict[tuple[int, int], deque[int]] = defaultdict(deque)
-    for index, step in enumerate(steps):
-        places[step.time, step.context].append(index)
+    places: dict[tuple[int, int], list[int]] = defaultdict(list)  # the earliest last
+    for index in reversed(range(len(steps))):
+        places[steps[index].time, steps[index].context].append(index)
     matched, strays = {}, []
     for call in turns:
         if free := places.get((call.time, call.context)) or places.get((0, call.context)):
-            matched[free.popleft()] = call
+            matched[free.pop()] = call
         else:
             strays.append(call)
     return matched, strays

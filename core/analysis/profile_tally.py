@@ -73,6 +73,13 @@ class Tally(Struct, array_like=True):
             found = self.sums[path] = Sum()
         return found
 
+    def add(self, other: "Tally") -> None:
+        for path, theirs in other.sums.items():
+            self.at(path).add(theirs)
+        for used, count in other.uses.items():
+            self.uses[used] = self.uses.get(used, 0) + count
+        self.unpriced_calls += other.unpriced_calls
+
     def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
         """`origins` gives the name and the origin of each part that is a single call."""
         uses: dict[LoadKind, dict[str, int]] = {kind: {} for kind in _LOAD_KINDS.values()}

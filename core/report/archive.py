@@ -1,7 +1,7 @@
 """All that is on disk or in history. A question is answered for each family, and kept until a stream of it changes."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
 from typing import Any
@@ -63,6 +63,7 @@ class Archive:
         self._former = Former(sources.homes, cache, self._history, set(self._kept), clients, now)
         self._shelf = f"{sources.homes} {identity}"
         self._spends: dict[str, bytes] = {}  # of families that this run has formed and may ask again
+        self._uncached_answers: dict[tuple[str, Selection], dict[str, bytes]] = {}  # to inquiries, by family
         self._unsaved: dict[str, Family] = {}
         self._families: dict[str, Family] = {}
         self._chosen: list[Family] = []
@@ -82,10 +83,6 @@ class Archive:
         return Flaws(*map(sum, zip(*(family.flaws for family in self._chosen), strict=True)))
 
     @property
-    def clients(self) -> list[Traits]:
-        return list(dict.fromkeys(source.traits for source in self._sources))
-
-    @property
     def unreadable(self) -> dict[str, str]:
         of_streams = {k: v for family in self._families.values() for k, v in family.unreadable.items()}
         return by_file(of_streams) | self._sources.unreadable
@@ -97,6 +94,9 @@ class Archive:
     @property
     def folders(self) -> set[str]:
         return {member.folder for family in self._families.values() for member in family.members}
+
+    def clients_among(self, harnesses: Collection[str]) -> list[Traits]:
+        return list(dict.fromkeys(source.traits for source in self._sources if source.traits.harness in harnesses))
 
     def keep(self, quiet_since: int) -> None:
         """Stores in history what has not changed since then."""
@@ -149,8 +149,10 @@ class Archive:
         takes_all_new = self._cache is not None and selection == Selection(since=selection.since)
         chosen, shelf = self._choose(selection, inquiry if takes_all_new else None), f"inquiries {self._shelf}"
         self._save()
-        names, answered = sorted(chosen), set()
-        for whole in self._few_at_a_time([name for name in names if chosen[name]]):
+        uncached = self._uncached_answers.setdefault((inquiry.name, selection), {})
+        names, answered = sorted(chosen), set(uncached)
+        yield from (decode(packed, inquiry.shape) for packed in uncached.values())
+        for whole in self._few_at_a_time([name for name in names if chosen[name] and name not in answered]):
             for name, kept in self._cache.load(shelf, whole).items() if self._cache else ():
                 if kept.startswith(stamp := _stamp(inquiry, self._families[name])):
                     answered.add(name)
@@ -160,6 +162,8 @@ class Archive:
             self._save_inquired(inquiry, [(name, packed) for name, packed in found if chosen[name]])
             for name, packed in found:
                 answered.add(name)
+                if not chosen[name] or name in self._spends:
+                    uncached[name] = packed
                 yield decode(packed, inquiry.shape)
         if not answered:
             raise self._refusal(f"no calls{selection}")

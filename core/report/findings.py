@@ -79,14 +79,10 @@ class Findings(NamedTuple):
     history_problems: list[str]
 
 
-def summary_question(prices: Prices, long_turns: int = DEFAULT_TURNS) -> Question[Summary]:
-    answer = partial(summarise, prices=prices, long_turns=long_turns)
-    return Question(f"summary {long_turns} {prices.overrides} {local_zone()}", answer, Summary)
-
-
 def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
     long_turns = limits.turns or DEFAULT_TURNS
-    parts = archive.ask(summary_question(prices, long_turns), selection)
+    answer = partial(summarise, prices=prices, long_turns=long_turns)
+    parts = archive.ask(Question(f"summary {long_turns} {prices.overrides} {local_zone()}", answer, Summary), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
     sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]
@@ -96,8 +92,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     plans = [plan for part in parts for plan in part.plans]
     sessions = [session for part in parts for session in part.sessions]
     controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
-    harnesses = {session.harness for session, _ in sessions}
-    clients = [client for client in archive.clients if client.harness in harnesses]
+    clients = archive.clients_among({session.harness for session, _ in sessions})
     totals = total((controllers, subagents))
     trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
     first_call = min(part.first_call for part in parts)

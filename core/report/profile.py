@@ -12,15 +12,15 @@ from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.report.archive import Archive
-from tokwatch.core.report.findings import summary_question
 from tokwatch.core.report.forming import Details, Inquiry
 from tokwatch.core.report.profile_sum import PackedTally, added_up, packed
 from tokwatch.core.report.selection import Selected, Selection
+from tokwatch.core.report.suggestions import evidence_question
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
     """The tree, and for suggestions `loaded` and `uses`: see `Profile` and `Load`."""
-    inquiry = Inquiry(f"profile {prices.overrides}", partial(_tally, prices), PackedTally, summary_question(prices))
+    inquiry = Inquiry(f"profile {prices.overrides}", partial(_tally, prices), PackedTally, evidence_question(prices))
     return added_up(partial(archive.inquire, inquiry, selection)).profile()
 
 
