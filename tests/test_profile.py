@@ -11,6 +11,7 @@ from support import FIXTURES, recording
 from tokwatch.core.analysis.feed import FeedReader
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.profile import profile_of
+from tokwatch.core.analysis.profile_arrivals import Arrivals
 from tokwatch.core.analysis.profile_context import Context, Piece
 from tokwatch.core.analysis.profile_tally import Sum, Tally
 from tokwatch.core.places import cache_folder
@@ -134,19 +135,35 @@ def test_the_monitor_has_single_calls(shop, world):
     assert [(call.origin.call.turn, call.tokens) for call in command.parts] == [(2, 800), (3, 400)]
 
 
-def test_among_very_many_names_one_that_is_large_only_in_all_is_exact():
+def test_among_very_many_names_the_largest_are_exact_and_the_rest_are_folded():
+    sizes = [100_000 // rank for rank in range(1, 1001)]
+
     def tallies():
         for family in range(30):
-            once = {("Read", f"{family} {number}"): Sum(100 + number) for number in range(1000)}
-            yield packed(Tally(once | {("Read", "everywhere"): Sum(99, times=1)}))
+            once = {("Read", f"{family} {rank}"): Sum(size) for rank, size in enumerate(sizes)}
+            yield packed(Tally(once | {("Read", "small everywhere"): Sum(4000, times=1)}))
 
     whole = added_up(tallies)
     [read] = whole.profile().tree.parts
-    assert len(whole.sums) < 5000
-    assert (read.parts[0].name, read.parts[0].tokens, read.parts[0].times) == ("everywhere", 30 * 99, 30)
-    assert [part.tokens for part in read.parts[1:32]] == [1099] * 30 + [1098]
-    assert read.parts[-1].is_fold
-    assert sum(part.tokens for part in read.parts) == 30 * sum(range(99, 1100))
+    first, *others, fold = read.parts
+    assert len(whole.sums) <= 2100
+    assert (first.name, first.tokens, first.times) == ("small everywhere", 120_000, 30)
+    assert [part.tokens for part in others] == sorted(sizes * 30, reverse=True)[:199]
+    assert fold.is_fold
+    assert sum(part.tokens for part in read.parts) == read.tokens == 30 * (sum(sizes) + 4000)
+
+
+@pytest.mark.parametrize("case", sorted(path.name for path in (FIXTURES / "recordings").iterdir()))
+def test_a_reading_of_sizes_finds_what_a_whole_one_does(case, world):
+    def steps(source, stream, detail):
+        arrivals = Arrivals()
+        arrivals.take(stream, source.read(stream, b"", detail).events)
+        return arrivals.steps
+
+    recording(case, world.claude_dir)
+    for source in world.sources():
+        for stream in source.all_streams():
+            assert steps(source, stream, "sizes") == steps(source, stream, "all")
 
 
 @given(st.lists(st.tuples(st.sampled_from(["push", "charge", "cut"]), st.integers(1, 30))))

@@ -10,6 +10,7 @@ from support import append, counts, reply_line
 from tokwatch.core.sources import jsonl, records
 
 ONE, TWO, THREE = (reply_line(f"msg_{n}", sessionId="") for n in (1, 2, 3))
+BLOB = b'{"type":"api-request-blob","sessionId":"s","message":{"content":"a copy of a message"}}\n'
 
 
 def shown(world, content):
@@ -74,8 +75,15 @@ def test_harmless_oddities_give_the_clean_figures(world, content):
 
 @pytest.mark.parametrize(
     "content",
-    [ONE + b"\0" * 500 + TWO, ONE + THREE[:90] + TWO, ONE.rstrip() + TWO, ONE + THREE[:-20] + b"\n" + TWO],
-    ids=["nul", "cut-then-whole", "two-on-a-line", "cut"],
+    [
+        ONE + b"\0" * 500 + TWO,
+        ONE + THREE[:90] + TWO,
+        ONE.rstrip() + TWO,
+        ONE + THREE[:-20] + b"\n" + TWO,
+        ONE + BLOB[:-9] + TWO,
+        ONE + BLOB + BLOB.rstrip() + TWO,
+    ],
+    ids=["nul", "cut-then-whole", "two-on-a-line", "cut", "after-a-cut-blob", "after-a-blob"],
 )
 def test_whole_records_are_salvaged_and_the_damage_is_counted(world, content):
     snapshot = shown(world, content)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.profile import charge_agent
@@ -43,7 +45,7 @@ def _tally(prices: Prices, selected: Selected, details: Details) -> PackedTally:
 
 
 def _by_agent(found: Iterable[Event]) -> Mapping[str, list[Event]]:
-    grouped = defaultdict(list)
-    for event in found:
-        grouped[event.agent].append(event)
+    grouped: dict[str, list[Event]] = defaultdict(list)
+    for agent, run in groupby(found, attrgetter("agent")):
+        grouped[agent] += run
     return grouped

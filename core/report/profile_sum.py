@@ -49,11 +49,14 @@ def added_up(tallies: Callable[[], Iterable[PackedTally]]) -> Tally:
             weights[each.slot] += each.sum.tokens
     largest = nlargest(_MOST_SLOTS_NAMED, filter(None, weights))
     least = largest[-1] if len(largest) == _MOST_SLOTS_NAMED else 0
-    whole = Tally()
+    whole, large = Tally(), Tally()
     for tally in tallies():
         whole.add(tally.always_shown)
         for parent, group in tally.others.items():
             small = whole.at((*parent, SMALL))
             for each in group:
-                (whole.at((*parent, each.name.decode())) if weights[each.slot] >= least else small).add(each.sum)
+                own = large.at((*parent, each.name.decode())) if weights[each.slot] >= least else small
+                own.add(each.sum)
+    for path, own in large.sums.items():  # some only shared a slot with a large name
+        whole.at(path if own.tokens >= least else (*path[:-1], SMALL)).add(own)
     return whole

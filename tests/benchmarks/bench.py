@@ -5,6 +5,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 
 import data
@@ -49,6 +50,15 @@ class Bench:
             command, input=stdin, env=environment, cwd=environment["HOME"], capture_output=True, check=True
         )
         return time.perf_counter() - began, done.stdout
+
+    def peak_memory(self, command, name):
+        """Of the largest process of a first run, in MB. A small Python starts it, as a child inherits the peak."""
+        script = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        peak = int(self.run([self.python, "-c", script, *command], name, cached=False)[1])
+        return peak / (1e6 if sys.platform == "darwin" else 1e3)
 
     def json(self, name, *words):
         return json.loads(self.run([self.tokwatch, *words, "--json"], name)[1])

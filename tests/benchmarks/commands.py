@@ -20,8 +20,9 @@ def measure_report(bench):
             ours, theirs = bench.json(name, "report")["totals"], json.loads(bench.run(peer, name)[1])["totals"]
             assert ours["cache_read"] == theirs["cacheReadTokens"], "the two programs did not read the same calls"
         trials = {}
-        if name == "month":
+        if name != "real":
             profile = [bench.tokwatch, "profile", "--since", "1y"]
+            print_row(f"`profile`, first run, peak memory, {size}", bench.peak_memory(profile, name), unit="MB")
             trials["`profile`, first run"] = timed(bench, profile, name, cached=False)
             trials["`profile`, cached"] = timed(bench, profile, name)
         if name == "ten-months":

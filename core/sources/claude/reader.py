@@ -206,7 +206,9 @@ class Reader:
         for block in content if type(content) is list else ():
             if block.type == "tool_result":
                 has_results = True
-                if self._tells_sizes or block.tool_use_id in cursor.dispatches or not cursor.has_replies:
+                if self._tells_sizes and not self._tells_all:
+                    self.events.append(tools.tool_ended_unjudged(agent, at, block))
+                if self._tells_all or block.tool_use_id in cursor.dispatches or not cursor.has_replies:
                     self._tool_result(record, block, agent, at)
             elif block.type == "text":
                 has_words = True
@@ -272,8 +274,6 @@ class Reader:
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)
                 self.events += tools.to_dos_created(agent, time, at, block)
-        elif self._tells_sizes:
-            self.events.append(events.ToolEnded(agent, time, at, use_id, "ok", tools.size_of(block.content)))
         if agent in cursor.prompted and not cursor.has_replies:
             self.events.append(events.Unreadable(agent, time, at, use_id))  # a result, yet no reply was recognised
         if use_id not in cursor.dispatches:

@@ -103,6 +103,11 @@ def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_
     return ToolEnded(agent, time, at, block.tool_use_id, "ok", size)
 
 
+def tool_ended_unjudged(agent: str, at: int, block: Block) -> ToolEnded:
+    """For its size alone."""
+    return ToolEnded(agent, 0, at, block.tool_use_id, "failed" if block.is_error else "ok", size_of(block.content))
+
+
 def to_dos_changed(agent: str, time: int, at: int, block: Block) -> list[Listed]:
     change = _TO_DO_CHANGE.one(block.input) or _ToDoChange()
     if change.todos is not None:
