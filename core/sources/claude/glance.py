@@ -10,7 +10,8 @@ from tokwatch.core.files import file_version, version_of
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import TURN
 from tokwatch.core.model.streams import Version
-from tokwatch.core.sources.claude.reader import Cursor, Reader
+from tokwatch.core.sources.claude.cursor import Cursor
+from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD
 from tokwatch.core.sources.jsonl import Lines, Position
 from tokwatch.core.sources.records import time_of

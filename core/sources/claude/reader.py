@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import TURN, Label, Usage
-from tokwatch.core.model.events import OWN, AgentFacts, Asked, Detail, Ending, Event
+from tokwatch.core.model.events import OWN, Detail, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.claude import calls, guarded, limits, startup, tools
+from tokwatch.core.sources.claude.cursor import Cursor, SideCall
 from tokwatch.core.sources.claude.records import (
     SIDE_REPLY,
     SIDE_REQUEST,
@@ -24,47 +24,14 @@ from tokwatch.core.sources.claude.records import (
     ToolDetails,
     text_of,
 )
-from tokwatch.core.sources.claude.typed import typed_command, typed_in
-from tokwatch.core.sources.jsonl import Position
-from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.claude.user_text import ENDINGS, UserText
+from tokwatch.core.sources.prompts import markdown_file_in, prompt_key
 from tokwatch.core.sources.records import time_of
 from tokwatch.core.words import clean
 
-_ENDINGS: dict[str, Ending] = {"completed": "done", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
-_NOTIFICATION = r"(?s)<task-id>([^<]{1,200})</task-id>.{0,2000}?<status>(\w+)</status>"
-_COMMAND = r"<command-name>/?([^<]{1,200})</command-name>"
-_COMMAND_ARGUMENTS = r"(?s)<command-args>(.{0,2000}?)</command-args>"
-_TEAM_TAGS = r"</?teammate-message[^>]*>"
 _AGENT_ID = r"(?m)^agentId: ([\w-]+)"
-_LOCAL_OUTPUT = ("<local-command-", "<bash-", "Caveat: The messages below")
 _TURN_ENDINGS = ("end_turn", "stop_sequence", "refusal")
 _NO_MESSAGE, _NO_USAGE, _NO_DETAILS = Message(), ApiUsage(), ToolDetails()
-
-
-class SideCall(Struct, array_like=True):
-    agent: str
-    label: Label
-
-
-class Cursor(Struct, array_like=True):
-    """All that the meaning of the next line can depend on."""
-
-    position: Position = field(default_factory=Position)
-    is_opened: bool = False
-    awaits_a_time: bool = True  # at the start, and after the client's total
-    has_replies: bool = False
-    session: str = ""  # on the latest reply
-    prompts: int = 0
-    first_command: events.Invoked | None = None  # looks like the client's own, unless the model answers it
-    prompted: set[str] = set()  # agents
-    compacted: int = 0
-    copies_next_reply: bool = False
-    last_lines: dict[str, calls.LastLine] = {}
-    dispatches: set[str] = set()  # tool calls that await their result, as do the next two
-    checks: set[str] = set()
-    new_to_dos: set[str] = set()
-    threads: dict[str, str] = {}  # record id to inline agent
-    side_calls: dict[str, SideCall] = {}  # by the id of any record of the call
 
 
 class Reader:
@@ -72,6 +39,7 @@ class Reader:
         self.events: list[Event] = []
         self._kind, self._cursor = kind, cursor
         self._tells_sizes, self._tells_all = detail != "figures", detail == "all"
+        self._user_text = UserText(kind, cursor, detail, self.events)
         self._last_reply = Message()
         self._last_request: str | None = None
 
@@ -189,15 +157,11 @@ class Reader:
             about = clean(given.description), clean(given.subagent_type), given.model not in (None, "inherit")
             self._cursor.dispatches.add(block.id)
             self.events.append(events.Dispatched(agent, time, at, block.id, *about, prompt_key(given.prompt)))
-            self._name_plan(given.prompt, agent, time, at)
+            self._user_text.name_plan(given.prompt, agent, time, at)
         elif block.name == "Skill":
             given = tools.arguments_of(block)
             name, plan = clean(given.skill or given.command), markdown_file_in(given.args)
             self.events.append(events.Invoked(agent, time, at, name, block.id, clean(given.args), plan))
-
-    def _name_plan(self, prompt: str, agent: str, time: int, at: int) -> None:
-        if self._kind == "controller" and (path := plan_named_in(prompt)):
-            self.events.append(events.PlanNamed(agent, time, at, path))
 
     def _user(self, record: Record, agent: str, at: int) -> None:
         content, cursor = (record.message or _NO_MESSAGE).content, self._cursor
@@ -213,56 +177,7 @@ class Reader:
             elif block.type == "text":
                 has_words = True
         if has_words:
-            self._words(record, text_of(content).lstrip(), has_results, agent, at)
-
-    def _words(self, record: Record, words: str, beside_results: bool, agent: str, at: int) -> None:
-        cursor, time = self._cursor, time_of(record.timestamp)
-        is_announced = record.origin is not None and record.origin.kind == "task-notification"
-        if not record.is_meta or is_announced or words.startswith(_LOCAL_OUTPUT):  # a command's text is none of these
-            cursor.first_command = None
-        if words.startswith("[Request interrupted by user"):
-            self.events.append(events.Ended(agent, time, at, "stopped", "interrupted"))
-        elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
-            given = "".join(re.findall(_COMMAND_ARGUMENTS, words))
-            is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
-            about = clean(command[1]), record.uuid or "", clean(given), markdown_file_in(given)
-            self.events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model))
-            if not is_for_the_model and not cursor.has_replies and invoked.name != "clear":
-                cursor.first_command = invoked
-            self._ask(typed_command(clean(command[1]), words, is_for_the_model), agent, time, at)
-            cursor.prompts += 1
-        elif self._reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
-            return
-        elif (
-            record.is_compact_summary or words.startswith(_LOCAL_OUTPUT) or (record.is_meta and not record.is_sidechain)
-        ):
-            if self._tells_sizes:
-                part = "summary" if record.is_compact_summary else "notices"
-                self.events.append(events.Loaded(agent, time, at, part, "", len(words)))
-        else:
-            self._prompt(record, words, agent, time, at)
-
-    def _prompt(self, record: Record, words: str, agent: str, time: int, at: int) -> None:
-        cursor = self._cursor
-        plain = re.sub(_TEAM_TAGS, "", words) if "teammate-message" in words else words
-        opening = "" if agent in cursor.prompted else opening_of(plain)
-        sender: events.Sender = "user"
-        if record.is_meta and record.origin is None:  # such as a skill's text
-            sender = "client"
-        elif plain is not words or record.is_sidechain or (record.origin and record.origin.kind != "human"):
-            sender = "agent"
-        cursor.prompted.add(agent)
-        cursor.prompts += 1
-        self.events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
-        self._name_plan(words, agent, time, at)
-        if sender == "user" or (sender == "agent" and record.is_sidechain and not record.is_meta):
-            self._ask(words, agent, time, at)
-        if opening == "Warmup":
-            self.events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
-
-    def _ask(self, words: str, agent: str, time: int, at: int) -> None:
-        if self._tells_all and (typed := typed_in(words)):
-            self.events.append(Asked(agent, time, at, typed))
+            self._user_text.read(record, text_of(content).lstrip(), has_results, agent, at)
 
     def _tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
         cursor, time, use_id = self._cursor, time_of(record.timestamp), block.tool_use_id
@@ -294,21 +209,9 @@ class Reader:
         elif details.status == "completed" and not words.startswith(("Async agent launched", "Spawned ")):
             self.events.append(events.Reported(agent, time, at, use_id, "done", "result"))
 
-    def _reports(
-        self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False
-    ) -> bool:
-        # A person or a file may quote a notification; a real one opens the message.
-        if "<task-notification>" not in words or not (
-            announced or words.lstrip().startswith(("<task-", "<system-", "["))
-        ):
-            return False
-        found = [(about, _ENDINGS[status]) for about, status in re.findall(_NOTIFICATION, words) if status in _ENDINGS]
-        self.events += [events.Reported(agent, time, at, *report, route, len(words) // len(found)) for report in found]
-        return bool(found)
-
     def _queue_operation(self, record: Record, agent: str, at: int) -> None:
         if record.operation == "enqueue":
-            self._reports(text_of(record.content), "queued", agent, time_of(record.timestamp), at)
+            self._user_text.reports(text_of(record.content), "queued", agent, time_of(record.timestamp), at)
 
     def _attachment(self, record: Record, agent: str, at: int) -> None:
         attachment = record.attachment
@@ -318,11 +221,11 @@ class Reader:
             words, time = text_of(attachment.prompt), time_of(record.timestamp)
             senders = ("human", "coordinator") if record.is_sidechain else ("human",)
             is_request = attachment.origin.kind in senders if attachment.origin else not attachment.is_meta
-            if self._reports(words, "delivered", agent, time, at) or not self._tells_sizes:
+            if self._user_text.reports(words, "delivered", agent, time, at) or not self._tells_sizes:
                 return
             self.events.append(events.Loaded(agent, 0, at, "queued prompt", "", len(words)))
             if is_request:
-                self._ask(words, agent, time, at)
+                self._user_text.ask(words, agent, time, at)
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
             ours = guarded.stop_in(text_of(attachment.message), agent, time, at)
@@ -346,7 +249,7 @@ class Reader:
             self.events.append(events.Ended(agent, time, at, "done"))
         elif record.subtype == "task_started" and record.use_id in self._cursor.dispatches:
             self.events.append(events.Launched(agent, time, at, record.use_id, record.task_id, has_own_stream=False))
-        elif record.subtype == "task_notification" and (ending := _ENDINGS.get(text_of(record.status))):
+        elif record.subtype == "task_notification" and (ending := ENDINGS.get(text_of(record.status))):
             self.events.append(events.Reported(agent, time, at, record.task_id, ending, "queued"))
 
     def _result(self, record: Record, agent: str, at: int) -> None:

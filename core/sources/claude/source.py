@@ -15,10 +15,11 @@ from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.claude import layout
+from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
 from tokwatch.core.sources.claude.glance import Glances
 from tokwatch.core.sources.claude.projects import ProjectFolders
-from tokwatch.core.sources.claude.reader import Cursor, Reader
+from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD, text_of
 from tokwatch.core.sources.claude.session_files import SessionFiles
 from tokwatch.core.sources.claude.sidecars import Registry, helper_name, read_facts

@@ -1,0 +1,34 @@
+"""Where the reading of a transcript has got to."""
+
+from msgspec import Struct, field
+
+from tokwatch.core.model import events
+from tokwatch.core.model.calls import Label
+from tokwatch.core.sources.claude import calls
+from tokwatch.core.sources.jsonl import Position
+
+
+class SideCall(Struct, array_like=True):
+    agent: str
+    label: Label
+
+
+class Cursor(Struct, array_like=True):
+    """All that the meaning of the next line can depend on."""
+
+    position: Position = field(default_factory=Position)
+    is_opened: bool = False
+    awaits_a_time: bool = True  # at the start, and after the client's total
+    has_replies: bool = False
+    session: str = ""  # on the latest reply
+    prompts: int = 0
+    first_command: events.Invoked | None = None  # looks like the client's own, unless the model answers it
+    prompted: set[str] = set()  # agents
+    compacted: int = 0
+    copies_next_reply: bool = False
+    last_lines: dict[str, calls.LastLine] = {}
+    dispatches: set[str] = set()  # tool calls that await their result, as do the next two
+    checks: set[str] = set()
+    new_to_dos: set[str] = set()
+    threads: dict[str, str] = {}  # record id to inline agent
+    side_calls: dict[str, SideCall] = {}  # by the id of any record of the call

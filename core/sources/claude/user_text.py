@@ -1,0 +1,103 @@
+"""Text in the user's role: a prompt, a slash command, news of an agent, or the client's own words."""
+
+import re
+
+from tokwatch.core.model import events
+from tokwatch.core.model.events import AgentFacts, Asked, Detail, Ending, Event
+from tokwatch.core.model.streams import Kind
+from tokwatch.core.sources.claude.cursor import Cursor
+from tokwatch.core.sources.claude.records import Record
+from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.records import time_of
+from tokwatch.core.words import clean
+
+ENDINGS: dict[str, Ending] = {"completed": "done", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
+_NOTIFICATION = r"(?s)<task-id>([^<]{1,200})</task-id>.{0,2000}?<status>(\w+)</status>"
+_COMMAND = r"<command-name>/?([^<]{1,200})</command-name>"
+_TEAM_TAGS = r"</?teammate-message[^>]*>"
+_LOCAL_OUTPUT = ("<local-command-", "<bash-", "Caveat: The messages below")
+_ADDED = (
+    r"(?s)<(system-reminder|ide_\w{1,30}|task-notification|(?:bash|local-command)-std(?:out|err)"
+    r"|user-prompt-submit-hook|teammate-message)\b.*?(?:</\1>|\Z)"
+)
+_CLIENTS_OWN = ("This session is being continued from", "Stop hook feedback:", "Base directory for this skill:")
+
+
+class UserText:
+    def __init__(self, kind: Kind, cursor: Cursor, detail: Detail, found: list[Event]) -> None:
+        """It adds its events to `found`."""
+        self._kind, self._cursor, self._events = kind, cursor, found
+        self._tells_sizes, self._tells_all = detail != "figures", detail == "all"
+
+    def read(self, record: Record, words: str, beside_results: bool, agent: str, at: int) -> None:
+        cursor, time = self._cursor, time_of(record.timestamp)
+        is_announced = record.origin is not None and record.origin.kind == "task-notification"
+        if not record.is_meta or is_announced or words.startswith(_LOCAL_OUTPUT):  # a command's text is none of these
+            cursor.first_command = None
+        if words.startswith("[Request interrupted by user"):
+            self._events.append(events.Ended(agent, time, at, "stopped", "interrupted"))
+        elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
+            self._command(clean(command[1]), words, record.uuid or "", agent, time, at)
+        elif self.reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
+            return
+        elif (
+            record.is_compact_summary or words.startswith(_LOCAL_OUTPUT) or (record.is_meta and not record.is_sidechain)
+        ):
+            if self._tells_sizes:
+                part = "summary" if record.is_compact_summary else "notices"
+                self._events.append(events.Loaded(agent, time, at, part, "", len(words)))
+        else:
+            self._prompt(record, words, agent, time, at)
+
+    def _command(self, name: str, words: str, record_id: str, agent: str, time: int, at: int) -> None:
+        given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
+        is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
+        about = name, record_id, clean(given), markdown_file_in(given)
+        self._events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model))
+        if not is_for_the_model and not self._cursor.has_replies and name != "clear":
+            self._cursor.first_command = invoked
+        if is_for_the_model or " " in given:  # `/model opus` asks for nothing, but a sentence does
+            self.ask(f"/{name} {given}", agent, time, at)
+        self._cursor.prompts += 1
+
+    def _prompt(self, record: Record, words: str, agent: str, time: int, at: int) -> None:
+        cursor = self._cursor
+        plain = re.sub(_TEAM_TAGS, "", words) if "teammate-message" in words else words
+        opening = "" if agent in cursor.prompted else opening_of(plain)
+        sender: events.Sender = "user"
+        if record.is_meta and record.origin is None:  # such as a skill's text
+            sender = "client"
+        elif plain is not words or record.is_sidechain or (record.origin and record.origin.kind != "human"):
+            sender = "agent"
+        cursor.prompted.add(agent)
+        cursor.prompts += 1
+        self._events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
+        self.name_plan(words, agent, time, at)
+        if sender == "user" or (sender == "agent" and record.is_sidechain and not record.is_meta):
+            self.ask(words, agent, time, at)
+        if opening == "Warmup":
+            self._events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
+
+    def ask(self, words: str, agent: str, time: int, at: int) -> None:
+        if self._tells_all and (typed := _typed_in(words)):
+            self._events.append(Asked(agent, time, at, typed))
+
+    def reports(self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False) -> bool:
+        # A person or a file may quote a notification; a real one opens the message.
+        if "<task-notification>" not in words or not (
+            announced or words.lstrip().startswith(("<task-", "<system-", "["))
+        ):
+            return False
+        found = [(about, ENDINGS[status]) for about, status in re.findall(_NOTIFICATION, words) if status in ENDINGS]
+        self._events += [events.Reported(agent, time, at, *report, route, len(words) // len(found)) for report in found]
+        return bool(found)
+
+    def name_plan(self, prompt: str, agent: str, time: int, at: int) -> None:
+        if self._kind == "controller" and (path := plan_named_in(prompt)):
+            self._events.append(events.PlanNamed(agent, time, at, path))
+
+
+def _typed_in(words: str) -> str:
+    """Without what the client put around it."""
+    words = re.sub(_ADDED, "", words).strip()
+    return "" if words.startswith(_CLIENTS_OWN) else words
