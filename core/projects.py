@@ -158,5 +158,18 @@ def _shared_home(worktree: _Worktree) -> str:
     return worktree.holder + (rest[0] if rest and re.fullmatch(r"(?=.*\d)[0-9a-f-]{4,}", first) else first)
 
 
+def in_main_checkout(path: str) -> str:
+    """For a path in a worktree that Claude Code made, the same place in the checkout. Any other path as it is."""
+    return re.sub(r"[\\/]\.claude[\\/]worktrees[\\/][^\\/]+", "", path) if "worktrees" in path else path
+
+
+def within_project(path: str, folders: Iterable[str]) -> tuple[str, str] | None:
+    """The innermost of these folders that holds a file, and the file's path from there."""
+    for folder in sorted(folders, key=len, reverse=True):
+        if not _is_shared(folder) and path.startswith((f"{folder}/", f"{folder}\\")):
+            return folder, path[len(folder) + 1 :]
+    return None
+
+
 def last_part(folder: str) -> str:
     return re.split(r"[\\/]", folder.rstrip("\\/"))[-1]

@@ -182,6 +182,21 @@ def test_a_command_whose_large_results_recur(world):
     assert "`` echo `make @all` ``" in pasted(suggestion)
 
 
+@pytest.mark.parametrize(
+    "project, worktree, file",
+    [("/work/shop", "/.claude/worktrees/a", "/logs/big.log"), (r"C:\shop", r"\.claude\worktrees\a", r"\big.log")],
+)
+def test_a_file_is_one_file_in_every_worktree_and_its_fix_names_the_project(world, project, worktree, file):
+    controller = world.session(project, live=False)
+    for number in range(5):
+        world.now += MINUTE
+        controller.result(controller.call("Read", {"file_path": f"{project}{worktree}{number}{file}"}, output=0), 6_000)
+    controller.call()
+    suggestion = suggested(world)["large-result"]
+    assert suggestion.subject == project + file
+    assert suggestion.fix.startswith(f"Add to shop's CLAUDE.md:\nNever read `{file[1:]}` whole")
+
+
 def test_a_client_is_offered_only_its_own_settings():
     codex, opencode = CodexFixes(), OpenCodeFixes()
     assert codex.cache_lifetime(HOUR, False) == opencode.cache_lifetime(HOUR, False) == opencode.compact_at(1) == ""

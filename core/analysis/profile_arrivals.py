@@ -19,6 +19,7 @@ from tokwatch.core.model.calls import TURN
 from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, PROMPTS, START_UP, Origin
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
+from tokwatch.core.projects import in_main_checkout
 
 SUMMARY = (MODEL_OUTPUT, "compaction summaries")
 REMINDERS = (OTHER, "reminders")
@@ -132,7 +133,7 @@ class Arrivals:
         self._steps[max(turn, len(self._turns))].arrivals.append((path, end.size + _FRAME))
 
     def _loaded(self, loaded: events.Loaded) -> None:
-        part, name, size = loaded.part, loaded.name, loaded.size
+        part, name, size = loaded.part, in_main_checkout(loaded.name), loaded.size
         match part:
             case "summary":
                 self._arrive(SUMMARY, size)
@@ -189,4 +190,7 @@ def _path_of(tool: events.ToolStarted) -> Path:
     if tool.name.startswith("mcp__"):
         server, _, name = tool.name.removeprefix("mcp__").partition("__")
         return MCP_PREFIX + server, name or tool.target
-    return (tool.name or "unnamed tool", tool.target) if tool.target else (tool.name or "unnamed tool",)
+    name = tool.name or "unnamed tool"
+    if tool.kind in ("read", "edit") and tool.target:
+        return name, in_main_checkout(tool.target)
+    return (name, tool.target) if tool.target else (name,)

@@ -8,6 +8,7 @@ class Fixes:
 
     read_tools: tuple[str, ...] = ()  # as a profile names them, as are the next
     shell_tools: tuple[str, ...] = ()
+    instructions_file = "AGENTS.md"
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
         return ""
@@ -36,8 +37,8 @@ class Fixes:
     def can_drop_agent_type(self, name: str) -> bool:
         return False
 
-    def instruct(self, sentence: str) -> str:
-        return f"Add to the project's AGENTS.md:\n{sentence}"
+    def instruct(self, sentence: str, project: str = "the project") -> str:
+        return f"Add to {project}'s {self.instructions_file}:\n{sentence}"
 
 
 def quoted(value: object) -> str:

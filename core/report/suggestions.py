@@ -11,6 +11,7 @@ from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.forming import Question
 from tokwatch.core.report.savings import Start, Trial
 from tokwatch.core.report.selection import Selected, Selection
+from tokwatch.core.report.spend import SessionName
 from tokwatch.core.report.suggestions_from_figures import from_figures
 from tokwatch.core.report.suggestions_from_profile import from_profile
 from tokwatch.core.report.suggestions_ranking import ranked
@@ -22,7 +23,7 @@ class Evidence(NamedTuple):
     """The little of one family's summary that suggestions rest on."""
 
     totals: Totals
-    harnesses: list[str]  # one for each session
+    sessions: list[SessionName]
     trials: list[Trial]
     starts: list[Start]
 
@@ -33,14 +34,14 @@ def evidence_question(prices: Prices) -> Question[Evidence]:
 
 def suggestions_for(archive: Archive, selection: Selection, prices: Prices, profile: Profile) -> list[Suggestion]:
     parts = archive.ask(evidence_question(prices), selection)
-    totals, harnesses = total(part.totals for part in parts), [each for part in parts for each in part.harnesses]
+    totals, sessions = total(part.totals for part in parts), [each for part in parts for each in part.sessions]
     trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
-    clients = archive.clients_among(harnesses)
-    named = from_profile(profile, [client.fixes for client in clients], len(harnesses))
+    clients = archive.clients_among({session.harness for session in sessions})
+    named = from_profile(profile, [client.fixes for client in clients], sessions)
     return ranked([*from_figures(trials, starts, clients, totals), *named], totals)
 
 
 def _evidence(prices: Prices, selected: Selected) -> Evidence:
     summary = summarise(selected, prices, DEFAULT_TURNS)
-    harnesses = [session.harness for session, _ in summary.sessions]
-    return Evidence(total((summary.controllers, summary.others)), harnesses, summary.trials, summary.starts)
+    sessions = [session for session, _ in summary.sessions]
+    return Evidence(total((summary.controllers, summary.others)), sessions, summary.trials, summary.starts)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from tokwatch.core.analysis.profile_tally import MCP_PREFIX, Load, Profile
 from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.profile import Part, Suggestion
+from tokwatch.core.projects import in_main_checkout, project_name, within_project
+from tokwatch.core.report.spend import SessionName
 from tokwatch.core.words import amount, percent, plural
 
 _ENOUGH = 2_000  # tokens that an instruction file, or one result, is taken to need
@@ -18,21 +20,23 @@ _COMMAND_LENGTH = 80
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
-def from_profile(profile: Profile, clients: list[Fixes], sessions: int) -> Iterator[Suggestion]:
-    whole = profile.tree.tokens
+def from_profile(profile: Profile, clients: list[Fixes], sessions: list[SessionName]) -> Iterator[Suggestion]:
+    whole, folders = profile.tree.tokens, {in_main_checkout(session.folder) for session in sessions}
     yield from (
         _heavy_file(load, whole) for load in profile.loaded if load.kind == "instructions" and load.size >= _HEAVY
     )
     unused = [
         load
         for load in profile.loaded
-        if not load.uses and (min(load.agents, sessions) >= _ENOUGH_SESSIONS or load.tokens >= _LARGE_SHARE * whole)
+        if not load.uses
+        and (min(load.agents, len(sessions)) >= _ENOUGH_SESSIONS or load.tokens >= _LARGE_SHARE * whole)
     ]
     for fixes in clients:
-        yield from (each for each in _unused(unused, fixes, sessions) if each.fix)
+        yield from (each for each in _unused(unused, fixes, len(sessions)) if each.fix)
     for tool in profile.tree.parts:
         for part in filter(_is_large, tool.parts):
-            if fix := next(filter(None, (_ask_for_less(tool.name, part.name, fixes) for fixes in clients)), ""):
+            possible = (_ask_for_less(tool.name, part.name, fixes, folders) for fixes in clients)
+            if fix := next(filter(None, possible), ""):
                 yield _large_result(tool.name, part, whole, fix)
 
 
@@ -77,12 +81,14 @@ def _is_large(part: Part) -> bool:
     return part.size / part.times >= (_HEAVY if part.times >= _RECURS else _HUGE)
 
 
-def _ask_for_less(tool: str, target: str, fixes: Fixes) -> str:
+def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> str:
     if tool.startswith(MCP_PREFIX):
         server = tool.removeprefix(MCP_PREFIX)
         return fixes.instruct(f"Ask {_as_code(target)} of {_as_code(server)} for only the results and fields needed.")
     if tool in fixes.read_tools and not target.lower().endswith(_PICTURES):
-        return fixes.instruct(f"Never read {_as_code(target)} whole: search it, then read only the lines needed.")
+        folder, path = within_project(target, folders) or ("", target)
+        sentence = f"Never read {_as_code(path)} whole: search it, then read only the lines needed."
+        return fixes.instruct(sentence, project_name(folder)) if folder else fixes.instruct(sentence)
     if tool in fixes.shell_tools:
         command = target if len(target) <= _COMMAND_LENGTH else f"{target[:_COMMAND_LENGTH]}…"
         return fixes.instruct(f"Send the output of {_as_code(command)} to a file, and search that or read its end.")

@@ -10,6 +10,7 @@ _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "claude-code
 class ClaudeFixes(Fixes):
     read_tools = ("Read",)
     shell_tools = ("Bash", "PowerShell")
+    instructions_file = "CLAUDE.md"
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
         name = "subagentPromptCacheTtl" if of_subagents else "promptCacheTtl"
@@ -40,9 +41,6 @@ class ClaudeFixes(Fixes):
 
     def can_drop_agent_type(self, name: str) -> bool:
         return name not in _BUILT_IN_AGENTS
-
-    def instruct(self, sentence: str) -> str:
-        return f"Add to the project's CLAUDE.md:\n{sentence}"
 
 
 def _is_of_a_plugin(name: str) -> bool:
