@@ -21,7 +21,6 @@ from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
 from tokwatch.tui.text.guard import standing
 from tokwatch.tui.text.limits import elsewhere_note, gauge_wordings, is_locked_out
-from tokwatch.tui.text.now import bare_command
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
 from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
 
@@ -377,7 +376,7 @@ def _limit_gist(row: Row, width: int) -> str:
 def _gist(row: Row, width: int) -> str:
     """Who, what is wrong, and with which command."""
     alert = row.alerts[0]
-    what, about = " " + alert.brief.replace("your permission", "permission"), bare_command(alert.evidence)
+    what, about = " " + alert.brief.replace("your permission", "permission"), alert.evidence
     room = width - len(what)
     if alert.rule == "stuck":
         name = fit_name(row.name, max(room - 2 - width_of(about), min(max(_SHORTEST_NAME, room // 3), room), 4))

@@ -1,7 +1,5 @@
 """The NOW column: what an agent is doing, in a few words."""
 
-import re
-
 from tokwatch.core.live.schedule import CLOCK_STEP
 from tokwatch.core.model.snapshot import Row, ToolCall, describe
 from tokwatch.core.words import MINUTE, age, plural
@@ -11,14 +9,9 @@ _OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _CALLS_THAT_ARE_NEWS = 4
 
 
-def bare_command(command: str) -> str:
-    """Without the change of folder that so many begin with, which would take all the room."""
-    return re.sub(r"""^cd (?:"[^"]*"|'[^']*'|\S+) *(?:&&|;) *(?=\S)""", "", command)
-
-
 def _call_text(call: ToolCall) -> str:
     tool = call.start
-    return bare_command(tool.target) if tool.kind == "shell" and tool.target else describe(tool)
+    return tool.target if tool.kind == "shell" and tool.target else describe(tool)
 
 
 def now_cell(row: Row, now: int, width: int) -> Span:
@@ -26,8 +19,8 @@ def now_cell(row: Row, now: int, width: int) -> Span:
     files = f" · {plural(len(row.edits), 'file')}" if row.edits else ""
     if row.ended:
         when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
-        ending = row.state + (f": {row.doing}" if row.doing else "")
-        return first_fitting((ending + when + files, ending + when, row.state + when, row.state), width), "dim"
+        ending, why = row.state + when, f": {row.doing}" if row.doing else ""
+        return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
         need = "needs permission" if "permission" in row.doing else row.doing
@@ -40,7 +33,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
     if row.state == "running" and width_of(text + files + when) <= width:
         return text + files + when, style
     if row.recent and row.recent[-1].start.kind == "shell" and width_of(text + when) > width:
-        text = bare_command(text.removeprefix(f"{row.recent[-1].start.name} "))  # the command says more than the tool
+        text = text.removeprefix(f"{row.recent[-1].start.name} ")  # the command says more than the tool
     if style == "failed" and elapsed < MINUTE and width_of(text + when) > width:
         return fit(text, width), style
     return fit(text, width - len(when)) + when, style
