@@ -1,5 +1,7 @@
 """What needs the user: an agent that is stuck, waits, or failed. And what an agent has been doing."""
 
+from itertools import permutations
+
 import pytest
 
 from support import PLAN, recording, settled
@@ -132,6 +134,18 @@ def test_the_count_of_tasks_never_falls(world):
         agent.finish(controller)
         seen.append(world.view(controller).plan.done)
     assert (seen, world.view(controller).plan.total) == ([2, 3, 3, 6, 6, 6, 6, 6], 9)
+
+
+@pytest.mark.parametrize("order", list(permutations((1, 2, 3, 4), 3)))
+def test_the_count_of_tasks_never_falls_in_any_order(world, order):
+    controller, seen = world.session(), []
+    world.skill(controller, PLAN)
+    for task in (*order, *{1, 2, 3, 4}.difference(order)):
+        agent = world.agent(controller, f"Implement Task {task}")
+        seen.append(world.view(controller).plan.done)
+        agent.finish(controller)
+        seen.append(world.view(controller).plan.done)
+    assert seen == sorted(seen) and (seen[0], seen[-1]) == (order[0] - 1, 4)
 
 
 def test_to_dos_made_one_by_one(world):

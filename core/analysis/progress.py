@@ -12,20 +12,20 @@ _MOST_TASKS = 500
 
 
 class TaskCount(NamedTuple):
-    """Task numbers. Tasks 2a and 2b both count as 2."""
+    """The task numbers of one plan. Tasks 2a and 2b both count as 2."""
 
-    dispatched: frozenset[int]
+    dispatched: frozenset[tuple[int, int]]  # when, and which task
     implemented: frozenset[int]
 
     @classmethod
     def of(cls, rows: Iterable[Row], plan: int) -> "TaskCount":
-        dispatched: set[int] = set()
+        dispatched: set[tuple[int, int]] = set()
         implemented: set[int] = set()
         for row in rows:
             if row.task and row.task.plan == plan:
                 numbers = _numbers_in(row.task.number)
-                dispatched |= numbers
-                # An implementer that is resumed to mend something had finished, and so had one under review.
+                dispatched.update((row.started, number) for number in numbers)
+                # A task is also implemented once it is under review, or its implementer is resumed for a fix.
                 if row.state == "done" or row.run_began or row.task.role != "implementer":
                     implemented |= numbers
         return cls(frozenset(dispatched), frozenset(implemented))
@@ -34,12 +34,19 @@ class TaskCount(NamedTuple):
         return TaskCount(self.dispatched | other.dispatched, self.implemented | other.implemented)
 
     def progress(self, to_dos: Iterable[ToDo]) -> tuple[int, int]:
-        """Tasks done, and in all. A plan that is taken up at Task 7, as after /clear, has six behind it."""
-        behind = max(min(self.dispatched, default=1) - 1, 0)
+        """Returns how many tasks are done, and how many there are (zero unless the to-do list numbers them).
+
+        A plan that is taken up at Task 7, as after /clear, has six done. Only the first dispatch decides that, so a
+        later one with a lower number cannot lower the count.
+        """
+        _, first = min(self.dispatched, default=(0, 1))
+        done = len(self.implemented.union(range(1, first)))
         parts = (part_in_plan(to_do.text) for to_do in to_dos)
         listed = {number for part in parts if part for number in _numbers_in(part[0])}
-        total = max(listed | self.dispatched) + (0 in listed | self.dispatched) if listed else 0
-        return behind + len(self.implemented), total
+        if not listed:
+            return done, 0
+        numbers = listed.union(number for _, number in self.dispatched)
+        return done, max(numbers) + 1 if 0 in numbers else max(numbers)
 
 
 def _numbers_in(task_number: str) -> set[int]:
