@@ -154,3 +154,19 @@ async def test_the_advice_follows_a_refusal_at_once(world, account, filling):
     async with pane(world, (140, 24)) as screen:
         await screen.step()
         assert "↻ 5-hour limit reached, resets 14:00: resume this session afterwards; the cache" in screen.text
+
+
+async def test_a_limit_that_has_reset_is_told_in_the_past(world, account, filling, cli):
+    quota = {"status": "rejected", "rateLimitType": "five_hour", "resetsAt": account.resets // SECOND}
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your 5-hour limit"}]}
+    for writer in filling:
+        world.now += SECOND
+        writer.record("assistant", message=message, isApiErrorMessage=True, quotaLimits=quota)
+    world.register(filling[0], "idle")
+    async with pane(world, (160, 24)) as screen:
+        world.now = account.resets + MINUTE
+        await screen.step()
+        assert "failed 1h ago: 5-hour limit, reset 14:00" in screen.row("Heavy") and "resets 14:00" not in screen.text
+        await screen.press("c")
+        assert "Heavy failed: 5-hour limit, reset 14:00" in screen.text and "resets 14:00" not in screen.text
+    assert "resets 14:00" not in cli("show", filling[0].session)

@@ -11,7 +11,7 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.words import DAY, HOUR, SECOND
 
 
-def test_a_usage_limit_is_named_with_its_reset(world, cli, time_zone):
+def test_a_usage_limit_is_named_with_its_reset(world, world_clock, cli, time_zone):
     time_zone("UTC")
     recording("subscription", world.claude_dir)
     shown = cli.json("show")

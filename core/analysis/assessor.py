@@ -47,7 +47,9 @@ class _Settled:
         ended = [agent for agent in session.subagents if found[agent.id].state in ENDED]
         self.ended_keys = {agent.key for agent in ended}
         self.rows = {
-            agent.id: rows.row(agent, found[agent.id], self.plans) for agent in ended if not session.only_copied(agent)
+            agent.id: rows.row(agent, found[agent.id], self.plans, now)
+            for agent in ended
+            if not session.only_copied(agent)
         }
         self.judged = False
         shown = {CONTROLLER, *self.rows, *(agent.id for agent in self.active)}
@@ -64,6 +66,8 @@ class _Settled:
         self.last_ending = max((row.since for row in over), default=0)
         self.newest_task = max(((row.started, row.task) for row in over if row.task), default=None)
         self.tasks = TaskCount.of(over, len(self.plans) - 1)
+        # The row of a refused agent is worded differently once its limit has reset.
+        self.good_until = min((row.limit.resets for row in over if row.limit and row.limit.resets > now), default=OPEN)
         self._failed = [row for row in over if row.failure and row.since > now - FAILURE_IS_NEWS_FOR]
 
     def failed_since(self, time: int) -> tuple[str, ...]:
@@ -89,7 +93,7 @@ class Assessor:
         settled, found = self._current(ledger, touched, presence, now)
         session, prices = settled.session, self._prices
         agents = [session.controller, *settled.active]
-        active = [self._row_maker.row(agent, found[agent.id], settled.plans) for agent in agents]
+        active = [self._row_maker.row(agent, found[agent.id], settled.plans, now) for agent in agents]
         unattributed = as_one_sum(unattributed_calls(session), prices)
         totals = total([settled.totals, unattributed, *(row.in_session for row in active)])
         at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
@@ -140,6 +144,7 @@ class Assessor:
             settled is not None
             and (settled.ledger, settled.shape, settled.basis) == (ledger, ledger.shape, _basis(presence))
             and settled.ended_keys.isdisjoint(touched)
+            and now < settled.good_until
         ):
             found = statuses(settled.session.controller, settled.active, presence)
             if not any(found[agent.id].state in ENDED for agent in settled.active):
