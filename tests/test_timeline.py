@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_app import pane
 
-from support import START
+from support import START, recording
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.timeline import Axis, Timeline
+from tokwatch.core.live.choice import Target
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.words import HOUR, MINUTE, SECOND, amount
 from tokwatch.tui.text.spans import line_width, plain
@@ -18,7 +19,7 @@ from tokwatch.tui.text.timeline import timeline_page
 
 
 def timeline(world, controller, **limits):
-    return Timeline(world.view(controller, **limits), world.now, Thresholds(**limits), Prices())
+    return Timeline(world.view(controller, **limits), world.now, Thresholds(**limits), Prices(), {})
 
 
 def drawn(world, controller, width=80, height=23):
@@ -121,6 +122,81 @@ async def test_the_timeline_is_live_opens_an_agent_and_closes(world):
         assert opened == ["First job"]
         await screen.press("c")
         assert timeline_screen not in screen.app.screen_stack
+
+
+def logged(screen):
+    """The log's lines, oldest first."""
+    return [line for line in reversed(screen.lines) if line[:2].isdigit()]
+
+
+async def test_alerts_that_cleared_before_the_monitor_opened_are_logged(world, time_zone):
+    time_zone("UTC0")
+    controller = world.session()
+    agent = world.agent(controller, "Tax")
+    for failures in (6, 4, 5):
+        fail(world, agent, failures)
+        agent.result(agent.call("Bash", {"command": "pytest -k tax"}), 10, "3 passed")
+        world.work(agent, 60, growth=10)
+    for _ in range(9):
+        agent.result(agent.call("Read", {"file_path": "tax.py"}), 10)
+    world.work(agent, 60, growth=10)
+    for wait in (29 * SECOND, 3 * MINUTE):
+        question = agent.call("AskUserQuestion")
+        world.now += wait
+        agent.result(question, 10)
+    async with pane(world) as screen:
+        await screen.press("c")
+        assert [line for line in logged(screen) if "turn" not in line] == [
+            "12:00 ▲ Tax was stuck: pytest -k tax failed the same way 6 times",
+            "12:02 ▲ Tax was stuck: pytest -k tax failed the same way 5 times",
+            "12:03 ▲ Tax made the same call 9 times with no edit between: Read tax.py",
+            "12:05 ? Tax waited 3m for your answer",
+        ]
+        assert "Needs you" not in screen.text
+        assert "▒" not in next(line for line in screen.lines if line[2:].startswith("Tax"))[20:]
+
+
+async def test_an_alert_is_logged_once_while_it_holds_and_after(world):
+    controller = world.session()
+    agent = world.agent(controller, "Tax")
+    fail(world, agent, 6)
+    async with pane(world) as screen:
+        await screen.press("c")
+        [holding] = logged(screen)
+        agent.result(agent.call("Bash", {"command": "pytest -k tax"}), 10, "3 passed")
+        await screen.step()
+        assert logged(screen) == [holding.replace("is stuck", "was stuck")]
+
+
+async def test_a_permission_prompt_and_a_stall_stay_in_the_log(world):
+    controller = world.session()
+    agent = world.agent(controller, "Tax")
+    use = agent.call("Bash", {"command": "make migrate"})
+    world.register(controller, "waiting", waitingFor="permission prompt")
+    async with pane(world) as screen:
+        world.now += 2 * MINUTE
+        await screen.step()
+        agent.result(use, 10)
+        world.register(controller)
+        await screen.step()
+        world.now += 7 * MINUTE
+        await screen.step()
+        world.work(agent)
+        await screen.step()
+        await screen.press("c")
+        assert [line[6:] for line in logged(screen)] == [
+            "? Tax waited 2m for your permission",
+            "▲ Tax was silent for 7m",
+        ]
+
+
+async def test_the_recording_has_one_stuck_agent_in_its_log(world):
+    recording("stuck-or-working", world.claude_dir)
+    [session] = (world.claude_dir / "projects").glob("*/*.jsonl")
+    world.now += 30 * 24 * HOUR
+    async with pane(world, (160, 40), target=Target(session.stem)) as screen:
+        await screen.press("c")
+        assert sum("stuck:" in line for line in screen.lines) == 1
 
 
 async def test_the_list_has_figures_needs_and_a_filter(world):

@@ -7,8 +7,9 @@ from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecas
 from tokwatch.core.analysis.plans import Plan, names_several_tasks
 from tokwatch.core.analysis.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
+from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.limits import in_points
-from tokwatch.core.model.snapshot import Alert, Row, describe, short_target
+from tokwatch.core.model.snapshot import Alert, Row, Streak, describe, short_target
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
 from tokwatch.core.settings import Thresholds
@@ -88,8 +89,8 @@ class Loop(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
         repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
         if repeat and repeat.count >= self.repeats and not resting:
-            finding = f"has made the same call {repeat.count} times with no edit between: {describe(repeat.call.start)}"
-            yield Alert("loop", "warning", row.name, finding, f"loop ×{repeat.count}", True, repeat.since_turn)
+            finding, brief = f"has {loop_finding(repeat)}", f"loop ×{repeat.count}"
+            yield Alert("loop", "warning", row.name, finding, brief, interrupts=True, episode=repeat.since_turn)
 
 
 class Stuck(NamedTuple):
@@ -99,10 +100,9 @@ class Stuck(NamedTuple):
         streak = row.failing
         if not streak or streak.count < self.failures or row.state == "idle":
             return
-        tool = streak.call.start
-        what = short_target(tool) if tool.kind == "shell" else describe(tool)
-        finding = f"{'was' if row.ended else 'is'} stuck: {what} failed the same way {streak.count} times"
-        yield Alert("stuck", "warning", row.name, finding, f"stuck ×{streak.count}", True, streak.since_turn, what)
+        finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
+        what = call_words(streak.call.start)
+        yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
 
 
 class Waiting(NamedTuple):
@@ -112,7 +112,7 @@ class Waiting(NamedTuple):
         waited = scene.now - row.asked_at
         if row.state == "waiting" and waited >= self.patience:
             asking = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
-            need = "permission" if "permission" in row.doing else "answer"
+            need = need_of(row)
             about = describe(asking[0]) if asking and need == "permission" else ""
             finding = f"needs your {need} ({age(waited)})" + (f": {about}" if about else "")
             yield Alert("waiting", "warning", row.name, finding, f"needs your {need}", True, row.asked_at, about)
@@ -236,6 +236,24 @@ class PoorDispatch(NamedTuple):
         if is_tiny and not began_from_the_cache:
             done = f"{amount(work)} of work in {plural(len(row.turns), 'turn')}"
             yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
+
+
+def call_words(tool: ToolStarted) -> str:
+    """A command says more than the name of the shell tool, so it stands alone."""
+    return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
+
+
+def stuck_finding(streak: Streak) -> str:
+    return f"stuck: {call_words(streak.call.start)} failed the same way {streak.count} times"
+
+
+def loop_finding(streak: Streak) -> str:
+    return f"made the same call {streak.count} times with no edit between: {describe(streak.call.start)}"
+
+
+def need_of(row: Row) -> str:
+    """What a waiting agent needs from the user."""
+    return "permission" if "permission" in row.doing else "answer"
 
 
 def is_costly_search(agent_type: str, rates: Rates | None) -> bool:

@@ -1,15 +1,17 @@
-"""A session by the clock. All of it is worked out from the turns, so it is the same whether or not anyone watched."""
+"""A session by the clock. It has a time axis, a spend rate, and a log of what happened to each agent."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from operator import sub
 from typing import Literal, NamedTuple
 
 from tokwatch.core.analysis.alerts import FEWEST_PEERS
+from tokwatch.core.analysis.episodes import PastAlert
 from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.analysis.rows import refusal_words
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
-from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak, describe_limit
+from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak
 from tokwatch.core.model.totals import median
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.words import MINUTE, SECOND, amount, estimate, plural
@@ -32,8 +34,9 @@ class Moment(NamedTuple):
     is_routine: bool = False
     is_estimated: bool = False  # its time
     names_agent: bool = True  # otherwise the text is a whole sentence
-    rule: str = ""  # of an alert that still holds
-    needs_the_user: bool = False  # even now
+    rule: str = ""  # of an alert
+    until: int = 0  # when that alert cleared; zero if it has not
+    needs_the_user: bool = False  # the alert still holds, and waits for the user
 
 
 class Cell(NamedTuple):
@@ -98,8 +101,16 @@ class Spending:
 
 
 class Timeline:
-    def __init__(self, session: SessionView, now: int, limits: Thresholds, prices: Prices) -> None:
-        self.session, self._now, self._limits, self._prices = session, now, limits, prices
+    def __init__(
+        self,
+        session: SessionView,
+        now: int,
+        limits: Thresholds,
+        prices: Prices,
+        past: Mapping[str, Sequence[PastAlert]],
+    ) -> None:
+        """`past` has each agent's earlier alerts."""
+        self.session, self._now, self._limits, self._prices, self._past = session, now, limits, prices, past
         self.rows = [session.rows[agent] for agent in session.order]
         self._turns = joined(row.turns.made_in(session.id) for row in self.rows)
         self.spending = Spending(self._turns)
@@ -157,10 +168,11 @@ class Timeline:
                 continue  # the refusal has its own line, at its own time
             if alert.level != "hint" and alert.rule not in ("turns", "context", "failed", "cache", "ignored"):
                 yield self._alert(row, alert)
+        yield from self._past_alerts(row)
         yield from _context_changes(row, self._limits.cache)
         yield from _guard_acts(row)
         if row.limit and not row.failure:
-            yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit)}", 2)
+            yield Moment(row.limit.time, "limit", row, f"hit the {refusal_words(row.limit, self._now)}", 2)
         if row.failure and row.guard and row.guard[-1].event.kind == "stop":
             text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
             yield Moment(self._ending(row), "stopped", row, text, 1)
@@ -173,6 +185,14 @@ class Timeline:
                 yield Moment(self._ending(row), "done", row, f"finished: {figures}", is_routine=not row.urgency)
             else:
                 yield Moment(self._ending(row), "stopped", row, f"was stopped: {figures}")
+
+    def _past_alerts(self, row: Row) -> Iterator[Moment]:
+        holding = {alert.rule for alert in row.alerts}  # these are in the log already
+        for alert in self._past.get(row.id, ()):
+            has_cleared = 0 < alert.until <= self._now
+            if alert.time <= self._now and (has_cleared or alert.rule not in holding):
+                kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
+                yield Moment(alert.time, kind, row, alert.text, 1, rule=alert.rule, until=alert.until)
 
     def _ending(self, row: Row) -> int:
         return self.life(row)[1] if row.ended else row.since

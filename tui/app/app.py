@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tokwatch.core.analysis.episodes import Episodes, Notice
+from tokwatch.core.analysis.episodes import Episodes, Notice, Silences
 from tokwatch.core.live.runner import Snapshots
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
@@ -70,6 +70,7 @@ class TokwatchApp(App[None]):
         self.is_demo = is_demo
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = snapshots.snapshot
+        self.silences = Silences(self.settings.alerts)
         self.paused = False
         self._snapshots, self._by_task, self._terminal = snapshots, by_task, terminal
         self._episodes = Episodes()
@@ -140,7 +141,10 @@ class TokwatchApp(App[None]):
 
     def _take(self, snapshot: Snapshot) -> None:
         """Runs on the monitor's thread."""
-        notices = [] if snapshot.unread_files else self._episodes.take(snapshot.sessions)
+        notices = []
+        if not snapshot.unread_files:
+            notices = self._episodes.take(snapshot.sessions)
+            self.silences.take(snapshot)
         self.post_message(SnapshotTaken(snapshot, notices))
 
     def on_snapshot_taken(self, message: SnapshotTaken) -> None:

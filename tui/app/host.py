@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
+from tokwatch.core.analysis.episodes import Silences
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.settings import Settings
@@ -41,6 +42,7 @@ class Host(Protocol):
     cache: Cache | None
     turn_limits: tuple[int, int]
     snapshot: Snapshot  # the one on show, which is not the newest while paused
+    silences: Silences
     paused: bool
     is_demo: bool
 

@@ -4,66 +4,69 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from tokwatch.core.analysis.episodes import PastAlert
+from tokwatch.core.analysis.past_alerts import PastAlertReader
 from tokwatch.core.analysis.timeline import Timeline
+from tokwatch.core.model.snapshot import SessionView
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.spans import wrap
-from tokwatch.tui.text.timeline import Link, TimelinePage, timeline_page
+from tokwatch.tui.app.pager import READING, Page, Pager
+from tokwatch.tui.text.timeline import timeline_page
 
 
 class TimelineScreen(Pager):
+    """It is drawn from the rows at once. Alerts that have cleared are read from the transcripts, and follow."""
+
     BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.TIMELINE)
+    READS_FILES = True  # a thousand agents take too long for the thread that answers keys
 
     def __init__(self, host: Host, session: str) -> None:
         super().__init__(host)
-        self._session = session
-        self._drawing = self.new_job()  # a thousand agents take too long for the thread that answers keys
-        self._asked_for: object = None
-        self._drawn = TimelinePage([], {})
-        self._width = 0
+        self._session_id = session
+        self._session: SessionView | None = None
+        self._now = 0
+        self._reading = self.new_job()
+        self._reader = PastAlertReader(host.homes, host.settings.alerts)
+        self._read_for: SessionView | None = None
+        self._past: dict[str, list[PastAlert]] = {}
 
     def on_unmount(self) -> None:
-        self._asked_for, self._drawn = None, TimelinePage([], {})
+        # Textual's caches keep a closed screen for a while.
+        self._session = self._read_for = None
+        self._reader = PastAlertReader([], self.host.settings.alerts)
 
     def basis(self) -> object:
-        return self._drawn
+        """A session that the monitor has left, as it does on /clear, stays as it was last seen."""
+        if session := self.host.session(self._session_id):
+            self._session, self._now = session, self.host.snapshot.now
+        is_live = self._session and self._session.live
+        return self.room, self._now if is_live else 0, self._session, self._past
 
     def page(self, width: int) -> Page:
-        self._width, links = width, self._links()
-        lines = self._drawn.lines or wrap("Reading…", width, "dim")
-        return Page(
-            lines, list(self._drawn.links), lambda link: self.host.open_detail(self._session, links[link].agent)
-        )
+        host, session, now = self.host, self._session, self._now
+        if session is None:
+            return READING
+        past = {agent: [*self._past.get(agent, ()), *host.silences.of(session.id, agent)] for agent in session.order}
+        page = timeline_page(Timeline(session, now, host.settings.alerts, host.prices, past), now, width, self.room)
+        links = list(page.links.values())
+        return Page(page.lines, list(page.links), lambda link: host.open_detail(session.id, links[link].agent), links)
 
     def draw(self) -> None:
         super().draw()
-        host, width, height = self.host, self._width, self.room
-        session, now = host.session(self._session), host.snapshot.now
-        # A session that the monitor has left, as it does on /clear, stays as it was last seen.
-        if session is None or self._drawing.is_running:
-            return
-        wanted = (width, height, now if session.live else 0, session)
-        if wanted != self._asked_for:
-            self._asked_for = wanted
-            self._drawing.start(
-                lambda: timeline_page(Timeline(session, now, host.settings.alerts, host.prices), now, width, height),
-                self._show_timeline,
-            )
+        if (session := self._session) and session is not self._read_for and not self._reading.is_running:
+            self._read_for = session
+            self._reading.start(lambda: self._read_past(session), self._show_past)
 
     def action_timeline(self) -> None:
         self.app.pop_screen()
 
-    def _links(self) -> list[Link]:
-        return list(self._drawn.links.values())
+    def _read_past(self, session: SessionView) -> dict[str, list[PastAlert]]:
+        past = {}
+        for row in session.rows.values():
+            self._reading.stop_if_abandoned()
+            past[row.id] = self._reader.read(row)
+        return past
 
-    def _show_timeline(self, page: TimelinePage) -> None:
-        """The cursor stays on its agent while new lines come in above it."""
-        before, self._drawn = self._drawn, page
-        if self.link < len(before.links):
-            line, selected = list(before.links.items())[self.link]
-            if selected in (links := self._links()):
-                self.link = links.index(selected)
-                if self.top:
-                    self.top += list(page.links)[self.link] - line
+    def _show_past(self, past: dict[str, list[PastAlert]]) -> None:
+        self._past = past
         self.draw()

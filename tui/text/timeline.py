@@ -129,16 +129,19 @@ def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
     if not start:
         return cells
     moments = [moment for moment in timeline.log if moment.row is row]
-    stuck_since = min((moment.time for moment in moments if moment.rule in ("stuck", "loop")), default=math.inf)
+    stuck = [(moment.time, moment.until or math.inf) for moment in moments if moment.rule in ("stuck", "loop")]
+    waits = [(moment.time, moment.until) for moment in moments if moment.rule == "waiting" and moment.until]
+    if row.state == "waiting":
+        waits.append((row.asked_at, stop + 1))
     worked = timeline.worked(row, axis)
     for column in axis.columns(start, stop):
         cell = axis.cells[column]
         if cell.is_break:
             continue
-        if row.state == "waiting" and cell.stop > row.asked_at:
+        if any(began < cell.stop and cell.start < ended for began, ended in waits):
             cells[column] = GLYPHS["waiting"]
         elif column in worked:
-            cells[column] = _STUCK if cell.start > stuck_since else _WORKED
+            cells[column] = _STUCK if any(began < cell.start < ended for began, ended in stuck) else _WORKED
         else:
             cells[column] = _PAUSED
     for kind in _MARKS:
