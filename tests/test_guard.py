@@ -32,7 +32,10 @@ def hook_input(controller, agent=None, tool="Bash", use_id="toolu_unlogged"):
 def decision_for(world, agent):
     sources = world.sources()
     return decide(
-        ToolRequest(agent.session, agent.agent, "toolu_unlogged"), sources.first, Settings(), Store(sources)
+        ToolRequest(agent.session, agent.agent, "toolu_unlogged", agent.session),
+        sources.first,
+        Settings(),
+        Store(sources),
     ).decision
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tokwatch.core.guard import arming, requests
 from tokwatch.core.guard.folder import mark_names, marks_folder
-from tokwatch.core.words import HOUR, SECOND
+from tokwatch.core.words import HOUR, MINUTE, SECOND
 
 
 @pytest.fixture(autouse=True)
@@ -84,13 +84,15 @@ def test_a_nested_agents_parent_is_told_and_not_the_controller(world, hook, team
     assert child.agent in note_of(hook("PostToolBatch", team[0], team[1]))
 
 
-def test_news_of_many_agents_fits_what_the_client_passes_on(world, hook, team):
-    agents = [world.agent(team[0], turns=40, prompt="word " * 3000) for _ in range(6)]
+@pytest.mark.parametrize("count", [6, 16])
+def test_news_of_many_agents_fits_what_the_client_passes_on(world, hook, team, count):
+    agents = [world.agent(team[0], turns=40, prompt="word " * 3000) for _ in range(count)]
     for agent in agents:
         requests.ask_to_stop(agent.agent, world.now)
         hook("PreToolUse", team[0], agent)
     news = note_of(hook("UserPromptSubmit", team[0]))
     assert len(news) <= 10_000 and all(agent.agent in news for agent in agents)
+    assert news.count("give this hand-over") == news.count("Hand-over of agent")
 
 
 def test_a_stopped_agent_that_is_resumed_goes_on(world, hook, team):
@@ -175,3 +177,59 @@ def test_the_pause(world, world_clock, hook, team, cli, config, setting, used, p
     assert [hook("PreToolUse", controller, agent) for agent in (None, target, let_through)] == [{}] * 3
     world.now += 2 * HOUR
     assert hook("PreToolUse", controller, tool_name="Agent") == {}
+
+
+@pytest.mark.parametrize("clears", [1, 2])
+def test_news_of_a_stop_follows_the_parent_across_a_clear(world, hook, team, clears):
+    controller, target, _ = team
+    other = world.session()
+    requests.ask_to_stop(target.agent, world.now)
+    log(world, target, hook("PreToolUse", controller, target))
+    assert hook("UserPromptSubmit", clear(hook, other)[0]) == {}
+    for _ in range(clears):
+        world.now += MINUTE
+        controller, note = clear(hook, controller)
+        assert note == ""
+    news = note_of(hook("UserPromptSubmit", controller))
+    assert all(words in news for words in (target.agent, "unfinished", "f3.py"))
+    assert hook("UserPromptSubmit", controller) == {}
+
+
+def test_a_nested_parent_that_outlives_a_clear_gets_the_hand_over(world, hook, team):
+    controller, parent, _ = team
+    child = world.agent(parent, "Child", turns=3)
+    requests.ask_to_stop(child.agent, world.now)
+    log(world, child, hook("PreToolUse", controller, child))
+    successor, _ = clear(hook, controller)
+    parent.carry_over(successor)
+    assert f'Hand-over of agent {child.agent}, "Child"' in note_of(hook("PostToolBatch", successor, parent))
+
+
+@pytest.mark.parametrize("event", ["PreToolUse", "PostToolBatch"])
+@pytest.mark.parametrize("clears", [1, 2])
+def test_an_agent_that_has_written_nothing_since_a_clear_is_stopped_at_once(world, hook, team, event, clears):
+    controller, target, sibling = team
+    for _ in range(clears):
+        world.now += MINUTE
+        controller, _ = clear(hook, controller)
+    requests.ask_to_stop(target.agent, world.now)
+    assert (hook(event, controller, sibling), decision_of(hook(event, controller, target))) == ({}, "stop")
+    assert "f3.py" in note_of(hook("UserPromptSubmit", controller))
+
+
+def test_an_agent_that_has_written_nothing_since_a_clear_gets_its_note_at_once(world, hook, team):
+    successor, _ = clear(hook, team[0])
+    requests.ask_to_wrap_up(team[1].agent, world.now)
+    assert "at turn 4 " in note_of(hook("PreToolUse", successor, team[1]))
+
+
+def test_an_agent_that_makes_no_turn_after_a_clear_still_has_a_hand_over(world, hook, team):
+    controller, target, _ = team
+    use_id = target.call("Bash")
+    successor, _ = clear(hook, controller)
+    target.carry_over(successor)
+    target.result(use_id, 0)
+    requests.ask_to_stop(target.agent, world.now)
+    stop = hook("PostToolBatch", successor, target)["stopReason"]
+    target.record("attachment", attachment={"type": "hook_stopped_continuation", "message": stop})
+    assert "f3.py" in note_of(hook("UserPromptSubmit", successor))

@@ -1,13 +1,13 @@
-"""Carries a hand-over from one session to the one that its /clear begins, once.
+"""Carries a hand-over, and news of stopped agents, from one session to the one that its /clear begins.
 
-The new session is not told the old one's id. So the note passes from the old session to its client as that session
-ends, and from the client to the next session that it starts.
+The new session is not told the old one's id. So the old session leaves its id in a mark named after its client.
 """
 
 from tokwatch.core.guard import marks
-from tokwatch.core.guard.marks import ARMED, CARRIED, NOTE_KEPT_FOR
+from tokwatch.core.guard.marks import ARMED, LOST_CHILD, NOTE_KEPT_FOR
 from tokwatch.core.words import SECOND
 
+_CLEARED = "cleared"
 _CLEARING_TAKES = 30 * SECOND
 
 
@@ -20,12 +20,27 @@ def is_armed(session: str) -> bool:
 
 
 def session_ended(session: str, client: str, by_clearing: bool) -> None:
-    note = marks.read(session, ARMED) if by_clearing and is_armed(session) else None
-    marks.remove(client, CARRIED)
-    if marks.remove(session, ARMED) and note:
-        marks.write(client, CARRIED, note)
+    if by_clearing:
+        marks.write(client, _CLEARED, session)
+    else:
+        marks.remove(session, ARMED)
+
+
+def pass_on_news(client: str, new_session: str) -> None:
+    if old := _just_cleared(client):
+        for child in marks.steps_of(old, LOST_CHILD):
+            marks.move(old, LOST_CHILD + child, new_session, LOST_CHILD + child)
 
 
 def take_carried(client: str) -> str | None:
-    note = marks.read(client, CARRIED) if marks.age_of(client, CARRIED) <= _CLEARING_TAKES else None
-    return note if marks.remove(client, CARRIED) else None
+    """The armed hand-over, once. Call it last, because it forgets which session was cleared."""
+    old = _just_cleared(client)
+    if not marks.remove(client, _CLEARED) or not old:
+        return None
+    note = marks.read(old, ARMED) if is_armed(old) else None
+    marks.remove(old, ARMED)
+    return note
+
+
+def _just_cleared(client: str) -> str | None:
+    return marks.read(client, _CLEARED) if marks.age_of(client, _CLEARED) <= _CLEARING_TAKES else None

@@ -15,8 +15,6 @@ from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import amount, plural
 
-LOST_CHILD = "lost-"  # a step of the parent, before the stopped agent's id
-
 _WISH = "The user wants this agent to save its work now and report what is done and what remains."
 _WARNED, _DENIED = "warned-at-", "denied-at-"
 _DENIED_TURNS_BEFORE_A_STOP = 3
@@ -35,6 +33,7 @@ class ToolRequest(NamedTuple):
     session: str
     agent: str
     use_id: str
+    logged_in: str  # the session that has the agent's files: just after a /clear, still the old one
 
 
 class _Standing(NamedTuple):
@@ -124,12 +123,12 @@ def _at_the_limit(request: ToolRequest, standing: _Standing, guard: Guard) -> De
 def _stop(request: ToolRequest, standing: _Standing, why: str) -> Decision:
     """The client will tell the parent that the agent completed, so a mark has the parent's hook tell it otherwise."""
     if marks.make(request.agent, f"stopped-in-run-{standing.agent.run_began}"):
-        marks.write(standing.agent.facts.parent or request.session, f"{LOST_CHILD}{request.agent}", why)
+        marks.write(standing.agent.facts.parent or request.session, f"{marks.LOST_CHILD}{request.agent}", why)
     return Decision("stop", f"{STOPS} {why}.")
 
 
 def _standing(request: ToolRequest, source: Source, store: Store) -> _Standing | None:
-    streams, ledger = source.streams(request.session), Ledger()
+    streams, ledger = source.streams(request.logged_in), Ledger()
 
     def read(agent: str) -> None:
         own = [s for s in streams if (s.agent or CONTROLLER) == agent or s.kind == "side"]
@@ -137,7 +136,7 @@ def _standing(request: ToolRequest, source: Source, store: Store) -> _Standing |
         ledger.enter({stream: store.logs[stream.id] for stream in own if stream.id in store.logs})
 
     read(request.agent)
-    agent = Agent(ledger, agent_key(request.session, request.agent))
+    agent = Agent(ledger, agent_key(request.logged_in, request.agent))
     if agent.facts.is_fork:  # its stream starts with a copy of its parent's call
         read(agent.facts.parent or CONTROLLER)
     store.save()

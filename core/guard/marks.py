@@ -5,27 +5,34 @@ A mark is named `subject.step`, where the subject is the id of an agent or a ses
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import version_of
 from tokwatch.core.guard.folder import mark_names, marks_folder
 from tokwatch.core.words import DAY, MINUTE, SECOND, is_safe_id
 
-ARMED, CARRIED = "armed", "carried"
-NOTE_KEPT_FOR = 15 * MINUTE  # those two hold a hand-over
+ARMED = "armed"  # it holds a hand-over
+LOST_CHILD = "lost-"  # a step of the parent, before the stopped agent's id
+NOTE_KEPT_FOR = 15 * MINUTE
+_DRAFT = "draft"
 _KEPT_FOR = 7 * DAY
+_RETRIES, _RETRY_SECONDS = 25, 0.02
+_Result = TypeVar("_Result")
 
 
 def write(subject: str, step: str, content: str = "") -> None:
     if not is_safe_id(subject):
         raise UserError(f"{subject!r} is not an id that a hook would be given")
-    draft = f"{_path(subject, step)}-{os.getpid()}"
+    draft = f"{subject}-{step}-{os.getpid()}"  # another subject, so that no reader takes it for the mark
     try:
-        with open(_create(draft, os.O_TRUNC), "w", encoding="utf-8", errors="replace") as file:
-            file.write(content)
-        os.replace(draft, _path(subject, step))
+        with open(_create(draft, _DRAFT, os.O_TRUNC), "wb") as file:
+            file.write(content.encode(errors="replace"))
+        _with_retries(lambda: os.replace(_path(draft, _DRAFT), _path(subject, step)))
     except OSError as error:
+        remove(draft, _DRAFT)
         raise UserError(f"cannot write to {marks_folder()}: {error.strerror}") from error
     forget_old()
 
@@ -33,7 +40,7 @@ def write(subject: str, step: str, content: str = "") -> None:
 def make(subject: str, step: str) -> bool:
     """Whether this call was the first to make the mark."""
     try:
-        os.close(_create(_path(subject, step), os.O_EXCL))
+        os.close(_create(subject, step, os.O_EXCL))
     except FileExistsError:
         return False
     forget_old()
@@ -41,8 +48,8 @@ def make(subject: str, step: str) -> bool:
 
 
 def read(subject: str, step: str) -> str | None:
-    with suppress(OSError), open(_path(subject, step), encoding="utf-8", errors="replace") as file:
-        return file.read()
+    with suppress(OSError), _with_retries(lambda: open(_path(subject, step), "rb")) as file:
+        return file.read().decode(errors="replace")
     return None
 
 
@@ -55,17 +62,18 @@ def age_of(subject: str, step: str) -> float:
 
 
 def move(subject: str, step: str, new_subject: str, new_step: str) -> bool:
-    """True for only one of several hooks that run at once, as is the next."""
+    """Whether this call moved it. Of several hooks that run at once, only one does."""
     try:
-        os.replace(_path(subject, step), _path(new_subject, new_step))
+        _with_retries(lambda: os.replace(_path(subject, step), _path(new_subject, new_step)))
     except OSError:
         return False
     return True
 
 
 def remove(subject: str, step: str) -> bool:
+    """Whether this call removed it."""
     try:
-        os.remove(_path(subject, step))
+        _with_retries(lambda: os.remove(_path(subject, step)))
     except OSError:
         return False
     return True
@@ -82,13 +90,23 @@ def steps_of(subject: str, prefix: str) -> list[str]:
 
 def forget_old() -> None:
     for subject, step in all_marks():
-        if age_of(subject, step) > (NOTE_KEPT_FOR if step.startswith((ARMED, CARRIED)) else _KEPT_FOR):
-            remove(subject, step)
+        if age_of(subject, step) > (NOTE_KEPT_FOR if step in (ARMED, _DRAFT) else _KEPT_FOR):
+            with suppress(OSError):  # the next call tries again
+                os.remove(_path(subject, step))
 
 
-def _create(path: str, flag: int) -> int:
+def _with_retries(action: Callable[[], _Result]) -> _Result:
+    """Windows refuses to replace, rename or delete a file while another process has it open, which is never long."""
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(_RETRY_SECONDS)
+    return action()
+
+
+def _create(subject: str, step: str, flag: int) -> int:
     os.makedirs(marks_folder(), mode=0o700, exist_ok=True)
-    return os.open(path, os.O_CREAT | os.O_WRONLY | flag, 0o600)
+    return os.open(_path(subject, step), os.O_CREAT | os.O_WRONLY | flag, 0o600)
 
 
 def _path(subject: str, step: str) -> str:

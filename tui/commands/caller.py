@@ -3,17 +3,26 @@
 import os
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.files import Lister, version_of
+from tokwatch.core.model.streams import is_unique_agent_id
 from tokwatch.core.sources.claude.hooks import Request
-from tokwatch.core.sources.claude.layout import HARNESS
+from tokwatch.core.sources.claude.layout import HARNESS, agent_path
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.words import is_safe_id
 
 
 def sources_of(request: Request) -> Sources:
-    """Its config folder, as the path of its transcript tells it."""
+    """Opens the caller's config folder, which is found from the path of its transcript."""
     if not is_safe_id(request.session) or not os.path.isabs(request.transcript) or "\0" in request.transcript:
         raise UserError("expected Claude Code's status JSON on standard input; see `tokwatch install statusline`")
     transcript = os.path.realpath(request.transcript)
     sources = Sources([Home(HARNESS, os.path.dirname(os.path.dirname(os.path.dirname(transcript))))])
     sources.first.session_at(transcript)
     return sources
+
+
+def sessions_with(request: Request, agent: str) -> list[str]:
+    """The project's sessions that hold a transcript of the agent, newest first. A /clear can split it over several."""
+    folders = Lister().entries(os.path.dirname(request.transcript)) if is_unique_agent_id(agent) else []
+    modified = {folder.name: version_of(agent_path(folder.path, agent)).modified for folder in folders}
+    return sorted((session for session in modified if modified[session]), key=modified.__getitem__, reverse=True)

@@ -7,8 +7,9 @@ import msgspec
 
 from tokwatch.core.guard import arming, marks
 from tokwatch.core.guard.clearance import Bookmark, Clearance, Clearances, Terms, content_of, place_of
-from tokwatch.core.guard.decision import LOST_CHILD, Decision, ToolRequest, decide, decide_after_tools
+from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools
 from tokwatch.core.guard.folder import marks_folder
+from tokwatch.core.guard.marks import LOST_CHILD
 from tokwatch.core.guard.pause import find_pause
 from tokwatch.core.model.events import SIGNATURE
 from tokwatch.core.places import cache_folder, settings_file
@@ -21,9 +22,10 @@ from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import is_safe_id, wall_clock
-from tokwatch.tui.commands.caller import sources_of
+from tokwatch.tui.commands.caller import sessions_with, sources_of
 
 _ROOM_FOR_FRAMING = 600
+_ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rather than resume that one."
 
 
 def answer(content: bytes, words: list[str]) -> str:
@@ -53,6 +55,7 @@ def _decision(request: Request, settings: Settings, clearances: Clearances, term
     if request.event == hooks.SESSION_ENDS:
         arming.session_ended(request.session, request.client, request.reason == hooks.BY_CLEARING)
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
+        arming.pass_on_news(request.client, request.session)
         if note := arming.take_carried(request.client):
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
     elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
@@ -63,7 +66,7 @@ def _decision(request: Request, settings: Settings, clearances: Clearances, term
 
 def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
     sources = sources_of(request)
-    asking, store = ToolRequest(request.session, request.agent, request.use_id), Store(sources, Cache(cache_folder()))
+    asking, store = _tool_request(request, sources.first), Store(sources, Cache(cache_folder()))
     if request.event == hooks.AFTER_TOOLS:
         return decide_after_tools(asking, sources.first, store) if request.agent else None
     pause = find_pause(sources.first, settings, wall_clock())
@@ -76,6 +79,13 @@ def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, ter
     if pause and request.tool in DISPATCH_TOOLS and decision is None:
         return Decision("question", f"tokwatch: {pause.reason} Start another agent?")
     return decision
+
+
+def _tool_request(request: Request, source: Source) -> ToolRequest:
+    logged_in = request.session
+    if request.agent and not any(stream.agent == request.agent for stream in source.streams(request.session)):
+        logged_in = next(iter(sessions_with(request, request.agent)), request.session)
+    return ToolRequest(request.session, request.agent, request.use_id, logged_in)
 
 
 def _before_reading(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
@@ -111,8 +121,8 @@ def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
         )
         with suppress(Exception):  # the news matters more than its details
             room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(children) - _ROOM_FOR_FRAMING
-            advice = "If the work is still wanted, give this hand-over to a fresh agent rather than resume that one."
-            note += f" {advice}\n\n{_hand_over(request, child, room, settings)}"
+            if hand_over := _hand_over(request, child, room, settings):
+                note += f" {_ADVICE}\n\n{hand_over}"
         if marks.remove(parent, LOST_CHILD + child):
             notes.append(note)
     return notes
@@ -125,6 +135,9 @@ def _hand_over(request: Request, agent: str, room: int, settings: Settings) -> s
     from tokwatch.core.live.once import read_once
 
     sources = sources_of(request)
-    store = Store(sources, Cache(cache_folder()))
-    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
-    return hand_over(sources, snapshot.sessions[0], agent, room)
+    for session in dict.fromkeys([request.session, *sessions_with(request, agent)]):
+        store = Store(sources, Cache(cache_folder()))
+        view = read_once(Catalog(sources), Target(session), settings, store, reads_other_sessions=False).sessions[0]
+        if agent in view.rows:  # after a /clear, the new session has no row for an ended agent that made no turn in it
+            return hand_over(sources, view, agent, room)
+    return ""
