@@ -175,7 +175,7 @@ async def test_the_detail_explains_a_runaway(world, width):
             "opus 5.6 (inherited)",
             "/tasks",
             "Turn 32: 99k written again",
-            "Press p",
+            "p profile",
             "Build [b]all[/b] of it.",
             "turn 52",
         ):

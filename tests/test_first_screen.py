@@ -3,11 +3,13 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 from test_app import pane
 
 from support import PLAN
 from tokwatch.core.live.choice import Target
 from tokwatch.core.words import HOUR, SECOND, amount
+from tokwatch.tui.app.app import SnapshotTaken
 from tokwatch.tui.text import header
 from tokwatch.tui.text.outline import Options, outline
 from tokwatch.tui.text.spans import line_width, plain
@@ -138,3 +140,30 @@ def test_each_of_several_sessions_has_its_whole_total_and_rate(world, width):
     for session in snapshot.sessions:
         [line] = [line for line in shown(snapshot, width) if line.startswith(f"{session.project} ·")]
         assert amount(session.totals.tokens) in line and line.endswith(f"{amount(session.burn)}/min")
+
+
+async def test_tab_reaches_a_failed_agent_that_is_folded(world):
+    controller = world.session()
+    world.agent(controller, "Fine", turns=2, finish=True)
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "API Error: 529 Overloaded"}]}
+    world.agent(controller, "Broken").record("assistant", message=message, isApiErrorMessage=True)
+    for number in range(20):
+        world.agent(controller, f"Busy {number}")
+    async with pane(world, (80, 20)) as screen:
+        await screen.press("tab")
+        assert screen.selected == "Broken"
+
+
+@pytest.mark.parametrize("has_guard", [True, False])
+async def test_keys_that_end_an_agent_are_offered_only_where_they_work(world, has_guard):
+    controller = world.session()
+    fail(world, world.agent(controller, "Tax"), "pytest", 5)
+    async with pane(world) as screen:
+        snapshot = screen.app.snapshot
+        [session] = snapshot.sessions
+        session = session._replace(traits=replace(session.traits, has_guard=has_guard))
+        screen.app.post_message(SnapshotTaken(snapshot._replace(sessions=(session,)), []))
+        for keys in ((), ("enter",), ("i",)):
+            await screen.press(*keys)
+            assert ("wrap up" in screen.text) == has_guard, screen.text
+        assert "To stop it in" in screen.text

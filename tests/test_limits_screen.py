@@ -11,6 +11,8 @@ from test_limits import Account
 from support import append, reply_line
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.words import MINUTE, SECOND, iso_time
+from tokwatch.tui.text.spans import plain
+from tokwatch.tui.text.status import status_line
 
 pytestmark = pytest.mark.usefixtures("world_clock")
 
@@ -167,6 +169,10 @@ async def test_a_limit_that_has_reset_is_told_in_the_past(world, account, fillin
         world.now = account.resets + MINUTE
         await screen.step()
         assert "failed 1h ago: 5-hour limit, reset 14:00" in screen.row("Heavy") and "resets 14:00" not in screen.text
+        assert "reset 14:00: resume this session; the cache is cold" in screen.text
         await screen.press("c")
         assert "Heavy failed: 5-hour limit, reset 14:00" in screen.text and "resets 14:00" not in screen.text
     assert "resets 14:00" not in cli("show", filling[0].session)
+    view = world.view(filling[0], failed=False)
+    lines = [plain(status_line(view, width)) for width in range(20, 120)]
+    assert all("reset" in line for line in lines if "limit reached" in line)

@@ -111,7 +111,10 @@ def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> 
     now, turns = situation.now, situation.turns
     at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
     then, brief = advise(at_rest, prices), _reached(refusal.window, refusal.resets, now)
-    reason = f"{situation.clear} before you go on" if then.verdict == "restart" else _RESUME
+    if then.verdict == "restart":
+        reason = f"{situation.clear} before you go on"
+    else:
+        reason = "resume this session" if 0 < refusal.resets <= now else _RESUME
     if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
         cache = f"cold, so the next turn writes {amount(turns.last_context())} again"
         cache = "still warm" if expires > max(now, refusal.resets) else cache

@@ -52,9 +52,10 @@ class AgentScreen(Pager):
         raise NotImplementedError
 
     def hints(self) -> list[Keys]:
-        if self._found and self._found[1].role == "subagent" and not self._found[1].ended:
-            return ending_keys(self._found[1])
-        return [Keys.HAND_OVER]
+        if not self._found:
+            return []
+        session, row = self._found
+        return ending_keys(row, session) or [Keys.HAND_OVER]
 
     def action_wrap_up(self) -> None:
         if self._found:
@@ -161,6 +162,9 @@ class ItemScreen(AgentScreen):
 
 class DetailScreen(AgentScreen):
     BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO, Keys.PROFILE)
+
+    def hints(self) -> list[Keys]:
+        return [*super().hints(), Keys.PROFILE]
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         return Page(detail_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))

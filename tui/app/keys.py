@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
-from tokwatch.core.model.snapshot import Row
-from tokwatch.tui.text.guard import standing
+from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.tui.text.guard import ways_to_end
 from tokwatch.tui.text.spans import Line, flow
 
 FAR = 10**9  # more lines than any page has
@@ -45,10 +45,10 @@ class Keys(Enum):
     DISMISS = Definition({"d": "dismiss_advice"}, "d", help="dismiss the advice until it changes")
     BRANCH = Definition({"left": "close_branch", "right": "open_branch"}, "← →", help="close or open a branch")
     FINISHED = Definition({"f": "toggle_finished"}, "f", help="show or fold finished agents")
-    BY_TASK = Definition({"t": "toggle_tasks"}, "t", hint="by task", help="group a plan's agents by task")
-    SORT = Definition({"s": "next_sort"}, "s", hint="sort", help="sort: newest, turns, context, cache read, cost")
+    BY_TASK = Definition({"t": "toggle_tasks"}, "t", help="group a plan's agents by task")
+    SORT = Definition({"s": "next_sort"}, "s", help="sort: newest, turns, context, cache read, cost")
     FILTER = Definition({"slash": "filter"}, "/", hint="filter", help="filter; esc clears it")
-    RESET = Definition({"escape": "reset"})
+    RESET = Definition({"escape": "reset"}, "esc", help="go back; let the cursor choose again")
     PAUSE = Definition({"space": "pause"}, "space", help="pause the view; reading goes on")
     SESSIONS = Definition({"l": "sessions"}, "l", hint="sessions", help="all sessions")
     COPY = Definition({"y": "copy"}, "y", hint="copy", help="copy what is shown, as text")
@@ -84,9 +84,8 @@ def bindings(*keys: Keys) -> list[BindingType]:
     ]
 
 
-def ending_keys(row: Row) -> list[Keys]:
-    """An agent that has been asked to wrap up is not worth asking again."""
-    return [Keys.STOP] if standing(row) else [Keys.WRAP_UP, Keys.STOP]
+def ending_keys(row: Row, session: SessionView) -> list[Keys]:
+    return [key for key in (Keys.WRAP_UP, Keys.STOP) if key.value.label in ways_to_end(row, session)]
 
 
 def key_hints(keys: Sequence[Keys], width: int) -> Line:

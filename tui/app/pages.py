@@ -38,6 +38,9 @@ class AdviceScreen(Pager):
         super().__init__(host)
         self._session = session
 
+    def hints(self) -> list[Keys]:
+        return [Keys.HAND_OVER]
+
     def action_hand_over(self) -> None:
         if session := self.host.session(self._session):
             self.host.hand_over(session, CONTROLLER)

@@ -1,6 +1,6 @@
 """What stands around the tree on the first screen, and how the height is shared."""
 
-from tokwatch.core.model.snapshot import Row, Snapshot
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.words import clean
 from tokwatch.tui.app.keys import Keys, ending_keys, key_hints
 from tokwatch.tui.text import header
@@ -39,15 +39,15 @@ def note_lines(snapshot: Snapshot, width: int) -> list[Line]:
     return notes
 
 
-def footer_keys(row: Row | None, width: int) -> list[Keys]:
+def footer_keys(session: SessionView | None, row: Row | None, width: int) -> list[Keys]:
     """Those that act on the selected row come first. The help has the rest."""
-    acting = [Keys.DETAIL if row else Keys.OPEN]
-    if row and row.role == "subagent" and not row.ended:
-        acting = [*ending_keys(row), *acting]
-        if width < _ROOM_FOR_QUIT:
-            return [*acting, Keys.HELP]
-        return [*acting, Keys.PROFILE, Keys.TIMELINE, Keys.QUIT, Keys.HELP]
-    return [*acting, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
+    opening = Keys.DETAIL if row else Keys.OPEN
+    ending = ending_keys(row, session) if session and row else []
+    if not ending:
+        return [opening, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
+    if width < _ROOM_FOR_QUIT:
+        return [*ending, opening, Keys.HELP]
+    return [*ending, opening, Keys.PROFILE, Keys.TIMELINE, Keys.QUIT, Keys.HELP]
 
 
 def no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]:

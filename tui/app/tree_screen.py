@@ -137,8 +137,8 @@ class TreeScreen(View):
         if self.host.paused:
             state += [(" ", ""), (" PAUSED ", "warning reverse")]
         room = width - line_width(state) - 2 if state else width
-        _, row = self.selection or (None, None)
-        return spread(key_hints(footer_keys(row, room), room), state, width)
+        session, row = self.selection or (None, None)
+        return spread(key_hints(footer_keys(session, row, room), room), state, width)
 
     def _pane(self, width: int, height: int) -> list[Line]:
         if height < 2 or not self.selection:
@@ -216,6 +216,7 @@ class TreeScreen(View):
         if urgent and self.entries:
             current = self.entries[self.cursor].key
             self._chosen = urgent[(urgent.index(current) + 1) % len(urgent) if current in urgent else 0]
+            self._laid_out_for = None  # the agent may have been folded
             self._change(self.options._replace(closed=frozenset(), filter=""))
 
     def on_key(self, event: events.Key) -> None:
@@ -262,9 +263,9 @@ class TreeScreen(View):
 
     def _offer(self, act: Act) -> None:
         """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
-        alarming = header.alarming_rows(self.host.snapshot.sessions)
-        offered = next(((session, row) for session, row in alarming if act in header.keys_that_act(row).values()), None)
-        if selection := offered if offered and not self._chosen else self.selection:
+        alarming = [] if self._chosen else header.alarming_rows(self.host.snapshot.sessions)
+        offered = ((session, row) for session, row in alarming if act in header.keys_that_act(row, session).values())
+        if selection := next(offered, self.selection):
             session, row = selection
             self.host.offer(act, session.id, row.id if row else CONTROLLER)
 

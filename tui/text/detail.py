@@ -10,7 +10,7 @@ from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, describe
 from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
 from tokwatch.tui.text.chart import context_chart, legend
-from tokwatch.tui.text.guard import act_line, standing
+from tokwatch.tui.text.guard import act_line, ways_to_end
 from tokwatch.tui.text.header import cost_text, overhead_sentence
 from tokwatch.tui.text.spans import BLANK, LazyLine, Line, clip, flow, heading, paragraphs, wrap
 from tokwatch.tui.text.table import GLYPHS, LEVEL_STYLES, short_model
@@ -47,7 +47,6 @@ def detail_page(
     if row.turns.rows:
         sections = {
             "Context per turn": context_chart(row, width, 8, thresholds) + legend(row, width, thresholds),
-            "What filled it": wrap("Press p for its profile: every token, by what brought it in.", width, "dim"),
             "Cache rebuilds": _rebuilds(row, width),
             "Start-up overhead": _startup(row, session, width),
         }
@@ -118,8 +117,10 @@ def _alert(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
 def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
     lines = [line for alert in row.alerts for line in _alert(alert, width)]
     if row.urgency and not row.ended and row.role != "controller":
-        keys = "x to stop it" if standing(row) else "w to ask it to wrap up, or x to stop it"
-        lines += wrap(f"Press {keys}. {session.traits.how_to_stop}", width, "dim", ("  ", ""))
+        ways, advice = ways_to_end(row, session), session.traits.how_to_stop
+        if ways:
+            advice = f"Press {'w to ask it to wrap up, or ' if 'w' in ways else ''}x to stop it. {advice}"
+        lines += wrap(advice, width, "dim", ("  ", ""))
     return [BLANK, *lines] if lines else []
 
 
@@ -144,7 +145,9 @@ def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
     share = percent(startup.first_turn + startup.reread, row.in_session.tokens)
     lines = wrap(f"{amount(startup.tokens)} before any work; with re-reads, {share} of its tokens.", width)
     overhead = overhead_sentence(session.overhead, session.totals)
-    return lines + wrap(f"The whole session: {overhead}", width, "dim") if overhead else lines
+    return (
+        lines + wrap(f"In the whole session, {overhead[0].lower()}{overhead[1:]}", width, "dim") if overhead else lines
+    )
 
 
 def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:

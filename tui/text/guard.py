@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tokwatch.core.model.events import Guarded
-from tokwatch.core.model.snapshot import Row
+from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.words import plural
 from tokwatch.tui.text.spans import Line, clip
 
@@ -37,6 +37,13 @@ def standing(row: Row) -> Standing | None:
     if row.request == "delivered" or "note" in kinds:
         return Standing("wrap-up sent", "↩sent", "accent")
     return None
+
+
+def ways_to_end(row: Row, session: SessionView) -> dict[str, str]:
+    """The keys that can end this agent, and what each does. It is no use asking one to wrap up a second time."""
+    if not session.traits.has_guard or row.role != "subagent" or row.ended:
+        return {}
+    return {"x": "stop"} if standing(row) else {"w": "wrap up", "x": "stop"}
 
 
 def act_line(turn: int, act: Guarded, width: int) -> Line:

@@ -19,7 +19,7 @@ from tokwatch.core.model.snapshot import (
 )
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
-from tokwatch.tui.text.guard import standing
+from tokwatch.tui.text.guard import ways_to_end
 from tokwatch.tui.text.limits import elsewhere_note, gauge_wordings, is_locked_out
 from tokwatch.tui.text.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
 from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
@@ -289,7 +289,7 @@ def _agent_alerts(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     for position, (session, row) in enumerate(rows[: max(room, 0)], 1):
         more = f" +{len(rows) - room}" if position == room < len(rows) else ""
         height = room - len(lines) - (min(len(rows), room) - position)
-        lines += _alert_text(_named_for_all(row, session, snapshot), more, width, height, session.traits.has_guard)
+        lines += _alert_text(_named_for_all(row, session, snapshot), session, more, width, height)
     return lines
 
 
@@ -301,12 +301,12 @@ def _named_for_all(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
     return replace(row, name=name, alerts=tuple(a._replace(subject=a.subject and name) for a in row.alerts))
 
 
-def _alert_text(row: Row, more: str, width: int, height: int, has_guard: bool) -> list[Line]:
+def _alert_text(row: Row, session: SessionView, more: str, width: int, height: int) -> list[Line]:
     """All of an agent's alerts as one item. What needs the user is always one line; the rest may wrap."""
     first, (mark, style) = row.alerts[0], alert_mark(row)
     room = width - len(mark) - len(more)
     others = "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
-    offered = keys_that_act(row) if has_guard else {}
+    offered = keys_that_act(row, session)
     keys, first_key = _offers(offered), _offers(dict(list(offered.items())[:1]))
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
@@ -329,12 +329,10 @@ def _alert_text(row: Row, more: str, width: int, height: int, has_guard: bool) -
     return [[(mark + brief_alert(row, room) + more, style)]]
 
 
-def keys_that_act(row: Row) -> dict[str, str]:
+def keys_that_act(row: Row, session: SessionView) -> dict[str, str]:
     """The keys that an alert's line offers, and what each does."""
-    can_be_ended = row.state == "running" and row.role == "subagent" and row.request != "stopping"
-    if not can_be_ended or row.alerts[0].rule not in _ENDING_IT_HELPS:
-        return {}
-    return {"x": "stop"} if standing(row) else {"w": "wrap up", "x": "stop"}
+    would_help = row.state == "running" and row.request != "stopping" and row.alerts[0].rule in _ENDING_IT_HELPS
+    return ways_to_end(row, session) if would_help else {}
 
 
 def _offers(keys: dict[str, str]) -> list[Span]:

@@ -75,7 +75,7 @@ def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
         columns = [Column("WHO USED IT", is_text=True), Column("5H", style="bold")]
         note = (
             "Rises are measured by the client. Shares are estimated: each rise is split among this machine's calls "
-            "by their API price, and what they do not explain counts as elsewhere."
+            "by their API price, or by their tokens where that fits clearly better. The rest counts as elsewhere."
         )
         lines += [BLANK, *grid(columns, _users(session, shares), width), BLANK, *wrap(note, width, "dim")]
     return lines

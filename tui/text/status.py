@@ -98,7 +98,9 @@ def _session_part(session: SessionView, width: int) -> Line:
     # The gauge tells of a limit, so the advice is left out if it would say only that.
     is_in_the_gauge = any(limit.reached for limit in session.meter.limits)
     if advice.is_about_a_limit:
-        shortest = "" if is_in_the_gauge else "limit reached"
+        refusal = session.controller.limit
+        has_reset = refusal and 0 < refusal.resets <= wall_clock()
+        shortest = "" if is_in_the_gauge else "limit has reset" if has_reset else "limit reached"
     elif not when and advice.brief != CARRY_ON:
         shortest = "" if session.meter.limits else advice.brief.lower()
     alarming = [row for _, row in alarming_rows((session,))]
