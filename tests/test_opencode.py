@@ -164,7 +164,8 @@ def test_a_row_that_is_rewritten_reads_the_same_as_a_finished_one(client):
     client.step(TOP, words="All done.")
     live, fresh = (client.view(each).rows["controller"] for each in (monitor, client.monitor()))
     for row in (live, fresh):
-        assert (row.state, row.totals.calls, row.totals.output, dict(row.edits)) == ("idle", 2, 30, {"cart.py": 1})
+        assert (row.state, row.totals.calls, row.totals.output) == ("idle", 2, 30)
+        assert dict(row.edits) == {"/work/shop/cart.py": 1}
         assert [(call.turn, call.end.outcome) for call in row.recent] == [(1, "ok")]
 
 

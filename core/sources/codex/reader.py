@@ -12,16 +12,29 @@ from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Outcome, 
 from tokwatch.core.model.streams import CONTROLLER, Stream
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.codex import limits, tools
-from tokwatch.core.sources.codex.records import Failure, Line, Payload, Tokens, blocks_of, text_of, unsealed, words_of
+from tokwatch.core.sources.codex.records import (
+    Failure,
+    FileChange,
+    Line,
+    Payload,
+    Tokens,
+    blocks_of,
+    text_of,
+    unsealed,
+    words_of,
+)
 from tokwatch.core.sources.codex.rollout import head_in, spawn_of
 from tokwatch.core.sources.jsonl import Position
+from tokwatch.core.sources.patches import file_target, use_ids
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
+from tokwatch.core.sources.searches import NOTHING_FOUND
 from tokwatch.core.words import clean
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
 _UUID7_TIME = 13  # characters
 _ENDINGS: dict[str, Ending] = {"completed": "done", "interrupted": "stopped"}
+_PATCH_FAILED = "Script error:\napply_patch "
 _PARTS = {  # by how a block of injected context begins
     "# AGENTS.md": ("instructions", "AGENTS.md"),
     "<user_instructions": ("instructions", "AGENTS.md"),
@@ -31,12 +44,11 @@ _PARTS = {  # by how a block of injected context begins
 }
 
 
-class Open(Struct, array_like=True):
+class OpenCall(Struct, array_like=True):
     """A tool call that awaits its result."""
 
-    ids: list[str]  # one for each thing that it does
-    is_a_check: bool  # its output may hold a test runner's verdict
-    awaits: str = ""
+    id: str
+    uses: list[tools.Use]
 
 
 class Cursor(Struct, array_like=True):
@@ -44,6 +56,7 @@ class Cursor(Struct, array_like=True):
 
     position: Position = field(default_factory=Position)
     thread: str = ""
+    cwd: str = ""
     origin: str = ""  # the first thread of a family of forks
     own_from: int = 0  # an ordinal
     may_copy: bool = False  # a fork, until its first turn of its own
@@ -65,9 +78,10 @@ class Cursor(Struct, array_like=True):
     readings: dict[str, Reading] = {}
     children: dict[str, str] = {}  # thread ids by agent path
     spawns: set[str] = set()  # tool calls
-    open: dict[str, Open] = {}  # by tool call
-    background: dict[str, Open] = {}  # by the id that they are polled with
-    command_failed: bool = False
+    open: dict[str, OpenCall] = {}  # by tool call
+    background: dict[str, OpenCall] = {}  # by the id that they are polled with
+    command_failed: bool = False  # since the last tool result, as is the next
+    patched: set[str] = set()  # files
 
 
 class Reader:
@@ -103,6 +117,7 @@ class Reader:
             return
         cursor.thread, cursor.origin = head.thread, head.forked_from or head.thread
         cursor.own_from, cursor.may_copy = meta.subagent_history_start_ordinal or 0, bool(head.forked_from)
+        cursor.cwd = meta.cwd
         time, session = head.started, self._stream.session
         self.events.append(events.Resumed(OWN, time, at))
         self.events.append(events.Opened(OWN, time, at, session, meta.cwd, clean(meta.cli_version, 20)))
@@ -122,6 +137,7 @@ class Reader:
 
     def _note_turn(self, turn: Payload) -> None:
         cursor = self._cursor
+        cursor.cwd = turn.cwd or cursor.cwd
         if turn.model:
             cursor.model, cursor.effort = turn.model, turn.effort or ""
         if turn.turn_id and re.fullmatch(_UUID7, turn.turn_id):
@@ -217,6 +233,17 @@ class Reader:
             self._child(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
         elif item.type == "CommandExecution" and item.exit_code and self._cursor.open:
             self._cursor.command_failed = True  # a script need not print the status
+        elif item.type == "FileChange" and item.status == "completed":
+            self._note_patched(item.changes)
+
+    def _patch_ended(self, patch: Payload, time: int, at: int) -> None:
+        if patch.success:
+            self._note_patched(patch.changes)
+
+    def _note_patched(self, changes: dict[str, FileChange] | None) -> None:
+        cursor = self._cursor
+        if cursor.open and changes:
+            cursor.patched |= {file_target(change.move_path or path, cursor.cwd) for path, change in changes.items()}
 
     def _activity(self, news: Payload, time: int, at: int) -> None:
         self._child(news.kind or "", news.event_id, news.agent_thread_id, news.agent_path or "", time, at)
@@ -292,15 +319,13 @@ class Reader:
         cursor, call_id = self._cursor, call.call_id or call.id or f"at {at}"
         cursor.awaits_usage = cursor.used_a_tool = True
         if self._detailed:
-            uses = tools.uses_of(call)
-            ids = [*(f"{call_id}#{place}" for place in range(len(uses) - 1)), call_id]
-            for use_id, use in zip(ids, uses, strict=True):
+            uses = tools.uses_of(call, cursor.cwd)
+            for use_id, use in zip(use_ids(call_id, len(uses)), uses, strict=True):
                 about = use.name, use.kind, use.target, use.signature, use.may_write
                 self.events.append(events.ToolStarted(OWN, time, at, use_id, *about, before_usage=True))
                 if use.to_dos is not None:
                     self.events.append(events.Listed(OWN, time, at, use.to_dos, is_whole=True))
-            is_a_check = uses[-1].kind == "shell" and not commands.only_shows(uses[-1].target)
-            cursor.open[call_id] = Open(ids, is_a_check, uses[-1].awaits)
+            cursor.open[call_id] = OpenCall(call_id, uses)
         if call.name == "spawn_agent":
             given = tools.arguments_in(tools.input_of(call))
             about_it = clean(given.task_name), clean(given.agent_type or ""), bool(given.model)
@@ -318,28 +343,49 @@ class Reader:
         call = cursor.open.pop(call_id, None)
         if call is None:
             return
-        result = tools.result_of(output)
-        if cursor.command_failed and result.outcome == "ok" and call.is_a_check and not cursor.open:
+        result, last = tools.result_of(output), call.uses[-1]
+        if cursor.command_failed and result.outcome == "ok" and _is_a_check(last) and not cursor.open:
             result = result._replace(outcome="failed")
-        cursor.command_failed = False
         self._end(call, result, time, at)
+        cursor.command_failed = False
+        if not cursor.open:
+            cursor.patched = set()
         # A slow command outlasts its call, and a later poll brings its result.
-        if result.outcome == "running" and not call.awaits:
-            cursor.background[result.goes_on_as] = Open(call.ids[-1:], call.is_a_check)
-        elif result.outcome != "running" and (polled := cursor.background.pop(call.awaits, None)):
+        if result.outcome == "running" and not last.awaits:
+            cursor.background[result.goes_on_as] = OpenCall(call.id, [last])
+        elif result.outcome != "running" and (polled := cursor.background.pop(last.awaits, None)):
             self._end(polled, result._replace(size=0), time, at)
 
-    def _end(self, call: Open, result: tools.Result, time: int, at: int) -> None:
-        outcome: Outcome = result.outcome
-        if outcome == "ok" and call.is_a_check and commands.is_red(result.text):
-            outcome = "failed"
-        error = commands.failure(result.text) if outcome in ("failed", "refused") else ("", 0)
-        for use_id in call.ids[:-1]:
-            if outcome == "refused" or result.is_broken or (outcome == "failed" and not call.is_a_check):
-                self.events.append(events.ToolEnded(OWN, time, at, use_id, outcome, 0, *error))
-            else:
-                self.events.append(events.ToolEnded(OWN, time, at, use_id, "ok", 0))
-        self.events.append(events.ToolEnded(OWN, time, at, call.ids[-1], outcome, result.size, *error))
+    def _end(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
+        for use_id, use in zip(use_ids(call.id, len(call.uses)), call.uses, strict=True):
+            outcome = _outcome_of(use, call, result)
+            if use.kind == "edit" and use.target in self._cursor.patched:  # even if the script failed afterwards
+                outcome = "ok"
+            error = commands.failure(result.text) if outcome in ("failed", "refused") else ("", 0)
+            size = result.size if use_id == call.id else 0
+            self.events.append(events.ToolEnded(OWN, time, at, use_id, outcome, size, *error))
+
+
+def _outcome_of(use: tools.Use, call: OpenCall, result: tools.Result) -> Outcome:
+    """How one of the things that a call does came out. The result is that of the last, unless the call broke."""
+    last = call.uses[-1]
+    if result.outcome == "refused":
+        return "refused"
+    if use is not last:
+        has_failed = result.is_broken or (result.outcome == "failed" and last.kind != "shell")
+        return "failed" if has_failed else "ok"
+    if use.kind == "shell" and result.exit_code is None and _PATCH_FAILED in result.text and result.is_broken:
+        return "refused"  # the script ended before it came to this command
+    if use.only_searches and result.exit_code == NOTHING_FOUND:
+        return "ok"
+    if result.outcome == "ok" and _is_a_check(use) and commands.is_red(result.text):
+        return "failed"
+    return result.outcome
+
+
+def _is_a_check(use: tools.Use) -> bool:
+    """Whether its output may hold a test runner's verdict."""
+    return use.kind == "shell" and not commands.only_shows(use.target)
 
 
 @lru_cache(maxsize=256)
@@ -361,6 +407,7 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("event_msg", "user_message"): Reader._typed,
     ("event_msg", "agent_message"): Reader._said,
     ("event_msg", "sub_agent_activity"): Reader._activity,
+    ("event_msg", "patch_apply_end"): Reader._patch_ended,
     ("response_item", "agent_message"): Reader._mail,
     ("response_item", "message"): Reader._message,
     ("response_item", "reasoning"): Reader._reasoning,

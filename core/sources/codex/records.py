@@ -32,6 +32,10 @@ class RateLimits(Struct, gc=False):
     secondary: RateWindow | None = None
 
 
+class FileChange(Struct, gc=False):
+    move_path: str | None = None
+
+
 class Item(Struct, gc=False):
     type: str = ""
     id: str = ""
@@ -40,6 +44,8 @@ class Item(Struct, gc=False):
     agent_thread_id: str = ""
     agent_path: str = ""
     exit_code: int | None = None
+    status: str | None = None
+    changes: dict[str, FileChange] | None = None  # by absolute path
 
 
 class Failure(Struct, gc=False):
@@ -96,6 +102,8 @@ class Payload(Struct, gc=False):
     event_id: str = ""
     kind: str | None = None
     agent_thread_id: str = ""
+    success: bool | None = None
+    changes: dict[str, FileChange] | None = None
 
 
 class Line(Struct, gc=False):

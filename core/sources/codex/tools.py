@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import zip_longest
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +12,9 @@ from msgspec import Struct
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.codex.records import Payload, blocks_of, text_of
+from tokwatch.core.sources.patches import patched_files
 from tokwatch.core.sources.records import REFUSALS, Decoder
+from tokwatch.core.sources.searches import only_searches
 from tokwatch.core.words import clean
 
 _NAMES: dict[ToolKind, str] = {
@@ -26,12 +29,12 @@ _NAMES: dict[ToolKind, str] = {
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _STRING = r"""("[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`\\]*(?:\\.[^`\\]*)*`)"""
-_STRING_OR_CALL = rf"(?s){_STRING}|\btools\.(\w+)\s*\("
-_PATCHED = r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)"
+_STRING_OR_CALL = rf"(?s){_STRING}|\btools\.(?P<tool>\w+)\s*\("
 _STATUS = r"(?m)^(?:Exit code:|Process exited with code) (-?\d{1,10})$"
 _GOES_ON = r"(?m)^(?:Process running with session|Script running with cell) ID (\w+)"
 _BROKEN = r"Script (?:failed|error)|apply_patch verification failed|failed to parse|unsupported call|\w+ failed[: ]"
 _NOT_RUN = r"(?i).{0,80}(?:rejected by (?:the )?user|aborted by user)|aborted$|Script terminated"
+_STEP_STATUSES = ("pending", "in_progress", "completed")
 _IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 
 
@@ -77,6 +80,7 @@ class Use(NamedTuple):
     may_write: bool = False
     to_dos: tuple[ToDo, ...] | None = None
     awaits: str = ""  # the command or script that a poll is about
+    only_searches: bool = False
 
 
 class Result(NamedTuple):
@@ -84,7 +88,8 @@ class Result(NamedTuple):
     size: int
     outcome: Outcome
     goes_on_as: str  # the id under which a command that has not ended can be polled
-    is_broken: bool  # the tool itself failed, rather than a command that it ran
+    is_broken: bool  # the tool or script itself failed, rather than a command that it ran
+    exit_code: int | None  # the worst of its commands'; None if it reports none
 
 
 _ARGUMENTS, _RAN = Decoder(Arguments), msgspec.json.Decoder(_Ran)
@@ -98,69 +103,90 @@ def arguments_in(given: str) -> Arguments:
     return (_ARGUMENTS.one(given) if given.startswith("{") else None) or Arguments()
 
 
-def uses_of(call: Payload) -> list[Use]:
+def uses_of(call: Payload, cwd: str) -> list[Use]:
     name, given = clean(call.name or call.type.removesuffix("_call")), input_of(call)
     if name != "exec":
-        return list(_uses(name, arguments_in(given), given))
-    starts = [found for found in re.finditer(_STRING_OR_CALL, given) if found[2]]
+        return list(_uses(name, arguments_in(given), given, cwd))
+    calls = [found for found in re.finditer(_STRING_OR_CALL, given) if found["tool"]]
     uses: list[Use] = []
-    for found, following in zip(starts, [*starts[1:], None], strict=False):
+    for found, following in zip_longest(calls, calls[1:]):
         code = given[found.end() : following.start() if following else None]
         arguments = _arguments_in_script(code)
-        if found[2] == "apply_patch":  # the patch is often put in a variable first
+        # A patch or a plan is often put in a variable first, so the whole script is searched for it.
+        if found["tool"] == "apply_patch":
             arguments.input = "\n".join(map(_unquoted, re.findall(f"(?s){_STRING}", given)))
-        uses += _uses(found[2], arguments, code if arguments.cmd else given)
+        elif found["tool"] == "update_plan" and not arguments.plan:
+            arguments.plan = _arguments_in_script(given).plan
+        uses += _uses(found["tool"], arguments, code if arguments.cmd else given, cwd)
     return _as_one_command(list(dict.fromkeys(uses))) or [Use(name, "other", clean(given), commands.checksum(given))]
 
 
 def result_of(output: Payload) -> Result:
-    texts, codes, goes_on_as, size = [], [], "", 0
+    texts, codes, goes_on_as, size, script_failed = [], [], "", 0, False
     for block in blocks_of(output.output):
         size += _IMAGE_SIZE if block.type == "input_image" else len(block.text)
         text, code = block.text, None
         header, marker, rest = text.partition("Output:\n")
         if marker and "Wall time" in header and len(header) < 300:
-            code = next(map(int, re.findall(_STATUS, header)), None)
-            goes_on_as = next(iter(re.findall(_GOES_ON, header)), goes_on_as)
+            if status := re.search(_STATUS, header):
+                code = int(status[1])
+            if going_on := re.search(_GOES_ON, header):
+                goes_on_as = going_on[1]
+            script_failed = script_failed or header.startswith("Script failed")
             text = f"{header.splitlines()[0]}\n{rest}" if re.match(f"{_BROKEN}|Script terminated", header) else rest
         if text.startswith("{"):
             with suppress(*REFUSALS):
                 ran = _RAN.decode(text)
                 text, code = ran.output, ran.metadata.exit_code if ran.metadata else ran.exit_code
-                goes_on_as = str(ran.session_id) if code is None and ran.session_id is not None else goes_on_as
+                if code is None and ran.session_id is not None:
+                    goes_on_as = str(ran.session_id)
         texts.append(f"Exit code {code}\n{text}" if code else text)
-        codes.append(code)
+        if code is not None:
+            codes.append(code)
     text = "\n".join(filter(None, texts))
-    was_run = any(code is not None for code in codes)
-    is_broken = not was_run and re.match(_BROKEN, text) is not None
-    outcome: Outcome = "failed" if any(codes) or is_broken else "running" if goes_on_as else "ok"
-    if not was_run and re.match(_NOT_RUN, text):
+    is_broken = script_failed or (not codes and re.match(_BROKEN, text) is not None)
+    outcome: Outcome = "running" if goes_on_as else "ok"
+    if not codes and re.match(_NOT_RUN, text):
         outcome = "refused"
-    return Result(text, size, outcome, goes_on_as, is_broken)
+    elif any(codes) or (is_broken and not codes):
+        outcome = "failed"
+    return Result(text, size, outcome, goes_on_as, is_broken, max(codes, key=abs, default=None))
 
 
-def _uses(name: str, arguments: Arguments, given: str) -> Iterator[Use]:
+def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use]:
     kind, command = _KINDS.get(name, "other"), arguments.cmd or _command_line(arguments.command)
     if kind == "edit" or (kind == "shell" and re.match(r"(?:cd .*&& *)?apply_patch\b", command)):
-        for path in dict.fromkeys(re.findall(_PATCHED, command or arguments.input or given) or [""]):
-            yield Use("apply_patch", "edit", clean(path[-commands.TARGET_LIMIT :]), commands.checksum(path))
+        for path in patched_files(command or arguments.input or given, cwd) or [""]:
+            yield Use("apply_patch", "edit", path, commands.checksum(path))
     elif kind == "shell":
         command = commands.essence(command or given)
-        yield Use("shell", kind, clean(command), commands.checksum(command), commands.may_write(command))
+        signature, may_write = commands.checksum(command), commands.may_write(command)
+        yield Use("shell", kind, clean(command), signature, may_write, only_searches=only_searches(command))
     else:
         target = arguments.task_name or arguments.target or arguments.path or arguments.query
-        steps = (ToDo(str(at), clean(each.step), clean(each.status)) for at, each in enumerate(arguments.plan or ()))
-        to_dos = tuple(steps) if kind == "to-do" and arguments.plan is not None else None
+        to_dos = _to_dos(arguments.plan) if kind == "to-do" else None
         awaits = str(arguments.session_id or arguments.cell_id) if kind == "poll" else ""
-        yield Use(name, kind, clean(target), commands.checksum(name + given), False, to_dos, awaits)
+        yield Use(name, kind, clean(target), commands.checksum(name + given), to_dos=to_dos, awaits=awaits)
+
+
+def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
+    """None for a plan that Codex rejects, as the one before it then stands."""
+    if plan is None or any(step.status not in _STEP_STATUSES for step in plan):
+        return None
+    return tuple(ToDo(str(place), clean(each.step), each.status) for place, each in enumerate(plan))
 
 
 def _as_one_command(uses: list[Use]) -> list[Use]:
-    """A script has one result, so its commands stand or fall together. They come last, and get that result."""
+    """A script has one result, so its commands are joined into one. It comes last, and gets that result."""
     shells = [use for use in uses if use.kind == "shell"]
     if len(shells) > 1:
-        target, signature = clean("; ".join(use.target for use in shells)), hash(tuple(use.signature for use in shells))
-        shells = [Use("shell", "shell", target, signature & 0xFFFFFFFF, any(use.may_write for use in shells))]
+        joined = shells[0]._replace(
+            target=clean("; ".join(use.target for use in shells)),
+            signature=commands.checksum(" ".join(str(use.signature) for use in shells)),
+            may_write=any(use.may_write for use in shells),
+            only_searches=all(use.only_searches for use in shells),
+        )
+        shells = [joined]
     return [*(use for use in uses if use.kind != "shell"), *shells]
 
 
@@ -171,12 +197,12 @@ def _command_line(command: str | list[str]) -> str:
 
 
 def _arguments_in_script(code: str) -> Arguments:
-    """Those that are written out. A script is never run."""
+    """The arguments that are written as literals. The script is never run."""
 
     def values(key: str) -> list[str]:
         return [_unquoted(each) for each in re.findall(rf"""(?s)\b{key}["']?\s*:\s*{_STRING}""", code)]
 
-    steps = [_Step(*each) for each in zip(values("step"), values("status"), strict=False)] if "step" in code else []
+    steps = [_Step(*each) for each in zip(values("step"), values("status"), strict=False)]
     polled = re.search(r"""\bsession_id["']?\s*:\s*(\d+)""", code)
     return Arguments(
         cmd=next(iter(values("(?:cmd|command)")), ""),

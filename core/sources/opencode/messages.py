@@ -29,8 +29,14 @@ class Row(NamedTuple):
 
     @property
     def at(self) -> int:
-        """Its place for a Locator, which outlasts a vacuum and an upgrade. The next number is for tools' results."""
-        return self.time << _PLACE_BITS | (crc32(self.id.encode()) % (1 << _PLACE_BITS - 1)) << 1
+        """Its place for a Locator. Made from its time and id, it stays the same after a vacuum or an upgrade."""
+        id_bits = crc32(self.id.encode()) % (1 << (_PLACE_BITS - 1))
+        return (self.time << _PLACE_BITS) | (id_bits << 1)
+
+    @property
+    def result_at(self) -> int:
+        """The place of its tools' results."""
+        return self.at + 1
 
 
 def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[Row]:
@@ -65,7 +71,7 @@ def last_rows(database: Database, session: str, count: int) -> list[Row]:
 
 def row_at(database: Database, session: str, at: int) -> Row | None:
     rows = rows_from(database, session, {V1: at >> _PLACE_BITS})
-    return next((row for row in rows if at in (row.at, row.at + 1)), None)
+    return next((row for row in rows if at in (row.at, row.result_at)), None)
 
 
 def exists(database: Database, message: str) -> bool:

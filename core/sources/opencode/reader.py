@@ -8,12 +8,14 @@ from tokwatch.core.model import events
 from tokwatch.core.model.calls import TURN, Label
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
+from tokwatch.core.sources import commands
 from tokwatch.core.sources.opencode import messages, tools
 from tokwatch.core.sources.opencode.calls import usage_of
 from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.sources.opencode.messages import Row
 from tokwatch.core.sources.opencode.records import Error, Message, Part
 from tokwatch.core.sources.opencode.sessions import SessionRow
+from tokwatch.core.sources.patches import use_ids
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.words import clean
 
@@ -183,15 +185,25 @@ class Reader:
             if child and tools.kind_of(part) == "dispatch" and self._is_news(f"launch {part.use_id}"):
                 self.events.append(events.Launched(OWN, _began(row, part), row.at, use_id_of(row, part), child))
             if self._detailed and part.state.status in ("completed", "error") and self._is_news(f"end {part.use_id}"):
-                time = part.state.time.end or part.time.completed or row.time
-                self.events.append(tools.tool_ended(time, row.at + 1, use_id_of(row, part), part))
+                self._tool_end(row, part)
+
+    def _tool_end(self, row: Row, part: Part) -> None:
+        time, use_id = part.state.time.end or part.time.completed or row.time, use_id_of(row, part)
+        outcome, output = tools.outcome_of(part), part.state.result
+        error = ("", 0) if outcome == "ok" else commands.failure(output)
+        count = len(tools.uses_of(part, self._session.directory)) if tools.kind_of(part) == "edit" else 1
+        for each in use_ids(use_id, count):
+            size = len(output) if each == use_id else 0
+            self.events.append(events.ToolEnded(OWN, time, row.result_at, each, outcome, size, *error))
+        if (to_dos := tools.to_dos_of(part)) is not None:
+            self.events.append(events.Listed(OWN, time, row.result_at, to_dos, is_whole=True))
 
     def _tool_start(self, row: Row, part: Part, before_usage: bool) -> None:
         time, use_id, kind = _began(row, part), use_id_of(row, part), tools.kind_of(part)
         if self._detailed:
-            self.events.append(tools.tool_started(time, row.at, use_id, part, before_usage))
-            if kind == "to-do":
-                self.events += tools.to_dos_listed(time, row.at, part)
+            name, uses = clean(part.tool_name), tools.uses_of(part, self._session.directory)
+            for each, use in zip(use_ids(use_id, len(uses)), uses, strict=True):
+                self.events.append(events.ToolStarted(OWN, time, row.at, each, name, kind, *use, before_usage))
         if kind == "dispatch":
             given = tools.arguments_of(part)
             about = clean(given.description), clean(given.subagent_type or given.agent), bool(given.model)

@@ -133,7 +133,7 @@ class OpenCodeSource:
                 if not locator.tool:
                     return message.words
                 for part in message.content:
-                    if part.type == "tool" and use_id_of(row, part) == locator.tool:
+                    if part.type == "tool" and use_id_of(row, part) in (locator.tool, locator.tool.rpartition("#")[0]):
                         is_input = locator.at == row.at
                         return bytes(part.state.input).decode(errors="replace") if is_input else part.state.result
         return ""

@@ -1,14 +1,17 @@
 """OpenCode's tools: what kind each is, what a call of it is about, and how it came out."""
 
 import re
+from typing import NamedTuple
 from zlib import crc32
 
 from msgspec import Struct, field
 
-from tokwatch.core.model.events import OWN, Listed, ToDo, ToolEnded, ToolKind, ToolStarted
+from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.opencode.records import Error, Part
+from tokwatch.core.sources.patches import file_target, patched_files
 from tokwatch.core.sources.records import Decoder
+from tokwatch.core.sources.searches import NOTHING_FOUND, only_searches
 from tokwatch.core.words import clean
 
 _NAMES: dict[ToolKind, str] = {
@@ -22,9 +25,9 @@ _NAMES: dict[ToolKind, str] = {
     "to-do": "todowrite todoread",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+# Words in the names of plug-ins' and MCP servers' tools.
 _FOREIGN_EDIT = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type|execute"
 _FOREIGN_POLL = "wait|poll"
-_PATCHED_FILE = r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)"
 _DECLINED = r"(?:Error: )?The user (?:rejected permission to use this specific tool call\.|dismissed this question)"
 _NOT_RUN = r"(?:Error: )?(?:The user (?:rejected|dismissed|has specified a rule)|Tool execution aborted|\w+ cancelled)"
 
@@ -52,6 +55,14 @@ class Arguments(Struct, gc=False):
     todos: list[_ToDo] | None = None
 
 
+class Use(NamedTuple):
+    """One thing that a call does. A patch does one for each of its files."""
+
+    target: str
+    signature: int
+    may_write: bool = False
+
+
 _ARGUMENTS = Decoder(Arguments)
 
 
@@ -63,43 +74,44 @@ def kind_of(part: Part) -> ToolKind:
     return _KINDS.get(part.tool_name) or ("poll" if re.search(_FOREIGN_POLL, part.tool_name) else "other")
 
 
-def tool_started(time: int, at: int, use_id: str, part: Part, before_usage: bool) -> ToolStarted:
+def uses_of(part: Part, cwd: str) -> list[Use]:
     name, kind, given = part.tool_name, kind_of(part), arguments_of(part)
+    path = given.file_path or given.path
     if kind == "shell":
-        target = commands.essence(given.command)
-        signature, may_write = commands.checksum(target), commands.may_write(target)
-    else:
-        path = given.file_path or given.path or next(iter(re.findall(_PATCHED_FILE, given.patch)), "")
-        about = given.url or given.query or given.description or given.name or given.id or given.command
-        target = given.pattern or path[-commands.TARGET_LIMIT :] or about
-        signature = commands.checksum(path) if kind == "edit" else crc32(part.state.input, commands.checksum(name))
-        may_write = kind == "other" and re.search(_FOREIGN_EDIT, name) is not None
-    return ToolStarted(OWN, time, at, use_id, clean(name), kind, clean(target), signature, may_write, before_usage)
+        command = commands.essence(given.command)
+        return [Use(clean(command), commands.checksum(command), commands.may_write(command))]
+    if kind == "edit":
+        files = patched_files(given.patch, cwd) or [file_target(path, cwd)]
+        return [Use(file, commands.checksum(file)) for file in files]
+    about = given.url or given.query or given.description or given.name or given.id or given.command
+    target = given.pattern or file_target(path, cwd if kind == "read" else "") or about
+    may_write = kind == "other" and re.search(_FOREIGN_EDIT, name) is not None
+    return [Use(clean(target), crc32(part.state.input, commands.checksum(name)), may_write)]
 
 
-def tool_ended(time: int, at: int, use_id: str, part: Part) -> ToolEnded:
-    state, output = part.state, part.state.result
-    is_error = state.status == "error"
-    was_cut = state.metadata.interrupted or (isinstance(state.error, Error) and state.error.is_abort)
-    if was_cut or (is_error and re.match(_NOT_RUN, output)):
-        return ToolEnded(OWN, time, at, use_id, "refused", len(output), commands.failure(output)[0])
-    if kind_of(part) == "shell" and not is_error:
+def outcome_of(part: Part) -> Outcome:
+    """How a call that has ended came out."""
+    state = part.state
+    if state.metadata.interrupted or (isinstance(state.error, Error) and state.error.is_abort):
+        return "refused"
+    if state.status == "error":
+        return "refused" if re.match(_NOT_RUN, state.result) else "failed"
+    if kind_of(part) == "shell":
         command = commands.essence(arguments_of(part).command)
-        found_nothing = state.metadata.exit == 1 and command.startswith(("grep ", "rg ", "diff "))
-        is_error = bool(state.metadata.exit) and not found_nothing
-        is_error = is_error or (not commands.only_shows(command) and commands.is_red(output))
-    if is_error:
-        return ToolEnded(OWN, time, at, use_id, "failed", len(output), *commands.failure(output))
-    return ToolEnded(OWN, time, at, use_id, "ok", len(output))
+        found_nothing = state.metadata.exit == NOTHING_FOUND and only_searches(command)
+        if state.metadata.exit and not found_nothing:
+            return "failed"
+        if not commands.only_shows(command) and commands.is_red(state.result):
+            return "failed"
+    return "ok"
 
 
-def to_dos_listed(time: int, at: int, part: Part) -> list[Listed]:
-    listed = arguments_of(part).todos
-    if listed is None:
-        return []
+def to_dos_of(part: Part) -> tuple[ToDo, ...] | None:
+    """The whole list that a call has set, or None if it has set none."""
+    if kind_of(part) != "to-do" or part.state.status != "completed" or (listed := arguments_of(part).todos) is None:
+        return None
     kept = (each for each in listed if each.status != "cancelled")
-    to_dos = (ToDo(str(place), clean(each.content), clean(each.status)) for place, each in enumerate(kept))
-    return [Listed(OWN, time, at, tuple(to_dos), is_whole=True)]
+    return tuple(ToDo(str(place), clean(each.content), clean(each.status)) for place, each in enumerate(kept))
 
 
 def was_declined(part: Part) -> bool:
