@@ -1,16 +1,15 @@
 """Which agent the user's words mean."""
 
-import pytest
-
-from tokwatch.core.errors import UserError
-from tokwatch.core.live.agents import find_agent
+from tokwatch.core.live.agents import pick_agent
 
 
 def test_part_of_a_number_is_another_task(world):
+    def named(words):
+        rows = list(world.view(controller).rows.values())
+        return pick_agent(rows, words, lambda row: not row.ended, "running agent").id
+
     controller = world.session()
     first, tenth = world.agent(controller, "Implement Task 1: tax"), world.agent(controller, "Implement Task 10: docs")
-    assert find_agent(world.view(controller), "task 1", running_only=True).id == first.agent
+    assert named("task 1") == first.agent
     first.finish(controller)
-    with pytest.raises(UserError, match="already ended"):
-        find_agent(world.view(controller), "task 1", running_only=True)
-    assert find_agent(world.view(controller), "doc", running_only=True).id == tenth.agent
+    assert (named("task 1"), named("doc")) == (first.agent, tenth.agent)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tokwatch.core.analysis.fitting import Entry, fit, shorten
 from tokwatch.core.analysis.recollection import Job, Recollection, Request, recollect
 from tokwatch.core.model.events import ToolStarted
-from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.secrets import mask_secrets
 from tokwatch.core.sources.commands import checksum
@@ -20,7 +20,7 @@ LONGEST = 8000  # characters
 
 _ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
 _RECENT_FILES = 20
-_FEW, _MANY = 8, 150  # entries under one heading: those that come first, and those that are considered at all
+_FEW, _MANY = 8, 150  # under one heading, a few entries have a higher priority, and beyond many they are cut short
 _LONGEST_READ, _LONGEST_SKIMMED = 200_000, 4000  # characters of a main request, and of any other
 _MAY_BE_CUT = 58  # a command this long may have lost its end, as may a name made from a prompt
 _LONG_NAME = 150
@@ -28,13 +28,14 @@ _EARLIER = " (before the last /clear)"
 
 
 def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, room: int = LONGEST) -> str:
-    """Reads the transcripts. It is no longer than `room`, nor than LONGEST."""
+    """Builds the note from the transcripts. It has at most `room` characters, and never more than LONGEST."""
     room, row, found = min(room, LONGEST), session.rows[agent], recollect(sources, session, agent)
     if agent == CONTROLLER:
         title = f"Hand-over of the work in {_line(session.cwd) or 'this folder'}, from its transcripts."
         entries = [*_requests("The user's requests, oldest first:", found.requests, room), *_plan(found, session.cwd)]
     else:
-        title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {_standing(row)}.'
+        outcome = f"{row.state if row.ended else 'unfinished'} after {plural(len(row.turns), 'turn')}"
+        title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}.'
         requests = found.requests or [Request(sources.text(row.prompt) if row.prompt else "", False)]
         entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(found, session.cwd)]
     entries += [*_jobs(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
@@ -54,13 +55,12 @@ def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entr
             sizes = [(_ESSENTIAL, room // 8), (_WHOLE, room // 4), (_WHOLE, room // 2), (_WHOLE, room)]
         else:
             words = _safe(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
-            sizes = [
-                (_USEFUL if age < 2 * _FEW else _SPARE, room // 25),
-                (_FULLER if age < _FEW else _SPARE, room // 5),
-            ]
+            brief, fuller = _USEFUL if age < 2 * _FEW else _SPARE, _FULLER if age < _FEW else _SPARE
+            sizes = [(brief, room // 25), (fuller, room // 5)]
         label = f"{place + 1}.{_EARLIER if request.is_earlier else ''}"
-        for priority, size in sizes if words else ():
-            yield Entry(heading, place, f"{label}\n{_quoted(shorten(words, size))}", priority)
+        if words:
+            for priority, size in sizes:
+                yield Entry(heading, place, f"{label}\n{_quoted(shorten(words, size))}", priority)
 
 
 def _plan(found: Recollection, cwd: str) -> Iterator[Entry]:
@@ -71,11 +71,6 @@ def _plan(found: Recollection, cwd: str) -> Iterator[Entry]:
         yield Entry(heading, 1, f"- To resume it: /{_line(found.plan_skill).lstrip('/')} {path}".rstrip(), _ESSENTIAL)
     elif path:
         yield Entry(heading, 1, f"- To resume it, if work is left: Continue the plan in {path}", _ESSENTIAL)
-
-
-def _standing(row: Row) -> str:
-    state = row.state if row.ended else "unfinished"
-    return f"{state} after {plural(len(row.turns), 'turn')}"
 
 
 def _last_steps(found: Recollection, cwd: str) -> Iterator[Entry]:
@@ -171,5 +166,5 @@ def _path(path: str, cwd: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    """So that no line of it can pass for one of the note's own."""
+    """Quotes every line, so that none can pass for one of the note's own."""
     return "> " + text.replace("\n", "\n> ")

@@ -16,7 +16,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.prompts import plan_named_in
 
 _CLEARS_FOLLOWED = 20
-_EARLIER_BYTES = 100 << 20  # read of the sessions before a /clear, which keeps the hook within its time
+_EARLIER_BYTES = 100 << 20  # the most to read of the sessions before a /clear, so that the hook ends in time
 
 
 class Request(NamedTuple):
@@ -53,7 +53,7 @@ class Recollection(Struct):
         return sorted(self.calls.values(), key=lambda call: call.start.time)
 
     def files(self) -> dict[str, bool]:
-        """Whether each was edited, the most recently touched first."""
+        """For each file that was read or edited, whether it was edited. The most recently touched comes first."""
         edited = {path: True for job in self.jobs.values() for path in job.edits}
         for call in self.calls_in_order():
             if call.start.kind in ("read", "edit") and call.start.target and call.outcome in ("ok", "running"):
@@ -71,7 +71,7 @@ class Recollection(Struct):
                 before = failing.pop(command, None)
                 failing[command] = Failure(call.start, before.times + 1 if before else 1)
             elif call.outcome == "ok":  # a whole suite that passes also settles a run of one part of it
-                failing = {each: failure for each, failure in failing.items() if not _is_part(each, command)}
+                failing = {each: kept for each, kept in failing.items() if not f"{each} ".startswith(f"{command} ")}
         return list(reversed(failing.values()))
 
 
@@ -82,18 +82,14 @@ def recollect(sources: Sources, session: SessionView, agent: str) -> Recollectio
     for stream, name in row.streams:
         _take(found, stream, _events_of(sources, stream, name), is_earlier=False)
     found.to_dos = list(row.to_dos) or found.to_dos
-    family = {agent}
+    descendants = {agent}
     for each in (session.rows[name] for name in session.order):
-        if each.id != agent and each.role != "helper" and (agent == CONTROLLER or each.parent in family):
-            family.add(each.id)
+        if each.id != agent and each.role != "helper" and (agent == CONTROLLER or each.parent in descendants):
+            descendants.add(each.id)
             _take_row(found, sources, each)
     # A dispatch of this session that has no row never began, or has its row under another id.
-    found.jobs = {key: job for key, job in found.jobs.items() if job.is_earlier or key in family}
+    found.jobs = {key: job for key, job in found.jobs.items() if job.is_earlier or key in descendants}
     return found
-
-
-def _is_part(command: str, whole: str) -> bool:
-    return command == whole or command.startswith(f"{whole} ")
 
 
 def _events_of(sources: Sources, stream: Stream, name: str = events.OWN, whole: bool = True) -> Iterator[events.Event]:

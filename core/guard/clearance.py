@@ -58,14 +58,14 @@ class Bookmark:
 
 
 class Clearance:
-    """Nothing is due to an agent while it has added fewer turns than these after the bookmarks."""
+    """The hook has nothing to say to an agent until it has logged `turns` more turns after the bookmarks."""
 
     def __init__(self, turns: int, bookmarks: list[Bookmark]) -> None:
         self.turns, self.bookmarks = turns, bookmarks
 
 
 class Clearances:
-    """Those of one hook entry. An entry with other flags or other folders has its own."""
+    """The stored terms and clearances of one hook entry. An entry with other flags or folders has its own."""
 
     def __init__(self, flags: list[str]) -> None:
         installed = os.stat(__file__).st_mtime_ns  # another version may have other defaults
@@ -122,7 +122,7 @@ def content_of(path: str) -> bytes | None:
 
 
 def _sample(path: str, length: int) -> bytes:
-    """A digest of the file's identity and of both ends of its first bytes. It quotes no transcript."""
+    """The file's inode, and a digest of both ends of its first `length` bytes. No transcript text is stored."""
     size = min(length, _CHECKED_BYTES)
     with open(path, "rb") as file:
         head = file.read(size)

@@ -36,98 +36,98 @@ class ToolRequest(NamedTuple):
     logged_in: str  # the session that has the agent's files: just after a /clear, still the old one
 
 
-class _Standing(NamedTuple):
+class _Progress(NamedTuple):
     turn: int
     tokens: int
     is_logged: bool  # whether the transcript has this tool call yet
     agent: Agent
 
     @property
-    def facts(self) -> str:
+    def summary(self) -> str:
         return f"{ASKS} {self.turn} and has used {amount(self.tokens)} tokens."
 
 
 class Verdict(NamedTuple):
     decision: Decision | None
-    quiet_turns: int  # no line is reached while the agent logs fewer new turns than these
+    quiet_turns: int  # how many more turns the agent can log before a note or the limit may be due
 
 
 def decide(
     request: ToolRequest, source: Source, settings: Settings, store: Store, pause: Pause | None = None
 ) -> Verdict:
     guard = settings.guard
-    standing = _standing(request, source, store)
-    if standing and not standing.is_logged and 0 < guard.limit <= standing.turn:
-        time.sleep(_LOGGING_TAKES_SECONDS)  # the turn is a guess until its line is written, and a denial hangs on it
-        standing = _standing(request, source, store)
-    if standing is None:
+    progress = _read_progress(request, source, store)
+    if progress and not progress.is_logged and 0 < guard.limit <= progress.turn:
+        time.sleep(_LOGGING_TAKES_SECONDS)  # the turn is a guess until it is logged, and a denial depends on it
+        progress = _read_progress(request, source, store)
+    if progress is None:
         return Verdict(None, 0)
     # The turn may be a guess that is one too high, and the next run may guess one more than is logged.
-    quiet_turns = _next_line(standing.turn - 1, settings) - standing.turn - 1
-    decision = None if standing.agent.facts.is_teammate else _decision(request, standing, settings, pause)
+    quiet_turns = _next_threshold(progress.turn - 1, settings) - progress.turn - 1
+    decision = None if progress.agent.facts.is_teammate else _decision(request, progress, settings, pause)
     return Verdict(decision, quiet_turns)
 
 
-def _next_line(turn: int, settings: Settings) -> int:
+def _next_threshold(turn: int, settings: Settings) -> int:
     """The first turn after this one at which a note may be due, or the limit if that comes first."""
-    line, guard = settings.guard_turns, settings.guard
-    if 0 < line <= turn:
-        line = turn + guard.repeat - (turn - line) % guard.repeat if guard.repeat else 0
-    return min(line or _NEVER, guard.limit or _NEVER)
+    note_at, guard = settings.guard_turns, settings.guard
+    if 0 < note_at <= turn:
+        note_at = turn + guard.repeat - (turn - note_at) % guard.repeat if guard.repeat else 0
+    return min(note_at or _NEVER, guard.limit or _NEVER)
 
 
-def _decision(request: ToolRequest, standing: _Standing, settings: Settings, pause: Pause | None) -> Decision | None:
+def _decision(request: ToolRequest, progress: _Progress, settings: Settings, pause: Pause | None) -> Decision | None:
     agent, guard = request.agent, settings.guard
-    if stop := _stop_if_asked(request, standing):
+    if stop := _stop_if_asked(request, progress):
         return stop
-    turn, line = standing.turn, settings.guard_turns
-    round_of_notes = (turn - line) // guard.repeat if guard.repeat else 0
-    due = 0 < line <= turn and marks.make(agent, f"noted-{line}-{round_of_notes}")
+    turn, first_note = progress.turn, settings.guard_turns
+    repeats = (turn - first_note) // guard.repeat if guard.repeat else 0
+    due = 0 < first_note <= turn and marks.make(agent, f"noted-{first_note}-{repeats}")
     asked = requests.take_wrap_up(agent)
-    if 0 < guard.limit <= turn and (enforced := _at_the_limit(request, standing, guard)):
+    if 0 < guard.limit <= turn and (enforced := _at_the_limit(request, progress, guard)):
         return enforced
     # An agent that began after the pause did is one that the user has let through.
-    began = max(standing.agent.started, standing.agent.run_began)
+    began = max(progress.agent.started, progress.agent.run_began)
     if pause and began <= pause.since and marks.make(agent, f"paused-{pause.since}"):
-        return Decision("note", f"{standing.facts} {pause.reason} {_WISH}")
-    return Decision("note", f"{standing.facts} {_WISH}") if asked or due else None
+        return Decision("note", f"{progress.summary} {pause.reason} {_WISH}")
+    return Decision("note", f"{progress.summary} {_WISH}") if asked or due else None
 
 
 def decide_after_tools(request: ToolRequest, source: Source, store: Store) -> Decision | None:
     """A stop that was asked for while a tool ran need not wait for one more request."""
-    standing = _standing(request, source, store) if requests.is_to_stop(request.agent) else None
-    return _stop_if_asked(request, standing) if standing and not standing.agent.facts.is_teammate else None
+    progress = _read_progress(request, source, store) if requests.is_to_stop(request.agent) else None
+    return _stop_if_asked(request, progress) if progress and not progress.agent.facts.is_teammate else None
 
 
-def _stop_if_asked(request: ToolRequest, standing: _Standing) -> Decision | None:
-    requests.drop_requests_before(request.agent, standing.agent.run_began)
-    return _stop(request, standing, "at the user's request") if requests.is_to_stop(request.agent) else None
+def _stop_if_asked(request: ToolRequest, progress: _Progress) -> Decision | None:
+    requests.drop_requests_before(request.agent, progress.agent.run_began)
+    return _stop(request, progress, "at the user's request") if requests.is_to_stop(request.agent) else None
 
 
-def _at_the_limit(request: ToolRequest, standing: _Standing, guard: Guard) -> Decision | None:
+def _at_the_limit(request: ToolRequest, progress: _Progress, guard: Guard) -> Decision | None:
     """The grace runs from the turn at which the agent was told, so it always has a chance to save its work."""
-    agent, turn, limit = request.agent, standing.turn, f"{guard.limit} turns"
+    agent, turn, limit = request.agent, progress.turn, f"{guard.limit} turns"
     warned_at = min((at for at in map(int, marks.steps_of(agent, _WARNED)) if at >= guard.limit), default=None)
     if warned_at is None and marks.make(agent, f"{_WARNED}{turn}"):
         closing = f"The user's limit is {limit}: tools close after {plural(guard.grace, 'more turn')}."
-        return Decision("note", f"{standing.facts} {closing} {_WISH}")
+        return Decision("note", f"{progress.summary} {closing} {_WISH}")
     if warned_at is None or turn <= warned_at + guard.grace:
         return None
     if sum(warned_at < at < turn for at in map(int, marks.steps_of(agent, _DENIED))) >= _DENIED_TURNS_BEFORE_A_STOP:
-        return _stop(request, standing, f"because it kept calling tools past the user's limit of {limit}")
+        return _stop(request, progress, f"because it kept calling tools past the user's limit of {limit}")
     marks.make(agent, f"{_DENIED}{turn}")
     closed = f"That is past the user's limit of {limit}, so tools are closed."
-    return Decision("denial", f"{standing.facts} {closed} Report what is done and what remains.")
+    return Decision("denial", f"{progress.summary} {closed} Report what is done and what remains.")
 
 
-def _stop(request: ToolRequest, standing: _Standing, why: str) -> Decision:
+def _stop(request: ToolRequest, progress: _Progress, why: str) -> Decision:
     """The client will tell the parent that the agent completed, so a mark has the parent's hook tell it otherwise."""
-    if marks.make(request.agent, f"stopped-in-run-{standing.agent.run_began}"):
-        marks.write(standing.agent.facts.parent or request.session, f"{marks.LOST_CHILD}{request.agent}", why)
+    if marks.make(request.agent, f"stopped-in-run-{progress.agent.run_began}"):
+        marks.write(progress.agent.facts.parent or request.session, f"{marks.LOST_CHILD}{request.agent}", why)
     return Decision("stop", f"{STOPS} {why}.")
 
 
-def _standing(request: ToolRequest, source: Source, store: Store) -> _Standing | None:
+def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Progress | None:
     streams, ledger = source.streams(request.logged_in), Ledger()
 
     def read(agent: str) -> None:
@@ -146,6 +146,5 @@ def _standing(request: ToolRequest, source: Source, store: Store) -> _Standing |
     is_logged = any(call.start.id == request.use_id for call in agent.activity().recent)
     # No turn begins while a tool of the last one is unanswered, so such a call runs in parallel with that tool.
     begins_a_turn = not is_logged and not agent.log.pending
-    return _Standing(
-        len(account.turns) + begins_a_turn, tokens_of(account.turns) + tokens_of(account.side), is_logged, agent
-    )
+    turn = len(account.turns) + 1 if begins_a_turn else len(account.turns)
+    return _Progress(turn, tokens_of(account.turns) + tokens_of(account.side), is_logged, agent)

@@ -54,6 +54,7 @@ def read(subject: str, step: str) -> str | None:
 
 
 def written_at(subject: str, step: str) -> int:
+    """Zero if there is no such mark."""
     return version_of(_path(subject, step)).modified
 
 

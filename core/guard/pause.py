@@ -1,4 +1,4 @@
-"""`guard.pause_at`: holds new spend back once the five-hour window has passed the user's mark."""
+"""`guard.pause_at`: holds new spend back once the five-hour window has passed that percentage."""
 
 from typing import NamedTuple
 
@@ -16,10 +16,12 @@ class Pause(NamedTuple):
 
 
 def find_pause(source: Source, settings: Settings, now: int) -> Pause | None:
-    mark = settings.guard.pause_at
-    for window in open_windows(Readings(source, settings.history).open_at(now), now) if mark else ():
-        if window.name == FIVE_HOUR and window.used >= mark:
+    pause_at = settings.guard.pause_at
+    if not pause_at:
+        return None
+    for window in open_windows(Readings(source, settings.history).open_at(now), now):
+        if window.name == FIVE_HOUR and window.used >= pause_at:
             state = f"is at {window.used:.0f}% and resets {clock_time(window.resets, now)}"
-            reason = f"The {window_name(FIVE_HOUR)} {state}; the user pauses at {mark}%."
-            return Pause(next(each.time for each in window.readings if each.used >= mark), reason)
+            reason = f"The {window_name(FIVE_HOUR)} {state}; the user pauses at {pause_at}%."
+            return Pause(next(each.time for each in window.readings if each.used >= pause_at), reason)
     return None

@@ -11,7 +11,7 @@ from tokwatch.core.model.snapshot import Request, SessionView
 from tokwatch.core.settings import load_settings
 from tokwatch.core.sources.protocol import Source
 
-_STEPS: tuple[Request, ...] = ("delivered", "pending", "stopping")  # a later one hides an earlier one
+_STEPS: tuple[Request, ...] = ("delivered", "pending", "stopping")  # if an agent has several, the last one shows
 
 
 def ask_to_wrap_up(agent: str, seen_at: int | None = None) -> None:
@@ -61,7 +61,7 @@ def progress_by_agent() -> dict[str, Request]:
 
 
 def with_requests(view: SessionView) -> SessionView:
-    """Each row at work with how far a request to it has got."""
+    """The view, with `request` set on each running agent that has one."""
     progress = progress_by_agent() if len(view.active) > 1 else {}
     rows = [view.rows[agent] for agent in view.active if agent in progress]
     asked = {

@@ -2,6 +2,7 @@
 
 import os
 
+from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.shares import Spender, share_out
 from tokwatch.core.analysis.windows import Window, limit_of, open_windows
@@ -24,11 +25,12 @@ _LATE_CALLS_WITHIN = 2 * MINUTE
 _LOOK_FOR_LATE_CALLS_EVERY = 10 * SECOND
 _LOOK_FOR_READINGS_EVERY = 10 * SECOND
 _NEWEST_SESSIONS_READ = 3  # however old, as the last may have made no call
+_Spenders = dict[tuple[str, AgentKey], tuple[Account, Spender]]  # by session and agent, with what each was made from
 
 
 class AccountWatch:
     def __init__(self, source: Source, readings: Readings, store: Store, prices: Prices) -> None:
-        """The store is its own: the monitor's holds only the sessions on show."""
+        """It needs a store of its own, because the monitor's holds only the sessions on show."""
         self._source, self._readings, self._prices = source, readings, prices
         self._tail, self._changes = Tail(store), Changes()
         self._kept: list[Reading] = []
@@ -37,8 +39,9 @@ class AccountWatch:
         self._others: list[str] = []  # sessions that are read for their readings
         self._looked_at_others: int | None = None
         self._shares: Shares | None = None
-        self._shared: tuple[Window | None, int] = (None, 0)
-        self._spenders: dict[tuple[str, AgentKey], tuple[Account, Spender]] = {}
+        self._shared_window: Window | None = None  # the one that the shares were worked out for
+        self._shared_at = 0
+        self._spenders: _Spenders = {}
 
     @property
     def has_news(self) -> bool:
@@ -49,7 +52,7 @@ class AccountWatch:
 
     @property
     def folder(self) -> str:
-        """Where a new reading shows."""
+        """The folder to watch for new readings."""
         return os.path.dirname(self._readings.history.path)
 
     def read_others(self, now: int) -> None:
@@ -82,11 +85,12 @@ class AccountWatch:
         if basis != self._basis or any(window.resets <= now for window in self._windows):
             self._basis, self._windows = basis, open_windows(self._all_readings(logs, others, outside, now), now)
         window = next((window for window in self._windows if window.name == FIVE_HOUR), None)
-        shared = self._shared[0]
+        shared = self._shared_window
         if window is None or (shared and shared.readings[0] != window.readings[0]):
-            self._shares, self._shared, self._spenders = None, (None, 0), {}
+            self._shares, self._shared_window, self._spenders = None, None, {}
         if window and with_shares and self._needs_sharing(window, now):
-            self._shares, self._shared = share_out(window, self._read_spenders(window), now), (window, now)
+            self._shares = share_out(window, self._read_spenders(window), now)
+            self._shared_window, self._shared_at = window, now
         return Meter(tuple(limit_of(window, now) for window in self._windows), self._shares)
 
     def save(self) -> None:
@@ -95,18 +99,14 @@ class AccountWatch:
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
         """The sessions on show, if all of their files lie outside the config folder."""
         home = self._source.home
-        logs = ((stream, log) for stream, log in on_show.logs.items() if stream.home == home)
-        outside = set()
-        for stream, log in logs:
-            if _is_within(stream.id, home):
-                return set()
-            outside.add(session_of(stream, log))
-        return outside
+        if any(stream.home == home and _is_within(stream.id, home) for stream in on_show.logs):
+            return set()
+        return {session_of(stream, log) for stream, log in on_show.logs.items() if stream.home == home}
 
     def _all_readings(
         self, logs: dict[Stream, StreamLog], others: dict[Stream, StreamLog], outside: set[str], now: int
     ) -> list[Reading]:
-        """A log of a run that this folder knows nothing of may be another account's. It stands alone."""
+        """A log from outside this config folder may be another account's, so its readings are not mixed with ours."""
         logged = {reading for log in logs.values() for reading in log.readings}
         if not logged and not others and not (outside and self._kept):
             return self._kept
@@ -120,7 +120,7 @@ class AccountWatch:
         return [*self._kept, *logged]
 
     def _own_sessions(self, sessions: set[str]) -> set[str]:
-        """A source also lists the neighbours of a file that the user has named, wherever that lies."""
+        """Those that lie in the config folder. A source also lists the neighbours of a file that the user named."""
         home = self._source.home
         paths = {info.id: info.location for info in self._source.sessions() if info.id in sessions}
         return {
@@ -130,9 +130,8 @@ class AccountWatch:
         }
 
     def _needs_sharing(self, window: Window, now: int) -> bool:
-        shared, at = self._shared
-        may_lack_calls = at < window.readings[-1].time + _LATE_CALLS_WITHIN
-        return window != shared or (may_lack_calls and now - at >= _LOOK_FOR_LATE_CALLS_EVERY)
+        may_lack_calls = self._shared_at < window.readings[-1].time + _LATE_CALLS_WITHIN
+        return window != self._shared_window or (may_lack_calls and now - self._shared_at >= _LOOK_FOR_LATE_CALLS_EVERY)
 
     def _read_spenders(self, window: Window) -> list[Spender]:
         if len(window.readings) < 2:
@@ -144,26 +143,25 @@ class AccountWatch:
         self._read([*sessions, *self._others])
         before, self._spenders = self._spenders, {}
         for session in sessions:
-            self._add_spenders(self._tail.ledger, session, since, before)
+            self._add_spenders(session, since, before)
         return [spender for _, spender in self._spenders.values() if spender.times]
 
     def _read(self, sessions: list[str]) -> None:
         self._tail.read_all(stream for session in dict.fromkeys(sessions) for stream in self._source.streams(session))
         self._tail.refresh(self._tail.streams)
 
-    def _add_spenders(
-        self, ledger: Ledger, session_id: str, since: int, before: dict[tuple[str, AgentKey], tuple[Account, Spender]]
-    ) -> None:
-        session = Session(ledger, session_id)
+    def _add_spenders(self, session_id: str, since: int, before: _Spenders) -> None:
+        session = Session(self._tail.ledger, session_id)
         project = project_name(checkout_of(session.cwd))
         for agent in session.agents:
             if agent.log.last_active < since:
                 continue
-            account, known = agent.account, before.get((session_id, agent.key))
-            if known is None or known[0] is not account:
-                calls = joined(part.made_in(session_id).between(since, 2**62) for part in (account.side, account.turns))
-                known = account, Spender.of(User(session_id, agent.id, agent.name, project, 0), calls, self._prices)
-            self._spenders[session_id, agent.key] = known
+            account = agent.account
+            made_from, spender = before.get((session_id, agent.key), (None, None))
+            if spender is None or made_from is not account:
+                calls = joined(part.made_in(session_id).between(since, OPEN) for part in (account.side, account.turns))
+                spender = Spender.of(User(session_id, agent.id, agent.name, project, 0), calls, self._prices)
+            self._spenders[session_id, agent.key] = account, spender
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -4,22 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.model.snapshot import Row
 
 _CANDIDATES_NAMED = 6
 
 
-def find_agent(session: SessionView, words: str, running_only: bool) -> Row:
-    rows = list(session.rows.values())
-    if not running_only:
-        return pick_agent(rows, words, lambda _: True, "agent")
-    row = pick_agent(rows, words, lambda row: not row.ended, "running agent")
-    refuse_if_ended(row)
-    return row
-
-
 def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
-    """An unwanted row comes back if it fits best: "Review" must not mean "Review docs" because Review has ended."""
+    """The best match, even an unwanted one: once Review has ended, "Review" must not mean "Review docs"."""
     matches = _matches(rows, _plain(words))
     wanted = [row for row in matches if is_wanted(row)]
     if len(wanted) > 1:
@@ -29,11 +20,6 @@ def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool]
     candidates = [row for row in rows if is_wanted(row)]
     fault = f"no {kind} matches {words!r}" if words.strip() else f"say which {kind}"
     raise UserError(f"{fault}; choose from: {_listed(candidates)}" if candidates else f"there is no {kind}")
-
-
-def refuse_if_ended(row: Row) -> None:
-    if row.ended:
-        raise UserError(f"{row.name} has already ended ({row.state})")
 
 
 def _matches(rows: Sequence[Row], typed: str) -> list[Row]:

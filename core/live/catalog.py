@@ -18,7 +18,7 @@ class Catalog:
         self.sources = sources
         self.listed: dict[str, SessionInfo] = {}
         self.clients: dict[str, Sequence[Client]] = {}
-        self.outside: set[str] = set()  # of a client that deletes calls, and known only from a file that was named
+        self.outside: set[str] = set()  # sessions from a file that the user named, which are kept out of the history
         self._source_of: dict[str, Source] = {}
 
     def list_sessions(self) -> None:
@@ -29,7 +29,7 @@ class Catalog:
             self._source_of |= dict.fromkeys(sessions, source)
 
     def read_clients(self) -> bool:
-        """Returns whether anything about them has changed."""
+        """Returns whether anything about the clients has changed."""
         self.sources.open_arrivals()
         before, self.clients = self.clients, {}
         for source in self.sources:
@@ -58,7 +58,7 @@ class Catalog:
         return next((client.cwd for client in self.clients.get(session, ())), "") or self.gist(session).cwd
 
     def newest_first(self) -> list[SessionInfo]:
-        """With those that have a client but have written nothing yet."""
+        """All sessions, including those that have a client but have written nothing yet."""
         unwritten = [
             SessionInfo(session, max(max(client.started, client.status_since) for client in clients))
             for session, clients in self.clients.items()

@@ -65,7 +65,7 @@ def target_of_file(path: str, catalog: Catalog) -> Target:
 def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
     """`live` is newest first."""
     for folder in [target.folder] if target.folder else ancestors(target.cwd):
-        for session in of_folder(live, folder, catalog):
+        if session := next(of_folder(live, folder, catalog), None):
             return Choice(session, "live here" if folder in (target.folder, target.cwd) else "live above", folder)
     if live and not target.folder:
         return Choice(live[0], "newest live")
@@ -80,7 +80,7 @@ def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
 
 
 def of_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -> Iterator[str]:
-    """Those that ran in this folder's project, or that are stored in this very folder."""
+    """The sessions that ran in this folder's project, or that are stored in this very folder."""
     verdicts: dict[str, bool] = {"": False}
     for session in sessions:
         cwd, info = catalog.cwd_of(session), catalog.listed.get(session)

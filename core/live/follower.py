@@ -44,7 +44,7 @@ class Follower:
         self._known_live = set(live)
 
     def _choose(self, live: list[str]) -> None:
-        """A live session is never left."""
+        """Moves to a better session, but never away from a live one."""
         candidates = live
         if self.sessions and self.sessions[0] in live:
             if self.reason != "newest on disk":

@@ -13,7 +13,7 @@ _LOCK_WAIT_SECONDS = 1.0
 
 class Keeper:
     def __init__(self, tail: Tail, keeps_history: bool) -> None:
-        """Without a cache nothing is to outlive the run: it is the demo, or a log on standard input."""
+        """A run with no cache, such as the demo or a log on standard input, keeps no history either."""
         self._tail, self._store = tail, tail.store
         if keeps_history and self._store.cache:
             self._store.history = History(patience=_LOCK_WAIT_SECONDS)
@@ -48,9 +48,9 @@ class Keeper:
         store.save()
 
     def _heed_forgetting(self, history: History) -> None:
-        """After `tokwatch forget`, what is in memory must not find its way back."""
+        """After `tokwatch forget`, reads the streams afresh, so that forgotten calls are not stored again."""
         if self._identity:
-            history.problems.clear()  # they have been shown, and a lock passes
+            history.problems.clear()  # they have been shown, and may have been only a passing lock
         before, self._identity = self._identity, history.identity() or self._identity
         if before and before != self._identity and not history.problems:
             streams = self._tail.streams.values()

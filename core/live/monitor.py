@@ -44,7 +44,7 @@ class Monitor:
         patience: int = 0,
         reads_other_sessions: bool = True,
     ) -> None:
-        """Other sessions give the run and the shares of a limit. Unasked, they are read only for a `limit` alert."""
+        """Without `reads_other_sessions` there is no run total, and a limit has shares only while it alerts."""
         self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
         self._patience, self._reads_others = patience, reads_other_sessions
@@ -110,15 +110,14 @@ class Monitor:
         look_is_due = self._schedule.look_is_due(self.clock())
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())
-        for watched in self._watched.values() if tick else ():
-            watched.earlier.notice_changes(self._tail.version, self.clock())
+        if tick:
+            for watched in self._watched.values():
+                watched.earlier.notice_changes(self._tail.version, self.clock())
         if self._shown and stale is None and not self.has_backlog and not has_readings:
             return self._shown
         self._read(stale or set())
         is_whole = self._shown is not None and not self._tail.backlog
         self._find_predecessors()
-        for watched in self._watched.values() if self._reads_others else ():
-            watched.look_back_again(self._tail.ledger, self.clock())
         if is_whole:
             self._read_runs(at_once=False)
         snapshot = self._snapshot(is_whole)
@@ -130,7 +129,7 @@ class Monitor:
         return self._shown
 
     def _stale_streams(self, hints: Set[str], tick: bool, look_is_due: bool) -> set[str] | None:
-        """The ids of those that may have changed. None if nothing at all has happened."""
+        """The ids of the streams that may have changed. None if nothing at all has happened."""
         stale = self._tail.streams.keys() & hints
         if not (tick or look_is_due or len(stale) < len(hints)):
             return stale or None
@@ -151,7 +150,7 @@ class Monitor:
         for watched in self._watched.values():
             if watched.presence.client:
                 self._follower.follow_client(watched.presence.client)
-        can_wait = self._follower.sessions and not self._shown  # other sessions can, until the first frame is up
+        can_wait = self._follower.sessions and not self._shown  # the first frame need not wait for a survey
         if (has_new_sessions or not self._watched or self._schedule.survey_is_due(now)) and not can_wait:
             with self._schedule.surveying(now):
                 self._follower.survey(now)
@@ -167,8 +166,10 @@ class Monitor:
                 self._list_streams()
 
     def _find_predecessors(self) -> None:
-        for watched in self._watched.values() if self._reads_others else ():
-            watched.find_predecessor(self._tail.ledger)
+        if self._reads_others:
+            for watched in self._watched.values():
+                watched.find_predecessor(self._tail.ledger)
+                watched.look_back_again(self._tail.ledger, self.clock())
 
     def _read_runs(self, at_once: bool) -> None:
         readers, self._earlier_readers = self._earlier_readers, {}
@@ -182,7 +183,7 @@ class Monitor:
                     self._earlier_readers[watched.id] = reader
 
     def _list_streams(self) -> bool:
-        """Returns whether they have changed."""
+        """Returns whether the sessions on show or their streams have changed."""
         changed = list(self._watched) != self._follower.sessions
         if changed:
             self.save()
@@ -224,10 +225,10 @@ class Monitor:
         return meter
 
     def _snapshot(self, is_whole: bool) -> Snapshot:
-        """Until the sessions on show are whole and drawn, no time goes into any other."""
+        """`is_whole` says that the sessions on show are read and drawn. Only then are other sessions read."""
         tail, ledger, clients, now = self._tail, self._tail.ledger, self.catalog.clients, self.clock()
         touched, target, views = ledger.take_touched(), self._follower.target, []
-        # These are read only in part, so their exits may not have been seen.
+        # Other sessions are read only in part, so their exits may not have been seen.
         claimed = clients.keys() & ledger.members.keys()
         live = frozenset(
             name for name in claimed if presence(clients[name], ledger.last_active.get(name, 0), False, now).live

@@ -22,15 +22,11 @@ def read_once(
     snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=reads_other_sessions).read_all(progress)
     store.save()
     if not snapshot.sessions and not target.every_live:
-        refuse_unreadable(catalog.sources.unreadable)
-        if not any(os.path.exists(home.folder) for home in catalog.sources.homes):
-            raise UserError(
-                f"no {catalog.sources.names} session: {catalog.sources.folders} does not exist; "
-                f"try `tokwatch demo`, or name another folder with {catalog.sources.flags}"
-            )
-        of_folder = f" of {target.folder}" if target.folder else ""
         sources = catalog.sources
-        raise UserError(
-            f"no {sources.names} session{of_folder} in {sources.folders}; try `tokwatch demo`, or {sources.flags}"
-        )
+        refuse_unreadable(sources.unreadable)
+        if any(os.path.exists(home.folder) for home in sources.homes):
+            where = f"of {target.folder} in {sources.folders}" if target.folder else f"in {sources.folders}"
+            raise UserError(f"no {sources.names} session {where}; try `tokwatch demo`, or {sources.flags}")
+        advice = f"try `tokwatch demo`, or name another folder with {sources.flags}"
+        raise UserError(f"no {sources.names} session: {sources.folders} does not exist; {advice}")
     return snapshot

@@ -26,7 +26,7 @@ class EarlierSessions:
         self._chain: dict[str, Earlier] = {}  # newest first
         self._known: dict[str, Earlier] = {}  # read before, and perhaps part of the chain
         self._unfinished: list[Earlier] = []
-        self.ids: tuple[str, ...] = ()  # oldest first; like the next two, set once the chain is whole
+        self.ids: tuple[str, ...] = ()  # oldest first. This and the next two are set once the chain is whole.
         self.totals = Totals()
         self.last_context = 0
 
@@ -40,7 +40,7 @@ class EarlierSessions:
             self._walk_again()
 
     def inherit(self, others: Iterable["EarlierSessions"]) -> None:
-        """After a /clear, all but the session that has just ended are known already."""
+        """Takes over what others have read. After a /clear, only the session that has just ended is left to read."""
         for other in others:
             self._known |= other._chain
 

@@ -81,15 +81,15 @@ class Runner:
                 free_from = max(free_from, now - _BURST / _STEPS_A_SECOND) + 1 / _STEPS_A_SECOND
                 self._stopping.wait(free_from - time.monotonic())
 
-    def _collect(self, patience: float) -> tuple[set[str], bool]:
+    def _collect(self, timeout: float) -> tuple[set[str], bool]:
         """All hints so far, and whether the user has picked a session."""
         hints, picked = set[str](), False
         while True:
             try:
-                item = self._inbox.get(timeout=max(patience, 0))
+                item = self._inbox.get(timeout=max(timeout, 0))
             except Empty:
                 return hints, picked
-            patience = 0
+            timeout = 0
             if isinstance(item, str):
                 self.monitor.follow(item)
                 picked = True

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from tokwatch.core.words import MINUTE, SECOND
 
 CLOCK_STEP = 10 * SECOND  # how often a snapshot is taken while nothing happens
-_SURVEY_REST = 2000  # times as long as the last survey of all sessions took, which keeps an idle monitor idle
+_SURVEY_REST = 2000  # the rest after a survey of all sessions, as a multiple of the CPU time that it took
 _LONGEST_SURVEY_REST = 2 * MINUTE
 
 
 class Schedule:
-    """The clock may jump either way, and then everything is due."""
+    """A look checks the sessions on show, and a survey all sessions. Both are due if the clock jumps."""
 
     def __init__(self) -> None:
         self._looked = self._next_survey = 0

@@ -9,8 +9,8 @@ from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.ledger import Ledger
 
 _FIRST_CANDIDATES = 40
-_FIRST_HELPING = 8 << 20
-_HELPING = 32 << 20
+_FIRST_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 32 << 20
 _RESTING_STREAMS_AT_A_TIME = 30
 
 
@@ -18,10 +18,10 @@ class Tail:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.ledger = Ledger()
-        self.streams: dict[str, Stream] = {}  # by id, as is the next
-        self.backlog: dict[str, Stream] = {}
-        self._round: deque[str] = deque()
-        self._served = False
+        self.streams: dict[str, Stream] = {}  # by id
+        self.backlog: dict[str, Stream] = {}  # those that are still to be read
+        self._rotation: deque[str] = deque()
+        self._has_read = False
 
     def set_streams(self, streams: Iterable[Stream]) -> None:
         before, self.streams = self.streams, {stream.id: stream for stream in streams}
@@ -33,9 +33,9 @@ class Tail:
                 self.store.forget(name)
             self._start_over()
 
-    def read_all(self, streams: Iterable[Stream], progress: Progress | None = None) -> None:
+    def read_all(self, streams: Iterable[Stream]) -> None:
         self.set_streams(streams)
-        self.read_backlog(at_once=True, progress=progress)
+        self.read_backlog(at_once=True)
 
     def refresh(self, stream_ids: Iterable[str]) -> None:
         streams = [self.streams[name] for name in stream_ids if name in self.streams and name not in self.backlog]
@@ -48,35 +48,35 @@ class Tail:
 
     def some_resting(self) -> list[str]:
         """A few streams in turn, so that even without file events a change to any is seen in the end."""
-        if not self._round:
-            self._round.extend(self.streams)
-        return [self._round.popleft() for _ in range(min(len(self._round), _RESTING_STREAMS_AT_A_TIME))]
+        if not self._rotation:
+            self._rotation.extend(self.streams)
+        return [self._rotation.popleft() for _ in range(min(len(self._rotation), _RESTING_STREAMS_AT_A_TIME))]
 
     def read_backlog(self, at_once: bool, progress: Progress | None = None) -> None:
-        """One helping: first the agents that may still be running, then controllers, then the rest, newest first."""
-        helping = list(self.backlog.values()) if at_once else self._helping()
-        for stream in helping:
+        """One batch: first the agents that may still be running, then controllers, then the rest, newest first."""
+        batch = list(self.backlog.values()) if at_once else self._next_batch()
+        for stream in batch:
             del self.backlog[stream.id]
-        self.store.refresh(helping, progress)
-        self._enter(helping)
+        self.store.refresh(batch, progress)
+        self._enter(batch)
 
-    def _helping(self) -> list[Stream]:
+    def _next_batch(self) -> list[Stream]:
         described = [stream for stream in self.backlog.values() if stream.kind == "facts"]
         versions = {stream: self.version(stream) for stream in self.backlog.values() if stream.kind != "facts"}
-        candidates, room = sorted(versions, key=lambda stream: versions[stream].modified, reverse=True), _HELPING
-        if not self._served:  # the first frame waits for this one, so it looks only at those that changed last
-            self._served, room = True, _FIRST_HELPING
+        candidates, room = sorted(versions, key=lambda stream: versions[stream].modified, reverse=True), _BATCH_BYTES
+        if not self._has_read:  # the first frame waits for this one, so it looks only at those that changed last
+            self._has_read, room = True, _FIRST_BATCH_BYTES
             candidates[_FIRST_CANDIDATES:] = [stream for stream in candidates[_FIRST_CANDIDATES:] if not stream.agent]
         finished = self._finished({stream.agent for stream in candidates}, described)
-        helping: list[Stream] = []
+        batch: list[Stream] = []
         for stream in sorted(candidates, key=lambda stream: (stream.agent in finished, not stream.agent)):
             room -= versions[stream].size
-            if room < 0 and helping:
+            if room < 0 and batch:
                 break
-            helping.append(stream)
+            batch.append(stream)
         # A description waits for its transcript, or the agent would show with no turns.
-        waiting = {stream.agent for stream in versions.keys() - helping}
-        return helping + [stream for stream in described if stream.agent not in waiting]
+        waiting = {stream.agent for stream in versions.keys() - batch}
+        return batch + [stream for stream in described if stream.agent not in waiting]
 
     def version(self, stream: Stream) -> Version:
         try:
@@ -85,7 +85,7 @@ class Tail:
             return Version()
 
     def _finished(self, agents: set[str], described: list[Stream]) -> set[str]:
-        """Those of the agents whose descriptions say so."""
+        """The agents whose descriptions say that they have finished."""
         logs = self.store.logs
         self.store.refresh(stream for stream in described if stream.agent in agents and stream.id not in logs)
         facts = {stream.agent: logs[stream.id].facts.get(OWN) for stream in described if stream.id in logs}

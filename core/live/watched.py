@@ -11,7 +11,7 @@ from tokwatch.core.model.snapshot import Run, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.model.totals import total
 from tokwatch.core.sources.protocol import Source
-from tokwatch.core.tree.ledger import Ledger
+from tokwatch.core.tree.ledger import Ledger, Part
 from tokwatch.core.tree.presence import Presence, presence
 from tokwatch.core.words import MINUTE
 
@@ -30,22 +30,22 @@ class WatchedSession:
         self._second_look_at: int | None = 0  # zero until it is planned, None once it is done
 
     def list_streams(self, ledger: Ledger) -> bool:
-        """Returns whether they have changed."""
+        """Returns whether the list has changed."""
         # A fork's own total may go on from its original's, which then has to be read too.
-        totalled = [part for part in ledger.parts.get(agent_key(self.id, CONTROLLER), ()) if part.stream_log.totals]
-        originals = {copy[1] for copy in map(ledger.last_copy, totalled) if copy}
+        copies = (ledger.last_copy(part) for part in self._controller_parts(ledger) if part.stream_log.totals)
+        originals = {session for _, session in filter(None, copies)}
         before, self.streams = self.streams, self.source.streams(self.id, originals)
         return self.streams != before
 
     def find_predecessor(self, ledger: Ledger) -> None:
-        """Until the first turn, either side of a /clear may still be being written."""
-        parts = ledger.parts.get(agent_key(self.id, CONTROLLER), ())
+        """Looks again at each call until the first turn, as both sides of a /clear may still be being written."""
+        parts = self._controller_parts(ledger)
         if parts and not self._knows_predecessor:
             self._knows_predecessor = any(part.log.turn_count for part in parts)
             self.earlier.begin_at(self._predecessor(ledger))
 
     def look_back_again(self, ledger: Ledger, now: int) -> None:
-        """Once, in case the earlier sessions' files were still being copied in."""
+        """Reads the run again, once, in case the earlier sessions' files were still being copied in."""
         if self._second_look_at == 0:
             self._second_look_at = now + _SECOND_LOOK_AFTER
         elif self._second_look_at is not None and now >= self._second_look_at:
@@ -53,12 +53,15 @@ class WatchedSession:
             self.earlier.read_again(self._predecessor(ledger))
 
     def _predecessor(self, ledger: Ledger) -> str:
-        """A fork only copies a /clear."""
-        is_a_fork = any(map(ledger.last_copy, ledger.parts.get(agent_key(self.id, CONTROLLER), ())))
+        """A fork has none: the /clear in its transcript is a copy."""
+        is_a_fork = any(map(ledger.last_copy, self._controller_parts(ledger)))
         return "" if is_a_fork else self.source.predecessor(self.id)
 
+    def _controller_parts(self, ledger: Ledger) -> Sequence[Part]:
+        return ledger.parts.get(agent_key(self.id, CONTROLLER), ())
+
     def active_streams(self, ledger: Ledger) -> list[str]:
-        """The ids of those that are likely to change."""
+        """The ids of the streams that are likely to change."""
         own = [stream for stream in ledger.streams.get(self.id, ()) if not stream.agent]
         for key in (agent_key(self.id, agent) for agent in self._active):
             own += [*(part.stream for part in ledger.parts.get(key, ())), *ledger.facts.get(key, ())]
@@ -73,11 +76,7 @@ class WatchedSession:
         now: int,
         meter: Meter,
     ) -> SessionView:
-        logs = [
-            part.stream_log
-            for part in ledger.parts.get(agent_key(self.id, CONTROLLER), ())
-            if part.stream.kind == "controller"
-        ]
+        logs = [part.stream_log for part in self._controller_parts(ledger) if part.stream.kind == "controller"]
         exited = bool(logs) and max(logs, key=lambda log: log.version.modified).agents[OWN].exited
         self.presence = presence(clients, ledger.last_active.get(self.id, 0), exited, now)
         self.presence = self.presence._replace(live_elsewhere=live - {self.id})

@@ -50,14 +50,9 @@ class Watcher:
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
             with suppress(OSError, RuntimeError, ValueError):
                 while not stop.is_set():
-                    self._until_a_change(folders, stop)
-                    self._until_quiet(folders, stop)
+                    if any(self._looks(folders, _QUIET_STEP_MS, stop)):  # waits for the first change
+                        self._until_quiet(folders, stop)
             stop.wait(_RETRY_SECONDS)
-
-    def _until_a_change(self, folders: list[str], stop: threading.Event) -> None:
-        for has_changed in self._looks(folders, _QUIET_STEP_MS, stop):
-            if has_changed:
-                return
 
     def _until_quiet(self, folders: list[str], stop: threading.Event) -> None:
         last_change = time.monotonic()

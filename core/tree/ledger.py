@@ -24,7 +24,7 @@ class Part:
         self.entered = 0
         self.shared: set[str] = set()  # ids of calls that other parts hold too
         self.copies: dict[str, Part] = {}  # those of them that another part owns
-        self.fuller: dict[str, Usage] = {}  # those of its own whose final counts only a copy has
+        self.fuller: dict[str, Usage] = {}  # final counts of its own calls, where only a copy has them
 
 
 class Account(NamedTuple):
@@ -32,7 +32,7 @@ class Account(NamedTuple):
 
     turns: Calls
     side: Calls  # spend that is no turn, such as a compaction or an advisor
-    first_context: int  # copied history included, as in the next
+    first_context: int  # this and the next include copied history
     smallest_context: int
 
 
@@ -83,11 +83,11 @@ class Ledger:
 
     def account(self, key: AgentKey) -> Account:
         if key not in self._accounts:
-            self._accounts[key] = self._draw_up(key)
+            self._accounts[key] = self._make_account(key)
         return self._accounts[key]
 
     def own_calls(self, part: Part) -> Calls:
-        """Without copies, and each labelled with the session that made it."""
+        """The part's calls without its copies, each labelled with the session that made it."""
         log = part.log
         calls = Calls(log.calls.rows[:], [self._placed(label, part) for label in log.calls.labels])
         for call, usage in part.fuller.items():
@@ -127,7 +127,9 @@ class Ledger:
             for name, facts in log.facts.items():
                 key = agent_key(session, own_agent if name == OWN else name)
                 self.facts[key][stream], self.members[session][key] = facts, None
-        for name in log.agents if stream.kind != "reports" else ():
+        if stream.kind == "reports":
+            return
+        for name in log.agents:
             part = self._part_of.get((stream, name))
             if part is None:
                 key = agent_key(session, own_agent if name == OWN else name)
@@ -149,15 +151,15 @@ class Ledger:
         """Teams reuse their names, so a teammate belongs to the latest launch under its name before it began."""
         launches = defaultdict(list)
         for stream, log in self.logs.items():
-            for launch in log.agents[OWN].launches.values() if stream.kind == "controller" else ():
-                launches[launch.agent_id].append((launch.time, -log.started, stream.session))  # a fork has copies
+            if stream.kind == "controller" and stream.session not in self._teammates:
+                for launch in log.agents[OWN].launches.values():
+                    # A fork copies launches, so at equal times the session that started first wins.
+                    launches[launch.agent_id].append((launch.time, -log.started, stream.session))
         leads = {}
         for session, log in self._teammates.items():
-            named = launches[log.opened.teammate] if log.opened else []
-            if before := [
-                launch for launch in named if launch[0] <= log.started + MINUTE and launch[2] not in self._teammates
-            ]:
-                leads[session] = max(before)[2]
+            for time, _, lead in sorted(launches[log.opened.teammate] if log.opened else []):
+                if time <= log.started + MINUTE:
+                    leads[session] = lead
         return leads
 
     def _enter_calls(self, part: Part) -> None:
@@ -201,13 +203,13 @@ class Ledger:
                 self._touch(part.key)
                 self.shape += 1
 
-    def _draw_up(self, key: AgentKey) -> Account:
+    def _make_account(self, key: AgentKey) -> Account:
         parts = [part for part in self.parts.get(key, ()) if part.log.ids]
         if len(parts) > 1:
             parts.sort(key=lambda part: (part.log.calls.value(0, TIME), part.stream.session))
         calls = joined(map(self.own_calls, parts))
         bounds = [part.log.context_bounds() for part in parts if part.log.turn_count]
-        first, smallest = bounds[0][0] if bounds else 0, min((bound[1] for bound in bounds), default=0)
+        first, smallest = next((first for first, _ in bounds), 0), min((least for _, least in bounds), default=0)
         return Account(calls.turns(), calls.labelled(lambda label: label.kind != TURN), first, smallest)
 
     def _placed(self, label: Label, part: Part) -> Label:
@@ -226,7 +228,7 @@ def _is_marked_copy(part: Part, call: str) -> bool:
 
 
 def _seniority(part: Part) -> tuple[bool, int, int, str, bool]:
-    """Least for the original: a controller before its agents, then the stream whose own records begin first."""
+    """A sort key that puts the original first: a controller before its agents, then the stream that began first."""
     log = part.log
     first_own = next((index for call, index in log.ids.items() if call not in part.shared), -1)
     began = part.stream_log.started, log.calls.value(first_own, TIME)

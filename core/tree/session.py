@@ -48,7 +48,7 @@ class Agent:
 
     @property
     def has_transcript(self) -> bool:
-        """An emptied one is as good as none."""
+        """A transcript that has been emptied does not count."""
         return any(part.stream_log.started or part.log.started or part.log.ids for part in self.parts)
 
     @property
@@ -58,7 +58,7 @@ class Agent:
 
     @property
     def run_began(self) -> int:
-        """When it was last resumed; zero if it never was. After a /clear, that may open its next stream."""
+        """When it was last resumed, or zero. After a /clear, the resuming prompt may be the first of a new stream."""
         later_prompts = (part.log.prompt for part in self.parts[1:])
         reopenings = [prompt.time for prompt in later_prompts if prompt and prompt.sender != "client"]
         return max([*reopenings, *(part.log.run_began for part in self.parts)], default=0)
@@ -85,7 +85,7 @@ class Agent:
         return False if self.facts.model or (self.dispatch and self.dispatch.names_model) else None
 
     def activity(self) -> Activity:
-        """Over its whole run, which a /clear may have split between streams."""
+        """Its tool calls and edits over its whole run, which a /clear may have split between streams."""
         whole, turns = None, 0
         for log in (part.log for part in self.parts):
             if whole and log.steps is not None:
@@ -107,8 +107,8 @@ class Session:
         self._unseen: list[Dispatched] = []  # of agents that were launched, and of which no stream is there
         self._link()
         self.subagents = [agent for agent in self.subagents if not _is_stray_line(agent)]
-        _name(self.subagents)
-        _root_strays(self.subagents)
+        _give_names(self.subagents)
+        _adopt_orphans(self.subagents)
         self.agents = [self.controller, *self.subagents]
 
     @property
@@ -155,7 +155,7 @@ class Session:
                 for use_id, launch in part.log.launches.items():
                     use_of.setdefault(launch.agent_id, use_id)
                     agent_of[use_id] = launch.agent_id
-        uses = {agent: agent.facts.use_id or use_of.get(_launched_as(agent), agent.id) for agent in self.subagents}
+        uses = {a: a.facts.use_id or use_of.get(_teammate_id(a) or a.id, a.id) for a in self.subagents}
         unclaimed: dict[int, list[str]] = defaultdict(list)
         claimed, reports = set(uses.values()), self._reports()
         for use_id, (_, dispatch) in reversed(spawners.items()):
@@ -176,11 +176,12 @@ class Session:
         self._unseen = [dispatch for spawner, dispatch in left_over if self._is_unseen(spawner, dispatch, present)]
 
     def _reports(self) -> dict[str, Report]:
-        """The newest about each agent or dispatch."""
+        """The newest report of an ending, by the id of the agent or its dispatch."""
         reports: dict[str, Report] = {}
         for stream, log in self.ledger.streams.get(self.id, {}).items():
-            for agent_log in log.agents.values() if stream.kind == "reports" else ():
-                reports |= {name: Report(log.version.modified, each.ending) for name, each in agent_log.reports.items()}
+            if stream.kind == "reports":
+                for own in log.agents.values():
+                    reports |= {name: Report(log.version.modified, each.ending) for name, each in own.reports.items()}
         for agent in (self.controller, *self.subagents):
             for part in agent.parts:
                 for name, report in part.log.reports.items():
@@ -190,22 +191,16 @@ class Session:
 
     def _is_unseen(self, spawner: Agent, dispatch: Dispatched, present: set[str]) -> bool:
         """A fork copies dispatches without their agents, and those are not missing."""
-        launches = [
-            part.log.launches[dispatch.use_id] for part in spawner.parts if dispatch.use_id in part.log.launches
-        ]
+        launches = filter(None, (part.log.launches.get(dispatch.use_id) for part in spawner.parts))
         own_turns = spawner.account.turns.made_in(self.id)
         is_own = bool(own_turns.rows) and own_turns.value(0, TIME) <= dispatch.time
         return is_own and any(launch.has_own_stream and launch.agent_id not in present for launch in launches)
 
 
 def _teammate_id(agent: Agent) -> str:
-    """For one with a session of its own."""
+    """The id under which a teammate with a session of its own was launched. Empty for any other agent."""
     opened = agent.parts[0].stream_log.opened if agent.parts and agent.parts[0].name == OWN else None
     return opened.teammate if opened and agent.parts[0].stream.kind == "controller" else ""
-
-
-def _launched_as(agent: Agent) -> str:
-    return _teammate_id(agent) or agent.id
 
 
 def _merged(described: list[AgentFacts]) -> AgentFacts:
@@ -233,8 +228,8 @@ def _is_stray_line(agent: Agent) -> bool:
     return is_inline and not agent.dispatch and not any(part.log.ids or part.log.unreadable for part in agent.parts)
 
 
-def _name(subagents: list[Agent]) -> None:
-    """An agent with no description is named after its prompt: from where that differs, if others begin alike."""
+def _give_names(subagents: list[Agent]) -> None:
+    """An agent with no description is named after its prompt. Prompts that begin alike start where they differ."""
     alike: dict[str, list[Agent]] = defaultdict(list)
     for agent in subagents:
         if agent.role == "helper":
@@ -259,7 +254,7 @@ def _told_apart(prompts: list[list[str]]) -> list[str]:
     return [f"#{number} {name}" for number, name in enumerate(names, 1)]
 
 
-def _root_strays(subagents: list[Agent]) -> None:
+def _adopt_orphans(subagents: list[Agent]) -> None:
     """An agent whose parent is missing, or whose parents form a circle, hangs from the controller."""
     by_id = {agent.id: agent for agent in subagents}
     rooted = {CONTROLLER}

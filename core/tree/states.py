@@ -11,7 +11,7 @@ from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
 
 _FLUSH_TAKES = 2 * SECOND
-_UNTOLD = "an error that the client did not name"
+_UNNAMED_ERROR = "an error that the client did not name"
 _QUICK_TOOLS = ("read", "search", "edit", "to-do")
 
 
@@ -35,8 +35,8 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
     for agent in (controller, *working):
         status, pending = found[agent.id], agent.log.pending.values()
         if children[agent.id] and status.state == "running":
-            is_blocked = bool(pending) and all(tool.kind in ("dispatch", "poll") for tool in pending)
-            status = _waiting_on(children[agent.id], status) if is_blocked else status
+            if pending and all(tool.kind in ("dispatch", "poll") for tool in pending):
+                status = _waiting_on(children[agent.id], status)
             found[agent.id] = status._replace(silence_explained=True)
     client = presence.client
     if client and client.status == "waiting":
@@ -64,14 +64,14 @@ def _as_it_ended(state: State, ended: Ended, since: int) -> Status:
     reason = describe_limit(ended.limit) if ended.limit else ended.reason
     failure = ""
     if ended.ending == "failed":
-        failure = reason if ended.limit else ended.error or reason or _UNTOLD
+        failure = reason if ended.limit else ended.error or reason or _UNNAMED_ERROR
     elif ended.reason in (BY_A_HOOK, BY_THE_GUARD):
         failure = f"stopped {ended.reason}"
     return Status(state, reason, since, limit=ended.limit, failure=failure)
 
 
 def _as_reported(ending: Ending, since: int) -> Status:
-    return Status(ending, "", since, failure=_UNTOLD if ending == "failed" else "")
+    return Status(ending, "", since, failure=_UNNAMED_ERROR if ending == "failed" else "")
 
 
 def _subagent_status(agent: Agent, presence: Presence) -> Status:

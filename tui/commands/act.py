@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
-from tokwatch.core.live.agents import pick_agent, refuse_if_ended
+from tokwatch.core.live.agents import pick_agent
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import Row
@@ -22,14 +22,17 @@ def run(arguments: Namespace) -> None:
     tell_of_unreadable(snapshot.unreadable)
     # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
     found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
-    by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: _can_be_asked(pair[0]))}
+    by_id = {row.id: (row, session) for row, session in found}
+    by_id |= {row.id: (row, session) for row, session in found if _can_be_asked(row)}
     named = pick_agent([row for row, _ in by_id.values()], arguments.agent, _can_be_asked, "running subagent")
     row, session = by_id[named.id]
     source = catalog.source_of(session.id)
+    if source.traits.has_guard:
+        _refuse_other_roles(row, source.traits.name)
+    if row.ended:
+        raise UserError(f"{row.name} has already ended ({row.state})")
     if not source.traits.has_guard:
-        refuse_if_ended(row)
         raise UserError(without_guard(source.traits))
-    _refuse_unless_it_can_be_asked(row, source.traits.name)
     if obstacle := guard_obstacle(source, session.cwd):
         raise UserError(f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}")
     who = f"{row.name} ({row.id}, turn {len(row.turns)}, {amount(row.totals.tokens)} tokens)"
@@ -50,11 +53,10 @@ def _can_be_asked(row: Row) -> bool:
     return row.role == "subagent" and not row.ended
 
 
-def _refuse_unless_it_can_be_asked(row: Row, client: str) -> None:
+def _refuse_other_roles(row: Row, client: str) -> None:
     if row.role == "controller":
         raise UserError(f"the guard acts on subagents only; interrupt the controller in {client}")
     if row.role == "teammate":
         raise UserError(f"{row.name} is a teammate, and the guard leaves those alone; message it in {client}")
     if row.role == "helper":
         raise UserError(f"{row.name} is {client}'s own helper, and ends by itself")
-    refuse_if_ended(row)

@@ -18,12 +18,12 @@ def run(words: list[str]) -> int:
         kept = kept_in(words)
     except ValueError:  # before the input is read, so that the entry's fallback still gets it
         raise UserError("the word after --after is damaged; put your own status line back and install again") from None
-    told = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+    status_json = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
     process = _start(kept.command) if kept else None
     lines: list[str] = []
-    ours = Thread(target=_add_our_line, args=(lines, told, RECORD_ONLY in words), daemon=True)
+    ours = Thread(target=_add_our_line, args=(lines, status_json, RECORD_ONLY in words), daemon=True)
     ours.start()
-    theirs = _output_of(process, told) if process else b""
+    theirs = _output_of(process, status_json) if process else b""
     sys.stdout.buffer.write(theirs)
     sys.stdout.buffer.flush()
     ours.join(_OUR_EXTRA_SECONDS)
@@ -44,17 +44,17 @@ def _start(command: str) -> subprocess.Popen[bytes] | None:
         return None
 
 
-def _output_of(process: subprocess.Popen[bytes], told: bytes) -> bytes:
+def _output_of(process: subprocess.Popen[bytes], status_json: bytes) -> bytes:
     try:
-        return process.communicate(told, _THEIR_SECONDS)[0]
+        return process.communicate(status_json, _THEIR_SECONDS)[0]
     except subprocess.TimeoutExpired as late:
         process.kill()
         return late.output or b""
 
 
-def _add_our_line(lines: list[str], told: bytes, record_only: bool) -> None:
-    """On its own thread, where an exception, even from this import, only goes to standard error."""
+def _add_our_line(lines: list[str], status_json: bytes, record_only: bool) -> None:
+    """Runs on its own thread, so that an exception, even from these imports, cannot hide the user's line."""
     import_msgspec()
     from tokwatch.tui.commands.statusline import respond
 
-    lines.append(respond(told, record_only))
+    lines.append(respond(status_json, record_only))

@@ -8,7 +8,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
 from tokwatch.core.guard.requests import guard_obstacle, without_guard
-from tokwatch.core.live.agents import find_agent
+from tokwatch.core.live.agents import pick_agent
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
@@ -28,7 +28,8 @@ def run(arguments: Namespace) -> None:
         snapshot = read_once(catalog, target_for(named, catalog), settings, store, reads_other_sessions=False)
         session = snapshot.sessions[0]
         tell_of_unreadable(snapshot.unreadable)
-        agent = find_agent(session, arguments.agent, running_only=False).id if arguments.agent else CONTROLLER
+        rows = list(session.rows.values())
+        agent = pick_agent(rows, arguments.agent, lambda _: True, "agent").id if arguments.agent else CONTROLLER
         note = hand_over(catalog.sources, session, agent)
     obstacle = _obstacle(catalog.sources, session) if arguments.arm else None
     is_armed = arguments.arm and not obstacle

@@ -22,7 +22,7 @@ def run(words: list[str]) -> int:
 
 
 def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
-    """Most calls leave here, before anything slow is imported, a JSON parser included. Any doubt is a no."""
+    """Most calls leave here, before anything slow is imported, a JSON parser included. In doubt it is False."""
     if b'"hook_event_name"' not in content:
         return True
     if b'"SessionStart"' in content or b'"SessionEnd"' in content:
@@ -35,20 +35,20 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
         if b'"PreToolUse"' not in content:
             return True
         if b'"agent_id"' in content:
-            return not terms.pauses and _is_far_from_a_line(content, clearances, terms)
+            return not terms.pauses and _clearance_holds(content, clearances, terms)
         return not (terms.pauses and (b'"Agent"' in content or b'"Task"' in content))
     except Exception:  # there is no clearance, or it is damaged
         return False
 
 
 def _something_waits(content: bytes, terms: Terms) -> bool:
-    """A request to the caller, or news of an agent that it started."""
+    """Whether a request to the caller may be waiting, or news of an agent that it started."""
     names = os.listdir(terms.marks_folder) if os.path.exists(terms.marks_folder) else []
     marks = (name.rpartition(".") for name in names if ".lost-" in name or name.endswith((".stopping", ".pending")))
     return any(subject.encode() in content for subject, _, _ in marks)
 
 
-def _is_far_from_a_line(content: bytes, clearances: Clearances, terms: Terms) -> bool:
+def _clearance_holds(content: bytes, clearances: Clearances, terms: Terms) -> bool:
     agent, session, transcript = (_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path"))
     clearance = clearances.of_agent(agent, session, transcript, terms)
     if clearance is None:

@@ -25,6 +25,7 @@ from tokwatch.core.words import is_safe_id, wall_clock
 from tokwatch.tui.commands.caller import sessions_with, sources_of
 
 _ROOM_FOR_FRAMING = 600
+_UNFINISHED = "Its work is unfinished, although it is reported as completed."
 _ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rather than resume that one."
 
 
@@ -43,12 +44,11 @@ def answer(content: bytes, words: list[str]) -> str:
 
 
 def _settings(words: list[str]) -> Settings:
+    """The settings, overridden by flags such as `--limit 200` or `--limit=200`."""
     words = [part for word in words for part in word.split("=")]
     names = (flag.removeprefix("--").replace("-", "_") for flag in words[::2])
-    settings = load_settings()
-    return settings._replace(
-        guard=settings.guard._replace(**dict(zip(names, map(parse_count, words[1::2]), strict=True)))
-    )
+    flags, settings = dict(zip(names, map(parse_count, words[1::2]), strict=True)), load_settings()
+    return settings._replace(guard=settings.guard._replace(**flags))
 
 
 def _decision(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
@@ -72,7 +72,7 @@ def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, ter
     pause = find_pause(sources.first, settings, wall_clock())
     decision = None
     if request.agent:
-        place, bookmarks = _before_reading(request, sources.first)
+        place, bookmarks = _bookmarks(request, sources.first)
         decision, quiet_turns = decide(asking, sources.first, settings, store, pause)
         with suppress(OSError):
             clearances.keep_for_agent(request.agent, place, terms, Clearance(quiet_turns, bookmarks))
@@ -88,8 +88,8 @@ def _tool_request(request: Request, source: Source) -> ToolRequest:
     return ToolRequest(request.session, request.agent, request.use_id, logged_in)
 
 
-def _before_reading(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
-    """Taken first, so that a turn that is logged meanwhile counts twice rather than not at all."""
+def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
+    """Bookmarks for the clearance. A turn that is logged after this counts twice, rather than not at all."""
     with suppress(OSError):
         place = place_of(request.session, request.transcript)
         own = [stream for stream in source.streams(request.session) if stream.agent == request.agent]
@@ -111,14 +111,12 @@ def _document(request: Request, decision: Decision | None, settings: Settings) -
 
 
 def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
-    """The client tells a parent that they completed. A mark goes only once its note is ready."""
+    """The client reports a stopped agent as completed. Its mark is removed last, so that a fault loses no news."""
     parent, notes = request.agent or request.session, []
     children = sorted(marks.steps_of(parent, LOST_CHILD))
     for child in children:
         why = marks.read(parent, LOST_CHILD + child)
-        note = (
-            f"{SIGNATURE}, stopped agent {child} {why}. Its work is unfinished, although it is reported as completed."
-        )
+        note = f"{SIGNATURE}, stopped agent {child} {why}. {_UNFINISHED}"
         with suppress(Exception):  # the news matters more than its details
             room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(children) - _ROOM_FOR_FRAMING
             if hand_over := _hand_over(request, child, room, settings):

@@ -32,33 +32,25 @@ def run(arguments: Namespace) -> None:
     path = entries.local_settings(cwd) if arguments.project else entries.user_settings(claude_dir)
     if arguments.command == "uninstall":
         _uninstall(arguments, path, cwd)
-    elif arguments.part == "guard":
-        _install_guard(arguments, path, claude_dir, cwd)
     elif arguments.part == "statusline":
         _install_status_line(arguments, path, claude_dir, cwd)
     else:
-        _install_both(arguments, path, claude_dir, cwd)
+        _install_guard(arguments, path, claude_dir, cwd)
 
 
 def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
-    if arguments.record_only:
+    """With no part named, the status line goes into the same change."""
+    if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
-    _offer_guard(installing_guard(no_change(path), _guard_flags(arguments)), arguments.yes, claude_dir, cwd)
-
-
-def _install_both(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
     change = installing_guard(no_change(path), _guard_flags(arguments))
-    record_only = arguments.record_only or only_records(change)
-    try:
-        change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
-    except UserError as error:
-        print(clean(f"The status line is left as it is: {str(error).removesuffix('; nothing was changed')}", 2000))
-    _say_what_stays(change)
-    _offer_guard(change, arguments.yes, claude_dir, cwd)
-
-
-def _offer_guard(change: Change, agreed: bool, claude_dir: str, cwd: str) -> None:
-    if change.after != change.before and not _offer(change, agreed):
+    if not arguments.part:
+        record_only = arguments.record_only or only_records(change)
+        try:
+            change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
+        except UserError as error:
+            print(clean(f"The status line is left as it is: {str(error).removesuffix('; nothing was changed')}", 2000))
+        _say_what_stays(change)
+    if change.after != change.before and not _offer(change, arguments.yes):
         raise UserError("nothing was changed")
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd))
     if hook_launch([]).arguments is not None:

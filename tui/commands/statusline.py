@@ -41,8 +41,8 @@ def respond(status: bytes, record_only: bool = False) -> str:
 def _line(status: bytes, width: int, record_only: bool) -> Line:
     request = parse_request(status)
     sources, settings, cache = sources_of(request), load_settings(), Cache(cache_folder())
-    if told := request.readings:  # first, because the client cancels a status line that is slow
-        Readings(sources.first, settings.history).take_repeated(request.session, told, wall_clock(), cache)
+    if readings := request.readings:  # first, because the client cancels a status line that is slow
+        Readings(sources.first, settings.history).take_repeated(request.session, readings, wall_clock(), cache)
     if record_only:
         return []
     store = Store(sources, cache)

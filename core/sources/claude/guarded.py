@@ -12,7 +12,7 @@ _FRAMING = 80  # characters that the client may put before a denial's reason
 
 
 def notes_in(content: Raw, agent: str, time: int, at: int) -> list[Guarded]:
-    """Each hook that added context has an entry."""
+    """The content has one entry for each hook that added context. Other hooks' entries are skipped."""
     entries = msgspec.json.decode(content, type=list[Raw]) if is_list(content) else [content]
     notes = [words for words in map(text_of, entries) if words.startswith(SIGNATURE)]
     return [_guarded(agent, time, at, "note" if words.startswith(ASKS) else "news", words) for words in notes]

@@ -41,13 +41,13 @@ class Request(Struct):
 
     @property
     def client(self) -> str:
-        """The same for the session that a /clear ends and the one that it begins."""
+        """An id for the calling process, which stays the same across /clear."""
         process = os.environ.get("CLAUDE_PID") or os.path.dirname(self.transcript)
         return f"client-{crc32(process.encode(errors='replace')):08x}"
 
     @property
     def readings(self) -> list[Reading]:
-        """They have no time: an idle session tells the same ones for hours."""
+        """Their time is left at zero, because an idle session repeats the same readings for hours."""
         windows = ((name, (self.rate_limits or {}).get(name)) for name in (FIVE_HOUR, SEVEN_DAY))
         return [
             Reading(0, name, round(min(window.used_percentage, 100), 4), round(window.resets_at) * SECOND)

@@ -24,7 +24,7 @@ _LAUNCHER_WORD = r"\w+=.*|-[\w-]+|(?:.*[\\/])?(?:env|uv|uvx|pipx|run|tool|python
 
 
 def hook_launch(flags: Sequence[str]) -> Launch:
-    """Old clients ignore a hook's arguments, so only a Windows path that a shell could misread goes without one."""
+    """A shell line, since old clients ignore `args`. Only a Windows path that a shell could misread uses `args`."""
     program, *arguments = words = [*_own_words(), "hook", *flags]
     if _ON_WINDOWS and shlex.quote(program) != program:
         return Launch(program, tuple(arguments))
@@ -45,7 +45,7 @@ def status_line_command(kept: Kept | None, record_only: bool) -> str:
     if _ON_WINDOWS:
         return f"{_for_both_shells(program)} {shlex.join(arguments)}"
     command = shlex.join([program, *arguments])
-    # Theirs then shows even if tokwatch has been removed. The two Windows shells have no common way to say this.
+    # The user's own line then shows even if tokwatch has been removed. The Windows shells share no syntax for this.
     return command + _FALLBACK + shlex.quote(kept.command) if kept else command
 
 
@@ -62,7 +62,7 @@ def is_our_status_line(launch: Launch) -> bool:
 
 
 def calls_our_status_line(launch: Launch) -> bool:
-    """Anywhere in a longer command."""
+    """Whether any part of a longer command runs `tokwatch statusline`."""
     return any(_is_ours(program) and word == "statusline" for program, word in pairwise(_words_of(launch)))
 
 
@@ -76,7 +76,7 @@ def _for_both_shells(path: str) -> str:
 
 
 def _own_words() -> list[str]:
-    """What starts this tokwatch, today and next month."""
+    """The words that start this tokwatch. It refuses a path in a cache, which will not last."""
     script = os.path.abspath(shutil.which(sys.argv[0]) or sys.argv[0])
     if _ON_WINDOWS and not script.lower().endswith(".exe"):  # the launcher takes it off, and `args` needs it
         script += ".exe"

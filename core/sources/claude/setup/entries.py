@@ -71,12 +71,8 @@ def user_settings(claude_dir: str) -> str:
 
 
 def local_settings(folder: str) -> str:
-    """The user's own for this project."""
+    """The project's settings file that is not shared with others."""
     return os.path.join(folder, ".claude", "settings.local.json")
-
-
-def shared_settings(folder: str) -> str:
-    return os.path.join(folder, ".claude", "settings.json")
 
 
 def local_settings_in_force(cwd: str) -> list[str]:
@@ -92,7 +88,7 @@ def settings_in_force(claude_dir: str, cwd: str) -> list[str]:
     """The files below the managed ones. Each overrides those before it."""
     if not cwd:
         return [user_settings(claude_dir)]
-    shared = [shared_settings(folder) for folder in dict.fromkeys([checkout_of(cwd), cwd])]
+    shared = [os.path.join(folder, ".claude", "settings.json") for folder in dict.fromkeys([checkout_of(cwd), cwd])]
     return [user_settings(claude_dir), *shared, *local_settings_in_force(cwd)]
 
 

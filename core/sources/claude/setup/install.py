@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
-from tokwatch.core.sources.claude.setup import entries
+from tokwatch.core.sources.claude.setup import entries, footprint
 from tokwatch.core.sources.claude.setup.command import (
     calls_our_status_line,
     flags_of,
@@ -19,14 +19,7 @@ from tokwatch.core.sources.claude.setup.command import (
     status_line_command,
 )
 from tokwatch.core.sources.claude.setup.entries import Launch
-from tokwatch.core.sources.claude.setup.footprint import (
-    EMPTY_FILE,
-    NO_FILE,
-    NULL_STATUS_LINE,
-    Footprint,
-    read_footprint,
-    write_footprint,
-)
+from tokwatch.core.sources.claude.setup.footprint import EMPTY_FILE, NO_FILE, NULL_STATUS_LINE, Footprint
 from tokwatch.core.sources.claude.setup.json_text import Path, appended, removed, replaced, respelled, spelling
 from tokwatch.core.sources.claude.setup.kept import ENTRY, INTERVAL, NOTHING, RECORD_ONLY, Kept
 from tokwatch.core.sources.claude.setup.settings_file import (
@@ -57,7 +50,7 @@ def no_change(path: str) -> Change:
 
 
 def installing_guard(change: Change, flags: Sequence[str]) -> Change:
-    """With no flags, those of the hook that is there stay."""
+    """With no flags, the installed hook keeps its own."""
     path, text = change.path, _or_new(change.after)
     installed = guards_in(parse_settings(text, path))
     launch = hook_launch(flags_of(installed[0]) if installed and not flags else flags)
@@ -98,7 +91,7 @@ def uninstalling(parts: Sequence[str], path: str) -> Change:
     before = text = read_text(path)
     if not text or not text.strip():
         return Change(path, before, before)
-    had = read_footprint(path)
+    had = footprint.read(path)
     if "statusline" in parts:
         text = _without_status_line(text, path, had)
     if "guard" in parts:
@@ -117,9 +110,9 @@ def changed_lines(change: Change) -> list[str]:
     old, new = ([line.rstrip(",") for line in side] for side in (before, after))
     lines = []
     for kind, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        for sign, texts in (("-", before[start:stop]), ("+", after[new_start:new_stop])):
-            for text in texts if kind != "equal" else ():
-                lines.append(sign + text.removesuffix(text.lstrip()) + clean(text, 2000))
+        if kind != "equal":
+            for sign, texts in (("-", before[start:stop]), ("+", after[new_start:new_stop])):
+                lines += [sign + text.removesuffix(text.lstrip()) + clean(text, 2000) for text in texts]
     return lines
 
 
@@ -150,7 +143,7 @@ def _status_launch(settings: JsonObject) -> Launch:
 
 
 def _their_status_line(text: str, path: str) -> Kept | None:
-    """Whether it stands alone or is already inside ours."""
+    """The user's own status line, either the entry itself or the one that our entry carries."""
     settings = parse_settings(text, path)
     launch = _status_launch(settings)
     if settings.get(entries.STATUS_LINE) is None or is_our_status_line(launch):
@@ -173,9 +166,9 @@ def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, Kept | Non
 
 def _without_status_line(text: str, path: str, had: Footprint) -> str:
     settings = parse_settings(text, path)
-    if not is_our_status_line(_status_launch(settings)):
+    if not is_our_status_line(launch := _status_launch(settings)):
         return text
-    kept = kept_by(_status_launch(settings))
+    kept = kept_by(launch)
     if kept is None or kept.added == ENTRY:
         if NULL_STATUS_LINE in had:
             return replaced(text, [entries.STATUS_LINE], None)
@@ -193,7 +186,7 @@ def _lookup(settings: JsonObject, path: Sequence[str]) -> object:
 
 
 def _our_hooks(settings: JsonObject, event: str) -> list[tuple[Path, JsonObject]]:
-    """Each with what to remove to be rid of it: its whole group, unless it shares that."""
+    """Each with the path to remove: its whole group, or only the hook if the group has others."""
     groups = _lookup(settings, (entries.HOOKS, event))
     found: list[tuple[Path, JsonObject]] = []
     for number, group in enumerate(groups if isinstance(groups, list) else ()):
@@ -229,24 +222,21 @@ def _without_hooks(text: str, path: str, event: str) -> str:
 
 
 def _with_hook(text: str, path: str, event: str, launch: Launch) -> str:
-    for depth, empty in ((1, {}), (2, [])):
-        container = (entries.HOOKS, event)[:depth]
+    for container, empty, kind in (([entries.HOOKS], {}, "an object"), ([entries.HOOKS, event], [], "a list")):
         parent = table(_lookup(parse_settings(text, path), container[:-1]))
         if container[-1] not in parent:
             text = appended(text, container[:-1], container[-1], empty)
         elif type(parent[container[-1]]) is not type(empty):
-            raise UserError(
-                f"{path}: {'.'.join(container)} is not {'an object' if depth == 1 else 'a list'}; mend that first"
-            )
+            raise UserError(f"{path}: {'.'.join(container)} is not {kind}; mend that first")
     return appended(text, (entries.HOOKS, event), None, entries.hook_group(launch, event))
 
 
 def _remember(change: Change) -> None:
-    """Notes how each place looks that tokwatch is not in yet. For the others, the earlier note holds."""
+    """Records the parts of the file that tokwatch has not changed yet, so that uninstall can restore them."""
     text = change.before or ""
     settings = parse_settings(text, change.path)
     has_status_line = is_our_status_line(_status_launch(settings))
-    had = read_footprint(change.path) if has_status_line or _holds_ours(settings, [entries.HOOKS]) else {}
+    had = footprint.read(change.path) if has_status_line or _holds_ours(settings, [entries.HOOKS]) else {}
     if change.before is None:
         had[NO_FILE] = None
     elif not settings:
@@ -258,4 +248,4 @@ def _remember(change: Change) -> None:
             had.pop(container[-1], None)
             if (value := _lookup(settings, container)) is not None:
                 had[container[-1]] = None if value else spelling(text, container)
-    write_footprint(change.path, had)
+    footprint.write(change.path, had)

@@ -67,12 +67,12 @@ def _start_of(text: str, path: Path) -> int:
 
 
 def _index(members: list[_Member], key: str | int) -> int:
-    """Of a key that is there twice, the last counts."""
+    """If a key is there twice, the last one counts, as it does for the client."""
     return max(index for index, member in enumerate(members) if member.key == key)
 
 
 def _members(text: str, opening: int) -> tuple[list[_Member], int]:
-    """Those of the valid object or array that opens here, and where it closes."""
+    """The members of the valid object or array that opens here, and where it closes."""
     members: list[_Member] = []
     position = _skip(text, opening + 1)
     while text[position] not in "]}":

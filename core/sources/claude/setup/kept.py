@@ -1,4 +1,4 @@
-"""The user's own status line, carried inside our entry. It imports nothing of ours, so that it outlives our faults."""
+"""The user's own status line, carried inside our entry. It imports nothing of ours, so no fault there hides it."""
 
 import json
 import os

@@ -51,7 +51,7 @@ def _switch(name: str, files: _Files) -> str | None:
 
 
 def read_settings(paths: list[str]) -> _Files:
-    """Those that can be read."""
+    """Skips the files that cannot be read or parsed."""
     files = {}
     for path in paths:
         with suppress(UserError):
