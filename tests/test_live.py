@@ -222,7 +222,7 @@ def test_all_shows_every_live_session(world):
 
 
 def test_running_agents_are_read_first(world, monkeypatch):
-    monkeypatch.setattr(tail, "_FIRST_HELPING", 1)
+    monkeypatch.setattr(tail, "_FIRST_BATCH_BYTES", 1)
     controller = world.session()
     running = world.agent(controller, "Running", turns=4)
     world.agent(controller, "Over", turns=2, finish=True)
