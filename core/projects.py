@@ -158,17 +158,27 @@ def _shared_home(worktree: _Worktree) -> str:
     return worktree.holder + (rest[0] if rest and re.fullmatch(r"(?=.*\d)[0-9a-f-]{4,}", first) else first)
 
 
-def in_main_checkout(path: str) -> str:
-    """For a path in a worktree that Claude Code made, the same place in the checkout. Any other path as it is."""
+def in_main_checkout(path: str, cwd: str) -> str:
+    """For a path in a worktree, the same place in the checkout. Any other path as it is.
+
+    A branch's name may have slashes. So a worktree is known only if Claude Code made it, or `cwd` is its top.
+    """
+    worktree = _worktree_in(cwd)
+    if worktree and len(worktree.below) == 1 and (worktree.beside or worktree.is_inside) and _is_within(path, cwd):
+        return (worktree.beside or worktree.above) + path[len(cwd) :]
     return re.sub(r"[\\/]\.claude[\\/]worktrees[\\/][^\\/]+", "", path) if "worktrees" in path else path
 
 
 def within_project(path: str, folders: Iterable[str]) -> tuple[str, str] | None:
     """The innermost of these folders that holds a file, and the file's path from there."""
     for folder in sorted(folders, key=len, reverse=True):
-        if not _is_shared(folder) and path.startswith((f"{folder}/", f"{folder}\\")):
+        if not _is_shared(folder) and path != folder and _is_within(path, folder):
             return folder, path[len(folder) + 1 :]
     return None
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
 
 
 def last_part(folder: str) -> str:

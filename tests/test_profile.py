@@ -92,6 +92,48 @@ def test_a_compaction_keeps_start_up_and_adds_its_summary(shop, cli):
     assert found["model output", "compaction summaries"] == pytest.approx(6_000, abs=2)
 
 
+@pytest.mark.parametrize("where", ["arguments", "thinking", "words"])
+def test_a_reply_whose_count_is_a_placeholder_is_weighed_by_its_size(world, cli, where):
+    controller, long = world.session(live=False), "x" * 60_000
+    reply = {"arguments": {"command": "make"}} | {where: {"command": long} if where == "arguments" else long}
+    controller.result(controller.call("Bash", output=8, **reply), 15_000)
+    controller.call()
+    parts = {part["name"]: part["tokens"] for part in cli.json("profile")["parts"]}
+    assert parts["model output"] == pytest.approx(15_000, abs=20)
+
+
+def test_a_result_that_comes_in_with_a_drop_keeps_its_size(world, cli):
+    controller = world.session(live=False)
+    controller.result(controller.call("Read", {"file_path": "old"}, output=0), 40_000)
+    controller.result(controller.call("Read", {"file_path": "new"}, output=0), 39_000, "x" * 4 * 39_000)
+    controller.cached -= 40_000
+    controller.call()
+    found = leaves(cli.json("profile"))
+    assert (found["Read", "old"], found["Read", "new"]) == pytest.approx((40_000, 39_000), abs=20)
+
+
+@pytest.mark.parametrize(
+    "cwd, named",
+    [
+        ("/work/shop/.worktrees/cart", "/work/shop/a.py"),
+        ("/work/shop-worktrees/cart", "/work/shop/a.py"),
+        ("/work/shop/.worktrees/ann/cart", "/work/shop/.worktrees/ann/cart/a.py"),
+    ],
+)
+def test_a_file_in_a_worktree_is_named_by_its_place_in_the_checkout_if_that_is_sure(world, cli, cwd, named):
+    controller = world.session(cwd, live=False)
+    controller.result(controller.call("Read", {"file_path": f"{cwd}/a.py"}), 1000)
+    controller.call()
+    assert ("Read", named) in leaves(cli.json("profile", controller.session))
+
+
+def test_a_tool_cannot_pass_for_one_of_our_own_parts(world, cli):
+    controller = world.session(live=False)
+    controller.result(controller.call("other", {"file_path": "/secret"}), 1000)
+    controller.call()
+    assert "secret" not in cli("profile", "--folded", "--anonymous")
+
+
 def test_a_reminder_takes_no_more_than_its_text(shop, cli):
     shop.result(shop.call("ToolSearch", {"query": "stock"}), 5_100)
     shop.record("attachment", attachment={"type": "date", "text": "x" * 398})

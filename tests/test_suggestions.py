@@ -14,16 +14,17 @@ from tokwatch.core.report.suggestions import suggestions_for
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
 from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
-from tokwatch.core.words import HOUR, MINUTE
+from tokwatch.core.words import DAY, HOUR, MINUTE
 from tokwatch.tui.text.spans import line_width, plain
 from tokwatch.tui.text.suggestions import suggestion_lines
 
 
-def suggested(world):
+def suggested(world, selection=None):
+    selection = selection or Selection()
     world.settle()
     archive = Archive(world.sources(), None, None, world.now)
-    profile = profile_of_many(archive, Selection(), Prices())
-    return {each.kind: each for each in suggestions_for(archive, Selection(), Prices(), profile)}
+    profile = profile_of_many(archive, selection, Prices())
+    return {each.kind: each for each in suggestions_for(archive, selection, Prices(), profile)}
 
 
 def pasted(suggestion):
@@ -71,6 +72,15 @@ def test_a_shorter_cache_pays_for_what_it_would_rebuild_and_is_not_offered_once_
     controller = world.session(live=False)
     controller.lifetime = "5m"
     world.work(controller)
+    assert suggested(world) == {}
+
+
+def test_a_shorter_cache_is_not_offered_where_sessions_start_from_what_others_cached(world):
+    for _ in range(40):
+        world.now += 20 * MINUTE
+        controller = world.session(live=False, context=10_000)
+        controller.cached = 30_000
+        world.work(controller, 2, growth=0)
     assert suggested(world) == {}
 
 
@@ -122,6 +132,17 @@ def test_a_rise_after_an_upgrade_is_found_only_within_a_project(world, monkeypat
     assert (suggestion and suggestion.tokens) == tokens
 
 
+@pytest.mark.parametrize("command", [["report"], ["report", "--json"], ["profile", "--since", "1y", "--markdown"]])
+def test_an_anonymous_rise_does_not_name_its_project(world, cli, monkeypatch, command):
+    for version, context in [("2.1.9", 20_000), ("2.1.10", 50_000)]:
+        monkeypatch.setattr("tokwatch.core.sources.claude.writer._CLIENT_VERSION", version)
+        for _ in range(3):
+            world.work(world.session("/work/secret", live=False, context=context), 20, growth=0)
+    text = cli(*command, "--anonymous")
+    assert "Sessions in item" in text
+    assert "secret" not in text
+
+
 def test_odd_names_are_quoted():
     name = 'a"b\\ $(c)'
     line = ClaudeFixes().drop_agent_types([name]).partition("\n")[2]
@@ -171,6 +192,44 @@ def test_only_what_is_unused_and_can_be_removed_is_named(world):
     assert found["unused-agent"].subject == "checker"
 
 
+def with_a_server(world, folder):
+    controller = world.session(folder, live=False)
+    tools = [{"name": "mcp__my_docs__find", "schema": "x" * 40_000}]
+    controller.record("attachment", attachment={"type": "prompt_snapshot", "tools": tools})
+    world.work(controller, 20, growth=0)
+    return controller
+
+
+@pytest.mark.parametrize(
+    "use, days_ago, is_named",
+    [("tool", 20, False), ("resource", 20, False), ("prompt", 20, False), ("tool", 40, True), ("none", 20, True)],
+)
+def test_a_server_that_another_project_has_used_lately_is_not_called_unused(world, use, days_ago, is_named):
+    other = with_a_server(world, "/work/other")
+    if use == "tool":
+        other.result(other.call("mcp__my_docs__find"), 10)
+    elif use == "resource":
+        other.result(other.call("ReadMcpResourceTool", {"server": "my docs", "uri": "a"}), 10)
+    elif use == "prompt":
+        other.command("mcp__my_docs__brief")
+    other.call()
+    world.now += days_ago * DAY
+    with_a_server(world, "/work/shop")
+    assert ("unused-server" in suggested(world, Selection(since=world.now - DAY, project="shop"))) == is_named
+
+
+@pytest.mark.parametrize("tool, field", [("Read", "file_path"), ("Grep", "pattern"), ("WebFetch", "url")])
+def test_many_small_results_do_not_hide_the_large_ones(world, tool, field):
+    controller = world.session(live=False)
+    for size in [24_000] * 3 + [100] * 20:
+        world.now += MINUTE
+        controller.result(controller.call(tool, {field: "big"}, output=0), size)
+    controller.call()
+    suggestion = suggested(world)["large-result"]
+    assert "about 24k tokens at a time, 3 times" in suggestion.message
+    assert suggestion.tokens == pytest.approx((23 + 22 + 21) * 22_000, rel=0.02)
+
+
 def test_a_command_whose_large_results_recur(world):
     controller = world.session(live=False)
     for _ in range(5):
@@ -194,7 +253,7 @@ def test_a_file_is_one_file_in_every_worktree_and_its_fix_names_the_project(worl
     controller.call()
     suggestion = suggested(world)["large-result"]
     assert suggestion.subject == project + file
-    assert suggestion.fix.startswith(f"Add to shop's CLAUDE.md:\nNever read `{file[1:]}` whole")
+    assert suggestion.fix.startswith(f"Add to shop's CLAUDE.md:\nSearch `{file[1:]}` first")
 
 
 def test_a_client_is_offered_only_its_own_settings():

@@ -10,7 +10,7 @@ from tokwatch.core.analysis.feed import CHARACTERS_PER_TOKEN, FeedReader
 from tokwatch.core.analysis.prices import Prices, Rates
 from tokwatch.core.analysis.profile_arrivals import REMINDERS, SUMMARY, Arrivals, Step
 from tokwatch.core.analysis.profile_context import Context, Piece
-from tokwatch.core.analysis.profile_tally import Path, Profile, Sum, Tally
+from tokwatch.core.analysis.profile_tally import LARGE, Path, Profile, Sum, Tally
 from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
 from tokwatch.core.model.profile import OTHER, START_UP, Origin, Part
 from tokwatch.core.model.snapshot import SessionView
@@ -168,10 +168,13 @@ class _Replay:
             elif call:
                 own.times += 1
                 own.size += tokens
+                if tokens >= LARGE:
+                    own.large += 1
+                    own.large_size += tokens
         if call:
             self.charge(call)
-            for used in step.uses:
-                self._tally.uses[used] = self._tally.uses.get(used, 0) + 1
+            if step.uses:
+                self._tally.uses.update(step.uses)
 
     def charge(self, call: _Call) -> None:
         context, tokens, rates = self._context, call.tokens, call.rates
@@ -220,15 +223,16 @@ class _Replay:
     def _dropped(self, step: Step, before: Step) -> Shares:
         """No record says what went. Start-up stays; the rest shrinks in proportion, or from the end if little went."""
         context = self._context
-        if (context.size - step.context) * _SMALL_DROP < context.size:
+        arrived = sum(size for _, size in step.arrivals) // CHARACTERS_PER_TOKEN
+        if (context.size + arrived - step.context) * _SMALL_DROP < context.size:
             context.cut_to(step.context)
             return []
         old = context.cut_to(min(sum(self._start_up.values()), step.context))
-        new = [(path, size // CHARACTERS_PER_TOKEN) for path, size in step.arrivals]
-        shares = _shared([*old, (before.output_path, before.output), *new], step.context - context.size)
-        for path, tokens in shares[: len(old)]:
+        new, room = _estimated(step.arrivals, step.context - context.size)
+        *kept, output = _shared([*old, (before.output_path, before.output)], room)
+        for path, tokens in kept:
             self._carry_on(path, tokens)
-        return shares[len(old) :]
+        return [output, *new]
 
     def _carry_on(self, path: Path, tokens: int) -> None:
         if tokens:
@@ -236,6 +240,8 @@ class _Replay:
 
 
 def _grown(step: Step, before: Step, growth: int) -> Shares:
+    if before.written > 2 * CHARACTERS_PER_TOKEN * before.output:  # its true count was never logged
+        return _shared([(before.output_path, before.written), *step.arrivals], growth)
     if before.output > growth:  # not all of it was sent back, as with some models' reasoning
         return _shared([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *step.arrivals], growth)
     room = growth - before.output

@@ -16,7 +16,7 @@ from tokwatch.core.analysis.profile_tally import (
 )
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import TURN
-from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, PROMPTS, START_UP, Origin
+from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, Origin, server_name
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.projects import in_main_checkout
@@ -51,6 +51,7 @@ class Step(Struct, gc=False):
     time: int = 0
     context: int = 0
     output: int = 0
+    written: int = 0  # the size of its reply, where `output` may be a placeholder
     output_path: Path = _ANSWERS
     after_compaction: bool = False
     arrivals: list[tuple[Path, int]] = []  # each with its size
@@ -69,6 +70,7 @@ class Arrivals:
         self._launches: dict[str, str] = {}  # by agent, the tool call that launched it
         self._skills: dict[str, Path] = {}  # by the tool call that invoked it
         self._invoked: Path | None = None  # the skill or command whose text comes next
+        self._cwd = ""
         self._stated: dict[tuple[str, str], int] = {}
 
     @property
@@ -85,6 +87,8 @@ class Arrivals:
                 self._tool_ended(stream, event)
             elif type(event) is events.Loaded:
                 self._loaded(event)
+            elif type(event) is events.Wrote:
+                self._steps[len(self._turns) - 1].written += event.size
             elif type(event) is not events.Said:
                 self._other(event)
 
@@ -113,6 +117,8 @@ class Arrivals:
             step.output_path = _OUTPUT.get(tool.kind, _OTHER_CALLS)
         if tool.name.startswith("mcp__"):
             step.uses.append(("mcp", tool.name.split("__")[1]))
+        elif "McpResource" in tool.name:
+            step.uses.append(("mcp", server_name(tool.target)))
 
     def _tool_ended(self, stream: Stream, end: events.ToolEnded) -> None:
         if end.id in self._ended:
@@ -122,7 +128,7 @@ class Arrivals:
             self._arrive((OTHER, "results of calls that are not in the transcript"), end.size + _FRAME)
             return
         turn, began_in, tool = self._tools[end.id]
-        path, self._invoked = _path_of(tool), self._skills.get(end.id)
+        path, self._invoked = self._path_of(tool), self._skills.get(end.id)
         if self._agent:
             path = (*path, f"{self._agent} {end.id}")
             call = ToolCall(turn - self._copied_turns, tool, end)
@@ -133,7 +139,7 @@ class Arrivals:
         self._steps[max(turn, len(self._turns))].arrivals.append((path, end.size + _FRAME))
 
     def _loaded(self, loaded: events.Loaded) -> None:
-        part, name, size = loaded.part, in_main_checkout(loaded.name), loaded.size
+        part, name, size = loaded.part, in_main_checkout(loaded.name, self._cwd), loaded.size
         match part:
             case "summary":
                 self._arrive(SUMMARY, size)
@@ -160,6 +166,8 @@ class Arrivals:
 
     def _other(self, event: events.Event) -> None:
         match event:
+            case events.Opened():
+                self._cwd = event.cwd
             case events.Prompted():
                 invoked = self._invoked if event.sender == "client" else None
                 self._arrive(invoked or (PROMPTS, _SENDERS[event.sender]), event.size)
@@ -171,26 +179,28 @@ class Arrivals:
                 self._steps[turn - 1].uses.append(("agent type", event.agent_type))
             case events.Reported(route="delivered"):
                 launch = self._tools.get(self._launches.get(event.about, event.about))
-                self._arrive(_path_of(launch[2]) if launch else (PROMPTS, "news of background tasks"), event.size)
+                self._arrive(self._path_of(launch[2]) if launch else (PROMPTS, "news of background tasks"), event.size)
             case events.Invoked() if event.record_id in self._tools:
                 turn, _, tool = self._tools[event.record_id]
-                self._skills[tool.id] = _path_of(tool)
+                self._skills[tool.id] = self._path_of(tool)
                 self._steps[turn - 1].uses.append(("skill", event.name))
             case events.Invoked():
                 self._invoked = (PROMPTS, "slash commands", event.name)
                 self._arrive(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
-                self._steps[len(self._turns)].uses.append(("skill", event.name))
+                uses = self._steps[len(self._turns)].uses
+                uses.append(
+                    ("mcp", event.name.split("__")[1]) if event.name.startswith("mcp__") else ("skill", event.name)
+                )
             case events.Compacted():
                 step, self._invoked = self._steps[len(self._turns)], None
                 step.after_compaction = True
                 step.arrivals = [arrival for arrival in step.arrivals if arrival[0][0] == START_UP]
 
-
-def _path_of(tool: events.ToolStarted) -> Path:
-    if tool.name.startswith("mcp__"):
-        server, _, name = tool.name.removeprefix("mcp__").partition("__")
-        return MCP_PREFIX + server, name or tool.target
-    name = tool.name or "unnamed tool"
-    if tool.kind in ("read", "edit") and tool.target:
-        return name, in_main_checkout(tool.target)
-    return (name, tool.target) if tool.target else (name,)
+    def _path_of(self, tool: events.ToolStarted) -> Path:
+        if tool.name.startswith("mcp__"):
+            server, _, name = tool.name.removeprefix("mcp__").partition("__")
+            return MCP_PREFIX + server, name or tool.target
+        name = f"{tool.name} tool" if tool.name in OWN_PARTS else tool.name or "unnamed tool"
+        if tool.kind in ("read", "edit") and tool.target:
+            return name, in_main_checkout(tool.target, self._cwd)
+        return (name, tool.target) if tool.target else (name,)

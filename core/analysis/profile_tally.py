@@ -1,11 +1,11 @@
 """A profile's running sums, and the tree that they make."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from tokwatch.core.model.profile import START_UP, Origin, Part
+from tokwatch.core.model.profile import OWN_PARTS, START_UP, Origin, Part
 
 Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
 LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
@@ -13,6 +13,7 @@ LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
 WHOLE = "all"
 INSTRUCTION_FILES, MCP_SERVERS, SKILLS, AGENT_TYPES = "instruction files", "MCP servers", "skills", "agent types"
 MCP_PREFIX = "MCP "  # before a server's name, at the top level
+LARGE = 4000  # tokens that come in at once
 SMALL = "\0"  # stands for the names that were let go to save memory
 _LOAD_KINDS: dict[str, LoadKind] = {
     INSTRUCTION_FILES: "instructions",
@@ -32,7 +33,17 @@ class Load(NamedTuple):
     cost: float | None
     size: int  # its tokens in one agent's context, on average
     agents: int  # that loaded it
-    uses: int  # calls of the server's tools, invocations of the skill, or dispatches of the type
+
+
+class LargeResults(NamedTuple):
+    """Those of one file, command or other target of a tool."""
+
+    tool: str
+    target: str
+    times: int
+    size: int  # on average
+    tokens: int  # over all the calls that carried them, as is the next
+    cost: float | None
 
 
 class Profile(NamedTuple):
@@ -45,7 +56,8 @@ class Profile(NamedTuple):
 
     tree: Part
     loaded: list[Load]  # the largest first
-    uses: dict[LoadKind, dict[str, int]]  # by name, of what is in no listing too
+    large_results: list[LargeResults]
+    uses: set[tuple[LoadKind, str]]  # by name, of what is in no listing too
     unpriced_calls: int
 
 
@@ -54,17 +66,22 @@ class Sum(Struct, array_like=True, gc=False):
     cost: float = 0
     times: int = 0
     size: int = 0
+    large: int = 0  # how many of those times it was LARGE
+    large_size: int = 0
 
     def add(self, other: "Sum") -> None:
         self.tokens += other.tokens
         self.cost += other.cost
         self.times += other.times
         self.size += other.size
+        if other.large:
+            self.large += other.large
+            self.large_size += other.large_size
 
 
 class Tally(Struct, array_like=True):
     sums: dict[Path, Sum] = {}
-    uses: dict[tuple[LoadKind, str], int] = {}
+    uses: set[tuple[LoadKind, str]] = set()  # servers called, skills invoked, and types dispatched
     unpriced_calls: int = 0
 
     def at(self, path: Path) -> Sum:
@@ -76,17 +93,21 @@ class Tally(Struct, array_like=True):
     def add(self, other: "Tally") -> None:
         for path, theirs in other.sums.items():
             self.at(path).add(theirs)
-        for used, count in other.uses.items():
-            self.uses[used] = self.uses.get(used, 0) + count
+        self.uses |= other.uses
         self.unpriced_calls += other.unpriced_calls
 
     def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
         """`origins` gives the name and the origin of each part that is a single call."""
-        uses: dict[LoadKind, dict[str, int]] = {kind: {} for kind in _LOAD_KINDS.values()}
-        for (kind, name), count in self.uses.items():
-            uses[kind][name] = count
         carried = [(path, own) for path, own in self.sums.items() if own.tokens]
-        return Profile(self._part((), carried, origins or {}), self._loads(carried), uses, self.unpriced_calls)
+        tree = self._part((), carried, origins or {})
+        return Profile(tree, self._loads(carried), list(self._large_results(carried)), self.uses, self.unpriced_calls)
+
+    def _large_results(self, carried: list[tuple[Path, Sum]]) -> Iterator[LargeResults]:
+        for path, own in carried:
+            if own.large and len(path) == 2 and path[0] not in OWN_PARTS and path[1] != SMALL:
+                share, cost = own.large_size / own.size, self._cost(own)
+                size, tokens = own.large_size // own.large, round(own.tokens * share)
+                yield LargeResults(path[0], path[1], own.large, size, tokens, None if cost is None else cost * share)
 
     def _loads(self, carried: list[tuple[Path, Sum]]) -> list[Load]:
         loads = [
@@ -97,7 +118,6 @@ class Tally(Struct, array_like=True):
                 cost=self._cost(own),
                 size=own.size // max(own.times, 1),
                 agents=own.times,
-                uses=self.uses.get((kind, path[2]), 0),
             )
             for path, own in carried
             if len(path) == 3 and path[0] == START_UP and (kind := _LOAD_KINDS.get(path[1]))

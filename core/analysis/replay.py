@@ -28,9 +28,12 @@ class Recached(NamedTuple):
     pauses: int  # that one lifetime outlasts and the other does not
 
 
-def with_cache_lifetime(turns: Calls, lifetime: int) -> Recached:
-    """The turns of a Claude model as they would have been billed."""
+def with_cache_lifetime(turns: Calls, lifetime: int, turn_before: int) -> Recached:
+    """The turns of a Claude model as they would have been billed. `turn_before` is a time, or zero for none."""
     rows, pauses = turns.rows[:], 0
+    # A first turn reads what other agents left in the cache. How long before is not known, so it is taken as lost.
+    if lifetime == SHORT_LIFETIME and turns.value(0, TIME) - turn_before > lifetime:
+        rows[READ], rows[WRITE] = 0, rows[WRITE] + rows[READ]
     gaps = enumerate(pairwise(turns.column(TIME)), 1)
     for index in [index for index, (before, after) in gaps if SHORT_LIFETIME < after - before <= HOUR]:
         if cache_lifetime(turns, index - 1) == lifetime:

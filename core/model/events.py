@@ -245,6 +245,12 @@ class Said(Event, frozen=True):
     before_usage: bool = False  # as for a tool
 
 
+class Wrote(Event, frozen=True):
+    """A part of the newest reply that is far larger than its logged output, which is then a placeholder."""
+
+    size: int
+
+
 class Loaded(Event, frozen=True):
     """Something that the client itself put into the context, such as its prompt or an instruction file."""
 

@@ -1,12 +1,14 @@
 """What filled the context, and what to change."""
 
+import re
+
 from msgspec import Struct
 
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator
 
 # The parts at the top level, beside one for each tool or MCP server.
-START_UP, MODEL_OUTPUT, PROMPTS, OTHER = "start-up", "model output", "prompts", "other"
+OWN_PARTS = START_UP, MODEL_OUTPUT, PROMPTS, OTHER = "start-up", "model output", "prompts", "other"
 
 
 class Origin(Struct, frozen=True):
@@ -38,3 +40,9 @@ class Suggestion(Struct, frozen=True):
     cost: float | None
     message: str  # with its evidence
     fix: str  # the setting or line to paste, and where
+    project: str = ""  # where the message names one
+
+
+def server_name(given: str) -> str:
+    """An MCP server's name as it stands in those of its tools."""
+    return re.sub(r"[^\w-]", "_", given)

@@ -9,15 +9,11 @@ from tokwatch.core.model.profile import Part
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.groups import Group
-from tokwatch.core.report.profile_anonymous import anonymous
+from tokwatch.core.report.profile_anonymous import PUBLIC_TYPES, anonymous
 from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.spend import SessionName
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport, with_account
 
-# Those that the clients bring with them, and our own words for no type.
-_PUBLIC_TYPES = frozenset(
-    ("", "unknown", "controller", "general-purpose", "Explore", "Plan", "fork", "claude-code-guide", "statusline-setup")
-) | frozenset(("general", "explore", "build", "plan", "default", "explorer", "worker"))
 _PRIVATE_MODELS = ("arn:", "projects/", "/", "~")  # an account's own address for a model, or a file
 
 
@@ -82,7 +78,7 @@ class Aliases:
         return SessionName(alias, session.harness, self.of("project", session.folder), "", alias)
 
     def _type(self, name: str) -> str:
-        return name if name in _PUBLIC_TYPES else self.of("type", name)
+        return name if name in PUBLIC_TYPES else self.of("type", name)
 
     def _model(self, name: str) -> str:
         return self.of("model", name) if name.startswith(_PRIVATE_MODELS) else name

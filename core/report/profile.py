@@ -9,21 +9,27 @@ from operator import attrgetter
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.profile import charge_agent
 from tokwatch.core.analysis.profile_arrivals import Arrivals
-from tokwatch.core.analysis.profile_tally import Profile, Tally
+from tokwatch.core.analysis.profile_tally import LoadKind, Profile, Tally
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.evidence import evidence_question
 from tokwatch.core.report.forming import Details, Inquiry
 from tokwatch.core.report.profile_sum import PackedTally, added_up, packed
 from tokwatch.core.report.selection import Selected, Selection
-from tokwatch.core.report.suggestions import evidence_question
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
-    """The tree, and for suggestions `loaded` and `uses`: see `Profile` and `Load`."""
-    inquiry = Inquiry(f"profile {prices.overrides}", partial(_tally, prices), PackedTally, evidence_question(prices))
-    return added_up(partial(archive.inquire, inquiry, selection)).profile()
+    return added_up(partial(archive.inquire, _inquiry(prices), selection)).profile()
+
+
+def uses_in(archive: Archive, selection: Selection, prices: Prices) -> set[tuple[LoadKind, str]]:
+    return {use for tally in archive.inquire(_inquiry(prices), selection) for use in tally.always_shown.uses}
+
+
+def _inquiry(prices: Prices) -> Inquiry[PackedTally]:
+    return Inquiry(f"profile {prices.overrides}", partial(_tally, prices), PackedTally, evidence_question(prices))
 
 
 def _tally(prices: Prices, selected: Selected, details: Details) -> PackedTally:

@@ -108,10 +108,11 @@ def trials_of(stretch: Stretch, totals: Totals, rebuilds: list[Rebuild], prices:
 
 def _other_lifetimes(stretch: Stretch, cost: float, prices: Prices) -> Iterator[Trial]:
     turns, who = stretch.calls, MAIN_THREAD if stretch.agent.role == "controller" else SUBAGENTS
-    for_an_hour = sum(turns.column(WRITE_1H))
+    for_an_hour, earlier = sum(turns.column(WRITE_1H)), stretch.agent.turns.first_from(turns.value(0, TIME))
+    turn_before = stretch.agent.turns.value(earlier - 1, TIME) if earlier else 0
     for lifetime, written_otherwise in ((HOUR, sum(turns.column(WRITE)) - for_an_hour), (SHORT_LIFETIME, for_an_hour)):
         if written_otherwise:
-            replayed = with_cache_lifetime(turns, lifetime)
+            replayed = with_cache_lifetime(turns, lifetime, turn_before)
             saved = cost - (prices.totals(replayed.turns).cost or 0)
             change = Change(stretch.session.harness, "cache-lifetime", who, lifetime)
             yield Trial(change, 0, saved, replayed.pauses, last=turns.value(-1, TIME))

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 
-from tokwatch.core.analysis.profile_tally import MCP_PREFIX, Load, Profile
+from tokwatch.core.analysis.profile_tally import LARGE, MCP_PREFIX, LargeResults, Load, Profile
 from tokwatch.core.model.fixes import Fixes
-from tokwatch.core.model.profile import Part, Suggestion
+from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.projects import in_main_checkout, project_name, within_project
 from tokwatch.core.report.spend import SessionName
 from tokwatch.core.words import amount, percent, plural
 
-_ENOUGH = 2_000  # tokens that an instruction file, or one result, is taken to need
-_HEAVY, _HUGE = 2 * _ENOUGH, 5 * _ENOUGH
+_ENOUGH = LARGE // 2  # tokens that an instruction file, or one result, is taken to need
+_HUGE = 5 * _ENOUGH
 _RECURS = 3
 _ENOUGH_SESSIONS = 5  # to say that something is never used
 _LARGE_SHARE = 0.05
@@ -20,24 +20,27 @@ _COMMAND_LENGTH = 80
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
-def from_profile(profile: Profile, clients: list[Fixes], sessions: list[SessionName]) -> Iterator[Suggestion]:
-    whole, folders = profile.tree.tokens, {in_main_checkout(session.folder) for session in sessions}
-    yield from (
-        _heavy_file(load, whole) for load in profile.loaded if load.kind == "instructions" and load.size >= _HEAVY
-    )
+def about_sizes(profile: Profile, clients: list[Fixes], sessions: list[SessionName]) -> Iterator[Suggestion]:
+    whole, folders = profile.tree.tokens, {in_main_checkout(session.folder, session.folder) for session in sessions}
+    for load in profile.loaded:
+        if load.kind == "instructions" and load.size >= LARGE:
+            yield _heavy_file(load, whole)
+    for results in profile.large_results:
+        if results.times >= _RECURS or results.size >= _HUGE:
+            possible = (_ask_for_less(results.tool, results.target, fixes, folders) for fixes in clients)
+            if fix := next(filter(None, possible), ""):
+                yield _large_result(results, whole, fix)
+
+
+def about_the_unused(profile: Profile, clients: list[Fixes], sessions: int) -> Iterator[Suggestion]:
     unused = [
         load
         for load in profile.loaded
-        if not load.uses
-        and (min(load.agents, len(sessions)) >= _ENOUGH_SESSIONS or load.tokens >= _LARGE_SHARE * whole)
+        if (load.kind, load.name) not in profile.uses
+        and (min(load.agents, sessions) >= _ENOUGH_SESSIONS or load.tokens >= _LARGE_SHARE * profile.tree.tokens)
     ]
     for fixes in clients:
-        yield from (each for each in _unused(unused, fixes, len(sessions)) if each.fix)
-    for tool in profile.tree.parts:
-        for part in filter(_is_large, tool.parts):
-            possible = (_ask_for_less(tool.name, part.name, fixes, folders) for fixes in clients)
-            if fix := next(filter(None, possible), ""):
-                yield _large_result(tool.name, part, whole, fix)
+        yield from (each for each in _unused(unused, fixes) if each.fix)
 
 
 def _beyond_enough(tokens: int, cost: float | None, size: float) -> tuple[int, float | None]:
@@ -54,44 +57,41 @@ def _heavy_file(load: Load, whole: int) -> Suggestion:
     return Suggestion("instructions", load.name, *_beyond_enough(load.tokens, load.cost, load.size), message, fix)
 
 
-def _unused(loads: list[Load], fixes: Fixes, sessions: int) -> Iterator[Suggestion]:
+def _unused(loads: list[Load], fixes: Fixes) -> Iterator[Suggestion]:
     for server in (load for load in loads if load.kind == "mcp"):
-        yield _never_used("unused-server", [server], sessions, lambda names: fixes.drop_server(names[0]))
+        yield _never_used("unused-server", [server], lambda names: fixes.drop_server(names[0]))
     if skills := [load for load in loads if load.kind == "skill" and fixes.can_drop_skill(load.name)]:
-        yield _never_used("unused-skill", skills[:_MOST_NAMED], sessions, fixes.drop_skills)
+        yield _never_used("unused-skill", skills[:_MOST_NAMED], fixes.drop_skills)
     if types := [load for load in loads if load.kind == "agent type" and fixes.can_drop_agent_type(load.name)]:
-        yield _never_used("unused-agent", types[:_MOST_NAMED], sessions, fixes.drop_agent_types)
+        yield _never_used("unused-agent", types[:_MOST_NAMED], fixes.drop_agent_types)
 
 
-def _never_used(kind: str, loads: list[Load], sessions: int, fix: Callable[[list[str]], str]) -> Suggestion:
+def _never_used(kind: str, loads: list[Load], fix: Callable[[list[str]], str]) -> Suggestion:
     names, costs = [load.name for load in loads], [load.cost for load in loads if load.cost is not None]
-    agents = plural(max(load.agents for load in loads), "agent")
+    agents, them = plural(max(load.agents for load in loads), "agent"), "it" if len(loads) == 1 else "them"
     message = (
-        f"Never used in {plural(sessions, 'session')}, yet loaded by {agents}: "
-        f"about {amount(sum(load.size for load in loads))} tokens on every turn. Assumes that no other work needs "
-        f"{'it' if len(loads) == 1 else 'them'}."
+        f"{agents} carried {them} on every turn, about {amount(sum(load.size for load in loads))} tokens, and never "
+        f"used {them}. Nor does any other transcript of the last four weeks."
     )
     tokens = sum(load.tokens for load in loads)
     return Suggestion(kind, ", ".join(names), tokens, sum(costs) if costs else None, message, fix(names))
 
 
-def _is_large(part: Part) -> bool:
-    if part.is_fold or not part.times or part.name == "the rest":
-        return False
-    return part.size / part.times >= (_HEAVY if part.times >= _RECURS else _HUGE)
-
-
 def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> str:
+    short = _as_code(target if len(target) <= _COMMAND_LENGTH else f"{target[:_COMMAND_LENGTH]}…")
     if tool.startswith(MCP_PREFIX):
         server = tool.removeprefix(MCP_PREFIX)
-        return fixes.instruct(f"Ask {_as_code(target)} of {_as_code(server)} for only the results and fields needed.")
+        return fixes.instruct(f"Ask {short} of {_as_code(server)} for only the results and fields needed.")
     if tool in fixes.read_tools and not target.lower().endswith(_PICTURES):
         folder, path = within_project(target, folders) or ("", target)
-        sentence = f"Never read {_as_code(path)} whole: search it, then read only the lines needed."
+        sentence = f"Search {_as_code(path)} first, then read only the few lines needed."
         return fixes.instruct(sentence, project_name(folder)) if folder else fixes.instruct(sentence)
     if tool in fixes.shell_tools:
-        command = target if len(target) <= _COMMAND_LENGTH else f"{target[:_COMMAND_LENGTH]}…"
-        return fixes.instruct(f"Send the output of {_as_code(command)} to a file, and search that or read its end.")
+        return fixes.instruct(f"Send the output of {short} to a file, and search that or read its end.")
+    if tool.lower() in ("grep", "glob"):
+        return fixes.instruct(f"Narrow a search for {short} to one folder, or limit its results.")
+    if tool.lower() == "webfetch":
+        return fixes.instruct(f"Have a subagent fetch {short}, and report only what is needed.")
     return ""
 
 
@@ -101,12 +101,12 @@ def _as_code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _large_result(tool: str, part: Part, whole: int, fix: str) -> Suggestion:
-    size = part.size / part.times
-    often = "once" if part.times == 1 else f"at a time, {part.times} times"
+def _large_result(results: LargeResults, whole: int, fix: str) -> Suggestion:
+    often = "once" if results.times == 1 else f"at a time, {results.times} times"
     message = (
-        f"{tool} brought in about {amount(size)} tokens {often}. With the later turns that carried it, that is "
-        f"{amount(part.tokens)}, {percent(part.tokens, whole)} of all context. "
+        f"{results.tool} brought in about {amount(results.size)} tokens {often}. With the later turns that carried "
+        f"it, that is {amount(results.tokens)}, {percent(results.tokens, whole)} of all context. "
         f"Assumes that {amount(_ENOUGH)} of a result would have done."
     )
-    return Suggestion("large-result", part.name, *_beyond_enough(part.tokens, part.cost, size), message, fix)
+    saved = _beyond_enough(results.tokens, results.cost, results.size)
+    return Suggestion("large-result", results.target, *saved, message, fix)

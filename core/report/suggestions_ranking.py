@@ -8,6 +8,7 @@ from tokwatch.core.model.totals import Totals
 # A small share of the whole has to be a good sum. A large share may be a small one, as in a single short session.
 _SMALL_SHARE, _GOOD_COST, _GOOD_TOKENS = 0.01, 1.0, 2_000_000
 _LARGE_SHARE, _LEAST_COST, _LEAST_TOKENS = 0.05, 0.25, 25_000
+_ABOUT_A_THING = ("instructions", "unused-server", "unused-skill", "unused-agent", "large-result")
 
 
 def is_worthwhile(suggestion: Suggestion, whole: Totals) -> bool:
@@ -18,7 +19,9 @@ def is_worthwhile(suggestion: Suggestion, whole: Totals) -> bool:
         return True
     # Tokens that are only read again are cheap, so a large share of them may be a smaller share of the cost.
     is_large = share >= _LARGE_SHARE or (share >= _LARGE_SHARE / 2 and tokens >= _LARGE_SHARE * whole.tokens)
-    return is_large and (tokens >= _LEAST_TOKENS or (cost or 0) >= _LEAST_COST)
+    # A file or a server will be there in later sessions too, so a small sum is enough for it.
+    counts_by_tokens = cost is None or suggestion.kind in _ABOUT_A_THING
+    return is_large and ((counts_by_tokens and tokens >= _LEAST_TOKENS) or (cost or 0) >= _LEAST_COST)
 
 
 def ranked(suggestions: Iterable[Suggestion], whole: Totals) -> list[Suggestion]:

@@ -303,5 +303,5 @@ _FINISHED = events.Ended(OWN, 0, 0, "done")
 _RESHAPING = frozenset({events.Prompted, events.Dispatched, events.Launched, events.Reported, events.Invoked})
 _ABOUT_THE_STREAM = frozenset(
     {events.Opened, events.Moved, events.Titled, events.Renamed, events.Described, events.Totalled, events.Resumed}
-    | {events.Answered, events.Metered, events.Loaded}
+    | {events.Answered, events.Metered, events.Loaded, events.Wrote}
 )

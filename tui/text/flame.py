@@ -148,19 +148,20 @@ def _label(node: Node, width: int) -> str:
 def trail(node: Node, width: int) -> str:
     """The way down to a part. Its start gives way."""
     names = [each.name for each in node.lineage[1:] or [node]]
-    shortened = ["… › " + " › ".join(names[start:]) for start in range(1, len(names))]
+    brief = [_label(each, max(width // 2, 1)) for each in node.lineage[1:] or [node]]
+    shortened = [" › ".join(brief)] + ["… › " + " › ".join(names[start:]) for start in range(1, len(names))]
     return first_fitting((" › ".join(names), *shortened, _label(node, width)), width)
 
 
 def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
     part = node.part
-    facts = [(f"{amount(part.tokens)} tokens", "bold"), (percent(part.tokens, whole), "")]
+    facts = [(f"{amount(part.tokens)} tokens with re-reads", "bold"), (percent(part.tokens, whole), "")]
     if part.cost is not None:  # the agent's cost elsewhere on screen includes its output
-        facts.append((f"{estimate(part.cost)} as input", ""))
+        facts.append((estimate(part.cost) if node.parent else f"{estimate(part.cost)} without output", ""))
     if part.times == 1:
-        facts.append((f"came in once, {amount(part.size)} in size", ""))
+        facts.append((f"{amount(part.size)} came in once", ""))
     elif part.times:
-        facts.append((f"came in {part.times:,} times, {amount(part.size)} in all", ""))
+        facts.append((f"{amount(part.size)} came in as {part.times:,} pieces", ""))
     return flow([[fact] for fact in facts], (" · ", "dim"), width)
 
 

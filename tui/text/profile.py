@@ -7,8 +7,8 @@ from tokwatch.core.model.profile import Part, Suggestion
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
 from tokwatch.tui.text import markdown
 from tokwatch.tui.text.grid import Column, bar
-from tokwatch.tui.text.spans import BLANK, Line, fit, left, width_of, wrap
-from tokwatch.tui.text.suggestions import suggestion_paragraphs, suggestion_section
+from tokwatch.tui.text.spans import BLANK, Line, left, width_of, wrap
+from tokwatch.tui.text.suggestions import shortened, suggestion_paragraphs, suggestion_section
 
 _MOST_SHOWN = (8, 4, 3)  # by level
 _SMALLEST_SHARE = (0.005, 0.01, 0.01)
@@ -60,19 +60,13 @@ def _tree_lines(tree: Part, width: int) -> Iterator[Line]:
     yield [(left("PART", room) + titles, "dim")]
     for (part, level, lead), cells in zip(rows, figures, strict=True):
         style, times = "dim" if part.is_fold else "" if level else "bold", _times(part) if level else ""
-        name = _shortened(part.name, room - len(lead) - len(times))
+        name = shortened(part.name, room - len(lead) - len(times))
         line = [(lead, "dim"), (name, style), (left(times, room - len(lead) - width_of(name)), "dim"), (cells, style)]
         yield [*line, (f"  {bar(part.tokens, tree.parts[0].tokens, _BAR)}", "read")] if is_wide else line
 
 
 def _times(part: Part) -> str:
     return f" ×{part.times}" if part.times > 1 and not part.parts and not part.is_fold else ""
-
-
-def _shortened(name: str, width: int) -> str:
-    """A path keeps its end."""
-    is_path = name.startswith(("/", "~", "\\")) or name[1:3] in (":\\", ":/")
-    return fit(name[::-1], width)[::-1] if is_path else fit(name, width)
 
 
 def _rows(parent: Part, whole: Part, level: int = 0, indent: str = "") -> Iterator[_Row]:

@@ -33,13 +33,14 @@ def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[
 
 
 def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
+    since = datetime.fromtimestamp(findings.first_call / SECOND).date()
     return [
         *_opening(findings),
         Gap(),
         *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
         Suggestions(findings.suggestions[:_BEST_SUGGESTIONS]),
         Gap(),
-        Sentence("`tokwatch profile --since 30d` names the files, commands and start-up parts that cost most.", "dim"),
+        Sentence(f"`tokwatch profile --since {since}` names the files and commands that cost most.", "dim"),
         *_weeks(findings.weeks, in_full),
         *_kinds(findings),
         *_plans(findings, in_full),
@@ -127,8 +128,8 @@ def _weeks(weeks: list[Week], in_full: bool) -> Iterator[Block]:
         return
     shown = weeks if in_full else weeks[-_BRIEF_ROWS:]
     has_years = weeks[-1].monday.toordinal() - shown[0].monday.toordinal() > 300
-    columns = [Column("WEEK OF", True), _TOKENS, Column("PER\nTURN"), Column("PER\nDISPATCH")]
-    columns += [Column("≈COST", style="bold"), Column("PER\nTURN"), Column("PER\nDISPATCH")]
+    columns = [Column("WEEK OF", True), _TOKENS, Column("TOKENS\nPER TURN"), Column("TOKENS PER\nDISPATCH")]
+    columns += [Column("≈COST", style="bold"), Column("≈COST\nPER TURN"), Column("≈COST PER\nDISPATCH")]
     yield Heading("Week by week")
     rows = [_week_row(week, has_years) for week in shown]
     yield Table(columns, rows, _lengths([week.work.totals.tokens for week in shown]))
@@ -197,7 +198,8 @@ def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
         yield Gap()
     shown = plans if in_full else plans[-_BRIEF_PLANS:]
     columns = [Column("PROJECT", True), Column("BEGAN"), _TOKENS, Column("≈COST"), Column("AGENTS"), Column("LASTED")]
-    columns += [Column("CONTROLLER\nCONTEXT"), Column("ITS TURNS\nPER AGENT"), Column("TOKENS AFTER\nTHE PLAN")]
+    columns += [Column("MEDIAN\nCONTROLLER\nCONTEXT"), Column("CONTROLLER\nTURNS PER\nAGENT")]
+    columns.append(Column("TOKENS\nAFTER\nPLAN"))
     yield Table(
         columns, [_plan_row(spend, in_full) for spend in shown], links=[(each.session.id, "") for each in shown]
     )
@@ -269,7 +271,7 @@ def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
         for agent in shown
     ]
     columns = [Column("AGENT", True), Column("TURNS"), _TOKENS, Column("MODEL", True), Column("≈COST")]
-    columns += [Column("TASKS", True), Column("PROJECT", True, "dim")]
+    columns += [Column("TASKS\nGIVEN", True), Column("PROJECT", True, "dim")]
     yield Heading("Outliers: long or heavy subagents")
     yield Table(columns, rows, links=[(agent.session.id, agent.id) for agent in shown])
     yield from _cut("The heaviest", len(shown), len(findings.outliers), "outliers")

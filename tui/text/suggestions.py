@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.words import amount, estimate
 from tokwatch.tui.text import markdown
-from tokwatch.tui.text.spans import BLANK, Line, flow, heading, plain, wrap
+from tokwatch.tui.text.spans import BLANK, Line, fit, flow, heading, plain, wrap
 
 _HEADING = "What to change"
+_LONGEST_TARGET = 60
 _TITLES = {
     "cache-lifetime": "Change the {}",
     "compaction-window": "Set {}",
@@ -56,12 +57,22 @@ def suggestion_lines(suggestions: Sequence[Suggestion], width: int) -> list[Line
     return lines
 
 
+def shortened(name: str, width: int) -> str:
+    """A path keeps its end."""
+    is_path = name.startswith(("/", "~", "\\")) or name[1:3] in (":\\", ":/")
+    return fit(name[::-1], width)[::-1] if is_path else fit(name, width)
+
+
 def _title(suggestion: Suggestion) -> str:
-    return _TITLES.get(suggestion.kind, "{}").format(suggestion.subject)
+    subject = (
+        shortened(suggestion.subject, _LONGEST_TARGET) if suggestion.kind == "large-result" else suggestion.subject
+    )
+    return _TITLES.get(suggestion.kind, "{}").format(subject)
 
 
 def _saving(suggestion: Suggestion) -> list[Line]:
     figures = [] if suggestion.cost is None else [estimate(suggestion.cost)]
     if suggestion.tokens:
         figures.append(f"{'and ' if figures else ''}≈{amount(suggestion.tokens)} tokens")
-    return [[("Would have saved", "")], *([(figure, "good")] for figure in figures)]
+    lead = "The rise took" if suggestion.kind == "upgrade" else "Would have saved"
+    return [[(lead, "")], *([(figure, "good")] for figure in figures)]

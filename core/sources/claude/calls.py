@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tokwatch.core.model.calls import Usage
-from tokwatch.core.sources.claude.records import ApiUsage, Counts, Iteration, Message, Record
+from tokwatch.core.sources.claude.records import ApiUsage, Block, Counts, Iteration, Message, Record
 
 _API_ID_LENGTH = 26
 _SHORTEST_UNIQUE_ID = 16
 _LARGEST_PLACEHOLDER = 8  # output tokens on the lines that a client writes before a reply has ended
 _IDS_RECALLED = 32
+_SMALLEST_UNCOUNTED = 200
+_MOST_CHARACTERS_PER_TOKEN = 10
 _MODELS_OWN = ("message", "fallback_message")
 
 
@@ -82,6 +84,14 @@ def usage_of(counts: Counts) -> Usage:
     return Usage(
         fresh, write, for_an_hour if for_an_hour < write else write, read, output, fresh + write + read, searches
     )
+
+
+def uncounted_size(block: Block, message: Message) -> int:
+    """That of a block which its line's count of output tokens cannot cover. Else zero."""
+    size = len(block.input) + len(block.text) + len(block.thinking)
+    if size < _SMALLEST_UNCOUNTED or message.usage is None:
+        return 0
+    return size if size > _MOST_CHARACTERS_PER_TOKEN * (message.usage.output_tokens or 0) else 0
 
 
 def answering_context(iterations: list[Iteration]) -> int:

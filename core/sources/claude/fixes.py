@@ -1,7 +1,7 @@
 """What to change in Claude Code, in the words of its settings."""
 
 from tokwatch.core.model.fixes import Fixes, quoted
-from tokwatch.core.words import HOUR
+from tokwatch.core.words import HOUR, amount
 
 _COMPACTS_BELOW_WINDOW = 33_000  # it keeps this much free, for a reply and a summary
 _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "claude-code-guide", "statusline-setup", "fork")
@@ -17,7 +17,8 @@ class ClaudeFixes(Fixes):
         return _setting(name, "1h" if lifetime == HOUR else "5m")
 
     def compact_at(self, context: int) -> str:
-        return _setting("autoCompactWindow", context + _COMPACTS_BELOW_WINDOW)
+        note = f" (the client compacts {amount(_COMPACTS_BELOW_WINDOW)} below this window)"
+        return _setting("autoCompactWindow", context + _COMPACTS_BELOW_WINDOW, note)
 
     def turn_cap(self, agent_type: str, turns: int) -> str:
         if agent_type in _BUILT_IN_AGENTS or _is_of_a_plugin(agent_type):  # it has no file that the user keeps
@@ -47,5 +48,5 @@ def _is_of_a_plugin(name: str) -> bool:
     return ":" in name
 
 
-def _setting(name: str, value: object) -> str:
-    return f"Merge into ~/.claude/settings.json:\n{quoted(name)}: {quoted(value)}"
+def _setting(name: str, value: object, note: str = "") -> str:
+    return f"Merge into ~/.claude/settings.json{note}:\n{quoted(name)}: {quoted(value)}"

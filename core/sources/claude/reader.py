@@ -102,6 +102,8 @@ class Reader:
                     self._tool_use(block, agent, time or time_of(record.timestamp), at)
             elif self._tells_all and block.type == "text" and (words := clean(text_of(block.text).lstrip(), 160)):
                 self.events.append(events.Said(agent, time, at, words))
+            if self._tells_sizes and (size := calls.uncounted_size(block, message)):
+                self.events.append(events.Wrote(agent, 0, at, size))
 
     def _reply(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
         cursor, counts = self._cursor, message.usage or _NO_USAGE

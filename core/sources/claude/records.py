@@ -44,6 +44,7 @@ class Block(Struct, gc=False):
     name: str = ""
     input: Raw = ABSENT
     text: Raw = ABSENT
+    thinking: Raw = ABSENT
     tool_use_id: str = ""
     content: Raw = ABSENT
     is_error: bool | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Raw, Struct
 
+from tokwatch.core.model.profile import server_name
 from tokwatch.core.sources.claude.records import Attachment, text_of
 from tokwatch.core.sources.records import ABSENT, Decoder
 from tokwatch.core.words import clean
@@ -65,7 +66,7 @@ def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]
         case "mcp_instructions_delta":
             for block in _LINES.one(attachment.added_blocks) or ():
                 heading = block.partition("\n")[0].removeprefix("## ")
-                yield "MCP instructions", clean(re.sub(r"[^\w-]", "_", heading)), len(block)  # as in its tools' names
+                yield "MCP instructions", clean(server_name(heading)), len(block)
         case "file":
             yield "attached file", clean(text_of(attachment.filename), _PATH_LIMIT), _size(attachment, rendered)
         case _ if size := _size(attachment, rendered):

@@ -59,6 +59,7 @@ class Arguments(Struct, gc=False):
     query: str = ""
     subject: str = ""
     to: str = ""
+    server: str = ""
     prompt: str = ""
     subagent_type: str = ""
     model: str | None = None
@@ -81,7 +82,7 @@ def tool_started(agent: str, time: int, at: int, block: Block, is_judged: bool =
         target = commands.essence(given.command)
     else:
         about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
-        target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to
+        target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to or given.server
     if not is_judged:
         signature, may_write = 0, False
     elif kind == "shell":  # the model rewords a command's description each time that it repeats the command
