@@ -8,6 +8,7 @@ from tokwatch.core.analysis.plans import Plan, names_several_tasks
 from tokwatch.core.analysis.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
 from tokwatch.core.model.events import ToolStarted
+from tokwatch.core.model.figures import Rebuild
 from tokwatch.core.model.limits import in_points
 from tokwatch.core.model.snapshot import Alert, Row, Streak, describe, short_target
 from tokwatch.core.model.totals import Totals
@@ -23,7 +24,7 @@ _TINY_TASK_TURNS = 3
 
 
 class Scene(NamedTuple):
-    """What a rule may know about the session around an agent."""
+    """What a rule may know about the rest of the session."""
 
     now: int
     live: bool
@@ -121,21 +122,19 @@ class Waiting(NamedTuple):
 class Ignored(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
         if row.ignored_for and not row.ended:
-            turns = plural(row.ignored_for, "turn")
-            yield Alert(
-                "ignored", "warning", row.name, f"has ignored a wrap-up note for {turns}", f"ignored for {turns}"
-            )
+            length = f"for {plural(row.ignored_for, 'turn')}"
+            yield Alert("ignored", "warning", row.name, f"has ignored a wrap-up note {length}", f"ignored {length}")
 
 
 class Failed(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
-        if row.failure and row.guard and row.guard[-1].event.kind == "stop":
+        if was_stopped_by_the_guard(row):
             yield self._stopped(row, scene)
         elif row.failure:
             yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
 
     def _stopped(self, row: Row, scene: Scene) -> Alert:
-        """How many more turns it would have taken cannot be known."""
+        """Gives the saving for one turn, because nobody knows how many more it would have taken."""
         finding = f"was stopped unfinished at turn {len(row.turns)}"
         if row.turns.rows:
             rates = scene.prices.rates_at(row.turns, -1)
@@ -150,12 +149,8 @@ class Stalled(NamedTuple):
 
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
         silence = scene.now - row.since
-        if (
-            row.role != "controller"
-            and row.state == "running"
-            and not row.silence_explained
-            and silence >= self.silence
-        ):
+        should_be_busy = row.role != "controller" and row.state == "running" and not row.silence_explained
+        if should_be_busy and silence >= self.silence:
             finding = f"has been silent for {duration(silence)}, with no command, child or prompt to wait for"
             yield Alert("stalled", "warning", row.name, finding, f"silent {age(silence)}", True, row.since)
 
@@ -185,9 +180,7 @@ class CacheLoss(NamedTuple):
             last = row.rebuilds[-1]
             count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
             premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
-            what, brief = f"rebuilt {amount(last.tokens)} of cache", "cache rebuilt"
-            if not row.turns.value(last.turn - 1, WRITE):
-                what, brief = f"sent {amount(last.tokens)} again uncached", "cache missed"
+            what, brief = rebuild_words(row, last)
             yield Alert("cache", "hint", row.name, f"{what} at turn {last.turn}: {last.cause}{premium}{count}", brief)
         is_resting = row.role == "controller" and scene.live and row.state in ("idle", "waiting") and not row.limit
         if is_resting and row.context >= self.large_cache and not is_uncached(row.turns):
@@ -249,6 +242,17 @@ def stuck_finding(streak: Streak) -> str:
 
 def loop_finding(streak: Streak) -> str:
     return f"made the same call {streak.count} times with no edit between: {describe(streak.call.start)}"
+
+
+def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
+    """Returns what happened, in full and in brief. Some providers log no cache writes, only plain input."""
+    if row.turns.value(rebuild.turn - 1, WRITE):
+        return f"rebuilt {amount(rebuild.tokens)} of cache", "cache rebuilt"
+    return f"sent {amount(rebuild.tokens)} again uncached", "cache missed"
+
+
+def was_stopped_by_the_guard(row: Row) -> bool:
+    return bool(row.failure and row.guard) and row.guard[-1].event.kind == "stop"
 
 
 def need_of(row: Row) -> str:

@@ -35,7 +35,7 @@ _layouts = count()
 
 
 class _Settled:
-    """The session's shape, and all that is known of its ended agents. Good until either changes."""
+    """The session's tree and the figures of its ended agents, kept until one of them changes."""
 
     def __init__(self, ledger: Ledger, session_id: str, presence: Presence, rows: RowMaker, now: int) -> None:
         self.ledger, self.shape, self.basis, self.layout = ledger, ledger.shape, _basis(presence), next(_layouts)
@@ -64,7 +64,7 @@ class _Settled:
         self._lacks_any = bool(session.missing())
         self.recent = [row for row in over if row.since > now - BURN_WINDOW]
         self.last_ending = max((row.since for row in over), default=0)
-        self.newest_task = max(((row.started, row.task) for row in over if row.task), default=None)
+        self.newest_task = max(((row.started, row.task) for row in over if row.task), default=(0, None))
         self.tasks = TaskCount.of(over, len(self.plans) - 1)
         # The row of a refused agent is worded differently once its limit has reset.
         self.good_until = min((row.limit.resets for row in over if row.limit and row.limit.resets > now), default=OPEN)
@@ -74,13 +74,13 @@ class _Settled:
         return tuple(row.id for row in self._failed if row.since > time)
 
     def missing(self, before: int) -> tuple[str, ...]:
-        """A new agent's transcript may be a moment late."""
+        """The agents that began before this time and have no transcript. A new agent's may be a moment late."""
         return tuple(self.session.missing(before)) if self._lacks_any else ()
 
 
 class Assessor:
     def __init__(self, session_id: str, traits: Traits, limits: Thresholds, prices: Prices, patience: int = 0) -> None:
-        """`patience` is how long all must have been quiet to count as idle: agents hand over in a blink."""
+        """For `patience` after an agent ends, the controller still counts as at work, as it is about to wake."""
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
         self._rules = rules_for(limits)
         self._row_maker = RowMaker(session_id, prices)
@@ -101,10 +101,8 @@ class Assessor:
             now, presence.live, prices, settled.typical_tokens, totals, settled.plans, len(at_work), meter.per_dollar
         )
         if not settled.judged:
-            settled.rows, settled.judged = (
-                {agent: self._judged(row, scene) for agent, row in settled.rows.items()},
-                True,
-            )
+            settled.rows = {agent: self._with_alerts(row, scene) for agent, row in settled.rows.items()}
+            settled.judged = True
         plan = _plan_status(settled, active)
         self.receipt = receipt_of(cleared_from, active[0].turns, prices)
         answers = [(part.stream, answer) for part in session.controller.parts for answer in part.stream_log.answers]
@@ -116,7 +114,7 @@ class Assessor:
             project=project_name(checkout_of(cwd)),
             title=session.title,
             live=presence.live,
-            rows=settled.rows | {row.id: self._judged(row, scene) for row in active},
+            rows=settled.rows | {row.id: self._with_alerts(row, scene) for row in active},
             order=settled.order,
             layout=settled.layout,
             active=tuple(agent.id for agent in agents),
@@ -152,7 +150,7 @@ class Assessor:
         settled = self._settled = _Settled(ledger, self._session_id, presence, self._row_maker, now)
         return settled, statuses(settled.session.controller, settled.active, presence)
 
-    def _judged(self, row: Row, scene: Scene) -> Row:
+    def _with_alerts(self, row: Row, scene: Scene) -> Row:
         alerts = alerts_for(row, scene, self._rules)
         return replace(row, alerts=alerts) if alerts else row
 
@@ -186,7 +184,7 @@ class Assessor:
 
 
 def _basis(presence: Presence) -> tuple[bool, int, frozenset[str]]:
-    """All of a session's presence that bears on whether an agent has ended."""
+    """The parts of a session's presence that decide whether an agent has ended."""
     return presence.live, presence.client.started if presence.client else 0, presence.live_elsewhere
 
 
@@ -194,8 +192,8 @@ def _plan_status(settled: _Settled, active: list[Row]) -> PlanStatus | None:
     if not settled.plans:
         return None
     plan = settled.plans[-1]
-    newest = max(((row.started, row.task) for row in active if row.task), default=settled.newest_task)
-    task = newest[1].name if newest and newest[1].plan == len(settled.plans) - 1 else ""
+    _, newest = max(((row.started, row.task) for row in active if row.task), default=settled.newest_task)
+    task = newest.name if newest and newest.plan == len(settled.plans) - 1 else ""
     tasks = settled.tasks.joined(TaskCount.of(active, len(settled.plans) - 1))
     return PlanStatus(plan.skill, plan.end == OPEN, task, *tasks.progress(active[0].to_dos))
 
@@ -203,13 +201,14 @@ def _plan_status(settled: _Settled, active: list[Row]) -> PlanStatus | None:
 def _duration(active: list[Row], last_ending: int) -> int:
     """A fork's own work begins with its first own turn, not with the history that it copied."""
     controller = active[0]
-    started = (
-        controller.turns.value(0, TIME) if controller.turns.rows and controller.copied_turns else controller.started
-    )
+    started = controller.started
+    if controller.turns.rows and controller.copied_turns:
+        started = controller.turns.value(0, TIME)
     return max(last_ending, *(row.since for row in active)) - started if started else 0
 
 
 def _burn(rows: list[Row], session: Session, now: int) -> int:
+    """Tokens a minute, of late."""
     tokens = 0
     for row in rows:
         first = row.turns.first_from(now - BURN_WINDOW)

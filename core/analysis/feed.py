@@ -22,7 +22,7 @@ CHARACTERS_PER_TOKEN = 4
 class Item(Struct, frozen=True, gc=False):
     """Something that came into the context."""
 
-    turn: int  # the one that it followed, counted from 1
+    turn: int  # the turn that it followed, counted from 1
     kind: Literal["tool", "prompt", "report", "skill", "reply", "guard"]
     size: int
     stream: Stream
@@ -43,7 +43,7 @@ class Feed(NamedTuple):
     prompt: str
 
 
-class _Place(Struct):
+class _ReadSoFar(Struct):
     """How far a stream has been read, and what it held."""
 
     found: list[events.Event]
@@ -56,7 +56,7 @@ class FeedReader:
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self._homes = list(homes)
-        self._places: dict[Stream, _Place] = {}
+        self._read_so_far: dict[Stream, _ReadSoFar] = {}
         self._lock = threading.Lock()
 
     def read(self, row: Row) -> Feed:
@@ -76,22 +76,22 @@ class FeedReader:
         return Sources(self._homes).text(locator)
 
     def _in_stream(self, sources: Sources, stream: Stream) -> list[events.Event]:
-        source, place = sources.of(stream), self._places.setdefault(stream, _Place([]))
+        source, so_far = sources.of(stream), self._read_so_far.setdefault(stream, _ReadSoFar([]))
         with suppress(OSError):
             version = source.version(stream)
-            more = version != place.version
+            more = version != so_far.version
             while more:
-                batch = source.read(stream, place.cursor, "all")
+                batch = source.read(stream, so_far.cursor, "all")
                 if batch.from_the_start:
-                    place.found = []
-                place.found += batch.events
-                place.cursor, more = batch.cursor, batch.more
-            place.version = version
-        return place.found
+                    so_far.found = []
+                so_far.found += batch.events
+                so_far.cursor, more = batch.cursor, batch.more
+            so_far.version = version
+        return so_far.found
 
 
 def _among_all_turns(found: list[events.Event], row: Row, name: str, traits: Traits) -> Iterable[events.Event]:
-    """Turns that an undo has deleted still count, so the later ones are numbered as in the row."""
+    """Puts back the turns that an undo has deleted, so that later ones have the same numbers as in the row."""
     if not traits.deletes_calls:
         return found
     by_time = {event.time: event.id for event in found if isinstance(event, events.Replied)}
@@ -102,14 +102,15 @@ def _among_all_turns(found: list[events.Event], row: Row, name: str, traits: Tra
 def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
     items: list[Item] = []
     turns: set[str] = set()
-    places: dict[str, int] = {}  # of tool calls in `items`
+    places: dict[str, int] = {}  # each tool call's index in `items`, by its id
     for stream, event in found:
         turn = len(turns) - copied_turns
         match event:
             case events.Replied() if event.label.kind == TURN:
                 turns.add(event.id)
             case events.ToolStarted() if event.id not in places:
-                turn += event.before_usage
+                if event.before_usage:
+                    turn += 1
                 # Words that lead up to a call share its line.
                 words = items.pop().name if items and items[-1].kind == "reply" and items[-1].turn == turn else ""
                 places[event.id] = len(items)
@@ -122,7 +123,7 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                     result=Locator(stream, event.at, event.id),
                 )
             case events.Said():
-                items.append(Item(turn + event.before_usage, "reply", 0, stream, event.at, event.words))
+                items.append(Item(turn + 1 if event.before_usage else turn, "reply", 0, stream, event.at, event.words))
             case events.Prompted():
                 items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
             case events.Reported(route="delivered"):
@@ -140,7 +141,7 @@ def cause_of(item: Item, names: dict[str, str]) -> str:
     if item.kind == "reply":
         return "its own reply"
     if item.guarded:
-        return f"a {item.guarded.kind} from tokwatch" if item.guarded.kind != "news" else "news from tokwatch"
+        return "news from tokwatch" if item.guarded.kind == "news" else f"a {item.guarded.kind} from tokwatch"
     if item.kind == "report":
         return f"report of {names.get(item.name, 'a background task')}"
     return f"skill {item.name}" if item.kind == "skill" else "a prompt"

@@ -9,9 +9,9 @@ _GAP = "[…]"
 
 class Entry(NamedTuple):
     heading: str
-    place: int  # under its heading. Of several entries for one place, the least important that fits is shown.
+    place: int  # its order under the heading. A later entry for the same place replaces it, if there is room.
     text: str
-    priority: int  # the lowest comes first
+    priority: int  # the lowest gets room first
 
 
 def fit(title: str, entries: list[Entry], room: int) -> str:

@@ -14,7 +14,7 @@ _FULL_WITHIN = 30 * MINUTE
 
 
 def pressing_limit(meter: Meter, threshold: int, now: int) -> Limit | None:
-    """Of those that are reached, the one that resets last; else the one that will be full first."""
+    """The limit to alert about: the reached one that resets last, or else the one that will be full first."""
     if not threshold:
         return None
     if reached := [limit for limit in meter.limits if limit.reached]:
@@ -24,7 +24,7 @@ def pressing_limit(meter: Meter, threshold: int, now: int) -> Limit | None:
 
 
 def with_limit_alert(sessions: Sequence[SessionView], harness: str, threshold: int, now: int) -> list[SessionView]:
-    """The row is the heaviest agent's if that is at work here, so that keys act on it."""
+    """Puts the alert on the heaviest agent if it is on show, so that w and x act on it. Else on a controller."""
     of_the_account = (session for session in sessions if session.traits.harness == harness)
     concerned = [session for session in of_the_account if session.live or session.controller.limit]
     limit = pressing_limit(concerned[0].meter, threshold, now) if concerned else None

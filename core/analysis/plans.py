@@ -24,7 +24,7 @@ class Plan(NamedTuple):
     record_id: str
     skill: str
     start: int
-    end: int  # exclusive, as is the next
+    end: int  # exclusive
     after_end: int  # where the next plan starts
     inferred: bool = False
     file: str = ""
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
 
 def workflow_skill(name: str) -> str:
-    """Without its prefix. Empty for a skill that neither starts nor ends a plan."""
+    """The skill's name without its plugin's prefix. Empty for one that neither starts nor ends a plan."""
     skill = name.rpartition(":")[2].strip("/ ").casefold()
     return skill if skill in PLAN_SKILLS + _CLOSING_SKILLS else ""
 
@@ -72,13 +72,15 @@ def task_of(agent: Agent, plans: list[Plan]) -> Task | None:
 
 @lru_cache(maxsize=8192)
 def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
-    """The model writes these descriptions, so they are matched loosely."""
+    """An agent's task number and role. The model writes these descriptions, so they are matched loosely."""
     words = description.lower()
     number = _task_number(words)
     first = re.search(r"\b(implement|(?:re-?)?review|fix)", words)
     verb = first[1] if first else ""
+    if number and verb == "fix":
+        return number, "fix"
     if number:
-        return number, "fix" if verb == "fix" else "reviewer" if verb.endswith("review") else "implementer"
+        return number, "reviewer" if verb.endswith("review") else "implementer"
     if verb.endswith("review") and re.search(r"\bfinal\b|whole.branch|review code changes", words):
         return "", "final review"
     return ("", "fix") if verb == "fix" and re.search(r"\bfinal\b", words) else None
@@ -104,7 +106,7 @@ def _has_calls(session: Session, plan: Plan) -> bool:
 
 
 def _with_inferred_end(plan: Plan, session: Session) -> Plan:
-    """Without a task or review dispatch there is nothing to infer from, and the plan takes the rest of the session."""
+    """Ends the plan with the last turn of its task and review agents. If it had none, it ends with the session."""
     dispatched = [agent for agent in session.subagents if agent.started >= plan.start and is_plan_work(agent.name)]
     ends = [max(agent.account.turns.column(TIME), default=agent.started) for agent in dispatched or session.agents]
     return plan._replace(end=max(plan.start, *ends) + 1, inferred=True, has_dispatches=bool(dispatched))

@@ -10,7 +10,7 @@ LARGEST_WINDOW = 1_000_000
 
 
 class Receipt(NamedTuple):
-    """Both figures are less the restart's cost, and so negative until it has paid for itself."""
+    """The restart's cost is taken off both figures, so they are negative until it has paid for itself."""
 
     tokens: int = 0  # the cost counts as the tokens that could have been read for it
     cost: float | None = None
@@ -33,7 +33,7 @@ def receipt_of(cleared_from: int, turns: Calls, prices: Prices) -> Receipt:
 
 
 def _turns_before_compaction(turns: Calls, dropped: int) -> int:
-    """The old context would have been compacted by the time that the new one was, or that no window could hold it."""
+    """How many turns saved anything. Savings end at a compaction, or where the old context would not have fitted."""
     for index in range(1, len(turns)):
         if turns.value(index, AFTER_COMPACTION) or turns.value(index, CONTEXT) + dropped > LARGEST_WINDOW:
             return index

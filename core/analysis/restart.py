@@ -17,7 +17,7 @@ READING_BACK_IN = 30_000
 SETTLING_TURNS = 10
 DUE_WITHIN_TURNS = 20
 SOON_WITHIN_TURNS = 40
-DIP = 0.9  # a context that shrinks by less than this has dropped some thinking, and will be back
+DIP = 0.9  # a context that keeps this much of its peak has only dropped some thinking, and will grow back
 CARRY_ON = "Carry on"
 _RESUME = "resume this session afterwards"
 _DIP_TURNS = 20
@@ -63,9 +63,9 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     if was_cleared:
         reason = _receipt_in_words(situation)
     message, cache_note = f"{brief}: {reason}", ""
-    in_flight = (
-        ("the controller", *situation.agents_at_work) if situation.controller_at_work else situation.agents_at_work
-    )
+    in_flight = situation.agents_at_work
+    if situation.controller_at_work:
+        in_flight = ("the controller", *in_flight)
     if verdict == "wait":
         more = f" and {len(in_flight) - _NAMED_IN_FLIGHT} more" if len(in_flight) > _NAMED_IN_FLIGHT else ""
         message += f". At work: {', '.join(in_flight[:_NAMED_IN_FLIGHT])}{more}; stop at the next task boundary"
@@ -101,7 +101,7 @@ def _receipt_in_words(situation: Situation) -> str:
 
 
 def _cache_expiry(turns: Calls) -> int | None:
-    """None where nothing is cached, or nobody can tell for how long."""
+    """When the cache expires. None if nothing is cached, or its lifetime is not known."""
     lifetime = cache_lifetime(turns, len(turns) - 1)
     return None if lifetime is None or is_uncached(turns) else turns.value(-1, TIME) + lifetime
 
@@ -129,7 +129,7 @@ def _reached(window: str, resets: int, now: int) -> str:
 
 
 def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
-    """It makes no sense to say "carry on" while the account's limit is near or reached."""
+    """Replaces "carry on", which makes no sense while the account's limit is near or reached."""
     if advice.brief != CARRY_ON or (advice.reason_stands_alone and not limit.reached):
         return advice
     if limit.reached:
@@ -153,9 +153,8 @@ def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdic
     resting_heavy = context >= HEAVY_CONTEXT and not situation.controller_at_work
     if context >= due_from(arithmetic) or (resting_heavy and (cold or _plan_ended(situation))):
         return "wait" if situation.controller_at_work or situation.agents_at_work else "restart"
-    return (
-        "soon" if context >= min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start) else "continue"
-    )
+    soon_from = min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start)
+    return "soon" if context >= soon_from else "continue"
 
 
 def _plan_ended(situation: Situation) -> bool:

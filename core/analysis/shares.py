@@ -18,7 +18,7 @@ from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.words import MINUTE
 
 _ROUNDING = 2  # points by which two whole-number readings may mislead
-_DEAREST = 2.5  # times the usual rate; a rise beyond that is not all this machine's
+_MOST_TIMES_USUAL = 2.5  # a rise that is further above the usual rate is not all this machine's
 _LOGGED_WITHIN = MINUTE  # a reading comes with the start of a reply, and the call is logged at its end
 _BREAK = 10 * MINUTE  # with no local call
 _RISES_FOR_A_RATE, _POINTS_FOR_A_RATE = 3, 5
@@ -39,65 +39,65 @@ class Spender(NamedTuple):
         return cls(user, list(calls.column(TIME)), list(prices.weights(calls)), list(prices.plain_weights(calls)))
 
 
-class _Stretch(NamedTuple):
+class _Interval(NamedTuple):
     """From one reading to the next."""
 
     end: int
     rise: float
-    weights: dict[int, float]  # by the spender's place
+    weights: dict[int, float]  # by the spender's index
 
     @property
     def weight(self) -> float:
         return sum(self.weights.values())
 
 
-class _Scale:
-    """A window's rises beside one way to weigh the calls."""
+class _Weighing:
+    """A window's rises, with the calls behind each under one way of weighing them."""
 
     def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
         readings = window.readings
-        self.stretches = [_Stretch(late.time, late.used - early.used, {}) for early, late in pairwise(readings)]
-        self.stretches.append(_Stretch(readings[-1].time + _LOGGED_WITHIN, 0, {}))  # for calls that are logged late
-        ends = [stretch.end for stretch in self.stretches]
+        self.intervals = [_Interval(late.time, late.used - early.used, {}) for early, late in pairwise(readings)]
+        self.intervals.append(_Interval(readings[-1].time + _LOGGED_WITHIN, 0, {}))  # for calls that are logged late
+        ends = [interval.end for interval in self.intervals]
         for place, calls in enumerate(zip(times, weights, strict=True)):
             for time, weight in zip(*calls, strict=True):
                 if readings[0].time < time <= ends[-1] and weight > 0:
-                    shared = self.stretches[bisect_left(ends, time)].weights
+                    shared = self.intervals[bisect_left(ends, time)].weights
                     shared[place] = shared.get(place, 0) + weight
-        # The first reply after a break brings to light all that was used elsewhere meanwhile, so it tells no rate.
-        # Someone who makes one call at a time has only such replies.
+        # The first reading after a break includes all that was used elsewhere meanwhile, so the rate leaves it out.
+        # The exception is a user who pauses before every call, and so has no other readings.
         moments = sorted(chain([readings[0].time], *times))
-        paid = [stretch for stretch in self.stretches[:-1] if stretch.weights]
-        steady = [stretch for stretch in paid if not _ends_a_break(moments, stretch.end)]
+        paid = [interval for interval in self.intervals[:-1] if interval.weights]
+        steady = [interval for interval in paid if not _ends_a_break(moments, interval.end)]
         if not steady and len(paid) >= _RISES_FOR_A_RATE:
             steady = paid
         # The usual rate is the median by weight, which a jump beside one small call cannot move.
-        rated = sorted((stretch.rise / stretch.weight, stretch.weight) for stretch in steady)
+        rated = sorted((interval.rise / interval.weight, interval.weight) for interval in steady)
         sums = list(accumulate(weight for _, weight in rated))
         self.rate = rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
 
     def explains(self, index: int) -> bool:
-        """Use on another machine is seen only with the reply to a local call. Such a rise is far above its calls."""
-        stretch = self.stretches[index]
-        return bool(stretch.weights) and stretch.rise <= _DEAREST * self.rate * stretch.weight + _ROUNDING
+        """Whether local calls explain this rise. One that includes use elsewhere is far above their usual rate."""
+        interval = self.intervals[index]
+        return bool(interval.weights) and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING
 
     def error(self, local: list[int]) -> float:
         """How badly the weights fit the rises. It compares running sums, so that rounding errors cancel out."""
         from statistics import linear_regression  # slow to import, and the status line seldom needs it
 
-        rises = list(accumulate((self.stretches[index].rise for index in local), initial=0))
-        weights = list(accumulate((self.stretches[index].weight for index in local), initial=0))
+        rises = list(accumulate((self.intervals[index].rise for index in local), initial=0))
+        weights = list(accumulate((self.intervals[index].weight for index in local), initial=0))
         slope, start = linear_regression(weights, rises)
         return sum((start + slope * weight - rise) ** 2 for weight, rise in zip(weights, rises, strict=True))
 
     def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
         """This machine's part in an unexplained rise: its calls at the usual rate, and calls that were logged late."""
-        stretch, following = self.stretches[index : index + 2]
-        expected = self.rate * stretch.weight
-        if stretch.weights:
-            yield expected, stretch.weights
-        excess, unpaid = stretch.rise - expected, self.rate * following.weight - following.rise
-        if following.weights and following.end - stretch.end <= _LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
+        interval, following = self.intervals[index : index + 2]
+        expected = self.rate * interval.weight
+        if interval.weights:
+            yield expected, interval.weights
+        excess, unpaid = interval.rise - expected, self.rate * following.weight - following.rise
+        if following.weights and following.end - interval.end <= _LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
             yield excess, following.weights
 
 
@@ -109,25 +109,25 @@ def _ends_a_break(moments: list[int], read_at: int) -> bool:
 
 def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
     times, rises = [spender.times for spender in spenders], range(len(window.readings) - 1)
-    scale = priced = _Scale(window, times, [spender.prices for spender in spenders])
-    plain = _Scale(window, times, [spender.plain_prices for spender in spenders])
+    weighing = priced = _Weighing(window, times, [spender.prices for spender in spenders])
+    plain = _Weighing(window, times, [spender.plain_prices for spender in spenders])
     local = [index for index in rises if priced.explains(index) or plain.explains(index)]
     if len(local) >= _RISES_FOR_A_RATE and plain.error(local) < _CLEARLY_BETTER * priced.error(local) - 1:
-        scale = plain
+        weighing = plain
     recent = window.recent(now)
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
-    for index, stretch in enumerate(scale.stretches[:-1]):
-        for rise, weights in [(stretch.rise, stretch.weights)] if index in local else scale.local_parts(index):
+    for index, interval in enumerate(weighing.intervals[:-1]):
+        for rise, weights in [(interval.rise, interval.weights)] if index in local else weighing.local_parts(index):
             per_weight = rise / sum(weights.values())
             for place, weight in weights.items():
                 whole[place] += per_weight * weight
-                if recent and stretch.end > recent[0].time:
+                if recent and interval.end > recent[0].time:
                     lately[place] += per_weight * weight
     users, by_session = _users(whole, spenders), defaultdict[str, float](float)
     for place, share in whole.items():
         by_session[spenders[place].user.session] += share
     recent_users, first, explained = _users(lately, spenders), window.readings[0].used, sum(whole.values())
-    paid = [stretch.weight for stretch in priced.stretches[:-1] if stretch.weights]
+    paid = [interval.weight for interval in priced.intervals[:-1] if interval.weights]
     has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE
     return Shares(
         by_agent={key: user.points for key, user in users.items()},

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from operator import sub
 from typing import Literal, NamedTuple
 
-from tokwatch.core.analysis.alerts import FEWEST_PEERS
+from tokwatch.core.analysis.alerts import FEWEST_PEERS, rebuild_words, was_stopped_by_the_guard
 from tokwatch.core.analysis.episodes import PastAlert
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.rows import refusal_words
@@ -32,7 +32,7 @@ class Moment(NamedTuple):
     text: str  # it follows the agent's name
     urgency: int = 0
     is_routine: bool = False
-    is_estimated: bool = False  # its time
+    is_estimated: bool = False  # whether its time is
     names_agent: bool = True  # otherwise the text is a whole sentence
     rule: str = ""  # of an alert
     until: int = 0  # when that alert cleared; zero if it has not
@@ -94,7 +94,7 @@ class Spending:
         self.peak_time = self.times[self._rates.index(self.peak)] if timed else 0
 
     def rate(self, cell: Cell) -> int:
-        """That of its busiest minute."""
+        """The tokens of the cell's busiest minute."""
         first, stop = bisect_left(self.times, cell.start), bisect_left(self.times, cell.stop)
         carried = self._so_far[first] - self._so_far[bisect_right(self.times, cell.start - MINUTE)]
         return 0 if cell.is_break else max([carried, *self._rates[first:stop]])
@@ -124,7 +124,7 @@ class Timeline:
         self.times = sorted(filter(None, [*self.spending.times, *earlier, *edges, *(each.time for each in moments)]))
 
     def life(self, row: Row) -> tuple[int, int]:
-        """When it began and ended. Zeros if neither is known."""
+        """When the agent began and ended. Zeros if neither is known."""
         known = [row.since, 0 if row.copied_turns else row.started]  # a fork's start is that of what it copied
         if row.turns.rows:
             known += [row.turns.value(0, TIME), row.turns.value(-1, TIME)]
@@ -144,18 +144,18 @@ class Timeline:
         return {column for start, stop in zip(starts, stops, strict=True) for column in axis.columns(start, stop)}
 
     def lanes(self, most: int) -> tuple[list[Row], list[Row]]:
-        """The agents that have a lane each, by start, and those that share the last one."""
+        """Returns the agents that have a lane each, and those that share the last lane."""
         if len(self.rows) <= most:
             return self.rows, []
         by_size = sorted(self.rows, key=lambda row: -row.totals.tokens)
         biggest = {row.id for row in by_size[: max(most // 3, 1)]}
         pressing = {row.id for row in self.session.alarming}
 
-        def claim(row: Row) -> tuple[bool, ...]:
+        def priority(row: Row) -> tuple[bool, ...]:
             is_alarming = row.urgency > 0 or row.state == "failed"
             return row.role == "controller", row.id in pressing, row.id in biggest, is_alarming, row.state in AT_WORK
 
-        kept = {row.id for row in sorted(by_size, key=claim, reverse=True)[: most - 1]}
+        kept = {row.id for row in sorted(by_size, key=priority, reverse=True)[: most - 1]}
         return [row for row in self.rows if row.id in kept], [row for row in self.rows if row.id not in kept]
 
     def _moments(self, row: Row) -> Iterator[Moment]:
@@ -173,7 +173,7 @@ class Timeline:
         yield from _guard_acts(row)
         if row.limit and not row.failure:
             yield Moment(row.limit.time, "limit", row, f"hit the {refusal_words(row.limit, self._now)}", 2)
-        if row.failure and row.guard and row.guard[-1].event.kind == "stop":
+        if was_stopped_by_the_guard(row):
             text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
             yield Moment(self._ending(row), "stopped", row, text, 1)
         elif row.failure or row.state == "failed":
@@ -228,14 +228,14 @@ class Timeline:
         return moment._replace(is_estimated=is_estimated, names_agent=bool(alert.subject))
 
     def _became_an_outlier(self, row: Row) -> int:
-        """By the median as it is now, and no sooner than there were enough agents to have one."""
+        """When it passed the present threshold, or when enough agents had finished to give a median, if later."""
         large = max(self._limits.outlier * self._typical_tokens, self._limits.outlier_tokens)
         passed = row.turns.value(_first_to_reach(accumulate(_tokens_of_each(row.turns)), large), TIME)
         return max([passed, *sorted(peer.since for peer in self._peers)[:FEWEST_PEERS]])
 
     def _passed_the_budget(self) -> int:
         limit, in_dollars = self._limits.budget or (0, False)
-        each = (totals.cost or 0 if in_dollars else totals.tokens for totals in self._prices.each(self._turns))
+        each = ((totals.cost or 0) if in_dollars else totals.tokens for totals in self._prices.each(self._turns))
         timed = sorted(zip(self._turns.column(TIME), each, strict=True))
         return timed[_first_to_reach(accumulate(spent for _, spent in timed), limit)][0]
 
@@ -263,14 +263,12 @@ def _guard_acts(row: Row) -> Iterator[Moment]:
 
 def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:
     turns = row.turns
-    flags = turns.column(AFTER_COMPACTION)
-    for turn in [turn for turn, flag in enumerate(flags) if flag] if any(flags) else ():
+    for turn in compress(range(len(turns)), turns.column(AFTER_COMPACTION)):
         before = f" from {amount(turns.value(turn - 1, CONTEXT))}" if turn else ""
         text = f"was compacted{before} to {amount(turns.value(turn, CONTEXT))}"
         yield Moment(turns.value(turn, TIME), "compaction", row, text)
     for rebuild in row.rebuilds:
-        tokens = amount(rebuild.tokens)
-        what = f"rebuilt {tokens} of cache" if turns.value(rebuild.turn - 1, WRITE) else f"sent {tokens} again uncached"
+        what, _ = rebuild_words(row, rebuild)
         text = f"{what}: {rebuild.cause}"
         yield Moment(rebuild.time, "rebuild", row, text, is_routine=not 0 < large_cache <= rebuild.tokens)
 
@@ -297,5 +295,5 @@ def _tokens_of_each(turns: Calls) -> Iterator[int]:
 
 
 def _first_to_reach(values: Iterable[float], level: float) -> int:
-    """The last, if none does: spend beside the turns counts towards an alert too."""
+    """The index of the first value at that level. It is -1 if spend outside the turns is what passed it."""
     return next((index for index, value in enumerate(values) if value >= level), -1)

@@ -28,11 +28,11 @@ class Window(NamedTuple):
 
     @property
     def reached_at(self) -> int:
-        """Zero if it has not been."""
+        """Zero if the limit has not been reached."""
         return self.readings[-1].time if self.used >= 100 else 0
 
     def recent(self, now: int) -> list[Reading]:
-        """The readings that tell the present rate, with the one that they rose from unless a pause came between."""
+        """The readings that give the present rate. The one before them is included, unless it is too old."""
         span = window_length(self.name) // _RECENT_PART
         first = next((place for place, each in enumerate(self.readings) if each.time >= now - span), None)
         if first is None:
@@ -55,7 +55,7 @@ def windows_of(readings: Iterable[Reading]) -> list[Window]:
 
 
 def open_windows(readings: Iterable[Reading], now: int) -> list[Window]:
-    """One of each name, the shortest first. After a change of account, it is the one that was read last."""
+    """The windows that have not reset, shortest first. Of two with one name (a change of account), the newer."""
     current = [window for window in windows_of(readings) if now < window.resets]
     newest = {window.name: window for window in sorted(current, key=lambda window: window.readings[-1].time)}
     return [newest[name] for name in sorted(newest)]
@@ -79,8 +79,7 @@ def _full_at(window: Window, now: int) -> int:
         return 0
     span, rise = recent[-1].time - recent[0].time, recent[-1].used - recent[0].used
     # One jump within a moment is no rate, and a busy hour says little about a week.
-    least_span = HOUR if window.name != FIVE_HOUR else MINUTE if len(recent) == 2 else 1
-    if span < least_span:
+    if not span or (len(recent) == 2 and span < MINUTE) or (window.name != FIVE_HOUR and span < HOUR):
         return 0
     # A silence slows the rate once it is longer than the usual wait for a rise.
     slowed = max(span, now - recent[0].time - max(span // (len(recent) - 1), MINUTE // 4))

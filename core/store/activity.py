@@ -27,12 +27,12 @@ class Activity(Struct, array_like=True):
     failures: dict[int, Streak] = {}  # by signature: calls whose latest runs failed in one way
     repeat: Streak | None = None  # the most repeated call since the last edit
     counts: dict[int, int] = {}  # by signature, since the last edit
-    counted_from: int = 0  # a turn
+    counted_from: int = 0  # the turn at which `counts` began
     writes: list[int] = []  # signatures of the latest calls that may have written a file
 
     @property
     def last_turn(self) -> int:
-        """The latest in which it used a tool."""
+        """The latest turn in which it used a tool."""
         return self.recent[-1].turn if self.recent else 0
 
     def take(self, step: Step) -> None:
@@ -52,14 +52,14 @@ class Activity(Struct, array_like=True):
         self.counts, self.repeat, self.counted_from = {}, None, turn
 
     def continued(self, steps: list[Step], turns_before: int) -> "Activity":
-        """With what the same agent went on to do in another stream."""
+        """Returns a copy that includes what the agent went on to do in another stream."""
         whole = deepcopy(self)
         for step in steps:
             whole.take(replace(step, turn=step.turn + turns_before))
         return whole
 
     def longest_failure(self) -> Streak | None:
-        """Of the calls that the agent is still making."""
+        """The longest run of equal failures, among the calls that the agent is still making."""
         current = {call.start.signature for call in self.recent}
         streaks = [streak for signature, streak in self.failures.items() if signature in current]
         return max(reversed(streaks), key=lambda streak: streak.count, default=None)

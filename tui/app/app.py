@@ -95,7 +95,7 @@ class TokwatchApp(App[None]):
             self.write_to_terminal(notifier.title_sequence("") + _RESTORE_TITLE)
 
     def leave(self) -> None:
-        """For signal handlers."""
+        """Quits. A signal handler may call this."""
         try:
             asyncio.get_running_loop().call_soon_threadsafe(self.exit)
         except RuntimeError:

@@ -33,10 +33,7 @@ def _style(theme: str, names: str) -> Style:
 
 
 def _in_one_colour(bar: Line) -> Line:
-    """In the terminal's own colours a bar is reversed text, which several colours would break into patches.
-
-    So all of it takes the colour of the line's mark, if that is an alarm.
-    """
+    """Gives a reversed selection bar one colour, so it is not patchy: that of its mark, if the mark is an alarm."""
     mark = {name for _, names in bar[:2] for name in names.split()}
     colour = next((name for name in ("critical", "failed", "warning") if name in mark), "")
     return [(text, f"{colour} {'bold' if 'bold' in names else ''} selected") for text, names in bar]

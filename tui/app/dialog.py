@@ -11,7 +11,7 @@ from tokwatch.tui.app.host import Host, Question, Step
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.long_text import folded, joined
-from tokwatch.tui.text.spans import BLANK, Line, clip, line_width, plain
+from tokwatch.tui.text.spans import BLANK, Line, clip, line_width, plain, spread
 
 _WIDEST = 72
 _FRAME = 4  # a border and a space on each side
@@ -86,19 +86,10 @@ class Dialog(View):
         if thumb and line_width(longer := [*keys, ("  ", ""), *Keys.MOVE.hint]) <= inside:
             keys = longer
         rows = [*body[self.top : self.top + self.room], BLANK, clip(keys, inside)][: height - 2]
-        return [
-            [("╭" + "─" * (width - 2) + "╮", "accent")],
-            *(
-                [
-                    ("│ ", "accent"),
-                    *row,
-                    (" " * (inside - line_width(row)), ""),
-                    (" █" if y in thumb else " │", "accent"),
-                ]
-                for y, row in enumerate(rows)
-            ),
-            [("╰" + "─" * (width - 2) + "╯", "accent")],
-        ]
+        box: list[Line] = [[("╭" + "─" * (width - 2) + "╮", "accent")]]
+        for y, row in enumerate(rows):
+            box.append([("│ ", "accent"), *spread(row, BLANK, inside), (" █" if y in thumb else " │", "accent")])
+        return [*box, [("╰" + "─" * (width - 2) + "╯", "accent")]]
 
     def _close(self, outcome: str | UserError | None) -> None:
         if outcome:

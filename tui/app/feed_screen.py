@@ -1,7 +1,7 @@
 """The screens about one agent: its feed, one item of that in full, and its detail."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from textual.binding import BindingType
 
@@ -23,6 +23,11 @@ _REPORT_LINES = 10
 _COPIED_WIDTH = 160
 
 
+class _Found(NamedTuple):
+    session: SessionView
+    row: Row
+
+
 class AgentScreen(Pager):
     BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WRAP_UP, Keys.STOP, Keys.HAND_OVER)
     READS_FILES = True
@@ -30,20 +35,17 @@ class AgentScreen(Pager):
     def __init__(self, host: Host, session: str, agent: str, reader: FeedReader) -> None:
         super().__init__(host)
         self._session, self._agent, self._reader = session, agent, reader
-        self._found: tuple[SessionView, Row] | None = None
+        self._found: _Found | None = None
 
     def basis(self) -> object:
         """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
         for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session):
             is_same_agent = session.id == self._session or is_unique_agent_id(self._agent)
-            if (
-                is_same_agent
-                and self._agent in session.rows
-                and session.id not in self.host.snapshot.unread_controllers
-            ):
-                self._found = session, session.rows[self._agent]
+            is_read = session.id not in self.host.snapshot.unread_controllers
+            if is_same_agent and is_read and self._agent in session.rows:
+                self._found = _Found(session, session.rows[self._agent])
                 break
-        return self._found and self._found[1]
+        return self._found and self._found.row
 
     def page(self, width: int) -> Page:
         return self.agent_page(*self._found, width) if self._found else READING
@@ -54,24 +56,23 @@ class AgentScreen(Pager):
     def hints(self) -> list[Keys]:
         if not self._found:
             return []
-        session, row = self._found
-        return ending_keys(row, session) or [Keys.HAND_OVER]
+        return ending_keys(self._found.row, self._found.session) or [Keys.HAND_OVER]
 
     def action_wrap_up(self) -> None:
         if self._found:
-            self.host.offer("wrap up", self._found[0].id, self._agent)
+            self.host.offer("wrap up", self._found.session.id, self._agent)
 
     def action_stop_agent(self) -> None:
         if self._found:
-            self.host.offer("stop", self._found[0].id, self._agent)
+            self.host.offer("stop", self._found.session.id, self._agent)
 
     def action_hand_over(self) -> None:
         if self._found:
-            self.host.hand_over(self._found[0], self._agent)
+            self.host.hand_over(self._found.session, self._agent)
 
     def action_profile(self) -> None:
         if self._found:
-            self.host.open_profile(self._found[0], self._agent)
+            self.host.open_profile(self._found.session, self._agent)
 
     def _push(self, screen: "AgentScreen") -> None:
         screen._found = self._found
@@ -143,7 +144,8 @@ class ItemScreen(AgentScreen):
     def basis(self) -> object:
         """A call's result, and then the context that it added, come by the next turn. After that nothing changes."""
         row = super().basis()
-        return None if self._found and self._item.result and len(self._found[1].turns) > self._item.turn else row
+        is_complete = self._found and self._item.result and len(self._found.row.turns) > self._item.turn
+        return None if is_complete else row
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         items = self._reader.read(row).items
@@ -177,7 +179,7 @@ def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedRe
     call, given = origin.call, origin.input
     item = Item(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
     screen = ItemScreen(host, session.id, origin.agent, reader, item)
-    screen._found = session, session.rows[origin.agent]
+    screen._found = _Found(session, session.rows[origin.agent])
     return screen
 
 
@@ -190,7 +192,5 @@ def _beginning(text: str, width: int) -> Sequence[Line]:
     lines = folded(text, width)
     if len(lines) <= _REPORT_LINES:
         return lines
-    return [
-        *lines[: _REPORT_LINES - 1],
-        *wrap(f"… {len(lines) - _REPORT_LINES + 1:,} more lines; ⏎ opens it", width, "dim"),
-    ]
+    shown = lines[: _REPORT_LINES - 1]
+    return [*shown, *wrap(f"… {len(lines) - len(shown):,} more lines; ⏎ opens it", width, "dim")]

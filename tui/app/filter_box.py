@@ -8,7 +8,7 @@ from tokwatch.tui.text.spans import Line, clip
 
 
 class FilterBox:
-    """Not bindings and an Input: those take effect later, and would lose keys that arrive with the slash."""
+    """It takes keys itself. Textual's Input gets the focus late, and loses keys that arrive with the slash."""
 
     def __init__(self, hint: str = "") -> None:
         self.text = ""
@@ -16,7 +16,7 @@ class FilterBox:
         self._hint = hint
 
     def take_key(self, event: events.Key) -> bool:
-        """Whether the key was the box's. If so, no binding sees it."""
+        """Returns whether the box used the key. If so, no binding sees it."""
         if not self.is_typing:
             if not Keys.FILTER.matches(event.key):
                 return False

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from tokwatch.core.model.profile import Origin
 
 Act = Literal["wrap up", "stop"]
-# It runs off the UI thread. A question takes the dialog's place; words or a UserError are told to the user.
+# A step runs off the UI thread. If it returns a question, the dialog shows that. Otherwise the dialog closes, and any
+# returned text or UserError becomes a toast.
 Step = Callable[[], "Question | str | None"]
 
 
@@ -30,7 +31,7 @@ class Question(NamedTuple):
     yes: str = "do it"
     no: str = "leave it"
     otherwise: Step | None = None  # on a no
-    prepare: Step | None = None  # runs at once, while this question holds the place
+    prepare: Step | None = None  # runs as soon as this question shows, and returns the real one
     copy: str = ""  # goes to the clipboard when the question shows
 
 
@@ -51,8 +52,6 @@ class Host(Protocol):
     def tell(self, message: str, severity: SeverityLevel = "information") -> None: ...
 
     def copy(self, text: str) -> None: ...
-
-    def confirm(self, question: Question) -> None: ...
 
     def follow(self, session: str, agent: str = "") -> None: ...
 

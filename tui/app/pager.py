@@ -60,16 +60,16 @@ class Pager(View):
         if (selected := self._selected_line()) is not None:
             shown[selected - self.top] = selection_bar(clip(shown[selected - self.top], width - 1), width - 1)
         for y in self.thumb(len(page.lines)):
-            shown[y] = [*_padded(shown[y], width - 1), ("▐", "dim")]
+            shown[y] = [*spread(shown[y], BLANK, width - 1), ("▐", "dim")]
         return [*shown, *[BLANK] * (self.room - len(shown)), self._footer(width)]
 
     def on_unmount(self) -> None:
         self._page = READING  # Textual's caches keep a closed screen for a while
 
     def on_key(self, event: events.Key) -> None:
-        before = self.filter.text
         if not self.FILTERS_BY:
             return
+        before = self.filter.text
         if not self.filter.take_key(event):
             if not (before and event.key == "escape"):
                 return
@@ -177,11 +177,6 @@ class Pager(View):
     def _selected_line(self) -> int | None:
         links = self._page.links
         return links[self.link] if links and self.top <= links[self.link] < self.top + self.room else None
-
-
-def _padded(line: Line, width: int) -> Line:
-    line = clip(line, width)
-    return [*line, (" " * (width - line_width(line)), "")]
 
 
 def _text_of(page: Page) -> str:

@@ -72,15 +72,5 @@ class HelpScreen(Pager):
         keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
         if any(session.meter.shares for session in self.host.snapshot.sessions):
             columns += entries({"5H": _POINTS}, 7)
-        return Page(
-            [
-                heading("Keys", width),
-                *keys,
-                BLANK,
-                heading("Marks", width),
-                *symbols,
-                BLANK,
-                heading("Columns", width),
-                *columns,
-            ]
-        )
+        lines = [heading("Keys", width), *keys, BLANK, heading("Marks", width), *symbols, BLANK]
+        return Page([*lines, heading("Columns", width), *columns])

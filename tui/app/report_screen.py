@@ -21,7 +21,7 @@ class ReportScreen(Pager):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._findings: Findings | None = None
-        self._status = "Reading…"  # what shows while there is no findings
+        self._status = "Reading…"  # what shows until there are findings
         self._reading = self.new_job()
 
     def on_mount(self) -> None:
@@ -42,7 +42,7 @@ class ReportScreen(Pager):
         return Page(lines, list(links), lambda link: self.host.follow(*targets[link]))
 
     def _read(self) -> Findings | str:
-        """Runs in the job. Returns the findings, or why there is none."""
+        """Runs in the job. Returns the findings, or why there are none."""
         host, last_status = self.host, ""
 
         def show_progress(done: int, total: int) -> None:
@@ -54,13 +54,8 @@ class ReportScreen(Pager):
                 self.call_later(self._show_result, status)
 
         try:
-            archive = Archive(
-                Sources(host.homes),
-                host.cache,
-                History() if host.settings.history else None,
-                host.clock(),
-                show_progress,
-            )
+            history = History() if host.settings.history else None
+            archive = Archive(Sources(host.homes), host.cache, history, host.clock(), show_progress)
             return findings_of(archive, Selection(), host.prices, host.settings.alerts)
         except UserError as error:
             return str(error)

@@ -25,12 +25,12 @@ class SessionsScreen(Pager):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        # These three belong to the page's job.
+        # Only the job that makes the page changes these three.
         self._overview: Overview | None = None  # made once, so that no row moves
         self._searched = 0  # how many sessions have had their captions read for the filter
         self._matching: Sequence[Listed] = ()
         self._reading = self.new_job()
-        self._reader: FigureReader | None = None  # it belongs to that job
+        self._reader: FigureReader | None = None  # only the reading job uses it
         self._figures: dict[str, Figures] = {}
         self._outdated: set[str] = set()
         self._updates = 0

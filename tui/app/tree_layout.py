@@ -23,7 +23,7 @@ def news_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -
 
 
 def tree_room(snapshot: Snapshot, room: int) -> int:
-    """The most lines that the tree may take. Finished agents fold for the pane's sake; it shrinks for those at work."""
+    """The most lines that the tree may take. The pane below shrinks for agents at work, but not for finished ones."""
     at_work = sum(len(session.active) + len(session.just_failed) + 1 for session in snapshot.sessions)
     pane = max(min((room + 1) // 2, _LARGEST_SHARE, room - at_work), _SMALLEST_PANE)
     return room - pane if room - pane >= _SMALLEST_TREE else room
@@ -52,16 +52,14 @@ def footer_keys(session: SessionView | None, row: Row | None, width: int) -> lis
 
 def no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     what = "No session is live" if snapshot.every_live else f"No {snapshot.looked_for} session yet"
+    tip = f"Start {snapshot.looked_for} and it will show up here. To see what that looks like, run: tokwatch demo"
     lines = [
         *wrap(what, width, "bold"),
         BLANK,
         *wrap(f"Looked in {clean(snapshot.looked_in, 1000)}", width, "dim"),
         *(line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")),
         BLANK,
-        *wrap(
-            f"Start {snapshot.looked_for} and it will show up here. To see what that looks like, run: tokwatch demo",
-            width,
-        ),
+        *wrap(tip, width),
     ]
     return [*padded(lines, height - 1), key_hints((Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP), width)]
 

@@ -151,7 +151,7 @@ class TreeScreen(View):
         return group_pane(name, [session.rows[agent] for agent in entry.members], width, height)
 
     def _lay_out(self, snapshot: Snapshot, room: int) -> None:
-        """While only the running agents' figures change, the outline stands."""
+        """Places the cursor. The outline is made again only when the rows or their order may have changed."""
         sessions = snapshot.sessions
         by_figures = self.options.sort != "newest" or bool(self.options.filter)
         basis = ([session.layout for session in sessions], self.options, room, snapshot if by_figures else None)
@@ -165,7 +165,8 @@ class TreeScreen(View):
             self.cursor = self._positions.get(self._chosen, min(self.cursor, len(self.entries) - 1))
         else:
             self._watched = worth_watching(sessions, self._positions, self._watched)
-            self.cursor, self.top = self._positions[self._watched] if self._watched else 0, 0
+            self.cursor = self._positions[self._watched] if self._watched else 0
+            self.top = 0
         self.scroll_to_show(self.cursor, len(self.entries))
 
     def _change(self, options: Options) -> None:
@@ -270,7 +271,7 @@ class TreeScreen(View):
             self.host.offer(act, session.id, row.id if row else CONTROLLER)
 
     def action_hand_over(self) -> None:
-        """Until the user picks a row, it is that of the session which the advice is about."""
+        """Until the user picks a row, this hands over the session that the advice is about."""
         if selection := self.selection:
             advised = None if self._chosen else header.advised_session(self.host.snapshot)
             self.host.hand_over(advised or selection[0], CONTROLLER)

@@ -26,7 +26,7 @@ class View(Screen[None]):
         self.host = host
         self.canvas = Canvas(host.settings.theme)
         self.top = 0  # the first scrolling line that is in view
-        self.room = 1  # how many of them are
+        self.room = 1  # how many lines are in view
         self._jobs: list[Job] = []
 
     def new_job(self) -> Job:
@@ -61,7 +61,7 @@ class View(Screen[None]):
         self.top = max(min(self.top, count - self.room), 0)
 
     def thumb(self, count: int) -> range:
-        """The lines that a scrollbar fills: none if all is in view, and an end one only at that end."""
+        """The lines of the scrollbar's thumb, if one is needed. It touches an end only when that end is in view."""
         hidden = count - self.room
         if hidden <= 0:
             return range(0)

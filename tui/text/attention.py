@@ -5,23 +5,23 @@ from collections.abc import Container, Sequence
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView, pressing_first
 from tokwatch.tui.text.outline import Key
 
-_LEAD = 1.25  # times the tokens that it takes to draw the cursor from an agent with an equal claim
+_LEAD = 1.25  # the cursor leaves its agent only for one that has used this many times its tokens
 _WAITING, _ALARMING, _WORKING = range(3)
 
 
 def worth_watching(sessions: Sequence[SessionView], shown: Container[Key], present: Key | None) -> Key | None:
     """What needs the user, or else the subagent at work that has used most."""
-    claims = {}
+    priorities = {}
     for session in sessions:
         for agent in (*session.active, *session.just_failed):
             key, row = (session.id, agent), session.rows[agent]
-            if key in shown and (claim := _claim(row)):
-                claims[key] = claim, -row.totals.tokens * (_LEAD if key == present else 1)
-    return min(claims, key=claims.__getitem__, default=None)
+            if key in shown and (priority := _priority(row)):
+                priorities[key] = priority, -row.totals.tokens * (_LEAD if key == present else 1)
+    return min(priorities, key=priorities.__getitem__, default=None)
 
 
-def _claim(row: Row) -> tuple[object, ...]:
-    """The least is the strongest. Empty for an agent that has none."""
+def _priority(row: Row) -> tuple[object, ...]:
+    """A sort key, lowest first. Empty for an agent that is not worth watching."""
     if row.state == "waiting":
         return _WAITING, row.asked_at
     if row.urgency:

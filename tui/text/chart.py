@@ -24,9 +24,7 @@ def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]
         shown.append(max(marked, key=lambda turn: marks[turn] != _THRESHOLD) if marked else bucket[-1])
     bars = [_bar(contexts[turn] / top * height, reads[turn] / top * height, height) for turn in shown]
     rule = ("─", "dim")
-    axis = [
-        rule if turn == before else marks.get(turn, rule) for before, turn in zip([-1, *shown], shown, strict=False)
-    ]
+    axis = [rule if turn == before else marks.get(turn, rule) for before, turn in pairwise([-1, *shown])]
     last = f"turn {len(contexts)}"
     numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
     return [*_with_scale(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
@@ -54,11 +52,11 @@ def _marks(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
 
 
 def _bar(context: float, read: float, height: int) -> list[Span]:
-    """From the bottom up. Both measures are in cells."""
+    """One column's cells, from the bottom up. `context` and `read` are heights in cells."""
     cells = []
     for level in range(height):
         filled = min(context - level, 1)
-        eighths = max(round(filled * len(BARS)), int(level == 0))
+        eighths = max(round(filled * len(BARS)), 1 if level == 0 else 0)
         mostly_read = read - level >= filled / 2
         if eighths < 1:
             cells.append((" ", ""))

@@ -78,7 +78,7 @@ def _about(row: Row) -> list[str]:
         row.state + (f": {row.doing}" if row.doing else ""),
         short_model(row.model) + origin if row.model else "",
         f"{row.effort} effort" if row.effort else "",
-        f"{row.task.role}" if row.task else "",
+        row.task.role if row.task else "",
         row.agent_type if row.role != "controller" else "",
         duration(row.since - row.started) if row.started and row.since > row.started else "",
     ]
@@ -129,11 +129,8 @@ def _rebuilds(row: Row, width: int) -> list[Line]:
     for rebuild in row.rebuilds:
         pause = f" in a pause of {duration(rebuild.pause)}" if rebuild.cause == "cache expired" else ""
         premium = "" if rebuild.premium is None else f", a premium of {estimate(rebuild.premium)}"
-        cause = (
-            rebuild.cause
-            if rebuild.is_logged or rebuild.cause == UNEXPLAINED
-            else f"likely cause: {rebuild.cause}{pause}"
-        )
+        is_a_guess = not rebuild.is_logged and rebuild.cause != UNEXPLAINED
+        cause = f"likely cause: {rebuild.cause}{pause}" if is_a_guess else rebuild.cause
         how = "written again" if row.turns.value(rebuild.turn - 1, WRITE) else "sent again uncached"
         text = f"Turn {rebuild.turn}: {amount(rebuild.tokens)} {how}{premium}; {cause}"
         lines += wrap(text, width, lead=("R ", "write bold"))
@@ -156,12 +153,5 @@ def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:
     figures = "".join(f"{amount(turns.value(index, column)):>6}" for column in columns)
     rebuilt = any(rebuild.turn == index + 1 for rebuild in row.rebuilds)
     mark = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
-    return clip(
-        [
-            (f"{index + 1:>4}", "dim"),
-            (figures, ""),
-            (f"{mark} ", "write bold"),
-            (tools or "reply", "" if tools else "dim"),
-        ],
-        width,
-    )
+    what = (tools, "") if tools else ("reply", "dim")
+    return clip([(f"{index + 1:>4}", "dim"), (figures, ""), (f"{mark} ", "write bold"), what], width)

@@ -64,4 +64,6 @@ def _room_for_names(widths: list[int], shown: list[int], width: int, name: int) 
 
 def bar(part: float, whole: float, width: int) -> str:
     eighths = round(part / whole * width * 8) if whole else 0
-    return "█" * (eighths // 8) + ["", *"▏▎▍▌▋▊▉"][eighths % 8] or ("▏" if part > 0 else "")
+    if not eighths and part > 0:
+        eighths = 1
+    return "█" * (eighths // 8) + ["", *"▏▎▍▌▋▊▉"][eighths % 8]

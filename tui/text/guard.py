@@ -15,27 +15,27 @@ _ACTS = {
 }
 
 
-class Standing(NamedTuple):
+class GuardStatus(NamedTuple):
     long: str
     short: str
     style: str
 
 
-def standing(row: Row) -> Standing | None:
-    """The gravest thing that holds for the agent's present run."""
+def guard_status(row: Row) -> GuardStatus | None:
+    """The most serious step that the guard has taken, or is to take, in the agent's present run."""
     kinds = [act.event.kind for act in row.guard if act.event.time >= row.run_began]
     if row.ended:
-        return Standing("stopped", "stopped", "dim") if "stop" in kinds else None
+        return GuardStatus("stopped", "stopped", "dim") if "stop" in kinds else None
     if row.request == "stopping":
-        return Standing("stopping", "stopping", "warning")
+        return GuardStatus("stopping", "stopping", "warning")
     if denials := kinds.count("denial"):
-        return Standing(f"denied ×{denials}", f"denied×{denials}", "warning")
+        return GuardStatus(f"denied ×{denials}", f"denied×{denials}", "warning")
     if row.ignored_for:
-        return Standing(f"ignored for {plural(row.ignored_for, 'turn')}", "↩ignored", "warning")
+        return GuardStatus(f"ignored for {plural(row.ignored_for, 'turn')}", "↩ignored", "warning")
     if row.request == "pending":
-        return Standing("wrap-up pending", "↩pending", "accent")
+        return GuardStatus("wrap-up pending", "↩pending", "accent")
     if row.request == "delivered" or "note" in kinds:
-        return Standing("wrap-up sent", "↩sent", "accent")
+        return GuardStatus("wrap-up sent", "↩sent", "accent")
     return None
 
 
@@ -43,7 +43,7 @@ def ways_to_end(row: Row, session: SessionView) -> dict[str, str]:
     """The keys that can end this agent, and what each does. It is no use asking one to wrap up a second time."""
     if not session.traits.has_guard or row.role != "subagent" or row.ended:
         return {}
-    return {"x": "stop"} if standing(row) else {"w": "wrap up", "x": "stop"}
+    return {"x": "stop"} if guard_status(row) else {"w": "wrap up", "x": "stop"}
 
 
 def act_line(turn: int, act: Guarded, width: int) -> Line:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from tokwatch.core.analysis.alerts import need_of
 from tokwatch.core.model.figures import Overhead
 from tokwatch.core.model.snapshot import (
     Advice,
@@ -26,7 +27,7 @@ from tokwatch.tui.text.table import LEVEL_STYLES, fit_name, session_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
 _ONE_LINE_FROM = 110
-_ROOM_FOR_THE_NAME, _ROOM_BESIDE_A_GAUGE = 60, 48  # on one line with the figures
+_ROOM_FOR_THE_NAME, _ROOM_BESIDE_A_GAUGE = 60, 48  # columns kept for the title where it shares a line with the figures
 _ADVICE_LASTS = HOUR  # after a session has ended
 _SHORTEST_TITLE = 8
 _SHORTEST_NAME = 11
@@ -35,7 +36,7 @@ _ENDING_IT_HELPS = ("limit", "stuck", "ignored", "loop", "turns", "outlier", "co
 
 
 def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    """Always as many for one width, so that the tree below stays put."""
+    """The number of lines depends only on the width, so that the tree below stays put."""
     sessions = snapshot.sessions
     if snapshot.every_live:
         name, about, progress, status = plural(len(sessions), "live session"), "", "", ""
@@ -136,10 +137,9 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
     if session.is_armed:
         clear = session.traits.clear
         when = advice.brief if advice.verdict == "wait" else f"type {clear}"
-        return clip(
-            [(lead + first_fitting((f"Hand-over armed: {when}", f"Armed: {when}"), room), "accent bold")], width
-        )
-    keys = _offers({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
+        text = first_fitting((f"Hand-over armed: {when}", f"Armed: {when}"), room)
+        return clip([(lead + text, "accent bold")], width)
+    keys = _key_spans({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
     if width_of(advice.brief) + line_width(keys) > room:
         keys = []
     text = first_fitting(advice_wordings(advice), room - line_width(keys))
@@ -222,7 +222,7 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
 
 
 def _gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -> list[str]:
-    """From long to short. Among several clients each account is named, and the first is the last to give way."""
+    """Wordings from long to short. With several clients each account is named; the shortest has only the first."""
     if len({session.traits.harness for session in snapshot.sessions}) == 1:
         return gauge_wordings(metered[0].meter, snapshot.now, tells_reset)
     named = [
@@ -259,14 +259,14 @@ def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, 
         rows = {row.id: told for row in session.alarming if (told := without_repeats(row, session)).urgency}
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
-                need = "needs your permission" if "permission" in row.doing else "needs your answer"
+                need = f"needs your {need_of(row)}"
                 rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
         found += [(session, row) for row in rows.values()]
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
 
 
 def without_repeats(row: Row, session: SessionView) -> Row:
-    """A reached limit is one piece of news, and its reset is in the advice or else in the title."""
+    """While a limit is reached, drops the alerts for its refusals, and its reset, which the advice or title has."""
     if not any(limit.reached for limit in session.meter.limits):
         return row
     alerts = []
@@ -289,12 +289,12 @@ def _agent_alerts(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     for position, (session, row) in enumerate(rows[: max(room, 0)], 1):
         more = f" +{len(rows) - room}" if position == room < len(rows) else ""
         height = room - len(lines) - (min(len(rows), room) - position)
-        lines += _alert_text(_named_for_all(row, session, snapshot), session, more, width, height)
+        lines += _alert_text(_named_by_session(row, session, snapshot), session, more, width, height)
     return lines
 
 
-def _named_for_all(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
-    """Every session has a controller, so among several that name alone tells nothing."""
+def _named_by_session(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
+    """Among several sessions, a controller goes by its session's name."""
     if row.role != "controller" or len(snapshot.sessions) == 1:
         return row
     name = session_name(session, snapshot)
@@ -305,9 +305,9 @@ def _alert_text(row: Row, session: SessionView, more: str, width: int, height: i
     """All of an agent's alerts as one item. What needs the user is always one line; the rest may wrap."""
     first, (mark, style) = row.alerts[0], alert_mark(row)
     room = width - len(mark) - len(more)
-    others = "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
+    others = _other_alerts(row)
     offered = keys_that_act(row, session)
-    keys, first_key = _offers(offered), _offers(dict(list(offered.items())[:1]))
+    keys, first_key = _key_spans(offered), _key_spans(dict(list(offered.items())[:1]))
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
         gist = brief_alert(row, room)
@@ -335,24 +335,24 @@ def keys_that_act(row: Row, session: SessionView) -> dict[str, str]:
     return ways_to_end(row, session) if would_help else {}
 
 
-def _offers(keys: dict[str, str]) -> list[Span]:
+def _key_spans(keys: dict[str, str]) -> list[Span]:
     return [span for key, does in keys.items() for span in ((" · ", "dim"), (key, "bold"), (f" {does}", "dim"))]
 
 
 def brief_alert(row: Row, width: int) -> str:
-    """The name gives way before the evidence does."""
+    """The row's alerts in one short line. The name is cut before the evidence is."""
     if row.alerts[0].rule in ("waiting", "stuck"):
         return _gist(row, width)
     if row.alerts[0].rule == "limit":
         return _limit_gist(row, width)
     if row.alerts[0].brief == "stopped" and row.turns.rows:
-        return _receipt_gist(row, width)
+        return _stopped_gist(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
 
 
-def _receipt_gist(row: Row, width: int) -> str:
+def _stopped_gist(row: Row, width: int) -> str:
     when = f": stopped at turn {len(row.turns)}"
     gists = (f"{when}; each turn re-read {amount(row.context)}", when, ": stopped")
     gist = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
@@ -360,9 +360,8 @@ def _receipt_gist(row: Row, width: int) -> str:
 
 
 def _limit_gist(row: Row, width: int) -> str:
-    """The agent that it names need not be the row's."""
-    alert = row.alerts[0]
-    others = "".join(f" · {other.brief}" for other in row.alerts[1:] if other.level != "hint")
+    """Names the agent that uses most, which need not be the row's."""
+    alert, others = row.alerts[0], _other_alerts(row)
     room = width - len(alert.brief) - 2
     if not alert.evidence or room < 4:
         return first_fitting((alert.brief + others, alert.brief), width)
@@ -372,7 +371,7 @@ def _limit_gist(row: Row, width: int) -> str:
 
 
 def _gist(row: Row, width: int) -> str:
-    """Who, what is wrong, and with which command."""
+    """For a stuck or waiting agent: who, what is wrong, and with which command."""
     alert = row.alerts[0]
     what, about = " " + alert.brief.replace("your permission", "permission"), alert.evidence
     room = width - len(what)
@@ -383,5 +382,8 @@ def _gist(row: Row, width: int) -> str:
     room -= width_of(name) + 2
     if about and room >= min(width_of(about), _SHORTEST_EVIDENCE if alert.rule == "waiting" else 4):
         what += f": {fit(about, room)}"
-    others = "".join(f" · {other.brief}" for other in row.alerts[1:] if other.level != "hint")
-    return first_fitting((name + what + others, name + what), width)
+    return first_fitting((name + what + _other_alerts(row), name + what), width)
+
+
+def _other_alerts(row: Row) -> str:
+    return "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")

@@ -14,7 +14,7 @@ _SHORT_NAMES = {FIVE_HOUR: "5h", SEVEN_DAY: "week"}
 
 
 def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str]:
-    """From long to short; none without a reading. `tells_reset` is about a limit that is reached."""
+    """From long to short; none without a reading. Unless `tells_reset`, a reached limit comes without its reset."""
     if not meter.limits:
         return []
     reached = [limit for limit in meter.limits if limit.reached]
@@ -29,7 +29,7 @@ def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str
 
 
 def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str]:
-    """The whole, the gist, and the use alone."""
+    """Three wordings: with both times, with the one that matters more, and with neither."""
     name = _SHORT_NAMES.get(limit.window) or window_name(limit.window).removesuffix(" limit")
     resets = f", resets {clock_time(limit.resets, now)}"
     if limit.reached:  # it stays so until the reset, however old the reading is
@@ -48,12 +48,13 @@ def elsewhere_note(meter: Meter) -> str:
 
 
 def is_locked_out(row: Row, session: SessionView) -> bool:
-    """Whether a limit that is still reached refused it. The lines above the tree say so once for all agents."""
+    """Whether the agent was refused by a limit that is still reached."""
     refusal = row.limit
     return refusal is not None and any(each.reached and each.window == refusal.window for each in session.meter.limits)
 
 
 def without_reset(row: Row, session: SessionView) -> Row:
+    """The lines above the tree give the reset once, so a refused agent need not repeat it."""
     if row.limit and is_locked_out(row, session):
         long, short = describe_limit(row.limit), window_name(row.limit.window)
         return replace(row, doing=row.doing.replace(long, short), failure=row.failure.replace(long, short))

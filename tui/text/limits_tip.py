@@ -20,7 +20,7 @@ def needs_tip(snapshot: Snapshot) -> bool:
 
 
 def _lacks_readings(session: SessionView) -> bool:
-    """Claude Code keeps a subscriber's cache for an hour. A log lies outside the client's folder."""
+    """A one-hour cache is the sign of a subscriber. A headless log, outside the client's folder, gets no tip."""
     if not session.live or session.meter.limits:
         return False
     turns, streams = session.controller.turns, session.controller.streams

@@ -1,17 +1,13 @@
 """The NOW column: what an agent is doing, in a few words."""
 
+from tokwatch.core.analysis.alerts import call_words, need_of
 from tokwatch.core.live.schedule import CLOCK_STEP
-from tokwatch.core.model.snapshot import Row, ToolCall, describe
+from tokwatch.core.model.snapshot import Row
 from tokwatch.core.words import MINUTE, age, plural
 from tokwatch.tui.text.spans import Span, first_fitting, fit, width_of
 
 _OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _CALLS_THAT_ARE_NEWS = 4
-
-
-def _call_text(call: ToolCall) -> str:
-    tool = call.start
-    return tool.target if tool.kind == "shell" and tool.target else describe(tool)
 
 
 def now_cell(row: Row, now: int, width: int) -> Span:
@@ -23,7 +19,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
-        need = "needs permission" if "permission" in row.doing else row.doing
+        need = "needs permission" if need_of(row) == "permission" else row.doing
         return first_fitting((f"{need} · {waited}", need), width), "accent"
     if row.waits_for:  # the children's rows have the ages that matter
         return fit(row.doing, width), ""
@@ -47,8 +43,8 @@ def _activity(row: Row) -> Span:
     if streak and streak.count > 1:
         is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
         if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
-            return f"✗×{streak.count} {_call_text(streak.call)}", "failed"
+            return f"✗×{streak.count} {call_words(streak.call.start)}", "failed"
     # A dispatch returns while its agent works on, so a tick would mislead.
     if row.doing != "thinking" or last.outcome == "running" or last.start.kind == "dispatch":
         return row.doing, ""
-    return f"{_OUTCOME_MARKS[last.outcome]} {_call_text(last)}", "" if last.outcome == "ok" else "failed"
+    return f"{_OUTCOME_MARKS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"

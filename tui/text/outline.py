@@ -55,7 +55,7 @@ class _Node:
         return nodes
 
     def outlier_tokens(self) -> int:
-        """Of the largest agent with an alert, here or below; zero if there is none."""
+        """Ranks a branch by its largest agent with an alert. Zero only if it has none."""
         rows = (node.row for node in self.walk() if node.row and node.row.alerts)
         return max((row.totals.tokens + 1 for row in rows if row.urgency), default=0)
 
@@ -66,7 +66,7 @@ class _Node:
 def outline(
     sessions: Sequence[SessionView], options: Options, room: int | None = None, keep: Key | None = None
 ) -> list[Entry]:
-    """Finished agents fold, last in the order first and outliers last, only until the rest fits `room`.
+    """The rows to show. Finished agents fold until the rest fits `room`: the lowest rows first, and outliers last.
 
     `keep` never folds. Of several sessions, each begins with a row for the whole of it.
     """
@@ -74,7 +74,7 @@ def outline(
     if len(sessions) > 1 and not options.filter:
         headings = {s.id: Entry((s.id, _WHOLE_SESSION), "session", (), (), has_children=True) for s in sessions}
     shut = {session for session, heading in headings.items() if heading.key in options.closed}
-    roots = {session.id: _grow(session, options) for session in sessions if session.id not in shut}
+    roots = {session.id: _tree_of(session, options) for session in sessions if session.id not in shut}
     if room is not None and not options.show_finished and not options.filter:
         _fold(list(roots.values()), options.closed, room - len(headings), keep)
     entries: list[Entry] = []
@@ -86,7 +86,7 @@ def outline(
     return entries
 
 
-def _grow(session: SessionView, options: Options) -> _Node:
+def _tree_of(session: SessionView, options: Options) -> _Node:
     rows, measure = session.rows, SORTS[options.sort]
     wanted = _matching(rows, options.filter.strip().casefold()) if options.filter else rows
     nodes = {agent: _Node((session.id, agent), rows[agent]) for agent in session.order if agent in wanted}
@@ -141,7 +141,9 @@ def _fold(roots: list[_Node], closed: frozenset[Key], room: int, keep: Key | Non
     for parent, child in sorted(candidates, key=lambda pair: (pair[1].outlier_tokens(), pair[1].rank)):
         if excess <= 0:
             break
-        excess -= len(child.walk(closed)) - (not parent.finished)
+        if not parent.finished:
+            excess += 1  # for the row that stands for them
+        excess -= len(child.walk(closed))
         parent.finished.append(child)
     for parent in {parent for parent, _ in candidates}:
         if len(parent.finished) == 1 and not parent.finished[0].children:
@@ -158,9 +160,8 @@ def _entries(root: _Node, closed: frozenset[Key]) -> Iterator[Entry]:
         node, lasts = item
         is_closed = node.key in closed
         if node.row:
-            yield Entry(
-                node.key, "agent", lasts, tuple(node.agents()[1:]) if is_closed else (), "", bool(node.children)
-            )
+            hidden = tuple(node.agents()[1:]) if is_closed else ()
+            yield Entry(node.key, "agent", lasts, hidden, has_children=bool(node.children))
         else:
             yield Entry(node.key, "task", lasts, tuple(node.agents()), node.name, True)
         if is_closed or not node.children:

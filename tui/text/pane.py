@@ -9,14 +9,14 @@ from tokwatch.core.model.snapshot import Row
 from tokwatch.core.store.activity import RECENT_CALLS
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.chart import context_chart
-from tokwatch.tui.text.guard import act_line, standing
+from tokwatch.tui.text.guard import act_line, guard_status
 from tokwatch.tui.text.header import cost_text
-from tokwatch.tui.text.spans import BLANK, Line, clip, fit, heading, line_width, spread, width_of, wrap
+from tokwatch.tui.text.spans import BLANK, Line, clip, fit, heading, line_width, plain, spread, width_of, wrap
 from tokwatch.tui.text.table import GLYPHS, fit_name, short_model
 from tokwatch.tui.text.tail import call_line, context_added
 
 _BESIDE_FROM = 100  # columns
-_TURNS_WORTH_A_CHART = 6  # the sparkline on the row shows fewer as well
+_TURNS_WORTH_A_CHART = 6  # with fewer, the row's sparkline shows as much
 _LOWEST_CHART, _HIGHEST_CHART = 3, 8  # lines, with the axis
 _SHORTEST_NAME = 14
 _INDENT = " " * 5
@@ -31,7 +31,7 @@ def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -
         tail_width = width - side_width - 3
         side = _chart(row, side_width, min(room, _HIGHEST_CHART), thresholds)
         side += _edited_files(row, side_width, room - len(side))
-        title = [*_title(row, tail_width), ("─┬ ", "dim"), *_dimmed(heading("context per turn", side_width))]
+        title = [*_title(row, tail_width), ("─┬ ", "dim"), (plain(heading("context per turn", side_width)), "dim")]
         pairs = zip_longest(_tail(row, tail_width, room), side, fillvalue=BLANK)
         return [title, *([*spread(call, BLANK, tail_width), (" │ ", "dim"), *beside] for call, beside in pairs)]
     tail = _tail(row, width, room)
@@ -65,7 +65,7 @@ def _title(row: Row, width: int) -> Line:
 
 def _tail(row: Row, width: int, height: int) -> list[Line]:
     added = context_added(row.turns, row.recent)
-    if len(row.recent) == RECENT_CALLS:  # the oldest turn may have had more calls to share with
+    if len(row.recent) == RECENT_CALLS:  # some calls of the oldest turn may be missing, so its split is unknown
         added = [None if call.turn == row.recent[0].turn else own for call, own in zip(row.recent, added, strict=True)]
     calls = list(zip(row.recent, added, strict=True))[-height:]
     by_turn = [(call.turn, call_line(call, own, width)) for call, own in calls]
@@ -83,10 +83,10 @@ def _since_the_last_call(row: Row, width: int) -> list[Line]:
         room = width - len(_INDENT) - 2
         lines.append([(f"{_INDENT}  ", ""), (fit(f'"{row.last_words}"', room), "dim")])
     glyph, style = GLYPHS[row.state]
-    now = standing(row)
-    if now and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
-        lines.append([(fit(f"{_INDENT}↩ {now.long}", width), now.style)])
-    failure = "" if now else row.failure  # a stop has its own line
+    told = guard_status(row)
+    if told and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
+        lines.append([(fit(f"{_INDENT}↩ {told.long}", width), told.style)])
+    failure = "" if told else row.failure  # a stop has its own line
     if news := row.doing if row.state == "waiting" else failure:
         lines += wrap(news, width, style, (f"{_INDENT}{glyph} ", style))[:2]
     return lines
@@ -104,7 +104,3 @@ def _edited_files(row: Row, width: int, height: int) -> list[Line]:
     for path, count in nlargest(height - 2, row.edits, key=lambda edit: edit[1]):
         lines.append(spread([(PureWindowsPath(path).name, "")], [(f"{count:,}", "dim")], width))
     return lines
-
-
-def _dimmed(line: Line) -> Line:
-    return [(text, "dim") for text, _ in line]

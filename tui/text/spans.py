@@ -25,7 +25,7 @@ _ANSI = {
     "read": "34",
 }
 _OWN_SYMBOLS = frozenset(map(chr, range(32, 127))) | frozenset("·×–−…›•≈←↑→↓↩↻⏎─│├└┤▁▂▃▄▅▆▇█▏▎▍▌▋▊▉▒■▲○●✓✗")
-# Rich gives no width to whatever follows a joiner, which is true only within an emoji.
+# Rich gives no width to the character after a joiner. That is right only within an emoji.
 _EMOJI = "\u2190-\u2bff\ufe0f\U0001f000-\U0001faff"
 _JOINER_OUTSIDE_EMOJI = f"(?<![{_EMOJI}])\u200d|\u200d(?![{_EMOJI}])"
 
@@ -44,8 +44,10 @@ def line_width(line: Line) -> int:
 
 def fit(text: str, width: int) -> str:
     """Cut with an ellipsis where it is too wide."""
-    if width_of(text) <= width:
-        return text
+    return text if width_of(text) <= width else _cut(text, width)
+
+
+def _cut(text: str, width: int) -> str:
     return _head(text, width - 1).rstrip(f" {JOINERS}") + "…" if width > 0 else ""
 
 
@@ -69,7 +71,7 @@ def clip(line: Line, width: int) -> Line:
     clipped: list[Span] = []
     for text, style in line:
         if width_of(text) >= width:
-            return [*clipped, (fit(f"{text}……", width), style)]
+            return [*clipped, (_cut(text, width), style)]
         clipped.append((text, style))
         width -= width_of(text)
     return clipped

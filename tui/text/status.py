@@ -23,7 +23,7 @@ _ROOM_FOR_A_GIST = 24
 
 
 def status_line(session: SessionView, width: int) -> Line:
-    """A subscriber's tells each limit once: first if it is the most pressing thing, else in the gauge at the end."""
+    """Each limit shows once: first if it is the most pressing thing, or else in the gauge at the end."""
     now = wall_clock()
     gauges = gauge_wordings(session.meter, now)
     if not gauges or session.unreadable_replies:
@@ -68,13 +68,11 @@ def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
         brief = first_fitting([*wordings[:2], alert.brief], max(room - _ROOM_FOR_A_NAME, len(alert.brief)))
         text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
     line: list[Span] = [(f"▲ {text}", "critical" if pressing.reached else "warning")]
-    others = [
-        span for limit in limits if limit is not pressing for span in (_GAP, (limit_wordings(limit, now)[-1], ""))
-    ]
-    room = width - line_width([*line, _GAP, *others])
-    if room >= _ROOM_FOR_A_NEED:
-        return [*line, *others, _GAP, *_session_part(rest, room)]
-    return _and_what_fits(line, [*others[1::2], _context(rest)], width)
+    others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
+    all_limits = [*line, *(span for other in others for span in (_GAP, other)), _GAP]
+    if (room := width - line_width(all_limits)) >= _ROOM_FOR_A_NEED:
+        return [*all_limits, *_session_part(rest, room)]
+    return _and_what_fits(line, [*others, _context(rest)], width)
 
 
 def _context(session: SessionView) -> Span:
@@ -113,7 +111,8 @@ def _session_part(session: SessionView, width: int) -> Line:
     if worst:
         room = width - line_width(line) - 8
         room -= len(advice.brief) if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT else len(shortest)
-        line += [_GAP, _agent(worst, min(room, _WIDEST_AGENT), len(at_work) - (worst in at_work))]
+        others = [row for row in at_work if row.id != worst.id]
+        line += [_GAP, _agent(worst, min(room, _WIDEST_AGENT), len(others))]
     if not shortest:
         return clip(line, width)
     wordings = [advice.brief] if advice.verdict == "continue" else advice_wordings(advice)
@@ -122,7 +121,7 @@ def _session_part(session: SessionView, width: int) -> Line:
 
 
 def _needs_first(needs: list[Row], rest: list[Span], width: int) -> Line:
-    """The rest follows only as far as it fits."""
+    """The agents that need the user, and then as much of `rest` as fits."""
     shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(_GAP[0]) else 1]
     more = f" +{len(needs) - len(shown)}" if len(needs) > len(shown) else ""
     room = min((width - len(more) + len(_GAP[0])) // len(shown) - len(_GAP[0]), _WIDEST_NEED)

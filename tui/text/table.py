@@ -12,7 +12,7 @@ from tokwatch.core.model.limits import Shares, points
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
-from tokwatch.tui.text.guard import standing
+from tokwatch.tui.text.guard import guard_status
 from tokwatch.tui.text.limits import points_cell, without_reset
 from tokwatch.tui.text.now import now_cell
 from tokwatch.tui.text.outline import Entry
@@ -45,12 +45,12 @@ _ALWAYS = 2 + 6 + 6 + 7  # state, turns, context, cache reads
 _MAIN = {"now": 19, "points": 6, "cost": 8, "spark": 9}
 _EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
 _OPTIONAL = _MAIN | _EXTRAS
-_WIDE = 100  # in less, guides and sparklines are shorter
+_WIDE = 100  # columns; in a narrower pane, guides and sparklines are shorter
 _SHORT_SPARK = 6
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 20
 _READABLE_NAME = 24
-_NOW_KEEPS = 2  # of the spare columns, when a mark crowds a name
+_NOW_KEEPS = 2  # spare columns that NOW still gets when a name has a guard's mark beside it
 _NAME_BESIDE_A_MARK = 14
 _USUAL_NAME = 36
 _LONG_NAME = 44
@@ -93,13 +93,14 @@ class Table:
                 row = session.rows[agent]
                 depths[agent] = depths.get(row.parent, 0) + 1
                 indent = depths[agent] * len(self._guides[0])
-                told = None if row.ended else standing(row)
+                told = None if row.ended else guard_status(row)
                 mark = len(told.long) + 1 if told else 0
                 marks, longest_mark = _ROOM_FOR_MARKS + mark, max(longest_mark, mark)
                 longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
         self._share_out(longest, longest_mark)
 
     def _share_out(self, longest_name: int, longest_mark: int = 0) -> None:
+        """Chooses the columns, and shares what is left of the width between the names and NOW."""
         self._has: set[str] = set()
         main = _MAIN | {"spark": self._spark_width}
         if not self._shares:
@@ -114,10 +115,9 @@ class Table:
             to_name = min(for_names, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
             to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
             spare -= to_name + to_now
-            if self._has.issuperset(main) and longest_name <= _SHORTEST_NAME + to_name + spare:
-                spare -= longest_name - _SHORTEST_NAME - to_name
-                to_name = longest_name - _SHORTEST_NAME
             if self._has.issuperset(main):
+                if (missing := longest_name - _SHORTEST_NAME - to_name) <= spare:
+                    to_name, spare = to_name + missing, spare - missing
                 spare = self._add_columns(_EXTRAS, spare)
             more = min(spare, longest_name - _SHORTEST_NAME - to_name)
             to_name, to_now = to_name + more, to_now + spare - more
@@ -182,7 +182,9 @@ class Table:
     def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot) -> Line:
         row = without_reset(session.rows[entry.key[1]], session)
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
-        alarmed = f"{'failed' if level == 'critical' else level} dim" if row.ended and level else level or base
+        alarmed = level or base
+        if row.ended and level:
+            alarmed = "failed dim" if level == "critical" else "warning dim"
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
         rules = {alert.rule for alert in row.alerts if alert.level != "hint"}
         marks = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
@@ -194,7 +196,7 @@ class Table:
             marks.append(("*", "dim"))
         if entry.members:
             marks.append((f" +{len(entry.members)}", "accent"))
-        if (told := standing(row)) and not (row.ended and "now" in self._has):
+        if (told := guard_status(row)) and not (row.ended and "now" in self._has):
             if "now" not in self._has:  # there is room for one mark, and the alert's line has the rest
                 marks = []
             room = self._name_width - len(entry.lasts) * len(self._guides[0]) - line_width(marks) - 1
@@ -329,7 +331,7 @@ def fit_name(name: str, width: int) -> str:
 
 
 def _shortened(name: str, width: int) -> str:
-    """In a plan every name starts alike, and it is the task's number that must not be cut."""
+    """In a plan every name starts alike, so the verb is shortened to keep the task's number in view."""
     if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
         shortened = _SHORT_VERBS[found[1].lower()] + name[found.end(1) :]
         if width_of(shortened) <= width:

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tokwatch.core.analysis.alerts import call_words
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, Calls
 from tokwatch.core.model.events import Outcome
-from tokwatch.core.model.snapshot import ToolCall, describe, short_target
+from tokwatch.core.model.snapshot import ToolCall, describe
 from tokwatch.core.words import amount
 from tokwatch.tui.text.spans import Line, Span, fit, left, spread, width_of
 
@@ -59,7 +60,7 @@ def call_line(call: ToolCall, added: int | None, width: int) -> Line:
     elif call.outcome == "failed" and note:
         # The error says more than the figure does, and a command more than the name of the shell tool.
         growth, room = [], width - _LEAD
-        what = short_target(call.start) if call.start.kind == "shell" else what
+        what = call_words(call.start)
         what = fit(what, max(room - 2 - width_of(note), room // 2 - 1))
     elif room - width_of(what) - 2 < _SHORTEST_NOTE:
         note = ""
@@ -72,4 +73,4 @@ def _note(call: ToolCall) -> Span:
         return call.end.error, "failed"
     if call.outcome == "refused":
         return "refused", "warning"
-    return f'"{call.words}"' if call.words else "", "dim"
+    return (f'"{call.words}"' if call.words else ""), "dim"

@@ -81,11 +81,12 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
     if shared:
         tokens = sum(row.totals.tokens for row in shared)
         biggest = max(shared, key=lambda row: row.totals.tokens)
-        page.add(
-            [lane(("+", "dim"), others, _shared_cells(shared, timeline, axis), tokens)], Link(biggest.id, "shared lane")
-        )
+        cells = _shared_cells(shared, timeline, axis)
+        page.add([lane(("+", "dim"), others, cells, tokens)], Link(biggest.id, "shared lane"))
     page.lines.extend(_spending(timeline, axis, margin, width, chart_height))
-    page.lines.extend([*_legend(axis, used, width), BLANK] if height >= 22 else _legend(axis, used, width))
+    page.lines.extend(_legend(axis, used, width))
+    if height >= 22:
+        page.lines.append(BLANK)
     page.links.update({len(page.lines) + line: link for line, link in log.links.items()})
     page.lines.extend(log.lines)
     return page._replace(lines=[clip(line, width) for line in page.lines])
@@ -104,7 +105,7 @@ def _title(timeline: Timeline, now: int, width: int) -> Line:
 
 
 def _ticks(axis: Axis, end: int, width: int) -> str:
-    """Times along the axis. The first after a break has first claim to its place."""
+    """The times along the axis. Those that follow a break are placed first, and the rest where there is room."""
     cells, text = axis.cells, [" "] * width
     resumed = [column + 1 for column, cell in enumerate(cells) if cell.is_break]
     taken: set[int] = set()
@@ -152,7 +153,7 @@ def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
 
 
 def _shared_cells(rows: list[Row], timeline: Timeline, axis: Axis) -> list[Span]:
-    """The more of them worked, the higher the bar."""
+    """The lane that many agents share. The more of them worked, the higher the bar."""
     cells, at_work = _background(axis), Counter(column for row in rows for column in timeline.worked(row, axis))
     most = max(at_work.values(), default=1)
     for column, count in at_work.items():

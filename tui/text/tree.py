@@ -54,9 +54,8 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
         lines += wrap(header.unlogged_sentence(session.unlogged), width, "dim")
     if session.unattributed.tokens:
         rest = amount(session.unattributed.tokens)
-        lines += wrap(
-            f"The total holds {rest} tokens, mostly output, that the log reports only as a sum.", width, "dim"
-        )
+        note = f"The total holds {rest} tokens, mostly output, that the log reports only as a sum."
+        lines += wrap(note, width, "dim")
     return lines
 
 
