@@ -1,4 +1,4 @@
-"""What the two ends of a rollout tell, and the names that Codex has given its threads."""
+"""A thread's title, first prompt and latest state, without reading its whole rollout."""
 
 import os
 from contextlib import suppress
@@ -23,7 +23,7 @@ _END_BYTES = (16 << 10, 1 << 20)  # the second only if the first holds no call
 class End(NamedTuple):
     context: int = 0
     last_active: int = 0
-    is_at_rest: bool = False
+    is_at_rest: bool = False  # its last task has ended
 
 
 class _Name(Struct, gc=False):
@@ -31,12 +31,9 @@ class _Name(Struct, gc=False):
     thread_name: str = ""
 
 
-class Titles:
-    def __init__(self, home: str) -> None:
-        self._path = os.path.join(home, "session_index.jsonl")
-
-    def of(self, thread: str) -> str:
-        return clean(_names_in(self._path, version_of(self._path)).get(thread, ""))
+def title_of(home: str, thread: str) -> str:
+    path = os.path.join(home, "session_index.jsonl")
+    return clean(_names_in(path, version_of(path)).get(thread, ""))
 
 
 @lru_cache(maxsize=4)
@@ -48,7 +45,7 @@ def _names_in(path: str, version: Version) -> dict[str, str]:
     return {}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096)  # `version` makes it miss once the file has changed
 def end_of(path: str, version: Version) -> End:
     context, last_active, is_at_rest = 0, 0, False
     with suppress(OSError), seekable(path) as file:
@@ -57,7 +54,8 @@ def end_of(path: str, version: Version) -> End:
                 last_active = time_of(line.timestamp) or last_active
                 if payload := line.payload:
                     tokens = payload.usage or (payload.info.last_token_usage if payload.info else None)
-                    context = (tokens.input_tokens if tokens else 0) or context
+                    if tokens and tokens.input_tokens:
+                        context = tokens.input_tokens
                     if payload.type in ("task_started", "task_complete", "turn_aborted"):
                         is_at_rest = payload.type != "task_started"
             if context:

@@ -14,28 +14,28 @@ _SAME_RESET = 10 * MINUTE
 _REAL_FALL = 10  # points
 
 
-def news_in(limits: RateLimits, time: int, latest: dict[str, Reading]) -> Iterator[Reading]:
-    """Those that differ from the latest, by window, which it brings up to date."""
+def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading]) -> Iterator[Reading]:
+    """The readings that differ from their window's in `latest`. It also puts them into `latest`."""
     if limits.limit_id not in (None, "codex") or not time:  # a single model's allowance is not the plan's
         return
-    for told in (limits.primary, limits.secondary):
-        window = _WINDOWS.get(told.window_minutes or 0) if told else None
-        if not told or not window or told.used_percent is None or not 0 <= told.used_percent <= 1000:
+    for logged in (limits.primary, limits.secondary):
+        if logged is None or logged.window_minutes not in _WINDOWS or logged.used_percent is None:
             continue
-        resets = (told.resets_at or 0) * SECOND or time + (told.resets_in_seconds or 0) * SECOND
-        if not time < resets <= time + 2 * (told.window_minutes or 0) * MINUTE:
+        window, used = _WINDOWS[logged.window_minutes], float(logged.used_percent)
+        resets = logged.resets_at * SECOND if logged.resets_at else time + (logged.resets_in_seconds or 0) * SECOND
+        if not 0 <= used <= 1000 or not time < resets <= time + 2 * logged.window_minutes * MINUTE:
             continue
         before = latest.get(window)
         if before and abs(resets - before.resets) > _SAME_RESET:
             before = None
-        if before is None or before.used != told.used_percent:
-            fell = before is not None and told.used_percent <= before.used - _REAL_FALL
-            latest[window] = Reading(time, window, float(told.used_percent), resets, fell=fell)
+        if before is None or before.used != used:
+            fell = before is not None and used <= before.used - _REAL_FALL
+            latest[window] = Reading(time, window, used, resets, fell=fell)
             yield latest[window]
 
 
 def refusal(time: int, latest: dict[str, Reading]) -> Reading:
-    """The error names no window, but a full one tells."""
+    """The limit that refused a call. The error names no window, so it is the full one that resets last."""
     full = [reading for reading in latest.values() if reading.used >= 100 and reading.resets > time]
     last_to_reset = max(full, key=lambda reading: reading.resets, default=Reading(time, "", 100, 0))
     return replace(last_to_reset, time=time, refused=True, fell=False)

@@ -25,18 +25,18 @@ class Listing:
 
     def __init__(self, home: str) -> None:
         self.streams: dict[str, list[Stream]] = {}  # by session, the controller's first
-        self.heads: dict[str, Head] = {}  # by path, as is the next
-        self.modified: dict[str, int] = {}  # when last looked at
+        self.heads: dict[str, Head] = {}  # by path
+        self.modified: dict[str, int] = {}  # by path: the file's time when it was last looked at
         self.session_of: dict[str, str] = {}  # by thread
         self.outside: set[str] = set()  # sessions that were named by a path, and are not in this folder
         self.is_scanned = False
         self._home = home
         self._tops = [os.path.join(home, "sessions"), os.path.join(home, "archived_sessions")]
-        self._borrowed: dict[str, int] = {}  # other folders, and how deep to look
-        self._named: list[str] = []
+        self._other_folders: dict[str, int] = {}  # with how deep to look in each
+        self._named: list[str] = []  # rollouts that were named by their path
         self._folders: dict[str, _Folder] = {}
         self._paths: list[str] = []
-        self._headless = Changes()
+        self._headless = Changes()  # watches the files whose first line could not be read yet
         self._failures: dict[str, str] = {}
 
     @property
@@ -47,25 +47,26 @@ class Listing:
         """Where a new rollout, or the folder for one, would appear."""
         path, found = self._tops[0], list(self._tops)
         while (folder := self._folders.get(path)) and folder.folders:
-            found.append(path := folder.folders[-1])
+            path = folder.folders[-1]
+            found.append(path)
         return found
 
     def add(self, path: str) -> None:
-        """A rollout anywhere. Its relatives are looked for beside it, or in the Codex folder that holds it."""
+        """Takes in a rollout from anywhere. Its relatives are looked for beside it, or in its Codex folder."""
         above = os.path.dirname(path)
         tops = {above: 0}
         for _ in range(_DEEPEST + 1):
             above, name = os.path.split(above)
             if name in ("sessions", "archived_sessions"):
                 tops = {os.path.join(above, os.path.basename(top)): _DEEPEST for top in self._tops}
-        self._borrowed |= {top: depth for top, depth in tops.items() if top not in self._tops}
+        self._other_folders |= {top: depth for top, depth in tops.items() if top not in self._tops}
         self._named.append(path)
         self.is_scanned = False
         self.scan()
 
     def scan(self) -> None:
         before, self._folders = self._folders, {}
-        for top, depth in (dict.fromkeys(self._tops, _DEEPEST) | self._borrowed).items():
+        for top, depth in (dict.fromkeys(self._tops, _DEEPEST) | self._other_folders).items():
             self._walk(top, depth, before)
         if self.is_scanned and self._folders == before and not self._headless.any_changed():
             return
@@ -77,24 +78,23 @@ class Listing:
             self._group()
 
     def last_change(self, session: str) -> int:
-        """By file times, which it looks at afresh."""
-        newest = 0
-        for stream in self.streams.get(session, ()):
-            modified = self.modified[stream.id] = version_of(stream.id).modified
-            newest = max(newest, modified)
-        return newest
+        """When any of its files was last written. It also updates `modified`."""
+        times = {stream.id: version_of(stream.id).modified for stream in self.streams.get(session, ())}
+        self.modified.update(times)
+        return max(times.values(), default=0)
 
     def _walk(self, path: str, depth: int, before: dict[str, _Folder]) -> None:
         known = before.get(path)
         folder = self._folders[path] = known if known and not known.changes.any_changed() else _Folder(path)
-        for below in folder.folders if depth else ():
-            self._walk(below, depth - 1, before)
+        if depth:
+            for below in folder.folders:
+                self._walk(below, depth - 1, before)
 
     def _read_heads(self) -> None:
         # While a file is being compressed or moved, it is there twice. The plain one is whole.
         by_name: dict[str, str] = {}
         for path in sorted(self._paths, key=lambda path: path.endswith(COMPRESSED)):
-            by_name.setdefault(path.rpartition(os.sep)[2].removesuffix(".zst"), path)
+            by_name.setdefault(os.path.basename(path).removesuffix(".zst"), path)
         known, self.heads, self._headless, self._failures = self.heads, {}, Changes(), {}
         for path in by_name.values():
             try:
@@ -115,10 +115,9 @@ class Listing:
         streams: dict[str, list[Stream]] = defaultdict(list)
         for path, head in sorted(self.heads.items(), key=lambda pair: bool(pair[1].parent)):
             session = self.session_of[head.thread]
-            if head.thread == session:
-                streams[session].append(Stream(HARNESS, self._home, path, "controller", session))
-            else:
-                streams[session].append(Stream(HARNESS, self._home, path, "agent", session, head.thread))
+            agent = "" if head.thread == session else head.thread
+            stream = Stream(HARNESS, self._home, path, "agent" if agent else "controller", session, agent)
+            streams[session].append(stream)
         self.streams, inside = dict(streams), tuple(top + os.sep for top in self._tops)
         self.outside = {session for session, own in streams.items() if not own[0].id.startswith(inside)}
 

@@ -20,7 +20,7 @@ from tokwatch.core.sources.codex.records import (
     Tokens,
     blocks_of,
     text_of,
-    unsealed,
+    unless_encrypted,
     words_of,
 )
 from tokwatch.core.sources.codex.rollout import head_in, spawn_of
@@ -32,7 +32,7 @@ from tokwatch.core.sources.searches import NOTHING_FOUND
 from tokwatch.core.words import clean
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
-_UUID7_TIME = 13  # characters
+_UUID7_TIME = 13  # the first characters of such an id give its time
 _ENDINGS: dict[str, Ending] = {"completed": "done", "interrupted": "stopped"}
 _PATCH_FAILED = "Script error:\napply_patch "
 _PARTS = {  # by how a block of injected context begins
@@ -52,32 +52,32 @@ class OpenCall(Struct, array_like=True):
 
 
 class Cursor(Struct, array_like=True):
-    """All that the meaning of the next line can depend on."""
+    """What the reader remembers of earlier lines, so that it can go on where it stopped."""
 
     position: Position = field(default_factory=Position)
     thread: str = ""
     cwd: str = ""
     origin: str = ""  # the first thread of a family of forks
-    own_from: int = 0  # an ordinal
-    may_copy: bool = False  # a fork, until its first turn of its own
+    first_own_ordinal: int = 0  # a subagent's lines before it are copies of its parent's
+    may_copy: bool = False  # true for a fork until its first own turn
     is_copying: bool = False
     turn: str = ""
     model: str = ""
     effort: str = ""
     is_fast: bool = False
-    has_records: bool = False
-    total: Tokens | None = None
+    has_records: bool = False  # a `token_usage_record` was seen, so `token_count` only repeats it
+    total: Tokens | None = None  # the running sum in the last `token_count`
     awaits_usage: bool = False  # the model has replied since the last call was counted
     used_a_tool: bool = False  # in that reply
-    plain_reply: str = ""  # the last call, if it was in this task and used no tool
+    plain_reply: str = ""  # the id of this task's last call if it used no tool: it may have been a compaction
     in_task: bool = False
     task_prompt: int | None = None  # the key of the latest prompt in this task
     is_prompted: bool = False
-    prompt_size: int = 0  # of the client's own
-    instructions: int = 0  # the size of its other instructions so far
-    readings: dict[str, Reading] = {}
+    system_prompt_size: int = 0
+    instructions_size: int = 0  # of the client's other instructions so far
+    readings: dict[str, Reading] = {}  # the latest, by limit window
     children: dict[str, str] = {}  # thread ids by agent path
-    spawns: set[str] = set()  # tool calls
+    spawns: set[str] = set()  # the ids of `spawn_agent` calls that await their result
     open: dict[str, OpenCall] = {}  # by tool call
     background: dict[str, OpenCall] = {}  # by the id that they are polled with
     command_failed: bool = False  # since the last tool result, as is the next
@@ -100,7 +100,7 @@ class Reader:
                 continue
             if line.type == "turn_context" or payload.type in ("task_started", "turn_started"):
                 self._note_turn(payload)
-            if cursor.is_copying or (line.ordinal is not None and line.ordinal < cursor.own_from):
+            if cursor.is_copying or (line.ordinal is not None and line.ordinal < cursor.first_own_ordinal):
                 if payload.info:
                     cursor.total = payload.info.total_token_usage
             elif reader := _READERS.get((line.type, payload.type)):
@@ -116,7 +116,7 @@ class Reader:
                 cursor.origin, cursor.may_copy = head.thread, True
             return
         cursor.thread, cursor.origin = head.thread, head.forked_from or head.thread
-        cursor.own_from, cursor.may_copy = meta.subagent_history_start_ordinal or 0, bool(head.forked_from)
+        cursor.first_own_ordinal, cursor.may_copy = meta.subagent_history_start_ordinal or 0, bool(head.forked_from)
         cursor.cwd = meta.cwd
         time, session = head.started, self._stream.session
         self.events.append(events.Resumed(OWN, time, at))
@@ -132,8 +132,8 @@ class Reader:
             )
             self.events.append(events.Described(OWN, time, at, facts))
         if self._detailed:
-            cursor.prompt_size = len(text_of(meta.base_instructions))
-            self.events.append(events.Loaded(OWN, time, at, "system prompt", "", cursor.prompt_size))
+            cursor.system_prompt_size = len(text_of(meta.base_instructions))
+            self.events.append(events.Loaded(OWN, time, at, "system prompt", "", cursor.system_prompt_size))
 
     def _note_turn(self, turn: Payload) -> None:
         cursor = self._cursor
@@ -154,7 +154,7 @@ class Reader:
 
     # Calls
 
-    def _record(self, record: Payload, time: int, at: int) -> None:
+    def _usage_record(self, record: Payload, time: int, at: int) -> None:
         self._cursor.has_records = True
         call_id = record.response_id or f"{self._cursor.thread} {at}"
         if record.usage and (record.usage.input_tokens or record.usage.output_tokens):
@@ -162,7 +162,7 @@ class Reader:
         else:
             self.events.append(events.Unreadable(OWN, time, at, call_id))
 
-    def _count(self, count: Payload, time: int, at: int) -> None:
+    def _token_count(self, count: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         if count.info and not cursor.has_records:
             last, total = count.info.last_token_usage, count.info.total_token_usage
@@ -173,7 +173,7 @@ class Reader:
                 self._call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
             cursor.total = total
         if count.rate_limits:
-            news = limits.news_in(count.rate_limits, time, cursor.readings)
+            news = limits.new_readings(count.rate_limits, time, cursor.readings)
             self.events += [events.Metered(OWN, time, at, reading) for reading in news]
 
     def _call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
@@ -186,7 +186,7 @@ class Reader:
         cursor.awaits_usage = cursor.used_a_tool = False
 
     def _compacted(self, compacted: Payload, time: int, at: int) -> None:
-        # Older rollouts do not name the call. One that the server made leaves neither a summary nor usage.
+        # Older rollouts do not name the call. A compaction by the server has no summary, and no call to rename.
         cursor = self._cursor
         unnamed = cursor.plain_reply if text_of(compacted.message) else ""
         self.events.append(events.Compacted(OWN, time, at, compacted.compaction_response_id or unnamed))
@@ -196,8 +196,9 @@ class Reader:
 
     def _began(self, _: Payload, time: int, at: int) -> None:
         cursor = self._cursor
-        cursor.in_task, cursor.task_prompt, cursor.plain_reply, cursor.open = True, None, "", {}
-        cursor.awaits_usage = cursor.used_a_tool = False
+        cursor.in_task, cursor.task_prompt, cursor.plain_reply = True, None, ""
+        cursor.open, cursor.patched = {}, set()
+        cursor.awaits_usage = cursor.used_a_tool = cursor.command_failed = False
         self.events.append(events.Began(OWN, time, at))
 
     def _completed(self, task: Payload, time: int, at: int) -> None:
@@ -206,9 +207,9 @@ class Reader:
         if error is None:
             self.events.append(events.Ended(OWN, time, at, "done"))
             return
-        limit = (
-            limits.refusal(time, self._cursor.readings) if error.codex_error_info == "usage_limit_exceeded" else None
-        )
+        limit = None
+        if error.codex_error_info == "usage_limit_exceeded":
+            limit = limits.refusal(time, self._cursor.readings)
         inner = re.search(r'"message": ?"([^"]+)', error.message)  # it may be the server's whole answer
         words = clean(inner[1] if inner else error.message, 100) if self._detailed else ""
         self.events.append(events.Ended(OWN, time, at, "failed", "" if limit else "API error", limit, words))
@@ -258,11 +259,12 @@ class Reader:
     def _typed(self, message: Payload, time: int, at: int) -> None:
         self._prompt(words_of(message), "agent" if self._stream.agent else "user", time, at)
 
-    def _mail(self, mail: Payload, time: int, at: int) -> None:
+    def _agent_message(self, mail: Payload, time: int, at: int) -> None:
         cursor = self._cursor
-        if not cursor.in_task:  # it is only kept for the next task
+        if not cursor.in_task:  # Codex only keeps it for the next task
             return
-        if not mail.author.startswith(mail.recipient + "/"):
+        is_from_below = mail.author.startswith(mail.recipient + "/")
+        if not is_from_below:
             self._prompt(words_of(mail), "agent", time, at)
         elif (child := cursor.children.get(mail.author)) and "FINAL_ANSWER" in (text := text_of(mail.content))[:40]:
             ending: Ending = "failed" if words_of(mail).startswith("Agent errored") else "done"
@@ -275,11 +277,13 @@ class Reader:
         if cursor.in_task and cursor.task_prompt is not None:
             sender = "client"  # words in the middle of a task begin no new run
         opening = "" if cursor.is_prompted else opening_of(words)
-        cursor.is_prompted, cursor.task_prompt = True, key if cursor.in_task else None
+        cursor.is_prompted = True
+        cursor.task_prompt = key if cursor.in_task else None
         self.events.append(events.Prompted(OWN, time, at, opening, key, len(words), sender))
         if not self._stream.agent and (path := plan_named_in(words)):
             self.events.append(events.PlanNamed(OWN, time, at, path))
-        if self._detailed and (typed := words.rpartition("## My request for Codex:")[2].strip()):  # after an editor's
+        # An editor puts its open files before this heading.
+        if self._detailed and (typed := words.rpartition("## My request for Codex:")[2].strip()):
             self.events.append(events.Asked(OWN, time, at, typed))
 
     def _said(self, message: Payload, time: int, at: int) -> None:
@@ -287,7 +291,7 @@ class Reader:
             self.events.append(events.Said(OWN, time, at, words, before_usage=True))
 
     def _message(self, message: Payload, time: int, at: int) -> None:
-        """The words of the user and the model are taken from the events, which leave out what the client adds."""
+        """Reads only what the client added to the context. Prompts and replies come from the `event_msg` lines."""
         cursor = self._cursor
         if message.role == "assistant":
             cursor.awaits_usage = True
@@ -302,9 +306,9 @@ class Reader:
         cursor = self._cursor
         if part := next((part for start, part in _PARTS.items() if text.startswith(start)), None):
             self.events.append(events.Loaded(OWN, time, at, *part, len(text)))
-        elif role == "developer" and len(text) != cursor.prompt_size and not cursor.is_prompted:
-            cursor.instructions += len(text)
-            self.events.append(events.Loaded(OWN, time, at, "other instructions", "", cursor.instructions))
+        elif role == "developer" and len(text) != cursor.system_prompt_size and not cursor.is_prompted:
+            cursor.instructions_size += len(text)
+            self.events.append(events.Loaded(OWN, time, at, "other instructions", "", cursor.instructions_size))
 
     def _tool_schemas(self, listed: Payload, time: int, at: int) -> None:
         if self._detailed:
@@ -328,11 +332,10 @@ class Reader:
             cursor.open[call_id] = OpenCall(call_id, uses)
         if call.name == "spawn_agent":
             given = tools.arguments_in(tools.input_of(call))
-            about_it = clean(given.task_name), clean(given.agent_type or ""), bool(given.model)
+            name, agent_type = clean(given.task_name), clean(given.agent_type or "")
+            key = prompt_key(unless_encrypted(given.message))
+            self.events.append(events.Dispatched(OWN, time, at, call_id, name, agent_type, bool(given.model), key))
             cursor.spawns.add(call_id)
-            self.events.append(
-                events.Dispatched(OWN, time, at, call_id, *about_it, prompt_key(unsealed(given.message)))
-            )
 
     def _tool_output(self, output: Payload, time: int, at: int) -> None:
         cursor, call_id = self._cursor, output.call_id or ""
@@ -394,9 +397,9 @@ def _label(model: str, effort: str, is_fast: bool) -> Label:
 
 
 _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
-    ("token_usage_record", ""): Reader._record,
+    ("token_usage_record", ""): Reader._usage_record,
     ("compacted", ""): Reader._compacted,
-    ("event_msg", "token_count"): Reader._count,
+    ("event_msg", "token_count"): Reader._token_count,
     ("event_msg", "thread_settings_applied"): Reader._settings,
     ("event_msg", "task_started"): Reader._began,
     ("event_msg", "turn_started"): Reader._began,
@@ -408,7 +411,7 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("event_msg", "agent_message"): Reader._said,
     ("event_msg", "sub_agent_activity"): Reader._activity,
     ("event_msg", "patch_apply_end"): Reader._patch_ended,
-    ("response_item", "agent_message"): Reader._mail,
+    ("response_item", "agent_message"): Reader._agent_message,
     ("response_item", "message"): Reader._message,
     ("response_item", "reasoning"): Reader._reasoning,
     ("response_item", "additional_tools"): Reader._tool_schemas,

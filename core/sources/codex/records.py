@@ -132,15 +132,16 @@ def blocks_of(content: Raw) -> list[Block]:
 
 
 def text_of(content: Raw) -> str:
-    return "\n".join(filter(None, (block.text or unsealed(block.encrypted_content) for block in blocks_of(content))))
+    texts = (block.text or unless_encrypted(block.encrypted_content) for block in blocks_of(content))
+    return "\n".join(filter(None, texts))
 
 
-def unsealed(words: str) -> str:
+def unless_encrypted(words: str) -> str:
     """OpenAI's servers encrypt what one agent tells another. Other providers leave it readable."""
     return "" if len(words) >= _SHORTEST_CIPHER and words.isascii() and " " not in words else words
 
 
 def words_of(payload: Payload) -> str:
-    """Of a prompt, a reply, or a message between agents, which comes under a few lines of addresses."""
+    """The text of a prompt, a reply, or a message between agents without its header."""
     words = text_of(payload.item.content if payload.item else payload.message or payload.content)
     return words.partition("Payload:\n")[2].strip() if payload.author and "Payload:\n" in words else words

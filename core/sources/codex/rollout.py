@@ -24,7 +24,7 @@ class Head(NamedTuple):
 
     thread: str
     parent: str  # only a subagent has one
-    root: str  # as far as this line tells
+    root: str  # the session, or the parent if the line names no session
     forked_from: str
     cwd: str
     started: int
@@ -45,7 +45,7 @@ def head_in(line: Line | None) -> Head | None:
     meta, thread = line.payload, clean(line.payload.id)
     parent = clean(meta.parent_thread_id or spawn_of(meta).get("parent_thread_id", ""))
     named = clean(meta.session_id or "")
-    root = (named if named not in ("", thread) else parent) if parent else thread
+    root = named if parent and named not in ("", thread) else parent or thread
     started = time_of(meta.timestamp) or time_of(line.timestamp)
     return Head(thread, parent, root, clean(meta.forked_from_id or ""), meta.cwd, started, line.ordinal is not None)
 
@@ -63,14 +63,14 @@ def head_of(path: str) -> Head | None:
             start += file.readline(_LONGEST_HEAD)
     first, is_whole, _ = start.partition(b"\n")
     line = LINE.one(first)
-    if is_whole and line is None:  # its calls would be left out without a word
+    if is_whole and line is None:  # otherwise its calls would be left out silently
         raise OSError(0, "its first line, which says whose it is, is damaged")
     return head_in(line)
 
 
 @contextmanager
 def seekable(path: str) -> Iterator[BinaryIO]:
-    """Its lines, unpacked if need be. Raises OSError."""
+    """Opens a rollout so that it can be read from any place, unpacking it if need be. Raises OSError."""
     with _opened(path) as file:
         if not path.endswith(COMPRESSED):
             yield file

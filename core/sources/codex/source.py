@@ -44,7 +44,7 @@ class CodexSource:
         if os.path.basename(home) == "sessions" and not os.path.exists(os.path.join(home, "sessions")):
             raise UserError(f"Codex's folder is the one that holds `sessions`: try {os.path.dirname(home)}")
         self.home = home
-        self._listing, self._titles = Listing(home), glance.Titles(home)
+        self._listing = Listing(home)
         self._writers = Writers(home, self._listing)
         self._first_prompts: dict[str, str] = {}  # by session
 
@@ -55,18 +55,15 @@ class CodexSource:
     def sessions(self) -> list[SessionInfo]:
         listing = self._listing
         listing.scan()
-        return [
-            SessionInfo(session, listing.last_change(session), streams[0].id)
-            for session, streams in listing.streams.items()
-            if session not in listing.outside
-        ]
+        own = (session for session in listing.streams if session not in listing.outside)
+        return [SessionInfo(session, listing.last_change(session), listing.streams[session][0].id) for session in own]
 
     def gist(self, session: str) -> Gist:
         streams = self._listed().streams.get(session)
         if not streams:
             return Gist()
         path = streams[0].id
-        title = self._titles.of(session) or self._first_prompts.get(session)
+        title = glance.title_of(self.home, session) or self._first_prompts.get(session)
         if not title:
             title = self._first_prompts[session] = glance.first_prompt(path)
         end = glance.end_of(path, version_of(path))
@@ -97,11 +94,14 @@ class CodexSource:
         listing = self._listing
         listing.scan()
         found = list(listing.streams.get(session, ()))
-        # The oldest forks have no mark on what they copied, so only their originals tell.
-        original = found[:1]
-        while original and not (head := listing.heads[original[0].id]).is_numbered:
-            original = [stream for stream in listing.streams.get(head.forked_from, [])[:1] if stream not in found]
-            found += original
+        # The oldest forks do not mark what they copied, so their originals must be read too.
+        latest = found[0] if found else None
+        while latest and not (head := listing.heads[latest.id]).is_numbered:
+            originals = listing.streams.get(head.forked_from)
+            if not originals or originals[0] in found:
+                break
+            latest = originals[0]
+            found.append(latest)
         return found
 
     def all_streams(self) -> Iterator[Stream]:
@@ -113,15 +113,15 @@ class CodexSource:
         return replace(version, mark=version.mark ^ checksum(title)) if title else version
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
-        is_packed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once
+        is_compressed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once
         with seekable(stream.id) as file:
-            place = _CURSOR.decode(cursor) if cursor and not is_packed else None
-            from_the_start = place is None or not jsonl.only_grew(file, place.position)
-            if place is None or from_the_start:
+            place = _CURSOR.decode(cursor) if cursor else Cursor()
+            from_the_start = not cursor or is_compressed or not jsonl.only_grew(file, place.position)
+            if from_the_start:
                 place = Cursor()
-            lines = jsonl.Lines(file, LINE, place.position, 2**62 if is_packed else jsonl.BATCH_BYTES)
+            lines = jsonl.Lines(file, LINE, place.position, 2**62 if is_compressed else jsonl.BATCH_BYTES)
             found = Reader(stream, place, detailed=detail != "figures").read(lines)
-            if not is_packed:
+            if not is_compressed:
                 jsonl.seal(file, place.position)
         if title := self._title_of(stream):
             found.append(Titled(OWN, 0, 0, title))
@@ -152,4 +152,4 @@ class CodexSource:
         return self._listing
 
     def _title_of(self, stream: Stream) -> str:
-        return self._titles.of(stream.session) if stream.kind == "controller" else ""
+        return glance.title_of(self.home, stream.session) if stream.kind == "controller" else ""

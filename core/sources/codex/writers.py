@@ -13,7 +13,7 @@ from tokwatch.core.sources.codex.rollout import Head
 from tokwatch.core.sources.processes import process_names
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
-_LATELY = 15 * MINUTE  # after this long a silence, nothing counts as live without a process
+_RECENT = 15 * MINUTE  # after this long a silence, nothing counts as live without a process
 _PROCESSES_LISTED_EVERY = 5 * SECOND
 
 
@@ -28,29 +28,29 @@ class Writers:
     def clients(self) -> dict[str, list[Client]]:
         listing, now = self._listing, wall_clock()
         locks = {entry.name.removesuffix(".lock"): entry for entry in Lister().entries(self.folder)}
-        lately = [listing.heads[path] for path, modified in listing.modified.items() if now - modified < _LATELY]
-        holders = _lock_holders() if locks or lately or self._once_held else {}
-        found: dict[str, list[Client]] = {}
+        recent = [listing.heads[path] for path, modified in listing.modified.items() if now - modified < _RECENT]
+        holders = _lock_holders() if locks or recent or self._once_held else {}
+        held: dict[str, list[Client]] = {}
         for thread, entry in locks.items():
-            session, pid = listing.session_of.get(thread), holders.get(entry.inode()) if holders else None
-            if session and pid is not None:
-                found[session] = [self._client(session, pid)]
-        self._once_held |= found.keys()
-        locking = [head for head in lately if holders is not None and (head.is_numbered or head.thread in locks)]
-        left = lately if len(locking) < len(lately) and not self._may_be_running(now) else locking
-        gone = {listing.session_of[head.thread] for head in left} | (self._once_held & listing.streams.keys())
-        gone -= found.keys()
-        found = self._still_in_use(found)
-        sizes = {name: sum(version_of(stream.id).size for stream in listing.streams[name]) for name in gone}
+            if holders and entry.inode() in holders and (session := listing.session_of.get(thread)):
+                held[session] = [self._client(session, holders[entry.inode()])]
+        self._once_held |= held.keys()
+        # A free lock shows that the writer has gone only if that version takes locks, and they can be looked up.
+        judged = [head for head in recent if holders is not None and (head.is_numbered or head.thread in locks)]
+        if len(judged) < len(recent) and not self._any_codex_runs(now):
+            judged = recent
+        sessions = {listing.session_of[head.thread] for head in judged} | (self._once_held & listing.streams.keys())
+        return self._still_in_use(held) | self._gone(sessions - held.keys())
+
+    def _gone(self, unheld: set[str]) -> dict[str, list[Client]]:
+        """Leaves out a session that still grows: its writer cannot be seen from here, as in a container."""
+        sizes = {name: sum(version_of(stream.id).size for stream in self._listing.streams[name]) for name in unheld}
         self._sizes_when_left = {name: self._sizes_when_left.get(name, size) for name, size in sizes.items()}
-        for session, size in sizes.items():
-            # One that grows all the same has a writer that cannot be seen from here, as in a container.
-            if size == self._sizes_when_left[session]:
-                found[session] = [Client(f"gone {session}", session, running=False)]
-        return found
+        still = (name for name, size in sizes.items() if size == self._sizes_when_left[name])
+        return {name: [Client(f"gone {name}", name, running=False)] for name in still}
 
     def _still_in_use(self, held: dict[str, list[Client]]) -> dict[str, list[Client]]:
-        """The server keeps a thread loaded after /new. One that has rested since a newer one began has been left."""
+        """Leaves out threads that have been idle since a newer one began: the server keeps them loaded after /new."""
         newest: dict[str, int] = {}
         for session, [client] in held.items():
             newest[client.process] = max(newest.get(client.process, 0), self._head(session).started)
@@ -70,10 +70,10 @@ class Writers:
         # One background server holds the threads of every terminal, so the folder is part of who the client is.
         return Client(f"{pid} {cwd}", session, True, cwd, self._starts[pid])
 
-    def _may_be_running(self, now: int) -> bool:
-        """For a client that takes no lock, or where none can be looked up, the one sure sign is that no Codex runs."""
+    def _any_codex_runs(self, now: int) -> bool:
         if now - self._processes_listed >= _PROCESSES_LISTED_EVERY:
-            self._processes_listed, self._any_is_running = now, _any_codex_runs()
+            self._processes_listed = now
+            self._any_is_running = any("codex" in name.lower() for name in process_names())
         return self._any_is_running
 
 
@@ -88,14 +88,10 @@ def _lock_holders() -> dict[int, int] | None:
 
 
 def _start_of(pid: int) -> int:
-    """A little early, as the kernel counts it coarsely. Zero if it is not known."""
+    """When the process started, or 0 if unknown. It errs on the early side, as the kernel's count is coarse."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
             ticks = int(file.read().rpartition(b")")[2].split()[19])
             age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
             return round((time.time() - age - 0.1) * SECOND)
     return 0
-
-
-def _any_codex_runs() -> bool:
-    return any("codex" in name.lower() for name in process_names())

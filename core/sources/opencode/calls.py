@@ -10,10 +10,11 @@ _MOST_DOLLARS = 10**6
 
 
 def usage_of(message: Message, client_version: str) -> Usage | None:
-    """None while it is in flight, and for ever if it was cut. A message of several steps keeps only the last's."""
+    """None for a call that is in flight or was cut off."""
+    counts, cost = [message.tokens or Tokens()], message.cost
     steps = [part for part in message.content if part.type == "step-finish" and part.tokens]
-    counts = [step.tokens for step in steps if step.tokens] if len(steps) > 1 else [message.tokens or Tokens()]
-    cost = sum(step.cost for step in steps) if len(steps) > 1 else message.cost
+    if len(steps) > 1:  # the message itself keeps only the last step's tokens
+        counts, cost = [step.tokens for step in steps if step.tokens], sum(step.cost for step in steps)
     usage = Usage(
         input=sum(each.input for each in counts),
         cache_write=sum(each.cache.write for each in counts),
@@ -30,10 +31,11 @@ def _context(tokens: Tokens) -> int:
 
 
 def _output(tokens: Tokens, message: Message, client_version: str) -> int:
-    """Old clients count reasoning within the output. A newer one may have taken the session up, so a total decides."""
+    """Output with reasoning. Old clients log it so; newer ones log the two apart."""
     whole = tokens.output + tokens.reasoning
-    if not tokens.reasoning or message.time.streamed:
+    if not tokens.reasoning or message.time.streamed:  # only 2.x logs that time
         return whole
+    # The version is that of the client that began the session, so the call's own total is better evidence.
     if tokens.total - _context(tokens) in (tokens.output, whole):
         return tokens.total - _context(tokens)
     numbers = [int(number) for number in re.findall(r"\d{1,9}", client_version)[:3]]

@@ -6,18 +6,19 @@ from contextlib import suppress
 from tokwatch.core.model.clients import Client
 from tokwatch.core.projects import same_project
 from tokwatch.core.sources.opencode.processes import Process, find_processes
-from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions
+from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions, last_written
 from tokwatch.core.words import DAY, HOUR, SECOND, wall_clock
 
 _SEARCH_REST = 10 * SECOND
 
 
 class Claims:
-    """A process matters only once it has written, so processes are looked for only after the database has changed."""
+    """Matches processes to sessions. Listing processes is slow, so it is done only after the database has changed."""
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
-        self._generation = self._searched = 0
+        self._generation = 0  # of the database at the last look
+        self._searched = 0  # when processes were last listed
         self._processes: list[Process] = []
         self._clients: dict[str, Client] = {}
         self._written: dict[str, int] = {}  # by session, as of the last look
@@ -26,7 +27,8 @@ class Claims:
         """While the database cannot be read, the last answer stands."""
         with suppress(OSError):
             self._sessions.refresh()
-            alive, generation = [each for each in self._processes if each.is_alive], self._sessions.database.generation
+            alive = [each for each in self._processes if each.is_alive]
+            generation = self._sessions.database.generation
             if generation != self._generation or alive != self._processes:
                 self._processes = alive
                 self._look(wall_clock())
@@ -38,16 +40,14 @@ class Claims:
         if is_due:
             self._search(now)
         families, clients = self._claim(now)
-        written = {top.id: _written(family) for top, family in families.items()}
-        unexplained = {
-            name for name, time in written.items() if name not in clients and time != self._written.get(name)
-        }
+        written = {top.id: last_written(family) for top, family in families.items()}
+        unexplained = {name for name, time in written.items() if time != self._written.get(name)} - clients.keys()
         if unexplained and not is_due:
             self._search(now)
             families, clients = self._claim(now)
         for top, family in families.items():
             before = self._clients.get(top.id)
-            if top.id in clients or not (before or now - _written(family) < HOUR):
+            if top.id in clients or not (before or now - last_written(family) < HOUR):
                 continue
             # Work that goes on with no process in sight is that of a client in a container, or across WSL.
             goes_on = before and not before.running and top.id in unexplained and self._is_at_work(family)
@@ -56,7 +56,8 @@ class Claims:
         self._clients, self._written = clients, written
 
     def _search(self, now: int) -> None:
-        started = {process.pid: process.started for process in self._processes}  # each reckoning differs a little
+        # A start time comes out a little differently each time, so the first is kept.
+        started = {process.pid: process.started for process in self._processes}
         self._processes = [each._replace(started=started.get(each.pid, each.started)) for each in find_processes()]
         self._searched = now
 
@@ -67,32 +68,28 @@ class Claims:
         families = self._sessions.written_since(min([now - DAY, *(process.started for process in terminals)]))
         clients: dict[str, Client] = {}
         held: Counter[str] = Counter()
-        for top, family in sorted(families.items(), key=lambda pair: -_written(pair[1])) if writers else ():
-            written = _written(family)
-            able = [each for each in writers if each.started <= written and _works_for(each, top)]
+        for top, family in sorted(families.items(), key=lambda pair: last_written(pair[1]), reverse=True):
+            written = last_written(family)
+            able = [each for each in writers if _may_have_written(each, top, written)]
             if not able:
                 continue
-            # A terminal of 2.x leaves the database to the service.
-            showing = [
-                each
-                for each in terminals
-                if each.started <= written and (top.is_v2 or each in able) and _works_for(each, top)
-            ]
-            is_shown = held[top.directory] < len(showing)
-            if is_shown or (now - written < DAY and self._is_at_work(family)):
-                held[top.directory] += is_shown
-                # Which terminal of a folder holds which session is unknown, so they go by one name.
-                process = f"opencode in {top.directory}" if is_shown else top.id
-                clients[top.id] = Client(process, top.id, True, top.directory, min(each.started for each in able))
+            # A terminal of 2.x does not open the database; its service does.
+            showing = [each for each in terminals if _may_have_written(each, top, written)]
+            if held[top.directory] < sum(1 for each in showing if top.is_v2 or each in able):
+                held[top.directory] += 1
+                process = f"opencode in {top.directory}"  # which terminal of a folder holds which session is unknown
+            elif now - written < DAY and self._is_at_work(family):
+                process = top.id
+            else:
+                continue
+            clients[top.id] = Client(process, top.id, True, top.directory, min(each.started for each in able))
         return families, clients
 
     def _is_at_work(self, family: list[SessionRow]) -> bool:
         return any(map(self._sessions.is_at_work, family))
 
 
-def _written(family: list[SessionRow]) -> int:
-    return max(row.written for row in family)
-
-
-def _works_for(process: Process, session: SessionRow) -> bool:
+def _may_have_written(process: Process, session: SessionRow, written: int) -> bool:
+    if process.started > written:
+        return False
     return process.is_server or process.cwd == session.directory or same_project(session.directory, process.cwd)

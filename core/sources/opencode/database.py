@@ -13,12 +13,10 @@ from weakref import WeakSet
 
 from tokwatch.core.words import SECOND, wall_clock
 
-# All that is ever read. SQLite itself refuses a statement that names any other table.
-TABLES = ("session", "message", "part", "session_v2", "session_message", "session_part", "event_sequence")
-
 _SESSION = {"id", "parent_id", "directory", "title", "version", "time_created", "time_updated"}
 _ROW = {"session_id", "time_created", "time_updated", "data"}
-_NEEDED = {
+# The only tables that are read, with the columns needed. SQLite refuses a statement that names any other.
+_TABLES = {
     "session": _SESSION,
     "message": _ROW | {"id"},
     "part": _ROW | {"id", "message_id"},
@@ -56,7 +54,7 @@ class Database:
         return self.columns.keys() >= {"session_v2", "session_message"}
 
     def refresh(self) -> None:
-        """Notices what the client has written. Raises OSError, at once if it has only just failed."""
+        """Moves `generation` on if the client has written. Raises OSError, without a new try after a recent failure."""
         if self.problem and 0 <= wall_clock() - self._failed_at < _RETRY_AFTER:
             raise OSError(errno.EIO, self.problem)
         status = os.stat(self.path)
@@ -110,8 +108,8 @@ class Database:
         [(schema_version,)] = self.rows("PRAGMA schema_version")
         if schema_version == self._schema_version:
             return
-        found = {table: {name for _, name, *_ in self.rows(f"PRAGMA table_info({table})")} for table in TABLES}
-        self.columns = {table: names for table, names in found.items() if names >= _NEEDED[table]}
+        found = {table: {name for _, name, *_ in self.rows(f"PRAGMA table_info({table})")} for table in _TABLES}
+        self.columns = {table: names for table, names in found.items() if names >= _TABLES[table]}
         is_known = self.has_v2 if found["session_v2"] else self.has_v1
         if schema_version and not is_known:  # a file with no tables yet is one that the client is setting up
             raise OSError(errno.EIO, _UNKNOWN)
@@ -132,7 +130,7 @@ def _connect(path: str) -> sqlite3.Connection:
 
 
 def _authorize(action: int, table: str | None, *_: str | None) -> int:
-    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in TABLES else sqlite3.SQLITE_OK
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _TABLES else sqlite3.SQLITE_OK
 
 
 def _reason(error: sqlite3.Error) -> str:
@@ -147,7 +145,7 @@ def _reason(error: sqlite3.Error) -> str:
 
 
 def _close_all() -> None:
-    """A forked process would believe that it held its parent's locks."""
+    """Called before a fork, as SQLite in the child would believe that it held the parent's locks."""
     for database in list(_DATABASES):
         database.close()
 

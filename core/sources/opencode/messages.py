@@ -13,11 +13,11 @@ V1, V2 = "message", "session_message"
 
 _ENORMOUS = 1 << 20  # bytes; a prompt's row can hold hundreds of megabytes of diffs or attachments
 _HEAD = 1024
-_BEARS_ON_FIGURES = rb'"(?:tool|name)": ?"(?:task|subagent|skill)"|"type": ?"step-finish"'
+_HAS_FIGURES = rb'"(?:tool|name)": ?"(?:task|subagent|skill)"|"type": ?"step-finish"'
 _IS_TOOL = rb'"type": ?"tool"'
 _TEXT = rb'"text": ?"((?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)'
 _PLACE_BITS = 11
-_HAS_INTEGERS = "typeof(time_created) = 'integer' AND time_created BETWEEN 0 AND 1e14 AND typeof(id) = 'text'"
+_IS_WELL_FORMED = "typeof(time_created) = 'integer' AND time_created BETWEEN 0 AND 1e14 AND typeof(id) = 'text'"
 
 
 class Row(NamedTuple):
@@ -40,12 +40,11 @@ class Row(NamedTuple):
 
 
 def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[Row]:
-    """An upgrade copies messages under the same ids. The originals are read, so that a cursor stays good."""
-    old: list[Row] = []
-    new: list[Row] = []
+    """Oldest first, from `starts` on. Copies made by an upgrade are left out, so that a cursor stays valid."""
+    old, new = [], []
     if database.has_v1:
         query = (
-            f"SELECT time_created, id FROM message WHERE session_id = ? AND time_created >= ? AND {_HAS_INTEGERS}"
+            f"SELECT time_created, id FROM message WHERE session_id = ? AND time_created >= ? AND {_IS_WELL_FORMED}"
             " ORDER BY time_created, id"
         )
         old = [Row(time, name, V1, time) for time, name in database.rows(query, session, starts.get(V1, 0))]
@@ -53,7 +52,7 @@ def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[
         is_no_copy = "AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = own.id)" if database.has_v1 else ""
         query = (
             "SELECT time_created, id, seq, type FROM session_message AS own WHERE session_id = ? AND seq >= ?"
-            f" AND typeof(seq) = 'integer' AND {_HAS_INTEGERS} {is_no_copy} ORDER BY seq"
+            f" AND typeof(seq) = 'integer' AND {_IS_WELL_FORMED} {is_no_copy} ORDER BY seq"
         )
         found = database.rows(query, session, starts.get(V2, 0))
         new = [Row(time, name, V2, seq, str(kind)) for time, name, seq, kind in found]
@@ -63,7 +62,7 @@ def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[
 def last_rows(database: Database, session: str, count: int) -> list[Row]:
     """Newest first."""
     starts = {}
-    for table, order in orders(database).items():
+    for table, order in order_columns(database).items():
         query = f"SELECT {order} FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 1 OFFSET ?"
         starts[table] = next((start for (start,) in database.rows(query, session, count - 1)), 0)
     return rows_from(database, session, starts)[::-1]
@@ -75,16 +74,19 @@ def row_at(database: Database, session: str, at: int) -> Row | None:
 
 
 def exists(database: Database, message: str) -> bool:
-    return any(database.rows(f"SELECT 1 FROM {table} WHERE id = ?", message) for table in orders(database))
+    return any(database.rows(f"SELECT 1 FROM {table} WHERE id = ?", message) for table in order_columns(database))
 
 
-def orders(database: Database) -> dict[str, str]:
+def order_columns(database: Database) -> dict[str, str]:
     """Each table of messages that it has, with the indexed column that puts them in order."""
-    return ({V1: "time_created"} if database.has_v1 else {}) | ({V2: "seq"} if database.has_v2 else {})
+    columns = {V1: "time_created"} if database.has_v1 else {}
+    if database.has_v2:
+        columns[V2] = "seq"
+    return columns
 
 
 def load(database: Database, row: Row, detailed: bool) -> Message | None:
-    """With its parts, but unless `detailed`, without large ones that bear on no figure. None if it is damaged."""
+    """The message and its parts, or None if it is damaged. Unless `detailed`, large parts with no figures are cut."""
     with database.snapshot() as connection:
         found = connection.execute(f"SELECT rowid FROM {row.table} WHERE id = ?", (row.id,)).fetchone()
         if found is None:  # undone a moment ago
@@ -124,7 +126,7 @@ def _part(connection: sqlite3.Connection, table: str, rowid: int, wants_all: boo
         if len(blob) <= _HEAD:
             return PART.one(head)
         is_tool = re.search(_IS_TOOL, head)
-        if not wants_all and not re.search(_BEARS_ON_FIGURES, head):
+        if not wants_all and not re.search(_HAS_FIGURES, head):
             return Part("tool") if is_tool else None
         if len(blob) <= _ENORMOUS or is_tool:
             return PART.one(head + blob.read())

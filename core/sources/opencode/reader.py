@@ -1,4 +1,4 @@
-"""Turns a session's messages into events. A row is rewritten as its step goes on, yet each event is told once."""
+"""Turns a session's messages into events. The client rewrites a row as it works, but each event is sent once."""
 
 import re
 
@@ -33,11 +33,11 @@ _ENDINGS: dict[str, Ending] = {
 
 class Cursor(Struct, array_like=True):
     starts: dict[str, int] = {}  # by table: the order of the oldest message that may still change
-    told: dict[str, set[str]] = {}  # by message from there on: which of its events have been told
-    directory: str | None = None  # None until it is opened
+    sent: dict[str, set[str]] = {}  # by message from there on: which of its events have been sent
+    directory: str | None = None  # None before the first read
     title: str = ""
     agent_type: str = ""
-    prompted: int = 0  # when it last was
+    last_prompt_time: int = 0
 
 
 class Reader:
@@ -45,7 +45,7 @@ class Reader:
         self.events: list[Event] = []
         self.damaged = 0
         self._stream, self._session, self._cursor, self._detailed = stream, session, cursor, detailed
-        self._told: set[str] = set()
+        self._sent: set[str] = set()
 
     def read(self, database: Database) -> None:
         cursor, session = self._cursor, self._session
@@ -56,9 +56,10 @@ class Reader:
             if row.time < session.created:  # a fork's copy
                 continue
             message = messages.load(database, row, self._detailed)
-            self._told = cursor.told.setdefault(row.id, set())
+            self._sent = cursor.sent.setdefault(row.id, set())
             if message is None:
-                self.damaged += self._is_news("damage")
+                if self._is_new("damage"):
+                    self.damaged += 1
             elif message.is_call:
                 in_flight = None if message.is_finished else row
                 self._call(row, message)
@@ -66,26 +67,25 @@ class Reader:
                 in_flight = None
                 self._end(row.time, row.at, _ENDINGS.get(message.outcome, "done"), message.error)
             else:
-                self._input(row, message)
+                self._incoming(row, message)
         cursor.starts |= {row.table: row.order for row in rows}
         if in_flight:
             cursor.starts[in_flight.table] = in_flight.order
-        cursor.told = {row.id: cursor.told.get(row.id, set()) for row in rows if row.order >= cursor.starts[row.table]}
+        cursor.sent = {row.id: cursor.sent.get(row.id, set()) for row in rows if row.order >= cursor.starts[row.table]}
         self._describe()
 
-    def _is_news(self, what: str) -> bool:
-        is_news = what not in self._told
-        self._told.add(what)
-        return is_news
+    def _is_new(self, what: str) -> bool:
+        """True only the first time that it is asked about the current message."""
+        is_new = what not in self._sent
+        self._sent.add(what)
+        return is_new
 
     def _open(self) -> None:
         cursor, session = self._cursor, self._session
         if cursor.directory is None:
             version = clean(session.version, 20)
-            self.events += [
-                events.Resumed(OWN, session.created, 0),
-                events.Opened(OWN, session.created, 0, self._stream.session, session.directory, version),
-            ]
+            self.events.append(events.Resumed(OWN, session.created, 0))
+            self.events.append(events.Opened(OWN, session.created, 0, self._stream.session, session.directory, version))
         elif cursor.directory != session.directory:
             self.events.append(events.Moved(OWN, 0, 0, session.directory))
         cursor.directory = session.directory
@@ -101,29 +101,28 @@ class Reader:
             cursor.title = session.name
             self.events.append(events.Titled(OWN, 0, 0, session.name))
 
-    def _input(self, row: Row, message: Message) -> None:
-        """In 1.x a prompt's row comes before its parts, so it may have no words yet."""
-        words, texts = message.words, [part for part in message.content if part.type == "text" and not part.ignored]
-        if not words or not self._is_news("words"):
+    def _incoming(self, row: Row, message: Message) -> None:
+        """A prompt, an agent's report or a notice. In 1.x the row comes before its parts, so it may be empty yet."""
+        words, texts = message.words, message.texts
+        if not words or not self._is_new("words"):
             return
         is_typed = message.role == "user" and (bool(message.text) or not all(part.synthetic for part in texts))
         size = len(message.text) + sum(len(part.text) for part in texts)
         if not is_typed and (report := re.match(_REPORT, words)) and report[2] in _ENDINGS:
-            self.events.append(
-                events.Reported(OWN, row.time, row.at, report[1], _ENDINGS[report[2]], "delivered", size)
-            )
+            agent, ending = report[1], _ENDINGS[report[2]]
+            self.events.append(events.Reported(OWN, row.time, row.at, agent, ending, "delivered", size))
         elif message.role == "user":
             self._prompt(row, words.removeprefix(_PREAMBLE), size, is_typed)
         elif self._detailed:
             self.events.append(events.Loaded(OWN, row.time, row.at, "notices", "", size))
         if message.role == "user":
-            self._cursor.prompted = row.time
+            self._cursor.last_prompt_time = row.time
 
     def _prompt(self, row: Row, words: str, size: int, is_typed: bool) -> None:
         sender: events.Sender = "client"
         if is_typed:
             sender = "agent" if self._stream.kind == "agent" else "user"
-        opening = "" if self._cursor.prompted else opening_of(words)
+        opening = "" if self._cursor.last_prompt_time else opening_of(words)
         self.events.append(events.Prompted(OWN, row.time, row.at, opening, prompt_key(words), size, sender))
         if is_typed:
             self._name_plan(words, row.time, row.at)
@@ -136,9 +135,9 @@ class Reader:
 
     def _call(self, row: Row, message: Message) -> None:
         usage, ended = usage_of(message, self._session.version), message.time.completed or row.time
-        if not message.is_compaction and self._is_news("step"):
+        if not message.is_compaction and self._is_new("step"):
             self.events.append(events.Began(OWN, row.time, row.at))
-        if usage and self._is_news(f"usage {usage.context} {usage.output}"):
+        if usage and self._is_new(f"usage {usage.context} {usage.output}"):
             variant = message.variant or message.model.variant
             label = Label(
                 model=clean(message.model_id or message.model.id),
@@ -149,16 +148,16 @@ class Reader:
             self.events.append(events.Replied(OWN, message.time.streamed or row.time, row.at, row.id, label, usage))
         if message.is_compaction:
             has_worked = message.is_finished and not message.error and message.status != "failed"
-            if has_worked and self._is_news("compaction"):
+            if has_worked and self._is_new("compaction"):
                 self.events.append(events.Compacted(OWN, ended, row.at))
         else:
             self._cursor.agent_type = self._cursor.agent_type or message.agent
             self._content(row, message, before_usage=usage is None)
-            if message.ends_turn and not usage and not message.error and self._is_news("no usage"):
+            if message.ends_turn and not usage and not message.error and self._is_new("no usage"):
                 self.events.append(events.Unreadable(OWN, ended, row.at, row.id))
         if message.error:
             self._end(ended, row.at, "stopped" if message.error.is_abort else "failed", message.error)
-        elif message.is_compaction or self._cursor.prompted > row.time:  # a prompt was queued meanwhile
+        elif message.is_compaction or self._cursor.last_prompt_time > row.time:  # a prompt was queued meanwhile
             return
         elif message.ends_turn:
             self._end(ended, row.at, "done")
@@ -166,7 +165,7 @@ class Reader:
             self._end(ended, row.at, "stopped")
 
     def _end(self, time: int, at: int, ending: Ending, error: Error | None = None) -> None:
-        if self._is_news("ending"):
+        if self._is_new("ending"):
             reason = {"done": "", "failed": "API error", "stopped": "interrupted"}[ending]
             words = clean(error.words, 100) if error and ending == "failed" and self._detailed else ""
             self.events.append(events.Ended(OWN, time, at, ending, reason, error=words))
@@ -174,17 +173,17 @@ class Reader:
     def _content(self, row: Row, message: Message, before_usage: bool) -> None:
         called = [part for part in message.content if part.type == "tool" and part.use_id]
         has_spoken = self._detailed and (called or message.is_finished)
-        if has_spoken and (words := clean(message.words.lstrip(), 160)) and self._is_news("words"):
+        if has_spoken and (words := clean(message.words.lstrip(), 160)) and self._is_new("words"):
             self.events.append(events.Said(OWN, message.time.streamed or row.time, row.at, words, before_usage))
         for part in called:
             # Until it runs, its input is still arriving.
-            if part.state.status in ("running", "completed", "error") and self._is_news(f"start {part.use_id}"):
+            if part.state.status in ("running", "completed", "error") and self._is_new(f"start {part.use_id}"):
                 self._tool_start(row, part, before_usage)
         for part in called:
             child = part.state.metadata.child_v1 or part.state.metadata.child_v2
-            if child and tools.kind_of(part) == "dispatch" and self._is_news(f"launch {part.use_id}"):
+            if child and tools.kind_of(part) == "dispatch" and self._is_new(f"launch {part.use_id}"):
                 self.events.append(events.Launched(OWN, _began(row, part), row.at, use_id_of(row, part), child))
-            if self._detailed and part.state.status in ("completed", "error") and self._is_news(f"end {part.use_id}"):
+            if self._detailed and part.state.status in ("completed", "error") and self._is_new(f"end {part.use_id}"):
                 self._tool_end(row, part)
 
     def _tool_end(self, row: Row, part: Part) -> None:

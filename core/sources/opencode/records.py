@@ -22,7 +22,7 @@ class Times(Struct, frozen=True, gc=False):
     created: Count = 0
     streamed: Count = 0
     completed: Count = 0
-    start: Count = 0  # in 1.x's parts, as is the next
+    start: Count = 0  # 1.x's parts have `start` and `end`
     end: Count = 0
 
 
@@ -102,7 +102,7 @@ class Model(Struct, frozen=True, gc=False):
 
 
 class Summary(Struct, frozen=True, gc=False):
-    """A user's message has an object under the name that marks a compaction."""
+    """A user's message has an object as its `summary`. Only `true` there marks a compaction."""
 
 
 class Message(Struct, gc=False):
@@ -141,11 +141,14 @@ class Message(Struct, gc=False):
         return self.is_finished and self.finish not in ("", "tool-calls", "unknown") and not has_tools
 
     @property
+    def texts(self) -> list[Part]:
+        return [part for part in self.content if part.type == "text" and not part.ignored]
+
+    @property
     def words(self) -> str:
         """A prompt as it was typed, or a reply."""
-        texts = [part for part in self.content if part.type == "text" and not part.ignored]
-        typed = [part for part in texts if not part.synthetic]
-        return self.text or "\n\n".join(part.text for part in typed or texts)
+        typed = [part for part in self.texts if not part.synthetic]
+        return self.text or "\n\n".join(part.text for part in typed or self.texts)
 
 
 MESSAGE, PART, STRING = Decoder(Message), Decoder(Part), Decoder(str)

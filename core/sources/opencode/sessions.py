@@ -24,7 +24,7 @@ class SessionRow(NamedTuple):
     version: str
     created: int
     updated: int
-    run_began: int  # of the run that 2.x is in the middle of
+    run_began: int  # when the present run of 2.x began; 0 if there is none
     is_v2: bool
 
     @property
@@ -60,19 +60,20 @@ class Sessions:
         return self._rows.get(session)
 
     def written_since(self, time: int) -> dict[SessionRow, list[SessionRow]]:
-        """By the top-level session that each belongs to."""
+        """The sessions written since then, grouped under their top-level sessions."""
         found: dict[SessionRow, list[SessionRow]] = {}
         for row in self._select("max(time_updated, {run_began}) >= ?", time):
             found.setdefault(self.top_of(row), []).append(row)
         return found
 
     def top_of(self, row: SessionRow) -> SessionRow:
-        """A session whose parent is gone stands by itself."""
+        """Its top-level session. One whose parent has been deleted counts as top-level."""
         trail = [row]
         while row.parent and (parent := self.get(row.parent)):
-            if parent in trail:
+            if parent in trail:  # a damaged database can hold a loop
                 return min(trail[trail.index(parent) :])
-            trail.append(row := parent)
+            row = parent
+            trail.append(row)
         return row
 
     def family(self, session: str) -> list[SessionRow]:
@@ -94,7 +95,7 @@ class Sessions:
         return self._versions[session]
 
     def is_at_work(self, row: SessionRow) -> bool:
-        """Or was, when its client was killed: the rows are the same."""
+        """Whether it is in the middle of a run. A killed client's session looks the same."""
         if row.is_v2:
             return bool(row.run_began)
         for last in messages.last_rows(self.database, row.id, _ROWS_LOOKED_AT):
@@ -103,14 +104,14 @@ class Sessions:
         return False
 
     def _version(self, row: SessionRow) -> Version:
-        """The client's counter moves with every change. Where there is none, the newest rows tell."""
+        """It changes whenever the session does. Old clients keep no counter, so the newest rows' times count too."""
         database, times, count = self.database, [row.written], 0
         with database.snapshot():
-            for table, order in messages.orders(database).items():
+            for table, order in messages.order_columns(database).items():
                 [(found,)] = database.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
                 count += found
                 newest = f"SELECT id, time_updated FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 2"
-                for message, updated in database.rows(newest, row.id) if found else ():
+                for message, updated in database.rows(newest, row.id):
                     times.append(updated)
                     if table == messages.V1:
                         parts = database.rows("SELECT time_updated FROM part WHERE message_id = ?", message)
@@ -139,6 +140,10 @@ class Sessions:
                     found[row.id] = row
         self._rows |= found
         return found.values()
+
+
+def last_written(family: list[SessionRow]) -> int:
+    return max(row.written for row in family)
 
 
 def _text(column: str) -> str:

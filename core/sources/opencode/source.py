@@ -19,20 +19,21 @@ from tokwatch.core.sources.opencode.claims import Claims
 from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
 from tokwatch.core.sources.opencode.reader import Cursor, Reader, use_id_of
-from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions
+from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions, last_written
 from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
 
 Answer = TypeVar("Answer")
 
+HARNESS = "opencode"
 _DATABASE = r"opencode(?:-.+)?\.db"
 _CURSOR = msgspec.msgpack.Decoder(Cursor)
-_ROWS_IN_A_GLANCE = 12
+_ROWS_IN_A_GLANCE = 12  # searched for the latest context
 _OLD_STORE = "OpenCode's old JSON store, which tokwatch does not read; OpenCode 1.2.27 imports it into a database"
 
 
 class OpenCodeSource:
     traits = Traits(
-        harness="opencode",
+        harness=HARNESS,
         name="OpenCode",
         clear="/new",
         fixes=OpenCodeFixes(),
@@ -45,10 +46,10 @@ class OpenCodeSource:
     def __init__(self, home: str) -> None:
         """`home` is OpenCode's data folder, the folder above that, or one database."""
         self.home = home
-        self._databases: dict[str, Sessions] = {}  # by path, as is the next
-        self._claims: dict[str, Claims] = {}
+        self._databases: dict[str, Sessions] = {}  # by path
+        self._claims: dict[str, Claims] = {}  # by path
         self._folder_changes: Changes | None = None
-        self._unlisted: dict[str, str] = {}
+        self._folder_problems: dict[str, str] = {}
         # The last answers, which stand while a database is locked.
         self._streams: dict[tuple[str, str], list[Stream]] = {}
         self._versions: dict[str, Version] = {}
@@ -56,11 +57,11 @@ class OpenCodeSource:
     @property
     def unreadable(self) -> Mapping[str, str]:
         databases = (sessions.database for sessions in self._databases.values())
-        return self._unlisted | {database.path: database.problem for database in databases if database.problem}
+        return self._folder_problems | {database.path: database.problem for database in databases if database.problem}
 
     def sessions(self) -> list[SessionInfo]:
         return [
-            SessionInfo(top.id, max(row.written for row in family), path)
+            SessionInfo(top.id, last_written(family), path)
             for path, families in self._ask_each(lambda sessions: sessions.written_since(0))
             for top, family in families.items()
         ]
@@ -98,7 +99,7 @@ class OpenCodeSource:
             yield from (self._stream(path, top.id, row) for top, family in families.items() for row in family)
 
     def version(self, stream: Stream) -> Version:
-        sessions, name = self._holder_of(stream)
+        sessions, name = self._locate(stream)
         try:
             sessions.refresh()
             self._versions[stream.id] = sessions.version(name)
@@ -111,21 +112,22 @@ class OpenCodeSource:
         return self._versions[stream.id]
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
-        """From the start again after an undo. The store puts back the deleted calls, which were paid for."""
-        sessions, name = self._holder_of(stream)
+        """After an undo it reads from the start again. The store puts back the deleted calls, which were paid for."""
+        sessions, name = self._locate(stream)
         sessions.refresh()
         row = sessions.get(name)
         if row is None:
             raise FileNotFoundError(errno.ENOENT, "the session has been deleted")
         place = _CURSOR.decode(cursor) if cursor else Cursor()
-        is_undone = not all(messages.exists(sessions.database, message) for message in place.told)
-        place = Cursor() if is_undone else place
+        is_undone = not all(messages.exists(sessions.database, message) for message in place.sent)
+        if is_undone:
+            place = Cursor()
         reader = Reader(stream, row, place, detailed=detail != "figures")
         reader.read(sessions.database)
         return Batch(reader.events, msgspec.msgpack.encode(place), from_the_start=is_undone, damaged=reader.damaged)
 
     def text(self, locator: Locator) -> str:
-        sessions, name = self._holder_of(locator.stream)
+        sessions, name = self._locate(locator.stream)
         with suppress(OSError):
             sessions.refresh()
             row = messages.row_at(sessions.database, name, locator.at)
@@ -139,7 +141,7 @@ class OpenCodeSource:
         return ""
 
     def watch_paths(self, session: str) -> list[str]:
-        """A new session shows in `clients`, so the client's writes need not wake a monitor of something else."""
+        """Only the databases that hold this session. New sessions are noticed through `clients` instead."""
         paths = [path for path in self._databases if self._streams.get((path, session))]
         return [each for path in paths for each in (os.path.dirname(path), path, f"{path}-wal")]
 
@@ -150,11 +152,10 @@ class OpenCodeSource:
         return None
 
     def _stream(self, path: str, session: str, row: SessionRow) -> Stream:
-        if row.id == session:
-            return Stream(self.traits.harness, self.home, f"{path}#{row.id}", "controller", session)
-        return Stream(self.traits.harness, self.home, f"{path}#{row.id}", "agent", session, row.id)
+        agent = "" if row.id == session else row.id
+        return Stream(HARNESS, self.home, f"{path}#{row.id}", "agent" if agent else "controller", session, agent)
 
-    def _holder_of(self, stream: Stream) -> tuple[Sessions, str]:
+    def _locate(self, stream: Stream) -> tuple[Sessions, str]:
         path, _, name = stream.id.rpartition("#")
         return self._open(path), name
 
@@ -185,10 +186,10 @@ class OpenCodeSource:
         found = sorted(entry.path for entry in entries if re.fullmatch(_DATABASE, entry.name))
         for path in [self.home] if os.path.isfile(self.home) else found:
             self._open(os.path.realpath(path))
-        self._unlisted = lister.unreadable
-        for folder in () if self._databases else folders:
-            if os.path.isdir(os.path.join(folder, "storage", "session")):
-                self._unlisted[os.path.join(folder, "storage")] = _OLD_STORE
+        self._folder_problems = lister.unreadable
+        for folder in folders:
+            if not self._databases and os.path.isdir(os.path.join(folder, "storage", "session")):
+                self._folder_problems[os.path.join(folder, "storage")] = _OLD_STORE
 
 
 def _gist(sessions: Sessions, session: str) -> Gist | None:
