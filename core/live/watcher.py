@@ -10,10 +10,10 @@ from pathlib import PurePath
 
 # watchfiles looks for events once a step, and passes them on a step later. Each look costs a little, even when idle.
 # So it looks often only for a while after a change.
-_BRISK_STEP_MS = 15
-_QUIET_STEP_MS = 40
-_BRISK_SECONDS = 4
-_FIRST_HINT_MS = 250
+_BRISK_STEP_MS, _BRISK_SECONDS = 15, 4
+_CALM_STEP_MS, _CALM_SECONDS = 40, 10
+_IDLE_STEP_MS = 100
+_STEPS_TO_A_YIELD = 10
 _LONGEST_BATCH_MS = 60
 _RETRY_SECONDS = 30
 # Windows cannot move a folder while one inside it is watched, and the client moves a session's folder when it enters
@@ -49,21 +49,21 @@ class Watcher:
         while not stop.is_set():
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
             with suppress(OSError, RuntimeError, ValueError):
-                while not stop.is_set():
-                    if any(self._looks(folders, _QUIET_STEP_MS, stop)):  # waits for the first change
-                        self._until_quiet(folders, stop)
+                self._follow(folders, stop)
             stop.wait(_RETRY_SECONDS)
 
-    def _until_quiet(self, folders: list[str], stop: threading.Event) -> None:
-        last_change = time.monotonic()
-        for has_changed in self._looks(folders, _BRISK_STEP_MS, stop):
-            if has_changed:
-                last_change = time.monotonic()
-            elif time.monotonic() - last_change > _BRISK_SECONDS:
-                return
+    def _follow(self, folders: list[str], stop: threading.Event) -> None:
+        last_change = time.monotonic() - _BRISK_SECONDS
+        while not stop.is_set():
+            step = _step_after(time.monotonic() - last_change)
+            for has_changed in self._looks(folders, step, stop):
+                if has_changed:
+                    last_change = time.monotonic()
+                if _step_after(time.monotonic() - last_change) != step:
+                    break
 
     def _looks(self, folders: list[str], step: int, stop: threading.Event) -> Iterator[bool]:
-        """Passes changes on, and yields a few times a second whether there were any."""
+        """Passes changes on, and yields now and then whether there were any."""
         from watchfiles import watch  # slow to import, so it waits for the first frame
 
         wanted = set(folders)
@@ -73,7 +73,7 @@ class Watcher:
             debounce=_LONGEST_BATCH_MS,
             step=step,
             stop_event=stop,
-            rust_timeout=_FIRST_HINT_MS,
+            rust_timeout=step * _STEPS_TO_A_YIELD,
             yield_on_timeout=True,
             debug=False,
             force_polling=False,
@@ -89,6 +89,12 @@ class Watcher:
             elif paths:
                 self._hint(paths)
             yield bool(paths)
+
+
+def _step_after(quiet_seconds: float) -> int:
+    if quiet_seconds < _BRISK_SECONDS:
+        return _BRISK_STEP_MS
+    return _CALM_STEP_MS if quiet_seconds < _CALM_SECONDS else _IDLE_STEP_MS
 
 
 def _outermost(folders: list[str]) -> list[str]:

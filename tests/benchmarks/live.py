@@ -23,6 +23,7 @@ Bare().run()
 IDLE_SECONDS = 20
 BUSY_SECONDS = 10
 CALLS_A_SECOND = 5
+APPENDS = 7
 
 
 class LiveSession:
@@ -73,11 +74,16 @@ def launch_time(bench, name, command, pattern, cached=False):
         return terminal.wait_for(pattern) - terminal.started
 
 
+def spread_over_a_cycle(least):
+    """Pauses that end at even steps through the peer's two seconds between looks, so that luck favours neither."""
+    return (least + 2 * (step + random.random()) / APPENDS for step in range(APPENDS))
+
+
 def watch(session, peer):
     """Append to screen soon after the last and after a pause, idle CPU, busy CPU, memory."""
 
-    def append_time(pause):
-        terminal.let_run(pause + random.uniform(0, 2))  # at any point of a polling cycle
+    def append_time(pauses):
+        terminal.let_run(next(pauses))
         began = time.perf_counter()
         session.append()
         return terminal.wait_for(session.figure) - began
@@ -88,7 +94,8 @@ def watch(session, peer):
             terminal.let_run(1 / CALLS_A_SECOND)
 
     with session.opened(peer) as terminal:
-        latencies = session.bench.medians(partial(append_time, 0.7), partial(append_time, 4.5), runs=5)
+        trials = [partial(append_time, spread_over_a_cycle(least)) for least in (0.7, 4.5)]
+        latencies = session.bench.medians(*trials, runs=APPENDS)
         busy = terminal.cpu_share(keep_busy)
         terminal.let_run(3)
         # This is the minute after a call, in which ages still change.
