@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -52,11 +53,25 @@ def _on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
     except OSError:
         return None
     try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            state, *fields = file.read(4096).rpartition(b")")[2].split()
+        state, ticks = _state_and_start(pid)
     except (FileNotFoundError, ProcessLookupError):
         return False
     except (OSError, ValueError):
         return None
-    is_same_process = not start_ticks.isdigit() or fields[18].decode() == start_ticks
-    return is_same_process and state not in (b"Z", b"X")
+    is_same_process = not start_ticks.isdigit() or ticks == start_ticks
+    return is_same_process and state not in ("Z", "X")
+
+
+def start_on_linux(pid: int) -> tuple[int, str]:
+    """When a process started: as a time, and in the kernel's ticks. Raises OSError or ValueError."""
+    if sys.platform != "linux":
+        raise OSError("there is no /proc")
+    ticks = _state_and_start(pid)[1]
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(ticks) / os.sysconf("SC_CLK_TCK")
+    return round((time.time() - age) * SECOND), ticks
+
+
+def _state_and_start(pid: int) -> tuple[str, str]:
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        state, *_, ticks = file.read(4096).rpartition(b")")[2].decode().split()[:20]
+    return state, ticks

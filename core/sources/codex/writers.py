@@ -1,8 +1,6 @@
 """Which sessions a Codex process has loaded. The lock on a thread is only ever looked up, never taken."""
 
 import os
-import sys
-import time
 from contextlib import suppress
 
 from tokwatch.core.files import Lister, version_of
@@ -10,7 +8,7 @@ from tokwatch.core.model.clients import Client
 from tokwatch.core.sources.codex.glance import end_of
 from tokwatch.core.sources.codex.listing import Listing
 from tokwatch.core.sources.codex.rollout import Head
-from tokwatch.core.sources.processes import process_names
+from tokwatch.core.sources.processes import process_names, start_on_linux
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 _RECENT = 15 * MINUTE  # after this long a silence, nothing counts as live without a process
@@ -89,9 +87,6 @@ def _lock_holders() -> dict[int, int] | None:
 
 def _start_of(pid: int) -> int:
     """When the process started, or 0 if unknown. It errs on the early side, as the kernel's count is coarse."""
-    if sys.platform == "linux":
-        with suppress(OSError, ValueError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
-            ticks = int(file.read().rpartition(b")")[2].split()[19])
-            age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
-            return round((time.time() - age - 0.1) * SECOND)
+    with suppress(OSError, ValueError):
+        return start_on_linux(pid)[0] - SECOND // 10
     return 0

@@ -3,12 +3,11 @@
 import os
 import re
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from tokwatch.core.sources.processes import is_running
+from tokwatch.core.sources.processes import is_running, start_on_linux
 from tokwatch.core.words import SECOND
 
 _NAME = r"(?i)\.?opencode"
@@ -43,9 +42,7 @@ def _from_proc() -> Iterator[Process]:
     for pid in pids:
         with suppress(OSError, ValueError, IndexError):  # it has ended, or is another user's
             if re.match(_NAME, _content(pid, "comm")):
-                ticks = _content(pid, "stat").rpartition(")")[2].split()[19]
-                age = float(_content("", "uptime").split()[0]) - int(ticks) / os.sysconf("SC_CLK_TCK")
-                started, cwd = int((time.time() - age) * SECOND), os.readlink(f"/proc/{pid}/cwd")
+                (started, ticks), cwd = start_on_linux(int(pid)), os.readlink(f"/proc/{pid}/cwd")
                 is_server = _serves(_content(pid, "cmdline").split("\0"))
                 yield Process(int(pid), started, cwd, is_server, frozenset(_open_files(pid)), ticks)
 
