@@ -10,6 +10,7 @@ from textual.app import App
 from textual.binding import BindingType
 from textual.message import Message
 from textual.notifications import SeverityLevel
+from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
 
 from tokwatch.core.analysis.episodes import Episodes, Notice, Silences
@@ -47,6 +48,7 @@ class SnapshotTaken(Message):
 
 class TokwatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
+    theme = Reactive(_THEMES["terminal"].name)  # a change of theme has every style parsed again
     # A short toast takes the footer's line, so it hides none of the tail.
     CSS = f"""
     Toast {{ width: {_TOAST_WIDTH}; max-width: 100%; padding: 0 1; margin: 0; }}

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import orjson
+import msgspec
 
 from tokwatch.core.analysis.episodes import Notice
 
@@ -104,7 +104,7 @@ def users_program(command: tuple[str, ...], notice: Notice) -> Program:
     facts = {f"TOKWATCH_{name.upper()}": value for name, value in notice._asdict().items()}
     # The fixed start keeps an agent's name from being read as an option.
     arguments = [os.path.expanduser(command[0]), *command[1:], f"{notice.level.capitalize()}: {notice.message}"]
-    return Program(arguments, facts, orjson.dumps(notice._asdict()))
+    return Program(arguments, facts, msgspec.json.encode(notice._asdict()))
 
 
 def run(program: Program) -> str | None:
