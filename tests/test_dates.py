@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from support import START
 from tokwatch.core.errors import UserError
-from tokwatch.core.report.dates import parse_moment, parse_period
+from tokwatch.core.report.dates import parse_moment, parse_period, parse_range
 from tokwatch.core.settings import load_settings
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND
 
@@ -157,3 +157,17 @@ def test_any_text_gives_a_period_or_is_refused(typed):
 def test_the_settings_file_takes_a_compound_span(config):
     config('[alerts]\nstalled = "1m 30s"')
     assert load_settings().alerts.stalled == MINUTE + 30 * SECOND
+
+
+@pytest.mark.parametrize(
+    "since, until, end",
+    [
+        ("Dec 1", "Dec 31", "2027-01-01"),
+        ("monday", "sunday", "2026-12-21"),
+        ("Dec 1", "Jan 15", "2027-01-16"),
+        ("Dec 10", "Dec 5", "2026-12-06"),
+        ("today", "yesterday", "2026-12-17"),
+    ],
+)
+def test_a_range_may_end_on_a_day_that_is_soon_to_come(since, until, end):
+    assert parse_range(since, until, START).end == datetime.fromisoformat(end).timestamp() * SECOND

@@ -23,7 +23,7 @@ from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.store import database
 from tokwatch.core.store.history import History, home_key
-from tokwatch.core.words import DAY, wall_clock
+from tokwatch.core.words import DAY, iso_time, wall_clock
 from tokwatch.tui.documents.report import report_document
 
 CASES = sorted(path.parent.name for path in FIXTURES.glob("recordings/*/projects"))  # Claude Code's
@@ -302,3 +302,80 @@ def test_file_names_that_are_not_utf_8_are_counted_and_kept(world, cli, case):
     assert cli.json("report")["totals"]["calls"] == calls
     shutil.rmtree(world.claude_dir / "projects")
     assert cli.json("report")["totals"]["calls"] == calls
+
+
+def worked(world, cwd="/work/shop", turns=3):
+    controller = world.session(cwd, live=False)
+    world.work(controller, turns)
+    return controller
+
+
+def calls(cli, *words):
+    return cli.json("report", *words)["totals"]["calls"]
+
+
+def test_forgetting_a_project_never_takes_another(world, cli):
+    sessions = [worked(world, f"/work/{name}") for name in ("shop", "shop-api")]
+    cli("report")
+    for controller in sessions:
+        delete(controller)
+    cli("forget", "--project", "shop", "--yes")
+    assert "no project matches" in cli.error("forget", "--project", "shop", "--yes")
+    assert "is empty" in cli.error("forget", "--project", "", "--yes")
+    assert calls(cli) == 3
+
+
+def test_a_restored_backup_takes_no_calls_from_history(world, cli):
+    controller = worked(world)
+    backup = Path(controller.path).read_bytes()
+    world.work(controller, 7)
+    cli("report")
+    Path(controller.path).write_bytes(backup)
+    assert calls(cli) == 3
+    delete(controller)
+    assert calls(cli) == 10
+
+
+@pytest.mark.parametrize("leaves_a_link", [True, False])
+def test_history_is_found_after_the_config_folder_has_moved(world, cli, tmp_path, leaves_a_link):
+    old, _ = worked(world, turns=7), worked(world)
+    cli("report")
+    delete(old)
+    moved = world.claude_dir.rename(tmp_path / "moved")
+    if leaves_a_link:
+        try:
+            world.claude_dir.symlink_to(moved, target_is_directory=True)
+        except OSError:
+            pytest.skip("links cannot be made here")
+        assert calls(cli) == calls(cli, "--claude-dir", str(moved)) == 10
+    else:
+        assert calls(cli, "--claude-dir", str(world.claude_dir), "--claude-dir", str(moved)) == 10
+
+
+def test_a_removed_worktree_keeps_its_project_without_the_cache(world, cli, tmp_path):
+    checkout, worktree = tmp_path / "shop", tmp_path / "fix-tax"
+    worktree.mkdir()
+    (worktree / ".git").write_text(f"gitdir: {checkout / '.git' / 'worktrees' / 'fix-tax'}\n")
+    worked(world, str(worktree))
+    cli("report")
+    shutil.rmtree(worktree)
+    shutil.rmtree(cache_folder())
+    assert calls(cli, "--project", "shop") == 3
+
+
+def test_a_project_that_was_idle_in_the_period_is_not_taken_for_another(world, cli):
+    old = worked(world)
+    os.utime(old.path, (world.now / 1000,) * 2)
+    world.now += 20 * DAY
+    worked(world, "/work/shop-api")
+    assert "no calls in shop" in cli.error("report", "--project", "shop", "--since", iso_time(world.now - DAY))
+
+
+def test_a_copied_project_folder_doubles_nothing(world, cli):
+    recording("suggestions", world.claude_dir)
+    before = cli.json("report")
+    [project] = (world.claude_dir / "projects").iterdir()
+    shutil.copytree(project, f"{project}-renamed")
+    after = cli.json("report")
+    assert before["unlogged"]["cache_read"] > 0
+    assert (after["totals"], after["unlogged"]) == (before["totals"], before["unlogged"])

@@ -20,7 +20,10 @@ _ByModel = Iterable[tuple[str, Usage]]
 def unlogged_calls(session: Session) -> Calls | None:
     """A row for each model and each time that the client wrote its total. None if it wrote none that can be used."""
     parts = [part for agent in session.agents for part in agent.parts if part.name == OWN and part.stream_log.totals]
-    found = [surplus for part in parts for surplus in _surpluses(session, part)]
+    # A transcript may be there twice, as after a copy of a project's folder. The one with the most totals counts.
+    parts.sort(key=lambda part: len(part.stream_log.totals))
+    originals = {(part.key, part.stream_log.started): part for part in parts}
+    found = [surplus for part in originals.values() for surplus in _surpluses(session, part)]
     return joined(found) if found else None
 
 
@@ -47,10 +50,11 @@ def _surpluses(session: Session, own: Part) -> Iterator[Calls]:
     parts = [part for part in parts if part.stream.session in (own.stream.session, "")]
     controllers = joined(ledger.own_calls(part) for part in parts if part.key == own.key).made_in(session.id)
     agents = joined(ledger.own_calls(part) for part in parts if part.key != own.key).made_in(session.id)
+    copied_at, original = ledger.last_copy(own) or (0, "")
     for before, total in zip([None, *totals], totals, strict=False):
         counted: dict[str, Usage] | None = before.by_model if before and before.since == total.since else {}
-        if before is None and (copy := ledger.last_copy(own)) and total.since <= copy[0]:
-            counted = _inherited(session, copy[1], total, min(controllers.column(TIME), default=total.time))
+        if before is None and original and total.since <= copied_at:
+            counted = _inherited(session, original, total, min(controllers.column(TIME), default=total.time))
         # A total has no time of its own. It follows the controller's last record, but agents may go on after that.
         calls = joined(
             [

@@ -195,13 +195,14 @@ class Archive:
         """The names of the families that may have selected calls, and whether all of their calls are."""
         is_in_reach = partial(_may_reach, selection.since)
         self._add_families(question, is_in_reach)
-        families = [f for f in self._families.values() if any(is_in_reach(self._bundles[name]) for name in f.marks)]
+        self._add_older(question, self._families_with(is_in_reach), selection.project)
+        families = self._families_with(is_in_reach)
         self._chosen = families
         if all(map(is_in_reach, self._bundles.values())) and not any(family.first_call for family in families):
             self._save()
             refuse_unreadable(self.unreadable)
             raise self._refusal(self._why_nothing())
-        members = [member for family in families for member in family.members]
+        members = [member for family in self._families.values() for member in family.members]
         self._wanted = sessions_of_project(members, selection.project) if selection.project and members else None
         if selection.session:
             self._wanted = {selection.session}
@@ -213,6 +214,20 @@ class Archive:
             for family in self._chosen
             if 0 < family.first_call < selection.until and family.last_call >= selection.since
         }
+
+    def _families_with(self, is_wanted: Callable[[Bundle], bool]) -> list[Family]:
+        return [f for f in self._families.values() if any(is_wanted(self._bundles[name]) for name in f.marks)]
+
+    def _add_older(self, question: _Asked, families: list[Family], project: str) -> None:
+        """What lies before the period may hold a transcript that seems to be missing, or the project that is meant."""
+        lacking = (family for family in families if family.flaws.missing_transcripts)
+        if folders := {_folder_of(self._bundles[name]) for family in lacking for name in family.marks}:
+            self._add_families(question, lambda bundle: _folder_of(bundle) in folders)
+        try:
+            if project:
+                sessions_of_project([member for each in families for member in each.members], project, by_part=False)
+        except UserError:
+            self._add_families(None, lambda _: True)
 
     def _selected(self, names: list[str], selection: Selection) -> Iterator[tuple[str, Selected]]:
         for some in self._few_at_a_time(names):
@@ -361,15 +376,15 @@ def _may_reach(since: int, bundle: Bundle) -> bool:
     return not _EARLIEST_REAL_FILE_TIME < bundle.newest < since - DAY
 
 
+def _folder_of(bundle: Bundle) -> str:
+    return os.path.dirname(bundle.streams[0].id) if bundle.streams else ""
+
+
 def _jobs(bundles: list[Bundle]) -> list[list[Bundle]]:
     """Sessions that are tied were nearly always in one folder at one time, so those are read together."""
-
-    def folder_of(bundle: Bundle) -> str:
-        return os.path.dirname(bundle.streams[0].id) if bundle.streams else ""
-
     jobs: list[list[Bundle]] = [[]]
     size, largest = 0, max(sum(bundle.size for bundle in bundles) // 6, _JOB_BYTES)
-    for _, neighbours in groupby(sorted(bundles, key=lambda bundle: (folder_of(bundle), bundle.oldest)), folder_of):
+    for _, neighbours in groupby(sorted(bundles, key=lambda bundle: (_folder_of(bundle), bundle.oldest)), _folder_of):
         busy_until = 0
         for bundle in neighbours:
             is_apart = bundle.oldest > busy_until + HOUR

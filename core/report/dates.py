@@ -12,6 +12,7 @@ from tokwatch.core.words import SECOND
 
 # Some systems cannot convert local times outside these, and no call lies outside them.
 _EARLIEST, _LATEST = datetime(1971, 1, 1), datetime(2999, 1, 1)
+_SOON = timedelta(days=92)
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 
@@ -49,8 +50,11 @@ class _Days(NamedTuple):
     last: date
 
 
-def parse_period(typed: str, now: int) -> Period:
-    """A named day, week, month or year is whole. A span runs up to now."""
+def parse_period(typed: str, now: int, looks_ahead: bool = False) -> Period:
+    """A named day, week, month or year is whole. A span runs up to now.
+
+    A weekday, or a date with no year, is the latest one up to today; or with `looks_ahead`, one that is soon to come.
+    """
     text = _tidy(typed)
     if text == "now":
         return Period(now, now)
@@ -58,7 +62,7 @@ def parse_period(typed: str, now: int) -> Period:
         start = max(now - span, 1)
         return Period(start, start if text.endswith(" ago") else now)
     try:
-        return _on_the_calendar(text, datetime.fromtimestamp(now / SECOND).date())
+        return _on_the_calendar(text, datetime.fromtimestamp(now / SECOND).date(), looks_ahead)
     except (ValueError, OverflowError) as error:
         raise UserError(f"{typed!r} is not a date or a span; try 2026-12-24, 'Dec 24', yesterday or 7d") from error
 
@@ -67,6 +71,14 @@ def parse_moment(typed: str, now: int, is_end: bool) -> int:
     """For `--since` and `--until`. To both, a span means that long ago."""
     period = parse_period(typed, now)
     return period.end if is_end and _span(_tidy(typed)) is None else period.start
+
+
+def parse_range(since: str, until: str, now: int) -> Period:
+    """On 2 January, `Jan 1` to `Jan 31` ends in this year, though `Jan 31` alone is in the last."""
+    start, end = parse_moment(since, now, is_end=False), parse_moment(until, now, is_end=True)
+    if end <= start and _span(_tidy(until)) is None:
+        end = parse_period(until, now, looks_ahead=True).end
+    return Period(start, end)
 
 
 def _tidy(typed: str) -> str:
@@ -87,15 +99,15 @@ def _span(text: str) -> int | None:
     return None
 
 
-def _on_the_calendar(text: str, today: date) -> Period:
+def _on_the_calendar(text: str, today: date, looks_ahead: bool) -> Period:
     found = re.search(_TIME, text)
     if not found:
-        days = _days(text, today)
+        days = _days(text, today, looks_ahead)
         # A day ends at the next midnight, which is not 24 hours on when the clocks change.
         after = min(days.last, _LATEST.date()) + timedelta(days=1)
         return Period(_stamp(datetime.combine(days.first, time())), _stamp(datetime.combine(after, time())))
     rest = (text[: found.start()] + text[found.end() :]).strip()
-    days = _days(rest or "today", today)
+    days = _days(rest or "today", today, looks_ahead)
     if days.first != days.last:
         raise ValueError("a time needs one day")
     moment = _stamp(datetime.combine(days.first, _time_of_day(found)))
@@ -119,18 +131,19 @@ def _stamp(moment: datetime) -> int:
     return round((moment if moment.year < _LATEST.year else _LATEST).timestamp() * SECOND)
 
 
-def _days(text: str, today: date) -> _Days:
+def _days(text: str, today: date, looks_ahead: bool) -> _Days:
     if text in ("today", "yesterday"):
         return _around(today if text == "today" else today - timedelta(days=1), "day")
     first_word, _, rest = text.partition(" ")
     if first_word in ("this", "last"):
         return _this_or_last(rest, today, is_last=first_word == "last")
+    latest_date, latest_weekday = (today + _SOON, today + timedelta(days=6)) if looks_ahead else (today, today)
     if weekday := _number_of(first_word, _WEEKDAYS):
-        days = _written_date(rest, today) if rest else _latest_weekday(weekday, today)
+        days = _written_date(rest, latest_date) if rest else _latest_weekday(weekday, latest_weekday)
         if days.first != days.last or days.first.isoweekday() != weekday:
             raise ValueError("the date is not on that weekday")
         return days
-    return _written_date(text, today)
+    return _written_date(text, latest_date)
 
 
 def _this_or_last(name: str, today: date, is_last: bool) -> _Days:

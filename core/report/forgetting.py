@@ -21,9 +21,8 @@ class Forgetting(NamedTuple):
 def what_to_forget(history: History, homes: list[str] | None, until: int, project: str) -> Forgetting:
     streams = history.all_streams(homes) if os.path.exists(history.path) else []
     if project and streams:
-        wanted = sessions_of_project(
-            [Member(kept.session, kept.project, last_part(kept.project)) for kept in streams], project
-        )
+        members = [Member(kept.session, kept.project, last_part(kept.project)) for kept in streams]
+        wanted = sessions_of_project(members, project, by_part=False)  # `shop` must never remove `shop-api`
         streams = [kept for kept in streams if kept.session in wanted]
     sessions: set[str] = set()
     calls: set[str] = set()  # a fork's copies count once

@@ -127,12 +127,14 @@ class Former(NamedTuple):
             return {}
         homes = {home_key(*home): home for home in self.homes}
         on_disk = {
-            (session_of(stream, log), name_of(stream, log)) for own in logs.values() for stream, log in own.items()
+            (session_of(stream, log), name_of(stream, log)): log for own in logs.values() for stream, log in own.items()
         }
         stored = {}
         for kept in self.history.streams(list(homes), self.kept & {*logs, *(session for session, _ in on_disk)}):
-            if (kept.session, kept.name) in on_disk:
+            if log := on_disk.get((kept.session, kept.name)):
                 stored[kept.session, kept.name] = kept
+                if log.cwd != kept.project and log.version.modified == kept.modified and not os.path.exists(log.cwd):
+                    log.cwd = kept.project  # a worktree that has been removed no longer tells its checkout
             elif kept.session in logs:
                 stream, log = restored(kept, *homes[kept.home])
                 logs[kept.session][stream] = log

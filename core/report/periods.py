@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.report.dates import Period, parse_moment, parse_period
+from tokwatch.core.report.dates import Period, parse_period, parse_range
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.trend import summed
 
@@ -27,7 +27,7 @@ def period_of(typed: str, now: int) -> Period:
     first, dots, last = typed.partition(_RANGE)
     if not dots:
         return parse_period(typed, now)
-    return Period(parse_moment(first, now, is_end=False), parse_moment(last or "now", now, is_end=True))
+    return parse_range(first, last or "now", now)
 
 
 def refuse_no_length(typed: str, period: Period) -> None:

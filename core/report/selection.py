@@ -1,5 +1,6 @@
 """Which calls a report is about, cut into stretches."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -74,19 +75,20 @@ def _stretches(spend: Spend) -> Iterator[Stretch]:
                     yield Stretch(session.name, made_in, agent, own, are_turns)
 
 
-def sessions_of_project(members: Sequence[Member], typed: str) -> set[str]:
-    """By the project's folder; else its name, or that of one of its worktrees; else a part of its name."""
+def sessions_of_project(members: Sequence[Member], typed: str, by_part: bool = True) -> set[str]:
+    """By the project's folder; else its name, or that of one of its worktrees; else perhaps a part of its name."""
     folders = {member.folder for member in members}
     projects = Projects(folders)
     keys = {folder: folder_key(projects.of(folder)) for folder in folders}
     names = {folder: project_name(projects.of(folder)).casefold() for folder in folders}
     name = folder_key(typed.strip().rstrip("/\\")).casefold()
-    typed_keys = {folder_key(projects.of(path)) for path in (checkout_of(absolute(typed)), typed)}
+    spellings = checkout_of(absolute(typed)), checkout_of(os.path.realpath(absolute(typed))), typed
+    typed_keys = {folder_key(projects.of(path)) for path in spellings}
     for matches in (
         {key for key in keys.values() if key in typed_keys or re.sub(r"\W", "-", key.casefold()) == name},
         {keys[folder] for folder in folders if names[folder] == name},
         {keys[member.folder] for member in members if member.worktree.casefold() == name != ""},
-        {keys[folder] for folder in folders if name.strip(".") and name in names[folder]},
+        {keys[folder] for folder in folders if by_part and name.strip(".") and name in names[folder]},
     ):
         if matches:
             return {member.id for member in members if keys[member.folder] in matches}

@@ -83,6 +83,13 @@ def default_homes() -> list[Home]:
     return [_home(harness, known.default_folder()) for harness, known in KNOWN.items()]
 
 
+def linked_homes(named: Mapping[str, Sequence[str]]) -> list[tuple[Home, Home]]:
+    """Each named or default folder that is reached through a link: as it is written, and where it really is."""
+    folders = named or {harness: [known.default_folder()] for harness, known in KNOWN.items()}
+    written = [Home(harness, absolute(folder)) for harness, own in folders.items() for folder in own]
+    return [(home, real) for home in written if (real := _home(*home)) != home]
+
+
 def _home(harness: str, folder: str) -> Home:
     return Home(harness, os.path.realpath(absolute(folder)))
 

@@ -99,7 +99,7 @@ class History:
         return found
 
     def keep(self, streams: Sequence[KeptStream], deleting: Collection[str] = ()) -> bool:
-        """Returns whether they are safe now. What a slower process read earlier never replaces what is newer.
+        """Returns whether they are safe now. An earlier reading or a restored backup never replaces what is newer.
 
         In the `deleting` homes, whose client deletes calls, a record never loses one.
         """
@@ -149,6 +149,23 @@ class History:
         with self._using(writing=True) as database:
             if database:
                 database.execute(f"DELETE FROM readings {_in(homes, 'resets < ?')}", [resetting_before, *(homes or ())])
+                database.execute("COMMIT")
+
+    def move_home(self, old: str, new: str) -> None:
+        """A record that the new home has too is the later one, and stays."""
+        query = "SELECT 1 FROM streams WHERE home = :old UNION ALL SELECT 1 FROM readings WHERE home = :old LIMIT 1"
+        has_any = False
+        if os.path.exists(self.path):
+            with self._using() as database:
+                has_any = bool(database and database.execute(query, {"old": old}).fetchone())
+        if not has_any:
+            return
+        with self._using(writing=True) as database:
+            if database:
+                for table in ("streams", "readings"):
+                    database.execute(f"UPDATE OR IGNORE {table} SET home = ? WHERE home = ?", [new, old])
+                    database.execute(f"DELETE FROM {table} WHERE home = ?", [old])
+                database.execute("UPDATE about SET identity = hex(randomblob(8))")
                 database.execute("COMMIT")
 
     def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
@@ -255,5 +272,5 @@ _UPSERT = (
     " project = excluded.project, last_call = excluded.last_call, modified = excluded.modified,"
     " checksum = excluded.checksum, figures = excluded.figures"
     " WHERE (excluded.checksum != checksum OR excluded.figures != figures)"
-    " AND (excluded.modified >= modified OR excluded.last_call >= last_call)"
+    " AND excluded.last_call >= last_call"
 )

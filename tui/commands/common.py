@@ -10,7 +10,8 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
 from tokwatch.core.settings import Settings, load_settings
-from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for
+from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for, linked_homes
+from tokwatch.core.store.history import History, home_key
 from tokwatch.core.words import clean
 
 
@@ -31,6 +32,12 @@ def homes_of(arguments: Namespace) -> list[Home]:
 
 def named_folders(arguments: Namespace) -> dict[str, list[str]]:
     return {harness: folders for harness in KNOWN if (folders := getattr(arguments, f"{harness}_dir", []))}
+
+
+def follow_links(history: History, arguments: Namespace) -> None:
+    """A config folder may have been moved, with a link left in its place. Its history goes with it."""
+    for written, real in linked_homes(named_folders(arguments)):
+        history.move_home(home_key(*written), home_key(*real))
 
 
 def open_sources(arguments: Namespace) -> Sources:

@@ -11,11 +11,14 @@ from tokwatch.core.report.forgetting import forget, what_to_forget
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History, home_key
 from tokwatch.core.words import plural, wall_clock
-from tokwatch.tui.commands.common import agrees, homes_of, named_folders
+from tokwatch.tui.commands.common import agrees, follow_links, homes_of, named_folders
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.project is not None and not arguments.project.strip():  # as an unset shell variable gives
+        raise UserError("--project is empty; leave it out to forget every project")
     history = History()
+    follow_links(history, arguments)
     until = OPEN if arguments.until is None else parse_moment(arguments.until, wall_clock(), is_end=True)
     homes = [home_key(*home) for home in homes_of(arguments)] if named_folders(arguments) or arguments.harness else None
     forgetting = what_to_forget(history, homes, until, arguments.project or "")

@@ -15,10 +15,10 @@ from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.history import History
+from tokwatch.core.store.history import History, home_key
 from tokwatch.core.store.store import Progress
-from tokwatch.core.words import wall_clock
-from tokwatch.tui.commands.common import homes_of, named_folders, settings_for
+from tokwatch.core.words import local_time, wall_clock
+from tokwatch.tui.commands.common import follow_links, homes_of, named_folders, settings_for
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 _WIDEST = 110
@@ -92,10 +92,12 @@ def run(arguments: Namespace) -> None:
 
 def open_archive(arguments: Namespace, settings: Settings, now: int, progress: Progress) -> Archive:
     homes = homes_of(arguments)
-    for _, folder in homes if named_folders(arguments) and len(homes) > 1 else ():
-        if not os.path.exists(folder):
-            raise UserError(f"{folder} does not exist")
     history = History() if settings.history else None
+    if history:
+        follow_links(history, arguments)
+    for home in homes if named_folders(arguments) and len(homes) > 1 else ():
+        if not os.path.exists(home.folder) and not (history and history.sessions([home_key(*home)])):
+            raise UserError(f"{home.folder} does not exist")
     return Archive(Sources(homes), Cache(cache_folder()), history, now, progress, parallel=True)
 
 
@@ -103,10 +105,13 @@ def selection_of(arguments: Namespace, now: int) -> Selection:
     selection = Selection(project=arguments.project or "")
     if arguments.since is None and arguments.until is None:
         return selection
-    from tokwatch.core.report.dates import parse_moment
+    from tokwatch.core.report.dates import parse_moment, parse_range
 
-    since = selection.since if arguments.since is None else parse_moment(arguments.since, now, is_end=False)
-    until = selection.until if arguments.until is None else parse_moment(arguments.until, now, is_end=True)
+    if arguments.until is None:
+        return selection._replace(since=parse_moment(arguments.since, now, is_end=False))
+    if arguments.since is None:
+        return selection._replace(until=parse_moment(arguments.until, now, is_end=True))
+    since, until = parse_range(arguments.since, arguments.until, now)
     if since >= until:
-        raise UserError(f"the period is empty: --since {arguments.since} is not before --until {arguments.until}")
+        raise UserError(f"the period is empty: it runs from {local_time(since)} to {local_time(until)}")
     return selection._replace(since=since, until=until)
