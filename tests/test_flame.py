@@ -81,7 +81,7 @@ async def test_slivers_share_a_cell_that_opens_as_a_list(world, reader):
         assert chosen(screen) == "start-up"
 
 
-async def test_a_click_selects_and_a_second_zooms(world, reader):
+async def test_a_click_selects_and_a_second_zooms_and_the_top_bar_zooms_out(world, reader):
     async with pane(world, (80, 24)) as screen:
         await screen.press("p")
         await screen.pilot.click(offset=(screen.lines[3].index("start-up"), 3))
@@ -90,6 +90,8 @@ async def test_a_click_selects_and_a_second_zooms(world, reader):
         assert "whole session" in screen.lines[1]
         await screen.pilot.click(offset=(2, 3))
         assert "Read" in screen.lines[1]
+        await screen.pilot.click(offset=(2, 1))
+        assert "whole session" in screen.lines[1]
 
 
 async def test_the_selection_stays_when_the_order_changes(world, reader):

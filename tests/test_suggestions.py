@@ -139,7 +139,7 @@ def test_an_anonymous_rise_does_not_name_its_project(world, cli, monkeypatch, co
         for _ in range(3):
             world.work(world.session("/work/secret", live=False, context=context), 20, growth=0)
     text = cli(*command, "--anonymous")
-    assert "Sessions in item" in text
+    assert "Sessions in project-1" in text
     assert "secret" not in text
 
 
@@ -215,7 +215,7 @@ def test_a_server_that_another_project_has_used_lately_is_not_called_unused(worl
     other.call()
     world.now += days_ago * DAY
     with_a_server(world, "/work/shop")
-    assert ("unused-server" in suggested(world, Selection(since=world.now - DAY, project="shop"))) == is_named
+    assert ("unused-server" in suggested(world, Selection(project="shop"))) == is_named
 
 
 @pytest.mark.parametrize("tool, field", [("Read", "file_path"), ("Grep", "pattern"), ("WebFetch", "url")])
@@ -227,7 +227,29 @@ def test_many_small_results_do_not_hide_the_large_ones(world, tool, field):
     controller.call()
     suggestion = suggested(world)["large-result"]
     assert "about 24k tokens at a time, 3 times" in suggestion.message
-    assert suggestion.tokens == pytest.approx((23 + 22 + 21) * 22_000, rel=0.02)
+    assert suggestion.tokens == (23 + 22 + 21) * 22_000
+
+
+@pytest.mark.parametrize("sizes, turns_carried", [([20_000, *[3_000] * 30], 31), ([*[3_000] * 30, 20_000, 0], 2)])
+def test_a_large_result_saves_only_on_the_turns_that_carried_it(world, sizes, turns_carried):
+    controller = world.session(live=False)
+    for size in sizes:
+        world.now += MINUTE
+        controller.result(controller.call("Read", {"file_path": "big"}, output=0), size)
+    controller.call()
+    world.settle()
+    profile = profile_of_many(Archive(world.sources(), None, None, world.now), Selection(), Prices())
+    assert profile.large_results["Read", "big"].spare_tokens == turns_carried * 18_000
+
+
+def test_a_huge_result_is_named_beside_a_smaller_one_and_from_before_the_period(world):
+    controller = world.session(live=False)
+    for size in (15_000, 4_500):
+        controller.result(controller.call("Read", {"file_path": "big"}, output=0), size)
+    controller.call(output=0)
+    world.now += DAY
+    world.work(controller, 30, growth=0, output=0)
+    assert suggested(world, Selection(since=world.now - HOUR))["large-result"].tokens == 30 * (13_000 + 2_500)
 
 
 def test_a_command_whose_large_results_recur(world):

@@ -10,9 +10,9 @@ from tokwatch.core.analysis.feed import CHARACTERS_PER_TOKEN, FeedReader
 from tokwatch.core.analysis.prices import Prices, Rates
 from tokwatch.core.analysis.profile_arrivals import REMINDERS, SUMMARY, Arrivals, Step
 from tokwatch.core.analysis.profile_context import Context, Piece
-from tokwatch.core.analysis.profile_tally import LARGE, Path, Profile, Sum, Tally
+from tokwatch.core.analysis.profile_tally import ENOUGH, LARGE, Large, Path, Profile, Sum, Tally
 from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.profile import OTHER, START_UP, Origin, Part
+from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin, Part
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.store.undone import UNDONE
 
@@ -147,6 +147,7 @@ class _Replay:
         self._tally, self._remainder, self._context = tally, remainder, Context()
         self._start_up: dict[Path, int] = {}  # tokens of each part that the first turn had
         self._loaded: dict[Path, int] = {}  # and of those that came later too
+        self._large: list[tuple[Path, int, Sum]] = []  # each with its size
         self._is_charged = False
 
     def advance(self, step: Step, before: Step | None, call: _Call | None) -> None:
@@ -162,15 +163,16 @@ class _Replay:
             if not tokens:
                 continue
             own = self._tally.at(path)
-            self._context.push(Piece(path, tokens, own))
+            if tokens >= LARGE and path[0] not in OWN_PARTS:  # a large result is summed by itself first
+                self._large.append((path, tokens, carried := Sum()))
+                self._context.push(Piece(path, tokens, carried))
+            else:
+                self._context.push(Piece(path, tokens, own))
             if path[0] == START_UP:
                 self._loaded[path] = max(self._loaded.get(path, 0), tokens)
             elif call:
                 own.times += 1
                 own.size += tokens
-                if tokens >= LARGE:
-                    own.large += 1
-                    own.large_size += tokens
         if call:
             self.charge(call)
             if step.uses:
@@ -196,6 +198,13 @@ class _Replay:
 
     def finish(self) -> None:
         self._context.cut_to(0)
+        for path, size, carried in self._large:
+            if carried.tokens:
+                spare = 1 - ENOUGH / size
+                carried.large = Large(
+                    1, size, size, carried.tokens, round(carried.tokens * spare), carried.cost * spare
+                )
+                self._tally.at(path).add(carried)
         for path, tokens in self._loaded.items() if self._is_charged else ():
             self._tally.at(path).add(Sum(times=1, size=tokens))
 

@@ -1,11 +1,11 @@
 """A profile's running sums, and the tree that they make."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from tokwatch.core.model.profile import OWN_PARTS, START_UP, Origin, Part
+from tokwatch.core.model.profile import START_UP, Origin, Part
 
 Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
 LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
@@ -13,7 +13,8 @@ LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
 WHOLE = "all"
 INSTRUCTION_FILES, MCP_SERVERS, SKILLS, AGENT_TYPES = "instruction files", "MCP servers", "skills", "agent types"
 MCP_PREFIX = "MCP "  # before a server's name, at the top level
-LARGE = 4000  # tokens that come in at once
+ENOUGH = 2000  # tokens that an instruction file, or one result, is taken to need
+LARGE = 2 * ENOUGH
 SMALL = "\0"  # stands for the names that were let go to save memory
 _LOAD_KINDS: dict[str, LoadKind] = {
     INSTRUCTION_FILES: "instructions",
@@ -35,15 +36,23 @@ class Load(NamedTuple):
     agents: int  # that loaded it
 
 
-class LargeResults(NamedTuple):
-    """Those of one file, command or other target of a tool."""
+class Large(Struct, array_like=True, gc=False):
+    """The times that a part came in with LARGE tokens or more."""
 
-    tool: str
-    target: str
-    times: int
-    size: int  # on average
-    tokens: int  # over all the calls that carried them, as is the next
-    cost: float | None
+    times: int = 0
+    size: int = 0
+    largest: int = 0
+    tokens: int = 0  # over all the calls that carried them
+    spare_tokens: int = 0  # what was beyond ENOUGH each time, as is the next
+    spare_cost: float = 0
+
+    def add(self, other: "Large") -> None:
+        self.times += other.times
+        self.size += other.size
+        self.largest = max(self.largest, other.largest)
+        self.tokens += other.tokens
+        self.spare_tokens += other.spare_tokens
+        self.spare_cost += other.spare_cost
 
 
 class Profile(NamedTuple):
@@ -56,7 +65,7 @@ class Profile(NamedTuple):
 
     tree: Part
     loaded: list[Load]  # the largest first
-    large_results: list[LargeResults]
+    large_results: dict[Path, Large]  # by tool and target
     uses: set[tuple[LoadKind, str]]  # by name, of what is in no listing too
     unpriced_calls: int
 
@@ -66,8 +75,7 @@ class Sum(Struct, array_like=True, gc=False):
     cost: float = 0
     times: int = 0
     size: int = 0
-    large: int = 0  # how many of those times it was LARGE
-    large_size: int = 0
+    large: Large | None = None
 
     def add(self, other: "Sum") -> None:
         self.tokens += other.tokens
@@ -75,8 +83,8 @@ class Sum(Struct, array_like=True, gc=False):
         self.times += other.times
         self.size += other.size
         if other.large:
-            self.large += other.large
-            self.large_size += other.large_size
+            self.large = self.large or Large()
+            self.large.add(other.large)
 
 
 class Tally(Struct, array_like=True):
@@ -100,14 +108,8 @@ class Tally(Struct, array_like=True):
         """`origins` gives the name and the origin of each part that is a single call."""
         carried = [(path, own) for path, own in self.sums.items() if own.tokens]
         tree = self._part((), carried, origins or {})
-        return Profile(tree, self._loads(carried), list(self._large_results(carried)), self.uses, self.unpriced_calls)
-
-    def _large_results(self, carried: list[tuple[Path, Sum]]) -> Iterator[LargeResults]:
-        for path, own in carried:
-            if own.large and len(path) == 2 and path[0] not in OWN_PARTS and path[1] != SMALL:
-                share, cost = own.large_size / own.size, self._cost(own)
-                size, tokens = own.large_size // own.large, round(own.tokens * share)
-                yield LargeResults(path[0], path[1], own.large, size, tokens, None if cost is None else cost * share)
+        large = {path: own.large for path, own in carried if own.large and len(path) > 1 and SMALL not in path}
+        return Profile(tree, self._loads(carried), large, self.uses, self.unpriced_calls)
 
     def _loads(self, carried: list[tuple[Path, Sum]]) -> list[Load]:
         loads = [

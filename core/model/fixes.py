@@ -8,6 +8,8 @@ class Fixes:
 
     read_tools: tuple[str, ...] = ()  # as a profile names them, as are the next
     shell_tools: tuple[str, ...] = ()
+    search_tools: tuple[str, ...] = ()
+    fetch_tools: tuple[str, ...] = ()
     instructions_file = "AGENTS.md"
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:

@@ -40,7 +40,8 @@ class Suggestion(Struct, frozen=True):
     cost: float | None
     message: str  # with its evidence
     fix: str  # the setting or line to paste, and where
-    project: str = ""  # where the message names one
+    folder: str = ""  # of a project that the message names
+    tool: str = ""  # that it names
 
 
 def server_name(given: str) -> str:

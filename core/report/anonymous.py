@@ -1,32 +1,21 @@
 """A report's data with a numbered stand-in for every name, path and id. The figures stay as they are."""
 
-from collections import defaultdict
-
 from msgspec.structs import replace
 
 from tokwatch.core.model.calls import Calls
-from tokwatch.core.model.profile import Part
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.groups import Group
-from tokwatch.core.report.profile_anonymous import PUBLIC_TYPES, anonymous
+from tokwatch.core.report.profile_anonymous import anonymous_suggestions
 from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.spend import SessionName
+from tokwatch.core.report.stand_ins import StandIns
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport, with_account
 
 _PRIVATE_MODELS = ("arn:", "projects/", "/", "~")  # an account's own address for a model, or a file
 
 
-class Aliases:
-    """One thing keeps one stand-in throughout a report."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
-
-    def of(self, kind: str, name: str) -> str:
-        numbers = self._numbers[kind]
-        return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}" if name else ""
-
+class Aliases(StandIns):
     def findings(self, findings: Findings) -> Findings:
         return findings._replace(
             sessions=[(self._session(session), totals) for session, totals in findings.sessions],
@@ -40,7 +29,7 @@ class Aliases:
                 )
                 for agent in findings.outliers
             ],
-            suggestions=anonymous(Part(""), findings.suggestions)[1],
+            suggestions=anonymous_suggestions(findings.suggestions, self),
             unreadable=self.unreadable(findings.unreadable),
             history_problems=self.history_problems(findings.history_problems),
         )
@@ -56,7 +45,7 @@ class Aliases:
         if by in ("project", "session"):
             alias = self.of(by, group.key)
         elif by == "type":
-            alias = self._type(group.key)
+            alias = self.of_type(group.key)
         elif by == "model":
             alias = self._model(group.key)
         else:
@@ -76,9 +65,6 @@ class Aliases:
     def _session(self, session: SessionName) -> SessionName:
         alias = self.of("session", session.id)
         return SessionName(alias, session.harness, self.of("project", session.folder), "", alias)
-
-    def _type(self, name: str) -> str:
-        return name if name in PUBLIC_TYPES else self.of("type", name)
 
     def _model(self, name: str) -> str:
         return self.of("model", name) if name.startswith(_PRIVATE_MODELS) else name
@@ -103,6 +89,6 @@ class Aliases:
         return stretch._replace(
             session=self._session(stretch.session),
             made_in=self.of("session", stretch.made_in),
-            agent=replace(agent, id=alias, name=name, agent_type=self._type(agent.agent_type)),
+            agent=replace(agent, id=alias, name=name, agent_type=self.of_type(agent.agent_type)),
             calls=Calls(stretch.calls.rows, labels),
         )

@@ -9,6 +9,7 @@ from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.trend import summed
 
 _RANGE = ".."
+_LONG_AGO = "1970"
 
 
 class PeriodSide(NamedTuple):
@@ -23,11 +24,11 @@ class PeriodSide(NamedTuple):
 
 
 def period_of(typed: str, now: int) -> Period:
-    """A day, week, month, year or span, or a range `A..B` that holds both ends in full. `A..` runs up to now."""
+    """A day, week, month, year or span, or a range `A..B` that holds both ends in full. Either may be left out."""
     first, dots, last = typed.partition(_RANGE)
     if not dots:
         return parse_period(typed, now)
-    return parse_range(first, last or "now", now)
+    return parse_range(first or _LONG_AGO, last or "now", now)
 
 
 def refuse_no_length(typed: str, period: Period) -> None:

@@ -1,10 +1,12 @@
 """What to change, best first. tokwatch never applies any of it."""
 
+from contextlib import suppress
+
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.profile_tally import Profile
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import total
-from tokwatch.core.report.archive import Archive
+from tokwatch.core.report.archive import Archive, NoCalls
 from tokwatch.core.report.evidence import evidence_question
 from tokwatch.core.report.profile import uses_in
 from tokwatch.core.report.selection import Selection
@@ -23,9 +25,11 @@ def suggestions_for(archive: Archive, selection: Selection, prices: Prices, prof
     clients = archive.clients_among({session.harness for session in sessions})
     fixes = [client.fixes for client in clients]
     unused = ranked(about_the_unused(profile, fixes, len(sessions)), totals)
-    lately = Selection(since=min(selection.since, archive.now - _LATELY))
-    if unused and lately != selection:  # their fixes hold in every project, so a use anywhere speaks against them
-        uses = profile.uses | uses_in(archive, lately, prices)
-        unused = list(about_the_unused(profile._replace(uses=uses), fixes, len(sessions)))
+    lately = Selection(since=archive.now - _LATELY)
+    covers_lately = selection == Selection(since=min(selection.since, lately.since))
+    if unused and not covers_lately:  # their fixes hold in every project, so a use anywhere speaks against them
+        with suppress(NoCalls):
+            uses = profile.uses | uses_in(archive, lately, prices)
+            unused = list(about_the_unused(profile._replace(uses=uses), fixes, len(sessions)))
     named = [*about_sizes(profile, fixes, sessions), *unused]
     return ranked([*from_figures(trials, starts, clients, totals), *named], totals)

@@ -158,15 +158,15 @@ def _rises(starts: list[Start], client: Traits) -> Iterator[Suggestion]:
         if min(rise, least_after - least_before) < max(_SMALLEST_RISE, usual[old] / 10):
             continue
         since = [start for version in versions[position:] for start in by_version[version]]
-        shares, project = [(start, min(rise / start.context, 1)) for start in since], project_name(starts[0].folder)
+        shares = [(start, min(rise / start.context, 1)) for start in since]
         yield Suggestion(
             "upgrade",
             f"{client.name} {new}",
             round(sum(start.carried * share for start, share in shares)),
             sum(start.cost * share for start, share in shares) or None,
-            f"Sessions in {project} began with {amount(usual[old])} on {old} and "
+            f"Sessions in {project_name(starts[0].folder)} began with {amount(usual[old])} on {old} and "
             f"{amount(usual[new])} on {new} (medians, same model). {plural(len(since), 'session')} carried the rise. "
             "A change to your own set-up at that time would look the same.",
             "See what start-up holds now, and switch off what you do not use:\ntokwatch profile",
-            project,
+            folder=starts[0].folder,
         )

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 
-from tokwatch.core.analysis.profile_tally import LARGE, MCP_PREFIX, LargeResults, Load, Profile
+from tokwatch.core.analysis.profile_tally import ENOUGH, LARGE, MCP_PREFIX, Large, Load, Profile
 from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.projects import in_main_checkout, project_name, within_project
 from tokwatch.core.report.spend import SessionName
 from tokwatch.core.words import amount, percent, plural
 
-_ENOUGH = LARGE // 2  # tokens that an instruction file, or one result, is taken to need
-_HUGE = 5 * _ENOUGH
+_HUGE = 5 * ENOUGH
 _RECURS = 3
 _ENOUGH_SESSIONS = 5  # to say that something is never used
 _LARGE_SHARE = 0.05
@@ -25,11 +24,11 @@ def about_sizes(profile: Profile, clients: list[Fixes], sessions: list[SessionNa
     for load in profile.loaded:
         if load.kind == "instructions" and load.size >= LARGE:
             yield _heavy_file(load, whole)
-    for results in profile.large_results:
-        if results.times >= _RECURS or results.size >= _HUGE:
-            possible = (_ask_for_less(results.tool, results.target, fixes, folders) for fixes in clients)
+    for (tool, target, *_), large in profile.large_results.items():
+        if large.times >= _RECURS or large.largest >= _HUGE:
+            possible = (_ask_for_less(tool, target, fixes, folders) for fixes in clients)
             if fix := next(filter(None, possible), ""):
-                yield _large_result(results, whole, fix)
+                yield _large_result(tool, target, large, whole, fix)
 
 
 def about_the_unused(profile: Profile, clients: list[Fixes], sessions: int) -> Iterator[Suggestion]:
@@ -43,18 +42,15 @@ def about_the_unused(profile: Profile, clients: list[Fixes], sessions: int) -> I
         yield from (each for each in _unused(unused, fixes) if each.fix)
 
 
-def _beyond_enough(tokens: int, cost: float | None, size: float) -> tuple[int, float | None]:
-    share = 1 - _ENOUGH / size
-    return round(tokens * share), None if cost is None else cost * share
-
-
 def _heavy_file(load: Load, whole: int) -> Suggestion:
     message = (
         f"It is about {amount(load.size)} tokens, and every turn of {plural(load.agents, 'agent')} carried it: "
-        f"{amount(load.tokens)}, {percent(load.tokens, whole)} of all context. Assumes a cut to {amount(_ENOUGH)}."
+        f"{amount(load.tokens)}, {percent(load.tokens, whole)} of all context. Assumes a cut to {amount(ENOUGH)}."
     )
     fix = "Keep in it what every task needs. Move the rest to skills or other files, which are read only when needed."
-    return Suggestion("instructions", load.name, *_beyond_enough(load.tokens, load.cost, load.size), message, fix)
+    spare = 1 - ENOUGH / load.size
+    cost = None if load.cost is None else load.cost * spare
+    return Suggestion("instructions", load.name, round(load.tokens * spare), cost, message, fix)
 
 
 def _unused(loads: list[Load], fixes: Fixes) -> Iterator[Suggestion]:
@@ -88,9 +84,9 @@ def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> st
         return fixes.instruct(sentence, project_name(folder)) if folder else fixes.instruct(sentence)
     if tool in fixes.shell_tools:
         return fixes.instruct(f"Send the output of {short} to a file, and search that or read its end.")
-    if tool.lower() in ("grep", "glob"):
+    if tool in fixes.search_tools:
         return fixes.instruct(f"Narrow a search for {short} to one folder, or limit its results.")
-    if tool.lower() == "webfetch":
+    if tool in fixes.fetch_tools:
         return fixes.instruct(f"Have a subagent fetch {short}, and report only what is needed.")
     return ""
 
@@ -101,12 +97,11 @@ def _as_code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _large_result(results: LargeResults, whole: int, fix: str) -> Suggestion:
-    often = "once" if results.times == 1 else f"at a time, {results.times} times"
+def _large_result(tool: str, target: str, large: Large, whole: int, fix: str) -> Suggestion:
+    often = "once" if large.times == 1 else f"at a time, {large.times} times"
     message = (
-        f"{results.tool} brought in about {amount(results.size)} tokens {often}. With the later turns that carried "
-        f"it, that is {amount(results.tokens)}, {percent(results.tokens, whole)} of all context. "
-        f"Assumes that {amount(_ENOUGH)} of a result would have done."
+        f"{tool} brought in about {amount(large.size / large.times)} tokens {often}. With the later turns that carried "
+        f"it, that is {amount(large.tokens)}, {percent(large.tokens, whole)} of all context. "
+        f"Assumes that {amount(ENOUGH)} of a result would have done."
     )
-    saved = _beyond_enough(results.tokens, results.cost, results.size)
-    return Suggestion("large-result", results.target, *saved, message, fix)
+    return Suggestion("large-result", target, large.spare_tokens, large.spare_cost or None, message, fix, tool=tool)

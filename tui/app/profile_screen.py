@@ -183,7 +183,9 @@ class ProfileScreen(View):
 
     def clicked(self, x: int, y: int) -> None:
         node = next((cell.node for cell in self._targets.get(y, ()) if cell.covers(x)), None)
-        if node is self.selected:
+        if len(self._zooms) > 1 and node is self._zooms[-1]:
+            self.action_zoom_out()
+        elif node is self.selected:
             self.action_zoom()
         elif node:
             self.selected = node

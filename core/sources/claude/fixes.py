@@ -10,6 +10,8 @@ _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "claude-code
 class ClaudeFixes(Fixes):
     read_tools = ("Read",)
     shell_tools = ("Bash", "PowerShell")
+    search_tools = ("Grep", "Glob")
+    fetch_tools = ("WebFetch",)
     instructions_file = "CLAUDE.md"
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:

@@ -8,6 +8,8 @@ _SETTINGS = "~/.config/opencode/opencode.json"
 class OpenCodeFixes(Fixes):
     read_tools = ("read",)
     shell_tools = ("bash", "shell")
+    search_tools = ("grep", "glob")
+    fetch_tools = ("webfetch",)
 
     def turn_cap(self, agent_type: str, turns: int) -> str:
         return f"Merge into {_SETTINGS}:\n{_agent_setting(agent_type, {'steps': turns})}"
