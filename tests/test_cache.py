@@ -11,7 +11,7 @@ import pytest
 
 from support import COUNTS, PLAN, counts, recording
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report import archive, families
+from tokwatch.core.report import families, family_store
 from tokwatch.core.sources import jsonl
 from tokwatch.core.store import pool, store
 from tokwatch.tui.commands import monitor
@@ -70,27 +70,34 @@ def test_the_answer_is_the_same_whatever_is_wrong_with_it(cli, history, fault):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-@pytest.mark.parametrize("shared_out", ["sessions", "files"])
-def test_workers_give_the_same_answer(world, cli, monkeypatch, method, shared_out):
+@pytest.mark.parametrize(
+    "shared_out, command",
+    [
+        ("sessions", ["report", "--json", "--by", "session"]),
+        ("files", ["report", "--json", "--by", "session"]),
+        ("sessions", ["profile", "--folded", "--since", "2020"]),
+    ],
+)
+def test_workers_give_the_same_answer(world, cli, monkeypatch, method, shared_out, command):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"no {method} here")
     for case in ("resume-fork@2.1.272", "clear-compact", "parallel@2.0.77", "skills"):
         recording(case, world.claude_dir)
-    expected = cli.json("report", "--by", "session")
+    expected = cli(*command)
     database().unlink()
     context, batches, in_parallel = multiprocessing.get_context(method), [], pool.in_parallel
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", partial(ProcessPoolExecutor, mp_context=context))
     monkeypatch.setattr(
-        archive if shared_out == "sessions" else store,
+        family_store if shared_out == "sessions" else store,
         "in_parallel",
         lambda *args: batches.extend(in_parallel(*args)) or batches,
     )
-    monkeypatch.setattr(archive if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
+    monkeypatch.setattr(family_store if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
     if shared_out == "sessions":
-        monkeypatch.setattr(archive, "_jobs", lambda bundles: [[bundle] for bundle in bundles])
+        monkeypatch.setattr(family_store, "_jobs", lambda bundles: [[bundle] for bundle in bundles])
     monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert cli.json("report", "--by", "session") == expected
+    assert cli(*command) == expected
     assert len(batches) > 5
 
 
