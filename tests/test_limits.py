@@ -12,6 +12,7 @@ from tokwatch.core.analysis.episodes import Episodes
 from tokwatch.core.sources.claude.limits import _reset_in
 from tokwatch.core.store.history import History
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND, iso_time
+from tokwatch.tui.commands.statusline import respond
 
 pytestmark = pytest.mark.usefixtures("world_clock")
 
@@ -51,6 +52,12 @@ class Account:
     def alerts(self, controller):
         agents = self.show(controller)["agents"]
         return [(each["description"], alert) for each in agents for alert in each["alerts"] if alert["rule"] == "limit"]
+
+
+def refuse(writer, resets, window="five_hour"):
+    quota = {"status": "rejected", "rateLimitType": window, "resetsAt": resets // SECOND}
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your limit"}]}
+    writer.record("assistant", message=message, isApiErrorMessage=True, quotaLimits=quota)
 
 
 @pytest.fixture
@@ -317,3 +324,109 @@ def test_a_transcript_of_another_config_folder_is_not_given_this_ones_limits(wor
 def test_a_reset_in_a_named_zone_is_read_where_the_system_has_no_zones_of_its_own():
     noon_utc = 1_797_508_800_000
     assert _reset_in("You've hit your limit · resets 3pm (Europe/Berlin)", noon_utc) == noon_utc + 2 * 3_600_000
+
+
+@pytest.mark.parametrize("record_only", [False, True])
+def test_a_reply_confirms_a_figure_and_an_idle_session_does_not(world, account, busy, record_only):
+    controller, agent = busy
+    windows = {"five_hour": {"used_percentage": 30, "resets_at": account.resets // SECOND}}
+    told = json.dumps({"session_id": controller.session, "transcript_path": controller.path, "rate_limits": windows})
+    for _ in range(40):
+        world.now += 29 * SECOND
+        world.work(agent)
+        world.settle()
+        assert "5h 30% (" not in respond(told.encode(), record_only)
+    replied = world.now
+    assert History().count_readings(None, 2**62) == 2 + 4
+    world.now += HOUR
+    controller.record("user", message={"role": "user", "content": "No reply has come to this."})
+    world.settle()
+    respond(told.encode(), record_only)
+    assert account.five_hour(controller)["read_at"] == iso_time(replied)
+    world.work(agent)
+    world.settle()
+    assert "5h 30% (" not in respond(told.encode(), record_only)
+    assert account.five_hour(controller)["read_at"] == iso_time(world.now)
+
+
+def test_a_lower_figure_confirms_nothing(world, account, busy):
+    read_at = account.five_hour(busy[0])["read_at"]
+    world.now += HOUR
+    account.spend(*busy, [29])
+    assert account.five_hour(busy[0])["read_at"] == read_at
+
+
+@pytest.mark.parametrize("is_another_session", [False, True])
+def test_the_critical_alert_lasts_until_a_call_succeeds(world, account, busy, is_another_session):
+    controller, agent = busy
+    worker = world.session("/work/blog", live=False) if is_another_session else agent
+    for _ in range(2):
+        world.now += MINUTE
+        refuse(controller, account.resets)
+        world.work(worker)  # under way at the refusal
+        assert [alert["level"] for _, alert in account.alerts(controller)] == ["critical"]
+        world.now += 2 * MINUTE
+        world.work(worker)
+        assert (account.alerts(controller), account.five_hour(controller)["reached"]) == ([], True)
+
+
+def test_a_limit_on_one_model_gives_way_once_work_goes_on(world, account, busy):
+    controller, agent = busy
+    refuse(controller, account.resets + DAY, "seven_day_opus")
+    assert "switch model, or resume" in world.view(controller).advice.message
+    world.work(controller)
+    account.spend(controller, agent, [60, 80, 96])
+    [(_, alert)] = account.alerts(controller)
+    assert alert["message"].startswith("The 5-hour limit is at 96%")
+    assert world.view(controller).advice.brief == "Do what matters first"
+    assert account.tell(controller, 96).count("5h 96%") == 1
+
+
+def test_a_limit_on_one_model_is_nothing_to_a_session_on_another(world, account):
+    shop, blog = world.session(), world.session("/work/blog", live=False)
+    world.work(shop)
+    refuse(blog, account.resets + DAY, "seven_day_sonnet")
+    assert [alert["level"] for _, alert in account.alerts(blog)] == ["critical"]
+    assert (account.alerts(shop), world.view(shop).advice.brief) == ([], "Carry on")
+
+
+def test_the_status_line_makes_a_refusal_known_to_other_sessions(world, account, busy):
+    refuse(busy[0], account.resets)
+    account.tell(busy[0], 30)
+    assert account.five_hour(world.session("/work/blog", live=False))["reached"] is True
+
+
+def test_the_forecast_ends_when_the_rises_stop(world, account, busy):
+    account.spend(*busy, [40, 50, 60, 70])
+    world.now += 2 * MINUTE
+    assert account.five_hour(busy[0])["full_at"]
+    world.now += 2 * MINUTE
+    assert (account.five_hour(busy[0])["full_at"], account.alerts(busy[0])) == (None, [])
+
+
+@pytest.mark.parametrize("is_on_show", [True, False])
+def test_an_agent_that_has_ended_is_not_blamed(world, account, busy, is_on_show):
+    controller, agent = busy
+    account.spend(*busy, [50, 70, 92])
+    agent.finish(controller)
+    shown = controller if is_on_show else world.session("/work/blog", live=False)
+    world.work(shown)
+    [(row, alert)] = account.alerts(shown)
+    assert (row, "most" in alert["message"]) == ("controller", False)
+
+
+@pytest.mark.parametrize(
+    "used, week, ending",
+    [
+        ([31, 32, 33, 93], 41, "; most was used elsewhere (≈59%)"),
+        ([31, 32, 33, 100], 41, "; most was used elsewhere (≈66%)"),
+        ([31, 32, 33], 91, ":00"),
+        ([40, 50, 60], 100, ":00"),
+    ],
+)
+def test_an_agent_with_a_small_or_unknown_share_is_not_blamed(account, busy, time_zone, used, week, ending):
+    time_zone("UTC0")
+    account.spend(*busy, used)
+    account.tell(busy[0], used[-1], week=week)
+    [(row, alert)] = account.alerts(busy[0])
+    assert row == "controller" and alert["message"].endswith(ending)

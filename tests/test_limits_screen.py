@@ -76,6 +76,19 @@ async def test_a_subscribers_names_are_not_cut_for_a_sparkline(world, account):
         assert any("└ Implement Task 7: tax" in line and "≈2%" in line for line in screen.lines), screen.text
 
 
+async def test_a_narrow_alert_keeps_the_heavy_agents_project_and_task(world, account):
+    blog = world.session("/work/blog", live=False)
+    agent = world.agent(blog, "Implement Task 12: checkout")
+    account.tell(blog, 30)
+    account.spend(blog, agent, [35, 40, 45])
+    shop = world.session()
+    world.work(shop)
+    async with pane(world, (40, 20)) as screen:
+        await screen.step()
+        assert "blog: Impl Task 12" in next(line for line in screen.lines if line.startswith("▲"))
+    assert "blog: Implement Task 12" in account.tell(shop, 45)
+
+
 def test_an_old_reading_has_its_age(world, account, filling, cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     world.now += 25 * MINUTE
@@ -90,7 +103,7 @@ async def test_the_advice_page_accounts_for_the_whole_window(world, account, fil
         await screen.step()
         await screen.press("a")
         rows = {" ".join(line.split()) for line in screen.lines}
-        assert {"This session ≈17%", "Elsewhere ≈13%", "Before the first reading 30%"} <= rows
+        assert {"This session ≈17%", "Heavy ≈17%", "Elsewhere ≈13%", "Before the first reading 30%"} <= rows
         await screen.press("escape", "l")
         assert "≈17%" in screen.text
 
@@ -130,7 +143,8 @@ async def test_a_reached_limit_shows_its_reset_once(world, account, filling, cli
     async with pane(world, (width, 24)) as screen:
         await screen.step()
         assert screen.text.count("14:00") == 1, screen.text
-        assert "↻ 5-hour limit reached" in screen.text
+        assert ("↻ Resume at 14:00" if width == 40 else "↻ 5-hour limit reached") in screen.text
+        assert ("cold" in screen.text) == (refused == 2)
     assert cli("show", filling[0].session).count("14:00") == 1
 
 

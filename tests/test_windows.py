@@ -5,7 +5,7 @@ import io
 import shutil
 
 import pytest
-from test_limits import Account
+from test_limits import Account, refuse
 
 from support import World
 from tokwatch.core.store.history import History
@@ -46,12 +46,6 @@ def shared(world, account):
     world.now += MINUTE
     account.tell(shop, 37)
     return shop
-
-
-def refuse(controller, resets, window="five_hour"):
-    quota = {"status": "rejected", "rateLimitType": window, "resetsAt": resets // SECOND}
-    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your limit"}]}
-    controller.record("assistant", message=message, isApiErrorMessage=True, quotaLimits=quota)
 
 
 def points(row):
@@ -97,7 +91,7 @@ def test_a_refusal_locks_out_until_now_or_the_reset_and_outlives_its_transcript(
     refuse(controller, account.resets)
     world.settle()
     cli("report")
-    assert History().count_readings(None, 2**62) == 1
+    assert History().count_readings(None, 2**62) == 2
     [window] = rows()
     assert window["locked_out_seconds"] == pytest.approx(600, abs=2)
     assert (window["heaviest"][0]["description"], points(window), window["elsewhere"]) == ("Heavy", {}, None)
@@ -106,6 +100,30 @@ def test_a_refusal_locks_out_until_now_or_the_reset_and_outlives_its_transcript(
     [later] = cli.json("report", "--by", "window")["groups"]
     assert later["locked_out_seconds"] == pytest.approx((account.resets - refused) / SECOND, abs=2)
     assert later["totals"] == window["totals"]
+
+
+@pytest.mark.parametrize("window", ["five_hour", "seven_day"])
+def test_each_lock_ends_at_the_next_successful_call_of_any_session(world, account, cli, rows, window):
+    shop, blog = world.session(live=False), world.session("/work/blog", live=False)
+    world.work(shop)
+    account.tell(shop, 99)
+    for minutes in (3, 7):
+        world.now += MINUTE
+        refuse(shop, account.resets, window)
+        world.work(blog)  # under way at the refusal
+        world.now += minutes * MINUTE - 2 * SECOND
+        world.work(blog, turns=5)
+    world.now += DAY
+    assert [row["locked_out_seconds"] for row in rows("--project", "shop")] == [600]
+    delete_transcripts(shop)
+    assert [row["locked_out_seconds"] for row in rows()] == [600]
+
+
+def test_work_that_goes_on_past_100_percent_was_never_locked_out(world, account, rows):
+    controller = world.session()
+    account.spend(controller, world.agent(controller, "Heavy"), [99, *[100] * 8])
+    world.now += DAY
+    assert [(row["peak_percentage"], row["locked_out_seconds"]) for row in rows()] == [(100, 0)]
 
 
 def test_a_weekly_limit_locks_out_too_and_no_time_counts_twice(world, account, rows):

@@ -5,21 +5,27 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tokwatch.core.analysis.restart import under_a_limit
-from tokwatch.core.model.limits import FIVE_HOUR, Limit, Meter, User, points, window_name
-from tokwatch.core.model.snapshot import Alert, SessionView
+from tokwatch.core.analysis.shares import is_at_work
+from tokwatch.core.model.limits import FIVE_HOUR, Limit, Meter, User, model_of, points, window_name
+from tokwatch.core.model.snapshot import AT_WORK, Alert, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import MINUTE, clock_time
 
+BEFORE_THE_PROJECT = " · "  # in the brief, where the heavy agent is another session's
+_LONGEST_PROJECT = 15
 _FULL_WITHIN = 30 * MINUTE
+_FEWEST_POINTS_NAMED = 5
+_LARGE_PART = 1 / 4  # of a full window
 
 
-def pressing_limit(meter: Meter, threshold: int, now: int) -> Limit | None:
-    """The limit to alert about: the reached one that resets last, or else the one that will be full first."""
+def pressing_limit(limits: Sequence[Limit], threshold: int, now: int) -> Limit | None:
+    """The limit to alert about: the one that locks out for longest, or else the one that will be full first."""
     if not threshold:
         return None
-    if reached := [limit for limit in meter.limits if limit.reached]:
-        return max(reached, key=lambda limit: limit.resets)
-    near = [limit for limit in meter.limits if limit.used >= threshold or 0 < limit.full_at <= now + _FULL_WITHIN]
+    if locking := [limit for limit in limits if limit.locks_out]:
+        return max(locking, key=lambda limit: limit.resets)
+    filling = (limit for limit in limits if not limit.reached)
+    near = [limit for limit in filling if limit.used >= threshold or 0 < limit.full_at <= now + _FULL_WITHIN]
     return min(near, key=lambda limit: (not limit.full_at, limit.full_at, -limit.used), default=None)
 
 
@@ -27,14 +33,17 @@ def with_limit_alert(sessions: Sequence[SessionView], harness: str, threshold: i
     """Puts the alert on the heaviest agent if it is on show, so that w and x act on it. Else on a controller."""
     of_the_account = (session for session in sessions if session.traits.harness == harness)
     concerned = [session for session in of_the_account if session.live or session.controller.limit]
-    limit = pressing_limit(concerned[0].meter, threshold, now) if concerned else None
+    meter = concerned[0].meter if concerned else Meter()
+    limits = [limit for limit in meter.limits if any(_applies(limit, session) for session in concerned)]
+    limit = pressing_limit(limits, threshold, now)
     if limit is None:
         return list(sessions)
-    user = _heaviest(concerned[0].meter, limit)
+    concerned = [session for session in concerned if _applies(limit, session)]
+    user = _heaviest(meter, limit, sessions, now)
     holder = next((session for session in concerned if user and session.id == user.session), concerned[0])
     is_here = user is not None and user.session == holder.id
     row = holder.rows[user.agent if user and is_here and user.agent in holder.active else CONTROLLER]
-    alerts = sorted((_alert(limit, user, is_here, now), *row.alerts), key=lambda alert: alert.rank)
+    alerts = sorted((_alert(limit, meter, user, is_here, now), *row.alerts), key=lambda alert: alert.rank)
     marked = holder._replace(rows={**holder.rows, row.id: replace(row, alerts=tuple(alerts))})
     changed = {session.id: session for session in (*concerned, marked)}
     for key, session in changed.items():
@@ -42,13 +51,36 @@ def with_limit_alert(sessions: Sequence[SessionView], harness: str, threshold: i
     return [changed.get(session.id, session) for session in sessions]
 
 
-def _heaviest(meter: Meter, limit: Limit) -> User | None:
-    if meter.shares is None or not meter.shares.heaviest:
+def _applies(limit: Limit, session: SessionView) -> bool:
+    """A limit on one model is nothing to a session that runs on others."""
+    model, rows = model_of(limit.window), [session.rows[agent] for agent in session.active]
+    return any(model in row.model.lower() or (row.limit and row.limit.window == limit.window) for row in rows)
+
+
+def _mostly_elsewhere(meter: Meter, limit: Limit) -> float:
+    """The points used elsewhere, if they are most of this window. Else zero."""
+    elsewhere = meter.shares.elsewhere if meter.shares and limit.window == FIVE_HOUR else 0
+    return elsewhere if elsewhere > limit.used / 2 else 0
+
+
+def _heaviest(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> User | None:
+    """None unless its share is large and, while the limit is not yet reached, it is still at work."""
+    shares = meter.shares
+    if shares is None or not shares.heaviest or _mostly_elsewhere(meter, limit):
         return None
-    return meter.shares.heaviest[0] if limit.reached else meter.shares.heaviest_now or meter.shares.heaviest[0]
+    if limit.reached:  # points are of the five-hour window, and do not tell who used up a week
+        user = shares.heaviest[0]
+        return user if limit.window == FIVE_HOUR and user.points >= _LARGE_PART * limit.used else None
+    busiest = shares.heaviest_now
+    if busiest is None or busiest.points < _FEWEST_POINTS_NAMED:
+        return None
+    for session in on_show:
+        if session.id == busiest.session and (row := session.rows.get(busiest.agent)):
+            return busiest if session.live and row.state in AT_WORK else None
+    return busiest if is_at_work(busiest, now) else None
 
 
-def _alert(limit: Limit, user: User | None, is_here: bool, now: int) -> Alert:
+def _alert(limit: Limit, meter: Meter, user: User | None, is_here: bool, now: int) -> Alert:
     name, short = window_name(limit.window), "5h" if limit.window == FIVE_HOUR else "week"
     resets = f"resets {clock_time(limit.resets, now)}"
     if limit.reached:
@@ -59,11 +91,16 @@ def _alert(limit: Limit, user: User | None, is_here: bool, now: int) -> Alert:
         brief = f"{short} full {full}"
     else:
         finding, brief = f"The {name} is at {limit.used:.0f}% and {resets}", f"{short} {limit.used:.0f}%"
-    who = blame = ""
+    evidence = blame = ""
     if user:
-        who = user.name if user.agent != CONTROLLER else "the controller"
-        who += "" if is_here else f" in {user.project or 'another session'}"
+        who = evidence = user.name if user.agent != CONTROLLER else "the controller"
+        if not is_here:
+            project = user.project or "another session"
+            who += f" in {project}"
+            brief += f"{BEFORE_THE_PROJECT}{project[:_LONGEST_PROJECT]}"  # a narrow line cuts the end of the name
         of_what = "" if limit.window == FIVE_HOUR else f" of the {window_name(FIVE_HOUR)}"
         blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(user.points)}{of_what})"
-    alert = Alert("limit", "warning", "", finding + blame, brief, True, limit.resets, who)
+    elif elsewhere := _mostly_elsewhere(meter, limit):
+        blame = f"; most was used elsewhere ({points(elsewhere)})"
+    alert = Alert("limit", "warning", "", finding + blame, brief, True, limit.resets, evidence)
     return alert._replace(level="critical", without_reset=f"The {name} is reached{blame}") if limit.reached else alert

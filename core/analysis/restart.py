@@ -9,7 +9,7 @@ from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
 from tokwatch.core.analysis.receipt import Receipt
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import Limit, in_points, window_name
+from tokwatch.core.model.limits import Limit, in_points, model_of, window_name
 from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
@@ -19,7 +19,6 @@ DUE_WITHIN_TURNS = 20
 SOON_WITHIN_TURNS = 40
 DIP = 0.9  # a context that keeps this much of its peak has only dropped some thinking, and will grow back
 CARRY_ON = "Carry on"
-_RESUME = "resume this session afterwards"
 _DIP_TURNS = 20
 _NAMED_IN_FLIGHT = 3
 _TURNS_TO_RECALL_A_CLEAR = 30
@@ -110,22 +109,41 @@ def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> 
     """Nothing can be sent before the reset, so the advice is for that moment."""
     now, turns = situation.now, situation.turns
     at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
-    then, brief = advise(at_rest, prices), _reached(refusal.window, refusal.resets, now)
-    if then.verdict == "restart":
-        reason = f"{situation.clear} before you go on"
-    else:
-        reason = "resume this session" if 0 < refusal.resets <= now else _RESUME
+    cache = ""
     if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
-        cache = f"cold, so the next turn writes {amount(turns.last_context())} again"
-        cache = "still warm" if expires > max(now, refusal.resets) else cache
-        reason += f"; the cache {'will be' if refusal.resets > now else 'is'} {cache}"
-    return then._replace(message=f"{brief}: {reason}", brief=brief, reason=reason, cache_note="", is_about_a_limit=True)
+        cache = "warm" if expires > max(now, refusal.resets) else "cold"
+    context = turns.last_context() if cache else 0
+    return _at_the_reset(advise(at_rest, prices), refusal, situation.clear, now, cache, context)
 
 
-def _reached(window: str, resets: int, now: int) -> str:
-    name = window_name(window)
-    when = f", {'resets' if resets > now else 'reset'} {clock_time(resets, now)}" if resets else ""
-    return f"{name[0].upper()}{name[1:]} reached{when}"
+def _at_the_reset(
+    then: Advice, limit: Limit | Reading, clear: str, now: int, cache: str = "", context: int = 0
+) -> Advice:
+    """The brief says what to do and when, because a narrow screen shows nothing else and its alert names the limit."""
+    name, has_reset, restarts = window_name(limit.window), 0 < limit.resets <= now, then.verdict == "restart"
+    cause, when = f"{name[0].upper()}{name[1:]} reached", "after the reset"
+    if limit.resets:
+        time = clock_time(limit.resets, now)
+        cause += f", {'reset' if has_reset else 'resets'} {time}"
+        when = "now" if has_reset else f"at {time}"
+    step = f"{clear} before you go on" if restarts else "resume this session" + ("" if has_reset else " afterwards")
+    brief = f"{clear if restarts else 'Resume'} {when}"
+    reason = f"the {name} {'has reset' if has_reset else 'is reached'}"
+    if model_of(limit.window) and not has_reset:
+        step, brief = f"switch model, or {step}", f"Switch model, or resume {when}"
+    elif cache:
+        brief += f" ({cache} cache)"
+    if cache:
+        state = "still warm" if cache == "warm" else f"cold, so the next turn writes {amount(context)} again"
+        step += f"; the cache {'is' if has_reset else 'will be'} {state}"
+    return then._replace(
+        message=f"{cause}: {step}",
+        brief=brief,
+        reason=reason,
+        cache_note="",
+        reason_stands_alone=False,
+        is_about_a_limit=True,
+    )
 
 
 def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
@@ -133,17 +151,9 @@ def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
     if advice.brief != CARRY_ON or (advice.reason_stands_alone and not limit.reached):
         return advice
     if limit.reached:
-        brief, reason = _reached(limit.window, limit.resets, now), _RESUME
-    else:
-        brief, reason = "Do what matters first", f"the limit is near; {clear} would save little"
-    return advice._replace(
-        message=f"{brief}: {reason}",
-        brief=brief,
-        reason=reason,
-        cache_note="",
-        reason_stands_alone=False,
-        is_about_a_limit=limit.reached,
-    )
+        return _at_the_reset(advice, limit, clear, now)
+    brief, reason = "Do what matters first", f"the limit is near; {clear} would save little"
+    return advice._replace(message=f"{brief}: {reason}", brief=brief, reason=reason, cache_note="")
 
 
 def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:

@@ -11,7 +11,7 @@ from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.windows import Window
+from tokwatch.core.analysis.windows import LOGGED_WITHIN, Window
 from tokwatch.core.model.calls import TIME, Calls
 from tokwatch.core.model.limits import Shares, User
 from tokwatch.core.model.streams import AgentKey, agent_key
@@ -19,11 +19,12 @@ from tokwatch.core.words import MINUTE
 
 _ROUNDING = 2  # points by which two whole-number readings may mislead
 _MOST_TIMES_USUAL = 2.5  # a rise that is further above the usual rate is not all this machine's
-_LOGGED_WITHIN = MINUTE  # a reading comes with the start of a reply, and the call is logged at its end
 _BREAK = 10 * MINUTE  # with no local call
 _RISES_FOR_A_RATE, _POINTS_FOR_A_RATE = 3, 5
 _CLEARLY_BETTER = 0.7  # of the squared error
 _HEAVIEST = 5
+_LARGE_PART_OF_LATE = 1 / 3  # of the latest rises
+_AT_WORK_FOR = 5 * MINUTE  # after it was last seen working
 
 
 class Spender(NamedTuple):
@@ -57,7 +58,7 @@ class _Weighing:
     def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
         readings = window.readings
         self.intervals = [_Interval(late.time, late.used - early.used, {}) for early, late in pairwise(readings)]
-        self.intervals.append(_Interval(readings[-1].time + _LOGGED_WITHIN, 0, {}))  # for calls that are logged late
+        self.intervals.append(_Interval(readings[-1].time + LOGGED_WITHIN, 0, {}))  # for calls that are logged late
         ends = [interval.end for interval in self.intervals]
         for place, calls in enumerate(zip(times, weights, strict=True)):
             for time, weight in zip(*calls, strict=True):
@@ -97,13 +98,13 @@ class _Weighing:
         if interval.weights:
             yield expected, interval.weights
         excess, unpaid = interval.rise - expected, self.rate * following.weight - following.rise
-        if following.weights and following.end - interval.end <= _LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
+        if following.weights and following.end - interval.end <= LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
             yield excess, following.weights
 
 
 def _ends_a_break(moments: list[int], read_at: int) -> bool:
     """Whether nothing happened for a long while before the reply that brought this reading."""
-    earlier = bisect_left(moments, read_at - _LOGGED_WITHIN)
+    earlier = bisect_left(moments, read_at - LOGGED_WITHIN)
     return earlier > 0 and read_at - moments[earlier - 1] >= _BREAK
 
 
@@ -126,7 +127,10 @@ def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
     users, by_session = _users(whole, spenders), defaultdict[str, float](float)
     for place, share in whole.items():
         by_session[spenders[place].user.session] += share
-    recent_users, first, explained = _users(lately, spenders), window.readings[0].used, sum(whole.values())
+    first, explained = window.readings[0].used, sum(whole.values())
+    large = _LARGE_PART_OF_LATE * (window.used - recent[0].used) if recent else 0
+    busy = {key: user.points for key, user in _users(lately, spenders).items() if user.points >= large}
+    at_work = [key for key in busy if is_at_work(users[key], now)]
     paid = [interval.weight for interval in priced.intervals[:-1] if interval.weights]
     has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE
     return Shares(
@@ -136,8 +140,12 @@ def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
         elsewhere=round(max(window.used - first - explained, 0), 6),
         per_dollar=explained / sum(paid) if has_a_rate else 0,
         heaviest=tuple(sorted(users.values(), key=lambda user: -user.points)[:_HEAVIEST]),
-        heaviest_now=users[max(recent_users, key=lambda key: recent_users[key].points)] if recent_users else None,
+        heaviest_now=users[max(at_work, key=lambda key: busy[key])] if at_work else None,
     )
+
+
+def is_at_work(user: User, now: int) -> bool:
+    return now - user.seen_working < _AT_WORK_FOR
 
 
 def _users(shares: dict[int, float], spenders: list[Spender]) -> dict[AgentKey, User]:

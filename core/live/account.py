@@ -8,7 +8,7 @@ from tokwatch.core.analysis.shares import Spender, share_out
 from tokwatch.core.analysis.windows import Window, limit_of, open_windows
 from tokwatch.core.files import Changes
 from tokwatch.core.live.tail import Tail
-from tokwatch.core.model.calls import joined
+from tokwatch.core.model.calls import TIME, joined
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY, Meter, Shares, User, window_length
 from tokwatch.core.model.streams import AgentKey, Stream
@@ -88,13 +88,20 @@ class AccountWatch:
         shared = self._shared_window
         if window is None or (shared and shared.readings[0] != window.readings[0]):
             self._shares, self._shared_window, self._spenders = None, None, {}
-        if window and with_shares and self._needs_sharing(window, now):
-            self._shares = share_out(window, self._read_spenders(window), now)
-            self._shared_window, self._shared_at = window, now
-        return Meter(tuple(limit_of(window, now) for window in self._windows), self._shares)
+        reached_at = min((each.reached_at for each in self._windows if each.reached_at), default=0)
+        if window and with_shares and self._needs_sharing(window, now, bool(reached_at)):
+            # Once a limit is reached, the other sessions' calls also tell whether work goes on.
+            spenders = self._read_spenders(window) if reached_at or len(window.readings) > 1 else []
+            self._shares, self._shared_window, self._shared_at = share_out(window, spenders, now), window, now
+        last_call = self._last_call([on_show] if outside else [on_show, self._tail.ledger]) if reached_at else 0
+        return Meter(tuple(limit_of(window, now, last_call) for window in self._windows), self._shares)
 
     def save(self) -> None:
         self._tail.store.save()
+
+    def _last_call(self, ledgers: list[Ledger]) -> int:
+        logs = (log for ledger in ledgers for stream, log in ledger.logs.items() if stream.home == self._source.home)
+        return max((each.calls.value(-1, TIME) for log in logs for each in log.agents.values() if each.ids), default=0)
 
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
         """The sessions on show, if all of their files lie outside the config folder."""
@@ -115,8 +122,8 @@ class AccountWatch:
         if not logging <= own or (outside and not own):
             return list(logged)
         logged.update(reading for log in others.values() for reading in log.readings)
-        rises = (reading for window in open_windows([*self._kept, *logged], now) for reading in window.readings)
-        self._readings.keep([reading for reading in rises if reading not in self._kept], now)
+        telling = (each for window in open_windows([*self._kept, *logged], now) for each in window.worth_keeping)
+        self._readings.keep([reading for reading in telling if reading not in self._kept], now)
         return [*self._kept, *logged]
 
     def _own_sessions(self, sessions: set[str]) -> set[str]:
@@ -129,13 +136,14 @@ class AccountWatch:
             if _is_within(path, home) or _is_within(os.path.realpath(path), os.path.realpath(home))
         }
 
-    def _needs_sharing(self, window: Window, now: int) -> bool:
+    def _needs_sharing(self, window: Window, now: int, any_is_reached: bool) -> bool:
+        shared = self._shared_window
+        if shared is None or shared.readings != window.readings or (any_is_reached and shared != window):
+            return True
         may_lack_calls = self._shared_at < window.readings[-1].time + _LATE_CALLS_WITHIN
-        return window != self._shared_window or (may_lack_calls and now - self._shared_at >= _LOOK_FOR_LATE_CALLS_EVERY)
+        return may_lack_calls and now - self._shared_at >= _LOOK_FOR_LATE_CALLS_EVERY
 
     def _read_spenders(self, window: Window) -> list[Spender]:
-        if len(window.readings) < 2:
-            return []
         source, since = self._source, window.readings[0].time
         # A controller writes nothing while it waits for its agents, so its own time tells little.
         likely = {info.id for info in source.sessions() if info.modified >= since - DAY} | source.clients().keys()
@@ -160,7 +168,9 @@ class AccountWatch:
             made_from, spender = before.get((session_id, agent.key), (None, None))
             if spender is None or made_from is not account:
                 calls = joined(part.made_in(session_id).between(since, OPEN) for part in (account.side, account.turns))
-                spender = Spender.of(User(session_id, agent.id, agent.name, project, 0), calls, self._prices)
+                seen_working = 0 if agent.log.ended or agent.log.exited else agent.log.last_active
+                user = User(session_id, agent.id, agent.name, project, 0, seen_working)
+                spender = Spender.of(user, calls, self._prices)
             self._spenders[session_id, agent.key] = account, spender
 
 

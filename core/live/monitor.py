@@ -220,7 +220,8 @@ class Monitor:
         if is_whole:
             account.read_others(now)
         meter = account.meter(ledger, now, with_shares=False)
-        if is_whole and meter.limits and (self._reads_others or pressing_limit(meter, self.settings.alerts.limit, now)):
+        is_pressing = pressing_limit(meter.limits, self.settings.alerts.limit, now) is not None
+        if is_whole and meter.limits and (self._reads_others or is_pressing):
             return account.meter(ledger, now, with_shares=True)
         return meter
 

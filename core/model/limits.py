@@ -24,6 +24,11 @@ class Limit(NamedTuple):
     read_at: int
     full_at: int = 0  # at the present rate; zero if that is not known, or is after the reset
     reached: bool = False  # a request was refused, or nothing is left
+    worked_past: bool = False  # a call has succeeded since it was reached, as with extra usage or another model
+
+    @property
+    def locks_out(self) -> bool:
+        return self.reached and not self.worked_past
 
 
 class User(NamedTuple):
@@ -34,6 +39,7 @@ class User(NamedTuple):
     name: str
     project: str
     points: float
+    seen_working: int = 0  # when; zero once it has ended
 
 
 class Shares(NamedTuple):
@@ -45,7 +51,7 @@ class Shares(NamedTuple):
     elsewhere: float  # rises that this machine's calls do not explain
     per_dollar: float  # at API prices; zero until enough rises have been seen
     heaviest: tuple[User, ...]  # in the whole window, the heaviest first
-    heaviest_now: User | None  # in the latest rises; its points are those of the whole window
+    heaviest_now: User | None  # at work, with a large part in the latest rises; its points are the whole window's
 
 
 class Meter(NamedTuple):
@@ -61,6 +67,11 @@ class Meter(NamedTuple):
 
 def window_name(window: str) -> str:
     return _NAMES.get(window, "usage limit")
+
+
+def model_of(window: str) -> str:
+    """Such as "opus", for a limit on one model. Empty for a limit on all."""
+    return window.removeprefix(SEVEN_DAY).lstrip("_") if window in _NAMES and window != FIVE_HOUR else ""
 
 
 def window_length(window: str) -> int:

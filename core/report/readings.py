@@ -19,7 +19,7 @@ def packed_readings(logs: Mapping[Stream, StreamLog]) -> bytes:
     found: ByAccount = defaultdict(list)
     for stream, log in logs.items():
         found[home_key(stream.harness, stream.home)] += log.readings
-    telling = {home: list({*_rises(own), *(each for each in own if each.refused)}) for home, own in found.items()}
+    telling = {home: list({*_telling(own), *(each for each in own if each.refused)}) for home, own in found.items()}
     return encode(telling) if telling else b""
 
 
@@ -37,9 +37,9 @@ def keep_rises(history: History, found: ByAccount) -> bool:
     are_safe = True
     for home, readings in found.items():
         kept = set(history.readings(home, resetting_after=min((each.time for each in readings), default=0)))
-        are_safe &= history.keep_readings(home, [each for each in _rises([*kept, *readings]) if each not in kept])
+        are_safe &= history.keep_readings(home, [each for each in _telling([*kept, *readings]) if each not in kept])
     return are_safe
 
 
-def _rises(readings: list[Reading]) -> list[Reading]:
-    return [reading for window in windows_of(readings) for reading in window.readings]
+def _telling(readings: list[Reading]) -> list[Reading]:
+    return [reading for window in windows_of(readings) for reading in window.worth_keeping]

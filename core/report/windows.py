@@ -87,12 +87,15 @@ class _Slot:
 def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) -> WindowReport:
     readings = archive.readings(selection.since)
     slots: dict[str, list[_Slot]] = {}
-    locks: dict[Home, list[_Period]] = {}
+    reached: dict[Home, list[_Slot]] = {}
     for home, own in readings.items():
         windows = windows_of(own)
         short, weekly = _slots(windows, FIVE_HOUR), _slots(windows, SEVEN_DAY)
         slots[home_key(*home)] = [slot for slot in short if slot.start < selection.until and slot.end > selection.since]
-        locks[home] = _locks([*short, *weekly], now)
+        in_period = (slot for slot in (*short, *weekly) if slot.start < selection.until and slot.end > selection.since)
+        reached[home] = [slot for slot in in_period if slot.window.reached_at]
+    calls = _call_times(archive, [slot for own in reached.values() for slot in own])
+    locks = {home: _locks(own, calls[home_key(*home)], now) for home, own in reached.items()}
     _add_spenders(archive, slots, prices)
     outside = _add_totals(archive, selection, slots, prices)
     found, locked_outside = [], 0
@@ -119,10 +122,26 @@ def _slots(windows: list[Window], name: str) -> list[_Slot]:
     return slots
 
 
-def _locks(slots: list[_Slot], now: int) -> list[_Period]:
+def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
+    """By account and in order, the calls that may have ended a lock, whichever are selected."""
+    times: dict[str, list[int]] = defaultdict(list)
+    if reached:
+        reach = Selection(min(slot.window.reached_at for slot in reached), max(slot.end for slot in reached))
+        with suppress(NoCalls):
+            for _, selected in archive.each(reach):
+                accounts = {session.name.id: session.account for session in selected.sessions}
+                for stretch in selected.stretches:
+                    times[accounts[stretch.session.id]] += stretch.calls.column(TIME)
+    for own in times.values():
+        own.sort()
+    return times
+
+
+def _locks(slots: list[_Slot], calls: list[int], now: int) -> list[_Period]:
     """Time in which two limits were reached counts once."""
     locks: list[_Period] = []
-    for start, end in sorted((slot.window.reached_at, min(slot.end, now)) for slot in slots if slot.window.reached_at):
+    periods = ((start, min(end, slot.end, now)) for slot in slots for start, end in slot.window.locks(calls))
+    for start, end in sorted(periods):
         lock = _Period(max(start, locks[-1].end) if locks else start, end)
         if lock.start < lock.end:
             locks.append(lock)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import window_length
+from tokwatch.core.model.limits import Limit, window_length
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache, Entry
@@ -15,6 +15,7 @@ from tokwatch.core.words import MINUTE
 
 _SHELF = "last readings"
 _LOCK_WAIT_SECONDS = 1.0
+_CONFIRM_EVERY = 5 * MINUTE  # well before a reading shows its age, and seldom enough to cost nothing
 _REAL_FALL = 10  # points. Replies to a session's agents can arrive out of order, and so fall by a little.
 
 
@@ -45,6 +46,24 @@ class Readings:
         dated = [self._dated(each, session, before.get(each.window), known, now) for each in changed]
         if self.keep([each for each in dated if each], now):
             cache.save(_SHELF, [Entry(session, encode(list(told)), [])])
+
+    def may_confirm(self, session: str, told: Sequence[Reading], now: int) -> bool:
+        """Whether it is worth reading the session to find its last reply."""
+        latest = {each.window: each for each in sorted(self.open_at(now), key=lambda each: each.time)}
+        repeated = (kept for each in told if (kept := latest.get(each.window)) and kept.used == each.used)
+        due = min((kept.time + _CONFIRM_EVERY for kept in repeated), default=now + 1)
+        return due <= now and self._source.last_change(session, since=due) >= due
+
+    def confirm(self, told: Sequence[Reading], limits: Sequence[Limit], replied: int, now: int) -> tuple[Limit, ...]:
+        """A figure that a session repeats held when its last reply came. Returns the limits, so dated."""
+        due = {limit.window: limit for limit in limits if limit.read_at + _CONFIRM_EVERY <= replied <= now}
+        confirmed = {
+            each.window: replace(each, time=replied)
+            for each in told
+            if (limit := due.get(each.window)) and (limit.used, limit.resets) == (each.used, each.resets)
+        }
+        self.keep(list(confirmed.values()), now)
+        return tuple(limit._replace(read_at=replied) if limit.window in confirmed else limit for limit in limits)
 
     def _dated(
         self, reading: Reading, session: str, before: Reading | None, known: list[Reading], now: int

@@ -6,6 +6,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.once import read_once
+from tokwatch.core.model.calls import TIME
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import load_settings
 from tokwatch.core.sources.claude.hooks import parse_request
@@ -41,10 +42,16 @@ def respond(status: bytes, record_only: bool = False) -> str:
 def _line(status: bytes, width: int, record_only: bool) -> Line:
     request = parse_request(status)
     sources, settings, cache = sources_of(request), load_settings(), Cache(cache_folder())
-    if readings := request.readings:  # first, because the client cancels a status line that is slow
-        Readings(sources.first, settings.history).take_repeated(request.session, readings, wall_clock(), cache)
-    if record_only:
+    told, readings, now = request.readings, Readings(sources.first, settings.history), wall_clock()
+    if told:  # first, because the client cancels a status line that is slow
+        readings.take_repeated(request.session, told, now, cache)
+    if record_only and not (told and readings.may_confirm(request.session, told, now)):
         return []
     store = Store(sources, cache)
     snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
-    return status_line(snapshot.sessions[0], width)
+    session = snapshot.sessions[0]
+    if told:
+        replied = max((row.turns.value(-1, TIME) for row in session.rows.values() if row.turns.rows), default=0)
+        limits = readings.confirm(told, session.meter.limits, replied, wall_clock())
+        session = session._replace(meter=session.meter._replace(limits=limits))
+    return status_line(session, width)

@@ -9,7 +9,6 @@ from tokwatch.tui.text.grid import Column, grid
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 
 _OLD_AFTER = 10 * MINUTE
-_OTHERS_NAMED = 3
 _SHORT_NAMES = {FIVE_HOUR: "5h", SEVEN_DAY: "week"}
 
 
@@ -17,8 +16,8 @@ def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str
     """From long to short; none without a reading. Unless `tells_reset`, a reached limit comes without its reset."""
     if not meter.limits:
         return []
-    reached = [limit for limit in meter.limits if limit.reached]
-    lead = max(reached, key=lambda limit: limit.resets, default=meter.limits[0])
+    locking = [limit for limit in meter.limits if limit.locks_out]
+    lead = max(locking, key=lambda limit: limit.resets, default=meter.limits[0])
     others = [limit for limit in meter.limits if limit is not lead]
     wordings = limit_wordings(lead, now, tells_reset)
     whole, gist, _ = wordings
@@ -48,9 +47,9 @@ def elsewhere_note(meter: Meter) -> str:
 
 
 def is_locked_out(row: Row, session: SessionView) -> bool:
-    """Whether the agent was refused by a limit that is still reached."""
-    refusal = row.limit
-    return refusal is not None and any(each.reached and each.window == refusal.window for each in session.meter.limits)
+    """Whether the agent was refused by a limit that still locks out."""
+    refusal, limits = row.limit, session.meter.limits
+    return refusal is not None and any(each.locks_out and each.window == refusal.window for each in limits)
 
 
 def without_reset(row: Row, session: SessionView) -> Row:
@@ -84,8 +83,9 @@ def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
 
 def _users(session: SessionView, shares: Shares) -> list[tuple[str, str]]:
     rows = [("This session", points_cell(session.points) or "0%")]
+    rows += [(f"  {user.name}", points(user.points)) for user in shares.heaviest if user.session == session.id]
     if others := sum(share for other, share in shares.by_session.items() if other != session.id):
-        heaviest = [user for user in shares.heaviest if user.session != session.id][:_OTHERS_NAMED]
+        heaviest = [user for user in shares.heaviest if user.session != session.id]
         rows.append(("Other sessions", points(others)))
         rows += [(f"  {user.project or user.session[:8]}: {user.name}", points(user.points)) for user in heaviest]
     rows.append(("Elsewhere", points_cell(shares.elsewhere) or "0%"))

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from tokwatch.core.analysis.limit_rule import BEFORE_THE_PROJECT
 from tokwatch.core.analysis.restart import CARRY_ON
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount, wall_clock
@@ -65,7 +66,9 @@ def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
     if pressing.reached:
         text = first_fitting(wordings, room)
     else:
-        brief = first_fitting([*wordings[:2], alert.brief], max(room - _ROOM_FOR_A_NAME, len(alert.brief)))
+        _, gap, project = alert.brief.partition(BEFORE_THE_PROJECT)
+        longer = [wording + gap + project for wording in wordings[:2]]
+        brief = first_fitting([*longer, alert.brief], max(room - _ROOM_FOR_A_NAME, len(alert.brief)))
         text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
     line: list[Span] = [(f"▲ {text}", "critical" if pressing.reached else "warning")]
     others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
