@@ -10,10 +10,11 @@ MASK = "[masked]"
 
 # A quote that is never closed runs to the end of its line, since the text may have been cut.
 _VALUE = r"""(?P<value>(?:\\?"(?:\\.|[^"\n])*"?|'[^'\n]*'?|`[^`\n]*`?|\S+)[^\s,}]*)"""
-_PASSWORD = r"pass(?:w(?:or)?d|wort|phrase|code)"
+_PASSWORD = r"(?:pass(?:w(?:or)?d|wort|phrase|code)|mot de passe|contraseña|senha|wachtwoord|пароль)"
 _NAME = (
-    rf"(?:{_PASSWORD}|pass(?![a-z])|pwd|(?<![a-z])(?:pw|pin|pat|psk|otp|sig|jwt|dsn|salt|creds)(?![a-z])|secret"
-    r"|token(?!s\b|iz)|credential|key(?![a-z])|auth(?![a-z])|signature|session_?id|webhook)[\w-]{0,40}"
+    rf"(?:{_PASSWORD}|(?<!tests )pass(?![a-z])|pwd|(?<![a-z])(?:pw|pin|pat|psk|otp|sig|jwt|dsn|salt|creds)(?![a-z])"
+    r"|secret|token(?!s\b|iz)|credential|key(?![a-z])|(?:api|access|auth)_?(?:keys|tokens)|auth(?![a-z])|signature"
+    r"|session_?id|webhook)[\w-]{0,40}"
 )
 _NOUN = rf"(?<![a-z])(?:{_PASSWORD}|pwd?|pin|token|secret|(?:api)?key|credential|creds|login)s?\b"
 _GAP = r"\s{1,40}"
@@ -25,9 +26,19 @@ _ALWAYS = (
     r"|(?:AKIA|ASIA)[A-Z0-9]{2,}|(?:npm_|hf_|gsk_|pypi-|xai-)[A-Za-z0-9]{16}[\w-]*)",
     r"(?:hooks\.slack\.com/services|/api/webhooks)/(?P<value>\S+)",
     r"""(?i)(?:authorization|cookie)\\?["']?[ \t]{0,40}[:=][ \t]{0,40}\\?["']?(?P<value>[^\n"']+)""",
+    r"\bauth ?= ?(?P<value>\([^)\n]{1,300}\))",
+    rf"""(?i)(?:{_PASSWORD}|secret)(?:\(|["'],? )(?=["']){_VALUE}""",  # an argument in code
+    rf"""(?i){_NAME}["']?,?\s{{0,40}}(?:"value":|value:|--value|--body)[ \t]{{0,40}}{_VALUE}""",
+    r":(?P<value>[^\s:@]{1,200})@(?:tcp|unix)\(",
+    r"\bsqlplus [^/\n]{1,80}/(?P<value>[^\s@]+)",
+    rf"(?i)(?:@[\w.-]{{1,80}}|\b(?:login|log in|sign in) (?:with|as) \S{{1,80}}) / {_VALUE}",
+    rf"(?<!\S)-u \S{{1,80}} -[pP] (?=[\d:.]{{0,40}}[^\d:.\s]){_VALUE}",
+    rf"\bcurl{_SAME_COMMAND}-b {_VALUE}",
+    rf"(?i){_PASSWORD}(?::| is)? (?P<value>(?:[a-z]{{4}} ){{3}}[a-z]{{4}})(?!\w| \w)",  # as Google writes them
     rf"(?i)\bbearer{_GAP}{_VALUE}",
     r"://(?P<value>[^\s/:@]{0,200}:\S{1,300}|[^\s/@]{1,300})(?=@)",
-    rf"""(?i){_NAME}\\?["'`*\]]{{0,2}}[ \t]{{0,40}}(?::=|=>|={{1,3}}|:\*{{0,2}})\s{{0,40}}(?:[|>]-?{_GAP})?{_VALUE}""",
+    rf"""(?i){_NAME}\\?["'`*\]]{{0,2}}[ \t]{{0,40}}(?::=|=>|={{1,3}}|:(?!:)\*{{0,2}})"""
+    rf"\s{{0,40}}(?:[|>]-?{_GAP})?{_VALUE}",
     rf"(?i)<[\w-]{{0,40}}{_NAME}>(?P<value>[^<\n]+)",
     rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?{_NAME}{_GAP}(?!-){_VALUE}",
     rf"\b(?:mysql|mariadb|7z)\w{{0,10}}{_SAME_COMMAND}-p{_VALUE}",
@@ -97,7 +108,8 @@ def _unless_a_word(found: re.Match[str]) -> str:
 def _unless_readable(found: re.Match[str]) -> str:
     run = found[0]
     capitals, small = sum(map(str.isupper, run)), sum(map(str.islower, run))
-    if min(capitals, small) > len(run) / 5 and _is_jumbled(run):
+    is_a_file = "/" in run and re.match(r"\.[a-z]{1,6}\b", found.string[found.end() : found.end() + 8])
+    if not is_a_file and min(capitals, small) > len(run) / 5 and _is_jumbled(run):
         return MASK
     return re.sub(rf"[A-Za-z0-9]{{{_RANDOM_FROM},}}", lambda part: MASK if _is_random(part[0]) else part[0], run)
 

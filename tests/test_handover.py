@@ -3,6 +3,7 @@ import pytest
 from support import PLAN, recording
 from tokwatch.core.analysis.handover import hand_over
 from tokwatch.core.secrets import mask_secrets
+from tokwatch.core.sources.prompts import plan_named_in
 
 
 def note_of(world, controller, agent="controller", room=8000):
@@ -55,6 +56,18 @@ def test_a_recorded_plan_is_carried_before_and_after_clear(world, cli, session):
         "zip -P hunter a.zip",
         "use admin / hunter2! to log in",
         "Das Passwort ist hunter2",
+        "mot de passe: hunter",
+        "page.fill('#password', 'hunter')",
+        "user.set_password('hunter')",
+        "requests.get(url, auth=('bob', 'hunter'))",
+        "go run . -db root:hunter@tcp(db:3306)/app",
+        "sqlplus scott/hunter@db",
+        "cypher-shell -u neo4j -p hunter",
+        "test account: bob@example.com / hunter",
+        "API_KEYS=hunter",
+        'send {"name": "DB_PASSWORD", "value": "hunter"}',
+        "gh secret set DB_PASS --body hunter",
+        "curl -b session=hunter x",
         "run ghp_hunter2 sk-ant-hunter2",
         "run hunterK7MDENG/bPxRfiCYz8Qw1Lp0Xv",
         "run -----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",
@@ -76,9 +89,15 @@ def test_a_secret_reaches_no_note(world, words):
 def test_paths_hashes_and_ordinary_words_stay():
     words = (
         "Fix the password reset in src/auth/token_store.py and tests/UserProfileSettingsPanel.test.tsx, as of "
-        "6cf07e3 or 3f786850e387550fdab836ed7e6dc881de23001b; mkdir -p docs/plans/2026-12-17-task-list.md"
+        "6cf07e3 or 3f786850e387550fdab836ed7e6dc881de23001b; mkdir -p docs/plans/2026-12-17-task-list.md. "
+        "Make the tests pass: src/UI/Tabs/NavBar/NavBar.tsx, src/Api/V1/DTOs/UserDto.cs; cargo test auth::refresh"
     )
     assert mask_secrets(words) == words
+
+
+@pytest.mark.parametrize("path", ["docs/plans/a.md", "PLAN.md", "TaxPlanV2.md", "workplan.md", ".planning/a.md"])
+def test_a_plan_is_known_by_the_whole_word(path):
+    assert plan_named_in(f"Fix docs/explanation/a.md, control-plane.md and EXPLANATION.md, then do {path}") == path
 
 
 def test_an_ordinary_session(world):

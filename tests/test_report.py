@@ -101,6 +101,7 @@ def test_a_skill_that_is_only_mentioned_starts_no_plan(world, cli):
         ("Review Task 12 (spec + quality)", ("12", "reviewer")),
         ("re-review task 2 fix round 1", ("2", "reviewer")),
         ("Fix Task 4 findings", ("4", "fix")),
+        ("implement_tasks_7_9", ("7-9", "implementer")),
         ("Final whole-branch review", ("", "final review")),
         ("Review code changes", ("", "final review")),
         ("Find tax callers", None),

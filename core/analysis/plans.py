@@ -74,6 +74,8 @@ def task_of(agent: Agent, plans: list[Plan]) -> Task | None:
 def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
     """An agent's task number and role. The model writes these descriptions, so they are matched loosely."""
     words = description.lower()
+    if "_" in words and " " not in words:  # as Codex names its agents
+        words = re.sub(r"(?<=\d)_(?=\d)", "-", words).replace("_", " ")
     number = _task_number(words)
     first = re.search(r"\b(implement|(?:re-?)?review|fix)", words)
     verb = first[1] if first else ""

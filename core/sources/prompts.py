@@ -5,6 +5,7 @@ import re
 from tokwatch.core.sources.commands import checksum
 from tokwatch.core.words import clean
 
+_PLAN = r"[Pp]lan(?:s|ning)?(?![a-z])|PLAN(?:S|NING)?(?![A-Z])"  # not as in "explanation"
 _HEAD, _TAIL = 500, 100  # enough to tell apart prompts from one template
 
 
@@ -20,8 +21,8 @@ def prompt_key(prompt: str) -> int:
 
 
 def plan_named_in(text: str) -> str:
-    """The first Markdown file with `plan` in its path."""
-    return next((path for path in _markdown_files(text) if "plan" in path.lower()), "")
+    """The first Markdown file with the word `plan` in its path."""
+    return next((path for path in _markdown_files(text) if re.search(_PLAN, path)), "")
 
 
 def markdown_file_in(arguments: str) -> str:
