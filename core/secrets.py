@@ -27,8 +27,8 @@ _ALWAYS = (
     r"(?:hooks\.slack\.com/services|/api/webhooks)/(?P<value>\S+)",
     r"""(?i)(?:authorization|cookie)\\?["']?[ \t]{0,40}[:=][ \t]{0,40}\\?["']?(?P<value>[^\n"']+)""",
     r"\bauth ?= ?(?P<value>\([^)\n]{1,300}\))",
-    rf"""(?i)(?:{_PASSWORD}|secret)(?:\(|["'],? )(?=["']){_VALUE}""",  # an argument in code
     rf"""(?i){_NAME}["']?,?\s{{0,40}}(?:"value":|value:|--value|--body)[ \t]{{0,40}}{_VALUE}""",
+    rf"""(?i)(?:{_PASSWORD}|secret)(?:\(|["'],? )(?=["'](?!value")){_VALUE}""",  # an argument in code
     r":(?P<value>[^\s:@]{1,200})@(?:tcp|unix)\(",
     r"\bsqlplus [^/\n]{1,80}/(?P<value>[^\s@]+)",
     rf"(?i)(?:@[\w.-]{{1,80}}|\b(?:login|log in|sign in) (?:with|as) \S{{1,80}}) / {_VALUE}",
