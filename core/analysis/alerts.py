@@ -1,6 +1,7 @@
 """The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
@@ -10,10 +11,12 @@ from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.figures import Rebuild
 from tokwatch.core.model.limits import in_points
-from tokwatch.core.model.snapshot import Alert, Row, Streak, describe, short_target
+from tokwatch.core.model.snapshot import Alert, Row, Streak, describe
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
 from tokwatch.core.settings import Thresholds
+from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.tree.states import GUESSED
 from tokwatch.core.words import MINUTE, age, amount, dollars, duration, estimate, plural
 
 HEAVY_CONTEXT = 150_000
@@ -102,7 +105,7 @@ class Stuck(NamedTuple):
         if not streak or streak.count < self.failures or row.state == "idle":
             return
         finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
-        what = call_words(streak.call.start)
+        what = _masked(call_words(streak.call.start))
         yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
 
 
@@ -112,11 +115,9 @@ class Waiting(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
         waited = scene.now - row.asked_at
         if row.state == "waiting" and waited >= self.patience:
-            asking = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
-            need = need_of(row)
-            about = describe(asking[0]) if asking and need == "permission" else ""
-            finding = f"needs your {need} ({age(waited)})" + (f": {about}" if about else "")
-            yield Alert("waiting", "warning", row.name, finding, f"needs your {need}", True, row.asked_at, about)
+            need, about = need_words(row), _masked(awaited(row))
+            finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
+            yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about)
 
 
 class Ignored(NamedTuple):
@@ -233,15 +234,24 @@ class PoorDispatch(NamedTuple):
 
 def call_words(tool: ToolStarted) -> str:
     """A command says more than the name of the shell tool, so it stands alone."""
-    return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
+    return as_shown(tool).target if tool.kind == "shell" and tool.target else describe(as_shown(tool))
+
+
+@lru_cache(maxsize=64)
+def _masked(call: str) -> str:
+    """An alert leaves the screen, so what it quotes gets the full search for secrets, which reading has no time for."""
+    from tokwatch.core.secrets import mask_secrets  # the hook has no use for it
+
+    return mask_secrets(call)
 
 
 def stuck_finding(streak: Streak) -> str:
-    return f"stuck: {call_words(streak.call.start)} failed the same way {streak.count} times"
+    return f"stuck: {_masked(call_words(streak.call.start))} failed the same way {streak.count} times"
 
 
 def loop_finding(streak: Streak) -> str:
-    return f"made the same call {streak.count} times with no edit between: {describe(streak.call.start)}"
+    what = _masked(describe(as_shown(streak.call.start)))
+    return f"made the same call {streak.count} times with no edit between: {what}"
 
 
 def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
@@ -258,6 +268,19 @@ def was_stopped_by_the_guard(row: Row) -> bool:
 def need_of(row: Row) -> str:
     """What a waiting agent needs from the user."""
     return "permission" if "permission" in row.doing else "answer"
+
+
+def need_words(row: Row) -> str:
+    return f"{'may need' if row.doing.startswith(GUESSED) else 'needs'} your {need_of(row)}"
+
+
+def awaited(row: Row) -> str:
+    """The question of a waiting agent, or the first of the calls that its permission prompt may be about."""
+    pending = [as_shown(call.start) for call in row.recent if call.end is None and call.start.kind != "dispatch"]
+    if need_of(row) == "answer":
+        return next((tool.target for tool in reversed(pending) if tool.kind == "question"), "")
+    others = f" or {len(pending) - 1} more" if len(pending) > 1 else ""
+    return describe(pending[0]) + others if pending else ""
 
 
 def is_costly_search(agent_type: str, rates: Rates | None) -> bool:

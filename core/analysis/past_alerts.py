@@ -39,7 +39,8 @@ class PastAlertReader:
         if len(row.recent) == RECENT_CALLS or any(call.start.kind == "question" for call in row.recent):
             return True
         repeats = max(Counter(call.start.signature for call in row.recent).values(), default=0)
-        return 0 < self._limits.stuck <= repeats or 0 < self._limits.loop <= repeats
+        failures = sum(call.outcome == "failed" for call in row.recent)
+        return 0 < self._limits.stuck <= failures or 0 < self._limits.loop <= repeats
 
 
 def _replay(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> list[PastAlert]:

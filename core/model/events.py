@@ -210,8 +210,9 @@ class ToolStarted(Event, frozen=True):
     kind: ToolKind
     target: str
     signature: int  # equal for equal calls
-    may_write: bool = False  # for a tool that is not an edit, such as a command with a redirection
+    may_write: bool = False  # for a tool that is not an edit, such as most commands
     before_usage: bool = False  # its turn's `Replied` is still to come
+    folder: int = 0  # equal for commands that run in the same folder
 
 
 class ToolEnded(Event, frozen=True):
@@ -219,7 +220,7 @@ class ToolEnded(Event, frozen=True):
     outcome: Outcome
     size: int
     error: str = ""  # its first telling line
-    error_key: int = 0  # equal for the same failure
+    result_key: int = 0  # equal for the same failure, or the same output
 
 
 class Listed(Event, frozen=True):

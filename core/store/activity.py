@@ -7,13 +7,16 @@ from msgspec.structs import replace
 
 from tokwatch.core.model.events import ToolEnded, ToolStarted
 from tokwatch.core.model.snapshot import Streak, ToolCall
+from tokwatch.core.sources import commands
 
 RECENT_CALLS = 30
+_MOVED_ON_AFTER = 12  # other calls; an agent that is stuck still reads and edits between two runs
+_SILENT_NO = "Exit code 1"  # all that a test or a pipe into grep says when its answer is no
 _WRITES_RECALLED = 8
 
 
 class Step(Struct, array_like=True, gc=False):
-    """One event, as `Activity.take` was given it."""
+    """One event, as `Activity.take` was given it. With no call, it is a new request to the agent."""
 
     turn: int
     started: ToolStarted | None = None
@@ -24,11 +27,12 @@ class Step(Struct, array_like=True, gc=False):
 class Activity(Struct, array_like=True):
     recent: list[ToolCall] = []
     edits: dict[str, int] = {}  # how often each file was edited, the latest last
-    failures: dict[int, Streak] = {}  # by signature: calls whose latest runs failed in one way
+    failures: dict[int, Streak] = {}  # by `_attempt`: calls whose latest runs failed in one way
     repeat: Streak | None = None  # the most repeated call since the last edit
-    counts: dict[int, int] = {}  # by signature, since the last edit
+    counts: dict[int, int] = {}  # by `_identity`, since the last edit or change of result
+    results: dict[int, int] = {}  # the key of the latest result of each of those
     counted_from: int = 0  # the turn at which `counts` began
-    writes: list[int] = []  # signatures of the latest calls that may have written a file
+    writes: list[int] = []  # identities of the latest calls that may have written a file
 
     @property
     def last_turn(self) -> int:
@@ -45,11 +49,15 @@ class Activity(Struct, array_like=True):
             for index in reversed(range(len(self.recent))):
                 if self.recent[index].start.id == ended.id:
                     call = self.recent[index] = replace(self.recent[index], end=ended)
-                    self._note_outcome(call, ended)
+                    self._note_result(call, ended)
+                    self._note_outcome(call, ended, self._polls(index))
                     break
+        else:
+            self.failures = {}
+            self.begin_afresh(step.turn)
 
     def begin_afresh(self, turn: int) -> None:
-        self.counts, self.repeat, self.counted_from = {}, None, turn
+        self.counts, self.results, self.repeat, self.counted_from = {}, {}, None, turn
 
     def continued(self, steps: list[Step], turns_before: int) -> "Activity":
         """Returns a copy that includes what the agent went on to do in another stream."""
@@ -60,9 +68,20 @@ class Activity(Struct, array_like=True):
 
     def longest_failure(self) -> Streak | None:
         """The longest run of equal failures, among the calls that the agent is still making."""
-        current = {call.start.signature for call in self.recent}
-        streaks = [streak for signature, streak in self.failures.items() if signature in current]
+        if not self.failures:
+            return None
+        current = {_attempt(call.start) for call in self.recent[-_MOVED_ON_AFTER - 1 :]}
+        streaks = [streak for attempt, streak in self.failures.items() if attempt in current]
         return max(reversed(streaks), key=lambda streak: streak.count, default=None)
+
+    def _polls(self, index: int) -> bool:
+        """Whether that recent call waits for something: by its kind, or as a command with or just after a sleep."""
+        tool = self.recent[index].start
+        if tool.kind != "shell":
+            return tool.kind == "poll"
+        return commands.sleeps(tool.target) or (
+            index > 0 and commands.ends_in_sleep(self.recent[index - 1].start.target)
+        )
 
     def _count(self, call: ToolCall) -> None:
         tool = call.start
@@ -70,27 +89,71 @@ class Activity(Struct, array_like=True):
             if self.counts:
                 self.begin_afresh(call.turn)
             return
-        if tool.kind == "poll":
+        if self._polls(len(self.recent) - 1):
             return
-        # A command that writes a file is an edit the first time. Run again unchanged, it may be the loop itself.
-        if tool.may_write and tool.signature not in self.writes:
+        identity = _identity(tool)
+        # A command that may change something is an edit the first time. Run again unchanged, it may be the loop itself.
+        if tool.may_write and identity not in self.writes:
             self.begin_afresh(call.turn)
-            self.writes = [*self.writes[-_WRITES_RECALLED:], tool.signature]
-        count = self.counts[tool.signature] = self.counts.get(tool.signature, 0) + 1
+            self.writes = [*self.writes[-_WRITES_RECALLED:], identity]
+        count = self.counts[identity] = self.counts.get(identity, 0) + 1
         if self.repeat is None or count > self.repeat.count:
             self.repeat = Streak(call, count, self.counted_from)
 
-    def _note_outcome(self, call: ToolCall, ended: ToolEnded) -> None:
+    def _note_result(self, call: ToolCall, ended: ToolEnded) -> None:
+        """A call whose result has changed is no repeat."""
+        identity = _identity(call.start)
+        if identity not in self.counts or ended.outcome == "running":
+            return
+        if self.results.setdefault(identity, ended.result_key) != ended.result_key:
+            self.results[identity], self.counts[identity] = ended.result_key, 1
+            if self.repeat and _identity(self.repeat.call.start) == identity:
+                self.repeat, self.counted_from = None, call.turn
+
+    def _note_outcome(self, call: ToolCall, ended: ToolEnded, polls: bool) -> None:
         tool = call.start
-        if ended.outcome == "ok":
-            self.failures.pop(tool.signature, None)
+        if ended.outcome == "ok" or ended.error == _SILENT_NO:
+            if self.failures:
+                self._settle(tool)
             if tool.kind == "edit" and tool.target:
                 self.edits[tool.target] = self.edits.pop(tool.target, 0) + 1
-        elif ended.outcome == "failed" and tool.kind != "poll":
-            before = self.failures.pop(tool.signature, None)
-            if before and before.call.end and before.call.end.error_key == ended.error_key:
-                self.failures[tool.signature] = Streak(call, before.count + 1, before.since_turn)
+        elif ended.outcome == "failed" and not polls:
+            attempt = _attempt(tool)
+            before = self.failures.pop(attempt, None)
+            if before and self._fails_as_before(call, ended, before):
+                self.failures[attempt] = Streak(call, before.count + 1, before.since_turn)
             else:
-                self.failures[tool.signature] = Streak(call, 1, call.turn)
+                self.failures[attempt] = Streak(call, 1, call.turn)
             if len(self.failures) > RECENT_CALLS:
                 del self.failures[next(iter(self.failures))]
+
+    def _settle(self, passed: ToolStarted) -> None:
+        """A success ends the failures of that call, and of other runs of the same program."""
+        self.failures.pop(_attempt(passed), None)
+        if passed.kind == "shell":
+            program = commands.program_of(passed.target) + " "
+            self.failures = {
+                attempt: streak
+                for attempt, streak in self.failures.items()
+                if not (commands.program_of(streak.call.start.target) + " ").startswith(program)
+            }
+
+    def _fails_as_before(self, call: ToolCall, ended: ToolEnded, streak: Streak) -> bool:
+        """Other flags give other output, so only runs with the same flags can be compared in full."""
+        for earlier in (streak.call, *reversed(self.recent)):
+            is_of_the_streak = earlier is not call and earlier.turn >= streak.since_turn
+            if is_of_the_streak and earlier.end and _identity(earlier.start) == _identity(call.start):
+                return earlier.end.result_key == ended.result_key
+        return streak.call.end is not None and commands.steady(streak.call.end.error) == commands.steady(ended.error)
+
+
+def _identity(tool: ToolStarted) -> int:
+    """Equal for the same call in the same folder."""
+    return tool.signature ^ tool.folder
+
+
+def _attempt(tool: ToolStarted) -> int:
+    """Also equal for commands that differ only in how much they print."""
+    if tool.kind == "shell" and commands.checksum(tool.target) == tool.signature:  # neither cut nor masked
+        return commands.checksum(commands.without_verbosity(tool.target)) ^ tool.folder
+    return _identity(tool)

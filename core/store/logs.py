@@ -102,6 +102,8 @@ class AgentLog(Struct, array_like=True):
                 self._step(Step(self.turn_count, ended=event), event.time)
             case events.Said():
                 self.words, self.said_at = event.words, event.at
+            case events.Asked():
+                self._take_request()
             case events.Guarded():
                 self.guard.append(GuardAct(self.turn_count, event))
             case events.Listed():
@@ -188,6 +190,10 @@ class AgentLog(Struct, array_like=True):
         if time > self.last_active:
             self.last_active = time
 
+    def _take_request(self) -> None:
+        if self.activity:
+            self._step(Step(self.turn_count), 0)
+
     def _take_to_dos(self, listed: events.Listed) -> None:
         if listed.is_whole:
             self.to_dos = {}
@@ -211,6 +217,7 @@ class AgentLog(Struct, array_like=True):
     def _take_invocation(self, invoked: events.Invoked) -> None:
         if invoked.starts_turn:
             self._wake(invoked.time)
+            self._take_request()
             if self.prompt is None and not self.ids:
                 self.command = self.command or title_of_command(invoked.name, invoked.arguments)
         # A skill that the model invokes begins with the call that did so.

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.events import BY_A_HOOK, BY_THE_GUARD, Ended, Ending, Reading
 from tokwatch.core.model.snapshot import AT_WORK, State, describe, describe_limit
+from tokwatch.core.sources.commands import as_shown
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
 
+GUESSED = "probably "  # leads what a waiting agent is doing, where the prompt could be another agent's
 _FLUSH_TAKES = 2 * SECOND
 _UNNAMED_ERROR = "an error that the client did not name"
 _QUICK_TOOLS = ("read", "search", "edit", "to-do")
@@ -49,10 +51,14 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
         for agent in asking:
             found[agent.id] = found[agent.id]._replace(silence_explained=True)
         prompted = client.status_since + _FLUSH_TAKES
-        agent = max(asking, key=lambda a: (a.log.last_active <= prompted, a.log.last_active), default=controller)
+        candidates = [agent for agent in asking if agent.log.last_active <= prompted] or asking
+        agent = max(candidates, key=lambda agent: agent.log.last_active, default=controller)
+        doing = client.waiting_for or "needs you"
+        if len(candidates) > 1 and found[agent.id].state != "waiting":
+            doing = GUESSED + doing
         since = found[agent.id].since
         asked_at = max(since, client.status_since)
-        found[agent.id] = Status("waiting", client.waiting_for or "needs you", since, asked_at=asked_at)
+        found[agent.id] = Status("waiting", doing, since, asked_at=asked_at)
     return found
 
 
@@ -126,5 +132,5 @@ def _at_work(agent: Agent, since: int) -> Status:
         return Status("running", "thinking", since, silence_explained=False)
     if any(tool.kind == "question" for tool in pending):
         return Status("waiting", "asks you", since, asked_at=since)
-    doing = describe(pending[0]) + (f" +{len(pending) - 1}" if len(pending) > 1 else "")
+    doing = describe(as_shown(pending[0])) + (f" +{len(pending) - 1}" if len(pending) > 1 else "")
     return Status("running", doing, since, any(tool.kind not in _QUICK_TOOLS for tool in pending))

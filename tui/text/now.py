@@ -1,6 +1,6 @@
 """The NOW column: what an agent is doing, in a few words."""
 
-from tokwatch.core.analysis.alerts import call_words, need_of
+from tokwatch.core.analysis.alerts import awaited, call_words, need_of, need_words
 from tokwatch.core.live.schedule import CLOCK_STEP
 from tokwatch.core.model.snapshot import Row
 from tokwatch.core.words import MINUTE, age, plural
@@ -16,10 +16,25 @@ def now_cell(row: Row, now: int, width: int) -> Span:
     if row.ended:
         when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
         ending, why = row.state + when, f": {row.doing}" if row.doing else ""
+        if stuck := next((alert for alert in row.alerts if alert.rule == "stuck"), None):
+            short = f"{row.state}, {stuck.brief}"
+            return first_fitting(
+                (
+                    f"{ending}{why}, {stuck.brief}: {stuck.evidence}",
+                    f"{ending}{why}, {stuck.brief}",
+                    short,
+                    stuck.brief,
+                ),
+                width,
+            ), "warning dim"
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
-        need = "needs permission" if need_of(row) == "permission" else row.doing
+        need = row.doing
+        if need_of(row) == "permission":
+            need = need_words(row).replace("your ", "")
+        elif question := awaited(row):
+            need = fit(f"asks: {question}", width - len(waited) - 3)
         return first_fitting((f"{need} · {waited}", need), width), "accent"
     if row.waits_for:  # the children's rows have the ages that matter
         return fit(row.doing, width), ""

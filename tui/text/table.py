@@ -190,8 +190,8 @@ class Table:
         marks = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
         if rules <= {"waiting"} and row.state == "waiting":
             alarmed = "accent"
-        if "stuck" in rules and row.failing and not row.ended and "now" not in self._has:
-            marks = [(f" ✗×{row.failing.count}", "failed")]
+        if "stuck" in rules and row.failing and "now" not in self._has:
+            marks = [(f" ✗×{row.failing.count}", "failed dim" if row.ended else "failed")]
         if row.spans_sessions:
             marks.append(("*", "dim"))
         if entry.members:

@@ -99,7 +99,7 @@ class Reader:
         for block in message.content:
             if block.type == "tool_use":
                 if self._tells_sizes or block.name in _TELLING_TOOLS:
-                    self._tool_use(block, agent, time or time_of(record.timestamp), at)
+                    self._tool_use(block, record.cwd, agent, time or time_of(record.timestamp), at)
             elif self._tells_all and block.type == "text" and (words := clean(text_of(block.text).lstrip(), 160)):
                 self.events.append(events.Said(agent, time, at, words))
             if self._tells_sizes and (size := calls.uncounted_size(block, message)):
@@ -143,9 +143,9 @@ class Reader:
             if limit:
                 self.events.append(events.Metered(OWN, time, at, limit))
 
-    def _tool_use(self, block: Block, agent: str, time: int, at: int) -> None:
+    def _tool_use(self, block: Block, cwd: str, agent: str, time: int, at: int) -> None:
         if self._tells_all:
-            self.events.append(started := tools.tool_started(agent, time, at, block))
+            self.events.append(started := tools.tool_started(agent, time, at, block, cwd))
             if started.kind == "shell" and not commands.only_shows(started.target):
                 self._cursor.checks.add(block.id)
             elif block.name == "TaskCreate":

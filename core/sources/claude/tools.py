@@ -32,6 +32,7 @@ _NOT_RUN = (
     r"|The user doesn't want|User rejected|Permission (?:to use|for this)|.{0,200}requested permissions"
     r"|This command requires approval|PreToolUse:)"
 )
+_NOTHING_FOUND = r"Exit code 1(?:\s+0)?\s*"  # with -c, grep prints its count
 _IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 
 
@@ -45,6 +46,10 @@ class _ToDoChange(Struct, gc=False, rename="camel"):
     task_id: str | int = ""
     subject: str = ""
     status: str = ""
+
+
+class _Question(Struct, gc=False):
+    question: str = ""
 
 
 class Arguments(Struct, gc=False):
@@ -63,6 +68,7 @@ class Arguments(Struct, gc=False):
     prompt: str = ""
     subagent_type: str = ""
     model: str | None = None
+    questions: tuple[_Question, ...] = ()
 
 
 _ARGUMENTS, _TO_DO_CHANGE = Decoder(Arguments), Decoder(_ToDoChange)
@@ -73,35 +79,43 @@ def arguments_of(block: Block) -> Arguments:
     return _ARGUMENTS.one(block.input) or _NO_ARGUMENTS
 
 
-def tool_started(agent: str, time: int, at: int, block: Block, is_judged: bool = True) -> ToolStarted:
+def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is_judged: bool = True) -> ToolStarted:
     """A call that `is_judged` also gets what it takes to tell whether the agent repeats itself."""
     name, given = block.name, arguments_of(block)
     kind = _KINDS.get(name) or ("poll" if re.search(_FOREIGN_POLL, name) else "other")
     path = given.file_path or given.notebook_path
     if kind == "shell":
         target = commands.essence(given.command)
+    elif given.questions:
+        target = given.questions[0].question
     else:
         about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
         target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to or given.server
     if not is_judged:
-        signature, may_write = 0, False
-    elif kind == "shell":  # the model rewords a command's description each time that it repeats the command
+        return ToolStarted(agent, time, at, block.id, clean(name), kind, clean(target), 0)
+    if kind == "shell":  # the model rewords a command's description each time that it repeats the command
         signature, may_write = commands.checksum(target), commands.may_write(target)
+        folder = commands.folder_of(given.command, cwd)
     else:
         signature = commands.checksum(path) if kind == "edit" else crc32(block.input, commands.checksum(name))
         may_write = kind == "other" and re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) is not None
-    return ToolStarted(agent, time, at, block.id, clean(name), kind, clean(target), signature, may_write)
+        folder = 0
+    target = commands.masked(target) if kind == "shell" or given.url else clean(target)
+    return ToolStarted(agent, time, at, block.id, clean(name), kind, target, signature, may_write, folder=folder)
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:
     """`is_a_check` is for a command whose output may hold a test runner's verdict."""
-    output = text_of(block.content) if block.is_error or is_a_check else ""
     size = size_of(block.content)
+    if not block.is_error and not is_a_check:
+        return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", crc32(block.content))
+    output = text_of(block.content)
     if block.is_error and was_not_run(record, output):
         return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, commands.failure(output)[0])
-    if block.is_error or commands.is_red(output):
+    found_nothing = not is_a_check and re.fullmatch(_NOTHING_FOUND, output)
+    if (block.is_error and not found_nothing) or commands.is_red(output):
         return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *commands.failure(output))
-    return ToolEnded(agent, time, at, block.tool_use_id, "ok", size)
+    return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", commands.result_key(output))
 
 
 def tool_ended_unjudged(agent: str, at: int, block: Block) -> ToolEnded:

@@ -326,7 +326,7 @@ class Reader:
             uses = tools.uses_of(call, cursor.cwd)
             for use_id, use in zip(use_ids(call_id, len(uses)), uses, strict=True):
                 about = use.name, use.kind, use.target, use.signature, use.may_write
-                self.events.append(events.ToolStarted(OWN, time, at, use_id, *about, before_usage=True))
+                self.events.append(events.ToolStarted(OWN, time, at, use_id, *about, True, use.folder))
                 if use.to_dos is not None:
                     self.events.append(events.Listed(OWN, time, at, use.to_dos, is_whole=True))
             cursor.open[call_id] = OpenCall(call_id, uses)
@@ -364,7 +364,11 @@ class Reader:
             outcome = _outcome_of(use, call, result)
             if use.kind == "edit" and use.target in self._cursor.patched:  # even if the script failed afterwards
                 outcome = "ok"
-            error = commands.failure(result.text) if outcome in ("failed", "refused") else ("", 0)
+            error = (
+                commands.failure(result.text)
+                if outcome in ("failed", "refused")
+                else ("", commands.result_key(result.text))
+            )
             size = result.size if use_id == call.id else 0
             self.events.append(events.ToolEnded(OWN, time, at, use_id, outcome, size, *error))
 

@@ -43,6 +43,10 @@ class _Step(Struct, gc=False):
     status: str = ""
 
 
+class _Question(Struct, gc=False):
+    question: str = ""
+
+
 class Arguments(Struct, gc=False):
     cmd: str = ""
     command: str | list[str] = ""
@@ -57,6 +61,8 @@ class Arguments(Struct, gc=False):
     session_id: int | str = ""
     cell_id: int | str = ""
     plan: list[_Step] | None = None
+    workdir: str | None = None
+    questions: tuple[_Question, ...] = ()
 
 
 class _Metadata(Struct, gc=False):
@@ -81,6 +87,7 @@ class Use(NamedTuple):
     to_dos: tuple[ToDo, ...] | None = None
     awaits: str = ""  # the command or script that a poll is about
     only_searches: bool = False
+    folder: int = 0
 
 
 class Result(NamedTuple):
@@ -118,7 +125,9 @@ def uses_of(call: Payload, cwd: str) -> list[Use]:
         elif found["tool"] == "update_plan" and not arguments.plan:
             arguments.plan = _arguments_in_script(given).plan
         uses += _uses(found["tool"], arguments, code if arguments.cmd else given, cwd)
-    return _as_one_command(list(dict.fromkeys(uses))) or [Use(name, "other", clean(given), commands.checksum(given))]
+    return _as_one_command(list(dict.fromkeys(uses))) or [
+        Use(name, "other", commands.masked(given), commands.checksum(given))
+    ]
 
 
 def result_of(output: Payload) -> Result:
@@ -159,11 +168,22 @@ def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use
         for path in patched_files(command or arguments.input or given, cwd) or [""]:
             yield Use("apply_patch", "edit", path, commands.checksum(path))
     elif kind == "shell":
+        folder = commands.folder_of(command, arguments.workdir or cwd)
         command = commands.essence(command or given)
         signature, may_write = commands.checksum(command), commands.may_write(command)
-        yield Use("shell", kind, clean(command), signature, may_write, only_searches=only_searches(command))
+        yield Use(
+            "shell",
+            kind,
+            commands.masked(command),
+            signature,
+            may_write,
+            only_searches=only_searches(command),
+            folder=folder,
+        )
     else:
         target = arguments.task_name or arguments.target or arguments.path or arguments.query
+        if arguments.questions:
+            target = arguments.questions[0].question
         to_dos = _to_dos(arguments.plan) if kind == "to-do" else None
         awaits = str(arguments.session_id or arguments.cell_id) if kind == "poll" else ""
         yield Use(name, kind, clean(target), commands.checksum(name + given), to_dos=to_dos, awaits=awaits)
@@ -207,6 +227,7 @@ def _arguments_in_script(code: str) -> Arguments:
     return Arguments(
         cmd=next(iter(values("(?:cmd|command)")), ""),
         path=next(iter(values("(?:path|query)")), ""),
+        workdir=next(iter(values("workdir")), None),
         session_id=polled[1] if polled else "",
         plan=steps or None,
     )

@@ -189,7 +189,7 @@ class Reader:
     def _tool_end(self, row: Row, part: Part) -> None:
         time, use_id = part.state.time.end or part.time.completed or row.time, use_id_of(row, part)
         outcome, output = tools.outcome_of(part), part.state.result
-        error = ("", 0) if outcome == "ok" else commands.failure(output)
+        error = ("", commands.result_key(output)) if outcome == "ok" else commands.failure(output)
         count = len(tools.uses_of(part, self._session.directory)) if tools.kind_of(part) == "edit" else 1
         for each in use_ids(use_id, count):
             size = len(output) if each == use_id else 0
@@ -202,7 +202,8 @@ class Reader:
         if self._detailed:
             name, uses = clean(part.tool_name), tools.uses_of(part, self._session.directory)
             for each, use in zip(use_ids(use_id, len(uses)), uses, strict=True):
-                self.events.append(events.ToolStarted(OWN, time, row.at, each, name, kind, *use, before_usage))
+                call = name, kind, use.target, use.signature, use.may_write
+                self.events.append(events.ToolStarted(OWN, time, row.at, each, *call, before_usage, use.folder))
         if kind == "dispatch":
             given = tools.arguments_of(part)
             about = clean(given.description), clean(given.subagent_type or given.agent), bool(given.model)

@@ -37,6 +37,10 @@ class _ToDo(Struct, gc=False):
     status: str = ""
 
 
+class _Question(Struct, gc=False):
+    question: str = ""
+
+
 class Arguments(Struct, gc=False):
     command: str = ""
     pattern: str = ""
@@ -53,6 +57,8 @@ class Arguments(Struct, gc=False):
     agent: str = ""
     model: str | None = None
     todos: list[_ToDo] | None = None
+    workdir: str | None = None
+    questions: tuple[_Question, ...] = ()
 
 
 class Use(NamedTuple):
@@ -61,6 +67,7 @@ class Use(NamedTuple):
     target: str
     signature: int
     may_write: bool = False
+    folder: int = 0
 
 
 _ARGUMENTS = Decoder(Arguments)
@@ -79,12 +86,15 @@ def uses_of(part: Part, cwd: str) -> list[Use]:
     path = given.file_path or given.path
     if kind == "shell":
         command = commands.essence(given.command)
-        return [Use(clean(command), commands.checksum(command), commands.may_write(command))]
+        folder = commands.folder_of(given.command, given.workdir or cwd)
+        return [Use(commands.masked(command), commands.checksum(command), commands.may_write(command), folder)]
     if kind == "edit":
         files = patched_files(given.patch, cwd) or [file_target(path, cwd)]
         return [Use(file, commands.checksum(file)) for file in files]
-    about = given.url or given.query or given.description or given.name or given.id or given.command
+    about = commands.masked(given.url) or given.query or given.description or given.name or given.id or given.command
     target = given.pattern or file_target(path, cwd if kind == "read" else "") or about
+    if given.questions:
+        target = given.questions[0].question
     may_write = kind == "other" and re.search(_FOREIGN_EDIT, name) is not None
     return [Use(clean(target), crc32(part.state.input, commands.checksum(name)), may_write)]
 
