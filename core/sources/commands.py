@@ -99,6 +99,7 @@ def essence(command: str) -> str:
     return command
 
 
+@lru_cache(maxsize=256)
 def folder_of(command: str, cwd: str) -> int:
     """A key for the folder that it runs in."""
     if change := re.match(_CHANGE_OF_FOLDER, command):
@@ -106,6 +107,7 @@ def folder_of(command: str, cwd: str) -> int:
     return checksum(cwd)
 
 
+@lru_cache(maxsize=256)
 def masked(text: str) -> str:
     """One short line, without the usual kinds of secret. It is masked first, as half of one looks harmless."""
     start = text[: 2 * TARGET_LIMIT]

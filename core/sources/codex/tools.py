@@ -219,14 +219,17 @@ def _command_line(command: str | list[str]) -> str:
 def _arguments_in_script(code: str) -> Arguments:
     """The arguments that are written as literals. The script is never run."""
 
-    def values(key: str) -> list[str]:
-        return [_unquoted(each) for each in re.findall(rf"""(?s)\b{key}["']?\s*:\s*{_STRING}""", code)]
+    def values(*keys: str) -> list[str]:
+        key = "|".join(each for each in keys if each in code)  # the search is slow, so it leaves out what is not there
+        if not key:
+            return []
+        return [_unquoted(each) for each in re.findall(rf"""(?s)\b(?:{key})["']?\s*:\s*{_STRING}""", code)]
 
     steps = [_Step(*each) for each in zip(values("step"), values("status"), strict=False)]
     polled = re.search(r"""\bsession_id["']?\s*:\s*(\d+)""", code)
     return Arguments(
-        cmd=next(iter(values("(?:cmd|command)")), ""),
-        path=next(iter(values("(?:path|query)")), ""),
+        cmd=next(iter(values("cmd", "command")), ""),
+        path=next(iter(values("path", "query")), ""),
         workdir=next(iter(values("workdir")), None),
         session_id=polled[1] if polled else "",
         plan=steps or None,
