@@ -244,6 +244,7 @@ def test_stuck_leads_the_line_of_an_agent_that_also_uses_up_the_limit(shell):
     shell.get_stuck()
     session, row = shell.world.view(shell.controller), shell.row
     limit = Alert("limit", "warning", "", "The 5-hour limit is at 95%", "5h 95%", True, evidence="Tax")
-    session = session._replace(rows={**session.rows, row.id: replace(row, alerts=(limit, *row.alerts))})
+    alerts = tuple(sorted((limit, *row.alerts), key=lambda alert: alert.rank))
+    session = session._replace(rows={**session.rows, row.id: replace(row, alerts=alerts)})
     [(_, shown)] = alarming_rows((session,))
     assert brief_alert(shown, 38) == "Tax stuck ×5: pytest -k tax · 5h 95%"

@@ -127,6 +127,14 @@ def test_a_file_in_a_worktree_is_named_by_its_place_in_the_checkout_if_that_is_s
     assert ("Read", named) in leaves(cli.json("profile", controller.session))
 
 
+@pytest.mark.parametrize("scope", [(), EVER])
+def test_a_password_in_a_command_is_masked(world, cli, scope):
+    controller = world.session(live=False)
+    controller.result(controller.call("Bash", {"command": "PGPASSWORD=hunter2 psql"}), 1000)
+    controller.call()
+    assert ("Bash", "PGPASSWORD=[masked] psql") in leaves(cli.json("profile", *scope))
+
+
 def test_a_tool_cannot_pass_for_one_of_our_own_parts(world, cli):
     controller = world.session(live=False)
     controller.result(controller.call("other", {"file_path": "/secret"}), 1000)

@@ -29,7 +29,7 @@ AT_WORK = ("running", "waiting")
 ENDED = ("done", "failed", "stopped")
 URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
 # What these rules find waits for the user, so it leads whatever its level. The first is the most pressing.
-_NEEDS_THE_USER = ("waiting", "limit", "stuck", "ignored", "loop", "stalled", "failed")
+_NEEDS_THE_USER = ("waiting", "stuck", "limit", "ignored", "loop", "stalled", "failed")
 
 
 class ToolCall(Struct, frozen=True, array_like=True, gc=False):

@@ -256,25 +256,13 @@ def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, 
     """The most pressing first. An agent that waits for the user is among them before its alert is due."""
     found = []
     for session in sessions:
-        rows = {
-            row.id: _stuck_before_limit(told)
-            for row in session.alarming
-            if (told := without_repeats(row, session)).urgency
-        }
+        rows = {row.id: told for row in session.alarming if (told := without_repeats(row, session)).urgency}
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
                 need = need_words(row)
                 rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
         found += [(session, row) for row in rows.values()]
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
-
-
-def _stuck_before_limit(row: Row) -> Row:
-    """The gauge also tells of the limit, and being stuck is why this agent uses so much."""
-    if [alert.rule for alert in row.alerts[:2]] != ["limit", "stuck"]:
-        return row
-    limit, stuck, *others = row.alerts
-    return replace(row, alerts=(stuck, limit, *others))
 
 
 def without_repeats(row: Row, session: SessionView) -> Row:
