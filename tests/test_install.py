@@ -357,3 +357,21 @@ def test_the_monitor_upgrades_an_older_install_where_it_is(cli, settings, tmp_pa
 def test_the_monitor_offers_no_install_that_cannot_work(settings, content):
     settings.write_text(content)
     assert ClaudeSource(str(settings.parent)).hook_setup("") is None
+
+
+@pytest.mark.parametrize("installed", ["--limit 200 --grace 2", "--limit=200 --grace=2 --typo 3"])
+def test_installing_again_keeps_the_flags_that_are_not_given(cli, settings, installed):
+    write(settings, guard_entry(f"tokwatch hook {installed}"))
+    cli("install", "--pause-at", "80", "--yes")
+    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --limit 200 --grace 2 --pause-at 80")
+    cli("install", "guard", "--limit", "0", "--pause-at", "0", "--yes")
+    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --limit 0 --grace 2 --pause-at 0")
+
+
+@pytest.mark.parametrize("part", [[], ["statusline"]])
+def test_it_says_when_the_projects_status_line_overrides_ours(cli, settings, tmp_path, monkeypatch, part):
+    write(tmp_path / "shop/.claude/settings.json", {"statusLine": {"type": "command", "command": "echo shop"}})
+    monkeypatch.chdir(tmp_path / "shop")
+    printed = cli("install", *part, "--yes")
+    assert ("at once" in printed, "install statusline --project" in printed) == (False, True)
+    assert "at once" in cli("install", "statusline", "--project", "--yes")

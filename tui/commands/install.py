@@ -19,7 +19,7 @@ from tokwatch.core.sources.claude.setup.install import (
     only_records,
     uninstalling,
 )
-from tokwatch.core.sources.claude.setup.obstacles import switched_off
+from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import clean
 from tokwatch.tui.commands.common import agrees, open_sources
@@ -43,16 +43,19 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
     if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
     change = installing_guard(no_change(path), _guard_flags(arguments))
+    has_status_line = False
     if not arguments.part:
         record_only = arguments.record_only or only_records(change)
         try:
             change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
+            has_status_line = True
         except UserError as error:
             print(clean(f"The status line is left as it is: {str(error).removesuffix('; nothing was changed')}", 2000))
         _say_what_stays(change)
     if change.after != change.before and not _offer(change, arguments.yes):
         raise UserError("nothing was changed")
-    _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd))
+    override = status_line_override(claude_dir, cwd) if has_status_line else None
+    _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
     if hook_launch([]).arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
@@ -71,7 +74,7 @@ def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: 
             apply(change)
         elif not _offer(change, arguments.yes):
             raise UserError("nothing was changed")
-    _say_outcome(change, "status line", switched_off(claude_dir, cwd))
+    _say_outcome(change, "status line", switched_off(claude_dir, cwd), status_line_override(claude_dir, cwd))
 
 
 def _overridden(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
@@ -96,9 +99,11 @@ def _chooses_only_to_record() -> bool:
     return reply.startswith("r")
 
 
-def _say_outcome(change: Change, name: str, obstacle: str | None) -> None:
+def _say_outcome(change: Change, name: str, obstacle: str | None, override: str | None) -> None:
     if obstacle:
         print(clean(f"The entry is in {change.path}, but the {name} cannot work: {obstacle}", 2000))
+    elif override:
+        print(clean(f"Installed in {change.path}, but the status line does not show here: {override}", 2000))
     elif change.after != change.before:
         print("Installed. It takes effect at once, also in sessions and agents that are running.")
     else:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.settings import Guard
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries, footprint
 from tokwatch.core.sources.claude.setup.command import (
@@ -50,10 +51,10 @@ def no_change(path: str) -> Change:
 
 
 def installing_guard(change: Change, flags: Sequence[str]) -> Change:
-    """With no flags, the installed hook keeps its own."""
+    """The installed hook keeps those of its flags that are not given again."""
     path, text = change.path, _or_new(change.after)
     installed = guards_in(parse_settings(text, path))
-    launch = hook_launch(flags_of(installed[0]) if installed and not flags else flags)
+    launch = hook_launch(_merged(flags_of(installed[0]) if installed else [], flags))
     for event in entries.GUARD_EVENTS:
         if guards_in(parse_settings(text, path), event) != [launch]:
             text = _with_hook(_without_hooks(text, path, event), path, event, launch)
@@ -132,6 +133,16 @@ def apply(change: Change) -> None:
 
 def guards_in(settings: JsonObject, event: str = BEFORE_A_TOOL) -> list[Launch]:
     return [entries.launch_of(hook) for _, hook in _our_hooks(settings, event)]
+
+
+def _merged(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
+    if not given:
+        return installed
+    words = [part for word in installed for part in word.split("=")]
+    values = dict(zip(words[::2], words[1::2], strict=False)) | dict(zip(given[::2], given[1::2], strict=True))
+    # A flag that the hook does not know would switch it off.
+    known = {f"--{name.replace('_', '-')}" for name in Guard._fields}
+    return [word for flag, value in values.items() if flag in known for word in (flag, value)]
 
 
 def _or_new(text: str | None) -> str:

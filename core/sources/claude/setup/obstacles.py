@@ -5,7 +5,7 @@ from contextlib import suppress
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.command import missing_program
+from tokwatch.core.sources.claude.setup.command import calls_our_status_line, is_our_status_line, missing_program
 from tokwatch.core.sources.claude.setup.install import guards_in
 from tokwatch.core.sources.claude.setup.settings_file import JsonObject, parse_settings, read_text
 
@@ -37,6 +37,19 @@ def switched_off(claude_dir: str, cwd: str) -> str | None:
     """The setting that turns off the user's own hooks and status line."""
     own = read_settings(entries.settings_in_force(claude_dir, cwd))
     return _switched_off(read_settings(entries.managed_settings()), own)
+
+
+def status_line_override(claude_dir: str, cwd: str) -> str | None:
+    """Why another status line shows in this folder in place of ours."""
+    managed, own = read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
+    for path, settings in reversed((own | managed).items()):
+        if entry := settings.get(entries.STATUS_LINE):
+            launch = entries.launch_of(entry)
+            if is_our_status_line(launch) or calls_our_status_line(launch):
+                return None
+            advice = "" if path in managed else " To show both, run: tokwatch install statusline --project"
+            return f"the one in {path} overrides it.{advice}"
+    return None
 
 
 def _switched_off(managed: _Files, own: _Files) -> str | None:
