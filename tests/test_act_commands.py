@@ -64,3 +64,28 @@ def test_an_older_install_stops_and_names_the_upgrade(cli, world, plan):
     write(world.claude_dir / "settings.json", guard_entry("tokwatch hook"))
     assert "`tokwatch install` upgrades" in cli("stop", "Review")
     assert list(requests.progress_by_agent().values()) == ["stopping"]
+
+
+@pytest.mark.parametrize("command", ["stop", "wrap-up"])
+def test_typed_in_a_client_it_prefers_that_sessions_agents(cli, world, plan, monkeypatch, command):
+    controller, agents = plan
+    other = world.session()
+    theirs = {name: world.agent(other, name, turns=2) for name in ("Review", "Task 1", "Deploy")}
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", controller.session)
+    assert agents["Review"].agent in cli(command, "Review")
+    assert "already ended" in cli.error(command, "Task 1")
+    assert theirs["Deploy"].agent in cli(command, "Deploy")
+
+
+def test_typed_in_a_client_the_hand_over_is_that_sessions(cli, world, plan, monkeypatch):
+    first, second, ended = plan[0], world.session(), world.session(live=False)
+    for controller in (second, ended):
+        world.work(controller)
+    ended.exit()
+    for own, other in ((first, second), (second, first)):
+        monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", own.session)
+        assert cli.json("handover", "--arm")["session"] == own.session
+        assert cli.json("handover", other.session)["session"] == other.session
+    for inherited in (ended.session, "unknown"):
+        monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", inherited)
+        assert cli.json("handover")["session"] in (first.session, second.session)

@@ -425,3 +425,8 @@ def test_a_quoted_percentage_and_a_coloured_prompt_are_read(world, cli):
     thread = Thread(world).ask("\x1b[1;32mFix\x1b[0m the cart").call(primary=window)
     shown = cli.json("show", thread.id)
     assert (shown["title"], shown["limits"][0]["used_percentage"]) == ("Fix the cart", 12.5)
+
+
+def test_a_hand_over_is_not_armed_and_says_how_to_paste_it(world, cli):
+    status, _, error = cli.run("handover", Thread(world).ask().call().id, "--arm")
+    assert (status, error.endswith("does not run in Codex. Type /new, then paste the note.\n")) == (1, True)

@@ -136,6 +136,7 @@ def clear(hook, old, reason="clear", source="clear"):
 
 def test_only_the_armed_clear_receives_the_note(world, hook):
     first, other = world.session(), world.session()
+    first.say("Amounts in cents.")
     arming.arm(first.session, "Amounts in cents.")
     assert world.view(first).is_armed
     assert clear(hook, other)[1] == ""
@@ -146,6 +147,7 @@ def test_only_the_armed_clear_receives_the_note(world, hook):
 
 def test_another_client_that_clears_in_the_same_moment_gets_nothing(world, hook, monkeypatch):
     first, other = world.session(), world.session()
+    first.say("Mine.")
     arming.arm(first.session, "Mine.")
     monkeypatch.setenv("CLAUDE_PID", "1")
     hook("SessionEnd", first, reason="clear")
@@ -233,3 +235,120 @@ def test_an_agent_that_makes_no_turn_after_a_clear_still_has_a_hand_over(world, 
     stop = hook("PostToolBatch", successor, target)["stopReason"]
     target.record("attachment", attachment={"type": "hook_stopped_continuation", "message": stop})
     assert "f3.py" in note_of(hook("UserPromptSubmit", successor))
+
+
+def wake(world, agent, child, status="completed"):
+    """What the client writes when a background child ends, or has news."""
+    world.now += SECOND
+    agent.record("user", message={"role": "user", "content": "<system-reminder>Tools</system-reminder>"}, isMeta=True)
+    notice = f"<task-notification><task-id>{child.agent}</task-id><status>{status}</status></task-notification>"
+    fields = {"isMeta": True, "origin": {"kind": "task-notification"}}
+    agent.record("user", message={"role": "user", "content": f"[SYSTEM NOTIFICATION]\n{notice}"}, **fields)
+
+
+def resume(world, agent):
+    world.now += SECOND
+    agent.record("user", message={"role": "user", "content": "Go on."}, isMeta=True, origin={"kind": "coordinator"})
+
+
+def stop(world, hook, controller, agent):
+    requests.ask_to_stop(agent.agent, world.now)
+    log(world, agent, hook("PreToolUse", controller, agent))
+
+
+@pytest.mark.parametrize("status", ["completed", "failed", "running"])
+@pytest.mark.parametrize("calls_a_tool", [True, False])
+def test_a_stop_holds_through_wake_ups_until_a_resume(world, hook, team, status, calls_a_tool):
+    controller, target, _ = team
+    children = [world.agent(target), world.agent(target)]
+    stop(world, hook, controller, target)
+    for child in children:
+        wake(world, target, child, status)
+        if calls_a_tool:
+            log(world, target, answer := hook("PreToolUse", controller, target))
+            assert decision_of(answer) == "stop"
+        else:
+            target.call(words="I was stopped.")
+        assert world.view(controller).rows[target.agent].state == "stopped"
+    assert note_of(hook("UserPromptSubmit", controller)).count("Its work is unfinished") == 1
+    resume(world, target)
+    assert (hook("PreToolUse", controller, target), hook("UserPromptSubmit", controller)) == ({}, {})
+    target.finish(controller)
+    assert world.view(controller).rows[target.agent].state == "done"
+
+
+@pytest.mark.parametrize("resumed, finishes", [(True, True), (True, False), (False, True)])
+def test_no_news_is_given_of_an_agent_that_went_on(world, hook, team, resumed, finishes):
+    controller, target, _ = team
+    child = world.agent(target)
+    stop(world, hook, controller, target)
+    if resumed:
+        resume(world, target)
+    else:  # as when the hook was switched off for a while
+        wake(world, target, child)
+        world.work(target, 2)
+    if finishes:
+        target.finish(controller)
+    assert hook("UserPromptSubmit", controller) == {}
+    assert not any(".lost-" in name for name in mark_names())
+
+
+def test_an_agent_that_waits_for_its_child_has_not_ended_and_can_be_stopped(world, world_clock, hook, team, cli):
+    controller, parent, _ = team
+    middle = world.agent(parent, "Middle")
+    child = world.agent(middle, "Child")
+    parent.call(words="Waiting.")
+    middle.call(words="Waiting.")
+    rows = world.view(controller).rows
+    assert [(rows[each.agent].state, rows[each.agent].doing) for each in (parent, middle)] == [
+        ("idle", "waiting on 1")
+    ] * 2
+    cli("install", "guard", "--yes")
+    cli("stop", "Middle")
+    child.call()
+    wake(world, middle, child)
+    log(world, middle, answer := hook("PreToolUse", controller, middle))
+    assert (decision_of(answer), world.view(controller).rows[parent.agent].state) == ("stop", "done")
+
+
+def test_an_agent_that_was_reported_finished_is_done_though_its_child_runs(world, team):
+    controller, parent, _ = team
+    world.agent(parent)
+    parent.finish(controller)
+    assert world.view(controller).rows[parent.agent].state == "done"
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_news_that_a_nested_parent_never_got_passes_up_to_the_controller(world, hook, team, clears):
+    controller, parent, sibling = team
+    child = world.agent(parent, "Child", turns=3)
+    stop(world, hook, controller, child)
+    wake(world, parent, child)
+    assert hook("UserPromptSubmit", controller) == {}
+    parent.finish(controller)
+    if clears:
+        controller, _ = clear(hook, controller)
+    assert hook("PostToolBatch", controller, sibling) == {}
+    news = note_of(hook("UserPromptSubmit", controller))
+    assert f"agent {child.agent}, which agent {parent.agent} had started," in news
+    assert f'Hand-over of agent {child.agent}, "Child"' in news
+    assert hook("UserPromptSubmit", controller) == {}
+
+
+@pytest.mark.parametrize("of_an_agent", [False, True])
+def test_an_armed_note_has_the_work_that_followed(world, world_clock, hook, team, cli, of_an_agent):
+    controller, target, _ = team
+    cli("install", "guard", "--yes")
+    cli("handover", "--arm", *(["--agent", "Target"] if of_an_agent else []))
+    writer = target if of_an_agent else controller
+    writer.say("Drop refunds, do coupons.")
+    writer.result(writer.call("Write", {"file_path": "coupons.py"}), 0)
+    note = clear(hook, controller)[1]
+    assert ("do coupons" in note, "coupons.py" in note, "may be missing" in note) == (True, True, False)
+    assert ("Hand-over of agent" in note) == of_an_agent
+
+
+def test_a_note_that_cannot_be_written_afresh_says_so(world, hook, team, monkeypatch):
+    arming.arm(team[0].session, "Old note.")
+    monkeypatch.setattr("tokwatch.core.analysis.handover.hand_over", lambda *_: 1 / 0)
+    assert clear(hook, team[0])[1].endswith("later work and requests may be missing.\n\nOld note.")

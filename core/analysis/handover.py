@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tokwatch.core.analysis.fitting import Entry, fit, shorten
 from tokwatch.core.analysis.recollection import Job, Recollection, Request, recollect
 from tokwatch.core.model.events import ToolStarted
-from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.secrets import mask_secrets
 from tokwatch.core.sources.commands import checksum
@@ -37,7 +37,7 @@ def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, r
         outcome = f"{row.state if row.ended else 'unfinished'} after {plural(len(row.turns), 'turn')}"
         title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}.'
         requests = found.requests or [Request(sources.text(row.prompt) if row.prompt else "", False)]
-        entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(found, session.cwd)]
+        entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(row, session.cwd)]
     entries += [*_jobs(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
     if found.last_reply and (reply := _safe(sources.text(found.last_reply))):
         heading = "The last reply (the model's own words, not the user's, and not checked):"
@@ -48,7 +48,8 @@ def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, r
 
 def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entry]:
     first_here = next((place for place, request in enumerate(requests) if not request.is_earlier), 0)
-    main = {0, first_here, len(requests) - 1}
+    last_prompt = max((place for place, request in enumerate(requests) if not request.is_from_a_dialog), default=0)
+    main = {0, first_here, last_prompt, len(requests) - 1}
     for age, (place, request) in enumerate(reversed(list(enumerate(requests)))):
         if place in main:
             words = _safe(request.words)
@@ -73,8 +74,8 @@ def _plan(found: Recollection, cwd: str) -> Iterator[Entry]:
         yield Entry(heading, 1, f"- To resume it, if work is left: Continue the plan in {path}", _ESSENTIAL)
 
 
-def _last_steps(found: Recollection, cwd: str) -> Iterator[Entry]:
-    for age, call in enumerate(reversed(found.calls_in_order()[-_FEW:])):
+def _last_steps(row: Row, cwd: str) -> Iterator[Entry]:
+    for age, call in enumerate(reversed(row.recent[-_FEW:])):
         tool, outcome = call.start, "no result" if call.outcome == "running" else call.outcome
         target = _path(tool.target, cwd) if tool.kind in ("read", "edit") else _target(tool)
         text = f"- {_line(f'{tool.name} {target}')}: {outcome}"

@@ -22,6 +22,7 @@ _EARLIER_BYTES = 100 << 20  # the most to read of the sessions before a /clear, 
 class Request(NamedTuple):
     words: str
     is_earlier: bool  # from before the last /clear
+    is_from_a_dialog: bool = False
 
 
 class Job(Struct):
@@ -124,12 +125,17 @@ def _take_earlier_sessions(found: Recollection, sources: Sources, session: Sessi
 def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
     dispatched: dict[str, Job] = {}
     to_dos: dict[str, events.ToDo] = {}
+    result_at = -1  # what the user puts into a dialog is logged in the tool's result
     for event in happened:
         _take_call(found.calls, event)
         _take_plan(found, event, is_earlier)
         match event:
-            case Asked() if not found.requests or found.requests[-1] != (event.words, is_earlier):
-                found.requests.append(Request(event.words, is_earlier))
+            case events.ToolEnded():
+                result_at = event.at
+            case Asked():
+                request = Request(event.words, is_earlier, is_from_a_dialog=event.at == result_at)
+                if request not in found.requests[-1:]:
+                    found.requests.append(request)
             case events.Said():
                 found.last_reply = Locator(stream, event.at)
             case events.Dispatched():

@@ -3,7 +3,7 @@
 import time
 from typing import Literal, NamedTuple
 
-from tokwatch.core.guard import marks, requests
+from tokwatch.core.guard import marks, news, requests
 from tokwatch.core.guard.pause import Pause
 from tokwatch.core.model.calls import tokens_of
 from tokwatch.core.model.events import ASKS, STOPS
@@ -121,9 +121,8 @@ def _at_the_limit(request: ToolRequest, progress: _Progress, guard: Guard) -> De
 
 
 def _stop(request: ToolRequest, progress: _Progress, why: str) -> Decision:
-    """The client will tell the parent that the agent completed, so a mark has the parent's hook tell it otherwise."""
-    if marks.make(request.agent, f"stopped-in-run-{progress.agent.run_began}"):
-        marks.write(progress.agent.facts.parent or request.session, f"{marks.LOST_CHILD}{request.agent}", why)
+    agent = progress.agent
+    news.post(request.session, news.Stop(request.agent, agent.facts.parent or "", why, agent.run_began, progress.turn))
     return Decision("stop", f"{STOPS} {why}.")
 
 

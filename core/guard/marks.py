@@ -15,7 +15,6 @@ from tokwatch.core.guard.folder import mark_names, marks_folder
 from tokwatch.core.words import DAY, MINUTE, SECOND, is_safe_id
 
 ARMED = "armed"  # it holds a hand-over
-LOST_CHILD = "lost-"  # a step of the parent, before the stopped agent's id
 NOTE_KEPT_FOR = 15 * MINUTE
 _DRAFT = "draft"
 _KEPT_FOR = 7 * DAY

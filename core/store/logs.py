@@ -59,7 +59,8 @@ class AgentLog(Struct, array_like=True):
     # The present moment
     last_active: int = 0
     woke: int = 0  # a report from before this moment is about an earlier run
-    run_began: int = 0  # when it was last taken up again after an ending
+    run_began: int = 0  # when it was last resumed. News from its own agents wakes it, but within the same run.
+    stopped_at: int | None = None  # the turn at which the guard last stopped it in this run
     ended: events.Ended | None = None
     exited: bool = False
     just_compacted: bool = False
@@ -87,7 +88,11 @@ class AgentLog(Struct, array_like=True):
         if is_turn and reply.time > self.last_active:
             self.last_active = reply.time
         if reply.ends_turn and not self.used_a_tool and self.ended is None and self._is_newest_turn(index):
-            self.ended = _FINISHED
+            # A stopped agent that is woken, and only answers, has done no more of its work.
+            if self.stopped_at == self.turn_count - 1:
+                self.ended, self.stopped_at = _STILL_STOPPED, self.turn_count
+            else:
+                self.ended = _FINISHED
 
     def take(self, event: Event) -> None:
         match event:
@@ -112,11 +117,13 @@ class AgentLog(Struct, array_like=True):
                 if self.prompt is None and not self.ids:
                     self.prompt = event
                 elif event.sender != "client":  # an agent that was killed logged no ending
-                    self.run_began = event.time
+                    self._begin_run(event.time)
                 self.plan_named = ""
-                self._wake(event.time)
+                self._wake(event.time, resumes=event.sender != "client")
             case events.Ended() if event.ending != "done" or self.ended is None:
                 self.ended, self.last_active = event, max(self.last_active, event.time)
+                if event.reason == events.BY_THE_GUARD:
+                    self.stopped_at = self.turn_count
             case events.Began():
                 self._wake(event.time)
             case events.Exited():
@@ -172,9 +179,13 @@ class AgentLog(Struct, array_like=True):
     def _is_newest_turn(self, index: int) -> bool:
         return all(self.calls.label(later).kind != TURN for later in range(index + 1, len(self.ids)))
 
-    def _wake(self, time: int) -> None:
+    def _begin_run(self, time: int) -> None:
+        self.run_began, self.stopped_at = time, None
+
+    def _wake(self, time: int, resumes: bool = True) -> None:
         if self.ended:
-            self.run_began = time
+            if resumes:
+                self._begin_run(time)
             if self.activity:  # an agent that has ended keeps its count, but a new piece of work begins afresh
                 self.activity.begin_afresh(self.turn_count)
         self.last_active = self.woke = max(self.last_active, time)
@@ -212,7 +223,7 @@ class AgentLog(Struct, array_like=True):
         elif report.route == "delivered":
             self.undelivered.discard(report.about)
             if self.ended:  # the delivery starts a turn
-                self._wake(report.time)
+                self._wake(report.time, resumes=False)
 
     def _take_invocation(self, invoked: events.Invoked) -> None:
         if invoked.starts_turn:
@@ -307,6 +318,7 @@ class StreamLog(Struct, array_like=True):
 
 
 _FINISHED = events.Ended(OWN, 0, 0, "done")
+_STILL_STOPPED = events.Ended(OWN, 0, 0, "stopped", events.BY_THE_GUARD)
 _RESHAPING = frozenset({events.Prompted, events.Dispatched, events.Launched, events.Reported, events.Invoked})
 _ABOUT_THE_STREAM = frozenset(
     {events.Opened, events.Moved, events.Titled, events.Renamed, events.Described, events.Totalled, events.Resumed}

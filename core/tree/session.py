@@ -19,7 +19,20 @@ _NO_LOG = AgentLog()
 
 
 class Agent:
-    __slots__ = ("_ledger", "dispatch", "facts", "id", "key", "name", "parent", "parts", "report", "role", "started")
+    __slots__ = (
+        "_ledger",
+        "above",
+        "dispatch",
+        "facts",
+        "id",
+        "key",
+        "name",
+        "parent",
+        "parts",
+        "report",
+        "role",
+        "started",
+    )
 
     def __init__(self, ledger: Ledger, key: AgentKey) -> None:
         self._ledger = ledger
@@ -32,6 +45,7 @@ class Agent:
         self.started = (self.parts[0].log.started if self.parts else 0) or self.facts.written
         self.role: Role = "controller"
         self.parent: str | None = None
+        self.above: Agent | None = None  # its parent, if that is a subagent
         self.dispatch: Dispatched | None = None
         self.report: Report | None = None
 
@@ -267,3 +281,5 @@ def _adopt_orphans(subagents: list[Agent]) -> None:
                 agent = by_id[agent.parent]
                 trail.add(agent.id)
         rooted |= trail
+    for agent in subagents:
+        agent.above = by_id[agent.parent] if agent.parent and agent.parent != CONTROLLER else None

@@ -1,12 +1,14 @@
 """Each agent's state, from the newest evidence about it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.events import BY_A_HOOK, BY_THE_GUARD, Ended, Ending, Reading
 from tokwatch.core.model.snapshot import AT_WORK, State, describe, describe_limit
 from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.store.logs import Report
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
@@ -34,6 +36,10 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
     working = [agent for agent in subagents if found[agent.id].state in AT_WORK]
     children = Counter(agent.parent for agent in working)
     found[controller.id] = _controller_status(controller, presence, len(working))
+    for agent, below in Counter(above for each in working for above in _ancestors(each)).items():
+        if agent.id in found and found[agent.id].state == "done" and not _present_report(agent):
+            # It has replied, but the client holds that back, and wakes it when its own agents end.
+            found[agent.id] = _waiting_on(below, found[agent.id]._replace(state="idle"))
     for agent in (controller, *working):
         status, pending = found[agent.id], agent.log.pending.values()
         if children[agent.id] and status.state == "running":
@@ -62,6 +68,17 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
     return found
 
 
+def _ancestors(agent: Agent) -> Iterator[Agent]:
+    while agent.above:
+        agent = agent.above
+        yield agent
+
+
+def _present_report(agent: Agent) -> Report | None:
+    """The report of its ending, unless it has woken since."""
+    return None if agent.report and 0 < agent.report.time < agent.log.woke else agent.report
+
+
 def _waiting_on(agents: int, status: Status) -> Status:
     return status._replace(doing=f"waiting on {agents}", waits_for=agents)
 
@@ -81,13 +98,11 @@ def _as_reported(ending: Ending, since: int) -> Status:
 
 
 def _subagent_status(agent: Agent, presence: Presence) -> Status:
-    log, facts, report = agent.log, agent.facts, agent.report
+    log, facts, report = agent.log, agent.facts, _present_report(agent)
     since, own = log.last_active or agent.started, log.ended
     if own and own.ending != "done":
         return _as_it_ended(own.ending, own, since)
-    was_resumed = report is not None and 0 < report.time < log.woke
-    if was_resumed:
-        report = None
+    was_resumed = report is not agent.report
     if agent.role == "teammate" and own:
         return Status("idle", "", since)
     if own:

@@ -12,6 +12,7 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import amount, clean
+from tokwatch.tui.commands.caller import calling_session
 from tokwatch.tui.commands.common import open_catalog, settings_for, tell_of_unreadable
 
 
@@ -24,7 +25,9 @@ def run(arguments: Namespace) -> None:
     found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
     by_id = {row.id: (row, session) for row, session in found}
     by_id |= {row.id: (row, session) for row, session in found if _can_be_asked(row)}
-    named = pick_agent([row for row, _ in by_id.values()], arguments.agent, _can_be_asked, "running subagent")
+    own = [row for row, session in by_id.values() if session.id == calling_session()]
+    rows = own if _names_any(own, arguments.agent) else [row for row, _ in by_id.values()]
+    named = pick_agent(rows, arguments.agent, _can_be_asked, "running subagent")
     row, session = by_id[named.id]
     source = catalog.source_of(session.id)
     if source.traits.has_guard:
@@ -36,17 +39,26 @@ def run(arguments: Namespace) -> None:
     if obstacle := guard_obstacle(source, session.cwd):
         raise UserError(f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}")
     who = f"{row.name} ({row.id}, turn {len(row.turns)}, {amount(row.totals.tokens)} tokens)"
+    when = "at its next tool call, once its own agents wake it" if row.state == "idle" else "at its next tool call"
     if arguments.command == "wrap-up":
         ask_to_wrap_up(row.id, row.since)
-        print(clean(f"{who} is told at its next tool call to save its work and report.", 1000))
+        print(clean(f"{who} is told {when} to save its work and report.", 1000))
         print(f"A model may ignore that. To end it, run: tokwatch stop {row.id}")
         return
     ask_to_stop(row.id, row.since)
-    print(clean(f"{who} will be stopped at its next tool call. Other agents go on.", 1000))
+    print(clean(f"{who} will be stopped {when}. Other agents go on.", 1000))
     if source.hook_obstacle(session.cwd, needs_all=True):
         print("The guard is an older install. `tokwatch install` upgrades it, so that the parent is told at once.")
     else:
         print("Its parent is told that the work is unfinished, and gets a hand-over for a fresh agent.")
+
+
+def _names_any(rows: list[Row], words: str) -> bool:
+    try:
+        pick_agent(rows, words, lambda _: False, "agent")  # with none wanted, several matches are no fault
+    except UserError:
+        return False
+    return True
 
 
 def _can_be_asked(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""The Claude Code that has called the hook or the status line."""
+"""The Claude Code that has called the hook or the status line, or in whose shell a command was typed."""
 
 import os
 
@@ -9,6 +9,11 @@ from tokwatch.core.sources.claude.hooks import Request
 from tokwatch.core.sources.claude.layout import HARNESS, agent_path
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.words import is_safe_id
+
+
+def calling_session() -> str:
+    """Empty outside Claude Code. A shell may also have inherited the id of a session that has since ended."""
+    return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
 def sources_of(request: Request) -> Sources:

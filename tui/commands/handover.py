@@ -7,8 +7,9 @@ from tokwatch.core.analysis.handover import hand_over
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
-from tokwatch.core.guard.requests import guard_obstacle, without_guard
+from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.live.agents import pick_agent
+from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
@@ -16,7 +17,8 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
-from tokwatch.core.words import duration
+from tokwatch.core.words import duration, wall_clock
+from tokwatch.tui.commands.caller import calling_session
 from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for, tell_of_unreadable
 from tokwatch.tui.output import print_json
 
@@ -25,7 +27,9 @@ def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as named:
         store = Store(catalog.sources, Cache(cache_folder()) if named == arguments.session else None, parallel=True)
-        snapshot = read_once(catalog, target_for(named, catalog), settings, store, reads_other_sessions=False)
+        snapshot = read_once(
+            catalog, target_for(named or _own_session(catalog), catalog), settings, store, reads_other_sessions=False
+        )
         session = snapshot.sessions[0]
         tell_of_unreadable(snapshot.unreadable)
         rows = list(session.rows.values())
@@ -34,22 +38,30 @@ def run(arguments: Namespace) -> None:
     obstacle = _obstacle(catalog.sources, session) if arguments.arm else None
     is_armed = arguments.arm and not obstacle
     if is_armed:
-        arm(session.id, note)
+        arm(session.id, note, agent)
     if arguments.json:
         print_json({"schema": 1, "session": session.id, "agent": agent, "note": note, "armed": is_armed})
     else:
         print(note, flush=True)
     if obstacle:
-        raise UserError(f"not armed: {obstacle.rstrip('.')}. You can paste the note instead.")
+        raise UserError(f"not armed: {obstacle.rstrip('.')}. Type {session.traits.clear}, then paste the note.")
     if is_armed:
         short_id = session.traits.short_id(session.id)
         when = f"The next {session.traits.clear} of session {short_id}, within {duration(NOTE_KEPT_FOR)},"
-        print(f"Armed. {when} receives this note, once.", file=sys.stderr)
+        print(f"Armed. {when} receives this note, brought up to date, once.", file=sys.stderr)
+
+
+def _own_session(catalog: Catalog) -> str | None:
+    """The live session in which the command was typed. The newest one in its folder may be another client's."""
+    if not (own := calling_session()):
+        return None
+    catalog.list_sessions()
+    return own if own in catalog.live_sessions(wall_clock()) else None
 
 
 def _obstacle(sources: Sources, session: SessionView) -> str | None:
     if not session.traits.has_guard:
-        return without_guard(session.traits)
+        return f"The guard is Claude Code's, and does not run in {session.traits.name}"
     if not session.live:
         return "the session is not live"
     return guard_obstacle(sources.of_harness(session.traits.harness), session.cwd)

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from tokwatch.core.guard import arming, marks
+from tokwatch.core.guard import arming, news
 from tokwatch.core.guard.clearance import Bookmark, Clearance, Clearances, Terms, content_of, place_of
 from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools
 from tokwatch.core.guard.folder import marks_folder
-from tokwatch.core.guard.marks import LOST_CHILD
 from tokwatch.core.guard.pause import find_pause
 from tokwatch.core.model.events import SIGNATURE
+from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.places import cache_folder, settings_file
 from tokwatch.core.quantities import parse_count
 from tokwatch.core.settings import Settings, load_settings
@@ -54,6 +54,7 @@ def _settings(words: list[str]) -> Settings:
 def _decision(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
     if request.event == hooks.SESSION_ENDS:
         arming.session_ended(request.session, request.client, request.reason == hooks.BY_CLEARING)
+        arming.renew(request.session, lambda agent: _hand_over(request, _view_with(request, agent, settings), agent))
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
         arming.pass_on_news(request.client, request.session)
         if note := arming.take_carried(request.client):
@@ -111,24 +112,31 @@ def _document(request: Request, decision: Decision | None, settings: Settings) -
 
 
 def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
-    """The client reports a stopped agent as completed. Its mark is removed last, so that a fault loses no news."""
-    parent, notes = request.agent or request.session, []
-    children = sorted(marks.steps_of(parent, LOST_CHILD))
-    for child in children:
-        why = marks.read(parent, LOST_CHILD + child)
-        note = f"{SIGNATURE}, stopped agent {child} {why}. {_UNFINISHED}"
+    """A subagent hears of its own agents. The controller also hears of those whose parent has ended untold."""
+    stops = [stop for stop in news.waiting(request.session) if request.agent in ("", stop.parent)]
+    notes = []
+    for stop in stops:
+        starter = f", which agent {stop.parent} had started," if stop.parent != request.agent else ""
+        note = f"{SIGNATURE}, stopped agent {stop.agent}{starter} {stop.why}. {_UNFINISHED}"
         with suppress(Exception):  # the news matters more than its details
-            room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(children) - _ROOM_FOR_FRAMING
-            if hand_over := _hand_over(request, child, room, settings):
+            parent_in = _view_with(request, stop.parent, settings) if stop.parent != request.agent else None
+            if parent_in and not parent_in.rows[stop.parent].ended:
+                continue
+            view = _view_with(request, stop.agent, settings)
+            if view and stop.is_outdated(view.rows[stop.agent]):
+                news.take(request.session, stop)
+                continue
+            room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(stops) - _ROOM_FOR_FRAMING
+            if hand_over := _hand_over(request, view, stop.agent, room):
                 note += f" {_ADVICE}\n\n{hand_over}"
-        if marks.remove(parent, LOST_CHILD + child):
+        if news.take(request.session, stop):  # last, so that a fault loses no news
             notes.append(note)
     return notes
 
 
-def _hand_over(request: Request, agent: str, room: int, settings: Settings) -> str:
-    from tokwatch.core.analysis.handover import hand_over  # these are slow to import, and seldom needed
-    from tokwatch.core.live.catalog import Catalog
+def _view_with(request: Request, agent: str, settings: Settings) -> SessionView | None:
+    """The caller's session, or an earlier one that has the agent."""
+    from tokwatch.core.live.catalog import Catalog  # these are slow to import, and seldom needed
     from tokwatch.core.live.choice import Target
     from tokwatch.core.live.once import read_once
 
@@ -137,5 +145,11 @@ def _hand_over(request: Request, agent: str, room: int, settings: Settings) -> s
         store = Store(sources, Cache(cache_folder()))
         view = read_once(Catalog(sources), Target(session), settings, store, reads_other_sessions=False).sessions[0]
         if agent in view.rows:  # after a /clear, the new session has no row for an ended agent that made no turn in it
-            return hand_over(sources, view, agent, room)
-    return ""
+            return view
+    return None
+
+
+def _hand_over(request: Request, view: SessionView | None, agent: str, room: int = hooks.LONGEST_NOTE) -> str:
+    from tokwatch.core.analysis.handover import hand_over  # slow to import too
+
+    return hand_over(sources_of(request), view, agent, room) if view else ""

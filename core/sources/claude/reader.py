@@ -187,6 +187,7 @@ class Reader:
             self.events.append(ended := tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
             if ended.outcome == "refused":
                 self.events += guarded.denial_in(text_of(block.content), agent, time, at)
+            self._user_text.dialog(record, block, agent, time, at)
             cursor.checks.discard(use_id)
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)

@@ -2,13 +2,15 @@
 
 import re
 
+from msgspec import Struct
+
 from tokwatch.core.model import events
 from tokwatch.core.model.events import AgentFacts, Asked, Detail, Ending, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources.claude.cursor import Cursor
-from tokwatch.core.sources.claude.records import Record
+from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
-from tokwatch.core.sources.records import time_of
+from tokwatch.core.sources.records import Decoder, time_of
 from tokwatch.core.words import clean
 
 ENDINGS: dict[str, Ending] = {"completed": "done", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
@@ -21,6 +23,20 @@ _ADDED = (
     r"|user-prompt-submit-hook|teammate-message)\b.*?(?:</\1>|\Z)"
 )
 _CLIENTS_OWN = ("This session is being continued from", "Stop hook feedback:", "Base directory for this skill:")
+_BEFORE_FEEDBACK = "the user said:\n"
+_OF_A_QUESTION = re.compile(rb'\{\s*"(?:questions|answers)"')
+
+
+class _Annotation(Struct):
+    notes: str = ""
+
+
+class _Answers(Struct):
+    answers: dict[str, str | list[str]] = {}  # by question, as is the next
+    annotations: dict[str, _Annotation] = {}
+
+
+_ANSWERS = Decoder(_Answers)
 
 
 class UserText:
@@ -65,7 +81,8 @@ class UserText:
         plain = re.sub(_TEAM_TAGS, "", words) if "teammate-message" in words else words
         opening = "" if agent in cursor.prompted else opening_of(plain)
         sender: events.Sender = "user"
-        if record.is_meta and record.origin is None:  # such as a skill's text
+        # The client sends a skill's text, say, and news of a background task that has not ended.
+        if record.origin.kind == "task-notification" if record.origin else record.is_meta:
             sender = "client"
         elif plain is not words or record.is_sidechain or (record.origin and record.origin.kind != "human"):
             sender = "agent"
@@ -81,6 +98,20 @@ class UserText:
     def ask(self, words: str, agent: str, time: int, at: int) -> None:
         if self._tells_all and (typed := _typed_in(words)):
             self._events.append(Asked(agent, time, at, typed))
+
+    def dialog(self, record: Record, result: Block, agent: str, time: int, at: int) -> None:
+        """What the user put into a dialog. Only the client's own fields tell, as a tool's output can imitate words."""
+        details = record.tool_use_result or record.headless_tool_result
+        if record.tool_denial_kind == "user-rejected":
+            if feedback := text_of(result.content).partition(_BEFORE_FEEDBACK)[2].strip():
+                self.ask(f"(On refusing a tool call) {feedback}", agent, time, at)
+        elif _OF_A_QUESTION.match(details) and (given := _ANSWERS.one(details)):
+            lines = []
+            for question, answer in given.answers.items():
+                lines.append(f'(Asked "{question}") {answer if isinstance(answer, str) else ", ".join(answer)}')
+                if annotation := given.annotations.get(question):
+                    lines.append(annotation.notes)
+            self.ask("\n".join(lines), agent, time, at)
 
     def reports(self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False) -> bool:
         # A person or a file may quote a notification; a real one opens the message.
