@@ -430,3 +430,25 @@ def test_a_quoted_percentage_and_a_coloured_prompt_are_read(world, cli):
 def test_a_hand_over_is_not_armed_and_says_how_to_paste_it(world, cli):
     status, _, error = cli.run("handover", Thread(world).ask().call().id, "--arm")
     assert (status, error.endswith("does not run in Codex. Type /new, then paste the note.\n")) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "first_output",
+    ["Script running with cell ID 1\nWall time 2 seconds\nOutput:\n", script_output(session_id=7, output="")],
+)
+@pytest.mark.parametrize("code, outcome", [(0, "ok"), (127, "failed")])
+def test_a_slow_command_that_is_never_polled_ends_when_codex_logs_it(world, home, first_output, code, outcome):
+    thread = Thread(world).ask()
+    thread.tool("exec", "await tools.exec_command({cmd: `sleep 3; pytest`})", first_output)
+    thread.write(
+        "response_item", type="custom_tool_call", call_id="next", name="exec", input="tools.exec_command({cmd: 'make'})"
+    )
+    for command, exit_code in (("make", 0), ("sleep 3; pytest", code)):
+        item = {"type": "CommandExecution", "command": ["bash", "-lc", command], "exit_code": exit_code}
+        thread.write("event_msg", type="item_completed", item=item)
+    thread.write(
+        "response_item", type="custom_tool_call_output", call_id="next", output=script_output(exit_code=0, output="")
+    )
+    slow = events_in(home, events.ToolStarted)[0].id
+    ends = [(end.id, end.outcome) for end in events_in(home, events.ToolEnded)]
+    assert ends == [(slow, "running"), (slow, outcome), ("next", "ok")]

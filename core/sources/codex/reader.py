@@ -15,6 +15,7 @@ from tokwatch.core.sources.codex import limits, tools
 from tokwatch.core.sources.codex.records import (
     Failure,
     FileChange,
+    Item,
     Line,
     Payload,
     Tokens,
@@ -232,10 +233,23 @@ class Reader:
             self._said(completed, time, at)
         elif item.type == "SubAgentActivity":
             self._child(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
-        elif item.type == "CommandExecution" and item.exit_code and self._cursor.open:
-            self._cursor.command_failed = True  # a script need not print the status
+        elif item.type == "CommandExecution":
+            self._executed(item, time, at)
         elif item.type == "FileChange" and item.status == "completed":
             self._note_patched(item.changes)
+
+    def _executed(self, item: Item, time: int, at: int) -> None:
+        """A command that outlasted its call ends here, since the model need never poll it."""
+        cursor = self._cursor
+        if cursor.background:
+            signature, result = tools.execution_of(item)
+            being_polled = {use.awaits for call in cursor.open.values() for use in call.uses}
+            for key, call in cursor.background.items():
+                if call.uses[-1].signature == signature and key not in being_polled:
+                    self._end(cursor.background.pop(key), result, time, at)
+                    return
+        if item.exit_code and cursor.open:
+            cursor.command_failed = True  # a script need not print the status
 
     def _patch_ended(self, patch: Payload, time: int, at: int) -> None:
         if patch.success:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import commands
-from tokwatch.core.sources.codex.records import Payload, blocks_of, text_of
+from tokwatch.core.sources.codex.records import Item, Payload, blocks_of, text_of
 from tokwatch.core.sources.patches import patched_files
 from tokwatch.core.sources.records import REFUSALS, Decoder
 from tokwatch.core.sources.searches import only_searches
@@ -99,6 +99,7 @@ class Result(NamedTuple):
     exit_code: int | None  # the worst of its commands'; None if it reports none
 
 
+_COMMAND = Decoder(list[str])
 _ARGUMENTS, _RAN = Decoder(Arguments), msgspec.json.Decoder(_Ran)
 
 
@@ -160,6 +161,14 @@ def result_of(output: Payload) -> Result:
     elif any(codes) or (is_broken and not codes):
         outcome = "failed"
     return Result(text, size, outcome, goes_on_as, is_broken, max(codes, key=abs, default=None))
+
+
+def execution_of(item: Item) -> tuple[int, Result]:
+    """The signature of a command that Codex has logged as ended, and its result."""
+    command, code = _command_line(_COMMAND.one(item.command) or ""), item.exit_code
+    text = f"Exit code {code}\n{text_of(item.aggregated_output)}" if code else text_of(item.aggregated_output)
+    outcome: Outcome = "ok" if code == 0 else "failed"
+    return commands.checksum(commands.essence(command)), Result(text, 0, outcome, "", False, code)
 
 
 def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use]:
