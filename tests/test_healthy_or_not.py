@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from support import settled
 from tokwatch.core.analysis.episodes import Episodes
 from tokwatch.core.model.snapshot import Alert
-from tokwatch.core.sources.commands import is_red, masked
+from tokwatch.core.sources.commands import masked
+from tokwatch.core.sources.outputs import is_red
 from tokwatch.core.words import MINUTE, SECOND
 from tokwatch.tui.text.header import alarming_rows, brief_alert
 from tokwatch.tui.text.now import now_cell

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tokwatch.core.sources.commands import essence, failure, is_red, only_shows
+from tokwatch.core.sources.commands import essence, only_shows
+from tokwatch.core.sources.outputs import failure, is_red
 
 # `got` is part of the failure. `n` and `temp` differ from run to run.
 RUNS = {

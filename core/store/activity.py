@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.model.events import ToolEnded, ToolStarted
 from tokwatch.core.model.snapshot import Streak, ToolCall
-from tokwatch.core.sources import commands
+from tokwatch.core.sources import commands, outputs
 
 RECENT_CALLS = 30
 _MOVED_ON_AFTER = 12  # other calls; an agent that is stuck still reads and edits between two runs
@@ -144,7 +144,7 @@ class Activity(Struct, array_like=True):
             is_of_the_streak = earlier is not call and earlier.turn >= streak.since_turn
             if is_of_the_streak and earlier.end and _identity(earlier.start) == _identity(call.start):
                 return earlier.end.result_key == ended.result_key
-        return streak.call.end is not None and commands.steady(streak.call.end.error) == commands.steady(ended.error)
+        return streak.call.end is not None and outputs.steady(streak.call.end.error) == outputs.steady(ended.error)
 
 
 def _identity(tool: ToolStarted) -> int:

@@ -6,7 +6,7 @@ from zlib import crc32
 from msgspec import Raw, Struct
 
 from tokwatch.core.model.events import Listed, ToDo, ToolEnded, ToolKind, ToolStarted
-from tokwatch.core.sources import commands
+from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.records import Decoder, is_list
 from tokwatch.core.words import clean
@@ -111,11 +111,11 @@ def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_
         return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", crc32(block.content))
     output = text_of(block.content)
     if block.is_error and was_not_run(record, output):
-        return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, commands.failure(output)[0])
+        return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, outputs.failure(output)[0])
     found_nothing = not is_a_check and re.fullmatch(_NOTHING_FOUND, output)
-    if (block.is_error and not found_nothing) or commands.is_red(output):
-        return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *commands.failure(output))
-    return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", commands.result_key(output))
+    if (block.is_error and not found_nothing) or outputs.is_red(output):
+        return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *outputs.failure(output))
+    return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", outputs.result_key(output))
 
 
 def tool_ended_unjudged(agent: str, at: int, block: Block) -> ToolEnded:

@@ -10,7 +10,7 @@ from tokwatch.core.model import events
 from tokwatch.core.model.calls import Label, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Outcome, Reading
 from tokwatch.core.model.streams import CONTROLLER, Stream
-from tokwatch.core.sources import commands
+from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex import limits, tools
 from tokwatch.core.sources.codex.records import (
     Failure,
@@ -379,9 +379,9 @@ class Reader:
             if use.kind == "edit" and use.target in self._cursor.patched:  # even if the script failed afterwards
                 outcome = "ok"
             error = (
-                commands.failure(result.text)
+                outputs.failure(result.text)
                 if outcome in ("failed", "refused")
-                else ("", commands.result_key(result.text))
+                else ("", outputs.result_key(result.text))
             )
             size = result.size if use_id == call.id else 0
             self.events.append(events.ToolEnded(OWN, time, at, use_id, outcome, size, *error))
@@ -399,7 +399,7 @@ def _outcome_of(use: tools.Use, call: OpenCall, result: tools.Result) -> Outcome
         return "refused"  # the script ended before it came to this command
     if use.only_searches and result.exit_code == NOTHING_FOUND:
         return "ok"
-    if result.outcome == "ok" and _is_a_check(use) and commands.is_red(result.text):
+    if result.outcome == "ok" and _is_a_check(use) and outputs.is_red(result.text):
         return "failed"
     return result.outcome
 

@@ -8,7 +8,7 @@ from tokwatch.core.model import events
 from tokwatch.core.model.calls import TURN, Label
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
-from tokwatch.core.sources import commands
+from tokwatch.core.sources import outputs
 from tokwatch.core.sources.opencode import messages, tools
 from tokwatch.core.sources.opencode.calls import usage_of
 from tokwatch.core.sources.opencode.database import Database
@@ -189,7 +189,7 @@ class Reader:
     def _tool_end(self, row: Row, part: Part) -> None:
         time, use_id = part.state.time.end or part.time.completed or row.time, use_id_of(row, part)
         outcome, output = tools.outcome_of(part), part.state.result
-        error = ("", commands.result_key(output)) if outcome == "ok" else commands.failure(output)
+        error = ("", outputs.result_key(output)) if outcome == "ok" else outputs.failure(output)
         count = len(tools.uses_of(part, self._session.directory)) if tools.kind_of(part) == "edit" else 1
         for each in use_ids(use_id, count):
             size = len(output) if each == use_id else 0

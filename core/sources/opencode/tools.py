@@ -7,7 +7,7 @@ from zlib import crc32
 from msgspec import Struct, field
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
-from tokwatch.core.sources import commands
+from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.opencode.records import Error, Part
 from tokwatch.core.sources.patches import file_target, patched_files
 from tokwatch.core.sources.records import Decoder
@@ -111,7 +111,7 @@ def outcome_of(part: Part) -> Outcome:
         found_nothing = state.metadata.exit == NOTHING_FOUND and only_searches(command)
         if state.metadata.exit and not found_nothing:
             return "failed"
-        if not commands.only_shows(command) and commands.is_red(state.result):
+        if not commands.only_shows(command) and outputs.is_red(state.result):
             return "failed"
     return "ok"
 
