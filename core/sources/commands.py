@@ -12,6 +12,7 @@ from tokwatch.core.words import clean
 
 TARGET_LIMIT = 200
 _SHOWN_LIMIT = 80
+_LONGEST_SECRET = 80  # that is still seen whole where a target is cut
 _LONGEST_PARSED = 6000  # characters
 _WRITES = (
     r"(?i) (?:>>? ?[^ >&/$]|>>? ?/(?!dev/)|<<|(?:sed|perl) -\w*i|tee |patch "
@@ -38,8 +39,8 @@ _QUOTED = r"\"[^\"]*\"|'[^']*'"
 _RUNS_TESTS = r"(?i)(?<![\w./-])(?:pytest|unittest|jest|vitest|mocha|rspec|tsc|invoke-pester|\w+ (?:next)?test)\b"
 # In lower case. Looking for these is far quicker than masking, and few commands have one.
 _SIGN_OF_A_SECRET = (
-    r"pass(?:[wp=:]| )|pwd=|secret|token[=: ]|key[=: ]|auth[=:]|authorization|bearer |cookie:|://\S*@"
-    r"|sk[-_](?<![a-z]sk.)|gh[pos]_|github_pat_|glpat-|xox|akia|eyj|mysql|redis-cli|curl .*-u"
+    rb"pass(?:[wp=:]| )|pwd=|secret|token[=: ]|key[=: ]|auth[=:]|authorization|bearer |cookie:|://\S*@"
+    rb"|sk[-_](?<![a-z]sk.)|gh[pos]_|github_pat_|glpat-|xox|akia|eyj|mysql|redis-cli|curl .*-u"
 )
 
 
@@ -69,8 +70,8 @@ def folder_of(command: str, cwd: str) -> int:
 @lru_cache(maxsize=256)
 def masked(text: str) -> str:
     """One short line, without the usual kinds of secret. It is masked first, as half of one looks harmless."""
-    start = text[: 2 * TARGET_LIMIT]
-    if not re.search(_SIGN_OF_A_SECRET, start.lower()):
+    start = text[: TARGET_LIMIT + _LONGEST_SECRET]
+    if not re.search(_SIGN_OF_A_SECRET, start.encode(errors="replace").lower()):  # bytes are quicker to lower
         return clean(text)
     from tokwatch.core.secrets import mask_secrets  # the hook has no use for it
 

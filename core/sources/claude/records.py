@@ -205,7 +205,7 @@ class SideReply(Struct, rename="camel"):
 
 
 _MARKS = ("sessionId", "session_id", "uuid")
-_UNUSED = (b'{"type":"api-request-blob",',)  # copies of messages, up to a quarter of a transcript
+_UNUSED = (b'{"type":"api-request-blob",', b'{"type":"api-request",')  # up to a quarter of a transcript
 RECORD = Decoder(Record, _MARKS, _UNUSED)
 TOOL_DETAILS = Decoder(ToolDetails)
 SIDE_REQUEST, SIDE_REPLY = Decoder(SideRequest), Decoder(SideReply)

@@ -41,7 +41,7 @@ _SHAPE, _TOOLS, _FILES, _LINES = Decoder(_Shape), Decoder(list[_Tool]), Decoder(
 
 def parts_of_request(shape: Raw) -> Iterator[Part]:
     if request := _SHAPE.one(shape):
-        yield "system prompt", "", len(text_of(request.system)) or len(request.system)
+        yield "system prompt", "", len(request.system)
         yield from _tool_parts(request.tools)
 
 
@@ -49,7 +49,7 @@ def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]
     """`rendered` is what the model saw of it, which only newer clients log."""
     match attachment.type:
         case "prompt_snapshot":
-            yield "system prompt", "", sum(map(len, _LINES.one(attachment.system_prompt) or ()))
+            yield "system prompt", "", len(attachment.system_prompt)
             yield from _tool_parts(attachment.tools)
         case "instructions":
             for file in _FILES.one(attachment.files) or ():

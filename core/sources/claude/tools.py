@@ -92,8 +92,9 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
         about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
         target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to or given.server
     shown = commands.masked(target) if kind == "shell" or given.url else clean(target)
+    shown_name = name if name in _KINDS else clean(name)
     if not is_judged:
-        return ToolStarted(agent, time, at, block.id, clean(name), kind, shown, 0)
+        return ToolStarted(agent, time, at, block.id, shown_name, kind, shown, 0)
     if kind == "shell":  # the model rewords a command's description each time that it repeats the command
         signature, may_write = commands.checksum(target), commands.may_write(target)
         folder = commands.folder_of(given.command, cwd)
@@ -101,7 +102,7 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
         signature = commands.checksum(path) if kind == "edit" else crc32(block.input, commands.checksum(name))
         may_write = kind == "other" and re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) is not None
         folder = 0
-    return ToolStarted(agent, time, at, block.id, clean(name), kind, shown, signature, may_write, folder=folder)
+    return ToolStarted(agent, time, at, block.id, shown_name, kind, shown, signature, may_write, folder=folder)
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:
