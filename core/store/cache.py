@@ -138,10 +138,14 @@ def _checksum(name: bytes, content: bytes) -> int:
 
 @cache
 def _code_checksum() -> int:
-    checksum = 0
-    for folder, folders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(names):
-            with open(os.path.join(folder, name), "rb", buffering=0) as source:
-                checksum = crc32(source.readall(), checksum)
-    return checksum
+    return crc32(repr(sorted(_file_stamps(os.path.dirname(os.path.dirname(__file__))))).encode())
+
+
+def _file_stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    """Reading the files themselves would take a twentieth of a status line's run."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir():
+                yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+            elif entry.name != "__pycache__":
+                yield from _file_stamps(entry.path)
