@@ -235,7 +235,7 @@ for words in (["report"], ["show", "{session}"], ["handover", "{session}"]):
     assert main() == 0
 print(*opened, sep="\\n", file=sys.stderr)
 """
-    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8", check=True)
     names = {os.path.basename(path) for path in ran.stderr.splitlines() if ".codex" + os.sep in path}
     assert {name for name in names if not name.startswith("rollout-")} == {"session_index.jsonl"}
 

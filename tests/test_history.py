@@ -347,7 +347,7 @@ def test_history_is_found_after_the_config_folder_has_moved(world, cli, tmp_path
             world.claude_dir.symlink_to(moved, target_is_directory=True)
         except OSError:
             pytest.skip("links cannot be made here")
-        assert calls(cli) == calls(cli, "--claude-dir", str(moved)) == 10
+        assert calls(cli) == calls(cli, "--claude-dir", os.path.realpath(world.claude_dir)) == 10
     else:
         assert calls(cli, "--claude-dir", str(world.claude_dir), "--claude-dir", str(moved)) == 10
 
