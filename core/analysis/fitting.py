@@ -10,7 +10,7 @@ _GAP = "[…]"
 class Entry(NamedTuple):
     heading: str
     place: int  # its order under the heading. A later entry for the same place replaces it, if there is room.
-    text: str
+    text: str  # empty for one that is only counted
     priority: int  # the lowest gets room first
 
 
@@ -26,7 +26,7 @@ def fit(title: str, entries: list[Entry], room: int) -> str:
         cost = len(entry.text) - len(texts[entry.place]) if entry.place in texts else len(entry.text) + 1
         if not texts:
             cost += len(f"\n\n{entry.heading}\n{_LEFT_OUT.format(places[entry.heading])}")
-        if cost <= room:
+        if entry.text and cost <= room:
             texts[entry.place] = entry.text
             room -= cost
     parts = [title]

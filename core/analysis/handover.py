@@ -4,6 +4,7 @@ Nothing in it comes from a tool's output, and all of it is masked before it is s
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from tokwatch.core.analysis.fitting import Entry, fit, shorten
@@ -20,6 +21,7 @@ LONGEST = 8000  # characters
 
 _ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
 _RECENT_FILES = 20
+_MOST_FILES = 500  # under one heading. More would not fit, and masking each takes time.
 _FEW, _MANY = 8, 150  # under one heading, a few entries have a higher priority, and beyond many they are cut short
 _LONGEST_READ, _LONGEST_SKIMMED = 200_000, 4000  # characters of a main request, and of any other
 _MAY_BE_CUT = 58  # a command this long may have lost its end, as may a name made from a prompt
@@ -118,12 +120,15 @@ def _failures(found: Recollection) -> Iterator[Entry]:
 
 
 def _files(found: Recollection, cwd: str) -> Iterator[Entry]:
+    listed = Counter[str]()
     for place, (path, was_edited) in enumerate(found.files().items()):
         if was_edited:
             heading, priority = "Files edited, latest first:", _USEFUL if place < 2 * _RECENT_FILES else _FULLER
         else:
             heading, priority = "Files only read, latest first:", _SPARE
-        yield Entry(heading, place, f"- {_path(path, cwd)}", _RECENT if place < _RECENT_FILES else priority)
+        listed[heading] += 1
+        text = f"- {_path(path, cwd)}" if listed[heading] <= _MOST_FILES else ""
+        yield Entry(heading, place, text, _RECENT if place < _RECENT_FILES else priority)
 
 
 def _safe(text: str, most: int = _LONGEST_READ) -> str:
