@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -115,8 +116,8 @@ class Arrivals:
         step = self._steps[turn - 1]
         if step.output_path in (_ANSWERS, _OTHER_CALLS):
             step.output_path = _OUTPUT.get(tool.kind, _OTHER_CALLS)
-        if tool.name.startswith("mcp__"):
-            step.uses.append(("mcp", tool.name.split("__")[1]))
+        if served := _served(tool.name):
+            step.uses.append(("mcp", served.server))
         elif "McpResource" in tool.name:
             step.uses.append(("mcp", server_name(tool.target)))
 
@@ -187,20 +188,30 @@ class Arrivals:
             case events.Invoked():
                 self._invoked = (PROMPTS, "slash commands", event.name)
                 self._arrive(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
-                uses = self._steps[len(self._turns)].uses
-                uses.append(
-                    ("mcp", event.name.split("__")[1]) if event.name.startswith("mcp__") else ("skill", event.name)
-                )
+                served = _served(event.name)
+                self._steps[len(self._turns)].uses.append(("mcp", served.server) if served else ("skill", event.name))
             case events.Compacted():
                 step, self._invoked = self._steps[len(self._turns)], None
                 step.after_compaction = True
                 step.arrivals = [arrival for arrival in step.arrivals if arrival[0][0] == START_UP]
 
     def _path_of(self, tool: events.ToolStarted) -> Path:
-        if tool.name.startswith("mcp__"):
-            server, _, name = tool.name.removeprefix("mcp__").partition("__")
-            return MCP_PREFIX + server, name or tool.target
+        if served := _served(tool.name):
+            return MCP_PREFIX + served.server, served.name or tool.target
         name = f"{tool.name} tool" if tool.name in OWN_PARTS else tool.name or "unnamed tool"
         if tool.kind in ("read", "edit") and tool.target:
             return name, in_main_checkout(tool.target, self._cwd)
         return (name, tool.target) if tool.target else (name,)
+
+
+class _Served(NamedTuple):
+    server: str
+    name: str
+
+
+def _served(full_name: str) -> _Served | None:
+    """None unless it names a tool or a prompt of an MCP server."""
+    if not full_name.startswith("mcp__"):
+        return None
+    server, _, name = full_name.removeprefix("mcp__").partition("__")
+    return _Served(server, name)

@@ -9,8 +9,8 @@ from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
 from tokwatch.core.report.families import Bundle, Family, Flaws
-from tokwatch.core.report.family_store import AnyQuestion, FamilyStore, folder_of
-from tokwatch.core.report.forming import Answer, Inquiry, Question
+from tokwatch.core.report.family_store import FamilyStore, folder_of
+from tokwatch.core.report.forming import Answer, AnyQuestion, Inquiry, Question
 from tokwatch.core.report.readings import readings_in
 from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
 from tokwatch.core.sources.known import Home, Sources

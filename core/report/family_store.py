@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from typing import Any
 
 from tokwatch.core.report.families import Bundle, Family, bundles_of, live_members, tied_together
-from tokwatch.core.report.forming import Formed, Former, Inquiry, Question
+from tokwatch.core.report.forming import AnyQuestion, Formed, Former, Inquiry
 from tokwatch.core.report.inquiry import Case, Inquirer
 from tokwatch.core.report.readings import keep_rises, readings_in
 from tokwatch.core.report.selection import Selection
@@ -20,9 +20,6 @@ from tokwatch.core.store.parts import by_file
 from tokwatch.core.store.pool import in_batches, in_parallel
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
 from tokwatch.core.words import HOUR
-
-# A question is answered while a family is formed, which saves reading it again
-AnyQuestion = Question[Any] | Inquiry[Any] | None
 
 _MOST_ANSWERS_KEPT = 12
 _JOB_BYTES = 8 << 20
@@ -77,15 +74,11 @@ class FamilyStore:
         return name not in self._spends
 
     def spends(self, names: list[str]) -> Iterator[tuple[str, Spend]]:
-        """A family that the cache has lost is read again."""
         for some in self._few_at_a_time(names):
             cached = self._cache.load(f"spend {self._label}", some) if self._cache else {}
             for name in some:
                 packed = self._spends.get(name) or cached.pop(name, None)
-                contents = (
-                    [packed] if packed else [each.spend for each in self.former.form(None, self._bundles_in(name))]
-                )
-                yield from ((name, decode(content, Spend)) for content in contents)
+                yield from ((name, spend) for spend in self.former.spends(packed, self._bundles_in(name)))
 
     def inquired(self, inquiry: Inquiry[Any], names: list[str]) -> Iterator[tuple[str, bytes]]:
         """The answers that the cache has."""

@@ -16,10 +16,10 @@ from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.report.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
 from tokwatch.core.report.readings import packed_readings
 from tokwatch.core.report.selection import Selected, Selection, select
-from tokwatch.core.report.spend import spend_of
+from tokwatch.core.report.spend import Spend, spend_of
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.codec import encode, storable
+from tokwatch.core.store.codec import decode, encode, storable
 from tokwatch.core.store.history import History, KeptStream, home_key
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.store import Progress, Store, events_with_sizes
@@ -63,6 +63,10 @@ class Inquiry(NamedTuple, Generic[Answer]):
     followed_by: Question[Any] | None = None  # is answered ahead, where a family has to be formed anyway
 
 
+# It is answered while a family is formed, which saves reading the family again.
+AnyQuestion = Question[Any] | Inquiry[Any] | None
+
+
 class Formed(NamedTuple):
     family: Family
     spend: bytes
@@ -81,7 +85,7 @@ class Former(NamedTuple):
 
     def form(
         self,
-        question: Question[object] | Inquiry[object] | None,
+        question: AnyQuestion,
         bundles: list[Bundle],
         parallel: bool = False,
         progress: Progress | None = None,
@@ -118,6 +122,11 @@ class Former(NamedTuple):
             formed.append(self._family(own, ledger, all_ties, unreadable, question, details, sources))
         return formed
 
+    def spends(self, packed: bytes | None, bundles: list[Bundle]) -> list[Spend]:
+        """A family whose spend the cache has lost is read again."""
+        contents = [packed] if packed else [formed.spend for formed in self.form(None, bundles)]
+        return [decode(content, Spend) for content in contents]
+
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], KeptStream]:
         """While a stream exists it is the truth. History stands in for the rest.
 
@@ -146,7 +155,7 @@ class Former(NamedTuple):
         ledger: Ledger,
         ties: list[int],
         unreadable: dict[str, str],
-        question: Question[object] | Inquiry[object] | None,
+        question: AnyQuestion,
         details: Details | None,
         sources: Sources,
     ) -> Formed:

@@ -5,9 +5,8 @@ from typing import Generic, NamedTuple
 from tokwatch.core.report.families import Bundle
 from tokwatch.core.report.forming import Answer, Details, Former, Inquiry
 from tokwatch.core.report.selection import Selection, select
-from tokwatch.core.report.spend import Spend
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.store.codec import decode, encode
+from tokwatch.core.store.codec import encode
 
 
 class Case(NamedTuple):
@@ -29,8 +28,7 @@ class Inquirer(NamedTuple, Generic[Answer]):
         spends = cache.load(self.spend_shelf, [case.family for case in cases]) if cache else {}
         for case in cases:
             details = Details(sources, case.bundles, {})
-            packed = case.spend or spends.get(case.family)
-            for content in [packed] if packed else [formed.spend for formed in self.former.form(None, case.bundles)]:
-                if (selected := select(decode(content, Spend), self.selection, self.wanted)).stretches:
+            for spend in self.former.spends(case.spend or spends.get(case.family), case.bundles):
+                if (selected := select(spend, self.selection, self.wanted)).stretches:
                     found.append((case.family, encode(self.inquiry.answer(selected, details))))
         return found

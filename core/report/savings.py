@@ -55,7 +55,6 @@ class Start(NamedTuple):
     folder: str
     model: str
     client_version: str
-    time: int
     context: int
     carried: int  # that context over all turns, as is the next
     cost: float
@@ -125,7 +124,6 @@ def start_of(stretch: Stretch, startup: Startup, client_version: str) -> Start:
         session.folder,
         turns.label(0).model,
         client_version,
-        turns.value(0, TIME),
         startup.tokens,
         startup.first_turn + startup.reread,
         startup.first_cost + startup.reread_cost,

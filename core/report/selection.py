@@ -42,6 +42,11 @@ class Stretch(NamedTuple):
     calls: Calls
     are_turns: bool
 
+    @property
+    def is_work(self) -> bool:
+        """Turns, and not those of one of the client's own helpers."""
+        return self.are_turns and self.agent.role != "helper"
+
 
 class Selected(NamedTuple):
     """Of one family: all of its sessions, and each selected call once."""
@@ -49,6 +54,11 @@ class Selected(NamedTuple):
     sessions: list[SessionSpend]
     stretches: list[Stretch]
     unlogged: list[Calls]
+
+    @property
+    def accounts(self) -> dict[str, str]:
+        """By session."""
+        return {session.name.id: session.account for session in self.sessions}
 
 
 def select(spend: Spend, selection: Selection, wanted: set[str] | None = None) -> Selected:

@@ -55,7 +55,7 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
     by_session: dict[SessionName, list[Totals]] = defaultdict(list)
     for stretch, totals in priced:
         by_session[stretch.session].append(totals)
-    priced_turns = [(s, totals) for s, totals in priced if s.are_turns and s.agent.role != "helper"]
+    priced_turns = [(s, totals) for s, totals in priced if s.is_work]
     turns = [stretch for stretch, _ in priced_turns]
     startups = [(s.agent.role, startup_of(s.calls, s.agent.first_context, prices)) for s in turns]
     controllers = [stretch for stretch in turns if stretch.agent.role == "controller"]

@@ -74,7 +74,7 @@ class _Piece(NamedTuple):
 
 
 def _work_of(pieces: list[_Piece]) -> Work:
-    turns = [piece.calls for piece in pieces if piece.stretch.are_turns and piece.stretch.agent.role != "helper"]
+    turns = [piece.calls for piece in pieces if piece.stretch.is_work]
     dispatched = [piece for piece in pieces if piece.stretch.agent.role in ("subagent", "teammate")]
     return Work(
         total(piece.totals for piece in pieces),

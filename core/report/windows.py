@@ -90,10 +90,9 @@ def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) 
     reached: dict[Home, list[_Slot]] = {}
     for home, own in readings.items():
         windows = windows_of(own)
-        short, weekly = _slots(windows, FIVE_HOUR), _slots(windows, SEVEN_DAY)
-        slots[home_key(*home)] = [slot for slot in short if slot.start < selection.until and slot.end > selection.since]
-        in_period = (slot for slot in (*short, *weekly) if slot.start < selection.until and slot.end > selection.since)
-        reached[home] = [slot for slot in in_period if slot.window.reached_at]
+        short, weekly = (_within(selection, _slots(windows, name)) for name in (FIVE_HOUR, SEVEN_DAY))
+        slots[home_key(*home)] = short
+        reached[home] = [slot for slot in (*short, *weekly) if slot.window.reached_at]
     calls = _call_times(archive, [slot for own in reached.values() for slot in own])
     locks = {home: _locks(own, calls[home_key(*home)], now) for home, own in reached.items()}
     _add_spenders(archive, slots, prices)
@@ -122,6 +121,10 @@ def _slots(windows: list[Window], name: str) -> list[_Slot]:
     return slots
 
 
+def _within(selection: Selection, slots: list[_Slot]) -> list[_Slot]:
+    return [slot for slot in slots if slot.start < selection.until and slot.end > selection.since]
+
+
 def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
     """By account and in order, the calls that may have ended a lock, whichever are selected."""
     times: dict[str, list[int]] = defaultdict(list)
@@ -129,7 +132,7 @@ def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
         reach = Selection(min(slot.window.reached_at for slot in reached), max(slot.end for slot in reached))
         with suppress(NoCalls):
             for _, selected in archive.each(reach):
-                accounts = {session.name.id: session.account for session in selected.sessions}
+                accounts = selected.accounts
                 for stretch in selected.stretches:
                     times[accounts[stretch.session.id]] += stretch.calls.column(TIME)
     for own in times.values():
@@ -187,7 +190,7 @@ def _pieces(
     """Each agent's calls, cut where a window of its account begins or ends."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.each(selection):
-        accounts = {session.name.id: session.account for session in selected.sessions}
+        accounts = selected.accounts
         for stretch in selected.stretches:
             session, agent, account = stretch.session, stretch.agent, accounts[stretch.session.id]
             user = User(session.id, agent.id, agent.name, project_name(session.folder), 0)
