@@ -14,7 +14,7 @@ _Files = dict[str, JsonObject]  # by path; each overrides those before it
 
 def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | None:
     """Why the guard cannot work for a session that started in this folder."""
-    managed, own = read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
+    managed, own = _managed_and_own(claude_dir, cwd)
     if any(map(guards_in, managed.values())):  # only an administrator can switch off an administrator's hook
         switch = _switch(entries.ALL_HOOKS_OFF, managed)
     else:
@@ -35,13 +35,12 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
 
 def switched_off(claude_dir: str, cwd: str) -> str | None:
     """The setting that turns off the user's own hooks and status line."""
-    own = read_settings(entries.settings_in_force(claude_dir, cwd))
-    return _switched_off(read_settings(entries.managed_settings()), own)
+    return _switched_off(*_managed_and_own(claude_dir, cwd))
 
 
 def status_line_override(claude_dir: str, cwd: str) -> str | None:
     """Why another status line shows in this folder in place of ours."""
-    managed, own = read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
+    managed, own = _managed_and_own(claude_dir, cwd)
     for path, settings in reversed((own | managed).items()):
         if entry := settings.get(entries.STATUS_LINE):
             launch = entries.launch_of(entry)
@@ -50,6 +49,10 @@ def status_line_override(claude_dir: str, cwd: str) -> str | None:
             advice = "" if path in managed else " To show both, run: tokwatch install statusline --project"
             return f"the one in {path} overrides it.{advice}"
     return None
+
+
+def _managed_and_own(claude_dir: str, cwd: str) -> tuple[_Files, _Files]:
+    return read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
 
 
 def _switched_off(managed: _Files, own: _Files) -> str | None:
