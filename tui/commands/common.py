@@ -9,9 +9,12 @@ from contextlib import contextmanager
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
+from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings, load_settings
 from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for, linked_homes
+from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean
 
 
@@ -53,6 +56,11 @@ def open_catalog(arguments: Namespace) -> Catalog:
     return catalog
 
 
+def store_for(catalog: Catalog, is_cached: bool) -> Store:
+    """For a command that reads a session once. The copy that `as_file` makes of a pipe must not be cached."""
+    return Store(catalog.sources, Cache(cache_folder()) if is_cached else None, parallel=True)
+
+
 def tell_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
     """For a command whose output has no place for it."""
     for path, reason in reasons:
@@ -60,8 +68,12 @@ def tell_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
 
 
 def agrees(question: str) -> bool:
+    return reply_to(f"{question} [y/N] ") in ("y", "yes")
+
+
+def reply_to(question: str) -> str:
     try:
-        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+        return input(question).strip().lower()
     except EOFError:
         print()
         raise UserError("no answer, so nothing was changed; pass --yes to skip the question") from None

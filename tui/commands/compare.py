@@ -11,7 +11,6 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, target_of_file
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.places import cache_folder
 from tokwatch.core.report.archive import NoCalls
 from tokwatch.core.report.compare import Side, side_of
 from tokwatch.core.report.dates import Period
@@ -21,10 +20,8 @@ from tokwatch.core.report.runs import files_in, sessions_in
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean, wall_clock
-from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settings_for, store_for, target_for
 from tokwatch.tui.commands.report import open_archive
 from tokwatch.tui.documents.compare import compare_document, periods_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
@@ -113,7 +110,7 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
     notes: list[str] = []
 
     def add_run(target: Target, name: str, is_cached: bool = True) -> None:
-        store = Store(catalog.sources, Cache(cache_folder()) if is_cached else None, parallel=True)
+        store = store_for(catalog, is_cached)
         snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
         run = snapshot.sessions[0]
         if run.unreadable_replies:

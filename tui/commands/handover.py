@@ -13,20 +13,17 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
-from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.store import Store
 from tokwatch.core.words import duration, wall_clock
 from tokwatch.tui.commands.caller import calling_session
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for, tell_of_unreadable
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, tell_of_unreadable
 from tokwatch.tui.output import print_json
 
 
 def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as named:
-        store = Store(catalog.sources, Cache(cache_folder()) if named == arguments.session else None, parallel=True)
+        store = store_for(catalog, is_cached=named == arguments.session)
         snapshot = read_once(
             catalog, target_for(named or _own_session(catalog), catalog), settings, store, reads_other_sessions=False
         )

@@ -22,7 +22,7 @@ from tokwatch.core.sources.claude.setup.install import (
 from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import clean
-from tokwatch.tui.commands.common import agrees, open_sources
+from tokwatch.tui.commands.common import agrees, open_sources, reply_to
 from tokwatch.tui.output import print_lines
 from tokwatch.tui.text.spans import Line
 
@@ -88,12 +88,7 @@ def _say_what_stays(change: Change) -> None:
 
 
 def _chooses_only_to_record() -> bool:
-    question = "Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] "
-    try:
-        reply = input(question).strip().lower()
-    except EOFError:
-        print()
-        raise UserError("no answer, so nothing was changed; pass --yes to skip the question") from None
+    reply = reply_to("Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] ")
     if reply not in ("a", "add", "y", "yes", "r", "record"):
         raise UserError("nothing was changed")
     return reply.startswith("r")

@@ -11,16 +11,14 @@ from tokwatch.core.analysis.profile_tally import Profile
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.profile import Suggestion
-from tokwatch.core.places import cache_folder
 from tokwatch.core.report.archive import NoCalls
 from tokwatch.core.report.profile import profile_of_many
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.report.suggestions import suggestions_for
 from tokwatch.core.settings import Settings
-from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import clean, wall_clock
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for
 from tokwatch.tui.commands.report import open_archive, selection_of
 from tokwatch.tui.documents.profile import folded_stacks, profile_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
@@ -83,11 +81,10 @@ def _of_one(arguments: Namespace, settings: Settings, progress: Progress) -> _Fo
     from tokwatch.core.analysis.feed import FeedReader
     from tokwatch.core.analysis.profile import session_profile
     from tokwatch.core.live.once import read_once
-    from tokwatch.core.store.store import Store
 
     catalog, prices = open_catalog(arguments), Prices(settings.prices)
     with as_file(arguments.session) as typed:
-        store = Store(catalog.sources, Cache(cache_folder()) if typed == arguments.session else None, parallel=True)
+        store = store_for(catalog, is_cached=typed == arguments.session)
         snapshot = read_once(catalog, target_for(typed, catalog), settings, store, progress, reads_other_sessions=False)
         session = snapshot.sessions[0]
         profile = session_profile(session, session.order, FeedReader(catalog.sources.homes), prices)

@@ -4,10 +4,7 @@ import gc
 from argparse import Namespace
 
 from tokwatch.core.live.once import read_once
-from tokwatch.core.places import cache_folder
-from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.store import Store
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, target_for, tell_of_unreadable
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, tell_of_unreadable
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 
@@ -15,7 +12,7 @@ def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as session:
-        store = Store(catalog.sources, Cache(cache_folder()) if session == arguments.session else None, parallel=True)
+        store = store_for(catalog, is_cached=session == arguments.session)
         with progress_bar() as progress:
             snapshot = read_once(catalog, target_for(session, catalog, arguments.all), settings, store, progress)
         if arguments.json:
