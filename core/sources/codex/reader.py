@@ -4,18 +4,14 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from msgspec import Struct, field
-
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import Label, Usage
-from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Outcome, Reading
+from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
-from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex import limits, tools
+from tokwatch.core.sources.codex.cursor import Cursor
 from tokwatch.core.sources.codex.records import (
     Failure,
-    FileChange,
-    Item,
     Line,
     Payload,
     Tokens,
@@ -25,17 +21,14 @@ from tokwatch.core.sources.codex.records import (
     words_of,
 )
 from tokwatch.core.sources.codex.rollout import head_in, spawn_of
-from tokwatch.core.sources.jsonl import Position
-from tokwatch.core.sources.patches import file_target, use_ids
+from tokwatch.core.sources.codex.tool_calls import ToolCalls
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
-from tokwatch.core.sources.searches import NOTHING_FOUND
 from tokwatch.core.words import clean
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
 _UUID7_TIME = 13  # the first characters of such an id give its time
 _ENDINGS: dict[str, Ending] = {"completed": "done", "interrupted": "stopped"}
-_PATCH_FAILED = "Script error:\napply_patch "
 _PARTS = {  # by how a block of injected context begins
     "# AGENTS.md": ("instructions", "AGENTS.md"),
     "<user_instructions": ("instructions", "AGENTS.md"),
@@ -45,50 +38,11 @@ _PARTS = {  # by how a block of injected context begins
 }
 
 
-class OpenCall(Struct, array_like=True):
-    """A tool call that awaits its result."""
-
-    id: str
-    uses: list[tools.Use]
-
-
-class Cursor(Struct, array_like=True):
-    """What the reader remembers of earlier lines, so that it can go on where it stopped."""
-
-    position: Position = field(default_factory=Position)
-    thread: str = ""
-    cwd: str = ""
-    origin: str = ""  # the first thread of a family of forks
-    first_own_ordinal: int = 0  # a subagent's lines before it are copies of its parent's
-    may_copy: bool = False  # true for a fork until its first own turn
-    is_copying: bool = False
-    turn: str = ""
-    model: str = ""
-    effort: str = ""
-    is_fast: bool = False
-    has_records: bool = False  # a `token_usage_record` was seen, so `token_count` only repeats it
-    total: Tokens | None = None  # the running sum in the last `token_count`
-    awaits_usage: bool = False  # the model has replied since the last call was counted
-    used_a_tool: bool = False  # in that reply
-    plain_reply: str = ""  # the id of this task's last call if it used no tool: it may have been a compaction
-    in_task: bool = False
-    task_prompt: int | None = None  # the key of the latest prompt in this task
-    is_prompted: bool = False
-    system_prompt_size: int = 0
-    instructions_size: int = 0  # of the client's other instructions so far
-    readings: dict[str, Reading] = {}  # the latest, by limit window
-    children: dict[str, str] = {}  # thread ids by agent path
-    spawns: set[str] = set()  # the ids of `spawn_agent` calls that await their result
-    open: dict[str, OpenCall] = {}  # by tool call
-    background: dict[str, OpenCall] = {}  # by the id that they are polled with
-    command_failed: bool = False  # since the last tool result, as is the next
-    patched: set[str] = set()  # files
-
-
 class Reader:
     def __init__(self, stream: Stream, cursor: Cursor, detailed: bool) -> None:
         self.events: list[Event] = []
         self._stream, self._cursor, self._detailed = stream, cursor, detailed
+        self._tool_calls = ToolCalls(cursor, self.events)
 
     def read(self, lines: Iterable[tuple[int, Line]]) -> list[Event]:
         cursor = self._cursor
@@ -198,8 +152,8 @@ class Reader:
     def _began(self, _: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         cursor.in_task, cursor.task_prompt, cursor.plain_reply = True, None, ""
-        cursor.open, cursor.patched = {}, set()
-        cursor.awaits_usage = cursor.used_a_tool = cursor.command_failed = False
+        cursor.awaits_usage = cursor.used_a_tool = False
+        self._tool_calls.begin_task()
         self.events.append(events.Began(OWN, time, at))
 
     def _completed(self, task: Payload, time: int, at: int) -> None:
@@ -234,31 +188,13 @@ class Reader:
         elif item.type == "SubAgentActivity":
             self._child(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
         elif item.type == "CommandExecution":
-            self._executed(item, time, at)
+            self._tool_calls.command_ended(item, time, at)
         elif item.type == "FileChange" and item.status == "completed":
-            self._note_patched(item.changes)
-
-    def _executed(self, item: Item, time: int, at: int) -> None:
-        """A command that outlasted its call ends here, since the model need never poll it."""
-        cursor = self._cursor
-        if cursor.background:
-            signature, result = tools.execution_of(item)
-            being_polled = {use.awaits for call in cursor.open.values() for use in call.uses}
-            for key, call in cursor.background.items():
-                if call.uses[-1].signature == signature and key not in being_polled:
-                    self._end(cursor.background.pop(key), result, time, at)
-                    return
-        if item.exit_code and cursor.open:
-            cursor.command_failed = True  # a script need not print the status
+            self._tool_calls.note_patched(item.changes)
 
     def _patch_ended(self, patch: Payload, time: int, at: int) -> None:
         if patch.success:
-            self._note_patched(patch.changes)
-
-    def _note_patched(self, changes: dict[str, FileChange] | None) -> None:
-        cursor = self._cursor
-        if cursor.open and changes:
-            cursor.patched |= {file_target(change.move_path or path, cursor.cwd) for path, change in changes.items()}
+            self._tool_calls.note_patched(patch.changes)
 
     def _activity(self, news: Payload, time: int, at: int) -> None:
         self._child(news.kind or "", news.event_id, news.agent_thread_id, news.agent_path or "", time, at)
@@ -337,13 +273,7 @@ class Reader:
         cursor, call_id = self._cursor, call.call_id or call.id or f"at {at}"
         cursor.awaits_usage = cursor.used_a_tool = True
         if self._detailed:
-            uses = tools.uses_of(call, cursor.cwd)
-            for use_id, use in zip(use_ids(call_id, len(uses)), uses, strict=True):
-                about = use.name, use.kind, use.target, use.signature, use.may_write
-                self.events.append(events.ToolStarted(OWN, time, at, use_id, *about, True, use.folder))
-                if use.to_dos is not None:
-                    self.events.append(events.Listed(OWN, time, at, use.to_dos, is_whole=True))
-            cursor.open[call_id] = OpenCall(call_id, uses)
+            self._tool_calls.start(call_id, call, time, at)
         if call.name == "spawn_agent":
             given = tools.arguments_in(tools.input_of(call))
             name, agent_type = clean(given.task_name), clean(given.agent_type or "")
@@ -357,56 +287,7 @@ class Reader:
             cursor.spawns.remove(call_id)
             if named := re.search(r'"agent_id": ?"([\w-]+)"', text_of(output.output)):  # the older subagent tools
                 self.events.append(events.Launched(OWN, time, at, call_id, named[1]))
-        call = cursor.open.pop(call_id, None)
-        if call is None:
-            return
-        result, last = tools.result_of(output), call.uses[-1]
-        if cursor.command_failed and result.outcome == "ok" and _is_a_check(last) and not cursor.open:
-            result = result._replace(outcome="failed")
-        self._end(call, result, time, at)
-        cursor.command_failed = False
-        if not cursor.open:
-            cursor.patched = set()
-        # A slow command outlasts its call, and a later poll brings its result.
-        if result.outcome == "running" and not last.awaits:
-            cursor.background[result.goes_on_as] = OpenCall(call.id, [last])
-        elif result.outcome != "running" and (polled := cursor.background.pop(last.awaits, None)):
-            self._end(polled, result._replace(size=0), time, at)
-
-    def _end(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
-        for use_id, use in zip(use_ids(call.id, len(call.uses)), call.uses, strict=True):
-            outcome = _outcome_of(use, call, result)
-            if use.kind == "edit" and use.target in self._cursor.patched:  # even if the script failed afterwards
-                outcome = "ok"
-            error = (
-                outputs.failure(result.text)
-                if outcome in ("failed", "refused")
-                else ("", outputs.result_key(result.text))
-            )
-            size = result.size if use_id == call.id else 0
-            self.events.append(events.ToolEnded(OWN, time, at, use_id, outcome, size, *error))
-
-
-def _outcome_of(use: tools.Use, call: OpenCall, result: tools.Result) -> Outcome:
-    """How one of the things that a call does came out. The result is that of the last, unless the call broke."""
-    last = call.uses[-1]
-    if result.outcome == "refused":
-        return "refused"
-    if use is not last:
-        has_failed = result.is_broken or (result.outcome == "failed" and last.kind != "shell")
-        return "failed" if has_failed else "ok"
-    if use.kind == "shell" and result.exit_code is None and _PATCH_FAILED in result.text and result.is_broken:
-        return "refused"  # the script ended before it came to this command
-    if use.only_searches and result.exit_code == NOTHING_FOUND:
-        return "ok"
-    if result.outcome == "ok" and _is_a_check(use) and outputs.is_red(result.text):
-        return "failed"
-    return result.outcome
-
-
-def _is_a_check(use: tools.Use) -> bool:
-    """Whether its output may hold a test runner's verdict."""
-    return use.kind == "shell" and not commands.only_shows(use.target)
+        self._tool_calls.finish(call_id, output, time, at)
 
 
 @lru_cache(maxsize=256)

@@ -14,9 +14,10 @@ from tokwatch.core.model.events import OWN, Detail, Titled
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex import glance, tools
+from tokwatch.core.sources.codex.cursor import Cursor
 from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.sources.codex.listing import HARNESS, Listing
-from tokwatch.core.sources.codex.reader import Cursor, Reader
+from tokwatch.core.sources.codex.reader import Reader
 from tokwatch.core.sources.codex.records import LINE, words_of
 from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, seekable
 from tokwatch.core.sources.codex.writers import Writers

@@ -1,0 +1,48 @@
+"""Where the reading of a rollout has got to."""
+
+from msgspec import Struct, field
+
+from tokwatch.core.model.events import Reading
+from tokwatch.core.sources.codex import tools
+from tokwatch.core.sources.codex.records import Tokens
+from tokwatch.core.sources.jsonl import Position
+
+
+class OpenCall(Struct, array_like=True):
+    """A tool call that awaits its result."""
+
+    id: str
+    uses: list[tools.Use]
+
+
+class Cursor(Struct, array_like=True):
+    """What the reader remembers of earlier lines, so that it can go on where it stopped."""
+
+    position: Position = field(default_factory=Position)
+    thread: str = ""
+    cwd: str = ""
+    origin: str = ""  # the first thread of a family of forks
+    first_own_ordinal: int = 0  # a subagent's lines before it are copies of its parent's
+    may_copy: bool = False  # true for a fork until its first own turn
+    is_copying: bool = False
+    turn: str = ""
+    model: str = ""
+    effort: str = ""
+    is_fast: bool = False
+    has_records: bool = False  # a `token_usage_record` was seen, so `token_count` only repeats it
+    total: Tokens | None = None  # the running sum in the last `token_count`
+    awaits_usage: bool = False  # the model has replied since the last call was counted
+    used_a_tool: bool = False  # in that reply
+    plain_reply: str = ""  # the id of this task's last call if it used no tool: it may have been a compaction
+    in_task: bool = False
+    task_prompt: int | None = None  # the key of the latest prompt in this task
+    is_prompted: bool = False
+    system_prompt_size: int = 0
+    instructions_size: int = 0  # of the client's other instructions so far
+    readings: dict[str, Reading] = {}  # the latest, by limit window
+    children: dict[str, str] = {}  # thread ids by agent path
+    spawns: set[str] = set()  # the ids of `spawn_agent` calls that await their result
+    open: dict[str, OpenCall] = {}  # by tool call
+    background: dict[str, OpenCall] = {}  # by the id that they are polled with
+    command_failed: bool = False  # since the last tool result, as is the next
+    patched: set[str] = set()  # files
