@@ -35,7 +35,7 @@ _VIEWER_NAMES = (
     "cat tail head less grep rg sed awk git gh ls find echo printf jq diff wc curl type get-content select-string"
 )
 _VIEWERS = frozenset(_VIEWER_NAMES.split())
-_QUOTED = r"\"[^\"]*\"|'[^']*'"
+QUOTED = r"\"[^\"]*\"|'[^']*'"
 _RUNS_TESTS = r"(?i)(?<![\w./-])(?:pytest|unittest|jest|vitest|mocha|rspec|tsc|invoke-pester|\w+ (?:next)?test)\b"
 # In lower case. Looking for these is far quicker than masking, and few commands have one.
 _SIGN_OF_A_SECRET = (
@@ -115,7 +115,7 @@ def only_shows(command: str) -> bool:
     """Whether it prints text that was there before, so that a red summary in its output is no news."""
     if not _is_a_viewer(command.partition(";")[0]):  # the usual case, and far quicker than the next
         return False
-    first, *later = (step.strip() for step in re.split(r"&&|;", re.sub(_QUOTED, "", command[:_LONGEST_PARSED])))
+    first, *later = (step.strip() for step in re.split(r"&&|;", re.sub(QUOTED, "", command[:_LONGEST_PARSED])))
     return _is_a_viewer(first) and not any(re.search(_RUNS_TESTS, step) for step in later if not _is_a_viewer(step))
 
 

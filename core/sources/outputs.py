@@ -4,6 +4,7 @@ import re
 
 from tokwatch.core.sources.commands import checksum, masked
 
+IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 _ENDS = 6000  # characters at each end of an output, in which a failure is looked for
 _COLOURS = r"\x1b\[[0-9;?]*[A-Za-z]"
 # What pytest, unittest, jest, vitest, mocha, rspec, minitest, ExUnit, cargo, go, dotnet, maven, tsc and Pester end

@@ -33,7 +33,6 @@ _NOT_RUN = (
     r"|This command requires approval|PreToolUse:)"
 )
 _NOTHING_FOUND = r"Exit code 1(?:\s+0)?\s*"  # with -c, grep prints its count
-_IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 
 
 class _ToDo(Struct, gc=False):
@@ -145,8 +144,8 @@ def was_not_run(record: Record, output: str) -> bool:
 
 
 def size_of(content: Raw) -> int:
-    if len(content) > _IMAGE_SIZE and is_list(content) and (images := bytes(content).count(b'"base64"')):
-        return len(text_of(content)) + images * _IMAGE_SIZE
+    if len(content) > outputs.IMAGE_SIZE and is_list(content) and (images := bytes(content).count(b'"base64"')):
+        return len(text_of(content)) + images * outputs.IMAGE_SIZE
     return len(content)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
-from tokwatch.core.sources import commands
+from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex.records import Item, Payload, blocks_of, text_of
 from tokwatch.core.sources.patches import patched_files
 from tokwatch.core.sources.records import REFUSALS, Decoder
@@ -35,7 +35,6 @@ _GOES_ON = r"(?m)^(?:Process running with session|Script running with cell) ID (
 _BROKEN = r"Script (?:failed|error)|apply_patch verification failed|failed to parse|unsupported call|\w+ failed[: ]"
 _NOT_RUN = r"(?i).{0,80}(?:rejected by (?:the )?user|aborted by user)|aborted$|Script terminated"
 _STEP_STATUSES = ("pending", "in_progress", "completed")
-_IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 
 
 class _Step(Struct, gc=False):
@@ -134,7 +133,7 @@ def uses_of(call: Payload, cwd: str) -> list[Use]:
 def result_of(output: Payload) -> Result:
     texts, codes, goes_on_as, size, script_failed = [], [], "", 0, False
     for block in blocks_of(output.output):
-        size += _IMAGE_SIZE if block.type == "input_image" else len(block.text)
+        size += outputs.IMAGE_SIZE if block.type == "input_image" else len(block.text)
         text, code = block.text, None
         header, marker, rest = text.partition("Output:\n")
         if marker and "Wall time" in header and len(header) < 300:
