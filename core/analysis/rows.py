@@ -9,16 +9,13 @@ from tokwatch.core.analysis.costs import find_rebuilds, startup_of
 from tokwatch.core.analysis.plans import Plan, task_of
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, Calls
-from tokwatch.core.model.events import Reading
 from tokwatch.core.model.figures import Rebuild, Startup
-from tokwatch.core.model.limits import window_name
 from tokwatch.core.model.snapshot import GuardAct, Row, describe_limit
 from tokwatch.core.model.streams import AgentKey, Locator
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.tree.ledger import Account
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.tree.states import Status
-from tokwatch.core.words import clock_time
 
 
 class _Figures(NamedTuple):
@@ -111,17 +108,10 @@ class RowMaker:
         return total((totals, self._prices.totals(side))) if side.rows else totals
 
 
-def refusal_words(refusal: Reading, now: int) -> str:
-    """Such as "5-hour limit, resets 14:00", or "5-hour limit, reset 14:00" once that time has passed."""
-    if 0 < refusal.resets <= now:
-        return f"{window_name(refusal.window)}, reset {clock_time(refusal.resets, now)}"
-    return describe_limit(refusal)
-
-
 def _with_reset_as_of(status: Status, now: int) -> Status:
     if not status.limit:
         return status
-    then, current = describe_limit(status.limit), refusal_words(status.limit, now)
+    then, current = describe_limit(status.limit), describe_limit(status.limit, now)
     return status._replace(doing=status.doing.replace(then, current), failure=status.failure.replace(then, current))
 
 

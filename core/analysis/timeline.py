@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple
 from tokwatch.core.analysis.alerts import FEWEST_PEERS, rebuild_words, was_stopped_by_the_guard
 from tokwatch.core.analysis.episodes import PastAlert
 from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.rows import refusal_words
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
-from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak
+from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak, describe_limit
 from tokwatch.core.model.totals import median
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.words import MINUTE, SECOND, amount, estimate, plural
@@ -172,7 +171,7 @@ class Timeline:
         yield from _context_changes(row, self._limits.cache)
         yield from _guard_acts(row)
         if row.limit and not row.failure:
-            yield Moment(row.limit.time, "limit", row, f"hit the {refusal_words(row.limit, self._now)}", 2)
+            yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit, self._now)}", 2)
         if was_stopped_by_the_guard(row):
             text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
             yield Moment(self._ending(row), "stopped", row, text, 1)

@@ -295,7 +295,11 @@ def describe(tool: ToolStarted) -> str:
     return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
 
 
-def describe_limit(refusal: Reading) -> str:
-    return window_name(refusal.window) + (
-        f", resets {clock_time(refusal.resets, refusal.time)}" if refusal.resets else ""
-    )
+def describe_limit(refusal: Reading, now: int = 0) -> str:
+    """Such as "5-hour limit, resets 14:00", or "5-hour limit, reset 14:00" if `now` is past that time."""
+    name = window_name(refusal.window)
+    if not refusal.resets:
+        return name
+    if 0 < refusal.resets <= now:
+        return f"{name}, reset {clock_time(refusal.resets, now)}"
+    return f"{name}, resets {clock_time(refusal.resets, refusal.time)}"
