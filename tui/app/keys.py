@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.tui.text.guard import ways_to_end
-from tokwatch.tui.text.spans import Line, flow
+from tokwatch.tui.text.spans import Line, flow, line_width
 
 FAR = 10**9  # more lines than any page has
 
@@ -94,6 +94,14 @@ def key_hints(keys: Sequence[Keys], width: int) -> Line:
     while len(lines := flow(items, ("  ", ""), width)) > 1:
         del items[max(len(items) - 3, 0)]
     return lines[0]
+
+
+def hints_ending_with(keys: Sequence[Keys], back: Keys, width: int) -> Line:
+    """As many of the first hints as fit before the one for going back."""
+    shown = list(keys)
+    while shown and line_width(key_hints([*shown, back], FAR)) > width:
+        shown.pop()
+    return key_hints([*shown, back], width)
 
 
 def key_help() -> dict[str, str]:

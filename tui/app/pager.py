@@ -10,7 +10,7 @@ from textual.binding import BindingType
 
 from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import FAR, Keys, bindings, key_hints
+from tokwatch.tui.app.keys import FAR, Keys, bindings, hints_ending_with
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, selection_bar, spread
 
@@ -103,9 +103,7 @@ class Pager(View):
         if len(self._page.lines) > self.room:
             keys.append(Keys.MOVE)
         room = width - line_width(state) - 2 if state else width
-        while keys and line_width(key_hints([*keys, Keys.BACK], FAR)) > room:
-            keys.pop()
-        return spread(key_hints([*keys, Keys.BACK], room), state, width)
+        return spread(hints_ending_with(keys, Keys.BACK, room), state, width)
 
     def _update_page(self, width: int) -> None:
         """One job runs at a time. Its result is drawn, and that draw asks for whatever is wanted by then."""

@@ -10,7 +10,7 @@ from tokwatch.core.analysis.profile import profile_of
 from tokwatch.core.model.profile import Part
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings, key_hints
+from tokwatch.tui.app.keys import Keys, bindings, hints_ending_with
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text import flame
 from tokwatch.tui.text.flame import Cell, Node
@@ -138,9 +138,7 @@ class ProfileScreen(View):
         keys.append(Keys.TO_AGENT if self._whole_session else Keys.TO_SESSION)
         keys += [Keys.WALK, Keys.COPY] if self._rows else [Keys.COPY]
         back = Keys.ZOOM_OUT if len(self._zooms) > 1 else Keys.BACK
-        while keys and line_width(key_hints([*keys, back], 2 * width)) > room:
-            keys.pop()
-        return spread(key_hints([*keys, back], room), state, width)
+        return spread(hints_ending_with(keys, back, room), state, width)
 
     def _marked(self) -> tuple[int, Cell]:
         """The level and the cell of the selected part, or else of the one that gathers or holds it."""
