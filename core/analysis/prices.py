@@ -11,12 +11,11 @@ import msgspec
 
 from tokwatch.core.model.calls import CLIENT_COST, CONTEXT, TIME, Calls, Label, Usage
 from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.words import DAY, HOUR
 
 _MILLION = 1e6
 _BILLION = 1e9
 _NEVER = 2**62
-_HOUR = 3_600_000
-_DAY = 24 * _HOUR
 _ALL_DAY = (0, 24)
 _CLAUDE_FAMILIES = "opus|sonnet|haiku|fable|mythos"
 
@@ -141,7 +140,7 @@ class Prices:
         times, contexts = run.column(TIME), run.column(CONTEXT)
         sizes = (min(contexts), max(contexts))
         tariff, *others = {_fitting(tariffs, time, size) for time in (min(times), max(times)) for size in sizes}
-        if tariff and not others and all(each.lasts == _DAY for each in tariffs):
+        if tariff and not others and all(each.lasts == DAY for each in tariffs):
             return self._priced(len(run), run.summed(), tariff.rates)
         each = [self.rates(label, time, size) for time, size in zip(times, contexts, strict=True)]
         parts = {rates: run.where([own == rates for own in each]) for rates in dict.fromkeys(each)}
@@ -182,7 +181,7 @@ class Prices:
 
 def _fitting(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
     for tariff in tariffs:
-        if time < tariff.before and context > tariff.above and (time - tariff.opens) % _DAY < tariff.lasts:
+        if time < tariff.before and context > tariff.above and (time - tariff.opens) % DAY < tariff.lasts:
             return tariff
     return None
 
@@ -192,7 +191,7 @@ def _tariff(entry: Entry, label: Label) -> _Tariff:
     before = (
         int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
     )
-    opens, closes = (round(hour * _HOUR) for hour in entry.get("hours", _ALL_DAY))
+    opens, closes = (round(hour * HOUR) for hour in entry.get("hours", _ALL_DAY))
     # Where a maker has no price for a write or a read, those tokens cost what any input does.
     rates = Rates(*(entry.get(name, entry["input"]) * factor / _MILLION for name in Rates._fields))
-    return _Tariff(before, entry.get("above", -1), opens, (closes - opens) % _DAY or _DAY, rates)
+    return _Tariff(before, entry.get("above", -1), opens, (closes - opens) % DAY or DAY, rates)
