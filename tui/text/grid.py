@@ -39,9 +39,10 @@ def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, n
 
 def grids(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[list[Line]]:
     """Columns that do not fit go on in further tables, each beside the first column again."""
-    taken = _fitting(_widths(columns, rows), width, 0)[-1] + 1
+    widths = _widths(columns, rows)
+    taken = _fitting(widths, width, 0)[-1] + 1
     first = grid(columns, rows, width)
-    if not any(_widths(columns, rows)[taken:]):
+    if not any(widths[taken:]):
         return [first]
     return [first, *grids([columns[0], *columns[taken:]], [[row[0], *row[taken:]] for row in rows], width)]
 
