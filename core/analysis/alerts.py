@@ -11,11 +11,11 @@ from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.figures import Rebuild
 from tokwatch.core.model.limits import in_points
-from tokwatch.core.model.snapshot import Alert, Row, Streak, describe
+from tokwatch.core.model.snapshot import Alert, Row, Streak
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
 from tokwatch.core.settings import Thresholds
-from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.sources.commands import describe, short_target
 from tokwatch.core.tree.states import GUESSED
 from tokwatch.core.words import MINUTE, age, amount, dollars, duration, estimate, plural
 
@@ -234,7 +234,7 @@ class PoorDispatch(NamedTuple):
 
 def call_words(tool: ToolStarted) -> str:
     """A command says more than the name of the shell tool, so it stands alone."""
-    return as_shown(tool).target if tool.kind == "shell" and tool.target else describe(as_shown(tool))
+    return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
 
 
 @lru_cache(maxsize=64)
@@ -250,7 +250,7 @@ def stuck_finding(streak: Streak) -> str:
 
 
 def loop_finding(streak: Streak) -> str:
-    what = _masked(describe(as_shown(streak.call.start)))
+    what = _masked(describe(streak.call.start))
     return f"made the same call {streak.count} times with no edit between: {what}"
 
 
@@ -276,9 +276,9 @@ def need_words(row: Row) -> str:
 
 def awaited(row: Row) -> str:
     """The question of a waiting agent, or the first of the calls that its permission prompt may be about."""
-    pending = [as_shown(call.start) for call in row.recent if call.end is None and call.start.kind != "dispatch"]
+    pending = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
     if need_of(row) == "answer":
-        return next((tool.target for tool in reversed(pending) if tool.kind == "question"), "")
+        return next((short_target(tool) for tool in reversed(pending) if tool.kind == "question"), "")
     others = f" or {len(pending) - 1} more" if len(pending) > 1 else ""
     return describe(pending[0]) + others if pending else ""
 

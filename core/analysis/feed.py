@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import TIME, TURN
 from tokwatch.core.model.clients import Traits
-from tokwatch.core.model.snapshot import Row, ToolCall, describe
+from tokwatch.core.model.snapshot import Row, ToolCall
 from tokwatch.core.model.streams import Locator, Stream, Version
-from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.sources.commands import describe
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.undone import Seen, with_deleted_calls
 
@@ -138,7 +138,7 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
 
 def cause_of(item: Item, names: dict[str, str]) -> str:
     if item.call:
-        return describe(as_shown(item.call.start))
+        return describe(item.call.start)
     if item.kind == "reply":
         return "its own reply"
     if item.guarded:

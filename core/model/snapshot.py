@@ -287,14 +287,6 @@ def pressing_first(row: Row) -> tuple[tuple[int, int], bool, int]:
     return row.alerts[0].rank, not row.alerts[0].interrupts, -row.totals.tokens
 
 
-def short_target(tool: ToolStarted) -> str:
-    return tool.target.replace("\\", "/").rpartition("/")[2] if tool.kind in ("read", "edit") else tool.target[:80]
-
-
-def describe(tool: ToolStarted) -> str:
-    return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
-
-
 def describe_limit(refusal: Reading, now: int = 0) -> str:
     """Such as "5-hour limit, resets 14:00", or "5-hour limit, reset 14:00" if `now` is past that time."""
     name = window_name(refusal.window)

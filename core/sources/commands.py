@@ -5,8 +5,6 @@ import re
 from functools import lru_cache
 from zlib import crc32
 
-from msgspec.structs import replace
-
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.words import clean
 
@@ -78,12 +76,16 @@ def masked(text: str) -> str:
     return clean(mask_secrets(clean(start, len(start))))
 
 
-def as_shown(tool: ToolStarted) -> ToolStarted:
-    """With a command's set-up left out, and an ellipsis where a long target is cut."""
+def short_target(tool: ToolStarted) -> str:
+    """A file's name, or a command without its set-up. A long one is cut, with an ellipsis."""
     if tool.kind in ("read", "edit"):
-        return tool
+        return tool.target.replace("\\", "/").rpartition("/")[2]
     target = re.sub(_SET_UP, "", tool.target) if tool.kind == "shell" else tool.target
-    return replace(tool, target=target if len(target) <= _SHOWN_LIMIT else target[: _SHOWN_LIMIT - 1] + "…")
+    return target if len(target) <= _SHOWN_LIMIT else target[: _SHOWN_LIMIT - 1] + "…"
+
+
+def describe(tool: ToolStarted) -> str:
+    return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
 
 
 @lru_cache(maxsize=256)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.events import BY_A_HOOK, BY_THE_GUARD, Ended, Ending, Reading
-from tokwatch.core.model.snapshot import AT_WORK, State, describe, describe_limit
-from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.model.snapshot import AT_WORK, State, describe_limit
+from tokwatch.core.sources.commands import describe
 from tokwatch.core.store.logs import Report
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
@@ -147,5 +147,5 @@ def _at_work(agent: Agent, since: int) -> Status:
         return Status("running", "thinking", since, silence_explained=False)
     if any(tool.kind == "question" for tool in pending):
         return Status("waiting", "asks you", since, asked_at=since)
-    doing = describe(as_shown(pending[0])) + (f" +{len(pending) - 1}" if len(pending) > 1 else "")
+    doing = describe(pending[0]) + (f" +{len(pending) - 1}" if len(pending) > 1 else "")
     return Status("running", doing, since, any(tool.kind not in _QUICK_TOOLS for tool in pending))

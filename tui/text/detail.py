@@ -7,8 +7,8 @@ from tokwatch.core.analysis.costs import FORECAST_TURNS, UNEXPLAINED, forecast
 from tokwatch.core.analysis.feed import Feed, Item, cause_of
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
-from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, describe
-from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView
+from tokwatch.core.sources.commands import describe
 from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
 from tokwatch.tui.text.chart import context_chart, legend
 from tokwatch.tui.text.guard import act_line, ways_to_end
@@ -61,7 +61,7 @@ def detail_page(
         lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
         tools = defaultdict(list)
         for call in filter(None, (item.call for item in feed.items)):
-            tools[call.turn].append(describe(as_shown(call.start)))
+            tools[call.turn].append(describe(call.start))
         lines += [
             partial(_turn_line, row, index, ", ".join(tools[index + 1]), width) for index in range(len(row.turns))
         ]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from tokwatch.core.analysis.alerts import call_words
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, Calls
 from tokwatch.core.model.events import Outcome
-from tokwatch.core.model.snapshot import ToolCall, describe
-from tokwatch.core.sources.commands import as_shown
+from tokwatch.core.model.snapshot import ToolCall
+from tokwatch.core.sources.commands import describe
 from tokwatch.core.words import amount
 from tokwatch.tui.text.spans import Line, Span, fit, left, spread, width_of
 
@@ -52,7 +52,7 @@ def call_line(call: ToolCall, added: int | None, width: int) -> Line:
     """Turn, outcome, tool and target, the error or else the agent's words, and the context added."""
     mark, mark_style = _MARKS[call.outcome]
     lead = [(f"{call.turn:>4} ", "dim"), (mark, mark_style), (" ", "")]
-    what, (note, note_style) = describe(as_shown(call.start)), _note(call)
+    what, (note, note_style) = describe(call.start), _note(call)
     growth = [] if added is None else [(f"+{amount(added)}", "bold" if added >= _LARGE else "dim")]
     room = width - _LEAD - _ADDED
     if width >= _COLUMNS_FROM:
