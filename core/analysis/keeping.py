@@ -124,9 +124,7 @@ def _last_call(agents: dict[str, AgentFigures]) -> int:
 
 def _kept_agent(part: Part, agent: Agent | None) -> AgentFigures:
     log = part.log
-    kept = AgentFigures(
-        log.started, list(log.ids), log.calls.rows.tolist(), [astuple(label) for label in log.calls.labels]
-    )
+    kept = AgentFigures(log.started, list(log.ids), log.calls.rows.tolist(), list(log.calls.labels))
     if agent:
         kept.role, kept.parent, kept.is_fork = agent.role, agent.parent or "", agent.facts.is_fork
         kept.marks = [(m.time, skill, m.record_id, m.plan_key) for m in log.marks if (skill := workflow_skill(m.name))]

@@ -28,11 +28,12 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
 
     model: str
     effort: str = ""
-    fast: bool = False
+    fast: bool = False  # Claude's fast mode, or the priority tier
     regional: bool = False
     session: str = ""  # the session that made the call, where the record tells
     kind: str = TURN  # anything else is spend beside the turns: "compaction", "advisor", "declined"
     cache_miss: str = ""  # the provider's own reason for not reading the cache
+    flex: bool = False  # the slower, cheaper tier
 
 
 class Calls:

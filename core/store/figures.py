@@ -7,7 +7,6 @@ from array import array
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from tokwatch.core.model.calls import AFTER_COMPACTION, TIME, Calls, Label
 from tokwatch.core.model.figures import PlanRole
@@ -21,7 +20,7 @@ class AgentFigures(Struct, omit_defaults=True):
     # For each call: time, input, cache write, its one-hour part, cache read, output, context, web searches, the
     # client's own price in billionths of a dollar, whether a compaction came before it, and its label's number.
     calls: list[int]
-    labels: list[tuple[str, str, bool, bool, str, str, str]]  # model, effort, fast, regional, session, kind, cache miss
+    labels: list[Label]  # each is stored as an array, so a new field goes last, with a default
     role: Role | None = None  # None for calls beside an agent that another stream describes
     parent: str = ""
     agent_type: str = ""
@@ -33,7 +32,7 @@ class AgentFigures(Struct, omit_defaults=True):
     teammates: list[tuple[int, str]] = []  # when each was launched, and a checksum of its name
 
     def as_calls(self) -> Calls:
-        return Calls(array("q", self.calls), [Label(*label) for label in self.labels])
+        return Calls(array("q", self.calls), list(self.labels))
 
 
 class StreamFigures(Struct, omit_defaults=True):
@@ -75,4 +74,4 @@ def _add_calls(agent: AgentFigures, before: AgentFigures) -> None:
     agent.ids, merged = sorted(rows, key=times.__getitem__), Calls()
     for call in agent.ids:
         merged.add(*rows[call])
-    agent.calls, agent.labels = merged.rows.tolist(), [astuple(label) for label in merged.labels]
+    agent.calls, agent.labels = merged.rows.tolist(), merged.labels
