@@ -70,6 +70,51 @@ class Settings(NamedTuple):
 
 
 def load_settings() -> Settings:
+    return _load(_settings)
+
+
+def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
+    """The settings under flags such as `--limit 200`, and the first mistake in either, if there is one.
+
+    A mistake leaves the other flags in force, and the file's [guard] table too if that can be read by itself.
+    """
+    mistakes = []
+    try:
+        settings = load_settings()
+    except UserError as error:
+        mistakes.append(str(error))
+        settings = Settings(history=False, guard=_guard_alone())
+    for flag, value in flag_values(flags).items():
+        try:
+            given = _table({flag.removeprefix("--"): value}, _GUARD_PARSERS)
+            settings = settings._replace(guard=settings.guard._replace(**given))
+        except ValueError as error:
+            mistakes.append(f"the hook's flag {flag} is ignored ({error})")
+    return settings, mistakes[0] if mistakes else ""
+
+
+def flag_values(words: list[str]) -> dict[str, str]:
+    """Each flag with its value, from `--limit 200` or `--limit=200`. The value is empty if there is none."""
+    words = [part for word in words for part in word.split("=", 1)]
+    return {
+        flag: "" if following.startswith("--") else following
+        for flag, following in zip(words, [*words[1:], ""], strict=False)
+        if flag.startswith("--")
+    }
+
+
+def _guard_alone() -> Guard:
+    """The [guard] table of a file with a mistake. It sends no note by default, since the file may have said not to."""
+    try:
+        guard = _load(
+            lambda document: _settings({key: document[key] for key in document if _key(key) == "guard"})
+        ).guard
+    except UserError:
+        guard = Guard()
+    return guard._replace(turns=guard.turns or 0)
+
+
+def _load(parse: Callable[[dict[str, Any]], Settings]) -> Settings:
     path = settings_file()
     if not os.path.lexists(path) and not os.environ.get("TOKWATCH_CONFIG"):
         return Settings()
@@ -77,7 +122,7 @@ def load_settings() -> Settings:
 
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return _settings(tomllib.loads(file.read()))
+            return parse(tomllib.loads(file.read()))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -105,9 +150,7 @@ def _settings(document: dict[str, Any]) -> Settings:
         "history": _switch,
         "alerts": lambda table: Thresholds(**_table(table, alerts)),
         "notify": lambda table: Notify(**_table(table, notify | {"command": _command})),
-        "guard": lambda table: Guard(
-            **_table(table, dict.fromkeys(Guard._fields, count) | {"pause_at": _or_off(parse_percent)})
-        ),
+        "guard": lambda table: Guard(**_table(table, _GUARD_PARSERS)),
         "prices": lambda table: _table(table, dict.fromkeys(map(_key, _as_table(table)), _rates), keep_names=True),
     }
     return Settings(**_table(document, sections))
@@ -146,6 +189,9 @@ def _or_off(parse: Parser) -> Parser:
         return parse(value) if switch is None else _DEFAULT if switch else 0
 
     return parse_or_switch
+
+
+_GUARD_PARSERS = dict.fromkeys(Guard._fields, _or_off(parse_count)) | {"pause_at": _or_off(parse_percent)}
 
 
 def _switch(value: object) -> bool:

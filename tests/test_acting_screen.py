@@ -99,8 +99,8 @@ async def test_h_copies_and_arms_with_one_key(world, controller, runaway, instal
         await screen.press("escape")
         await screen.step()
         assert "Hand-over armed: type /clear" in screen.text
-        arming.session_ended(controller.session, "1", by_clearing=True)
-        assert arming.take_carried("1") == screen.app.clipboard != ""
+        arming.session_ended(controller.session, "1", "shop", by_clearing=True)
+        assert arming.session_started("new", "1", "shop") == screen.app.clipboard != ""
 
 
 async def test_h_with_an_old_hook_copies_and_arms_only_after_the_upgrade(world, controller, old_install):

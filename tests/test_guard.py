@@ -12,7 +12,7 @@ from tokwatch.core.guard import requests
 from tokwatch.core.guard.decision import ToolRequest, decide
 from tokwatch.core.live.choice import Target
 from tokwatch.core.places import state_folder
-from tokwatch.core.settings import Settings
+from tokwatch.core.settings import Settings, load_for_hook
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND, amount
 
@@ -212,9 +212,38 @@ def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):
 
 
 @pytest.mark.parametrize(
-    "fault", ["empty", "garbage", "wrong types", "path in id", "flag", "value", "settings", "no files", "no state"]
+    "settings, flags, named",
+    [
+        ("[guard", ["--limit", 5], "config.toml"),
+        ("[guard]\nturns = 'lots'", ["--turns=5"], "turns"),
+        ("[guard]\nlimit = 5\n[alerts]\nstuk = 3", [], "stuk"),
+        ("", ["--new-flag", "--limit", 5], "--new-flag"),
+        ("", ["--turns", 5, "--limit", "lots"], "--limit"),
+    ],
 )
-def test_no_fault_can_block_a_tool(world, cli, config, fault):
+def test_a_mistake_leaves_the_other_limits_on_and_each_session_is_told_once(world, cli, config, settings, flags, named):
+    config(settings)
+    for controller in (world.session(), world.session()):
+        agent = world.agent(controller, turns=9)
+        assert "at turn 10" in cli("hook", *flags, stdin=hook_input(controller, agent))
+        told = [cli("hook", *flags, stdin=hook_input(controller)) for _ in range(2)]
+        assert (named in json.loads(told[0])["systemMessage"], told[1]) == (True, "")
+
+
+def test_a_broken_settings_file_may_have_switched_the_default_note_off(world, cli, config):
+    config("[guard]\nturns = false\n[oops")
+    controller = world.session()
+    answer = cli("hook", stdin=hook_input(controller, world.agent(controller, turns=160)))
+    assert list(json.loads(answer)) == ["systemMessage"]
+
+
+def test_the_hooks_flags_are_spelled_as_those_of_install():
+    settings, mistake = load_for_hook(["--pause-at", "80%", "--limit=1k"])
+    assert (settings.guard.pause_at, settings.guard.limit, mistake) == (80, 1000, "")
+
+
+@pytest.mark.parametrize("fault", ["empty", "garbage", "wrong types", "path in id", "no files", "no state"])
+def test_no_fault_can_block_a_tool(world, cli, fault):
     controller = world.session()
     content, words = hook_input(controller, agent := world.agent(controller, turns=9)), ["--turns", "2"]
     content = {
@@ -223,10 +252,7 @@ def test_no_fault_can_block_a_tool(world, cli, config, fault):
         "wrong types": b'{"agent_id": 5, "transcript_path": [], "hook_event_name": "PreToolUse"}',
         "path in id": content.replace(agent.agent.encode(), b"../../x"),
     }.get(fault, content)
-    words += {"flag": ["--new-flag"], "value": ["--limit", "lots"]}.get(fault, [])
-    if fault == "settings":
-        config("[guard")
-    elif fault == "no files":
+    if fault == "no files":
         shutil.rmtree(world.claude_dir)
     elif fault == "no state":
         Path(state_folder()).parent.mkdir(parents=True, exist_ok=True)

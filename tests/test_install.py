@@ -205,6 +205,13 @@ def test_install_names_the_setting_that_switches_it_off(cli, settings, managed_d
     assert switch in guard_obstacle(ClaudeSource(str(settings.parent)), "")
 
 
+@pytest.mark.parametrize("value, blocks", [(["skills", "hooks"], True), (True, True), (["skills"], False)])
+def test_hooks_may_be_allowed_only_from_plugins(cli, settings, managed_dir, value, blocks):
+    write(managed_dir / "managed-settings.json", {"strictPluginOnlyCustomization": value})
+    assert ("cannot work: strictPluginOnlyCustomization is set" in cli("install", "guard", "--yes")) == blocks
+    assert "Installed" in cli("install", "statusline", "--yes")
+
+
 def test_switches_that_do_not_stop_the_guard(cli, settings, managed_dir):
     write(settings, {"allowManagedHooksOnly": True})  # it counts only in managed settings
     write(managed_dir / "managed-settings.json", {"disableAllHooks": True})

@@ -64,8 +64,8 @@ def test_an_outdated_stop_that_is_being_read_does_not_end_the_next_run(hold):
 def test_a_hand_over_that_is_being_read_arrives(hold):
     arming.arm("old", "Note.")
     hold("old.armed")
-    arming.session_ended("old", "client", by_clearing=True)
-    assert arming.take_carried("client") == "Note."
+    arming.session_ended("old", "client", "shop", by_clearing=True)
+    assert arming.session_started("new", "client", "shop") == "Note."
 
 
 def test_a_mark_that_stays_open_gives_a_clear_error_and_leaves_no_draft(hold):

@@ -95,6 +95,34 @@ def test_ours_records_and_shows_when_theirs_hangs(cli, install, status, monkeypa
     assert recorded(cli, status) == 1
 
 
+@posix
+def test_what_theirs_started_ends_with_it_when_the_client_cancels(install, status, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    words = shlex.split(install(f"cat > /dev/null; tail -f /dev/null > {pipe} & wait", "--yes"))[:4]
+    with subprocess.Popen(words, stdin=subprocess.PIPE) as ours:
+        ours.stdin.write(status)
+        ours.stdin.close()
+        with open(pipe) as child:  # it opens once the child runs, and reads to its end once the child has gone
+            ours.terminate()
+            assert child.read() == ""
+
+
+@posix
+def test_what_theirs_started_ends_with_it_when_it_is_late(cli, install, status, tmp_path, monkeypatch):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    words = shlex.split(install(f"tail -f /dev/null > {pipe} & wait", "--yes"))
+    opened = []
+
+    def late(process, *_):
+        opened.append(open(pipe))  # noqa: SIM115
+        raise subprocess.TimeoutExpired("theirs", 9)
+
+    monkeypatch.setattr(subprocess.Popen, "communicate", late)
+    cli(*words[1:4], stdin=status)
+    with opened[0] as child:
+        assert child.read() == ""
+
+
 def test_a_project_install_keeps_the_users_line_and_uninstall_needs_none_of_our_folders(
     cli, install, settings, tmp_path, monkeypatch
 ):

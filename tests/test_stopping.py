@@ -157,12 +157,66 @@ def test_another_client_that_clears_in_the_same_moment_gets_nothing(world, hook,
     assert note_of(hook("SessionStart", first.clear(), source="clear")).endswith("Mine.")
 
 
+@pytest.mark.parametrize("pid", ["1", ""])
+def test_containers_with_equal_process_ids_are_told_apart(world, hook, monkeypatch, pid):
+    armed, other = world.session(), world.session()
+    armed.say("Mine.")
+    arming.arm(armed.session, "Mine.")
+    monkeypatch.setenv("CLAUDE_PID", pid)
+
+    def inside(container, *event, **fields):
+        monkeypatch.setattr("platform.node", lambda: container)
+        return note_of(hook(*event, **fields))
+
+    inside("b", "SessionEnd", other, reason="clear")
+    inside("a", "SessionEnd", armed, reason="clear")
+    assert inside("b", "SessionStart", other.clear(), source="clear") == ""
+    assert "Mine." in inside("a", "SessionStart", armed.clear(), source="clear")
+
+
+@pytest.mark.parametrize("folder, arrives", [("/work/blog", True), ("/work/shop", False)])
+def test_clients_that_look_the_same_are_told_apart_by_project_or_get_no_note(world, hook, monkeypatch, folder, arrives):
+    armed, other = world.session(), world.session(folder)
+    arming.arm(armed.session, "Mine.")
+    monkeypatch.setenv("CLAUDE_PID", "1")
+    for session in (other, armed):
+        hook("SessionEnd", session, reason="clear")
+    notes = [note_of(hook("SessionStart", session.clear(), source="clear")) for session in (other, armed)]
+    assert list(map(bool, notes)) == [False, arrives]
+
+
+def age_marks(minutes, ending=""):
+    for path in (os.path.join(marks_folder(), name) for name in mark_names() if ending in name):
+        os.utime(path, (0, os.path.getmtime(path) - 60 * minutes))
+
+
+def test_a_clear_whose_new_session_never_asked_is_forgotten(world, hook):
+    old = world.session()
+    arming.arm(old.session, "Note.")
+    hook("SessionEnd", old, reason="clear")
+    age_marks(1, "cleared")
+    assert hook("SessionStart", world.session(), source="clear") == {}
+
+
+@pytest.mark.parametrize("by", ["uninstall"])
+def test_a_note_that_is_never_delivered_leaves_the_disk(world, hook, cli, by):
+    cli("install", "--yes")
+    other = world.session()
+    hook("PreToolUse", other)
+    arming.arm("gone", "Note.")
+    if by == "hook":
+        age_marks(16)
+        hook("PreToolUse", other)
+    else:
+        cli(by, "--yes")
+    assert mark_names() == []
+
+
 @pytest.mark.parametrize("minutes, reason, arrives", [(14, "clear", True), (16, "clear", False), (0, "logout", False)])
 def test_a_note_lasts_15_minutes_and_one_session(world, hook, minutes, reason, arrives):
     controller = world.session()
     arming.arm(controller.session, "Note.")
-    path = os.path.join(marks_folder(), mark_names()[0])
-    os.utime(path, (0, os.path.getmtime(path) - 60 * minutes))
+    age_marks(minutes)
     assert (bool(clear(hook, controller, reason)[1]), mark_names()) == (arrives, [])
 
 

@@ -1,6 +1,7 @@
 """Carries a hand-over, and news of stopped agents, from one session to the one that its /clear begins.
 
-The new session is not told the old one's id. So the old session leaves its id in a mark named after its client.
+The new session is not told the old one's id. So the old session leaves its id in a mark named after its client. Where
+two clients cannot be told apart and clear at once, neither gets a note.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from tokwatch.core.guard.marks import ARMED, NOTE_KEPT_FOR
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import SECOND
 
-_CLEARED = "cleared"
+_CLEARED = "cleared-"  # a step of the client, before the old session's id. It holds the project's folder.
 _CLEARING_TAKES = 30 * SECOND
 _MAY_BE_STALE = "It was written some time before the /clear, so later work and requests may be missing."
 
@@ -32,23 +33,26 @@ def is_armed(session: str) -> bool:
     return marks.age_of(session, ARMED) <= NOTE_KEPT_FOR
 
 
-def session_ended(session: str, client: str, by_clearing: bool) -> None:
+def remove_notes() -> None:
+    """Removes every hand-over that has not been delivered."""
+    for subject, step in marks.all_marks():
+        if step == ARMED:
+            marks.remove(subject, step)
+
+
+def session_ended(session: str, client: str, project: str, by_clearing: bool) -> None:
     if by_clearing:
-        marks.write(client, _CLEARED, session)
+        marks.write(client, _CLEARED + session, project)
     else:
         marks.remove(session, ARMED)
 
 
-def pass_on_news(client: str, new_session: str) -> None:
-    if old := _just_cleared(client):
-        news.pass_on(old, new_session)
-
-
-def take_carried(client: str) -> str | None:
-    """The armed hand-over, once. Call it last, because it forgets which session was cleared."""
-    old = _just_cleared(client)
-    if not marks.remove(client, _CLEARED) or not old:
+def session_started(session: str, client: str, project: str) -> str | None:
+    """Passes the cleared session's news on to this one, and returns its armed hand-over, once."""
+    old = _just_cleared(client, project)
+    if not old or not marks.remove(client, _CLEARED + old):
         return None
+    news.pass_on(old, session)
     _, note = _armed(old)
     marks.remove(old, ARMED)
     return note or None
@@ -61,5 +65,11 @@ def _armed(session: str) -> tuple[str, str]:
     return agent, note
 
 
-def _just_cleared(client: str) -> str | None:
-    return marks.read(client, _CLEARED) if marks.age_of(client, _CLEARED) <= _CLEARING_TAKES else None
+def _just_cleared(client: str, project: str) -> str | None:
+    """The session that this client has just cleared. None if that could be one of several."""
+    recent = [
+        old for old in marks.steps_of(client, _CLEARED) if marks.age_of(client, _CLEARED + old) <= _CLEARING_TAKES
+    ]
+    if len(recent) > 1:
+        recent = [old for old in recent if marks.read(client, _CLEARED + old) == project]
+    return recent[0] if len(recent) == 1 else None

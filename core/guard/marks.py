@@ -42,7 +42,6 @@ def make(subject: str, step: str) -> bool:
         os.close(_create(subject, step, os.O_EXCL))
     except FileExistsError:
         return False
-    forget_old()
     return True
 
 

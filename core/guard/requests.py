@@ -8,7 +8,6 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.guard import marks
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import Request, SessionView
-from tokwatch.core.settings import load_settings
 from tokwatch.core.sources.protocol import Source
 
 _STEPS: tuple[Request, ...] = ("delivered", "pending", "stopping")  # if an agent has several, the last one shows
@@ -33,7 +32,6 @@ def guard_obstacle(source: Source, cwd: str) -> str | None:
         if obstacle := source.hook_obstacle(cwd):
             return obstacle
         marks.write(str(os.getpid()), "probe")
-        load_settings()
     except UserError as error:
         return str(error)
     finally:

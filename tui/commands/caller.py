@@ -1,6 +1,7 @@
 """The Claude Code that has called the hook or the status line, or in whose shell a command was typed."""
 
 import os
+from zlib import crc32
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import Lister, version_of
@@ -10,10 +11,22 @@ from tokwatch.core.sources.claude.layout import HARNESS, agent_path
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.words import is_safe_id
 
+_PID_NAMESPACE = "/proc/self/ns/pid"
+
 
 def calling_session() -> str:
     """Empty outside Claude Code. A shell may also have inherited the id of a session that has since ended."""
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+
+
+def calling_client(request: Request) -> str:
+    """An id for the calling process, which stays the same across /clear. Containers can have equal process ids."""
+    import platform  # slow to import, and the status line has no use for it
+
+    project = os.path.dirname(request.transcript)
+    namespace = os.stat(_PID_NAMESPACE).st_ino if os.path.exists(_PID_NAMESPACE) else 0
+    process = (platform.node(), namespace, os.path.dirname(project), os.environ.get("CLAUDE_PID") or project)
+    return f"client-{crc32(ascii(process).encode()):08x}"
 
 
 def sources_of(request: Request) -> Sources:

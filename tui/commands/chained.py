@@ -1,7 +1,10 @@
 """`tokwatch statusline --after`: the user's own status line, then ours. Nothing that fails in ours may hide theirs."""
 
+import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from threading import Thread
 
 from tokwatch.core.errors import UserError
@@ -38,18 +41,37 @@ def run(words: list[str]) -> int:
 def _start(command: str) -> subprocess.Popen[bytes] | None:
     words, environment = in_the_clients_shell(command)
     try:
-        return subprocess.Popen(words, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        group = None if sys.platform == "win32" else 0  # one of its own, so that its children can be ended with it
+        return subprocess.Popen(
+            words, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=group
+        )
     except (OSError, ValueError) as error:
         print(f"tokwatch: cannot start your status line: {error}", flush=True)
         return None
 
 
 def _output_of(process: subprocess.Popen[bytes], status_json: bytes) -> bytes:
+    """What it prints in time. If it is late, or the client cancels us, it is ended with all that it started."""
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         return process.communicate(status_json, _THEIR_SECONDS)[0]
     except subprocess.TimeoutExpired as late:
-        process.kill()
+        _end_with_children(process)
         return late.output or b""
+    except (SystemExit, KeyboardInterrupt):
+        _end_with_children(process)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _end_with_children(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError):  # it has just ended by itself
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True, check=False)
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _add_our_line(lines: list[str], status_json: bytes, record_only: bool) -> None:

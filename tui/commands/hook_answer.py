@@ -1,11 +1,13 @@
 """What the hook says at each of the client's events."""
 
+import os
 from contextlib import suppress
 from typing import Any
+from zlib import crc32
 
 import msgspec
 
-from tokwatch.core.guard import arming, news
+from tokwatch.core.guard import arming, marks, news
 from tokwatch.core.guard.clearance import Bookmark, Clearance, Clearances, Terms, content_of, place_of
 from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools
 from tokwatch.core.guard.folder import marks_folder
@@ -13,16 +15,15 @@ from tokwatch.core.guard.pause import find_pause
 from tokwatch.core.model.events import SIGNATURE
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.places import cache_folder, settings_file
-from tokwatch.core.quantities import parse_count
-from tokwatch.core.settings import Settings, load_settings
+from tokwatch.core.settings import Settings, load_for_hook
 from tokwatch.core.sources.claude import hooks
 from tokwatch.core.sources.claude.hooks import Request
 from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, hands_back
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
-from tokwatch.core.words import is_safe_id, wall_clock
-from tokwatch.tui.commands.caller import sessions_with, sources_of
+from tokwatch.core.words import clean, is_safe_id, wall_clock
+from tokwatch.tui.commands.caller import calling_client, sessions_with, sources_of
 
 _ROOM_FOR_FRAMING = 600
 _UNFINISHED = "Its work is unfinished, although it is reported as completed."
@@ -32,32 +33,37 @@ _ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rat
 def answer(content: bytes, words: list[str]) -> str:
     settings_path = settings_file()
     as_written = content_of(settings_path)  # first, so that an edit in between voids the terms
-    request, settings = hooks.parse_request(content), _settings(words)
+    request = hooks.parse_request(content)
+    settings, mistake = load_for_hook(words)
     if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
         return ""
     clearances = Clearances(words)
     terms = Terms(settings_path, as_written, marks_folder(), pauses=bool(settings.guard.pause_at))
-    with suppress(OSError):
-        clearances.keep_terms(terms)
-    document = _document(request, _decision(request, settings, clearances, terms), settings)
+    if not mistake:  # or the next session would take the quick path, and not be told of it
+        with suppress(OSError):
+            clearances.keep_terms(terms)
+    marks.forget_old()
+    document = _document(request, _decision(request, settings, clearances, terms), settings) or {}
+    if mistake and _is_first_to_meet(request, mistake):
+        document["systemMessage"] = clean(f"tokwatch: {mistake}. Mend that; the guard's other limits still hold.", 2000)
     return msgspec.json.encode(document).decode() + "\n" if document else ""
 
 
-def _settings(words: list[str]) -> Settings:
-    """The settings, overridden by flags such as `--limit 200` or `--limit=200`."""
-    words = [part for word in words for part in word.split("=")]
-    names = (flag.removeprefix("--").replace("-", "_") for flag in words[::2])
-    flags, settings = dict(zip(names, map(parse_count, words[1::2]), strict=True)), load_settings()
-    return settings._replace(guard=settings.guard._replace(**flags))
+def _is_first_to_meet(request: Request, mistake: str) -> bool:
+    """True once for a session's controller and once for its subagents, whose messages the user may not see."""
+    step = f"told-{'agent' if request.agent else 'controller'}-{crc32(ascii(mistake).encode()):08x}"
+    with suppress(OSError):
+        return request.event != hooks.SESSION_ENDS and marks.make(request.session, step)
+    return False
 
 
 def _decision(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
+    project = os.path.dirname(request.transcript)
     if request.event == hooks.SESSION_ENDS:
-        arming.session_ended(request.session, request.client, request.reason == hooks.BY_CLEARING)
+        arming.session_ended(request.session, calling_client(request), project, request.reason == hooks.BY_CLEARING)
         arming.renew(request.session, lambda agent: _hand_over(request, _view_with(request, agent, settings), agent))
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
-        arming.pass_on_news(request.client, request.session)
-        if note := arming.take_carried(request.client):
+        if note := arming.session_started(request.session, calling_client(request), project):
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
     elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
         tools = [request.tool, *(call.tool_name for call in request.tool_calls)]

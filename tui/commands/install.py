@@ -5,8 +5,9 @@ from argparse import Namespace
 from contextlib import suppress
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.guard.arming import remove_notes
 from tokwatch.core.guard.requests import guard_obstacle
-from tokwatch.core.settings import Guard
+from tokwatch.core.settings import Guard, load_for_hook
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.command import hook_launch
 from tokwatch.core.sources.claude.setup.install import (
@@ -56,6 +57,8 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
         raise UserError("nothing was changed")
     override = status_line_override(claude_dir, cwd) if has_status_line else None
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
+    if mistake := load_for_hook([])[1]:
+        print(clean(f"Mend tokwatch's settings, or only the guard's own limits hold: {mistake}", 2000))
     if hook_launch([]).arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
@@ -122,6 +125,8 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
             removed = True
     if not removed:
         raise UserError("nothing was changed")
+    if "guard" in parts:
+        remove_notes()
 
 
 def _guard_flags(arguments: Namespace) -> list[str]:

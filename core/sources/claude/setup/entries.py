@@ -24,6 +24,7 @@ ARGUMENTS = "args"
 ARGUMENTS_SINCE = "2.1.139"  # older clients ignore the field
 ALL_HOOKS_OFF = "disableAllHooks"
 ONLY_MANAGED_HOOKS = "allowManagedHooksOnly"
+ONLY_FROM_PLUGINS = "strictPluginOnlyCustomization"  # true, or a list of kinds such as "hooks"
 STATUS_LINE = "statusLine"
 _HOOK_TIMEOUT_SECONDS = 5
 REFRESH = "refreshInterval"

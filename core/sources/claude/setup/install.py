@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.settings import Guard
+from tokwatch.core.settings import Guard, flag_values
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries, footprint
 from tokwatch.core.sources.claude.setup.command import (
@@ -138,11 +138,9 @@ def guards_in(settings: JsonObject, event: str = BEFORE_A_TOOL) -> list[Launch]:
 def _merged(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
     if not given:
         return installed
-    words = [part for word in installed for part in word.split("=")]
-    values = dict(zip(words[::2], words[1::2], strict=False)) | dict(zip(given[::2], given[1::2], strict=True))
-    # A flag that the hook does not know would switch it off.
+    values = flag_values([*installed, *given])
     known = {f"--{name.replace('_', '-')}" for name in Guard._fields}
-    return [word for flag, value in values.items() if flag in known for word in (flag, value)]
+    return [word for flag, value in values.items() if flag in known and value for word in (flag, value)]
 
 
 def _or_new(text: str | None) -> str:

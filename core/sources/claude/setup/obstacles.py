@@ -18,7 +18,7 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
     if any(map(guards_in, managed.values())):  # only an administrator can switch off an administrator's hook
         switch = _switch(entries.ALL_HOOKS_OFF, managed)
     else:
-        switch = _switched_off(managed, own)
+        switch = _hooks_off(managed, own)
     if switch:
         return switch
     for event in entries.GUARD_EVENTS if needs_all else [BEFORE_A_TOOL]:
@@ -31,6 +31,11 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
         if all(missing):
             return f"it needs {missing[0]}, which has moved or cannot be run. To mend that, run: tokwatch install guard"
     return None
+
+
+def hooks_off(claude_dir: str, cwd: str) -> str | None:
+    """The setting that turns off the user's own hooks."""
+    return _hooks_off(*_managed_and_own(claude_dir, cwd))
 
 
 def switched_off(claude_dir: str, cwd: str) -> str | None:
@@ -59,10 +64,16 @@ def _switched_off(managed: _Files, own: _Files) -> str | None:
     return _switch(entries.ONLY_MANAGED_HOOKS, managed) or _switch(entries.ALL_HOOKS_OFF, own | managed)
 
 
+def _hooks_off(managed: _Files, own: _Files) -> str | None:
+    return _switched_off(managed, own) or _switch(entries.ONLY_FROM_PLUGINS, managed)
+
+
 def _switch(name: str, files: _Files) -> str | None:
     for path, settings in reversed(files.items()):
         if name in settings:
-            return f"{name} is set in {path}" if settings[name] is True else None
+            value = settings[name]
+            is_set = value is True or (isinstance(value, list) and entries.HOOKS in value)
+            return f"{name} is set in {path}" if is_set else None
     return None
 
 
