@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from tokwatch.core.model.events import Reading
+from tokwatch.core.model.events import AgentFacts, Reading
 from tokwatch.core.sources.codex import tools
 from tokwatch.core.sources.codex.records import Tokens
 from tokwatch.core.sources.jsonl import Position
@@ -22,19 +22,23 @@ class Cursor(Struct, array_like=True):
     thread: str = ""
     cwd: str = ""
     origin: str = ""  # the first thread of a family of forks
-    first_own_ordinal: int = 0  # a subagent's lines before it are copies of its parent's
+    first_own_ordinal: int = 0  # no line from here on is a copy. A migration sets it to the end of the file.
     may_copy: bool = False  # true for a fork until its first own turn
     is_copying: bool = False
+    dates_turns: bool = False  # its client is known to give turns ids that tell their time
+    inherits_count: bool = False  # its first `token_count` may repeat the last one of another file
+    nicknamed: AgentFacts | None = None  # a subagent that has only a nickname, until its first prompt
     turn: str = ""
     model: str = ""
     effort: str = ""
-    is_fast: bool = False
-    has_records: bool = False  # a `token_usage_record` was seen, so `token_count` only repeats it
+    tier: str = ""  # the service tier
+    has_records: bool = False  # its client writes a `token_usage_record`, so `token_count` only repeats it
     total: Tokens | None = None  # the running sum in the last `token_count`
     awaits_usage: bool = False  # the model has replied since the last call was counted
     used_a_tool: bool = False  # in that reply
     plain_reply: str = ""  # the id of this task's last call if it used no tool: it may have been a compaction
     in_task: bool = False
+    has_failed: bool = False  # since the last call or the start of this task
     task_prompt: int | None = None  # the key of the latest prompt in this task
     is_prompted: bool = False
     system_prompt_size: int = 0

@@ -10,6 +10,7 @@ from msgspec import Struct
 from tokwatch.core.files import file_version, version_of
 from tokwatch.core.model.streams import Version
 from tokwatch.core.sources import jsonl
+from tokwatch.core.sources.codex import names
 from tokwatch.core.sources.codex.records import words_of
 from tokwatch.core.sources.codex.rollout import lines_within, seekable
 from tokwatch.core.sources.prompts import opening_of
@@ -66,6 +67,8 @@ def end_of(path: str, version: Version) -> End:
 def first_prompt(path: str) -> str:
     with suppress(OSError), seekable(path) as file:
         for payload in (line.payload for line in lines_within(file, _START_BYTES, at_the_end=False) if line.payload):
+            if helper := names.helper_of(payload):
+                return helper
             if payload.type == "user_message" or (payload.item and payload.item.type == "UserMessage"):
-                return title_of_prompt(opening_of(words_of(payload)))
+                return title_of_prompt(opening_of(names.gist_of(words_of(payload))))
     return ""

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import Label, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
-from tokwatch.core.sources.codex import limits, tools
+from tokwatch.core.sources.codex import limits, names, tools
 from tokwatch.core.sources.codex.cursor import Cursor
 from tokwatch.core.sources.codex.records import (
     Failure,
@@ -20,14 +22,16 @@ from tokwatch.core.sources.codex.records import (
     unless_encrypted,
     words_of,
 )
-from tokwatch.core.sources.codex.rollout import head_in, spawn_of
+from tokwatch.core.sources.codex.rollout import head_in
 from tokwatch.core.sources.codex.tool_calls import ToolCalls
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
-from tokwatch.core.words import clean
+from tokwatch.core.words import clean, title_of_prompt
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
 _UUID7_TIME = 13  # the first characters of such an id give its time
+_FIRST_WITH_RECORDS = (0, 154)  # the earliest release that is known to write a `token_usage_record`
+_HARMLESS_ERRORS = ("thread_rollback_failed", "active_turn_not_steerable")  # the task goes on after these
 _ENDINGS: dict[str, Ending] = {"completed": "done", "interrupted": "stopped"}
 _PARTS = {  # by how a block of injected context begins
     "# AGENTS.md": ("instructions", "AGENTS.md"),
@@ -53,9 +57,13 @@ class Reader:
             if line.type == "session_meta":
                 self._meta(line, payload, at)
                 continue
+            if cursor.may_copy and 0 < cursor.first_own_ordinal <= (line.ordinal or 0):
+                cursor.may_copy = cursor.is_copying = False
             if line.type == "turn_context" or payload.type in ("task_started", "turn_started"):
                 self._note_turn(payload)
-            if cursor.is_copying or (line.ordinal is not None and line.ordinal < cursor.first_own_ordinal):
+            if payload.thread_settings:  # a fork inherits the settings that it copies
+                cursor.tier = payload.thread_settings.service_tier or ""
+            elif cursor.is_copying:
                 if payload.info:
                     cursor.total = payload.info.total_token_usage
             elif reader := _READERS.get((line.type, payload.type)):
@@ -68,24 +76,34 @@ class Reader:
             return
         if cursor.thread:  # a copy of an original's first line
             if head.thread != cursor.thread and not cursor.turn:
-                cursor.origin, cursor.may_copy = head.thread, True
+                cursor.origin = head.thread
+                cursor.may_copy = cursor.is_copying = cursor.inherits_count = True
             return
         cursor.thread, cursor.origin = head.thread, head.forked_from or head.thread
-        cursor.first_own_ordinal, cursor.may_copy = meta.subagent_history_start_ordinal or 0, bool(head.forked_from)
-        cursor.cwd = meta.cwd
+        cursor.cwd, cursor.first_own_ordinal = meta.cwd, meta.subagent_history_start_ordinal or 0
+        cursor.may_copy = bool(head.forked_from or cursor.first_own_ordinal)
+        # A subagent that inherits only the last turns begins with copies that no turn's id comes before.
+        cursor.is_copying = bool(head.forked_from) and not meta.history_base
+        cursor.dates_turns = bool(meta.agent_path)
+        cursor.inherits_count = bool(head.forked_from or meta.history_base)
+        cursor.has_records = bool(meta.history_base) and _release_of(meta.cli_version) >= _FIRST_WITH_RECORDS
         time, session = head.started, self._stream.session
         self.events.append(events.Resumed(OWN, time, at))
         self.events.append(events.Opened(OWN, time, at, session, meta.cwd, clean(meta.cli_version, 20)))
         if self._stream.agent:
-            spawn = spawn_of(meta)
             facts = AgentFacts(
-                description=clean((meta.agent_path or spawn.get("agent_path", "")).rpartition("/")[2]),
-                agent_type=clean(meta.agent_role or spawn.get("agent_role", "")),
+                description=names.task_of(meta),
+                agent_type=names.role_of(meta),
+                helper=names.helper_of(meta),
                 parent=CONTROLLER if head.parent == session else head.parent,
                 is_fork=bool(head.forked_from),
                 written=time,
             )
+            if not (facts.description or facts.helper) and (nickname := names.nickname_of(meta)):
+                facts = cursor.nicknamed = replace(facts, description=nickname)
             self.events.append(events.Described(OWN, time, at, facts))
+        elif helper := names.helper_of(meta):  # older clients do not say whom it helps
+            self.events.append(events.Titled(OWN, time, at, helper))
         if self._detailed:
             cursor.system_prompt_size = len(text_of(meta.base_instructions))
             self.events.append(events.Loaded(OWN, time, at, "system prompt", "", cursor.system_prompt_size))
@@ -96,16 +114,19 @@ class Reader:
         if turn.model:
             cursor.model, cursor.effort = turn.model, turn.effort or ""
         if turn.turn_id and re.fullmatch(_UUID7, turn.turn_id):
-            cursor.turn = turn.turn_id
+            cursor.turn, cursor.dates_turns = turn.turn_id, True
             # A copy may have a fresh timestamp, but its turn's id still tells that it is older than the thread.
-            if cursor.may_copy and re.fullmatch(_UUID7, cursor.thread):
-                cursor.may_copy = cursor.is_copying = cursor.turn[:_UUID7_TIME] < cursor.thread[:_UUID7_TIME]
+            if cursor.may_copy:
+                is_older = cursor.turn[:_UUID7_TIME] < cursor.thread[:_UUID7_TIME]
+                cursor.may_copy = cursor.is_copying = is_older and bool(re.fullmatch(_UUID7, cursor.thread))
+        elif not cursor.dates_turns:  # such a fork's copies get their originals' ids, and so count once
+            cursor.is_copying = False
         elif turn.turn_id and not cursor.is_copying:
             cursor.turn = ""
 
-    def _settings(self, applied: Payload, time: int, at: int) -> None:
-        if applied.thread_settings:
-            self._cursor.is_fast = applied.thread_settings.service_tier in ("fast", "priority")
+    def _renamed(self, news: Payload, time: int, at: int) -> None:
+        if news.thread_name and not self._stream.agent:
+            self.events.append(events.Titled(OWN, time, at, clean(news.thread_name)))
 
     # Calls
 
@@ -121,8 +142,7 @@ class Reader:
         cursor = self._cursor
         if count.info and not cursor.has_records:
             last, total = count.info.last_token_usage, count.info.total_token_usage
-            # A fork that copies nothing still begins with its original's last count.
-            is_inherited = cursor.total is None and cursor.origin != cursor.thread and not cursor.awaits_usage
+            is_inherited = cursor.total is None and cursor.inherits_count and not cursor.awaits_usage
             if last and last.input_tokens and (total is None or total != cursor.total) and not is_inherited:
                 place = f"{total.input_tokens} {total.cached_input_tokens} {total.output_tokens}" if total else at
                 self._call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
@@ -135,10 +155,10 @@ class Reader:
         cursor, read, written = self._cursor, tokens.cached_input_tokens, tokens.cache_write_input_tokens
         fresh = max(tokens.input_tokens - read - written, 0)
         usage = Usage(fresh, written, 0, read, tokens.output_tokens, tokens.input_tokens)
-        label = _label(model or cursor.model, cursor.effort, cursor.is_fast)
+        label = _label(model or cursor.model, cursor.effort, cursor.tier)
         self.events.append(events.Replied(OWN, time, at, call_id, label, usage))
         cursor.plain_reply = "" if cursor.used_a_tool else call_id
-        cursor.awaits_usage = cursor.used_a_tool = False
+        cursor.awaits_usage = cursor.used_a_tool = cursor.has_failed = False
 
     def _compacted(self, compacted: Payload, time: int, at: int) -> None:
         # Older rollouts do not name the call. A compaction by the server has no summary, and no call to rename.
@@ -152,18 +172,28 @@ class Reader:
     def _began(self, _: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         cursor.in_task, cursor.task_prompt, cursor.plain_reply = True, None, ""
-        cursor.awaits_usage = cursor.used_a_tool = False
+        cursor.awaits_usage = cursor.used_a_tool = cursor.has_failed = False
         self._tool_calls.begin_task()
         self.events.append(events.Began(OWN, time, at))
 
     def _completed(self, task: Payload, time: int, at: int) -> None:
         self._cursor.in_task = False
         error = Failure(task.error) if isinstance(task.error, str) else task.error
-        if error is None:
+        if error:
+            self._fail(error, time, at)
+        elif not self._cursor.has_failed:
             self.events.append(events.Ended(OWN, time, at, "done"))
+
+    def _error(self, error: Payload, time: int, at: int) -> None:
+        """Older clients log a failure only here, and then end the task as if all were well."""
+        if not any(kind in str(error.codex_error_info) for kind in _HARMLESS_ERRORS):
+            self._fail(Failure(text_of(error.message), error.codex_error_info), time, at)
+
+    def _fail(self, error: Failure, time: int, at: int) -> None:
+        if self._cursor.has_failed:  # some versions log it in both ways
             return
-        limit = None
-        if error.codex_error_info == "usage_limit_exceeded":
+        self._cursor.has_failed, limit = True, None
+        if error.codex_error_info == "usage_limit_exceeded" or "hit your usage limit" in error.message:
             limit = limits.refusal(time, self._cursor.readings)
         inner = re.search(r'"message": ?"([^"]+)', error.message)  # it may be the server's whole answer
         words = clean(inner[1] if inner else error.message, 100) if self._detailed else ""
@@ -226,14 +256,16 @@ class Reader:
             return
         if cursor.in_task and cursor.task_prompt is not None:
             sender = "client"  # words in the middle of a task begin no new run
-        opening = "" if cursor.is_prompted else opening_of(words)
+        opening = "" if cursor.is_prompted else opening_of(names.gist_of(words))
+        if cursor.nicknamed and opening:
+            description = f"{cursor.nicknamed.description}: {title_of_prompt(opening)}"
+            self.events.append(events.Described(OWN, time, at, replace(cursor.nicknamed, description=description)))
         cursor.is_prompted = True
         cursor.task_prompt = key if cursor.in_task else None
         self.events.append(events.Prompted(OWN, time, at, opening, key, len(words), sender))
         if not self._stream.agent and (path := plan_named_in(words)):
             self.events.append(events.PlanNamed(OWN, time, at, path))
-        # An editor puts its open files before this heading.
-        if self._detailed and (typed := words.rpartition("## My request for Codex:")[2].strip()):
+        if self._detailed and (typed := names.without_preamble(words)):
             self.events.append(events.Asked(OWN, time, at, typed))
 
     def _said(self, message: Payload, time: int, at: int) -> None:
@@ -291,15 +323,20 @@ class Reader:
 
 
 @lru_cache(maxsize=256)
-def _label(model: str, effort: str, is_fast: bool) -> Label:
-    return Label(clean(model), clean(effort, 20), is_fast)
+def _label(model: str, effort: str, tier: str) -> Label:
+    return Label(clean(model), clean(effort, 20), fast=tier in ("fast", "priority"), flex=tier == "flex")
+
+
+def _release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", version)[:2]))
 
 
 _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("token_usage_record", ""): Reader._usage_record,
     ("compacted", ""): Reader._compacted,
     ("event_msg", "token_count"): Reader._token_count,
-    ("event_msg", "thread_settings_applied"): Reader._settings,
+    ("event_msg", "thread_name_updated"): Reader._renamed,
+    ("event_msg", "error"): Reader._error,
     ("event_msg", "task_started"): Reader._began,
     ("event_msg", "turn_started"): Reader._began,
     ("event_msg", "task_complete"): Reader._completed,

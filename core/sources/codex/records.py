@@ -28,6 +28,8 @@ class RateWindow(Struct, gc=False):
 
 class RateLimits(Struct, gc=False):
     limit_id: str | None = None
+    limit_name: str | None = None
+    plan_type: str | None = None
     primary: RateWindow | None = None
     secondary: RateWindow | None = None
 
@@ -72,6 +74,8 @@ class Payload(Struct, gc=False):
     source: Any = None
     agent_path: str | None = None
     agent_role: str | None = None
+    agent_nickname: str | None = None
+    history_base: dict[str, Any] | None = None  # a fork or a rewind goes on from a place in another file
     base_instructions: Raw = ABSENT
     subagent_history_start_ordinal: int | None = None
     # Turns and usage
@@ -85,7 +89,9 @@ class Payload(Struct, gc=False):
     info: TokenInfo | None = None
     rate_limits: RateLimits | None = None
     error: Failure | str | None = None
+    codex_error_info: Any = None
     reason: str | None = None
+    thread_name: str | None = None
     # Messages and tools
     role: str = ""
     author: str = ""

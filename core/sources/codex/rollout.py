@@ -39,6 +39,14 @@ def spawn_of(meta: Payload) -> dict[str, str]:
     return {key: value for key, value in found.items() if isinstance(value, str)} if isinstance(found, dict) else {}
 
 
+def subagent_kind(meta: Payload) -> str:
+    """Such as "review" or "guardian". Empty for a session, and for a subagent that a model spawned."""
+    kind = meta.source.get("subagent") if isinstance(meta.source, dict) else None
+    if isinstance(kind, dict):
+        kind = kind.get("other")
+    return kind if isinstance(kind, str) else ""
+
+
 def head_in(line: Line | None) -> Head | None:
     if line is None or line.type != "session_meta" or not line.payload or not line.payload.id:
         return None
