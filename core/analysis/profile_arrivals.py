@@ -196,6 +196,8 @@ class Arrivals:
                 step.arrivals = [arrival for arrival in step.arrivals if arrival[0][0] == START_UP]
 
     def _path_of(self, tool: events.ToolStarted) -> Path:
+        if tool.polls in self._tools:  # what a poll brings is its command's output
+            tool = self._tools[tool.polls][2]
         if served := _served(tool.name):
             return MCP_PREFIX + served.server, served.name or tool.target
         name = f"{tool.name} tool" if tool.name in OWN_PARTS else tool.name or "unnamed tool"

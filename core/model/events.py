@@ -213,6 +213,7 @@ class ToolStarted(Event, frozen=True):
     may_write: bool = False  # for a tool that is not an edit, such as most commands
     before_usage: bool = False  # its turn's `Replied` is still to come
     folder: int = 0  # equal for commands that run in the same folder
+    polls: str = ""  # the id of the earlier call whose command this one waits for
 
 
 class ToolEnded(Event, frozen=True):

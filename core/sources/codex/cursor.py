@@ -15,6 +15,13 @@ class OpenCall(Struct, array_like=True):
     uses: list[tools.Use]
 
 
+class SlowCommand(Struct, array_like=True):
+    """A command or script that outlasted its call."""
+
+    call: OpenCall
+    has_ended: bool = False  # the model may still poll it
+
+
 class Cursor(Struct, array_like=True):
     """What the reader remembers of earlier lines, so that it can go on where it stopped."""
 
@@ -47,6 +54,7 @@ class Cursor(Struct, array_like=True):
     children: dict[str, str] = {}  # thread ids by agent path
     spawns: set[str] = set()  # the ids of `spawn_agent` calls that await their result
     open: dict[str, OpenCall] = {}  # by tool call
-    background: dict[str, OpenCall] = {}  # by the id that they are polled with
-    command_failed: bool = False  # since the last tool result, as is the next
+    background: dict[str, SlowCommand] = {}  # by the id that they are polled with
+    command_failed: bool = False  # since the last tool result, as are the next two
     patched: set[str] = set()  # files
+    mcp_failures: set[str] = set()  # the ids of calls, or the names of tools that a script called

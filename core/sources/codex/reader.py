@@ -23,7 +23,7 @@ from tokwatch.core.sources.codex.records import (
     words_of,
 )
 from tokwatch.core.sources.codex.rollout import head_in
-from tokwatch.core.sources.codex.tool_calls import ToolCalls
+from tokwatch.core.sources.codex.tool_calls import SERVER_TOOLS, ToolCalls
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
 from tokwatch.core.words import clean, title_of_prompt
@@ -218,9 +218,18 @@ class Reader:
         elif item.type == "SubAgentActivity":
             self._child(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
         elif item.type == "CommandExecution":
-            self._tool_calls.command_ended(item, time, at)
+            self._tool_calls.command_ended(item.id, item, time, at)
+        elif item.type == "McpToolCall" and item.status == "failed":
+            self._tool_calls.note_mcp_failure(item.id, item.tool)
         elif item.type == "FileChange" and item.status == "completed":
             self._tool_calls.note_patched(item.changes)
+
+    def _command_ended(self, command: Payload, time: int, at: int) -> None:
+        self._tool_calls.command_ended(command.call_id or "", command, time, at)
+
+    def _mcp_ended(self, ended: Payload, time: int, at: int) -> None:
+        if self._detailed and ended.invocation and tools.has_mcp_failed(ended):
+            self._tool_calls.note_mcp_failure(ended.call_id or "", ended.invocation.tool)
 
     def _patch_ended(self, patch: Payload, time: int, at: int) -> None:
         if patch.success:
@@ -347,6 +356,8 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("event_msg", "agent_message"): Reader._said,
     ("event_msg", "sub_agent_activity"): Reader._activity,
     ("event_msg", "patch_apply_end"): Reader._patch_ended,
+    ("event_msg", "exec_command_end"): Reader._command_ended,
+    ("event_msg", "mcp_tool_call_end"): Reader._mcp_ended,
     ("response_item", "agent_message"): Reader._agent_message,
     ("response_item", "message"): Reader._message,
     ("response_item", "reasoning"): Reader._reasoning,
@@ -354,6 +365,9 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("response_item", "function_call"): Reader._tool_call,
     ("response_item", "custom_tool_call"): Reader._tool_call,
     ("response_item", "local_shell_call"): Reader._tool_call,
+    ("response_item", "tool_search_call"): Reader._tool_call,
+    **{("response_item", tool): Reader._tool_call for tool in SERVER_TOOLS},
+    ("response_item", "tool_search_output"): Reader._tool_output,
     ("response_item", "function_call_output"): Reader._tool_output,
     ("response_item", "custom_tool_call_output"): Reader._tool_output,
 }

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from tokwatch.core.sources.records import ABSENT, Count, Decoder
 
@@ -49,12 +49,26 @@ class Item(Struct, gc=False):
     aggregated_output: Raw = ABSENT
     exit_code: int | None = None
     status: str | None = None
+    process_id: int | str | None = None
+    tool: str = ""
     changes: dict[str, FileChange] | None = None  # by absolute path
 
 
 class Failure(Struct, gc=False):
     message: str = ""
     codex_error_info: Any = None
+
+
+class Invocation(Struct, gc=False):
+    tool: str = ""
+
+
+class _McpAnswer(Struct, gc=False):
+    is_error: bool | None = field(default=None, name="isError")
+
+
+class McpResult(Struct, gc=False):
+    answer: _McpAnswer | None = field(default=None, name="Ok")  # None if the server gave none
 
 
 class Settings(Struct, gc=False):
@@ -102,6 +116,8 @@ class Payload(Struct, gc=False):
     item: Item | None = None
     call_id: str | None = None
     name: str = ""
+    namespace: str | None = None
+    status: str | None = None
     input: Raw = ABSENT
     arguments: Raw = ABSENT
     action: Raw = ABSENT
@@ -111,6 +127,12 @@ class Payload(Struct, gc=False):
     kind: str | None = None
     agent_thread_id: str = ""
     success: bool | None = None
+    command: Raw = ABSENT
+    aggregated_output: Raw = ABSENT
+    exit_code: int | None = None
+    process_id: int | str | None = None
+    invocation: Invocation | None = None
+    result: Raw = ABSENT
     changes: dict[str, FileChange] | None = None
 
 

@@ -67,7 +67,8 @@ class CodexSource:
         title = glance.title_of(self.home, session) or self._first_prompts.get(session)
         if not title:
             title = self._first_prompts[session] = glance.first_prompt(path)
-        end = glance.end_of(path, version_of(path))
+        latest = max((stream.id for stream in streams if not stream.agent), key=os.path.basename, default=path)
+        end = glance.end_of(latest, version_of(latest))  # a rewind goes on in a new file
         return Gist(self._listing.heads[path].cwd, title, end.context, end.last_active)
 
     def last_change(self, session: str, since: int) -> int:
@@ -133,7 +134,8 @@ class CodexSource:
             for payload in (line.payload for line in jsonl.records_at(file, locator.at, LINE) if line.payload):
                 if not locator.tool:
                     return words_of(payload)
-                return tools.result_of(payload).text if payload.output else tools.input_of(payload)
+                output = tools.output_of(payload)
+                return tools.input_of(payload) if output is None else output
         return ""
 
     def watch_paths(self, session: str) -> list[str]:

@@ -1,14 +1,19 @@
 """Follows each tool call to its result, which may come with a later poll or in a line of its own."""
 
+import re
+
 from tokwatch.core.model import events
 from tokwatch.core.model.events import OWN, Event, Outcome
 from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex import tools
-from tokwatch.core.sources.codex.cursor import Cursor, OpenCall
+from tokwatch.core.sources.codex.cursor import Cursor, OpenCall, SlowCommand
 from tokwatch.core.sources.codex.records import FileChange, Item, Payload
 from tokwatch.core.sources.patches import file_target, use_ids
 from tokwatch.core.sources.searches import NOTHING_FOUND
+from tokwatch.core.words import clean
 
+SERVER_TOOLS = ("web_search_call", "image_generation_call")
+_SLOW_COMMANDS_KEPT = 64  # as many as Codex keeps running
 _PATCH_FAILED = "Script error:\napply_patch "
 
 
@@ -20,59 +25,96 @@ class ToolCalls:
     def begin_task(self) -> None:
         """Forgets the calls that the last task left open. Its background commands go on."""
         cursor = self._cursor
-        cursor.open, cursor.patched, cursor.command_failed = {}, set(), False
+        cursor.open, cursor.patched, cursor.mcp_failures, cursor.command_failed = {}, set(), set(), False
 
     def start(self, call_id: str, call: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         uses = tools.uses_of(call, cursor.cwd)
         for use_id, use in zip(use_ids(call_id, len(uses)), uses, strict=True):
-            about = use.name, use.kind, use.target, use.signature, use.may_write
-            self._events.append(events.ToolStarted(OWN, time, at, use_id, *about, True, use.folder))
+            target, polls = use.target, ""
+            if slow := cursor.background.get(use.awaits):
+                target, polls = slow.call.uses[-1].target, slow.call.id
+            elif use.awaits:
+                target = f"command {clean(use.awaits, 20)}"
+            about = use.name, use.kind, target, use.signature, use.may_write
+            self._events.append(events.ToolStarted(OWN, time, at, use_id, *about, True, use.folder, polls))
             if use.to_dos is not None:
                 self._events.append(events.Listed(OWN, time, at, use.to_dos, is_whole=True))
-        cursor.open[call_id] = OpenCall(call_id, uses)
+        if call.type in SERVER_TOOLS:  # its one line is written when it has ended, and holds no result
+            outcome: Outcome = "failed" if call.status == "failed" else "ok"
+            self._events.append(events.ToolEnded(OWN, time, at, call_id, outcome, 0))
+        else:
+            cursor.open[call_id] = OpenCall(call_id, uses)
 
     def finish(self, call_id: str, output: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         call = cursor.open.pop(call_id, None)
         if call is None:
             return
-        result, last = tools.result_of(output), call.uses[-1]
+        last = call.uses[-1]
+        result = tools.result_of(output, last.name if output.type == "function_call_output" else "")
         if cursor.command_failed and result.outcome == "ok" and _is_a_check(last) and not cursor.open:
             result = result._replace(outcome="failed")
         self._end(call, result, time, at)
         cursor.command_failed = False
         if not cursor.open:
-            cursor.patched = set()
-        # A slow command outlasts its call, and a later poll brings its result.
-        if result.outcome == "running" and not last.awaits:
-            cursor.background[result.goes_on_as] = OpenCall(call.id, [last])
-        elif result.outcome != "running" and (polled := cursor.background.pop(last.awaits, None)):
-            self._end(polled, result._replace(size=0), time, at)
+            cursor.patched, cursor.mcp_failures = set(), set()
+        self._follow_slow_commands(call, result, time, at)
 
-    def command_ended(self, item: Item, time: int, at: int) -> None:
+    def _follow_slow_commands(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
+        """A slow command outlasts its call, and a later poll brings its result."""
+        background, last = self._cursor.background, call.uses[-1]
+        polled = background.get(last.awaits)
+        awaited = {use.awaits for use in call.uses}
+        for key in result.goes_on_as:
+            if key not in awaited:  # a script that is waited for may hand its command on under a new id
+                background.pop(key, None)
+                background[key] = SlowCommand(polled.call if polled else OpenCall(call.id, [last]))
+        while len(background) > _SLOW_COMMANDS_KEPT:
+            del background[next(iter(background))]
+        # A `write_stdin` that was refused or cut short says nothing about its command.
+        was_answered = last.name != "write_stdin" or (result.outcome != "refused" and not result.is_broken)
+        if polled and was_answered and last.awaits not in result.goes_on_as and result.outcome != "running":
+            self._end_slow(polled, result._replace(size=0), time, at)
+
+    def command_ended(self, call_id: str, ended: Item | Payload, time: int, at: int) -> None:
         """A command that outlasted its call ends here, since the model need never poll it."""
         cursor = self._cursor
-        if cursor.background:
-            signature, result = tools.execution_of(item)
-            being_polled = {use.awaits for call in cursor.open.values() for use in call.uses}
-            for key, call in cursor.background.items():
-                if call.uses[-1].signature == signature and key not in being_polled:
-                    self._end(cursor.background.pop(key), result, time, at)
-                    return
-        if item.exit_code and cursor.open:
+        if call_id in cursor.open:  # its result comes next
+            return
+        if running := {key: slow for key, slow in cursor.background.items() if not slow.has_ended}:
+            signature, result = tools.execution_of(ended)
+            alike = (slow for slow in running.values() if slow.call.uses[-1].signature == signature)
+            if slow := running.get(str(ended.process_id)) or next(alike, None):
+                self._end_slow(slow, result, time, at)
+                return
+        if ended.exit_code and cursor.open:
             cursor.command_failed = True  # a script need not print the status
+
+    def note_mcp_failure(self, call_id: str, tool: str) -> None:
+        """The result that the model gets does not say that the tool failed."""
+        if self._cursor.open:
+            self._cursor.mcp_failures.add(call_id if call_id in self._cursor.open else re.sub(r"\W", "_", tool))
 
     def note_patched(self, changes: dict[str, FileChange] | None) -> None:
         cursor = self._cursor
         if cursor.open and changes:
             cursor.patched |= {file_target(change.move_path or path, cursor.cwd) for path, change in changes.items()}
 
+    def _end_slow(self, slow: SlowCommand, result: tools.Result, time: int, at: int) -> None:
+        if not slow.has_ended:
+            self._end(slow.call, result, time, at)
+        for each in self._cursor.background.values():
+            if each.call.id == slow.call.id:
+                each.has_ended = True
+
     def _end(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
         for use_id, use in zip(use_ids(call.id, len(call.uses)), call.uses, strict=True):
             outcome = _outcome_of(use, call, result)
             if use.kind == "edit" and use.target in self._cursor.patched:  # even if the script failed afterwards
                 outcome = "ok"
+            elif any(failed == call.id or use.name.endswith(f"_{failed}") for failed in self._cursor.mcp_failures):
+                outcome = "failed"
             error = (
                 outputs.failure(result.text)
                 if outcome in ("failed", "refused")

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import commands, outputs
-from tokwatch.core.sources.codex.records import Item, Payload, blocks_of, text_of
+from tokwatch.core.sources.codex.records import Item, McpResult, Payload, blocks_of, text_of
 from tokwatch.core.sources.patches import patched_files
 from tokwatch.core.sources.records import REFUSALS, Decoder
 from tokwatch.core.sources.searches import only_searches
@@ -19,7 +19,7 @@ from tokwatch.core.words import clean
 
 _NAMES: dict[ToolKind, str] = {
     "read": "view_image read_file read_mcp_resource",
-    "search": "grep_files list_dir tool_search web_search",
+    "search": "grep_files list_dir tool_search web_search web__run",
     "edit": "apply_patch",
     "shell": "shell shell_command exec_command local_shell container.exec",
     "dispatch": "spawn_agent",
@@ -32,8 +32,21 @@ _STRING = r"""("[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`\\]*(?:\\.[
 _STRING_OR_CALL = rf"(?s){_STRING}|\btools\.(?P<tool>\w+)\s*\("
 _STATUS = r"(?m)^(?:Exit code:|Process exited with code) (-?\d{1,10})$"
 _GOES_ON = r"(?m)^(?:Process running with session|Script running with cell) ID (\w+)"
-_BROKEN = r"Script (?:failed|error)|apply_patch verification failed|failed to parse|unsupported call|\w+ failed[: ]"
-_NOT_RUN = r"(?i).{0,80}(?:rejected by (?:the )?user|aborted by user)|aborted$|Script terminated"
+# Some versions echo the command, of any length, above the lines that tell how it went.
+_HEADER = r"(?:Command: (?s:.*?)\n(?=Chunk ID: |Wall time: ))?((?:.{1,100}\n){1,6}?)Output:(?:\n|\Z)"
+_BROKEN = (
+    r"Script (?:failed|error)|failed (?:to parse|in sandbox)|unsupported call|(?:execution|tool call) error"
+    r"|(?:apply_patch verification|collab \w+|\w+) failed[: ]"
+)
+_NOT_RUN = (
+    r"(?i).{0,80}(?:rejected by (?:the )?user|aborted by user)|aborted$|Script terminated|patch rejected"
+    r"|\w+ failed for `(?s:.*?)`: (?:CreateProcess \{ message: \")?Rejected\("
+)
+# When one of these works, it answers with JSON or with nothing. Words are its error.
+_ANSWERS_IN_JSON = (
+    r"(?:spawn|wait|close|resume|interrupt)_agent|list_agents|send_(?:input|message)"
+    r"|followup_task|request_user_input"
+)
 _STEP_STATUSES = ("pending", "in_progress", "completed")
 
 
@@ -52,6 +65,8 @@ class Arguments(Struct, gc=False):
     input: str = ""
     path: str = ""
     query: str = ""
+    question: str = ""
+    url: str = ""
     target: str = ""
     task_name: str = ""
     message: str = ""
@@ -93,17 +108,26 @@ class Result(NamedTuple):
     text: str
     size: int
     outcome: Outcome
-    goes_on_as: str  # the id under which a command that has not ended can be polled
+    goes_on_as: list[str]  # the ids under which commands that have not ended can be polled
     is_broken: bool  # the tool or script itself failed, rather than a command that it ran
     exit_code: int | None  # the worst of its commands'; None if it reports none
 
 
-_COMMAND = Decoder(list[str])
+_COMMAND, _MCP_RESULT = Decoder(list[str]), Decoder(McpResult)
 _ARGUMENTS, _RAN = Decoder(Arguments), msgspec.json.Decoder(_Ran)
 
 
 def input_of(call: Payload) -> str:
-    return bytes(call.action).decode(errors="replace") or text_of(call.arguments or call.input)
+    given = call.action or call.arguments or call.input
+    return bytes(given).decode(errors="replace") if memoryview(given)[:1] == b"{" else text_of(given)
+
+
+def output_of(line: Payload) -> str | None:
+    """The text of a line that holds a tool's result. None for any other line."""
+    if line.type.endswith("_output"):
+        return result_of(line).text
+    ended = line.item or line
+    return execution_of(ended)[1].text if ended.command else None
 
 
 def arguments_in(given: str) -> Arguments:
@@ -111,7 +135,7 @@ def arguments_in(given: str) -> Arguments:
 
 
 def uses_of(call: Payload, cwd: str) -> list[Use]:
-    name, given = clean(call.name or call.type.removesuffix("_call")), input_of(call)
+    name, given = clean(_name_of(call)), input_of(call)
     if name != "exec":
         return list(_uses(name, arguments_in(given), given, cwd))
     calls = [found for found in re.finditer(_STRING_OR_CALL, given) if found["tool"]]
@@ -130,17 +154,18 @@ def uses_of(call: Payload, cwd: str) -> list[Use]:
     ]
 
 
-def result_of(output: Payload) -> Result:
-    texts, codes, goes_on_as, size, script_failed = [], [], "", 0, False
+def result_of(output: Payload, tool: str = "") -> Result:
+    texts, codes, goes_on_as, script_failed = [], [], [], False
+    size = len(output.tools)  # those that a tool search found
     for block in blocks_of(output.output):
         size += outputs.IMAGE_SIZE if block.type == "input_image" else len(block.text)
         text, code = block.text, None
-        header, marker, rest = text.partition("Output:\n")
-        if marker and "Wall time" in header and len(header) < 300:
+        if (found := re.match(_HEADER, text)) and "Wall time" in found[1]:
+            header, rest = found[1], text[found.end() :]
             if status := re.search(_STATUS, header):
                 code = int(status[1])
             if going_on := re.search(_GOES_ON, header):
-                goes_on_as = going_on[1]
+                goes_on_as.append(going_on[1])
             script_failed = script_failed or header.startswith("Script failed")
             text = f"{header.splitlines()[0]}\n{rest}" if re.match(f"{_BROKEN}|Script terminated", header) else rest
         if text.startswith("{"):
@@ -148,12 +173,14 @@ def result_of(output: Payload) -> Result:
                 ran = _RAN.decode(text)
                 text, code = ran.output, ran.metadata.exit_code if ran.metadata else ran.exit_code
                 if code is None and ran.session_id is not None:
-                    goes_on_as = str(ran.session_id)
+                    goes_on_as.append(str(ran.session_id))
         texts.append(f"Exit code {code}\n{text}" if code else text)
         if code is not None:
             codes.append(code)
     text = "\n".join(filter(None, texts))
     is_broken = script_failed or (not codes and re.match(_BROKEN, text) is not None)
+    if text and not text.startswith(("{", "[")) and re.fullmatch(_ANSWERS_IN_JSON, tool):
+        is_broken = True
     outcome: Outcome = "running" if goes_on_as else "ok"
     if not codes and re.match(_NOT_RUN, text):
         outcome = "refused"
@@ -162,12 +189,25 @@ def result_of(output: Payload) -> Result:
     return Result(text, size, outcome, goes_on_as, is_broken, max(codes, key=abs, default=None))
 
 
-def execution_of(item: Item) -> tuple[int, Result]:
+def execution_of(item: Item | Payload) -> tuple[int, Result]:
     """The signature of a command that Codex has logged as ended, and its result."""
     command, code = _command_line(_COMMAND.one(item.command) or ""), item.exit_code
     text = f"Exit code {code}\n{text_of(item.aggregated_output)}" if code else text_of(item.aggregated_output)
-    outcome: Outcome = "ok" if code == 0 else "failed"
-    return commands.checksum(commands.essence(command)), Result(text, 0, outcome, "", False, code)
+    outcome: Outcome = "refused" if item.status == "declined" else "ok" if code == 0 else "failed"
+    return commands.checksum(commands.essence(command)), Result(text, 0, outcome, [], False, code)
+
+
+def has_mcp_failed(ended: Payload) -> bool:
+    result = _MCP_RESULT.one(ended.result)
+    return result is not None and (result.answer is None or bool(result.answer.is_error))
+
+
+def _name_of(call: Payload) -> str:
+    """An MCP tool's name begins with its server's, as it does in a script."""
+    name, server = call.name or call.type.removesuffix("_call"), call.namespace or ""
+    if not server.startswith("mcp__"):
+        return name
+    return server + name if server.endswith("__") or name.startswith("_") else f"{server}__{name}"
 
 
 def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use]:
@@ -189,7 +229,8 @@ def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use
             folder=folder,
         )
     else:
-        target = arguments.task_name or arguments.target or arguments.path or arguments.query
+        target = arguments.task_name or arguments.target or arguments.path
+        target = target or arguments.query or arguments.question or arguments.url
         if arguments.questions:
             target = arguments.questions[0].question
         to_dos = _to_dos(arguments.plan) if kind == "to-do" else None
@@ -237,7 +278,7 @@ def _arguments_in_script(code: str) -> Arguments:
     polled = re.search(r"""\bsession_id["']?\s*:\s*(\d+)""", code)
     return Arguments(
         cmd=next(iter(values("cmd", "command")), ""),
-        path=next(iter(values("path", "query")), ""),
+        path=next(iter(values("path", "query", "q", "url")), ""),
         workdir=next(iter(values("workdir")), None),
         session_id=polled[1] if polled else "",
         plan=steps or None,
