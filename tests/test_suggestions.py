@@ -145,8 +145,7 @@ def test_an_anonymous_rise_does_not_name_its_project(world, cli, monkeypatch, co
 
 def test_odd_names_are_quoted():
     name = 'a"b\\ $(c)'
-    line = ClaudeFixes().drop_agent_types([name]).partition("\n")[2]
-    assert json.loads(f"{{{line}}}") == {"permissions": {"deny": [f"Agent({name})"]}}
+    assert json.loads(ClaudeFixes("/claude").drop_agent_types([name]).partition("\n")[2]) == f"Agent({name})"
 
 
 def test_the_text_fits_40_columns(world):
@@ -175,7 +174,8 @@ def test_the_culprits_of_a_real_run_lead_and_agree_with_a_count(world):
     assert found["instructions"].tokens == pytest.approx((rules - enough) * turns, rel=0.01)
     # With the suggested line in its settings, the same client sent 61,879 bytes of tools in place of 94,509.
     assert found["unused-server"].tokens == pytest.approx((94_509 - 61_879) / 4 * turns, rel=0.15)
-    assert pasted(found["unused-server"]) == '"permissions": {"deny": ["mcp__stock"]}'
+    assert pasted(found["unused-server"]) == '"mcp__stock"'
+    assert found["unused-server"].fix.startswith('Add this entry to the list "permissions" → "deny" in')
 
 
 def test_only_what_is_unused_and_can_be_removed_is_named(world):
@@ -187,7 +187,7 @@ def test_only_what_is_unused_and_can_be_removed_is_named(world):
     world.skill(controller, "used")
     world.work(controller, 19, growth=0, output=0)
     found = suggested(world)
-    assert pasted(found["unused-skill"]) == '"skillOverrides": {"idle": "user-invocable-only"}'
+    assert pasted(found["unused-skill"]) == '"idle": "user-invocable-only"'
     assert found["unused-skill"].tokens == pytest.approx(20 * 2_000, rel=0.01)
     assert found["unused-agent"].subject == "checker"
 
@@ -275,11 +275,47 @@ def test_a_file_is_one_file_in_every_worktree_and_its_fix_names_the_project(worl
     controller.call()
     suggestion = suggested(world)["large-result"]
     assert suggestion.subject == project + file
-    assert suggestion.fix.startswith(f"Add to shop's CLAUDE.md:\nSearch `{file[1:]}` first")
+    assert "that shop already has" in suggestion.fix
+    assert pasted(suggestion).startswith(f"Search `{file[1:]}` first")
 
 
 def test_a_client_is_offered_only_its_own_settings():
-    codex, opencode = CodexFixes(), OpenCodeFixes()
+    codex, opencode = CodexFixes("/codex"), OpenCodeFixes("/opencode")
     assert codex.cache_lifetime(HOUR, False) == opencode.cache_lifetime(HOUR, False) == opencode.compact_at(1) == ""
     assert codex.compact_at(167_000).endswith("\nmodel_auto_compact_token_limit = 167000")
-    assert opencode.turn_cap("general", 50).endswith('\n"agent": {"general": {"steps": 50}}')
+    assert opencode.turn_cap("general", 50).endswith('and keep the others:\n"steps": 50')
+
+
+@pytest.mark.parametrize(
+    "fixes, files, named",
+    [
+        (ClaudeFixes, ["AGENTS.md"], "AGENTS.md"),
+        (ClaudeFixes, ["AGENTS.md", "CLAUDE.md"], "CLAUDE.md"),
+        (ClaudeFixes, [".claude/CLAUDE.md"], ".claude/CLAUDE.md"),
+        (OpenCodeFixes, ["CLAUDE.md"], "CLAUDE.md"),
+        (OpenCodeFixes, ["AGENTS.md", "CLAUDE.md"], "AGENTS.md"),
+        (CodexFixes, ["AGENTS.md", "AGENTS.override.md"], "AGENTS.override.md"),
+    ],
+)
+def test_an_instruction_goes_into_the_file_that_the_client_loads(tmp_path, fixes, files, named):
+    project = tmp_path / "shop"
+    for name in [*files, ".git/HEAD"]:
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).touch()
+    assert fixes("/home", [str(project)]).instruct("Be brief.") == f"Add to the project's {named}:\nBe brief."
+    elsewhere = fixes("/home", [str(project), str(tmp_path / "gone")]).instruct("Be brief.")
+    assert "the instructions file that the project already has" in elsewhere
+
+
+def test_a_setting_is_set_or_replaced_in_the_folder_in_use_which_anonymous_hides(world, cli):
+    controller = world.session(live=False, context=20_000)
+    world.work(controller, growth=480_000)
+    world.work(controller, 100, growth=0)
+    where = suggested(world)["compaction-window"].fix.partition("\n")[0]
+    assert where.startswith("Set or replace this key in")
+    assert world.claude_dir.name in where
+    (shared,) = [
+        each for each in json.loads(cli("report", "--json", "--anonymous"))["suggestions"] if "auto" in each["fix"]
+    ]
+    assert shared["fix"] == 'Run without --anonymous to see where this goes:\n"autoCompactWindow": 500000'
+    assert CodexFixes("/codex").compact_at(1).startswith("Set or replace this key at the top of")

@@ -16,7 +16,7 @@ class Traits(Struct, frozen=True):
     logs_limits: bool = False  # whether every session logs readings of the plan's limits
     deletes_calls: bool = False  # whether a call that was paid for can vanish from a session, as by an undo
     id_length: int = 8  # how much of a session's id tells it from the others
-    fixes: Fixes = Fixes()
+    fixes: type[Fixes] = Fixes
 
     def short_id(self, session: str) -> str:
         return session[: self.id_length]

@@ -1,16 +1,29 @@
 """The changes that a client's own settings allow. Only its source knows them."""
 
+import os
+from collections.abc import Collection
+
 import msgspec
+
+from tokwatch.core.projects import ancestors, project_name
 
 
 class Fixes:
-    """Each says where on its first line, and what to paste on the rest. It is empty if there is no such setting."""
+    """Each says where on its first line, and what to paste on the rest. It is empty if there is no such setting.
+
+    A fix must be safe to follow twice, and must never replace what the user already has.
+    """
 
     read_tools: tuple[str, ...] = ()  # as a profile names them, as are the next
     shell_tools: tuple[str, ...] = ()
     search_tools: tuple[str, ...] = ()
     fetch_tools: tuple[str, ...] = ()
-    instructions_file = "AGENTS.md"
+    # The client loads only the first that a project has, so a new file can switch an old one off.
+    instruction_files: tuple[str, ...] = ("AGENTS.md",)
+
+    def __init__(self, home: str, projects: Collection[str] = ()) -> None:
+        """`home` is the client's folder, and `projects` are the folders of the sessions that the advice is about."""
+        self.home, self.projects = home, projects
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
         return ""
@@ -39,8 +52,29 @@ class Fixes:
     def can_drop_agent_type(self, name: str) -> bool:
         return False
 
-    def instruct(self, sentence: str, project: str = "the project") -> str:
-        return f"Add to {project}'s {self.instructions_file}:\n{sentence}"
+    def instruct(self, sentence: str, project: str = "") -> str:
+        """A line for the instructions of one project, or by default of any of the sessions' projects."""
+        files = {self._instructions_of(folder) for folder in ([project] if project else self.projects)}
+        owner = project_name(project) if project else "the project"
+        if len(files) == 1 and (file := files.pop()):
+            return f"Add to {owner}'s {file}:\n{sentence}"
+        return f"Add to the instructions file that {owner} already has (CLAUDE.md or AGENTS.md):\n{sentence}"
+
+    def _instructions_of(self, project: str) -> str:
+        """The file that the client loads there, from the project's folder. Empty if there is none on this disk."""
+        for folder in ancestors(project) if os.path.isabs(project) else ():
+            for name in self.instruction_files:
+                if os.path.isfile(os.path.join(folder, name)):
+                    return os.path.relpath(os.path.join(folder, name), project).replace(os.sep, "/")
+            if os.path.exists(os.path.join(folder, ".git")):
+                break
+        return ""
+
+
+def shown_path(*parts: str) -> str:
+    """The path, with ~ for the user's home."""
+    path, home = os.path.join(*parts), os.path.realpath(os.path.expanduser("~"))
+    return "~" + path.removeprefix(home).replace(os.sep, "/") if path.startswith(home + os.sep) else path
 
 
 def quoted(value: object) -> str:

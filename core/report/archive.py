@@ -7,12 +7,14 @@ from itertools import chain
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.events import Reading
+from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
 from tokwatch.core.report.families import Bundle, Family, Flaws
 from tokwatch.core.report.family_store import FamilyStore, folder_of
 from tokwatch.core.report.forming import Answer, AnyQuestion, Inquiry, Question
 from tokwatch.core.report.readings import readings_in
 from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
+from tokwatch.core.report.spend import SessionName
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode, encode
@@ -64,8 +66,13 @@ class Archive:
     def folders(self) -> set[str]:
         return {member.folder for family in self._store.families.values() for member in family.members}
 
-    def clients_among(self, harnesses: Collection[str]) -> list[Traits]:
-        return list(dict.fromkeys(source.traits for source in self._sources if source.traits.harness in harnesses))
+    def fixes_for(self, sessions: Collection[SessionName]) -> dict[Traits, Fixes]:
+        """The clients that ran these sessions, each with what can be changed in its first folder."""
+        found: dict[Traits, Fixes] = {}
+        for source in self._sources:
+            if projects := {session.folder for session in sessions if session.harness == source.traits.harness}:
+                found.setdefault(source.traits, source.traits.fixes(source.home, projects))
+        return found
 
     def keep(self, quiet_since: int) -> None:
         """Stores in history what has not changed since then."""

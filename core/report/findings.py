@@ -92,7 +92,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     plans = [plan for part in parts for plan in part.plans]
     sessions = [session for part in parts for session in part.sessions]
     controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
-    clients = archive.clients_among({session.harness for session, _ in sessions})
+    clients = archive.fixes_for([session for session, _ in sessions])
     totals = total((controllers, subagents))
     trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
     first_call = min(part.first_call for part in parts)
@@ -105,7 +105,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         controllers=controllers,
         subagents=subagents,
         sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
-        clients=clients,
+        clients=list(clients),
         plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
         in_plans=_spread([size for plan in plans for size in plan.agents]),
         spread=spread,

@@ -61,4 +61,6 @@ def _suggestion(suggestion: Suggestion, stand_ins: StandIns) -> Suggestion:
     if choices := "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))):
         message = re.sub(rf"(?<!\w)(?:{choices})(?!\w)", lambda found: names[found[0]], message)
     fix = suggestion.fix if subject == suggestion.subject else _NO_FIX
+    if to_paste := fix.partition("\n")[2]:  # the first line names a folder of the user's
+        fix = f"Run without --anonymous to see where this goes:\n{to_paste}"
     return Suggestion(suggestion.kind, subject, suggestion.tokens, suggestion.cost, message, fix)

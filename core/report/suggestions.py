@@ -22,8 +22,8 @@ def suggestions_for(archive: Archive, selection: Selection, prices: Prices, prof
     parts = archive.ask(evidence_question(prices), selection)
     totals, sessions = total(part.totals for part in parts), [each for part in parts for each in part.sessions]
     trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
-    clients = archive.clients_among({session.harness for session in sessions})
-    fixes = [client.fixes for client in clients]
+    clients = archive.fixes_for(sessions)
+    fixes = list(clients.values())
     unused = ranked(about_the_unused(profile, fixes, len(sessions)), totals)
     lately = Selection(since=archive.now - _LATELY)
     covers_lately = selection == Selection(since=min(selection.since, lately.since))

@@ -9,6 +9,7 @@ from tokwatch.core.analysis.prices import model_key
 from tokwatch.core.analysis.replay import SUMMARY_TOKENS
 from tokwatch.core.analysis.restart import READING_BACK_IN, SETTLING_TURNS
 from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median
 from tokwatch.core.projects import project_name
@@ -29,11 +30,13 @@ _HABITS = {
 }
 
 
-def from_figures(trials: list[Trial], starts: list[Start], clients: list[Traits], whole: Totals) -> list[Suggestion]:
+def from_figures(
+    trials: list[Trial], starts: list[Start], clients: Mapping[Traits, Fixes], whole: Totals
+) -> list[Suggestion]:
     found, trials = [], merged(trials)
-    for client in clients:
+    for client, fixes in clients.items():
         own = [trial for trial in trials if trial.change.harness == client.harness]
-        worded = {trial.change: _worded(trial, client) for trial in _still_open(own)}
+        worded = {trial.change: _worded(trial, client, fixes) for trial in _still_open(own)}
         worthwhile = {change: each for change, each in worded.items() if each.fix and is_worthwhile(each, whole)}
         found += _without_overlap(_mildest(worthwhile))
         found += _upgrades([start for start in starts if start.harness == client.harness], client)
@@ -78,8 +81,8 @@ def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestio
     return others + cuts[-1:]
 
 
-def _worded(trial: Trial, client: Traits) -> Suggestion:
-    (_, kind, subject, value), fixes = trial.change, client.fixes
+def _worded(trial: Trial, client: Traits, fixes: Fixes) -> Suggestion:
+    _, kind, subject, value = trial.change
     match kind:
         case "cache-lifetime":
             message, fix = _about_the_cache(trial), fixes.cache_lifetime(value, subject == SUBAGENTS)

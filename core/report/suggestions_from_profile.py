@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from tokwatch.core.analysis.profile_tally import ENOUGH, LARGE, MCP_PREFIX, Large, Load, Profile
 from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.profile import Suggestion
-from tokwatch.core.projects import in_main_checkout, project_name, within_project
+from tokwatch.core.projects import in_main_checkout, within_project
 from tokwatch.core.report.spend import SessionName
 from tokwatch.core.words import amount, percent, plural
 
@@ -81,7 +81,7 @@ def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> st
     if tool in fixes.read_tools and not target.lower().endswith(_PICTURES):
         folder, path = within_project(target, folders) or ("", target)
         sentence = f"Search {_as_code(path)} first, then read only the few lines needed."
-        return fixes.instruct(sentence, project_name(folder)) if folder else fixes.instruct(sentence)
+        return fixes.instruct(sentence, folder)
     if tool in fixes.shell_tools:
         return fixes.instruct(f"Send the output of {short} to a file, and search that or read its end.")
     if tool in fixes.search_tools:

@@ -1,8 +1,6 @@
 """What the client sends to a hook or a status line, and what a hook may answer."""
 
-import os
 from typing import Any, Literal
-from zlib import crc32
 
 from msgspec import Struct, field
 
@@ -38,12 +36,6 @@ class Request(Struct):
     source: str = ""  # why a session starts
     reason: str = ""  # why it ends
     rate_limits: dict[str, _Window | None] | None = None  # for the status line of a subscriber
-
-    @property
-    def client(self) -> str:
-        """An id for the calling process, which stays the same across /clear."""
-        process = os.environ.get("CLAUDE_PID") or os.path.dirname(self.transcript)
-        return f"client-{crc32(process.encode(errors='replace')):08x}"
 
     @property
     def readings(self) -> list[Reading]:

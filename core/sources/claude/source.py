@@ -34,7 +34,7 @@ class ClaudeSource:
         harness=layout.HARNESS,
         name="Claude Code",
         clear="/clear",
-        fixes=ClaudeFixes(),
+        fixes=ClaudeFixes,
         how_to_stop="To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
         "Esc does not stop a background agent.",
         has_guard=True,

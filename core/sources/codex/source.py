@@ -32,7 +32,7 @@ class CodexSource:
         harness=HARNESS,
         name="Codex",
         clear="/new",
-        fixes=CodexFixes(),
+        fixes=CodexFixes,
         how_to_stop="To stop it in Codex: ask Codex to interrupt that agent by its name. "
         "Esc stops only the thread that is on screen.",
         logs_limits=True,

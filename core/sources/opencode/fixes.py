@@ -1,8 +1,8 @@
 """What to change in OpenCode, in the words of its settings."""
 
-from tokwatch.core.model.fixes import Fixes, quoted
+import os
 
-_SETTINGS = "~/.config/opencode/opencode.json"
+from tokwatch.core.model.fixes import Fixes, quoted, shown_path
 
 
 class OpenCodeFixes(Fixes):
@@ -10,15 +10,24 @@ class OpenCodeFixes(Fixes):
     shell_tools = ("bash", "shell")
     search_tools = ("grep", "glob")
     fetch_tools = ("webfetch",)
+    instruction_files = ("AGENTS.md", "CLAUDE.md")
 
     def turn_cap(self, agent_type: str, turns: int) -> str:
-        return f"Merge into {_SETTINGS}:\n{_agent_setting(agent_type, {'steps': turns})}"
+        return _agent_setting(agent_type, "steps", turns)
 
     def search_model(self, agent_type: str, model: str) -> str:
         # The agent fails to start with a provider that is not set up, and each provider has its own model names.
-        where = f"If Anthropic is your provider (else use the name from `opencode models`), merge into {_SETTINGS}:"
-        return f"{where}\n{_agent_setting(agent_type, {'model': f'anthropic/{model}'})}"
+        note = " (if Anthropic is not your provider, take the name from `opencode models`)"
+        return _agent_setting(agent_type, "model", f"anthropic/{model}", note)
 
 
-def _agent_setting(agent_type: str, value: object) -> str:
-    return f'"agent": {quoted({agent_type: value})}'
+def _agent_setting(agent_type: str, key: str, value: object, note: str = "") -> str:
+    where = f'under "agent" → {quoted(agent_type)} in {_settings_file()}'
+    return f"Set or replace this key {where}, and keep the others{note}:\n{quoted(key)}: {quoted(value)}"
+
+
+def _settings_file() -> str:
+    folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "opencode")
+    has_comments = os.path.exists(os.path.join(folder, "opencode.jsonc"))
+    usual = os.path.join(folder, "opencode.jsonc" if has_comments else "opencode.json")
+    return shown_path(os.path.realpath(os.environ.get("OPENCODE_CONFIG") or usual))

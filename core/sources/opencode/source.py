@@ -36,7 +36,7 @@ class OpenCodeSource:
         harness=HARNESS,
         name="OpenCode",
         clear="/new",
-        fixes=OpenCodeFixes(),
+        fixes=OpenCodeFixes,
         how_to_stop="To stop it in OpenCode: press Esc twice in its session, which stops the agents that it waits for. "
         "In 2.x, `opencode api post /api/session/ID/interrupt` stops only the agent with that id.",
         deletes_calls=True,
