@@ -32,6 +32,7 @@ def scratch_home(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude"))
     monkeypatch.setenv("CODEX_HOME", str(home / ".codex"))
+    monkeypatch.setenv("TOKWATCH_NO_SWEEP", "1")  # a detached process would outlive its test
     for name in (
         "OPENCODE_DB",
         "XDG_DATA_HOME",

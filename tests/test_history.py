@@ -17,13 +17,12 @@ from support import FIXTURES, PLAN, START, World, counts, recording
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.places import cache_folder
 from tokwatch.core.report.archive import Archive
-from tokwatch.core.report.daily import due_homes, keep_quiet_sessions
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.store import database
 from tokwatch.core.store.history import History, home_key
-from tokwatch.core.words import DAY, iso_time, wall_clock
+from tokwatch.core.words import DAY, iso_time
 from tokwatch.tui.documents.report import report_document
 
 CASES = sorted(path.parent.name for path in FIXTURES.glob("recordings/*/projects"))  # Claude Code's
@@ -123,17 +122,6 @@ def test_it_is_kept_for_each_config_folder_and_logs_never_enter_it(world, cli, t
     delete(gone)
     assert "no Claude Code calls" in cli.error("report", "--claude-dir", tmp_path)
     assert cli.json("report")["session_count"] == 1
-
-
-def test_while_a_transcript_exists_it_is_the_truth(world, cli):
-    controller = world.session(live=False)
-    world.work(controller, 3)
-    cli("report")
-    path = Path(controller.path)
-    path.write_bytes(path.read_bytes().replace(b'"output_tokens":100', b'"output_tokens":7'))
-    assert cli.json("report")["totals"]["output"] == 21
-    delete(controller)
-    assert cli.json("report")["totals"]["output"] == 21
 
 
 @pytest.mark.parametrize("fault, said", [("damaged", "old file is kept"), ("newer", "newer tokwatch")])
@@ -268,18 +256,6 @@ def test_reports_at_once_double_nothing(world, cli):
     assert cli.json("report")["totals"]["calls"] == 3 * 64
 
 
-def test_a_monitor_stores_what_has_been_quiet_for_a_day_once_a_day(world, cli):
-    quiet = a_plan(world)
-    world.settle()
-    fresh, homes = a_plan(world), world.sources().homes
-    assert due_homes(homes, wall_clock()) == homes
-    keep_quiet_sessions(homes, wall_clock())
-    assert (due_homes(homes, wall_clock()), due_homes(homes, wall_clock() + 2 * DAY)) == ([], homes)
-    delete(quiet)
-    delete(fresh)
-    assert cli.json("report")["totals"]["calls"] == 64
-
-
 def test_a_file_of_format_1_opens_whole(world, cli, world_clock):
     """It holds the three recordings below."""
     os.makedirs(os.path.dirname(History().path))
@@ -323,17 +299,6 @@ def test_forgetting_a_project_never_takes_another(world, cli):
     assert "no project matches" in cli.error("forget", "--project", "shop", "--yes")
     assert "is empty" in cli.error("forget", "--project", "", "--yes")
     assert calls(cli) == 3
-
-
-def test_a_restored_backup_takes_no_calls_from_history(world, cli):
-    controller = worked(world)
-    backup = Path(controller.path).read_bytes()
-    world.work(controller, 7)
-    cli("report")
-    Path(controller.path).write_bytes(backup)
-    assert calls(cli) == 3
-    delete(controller)
-    assert calls(cli) == 10
 
 
 @pytest.mark.parametrize("leaves_a_link", [True, False])

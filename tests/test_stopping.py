@@ -198,7 +198,7 @@ def test_a_clear_whose_new_session_never_asked_is_forgotten(world, hook):
     assert hook("SessionStart", world.session(), source="clear") == {}
 
 
-@pytest.mark.parametrize("by", ["uninstall"])
+@pytest.mark.parametrize("by", ["hook", "forget", "uninstall"])
 def test_a_note_that_is_never_delivered_leaves_the_disk(world, hook, cli, by):
     cli("install", "--yes")
     other = world.session()

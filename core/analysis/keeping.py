@@ -8,13 +8,13 @@ from msgspec.structs import astuple, replace
 
 from tokwatch.core.analysis.plans import is_plan_work, part_in_plan, workflow_skill
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import TIME, TURN, WIDTH, Calls, Usage
+from tokwatch.core.model.calls import OUTPUT, TIME, TURN, WIDTH, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.figures import PlanRole, Task
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.projects import checkout_of
-from tokwatch.core.store.figures import AgentFigures, StreamFigures, figures_in
-from tokwatch.core.store.history import KeptStream, home_key
+from tokwatch.core.store.figures import AgentFigures, StreamFigures, adds_calls, figures_in, merged_calls
+from tokwatch.core.store.history import KeptStream, home_key, is_superseded
 from tokwatch.core.store.logs import AgentLog, ClientTotal, Mark, StreamLog
 from tokwatch.core.tree.ledger import Part, session_of
 from tokwatch.core.tree.session import Agent, Session
@@ -49,7 +49,7 @@ def kept_streams(session: Session, only: Container[str] | None = None) -> Iterat
         ]
         version, teammate = (log.opened.client_version, log.opened.teammate) if log.opened else ("", "")
         figures = StreamFigures(
-            stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals
+            stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals, is_merged=True
         )
         if last_call := _last_call(kept) or (latest if stream.kind == "controller" else 0):
             about = home_key(stream.harness, stream.home), session_of(stream, log), name_of(stream, log)
@@ -67,16 +67,35 @@ def restored(kept: KeptStream, harness: str, home: str) -> tuple[Stream, StreamL
         started=figures.started,
         cwd=kept.project,
         aliases=set(figures.aliases),
-        totals=[
-            ClientTotal(since, time, {model: Usage(*counts) for model, counts in by_model.items()}, resumed)
-            for since, time, resumed, by_model in figures.totals
-        ],
+        totals=_restored_totals(figures),
     )
     for name, agent in figures.agents.items():
         log.agents[name] = _restored_agent(agent)
         if agent.role not in (None, "controller"):
             log.facts[name] = _restored_facts(agent, name or figures.agent or kept.session)
     return Stream(harness, home, f"history {kept.session} {kept.name}", figures.kind, kept.session, figures.agent), log
+
+
+def restore_lost_calls(log: StreamLog, kept: KeptStream) -> None:
+    """Gives a log what its stream once held and holds no longer, as after a cut or the return of a backup."""
+    figures = figures_in(kept.figures)
+    if is_superseded(kept, figures, log.version.modified):
+        return
+    for name, before in figures.agents.items():
+        if name not in log.agents:
+            log.agents[name] = _restored_agent(before)
+        elif adds_calls(before, (agent := log.agents[name]).ids, agent.calls.column(OUTPUT)):
+            ids, agent.calls = merged_calls(before, agent.ids, agent.calls)
+            agent.ids, agent.turn_count = {call: index for index, call in enumerate(ids)}, len(agent.calls.turns())
+            earlier, marked = _restored_agent(before), {(mark.time, mark.record_id) for mark in agent.marks}
+            agent.marks += [mark for mark in earlier.marks if (mark.time, mark.record_id) not in marked]
+            agent.marks.sort(key=lambda mark: mark.time)
+            agent.launches |= earlier.launches
+            agent.last_active = max(agent.last_active, earlier.last_active)
+    log.aliases.update(figures.aliases)
+    totalled = {(total.since, total.time) for total in log.totals}
+    if lost := [total for total in _restored_totals(figures) if (total.since, total.time) not in totalled]:
+        log.totals = sorted([*log.totals, *lost], key=lambda total: total.time)
 
 
 def lost_facts(session: Session, stored: Mapping[tuple[str, str], KeptStream]) -> dict[Stream, StreamLog]:
@@ -140,6 +159,13 @@ def _kept_agent(part: Part, agent: Agent | None) -> AgentFigures:
             is_plan_work(agent.name),
         )
     return kept
+
+
+def _restored_totals(figures: StreamFigures) -> list[ClientTotal]:
+    return [
+        ClientTotal(since, time, {model: Usage(*counts) for model, counts in by_model.items()}, resumed)
+        for since, time, resumed, by_model in figures.totals
+    ]
 
 
 def _restored_agent(kept: AgentFigures) -> AgentLog:

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+NOTE_KEPT_FOR_SECONDS = 15 * 60  # an armed hand-over
 _FOLDER = "clearances"
 _KEPT_FOR_SECONDS = 24 * 3600
 _CHECKED_BYTES = 4096

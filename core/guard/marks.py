@@ -11,11 +11,12 @@ from typing import TypeVar
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import version_of
+from tokwatch.core.guard.clearance import NOTE_KEPT_FOR_SECONDS
 from tokwatch.core.guard.folder import mark_names, marks_folder
-from tokwatch.core.words import DAY, MINUTE, SECOND, is_safe_id
+from tokwatch.core.words import DAY, SECOND, is_safe_id
 
 ARMED = "armed"  # it holds a hand-over
-NOTE_KEPT_FOR = 15 * MINUTE
+NOTE_KEPT_FOR = NOTE_KEPT_FOR_SECONDS * SECOND
 _DRAFT = "draft"
 _KEPT_FOR = 7 * DAY
 _RETRIES, _RETRY_SECONDS = 25, 0.02

@@ -41,7 +41,7 @@ class Keeper:
             streams = [self._tail.streams[name] for name in store.unkept if name in self._tail.streams]
             sessions = [Session(self._tail.ledger, name) for name in {s.session for s in streams} - outside]
             kept = [each for session in sessions for each in kept_streams(session, store.unkept)]
-            if history.keep(kept, deleting={each.home for each in kept}):
+            if history.keep(kept):
                 store.unkept.clear()
         else:
             store.unkept.clear()

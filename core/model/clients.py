@@ -15,6 +15,7 @@ class Traits(Struct, frozen=True):
     has_guard: bool = False  # whether tokwatch's hook can run in it
     logs_limits: bool = False  # whether every session logs readings of the plan's limits
     deletes_calls: bool = False  # whether a call that was paid for can vanish from a session, as by an undo
+    keeps_files_open: bool = False  # if so, a file's modification time may stand still while it grows
     id_length: int = 8  # how much of a session's id tells it from the others
     fixes: type[Fixes] = Fixes
 

@@ -15,6 +15,7 @@ from tokwatch.core.report.forming import Answer, AnyQuestion, Inquiry, Question
 from tokwatch.core.report.readings import readings_in
 from tokwatch.core.report.selection import Selected, Selection, select, sessions_of_project
 from tokwatch.core.report.spend import SessionName
+from tokwatch.core.report.sweep_start import sweep_homes
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode, encode
@@ -24,6 +25,7 @@ from tokwatch.core.store.store import Progress
 from tokwatch.core.words import DAY
 
 _EARLIEST_REAL_FILE_TIME = 54 * 365 * DAY  # some archives set every file to 1970 or 1980
+_BYTES_WORTH_A_SWEEP = 16 << 20  # less is read faster than a process starts
 
 
 class NoCalls(UserError):
@@ -43,7 +45,7 @@ class Archive:
         self._sources, self._has_cache = sources, cache is not None
         self._store = FamilyStore(sources, cache, history, now, progress, parallel)
         self._uncached_answers: dict[tuple[str, Selection], dict[str, bytes]] = {}  # to inquiries, by family
-        self._chosen: list[Family] = []
+        self.flaws = Flaws()  # of the latest selection
         self._wanted: set[str] | None = None  # sessions of the selected project
 
     @property
@@ -51,8 +53,8 @@ class Archive:
         return self._store.former.now
 
     @property
-    def flaws(self) -> Flaws:
-        return Flaws(*map(sum, zip(*(family.flaws for family in self._chosen), strict=True)))
+    def homes(self) -> list[Home]:
+        return self._sources.homes
 
     @property
     def unreadable(self) -> dict[str, str]:
@@ -74,14 +76,14 @@ class Archive:
                 found.setdefault(source.traits, source.traits.fixes(source.home, projects))
         return found
 
-    def keep(self, quiet_since: int) -> None:
-        """Stores in history what has not changed since then."""
-        self._store.add(None, lambda bundle: bundle.newest < quiet_since)
+    def keep(self) -> None:
+        """Stores in history all that it lacks."""
+        self._store.add(None)
         self._store.save()
 
     def readings(self, since: int) -> dict[Home, list[Reading]]:
         """Each account's, from transcripts and history. None that bears on the time since then is missing."""
-        self._store.add(None, partial(_may_reach, since - window_length(SEVEN_DAY)))
+        self._store.add(None, partial(self._may_reach, since - window_length(SEVEN_DAY)))
         self._store.save()
         found = readings_in(self._store.families.values())
         for home, source in zip(self._sources.homes, self._sources, strict=True):
@@ -143,38 +145,67 @@ class Archive:
 
     def _choose(self, selection: Selection, question: AnyQuestion) -> dict[str, bool]:
         """The names of the families that may have selected calls, and whether all of their calls are."""
-        is_in_reach = partial(_may_reach, selection.since)
-        self._store.add(question, is_in_reach)
-        self._add_older(question, self._store.families_with(is_in_reach), selection.project)
-        families = self._store.families_with(is_in_reach)
-        self._chosen = families
-        if all(map(is_in_reach, self._store.bundles.values())) and not any(family.first_call for family in families):
+        self._store.add(question, partial(self._may_reach, selection.since))
+        self._add_older(question, selection)
+        families = list(self._store.families.values())
+        if not any(family.first_call for family in families) and not self._store.unread():
             self._store.save()
             refuse_unreadable(self.unreadable)
             raise self._refusal(self._why_nothing())
-        members = [member for family in self._store.families.values() for member in family.members]
+        members = [member for family in families for member in family.members]
         self._wanted = sessions_of_project(members, selection.project) if selection.project and members else None
         if selection.session:
             self._wanted = {selection.session}
         if self._wanted is not None:
-            self._chosen = [f for f in families if not self._wanted.isdisjoint(member.id for member in f.members)]
+            families = [f for f in families if not self._wanted.isdisjoint(member.id for member in f.members)]
+        self.flaws = self._flaws_in(families, selection)
         return {
             family.name: selection.covers(family)
             and (self._wanted is None or all(m.id in self._wanted for m in family.members))
-            for family in self._chosen
+            for family in families
             if 0 < family.first_call < selection.until and family.last_call >= selection.since
         }
 
-    def _add_older(self, question: AnyQuestion, families: list[Family], project: str) -> None:
-        """What lies before the period may hold a transcript that seems to be missing, or the project that is meant."""
-        lacking = (family for family in families if family.flaws.missing_transcripts)
-        if folders := {folder_of(self._store.bundles[name]) for family in lacking for name in family.marks}:
-            self._store.add(question, lambda bundle: folder_of(bundle) in folders)
+    def _may_reach(self, since: int, bundle: Bundle) -> bool:
+        """Whether the bundle may have a call from that time on."""
+        is_old = _EARLIEST_REAL_FILE_TIME < bundle.newest < since - DAY
+        return not is_old or any(self._sources.of(stream).traits.keeps_files_open for stream in bundle.streams)
+
+    def _add_older(self, question: AnyQuestion, selection: Selection) -> None:
+        """What lies before the period may hold a transcript that seems to be missing, or the project that is meant.
+
+        History needs all of it, so the rest is read too: now if it is little, and otherwise by a sweep.
+        """
+        store = self._store
+        if not store.unread():
+            return
+        families = [family for family in store.families.values() if family.last_call >= selection.since]
+        lacking = (family for family in families if family.missing)
+        if folders := {folder_of(store.bundles[name]) for family in lacking for name in family.marks}:
+            store.add(question, lambda bundle: folder_of(bundle) in folders)
         try:
-            if project:
-                sessions_of_project([member for each in families for member in each.members], project, by_part=False)
+            if selection.project:
+                members = [member for family in families for member in family.members]
+                sessions_of_project(members, selection.project, by_part=False)
         except UserError:
-            self._store.add(None, lambda _: True)
+            store.add(None)
+        if store.history and sum(bundle.size for bundle in store.unread()) > _BYTES_WORTH_A_SWEEP:
+            sweep_homes(self.homes, is_leaving=True)
+        elif store.history:
+            store.add(None, lambda bundle: bool(bundle.streams))
+
+    def _flaws_in(self, families: list[Family], selection: Selection) -> Flaws:
+        """A damaged line has no time, so it counts in any period that its family reaches."""
+        reached, missing = [], 0
+        for family in (family for family in families if family.missing or any(family.flaws)):
+            last = family.last_call or max(self._store.bundles[name].newest for name in family.marks)
+            if (family.first_call or last) < selection.until and last >= selection.since:
+                reached.append(family.flaws)
+            times = [
+                time or last for session, time in family.missing if self._wanted is None or session in self._wanted
+            ]
+            missing += sum(selection.since <= time < selection.until for time in times)
+        return Flaws(*map(sum, zip(*reached, strict=True)))._replace(missing_transcripts=missing)
 
     def _selected(self, names: list[str], selection: Selection) -> Iterator[tuple[str, Selected]]:
         for name, spend in self._store.spends(names):
@@ -182,15 +213,11 @@ class Archive:
                 yield name, selected
 
     def _refusal(self, reason: str) -> NoCalls:
-        """Trouble with history may be why there is nothing, and a damaged file is told of only once."""
+        """Trouble with history may be why there is nothing."""
         unread = [f"cannot read {path}: {why}" for path, why in self.unreadable.items()]
         return NoCalls("; ".join([*self.history_problems, *unread[:1], reason]))
 
     def _why_nothing(self) -> str:
-        if self.flaws.unreadable_replies:
+        if any(family.flaws.unreadable_replies for family in self._store.families.values()):
             return "no reply has usage that tokwatch can read; the format may have changed, so update tokwatch"
         return f"no {self._sources.names} calls in {self._sources.folders}; try {self._sources.flags}"
-
-
-def _may_reach(since: int, bundle: Bundle) -> bool:
-    return not _EARLIEST_REAL_FILE_TIME < bundle.newest < since - DAY

@@ -63,7 +63,8 @@ class Family(Struct, array_like=True):
     live: set[str]
     first_call: int  # zero where there is no call
     last_call: int
-    flaws: Flaws
+    flaws: Flaws  # but for missing transcripts, which depend on the period
+    missing: list[tuple[str, int]]  # for each agent without a transcript: its session, and when it began or zero
     unreadable: dict[str, str]
     readings: bytes  # see `packed_readings`; only a report by window unpacks them again
     answers: dict[str, bytes] = {}  # by question, about all of its calls
@@ -89,16 +90,15 @@ def bundles_of(sources: Sources, kept: Mapping[str, KeptSession]) -> dict[str, B
                 stream = replace(stream, session=storable(stream.session), agent=storable(stream.agent))
             grouped.setdefault(stream.session or storable(stream.id), {})[stream] = version
     bundles = {name: Bundle(name, oldest=last_call, newest=last_call) for name, (_, last_call) in kept.items()}
-    return bundles | {name: _bundle(name, versions) for name, versions in grouped.items()}
+    return bundles | {name: _bundle(name, versions, kept.get(name)) for name, versions in grouped.items()}
 
 
-def _bundle(name: str, versions: dict[Stream, Version]) -> Bundle:
+def _bundle(name: str, versions: dict[Stream, Version], kept: KeptSession | None) -> Bundle:
     paths = crc32("\0".join([stream.id for stream in versions]).encode(errors="surrogatepass"))
     times = [version.modified for stream, version in versions.items() if stream.kind != "facts"] or [0]
     mark = hash((paths, *[(version.mark, version.size) for version in versions.values()]))
-    return Bundle(
-        name, tuple(versions), mark, sum(version.size for version in versions.values()), min(times), max(times)
-    )
+    newest = max(*times, kept.last_call if kept else 0)  # a restored backup is older than what history has
+    return Bundle(name, tuple(versions), mark, sum(version.size for version in versions.values()), min(times), newest)
 
 
 def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:

@@ -40,9 +40,7 @@ class FamilyStore:
     ) -> None:
         self._sources, self._cache, self._progress, self._parallel = sources, cache, progress, parallel
         self._problems_of = history
-        self._deleting = [home_key(each.traits.harness, each.home) for each in sources if each.traits.deletes_calls]
-        # A damaged file is set aside at the first try.
-        identity = history and (history.identity() or history.identity())
+        identity = history and history.identity()
         self.history = history if identity else None
         self._kept = self._kept_sessions()
         self.bundles = bundles_of(sources, self._kept)
@@ -65,10 +63,7 @@ class FamilyStore:
 
     @property
     def history_problems(self) -> list[str]:
-        return self._problems_of.problems if self._problems_of else []
-
-    def families_with(self, is_wanted: Callable[[Bundle], bool]) -> list[Family]:
-        return [f for f in self.families.values() if any(is_wanted(self.bundles[name]) for name in f.marks)]
+        return [*self._problems_of.problems, *self._problems_of.losses()] if self._problems_of else []
 
     def is_cached(self, name: str) -> bool:
         return name not in self._spends
@@ -122,7 +117,7 @@ class FamilyStore:
 
     def _kept_sessions(self) -> dict[str, KeptSession]:
         homes = [home_key(*home) for home in self._sources.homes]
-        return self.history.sessions(homes, self._deleting) if self.history else {}
+        return self.history.sessions(homes) if self.history else {}
 
     def _still_stands(self, family: Family) -> bool:
         """A stream that could not be read may be readable now, with no change to its version."""
@@ -138,10 +133,14 @@ class FamilyStore:
         names = {*family.marks, *(member.id for member in family.members)}
         return {name: self._kept[name].mark for name in names if name in self._kept}
 
-    def add(self, question: AnyQuestion, is_wanted: Callable[[Bundle], bool]) -> None:
-        """Forms the wanted bundles that are in no family yet."""
+    def unread(self) -> list[Bundle]:
+        """The bundles that are in no family yet."""
         placed = {name for family in self.families.values() for name in family.marks}
-        bundles = [bundle for name, bundle in self.bundles.items() if name not in placed and is_wanted(bundle)]
+        return [bundle for name, bundle in self.bundles.items() if name not in placed]
+
+    def add(self, question: AnyQuestion, is_wanted: Callable[[Bundle], bool] = lambda _: True) -> None:
+        """Forms the wanted bundles that are in no family yet."""
+        bundles = list(filter(is_wanted, self.unread()))
         if not bundles:
             return
         self._form(_jobs(bundles), question)
@@ -186,16 +185,15 @@ class FamilyStore:
     def _store(self, batch: list[Formed], question: AnyQuestion) -> None:
         to_keep: list[KeptStream] = [kept for formed in batch for kept in formed.to_keep]
         readings = readings_in(formed.family for formed in batch)
-        is_kept = self.history is None or (
-            self.history.keep(to_keep, self._deleting) and keep_rises(self.history, readings)
-        )
+        is_kept = self.history is None or (self.history.keep(to_keep) and keep_rises(self.history, readings))
         for family, spend, _, problems, _ in batch:
             self.families[family.name] = family
             if is_kept and not problems:  # or the next run would not try again
                 self._unsaved[family.name] = family
             if self._cache is None or family.name not in self._unsaved:
                 self._spends[family.name] = spend
-            self.history_problems.extend(problem for problem in problems if problem not in self.history_problems)
+            if self.history:
+                self.history.problems += [problem for problem in problems if problem not in self.history.problems]
         if self._cache:
             self._cache.save(f"spend {self._label}", [self._entry(each.family, each.spend) for each in batch])
         if isinstance(question, Inquiry):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from tokwatch.core.analysis.keeping import kept_streams, lost_facts, name_of, restored
+from tokwatch.core.analysis.keeping import kept_streams, lost_facts, name_of, restore_lost_calls, restored
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import Event
@@ -128,7 +128,7 @@ class Former(NamedTuple):
         return [decode(content, Spend) for content in contents]
 
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], KeptStream]:
-        """While a stream exists it is the truth. History stands in for the rest.
+        """Adds the calls that streams have lost, and a log for each stream that has gone.
 
         Returns what history has of the streams that exist, by session and name.
         """
@@ -142,6 +142,7 @@ class Former(NamedTuple):
         for kept in self.history.streams(list(homes), self.kept & {*logs, *(session for session, _ in on_disk)}):
             if log := on_disk.get((kept.session, kept.name)):
                 stored[kept.session, kept.name] = kept
+                restore_lost_calls(log, kept)
                 if log.cwd != kept.project and log.version.modified == kept.modified and not os.path.exists(log.cwd):
                     log.cwd = kept.project  # a worktree that has been removed no longer tells its checkout
             elif kept.session in logs:
@@ -182,8 +183,8 @@ class Former(NamedTuple):
                 damaged_lines=sum(log.damaged for log in ledger.flawed.values()),
                 too_long_lines=sum(log.too_long for log in ledger.flawed.values()),
                 unreadable_replies=sum(len(agent.unreadable) for agent in agents),
-                missing_transcripts=sum(len(s.missing()) for s in sessions if s.id not in live and not unreadable),
             ),
+            missing=[(s.id, time) for s in sessions if s.id not in live and not unreadable for time, _ in s.gaps()],
             unreadable=unreadable,
             readings=packed_readings(ledger.metered),
         )

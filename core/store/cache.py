@@ -68,6 +68,9 @@ class Cache:
         ]
         self._run("DELETE FROM entries WHERE rowid = ?", gone)
 
+    def exists(self) -> bool:
+        return os.path.exists(self._path)
+
     def clear(self) -> None:
         with suppress(OSError):
             os.remove(self._path)

@@ -4,11 +4,12 @@ These structs are format 1. They are stored by field name, so a field may be add
 """
 
 from array import array
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
 
-from tokwatch.core.model.calls import AFTER_COMPACTION, TIME, Calls, Label
+from tokwatch.core.model.calls import AFTER_COMPACTION, OUTPUT, TIME, WIDTH, Calls, Label
 from tokwatch.core.model.figures import PlanRole
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import Kind
@@ -44,6 +45,7 @@ class StreamFigures(Struct, omit_defaults=True):
     teammate: str = ""
     aliases: list[str] = []
     totals: list[tuple[int, int, int, dict[str, list[int]]]] = []  # since, time, resumed, and counts as in `calls`
+    is_merged: bool = False  # False in the records of 0.1, which each hold one reading of the stream
 
 
 _DECODER = msgspec.msgpack.Decoder(StreamFigures)
@@ -53,25 +55,41 @@ def figures_in(content: bytes) -> StreamFigures:
     return _DECODER.decode(content)
 
 
-def with_calls_of(earlier: bytes, later: bytes) -> bytes:
-    """The later figures, with any call that only the earlier ones have."""
-    figures = figures_in(later)
-    for name, before in figures_in(earlier).agents.items():
-        agent = figures.agents.setdefault(name, before)
-        if not set(before.ids) <= set(agent.ids):
-            _add_calls(agent, before)
-    return msgspec.msgpack.encode(figures)
+def merged(earlier: StreamFigures, later: StreamFigures) -> StreamFigures:
+    """Changes the later figures so that they also hold all that only the earlier ones have, and returns them."""
+    for name, before in earlier.agents.items():
+        agent = later.agents.setdefault(name, before)
+        if adds_calls(before, agent.ids, agent.calls[OUTPUT::WIDTH]):
+            agent.ids, calls = merged_calls(before, agent.ids, agent.as_calls())
+            agent.calls, agent.labels = calls.rows.tolist(), calls.labels
+        agent.marks += [mark for mark in before.marks if mark[:3] not in [own[:3] for own in agent.marks]]
+        agent.marks.sort(key=lambda mark: mark[0])
+        agent.teammates = sorted({*before.teammates, *agent.teammates})
+    later.aliases = sorted({*earlier.aliases, *later.aliases})
+    later.totals += [total for total in earlier.totals if total[:2] not in [own[:2] for own in later.totals]]
+    later.totals.sort(key=lambda total: total[1])
+    return later
 
 
-def _add_calls(agent: AgentFigures, before: AgentFigures) -> None:
-    rows, times = {}, {}
-    for each in (before, agent):
-        calls = each.as_calls()
-        for index, call in enumerate(each.ids):
-            after_compaction = bool(calls.value(index, AFTER_COMPACTION))
-            times[call] = calls.value(index, TIME)
-            rows[call] = times[call], calls.usage(index), calls.label(index), after_compaction
-    agent.ids, merged = sorted(rows, key=times.__getitem__), Calls()
-    for call in agent.ids:
-        merged.add(*rows[call])
-    agent.calls, agent.labels = merged.rows.tolist(), merged.labels
+def adds_calls(earlier: AgentFigures, ids: Iterable[str], outputs: Iterable[int]) -> bool:
+    """Whether the earlier figures have a call that is not among these, or more output for one that is."""
+    known = dict(zip(ids, outputs, strict=True))
+    pairs = zip(earlier.ids, earlier.calls[OUTPUT::WIDTH], strict=True)
+    return any(output > known.get(call, -1) for call, output in pairs)
+
+
+def merged_calls(earlier: AgentFigures, ids: Iterable[str], calls: Calls) -> tuple[list[str], Calls]:
+    """The calls of both, each once and in order of time.
+
+    Where both have a call, the later counts win unless they have less output: a file can be cut in mid-call.
+    """
+    places: dict[str, tuple[Calls, int]] = {}
+    for own_ids, own in ((earlier.ids, earlier.as_calls()), (ids, calls)):
+        for index, call in enumerate(own_ids):
+            known, place = places.get(call, (own, index))
+            if own.value(index, OUTPUT) >= known.value(place, OUTPUT):
+                places[call] = own, index
+    in_order, whole = sorted(places, key=lambda call: places[call][0].value(places[call][1], TIME)), Calls()
+    for own, index in (places[call] for call in in_order):
+        whole.add(own.value(index, TIME), own.usage(index), own.label(index), bool(own.value(index, AFTER_COMPACTION)))
+    return in_order, whole

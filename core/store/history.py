@@ -3,10 +3,10 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from msgspec.structs import astuple
@@ -14,11 +14,13 @@ from msgspec.structs import astuple
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.events import Reading
 from tokwatch.core.places import data_folder
+from tokwatch.core.store.codec import encode
 from tokwatch.core.store.database import connected, is_damage
-from tokwatch.core.store.figures import with_calls_of
+from tokwatch.core.store.figures import StreamFigures, figures_in, merged
 
 FORMAT = 1
 _LOCK_WAIT_SECONDS = 20.0
+_DAMAGED = ".damaged-"
 # Entry N takes a file from format N to the next. Add to this list; never change what has been released.
 _MIGRATIONS = (
     (
@@ -62,63 +64,58 @@ class History:
         self.path = os.path.join(folder or data_folder(), "history.sqlite")
         self.problems: list[str] = []
 
+    def losses(self) -> list[str]:
+        """A message for each damaged file that was set aside, for as long as the user keeps that file."""
+        folder, name = os.path.split(self.path)
+        try:
+            aside = [each for each in os.listdir(folder) if each.startswith(name + _DAMAGED)]
+        except OSError:
+            return []
+        return [
+            "history was damaged, and may have lost calls whose transcripts are gone;"
+            f" the old file is kept as {os.path.join(folder, each)} (delete it to end this note)"
+            for each in sorted(aside)
+            if not each.endswith("-journal")
+        ]
+
     def identity(self) -> str:
         """Changes when the file is replaced, or anything is forgotten. Empty while it cannot be used."""
-        identity = ""
-        with self._using() as database:
-            if database:
-                [identity] = database.execute("SELECT identity FROM about").fetchone()
-        return identity
+        return "".join(identity for [identity] in self._rows("SELECT identity FROM about", ()))
 
-    def sessions(self, homes: Iterable[str], deleting: Sequence[str] = ()) -> dict[str, KeptSession]:
-        """In the `deleting` homes a stream's record can gain a call while the stream stays as it is."""
-        keys, rows = list(homes), []
-        mark = f"sum(CASE WHEN home IN ({_marks(deleting)}) THEN checksum ELSE 1 END)" if deleting else "count(*)"
-        query = f"SELECT session, {mark}, max(last_call) FROM streams WHERE home IN ({_marks(keys)}) GROUP BY session"
-        with self._using() as database:
-            rows = database.execute(query, [*deleting, *keys]).fetchall() if database else []
-        return {session: KeptSession(held, last_call) for session, held, last_call in rows}
+    def sessions(self, homes: Iterable[str]) -> dict[str, KeptSession]:
+        keys = list(homes)
+        query = f"SELECT session, sum(checksum), max(last_call) FROM streams {_in(keys)} GROUP BY session"
+        return {session: KeptSession(mark, last_call) for session, mark, last_call in self._rows(query, keys)}
+
+    def has_home(self, home: str) -> bool:
+        """Makes no file where there is none."""
+        query = "SELECT 1 FROM streams WHERE home = ? UNION ALL SELECT 1 FROM readings WHERE home = ? LIMIT 1"
+        return os.path.exists(self.path) and bool(self._rows(query, [home, home]))
 
     def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[KeptStream]:
         query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_marks(homes)})"
-        found: list[KeptStream] = []
-        with self._using() as database:
-            if database:
-                for session in sessions:
-                    found += map(_checked, database.execute(query, [session, *homes]))
+        found = [_checked(row) for row in self._rows(query, *([session, *homes] for session in sessions))]
         if not all(stream.figures for stream in found):
             self._note(f"a record in {self.path} is damaged, and is left out")
         return [stream for stream in found if stream.figures]
 
     def all_streams(self, homes: Sequence[str] | None) -> list[KeptStream]:
         """Of these homes, or of all. Damaged ones are among them."""
-        found: list[KeptStream] = []
-        with self._using() as database:
-            if database:
-                found += map(_checked, database.execute(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ()))
-        return found
+        return [_checked(row) for row in self._rows(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ())]
 
-    def keep(self, streams: Sequence[KeptStream], deleting: Collection[str] = ()) -> bool:
-        """Returns whether they are safe now. An earlier reading or a restored backup never replaces what is newer.
+    def keep(self, streams: Sequence[KeptStream]) -> bool:
+        """Merges each with its record, so that no record loses a call. Returns whether they are safe now."""
 
-        In the `deleting` homes, whose client deletes calls, a record never loses one.
-        """
-        is_kept = not streams
-        with self._using(writing=bool(streams)) as database:
-            if database and streams:
-                whole = [_with_kept_calls(database, each) if each.home in deleting else each for each in streams]
-                database.executemany(_UPSERT, [(*stream, crc32(stream.figures)) for stream in whole])
-                database.execute("COMMIT")
-                is_kept = True
-        return is_kept
+        def merge(database: sqlite3.Connection) -> None:
+            for stream in streams:
+                _merge(database, stream)
+
+        return not streams or self._transact(merge, writing=True)
 
     def readings(self, home: str, resetting_after: int = -1) -> list[Reading]:
         """Makes no file where there is none, so that asking leaves no trace."""
         query = "SELECT time, window, used, resets, refused, fell FROM readings WHERE home = ? AND resets > ?"
-        rows = []
-        if os.path.exists(self.path):
-            with self._using() as database:
-                rows = database.execute(query, [home, resetting_after]).fetchall() if database else []
+        rows = self._rows(query, [home, resetting_after]) if os.path.exists(self.path) else []
         return [
             Reading(time, name, used, resets, bool(refused), bool(fell))
             for time, name, used, resets, refused, fell in rows
@@ -126,91 +123,104 @@ class History:
 
     def keep_readings(self, home: str, readings: Sequence[Reading]) -> bool:
         """Returns whether they are safe now."""
-        is_kept = not readings
-        if readings:
-            with self._using(writing=True) as database:
-                if database:
-                    rows = [(home, *astuple(reading)) for reading in readings]
-                    database.executemany("INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-                    database.execute("COMMIT")
-                    is_kept = True
-        return is_kept
+        rows = [(home, *astuple(reading)) for reading in readings]
+        return not rows or self._transact(lambda database: database.executemany(_ADD_READING, rows), writing=True)
 
     def count_readings(self, homes: Sequence[str] | None, resetting_before: int) -> int:
         """Of these homes, or of all. Makes no file where there is none."""
-        query, count = f"SELECT count(*) FROM readings {_in(homes, 'resets < ?')}", 0
-        if os.path.exists(self.path):
-            with self._using() as database:
-                if database:
-                    [count] = database.execute(query, [resetting_before, *(homes or ())]).fetchone()
-        return count
+        query = f"SELECT count(*) FROM readings {_in(homes, 'resets < ?')}"
+        rows = self._rows(query, [resetting_before, *(homes or ())]) if os.path.exists(self.path) else []
+        return sum(count for [count] in rows)
 
     def forget_readings(self, homes: Sequence[str] | None, resetting_before: int) -> None:
-        with self._using(writing=True) as database:
-            if database:
-                database.execute(f"DELETE FROM readings {_in(homes, 'resets < ?')}", [resetting_before, *(homes or ())])
-                database.execute("COMMIT")
+        statement, values = f"DELETE FROM readings {_in(homes, 'resets < ?')}", [resetting_before, *(homes or ())]
+        self._transact(lambda database: database.execute(statement, values), writing=True)
 
     def move_home(self, old: str, new: str) -> None:
-        """A record that the new home has too is the later one, and stays."""
-        query = "SELECT 1 FROM streams WHERE home = :old UNION ALL SELECT 1 FROM readings WHERE home = :old LIMIT 1"
-        has_any = False
-        if os.path.exists(self.path):
-            with self._using() as database:
-                has_any = bool(database and database.execute(query, {"old": old}).fetchone())
-        if not has_any:
-            return
-        with self._using(writing=True) as database:
-            if database:
-                for table in ("streams", "readings"):
-                    database.execute(f"UPDATE OR IGNORE {table} SET home = ? WHERE home = ?", [new, old])
-                    database.execute(f"DELETE FROM {table} WHERE home = ?", [old])
-                database.execute("UPDATE about SET identity = hex(randomblob(8))")
-                database.execute("COMMIT")
+        def move(database: sqlite3.Connection) -> None:
+            for row in database.execute(f"SELECT {_COLUMNS} FROM streams WHERE home = ?", [old]).fetchall():
+                if (stream := _checked(row)).figures:
+                    _merge(database, stream._replace(home=new))
+            database.execute("UPDATE OR IGNORE readings SET home = ? WHERE home = ?", [new, old])
+            for table in ("streams", "readings"):
+                database.execute(f"DELETE FROM {table} WHERE home = ?", [old])
+            database.execute(_RENEW_IDENTITY)
+
+        if self.has_home(old):
+            self._transact(move, writing=True)
 
     def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
         """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
-        with self._using(writing=True) as database:
-            if database:
-                query = f"SELECT rowid, {_COLUMNS} FROM streams {_in(homes)}"
-                for row, *fields in database.execute(query, homes or ()).fetchall():
-                    before = _checked(fields)
-                    if (after := change(before)) != before:
-                        database.execute("DELETE FROM streams WHERE rowid = ?", [row])
-                        if after:
-                            database.execute(_UPSERT, (*after, crc32(after.figures)))
-                database.execute("UPDATE about SET identity = hex(randomblob(8))")
-                database.execute("COMMIT")
+
+        def change_each(database: sqlite3.Connection) -> None:
+            query = f"SELECT rowid, {_COLUMNS} FROM streams {_in(homes)}"
+            for row, *fields in database.execute(query, homes or ()).fetchall():
+                before = _checked(fields)
+                if (after := change(before)) != before:
+                    database.execute("DELETE FROM streams WHERE rowid = ?", [row])
+                    if after:
+                        _put(database, after)
+            database.execute(_RENEW_IDENTITY)
+
+        self._transact(change_each, writing=True)
         if self.problems:
             raise UserError(self.problems[0])
 
-    @contextmanager
-    def _using(self, writing: bool = False) -> Iterator[sqlite3.Connection | None]:
-        """None where the file cannot be opened. An error in the block ends it, and undoes what was not committed."""
-        opened = False
-        try:
-            with connected(self.path, self._patience) as database:
-                _migrate(database)
-                database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-                opened = True
-                yield database
-        except _Newer:
-            self._note(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
-        except (sqlite3.Error, OSError) as error:
-            if is_damage(error):
-                self._set_aside()
-            else:
-                self._note(f"history cannot be used ({getattr(error, 'strerror', error)}): {self.path}")
-        if not opened:
-            yield None
+    def _rows(self, query: str, *bindings: Sequence[object]) -> list[Any]:
+        """The query's rows for each set of values in turn. There are none where the file cannot be used."""
+        rows: list[Any] = []
 
-    def _set_aside(self) -> None:
-        aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
-        with suppress(OSError):
-            os.rename(self.path, aside)
-            self._note(f"history was damaged, and starts again; the old file is kept as {aside}")
-            os.rename(f"{self.path}-journal", f"{aside}-journal")
-        self.problems = self.problems or [f"history is damaged: {self.path}"]
+        def fetch(database: sqlite3.Connection) -> None:
+            rows[:] = [row for values in bindings for row in database.execute(query, values)]
+
+        self._transact(fetch)
+        return rows
+
+    def _transact(self, work: Callable[[sqlite3.Connection], object], writing: bool = False) -> bool:
+        """Returns whether the work was committed. A damaged file is rebuilt, and the work is tried once more."""
+        for may_rebuild in (True, False):
+            file = _inode(self.path)
+            try:
+                with connected(self.path, self._patience) as database:
+                    _migrate(database)
+                    database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                    work(database)
+                    database.execute("COMMIT")
+                return True
+            except _Newer:
+                self._note(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
+            except (sqlite3.Error, OSError) as error:
+                if may_rebuild and is_damage(error):
+                    with suppress(sqlite3.Error, OSError):  # the second try then reports the damage
+                        self._rebuild(file)
+                    continue
+                self._note(f"history cannot be used ({getattr(error, 'strerror', error)}): {self.path}")
+            break
+        return False
+
+    def _rebuild(self, damaged_file: int) -> None:
+        """Puts a file with all the readable rows in place of the damaged one, of which a copy is kept."""
+        import shutil  # slow to import, and like the next seldom needed
+
+        from tokwatch.core.store.salvage import readable_rows
+
+        unique = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
+        draft, aside = f"{self.path}.draft-{unique}", f"{self.path}{_DAMAGED}{unique}"
+        try:
+            shutil.copy(self.path, aside)
+            with connected(draft, self._patience) as database, open(aside, "rb") as file:
+                _migrate(database)
+                database.execute("BEGIN")
+                for row in readable_rows(file.read()):
+                    _put_salvaged(database, row)
+                database.execute("COMMIT")
+            if _inode(self.path) == damaged_file:  # or another process has rebuilt it meanwhile
+                os.replace(draft, self.path)
+                return
+        except BaseException:
+            _remove(draft, aside)
+            raise
+        _remove(draft, aside)
 
     def _note(self, problem: str) -> None:
         if problem not in self.problems:
@@ -223,13 +233,53 @@ def home_key(harness: str, folder: str) -> str:
     return f"{harness}-{crc32(os.fsencode(folder)):08x}"
 
 
-def _with_kept_calls(database: sqlite3.Connection, stream: KeptStream) -> KeptStream:
+def is_superseded(kept: KeptStream, figures: StreamFigures, modified: int) -> bool:
+    """Whether tokwatch 0.1 made the record from the very file that is there now.
+
+    A new reading of that file then corrects the record, which may hold copied calls that 0.1 took for new ones.
+    """
+    return not figures.is_merged and kept.modified == modified
+
+
+def _merge(database: sqlite3.Connection, stream: KeptStream) -> None:
     query = f"SELECT {_COLUMNS} FROM streams WHERE home = ? AND session = ? AND name = ?"
     row = database.execute(query, [stream.home, stream.session, stream.name]).fetchone()
-    if row is None or not (kept := _checked(row)).figures:
-        return stream
-    figures = with_calls_of(kept.figures, stream.figures)
-    return stream._replace(figures=figures, last_call=max(kept.last_call, stream.last_call))
+    kept = _checked(row) if row else None
+    if kept and kept.figures and kept.figures != stream.figures:
+        earlier = figures_in(kept.figures)
+        if not is_superseded(kept, earlier, stream.modified):
+            later = merged(earlier, figures_in(stream.figures))
+            later.is_merged = True
+            stream = stream._replace(figures=encode(later), last_call=max(kept.last_call, stream.last_call))
+    if stream != kept:
+        _put(database, stream)
+
+
+def _put(database: sqlite3.Connection, stream: KeptStream) -> None:
+    statement = f"INSERT OR REPLACE INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+    database.execute(statement, (*stream, crc32(stream.figures)))
+
+
+def _put_salvaged(database: sqlite3.Connection, row: list[Any]) -> None:
+    """The types of a row's values tell its table. They come in the order in which SQLite stores them."""
+    match row:
+        case [str(), str(), str(), str(), int(), int(), int(checksum), bytes(figures)] if crc32(figures) == checksum:
+            _merge(database, KeptStream._make([*row[:6], figures]))
+        case [str(home), int(resets), str(window), int(when), int(used) | float(used), int(refused), int(fell)]:
+            database.execute(_ADD_READING, [home, when, window, used, resets, refused, fell])
+
+
+def _inode(path: str) -> int:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0
+
+
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(OSError):
+            os.remove(path)
 
 
 def _checked(row: Sequence[object]) -> KeptStream:
@@ -267,10 +317,5 @@ def _marks(values: Sequence[str]) -> str:
 
 
 _COLUMNS = ", ".join([*KeptStream._fields, "checksum"])
-_UPSERT = (
-    f"INSERT INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (home, session, name) DO UPDATE SET"
-    " project = excluded.project, last_call = excluded.last_call, modified = excluded.modified,"
-    " checksum = excluded.checksum, figures = excluded.figures"
-    " WHERE (excluded.checksum != checksum OR excluded.figures != figures)"
-    " AND excluded.last_call >= last_call"
-)
+_ADD_READING = "INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)"
+_RENEW_IDENTITY = "UPDATE about SET identity = hex(randomblob(8))"

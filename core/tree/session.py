@@ -143,14 +143,17 @@ class Session:
 
     def missing(self, before: int = 2**62) -> list[str]:
         """The names of agents that began before then, and whose transcripts are not there."""
-        names = [agent.name for agent in self.subagents if not agent.has_transcript and agent.started < before]
-        names += [dispatch.description or "an agent" for dispatch in self._unseen if dispatch.time < before]
+        return [name for began, name in self.gaps() if began < before]
+
+    def gaps(self) -> list[tuple[int, str]]:
+        """For each agent whose transcript is not there: when it began, and its name."""
+        lacking = (agent for agent in self.subagents if not agent.has_transcript)
+        gaps = [(agent.dispatch.time if agent.dispatch else agent.started, agent.name) for agent in lacking]
+        gaps += [(dispatch.time, dispatch.description or "an agent") for dispatch in self._unseen]
         # Old clients warm up as they start, and leave an empty transcript if the user then types nothing.
         witnesses = (agent for agent in self.subagents if agent.role != "helper" or not self.controller.parts)
-        has_own_agents = any(
-            part.session == self.id for agent in witnesses if agent.started < before for part in agent.parts
-        )
-        return ["the controller", *names] if has_own_agents and not self.controller.has_transcript else names
+        starts = [agent.started for agent in witnesses if any(part.session == self.id for part in agent.parts)]
+        return [(min(starts), "the controller"), *gaps] if starts and not self.controller.has_transcript else gaps
 
     def only_copied(self, agent: Agent) -> bool:
         """Whether the agent is here only because a fork copied its stream."""

@@ -40,7 +40,7 @@ class Bench:
         if not cached:
             for own in (".cache", ".local", "Library"):  # history too
                 shutil.rmtree(home / own, ignore_errors=True)
-        terminal = {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
+        terminal = {"TERM": "xterm-256color", "LANG": "C.UTF-8", "TOKWATCH_NO_SWEEP": "1"}
         return {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude"), "PATH": os.defpath, **terminal}
 
     def run(self, command, name, stdin=b"", cached=True):

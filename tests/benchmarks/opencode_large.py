@@ -88,7 +88,7 @@ def measure(program, home, *sizes):
     folders = {f"XDG_{name.upper()}_HOME": name for name in ("data", "cache", "config", "state")}
     folders |= {"HOME": "", "CLAUDE_CONFIG_DIR": "claude", "CODEX_HOME": "codex", "TOKWATCH_MANAGED_DIR": "managed"}
     environment = {name: str(home / folder) for name, folder in folders.items()}
-    environment |= {"PATH": os.environ["PATH"], "TERM": "xterm-256color", "LANG": "C.UTF-8"}
+    environment |= {"PATH": os.environ["PATH"], "TERM": "xterm-256color", "LANG": "C.UTF-8", "TOKWATCH_NO_SWEEP": "1"}
     print(f"{path.stat().st_size / 1e9:.2f} GB, {sizes[0] * MESSAGES_PER_SESSION} messages", flush=True)
     openings = []
     for _ in range(5):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.errors import UserError
+from tokwatch.core.guard.arming import remove_notes
 from tokwatch.core.places import cache_folder
 from tokwatch.core.report.dates import parse_moment
 from tokwatch.core.report.forgetting import forget, what_to_forget
@@ -31,8 +32,12 @@ def run(arguments: Namespace) -> None:
         parts.append(f"{plural(forgetting.calls, 'call')} of {plural(len(forgetting.sessions), 'session')}")
     if readings:
         parts.append(plural(sum(readings.values()), "limit reading"))
+    cache, is_whole = Cache(cache_folder()), not (homes or arguments.project or until != OPEN)
+    if not parts and is_whole and cache.exists():  # with history off, it alone has the calls that a client deleted
+        parts.append("what the cache holds")
     if not parts:
-        Cache(cache_folder()).clear()  # with history off, it alone has the calls that a client deleted
+        if is_whole:
+            remove_notes()
         print("History holds nothing to forget.")
         return
     what = " and ".join(parts)
@@ -42,7 +47,9 @@ def run(arguments: Namespace) -> None:
         forget(history, forgetting)
     for holder in readings:
         holder.forget_readings(homes, until)
-    Cache(cache_folder()).clear()
+    cache.clear()
+    if is_whole:
+        remove_notes()
     _refuse_problems(readings)
     print(f"Forgot {what}. Transcripts that are still on disk are stored again, unless you set history = false.")
 

@@ -2,8 +2,10 @@
 
 import os
 import sys
+import time
 
-from tokwatch.core.guard.clearance import Clearances, Terms
+from tokwatch.core.guard.clearance import NOTE_KEPT_FOR_SECONDS, Clearances, Terms
+from tokwatch.core.report.sweep_start import sweep_for_client
 from tokwatch.tui.lean_imports import import_msgspec
 
 
@@ -16,6 +18,7 @@ def run(words: list[str]) -> int:
 
             sys.stdout.write(answer(content, words))
             sys.stdout.flush()
+        sweep_for_client("claude", _field(content, b"transcript_path"), is_leaving=b'"SessionEnd"' in content)
     except BaseException:
         pass
     return 0
@@ -42,8 +45,11 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
 
 
 def _something_waits(content: bytes, terms: Terms) -> bool:
-    """Whether a request to the caller may be waiting, or news of an agent that it started."""
+    """Whether a request to the caller may be waiting, or news of an agent that it started, or a note to remove."""
     names = os.listdir(terms.marks_folder) if os.path.exists(terms.marks_folder) else []
+    notes = (os.path.join(terms.marks_folder, name) for name in names if name.endswith(".armed"))
+    if any(time.time() - os.path.getmtime(note) > NOTE_KEPT_FOR_SECONDS for note in notes):
+        return True
     marks = (name.rpartition(".") for name in names if ".lost-" in name or name.endswith((".stopping", ".pending")))
     return any(subject.encode() in content for subject, _, _ in marks)
 

@@ -4,20 +4,25 @@ import gc
 import os
 import signal
 import sys
+import threading
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report.daily import storing_daily
+from tokwatch.core.report.sweep_start import sweep_homes
+from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
 from tokwatch.tui.commands.common import named_folders, open_catalog, settings_for, target_for
 
 PATIENCE = 5 * SECOND
+_FIRST_SWEEP_SECONDS = 3  # so that the first screen has the machine to itself
+_SWEEP_CHECK_SECONDS = 600
 
 
 def run(arguments: Namespace) -> None:
@@ -31,8 +36,27 @@ def run(arguments: Namespace) -> None:
         catalog.sources.await_others()
     target = target_for(arguments.session, catalog, arguments.all)
     monitor = Monitor(catalog, target, settings, Store(catalog.sources, Cache(cache_folder())), patience=PATIENCE)
-    with storing_daily(catalog.sources.homes if settings.history else []):
+    with _sweeping(catalog.sources.homes) if settings.history else nullcontext():
         run_app(monitor, arguments.by_task)
+
+
+@contextmanager
+def _sweeping(homes: list[Home]) -> Iterator[None]:
+    """Starts a sweep whenever one is due, and on leaving."""
+    leaving = threading.Event()
+
+    def sweep_when_due() -> None:
+        pause = _FIRST_SWEEP_SECONDS
+        while not leaving.wait(pause):
+            sweep_homes(homes)
+            pause = _SWEEP_CHECK_SECONDS
+
+    threading.Thread(target=sweep_when_due, name="history", daemon=True).start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        sweep_homes(homes, is_leaving=True)
 
 
 def has_terminal() -> bool:

@@ -13,7 +13,7 @@ from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.groups import grouped
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings
-from tokwatch.core.sources.known import Sources
+from tokwatch.core.sources.known import Sources, default_homes
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history import History, home_key
 from tokwatch.core.store.store import Progress
@@ -26,7 +26,7 @@ _WIDEST = 110
 
 def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
-    settings, now, homes = settings_for(arguments), wall_clock(), homes_of(arguments)
+    settings, now = settings_for(arguments), wall_clock()
     selection, prices = selection_of(arguments, now), Prices(settings.prices)
     by = arguments.by
     with progress_bar() as progress:
@@ -68,7 +68,7 @@ def run(arguments: Namespace) -> None:
     if arguments.csv:
         from tokwatch.tui.documents.spreadsheet import write_calls, write_groups, write_windows
 
-        names_clients = len({home.harness for home in homes}) > 1
+        names_clients = len({home.harness for home in archive.homes}) > 1
         if windows:
             write_windows(windows, names_clients)
         elif by:
@@ -95,8 +95,10 @@ def open_archive(arguments: Namespace, settings: Settings, now: int, progress: P
     history = History() if settings.history else None
     if history:
         follow_links(history, arguments)
+    if history and not named_folders(arguments) and not arguments.harness:  # a client's folder may have been removed
+        homes += [home for home in default_homes() if home not in homes and history.has_home(home_key(*home))]
     for home in homes if named_folders(arguments) and len(homes) > 1 else ():
-        if not os.path.exists(home.folder) and not (history and history.sessions([home_key(*home)])):
+        if not os.path.exists(home.folder) and not (history and history.has_home(home_key(*home))):
             raise UserError(f"{home.folder} does not exist")
     return Archive(Sources(homes), Cache(cache_folder()), history, now, progress, parallel=True)
 

@@ -4,7 +4,16 @@ import gc
 from argparse import Namespace
 
 from tokwatch.core.live.once import read_once
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, tell_of_unreadable
+from tokwatch.core.report.sweep_start import sweep_homes
+from tokwatch.tui.commands.common import (
+    as_file,
+    named_folders,
+    open_catalog,
+    settings_for,
+    store_for,
+    target_for,
+    tell_of_unreadable,
+)
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 
@@ -15,6 +24,8 @@ def run(arguments: Namespace) -> None:
         store = store_for(catalog, is_cached=session == arguments.session)
         with progress_bar() as progress:
             snapshot = read_once(catalog, target_for(session, catalog, arguments.all), settings, store, progress)
+        if settings.history and store.cache and not named_folders(arguments):  # that may be anyone's folder
+            sweep_homes(catalog.sources.homes)
         if arguments.json:
             from tokwatch.tui.documents.show import show_document
 

@@ -8,6 +8,7 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.places import cache_folder
+from tokwatch.core.report.sweep_start import sweep_for_client
 from tokwatch.core.settings import load_settings
 from tokwatch.core.sources.claude.hooks import parse_request
 from tokwatch.core.store.cache import Cache
@@ -45,6 +46,7 @@ def _line(status: bytes, width: int, record_only: bool) -> Line:
     told, readings, now = request.readings, Readings(sources.first, settings.history), wall_clock()
     if told:  # first, because the client cancels a status line that is slow
         readings.take_repeated(request.session, told, now, cache)
+    sweep_for_client(sources.first.traits.harness, request.transcript)
     if record_only and not (told and readings.may_confirm(request.session, told, now)):
         return []
     store = Store(sources, cache)

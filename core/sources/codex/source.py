@@ -36,6 +36,7 @@ class CodexSource:
         how_to_stop="To stop it in Codex: ask Codex to interrupt that agent by its name. "
         "Esc stops only the thread that is on screen.",
         logs_limits=True,
+        keeps_files_open=True,
         id_length=13,  # an id begins with the time
     )
 
