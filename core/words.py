@@ -28,6 +28,19 @@ def clean(text: str, limit: int = 200) -> str:
     return " ".join(word for word in text.split() if word.strip(JOINERS))
 
 
+def printable(text: str) -> str:
+    """Keeps lines and tabs, but no escape sequences, control characters or direction overrides."""
+    if text.replace("\n", " ").isprintable():
+        return text
+    if "\x1b" in text:
+        import re
+
+        text = re.sub(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\a\x1b\n]*(?:\a|\x1b\\))", "", text)
+    odd = (each for each in set(text) if not each.isprintable() and each not in "\n\t" + JOINERS)
+    changes = {ord(each): " " if each.isspace() else "" for each in odd}
+    return text.replace("\r\n", "\n").translate(changes)
+
+
 def amount(tokens: float) -> str:
     """Three significant digits at most: 987k, 33.1M, 3.3B."""
     if tokens < 999.5:

@@ -71,12 +71,12 @@ async def test_a_call_shows_its_fields_and_its_result_when_that_comes(world):
         world.now += 3 * SECOND
         controller.result(use, 500, "\x1b[31mred\x1b[0m\x1b]0;x\a")
         await screen.step()
-        for line in ("file path: /a/b.py", "if a:", "    b()", "[bold]c", "red ]0;x"):
+        for line in ("file path: /a/b.py", "if a:", "    b()", "[bold]c", "red"):
             assert line in screen.lines
         assert "took 3.0s" in screen.text
         await screen.press("y")
         assert screen.app.clipboard == (
-            "Input:\nfile path: /a/b.py\n\nOld text:\nif a:\n\tb()\n\nNew text:\n[bold]c\n\nResult:\nred ]0;x"
+            "Input:\nfile path: /a/b.py\n\nOld text:\nif a:\n\tb()\n\nNew text:\n[bold]c\n\nResult:\nred"
         )
 
 

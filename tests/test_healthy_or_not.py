@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from support import settled
 from tokwatch.core.analysis.episodes import Episodes
 from tokwatch.core.model.snapshot import Alert
-from tokwatch.core.sources.commands import masked
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources.outputs import is_red
 from tokwatch.core.words import MINUTE, SECOND
 from tokwatch.tui.text.header import alarming_rows, brief_alert

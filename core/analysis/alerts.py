@@ -1,7 +1,6 @@
 """The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from tokwatch.core.analysis.costs import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
@@ -105,7 +104,7 @@ class Stuck(NamedTuple):
         if not streak or streak.count < self.failures or row.state == "idle":
             return
         finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
-        what = _masked(call_words(streak.call.start))
+        what = call_words(streak.call.start)
         yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
 
 
@@ -115,7 +114,7 @@ class Waiting(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
         waited = scene.now - row.asked_at
         if row.state == "waiting" and waited >= self.patience:
-            need, about = need_words(row), _masked(awaited(row))
+            need, about = need_words(row), awaited(row)
             finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
             yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about)
 
@@ -237,20 +236,12 @@ def call_words(tool: ToolStarted) -> str:
     return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
 
 
-@lru_cache(maxsize=64)
-def _masked(call: str) -> str:
-    """An alert leaves the screen, so what it quotes gets the full search for secrets, which reading has no time for."""
-    from tokwatch.core.secrets import mask_secrets  # the hook has no use for it
-
-    return mask_secrets(call)
-
-
 def stuck_finding(streak: Streak) -> str:
-    return f"stuck: {_masked(call_words(streak.call.start))} failed the same way {streak.count} times"
+    return f"stuck: {call_words(streak.call.start)} failed the same way {streak.count} times"
 
 
 def loop_finding(streak: Streak) -> str:
-    what = _masked(describe(streak.call.start))
+    what = describe(streak.call.start)
     return f"made the same call {streak.count} times with no edit between: {what}"
 
 

@@ -1,9 +1,8 @@
 """A note from which a fresh session or agent can carry the work on.
 
-Nothing in it comes from a tool's output, and all of it is masked before it is shortened.
+Nothing in it comes from a tool's output. Its text was masked as it left the source.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,16 +11,15 @@ from tokwatch.core.analysis.recollection import Job, Recollection, Request, reco
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
-from tokwatch.core.secrets import mask_secrets
 from tokwatch.core.sources.commands import checksum
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.words import JOINERS, clean, plural, title_of_prompt
+from tokwatch.core.words import clean, plural, printable, title_of_prompt
 
 LONGEST = 8000  # characters
 
 _ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
 _RECENT_FILES = 20
-_MOST_FILES = 500  # under one heading. More would not fit, and masking each takes time.
+_MOST_FILES = 500  # under one heading. More would not fit.
 _FEW, _MANY = 8, 150  # under one heading, a few entries have a higher priority, and beyond many they are cut short
 _LONGEST_READ, _LONGEST_SKIMMED = 200_000, 4000  # characters of a main request, and of any other
 _MAY_BE_CUT = 58  # a command this long may have lost its end, as may a name made from a prompt
@@ -41,7 +39,7 @@ def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, r
         requests = found.requests or [Request(sources.text(row.prompt) if row.prompt else "", False)]
         entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(row, session.cwd)]
     entries += [*_jobs(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
-    if found.last_reply and (reply := _safe(sources.text(found.last_reply))):
+    if found.last_reply and (reply := _lines(sources.text(found.last_reply))):
         heading = "The last reply (the model's own words, not the user's, and not checked):"
         for priority, size in ((_RECENT, room // 16), (_FULLER, room // 5)):
             entries.append(Entry(heading, 0, _quoted(shorten(reply, size)), priority))
@@ -54,10 +52,10 @@ def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entr
     main = {0, first_here, last_prompt, len(requests) - 1}
     for age, (place, request) in enumerate(reversed(list(enumerate(requests)))):
         if place in main:
-            words = _safe(request.words)
+            words = _lines(request.words)
             sizes = [(_ESSENTIAL, room // 8), (_WHOLE, room // 4), (_WHOLE, room // 2), (_WHOLE, room)]
         else:
-            words = _safe(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
+            words = _lines(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
             brief, fuller = _USEFUL if age < 2 * _FEW else _SPARE, _FULLER if age < _FEW else _SPARE
             sizes = [(brief, room // 25), (fuller, room // 5)]
         label = f"{place + 1}.{_EARLIER if request.is_earlier else ''}"
@@ -131,29 +129,20 @@ def _files(found: Recollection, cwd: str) -> Iterator[Entry]:
         yield Entry(heading, place, text, _RECENT if place < _RECENT_FILES else priority)
 
 
-def _safe(text: str, most: int = _LONGEST_READ) -> str:
-    """Control characters go first, since one could hide a secret from the mask."""
+def _lines(text: str, most: int = _LONGEST_READ) -> str:
+    """Without empty lines."""
     if len(text) > most:
         text = _without_last_word(text[:most])
-    text = re.sub(r"\x1b\[[0-9;?]{0,40}[A-Za-z]", "", text)
-    lines = (_printable(line).rstrip() for line in text.splitlines())
-    return mask_secrets("\n".join(line for line in lines if line))
-
-
-def _printable(line: str) -> str:
-    if line.isprintable():
-        return line
-    spaced = re.sub(r"\s", " ", line)
-    return "".join(character for character in spaced if character.isprintable() or character in JOINERS)
+    return "\n".join(line.rstrip() for line in printable(text).replace("\t", " ").splitlines() if line.strip())
 
 
 def _without_last_word(text: str) -> str:
-    """A cut may have left the start of a secret, too short to be recognised."""
+    """Half a word would mislead, and may be the start of a secret that the client itself cut short."""
     return " ".join([*text.rsplit(maxsplit=1)[:-1], "…"])
 
 
 def _line(text: str) -> str:
-    return " ".join(_safe(text).split())
+    return " ".join(_lines(text).split())
 
 
 def _name(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What a hand-over tells, gathered from events and rows. None of it is tool output, and none is masked yet."""
+"""What a hand-over tells, gathered from events and rows. None of it is tool output."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -97,7 +97,7 @@ def _events_of(sources: Sources, stream: Stream, name: str = events.OWN, whole: 
     cursor, more = b"", True
     with suppress(OSError):
         while more:
-            batch = sources.of(stream).read(stream, cursor, "all")
+            batch = sources.of(stream).read(stream, cursor, "all", with_requests=True)
             yield from (event for event in batch.events if event.agent == name)
             cursor, more = batch.cursor, batch.more and whole
 

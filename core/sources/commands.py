@@ -6,11 +6,9 @@ from functools import lru_cache
 from zlib import crc32
 
 from tokwatch.core.model.events import ToolStarted
-from tokwatch.core.words import clean
 
 TARGET_LIMIT = 200
 _SHOWN_LIMIT = 80
-_LONGEST_SECRET = 80  # that is still seen whole where a target is cut
 _LONGEST_PARSED = 6000  # characters
 _WRITES = (
     r"(?i) (?:>>? ?[^ >&/$]|>>? ?/(?!dev/)|<<|(?:sed|perl) -\w*i|tee |patch "
@@ -35,11 +33,6 @@ _VIEWER_NAMES = (
 _VIEWERS = frozenset(_VIEWER_NAMES.split())
 QUOTED = r"\"[^\"]*\"|'[^']*'"
 _RUNS_TESTS = r"(?i)(?<![\w./-])(?:pytest|unittest|jest|vitest|mocha|rspec|tsc|invoke-pester|\w+ (?:next)?test)\b"
-# In lower case. Looking for these is far quicker than masking, and few commands have one.
-_SIGN_OF_A_SECRET = (
-    rb"pass(?:[wp=:]| )|pwd=|secret|token[=: ]|key[=: ]|auth[=:]|authorization|bearer |cookie:|://\S*@"
-    rb"|sk[-_](?<![a-z]sk.)|gh[pos]_|github_pat_|glpat-|xox|akia|eyj|mysql|redis-cli|curl .*-u"
-)
 
 
 def checksum(text: str) -> int:
@@ -63,17 +56,6 @@ def folder_of(command: str, cwd: str) -> int:
     if change := re.match(_CHANGE_OF_FOLDER, command):
         cwd = posixpath.normpath(posixpath.join(cwd, change[1].strip("\"'")))
     return checksum(cwd)
-
-
-@lru_cache(maxsize=256)
-def masked(text: str) -> str:
-    """One short line, without the usual kinds of secret. It is masked first, as half of one looks harmless."""
-    start = text[: TARGET_LIMIT + _LONGEST_SECRET]
-    if not re.search(_SIGN_OF_A_SECRET, start.encode(errors="replace").lower()):  # bytes are quicker to lower
-        return clean(text)
-    from tokwatch.core.secrets import mask_secrets  # the hook has no use for it
-
-    return clean(mask_secrets(clean(start, len(start))))
 
 
 def short_target(tool: ToolStarted) -> str:

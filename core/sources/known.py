@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.places import absolute
+from tokwatch.core.sources.masking import MaskedSource
 from tokwatch.core.sources.protocol import Source
 
 
@@ -94,12 +95,16 @@ def _home(harness: str, folder: str) -> Home:
     return Home(harness, os.path.realpath(absolute(folder)))
 
 
+def _opened(home: Home) -> MaskedSource:
+    return MaskedSource(KNOWN[home.harness].open(home.folder))
+
+
 class Sources:
     """Open sources. They remember what they have listed, so each thread needs its own."""
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self.homes = list(homes)
-        self._open: dict[tuple[str, str], Source] = {home: KNOWN[home.harness].open(home.folder) for home in self.homes}
+        self._open: dict[tuple[str, str], MaskedSource] = {home: _opened(home) for home in self.homes}
         self._awaited: list[Home] = []
 
     def await_others(self) -> None:
@@ -109,7 +114,7 @@ class Sources:
     def open_arrivals(self) -> None:
         for home in [home for home in self._awaited if os.path.exists(home.folder)]:
             self._awaited.remove(home)
-            self._open[home] = KNOWN[home.harness].open(home.folder)
+            self._open[home] = _opened(home)
             self.homes.append(home)
 
     def __iter__(self) -> Iterator[Source]:
@@ -119,7 +124,7 @@ class Sources:
     def first(self) -> Source:
         return next(iter(self))
 
-    def of(self, stream: Stream) -> Source:
+    def of(self, stream: Stream) -> MaskedSource:
         return self._open[stream.harness, stream.home]
 
     def of_harness(self, harness: str) -> Source:

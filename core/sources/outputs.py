@@ -2,7 +2,7 @@
 
 import re
 
-from tokwatch.core.sources.commands import checksum, masked
+from tokwatch.core.sources.commands import checksum
 
 IMAGE_SIZE = 6000  # in characters of text that take about as many tokens
 _ENDS = 6000  # characters at each end of an output, in which a failure is looked for
@@ -83,7 +83,7 @@ def failure(output: str) -> tuple[str, int]:
         # With no count to go by, any line may be a finding. Those that are indented are mostly code or a stack.
         about += [line for line in lines if not line[0].isspace()]
     words = steady("\n".join(dict.fromkeys([*about, telling]))).split()
-    return masked(telling.strip("= "))[:160], checksum(" ".join(sorted(words)))
+    return telling.strip("= "), checksum(" ".join(sorted(words)))
 
 
 def _telling_line(lines: list[str]) -> str:

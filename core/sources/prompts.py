@@ -2,18 +2,20 @@
 
 import re
 
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources.commands import checksum
-from tokwatch.core.words import clean
 
 _PLAN = r"[Pp]lan(?:s|ning)?(?![a-z])|PLAN(?:S|NING)?(?![A-Z])"  # not as in "explanation"
 _HEAD, _TAIL = 500, 100  # enough to tell apart prompts from one template
 
 
 def opening_of(prompt: str) -> str:
+    """Its two ends. They are masked here, while what stood beside them can still be seen."""
     prompt = prompt.strip()
-    if len(prompt) > _HEAD + _TAIL:
-        prompt = f"{prompt[:_HEAD]} … {prompt[-_TAIL:].partition(' ')[2]}"
-    return clean(prompt, 2 * _HEAD)
+    if len(prompt) <= _HEAD + _TAIL:
+        return masked(prompt, _HEAD + _TAIL)
+    ending = masked(prompt[-_HEAD:], 2 * _HEAD)[-_TAIL:]
+    return f"{masked(prompt, _HEAD)} … {ending.partition(' ')[2]}".rstrip()
 
 
 def prompt_key(prompt: str) -> int:

@@ -48,6 +48,8 @@ class Setup(Struct, frozen=True):
 
 
 class Source(Protocol):
+    """It hands over text uncut: `MaskedSource` masks and shortens it. Text kept in a cursor needs `masked` first."""
+
     traits: Traits
     home: str
 

@@ -6,7 +6,6 @@ from msgspec import Raw
 from tokwatch.core.model.events import ASKS, SIGNATURE, STOPS, Guarded, GuardKind
 from tokwatch.core.sources.claude.records import text_of
 from tokwatch.core.sources.records import is_list
-from tokwatch.core.words import clean
 
 _FRAMING = 80  # characters that the client may put before a denial's reason
 
@@ -28,4 +27,4 @@ def stop_in(message: str, agent: str, time: int, at: int) -> list[Guarded]:
 
 
 def _guarded(agent: str, time: int, at: int, kind: GuardKind, words: str) -> Guarded:
-    return Guarded(agent, time, at, kind, clean(words.removeprefix(SIGNATURE).lstrip(":, ").partition("\n")[0], 240))
+    return Guarded(agent, time, at, kind, words.removeprefix(SIGNATURE).lstrip(":, ").partition("\n")[0])

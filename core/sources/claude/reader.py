@@ -100,7 +100,7 @@ class Reader:
             if block.type == "tool_use":
                 if self._tells_sizes or block.name in _TELLING_TOOLS:
                     self._tool_use(block, record.cwd, agent, time or time_of(record.timestamp), at)
-            elif self._tells_all and block.type == "text" and (words := clean(text_of(block.text).lstrip(), 160)):
+            elif self._tells_all and block.type == "text" and (words := text_of(block.text).lstrip()):
                 self.events.append(events.Said(agent, time, at, words))
             if self._tells_sizes and (size := calls.uncounted_size(block, message)):
                 self.events.append(events.Wrote(agent, 0, at, size))
@@ -138,7 +138,7 @@ class Reader:
             time = time_of(record.timestamp)
             words = text_of(message.content)[:300]
             limit = limits.refusal(record.quota_limits, words, time)
-            error = clean(words, 100) if self._tells_all else ""
+            error = words if self._tells_all else ""
             self.events.append(events.Ended(agent, time, at, "failed", "" if limit else "API error", limit, error))
             if limit:
                 self.events.append(events.Metered(OWN, time, at, limit))
@@ -156,14 +156,14 @@ class Reader:
             self.events.append(tools.tool_started(agent, time, at, block, is_judged=False))
         if block.name in tools.DISPATCH_TOOLS:
             given = tools.arguments_of(block)
-            about = clean(given.description), clean(given.subagent_type), given.model not in (None, "inherit")
+            about = given.description, clean(given.subagent_type), given.model not in (None, "inherit")
             self._cursor.dispatches.add(block.id)
             self.events.append(events.Dispatched(agent, time, at, block.id, *about, prompt_key(given.prompt)))
             self._user_text.name_plan(given.prompt, agent, time, at)
         elif block.name == "Skill":
             given = tools.arguments_of(block)
             name, plan = clean(given.skill or given.command), markdown_file_in(given.args)
-            self.events.append(events.Invoked(agent, time, at, name, block.id, clean(given.args), plan))
+            self.events.append(events.Invoked(agent, time, at, name, block.id, given.args, plan))
 
     def _user(self, record: Record, agent: str, at: int) -> None:
         content, cursor = (record.message or _NO_MESSAGE).content, self._cursor
@@ -274,7 +274,7 @@ class Reader:
                     self.events.append(events.Totalled(OWN, 0, at, record.start_time, by_model))
                 self.events.append(events.Exited(OWN, 0, at))
             case "ai-title" | "custom-title":
-                title = clean(record.custom_title or record.ai_title)
+                title = (record.custom_title or record.ai_title).strip()
                 self.events.append(events.Titled(OWN, 0, at, title, by_user=bool(record.custom_title)))
             case "relocated":
                 self.events.append(events.Moved(OWN, 0, at, record.relocated_cwd))

@@ -55,7 +55,7 @@ def read_facts(path: str) -> AgentFacts | None:
     if meta is None:
         return None
     return AgentFacts(
-        description=clean(meta.description or meta.name),
+        description=meta.description or meta.name,
         agent_type=clean(meta.spawned_agent_type or meta.agent_type),
         use_id=meta.tool_use_id,
         parent=clean(meta.parent_agent_id),
@@ -93,7 +93,7 @@ class Registry:
                 started=entry.started_at,
                 # A dialog such as /tasks is one that the user opened, and agents work on behind it.
                 status="" if entry.waiting_for == "dialog open" else entry.status,
-                waiting_for=clean(entry.waiting_for),
+                waiting_for=entry.waiting_for,
                 status_since=entry.status_updated_at,
             )
             clients.setdefault(client.session, []).append(client)

@@ -90,10 +90,9 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
     else:
         about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
         target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to or given.server
-    shown = commands.masked(target) if kind == "shell" or given.url else clean(target)
     shown_name = name if name in _KINDS else clean(name)
     if not is_judged:
-        return ToolStarted(agent, time, at, block.id, shown_name, kind, shown, 0)
+        return ToolStarted(agent, time, at, block.id, shown_name, kind, target, 0)
     if kind == "shell":  # the model rewords a command's description each time that it repeats the command
         signature, may_write = commands.checksum(target), commands.may_write(target)
         folder = commands.folder_of(given.command, cwd)
@@ -101,7 +100,7 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
         signature = commands.checksum(path) if kind == "edit" else crc32(block.input, commands.checksum(name))
         may_write = kind == "other" and re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) is not None
         folder = 0
-    return ToolStarted(agent, time, at, block.id, shown_name, kind, shown, signature, may_write, folder=folder)
+    return ToolStarted(agent, time, at, block.id, shown_name, kind, target, signature, may_write, folder=folder)
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:
@@ -126,16 +125,16 @@ def tool_ended_unjudged(agent: str, at: int, block: Block) -> ToolEnded:
 def to_dos_changed(agent: str, time: int, at: int, block: Block) -> list[Listed]:
     change = _TO_DO_CHANGE.one(block.input) or _ToDoChange()
     if change.todos is not None:
-        whole = (ToDo(str(place), clean(each.content), clean(each.status)) for place, each in enumerate(change.todos))
+        whole = (ToDo(str(place), each.content, clean(each.status)) for place, each in enumerate(change.todos))
         return [Listed(agent, time, at, tuple(whole), is_whole=True)]
-    changed = ToDo(clean(str(change.task_id)), clean(change.subject), clean(change.status))
+    changed = ToDo(clean(str(change.task_id)), change.subject, clean(change.status))
     return [Listed(agent, time, at, (changed,), is_whole=False)] if changed.id else []
 
 
 def to_dos_created(agent: str, time: int, at: int, block: Block) -> list[Listed]:
     """Only the result tells a new task's id."""
     created = re.match(r"Task #(\w+) created successfully: (.*)", text_of(block.content))
-    return [Listed(agent, time, at, (ToDo(created[1], clean(created[2]), "pending"),), False)] if created else []
+    return [Listed(agent, time, at, (ToDo(created[1], created[2], "pending"),), False)] if created else []
 
 
 def was_not_run(record: Record, output: str) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from tokwatch.core.model import events
 from tokwatch.core.model.events import AgentFacts, Asked, Detail, Ending, Event
 from tokwatch.core.model.streams import Kind
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
@@ -68,7 +69,7 @@ class UserText:
     def _command(self, name: str, words: str, record_id: str, agent: str, time: int, at: int) -> None:
         given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
         is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
-        about = name, record_id, clean(given), markdown_file_in(given)
+        about = name, record_id, masked(given), markdown_file_in(given)  # the cursor may keep it
         self._events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model))
         if not is_for_the_model and not self._cursor.has_replies and name != "clear":
             self._cursor.first_command = invoked

@@ -15,7 +15,7 @@ from tokwatch.core.sources.codex.records import words_of
 from tokwatch.core.sources.codex.rollout import lines_within, seekable
 from tokwatch.core.sources.prompts import opening_of
 from tokwatch.core.sources.records import Decoder, time_of
-from tokwatch.core.words import clean, title_of_prompt
+from tokwatch.core.words import title_of_prompt
 
 _START_BYTES = 512 << 10
 _END_BYTES = (16 << 10, 1 << 20)  # the second only if the first holds no call
@@ -34,7 +34,7 @@ class _Name(Struct, gc=False):
 
 def title_of(home: str, thread: str) -> str:
     path = os.path.join(home, "session_index.jsonl")
-    return clean(_names_in(path, version_of(path)).get(thread, ""))
+    return _names_in(path, version_of(path)).get(thread, "").strip()
 
 
 @lru_cache(maxsize=4)

@@ -2,6 +2,7 @@
 
 import re
 
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources.codex.records import Payload
 from tokwatch.core.sources.codex.rollout import spawn_of, subagent_kind
 from tokwatch.core.words import clean
@@ -17,7 +18,7 @@ _LINK = r"\[([^][\n]{1,100})\]\([^()\s]{1,500}\)"
 def task_of(meta: Payload) -> str:
     """The name that a subagent's parent chose for its task. Older clients have none."""
     path = meta.agent_path or spawn_of(meta).get("agent_path", "")
-    return clean(path.rpartition("/")[2]) or (_REVIEW if subagent_kind(meta) == _REVIEW else "")
+    return masked(path.rpartition("/")[2]) or (_REVIEW if subagent_kind(meta) == _REVIEW else "")
 
 
 def role_of(meta: Payload) -> str:

@@ -126,7 +126,7 @@ class Reader:
 
     def _renamed(self, news: Payload, time: int, at: int) -> None:
         if news.thread_name and not self._stream.agent:
-            self.events.append(events.Titled(OWN, time, at, clean(news.thread_name)))
+            self.events.append(events.Titled(OWN, time, at, news.thread_name))
 
     # Calls
 
@@ -196,7 +196,7 @@ class Reader:
         if error.codex_error_info == "usage_limit_exceeded" or "hit your usage limit" in error.message:
             limit = limits.refusal(time, self._cursor.readings)
         inner = re.search(r'"message": ?"([^"]+)', error.message)  # it may be the server's whole answer
-        words = clean(inner[1] if inner else error.message, 100) if self._detailed else ""
+        words = (inner[1] if inner else error.message) if self._detailed else ""
         self.events.append(events.Ended(OWN, time, at, "failed", "" if limit else "API error", limit, words))
         if limit:
             self.events.append(events.Metered(OWN, time, at, limit))
@@ -278,7 +278,7 @@ class Reader:
             self.events.append(events.Asked(OWN, time, at, typed))
 
     def _said(self, message: Payload, time: int, at: int) -> None:
-        if self._detailed and (words := clean(words_of(message).lstrip(), 160)):
+        if self._detailed and (words := words_of(message).lstrip()):
             self.events.append(events.Said(OWN, time, at, words, before_usage=True))
 
     def _message(self, message: Payload, time: int, at: int) -> None:
@@ -317,7 +317,7 @@ class Reader:
             self._tool_calls.start(call_id, call, time, at)
         if call.name == "spawn_agent":
             given = tools.arguments_in(tools.input_of(call))
-            name, agent_type = clean(given.task_name), clean(given.agent_type or "")
+            name, agent_type = given.task_name, clean(given.agent_type or "")
             key = prompt_key(unless_encrypted(given.message))
             self.events.append(events.Dispatched(OWN, time, at, call_id, name, agent_type, bool(given.model), key))
             cursor.spawns.add(call_id)

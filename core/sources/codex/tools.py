@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex.records import Item, McpResult, Payload, blocks_of, text_of
 from tokwatch.core.sources.patches import patched_files
@@ -149,9 +150,7 @@ def uses_of(call: Payload, cwd: str) -> list[Use]:
         elif found["tool"] == "update_plan" and not arguments.plan:
             arguments.plan = _arguments_in_script(given).plan
         uses += _uses(found["tool"], arguments, code if arguments.cmd else given, cwd)
-    return _as_one_command(list(dict.fromkeys(uses))) or [
-        Use(name, "other", commands.masked(given), commands.checksum(given))
-    ]
+    return _as_one_command(list(dict.fromkeys(uses))) or [Use(name, "other", masked(given), commands.checksum(given))]
 
 
 def result_of(output: Payload, tool: str = "") -> Result:
@@ -222,7 +221,7 @@ def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use
         yield Use(
             "shell",
             kind,
-            commands.masked(command),
+            masked(command),
             signature,
             may_write,
             only_searches=only_searches(command),
@@ -235,14 +234,21 @@ def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use
             target = arguments.questions[0].question
         to_dos = _to_dos(arguments.plan) if kind == "to-do" else None
         awaits = str(arguments.session_id or arguments.cell_id) if kind == "poll" else ""
-        yield Use(name, kind, clean(target), commands.checksum(name + given), to_dos=to_dos, awaits=awaits)
+        yield Use(
+            name,
+            kind,
+            masked(target, is_path=kind == "read"),
+            commands.checksum(name + given),
+            to_dos=to_dos,
+            awaits=awaits,
+        )
 
 
 def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
     """None for a plan that Codex rejects, as the one before it then stands."""
     if plan is None or any(step.status not in _STEP_STATUSES for step in plan):
         return None
-    return tuple(ToDo(str(place), clean(each.step), each.status) for place, each in enumerate(plan))
+    return tuple(ToDo(str(place), masked(each.step), each.status) for place, each in enumerate(plan))
 
 
 def _as_one_command(uses: list[Use]) -> list[Use]:

@@ -167,13 +167,13 @@ class Reader:
     def _end(self, time: int, at: int, ending: Ending, error: Error | None = None) -> None:
         if self._is_new("ending"):
             reason = {"done": "", "failed": "API error", "stopped": "interrupted"}[ending]
-            words = clean(error.words, 100) if error and ending == "failed" and self._detailed else ""
+            words = error.words if error and ending == "failed" and self._detailed else ""
             self.events.append(events.Ended(OWN, time, at, ending, reason, error=words))
 
     def _content(self, row: Row, message: Message, before_usage: bool) -> None:
         called = [part for part in message.content if part.type == "tool" and part.use_id]
         has_spoken = self._detailed and (called or message.is_finished)
-        if has_spoken and (words := clean(message.words.lstrip(), 160)) and self._is_new("words"):
+        if has_spoken and (words := message.words.lstrip()) and self._is_new("words"):
             self.events.append(events.Said(OWN, message.time.streamed or row.time, row.at, words, before_usage))
         for part in called:
             # Until it runs, its input is still arriving.
@@ -206,7 +206,7 @@ class Reader:
                 self.events.append(events.ToolStarted(OWN, time, row.at, each, *call, before_usage, use.folder))
         if kind == "dispatch":
             given = tools.arguments_of(part)
-            about = clean(given.description), clean(given.subagent_type or given.agent), bool(given.model)
+            about = given.description, clean(given.subagent_type or given.agent), bool(given.model)
             self.events.append(events.Dispatched(OWN, time, row.at, use_id, *about, prompt_key(given.prompt)))
             self._name_plan(given.prompt, time, row.at)
         elif part.tool_name == "skill":

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from tokwatch.core.model.streams import Version
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources.opencode import messages
 from tokwatch.core.sources.opencode.database import Database
-from tokwatch.core.words import clean
 
 _BYTES_PER_MESSAGE = 8192  # a guess, which only shares out the work of reading
 _UNTITLED = r"(?:New|Child) session - \d{4}-\d\d-\d\dT"
@@ -31,7 +31,7 @@ class SessionRow(NamedTuple):
     def name(self) -> str:
         if re.match(_UNTITLED, self.title):
             return ""
-        return clean(re.sub(r" \(@[^()]* subagent\)$", "", self.title))
+        return masked(re.sub(r" \(@[^()]* subagent\)$", "", self.title))
 
     @property
     def written(self) -> int:

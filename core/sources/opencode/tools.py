@@ -87,16 +87,16 @@ def uses_of(part: Part, cwd: str) -> list[Use]:
     if kind == "shell":
         command = commands.essence(given.command)
         folder = commands.folder_of(given.command, given.workdir or cwd)
-        return [Use(commands.masked(command), commands.checksum(command), commands.may_write(command), folder)]
+        return [Use(command, commands.checksum(command), commands.may_write(command), folder)]
     if kind == "edit":
         files = patched_files(given.patch, cwd) or [file_target(path, cwd)]
         return [Use(file, commands.checksum(file)) for file in files]
-    about = commands.masked(given.url) or given.query or given.description or given.name or given.id or given.command
+    about = given.url or given.query or given.description or given.name or given.id or given.command
     target = given.pattern or file_target(path, cwd if kind == "read" else "") or about
     if given.questions:
         target = given.questions[0].question
     may_write = kind == "other" and re.search(_FOREIGN_EDIT, name) is not None
-    return [Use(clean(target), crc32(part.state.input, commands.checksum(name)), may_write)]
+    return [Use(target, crc32(part.state.input, commands.checksum(name)), may_write)]
 
 
 def outcome_of(part: Part) -> Outcome:
@@ -121,7 +121,7 @@ def to_dos_of(part: Part) -> tuple[ToDo, ...] | None:
     if kind_of(part) != "to-do" or part.state.status != "completed" or (listed := arguments_of(part).todos) is None:
         return None
     kept = (each for each in listed if each.status != "cancelled")
-    return tuple(ToDo(str(place), clean(each.content), clean(each.status)) for place, each in enumerate(kept))
+    return tuple(ToDo(str(place), each.content, clean(each.status)) for place, each in enumerate(kept))
 
 
 def was_declined(part: Part) -> bool:
