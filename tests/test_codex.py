@@ -331,7 +331,7 @@ def used(shown):
 def test_a_window_is_named_by_its_length(world, cli):
     thread = Thread(world).ask().call(primary=window(40, 10080), secondary=window(90, 1440))
     thread.call(limit_id="one_model", primary=window(70))
-    assert used(cli.json("show", thread.id)) == {"seven_day": 40}
+    assert used(cli.json("show", thread.id)) == {"1_day": 90, "seven_day": 40}
 
 
 def test_the_newest_reading_may_be_another_sessions(world, cli, home):

@@ -155,7 +155,7 @@ def test_rises_are_shared_by_price_among_all_sessions(world, account):
 
 
 @pytest.mark.parametrize("points_of_a_cheap_call", [0.22, 1])
-def test_the_rises_tell_whether_a_cheap_model_weighs_as_little_as_its_price(world, account, points_of_a_cheap_call):
+def test_a_call_weighs_its_price_whatever_the_rises_suggest(world, account, points_of_a_cheap_call):
     """At this size of context, a call on Haiku costs 0.22 of one on Opus."""
     controller, used = world.session(), 10
     dear, cheap = world.agent(controller, "Dear"), world.agent(controller, "Cheap", model="claude-haiku-5-5")
@@ -166,7 +166,8 @@ def test_the_rises_tell_whether_a_cheap_model_weighs_as_little_as_its_price(worl
             world.work(agent)
             used += 1 if agent is dear else points_of_a_cheap_call
         account.tell(controller, round(used))
-    expected = {"controller": 0, "Dear": 20, "Cheap": 20 * points_of_a_cheap_call}
+    cheap_share = 10 * (1 + 2 * points_of_a_cheap_call) * 0.44 / 1.44  # of the rises while both were at work
+    expected = {"controller": 0, "Dear": used - 10 - cheap_share, "Cheap": cheap_share}
     assert account.points(controller) == pytest.approx(expected, abs=1.5)
 
 
@@ -420,7 +421,7 @@ def test_an_agent_that_has_ended_is_not_blamed(world, account, busy, is_on_show)
     [
         ([31, 32, 33, 93], 41, "; most was used elsewhere (≈59%)"),
         ([31, 32, 33, 100], 41, "; most was used elsewhere (≈66%)"),
-        ([31, 32, 33], 91, ":00"),
+        ([31, 32, 33], 91, ":00)"),
         ([40, 50, 60], 100, ":00"),
     ],
 )

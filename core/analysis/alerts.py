@@ -9,7 +9,7 @@ from tokwatch.core.analysis.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.figures import Rebuild
-from tokwatch.core.model.limits import in_points
+from tokwatch.core.model.limits import Rate, in_points
 from tokwatch.core.model.snapshot import Alert, Row, Streak
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
@@ -35,7 +35,7 @@ class Scene(NamedTuple):
     totals: Totals
     plans: list[Plan]
     agents_at_work: int
-    points_per_dollar: float = 0  # of the five-hour limit; zero where it is not known
+    points_per_dollar: Rate | None = None
 
 
 class Rule(Protocol):

@@ -98,7 +98,7 @@ class Assessor:
         totals = total([settled.totals, unattributed, *(row.in_session for row in active)])
         at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
         scene = Scene(
-            now, presence.live, prices, settled.typical_tokens, totals, settled.plans, len(at_work), meter.per_dollar
+            now, presence.live, prices, settled.typical_tokens, totals, settled.plans, len(at_work), meter.rate
         )
         if not settled.judged:
             settled.rows = {agent: self._with_alerts(row, scene) for agent, row in settled.rows.items()}

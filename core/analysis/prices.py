@@ -125,10 +125,6 @@ class Prices:
             rates = self.rates_at(calls, index) or (None if usage.client_cost > 0 else _MIDDLING)
             yield self._priced(1, usage, rates).cost or 0
 
-    def plain_weights(self, calls: Calls) -> Iterator[float]:
-        for index in range(len(calls)):
-            yield self._priced(1, calls.usage(index), _MIDDLING).cost or 0
-
     def _run_totals(self, label: Label, run: Calls) -> Totals:
         tariffs = self._tariffs_of(label)
         if not tariffs:

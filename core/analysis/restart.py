@@ -9,7 +9,7 @@ from tokwatch.core.analysis.prices import USUAL_RATIOS, Prices
 from tokwatch.core.analysis.receipt import Receipt
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import Limit, in_points, model_of, window_name
+from tokwatch.core.model.limits import Limit, Rate, in_points, model_of, window_name
 from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
@@ -37,7 +37,7 @@ class Situation(NamedTuple):
     receipt: Receipt = Receipt()
     limit: Reading | None = None  # the one that refused the controller's last request
     ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
-    points_per_dollar: float = 0
+    points_per_dollar: Rate | None = None
 
 
 def advise(situation: Situation, prices: Prices) -> Advice:

@@ -1,7 +1,6 @@
 """Shares each measured rise of a window among the calls that this machine made since the reading before.
 
-What a token weighs in a limit is not published. A call weighs its API price, unless the rises are clearly better
-explained by its tokens whatever the model.
+What a token weighs in a limit is not published. A call weighs its API price.
 """
 
 from bisect import bisect_left
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.windows import LOGGED_WITHIN, Window
 from tokwatch.core.model.calls import TIME, Calls
-from tokwatch.core.model.limits import Shares, User
+from tokwatch.core.model.limits import Shares, User, counts_against
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.words import MINUTE
 
@@ -21,9 +20,9 @@ _ROUNDING = 2  # points by which two whole-number readings may mislead
 _MOST_TIMES_USUAL = 2.5  # a rise that is further above the usual rate is not all this machine's
 _BREAK = 10 * MINUTE  # with no local call
 _RISES_FOR_A_RATE, _POINTS_FOR_A_RATE = 3, 5
-_CLEARLY_BETTER = 0.7  # of the squared error
 _HEAVIEST = 5
 _LARGE_PART_OF_LATE = 1 / 3  # of the latest rises
+_SMALL_PART_OF_LATE = 1 / 10
 _AT_WORK_FOR = 5 * MINUTE  # after it was last seen working
 
 
@@ -33,11 +32,13 @@ class Spender(NamedTuple):
     user: User
     times: list[int]
     prices: list[float]
-    plain_prices: list[float]  # as if every call were on one model
 
     @classmethod
-    def of(cls, user: User, calls: Calls, prices: Prices) -> "Spender":
-        return cls(user, list(calls.column(TIME)), list(prices.weights(calls)), list(prices.plain_weights(calls)))
+    def of(cls, user: User, calls: Calls, prices: Prices, window: str) -> "Spender":
+        """Leaves out the calls on a model that does not use this window."""
+        runs = [run for label, run in calls.runs() if counts_against(window, label.model)]
+        times = [time for run in runs for time in run.column(TIME)]
+        return cls(user, times, [weight for run in runs for weight in prices.weights(run)])
 
 
 class _Interval(NamedTuple):
@@ -53,7 +54,7 @@ class _Interval(NamedTuple):
 
 
 class _Weighing:
-    """A window's rises, with the calls behind each under one way of weighing them."""
+    """A window's rises, with the calls behind each."""
 
     def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
         readings = window.readings
@@ -82,15 +83,6 @@ class _Weighing:
         interval = self.intervals[index]
         return bool(interval.weights) and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING
 
-    def error(self, local: list[int]) -> float:
-        """How badly the weights fit the rises. It compares running sums, so that rounding errors cancel out."""
-        from statistics import linear_regression  # slow to import, and the status line seldom needs it
-
-        rises = list(accumulate((self.intervals[index].rise for index in local), initial=0))
-        weights = list(accumulate((self.intervals[index].weight for index in local), initial=0))
-        slope, start = linear_regression(weights, rises)
-        return sum((start + slope * weight - rise) ** 2 for weight, rise in zip(weights, rises, strict=True))
-
     def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
         """This machine's part in an unexplained rise: its calls at the usual rate, and calls that were logged late."""
         interval, following = self.intervals[index : index + 2]
@@ -109,16 +101,12 @@ def _ends_a_break(moments: list[int], read_at: int) -> bool:
 
 
 def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
-    times, rises = [spender.times for spender in spenders], range(len(window.readings) - 1)
-    weighing = priced = _Weighing(window, times, [spender.prices for spender in spenders])
-    plain = _Weighing(window, times, [spender.plain_prices for spender in spenders])
-    local = [index for index in rises if priced.explains(index) or plain.explains(index)]
-    if len(local) >= _RISES_FOR_A_RATE and plain.error(local) < _CLEARLY_BETTER * priced.error(local) - 1:
-        weighing = plain
+    weighing = _Weighing(window, [each.times for each in spenders], [each.prices for each in spenders])
     recent = window.recent(now)
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
     for index, interval in enumerate(weighing.intervals[:-1]):
-        for rise, weights in [(interval.rise, interval.weights)] if index in local else weighing.local_parts(index):
+        parts = [(interval.rise, interval.weights)] if weighing.explains(index) else weighing.local_parts(index)
+        for rise, weights in parts:
             per_weight = rise / sum(weights.values())
             for place, weight in weights.items():
                 whole[place] += per_weight * weight
@@ -128,12 +116,14 @@ def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
     for place, share in whole.items():
         by_session[spenders[place].user.session] += share
     first, explained = window.readings[0].used, sum(whole.values())
-    large = _LARGE_PART_OF_LATE * (window.used - recent[0].used) if recent else 0
+    late_rise = window.used - recent[0].used if recent else 0
+    large = _LARGE_PART_OF_LATE * late_rise
     busy = {key: user.points for key, user in _users(lately, spenders).items() if user.points >= large}
     at_work = [key for key in busy if is_at_work(users[key], now)]
-    paid = [interval.weight for interval in priced.intervals[:-1] if interval.weights]
+    paid = [interval.weight for interval in weighing.intervals[:-1] if interval.weights]
     has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE
     return Shares(
+        window=window.name,
         by_agent={key: user.points for key, user in users.items()},
         by_session=dict(by_session),
         before=first,
@@ -141,7 +131,17 @@ def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
         per_dollar=explained / sum(paid) if has_a_rate else 0,
         heaviest=tuple(sorted(users.values(), key=lambda user: -user.points)[:_HEAVIEST]),
         heaviest_now=users[max(at_work, key=lambda key: busy[key])] if at_work else None,
+        ended_at=_ended_at(lately, spenders, late_rise),
     )
+
+
+def _ended_at(lately: dict[int, float], spenders: list[Spender], rise: float) -> int:
+    """The last call of the agents that caused most of this rise, if they have ended. Small ones do not set the time."""
+    ended = {place: share for place, share in lately.items() if not spenders[place].user.seen_working}
+    if sum(ended.values()) <= rise / 2:
+        return 0
+    least = min(_SMALL_PART_OF_LATE * rise, max(ended.values()))
+    return max(spenders[place].times[-1] for place, share in ended.items() if share >= least)
 
 
 def is_at_work(user: User, now: int) -> bool:

@@ -7,12 +7,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import FIVE_HOUR, Limit, window_length
-from tokwatch.core.words import HOUR, MINUTE
+from tokwatch.core.model.limits import Limit, is_account_wide, window_length
+from tokwatch.core.words import MINUTE, SECOND
 
 _SAME_RESET = 10 * MINUTE  # a refusal's words give it to the minute, and some clients work it out afresh each time
-_RECENT_PART = 20  # the present rate is that of the last twentieth of a window: 15 minutes of five hours
-_LEAST_RISE = 2  # points. Readings are whole numbers, so a rise of one may be next to nothing.
+_RECENT_PART = 20  # the latest rises are those of the last twentieth of a window: 15 minutes of five hours
+_USUAL_PART = 5  # and the usual rate is that of the last fifth
+_SHORTEST_PART = 60  # no rate rests on less of a window, or on under five minutes, unless the rise is steep
+_SHORTEST_SPAN = 5 * MINUTE
+_LEAST_RISE, _STEEP_RISE = 3, 10  # points. Readings are whole numbers, so a rise of one may be next to nothing.
+_FRESH_FOR = 10 * MINUTE  # after a session's last call
+_READ_WITHIN = 10 * SECOND  # of the call that a reading came with
 _STOPPED_AFTER_WAITS, _STOPPED_AFTER_AT_LEAST = 3, 2 * MINUTE  # with no rise; a wait is the usual one for a rise
 LOGGED_WITHIN = MINUTE  # a reading comes with the start of a reply, and the call is logged at its end
 
@@ -54,9 +59,9 @@ class Window(Struct):
             elif reading.refused:  # otherwise work simply went on past 100%
                 yield reading.time, calls[following]
 
-    def recent(self, now: int) -> list[Reading]:
-        """The readings that give the present rate. The one before them is included, unless it is too old."""
-        span = window_length(self.name) // _RECENT_PART
+    def recent(self, now: int, part: int = _RECENT_PART) -> list[Reading]:
+        """The readings of the last part of its length. The one before them is included, unless it is too old."""
+        span = window_length(self.name) // part
         first = next((place for place, each in enumerate(self.readings) if each.time >= now - span), None)
         if first is None:
             return []
@@ -68,7 +73,7 @@ def windows_of(readings: Iterable[Reading]) -> list[Window]:
     """Oldest first. A window's use never falls, so a reading that is no higher than an earlier one is stale."""
     windows: list[Window] = []
     for reading in sorted(readings, key=lambda each: (each.time, each.used)):
-        window = next((each for each in reversed(windows) if _belongs(reading, each)), None)
+        window = next((each for each in reversed(windows) if belongs(reading, each)), None)
         if window and not reading.fell:
             _add(replace(reading, window=window.name, resets=reading.resets or window.resets), window)
         elif reading.window and reading.time < reading.resets:
@@ -86,38 +91,77 @@ def _add(reading: Reading, window: Window) -> None:
 
 
 def open_windows(readings: Iterable[Reading], now: int) -> list[Window]:
-    """The windows that have not reset, shortest first. Of two with one name (a change of account), the newer."""
-    current = [window for window in windows_of(readings) if now < window.resets]
-    newest = {window.name: window for window in sorted(current, key=lambda window: window.readings[-1].time)}
-    return [newest[name] for name in sorted(newest)]
+    """The windows that have not reset, oldest first. Several have one name if there are several accounts."""
+    return [window for window in windows_of(readings) if now < window.resets]
 
 
-def limit_of(window: Window, now: int, last_call: int) -> Limit:
-    """`last_call` is the time of the account's latest successful call."""
+def windows_for(windows: Sequence[Window], own: Sequence[Reading], last_call: int, now: int) -> list[Window]:
+    """One session's among the open windows: one of each name, the shortest first.
+
+    `own` are the session's latest readings, which tell its account. They give way to a window that was first read
+    after the session fell idle, as after a login or an early reset.
+    """
+    replaced = {(each.name, each.resets): each for each in windows}  # a fall begins a window again
+    newest = {each.name: each for each in sorted(replaced.values(), key=lambda each: each.read_at)}
+    mine = {each.name: each for each in replaced.values() if any(belongs(reading, each) for reading in own)}
+    is_on_another_account = any(
+        window is not newest[name]
+        and (now - last_call < _FRESH_FOR or max(last_call, window.read_at) >= newest[name].readings[0].time)
+        for name, window in mine.items()
+    )
+    chosen = mine if is_on_another_account else newest
+    return sorted(chosen.values(), key=lambda each: (window_length(each.name), each.name))
+
+
+def shortest(windows: Iterable[Window]) -> Window | None:
+    """The shortest that covers the whole account."""
+    whole = (window for window in windows if is_account_wide(window.name))
+    return min(whole, key=lambda window: window_length(window.name), default=None)
+
+
+def limit_of(window: Window, now: int, last_call: int, ended_at: int = 0) -> Limit:
+    """`last_call` is the latest successful call that counts against it. For `ended_at`, see `Shares`."""
     reached = bool(window.reached_at)
     worked_past = reached and not any(end == window.resets for _, end in window.locks([last_call]))
-    return Limit(window.name, window.used, window.resets, window.read_at, _full_at(window, now), reached, worked_past)
+    is_in_use = now - max(last_call, window.read_at) < _FRESH_FOR
+    rate = present_rate(window, now, ended_at) if is_in_use and not reached else 0
+    full_at = max(window.readings[-1].time + round((100 - window.used) / rate), now) if rate else 0
+    full_at = full_at if full_at < window.resets else 0
+    return Limit(window.name, window.used, window.resets, window.read_at, full_at, reached, worked_past)
 
 
-def _belongs(reading: Reading, window: Window) -> bool:
+def belongs(reading: Reading, window: Window) -> bool:
     """A refusal's words may leave out the window's name or its reset. Either is enough to tell which it is."""
     if not reading.resets:
         return reading.window == window.name and reading.time < window.resets
     return reading.window in (window.name, "") and abs(reading.resets - window.resets) <= _SAME_RESET
 
 
-def _full_at(window: Window, now: int) -> int:
+def present_rate(window: Window, now: int, ended_at: int = 0) -> float:
+    """Points a millisecond. Zero where the readings are too few to tell, or the rises have stopped.
+
+    Work comes in bursts, so the latest rises count alone only if they are steep.
+    """
     recent = window.recent(now)
-    if len(recent) < 2 or window.reached_at or recent[-1].used - recent[0].used < _LEAST_RISE:
+    if len(recent) < 2:
         return 0
-    span, rise = recent[-1].time - recent[0].time, recent[-1].used - recent[0].used
-    # One jump within a moment is no rate, and a busy hour says little about a week.
-    if not span or (len(recent) == 2 and span < MINUTE) or (window.name != FIVE_HOUR and span < HOUR):
+    last = recent[-1]
+    usual_wait = (last.time - recent[0].time) // (len(recent) - 1)
+    if now - last.time > max(_STOPPED_AFTER_WAITS * usual_wait, _STOPPED_AFTER_AT_LEAST):
         return 0
-    usual_wait = span // (len(recent) - 1)
-    if now - recent[-1].time > max(_STOPPED_AFTER_WAITS * usual_wait, _STOPPED_AFTER_AT_LEAST):
+    is_steep = last.used - recent[0].used >= _STEEP_RISE
+    basis = recent if is_steep else window.recent(now, _USUAL_PART)
+    span, rise = last.time - basis[0].time, last.used - basis[0].used
+    if rise >= _STEEP_RISE:
+        is_too_short = span < (MINUTE if len(basis) == 2 else 1)  # one jump within a moment is no rate
+    else:
+        is_too_short = span < max(window_length(window.name) // _SHORTEST_PART, _SHORTEST_SPAN)
+    if is_too_short or rise < _LEAST_RISE:
         return 0
     # A silence slows the rate once it is longer than the usual wait for a rise.
-    slowed = max(span, now - recent[0].time - max(usual_wait, MINUTE // 4))
-    full_at = max(recent[-1].time + round((100 - window.used) * slowed / rise), now)
-    return full_at if full_at < window.resets else 0
+    rate = rise / max(span, now - basis[0].time - max(usual_wait, MINUTE // 4))
+    if ended_at:  # only what has risen since shows that the pace goes on without those agents
+        since = [each for each in window.readings if each.time > ended_at + _READ_WITHIN]
+        before = window.readings[max(len(window.readings) - len(since) - 1, 0)]
+        return min(rate, (last.used - before.used) / (last.time - ended_at)) if since else 0
+    return rate

@@ -1,21 +1,33 @@
-"""Follows one account's limits, and the calls of every session on this machine that count against them."""
+"""Follows the limits of one config folder, and the calls of every session on this machine that count against them."""
 
 import os
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from tokwatch.core.analysis.plans import OPEN
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.shares import Spender, share_out
-from tokwatch.core.analysis.windows import Window, limit_of, open_windows
+from tokwatch.core.analysis.windows import LOGGED_WITHIN, Window, belongs, limit_of, open_windows, shortest, windows_for
 from tokwatch.core.files import Changes
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.model.calls import TIME, joined
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY, Meter, Shares, User, window_length
+from tokwatch.core.model.limits import (
+    FIVE_HOUR,
+    Limit,
+    Meter,
+    Shares,
+    User,
+    counts_against,
+    is_account_wide,
+    model_of,
+    window_length,
+)
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.projects import checkout_of, project_name
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.readings import Readings
+from tokwatch.core.store.readings import Readings, last_told
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Account, Ledger, session_of
 from tokwatch.core.tree.session import Session
@@ -25,7 +37,35 @@ _LATE_CALLS_WITHIN = 2 * MINUTE
 _LOOK_FOR_LATE_CALLS_EVERY = 10 * SECOND
 _LOOK_FOR_READINGS_EVERY = 10 * SECOND
 _NEWEST_SESSIONS_READ = 3  # however old, as the last may have made no call
+_READINGS_LAST_FOR = 31 * DAY  # the longest window that a plan is known to have
+_OVERTAKEN_AFTER = LOGGED_WITHIN + MINUTE // 2
 _Spenders = dict[tuple[str, AgentKey], tuple[Account, Spender]]  # by session and agent, with what each was made from
+
+
+class _Member(NamedTuple):
+    """What is known of a session's part in the limits."""
+
+    last_calls: dict[str, int]  # by model: the last call of the agents that now run on it
+    own: list[Reading]  # its latest of each window
+    told_at: int  # when its status line last ran
+    has_no_plan: bool  # its replies come without readings, as with an API key
+
+    def shares_in(self, window: Window, now: int) -> bool:
+        """False for a session with an API key, or on another account."""
+        same_name = (each for each in self.own if each.window == window.name and each.resets > now)
+        return not self.has_no_plan and all(belongs(each, window) for each in same_name)
+
+    def last_call(self, window: Window) -> int:
+        """Its last on a model that may count against the window, or zero."""
+        is_unknown = not is_account_wide(window.name) and not model_of(window.name)
+        counted = (time for model, time in self.last_calls.items() if is_unknown or counts_against(window.name, model))
+        return max(counted, default=0)
+
+
+class _Sharing(NamedTuple):
+    window: Window
+    shares: Shares
+    time: int
 
 
 class AccountWatch:
@@ -38,17 +78,18 @@ class AccountWatch:
         self._basis: object = None
         self._others: list[str] = []  # sessions that are read for their readings
         self._looked_at_others: int | None = None
-        self._shares: Shares | None = None
-        self._shared_window: Window | None = None  # the one that the shares were worked out for
-        self._shared_at = 0
+        self._span = window_length(FIVE_HOUR)  # how far back other sessions are read for their readings
+        self._sharings: dict[Reading, _Sharing] = {}  # by their window's first reading
+        self._lacks_shares = False
+        self._shortest_length = 0  # of the account's windows at its latest reading, some of which may have reset since
         self._spenders: _Spenders = {}
+        self._spenders_of: Reading | None = None  # the first reading of the window that they were made for
 
     @property
     def has_news(self) -> bool:
         """Whether there is a new reading, or other sessions are still to be read."""
-        lacks_shares = self._shares is None and any(window.name == FIVE_HOUR for window in self._windows)
         lacks_others = self._source.traits.logs_limits and self._looked_at_others is None
-        return lacks_shares or lacks_others or self._changes.any_changed()
+        return self._lacks_shares or lacks_others or self._changes.any_changed()
 
     @property
     def folder(self) -> str:
@@ -60,48 +101,90 @@ class AccountWatch:
         looked = self._looked_at_others
         if not self._source.traits.logs_limits or (looked is not None and 0 <= now - looked < _LOOK_FOR_READINGS_EVERY):
             return
-        this_week = [info for info in self._source.sessions() if now - info.modified < window_length(SEVEN_DAY)]
-        this_week.sort(key=lambda info: info.modified, reverse=True)
-        since = now - window_length(FIVE_HOUR)
+        lately = [info for info in self._source.sessions() if now - info.modified < _READINGS_LAST_FOR]
+        lately.sort(key=lambda info: info.modified, reverse=True)
+        since = now - self._span
         self._looked_at_others = now
         self._others = [
             info.id
-            for rank, info in enumerate(this_week)
+            for rank, info in enumerate(lately)
             if rank < _NEWEST_SESSIONS_READ
             or (info.modified >= since and self._source.last_change(info.id, since) >= since)
         ]
         self._read(self._others)
 
-    def meter(self, on_show: Ledger, now: int, with_shares: bool) -> Meter:
-        """`with_shares` is slower, since it reads the calls of every other session too."""
+    def meter(self, on_show: Ledger, session: str, now: int, with_shares: bool) -> Meter:
+        """The limits of a session's account. `with_shares` is slower, as it reads the other sessions' calls too."""
+        self._update_windows(on_show, now)
+        member = self._members([on_show], {session}).get(session) if self._windows else None
+        if member is None:
+            self._lacks_shares = False
+            return Meter()
+        windows = windows_for(self._windows, member.own, max(member.last_calls.values(), default=0), now)
+        if member.has_no_plan:
+            windows = []
+        window = shortest(windows)
+        if window and window_length(window.name) > self._shortest_length:
+            window = None
+        if window and with_shares and self._source.traits.logs_limits and window_length(window.name) > self._span:
+            self._span, self._looked_at_others = window_length(window.name), None
+            self.read_others(now)
+            return self.meter(on_show, session, now, with_shares)
+        if window and with_shares:
+            self._share(window, windows, now)
+        sharing = self._sharings.get(window.readings[0]) if window else None
+        self._lacks_shares = window is not None and sharing is None
+        shares = sharing.shares if sharing else None
+        ledgers = [on_show] if self._sessions_outside(on_show) else [on_show, self._tail.ledger]
+        members = self._members(ledgers).values() if windows else ()
+        return Meter(tuple(_limit(each, members, shares, now) for each in windows), shares)
+
+    def save(self) -> None:
+        self._tail.store.save()
+
+    def _update_windows(self, on_show: Ledger, now: int) -> None:
         if self._changes.changed(path := self._readings.history.path):
             self._changes.note(path)
             self._kept = self._readings.open_at(now)
+            if self._kept and not any(each.window == FIVE_HOUR for each in self._kept):  # it may have reset
+                self._kept = self._readings.open_at(min(max(each.time for each in self._kept), now))
         logs = {stream: log for stream, log in on_show.metered.items() if stream.home == self._source.home}
         others = self._tail.ledger.metered if self._others else {}
         counts = [(stream.id, len(log.readings)) for stream, log in (*logs.items(), *others.items())]
         outside = self._sessions_outside(on_show)
         basis = (self._kept, counts, outside)
         if basis != self._basis or any(window.resets <= now for window in self._windows):
-            self._basis, self._windows = basis, open_windows(self._all_readings(logs, others, outside, now), now)
-        window = next((window for window in self._windows if window.name == FIVE_HOUR), None)
-        shared = self._shared_window
-        if window is None or (shared and shared.readings[0] != window.readings[0]):
-            self._shares, self._shared_window, self._spenders = None, None, {}
-        reached_at = min((each.reached_at for each in self._windows if each.reached_at), default=0)
-        if window and with_shares and self._needs_sharing(window, now, bool(reached_at)):
-            # Once a limit is reached, the other sessions' calls also tell whether work goes on.
-            spenders = self._read_spenders(window) if reached_at or len(window.readings) > 1 else []
-            self._shares, self._shared_window, self._shared_at = share_out(window, spenders, now), window, now
-        last_call = self._last_call([on_show] if outside else [on_show, self._tail.ledger]) if reached_at else 0
-        return Meter(tuple(limit_of(window, now, last_call) for window in self._windows), self._shares)
+            readings = self._all_readings(logs, others, outside, now)
+            self._basis, self._windows = basis, open_windows(readings, now)
+            whole = [each for each in readings if is_account_wide(each.window)]
+            latest = max((each.time for each in whole if not each.refused), default=0)
+            self._shortest_length = min(
+                (window_length(each.window) for each in whole if each.resets > latest), default=0
+            )
+            firsts = {window.readings[0] for window in self._windows}
+            self._sharings = {first: each for first, each in self._sharings.items() if first in firsts}
 
-    def save(self) -> None:
-        self._tail.store.save()
-
-    def _last_call(self, ledgers: list[Ledger]) -> int:
-        logs = (log for ledger in ledgers for stream, log in ledger.logs.items() if stream.home == self._source.home)
-        return max((each.calls.value(-1, TIME) for log in logs for each in log.agents.values() if each.ids), default=0)
+    def _members(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _Member]:
+        """The sessions in these ledgers, or `only` some."""
+        calls: dict[str, dict[str, int]] = {session: {} for session in only}
+        logged: dict[str, list[Reading]] = {}
+        for stream, log in (pair for ledger in ledgers for pair in ledger.logs.items()):
+            session = session_of(stream, log)
+            if stream.home == self._source.home and (not only or session in only):
+                logged.setdefault(session, []).extend(log.readings)
+                last = calls.setdefault(session, {})
+                for made in (agent.calls for agent in log.agents.values() if agent.ids):
+                    model = made.label(len(made) - 1).model
+                    last[model] = max(last.get(model, 0), made.value(-1, TIME))
+        logs_limits = self._source.traits.logs_limits
+        told = {} if logs_limits else last_told(self._tail.store.cache, list(calls))
+        members = {}
+        for session, last in calls.items():
+            said, readings = told.get(session), sorted(logged.get(session, ()), key=lambda each: each.time)
+            own = {each.window: each for each in (*readings, *(said.readings if said else ()))}
+            has_no_plan = bool(last) and not own and (logs_limits or said is not None)
+            members[session] = _Member(last, list(own.values()), said.time if said else 0, has_no_plan)
+        return members
 
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
         """The sessions on show, if all of their files lie outside the config folder."""
@@ -136,42 +219,58 @@ class AccountWatch:
             if _is_within(path, home) or _is_within(os.path.realpath(path), os.path.realpath(home))
         }
 
-    def _needs_sharing(self, window: Window, now: int, any_is_reached: bool) -> bool:
-        shared = self._shared_window
-        if shared is None or shared.readings != window.readings or (any_is_reached and shared != window):
-            return True
-        may_lack_calls = self._shared_at < window.readings[-1].time + _LATE_CALLS_WITHIN
-        return may_lack_calls and now - self._shared_at >= _LOOK_FOR_LATE_CALLS_EVERY
+    def _share(self, window: Window, windows: list[Window], now: int) -> None:
+        """Reads the other sessions' calls and shares the window's rises among them, unless that is up to date."""
+        is_reached = any(each.reached_at for each in windows)
+        before = self._sharings.get(window.readings[0])
+        if before and before.window.readings == window.readings and not (is_reached and before.window != window):
+            may_lack_calls = before.time < window.readings[-1].time + _LATE_CALLS_WITHIN
+            may_have_ended = any(limit_of(each, now, now).full_at for each in windows)  # the agents behind a forecast
+            if not (may_lack_calls or may_have_ended) or now - before.time < _LOOK_FOR_LATE_CALLS_EVERY:
+                return
+        # Once a limit is reached, the other sessions' calls also tell whether work goes on.
+        spenders = self._read_spenders(window, now) if is_reached or len(window.readings) > 1 else []
+        self._sharings[window.readings[0]] = _Sharing(window, share_out(window, spenders, now), now)
 
-    def _read_spenders(self, window: Window) -> list[Spender]:
+    def _read_spenders(self, window: Window, now: int) -> list[Spender]:
         source, since = self._source, window.readings[0].time
         # A controller writes nothing while it waits for its agents, so its own time tells little.
         likely = {info.id for info in source.sessions() if info.modified >= since - DAY} | source.clients().keys()
         sessions = [session for session in sorted(likely) if source.last_change(session, since) >= since]
         self._read([*sessions, *self._others])
-        before, self._spenders = self._spenders, {}
+        members = self._members([self._tail.ledger], sessions)
+        before = self._spenders if self._spenders_of == window.readings[0] else {}
+        self._spenders, self._spenders_of = {}, window.readings[0]
         for session in sessions:
-            self._add_spenders(session, since, before)
+            if members[session].shares_in(window, now):
+                self._add_spenders(session, window, before)
         return [spender for _, spender in self._spenders.values() if spender.times]
 
     def _read(self, sessions: list[str]) -> None:
         self._tail.read_all(stream for session in dict.fromkeys(sessions) for stream in self._source.streams(session))
         self._tail.refresh(self._tail.streams)
 
-    def _add_spenders(self, session_id: str, since: int, before: _Spenders) -> None:
-        session = Session(self._tail.ledger, session_id)
+    def _add_spenders(self, session_id: str, window: Window, before: _Spenders) -> None:
+        session, since = Session(self._tail.ledger, session_id), window.readings[0].time
         project = project_name(checkout_of(session.cwd))
         for agent in session.agents:
             if agent.log.last_active < since:
                 continue
             account = agent.account
             made_from, spender = before.get((session_id, agent.key), (None, None))
+            seen_working = 0 if agent.log.ended or agent.log.exited else agent.log.last_active
+            user = User(session_id, agent.id, agent.name, project, 0, seen_working)
             if spender is None or made_from is not account:
                 calls = joined(part.made_in(session_id).between(since, OPEN) for part in (account.side, account.turns))
-                seen_working = 0 if agent.log.ended or agent.log.exited else agent.log.last_active
-                user = User(session_id, agent.id, agent.name, project, 0, seen_working)
-                spender = Spender.of(user, calls, self._prices)
-            self._spenders[session_id, agent.key] = account, spender
+                spender = Spender.of(user, calls, self._prices, window.name)
+            self._spenders[session_id, agent.key] = account, spender._replace(user=user)
+
+
+def _limit(window: Window, members: Collection[_Member], shares: Shares | None, now: int) -> Limit:
+    calls = [(each.last_call(window), each.told_at) for each in members if each.shares_in(window, now)]
+    limit = limit_of(window, now, max((last for last, _ in calls), default=0), shares.ended_at if shares else 0)
+    # A status line that ran after a call would have told of a change.
+    return limit._replace(overtaken=any(last > max(window.read_at, told) + _OVERTAKEN_AFTER for last, told in calls))
 
 
 def _is_within(path: str, folder: str) -> bool:

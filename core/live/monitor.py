@@ -4,7 +4,7 @@ from collections.abc import Callable, Set
 from functools import partial
 
 from tokwatch.core.analysis.assessor import Assessor
-from tokwatch.core.analysis.limit_rule import pressing_limit, with_limit_alert
+from tokwatch.core.analysis.limit_rule import pressing_limit, with_limit_alerts
 from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.files import Changes
 from tokwatch.core.guard.arming import is_armed
@@ -212,17 +212,18 @@ class Monitor:
             name for watched in self._watched.values() for name in watched.active_streams(self._tail.ledger)
         ]
 
-    def _meter(self, source: Source, now: int, is_whole: bool) -> Meter:
+    def _meter(self, watched: WatchedSession, now: int, is_whole: bool) -> Meter:
+        source = watched.source
         if source not in self._accounts:
             store = Store(self.catalog.sources, self.cache, detailed=False)
             self._accounts[source] = AccountWatch(source, Readings(source, self.settings.history), store, self.prices)
         account, ledger = self._accounts[source], self._tail.ledger
         if is_whole:
             account.read_others(now)
-        meter = account.meter(ledger, now, with_shares=False)
+        meter = account.meter(ledger, watched.id, now, with_shares=False)
         is_pressing = pressing_limit(meter.limits, self.settings.alerts.limit, now) is not None
         if is_whole and meter.limits and (self._reads_others or is_pressing):
-            return account.meter(ledger, now, with_shares=True)
+            return account.meter(ledger, watched.id, now, with_shares=True)
         return meter
 
     def _snapshot(self, is_whole: bool) -> Snapshot:
@@ -234,17 +235,16 @@ class Monitor:
         live = frozenset(
             name for name in claimed if presence(clients[name], ledger.last_active.get(name, 0), False, now).live
         )
-        sources = dict.fromkeys(watched.source for watched in self._watched.values())
-        meters = {source: self._meter(source, now, is_whole) for source in sources}
         for watched in self._watched.values():
             was_live = watched.presence.live
-            view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, meters[watched.source])
+            view = watched.view(
+                ledger, touched, clients.get(watched.id, ()), live, now, self._meter(watched, now, is_whole)
+            )
             view = view._replace(is_armed=view.live and is_armed(view.id))
             views.append(with_requests(view._replace(missing=()) if tail.backlog else view))
             if was_live and not view.live:
                 self._schedule.survey_at_once()
-        for source in sources:
-            views = with_limit_alert(views, source.traits.harness, self.settings.alerts.limit, now)
+        views = with_limit_alerts(views, self.settings.alerts.limit, now)
         unread = tail.backlog.values()
         unreadable = by_file(tail.store.unreadable) | self.catalog.sources.unreadable | self._keeper.problems
         return Snapshot(

@@ -6,7 +6,7 @@ from tokwatch.core.analysis.assessor import Assessor
 from tokwatch.core.live.run import EarlierSessions
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import OWN
-from tokwatch.core.model.limits import Meter
+from tokwatch.core.model.limits import Meter, counts_against, is_account_wide
 from tokwatch.core.model.snapshot import Run, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.model.totals import total
@@ -82,8 +82,22 @@ class WatchedSession:
         self.presence = self.presence._replace(live_elsewhere=live - {self.id})
         view = self._assessor.assess(ledger, touched, self.presence, now, self.earlier.last_context, meter)
         self._active = view.active
+        view = view._replace(meter=_concerning(meter, view))
         if not self.earlier.ids:
             return view
         sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))
         receipt = self._assessor.receipt
         return view._replace(run=Run(sessions, totals, receipt.tokens, receipt.cost))
+
+
+def _concerning(meter: Meter, session: SessionView) -> Meter:
+    """Keeps the limits on the models that the session runs on, and any that has refused one of its agents."""
+    rows = [session.rows[agent] for agent in session.active]
+    models = {row.model for row in rows if row.model} or {""}
+    refused_by = {row.limit.window for row in rows if row.limit}
+    limits = tuple(
+        limit
+        for limit in meter.limits
+        if limit.window in refused_by or any(counts_against(limit.window, model) for model in models)
+    )
+    return Meter(limits, meter.shares if any(is_account_wide(limit.window) for limit in limits) else None)

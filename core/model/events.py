@@ -50,7 +50,7 @@ class Reading(Struct, frozen=True, array_like=True, gc=False):
     """How much of a subscription's window had been used at some moment."""
 
     time: int
-    window: str  # "five_hour", "seven_day", or another that the client names; empty if it names none
+    window: str  # an id such as "five_hour" or "seven_day_opus"; empty if the client names none
     used: float  # percent
     resets: int  # zero if unknown
     refused: bool = False

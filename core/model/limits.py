@@ -1,18 +1,21 @@
-"""A subscription's windows, and who is using them up."""
+"""A subscription's windows, and who is using them up.
+
+A window's id gives its length and, after that, its model if it has one: "five_hour", "30_day", "seven_day_opus".
+"""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from tokwatch.core.model.streams import AgentKey
-from tokwatch.core.words import DAY, HOUR
+from tokwatch.core.words import DAY, HOUR, MINUTE, clean
 
 FIVE_HOUR, SEVEN_DAY = "five_hour", "seven_day"
-_NAMES = {
-    FIVE_HOUR: "5-hour limit",
-    SEVEN_DAY: "weekly limit",
-    "seven_day_opus": "weekly Opus limit",
-    "seven_day_sonnet": "weekly Sonnet limit",
-}
+FABLE_WEEK = "seven_day_overage_included"  # Claude Code's id for the weekly Fable limit
+_COUNTS = {"five": 5, "seven": 7}
+_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE}
+_NAMED_LENGTHS = {DAY: ("daily", "day"), 7 * DAY: ("weekly", "week"), 30 * DAY: ("monthly", "month")}
+_SEPARATELY_METERED = ("spark",)  # models whose calls count against no limit but their own
 
 
 class Limit(NamedTuple):
@@ -25,6 +28,7 @@ class Limit(NamedTuple):
     full_at: int = 0  # at the present rate; zero if that is not known, or is after the reset
     reached: bool = False  # a request was refused, or nothing is left
     worked_past: bool = False  # a call has succeeded since it was reached, as with extra usage or another model
+    overtaken: bool = False  # calls have been made since, and brought no reading
 
     @property
     def locks_out(self) -> bool:
@@ -42,9 +46,17 @@ class User(NamedTuple):
     seen_working: int = 0  # when; zero once it has ended
 
 
-class Shares(NamedTuple):
-    """The percentage points of a five-hour window. The rises are measured, and how they are shared is estimated."""
+class Rate(NamedTuple):
+    """What a dollar at API prices uses of a window."""
 
+    window: str
+    points: float
+
+
+class Shares(NamedTuple):
+    """The percentage points of one window. The rises are measured, and how they are shared is estimated."""
+
+    window: str
     by_agent: Mapping[AgentKey, float]
     by_session: Mapping[str, float]
     before: float  # used before the first reading, by whom is not known
@@ -52,30 +64,85 @@ class Shares(NamedTuple):
     per_dollar: float  # at API prices; zero until enough rises have been seen
     heaviest: tuple[User, ...]  # in the whole window, the heaviest first
     heaviest_now: User | None  # at work, with a large part in the latest rises; its points are the whole window's
+    ended_at: int  # the last call of the agents that caused most of the latest rises, if they have ended; else zero
 
 
 class Meter(NamedTuple):
-    """All that is known of one account's limits. Empty for a user with an API key."""
+    """All that is known of the limits that concern a session. Empty for one with an API key."""
 
     limits: tuple[Limit, ...] = ()  # the shortest window first
-    shares: Shares | None = None
+    shares: Shares | None = None  # of the account's shortest window
 
     @property
-    def per_dollar(self) -> float:
-        return self.shares.per_dollar if self.shares else 0
+    def rate(self) -> Rate | None:
+        return Rate(self.shares.window, self.shares.per_dollar) if self.shares and self.shares.per_dollar else None
+
+
+class _Kind(NamedTuple):
+    length: int  # zero for an id that is not understood
+    adjective: str
+    short: str
+    model: str
+
+
+@lru_cache(maxsize=64)
+def _kind(window: str) -> _Kind:
+    number, _, rest = window.partition("_")
+    unit, _, model = rest.partition("_")
+    count = int(number) if number.isdecimal() and len(number) < 7 else _COUNTS.get(number, 0)
+    length = count * _UNITS.get(unit, 0)
+    if not length:
+        return _Kind(0, "usage", "usage", "")
+    adjective, short = _NAMED_LENGTHS.get(length, (f"{count}-{unit}", f"{count}{unit[0]}"))
+    return _Kind(length, adjective, short, "fable" if window == FABLE_WEEK else model)
+
+
+def window_id(length: int, model: str = "") -> str:
+    """`length` is a whole number of minutes."""
+    unit = next(unit for unit, size in _UNITS.items() if length % size == 0)
+    plain = {5 * HOUR: FIVE_HOUR, 7 * DAY: SEVEN_DAY}.get(length, f"{length // _UNITS[unit]}_{unit}")
+    return f"{plain}_{model}" if model else plain
 
 
 def window_name(window: str) -> str:
-    return _NAMES.get(window, "usage limit")
+    """Such as "5-hour limit" or "weekly Opus limit"."""
+    return " ".join(filter(None, (_kind(window).adjective, _model_in_words(window), "limit")))
+
+
+def short_name(window: str) -> str:
+    """Such as "5h" or "Opus week"."""
+    return f"{_model_in_words(window)} {_kind(window).short}".lstrip()
+
+
+def _model_in_words(window: str) -> str:
+    return clean(model_of(window).replace("_", " ").capitalize(), 20)
 
 
 def model_of(window: str) -> str:
-    """Such as "opus", for a limit on one model. Empty for a limit on all."""
-    return window.removeprefix(SEVEN_DAY).lstrip("_") if window in _NAMES and window != FIVE_HOUR else ""
+    """Such as "opus", for a limit on one model. Otherwise empty."""
+    return _kind(window).model
 
 
 def window_length(window: str) -> int:
-    return 5 * HOUR if window == FIVE_HOUR else 7 * DAY
+    """A week is assumed where the id does not tell."""
+    return _kind(window).length or 7 * DAY
+
+
+def is_account_wide(window: str) -> bool:
+    """False for a limit on one model, and for a window that is not understood."""
+    return bool(_kind(window).length) and not model_of(window)
+
+
+def separate_meter(model: str) -> str:
+    """Such as "spark", for a model that uses none of the account's windows. Otherwise empty."""
+    return next((name for name in _SEPARATELY_METERED if name in model.lower()), "")
+
+
+def counts_against(window: str, model: str) -> bool:
+    """Whether a call on the model is known to use this window."""
+    if is_account_wide(window):
+        return not separate_meter(model)
+    return bool(model_of(window)) and model_of(window) in model.lower()
 
 
 def points(share: float) -> str:
@@ -85,6 +152,6 @@ def points(share: float) -> str:
     return f"≈{share:.0f}%"
 
 
-def in_points(cost: float | None, per_dollar: float) -> str:
+def in_points(cost: float | None, rate: Rate | None) -> str:
     """Empty where the price or the rate is not known."""
-    return f"{points(cost * per_dollar)} of the {window_name(FIVE_HOUR)}" if cost and per_dollar else ""
+    return f"{points(cost * rate.points)} of the {window_name(rate.window)}" if cost and rate else ""

@@ -239,13 +239,13 @@ class SessionView(NamedTuple):
     unreadable_replies: int
     missing: tuple[str, ...]  # the names of agents whose transcripts are not there
     answers: tuple[Answer, ...]
-    meter: Meter = Meter()  # its account's
+    meter: Meter = Meter()  # the limits that concern it
     run: Run | None = None  # None for a session that no /clear began
     is_armed: bool = False  # its next /clear receives a hand-over
 
     @property
     def points(self) -> float | None:
-        """Its estimated part in the five-hour window. None without a reading, as is the next."""
+        """Its estimated part in the account's shortest window. None without a reading, as is the next."""
         return self.meter.shares.by_session.get(self.id, 0) if self.meter.shares else None
 
     def points_of(self, agent: str) -> float | None:

@@ -1,8 +1,8 @@
-"""Each account's five-hour windows: how full they got, the time locked out, and who used them."""
+"""Each account's shortest windows: how full they got, the time locked out, and who used them."""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from operator import attrgetter
@@ -12,7 +12,7 @@ from tokwatch.core.analysis.prices import Prices
 from tokwatch.core.analysis.shares import Spender, share_out
 from tokwatch.core.analysis.windows import Window, windows_of
 from tokwatch.core.model.calls import TIME, Calls, stretches
-from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY, Shares, User, window_length
+from tokwatch.core.model.limits import Shares, User, is_account_wide, window_length
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
@@ -43,12 +43,14 @@ class PastWindow(NamedTuple):
     locked_out: int
     shares: Shares | None  # None where no rise was measured
     heaviest: list[Heavy]
+    name: str  # such as "five_hour"
+    titles: Mapping[str, str]  # by session id, so that a stand-in for an id finds none
 
 
 class WindowReport(NamedTuple):
     windows: list[PastWindow]  # the oldest first
     outside: Group  # the calls in no known window
-    locked_outside: int  # by a weekly limit
+    locked_outside: int  # by a longer limit
     has_readings: bool
 
     @property
@@ -76,6 +78,7 @@ class _Slot:
         self.window, self.end = window, window.resets
         self.start = min(window.resets - window_length(window.name), window.readings[0].time)
         self.spenders: list[Spender] = []
+        self.titles: dict[str, str] = {}
         self.users: dict[AgentKey, User] = {}
         self.spent: dict[AgentKey, list[Totals]] = defaultdict(list)
 
@@ -90,9 +93,10 @@ def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) 
     reached: dict[Home, list[_Slot]] = {}
     for home, own in readings.items():
         windows = windows_of(own)
-        short, weekly = (_within(selection, _slots(windows, name)) for name in (FIVE_HOUR, SEVEN_DAY))
-        slots[home_key(*home)] = short
-        reached[home] = [slot for slot in (*short, *weekly) if slot.window.reached_at]
+        names = sorted({window.name for window in windows if is_account_wide(window.name)}, key=window_length)
+        by_length = [_slots(windows, name) for name in names]
+        slots[home_key(*home)] = _within(selection, _shortest_slots(by_length))
+        reached[home] = [slot for own in by_length for slot in _within(selection, own) if slot.window.reached_at]
     calls = _call_times(archive, [slot for own in reached.values() for slot in own])
     locks = {home: _locks(own, calls[home_key(*home)], now) for home, own in reached.items()}
     _add_spenders(archive, slots, prices)
@@ -119,6 +123,22 @@ def _slots(windows: list[Window], name: str) -> list[_Slot]:
             later.start = later.window.readings[0].time
         earlier.end = min(earlier.end, later.start)
     return slots
+
+
+def _shortest_slots(by_length: list[list[_Slot]]) -> list[_Slot]:
+    """In order of time. A longer window has a slot only from when it was read with no shorter one beside it."""
+    chosen: list[_Slot] = []
+    for slot in (slot for own in by_length for slot in own):
+        covered_until = max((each.end for each in chosen if each.start < slot.end and each.end > slot.start), default=0)
+        if not covered_until:
+            chosen.append(slot)
+        elif alone := [
+            each for each in slot.window.readings if covered_until <= each.time < slot.end and not each.refused
+        ]:
+            rest = _Slot(Window(slot.window.name, alone, slot.window.read_at))
+            rest.start, rest.end = covered_until, slot.end
+            chosen.append(rest)
+    return sorted(chosen, key=attrgetter("start"))
 
 
 def _within(selection: Selection, slots: list[_Slot]) -> list[_Slot]:
@@ -162,19 +182,19 @@ def _add_spenders(archive: Archive, slots: dict[str, list[_Slot]], prices: Price
         return
     reach = Selection(min(slot.start for slot in risen), max(slot.end for slot in risen))
     with suppress(NoCalls):
-        for slot, user, calls in _pieces(archive, reach, slots):
+        for slot, user, _, calls in _pieces(archive, reach, slots):
             if slot and slot.has_rise:
-                slot.spenders.append(Spender.of(user, calls, prices))
+                slot.spenders.append(Spender.of(user, calls, prices, slot.window.name))
 
 
 def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_Slot]], prices: Prices) -> Totals:
     """Returns those of the calls in no window."""
     outside = []
     try:
-        for slot, user, calls in _pieces(archive, selection, slots):
+        for slot, user, title, calls in _pieces(archive, selection, slots):
             if slot:
                 key = agent_key(user.session, user.agent)
-                slot.users[key] = user
+                slot.users[key], slot.titles[user.session] = user, title
                 slot.spent[key].append(prices.totals(calls))
             else:
                 outside.append(prices.totals(calls))
@@ -186,18 +206,19 @@ def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_S
 
 def _pieces(
     archive: Archive, selection: Selection, slots: dict[str, list[_Slot]]
-) -> Iterator[tuple[_Slot | None, User, Calls]]:
-    """Each agent's calls, cut where a window of its account begins or ends."""
+) -> Iterator[tuple[_Slot | None, User, str, Calls]]:
+    """Each agent's calls with its session's title, cut where a window of its account begins or ends."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.each(selection):
         accounts = selected.accounts
         for stretch in selected.stretches:
             session, agent, account = stretch.session, stretch.agent, accounts[stretch.session.id]
             user = User(session.id, agent.id, agent.name, project_name(session.folder), 0)
+            title = session.title or session.short_id
             passed = [bisect_right(edges[account], time) for time in stretch.calls.column(TIME)]
             for count, start, stop in stretches(passed):
                 is_inside = count % 2 == 1
-                yield slots[account][count // 2] if is_inside else None, user, stretch.calls.span(start, stop)
+                yield slots[account][count // 2] if is_inside else None, user, title, stretch.calls.span(start, stop)
 
 
 def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> PastWindow:
@@ -217,6 +238,8 @@ def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> Pas
         locked_out=_time_within(locks, slot.start, slot.end),
         shares=shares,
         heaviest=agents[:_HEAVIEST],
+        name=slot.window.name,
+        titles=slot.titles,
     )
 
 

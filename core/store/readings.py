@@ -1,7 +1,8 @@
 """Where one account's readings are kept. They belong to its config folder, not to a session."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import Reading
@@ -13,10 +14,24 @@ from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history import History, home_key
 from tokwatch.core.words import MINUTE
 
-_SHELF = "last readings"
+_SHELF = "told readings"
 _LOCK_WAIT_SECONDS = 1.0
 _CONFIRM_EVERY = 5 * MINUTE  # well before a reading shows its age, and seldom enough to cost nothing
+_NOTE_A_RUN_EVERY = MINUTE // 2
 _REAL_FALL = 10  # points. Replies to a session's agents can arrive out of order, and so fall by a little.
+
+
+class Told(Struct, array_like=True):
+    """What a session last gave to the status line."""
+
+    time: int
+    readings: list[Reading]  # none with an API key, and none before the first reply
+
+
+def last_told(cache: Cache | None, sessions: Sequence[str]) -> Mapping[str, Told]:
+    """Lacks the sessions that run no status line of ours."""
+    found = cache.load(_SHELF, sessions) if cache else {}
+    return {session: decode(content, Told) for session, content in found.items()}
 
 
 class Readings:
@@ -37,33 +52,33 @@ class Readings:
 
     def take_repeated(self, session: str, told: Sequence[Reading], now: int, cache: Cache) -> None:
         """For what a session tells every few seconds, with no time: its newest values, however old they are."""
-        remembered = cache.load(_SHELF, [session]).get(session)
-        before = {each.window: each for each in decode(remembered, list[Reading])} if remembered else {}
-        changed = [each for each in told if each != before.get(each.window) and each.resets > now]
-        if not changed:
-            return
-        known = sorted(self.open_at(now), key=lambda each: each.time)
-        dated = [self._dated(each, session, before.get(each.window), known, now) for each in changed]
-        if self.keep([each for each in dated if each], now):
-            cache.save(_SHELF, [Entry(session, encode(list(told)), [])])
+        last = last_told(cache, [session]).get(session)
+        before = {each.window: each for each in last.readings} if last else {}
+        if changed := [each for each in told if each != before.get(each.window) and each.resets > now]:
+            known = sorted(self.open_at(now), key=lambda each: each.time)
+            dated = [self._dated(each, session, before.get(each.window), known, now) for each in changed]
+            if not self.keep([each for each in dated if each], now):
+                return
+        if last is None or last.readings != list(told) or (told and now - last.time >= _NOTE_A_RUN_EVERY):
+            cache.save(_SHELF, [Entry(session, encode(Told(now, list(told))), [])])
 
     def may_confirm(self, session: str, told: Sequence[Reading], now: int) -> bool:
         """Whether it is worth reading the session to find its last reply."""
-        latest = {each.window: each for each in sorted(self.open_at(now), key=lambda each: each.time)}
-        repeated = (kept for each in told if (kept := latest.get(each.window)) and kept.used == each.used)
-        due = min((kept.time + _CONFIRM_EVERY for kept in repeated), default=now + 1)
+        latest = {(each.window, each.resets): each for each in sorted(self.open_at(now), key=lambda each: each.time)}
+        pairs = ((each, kept) for each in told if (kept := latest.get((each.window, each.resets))))
+        due = min(filter(None, (_news_from(each, kept.used, kept.time) for each, kept in pairs)), default=now + 1)
         return due <= now and self._source.last_change(session, since=due) >= due
 
-    def confirm(self, told: Sequence[Reading], limits: Sequence[Limit], replied: int, now: int) -> tuple[Limit, ...]:
-        """A figure that a session repeats held when its last reply came. Returns the limits, so dated."""
-        due = {limit.window: limit for limit in limits if limit.read_at + _CONFIRM_EVERY <= replied <= now}
-        confirmed = {
-            each.window: replace(each, time=replied)
+    def confirm(self, told: Sequence[Reading], limits: Sequence[Limit], replied: int, now: int) -> bool:
+        """A session's figure held when its last reply came. Keeps those that are news, and returns whether any was."""
+        known = {(limit.window, limit.resets): limit for limit in limits}
+        news = [
+            replace(each, time=replied, fell=each.used < limit.used)
             for each in told
-            if (limit := due.get(each.window)) and (limit.used, limit.resets) == (each.used, each.resets)
-        }
-        self.keep(list(confirmed.values()), now)
-        return tuple(limit._replace(read_at=replied) if limit.window in confirmed else limit for limit in limits)
+            if (limit := known.get((each.window, each.resets)))
+            if 0 < _news_from(each, limit.used, limit.read_at) <= replied <= now
+        ]
+        return bool(news) and self.keep(news, now)
 
     def _dated(
         self, reading: Reading, session: str, before: Reading | None, known: list[Reading], now: int
@@ -78,4 +93,18 @@ class Readings:
         highest = same_window[-1].used
         if before and before.resets == reading.resets and reading.used <= min(before.used, highest) - _REAL_FALL:
             return replace(reading, time=now, fell=True)
-        return replace(reading, time=max(now, same_window[-1].time)) if reading.used > highest else None
+        if before is None and any(each.fell for each in same_window):
+            return None  # it may date from before the fall, so it waits for a reply to confirm it
+        has_switched = before is not None and before.resets != reading.resets  # back to this account
+        if reading.used > highest or (has_switched and reading.used == highest):
+            return replace(reading, time=max(now, same_window[-1].time))
+        return None
+
+
+def _news_from(told: Reading, used: float, read_at: int) -> int:
+    """From when a reply makes this figure worth keeping beside the latest reading. Zero for never."""
+    if told.used == used:
+        return read_at + _CONFIRM_EVERY
+    if used - _REAL_FALL < told.used < used:
+        return 0
+    return read_at + (MINUTE if used >= 100 else 1)  # a call that was under way at a refusal is logged after it

@@ -10,6 +10,7 @@ from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_help
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.advice import advice_page
+from tokwatch.tui.text.limits import points_title
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 from tokwatch.tui.text.table import GLYPHS
 
@@ -28,7 +29,7 @@ _COLUMNS = {
     "SHARE": "of the session's tokens",
     "≈COST": "at API list prices; n/a is unpriced, and + partly so",
 }
-_POINTS = "estimated percentage points of the 5-hour limit; press a to see who else used it"
+_POINTS = "estimated percentage points of the shortest limit; press a to see who else used it"
 
 
 class AdviceScreen(Pager):
@@ -70,7 +71,7 @@ class HelpScreen(Pager):
         marks.append((("*", "dim"), f"includes calls in other sessions, such as before {clears or 'a restart'}"))
         symbols = [line for (glyph, style), text in marks for line in wrap(text, width, lead=(f"{glyph}  ", style))]
         keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
-        if any(session.meter.shares for session in self.host.snapshot.sessions):
-            columns += entries({"5H": _POINTS}, 7)
+        if shares := [session.meter.shares for session in self.host.snapshot.sessions if session.meter.shares]:
+            columns += entries({points_title(shares): _POINTS}, 7)
         lines = [heading("Keys", width), *keys, BLANK, heading("Marks", width), *symbols, BLANK]
         return Page([*lines, heading("Columns", width), *columns])

@@ -10,6 +10,7 @@ from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.header import file_flaws
+from tokwatch.tui.text.limits import points_title
 from tokwatch.tui.text.sessions import SessionTable
 from tokwatch.tui.text.spans import LazyLine, Line, heading, wrap
 
@@ -77,7 +78,7 @@ class SessionsScreen(Pager):
             self._overview, self._matching = overview, matching
         shares = [session.meter.shares for session in self.host.snapshot.sessions if session.meter.shares]
         points = {session: share for each in shares for session, share in each.by_session.items()}
-        table = SessionTable(width, now, overview.has_several_clients, points, overview.id_width)
+        table = SessionTable(width, now, overview.has_several_clients, points, overview.id_width, points_title(shares))
 
         def line(entry: Listed) -> Line:
             return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))

@@ -33,9 +33,11 @@ def sources_of(request: Request) -> Sources:
     """Opens the caller's config folder, which is found from the path of its transcript."""
     if not is_safe_id(request.session) or not os.path.isabs(request.transcript) or "\0" in request.transcript:
         raise UserError("expected Claude Code's status JSON on standard input; see `tokwatch install statusline`")
-    transcript = os.path.realpath(request.transcript)
-    sources = Sources([Home(HARNESS, os.path.dirname(os.path.dirname(os.path.dirname(transcript))))])
-    sources.first.session_at(transcript)
+    # Only the config folder is resolved: `projects`, or a folder in it, may be a link to somewhere else.
+    written = os.path.dirname(os.path.dirname(os.path.dirname(request.transcript)))
+    home = os.path.realpath(written)
+    sources = Sources([Home(HARNESS, home)])
+    sources.first.session_at(os.path.join(home, os.path.relpath(request.transcript, written)))
     return sources
 
 

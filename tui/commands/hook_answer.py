@@ -76,7 +76,7 @@ def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, ter
     asking, store = _tool_request(request, sources.first), Store(sources, Cache(cache_folder()))
     if request.event == hooks.AFTER_TOOLS:
         return decide_after_tools(asking, sources.first, store) if request.agent else None
-    pause = find_pause(sources.first, settings, wall_clock())
+    pause = find_pause(sources.first, settings, wall_clock(), request.session)
     decision = None
     if request.agent:
         place, bookmarks = _bookmarks(request, sources.first)

@@ -44,8 +44,7 @@ def _line(status: bytes, width: int, record_only: bool) -> Line:
     request = parse_request(status)
     sources, settings, cache = sources_of(request), load_settings(), Cache(cache_folder())
     told, readings, now = request.readings, Readings(sources.first, settings.history), wall_clock()
-    if told:  # first, because the client cancels a status line that is slow
-        readings.take_repeated(request.session, told, now, cache)
+    readings.take_repeated(request.session, told, now, cache)  # first, because the client cancels a slow status line
     sweep_for_client(sources.first.traits.harness, request.transcript)
     if record_only and not (told and readings.may_confirm(request.session, told, now)):
         return []
@@ -54,6 +53,7 @@ def _line(status: bytes, width: int, record_only: bool) -> Line:
     session = snapshot.sessions[0]
     if told:
         replied = max((row.turns.value(-1, TIME) for row in session.rows.values() if row.turns.rows), default=0)
-        limits = readings.confirm(told, session.meter.limits, replied, wall_clock())
-        session = session._replace(meter=session.meter._replace(limits=limits))
+        if readings.confirm(told, session.meter.limits, replied, wall_clock()):
+            snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
+            session = snapshot.sessions[0]
     return status_line(session, width)

@@ -93,7 +93,9 @@ def window_documents(report: WindowReport) -> list[Document]:
     documents = [group_document(window.group) | _window(window) for window in report.windows]
     if report.has_outside:
         locked_out = {"locked_out_seconds": report.locked_outside // SECOND, "heaviest": []}
-        documents.append(group_document(report.outside) | dict.fromkeys(("harness", *WINDOW_FIELDS)) | locked_out)
+        documents.append(
+            group_document(report.outside) | dict.fromkeys(("harness", "window", *WINDOW_FIELDS)) | locked_out
+        )
     return documents
 
 
@@ -102,13 +104,14 @@ def _window(window: PastWindow) -> Document:
     return {
         "harness": window.account.harness,
         "account": clean(window.account.folder, 1000),
+        "window": window.name,
         "start": iso_time(window.start),
         "resets_at": iso_time(window.end),
         "peak_percentage": window.peak,
         "locked_out_seconds": window.locked_out // SECOND,
         "before_first_reading": shares.before if shares else None,
         "elsewhere": round(shares.elsewhere, 2) if shares else None,
-        "heaviest": [_heavy(agent) for agent in window.heaviest],
+        "heaviest": [_heavy(agent) | {"title": window.titles.get(agent.user.session)} for agent in window.heaviest],
     }
 
 

@@ -32,7 +32,7 @@ def _session(session: SessionView, sources: Sources) -> Document:
         "tokens_per_minute": session.burn,
         "run": _run(session),
         "limits": [_limit(limit, session.meter.shares) for limit in session.meter.limits],
-        "limit_points": _points(session.points),
+        "limit_points": _points(session.points, session.meter.shares),
         "agents": [_agent(session.rows[agent], session) for agent in session.order],
         "advice": _advice(session.advice),
         "plan": _plan(session.plan) if session.plan else None,
@@ -65,7 +65,7 @@ def _agent(row: Row, session: SessionView) -> Document:
         "startup_context": row.startup.tokens,
         "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
         "totals": totals_document(row.totals),
-        "limit_points": _points(session.points_of(row.id)),
+        "limit_points": _points(session.points_of(row.id), session.meter.shares),
         "guard": _guard(row),
         "files_edited": len(row.edits),
         "recent": [
@@ -115,14 +115,15 @@ def _limit(limit: Limit, shares: Shares | None) -> Document:
         "read_at": iso_time(limit.read_at),
         "full_at": iso_time(limit.full_at),
         "reached": limit.reached,
+        "overtaken": limit.overtaken,
     }
-    if shares and limit.window == FIVE_HOUR:
+    if shares and limit.window == shares.window:
         document |= {"before_first_reading": shares.before, "elsewhere": round(shares.elsewhere, 2)}
     return document
 
 
-def _points(share: float | None) -> Document | None:
-    return None if share is None else {FIVE_HOUR: round(share, 2)}
+def _points(share: float | None, shares: Shares | None) -> Document | None:
+    return None if share is None or shares is None else {FIVE_HOUR: None, shares.window: round(share, 2)}
 
 
 def _plan(plan: PlanStatus) -> Document:

@@ -205,12 +205,13 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
 def _figures_text(snapshot: Snapshot, width: int) -> str:
     """The totals, and a subscriber's gauge. The totals give way first."""
     totals = _totals_wordings(snapshot)
-    accounts = {session.traits.harness: session for session in snapshot.sessions if session.meter.limits}
+    by_use = sorted((each for each in snapshot.sessions if each.meter.limits), key=_fullest)
+    accounts = {session.traits.harness: session for session in by_use}  # of each client, the one nearest a limit
     if not accounts:
         return first_fitting(totals, width)
     advised = advised_session(snapshot)
     advice_has_reset = advised is not None and advised.advice.is_about_a_limit
-    metered = sorted(accounts.values(), key=lambda session: -max(limit.used for limit in session.meter.limits))
+    metered = sorted(accounts.values(), key=lambda session: -_fullest(session))
     in_full, *gauges = _gauges(metered, snapshot, tells_reset=not advice_has_reset)
     usual, elsewhere = gauges[0], elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
     choices = [f"{totals[0]} · {in_full}{elsewhere}"]
@@ -219,6 +220,10 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     shorter = (totals[-1], " · ".join([tokens, *more[:1]]), tokens)
     choices += [f"{text} · {gauge}" for gauge in gauges for text in shorter]
     return first_fitting(choices, width)
+
+
+def _fullest(session: SessionView) -> float:
+    return max(limit.used for limit in session.meter.limits)
 
 
 def _gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -> list[str]:

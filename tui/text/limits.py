@@ -1,15 +1,16 @@
-"""A subscription's windows as text: the gauge, and who used the five-hour window."""
+"""A subscription's windows as text: the gauge, and who used the shortest one."""
+
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY, Limit, Meter, Shares, points, window_name
+from tokwatch.core.model.limits import Limit, Meter, Shares, points, short_name, window_length, window_name
 from tokwatch.core.model.snapshot import Row, SessionView, describe_limit
-from tokwatch.core.words import MINUTE, age, clock_time
+from tokwatch.core.words import DAY, HOUR, MINUTE, age, clock_time
 from tokwatch.tui.text.grid import Column, grid
 from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
 
 _OLD_AFTER = 10 * MINUTE
-_SHORT_NAMES = {FIVE_HOUR: "5h", SEVEN_DAY: "week"}
 
 
 def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str]:
@@ -29,14 +30,14 @@ def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str
 
 def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str]:
     """Three wordings: with both times, with the one that matters more, and with neither."""
-    name = _SHORT_NAMES.get(limit.window) or window_name(limit.window).removesuffix(" limit")
+    name = short_name(limit.window)
     resets = f", resets {clock_time(limit.resets, now)}"
     if limit.reached:  # it stays so until the reset, however old the reading is
         use = f"{name} used up"
         told = use + resets if tells_reset else use
         return [told, told, use]
     use = f"{name} {limit.used:.0f}%"
-    if now - limit.read_at > _OLD_AFTER:
+    if limit.overtaken or now - limit.read_at > _OLD_AFTER:
         use += f" ({age(now - limit.read_at)} ago)"
     full = f", full {clock_time(limit.full_at, now)}" if limit.full_at else ""
     return [use + full + resets, use + (full or resets), use]
@@ -60,6 +61,15 @@ def without_reset(row: Row, session: SessionView) -> Row:
     return row
 
 
+def points_title(shares: Iterable[Shares]) -> str:
+    """The title of a column of points, such as "5H" or "7D". It is "LIM" where windows differ in length."""
+    lengths = {window_length(each.window) for each in shares}
+    if len(lengths) != 1:
+        return "LIM"
+    [length] = lengths
+    return f"{length // DAY}D" if length >= DAY else f"{length / HOUR:.2g}H"
+
+
 def points_cell(share: float | None) -> str:
     return points(share) if share else ""
 
@@ -72,10 +82,10 @@ def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
     for limit in session.meter.limits:
         lines += wrap(limit_wordings(limit, now)[0], width)
     if shares := session.meter.shares:
-        columns = [Column("WHO USED IT", is_text=True), Column("5H", style="bold")]
+        columns = [Column("WHO USED IT", is_text=True), Column(points_title([shares]), style="bold")]
         note = (
             "Rises are measured by the client. Shares are estimated: each rise is split among this machine's calls "
-            "by their API price, or by their tokens where that fits clearly better. The rest counts as elsewhere."
+            "by their API price. The rest counts as elsewhere."
         )
         lines += [BLANK, *grid(columns, _users(session, shares), width), BLANK, *wrap(note, width, "dim")]
     return lines

@@ -14,10 +14,16 @@ _CLIENT_WIDTH, _NARROW_CLIENT_WIDTH = 8, 2
 
 class SessionTable:
     def __init__(
-        self, width: int, now: int, names_clients: bool, points: Mapping[str, float], id_width: int = 8
+        self,
+        width: int,
+        now: int,
+        names_clients: bool,
+        points: Mapping[str, float],
+        id_width: int = 8,
+        points_title: str = "",
     ) -> None:
-        """`points` has the sessions that used some of the five-hour window."""
-        self._points, self._id_width = points, id_width
+        """`points` has the sessions that used some of the shortest limit."""
+        self._points, self._points_title, self._id_width = points, points_title, id_width
         self._width, self._now = width, now
         self._project_width = min(max(width // 6, 8), 20)
         self._shows_client = names_clients
@@ -26,7 +32,7 @@ class SessionTable:
 
     def titles(self) -> Line:
         figures = self._figures(
-            "CLIENT", "CONTEXT", "TOKENS" if self._width >= 50 else "TOK", "5H", "≈COST", "AGE", "ID"
+            "CLIENT", "CONTEXT", "TOKENS" if self._width >= 50 else "TOK", self._points_title, "≈COST", "AGE", "ID"
         )
         return [(text, "dim") for text, _ in self._line((" ", ""), "PROJECT", [("TITLE", "")], figures)]
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from tokwatch.core.analysis.prices import model_key
 from tokwatch.core.model.calls import CONTEXT, Calls
-from tokwatch.core.model.limits import Shares, points
+from tokwatch.core.model.limits import Shares, points, short_name
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
 from tokwatch.tui.text.guard import guard_status
-from tokwatch.tui.text.limits import points_cell, without_reset
+from tokwatch.tui.text.limits import points_cell, points_title, without_reset
 from tokwatch.tui.text.now import now_cell
 from tokwatch.tui.text.outline import Entry
 from tokwatch.tui.text.spans import (
@@ -141,7 +141,7 @@ class Table:
             "context": ("CTX", "dim") if not spark else (" CONTEXT", "dim"),
             "read": ("CACHE READ" if long else "READ", "dim"),
             "share": ("SHARE", "dim"),
-            "points": ("5H", "dim"),
+            "points": (points_title(self._shares), "dim"),
             "cost": ("≈COST", "dim"),
             "model": ("MODEL", "dim"),
             "effort": ("EFFORT", "dim"),
@@ -299,7 +299,8 @@ def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
     tokens, rate = amount(session.totals.tokens), f"{amount(session.burn)}/min"
     name = session_name(session, snapshot)
     cost = estimate(session.totals.cost) + ("+" if session.totals.partly_priced else "")
-    share = f" · {points(session.points)} of 5h" if session.points else ""
+    shares = session.meter.shares
+    share = f" · {points(session.points)} of {short_name(shares.window)}" if session.points and shares else ""
     wordings = [
         f"{tokens} tokens{share} · {cost} · {rate}",
         f"{tokens}{share} · {cost} · {rate}",

@@ -1,11 +1,12 @@
 """The tree printed once, as `tokwatch show` gives it."""
 
 from tokwatch.core.analysis.restart import CARRY_ON
+from tokwatch.core.model.limits import window_name
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text import header
-from tokwatch.tui.text.limits import elsewhere_note
+from tokwatch.tui.text.limits import elsewhere_note, points_title
 from tokwatch.tui.text.outline import Options, outline
 from tokwatch.tui.text.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.table import Table, session_name
@@ -45,7 +46,9 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
         whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
         lines += wrap(whose + overhead, width, "dim")
     if session.meter.shares and session is next(each for each in snapshot.sessions if each.meter.shares):
-        note = "5H is each agent's estimated share of the measured rises in the 5-hour limit"
+        title = points_title(each.meter.shares for each in snapshot.sessions if each.meter.shares)
+        limit = "its shortest limit" if title == "LIM" else f"the {window_name(session.meter.shares.window)}"
+        note = f"{title} is each agent's estimated share of the measured rises in {limit}"
         lines += wrap(note + elsewhere_note(session.meter) + ".", width, "dim")
     if any(row.spans_sessions for row in session.rows.values()):
         which = "the share leaves" if session.run and not snapshot.every_live else "the share and the total leave"

@@ -1,10 +1,11 @@
-"""`report --by window` as text: a few lines for each five-hour window."""
+"""`report --by window` as text: a few lines for each window."""
 
 from datetime import datetime
 
-from tokwatch.core.model.limits import points
+from tokwatch.core.model.limits import FIVE_HOUR, points, short_name
+from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.report.windows import PastWindow, WindowReport
+from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
 from tokwatch.tui.text.blocks import Block, Facts, Heading, Sentence, Table
 from tokwatch.tui.text.grid import Column
@@ -41,7 +42,10 @@ def window_notes(report: WindowReport) -> list[str]:
 def _title(window: PastWindow, now: int) -> str:
     start, end, today = (datetime.fromtimestamp(time / SECOND) for time in (window.start, window.end, now))
     year = "" if start.year == today.year else f" {start.year}"
-    return f"{start:%a} {start.day} {start:%b}{year} {start:%H:%M}–{end:%H:%M}" + (", open" if now < window.end else "")
+    state = ", open" if now < window.end else ""
+    if window.name == FIVE_HOUR:
+        return f"{start:%a} {start.day} {start:%b}{year} {start:%H:%M}–{end:%H:%M}{state}"
+    return f"{short_name(window.name)}, {start.day} {start:%b}{year} {start:%H:%M}–{end.day} {end:%b}{state}"
 
 
 def _lock(elapsed: int) -> list[Span]:
@@ -56,10 +60,16 @@ def _spend(totals: Totals) -> Span:
     return f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", ""
 
 
+def _name(agent: Heavy, window: PastWindow) -> str:
+    """A controller goes by its session's title."""
+    user = agent.user
+    return clean(window.titles.get(user.session, user.name), 60) if user.agent == CONTROLLER else user.name
+
+
 def _users(window: PastWindow) -> list[Block]:
     rows = [
         [
-            agent.user.name,
+            _name(agent, window),
             "" if agent.points is None else points(agent.points) if agent.points else "–",
             amount(agent.totals.tokens),
             cost_cell(agent.totals),
@@ -72,5 +82,5 @@ def _users(window: PastWindow) -> list[Block]:
             rows.append(["elsewhere", points(shares.elsewhere), "", "", ""])
         if shares.before:
             rows.append(["before readings", f"{shares.before:.4g}%", "", "", ""])
-    columns = [Column("AGENT", True), Column("LIMIT" if shares else "", style="bold"), Column("TOKENS")]
+    columns = [Column("SESSION OR AGENT", True), Column("LIMIT" if shares else "", style="bold"), Column("TOKENS")]
     return [Table([*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows)] if rows else []

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from tokwatch.core.model.events import Reading
+from tokwatch.core.model.limits import FABLE_WEEK, FIVE_HOUR, SEVEN_DAY
 from tokwatch.core.sources.claude.records import RateLimit
 from tokwatch.core.words import SECOND
 
@@ -15,6 +16,7 @@ _RESET = (
     r"(?i)resets?(?: at| on)? (?:(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?(?: at)? )?"
     r"(?:([a-z]{3})[a-z]* (\d\d?)(?:, \d{4})?,?(?: at)? )?(\d\d?)(?::(\d\d))? ?([ap]m)?(?: \(([\w/+-]+)\))?"
 )
+_NO_MODELS = {"api", "claude", "ai", "usage", "session", "hour", "weekly", "daily", "monthly", "plan"}
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _WEEKDAYS = "mon tue wed thu fri sat sun"
 
@@ -37,11 +39,18 @@ def refusal(limit: RateLimit | None, words: str, time: int) -> Reading | None:
         return next(reading for reading in readings_in(limit, time) if reading.refused)
     if not re.search(_REACHED, words) or re.search(r"(?i)rate limit|context|spend", words):
         return None
-    window = "five_hour" if re.search(r"(?i)5-hour|session", words) else ""
-    if re.search(r"(?i)week", words):
-        model = re.search(r"opus|sonnet", words.lower())
-        window = f"seven_day_{model[0]}" if model else "seven_day"
-    return Reading(time, window, 100, _reset_in(words, time), refused=True)
+    return Reading(time, _window_in(words.lower()), 100, _reset_in(words, time), refused=True)
+
+
+def _window_in(words: str) -> str:
+    """Empty where the words name none. Any other name before "limit" is a model's, and such limits are weekly."""
+    named = re.search(r"([\w -]*?)limit", words.split("your ", 1)[-1])
+    models = [word for word in re.findall(r"[a-z]+", named[1] if named else "") if word not in _NO_MODELS]
+    if models:
+        return FABLE_WEEK if models[0] == "fable" else f"{SEVEN_DAY}_{models[0]}"
+    if "week" in words:
+        return SEVEN_DAY
+    return FIVE_HOUR if re.search(r"5-hour|session", words) else ""
 
 
 def _reset_in(words: str, time: int) -> int:

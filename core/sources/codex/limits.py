@@ -5,30 +5,39 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY
+from tokwatch.core.model.limits import model_of, separate_meter, window_id, window_length
 from tokwatch.core.sources.codex.records import RateLimits
-from tokwatch.core.words import MINUTE, SECOND
+from tokwatch.core.words import DAY, MINUTE, SECOND
 
-_WINDOWS = {299: FIVE_HOUR, 300: FIVE_HOUR, 10079: SEVEN_DAY, 10080: SEVEN_DAY}  # early versions were a minute short
+_LONGEST_WINDOW = 366 * DAY
+_CONFIRM_EVERY = MINUTE
 _SAME_RESET = 10 * MINUTE
 _REAL_FALL = 10  # points
 
 
-def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading]) -> Iterator[Reading]:
-    """The readings that differ from their window's in `latest`. It also puts them into `latest`."""
-    if limits.limit_id not in (None, "codex") or not time:  # a single model's allowance is not the plan's
+def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading], model: str) -> Iterator[Reading]:
+    """The readings that differ from their window's in `latest`, or confirm it a while later. They go into `latest`.
+
+    `model` is the one in use, since some versions log a model's own meter under the id of the plan's.
+    """
+    meter = separate_meter(model)
+    if not time or (limits.limit_id not in (None, "codex") and not meter):  # an unknown meter is not the plan's
         return
     for logged in (limits.primary, limits.secondary):
-        if logged is None or logged.window_minutes not in _WINDOWS or logged.used_percent is None:
+        if logged is None or not logged.window_minutes or logged.used_percent is None:
             continue
-        window, used = _WINDOWS[logged.window_minutes], float(logged.used_percent)
+        minutes, used = logged.window_minutes, float(logged.used_percent)
+        length = (minutes + 1 if minutes % 60 == 59 else minutes) * MINUTE  # early versions were a minute short
         resets = logged.resets_at * SECOND if logged.resets_at else time + (logged.resets_in_seconds or 0) * SECOND
-        if not 0 <= used <= 1000 or not time < resets <= time + 2 * logged.window_minutes * MINUTE:
+        if not 0 <= used <= 1000 or not time < resets <= time + 2 * length or length > _LONGEST_WINDOW:
             continue
+        # Just after a change of model, the former one's figures are logged once more.
+        same = (name for name, each in latest.items() if each.resets == resets and window_length(name) == length)
+        window = next(same, window_id(length, meter))
         before = latest.get(window)
         if before and abs(resets - before.resets) > _SAME_RESET:
             before = None
-        if before is None or before.used != used:
+        if before is None or before.used != used or time - before.time >= _CONFIRM_EVERY:
             fell = before is not None and used <= before.used - _REAL_FALL
             latest[window] = Reading(time, window, used, resets, fell=fell)
             yield latest[window]
@@ -36,6 +45,9 @@ def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading]) -> I
 
 def refusal(time: int, latest: dict[str, Reading]) -> Reading:
     """The limit that refused a call. The error names no window, so it is the full one that resets last."""
-    full = [reading for reading in latest.values() if reading.used >= 100 and reading.resets > time]
+    model = model_of(max(latest, key=lambda name: latest[name].time, default=""))  # of the meter in use
+    full = [
+        each for each in latest.values() if each.used >= 100 and each.resets > time and model_of(each.window) == model
+    ]
     last_to_reset = max(full, key=lambda reading: reading.resets, default=Reading(time, "", 100, 0))
     return replace(last_to_reset, time=time, refused=True, fell=False)

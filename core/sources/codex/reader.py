@@ -148,7 +148,7 @@ class Reader:
                 self._call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
             cursor.total = total
         if count.rate_limits:
-            news = limits.new_readings(count.rate_limits, time, cursor.readings)
+            news = limits.new_readings(count.rate_limits, time, cursor.readings, cursor.model)
             self.events += [events.Metered(OWN, time, at, reading) for reading in news]
 
     def _call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
