@@ -11,6 +11,7 @@ _REVIEW = "review"  # the user asks for it with /review, so it is a task and no 
 _HELPERS = {"guardian": "approval reviewer", "compact": "compaction"}
 _REQUEST_HEADING = r"(?m)^## My request(?: for Codex)?:"
 _TEMPLATE_INPUT = r"(?ims)^#+ (?:user input|arguments):?\s+```\w*\n(.*?)(?:^```|\Z).*?(?=^#|\Z)"
+_HEADING = r"(?m)^#+ .*"
 _SHORT_HEADINGS = r"\A(?:\s*#+(?: \S+){1,2} *\n)+(?=\s*\S)"  # such as "## Goal". A longer one is a title.
 _LINK = r"\[([^][\n]{1,100})\]\([^()\s]{1,500}\)"
 
@@ -44,6 +45,7 @@ def gist_of(prompt: str) -> str:
     """The part of a prompt that makes the best title: what the user typed, or else what the template is for."""
     prompt = without_preamble(prompt) or prompt
     if template := re.search(_TEMPLATE_INPUT, prompt):
-        prompt = template[1].strip() or prompt[: template.start()] + prompt[template.end() :]
+        instructions = prompt[: template.start()] + prompt[template.end() :]
+        prompt = template[1].strip() or re.sub(_HEADING, "", instructions)
     prompt = re.sub(r"\A\s*#+ ", "", re.sub(_SHORT_HEADINGS, "", prompt))
     return re.sub(_LINK, r"\1", prompt)

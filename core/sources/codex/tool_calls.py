@@ -10,7 +10,6 @@ from tokwatch.core.sources.codex.cursor import Cursor, OpenCall, SlowCommand
 from tokwatch.core.sources.codex.records import FileChange, Item, Payload
 from tokwatch.core.sources.patches import file_target, use_ids
 from tokwatch.core.sources.searches import NOTHING_FOUND
-from tokwatch.core.words import clean
 
 SERVER_TOOLS = ("web_search_call", "image_generation_call")
 _SLOW_COMMANDS_KEPT = 64  # as many as Codex keeps running
@@ -34,8 +33,6 @@ class ToolCalls:
             target, polls = use.target, ""
             if slow := cursor.background.get(use.awaits):
                 target, polls = slow.call.uses[-1].target, slow.call.id
-            elif use.awaits:
-                target = f"command {clean(use.awaits, 20)}"
             about = use.name, use.kind, target, use.signature, use.may_write
             self._events.append(events.ToolStarted(OWN, time, at, use_id, *about, True, use.folder, polls))
             if use.to_dos is not None:

@@ -33,6 +33,8 @@ _STRING = r"""("[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`\\]*(?:\\.[
 _STRING_OR_CALL = rf"(?s){_STRING}|\btools\.(?P<tool>\w+)\s*\("
 _STATUS = r"(?m)^(?:Exit code:|Process exited with code) (-?\d{1,10})$"
 _GOES_ON = r"(?m)^(?:Process running with session|Script running with cell) ID (\w+)"
+# A script that prints only a command's output often adds these two fields, each in a block of its own.
+_PRINTED_FIELD = r"(?i)(?:exit(?:[_ ]code)?|(?P<session>session)(?:[_ ]id)?) ?[=:] ?(?P<value>-?\d{1,10})"
 # Some versions echo the command, of any length, above the lines that tell how it went.
 _HEADER = r"(?:Command: (?s:.*?)\n(?=Chunk ID: |Wall time: ))?((?:.{1,100}\n){1,6}?)Output:(?:\n|\Z)"
 _BROKEN = (
@@ -120,7 +122,7 @@ _ARGUMENTS, _RAN = Decoder(Arguments), msgspec.json.Decoder(_Ran)
 
 def input_of(call: Payload) -> str:
     given = call.action or call.arguments or call.input
-    return bytes(given).decode(errors="replace") if memoryview(given)[:1] == b"{" else text_of(given)
+    return bytes(given).decode(errors="replace") if bytes(memoryview(given)[:1]) == b"{" else text_of(given)
 
 
 def output_of(line: Payload) -> str | None:
@@ -173,6 +175,11 @@ def result_of(output: Payload, tool: str = "") -> Result:
                 text, code = ran.output, ran.metadata.exit_code if ran.metadata else ran.exit_code
                 if code is None and ran.session_id is not None:
                     goes_on_as.append(str(ran.session_id))
+        elif printed := re.fullmatch(_PRINTED_FIELD, block.text):
+            if printed["session"]:
+                goes_on_as.append(printed["value"])
+            else:
+                text, code = "", int(printed["value"])
         texts.append(f"Exit code {code}\n{text}" if code else text)
         if code is not None:
             codes.append(code)
@@ -234,14 +241,9 @@ def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use
             target = arguments.questions[0].question
         to_dos = _to_dos(arguments.plan) if kind == "to-do" else None
         awaits = str(arguments.session_id or arguments.cell_id) if kind == "poll" else ""
-        yield Use(
-            name,
-            kind,
-            masked(target, is_path=kind == "read"),
-            commands.checksum(name + given),
-            to_dos=to_dos,
-            awaits=awaits,
-        )
+        target = f"command {awaits}" if awaits else target  # shown if the start of that command was not seen
+        target = masked(target, is_path=kind == "read")
+        yield Use(name, kind, target, commands.checksum(name + given), to_dos=to_dos, awaits=awaits)
 
 
 def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
