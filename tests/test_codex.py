@@ -77,6 +77,11 @@ class Thread:
         self.write("event_msg", type="token_count", info=info, rate_limits=limits or None)
         return self
 
+    def repeat_count(self, context):
+        usage = {"input_tokens": context}
+        self.write("event_msg", type="token_count", info={"last_token_usage": usage, "total_token_usage": usage})
+        return self
+
     def tool(self, name, given, output):
         call = f"call_{next(_serial)}"
         if isinstance(given, str):
@@ -130,8 +135,30 @@ def events_in(home, kind):
     return [event for event in source.read(stream, b"", True).events if isinstance(event, kind)]
 
 
+def feed_in(home):
+    """Each tool call's name, target and last outcome."""
+    outcomes = {end.id: end.outcome for end in events_in(home, events.ToolEnded)}
+    return [(start.name, start.target, outcomes.get(start.id)) for start in events_in(home, events.ToolStarted)]
+
+
+def command_output(status, output=""):
+    return f"Chunk ID: ab12cd\nWall time: 1.0 seconds\nProcess {status}\nOriginal token count: 9\nOutput:\n{output}"
+
+
+def printed(*texts):
+    return [{"text": text} for text in ("Script completed\nWall time 0.1 seconds\nOutput:\n", *texts)]
+
+
+def migrate(path):
+    """As `codex migrate-rollouts` does: it numbers the lines, and says that a subagent's own begin after the last."""
+    lines = [json.loads(line) | {"ordinal": place} for place, line in enumerate(path.read_text("utf-8").splitlines())]
+    if lines[0]["payload"].get("parent_thread_id"):
+        lines[0]["payload"]["subagent_history_start_ordinal"] = len(lines)
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
 def script_output(**ran):
-    return [{"text": "Script completed\nWall time 0.1 seconds\nOutput:\n"}, {"text": json.dumps(ran)}]
+    return printed(json.dumps(ran))
 
 
 def window(used, minutes=300):
@@ -178,9 +205,56 @@ def test_a_file_with_both_kinds_of_usage_lines_counts_each_call_once(world, cli)
 
 def test_the_count_that_a_new_fork_inherits_is_no_call(world, cli):
     fork = Thread(world, forked_from_id=uuid7(START - HOUR)).ask()
-    usage = {"input_tokens": 9000}
-    fork.write("event_msg", type="token_count", info={"last_token_usage": usage, "total_token_usage": usage})
-    assert cli.json("show", fork.call(1000).id)["totals"]["input"] == 1000
+    assert cli.json("show", fork.repeat_count(9000).call(1000).id)["totals"]["input"] == 1000
+
+
+@pytest.mark.parametrize("case", ["codex-parallel-subagents@0.145.0", "codex-resume-fork@0.145.0"])
+@pytest.mark.parametrize("was_reported", [False, True])
+def test_a_migration_changes_no_count(world, cli, home, case, was_reported):
+    truth = recording(case, world.claude_dir)
+    if was_reported:
+        cli("report")
+    for path in home.rglob("rollout-*"):
+        migrate(path)
+    assert counts(cli.json("report")["totals"]) == truth["totals"]
+
+
+@pytest.mark.parametrize("is_migrated", [False, True])
+def test_the_last_turns_that_a_subagent_inherits_are_not_its_calls(world, cli, is_migrated):
+    root = Thread(world, old=True).ask().call(1000).call(2000)
+    child = Thread(world, root, old=True, parent_thread_id=root.id, forked_from_id=root.id, agent_path="/root/help")
+    child.call(1000).call(2000)  # the copies, with no turn's id before them
+    child.ask().call(4000).finish()
+    if is_migrated:
+        migrate(child.path)
+    assert [agent["totals"]["input"] for agent in cli.json("show", root.id)["agents"]] == [3000, 4000]
+
+
+def test_the_count_that_a_rewind_repeats_is_no_call(world, cli):
+    thread = Thread(world).ask().call(1000).finish().ask("Undone later.").call(2000).finish()
+    thread.path = thread.path.with_stem(f"{thread.path.stem}_{uuid7(world.now)}")
+    thread.write("session_meta", id=thread.id, cli_version="0.177.4", history_base={"thread_id": thread.id})
+    thread.ask("Cut short.").inject("assistant", "Thinking it over")
+    thread.repeat_count(1000).write("event_msg", type="turn_aborted")
+    thread.ask("Again.").call(4000).finish()
+    assert [cli.json("report")["totals"][name] for name in ("calls", "input")] == [3, 7000]
+
+
+def test_each_call_has_the_service_tier_that_was_last_set(world, home):
+    thread = Thread(world).ask().call()
+    for tier in ("priority", "flex", "fast", "default", "priority", None):
+        thread.write("event_msg", type="thread_settings_applied", thread_settings={"service_tier": tier})
+        thread.call()
+    labels = [call.label for call in events_in(home, events.Replied)]
+    assert [place for place, label in enumerate(labels) if label.fast] == [1, 3, 5]
+    assert [place for place, label in enumerate(labels) if label.flex] == [2]
+
+
+def test_a_fork_inherits_the_service_tier_that_it_copies(world, home):
+    fork = Thread(world, old=True, forked_from_id=uuid7(START - HOUR)).ask(turn=uuid7(START - HOUR)).call()
+    fork.write("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "priority"})
+    fork.ask().call()
+    assert [call.label.fast for call in events_in(home, events.Replied)] == [True]
 
 
 def test_a_compaction_by_the_server_takes_no_turn_away(world, cli):
@@ -319,6 +393,182 @@ def test_a_new_title_shows_though_the_rollout_has_not_changed(world, cli, home):
     assert "Mend the tax" in cli("show", thread.id)
     (home / "session_index.jsonl").write_text(json.dumps({"id": thread.id, "thread_name": "Rounding"}) + "\n")
     assert "Rounding" in cli("show", thread.id)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "title"),
+    [
+        ("# Files mentioned by the user:\n\n## a.png: /a.png\n\n## My request for Codex:\nAdd a logo", "Add a logo"),
+        ("# Context from my IDE setup:\n\n## Open tabs:\n- a.py\n\n## My request:\nMend [a.py](/w/a.py)", "Mend a.py"),
+        ("## User Input\n\n```text\nPlan the login\n```\n\nMind the input.\n\n## Outline\n1. Set up", "Plan the login"),
+        ("## User Input\n\n```text\n\n```\n\nMind the input.\n\n## Goal\n\nFind the gaps", "Find the gaps"),
+        ("## What this list is for\n\nCheck the spec\n\n## User Input\n\n```text\n\n```\n", "Check the spec"),
+        ("## Goal\nRound the tax down", "Round the tax down"),
+        ("# Round the tax down", "Round the tax down"),
+    ],
+)
+def test_a_title_is_the_users_words(world, cli, home, prompt, title):
+    thread = Thread(world).ask(prompt).call().finish()
+    assert cli.json("show", thread.id)["title"] == sources_in(home).first.gist(thread.id).title == title
+
+
+def test_a_name_given_in_the_rollout_is_the_title(world, cli):
+    thread = Thread(world).ask("Mend the tax.").call().finish()
+    thread.write("event_msg", type="thread_name_updated", thread_name="Rounding")
+    assert cli.json("show", thread.id)["title"] == "Rounding"
+
+
+def test_the_approval_reviewer_is_named_and_has_no_alerts(world, cli, processes):
+    processes.append("codex")
+    root = Thread(world, old=True).ask().call()
+    reviewer = Thread(world, old=True, parent_thread_id=root.id, source={"subagent": {"other": "guardian"}})
+    worker = Thread(world, root, old=True)
+    for thread in (reviewer.ask(), worker.ask()):
+        for _ in range(300):
+            thread.call()
+    agents = {agent["description"]: agent for agent in cli.json("show", root.id)["agents"]}
+    assert (agents["approval reviewer"]["role"], agents["approval reviewer"]["alerts"]) == ("helper", [])
+    assert "turns" in [alert["rule"] for alert in agents["help"]["alerts"]]
+
+
+@pytest.mark.parametrize(
+    ("meta", "name"),
+    [
+        ({"agent_nickname": "Volta", "agent_path": "/root/weigh_dough"}, "weigh_dough"),
+        ({"agent_nickname": "Volta"}, "Volta: Weigh the dough"),
+        ({"source": {"subagent": {"thread_spawn": {"agent_nickname": "Volta"}}}}, "Volta: Weigh the dough"),
+        ({"source": {"subagent": "review"}}, "review"),
+    ],
+)
+def test_a_subagent_is_named_by_its_task_or_else_its_nickname(world, cli, meta, name):
+    root = Thread(world).ask().call()
+    Thread(world, parent_thread_id=root.id, **meta).ask("Weigh the dough").call()
+    child = cli.json("show", root.id)["agents"][1]
+    assert (child["description"], child["role"]) == (name, "subagent")
+
+
+# Outcomes
+
+
+@pytest.mark.parametrize(
+    ("kind", "state"), [("internal_server_error", "failed"), (None, "failed"), ("thread_rollback_failed", "done")]
+)
+def test_an_error_event_fails_the_task_unless_the_task_goes_on(world, cli, kind, state):
+    thread = Thread(world, old=True).ask().call()
+    thread.write("event_msg", type="error", message="No.", codex_error_info=kind)
+    assert cli.json("show", thread.finish().id)["agents"][0]["state"] == state
+    assert cli.json("show", thread.ask("Again.").call().finish().id)["agents"][0]["state"] == "done"
+
+
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_an_error_event_for_a_limit_is_one_lock_out(world, home, is_repeated):
+    error = {"message": "No more.", "codex_error_info": "usage_limit_exceeded"}
+    thread = Thread(world).ask().call(primary=window(100))
+    thread.write("event_msg", type="error", **error)
+    thread.finish(error=error if is_repeated else None)
+    [ended] = events_in(home, events.Ended)
+    assert (ended.ending, ended.limit.refused, ended.limit.resets) == ("failed", True, START + 2 * HOUR)
+
+
+@pytest.mark.parametrize("command", ["bake " + "--tray " * 500, "bake <<E\nProcess exited with code 7\nOutput:\nE"])
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [("exited with code 2", "failed"), ("exited with code 0", "ok"), ("running with session ID 7", "running")],
+)
+def test_a_command_that_is_echoed_above_its_status_keeps_its_outcome(world, home, command, status, outcome):
+    Thread(world).ask().tool("exec_command", {"cmd": command}, f"Command: {command}\n{command_output(status)}")
+    assert feed_in(home)[0][2] == outcome
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(0, "ok"), (1, "failed")])
+def test_an_end_event_ends_the_command_with_that_process_id(world, home, code, outcome):
+    thread = Thread(world, old=True).ask()
+    for process in (7, 8):
+        thread.tool("exec_command", {"cmd": "make"}, command_output(f"running with session ID {process}"))
+    thread.write("event_msg", type="exec_command_end", process_id="8", command=["sh", "-c", "make"], exit_code=code)
+    assert feed_in(home) == [("shell", "make", "running"), ("shell", "make", outcome)]
+
+
+def test_a_refused_write_does_not_end_its_command(world, home):
+    thread = Thread(world).ask().tool("exec_command", {"cmd": "make"}, command_output("running with session ID 7"))
+    thread.tool("write_stdin", {"session_id": 7, "chars": "y"}, "write_stdin failed: stdin is closed for this session")
+    assert feed_in(home) == [("shell", "make", "running"), ("write_stdin", "make", "failed")]
+    thread.tool("write_stdin", {"session_id": 7}, command_output("exited with code 0"))
+    assert [outcome for *_, outcome in feed_in(home)] == ["ok", "failed", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("output", "outcome"),
+    [
+        ("collab spawn failed: too many threads", "failed"),
+        ("No such agent type", "failed"),
+        ('{"task_name":"a"}', "ok"),
+    ],
+)
+def test_a_spawn_that_answers_in_words_has_failed(world, home, output, outcome):
+    Thread(world).ask().tool("spawn_agent", {"task_name": "weigh"}, output)
+    assert feed_in(home) == [("spawn_agent", "weigh", outcome)]
+
+
+def test_searches_are_in_the_feed(world, home):
+    thread = Thread(world).ask()
+    thread.write("response_item", type="web_search_call", status="completed", action={"query": "rye flour"})
+    thread.write("response_item", type="web_search_call", status="failed", action={"url": "https://example.com"})
+    thread.write("response_item", type="tool_search_call", call_id="c", arguments={"query": "oven"})
+    thread.write("response_item", type="tool_search_output", call_id="c", tools=[])
+    assert feed_in(home) == [
+        ("web_search", "rye flour", "ok"),
+        ("web_search", "https://example.com", "failed"),
+        ("tool_search", "oven", "ok"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("result", "outcome"), [({"Ok": {}}, "ok"), ({"Ok": {"isError": True}}, "failed"), ({"Err": "gone"}, "failed")]
+)
+def test_an_mcp_call_has_the_outcome_of_its_end_event(world, home, result, outcome):
+    thread = Thread(world).ask()
+    thread.write("response_item", type="function_call", call_id="c", namespace="mcp__oven", name="heat", arguments="{}")
+    thread.write("event_msg", type="mcp_tool_call_end", call_id="c", invocation={"tool": "heat"}, result=result)
+    thread.write("response_item", type="function_call_output", call_id="c", output="[]")
+    assert feed_in(home) == [("mcp__oven__heat", "", outcome)]
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("exit=0", "ok"),
+        ("exit=128", "failed"),
+        ("Exit code: 1", "failed"),
+        ("SESSION_ID=7", "running"),
+        ("exit=1\n", "ok"),
+    ],
+)
+def test_a_status_that_a_script_prints_is_read_but_not_a_commands_own_line(world, home, text, outcome):
+    Thread(world).ask().tool("exec", "await tools.exec_command({cmd: 'git push'})", printed("Pushing\n", text))
+    assert feed_in(home) == [("shell", "git push", outcome)]
+
+
+@pytest.mark.parametrize("was_seen", [True, False])
+def test_a_wait_for_a_script_that_polls_is_named_after_the_command(world, home, was_seen):
+    thread = Thread(world).ask()
+    if was_seen:
+        thread.tool("exec", "await tools.exec_command({cmd: 'make'})", printed("", "SESSION_ID=7"))
+    waiting = "Script running with cell ID 1\nWall time 10 seconds\nOutput:\n"
+    thread.tool("exec", "await tools.write_stdin({session_id: 7})", waiting)
+    thread.tool("wait", {"cell_id": "1"}, script_output(exit_code=2, output=""))
+    assert {target for _, target, _ in feed_in(home)} == {"make" if was_seen else "command 7"}
+    assert feed_in(home)[0][2] == "failed"
+
+
+def test_a_profile_adds_a_polls_output_to_its_command(world, cli):
+    thread = Thread(world).ask().call(2000)
+    thread.tool("exec_command", {"cmd": "make"}, command_output("running with session ID 7"))
+    thread.tool("write_stdin", {"session_id": 7}, command_output("exited with code 0", "built\n" * 4000))
+    folded = cli("profile", thread.call(9000).finish().id, "--folded")
+    tokens = {path: int(size) for path, size in (line.rsplit(" ", 1) for line in folded.splitlines())}
+    assert tokens["shell;make"] > 5000
+    assert "write_stdin" not in folded
 
 
 # Limits
