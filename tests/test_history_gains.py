@@ -4,25 +4,25 @@ import csv
 import io
 import os
 import shutil
+import sqlite3
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings
 from msgspec.structs import replace
+from test_client_properties import CASES, RANDOMS, Played, Rollouts
 from test_guard import hook_input
 from test_history import a_plan, calls, delete, figures, worked
 
 from support import FIXTURES, PLAN, START, counts, recording
 from tokwatch.core.guard import arming
-from tokwatch.core.model.calls import OUTPUT, TIME
-from tokwatch.core.model.events import Reading
+from tokwatch.core.model.events import Reading, Replied
 from tokwatch.core.places import cache_folder
 from tokwatch.core.report.archive import Archive, NoCalls
 from tokwatch.core.report.selection import Selection
-from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import encode
 from tokwatch.core.store.figures import figures_in
@@ -31,45 +31,57 @@ from tokwatch.core.words import DAY, HOUR, iso_time
 from tokwatch.tui.commands import monitor
 
 RECORDINGS = FIXTURES / "recordings"
-FOLDERS = sorted([*RECORDINGS.glob("*/projects"), *RECORDINGS.glob("*/codex")])
 PAGE = 4096
 
 
-def calls_reported(home, cache=None, history=None):
-    """The time and output of each."""
-    found = []
+def calls_reported(home, cache, history):
     with suppress(NoCalls):
-        for _, selected in Archive(Sources([home]), cache, history, START + 100 * DAY).each(Selection()):
-            for stretch in selected.stretches:
-                found += zip(stretch.calls.column(TIME), stretch.calls.column(OUTPUT), strict=True)
-    return found
+        found = Archive(Sources([home]), cache, history, START + 100 * DAY).each(Selection())
+        return sum(len(stretch.calls) for _, selected in found for stretch in selected.stretches)
+    return 0
 
 
 def ids_on_disk(home):
-    source, ids = Sources([home]).first, set()
-    for stream in source.all_streams():
-        ids |= {event.id for event in source.read(stream, b"", "figures").events if type(event).__name__ == "Replied"}
-    return ids
+    source = Sources([home]).first
+    events = (event for stream in source.all_streams() for event in source.read(stream, b"", "figures").events)
+    return {event.id for event in events if isinstance(event, Replied)}
 
 
-@given(st.sampled_from(FOLDERS), st.randoms(use_true_random=True))
-def test_the_last_report_has_every_call_that_any_saw_once(tmp_path_factory, original, random):
-    scratch, is_claude = tmp_path_factory.mktemp("gains"), original.name == "projects"
-    home = Home("claude", str(scratch)) if is_claude else Home("codex", str(scratch / "codex"))
-    shutil.copytree(original, scratch / original.name)
-    whole = {path: path.read_bytes() for path in sorted((scratch / original.name).rglob("*.jsonl"))}
-    cache, seen = Cache(str(scratch / "cache")), set()
+def states_of_each_file(played, random):
+    """What each file may hold: all of its content, or what it held at some earlier moment."""
+    if isinstance(played.records, Rollouts):
+        return {
+            path: [content] * 2
+            + [content[: random.randint(0, len(content))] for _ in range(3 * (path.suffix == ".jsonl"))]
+            for path, content in played.records.files.items()
+        }
+    backups, scratch = [], played.scratch / "backup.db"
+    for path in played.records.arrive(random):
+        if random.random() < 0.1:
+            with closing(sqlite3.connect(path)) as database:
+                database.execute("VACUUM INTO ?", [str(scratch)])
+            backups.append(scratch.read_bytes())
+            scratch.unlink()
+    return {played.records.path: [*backups, played.records.path.read_bytes()]}
+
+
+@pytest.mark.parametrize("harness", CASES)
+@settings(max_examples=settings().max_examples // 2)
+@given(random=RANDOMS)
+def test_the_last_report_has_every_call_that_any_saw_once(tmp_path_factory, harness, random):
+    played = Played(harness, random, tmp_path_factory.mktemp("gains"))
+    states, [home], seen = states_of_each_file(played, random), played.homes, set()
+    cache, data = Cache(str(played.scratch / "cache")), str(played.scratch / "data")
     for _ in range(random.randint(2, 6)):
-        for path in random.sample(list(whole), random.randint(1, len(whole))) if whole else ():
-            content = whole[path]
-            path.write_bytes(random.choice([content, content[: random.randint(0, len(content))]]))
+        for path in random.sample(list(states), random.randint(1, len(states))):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(random.choice(states[path]))
             if random.random() < 0.25:
                 path.unlink()
         seen |= ids_on_disk(home)
-        assert len(calls_reported(home, random.choice([cache, None]), History(str(scratch)))) == len(seen)
-    for path in whole:
-        path.unlink(missing_ok=True)
-    assert len(calls_reported(home, cache, History(str(scratch)))) == len(seen | ids_on_disk(home))
+        assert calls_reported(home, random.choice([cache, None]), History(data)) == len(seen)
+    shutil.rmtree(played.folder)
+    assert calls_reported(home, cache, History(data)) == len(seen)
 
 
 def test_a_backup_that_comes_back_and_gains_a_call_takes_none(world, cli):
