@@ -21,7 +21,7 @@ from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.store import database
-from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.history import FORMAT, History, home_key
 from tokwatch.core.words import DAY, iso_time
 from tokwatch.tui.documents.report import report_document
 
@@ -256,10 +256,11 @@ def test_reports_at_once_double_nothing(world, cli):
     assert cli.json("report")["totals"]["calls"] == 3 * 64
 
 
-def test_a_file_of_format_1_opens_whole(world, cli, world_clock):
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_file_of_each_format_opens_whole(world, cli, world_clock, number):
     """It holds the three recordings below."""
     os.makedirs(os.path.dirname(History().path))
-    shutil.copy(FIXTURES / "history-format-1.sqlite", History().path)
+    shutil.copy(FIXTURES / f"history-format-{number}.sqlite", History().path)
     with closing(sqlite3.connect(History().path)) as kept, kept:
         kept.execute("UPDATE streams SET home = ?", [home_key(*world.sources().homes[0])])
     world.now += 100 * DAY

@@ -1,6 +1,6 @@
 """The figures of one stream, as history stores them.
 
-These structs are format 1. They are stored by field name, so a field may be added with a default, and none may change.
+These structs are stored by field name, so a field may be added with a default, and none may change.
 """
 
 from array import array

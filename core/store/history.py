@@ -18,7 +18,7 @@ from tokwatch.core.store.codec import encode
 from tokwatch.core.store.database import connected, is_damage
 from tokwatch.core.store.figures import StreamFigures, figures_in, merged
 
-FORMAT = 1
+FORMAT = 2
 _LOCK_WAIT_SECONDS = 20.0
 _DAMAGED = ".damaged-"
 # Entry N takes a file from format N to the next. Add to this list; never change what has been released.
@@ -34,6 +34,7 @@ _MIGRATIONS = (
         " resets INTEGER NOT NULL, refused INTEGER NOT NULL, fell INTEGER NOT NULL,"
         " PRIMARY KEY (home, resets, window, time, used)) WITHOUT ROWID",
     ),
+    (),  # the same tables, but labels may be longer, and a reader of format 1 fails on those
 )
 
 
