@@ -214,7 +214,7 @@ def _command(value: object) -> tuple[str, ...]:
 
 
 def _rates(table: object) -> dict[str, float]:
-    names = ("input", "output", "cache_write", "cache_write_1h", "cache_read", "fast", "regional")
+    names = ("input", "output", "cache_write", "cache_write_1h", "cache_read", "fast", "ultrafast", "flex", "regional")
     rates: dict[str, float] = _table(table, dict.fromkeys(names, parse_dollars))
     if missing := [name for name in ("input", "output", "cache_read") if name not in rates]:
         raise ValueError(f"needs {' and '.join(missing)}, in dollars per million tokens")

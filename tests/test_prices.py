@@ -1,14 +1,16 @@
 import json
-from datetime import datetime
+from datetime import date, datetime
+from types import SimpleNamespace
 
 import pytest
 import update_prices
 from msgspec.structs import replace
 
-from support import append, reply_line
+from support import START, append, reply_line
 from tokwatch.core.analysis import prices
 from tokwatch.core.analysis.prices import Prices, model_key
 from tokwatch.core.model.calls import Calls, Label, Usage
+from tokwatch.core.words import DAY
 
 
 def cost(model, *calls, fast=False, regional=False):
@@ -199,3 +201,89 @@ def test_a_report_accounts_for_the_clients_own_cost(world, cli, monkeypatch):
     assert report["cost_by_kind"]["logged_by_client"] == 1
     assert sum(report["cost_by_kind"].values()) == pytest.approx(report["totals"]["cost_usd"])
     assert "client's price" in cli("report")
+
+
+@pytest.mark.parametrize(
+    "label, dollars",
+    [
+        (Label("gpt-5.5"), 0.5),
+        (Label("gpt-5.5", fast=True), 1.25),
+        (Label("gpt-5.5", flex=True), 0.25),
+        (Label("gpt-5.4", fast=True), 0.5),
+        (Label("gpt-5.5-fast"), 1.25),
+        (Label("openai/GPT-5.5-Flex"), 0.25),
+        (Label("claude-opus-5-6-fast"), 0.8),
+        (Label("gpt-6.2-sol-ultrafast"), 0.6),
+        (Label("gpt-5-pro", fast=True), 1.5),
+        (Label("gpt-5-pro-fast"), None),
+    ],
+)
+def test_each_service_tier_has_its_price(label, dollars):
+    calls = Calls()
+    calls.add(START, Usage(input=100_000, context=100_000), label)
+    assert Prices().totals(calls).cost == pytest.approx(dollars)
+
+
+@pytest.mark.parametrize("own, dollars", [("", 0.5), ("flex = 0.25", 0.25)])
+def test_the_users_price_keeps_the_listed_multipliers_that_it_leaves_out(world, cli, config, own, dollars):
+    usage = {"input_tokens": 100_000, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
+    append(world.session(), reply_line(model="gpt-5.5-flex", usage=usage))
+    config(f'[prices."gpt-5.5"]\ninput = 10\noutput = 0\ncache_read = 0\n{own}')
+    assert cli.json("show")["totals"]["cost_usd"] == pytest.approx(dollars)
+
+
+@pytest.mark.parametrize(
+    "model, tier, dollars",
+    [
+        ("gpt-5.5", None, 0.5),
+        ("gpt-5.5", "priority", 1.25),
+        ("gpt-5.5", "fast", 1.25),
+        ("gpt-5.5", "flex", 0.25),
+        ("gpt-6-sol", None, 0.4),
+        ("gpt-6-sol", "default", 0.2),
+    ],
+)
+def test_a_codex_call_has_the_price_of_its_tier_or_of_its_models_default(cli, scratch_home, model, tier, dollars):
+    thread, tokens = "019e8200-0000-7000-8000-000000000001", {"input_tokens": 100_000, "total_tokens": 100_000}
+    settings = {"type": "thread_settings_applied", "thread_settings": {"service_tier": tier}}
+    lines = [
+        ("session_meta", {"id": thread, "cwd": "/work/shop"}),
+        *([("event_msg", settings)] if tier else []),
+        ("turn_context", {"model": model}),
+        ("token_usage_record", {"response_id": "resp_1", "usage": tokens}),
+    ]
+    path = scratch_home / ".codex" / "sessions" / f"rollout-2026-12-17T12-00-00-{thread}.jsonl"
+    path.parent.mkdir(parents=True)
+    records = ({"timestamp": "2026-12-17T12:00:00Z", "type": kind, "payload": payload} for kind, payload in lines)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    assert cli.json("report")["totals"]["cost_usd"] == pytest.approx(dollars)
+
+
+def test_a_refresh_brings_each_tiers_factor_with_its_dates():
+    def price(dollars):
+        return SimpleNamespace(input_mtok=dollars, output_mtok=5 * dollars)
+
+    def variant(tier, dollars, constraint=None):
+        return SimpleNamespace(when={"service_tier": tier}, prices=price(dollars), constraint=constraint)
+
+    dearer = variant("priority", 6, SimpleNamespace(start_date=date(2027, 3, 1)))
+    model = SimpleNamespace(prices=price(2), price_variants=[variant("flex", 1), variant("priority", 4), dearer])
+    rates = {"input": 2, "output": 10, "flex": 0.5}
+    assert update_prices.entries_of(model, "2027-01-02") == [
+        {**rates, "before": "2027-03-01", "fast": 2},
+        {**rates, "fast": 3},
+    ]
+
+
+def test_a_cached_profile_does_not_outlive_its_prices(world, world_clock, cli, config):
+    world.work(world.session(live=False), 3)
+    world.settle()
+    world.now += DAY
+
+    def costs():
+        profile = cli.json("profile", "--since", "2020-01-01")
+        return [part["cost_usd"] for part in profile["parts"]]
+
+    assert any(costs())
+    config('[prices."claude-opus-5-6"]\ninput = 0\noutput = 0\ncache_read = 0')
+    assert not any(costs())

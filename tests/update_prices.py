@@ -13,7 +13,7 @@ from datetime import UTC, date, datetime, timedelta
 from importlib.metadata import distribution
 from pathlib import Path
 
-from tokwatch.core.analysis.prices import Rates, by_model, model_key
+from tokwatch.core.analysis.prices import MODIFIERS, Rates, by_model, model_key
 
 FOLDER = Path(__file__).parent.parent / "core" / "analysis"
 # A maker's own models only: several also resell those of others.
@@ -39,7 +39,7 @@ LITELLM_FIELDS = {
     "cache_write": "cache_creation_input_token_cost",
     "cache_read": "cache_read_input_token_cost",
 }
-MODIFIERS = ("fast", "regional")
+SERVICE_TIERS = {"priority": "fast", "fast": "fast", "ultrafast": "ultrafast", "flex": "flex"}  # theirs to ours
 
 
 def tiers_of(price):
@@ -61,7 +61,34 @@ def rate_from(value, start):
     return float([value.base, *(tier.price for tier in value.tiers if tier.start <= start)][-1])
 
 
-def entries_of(model):
+def entries_of(model, today):
+    """Its standard prices, each with the factors of its service tiers. A change of factor ends an entry."""
+    standard = standard_entries_of(model)
+    if not standard:
+        return []
+    changes = service_factors(model, standard, today)
+    factors = {tier: factor for _, tier, factor in reversed(changes)}  # the first one known stands for earlier days too
+    ended = []
+    for day, tier, factor in changes:
+        if factor != factors[tier]:
+            ended += [{**entry, "before": min(entry.get("before", day), day), **factors} for entry in standard]
+            standard = [entry for entry in standard if entry.get("before", "9999") > day]
+            factors[tier] = factor
+    return ended + [{**entry, **factors} for entry in standard]
+
+
+def service_factors(model, standard, today):
+    """From which day, which tier, and its price over the standard one; oldest first."""
+    changes = []
+    for variant in model.price_variants or ():
+        tier = SERVICE_TIERS.get(variant.when.get("service_tier") or variant.when.get("speed"))
+        if tier and (entries := tiers_of(variant.prices)):
+            day = variant.constraint.start_date.isoformat() if hasattr(variant.constraint, "start_date") else ""
+            changes.append((day, tier, round(entries[-1]["input"] / entry_for(standard, day or today, 1)["input"], 4)))
+    return sorted(changes)
+
+
+def standard_entries_of(model):
     """genai-prices says when a price begins, and we say when it ends. Peak hours belong to the price before them."""
     if not isinstance(model.prices, list):
         return tiers_of(model.prices)
@@ -87,7 +114,7 @@ def spellings(clause):
             yield name
 
 
-def other_makers(providers):
+def other_makers(providers, today):
     models, seen = {}, set()
     for maker, own in MAKERS.items():
         listed = providers[maker].models
@@ -100,7 +127,7 @@ def other_makers(providers):
                 if is_wanted and key not in seen and next((m for m in listed if m.is_match(name)), None) is model:
                     seen.add(key)
                     keys.append(key)
-            if keys and (entries := entries_of(model)):
+            if keys and (entries := entries_of(model, today)):
                 models[" ".join(keys)] = entries
     return models
 
@@ -138,9 +165,9 @@ def disagreements(ours, theirs, today):
         for above in sorted({entry.get("above", 0) for entry in both}):
             our, their = entry_for(ours, day, above + 1), entry_for(theirs, day, above + 1)
             differing = [
-                f"{name} {our[name]:g} here, {their[name]:g} there"
-                for name in FIELDS
-                if name in their and their[name] != our[name]
+                f"{name} {our.get(name, 1):g} here, {their[name]:g} there"
+                for name in (*FIELDS, *MODIFIERS)
+                if name in their and their[name] != our.get(name)
             ]
             if differing:
                 yield f"on {day}{f' above {above:,} tokens' if above else ''}: {'; '.join(differing)}"
@@ -150,7 +177,7 @@ def accepted(ours, theirs, today):
     """Their present price from today on. Older calls keep ours, and the modifiers carry over."""
     modifiers = {name: ours[-1][name] for name in MODIFIERS if name in ours[-1]}
     past = [{**entry, "before": min(entry.get("before", today), today)} for entry in ours]
-    return past + [{**entry, **modifiers} for entry in theirs if entry.get("before", "9999") > today]
+    return past + [{**modifiers, **entry} for entry in theirs if entry.get("before", "9999") > today]
 
 
 def refresh_claude(table, listed, today, accept=()):
@@ -160,7 +187,7 @@ def refresh_claude(table, listed, today, accept=()):
         theirs = [{"cache_write_1h": 2 * entry["input"], **entry} for entry in theirs]
         if key not in ours:
             table["models"][key] = theirs
-            yield f"{key}: added; set its {' and '.join(MODIFIERS)} factors by hand"
+            yield f"{key}: added; set its regional factor by hand"
             continue
         yield from (f"{key} {difference}" for difference in disagreements(ours[key], theirs, today))
         if key in accept:
@@ -195,13 +222,13 @@ def main():
         "source": credit(genai, "https://github.com/pydantic/genai-prices"),
         "source_for_qwen": credit(litellm, "https://github.com/BerriAI/litellm"),
         "generated": f"{today} by tests/update_prices.py",
-        "models": other_makers(providers) | qwen(json.loads(litellm.locate_file(LITELLM_TABLE).read_bytes())),
+        "models": other_makers(providers, today) | qwen(json.loads(litellm.locate_file(LITELLM_TABLE).read_bytes())),
     }
     (FOLDER / "other_prices.json").write_text(as_text(others), encoding="utf-8", newline="\n")
     print(f"Wrote {len(others['models'])} other models; genai-prices {genai.version}, LiteLLM {litellm.version}")
 
     claude = json.loads((FOLDER / "prices.json").read_text(encoding="utf-8"))
-    listed = {model_key(model.id): entries_of(model) for model in providers["anthropic"].models}
+    listed = {model_key(model.id): entries_of(model, today) for model in providers["anthropic"].models}
     listed = {key: entries for key, entries in listed.items() if entries and re.match(r"[a-z]+-\d", key)}
     for line in refresh_claude(claude, listed, today, accept):
         print(line)

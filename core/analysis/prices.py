@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +19,9 @@ _BILLION = 1e9
 _NEVER = 2**62
 _ALL_DAY = (0, 24)
 _CLAUDE_FAMILIES = "opus|sonnet|haiku|fable|mythos"
+# Factors on all of an entry's rates. "fast" is Claude's fast mode, and OpenAI's priority tier.
+MODIFIERS = ("fast", "ultrafast", "flex", "regional")
+_TIER_BY_SUFFIX = {"fast": "fast", "priority": "fast", "ultrafast": "ultrafast", "flex": "flex"}
 
 Entry = Mapping[str, Any]
 
@@ -94,14 +98,10 @@ class Prices:
         self.overrides = overrides or {}
         self._search_fee: float = table["web_search"]
         self._entries = by_model(table)
-        for model, given in self.overrides.items():
-            listed = self._entries.get(model_key(model), [{}])[-1]
-            modifiers = {name: listed[name] for name in ("fast", "regional") if name in listed}
-            self._entries[model_key(model)] = [{**modifiers, **given}]
-        for model in self.overrides:  # OpenCode's users write `openai/gpt-5`, and it logs `gpt-5`
-            key, bare, _ = _names_of(model)
-            self._entries.setdefault(bare, self._entries[key])
-        self._tariffs: dict[tuple[str, bool, bool], list[_Tariff]] = {}
+        self._given = {model_key(model): given for model, given in self.overrides.items()}
+        for model, given in self.overrides.items():  # OpenCode's users write `openai/gpt-5`, and it logs `gpt-5`
+            self._given.setdefault(_names_of(model)[1], given)
+        self._tariffs: dict[tuple[str, bool, bool, bool], list[_Tariff]] = {}
 
     def rates(self, label: Label, time: int, context: int) -> Rates | None:
         tariff = _fitting(self._tariffs_of(label), time, context)
@@ -160,12 +160,28 @@ class Prices:
         )
 
     def _tariffs_of(self, label: Label) -> list[_Tariff]:
-        key = (label.model, label.fast, label.regional)
+        key = (label.model, label.fast, label.flex, label.regional)
         if key not in self._tariffs:
-            self._tariffs[key] = [_tariff(entry, label) for entry in self._entries_of(label.model)]
+            entries = self._entries_of(label.model)
+            modifiers = {name for name in ("fast", "flex", "regional") if getattr(label, name)}
+            model, _, suffix = label.model.lower().rpartition("-")
+            if not entries and (tier := _TIER_BY_SUFFIX.get(suffix)):
+                # OpenCode names a tier as a model: `gpt-5.5-fast`. With no factor for that tier, it has no price.
+                entries = [entry for entry in self._entries_of(model) if tier in entry]
+                modifiers.add(tier)
+            self._tariffs[key] = [_tariff(entry, modifiers) for entry in entries]
         return self._tariffs[key]
 
     def _entries_of(self, model: str) -> list[Entry]:
+        """The user's price if there is one, with the listed modifiers that it leaves out. Else the listed prices."""
+        listed = self._listed(model)
+        for name in _names_of(model):
+            if name in self._given:
+                latest = listed[-1] if listed else {}
+                return [{**{each: latest[each] for each in MODIFIERS if each in latest}, **self._given[name]}]
+        return listed
+
+    def _listed(self, model: str) -> list[Entry]:
         names = _names_of(model)
         for name in names:
             if name in self._entries:
@@ -182,8 +198,8 @@ def _fitting(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
     return None
 
 
-def _tariff(entry: Entry, label: Label) -> _Tariff:
-    factor = (entry.get("fast", 1) if label.fast else 1) * (entry.get("regional", 1) if label.regional else 1)
+def _tariff(entry: Entry, modifiers: set[str]) -> _Tariff:
+    factor = prod(entry.get(name, 1) for name in MODIFIERS if name in modifiers)
     before = (
         int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
     )

@@ -32,6 +32,8 @@ _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
 _UUID7_TIME = 13  # the first characters of such an id give its time
 _FIRST_WITH_RECORDS = (0, 154)  # the earliest release that is known to write a `token_usage_record`
 _HARMLESS_ERRORS = ("thread_rollback_failed", "active_turn_not_steerable")  # the task goes on after these
+# `default_service_tier` in the model catalogue of Codex 0.177. It holds until the rollout names a tier.
+_DEFAULT_TIERS = {"gpt-6-sol": "priority", "gpt-6-luna": "priority"}
 _ENDINGS: dict[str, Ending] = {"completed": "done", "interrupted": "stopped"}
 _PARTS = {  # by how a block of injected context begins
     "# AGENTS.md": ("instructions", "AGENTS.md"),
@@ -333,6 +335,7 @@ class Reader:
 
 @lru_cache(maxsize=256)
 def _label(model: str, effort: str, tier: str) -> Label:
+    tier = tier or _DEFAULT_TIERS.get(model, "")
     return Label(clean(model), clean(effort, 20), fast=tier in ("fast", "priority"), flex=tier == "flex")
 
 
