@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from itertools import permutations
+from pathlib import Path
 
 import pytest
 
-from support import FIXTURES, append, counts, recording, reply_line
+from support import FIXTURES, append, counts, recording, reply_line, settled
+from tokwatch.core.words import MINUTE
 
 RESULT = (
     json.dumps({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "t"}]}}).encode() + b"\n"
@@ -193,3 +196,31 @@ def test_replies_without_ids_that_open_with_zeros(world, stop):
         append(controller, opening + relayed("", f"b{number}", 1000 + number, stop, parentUuid=f"a{number}") + RESULT)
     row = world.view(controller).controller
     assert (row.totals.calls, row.totals.input, row.unreadable_replies) == (3, 3003, 0)
+
+
+@pytest.mark.parametrize("opening", [0, 40_000])
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_copy_with_only_the_final_counts_is_no_new_call(world, cli, opening, order):
+    controller, call_id = world.session(), "gen-1780300011-Qw3rT5yU7iO9pA1s"
+    agents = [world.agent(controller, turns=0) for _ in order]
+    monitor, before = world.monitor(), world.view(controller).totals
+    streamed, closing = relayed(call_id, "u1", opening, None, 0), relayed(call_id, "u2", 39_000, parentUuid="u1")
+    firsts = streamed, streamed, relayed(call_id, "u1", 39_000)
+    for place in order:
+        for line in (firsts[place], closing):
+            append(agents[place], line)
+            world.now += MINUTE
+            live = settled(monitor).sessions[0].totals
+    assert (live.calls - before.calls, live.input - before.input) == (1, 39_000)
+    assert counts(cli.json("report")["totals"]) == counts(live)
+
+
+@pytest.mark.parametrize("folder", [".", "moved/here"])
+def test_an_agents_file_counts_anywhere_in_its_sessions_folder(world, cli, folder):
+    controller = world.session(live=False)
+    path = Path(world.agent(controller, turns=3, finish=True).path)
+    whole, moved = counts(world.view(controller).totals), path.parent.parent / folder / path.name
+    moved.parent.mkdir(parents=True, exist_ok=True)
+    path.rename(moved)
+    for command in (["report"], ["show", controller.session], ["show", moved]):
+        assert counts(cli.json(*command)["totals"]) == whole

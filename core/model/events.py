@@ -120,7 +120,10 @@ class Described(Event, frozen=True):
 
 
 class Replied(Event, frozen=True):
-    """A model call. The same id comes again when more is known about it."""
+    """A model call. The same id comes again when more is known about it.
+
+    An id of the form `name:context` has the context first logged. A copy may have the final one there instead.
+    """
 
     id: str
     label: Label

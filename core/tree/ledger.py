@@ -6,25 +6,35 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.calls import OUTPUT, TIME, TURN, Calls, Label, Usage, joined
+from tokwatch.core.model.calls import CONTEXT, OUTPUT, TIME, TURN, Calls, Label, Usage, joined
 from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.store.logs import AgentLog, StreamLog
 from tokwatch.core.words import MINUTE
 
+_CALLS_STILL_OPEN = 32  # of a part's latest, whose counts may yet be corrected
+
 
 class Part:
     """One stream's share of one agent's history."""
-
-    __slots__ = ("copies", "entered", "fuller", "key", "log", "name", "session", "shared", "stream", "stream_log")
 
     def __init__(self, stream: Stream, stream_log: StreamLog, name: str, key: AgentKey, session: str) -> None:
         self.stream, self.stream_log, self.name, self.key, self.session = stream, stream_log, name, key, session
         self.log: AgentLog = stream_log.agents[name]
         self.entered = 0
         self.shared: set[str] = set()  # ids of calls that other parts hold too
-        self.copies: dict[str, Part] = {}  # those of them that another part owns
+        self.copies: dict[str, tuple[Part, int]] = {}  # those of them that another part owns, and their index there
         self.fuller: dict[str, Usage] = {}  # final counts of its own calls, where only a copy has them
+        self.corrected: dict[str, str] = {}  # the id that a call's final counts would give it, and the id that it has
+
+    def share(self, call: str) -> None:
+        self.shared.add(self.own_id(call))
+
+    def own_id(self, call: str) -> str:
+        return self.corrected.get(call, call)
+
+    def index_of(self, call: str) -> int:
+        return self.log.ids[self.own_id(call)]
 
 
 class Account(NamedTuple):
@@ -99,8 +109,8 @@ class Ledger:
         log = part.log
         if part.copies or any(self._placed(label, part).session != part.session for label in log.calls.labels):
             for call, index in reversed(log.ids.items()):
-                owner = part.copies.get(call, part)
-                made_in = self._placed(owner.log.calls.label(owner.log.ids[call]), owner).session
+                owner, owners_index = part.copies.get(call, (part, index))
+                made_in = self._placed(owner.log.calls.label(owners_index), owner).session
                 if made_in != part.session:
                     return log.calls.value(index, TIME), made_in
         return None
@@ -165,15 +175,18 @@ class Ledger:
     def _enter_calls(self, part: Part) -> None:
         ids, first_holder = part.log.ids, self._first_holder
         fresh = dict.fromkeys(islice(reversed(ids), len(ids) - part.entered) if part.entered else ids, part)
+        corrected = _corrected_ids(part, len(fresh) + _CALLS_STILL_OPEN)
+        part.corrected |= corrected
+        fresh |= dict.fromkeys(corrected, part)
         part.entered = len(ids)
         if not first_holder.keys().isdisjoint(fresh.keys()):
             for call in [call for call in fresh if call in first_holder]:
                 del fresh[call]
                 if call not in self._holders:
                     self._holders[call] = [first_holder[call]]
-                    first_holder[call].shared.add(call)
+                    first_holder[call].share(call)
                 self._holders[call].append(part)
-                part.shared.add(call)
+                part.share(call)
         first_holder.update(fresh)
         self._is_contested = self._is_contested or bool(part.shared)
         self._touch(part.key)
@@ -187,16 +200,16 @@ class Ledger:
         self._is_contested = False
         parts = [part for part in self._part_of.values() if part.shared]
         seniority = {part: rank for rank, part in enumerate(sorted(parts, key=_seniority))}
-        copies: dict[Part, dict[str, Part]] = {part: {} for part in parts}
+        copies: dict[Part, dict[str, tuple[Part, int]]] = {part: {} for part in parts}
         fuller: dict[Part, dict[str, Usage]] = {part: {} for part in parts}
         for call, holders in self._holders.items():
             owner = min(holders, key=lambda holder: (_is_marked_copy(holder, call), seniority[holder]))
-            fullest = max(owner, *holders, key=lambda holder: holder.log.calls.value(holder.log.ids[call], OUTPUT))
+            fullest = max(owner, *holders, key=lambda holder: holder.log.calls.value(holder.index_of(call), OUTPUT))
             if fullest is not owner:
-                fuller[owner][call] = fullest.log.calls.usage(fullest.log.ids[call])
+                fuller[owner][owner.own_id(call)] = fullest.log.calls.usage(fullest.index_of(call))
             for holder in holders:
                 if holder is not owner:
-                    copies[holder][call] = owner
+                    copies[holder][holder.own_id(call)] = owner, owner.index_of(call)
         for part in parts:
             if (part.copies, part.fuller) != (copies[part], fuller[part]):
                 part.copies, part.fuller = copies[part], fuller[part]
@@ -223,8 +236,19 @@ def session_of(stream: Stream, log: StreamLog) -> str:
     return stream.session or (log.opened.session if log.opened else "")
 
 
+def _corrected_ids(part: Part, latest: int) -> dict[str, str]:
+    """Among its latest calls, those newly known under a second id, because a gateway sent their context late."""
+    ids, found = part.log.ids, {}
+    for call in [call for call in islice(reversed(ids), latest) if ":" in call]:
+        name, _, first_context = call.rpartition(":")
+        final = f"{name}:{part.log.calls.value(ids[call], CONTEXT)}"
+        if first_context.isdigit() and final not in ids and final not in part.corrected:
+            found[final] = call
+    return found
+
+
 def _is_marked_copy(part: Part, call: str) -> bool:
-    return part.log.calls.label(part.log.ids[call]).session not in (part.stream.session or part.session, "")
+    return part.log.calls.label(part.index_of(call)).session not in (part.stream.session or part.session, "")
 
 
 def _seniority(part: Part) -> tuple[bool, int, int, str, bool]:

@@ -12,7 +12,8 @@ HARNESS = "claude"
 
 _LONGEST_SLUG = 200
 _WORKTREE_SLUG = "--claude-worktrees-"
-_DEEPEST_FOLDER = 4
+_DEEPEST_FOLDER = 5
+_TOOL_RESULTS = "tool-results"  # a large folder that holds no transcripts
 _SIDE_FILES: dict[str, Kind] = {"calls.jsonl.record": "side", "journal.jsonl": "reports"}
 
 
@@ -28,7 +29,8 @@ class Listing(Lister):
         return sorted(entry.path for entry in self.entries(projects_folder(self.home)) if is_folder(entry))
 
     def add_session_folder(self, folder: str) -> None:
-        self._add_agents(agents_folder(folder), clean(os.path.basename(folder)), _DEEPEST_FOLDER)
+        """Adds the agents' files anywhere below it, though the client puts them in `subagents`."""
+        self._add_agents(folder, clean(os.path.basename(folder)), _DEEPEST_FOLDER)
 
     def _add_agents(self, folder: str, session: str, depth: int) -> None:
         for entry in self.entries(folder):
@@ -39,7 +41,7 @@ class Listing(Lister):
                 self.streams.append(Stream(HARNESS, self.home, entry.path, "facts", session, clean(name[6:-10])))
             elif name in _SIDE_FILES:
                 self.streams.append(Stream(HARNESS, self.home, entry.path, _SIDE_FILES[name], session))
-            elif depth and is_folder(entry):
+            elif depth and name != _TOOL_RESULTS and is_folder(entry):
                 self._add_agents(entry.path, session, depth - 1)
 
 

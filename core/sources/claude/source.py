@@ -191,7 +191,8 @@ class ClaudeSource:
         head = self._glances.head(path)
         named, stem = head.opened.session if head.opened else "", clean(name.removesuffix(".jsonl"))
         if name.startswith("agent-") and is_safe_id(named):
-            return named, layout.transcript_path(folder, named)
+            project = next((os.path.dirname(up) for up in ancestors(folder) if os.path.basename(up) == named), folder)
+            return named, layout.transcript_path(project, named)
         if os.path.basename(os.path.dirname(folder)) == layout.projects_folder("") and name.endswith(".jsonl"):
             return stem, path
         if head.opened or head.has_result:
