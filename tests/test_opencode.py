@@ -17,6 +17,7 @@ from tokwatch.core.analysis.feed import FeedReader
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
+from tokwatch.core.model.events import Compacted
 from tokwatch.core.model.streams import Locator
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Home, Sources
@@ -364,3 +365,58 @@ def test_a_running_agent_of_2x_is_joined_to_its_dispatch_by_its_prompt(client):
     client.step(TOP, "subagent", {"agent": "explore", "prompt": "Look."}, finished=False)
     client.session(CHILD, TOP, prompt="You are a subagent spawned by another session.\nLook.")
     assert client.view(client.monitor()).rows[CHILD].agent_type == "explore"
+
+
+@pytest.mark.parametrize(
+    "version, provider, logged, write, fresh",
+    [
+        ("1.3.4", "anthropic", 1500, 0, 500),
+        ("1.3.5", "amazon-bedrock", 1500, 0, 500),
+        ("1.3.4", "gateway", 1203, 200, 3),
+        ("1.2.27", "anthropic", 1203, 200, 3),  # begun by an older client
+        ("1.3.4", "openai", 1500, 0, 1500),
+        ("1.3.4", "anthropic", 3, 200, 3),  # resumed by a newer client
+        ("1.3.6", "anthropic", 1500, 0, 1500),
+    ],
+)
+def test_cached_tokens_that_the_client_logged_twice_count_once(client, cli, version, provider, logged, write, fresh):
+    client.database.execute(f"UPDATE {client.table} SET version = ?", (version,))
+    tokens = {"input": logged, "output": 50, "total": logged + 1050 + write, "cache": {"read": 1000, "write": write}}
+    client.write(TOP, client.new(), "assistant", {"providerID": provider, "modelID": "m", "tokens": tokens})
+    totals = cli.json("report")["totals"]
+    assert (totals["input"], totals["cache_read"], totals["output"]) == (fresh, 1000, 50)
+
+
+def test_the_latest_session_is_the_one_with_the_latest_message(client, cli):
+    client.step(TOP)
+    client.session(NEXT)
+    client.step(NEXT)
+    client.world.now += HOUR
+    client.processes = []
+    client.database.execute(f"UPDATE {client.table} SET time_updated = ? WHERE id = ?", (client.world.now, TOP))
+    assert [cli.json("show", *words)["session_id"] for words in ([], [client.path])] == [NEXT, NEXT]
+
+
+def test_a_message_of_several_steps_has_their_sum_and_the_last_ones_context(client):
+    steps = [{"type": "step-finish", "tokens": {"input": size, "output": 10}} for size in (1000, 3000)]
+    client.write(TOP, client.new(), "assistant", {"tokens": steps[-1]["tokens"]}, steps)
+    row = client.view(client.monitor()).controller
+    assert (row.totals.input, row.totals.output, row.context) == (4000, 20, 3000)
+
+
+@pytest.mark.parametrize(
+    "outcome, count", [({}, 1), ({"error": {"name": "APIError"}}, 0), ({"status": "failed"}, 0), ({"time": {}}, 0)]
+)
+def test_only_a_compaction_that_worked_counts(client, outcome, count):
+    client.step(TOP)
+    data = {"summary": True, "time": {"completed": client.world.now + SECOND}} | outcome
+    client.write(TOP, client.new(), "compaction" if client.is_v2 else "assistant", data)
+    source = Sources(client.homes).first
+    [stream] = source.streams(TOP)
+    assert sum(isinstance(event, Compacted) for event in source.read(stream, b"", "figures").events) == count
+
+
+@pytest.mark.parametrize("given", [{"urls": ["https://a.test/x"]}, {"url": "https://a.test/x", "filePath": "x.md"}])
+def test_a_fetch_is_named_by_its_address(client, given):
+    client.step(TOP, "webfetch", given, "A page.")
+    assert client.view(client.monitor()).controller.recent[-1].start.target == "https://a.test/x"

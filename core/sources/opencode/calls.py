@@ -2,10 +2,15 @@
 
 import re
 
+from msgspec.structs import replace
+
 from tokwatch.core.model.calls import Usage
 from tokwatch.core.sources.opencode.records import Message, Tokens
 
 _REASONING_APART_SINCE = [1, 3, 16]
+_CACHE_TWICE_SINCE, _CACHE_TWICE_UNTIL = [1, 3, 4], [1, 3, 6]
+_ANTHROPICS_API = r"(?:.*anthropic|amazon-bedrock|minimax[^/]*|kimi-for-coding)/|opencode/claude"  # provider/model
+_FEW_FRESH_TOKENS = 16  # where the client marks a whole request for caching, only a few are left over
 _MOST_DOLLARS = 10**6
 
 
@@ -15,6 +20,7 @@ def usage_of(message: Message, client_version: str) -> Usage | None:
     steps = [part for part in message.content if part.type == "step-finish" and part.tokens]
     if len(steps) > 1:  # the message itself keeps only the last step's tokens
         counts, cost = [step.tokens for step in steps if step.tokens], sum(step.cost for step in steps)
+    counts = [_with_cache_once(each, message, client_version) for each in counts]
     usage = Usage(
         input=sum(each.input for each in counts),
         cache_write=sum(each.cache.write for each in counts),
@@ -30,6 +36,18 @@ def _context(tokens: Tokens) -> int:
     return tokens.input + tokens.cache.read + tokens.cache.write
 
 
+def _with_cache_once(tokens: Tokens, message: Message, client_version: str) -> Tokens:
+    """Clients 1.3.4 and 1.3.5 left the cached tokens of Anthropic's API in `input`, and in `total` twice."""
+    cached = tokens.cache.read + tokens.cache.write
+    fresh = tokens.input - cached
+    if not cached or fresh < 0 or not [0, 1] <= (version := _numbers(client_version)) < _CACHE_TWICE_UNTIL:
+        return tokens
+    is_known = version >= _CACHE_TWICE_SINCE and re.match(_ANTHROPICS_API, f"{message.provider}/{message.model_id}")
+    # The counts alone must tell for a gateway, and for a session that an older client began.
+    is_evident = tokens.cache.write and fresh <= _FEW_FRESH_TOKENS
+    return replace(tokens, input=fresh, total=max(tokens.total - cached, 0)) if is_known or is_evident else tokens
+
+
 def _output(tokens: Tokens, message: Message, client_version: str) -> int:
     """Output with reasoning. Old clients log it so; newer ones log the two apart."""
     whole = tokens.output + tokens.reasoning
@@ -38,5 +56,8 @@ def _output(tokens: Tokens, message: Message, client_version: str) -> int:
     # The version is that of the client that began the session, so the call's own total is better evidence.
     if tokens.total - _context(tokens) in (tokens.output, whole):
         return tokens.total - _context(tokens)
-    numbers = [int(number) for number in re.findall(r"\d{1,9}", client_version)[:3]]
-    return tokens.output if [0, 1] <= numbers < _REASONING_APART_SINCE else whole
+    return tokens.output if [0, 1] <= _numbers(client_version) < _REASONING_APART_SINCE else whole
+
+
+def _numbers(client_version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", client_version)[:3]]

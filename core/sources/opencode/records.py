@@ -110,6 +110,7 @@ class Message(Struct, gc=False):
     time: Times = Times()
     agent: str = ""
     model_id: str = field(default="", name="modelID")
+    provider: str = field(default="", name="providerID")  # in 1.x
     model: Model = Model()
     variant: str = ""
     tokens: Tokens | None = None

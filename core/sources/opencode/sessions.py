@@ -23,9 +23,10 @@ class SessionRow(NamedTuple):
     agent: str
     version: str
     created: int
-    updated: int
+    updated: int  # the client also moves this with no work done, as for a new title or an upgrade
     run_began: int  # when the present run of 2.x began; 0 if there is none
     is_v2: bool
+    last_message: int  # when its newest message began; 0 if there is none
 
     @property
     def name(self) -> str:
@@ -35,7 +36,8 @@ class SessionRow(NamedTuple):
 
     @property
     def written(self) -> int:
-        return max(self.updated, self.run_began)
+        """When work last began in it."""
+        return max(self.created, self.last_message, self.run_began)
 
 
 class Sessions:
@@ -60,7 +62,7 @@ class Sessions:
         return self._rows.get(session)
 
     def written_since(self, time: int) -> dict[SessionRow, list[SessionRow]]:
-        """The sessions written since then, grouped under their top-level sessions."""
+        """The sessions whose rows have changed since then, grouped under their top-level sessions."""
         found: dict[SessionRow, list[SessionRow]] = {}
         for row in self._select("max(time_updated, {run_began}) >= ?", time):
             found.setdefault(self.top_of(row), []).append(row)
@@ -125,15 +127,16 @@ class Sessions:
     def _select(self, condition: str, value: object) -> Iterable[SessionRow]:
         """After an upgrade a session is in both tables, and either client may have used it last."""
         database, found = self.database, dict[str, SessionRow]()
-        for table, is_there in (("session", database.has_v1), ("session_v2", database.has_v2)):
-            if not is_there:
-                continue
+        for message_table, order in messages.order_columns(database).items():
+            table = "session" if message_table == messages.V1 else "session_v2"
+            newest = f"FROM {message_table} WHERE session_id = {table}.id ORDER BY {order} DESC LIMIT 1"
             columns = database.columns[table]
             run_began = _time("time_suspended") if "time_suspended" in columns else "0"
             texts = ("id", "parent_id", "directory", "title", "agent" if "agent" in columns else "NULL", "version")
             query = (
                 f"SELECT {', '.join(map(_text, texts))}, {_time('time_created')}, {_time('time_updated')}, {run_began}"
-                f", {table == 'session_v2'} FROM {table} WHERE {condition.format(run_began=run_began)}"
+                f", {table == 'session_v2'}, ifnull((SELECT {_time('time_created')} {newest}), 0)"
+                f" FROM {table} WHERE {condition.format(run_began=run_began)}"
             )
             for row in map(SessionRow._make, database.rows(query, value)):
                 if row.written >= found.get(row.id, row).written:

@@ -83,7 +83,8 @@ class OpenCodeSource:
         sessions = self._open(path)
         sessions.database.close()  # another source may have looked at the file, and closing it dropped SQLite's locks
         sessions.refresh()
-        newest = max(sessions.written_since(0), key=lambda top: top.written, default=None)
+        families = sessions.written_since(0)
+        newest = max(families, key=lambda top: last_written(families[top]), default=None)
         return newest.id if newest else None
 
     def predecessor(self, session: str) -> str:

@@ -51,6 +51,7 @@ class Arguments(Struct, gc=False):
     name: str = ""
     id: str = ""
     url: str = ""
+    urls: tuple[str, ...] = ()
     query: str = ""
     prompt: str = ""
     subagent_type: str = ""
@@ -91,8 +92,9 @@ def uses_of(part: Part, cwd: str) -> list[Use]:
     if kind == "edit":
         files = patched_files(given.patch, cwd) or [file_target(path, cwd)]
         return [Use(file, commands.checksum(file)) for file in files]
-    about = given.url or given.query or given.description or given.name or given.id or given.command
-    target = given.pattern or file_target(path, cwd if kind == "read" else "") or about
+    address = given.url or " ".join(given.urls)
+    about = given.query or given.description or given.name or given.id or given.command
+    target = given.pattern or address or file_target(path, cwd if kind == "read" else "") or about
     if given.questions:
         target = given.questions[0].question
     may_write = kind == "other" and re.search(_FOREIGN_EDIT, name) is not None
