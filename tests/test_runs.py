@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import counts, settled
+from support import PLAN, counts, settled
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.earlier import EarlierReader
 from tokwatch.core.model.totals import total
@@ -103,3 +103,41 @@ def test_a_long_run_is_read_once_and_after_the_first_frame(world, monkeypatch):
     settled(monitor)
     world.register(clear(world, sessions[-1]))
     assert settled(monitor).sessions[0].run.totals.calls == len(reads) == 120
+
+
+def plan_with(world, controller, tasks, file=""):
+    world.now += SECOND
+    controller.command(f"/{PLAN}", file)
+    world.work(controller)
+    for task in tasks:
+        world.agent(controller, f"Implement Task {task}", finish=True)
+
+
+@pytest.mark.parametrize("files", [("", ""), ("plans/a.md", ""), ("plans/a.md", "a.md")])
+def test_the_count_of_tasks_never_falls_in_a_run(world, files):
+    controller, monitor, seen = world.session(), world.monitor(), []
+    plan_with(world, controller, (1, 2, 3), files[0])
+    for task in (3, 2, 4):
+        controller = clear(world, clear(world, controller))  # the session between has no plan
+        world.register(controller)
+        plan_with(world, controller, (), files[1])
+        seen.append(settled(monitor).sessions[0].plan.done)
+        agent = world.agent(controller, f"Implement Task {task}")
+        seen.append(world.view(controller).plan.done)
+        agent.finish(controller)
+    assert (seen, world.view(controller).plan.done) == ([3] * 6, 4)
+
+
+@pytest.mark.parametrize(
+    "files, is_closed, task, done",
+    [(("plans/a.md", "plans/b.md"), False, 2, 2), (("", ""), True, 2, 2), (("", ""), False, 1, 1)],
+)
+def test_another_plan_has_a_count_of_its_own(world, files, is_closed, task, done):
+    first = world.session(live=False)
+    plan_with(world, first, (1, 2, 3), files[0])
+    if is_closed:
+        world.skill(first, "finishing-a-development-branch")
+    second = clear(world, first)
+    plan_with(world, second, [task], files[1])
+    view = world.view(second)
+    assert (len(view.run.sessions), view.plan.done) == (2, done)

@@ -195,7 +195,10 @@ def _plan_status(settled: _Settled, active: list[Row]) -> PlanStatus | None:
     _, newest = max(((row.started, row.task) for row in active if row.task), default=settled.newest_task)
     task = newest.name if newest and newest.plan == len(settled.plans) - 1 else ""
     tasks = settled.tasks.joined(TaskCount.of(active, len(settled.plans) - 1))
-    return PlanStatus(plan.skill, plan.end == OPEN, task, *tasks.progress(active[0].to_dos))
+    done, task_count = tasks.progress(active[0].to_dos)
+    is_running, is_fresh = plan.end == OPEN, len(settled.plans) > 1 or tasks.first in (0, 1)
+    is_closed = not is_running and not plan.inferred
+    return PlanStatus(plan.skill, is_running, task, done, task_count, plan.file_key, is_closed, is_fresh)
 
 
 def _duration(active: list[Row], last_ending: int) -> int:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tokwatch.core.analysis.plans import part_in_plan
 from tokwatch.core.model.events import ToDo
-from tokwatch.core.model.snapshot import Row
+from tokwatch.core.model.plan_keys import is_same_plan
+from tokwatch.core.model.snapshot import PlanStatus, Row
 
 _MOST_TASKS = 500
 
@@ -33,20 +34,39 @@ class TaskCount(NamedTuple):
     def joined(self, other: "TaskCount") -> "TaskCount":
         return TaskCount(self.dispatched | other.dispatched, self.implemented | other.implemented)
 
-    def progress(self, to_dos: Iterable[ToDo]) -> tuple[int, int]:
-        """Returns how many tasks are done, and how many there are (zero unless the to-do list numbers them).
+    @property
+    def first(self) -> int | None:
+        """The task that was dispatched first."""
+        return min(self.dispatched)[1] if self.dispatched else None
+
+    def progress(self, to_dos: Iterable[ToDo]) -> tuple[frozenset[int], int]:
+        """Returns which tasks are done, and how many there are (zero unless the to-do list numbers them).
 
         A plan that is taken up at Task 7, as after /clear, has six done. Only the first dispatch decides that, so a
         later one with a lower number cannot lower the count.
         """
-        _, first = min(self.dispatched, default=(0, 1))
-        done = len(self.implemented.union(range(1, first)))
+        done = self.implemented.union(range(1, self.first or 1))
         parts = (part_in_plan(to_do.text) for to_do in to_dos)
         listed = {number for part in parts if part for number in _numbers_in(part[0])}
         if not listed:
             return done, 0
         numbers = listed.union(number for _, number in self.dispatched)
         return done, max(numbers) + 1 if 0 in numbers else max(numbers)
+
+
+def carried_on(before: PlanStatus | None, plan: PlanStatus | None) -> PlanStatus | None:
+    """The plan, with the tasks that were done before a /clear if it goes on with the plan of that time.
+
+    Their files tell whether it does. Where one is not known, it does unless it starts afresh.
+    """
+    if not before or not plan or before.is_closed:
+        return plan
+    goes_on = is_same_plan(before.file_key, plan.file_key) if before.file_key and plan.file_key else not plan.is_fresh
+    if not goes_on:
+        return plan
+    done = before.done_tasks | plan.done_tasks
+    total = max(before.total, plan.total, len(done)) if before.total or plan.total else 0
+    return plan._replace(done_tasks=done, total=total, file_key=plan.file_key or before.file_key)
 
 
 def _numbers_in(task_number: str) -> set[int]:

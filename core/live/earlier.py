@@ -47,4 +47,4 @@ class EarlierReader:
             if stream.session == session and stream.id in logs
         }
         until = max((row.since for row in unfinished), default=0) + _AGENT_MAY_BE_SILENT_FOR
-        return Earlier(session, watched.earlier.predecessor, view.totals, last_context, versions, until)
+        return Earlier(session, watched.earlier.predecessor, view.totals, last_context, versions, until, view.plan)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from tokwatch.core.analysis.progress import carried_on
+from tokwatch.core.model.snapshot import PlanStatus
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.model.totals import Totals, total
 
@@ -16,6 +18,7 @@ class Earlier(NamedTuple):
     last_context: int | None  # None if it made no turn; zero if a compaction has left it unknown
     unfinished: Mapping[Stream, Version]  # of agents that may still add to its totals
     unfinished_until: int
+    plan: PlanStatus | None
 
 
 class EarlierSessions:
@@ -26,9 +29,10 @@ class EarlierSessions:
         self._chain: dict[str, Earlier] = {}  # newest first
         self._known: dict[str, Earlier] = {}  # read before, and perhaps part of the chain
         self._unfinished: list[Earlier] = []
-        self.ids: tuple[str, ...] = ()  # oldest first. This and the next two are set once the chain is whole.
+        self.ids: tuple[str, ...] = ()  # oldest first. This and the next three are set once the chain is whole.
         self.totals = Totals()
         self.last_context = 0
+        self.plan: PlanStatus | None = None  # the latest
 
     @property
     def has_backlog(self) -> bool:
@@ -85,4 +89,7 @@ class EarlierSessions:
         chain = self._chain.values()
         self.ids, self.totals = tuple(reversed(self._chain)), total(earlier.totals for earlier in chain)
         self.last_context = next((each.last_context for each in chain if each.last_context is not None), 0)
+        self.plan = None
+        for earlier in reversed(chain):
+            self.plan = carried_on(self.plan, earlier.plan) or self.plan
         self._unfinished = [earlier for earlier in chain if earlier.unfinished]

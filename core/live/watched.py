@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 
 from tokwatch.core.analysis.assessor import Assessor
+from tokwatch.core.analysis.progress import carried_on
 from tokwatch.core.live.run import EarlierSessions
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import OWN
@@ -87,7 +88,8 @@ class WatchedSession:
             return view
         sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))
         receipt = self._assessor.receipt
-        return view._replace(run=Run(sessions, totals, receipt.tokens, receipt.cost))
+        run = Run(sessions, totals, receipt.tokens, receipt.cost)
+        return view._replace(run=run, plan=carried_on(self.earlier.plan, view.plan))
 
 
 def _concerning(meter: Meter, session: SessionView) -> Meter:

@@ -195,8 +195,15 @@ class PlanStatus(NamedTuple):
     skill: str
     running: bool
     task: str  # the newest one dispatched
-    done: int = 0  # tasks; it never falls
+    done_tasks: frozenset[int] = frozenset()  # their numbers; none ever leaves
     total: int = 0  # zero unless the controller's to-do list tells
+    file_key: int = 0
+    is_closed: bool = False  # by a skill, not merely by the end of its session
+    is_fresh: bool = False  # it began at the first task, or after another plan in its session
+
+    @property
+    def done(self) -> int:
+        return len(self.done_tasks)
 
 
 class Answer(NamedTuple):
