@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from tokwatch.core.secret_rules import RULES, Rule
-from tokwatch.core.secret_shapes import secrets_by_shape
+from tokwatch.core.secret_rules import RULES, Rule, secrets_by_shape
 from tokwatch.core.words import clean, printable
 
 MASK = "[masked]"
@@ -40,17 +39,16 @@ def masked(text: str, limit: int = 200, is_path: bool = False) -> str:
 
 
 def _secrets_in(text: str, is_path: bool) -> Iterator[tuple[int, int]]:
-    done = 0
+    within = range(0)  # the last secret found. A look at each cue deep within it would take quadratic time.
     for word in re.finditer(r"\S+", text):
         for start, end, rule in _leads_in(word[0]):
             start, end = start + word.start(), end + word.start()
             if rule is None:
                 if not is_path:
                     yield start, end
-            elif start >= done and (span := _secret_at(text, start, end, rule)):
+            elif start not in within and (span := _secret_at(text, start, end, rule)):
                 yield span
-                if span[0] == start:  # cues within a key need no look of their own
-                    done = span[1]
+                within = range(span[0], span[1] - _REACH)
 
 
 def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] | None:
@@ -77,7 +75,7 @@ def _leads_in(word: str) -> tuple[_Lead, ...]:
             end, begins_word = start + len(cue), _begins_a_word(word, start)
             leads += [_Lead(start, end, rule) for rule in _RULES_BY_CUE[cue] if begins_word or rule.within_words]
             start = lower.find(cue, end)
-    return tuple(leads)
+    return tuple(sorted(leads, key=lambda lead: lead.start))
 
 
 def _begins_a_word(word: str, start: int) -> bool:
