@@ -19,9 +19,9 @@ off ok old on only optional or out page pass password please policy present prom
 rules safe same scheme secret secure see sent set short should shown so still str strength string strong support test
 tests text that the then there this to token tokens too true undefined unique unknown unset use user valid value was
 weak when which will with wrong yes autofill bcrypt scrypt cleartext plaintext fallback history hint meter toggle update
-expires expiry prompts match mismatch lookup store storage vault screen dialog modal stuff entry email link"""
+expires expiry prompts match mismatch lookup store storage vault screen dialog modal recovery entry email link"""
 _ORDINARY_WORDS = frozenset(_ORDINARY.split())
-_ENDINGS = ("ed", "ing", "ly", "ble", "ion", "ive", "ent", "ity", "ory", "ery", "less", "ance", "ness")
+_ENDINGS = ("ed", "ing", "ly", "ble", "ion", "ive", "ent", "ity", "ory", "less", "ance", "ness")
 _STANDS_FOR_ONE = (
     r"\$[({A-Za-z_][\w:]*(?![\w!@#%^&*])|\$[({]|%\w+%|%s|\{|<|\[|\(|\*\*\*|\.\.\.|…|(?i:x{3,}$|your[_-])"
     r"|[\w.]+(?:\(|\[|<)|(?:process|os|import\.meta)\.env|[~.]{0,2}/[\w.-]+/"
@@ -192,12 +192,12 @@ RULES = (
     Rule("-----begin", r"(?s) [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z0-9 ]{1,60}-----|\Z)"),
     Rule(
         "sk- sk_live_ sk_test_ rk_live_ rk_test_ whsec_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glrt- gldt- xoxb- "
-        "xoxp- xoxa- xoxs- xoxr- xoxe xapp- ya29. gocspx- hvs. dop_v1_ shpat_ shpss_ age-secret-key- dckr_pat_ sb_secret_",
+        "xoxp- xoxa- xoxs- xoxr- xoxe xapp- ya29. gocspx- hvs. dop_v1_ shpat_ shpss_ age-secret-key- dckr_pat_",
         _KEY_BODY,
     ),
     Rule("aiza eyj sg.", r"(?:(?<=AIza)|(?<=eyJ|SG\.))[\w.+/=-]{6,}(?<!\.)"),
     Rule("akia asia", r"(?<=AKIA|ASIA)(?=[A-Z]{0,16}\d|[A-Z]{16})[A-Z0-9]{2,}"),
-    Rule("npm_ hf_ gsk_ pypi- xai- sbp_ lin_api_ ntn_ pplx- pul- figd_", r"[A-Za-z0-9]{16}[\w-]*"),
+    Rule("npm_ hf_ gsk_ pypi- xai- sbp_ lin_api_ ntn_ pplx- pul- figd_ sb_secret_", r"[A-Za-z0-9]{16}[\w-]*"),
     # HTTP
     Rule(
         "hooks.slack.com/ api/webhooks/ webhook.office.com/ hooks.zapier.com/",

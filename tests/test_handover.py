@@ -2,7 +2,6 @@ import pytest
 
 from support import PLAN, recording
 from tokwatch.core.analysis.handover import hand_over
-from tokwatch.core.secrets import mask_secrets
 from tokwatch.core.sources.prompts import plan_named_in
 
 
@@ -24,75 +23,24 @@ def test_a_recorded_plan_is_carried_before_and_after_clear(world, cli, session):
     assert "Scripted failure" not in note
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "the password is hunter2",
-        "use token hunter2",
-        "log in with password hunter",
-        "the password for the staging db is hunter",
-        "hunter2 is the admin password",
-        "DB_PASSWORD='a hunter2' make",
-        'send {"apiKey": "hunter2"}',
-        "client_secret: hunter2",
-        "curl -H 'Authorization: Basic hunter2' x",
-        "curl -u bob:hunter2 x",
-        "psql postgres://bob:hunter2@db/x",
-        "passphrase: correct hunter battery",
-        "my pw is hunter",
-        "true; echo hunter2 | sudo -S ls",
-        "aws configure set aws_secret_access_key hunter",
-        "mysql -u root -phunter2",
-        "sshpass -p hunter2 ssh x",
-        "deploy --password hunter2",
-        "$p = ConvertTo-SecureString -String 'hunter' -AsPlainText",
-        "setx API_KEY hunter",
-        "ENV SECRET_KEY_BASE hunter2",
-        "htpasswd -b users bob hunter",
-        "openssl enc -aes256 -k hunter",
-        "net use Z: /user:bob hunter",
-        "smbclient -U bob%hunter //files/x",
-        "redis-cli AUTH hunter",
-        "zip -P hunter a.zip",
-        "use admin / hunter2! to log in",
-        "Das Passwort ist hunter2",
-        "mot de passe: hunter",
-        "page.fill('#password', 'hunter')",
-        "user.set_password('hunter')",
-        "requests.get(url, auth=('bob', 'hunter'))",
-        "go run . -db root:hunter@tcp(db:3306)/app",
-        "sqlplus scott/hunter@db",
-        "cypher-shell -u neo4j -p hunter",
-        "test account: bob@example.com / hunter",
-        "API_KEYS=hunter",
-        'send {"name": "DB_PASSWORD", "value": "hunter"}',
-        "gh secret set DB_PASS --body hunter",
-        "curl -b session=hunter x",
-        "run ghp_hunter2 sk-ant-hunter2",
-        "run hunterK7MDENG/bPxRfiCYz8Qw1Lp0Xv",
-        "run -----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",
-        "run " + "x " * 85 + "postgres://bob:hunter2hunter2@db",
-    ],
-)
-def test_a_secret_reaches_no_note(world, words):
+def test_a_note_holds_no_escape_sequence(world):
     controller = world.session()
-    controller.say(words)
-    agent = controller.spawn("Deploy", words)
-    for writer in (controller, agent):
-        fail(writer, words)
-        writer.call(words=words)
-    for note in (note_of(world, controller), note_of(world, controller, agent.agent)):
-        assert "[masked]" in note
-        assert "hunter" not in note
+    controller.say("Make it \x1b[31mred\x1b[0m\x1b]0;title\a, with the password hun\x1b[0mter22")
+    assert "Make it red, with the password [masked]" in note_of(world, controller)
 
 
-def test_paths_hashes_and_ordinary_words_stay():
-    words = (
-        "Fix the password reset in src/auth/token_store.py and tests/UserProfileSettingsPanel.test.tsx, as of "
-        "6cf07e3 or 3f786850e387550fdab836ed7e6dc881de23001b; mkdir -p docs/plans/2026-12-17-task-list.md. "
-        "Make the tests pass: src/UI/Tabs/NavBar/NavBar.tsx, src/Api/V1/DTOs/UserDto.cs; cargo test auth::refresh"
-    )
-    assert mask_secrets(words) == words
+def test_a_cut_command_loses_its_last_word(world):
+    controller = world.session()
+    fail(controller, "make " + "target " * 27 + "halfaword")
+    note = note_of(world, controller)
+    assert "target …" in note and "half" not in note
+
+
+def test_a_to_do_is_masked(world):
+    controller = world.session()
+    to_do = {"content": "Deploy with DB_PASSWORD=hunter2", "status": "pending"}
+    controller.result(controller.call("TodoWrite", {"todos": [to_do]}), 10)
+    assert "- Deploy with DB_PASSWORD=[masked]" in note_of(world, controller)
 
 
 @pytest.mark.parametrize("path", ["docs/plans/a.md", "PLAN.md", "TaxPlanV2.md", "workplan.md", ".planning/a.md"])

@@ -2,8 +2,10 @@
 
 import pytest
 
-from support import PLAN
+from support import PLAN, append, reply_line
+from tokwatch.core.analysis.prices import is_public
 from tokwatch.core.words import DAY
+from tokwatch.tui.arguments import GROUPINGS
 
 pytestmark = pytest.mark.usefixtures("world_clock")
 
@@ -26,6 +28,23 @@ def test_anonymous_leaves_out_every_name(world, cli, form, by):
     shown = cli("report", "--anonymous", *form, *by).lower()
     assert [word for word in ("zebra", "zed", controller.session[:8]) if word in shown] == []
     assert cli.json("report", "--anonymous")["totals"] == cli.json("report")["totals"]
+
+
+@pytest.mark.parametrize("model", ["ft:gpt-5:zebra::9x", "zebra/gpt-5", "zebra-claude-opus-5-6", "claude-opus-5@zebra"])
+@pytest.mark.parametrize("form", [["--full"], ["--markdown"], ["--json"], ["--csv"]])
+def test_anonymous_names_only_public_models_and_efforts(world, cli, model, form):
+    a_weeks_work(world, 3, 9000, model=model)
+    append(world.session(live=False), reply_line(model=model, effort="zebra-effort"))
+    assert "zebra" in cli("report", "--by", "model") and "zebra" in cli("report", "--by", "effort")
+    for by in ([], *(["--by", by] for by in GROUPINGS if by != "window")):
+        assert "zebra" not in cli("report", "--anonymous", *form, *by).lower()
+    keys = {group["key"] for group in cli.json("report", "--anonymous", "--by", "model")["groups"]}
+    assert keys == {"claude-opus-5-6", "model-1"}
+
+
+@pytest.mark.parametrize("model", ["gpt-5.1-codex", "claude-3-5-haiku-20241022", "us.anthropic.claude-opus-4-1-v1:0"])
+def test_a_makers_own_model_is_public(model):
+    assert is_public(model)
 
 
 def test_markdown_keeps_a_name_as_text(world, cli):

@@ -18,6 +18,7 @@ _MILLION = 1e6
 _BILLION = 1e9
 _NEVER = 2**62
 _ALL_DAY = (0, 24)
+_PUBLIC_HOSTS = r"(?:(?:(?:us|eu|apac|global)\.)?anthropic\.|(?:anthropic|openai|google)/)"
 _CLAUDE_FAMILIES = "opus|sonnet|haiku|fable|mythos"
 # Factors on all of an entry's rates. "fast" is Claude's fast mode, and OpenAI's priority tier.
 MODIFIERS = ("fast", "ultrafast", "flex", "regional")
@@ -85,6 +86,15 @@ def _read_table(name: str) -> Any:
 def by_model(table: Mapping[str, Any]) -> dict[str, list[Entry]]:
     """A model's entries are in order: the first that fits a call gives its price."""
     return {model: entries for models, entries in table["models"].items() for model in models.split()}
+
+
+@cache
+def is_public(model: str) -> bool:
+    """Whether the whole name is a maker's own. `acme/gpt-5` has a price, but its name tells who uses it."""
+    name = re.sub(rf"^{_PUBLIC_HOSTS}|(?:[-@]\d{{8}}|-\d{{4}}-\d\d-\d\d)?(?:-v\d:\d)?(?:\[1m\])?$", "", model)
+    if re.fullmatch(rf"(?:claude-)?(?:\d[-.]){{0,2}}(?:{_CLAUDE_FAMILIES})(?:[-.]\d){{0,2}}", name):
+        return True
+    return re.sub(r"(?<=\d)\.(?=\d)", "-", name.lower()) in _other_makers()
 
 
 @cache

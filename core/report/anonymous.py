@@ -1,18 +1,20 @@
-"""A report's data with a numbered stand-in for every name, path and id. The figures stay as they are."""
+"""A report's data with a numbered stand-in for every name, path and id that is not known to be public."""
 
 from msgspec.structs import replace
 
+from tokwatch.core.analysis.prices import is_public
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.report.findings import Findings
-from tokwatch.core.report.groups import Group
+from tokwatch.core.report.groups import PERIODS, Group
 from tokwatch.core.report.profile_anonymous import anonymous_suggestions
 from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.spend import SessionName
 from tokwatch.core.report.stand_ins import StandIns
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport, with_account
 
-_PRIVATE_MODELS = ("arn:", "projects/", "/", "~")  # an account's own address for a model, or a file
+# An OpenCode user can name an effort freely.
+_PUBLIC_EFFORTS = ("unknown", "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "thinking")
 
 
 class Aliases(StandIns):
@@ -42,14 +44,10 @@ class Aliases(StandIns):
         return ["History had a problem, so figures may be too low."] if problems else []
 
     def group(self, by: str, group: Group) -> Group:
-        if by in ("project", "session"):
-            alias = self.of(by, group.key)
-        elif by == "type":
-            alias = self.of_type(group.key)
-        elif by == "model":
-            alias = self._model(group.key)
-        else:
+        if by in (*PERIODS, "harness"):
             return group
+        keeps_public_names = {"type": self.of_type, "model": self._model, "effort": self._effort}
+        alias = keeps_public_names[by](group.key) if by in keeps_public_names else self.of(by, group.key)
         return group._replace(key=alias, label=alias)
 
     def windows(self, report: WindowReport) -> WindowReport:
@@ -67,7 +65,10 @@ class Aliases(StandIns):
         return SessionName(alias, session.harness, self.of("project", session.folder), "", alias)
 
     def _model(self, name: str) -> str:
-        return self.of("model", name) if name.startswith(_PRIVATE_MODELS) else name
+        return name if name == "unknown" or is_public(name) else self.of("model", name)
+
+    def _effort(self, name: str) -> str:
+        return name if name in _PUBLIC_EFFORTS else self.of("effort", name)
 
     def _agent(self, identifier: str) -> str:
         return identifier if identifier == CONTROLLER else self.of("agent", identifier)
@@ -85,7 +86,10 @@ class Aliases(StandIns):
     def _stretch(self, stretch: Stretch) -> Stretch:
         agent, alias = stretch.agent, self._agent(stretch.agent.id)
         name = "controller" if agent.role == "controller" else alias
-        labels = [replace(label, model=self._model(label.model)) for label in stretch.calls.labels]
+        labels = [
+            replace(label, model=self._model(label.model), effort=self._effort(label.effort))
+            for label in stretch.calls.labels
+        ]
         return stretch._replace(
             session=self._session(stretch.session),
             made_in=self.of("session", stretch.made_in),
