@@ -272,7 +272,7 @@ RULES = (
     Rule("convertto-securestring", rf"(?: -\w{{1,20}}){{0,3}} (?!-){_VALUE}", _is_given),
     Rule("setx setenv env", rf" [A-Z_]{{0,40}}(?:PASS|SECRET|TOKEN|_KEY)[A-Z_]{{0,40}} {_VALUE}", _is_given),
     Rule("aws_secret_access_key aws_session_token authtoken", rf"{_GAP}{_VALUE}", _is_said),
-    Rule("-storepass -keypass", rf"{_GAP}{_VALUE}", _is_given),
+    Rule("-storepass -keypass --pin", rf"(?:=|{_GAP})(?!-){_VALUE}", _is_given),
     Rule(
         "echo printf",
         r" (?:-n )?(?P<value>[^|\n;]{1,200}?) ?\| ?"
