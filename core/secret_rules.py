@@ -69,7 +69,7 @@ def _looks_secret(value: str) -> bool:
 
 def secrets_by_shape(word: str) -> Iterator[tuple[int, int]]:
     """The spans of a word that are secret with no cue beside them: a strong password, or a long random run."""
-    if len(word) < 8 or (word.islower() and len(word) < _RANDOM_FROM):
+    if len(word) < 8 or (len(word) < _RANDOM_FROM and (word.islower() or word.isalpha())):
         return
     strong = re.fullmatch(r"""["'`(]?(?:[\w.@-]{2,80}(:))?([A-Za-z0-9][A-Za-z0-9!@#$%^&]{7,60})["'`).,;]{0,3}""", word)
     if strong and _is_strong(strong[2], follows_a_user=bool(strong[1])):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 from tokwatch.core.secret_rules import RULES, Rule, secrets_by_shape
@@ -10,6 +11,10 @@ from tokwatch.core.words import clean, printable
 
 MASK = "[masked]"
 _REACH = 200  # characters that are read beyond a cut, or before a cue, so that a secret is seen whole
+_CUES_BY_INITIAL: dict[str, list[tuple[str, Rule]]] = {}
+for _rule in RULES:
+    for _cue in _rule.cues.split():
+        _CUES_BY_INITIAL.setdefault(_cue[0], []).append((_cue, _rule))
 
 
 class _Lead(NamedTuple):
@@ -40,9 +45,11 @@ def masked(text: str, limit: int = 200, is_path: bool = False) -> str:
 
 def _secrets_in(text: str, is_path: bool) -> Iterator[tuple[int, int]]:
     within = range(0)  # the last secret found. A look at each cue deep within it would take quadratic time.
-    for word in re.finditer(r"\S+", text):
-        for start, end, rule in _leads_in(word[0]):
-            start, end = start + word.start(), end + word.start()
+    words = re.split(r"(\s+)", text)
+    leads = list(map(_leads_in, words))
+    for offset, found in compress(zip(accumulate(map(len, words), initial=0), leads, strict=False), leads):
+        for start, end, rule in found:
+            start, end = start + offset, end + offset
             if rule is None:
                 if not is_path:
                     yield start, end
@@ -69,13 +76,12 @@ def _leads_in(word: str) -> tuple[_Lead, ...]:
     """Remembered for each word, since most words come again and again, and hold none."""
     leads = [_Lead(*span) for span in secrets_by_shape(word)]
     lower = word.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for cue in filter(lower.__contains__, _RULES_BY_CUE):
-        start = lower.find(cue)
-        while start >= 0:
-            end, begins_word = start + len(cue), _begins_a_word(word, start)
-            leads += [_Lead(start, end, rule) for rule in _RULES_BY_CUE[cue] if begins_word or rule.within_words]
-            start = lower.find(cue, end)
-    return tuple(sorted(leads, key=lambda lead: lead.start))
+    for found in _start_of_a_cue().finditer(lower):
+        start = found.start()
+        for cue, rule in _CUES_BY_INITIAL[found[0]]:
+            if lower.startswith(cue, start) and (rule.within_words or _begins_a_word(word, start)):
+                leads.append(_Lead(start, start + len(cue), rule))
+    return tuple(leads)
 
 
 def _begins_a_word(word: str, start: int) -> bool:
@@ -90,12 +96,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
-def _rules_by_cue() -> dict[str, list[Rule]]:
-    found: dict[str, list[Rule]] = {}
-    for rule in RULES:
-        for cue in rule.cues.split():
-            found.setdefault(cue, []).append(rule)
-    return found
-
-
-_RULES_BY_CUE = _rules_by_cue()
+@cache
+def _start_of_a_cue() -> re.Pattern[str]:
+    """Matches a cue's first character. Grouping the cues by it makes the search several times quicker."""
+    endings = {initial: {re.escape(cue[1:]) for cue, _ in cues} for initial, cues in _CUES_BY_INITIAL.items()}
+    return re.compile("|".join(f"{re.escape(initial)}(?={'|'.join(rest)})" for initial, rest in endings.items()))
