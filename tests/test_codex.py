@@ -584,6 +584,35 @@ def test_a_window_is_named_by_its_length(world, cli):
     assert used(cli.json("show", thread.id)) == {"1_day": 90, "seven_day": 40}
 
 
+@pytest.mark.parametrize("minutes, name, title", [(10080, "seven_day", "7D"), (43200, "30_day", "30D")])
+def test_points_and_the_report_use_the_shortest_window_that_there_is(world, cli, minutes, name, title):
+    thread = Thread(world).ask()
+    for percent in (90, 92, 95):
+        world.now += MINUTE
+        thread.call(100_000, primary=window(percent, minutes))
+    shown = cli.json("show", thread.id)
+    assert (used(shown), shown["limit_points"]) == ({name: 95}, {"five_hour": None, name: 5})
+    assert f"{title} is each agent's" in cli("show", thread.id)
+    row = cli.json("report", "--by", "window")["groups"][0]
+    assert (row["window"], row["peak_percentage"], row["heaviest"][0]["points"]) == (name, 95, 5)
+
+
+@pytest.mark.parametrize("limit_id", ["codex", "codex_bengalfox"])
+def test_a_model_with_a_meter_of_its_own_makes_no_window_of_the_plans(world, cli, limit_id):
+    plain = Thread(world).ask().call(primary=window(24))
+    spark = Thread(world, old=True).ask()
+    spark.write("turn_context", model="gpt-5.3-codex-spark")
+    spark.call(limit_id=limit_id, primary=window(97) | {"resets_at": (START + 4 * HOUR) // SECOND})
+    assert used(cli.json("show", plain.id)) == {"five_hour": 24}
+    assert used(cli.json("show", spark.id)) == {"five_hour_spark": 97}
+    assert [row["peak_percentage"] for row in cli.json("report", "--by", "window")["groups"]] == [24]
+
+
+def test_a_thread_with_an_api_key_shows_no_limits(world, cli):
+    Thread(world).ask().call(primary=window(96))
+    assert cli.json("show", Thread(world).ask().call().id)["limits"] == []
+
+
 def test_the_newest_reading_may_be_another_sessions(world, cli, home):
     shown = Thread(world).ask().call(primary=window(10))
     monitor, other = monitor_of(world, home, shown.id), Thread(world).ask()

@@ -3,13 +3,14 @@
 import json
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
 
 from support import settled
 from tokwatch.core.analysis.episodes import Episodes
-from tokwatch.core.sources.claude.limits import _reset_in
+from tokwatch.core.sources.claude.limits import _reset_in, refusal
 from tokwatch.core.store.history import History
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND, iso_time
 from tokwatch.tui.commands.statusline import respond
@@ -45,6 +46,9 @@ class Account:
 
     def five_hour(self, controller):
         return next((each for each in self.show(controller)["limits"] if each["window"] == "five_hour"), None)
+
+    def used(self, controller):
+        return [each["used_percentage"] for each in self.show(controller)["limits"]]
 
     def points(self, controller):
         return {each["description"]: each["limit_points"]["five_hour"] for each in self.show(controller)["agents"]}
@@ -431,3 +435,119 @@ def test_an_agent_with_a_small_or_unknown_share_is_not_blamed(account, busy, tim
     account.tell(busy[0], used[-1], week=week)
     [(row, alert)] = account.alerts(busy[0])
     assert row == "controller" and alert["message"].endswith(ending)
+
+
+def test_of_two_reached_limits_the_alert_names_the_one_that_resets_last(world, account):
+    controller = world.session()
+    account.tell(controller, 100, week=100)
+    [(_, alert)] = account.alerts(controller)
+    assert alert["message"].startswith("The weekly limit is reached")
+
+
+@pytest.mark.parametrize("window", ["seven_day_overage_included", "seven_day_haiku", "overage", "seven_day_new_kind"])
+def test_a_window_of_another_model_or_of_an_unknown_kind_is_not_the_accounts(world, account, window):
+    shop, blog = world.session(), world.session("/work/blog", live=False)
+    world.work(shop)
+    refuse(blog, account.resets + DAY, window)
+    for controller in (blog, shop):
+        account.tell(controller, 20, week=55)
+    assert [alert["level"] for _, alert in account.alerts(blog)] == ["critical"]
+    assert (account.used(shop), account.alerts(shop)) == ([20, 55], [])
+
+
+@pytest.mark.parametrize(
+    "words, window",
+    [
+        ("You've hit your Fable limit", "seven_day_overage_included"),
+        ("You've hit your weekly Opus limit", "seven_day_opus"),
+        ("You've hit your weekly limit", "seven_day"),
+        ("You've hit your session limit", "five_hour"),
+        ("Claude AI usage limit reached", ""),
+    ],
+)
+def test_a_refusal_without_fields_names_its_window_in_words(words, window):
+    assert refusal(None, words, 0).window == window
+
+
+def test_a_fall_that_a_new_session_is_the_first_to_report(world, account):
+    old = world.session("/work/blog", live=False)
+    account.spend(old, old, [93])
+    new = world.session()
+    account.spend(new, new, [0, 2])
+    account.tell(old, 93)
+    assert (account.used(new), account.used(old), account.alerts(new)) == ([2], [2], [])
+
+
+@pytest.mark.parametrize("back", [95, 96])
+def test_a_login_to_another_account_and_back(world, account, back):
+    controller = world.session()
+    for used, resets in ((95, None), (4, account.resets + HOUR), (back, None)):
+        world.work(controller)
+        account.tell(controller, used, resets)
+        assert account.used(controller) == [used]
+
+
+def test_two_sessions_on_two_accounts_each_have_their_own_figures(world, account):
+    shop, blog = world.session(), world.session("/work/blog", live=False)
+    for controller, used, resets in ((shop, 10, None), (blog, 96, account.resets + HOUR)):
+        world.work(controller)
+        account.tell(controller, used, resets)
+    assert (account.used(shop), account.used(blog), account.alerts(shop)) == ([10], [96], [])
+
+
+def test_a_session_with_an_api_key_shows_none_of_a_subscribers_limits(world, account, cli):
+    keyed, subscriber = world.session(), world.session("/work/blog", live=False)
+    account.spend(subscriber, subscriber, [96])
+    world.work(keyed)
+    world.settle()
+    line = cli("statusline", stdin=json.dumps({"session_id": keyed.session, "transcript_path": keyed.path}).encode())
+    assert ("5h" in line, account.used(keyed), account.alerts(keyed)) == (False, [], [])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a link needs a privilege there")
+def test_readings_show_where_the_projects_folder_is_a_link(world, account, tmp_path):
+    controller = world.session()
+    (tmp_path / "disk").mkdir()
+    moved = shutil.move(world.claude_dir / "projects", tmp_path / "disk")
+    (world.claude_dir / "projects").symlink_to(moved)
+    account.spend(controller, controller, [30, 32])
+    assert (account.used(controller), account.points(controller)) == ([32], {"controller": 2})
+
+
+@pytest.mark.parametrize(
+    "seconds, rise, has_forecast", [(43, 4, False), (280, 8, False), (320, 8, True), (43, 10, True)]
+)
+def test_a_forecast_needs_five_minutes_of_readings_or_ten_points(world, account, seconds, rise, has_forecast):
+    controller = world.session()
+    account.tell(controller, 0)
+    for used in (rise // 2, rise):
+        world.now += seconds * SECOND // 2
+        world.work(controller)
+        account.tell(controller, used)
+    assert bool(account.five_hour(controller)["full_at"]) == has_forecast
+
+
+def test_a_short_burst_does_not_set_the_rate(world, account, busy):
+    for used in range(31, 41):
+        world.now += 4 * MINUTE
+        account.spend(*busy, [used])
+    account.spend(*busy, [42, 44, 46])
+    assert account.five_hour(busy[0])["full_at"] is None  # at the burst's pace it would be full in half an hour
+
+
+def test_the_forecast_ends_with_the_agent_that_caused_it(world, account, busy):
+    controller, agent = busy
+    account.spend(*busy, [40, 50, 60])
+    assert account.five_hour(controller)["full_at"]
+    agent.finish(controller)
+    world.work(controller)
+    assert (account.five_hour(controller)["full_at"], account.alerts(controller)) == (None, [])
+
+
+def test_a_reading_that_calls_have_overtaken_shows_its_age(world, account, busy, cli):
+    world.now += 3 * MINUTE
+    assert account.five_hour(busy[0])["overtaken"] is False
+    world.work(busy[1])
+    assert account.five_hour(busy[0])["overtaken"] is True
+    assert "5h 30% (3m ago)" in cli("show", busy[0].session)
+    assert "5h 30% (" not in account.tell(busy[0], 30, week=41)

@@ -235,6 +235,20 @@ def test_the_pause(world, world_clock, hook, team, cli, config, setting, used, p
     assert hook("PreToolUse", controller, tool_name="Agent") == {}
 
 
+@pytest.mark.parametrize("has_a_plan", [True, False])
+def test_another_accounts_window_pauses_nothing(world, world_clock, hook, team, cli, config, has_a_plan):
+    config("[guard]\npause_at = 80")
+    mine, theirs = team[0], world.session("/work/blog", live=False)
+    for controller, used, hours in ((mine, 10, 1), (theirs, 96, 2)):
+        told = {"session_id": controller.session, "transcript_path": controller.path}
+        if has_a_plan or controller is theirs:
+            window = {"used_percentage": used, "resets_at": (world.now + hours * HOUR) // SECOND}
+            told["rate_limits"] = {"five_hour": window}
+        world.work(controller)
+        cli("statusline", stdin=json.dumps(told).encode())
+    assert [decision_of(hook("PreToolUse", each, tool_name="Agent")) for each in (mine, theirs)] == [None, "ask"]
+
+
 @pytest.mark.parametrize("clears", [1, 2])
 def test_news_of_a_stop_follows_the_parent_across_a_clear(world, hook, team, clears):
     controller, target, _ = team

@@ -67,6 +67,17 @@ def test_a_window_names_its_heaviest_and_later_calls_come_last(world, account, s
     assert [row["key"] for row in rows("--since", "1h")] == ["none"]
 
 
+def test_a_controllers_row_names_its_session_unless_the_report_is_anonymous(world, account, cli, rows):
+    controller = world.session()
+    controller.record("custom-title", customTitle="Mend the tax")
+    account.spend(controller, controller, [10, 14])
+    [heavy] = rows()[0]["heaviest"]
+    assert (heavy["description"], heavy["title"]) == ("controller", "Mend the tax")
+    assert "Mend the tax" in cli("report", "--by", "window")
+    for form in ([], ["--json"], ["--markdown"], ["--csv"]):
+        assert "Mend the tax" not in cli("report", "--by", "window", "--anonymous", *form)
+
+
 def test_a_selection_does_not_change_how_a_rise_is_shared(world, shared, rows):
     [window] = rows("--project", "blog")
     assert (points(window), window["elsewhere"]) == ({"Light": 3}, 15)
