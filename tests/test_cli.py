@@ -214,7 +214,9 @@ def test_the_hook_obeys_options_that_stand_before_it(world, cli):
     fields = {"session_id": controller.session, "transcript_path": controller.path, "agent_id": agent_id}
     request = json.dumps(fields | {"hook_event_name": "PreToolUse", "tool_name": "Read"}).encode()
     for words in (["hook"], ["--bogus", "5", "hook"], ["--turns", "many", "hook"], ["--json", "hook", "extra"]):
-        assert cli.run(*words, stdin=request) == (0, "", "")
+        status, out, err = cli.run(*words, stdin=request)
+        assert (status, err) == (0, "")
+        assert set(json.loads(out or "{}")) <= {"systemMessage"}  # a mistaken flag is named, and decides nothing
     assert "additionalContext" in cli("--turns", "5", "hook", stdin=request)
 
 
