@@ -77,12 +77,12 @@ def test_new_limits_replace_the_old_hook_and_one_part_can_go_alone(cli, settings
 
 
 def test_it_shows_only_the_change_and_asks(cli, settings):
-    settings.write_text('{"env": {"TOKEN": "secret"}}')
+    settings.write_text('{"env": {"TOKEN": "hunter2"}}')
     for reply in (b"n\n", b""):
         assert "nothing was changed" in cli.error("install", "guard", stdin=reply)
     assert "hooks" not in settings.read_text()
     shown = cli("install", "guard", stdin=b"Yes\n")
-    assert ('"timeout": 5' in shown, "secret" in shown, "hooks" in settings.read_text()) == (True, False, True)
+    assert ('"timeout": 5' in shown, "hunter2" in shown, "hooks" in settings.read_text()) == (True, False, True)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and permission bits")
@@ -347,17 +347,19 @@ def test_the_monitor_upgrades_an_older_install_where_it_is(cli, settings, tmp_pa
     path = tmp_path / ".claude" / "settings.local.json" if in_project else settings
     source, cwd = ClaudeSource(str(settings.parent)), str(tmp_path)
     assert not source.hook_setup(cwd).is_upgrade
-    write(path, {"hooks": {"SessionEnd": []} | guard_entry("tokwatch hook --limit 9")["hooks"], "env": {"A": "secret"}})
+    write(
+        path, {"hooks": {"SessionEnd": []} | guard_entry("tokwatch hook --limit 9")["hooks"], "env": {"A": "hunter2"}}
+    )
     assert source.hook_obstacle(cwd) is None
     assert "upgrade" in source.hook_obstacle(cwd, needs_all=True)
     setup = source.hook_setup(cwd)
-    assert (setup.is_upgrade, setup.path, "secret" in str(setup.lines)) == (True, str(path), False)
+    assert (setup.is_upgrade, setup.path, "hunter2" in str(setup.lines)) == (True, str(path), False)
     setup.apply()
     assert hook_flags(path) == dict.fromkeys(EVENTS, " --limit 9")
     assert (source.hook_obstacle(cwd, needs_all=True), source.hook_setup(cwd)) == (None, None)
     monkeypatch.chdir(tmp_path)
     cli("uninstall", "--yes")
-    assert path.read_text() == '{"hooks": {"SessionEnd": []}, "env": {"A": "secret"}}'
+    assert path.read_text() == '{"hooks": {"SessionEnd": []}, "env": {"A": "hunter2"}}'
 
 
 @pytest.mark.parametrize("content", ["{broken", '{"disableAllHooks": true}', '{"hooks": {"SessionEnd": 1}}'])
