@@ -18,16 +18,16 @@ sys.path += [str(HERE.parent / "tests"), str(HERE.parent / "tests" / "benchmarks
 
 import data
 from support import START, SteppedFeed, World
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.selection import Selection
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.live.choice import Target
-from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import findings_of
-from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.sources.claude.demo import DEMO_CWD, Demo
 from tokwatch.tui.app.app import TokwatchApp
-from tokwatch.tui.text.report import report_page
-from tokwatch.tui.text.spans import ansi
+from tokwatch.tui.text.kit.spans import ansi
+from tokwatch.tui.text.reports.report import report_page
 
 SLOWER = 10  # the demo hurries; a real turn takes some seconds
 COLOURS = [(0, 0, 0), (255, 107, 107), (111, 207, 127), (240, 184, 73), (91, 143, 217), (217, 143, 224), (86, 200, 216)]

@@ -123,3 +123,16 @@ class Cli:
 @pytest.fixture
 def cli(monkeypatch, capsys):
     return Cli(monkeypatch, capsys)
+
+
+@pytest.fixture(autouse=True)
+def plain_terminal(monkeypatch):
+    """No test may raise a real desktop notification."""
+    for name in ("TERM", "SSH_CONNECTION", "SSH_TTY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TERM_PROGRAM", "tests")
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("tokwatch.core.guard.decision._LOGGING_TAKES_SECONDS", 0)

@@ -13,9 +13,9 @@ from datetime import UTC, date, datetime, timedelta
 from importlib.metadata import distribution
 from pathlib import Path
 
-from tokwatch.core.analysis.prices import MODIFIERS, Rates, by_model, model_key
+from tokwatch.core.costs.prices import MODIFIERS, Rates, by_model, model_key
 
-FOLDER = Path(__file__).parent.parent / "core" / "analysis"
+FOLDER = Path(__file__).parent.parent / "core" / "costs"
 # A maker's own models only: several also resell those of others.
 MAKERS = {
     "openai": r"gpt-[4-9]|gpt-[12]\d|o\d|codex",

@@ -68,7 +68,7 @@ def _refuse_a_mistyped_command(word: str) -> None:
             raise UserError(f"there is no command {word!r}; did you mean `tokwatch {command}`?")
 
 
-def _parser(command: str, module: str, description: str, *examples: str, kind: type[_Parser] = _Parser) -> _Parser:
+def _parser(command: str, description: str, *examples: str, kind: type[_Parser] = _Parser) -> _Parser:
     parser = kind(
         prog=f"tokwatch {command}".strip(),
         description=description,
@@ -76,7 +76,7 @@ def _parser(command: str, module: str, description: str, *examples: str, kind: t
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.set_defaults(module=module, command=command, turns=None, budget=None, theme=None, json=False, by_task=False)
+    parser.set_defaults(command=command, turns=None, budget=None, theme=None, json=False, by_task=False)
     parser.set_defaults(harness="")
     return parser
 
@@ -139,7 +139,7 @@ class _MonitorParser(_Parser):
 
 
 def _monitor() -> _Parser:
-    parser = _parser("", "monitor", "", kind=_MonitorParser)
+    parser = _parser("", "", kind=_MonitorParser)
     _add_session(parser, _SESSION)
     _add_theme(parser)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
@@ -152,7 +152,7 @@ def _completions() -> _Parser:
         "tokwatch completions zsh > ~/.zfunc/_tokwatch    # a folder on $fpath",
         "tokwatch completions fish > ~/.config/fish/completions/tokwatch.fish",
     )
-    parser = _parser("completions", "completions", "Print a script that completes commands and options.", *examples)
+    parser = _parser("completions", "Print a script that completes commands and options.", *examples)
     parser.add_argument("shell", type=str.lower, choices=("bash", "zsh", "fish", "tcsh", "powershell"))
     return parser
 
@@ -171,7 +171,7 @@ def whole_grammar() -> argparse.ArgumentParser:
 
 def _demo() -> _Parser:
     about = "The live monitor on a made-up plan with a stuck agent, written into a temporary folder."
-    parser = _parser("demo", "demo", about, "tokwatch demo", "tokwatch demo --theme light")
+    parser = _parser("demo", about, "tokwatch demo", "tokwatch demo --theme light")
     _add_thresholds(parser)
     _add_theme(parser)
     return parser
@@ -183,14 +183,14 @@ def _show() -> _Parser:
         "tokwatch show 3f2a --json",
         "claude -p … --output-format stream-json --verbose | tokwatch show -",
     )
-    parser = _parser("show", "show", "Print a session's tree, alerts and restart advice once.", *examples)
+    parser = _parser("show", "Print a session's tree, alerts and restart advice once.", *examples)
     _add_session(parser, f"{_SESSION}; also a stream-json log, or - for one on standard input")
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
 
 def _act(command: str, about: str) -> _Parser:
-    parser = _parser(command, "act", about, f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'")
+    parser = _parser(command, about, f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'")
     agent = "a running subagent of any live session: its id, a prefix of that, or a part of its name"
     parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
     parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)  # out of habit; nothing is asked
@@ -208,7 +208,7 @@ def _wrap_up() -> _Parser:
 
 def _handover() -> _Parser:
     examples = ("tokwatch handover", "tokwatch handover --arm", "tokwatch handover 3f2a --agent 'task 2'")
-    parser = _parser("handover", "handover", "Print a note from which a fresh session can carry on.", *examples)
+    parser = _parser("handover", "Print a note from which a fresh session can carry on.", *examples)
     parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
     parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
     about = "give it to this session's next /clear, once, within 15 minutes"
@@ -226,7 +226,7 @@ def _report() -> _Parser:
         "tokwatch report --markdown --anonymous",
         "tokwatch report --csv > calls.csv",
     )
-    parser = _parser("report", "report", "Where the tokens went, from the transcripts and from history.", *examples)
+    parser = _parser("report", "Where the tokens went, from the transcripts and from history.", *examples)
     parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
     parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
@@ -244,7 +244,7 @@ def _report() -> _Parser:
 def _profile() -> _Parser:
     examples = ("tokwatch profile", "tokwatch profile --since 30d", "tokwatch profile 3f2a --folded > context.folded")
     about = "What filled the context of a session, or of many, and what to change."
-    parser = _parser("profile", "profile", about, *examples)
+    parser = _parser("profile", about, *examples)
     parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
     parser.add_argument("--since", metavar="WHEN", help="all sessions from a date, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="all sessions up to a day, week or month, which counts in full")
@@ -266,7 +266,7 @@ def _compare() -> _Parser:
         "tokwatch compare runs/solo runs/with-subagents",
         "tokwatch compare low.jsonl high.jsonl",
     )
-    parser = _parser("compare", "compare", "Periods or runs side by side, as ratios to the first.", *examples)
+    parser = _parser("compare", "Periods or runs side by side, as ratios to the first.", *examples)
     about = (
         "a period ('last week', 2026-12, A..B), or a run: a session, a transcript, "
         "a stream-json log (- for standard input), or a folder of runs"
@@ -280,7 +280,7 @@ def _compare() -> _Parser:
 
 def _forget() -> _Parser:
     about = "Remove figures from history, and free the space. Says how much and asks first."
-    parser = _parser("forget", "forget", about, "tokwatch forget", "tokwatch forget --until 2026-06 --project shop-api")
+    parser = _parser("forget", about, "tokwatch forget", "tokwatch forget --until 2026-06 --project shop-api")
     parser.add_argument("--until", metavar="WHEN", help="only calls up to this date, which counts in full")
     parser.add_argument("--project", metavar="NAME", help="only this project's")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
@@ -322,7 +322,9 @@ def _install() -> _Parser:
         "tokwatch install statusline --record-only",
     )
     parser = _parser(
-        "install", "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
+        "install",
+        "Add tokwatch to Claude Code's settings. Shows the change and asks first.",
+        *examples,
     )
     about = "guard: the hook behind stop, wrap-up and hand-over; statusline: a line under the prompt (default: both)"
     parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=about)
@@ -334,7 +336,7 @@ def _install() -> _Parser:
 
 def _uninstall() -> _Parser:
     about = "Take tokwatch out of Claude Code's settings. Shows the change and asks first."
-    parser = _parser("uninstall", "install", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
+    parser = _parser("uninstall", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
     parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help="default: both")
     _add_settings_choice(parser)
     return parser
@@ -342,14 +344,14 @@ def _uninstall() -> _Parser:
 
 def _hook() -> _Parser:
     about = "The hook that `tokwatch install guard` sets up. Reads JSON on standard input; always exits 0."
-    parser = _parser("hook", "", about)
+    parser = _parser("hook", about)
     _add_guard_limits(parser)
     return parser
 
 
 def _statusline() -> _Parser:
     about = "The line that `tokwatch install statusline` sets up. Reads JSON on standard input."
-    parser = _parser("statusline", "", about)
+    parser = _parser("statusline", about)
     parser.add_argument("--after", metavar="WORD", help="your own status line, as `install` packed it; it shows first")
     _add_record_only(parser)
     return parser

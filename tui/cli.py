@@ -10,6 +10,13 @@ from tokwatch.tui.command_word import split_command
 from tokwatch.tui.lean_imports import import_msgspec
 
 _INTERRUPTED = 130
+_MODULES = {  # every other command has a module of its own name in `commands`
+    "": "commands.monitor",
+    "stop": "commands.act",
+    "wrap-up": "commands.act",
+    "install": "claude.install",
+    "uninstall": "claude.install",
+}
 
 
 def start() -> int:
@@ -49,16 +56,16 @@ def _run(command: str, words: list[str]) -> int:
         words = ["--help"]
     # Claude Code calls these two. They skip argparse, whose exit status 2 would block a tool.
     elif command == "hook":
-        from tokwatch.tui.commands.hook import run as run_hook
+        from tokwatch.tui.claude.hook import run as run_hook
 
         return run_hook(words)
     elif command == "statusline" and words:
-        from tokwatch.tui.commands.chained import run as run_chained
+        from tokwatch.tui.claude.chained import run as run_chained
 
         return run_chained(words)
     elif command == "statusline":
         import_msgspec()
-        from tokwatch.tui.commands.statusline import run as run_statusline
+        from tokwatch.tui.claude.statusline import run as run_statusline
 
         return run_statusline()
 
@@ -68,7 +75,7 @@ def _run(command: str, words: list[str]) -> int:
 
     arguments = parse(command, words)
     import_msgspec()
-    module = import_module(f"tokwatch.tui.commands.{arguments.module}")
+    module = import_module("tokwatch.tui." + _MODULES.get(arguments.command, f"commands.{arguments.command}"))
     gc.freeze()
     gc.enable()
     module.run(arguments)

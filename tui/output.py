@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from tokwatch.core.store.store import Progress
-from tokwatch.tui.text.spans import Line, ansi, plain
+from tokwatch.tui.text.kit.spans import Line, ansi, plain
 
 _WIDTH_WITHOUT_A_TERMINAL = 120
 _NARROWEST = 20
@@ -45,7 +45,7 @@ def print_json(document: object) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Shown on a terminal, for a long read only."""
-    from tokwatch.tui.text.grid import bar
+    from tokwatch.tui.text.kit.grid import bar
 
     shown = ""
 

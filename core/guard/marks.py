@@ -1,7 +1,4 @@
-"""What the monitor and the hook tell each other, as small files. Making or renaming one is atomic everywhere.
-
-A mark is named `subject.step`, where the subject is the id of an agent or a session.
-"""
+"""What the monitor and the hook tell each other, as small files named `subject.step`, such as `AGENT.stopping`."""
 
 import os
 import time
@@ -12,7 +9,7 @@ from typing import TypeVar
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import version_of
 from tokwatch.core.guard.clearance import NOTE_KEPT_FOR_SECONDS
-from tokwatch.core.guard.folder import mark_names, marks_folder
+from tokwatch.core.places import state_folder
 from tokwatch.core.words import DAY, SECOND, is_safe_id
 
 ARMED = "armed"  # it holds a hand-over
@@ -20,6 +17,19 @@ NOTE_KEPT_FOR = NOTE_KEPT_FOR_SECONDS * SECOND
 _DRAFT = "draft"
 _KEPT_FOR = 7 * DAY
 _RETRIES, _RETRY_SECONDS = 25, 0.02
+
+
+def marks_folder() -> str:
+    return os.path.join(state_folder(), "guard")
+
+
+def mark_names() -> list[str]:
+    try:
+        return os.listdir(marks_folder())
+    except OSError:
+        return []
+
+
 _Result = TypeVar("_Result")
 
 

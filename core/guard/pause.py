@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tokwatch.core.analysis.windows import open_windows, windows_for
+from tokwatch.core.limits.windows import open_windows, windows_for
 from tokwatch.core.model.limits import FIVE_HOUR, window_name
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings

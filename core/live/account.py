@@ -4,11 +4,10 @@ import os
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tokwatch.core.analysis.plans import OPEN
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.shares import Spender, share_out
-from tokwatch.core.analysis.windows import LOGGED_WITHIN, Window, belongs, limit_of, open_windows, shortest, windows_for
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.files import Changes
+from tokwatch.core.limits.shares import Spender, share_out
+from tokwatch.core.limits.windows import LOGGED_WITHIN, Window, belongs, limit_of, open_windows, shortest, windows_for
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.model.calls import TIME, joined
 from tokwatch.core.model.events import Reading
@@ -30,6 +29,7 @@ from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.readings import Readings, last_told
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Account, Ledger, session_of
+from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import DAY, MINUTE, SECOND
 

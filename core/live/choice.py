@@ -1,16 +1,18 @@
-"""Which session to watch, from what the user typed and where they are."""
+"""Finds the session or the agent that the user means, from what they typed and where they are."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.model.snapshot import Reason
+from tokwatch.core.model.snapshot import Reason, Row
 from tokwatch.core.places import absolute
 from tokwatch.core.projects import ancestors, same_project
 
 _CANDIDATES_NAMED = 3
+_CANDIDATES_NAMED = 6
 
 
 class Target(NamedTuple):
@@ -88,3 +90,41 @@ def of_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -> Iterato
             verdicts[cwd] = same_project(cwd, folder)
         if verdicts[cwd] or (info and os.path.dirname(info.location) == folder):
             yield session
+
+
+def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
+    """The best match, even an unwanted one: once Review has ended, "Review" must not mean "Review docs"."""
+    matches = _matches(rows, _plain(words))
+    wanted = [row for row in matches if is_wanted(row)]
+    if len(wanted) > 1:
+        raise UserError(f"{words!r} matches {len(wanted)} {kind}s; give the id of one: {_listed(wanted)}")
+    if matches:
+        return wanted[0] if wanted else matches[-1]
+    candidates = [row for row in rows if is_wanted(row)]
+    fault = f"no {kind} matches {words!r}" if words.strip() else f"say which {kind}"
+    raise UserError(f"{fault}; choose from: {_listed(candidates)}" if candidates else f"there is no {kind}")
+
+
+def _matches(rows: Sequence[Row], typed: str) -> list[Row]:
+    if not typed:
+        return []
+    return (
+        [row for row in rows if _plain(row.id) == typed]
+        or [row for row in rows if _plain(row.name) == typed]
+        or [row for row in rows if _plain(row.id).startswith(typed) or _is_in_name(typed, _plain(row.name))]
+    )
+
+
+def _is_in_name(typed: str, name: str) -> bool:
+    """Part of a word will do, but not part of a number: "task 1" is not in "task 10"."""
+    not_inside_a_number = r"(?:(?<!\d)|(?!\d))"
+    return re.search(not_inside_a_number + re.escape(typed) + not_inside_a_number, name) is not None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _listed(rows: Sequence[Row]) -> str:
+    named = ", ".join(f"{row.name} ({row.id})" for row in rows[:_CANDIDATES_NAMED])
+    return f"{named}, and {len(rows) - _CANDIDATES_NAMED} more" if len(rows) > _CANDIDATES_NAMED else named

@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from tokwatch.core.live.tail import Tail
-from tokwatch.core.store.history import History
+from tokwatch.core.store.history.file import History
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import SECOND
 
@@ -35,7 +35,7 @@ class Keeper:
             return
         self._kept_at = now
         if history:
-            from tokwatch.core.analysis.keeping import kept_streams  # most runs never need it
+            from tokwatch.core.tree.to_history import kept_streams  # most runs never need it
 
             self._heed_forgetting(history)
             streams = [self._tail.streams[name] for name in store.unkept if name in self._tail.streams]

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Set
 from functools import partial
 
-from tokwatch.core.analysis.assessor import Assessor
-from tokwatch.core.analysis.limit_rule import pressing_limit, with_limit_alerts
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.assess.assessor import Assessor
+from tokwatch.core.assess.limit_rule import pressing_limit, with_limit_alerts
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.files import Changes
 from tokwatch.core.guard.arming import is_armed
-from tokwatch.core.guard.folder import marks_folder
-from tokwatch.core.guard.marks import forget_old
+from tokwatch.core.guard.marks import forget_old, marks_folder
 from tokwatch.core.guard.requests import with_requests
 from tokwatch.core.live.account import AccountWatch
 from tokwatch.core.live.catalog import Catalog

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from tokwatch.core.analysis.progress import carried_on
+from tokwatch.core.assess.plan_progress import carried_on
 from tokwatch.core.model.snapshot import PlanStatus
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.model.totals import Totals, total

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence, Set
 
-from tokwatch.core.analysis.assessor import Assessor
-from tokwatch.core.analysis.progress import carried_on
+from tokwatch.core.assess.assessor import Assessor
+from tokwatch.core.assess.plan_progress import carried_on
 from tokwatch.core.live.run import EarlierSessions
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import OWN

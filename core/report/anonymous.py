@@ -1,20 +1,98 @@
-"""A report's data with a numbered stand-in for every name, path and id that is not known to be public."""
+"""Replaces every name, path and id in a report or profile with a numbered stand-in. The figures stay."""
+
+import re
+from collections import defaultdict
 
 from msgspec.structs import replace
 
-from tokwatch.core.analysis.prices import is_public
+from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.costs.prices import is_public
 from tokwatch.core.model.calls import Calls
+from tokwatch.core.model.profile import OWN_PARTS, Part, Suggestion
 from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.profile.tree import MCP_PREFIX
+from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.groups import PERIODS, Group
-from tokwatch.core.report.profile_anonymous import anonymous_suggestions
-from tokwatch.core.report.selection import Selected, Stretch
-from tokwatch.core.report.spend import SessionName
-from tokwatch.core.report.stand_ins import StandIns
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport, with_account
 
+# The clients' own tools. Any other may be named after a user's server or plugin.
+_BUILT_IN = (
+    "read write edit multiedit notebookedit bash powershell grep glob ls list agent task skill toolsearch webfetch "
+    "websearch todowrite taskcreate taskupdate taskoutput sendmessage askuserquestion exitplanmode patch apply_patch "
+    "shell exec exec_command write_stdin spawn_agent wait_agent update_plan view_image subagent question"
+)
+_ABOUT_A_SETTING = ("cache-lifetime", "compaction-window", "restart", "rebuilds", "upgrade")
+_ABOUT_A_TYPE = ("turn-cap", "search-model")
+_NO_FIX = "The line to paste holds a name. Run without --anonymous to see it."
 # An OpenCode user can name an effort freely.
 _PUBLIC_EFFORTS = ("unknown", "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "thinking")
+
+# Those that the clients bring with them, and our own words for no type.
+_PUBLIC_TYPES = frozenset(
+    ("", "unknown", "controller", "general-purpose", "Explore", "Plan", "fork", "claude-code-guide", "statusline-setup")
+) | frozenset(("general", "explore", "build", "plan", "default", "explorer", "worker"))
+
+
+class StandIns:
+    """One thing keeps one stand-in throughout a report."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def of(self, kind: str, name: str) -> str:
+        numbers = self._numbers[kind]
+        return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}" if name else ""
+
+    def of_type(self, agent_type: str) -> str:
+        return agent_type if agent_type in _PUBLIC_TYPES else self.of("type", agent_type)
+
+
+def anonymous(tree: Part, suggestions: list[Suggestion]) -> tuple[Part, list[Suggestion]]:
+    stand_ins = StandIns()
+
+    def hidden(part: Part) -> Part:
+        name = part.name if part.is_fold else stand_ins.of("item", part.name)
+        return replace(part, name=name, parts=[*map(hidden, part.parts)])
+
+    def top(part: Part) -> Part:
+        if part.name in OWN_PARTS:  # the names one level below these are tokwatch's own too
+            return replace(part, parts=[replace(ours, parts=[*map(hidden, ours.parts)]) for ours in part.parts])
+        name = part.name if part.is_fold else _tool(part.name, stand_ins)
+        return replace(part, name=name, parts=[*map(hidden, part.parts)])
+
+    return replace(tree, parts=[*map(top, tree.parts)]), anonymous_suggestions(suggestions, stand_ins)
+
+
+def anonymous_suggestions(suggestions: list[Suggestion], stand_ins: StandIns) -> list[Suggestion]:
+    return [_suggestion(suggestion, stand_ins) for suggestion in suggestions]
+
+
+def _tool(name: str, stand_ins: StandIns) -> str:
+    if name.lower() in _BUILT_IN.split():
+        return name
+    return stand_ins.of("server" if name.startswith(MCP_PREFIX) else "tool", name)
+
+
+def _suggestion(suggestion: Suggestion, stand_ins: StandIns) -> Suggestion:
+    subject = suggestion.subject
+    if suggestion.kind in _ABOUT_A_TYPE:
+        subject = stand_ins.of_type(subject)
+    elif suggestion.kind not in _ABOUT_A_SETTING:
+        subject = stand_ins.of("item", subject)
+    names = {
+        suggestion.subject: subject,
+        suggestion.tool: _tool(suggestion.tool, stand_ins),
+        project_name(suggestion.folder): stand_ins.of("project", suggestion.folder),
+    }
+    message = suggestion.message
+    if choices := "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))):
+        message = re.sub(rf"(?<!\w)(?:{choices})(?!\w)", lambda found: names[found[0]], message)
+    fix = suggestion.fix if subject == suggestion.subject else _NO_FIX
+    if to_paste := fix.partition("\n")[2]:  # the first line names a folder of the user's
+        fix = f"Run without --anonymous to see where this goes:\n{to_paste}"
+    return Suggestion(suggestion.kind, subject, suggestion.tokens, suggestion.cost, message, fix)
 
 
 class Aliases(StandIns):

@@ -1,12 +1,48 @@
-"""Runs side by side."""
+"""Runs or periods side by side. Periods compare per turn and per dispatch, so a busy one does not look worse."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from tokwatch.core.dates import Period, parse_period, parse_range
+from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.files import Lister, is_folder
+from tokwatch.core.live.catalog import Catalog
+from tokwatch.core.live.choice import of_folder
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.model.totals import median
+from tokwatch.core.model.totals import Totals, median
+from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.groups import summed
+
+_DEEPEST_RUN = 4
+_NO_RUNS_INSIDE = (".git", ".venv", "node_modules", "sessions")
+_LOG_ENDINGS = (".jsonl", ".ndjson", ".json", ".log")
+_RANGE = ".."
+_LONG_AGO = "1970"
+
+
+def files_in(folder: str, catalog: Catalog) -> list[str]:
+    """The files in a folder that may be runs, in order."""
+    return sorted(_candidates(folder, catalog, _DEEPEST_RUN))
+
+
+def sessions_in(folder: str, catalog: Catalog) -> list[str]:
+    catalog.list_sessions()
+    return [
+        session for session in of_folder(list(catalog.listed), folder, catalog) if not catalog.gist(session).is_teammate
+    ]
+
+
+def _candidates(folder: str, catalog: Catalog, depth: int) -> Iterator[str]:
+    lister = Lister()
+    for entry in lister.entries(folder):
+        if is_folder(entry):
+            if depth and entry.name not in _NO_RUNS_INSIDE and not catalog.session_at(entry.path):
+                yield from _candidates(entry.path, catalog, depth - 1)
+        elif entry.name.lower().endswith(_LOG_ENDINGS) and not entry.name.startswith(("agent-", ".")):
+            yield entry.path
+    refuse_unreadable(lister.unreadable)
 
 
 class Measure(NamedTuple):
@@ -75,3 +111,51 @@ def side_of(name: str, runs: list[SessionView]) -> Side:
 def ratio(side: Side, first: Side, measure: str) -> float | None:
     own, base = side.measures[measure], first.measures[measure]
     return own.median / base.median if own and base and base.median else None
+
+
+class PeriodSide(NamedTuple):
+    name: str
+    period: Period
+    totals: Totals
+    measures: dict[str, float | None]  # None where there is nothing to divide by, or no price
+
+    def ratio(self, first: "PeriodSide", measure: str) -> float | None:
+        own, base = self.measures[measure], first.measures[measure]
+        return own / base if own is not None and base else None
+
+
+def period_of(typed: str, now: int) -> Period:
+    """A day, week, month, year or span, or a range `A..B` that holds both ends in full. Either may be left out."""
+    first, dots, last = typed.partition(_RANGE)
+    if not dots:
+        return parse_period(typed, now)
+    return parse_range(first or _LONG_AGO, last or "now", now)
+
+
+def refuse_no_length(typed: str, period: Period) -> None:
+    if period.start > period.end:
+        raise UserError(f"the period {typed!r} ends before it begins")
+    if period.start == period.end:
+        raise UserError(f"{typed!r} is a moment, not a period; write a range, such as 14d..7d")
+
+
+def period_side(name: str, period: Period, findings: Findings) -> PeriodSide:
+    totals = findings.totals
+    # A subagent that ran in two weeks is one dispatch.
+    work = summed([week.work for week in findings.weeks])._replace(dispatches=findings.spread.subagent_count)
+    measures = {
+        "tokens_per_turn": work.per_turn(totals.tokens),
+        "context_per_turn": work.per_turn(work.context),
+        "cost_usd_per_turn": work.per_turn(totals.cost),
+        "tokens_per_dispatch": work.per_dispatch(work.dispatched.tokens),
+        "cost_usd_per_dispatch": work.per_dispatch(work.dispatched.cost),
+        "startup_context": findings.median_startup or None,
+        "cache_write_per_100_turns": work.per_turn(100 * totals.cache_write),
+        "rebuilds_per_100_turns": work.per_turn(100 * sum(each.rebuilds for each in findings.rebuilds)),
+        "tokens": totals.tokens,
+        "cost_usd": totals.cost,
+        "turns": work.turns,
+        "dispatches": work.dispatches,
+        "sessions": len(findings.sessions),
+    }
+    return PeriodSide(name, period, totals, measures)

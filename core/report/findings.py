@@ -4,24 +4,22 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.replay import Saving
+from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.families import Flaws
+from tokwatch.core.archive.forming import Question
+from tokwatch.core.archive.selection import Selection
+from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
-from tokwatch.core.report.archive import Archive
-from tokwatch.core.report.families import Flaws
-from tokwatch.core.report.forming import Question
-from tokwatch.core.report.groups import local_zone
+from tokwatch.core.report.groups import Week, local_zone, weeks_of
 from tokwatch.core.report.plans import PlanSpend, Size
-from tokwatch.core.report.savings import added
-from tokwatch.core.report.selection import Selection
-from tokwatch.core.report.spend import SessionName
-from tokwatch.core.report.suggestions_from_figures import from_figures
 from tokwatch.core.report.summary import Subagent, Summary, summarise
-from tokwatch.core.report.trend import Week, weeks_of
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
+from tokwatch.core.suggestions.from_figures import from_figures
+from tokwatch.core.suggestions.savings import Saving, added
 
 _BAND_STARTS = (1, 10, 25, 50, 100, 150)
 _TOP_FRACTION = 0.04

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.analysis.plans import OPEN, Plan
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
 from tokwatch.core.model.plan_keys import is_same_plan, name_key
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.selection import Selected, Stretch
-from tokwatch.core.report.spend import SessionName
+from tokwatch.core.tree.plans import OPEN, Plan
 from tokwatch.core.words import DAY
 
 _LONGEST_BREAK = 7 * DAY  # after that, a file of the same name is taken for another plan

@@ -1,23 +1,68 @@
-"""The profile of many sessions."""
+"""The profile of many sessions, and the suggestions that follow from it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from typing import NamedTuple
 
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.profile import charge_agent
-from tokwatch.core.analysis.profile_arrivals import Arrivals
-from tokwatch.core.analysis.profile_tally import LoadKind, Profile, Tally
+from tokwatch.core.archive.archive import Archive, NoCalls
+from tokwatch.core.archive.forming import Details, Inquiry, Question
+from tokwatch.core.archive.selection import Selected, Selection
+from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
+from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.streams import AgentKey, Stream
-from tokwatch.core.report.archive import Archive
-from tokwatch.core.report.evidence import evidence_question
-from tokwatch.core.report.forming import Details, Inquiry
-from tokwatch.core.report.profile_sum import PackedTally, added_up, packed
-from tokwatch.core.report.selection import Selected, Selection
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.profile.arrivals import Arrivals
+from tokwatch.core.profile.charge import charge_agent
+from tokwatch.core.profile.tree import LoadKind, PackedTally, Profile, Tally, added_up, packed
+from tokwatch.core.report.summary import summarise
+from tokwatch.core.settings import DEFAULT_TURNS
+from tokwatch.core.suggestions.from_figures import from_figures, ranked
+from tokwatch.core.suggestions.from_profile import about_sizes, about_the_unused
+from tokwatch.core.suggestions.savings import Start, Trial
+from tokwatch.core.words import DAY
+
+_LATELY = 28 * DAY
+
+
+class Evidence(NamedTuple):
+    totals: Totals
+    sessions: list[SessionName]
+    trials: list[Trial]
+    starts: list[Start]
+
+
+def evidence_question(prices: Prices) -> Question[Evidence]:
+    return Question(f"evidence {prices.overrides}", partial(_evidence, prices), Evidence)
+
+
+def _evidence(prices: Prices, selected: Selected) -> Evidence:
+    summary = summarise(selected, prices, DEFAULT_TURNS)
+    sessions = [session for session, _ in summary.sessions]
+    return Evidence(total((summary.controllers, summary.others)), sessions, summary.trials, summary.starts)
+
+
+def suggestions_for(archive: Archive, selection: Selection, prices: Prices, profile: Profile) -> list[Suggestion]:
+    parts = archive.ask(evidence_question(prices), selection)
+    totals, sessions = total(part.totals for part in parts), [each for part in parts for each in part.sessions]
+    trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
+    clients = archive.fixes_for(sessions)
+    fixes = list(clients.values())
+    unused = ranked(about_the_unused(profile, fixes, len(sessions)), totals)
+    lately = Selection(since=archive.now - _LATELY)
+    covers_lately = selection == Selection(since=min(selection.since, lately.since))
+    if unused and not covers_lately:  # their fixes hold in every project, so a use anywhere speaks against them
+        with suppress(NoCalls):
+            uses = profile.uses | uses_in(archive, lately, prices)
+            unused = list(about_the_unused(profile._replace(uses=uses), fixes, len(sessions)))
+    named = [*about_sizes(profile, fixes, sessions), *unused]
+    return ranked([*from_figures(trials, starts, clients, totals), *named], totals)
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:

@@ -3,20 +3,29 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.analysis.costs import find_rebuilds, overhead_of, startup_of
-from tokwatch.core.analysis.plans import names_several_tasks
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.replay import Saving, saved_by_restarts
-from tokwatch.core.analysis.unlogged import as_one_sum
+from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.costs.turns import find_rebuilds, overhead_of, startup_of
+from tokwatch.core.costs.unlogged import as_one_sum
 from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.report.groups import Work, work_by_week
 from tokwatch.core.report.plans import PlanSpend, plan_spends
-from tokwatch.core.report.savings import Change, Start, Trial, added, merged, start_of, trials_of
-from tokwatch.core.report.selection import Selected, Stretch
-from tokwatch.core.report.spend import SessionName
-from tokwatch.core.report.trend import Work, work_by_week
+from tokwatch.core.suggestions.savings import (
+    Change,
+    Saving,
+    Start,
+    Trial,
+    added,
+    merged,
+    saved_by_restarts,
+    start_of,
+    trials_of,
+)
+from tokwatch.core.tree.plans import names_several_tasks
 
 
 class Subagent(NamedTuple):

@@ -8,19 +8,19 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.shares import Spender, share_out
-from tokwatch.core.analysis.windows import Window, windows_of
+from tokwatch.core.archive.archive import Archive, NoCalls
+from tokwatch.core.archive.selection import Selection
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.limits.shares import Spender, share_out
+from tokwatch.core.limits.windows import Window, windows_of
 from tokwatch.core.model.calls import TIME, Calls, stretches
 from tokwatch.core.model.limits import Shares, User, is_account_wide, window_length
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.archive import Archive, NoCalls
 from tokwatch.core.report.groups import Group
-from tokwatch.core.report.selection import Selection
 from tokwatch.core.sources.known import Home
-from tokwatch.core.store.history import home_key
+from tokwatch.core.store.history.file import home_key
 from tokwatch.core.words import clean, local_time
 
 _HEAVIEST = 5

@@ -30,6 +30,8 @@ _TRIMMING = r"2>&1$|\|(?i:&?\s*(?:tail|head|select-object|select|out-string|cat)
 _VIEWER_NAMES = (
     "cat tail head less grep rg sed awk git gh ls find echo printf jq diff wc curl type get-content select-string"
 )
+NOTHING_FOUND = 1
+_SEARCHES = ("grep ", "rg ", "diff ")
 _VIEWERS = frozenset(_VIEWER_NAMES.split())
 QUOTED = r"\"[^\"]*\"|'[^']*'"
 _RUNS_TESTS = r"(?i)(?<![\w./-])(?:pytest|unittest|jest|vitest|mocha|rspec|tsc|invoke-pester|\w+ (?:next)?test)\b"
@@ -106,3 +108,11 @@ def only_shows(command: str) -> bool:
 def _is_a_viewer(command: str) -> bool:
     program, _, arguments = command.partition(" ")
     return program.lower() in _VIEWERS or arguments.startswith(("logs ", "compose logs"))
+
+
+def only_searches(command: str) -> bool:
+    """Whether every step is a search or a comparison."""
+    if not command.lstrip().startswith(_SEARCHES):  # the usual case, and far quicker than the next
+        return False
+    steps = re.split(r"&&|;|\n", re.sub(QUOTED, "''", command))
+    return all(step.lstrip().startswith(_SEARCHES) for step in steps)

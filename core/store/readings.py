@@ -11,7 +11,7 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
-from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.words import MINUTE
 
 _SHELF = "told readings"

@@ -10,7 +10,7 @@ from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
-from tokwatch.core.store.history import History
+from tokwatch.core.store.history.file import History
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.pool import in_batches, in_parallel
 from tokwatch.core.store.undone import Seen, needs_rereading, seen_in_history, seen_in_log, with_deleted_calls

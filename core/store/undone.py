@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tokwatch.core.model.calls import TIME, TURN, Calls
 from tokwatch.core.model.events import Event, Prompted, Replied
 from tokwatch.core.model.streams import Stream
-from tokwatch.core.store.figures import figures_in
-from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.history.file import History, home_key
+from tokwatch.core.store.history.records import figures_in
 from tokwatch.core.store.logs import StreamLog
 
 # A deleted turn that no real turn follows is only spend: it must not set the agent's context or its state.

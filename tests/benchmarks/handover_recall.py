@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tokwatch.core.analysis.handover import hand_over
+from tokwatch.core.handover.note import hand_over
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.once import read_once

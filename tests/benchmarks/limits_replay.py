@@ -14,10 +14,10 @@ from bisect import bisect_left, bisect_right
 from itertools import pairwise
 from statistics import median, quantiles
 
-from tokwatch.core.analysis.limit_rule import pressing_limit
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.shares import Spender
-from tokwatch.core.analysis.windows import Window, limit_of, present_rate, windows_of
+from tokwatch.core.assess.limit_rule import pressing_limit
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.limits.shares import Spender
+from tokwatch.core.limits.windows import Window, limit_of, present_rate, windows_of
 from tokwatch.core.live.tail import Tail
 from tokwatch.core.model.limits import User, window_length
 from tokwatch.core.settings import Settings

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from tokwatch.core.analysis.handover import hand_over
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
 from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
+from tokwatch.core.handover.note import hand_over
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources

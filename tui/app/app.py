@@ -13,7 +13,7 @@ from textual.notifications import SeverityLevel
 from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tokwatch.core.analysis.episodes import Episodes, Notice, Silences
+from tokwatch.core.assess.episodes import Episodes, Notice, Silences
 from tokwatch.core.live.runner import Snapshots
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
@@ -23,11 +23,11 @@ from tokwatch.tui.app.jobs import reraise
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.tree_screen import TreeScreen
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.header import alarming_rows, brief_alert
-from tokwatch.tui.text.table import fit_name
+from tokwatch.tui.text.monitor.header import alarming_rows, brief_alert
+from tokwatch.tui.text.monitor.table import fit_name
 
 if TYPE_CHECKING:
-    from tokwatch.core.analysis.feed import FeedReader
+    from tokwatch.core.detail.feed import FeedReader
     from tokwatch.core.model.profile import Origin
     from tokwatch.tui.app.terminal import Terminal
 
@@ -239,7 +239,7 @@ class TokwatchApp(App[None]):
         self.push_screen(FeedScreen(self, session, agent))
 
     def open_info(self, session: str, agent: str) -> None:
-        from tokwatch.core.analysis.feed import FeedReader
+        from tokwatch.core.detail.feed import FeedReader
         from tokwatch.tui.app.feed_screen import DetailScreen
 
         self.push_screen(DetailScreen(self, session, agent, FeedReader(self.homes)))

@@ -9,7 +9,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tokwatch.tui.text.spans import BLANK, Line
+from tokwatch.tui.text.kit.spans import BLANK, Line
 
 _NAMES = ("failed", "good", "warning", "write", "accent", "read")
 _COLOURS = {

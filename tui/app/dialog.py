@@ -10,8 +10,8 @@ from tokwatch.core.errors import UserError
 from tokwatch.tui.app.host import Host, Question, Step
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.long_text import folded, joined
-from tokwatch.tui.text.spans import BLANK, Line, clip, line_width, plain, spread
+from tokwatch.tui.text.kit.long_text import folded, joined
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, line_width, plain, spread
 
 _WIDEST = 72
 _FRAME = 4  # a border and a space on each side

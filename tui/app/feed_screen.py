@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from textual.binding import BindingType
 
-from tokwatch.core.analysis.feed import FeedReader, Item, cause_of
+from tokwatch.core.detail.feed import FeedReader, Item, cause_of
 from tokwatch.core.model.profile import Origin
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import Locator, is_unique_agent_id
@@ -13,11 +13,11 @@ from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, ending_keys
 from tokwatch.tui.app.pager import READING, Page, Pager
-from tokwatch.tui.text.call import Section, call_facts, call_sections, section_lines, section_text
-from tokwatch.tui.text.detail import detail_page, feed_head, item_line
-from tokwatch.tui.text.long_text import Lines, folded, inert, joined
-from tokwatch.tui.text.spans import BLANK, Line, heading, plain, wrap
-from tokwatch.tui.text.tail import context_added
+from tokwatch.tui.text.kit.long_text import Lines, folded, inert, joined
+from tokwatch.tui.text.kit.spans import BLANK, Line, heading, plain, wrap
+from tokwatch.tui.text.monitor.tail import context_added
+from tokwatch.tui.text.pages.call import Section, call_facts, call_sections, section_lines, section_text
+from tokwatch.tui.text.pages.detail import detail_page, feed_head, item_line
 
 _REPORT_LINES = 10
 _COPIED_WIDTH = 160

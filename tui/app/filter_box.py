@@ -4,7 +4,7 @@ from textual import events
 
 from tokwatch.core.words import clean
 from tokwatch.tui.app.keys import Keys
-from tokwatch.tui.text.spans import Line, clip
+from tokwatch.tui.text.kit.spans import Line, clip
 
 
 class FilterBox:

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
-from tokwatch.core.analysis.episodes import Silences
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.assess.episodes import Silences
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
 
 if TYPE_CHECKING:
-    from tokwatch.core.analysis.feed import FeedReader
+    from tokwatch.core.detail.feed import FeedReader
     from tokwatch.core.model.profile import Origin
 
 Act = Literal["wrap up", "stop"]

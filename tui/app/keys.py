@@ -7,8 +7,8 @@ from typing import NamedTuple
 from textual.binding import Binding, BindingType
 
 from tokwatch.core.model.snapshot import Row, SessionView
-from tokwatch.tui.text.guard import ways_to_end
-from tokwatch.tui.text.spans import Line, flow, line_width
+from tokwatch.tui.text.kit.spans import Line, flow, line_width
+from tokwatch.tui.text.monitor.guard import ways_to_end
 
 FAR = 10**9  # more lines than any page has
 

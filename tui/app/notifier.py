@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tokwatch.core.analysis.episodes import Notice
+from tokwatch.core.assess.episodes import Notice
 
 _COMMAND_SECONDS = 30
 # Both scripts are fixed. The message reaches them as an argument or a variable, so it is never read as code.

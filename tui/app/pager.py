@@ -12,7 +12,7 @@ from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import FAR, Keys, bindings, hints_ending_with
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, selection_bar, spread
+from tokwatch.tui.text.kit.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, selection_bar, spread
 
 
 class Page(NamedTuple):

@@ -9,10 +9,10 @@ from tokwatch.core.words import MINUTE
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_help
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.advice import advice_page
-from tokwatch.tui.text.limits import points_title
-from tokwatch.tui.text.spans import BLANK, Line, heading, wrap
-from tokwatch.tui.text.table import GLYPHS
+from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
+from tokwatch.tui.text.monitor.limits import points_title
+from tokwatch.tui.text.monitor.table import GLYPHS
+from tokwatch.tui.text.pages.advice import advice_page
 
 _STATES = {
     "running": "running",

@@ -5,16 +5,16 @@ from typing import ClassVar
 from msgspec.structs import replace
 from textual.binding import BindingType
 
-from tokwatch.core.analysis.feed import FeedReader
-from tokwatch.core.analysis.profile import profile_of
+from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.model.profile import Part
 from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.profile.charge import profile_of
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, hints_ending_with
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text import flame
-from tokwatch.tui.text.flame import Cell, Node
-from tokwatch.tui.text.spans import BLANK, Line, clip, first_fitting, heading, line_width, spread, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, first_fitting, heading, line_width, spread, wrap
+from tokwatch.tui.text.pages import flame
+from tokwatch.tui.text.pages.flame import Cell, Node
 
 _NARROWEST_GRAPH = 60
 _TALL_FROM = 22  # lines

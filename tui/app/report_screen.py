@@ -1,16 +1,16 @@
 """The report as a screen, from which any session or outlier opens."""
 
+from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.selection import Selection
 from tokwatch.core.errors import UserError
-from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import Findings, findings_of
-from tokwatch.core.report.selection import Selection
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.store.history import History
+from tokwatch.core.store.history.file import History
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.grid import bar
-from tokwatch.tui.text.report import report_page
-from tokwatch.tui.text.spans import wrap
+from tokwatch.tui.text.kit.grid import bar
+from tokwatch.tui.text.kit.spans import wrap
+from tokwatch.tui.text.reports.report import report_page
 
 _BAR_WIDTH = 20
 

@@ -9,10 +9,10 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.header import file_flaws
-from tokwatch.tui.text.limits import points_title
-from tokwatch.tui.text.sessions import SessionTable
-from tokwatch.tui.text.spans import LazyLine, Line, heading, wrap
+from tokwatch.tui.text.kit.spans import LazyLine, Line, heading, wrap
+from tokwatch.tui.text.monitor.header import file_flaws
+from tokwatch.tui.text.monitor.limits import points_title
+from tokwatch.tui.text.pages.sessions import SessionTable
 
 _HEAD_LINES = 2
 _REFRESH_SECONDS = 2

@@ -4,14 +4,13 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from tokwatch.core.analysis.episodes import PastAlert
-from tokwatch.core.analysis.past_alerts import PastAlertReader
-from tokwatch.core.analysis.timeline import Timeline
+from tokwatch.core.assess.episodes import PastAlert
+from tokwatch.core.detail.timeline import PastAlertReader, Timeline
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.pager import READING, Page, Pager
-from tokwatch.tui.text.timeline import timeline_page
+from tokwatch.tui.text.pages.timeline import timeline_page
 
 
 class TimelineScreen(Pager):

@@ -3,8 +3,8 @@
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.words import clean
 from tokwatch.tui.app.keys import Keys, ending_keys, key_hints
-from tokwatch.tui.text import header
-from tokwatch.tui.text.spans import BLANK, Line, fit, spread, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, fit, spread, wrap
+from tokwatch.tui.text.monitor import header
 
 _SMALLEST_PANE, _LARGEST_SHARE = 4, 14  # lines under the tree
 _SMALLEST_TREE = 5

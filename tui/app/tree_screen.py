@@ -13,14 +13,13 @@ from tokwatch.tui.app.host import Act, Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.tree_layout import footer_keys, news_lines, no_session_lines, note_lines, padded, tree_room
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text import header
-from tokwatch.tui.text.attention import worth_watching
-from tokwatch.tui.text.limits import without_reset
-from tokwatch.tui.text.limits_tip import claim_tip, needs_tip, tip_line
-from tokwatch.tui.text.outline import SORTS, Entry, Key, Options, outline
-from tokwatch.tui.text.pane import agent_pane, group_pane
-from tokwatch.tui.text.spans import Line, fit, line_width, spread
-from tokwatch.tui.text.table import Table
+from tokwatch.tui.text.kit.spans import Line, fit, line_width, spread
+from tokwatch.tui.text.monitor import header
+from tokwatch.tui.text.monitor.limits import without_reset
+from tokwatch.tui.text.monitor.limits_tip import claim_tip, needs_tip, tip_line
+from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, outline, worth_watching
+from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
+from tokwatch.tui.text.monitor.table import Table
 
 
 class TreeScreen(View):

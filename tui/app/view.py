@@ -12,7 +12,7 @@ from tokwatch.tui.app.canvas import Canvas
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.jobs import Job
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.text.spans import Line, plain
+from tokwatch.tui.text.kit.spans import Line, plain
 
 _WHEEL_LINES = 3
 

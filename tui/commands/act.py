@@ -4,15 +4,14 @@ from argparse import Namespace
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
-from tokwatch.core.live.agents import pick_agent
-from tokwatch.core.live.choice import Target
+from tokwatch.core.live.choice import Target, pick_agent
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import Row
 from tokwatch.core.places import cache_folder
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import amount, clean
-from tokwatch.tui.commands.caller import calling_session
+from tokwatch.tui.claude.caller import calling_session
 from tokwatch.tui.commands.common import open_catalog, settings_for, tell_of_unreadable
 
 

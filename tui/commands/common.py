@@ -13,7 +13,7 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings, load_settings
 from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for, linked_homes
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean
 

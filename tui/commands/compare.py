@@ -5,19 +5,17 @@ import os
 import sys
 from argparse import Namespace
 
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.archive.archive import NoCalls
+from tokwatch.core.archive.selection import Selection
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.dates import Period
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, target_of_file
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.report.archive import NoCalls
-from tokwatch.core.report.compare import Side, side_of
-from tokwatch.core.report.dates import Period
+from tokwatch.core.report.compare import Side, files_in, period_of, period_side, refuse_no_length, sessions_in, side_of
 from tokwatch.core.report.findings import findings_of
-from tokwatch.core.report.periods import period_of, period_side, refuse_no_length
-from tokwatch.core.report.runs import files_in, sessions_in
-from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import clean, wall_clock
@@ -25,9 +23,9 @@ from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settin
 from tokwatch.tui.commands.report import open_archive
 from tokwatch.tui.documents.compare import compare_document, periods_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
-from tokwatch.tui.text.compare import compare_page, periods_page
-from tokwatch.tui.text.header import flaws
-from tokwatch.tui.text.report import flaw_notes
+from tokwatch.tui.text.monitor.header import flaws
+from tokwatch.tui.text.reports.compare import compare_page, periods_page
+from tokwatch.tui.text.reports.report import flaw_notes
 
 
 def run(arguments: Namespace) -> None:

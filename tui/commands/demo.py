@@ -46,8 +46,8 @@ def _play(demo: Demo, stop: threading.Event) -> None:
 
 
 def _print_climax(demo: Demo, monitor: Monitor) -> None:
-    from tokwatch.tui.text.outline import Options
-    from tokwatch.tui.text.tree import tree_text
+    from tokwatch.tui.text.monitor.outline import Options
+    from tokwatch.tui.text.monitor.tree import tree_text
 
     for pause in demo.play():
         if pause > SECOND:

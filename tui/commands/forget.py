@@ -3,14 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterable
 
-from tokwatch.core.analysis.plans import OPEN
+from tokwatch.core.archive.forgetting import forget, what_to_forget
+from tokwatch.core.dates import parse_moment
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import remove_notes
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report.dates import parse_moment
-from tokwatch.core.report.forgetting import forget, what_to_forget
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.history.file import History, home_key
+from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import plural, wall_clock
 from tokwatch.tui.commands.common import agrees, follow_links, homes_of, named_folders
 

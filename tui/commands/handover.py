@@ -3,19 +3,19 @@
 import sys
 from argparse import Namespace
 
-from tokwatch.core.analysis.handover import hand_over
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
 from tokwatch.core.guard.requests import guard_obstacle
-from tokwatch.core.live.agents import pick_agent
+from tokwatch.core.handover.note import hand_over
 from tokwatch.core.live.catalog import Catalog
+from tokwatch.core.live.choice import pick_agent
 from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import duration, wall_clock
-from tokwatch.tui.commands.caller import calling_session
+from tokwatch.tui.claude.caller import calling_session
 from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, tell_of_unreadable
 from tokwatch.tui.output import print_json
 

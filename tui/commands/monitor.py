@@ -9,11 +9,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from tokwatch.core.archive.sweep_start import sweep_homes
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report.sweep_start import sweep_homes
 from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store

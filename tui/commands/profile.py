@@ -6,15 +6,14 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import NamedTuple
 
-from tokwatch.core.analysis.prices import Prices
-from tokwatch.core.analysis.profile_tally import Profile
+from tokwatch.core.archive.archive import NoCalls
+from tokwatch.core.archive.selection import Selection
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.profile import Suggestion
-from tokwatch.core.report.archive import NoCalls
-from tokwatch.core.report.profile import profile_of_many
-from tokwatch.core.report.selection import Selection
-from tokwatch.core.report.suggestions import suggestions_for
+from tokwatch.core.profile.tree import Profile
+from tokwatch.core.report.profile import profile_of_many, suggestions_for
 from tokwatch.core.settings import Settings
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import clean, wall_clock
@@ -46,7 +45,7 @@ def run(arguments: Namespace) -> None:
     notes = [clean(f"Cannot read {path}: {why}.", 2000) for path, why in found.unreadable.items()]
     notes += found.history_problems
     if arguments.anonymous:
-        from tokwatch.core.report.profile_anonymous import anonymous
+        from tokwatch.core.report.anonymous import anonymous
 
         tree, suggestions = anonymous(tree, suggestions)
         notes = ["Something could not be read, so figures may be too low."] if notes else []
@@ -57,7 +56,7 @@ def run(arguments: Namespace) -> None:
         else:
             sys.stdout.writelines(folded_stacks(tree))
         return
-    from tokwatch.tui.text.profile import profile_lines, profile_markdown, unpriced_notes
+    from tokwatch.tui.text.reports.profile import profile_lines, profile_markdown, unpriced_notes
 
     notes += unpriced_notes(found.profile.unpriced_calls, tree)
     if arguments.markdown:
@@ -78,9 +77,9 @@ def _of_many(arguments: Namespace, settings: Settings, progress: Progress) -> _F
 
 
 def _of_one(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:
-    from tokwatch.core.analysis.feed import FeedReader
-    from tokwatch.core.analysis.profile import session_profile
+    from tokwatch.core.detail.feed import FeedReader
     from tokwatch.core.live.once import read_once
+    from tokwatch.core.profile.charge import session_profile
 
     catalog, prices = open_catalog(arguments), Prices(settings.prices)
     with as_file(arguments.session) as typed:

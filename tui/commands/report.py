@@ -5,17 +5,17 @@ import os
 import sys
 from argparse import Namespace
 
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.selection import Selection
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError
 from tokwatch.core.places import cache_folder
-from tokwatch.core.report.archive import Archive
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.groups import grouped
-from tokwatch.core.report.selection import Selection
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources, default_homes
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.history import History, home_key
+from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import local_time, wall_clock
 from tokwatch.tui.commands.common import follow_links, homes_of, named_folders, settings_for
@@ -57,12 +57,12 @@ def run(arguments: Namespace) -> None:
         listed = window_documents(windows) if windows else [group_document(group) for group in groups]
         print_json(report_document(findings, by, listed))
         return
-    from tokwatch.tui.text.blocks import Sentence, as_lines, as_markdown
-    from tokwatch.tui.text.report import flaw_notes, group_blocks, report_blocks
+    from tokwatch.tui.text.reports.blocks import Sentence, as_lines, as_markdown
+    from tokwatch.tui.text.reports.report import flaw_notes, group_blocks, report_blocks
 
     notes = flaw_notes(archive.flaws, unreadable, problems)
     if windows:
-        from tokwatch.tui.text.windows import window_blocks, window_notes
+        from tokwatch.tui.text.reports.windows import window_blocks, window_notes
 
         notes += window_notes(windows)
     if arguments.csv:
@@ -107,7 +107,7 @@ def selection_of(arguments: Namespace, now: int) -> Selection:
     selection = Selection(project=arguments.project or "")
     if arguments.since is None and arguments.until is None:
         return selection
-    from tokwatch.core.report.dates import parse_moment, parse_range
+    from tokwatch.core.dates import parse_moment, parse_range
 
     if arguments.until is None:
         return selection._replace(since=parse_moment(arguments.since, now, is_end=False))

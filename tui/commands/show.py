@@ -3,8 +3,8 @@
 import gc
 from argparse import Namespace
 
+from tokwatch.core.archive.sweep_start import sweep_homes
 from tokwatch.core.live.once import read_once
-from tokwatch.core.report.sweep_start import sweep_homes
 from tokwatch.tui.commands.common import (
     as_file,
     named_folders,
@@ -34,8 +34,8 @@ def run(arguments: Namespace) -> None:
             print("No session is live.")
             tell_of_unreadable(snapshot.unreadable)
         else:
-            from tokwatch.tui.text.outline import Options
-            from tokwatch.tui.text.tree import answers_text, tree_text
+            from tokwatch.tui.text.monitor.outline import Options
+            from tokwatch.tui.text.monitor.tree import answers_text, tree_text
 
             width = terminal_width()
             print_lines(

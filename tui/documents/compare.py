@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from tokwatch.core.report.compare import Side, ratio
-from tokwatch.core.report.periods import PeriodSide
+from tokwatch.core.report.compare import PeriodSide, Side, ratio
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, totals_document
 

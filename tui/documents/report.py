@@ -1,15 +1,14 @@
 """What `report --json` prints."""
 
-from tokwatch.core.analysis.plans import OPEN
-from tokwatch.core.analysis.replay import Saving
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
-from tokwatch.core.report.groups import Group
+from tokwatch.core.report.groups import Group, Week
 from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.summary import Subagent
-from tokwatch.core.report.trend import Week
 from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+from tokwatch.core.suggestions.savings import Saving
+from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, clean, iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
 from tokwatch.tui.documents.profile import suggestion_document

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
-from tokwatch.core.analysis.prices import Prices
+from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.groups import Group
-from tokwatch.core.report.selection import Selected, Stretch
 from tokwatch.core.report.windows import WindowReport
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.report import WINDOW_FIELDS, window_documents

@@ -8,8 +8,8 @@ from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex import tools
 from tokwatch.core.sources.codex.cursor import Cursor, OpenCall, SlowCommand
 from tokwatch.core.sources.codex.records import FileChange, Item, Payload
+from tokwatch.core.sources.commands import NOTHING_FOUND
 from tokwatch.core.sources.patches import file_target, use_ids
-from tokwatch.core.sources.searches import NOTHING_FOUND
 
 SERVER_TOOLS = ("web_search_call", "image_generation_call")
 _SLOW_COMMANDS_KEPT = 64  # as many as Codex keeps running

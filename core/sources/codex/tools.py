@@ -13,9 +13,9 @@ from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.codex.records import Item, McpResult, Payload, blocks_of, text_of
+from tokwatch.core.sources.commands import only_searches
 from tokwatch.core.sources.patches import patched_files
 from tokwatch.core.sources.records import REFUSALS, Decoder
-from tokwatch.core.sources.searches import only_searches
 from tokwatch.core.words import clean
 
 _NAMES: dict[ToolKind, str] = {

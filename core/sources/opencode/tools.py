@@ -8,10 +8,10 @@ from msgspec import Struct, field
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import commands, outputs
+from tokwatch.core.sources.commands import NOTHING_FOUND, only_searches
 from tokwatch.core.sources.opencode.records import Error, Part
 from tokwatch.core.sources.patches import file_target, patched_files
 from tokwatch.core.sources.records import Decoder
-from tokwatch.core.sources.searches import NOTHING_FOUND, only_searches
 from tokwatch.core.words import clean
 
 _NAMES: dict[ToolKind, str] = {

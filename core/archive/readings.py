@@ -1,0 +1,45 @@
+"""The readings of a limit that transcripts hold, on their way to history."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from tokwatch.core.archive.families import Family
+from tokwatch.core.limits.windows import windows_of
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.store.codec import decode, encode
+from tokwatch.core.store.history.file import History, home_key
+from tokwatch.core.store.logs import StreamLog
+
+ByAccount = dict[str, list[Reading]]  # by `home_key`
+
+
+def packed_readings(logs: Mapping[Stream, StreamLog]) -> bytes:
+    """Those that raise a window, and refusals, which may belong to a window that only history knows."""
+    found: ByAccount = defaultdict(list)
+    for stream, log in logs.items():
+        found[home_key(stream.harness, stream.home)] += log.readings
+    telling = {home: list({*_telling(own), *(each for each in own if each.refused)}) for home, own in found.items()}
+    return encode(telling) if telling else b""
+
+
+def readings_in(families: Iterable[Family]) -> ByAccount:
+    found: ByAccount = defaultdict(list)
+    for family in families:
+        if family.readings:
+            for home, readings in decode(family.readings, ByAccount).items():
+                found[home] += readings
+    return found
+
+
+def keep_rises(history: History, found: ByAccount) -> bool:
+    """Returns whether they are safe now."""
+    are_safe = True
+    for home, readings in found.items():
+        kept = set(history.readings(home, resetting_after=min((each.time for each in readings), default=0)))
+        are_safe &= history.keep_readings(home, [each for each in _telling([*kept, *readings]) if each not in kept])
+    return are_safe
+
+
+def _telling(readings: list[Reading]) -> list[Reading]:
+    return [reading for window in windows_of(readings) for reading in window.worth_keeping]

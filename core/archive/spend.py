@@ -1,0 +1,79 @@
+"""The calls of some sessions, each counted once and with its owner. Every question of a report starts from here."""
+
+from msgspec import Struct
+
+from tokwatch.core.costs.unlogged import unlogged_calls
+from tokwatch.core.model.calls import Calls
+from tokwatch.core.model.snapshot import Role
+from tokwatch.core.model.streams import AgentKey
+from tokwatch.core.projects import checkout_of
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.codec import storable
+from tokwatch.core.store.history.file import home_key
+from tokwatch.core.tree.plans import Plan, find_plans
+from tokwatch.core.tree.session import Session
+
+
+class SessionName(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    harness: str
+    folder: str
+    title: str
+    short_id: str
+
+
+class SessionSpend(Struct, array_like=True):
+    name: SessionName
+    account: str  # see `home_key`
+    client_version: str
+    plans: list[Plan]
+    unlogged: Calls | None
+
+
+class AgentSpend(Struct, array_like=True):
+    key: AgentKey
+    session: str  # the first that holds it
+    id: str
+    name: str
+    role: Role
+    agent_type: str
+    turns: Calls
+    side: Calls
+    first_context: int
+    smallest_context: int
+    from_history: list[str]  # the sessions whose transcript of it has gone
+    streams: list[tuple[str, str]]  # the storable id of each that is on disk, and the agent's name in it
+    is_fork: bool
+
+
+class Spend(Struct, array_like=True):
+    sessions: dict[str, SessionSpend]
+    agents: list[AgentSpend]
+
+
+def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend:
+    agents: dict[AgentKey, AgentSpend] = {}
+    for session in sessions:
+        for agent in session.agents:
+            if agent.key not in agents:
+                about = agent.key, session.id, agent.id, agent.name, agent.role, agent.agent_type
+                on_disk = {part.session for part in agent.parts if not part.stream_log.from_history}
+                gone = [part.session for part in agent.parts if part.session not in on_disk]
+                streams = [(storable(p.stream.id), p.name) for p in agent.parts if not p.stream_log.from_history]
+                agents[agent.key] = AgentSpend(*about, *agent.account, gone, streams, agent.facts.is_fork)
+    return Spend(
+        {session.id: _session_spend(session, session.id in live, sources) for session in sessions},
+        list(agents.values()),
+    )
+
+
+def _session_spend(session: Session, is_live: bool, sources: Sources) -> SessionSpend:
+    stream, log = next(iter(session.ledger.streams[session.id])), session.stream_log
+    short_id = sources.of(stream).traits.short_id(session.id)
+    return SessionSpend(
+        name=SessionName(session.id, stream.harness, checkout_of(session.cwd), session.title, short_id),
+        account=home_key(stream.harness, stream.home),
+        client_version=log.opened.client_version if log and log.opened else "",
+        plans=find_plans(session, is_live),
+        unlogged=unlogged_calls(session),
+    )

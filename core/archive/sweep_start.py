@@ -1,0 +1,61 @@
+"""Starts the sweep when one is due, as a detached process that nobody waits for.
+
+The hook asks on every tool call, so this module imports nothing that Python has not loaded already.
+"""
+
+import os
+import sys
+import time
+
+from tokwatch.core.places import likely_state_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+WITH_DEFAULTS = "--with-defaults"
+_PAUSE_SECONDS = 3600
+_PAUSE_WHEN_LEAVING_SECONDS = 60
+_LARGE_PRIME = 10**9 + 7
+
+
+def sweep_for_client(harness: str, transcript: str, is_leaving: bool = False) -> None:
+    """For the hook and the status line: the folder that holds this transcript, and each client's default folder."""
+    projects = os.path.dirname(os.path.dirname(transcript))
+    if os.path.isabs(projects):
+        _start_if_due([harness, os.path.dirname(projects), WITH_DEFAULTS], is_leaving)
+
+
+def sweep_homes(homes: "Sequence[tuple[str, str]]", is_leaving: bool = False) -> None:
+    _start_if_due([word for home in homes for word in home], is_leaving)
+
+
+def _start_if_due(words: list[str], is_leaving: bool) -> None:
+    """Costs one stat unless a sweep is due. The pause is short on leaving, as the next use may be weeks away."""
+    if os.environ.get("TOKWATCH_NO_SWEEP"):
+        return
+    stamp = os.path.join(likely_state_folder(), f"stored-{int.from_bytes(ascii(words).encode()) % _LARGE_PRIME:x}")
+    try:
+        age = abs(time.time() - os.path.getmtime(stamp))
+    except OSError:
+        age = _PAUSE_SECONDS
+    if age >= (_PAUSE_WHEN_LEAVING_SECONDS if is_leaving else _PAUSE_SECONDS):
+        _start(words, stamp)
+
+
+def _start(words: list[str], stamp: str) -> None:
+    import subprocess  # slow to import, as is the next
+    from contextlib import suppress
+
+    flags, nowhere = 0, subprocess.DEVNULL  # the client waits for whoever holds the caller's output
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.IDLE_PRIORITY_CLASS
+    with suppress(OSError, ValueError):
+        # The stamp comes first, so that a sweep that fails is not started again on every call.
+        os.makedirs(os.path.dirname(stamp), mode=0o700, exist_ok=True)
+        with open(stamp, "w"):
+            os.utime(stamp)
+        command = [sys.executable, "-P", "-m", "tokwatch.core.archive.sweep", *words]
+        subprocess.Popen(
+            command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True, creationflags=flags
+        )

@@ -1,0 +1,304 @@
+"""The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from tokwatch.core.costs.prices import Prices, Rates, is_claude, model_key
+from tokwatch.core.costs.turns import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
+from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
+from tokwatch.core.model.events import ToolStarted
+from tokwatch.core.model.figures import Rebuild
+from tokwatch.core.model.limits import Rate, in_points
+from tokwatch.core.model.snapshot import Alert, Row, Streak
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.quantities import Budget
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.sources.commands import describe, short_target
+from tokwatch.core.tree.plans import Plan, names_several_tasks
+from tokwatch.core.tree.states import GUESSED
+from tokwatch.core.words import MINUTE, age, amount, dollars, duration, estimate, plural
+
+HEAVY_CONTEXT = 150_000
+FEWEST_PEERS = 5
+_TOP_TIER_INPUT_PRICE = 4e-6
+_SEARCH_AGENT_TYPES = ("explore",)
+_TINY_TASK_TURNS = 3
+
+
+class Scene(NamedTuple):
+    """What a rule may know about the rest of the session."""
+
+    now: int
+    live: bool
+    prices: Prices
+    typical_tokens: float  # zero until enough agents have finished
+    totals: Totals
+    plans: list[Plan]
+    agents_at_work: int
+    points_per_dollar: Rate | None = None
+
+
+class Rule(Protocol):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]: ...
+
+
+class TooManyTurns(NamedTuple):
+    warning: int
+    critical: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        turns = len(row.turns)
+        critical = 0 < self.critical <= turns
+        if row.role == "controller" or not (critical or 0 < self.warning <= turns):
+            return
+        if row.ended:
+            finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
+        else:
+            ahead = forecast(row.turns, scene.prices)
+            price = in_points(ahead.cost, scene.points_per_dollar) or estimate(ahead.cost)
+            finding = f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {price}"
+        brief = f"{turns} turns" if row.ended else f"turn {turns}"
+        yield Alert("turns", "critical" if critical else "warning", row.name, finding, brief, interrupts=critical)
+
+
+class Outlier(NamedTuple):
+    multiple: int
+    least_tokens: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        tokens, typical = row.totals.tokens, scene.typical_tokens
+        if row.role != "controller" and typical and tokens >= max(self.multiple * typical, self.least_tokens):
+            times = f"{tokens / typical:.0f}×"
+            finding = f"has used {amount(tokens)} tokens, {times} the median here ({amount(typical)})"
+            yield Alert("outlier", "warning", row.name, finding, f"{times} median tokens")
+
+
+class SecondController(NamedTuple):
+    growth: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.role == "controller" or not row.turns.rows:
+            return
+        first = row.turns.value(0, CONTEXT)
+        context = row.peak_context if row.ended else row.context
+        if context - first >= self.growth:
+            finding = f"grew from {amount(first)} to {amount(context)} of context: a second controller"
+            yield Alert("context", "warning", row.name, finding, f"{amount(context)} context")
+
+
+class Loop(NamedTuple):
+    repeats: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
+        if repeat and repeat.count >= self.repeats and not resting:
+            finding, brief = f"has {loop_finding(repeat)}", f"loop ×{repeat.count}"
+            yield Alert("loop", "warning", row.name, finding, brief, interrupts=True, episode=repeat.since_turn)
+
+
+class Stuck(NamedTuple):
+    failures: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        streak = row.failing
+        if not streak or streak.count < self.failures or row.state == "idle":
+            return
+        finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
+        what = call_words(streak.call.start)
+        yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
+
+
+class Waiting(NamedTuple):
+    patience: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        waited = scene.now - row.asked_at
+        if row.state == "waiting" and waited >= self.patience:
+            need, about = need_words(row), awaited(row)
+            finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
+            yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about)
+
+
+class Ignored(NamedTuple):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.ignored_for and not row.ended:
+            length = f"for {plural(row.ignored_for, 'turn')}"
+            yield Alert("ignored", "warning", row.name, f"has ignored a wrap-up note {length}", f"ignored {length}")
+
+
+class Failed(NamedTuple):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if was_stopped_by_the_guard(row):
+            yield self._stopped(row, scene)
+        elif row.failure:
+            yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
+
+    def _stopped(self, row: Row, scene: Scene) -> Alert:
+        """Gives the saving for one turn, because nobody knows how many more it would have taken."""
+        finding = f"was stopped unfinished at turn {len(row.turns)}"
+        if row.turns.rows:
+            rates = scene.prices.rates_at(row.turns, -1)
+            cost = row.context * read_rate(row.turns, rates) if rates else None
+            price = in_points(cost, scene.points_per_dollar) or estimate(cost)
+            finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
+        return Alert("failed", "warning", row.name, finding, "stopped", evidence=row.failure)
+
+
+class Stalled(NamedTuple):
+    silence: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        silence = scene.now - row.since
+        should_be_busy = row.role != "controller" and row.state == "running" and not row.silence_explained
+        if should_be_busy and silence >= self.silence:
+            finding = f"has been silent for {duration(silence)}, with no command, child or prompt to wait for"
+            yield Alert("stalled", "warning", row.name, finding, f"silent {age(silence)}", True, row.since)
+
+
+class OverBudget(NamedTuple):
+    budget: Budget
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        limit, in_dollars = self.budget
+        spent = (scene.totals.cost or 0) if in_dollars else scene.totals.tokens
+        if row.role == "controller" and spent > limit:
+            used = estimate(spent) if in_dollars else f"{amount(spent)} tokens"
+            allowed = dollars(limit) if in_dollars else amount(limit)
+            finding = f"The session has used {used}, past its budget of {allowed}"
+            yield Alert("budget", "critical", "", finding, f"over {allowed}", interrupts=True)
+        elif row.role == "controller" and in_dollars and scene.totals.unpriced_calls:
+            unpriced = plural(scene.totals.unpriced_calls, "call")
+            finding = f"The budget of {dollars(limit)} cannot be checked: {unpriced} on a model with no known price"
+            yield Alert("budget", "warning", "", finding, "budget unchecked")
+
+
+class CacheLoss(NamedTuple):
+    large_cache: int
+
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.rebuilds:
+            last = row.rebuilds[-1]
+            count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
+            premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
+            what, brief = rebuild_words(row, last)
+            yield Alert("cache", "hint", row.name, f"{what} at turn {last.turn}: {last.cause}{premium}{count}", brief)
+        is_resting = row.role == "controller" and scene.live and row.state in ("idle", "waiting") and not row.limit
+        if is_resting and row.context >= self.large_cache and not is_uncached(row.turns):
+            yield from self._about_to_expire(row, scene)
+
+    def _about_to_expire(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        last = len(row.turns) - 1
+        lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
+        if lifetime is None:
+            return
+        left = used + lifetime - scene.now
+        if 0 < left <= min(5 * MINUTE, lifetime // 5):
+            rates = scene.prices.rates_at(row.turns, last)
+            price = f" for {estimate(row.context * write_rate(row.turns, last, rates))}" if rates else ""
+            when = f"in {age(left)}" if left >= MINUTE else "within a minute"
+            finding = (
+                f"The controller's {amount(row.context)} cache expires {when}; a later turn writes it again{price}"
+            )
+            # While agents work, the user has no turn to take, so there is nothing to interrupt them for.
+            yield Alert("cache", "warning", "", finding, f"cache expires {when}", not scene.agents_at_work, used)
+
+
+class PoorDispatch(NamedTuple):
+    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+        if row.role != "controller":
+            yield from (Alert("dispatch", "hint", row.name, *hint) for hint in self._of_agent(row, scene))
+        elif scene.plans:
+            first = row.turns.first_from(scene.plans[-1].start)
+            context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
+            if context >= HEAVY_CONTEXT:
+                finding = f"The plan began in {amount(context)} of context, which each of its turns re-reads"
+                yield Alert("dispatch", "hint", "", finding, "heavy start")
+
+    def _of_agent(self, row: Row, scene: Scene) -> Iterator[tuple[str, str]]:
+        if names_several_tasks(row.name):
+            yield "was given several tasks at once; a fresh agent for each re-reads less", "several tasks"
+        if not row.turns.rows:
+            return
+        if is_costly_search(row.agent_type, scene.prices.rates_at(row.turns, 0)):
+            model = model_key(row.model) if is_claude(row.model) else row.model
+            yield f"only searches, yet runs on {model}, a top-priced model", "costly search"
+        first = row.turns.usage(0)
+        work = max(row.context - first.context, 0)
+        began_from_the_cache = row.is_fork or first.cache_read * 2 > first.context
+        is_tiny = row.state == "done" and len(row.turns) <= _TINY_TASK_TURNS and work * 10 < first.context
+        if is_tiny and not began_from_the_cache:
+            done = f"{amount(work)} of work in {plural(len(row.turns), 'turn')}"
+            yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
+
+
+def call_words(tool: ToolStarted) -> str:
+    """A command says more than the name of the shell tool, so it stands alone."""
+    return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
+
+
+def stuck_finding(streak: Streak) -> str:
+    return f"stuck: {call_words(streak.call.start)} failed the same way {streak.count} times"
+
+
+def loop_finding(streak: Streak) -> str:
+    what = describe(streak.call.start)
+    return f"made the same call {streak.count} times with no edit between: {what}"
+
+
+def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
+    """Returns what happened, in full and in brief. Some providers log no cache writes, only plain input."""
+    if row.turns.value(rebuild.turn - 1, WRITE):
+        return f"rebuilt {amount(rebuild.tokens)} of cache", "cache rebuilt"
+    return f"sent {amount(rebuild.tokens)} again uncached", "cache missed"
+
+
+def was_stopped_by_the_guard(row: Row) -> bool:
+    return bool(row.failure and row.guard) and row.guard[-1].event.kind == "stop"
+
+
+def need_of(row: Row) -> str:
+    """What a waiting agent needs from the user."""
+    return "permission" if "permission" in row.doing else "answer"
+
+
+def need_words(row: Row) -> str:
+    return f"{'may need' if row.doing.startswith(GUESSED) else 'needs'} your {need_of(row)}"
+
+
+def awaited(row: Row) -> str:
+    """The question of a waiting agent, or the first of the calls that its permission prompt may be about."""
+    pending = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
+    if need_of(row) == "answer":
+        return next((short_target(tool) for tool in reversed(pending) if tool.kind == "question"), "")
+    others = f" or {len(pending) - 1} more" if len(pending) > 1 else ""
+    return describe(pending[0]) + others if pending else ""
+
+
+def is_costly_search(agent_type: str, rates: Rates | None) -> bool:
+    return agent_type.lower() in _SEARCH_AGENT_TYPES and rates is not None and rates.input >= _TOP_TIER_INPUT_PRICE
+
+
+def rules_for(limits: Thresholds) -> list[Rule]:
+    """The rules that are switched on. Of two alerts of one rank, the earlier rule's leads."""
+    rules: list[Rule | None] = [
+        OverBudget(limits.budget) if limits.budget else None,
+        Waiting(limits.waiting) if limits.waiting else None,
+        Stuck(limits.stuck) if limits.stuck else None,
+        Ignored(),
+        Failed() if limits.failed else None,
+        Loop(limits.loop) if limits.loop else None,
+        Stalled(limits.stalled) if limits.stalled else None,
+        TooManyTurns(limits.turns, limits.critical_turns),
+        Outlier(limits.outlier, limits.outlier_tokens) if limits.outlier else None,
+        SecondController(limits.context) if limits.context else None,
+        CacheLoss(limits.cache) if limits.cache else None,
+        PoorDispatch() if limits.dispatch else None,
+    ]
+    return [rule for rule in rules if rule is not None]
+
+
+def alerts_for(row: Row, scene: Scene, rules: list[Rule]) -> tuple[Alert, ...]:
+    if row.role == "helper":
+        return ()
+    alerts = [alert for rule in rules for alert in rule.check(row, scene)]
+    return tuple(sorted(alerts, key=lambda alert: alert.rank))

@@ -1,0 +1,108 @@
+"""What the monitor remembers of alerts: which it has announced, and those that no transcript records."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tokwatch.core.assess.alerts import need_of
+from tokwatch.core.model.snapshot import Level, Row, SessionView, Snapshot
+from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.words import age
+
+
+class Notice(NamedTuple):
+    """All of one agent's new alerts, as one message."""
+
+    session: str
+    agent: str
+    name: str
+    level: Level
+    message: str
+    brief: str
+
+
+class PastAlert(NamedTuple):
+    rule: str
+    time: int  # when it was raised
+    until: int  # when it cleared; zero if it has not
+    text: str  # it follows the agent's name
+
+
+class Episodes:
+    """Announces each alert once, and none that was raised before the watch began."""
+
+    def __init__(self) -> None:
+        self._watched: set[AgentKey] = set()
+        self._announced: set[tuple[object, ...]] = set()
+
+    def take(self, sessions: Iterable[SessionView]) -> list[Notice]:
+        """Returns a notice for each agent with new alerts. The sessions must have been read in full."""
+        notices, watched = [], set[AgentKey]()
+        for session in sessions:
+            watched.update(agent_key(session.id, agent) for agent in session.active)
+            is_watched = agent_key(session.id, CONTROLLER) in self._watched
+            for row in session.alarming:
+                key = agent_key(session.id, row.id)
+                # A limit is the account's, and its alert moves to whichever agent is using most.
+                alerts = {
+                    (None if alert.rule == "limit" else key, alert.rule, alert.level, alert.episode): alert
+                    for alert in row.alerts
+                    if alert.interrupts
+                }
+                new = [alert for episode, alert in alerts.items() if episode not in self._announced]
+                self._announced.update(alerts)
+                if new and session.live and (is_watched or key in self._watched):
+                    message = ". ".join(alert.message for alert in new)
+                    brief = ", ".join(alert.brief for alert in new)
+                    notices.append(Notice(session.id, row.id, row.name, new[0].level, message, brief))
+        self._watched = watched
+        return notices
+
+
+class _Silence(NamedTuple):
+    session: str
+    agent: str
+    rule: str
+    began: int
+
+
+class Silences:
+    """The permission prompts and stalls that the monitor has seen end. In a transcript both look like a slow call.
+
+    One thread calls `take`. Any may call `of`.
+    """
+
+    def __init__(self, limits: Thresholds) -> None:
+        self._limits = limits
+        self._open: dict[_Silence, Row] = {}
+        self._ended: dict[AgentKey, tuple[PastAlert, ...]] = {}
+
+    def take(self, snapshot: Snapshot) -> None:
+        before = self._open
+        self._open = {
+            _Silence(session.id, row.id, alert.rule, alert.episode): row
+            for session in snapshot.sessions
+            for row in session.alarming
+            for alert in row.alerts
+            if alert.rule == "stalled" or (alert.rule == "waiting" and not _asks_a_question(row))
+        }
+        shown = {session.id for session in snapshot.sessions}  # how a silence went on in any other is not known
+        for silence, row in before.items():
+            if silence not in self._open and silence.session in shown:
+                key = agent_key(silence.session, silence.agent)
+                self._ended[key] = (*self._ended.get(key, ()), self._past_alert(silence, row, snapshot.now))
+
+    def of(self, session: str, agent: str) -> tuple[PastAlert, ...]:
+        return self._ended.get(agent_key(session, agent), ())
+
+    def _past_alert(self, silence: _Silence, row: Row, now: int) -> PastAlert:
+        length = age(now - silence.began)
+        if silence.rule == "stalled":
+            return PastAlert("stalled", silence.began + self._limits.stalled, now, f"was silent for {length}")
+        text = f"waited {length} for your {need_of(row)}"
+        return PastAlert("waiting", silence.began + self._limits.waiting, now, text)
+
+
+def _asks_a_question(row: Row) -> bool:
+    """The transcript records such a wait."""
+    return any(call.start.kind == "question" and call.end is None for call in row.recent)

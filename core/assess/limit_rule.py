@@ -1,0 +1,102 @@
+"""The `limit` rule. A window belongs to the account, so the alert goes on one row of the sessions it concerns."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tokwatch.core.assess.restart import under_a_limit
+from tokwatch.core.limits.shares import is_at_work
+from tokwatch.core.model.limits import Limit, Meter, User, is_account_wide, points, short_name, window_name
+from tokwatch.core.model.snapshot import AT_WORK, Alert, SessionView
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.words import MINUTE, clock_time
+
+BEFORE_THE_PROJECT = " · "  # in the brief, where the heavy agent is another session's
+_LONGEST_PROJECT = 15
+_FULL_WITHIN = 30 * MINUTE
+_FEWEST_POINTS_NAMED = 5
+_LARGE_PART = 1 / 4  # of a full window
+
+
+def pressing_limit(limits: Sequence[Limit], threshold: int, now: int) -> Limit | None:
+    """The limit to alert about: the one that locks out for longest, or else the one that will be full first."""
+    if not threshold:
+        return None
+    if locking := [limit for limit in limits if limit.locks_out]:
+        return max(locking, key=lambda limit: limit.resets)
+    filling = (limit for limit in limits if not limit.reached)
+    near = [limit for limit in filling if limit.used >= threshold or 0 < limit.full_at <= now + _FULL_WITHIN]
+    return min(near, key=lambda limit: (not limit.full_at, limit.full_at, -limit.used), default=None)
+
+
+def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int) -> list[SessionView]:
+    """One alert for each limit that is the most pressing of some session."""
+    concerned: dict[tuple[str, str, int], tuple[Limit, list[SessionView]]] = {}
+    for session in sessions:
+        limit = pressing_limit(session.meter.limits, threshold, now)
+        if limit and (session.live or session.controller.limit):
+            concerned.setdefault((session.traits.harness, limit.window, limit.resets), (limit, []))[1].append(session)
+    changed = {each.id: each for limit, own in concerned.values() for each in _alerted(own, limit, sessions, now)}
+    return [changed.get(session.id, session) for session in sessions]
+
+
+def _alerted(concerned: list[SessionView], limit: Limit, on_show: Sequence[SessionView], now: int) -> list[SessionView]:
+    """Puts the alert on the heaviest agent if it is on show, so that w and x act on it. Else on a controller."""
+    meter = concerned[0].meter
+    user = _heaviest(meter, limit, on_show, now)
+    holder = next((session for session in concerned if user and session.id == user.session), concerned[0])
+    is_here = user is not None and user.session == holder.id
+    row = holder.rows[user.agent if user and is_here and user.agent in holder.active else CONTROLLER]
+    alerts = sorted((_alert(limit, meter, user, is_here, now), *row.alerts), key=lambda alert: alert.rank)
+    marked = holder._replace(rows={**holder.rows, row.id: replace(row, alerts=tuple(alerts))})
+    changed = (marked if session is holder else session for session in concerned)
+    return [each._replace(advice=under_a_limit(each.advice, limit, each.traits.clear, now)) for each in changed]
+
+
+def _mostly_elsewhere(meter: Meter, limit: Limit) -> float:
+    """The points used elsewhere, if they are most of this window. Else zero."""
+    elsewhere = meter.shares.elsewhere if meter.shares and limit.window == meter.shares.window else 0
+    return elsewhere if elsewhere > limit.used / 2 else 0
+
+
+def _heaviest(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> User | None:
+    """None unless its share is large and, while the limit is not yet reached, it is still at work."""
+    shares = meter.shares
+    if shares is None or not shares.heaviest or _mostly_elsewhere(meter, limit) or not is_account_wide(limit.window):
+        return None
+    if limit.reached:  # points of a shorter window do not tell who used up a longer one
+        user = shares.heaviest[0]
+        return user if limit.window == shares.window and user.points >= _LARGE_PART * limit.used else None
+    busiest = shares.heaviest_now
+    if busiest is None or busiest.points < _FEWEST_POINTS_NAMED:
+        return None
+    for session in on_show:
+        if session.id == busiest.session and (row := session.rows.get(busiest.agent)):
+            return busiest if session.live and row.state in AT_WORK else None
+    return busiest if is_at_work(busiest, now) else None
+
+
+def _alert(limit: Limit, meter: Meter, user: User | None, is_here: bool, now: int) -> Alert:
+    name, short = window_name(limit.window), short_name(limit.window)
+    resets = f"resets {clock_time(limit.resets, now)}"
+    if limit.reached:
+        finding, brief = f"The {name} is reached and {resets}", f"{short} limit reached"
+    elif limit.full_at:
+        full = clock_time(limit.full_at, now)
+        finding = f"The {name} is at {limit.used:.0f}%, full by {full} at this rate ({resets})"
+        brief = f"{short} full {full}"
+    else:
+        finding, brief = f"The {name} is at {limit.used:.0f}% and {resets}", f"{short} {limit.used:.0f}%"
+    evidence = blame = ""
+    if user and meter.shares:
+        who = evidence = user.name if user.agent != CONTROLLER else "the controller"
+        if not is_here:
+            project = user.project or "another session"
+            who += f" in {project}"
+            brief += f"{BEFORE_THE_PROJECT}{project[:_LONGEST_PROJECT]}"  # a narrow line cuts the end of the name
+        of_what = "" if limit.window == meter.shares.window else f" of the {window_name(meter.shares.window)}"
+        blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(user.points)}{of_what})"
+    elif elsewhere := _mostly_elsewhere(meter, limit):
+        blame = f"; most was used elsewhere ({points(elsewhere)})"
+    alert = Alert("limit", "warning", "", finding + blame, brief, True, limit.resets, evidence)
+    return alert._replace(level="critical", without_reset=f"The {name} is reached{blame}") if limit.reached else alert

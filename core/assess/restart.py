@@ -1,0 +1,227 @@
+"""Whether to restart the controller now, the arithmetic behind the answer, and what the last restart saved."""
+
+import math
+from typing import NamedTuple
+
+from tokwatch.core.assess.alerts import HEAVY_CONTEXT
+from tokwatch.core.costs.prices import USUAL_RATIOS, Prices
+from tokwatch.core.costs.turns import cache_lifetime, is_uncached, read_rate, sent_afresh, write_rate
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, TIME, Calls
+from tokwatch.core.model.events import Reading
+from tokwatch.core.model.limits import Limit, Rate, in_points, model_of, window_name
+from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict
+from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
+
+LARGEST_WINDOW = 1_000_000
+READING_BACK_IN = 30_000
+SETTLING_TURNS = 10
+DUE_WITHIN_TURNS = 20
+SOON_WITHIN_TURNS = 40
+DIP = 0.9  # a context that keeps this much of its peak has only dropped some thinking, and will grow back
+CARRY_ON = "Carry on"
+_DIP_TURNS = 20
+_NAMED_IN_FLIGHT = 3
+_TURNS_TO_RECALL_A_CLEAR = 30
+
+
+class Receipt(NamedTuple):
+    """The restart's cost is taken off both figures, so they are negative until it has paid for itself."""
+
+    tokens: int = 0  # the cost counts as the tokens that could have been read for it
+    cost: float | None = None
+
+
+def receipt_of(cleared_from: int, turns: Calls, prices: Prices) -> Receipt:
+    """`turns` are those of the controller that the /clear began."""
+    if not (cleared_from and turns.rows and turns.value(0, CONTEXT)):
+        return Receipt()
+    dropped = cleared_from - turns.value(0, CONTEXT)
+    counted = turns.span(0, _turns_before_compaction(turns, dropped))
+    runs = [run for _, run in counted.runs()]
+    listed = [own for run in runs if (own := prices.rates_at(run, 0)) and read_rate(turns, own)]
+    is_priced = len(listed) == len(runs)
+    rates = listed if is_priced else [USUAL_RATIOS] * len(runs)
+    reading = sum(len(run) * read_rate(turns, each) for run, each in zip(runs, rates, strict=True))
+    writing = sent_afresh(turns, 0) * (write_rate(turns, 0, rates[0]) - read_rate(turns, rates[0]))
+    saved = dropped * reading - writing
+    return Receipt(round(saved * len(counted) / reading), saved if is_priced else None)
+
+
+def _turns_before_compaction(turns: Calls, dropped: int) -> int:
+    """How many turns saved anything. Savings end at a compaction, or where the old context would not have fitted."""
+    for index in range(1, len(turns)):
+        if turns.value(index, AFTER_COMPACTION) or turns.value(index, CONTEXT) + dropped > LARGEST_WINDOW:
+            return index
+    return len(turns)
+
+
+class Situation(NamedTuple):
+    turns: Calls
+    smallest_context: int
+    now: int
+    clear: str  # the client's command for a fresh session
+    controller_at_work: bool = False
+    agents_at_work: tuple[str, ...] = ()
+    just_compacted: bool = False
+    plan: PlanStatus | None = None
+    cleared_from: int = 0
+    receipt: Receipt = Receipt()
+    limit: Reading | None = None  # the one that refused the controller's last request
+    ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
+    points_per_dollar: Rate | None = None
+
+
+def advise(situation: Situation, prices: Prices) -> Advice:
+    turns = situation.turns
+    if situation.limit:
+        return _after_a_refusal(situation, situation.limit, prices)
+    if not turns.rows or situation.just_compacted:
+        reason = "the context was just compacted" if turns.rows else "the context is fresh"
+        was_cleared = bool(situation.cleared_from) and not turns.rows
+        if was_cleared:
+            reason = f"{situation.clear} dropped {amount(situation.cleared_from)} of context"
+        return Advice("continue", f"{CARRY_ON}: {reason}", CARRY_ON, reason, reason_stands_alone=was_cleared)
+    context, expires = turns.last_context(), _cache_expiry(turns)
+    recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
+    steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
+    arithmetic = arithmetic_of(turns, context, situation.smallest_context, prices)
+    cold = expires is not None and situation.now >= expires
+    verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
+    was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
+    was_cleared = was_cleared and verdict == "continue"
+    brief, reason = _brief(verdict, situation), _reason(verdict, situation, arithmetic, cold)
+    if was_cleared:
+        reason = _receipt_in_words(situation)
+    message, cache_note = f"{brief}: {reason}", ""
+    in_flight = situation.agents_at_work
+    if situation.controller_at_work:
+        in_flight = ("the controller", *in_flight)
+    if verdict == "wait":
+        more = f" and {len(in_flight) - _NAMED_IN_FLIGHT} more" if len(in_flight) > _NAMED_IN_FLIGHT else ""
+        message += f". At work: {', '.join(in_flight[:_NAMED_IN_FLIGHT])}{more}; stop at the next task boundary"
+    if context >= HEAVY_CONTEXT and expires and not cold and not situation.controller_at_work:
+        cache_note = f"cache warm {age(max(expires - situation.now, MINUTE))}"
+        message += f" ({cache_note})"
+    return Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
+
+
+def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Prices) -> Arithmetic:
+    last, fresh_start = len(turns) - 1, smallest_context + READING_BACK_IN
+    label, time = turns.label(last), turns.value(last, TIME)
+    now, afresh = prices.rates(label, time, context), prices.rates(label, time, fresh_start)
+    priced = True
+    if now is None or afresh is None or not read_rate(turns, now) or not read_rate(turns, afresh):
+        now, afresh, priced = USUAL_RATIOS, USUAL_RATIOS, False
+    restart_cost = fresh_start * (write_rate(turns, last, afresh) + SETTLING_TURNS * read_rate(turns, afresh))
+    return Arithmetic(context, fresh_start, restart_cost, read_rate(turns, now), read_rate(turns, afresh), priced)
+
+
+def due_from(arithmetic: Arithmetic) -> int:
+    """The context from which a restart is due by its price alone."""
+    return max(arithmetic.context_that_pays_back(DUE_WITHIN_TURNS), 2 * arithmetic.fresh_start)
+
+
+def _receipt_in_words(situation: Situation) -> str:
+    receipt = situation.receipt
+    if receipt.tokens <= 0:
+        before, after = amount(situation.cleared_from), amount(situation.turns.value(0, CONTEXT))
+        return f"{situation.clear} cut each turn from {before} to {after}, and has yet to pay for itself"
+    share = in_points(receipt.cost, situation.points_per_dollar)
+    return f"{situation.clear} has saved ≈{amount(receipt.tokens)} so far" + (f", {share}" if share else "")
+
+
+def _cache_expiry(turns: Calls) -> int | None:
+    """When the cache expires. None if nothing is cached, or its lifetime is not known."""
+    lifetime = cache_lifetime(turns, len(turns) - 1)
+    return None if lifetime is None or is_uncached(turns) else turns.value(-1, TIME) + lifetime
+
+
+def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> Advice:
+    """Nothing can be sent before the reset, so the advice is for that moment."""
+    now, turns = situation.now, situation.turns
+    at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
+    cache = ""
+    if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
+        cache = "warm" if expires > max(now, refusal.resets) else "cold"
+    context = turns.last_context() if cache else 0
+    return _at_the_reset(advise(at_rest, prices), refusal, situation.clear, now, cache, context)
+
+
+def _at_the_reset(
+    then: Advice, limit: Limit | Reading, clear: str, now: int, cache: str = "", context: int = 0
+) -> Advice:
+    """The brief says what to do and when, because a narrow screen shows nothing else and its alert names the limit."""
+    name, has_reset, restarts = window_name(limit.window), 0 < limit.resets <= now, then.verdict == "restart"
+    cause, when = f"{name[0].upper()}{name[1:]} reached", "after the reset"
+    if limit.resets:
+        time = clock_time(limit.resets, now)
+        cause += f", {'reset' if has_reset else 'resets'} {time}"
+        when = "now" if has_reset else f"at {time}"
+    step = f"{clear} before you go on" if restarts else "resume this session" + ("" if has_reset else " afterwards")
+    brief = f"{clear if restarts else 'Resume'} {when}"
+    reason = f"the {name} {'has reset' if has_reset else 'is reached'}"
+    if model_of(limit.window) and not has_reset:
+        step, brief = f"switch model, or {step}", f"Switch model, or resume {when}"
+    elif cache:
+        brief += f" ({cache} cache)"
+    if cache:
+        state = "still warm" if cache == "warm" else f"cold, so the next turn writes {amount(context)} again"
+        step += f"; the cache {'is' if has_reset else 'will be'} {state}"
+    return then._replace(
+        message=f"{cause}: {step}",
+        brief=brief,
+        reason=reason,
+        cache_note="",
+        reason_stands_alone=False,
+        is_about_a_limit=True,
+    )
+
+
+def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
+    """Replaces "carry on", which makes no sense while the account's limit is near or reached."""
+    if advice.brief != CARRY_ON or (advice.reason_stands_alone and not limit.reached):
+        return advice
+    if limit.reached:
+        return _at_the_reset(advice, limit, clear, now)
+    brief, reason = "Do what matters first", f"the limit is near; {clear} would save little"
+    return advice._replace(message=f"{brief}: {reason}", brief=brief, reason=reason, cache_note="")
+
+
+def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:
+    context, fresh_start = arithmetic.context, arithmetic.fresh_start
+    if context < 2 * fresh_start:
+        return "continue"
+    resting_heavy = context >= HEAVY_CONTEXT and not situation.controller_at_work
+    if context >= due_from(arithmetic) or (resting_heavy and (cold or _plan_ended(situation))):
+        return "wait" if situation.controller_at_work or situation.agents_at_work else "restart"
+    soon_from = min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start)
+    return "soon" if context >= soon_from else "continue"
+
+
+def _plan_ended(situation: Situation) -> bool:
+    return situation.plan is not None and not situation.plan.running
+
+
+def _brief(verdict: Verdict, situation: Situation) -> str:
+    agents, in_plan = len(situation.agents_at_work), situation.plan is not None and situation.plan.running
+    clear = situation.clear
+    if verdict == "wait" and agents:
+        return f"{clear} once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
+    if verdict == "wait":
+        return f"{clear} at the next task boundary" if in_plan else f"{clear} once the controller is done"
+    return {"continue": CARRY_ON, "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
+
+
+def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> str:
+    context, break_even = arithmetic.context, arithmetic.break_even
+    if verdict == "continue" or break_even is None:
+        return f"at {amount(context)} of context a restart would save little"
+    saving = f"saves {amount(arithmetic.saved_tokens)} a turn"
+    if arithmetic.priced and (share := in_points(10 * arithmetic.extra_per_turn, situation.points_per_dollar)):
+        saving += f", {share} every 10 turns"
+    payback = f"a restart pays for itself in {plural(math.ceil(break_even), 'turn')} and {saving}"
+    if cold and context >= HEAVY_CONTEXT and not situation.controller_at_work:
+        return f"the cache is cold, so the next turn writes all {amount(context)} again; a restart {saving}"
+    if context >= HEAVY_CONTEXT and _plan_ended(situation):
+        return f"the plan has ended but its {amount(context)} context goes on; {payback}"
+    return payback

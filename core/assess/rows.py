@@ -1,0 +1,122 @@
+"""One agent's row, before any rule has looked at it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.costs.turns import find_rebuilds, startup_of
+from tokwatch.core.model.calls import CONTEXT, Calls
+from tokwatch.core.model.figures import Rebuild, Startup
+from tokwatch.core.model.snapshot import GuardAct, Row, describe_limit
+from tokwatch.core.model.streams import AgentKey, Locator
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.tree.ledger import Account
+from tokwatch.core.tree.plans import Plan, task_of
+from tokwatch.core.tree.session import Agent
+from tokwatch.core.tree.states import Status
+
+
+class _Figures(NamedTuple):
+    account: Account
+    turns: Calls
+    side: Calls
+    peak_context: int
+    totals: Totals
+    in_session: Totals
+    startup: Startup
+    rebuilds: tuple[Rebuild, ...]
+
+
+class RowMaker:
+    """Works out an agent's figures again only when its calls have changed."""
+
+    def __init__(self, session: str, prices: Prices) -> None:
+        self._session, self._prices = session, prices
+        self._figures: dict[AgentKey, _Figures] = {}
+
+    def row(self, agent: Agent, status: Status, plans: list[Plan], now: int) -> Row:
+        status = _with_reset_as_of(status, now)
+        figures = self._figures.get(agent.key)
+        if figures is None or figures.account is not agent.account:
+            figures = self._figures[agent.key] = self._work_out(agent)
+        turns, prompted, activity = figures.turns, agent.prompted, agent.activity()
+        label = turns.label(-1) if turns.rows else None
+        copied = sum(part.log.turn_count for part in agent.parts) - len(turns)
+        recent, failing = activity.recent, activity.longest_failure()
+        if copied:
+            recent = [replace(call, turn=call.turn - copied) for call in recent if call.turn > copied]
+            failing = failing if failing and failing.call.turn > copied else None
+        spoke = next((part for part in reversed(agent.parts) if part.log.said_at >= 0), None)
+        return Row(
+            id=agent.id,
+            parent=agent.parent,
+            name=agent.name,
+            role=agent.role,
+            agent_type=agent.agent_type,
+            model=label.model if label else agent.facts.model,
+            effort=label.effort if label else "",
+            inherits_model=agent.inherits_model,
+            is_fork=agent.facts.is_fork,
+            state=status.state,
+            doing=status.doing,
+            waits_for=status.waits_for,
+            silence_explained=status.silence_explained,
+            asked_at=status.asked_at,
+            failure=status.failure,
+            limit=status.limit,
+            started=agent.started,
+            run_began=agent.run_began,
+            since=status.since,
+            turns=turns,
+            side=figures.side,
+            context=turns.last_context(),
+            peak_context=figures.peak_context,
+            totals=figures.totals,
+            in_session=figures.in_session,
+            startup=figures.startup,
+            rebuilds=figures.rebuilds,
+            unreadable_replies=sum(len(part.log.unreadable) for part in agent.parts),
+            recent=tuple(recent),
+            edits=tuple(activity.edits.items()),
+            repeat=activity.repeat,
+            failing=failing,
+            last_words=agent.log.words,
+            last_reply=Locator(spoke.stream, spoke.log.said_at) if spoke else None,
+            guard=tuple(act for act in _guard_acts(agent, copied) if act.turn >= 0),
+            to_dos=tuple(agent.log.to_dos.values()),
+            streams=tuple((part.stream, part.name) for part in agent.parts),
+            copied_turns=copied,
+            prompt=Locator(prompted.stream, prompted.log.prompt.at) if prompted and prompted.log.prompt else None,
+            task=task_of(agent, plans) if agent.role == "subagent" else None,
+        )
+
+    def _work_out(self, agent: Agent) -> _Figures:
+        """A subagent's row has its whole history. A controller's leaves out what a fork copied."""
+        account, prices = agent.account, self._prices
+        turns = own_turns = account.turns.made_in(self._session)
+        side = own_side = account.side.made_in(self._session)
+        totals = in_session = self._sum(own_turns, own_side)
+        if agent.role != "controller" and len(own_turns) + len(own_side) < len(account.turns) + len(account.side):
+            turns, side, totals = account.turns, account.side, self._sum(account.turns, account.side)
+        startup, peak = startup_of(own_turns, account.first_context, prices), max(turns.column(CONTEXT), default=0)
+        return _Figures(account, turns, side, peak, totals, in_session, startup, find_rebuilds(turns, prices))
+
+    def _sum(self, turns: Calls, side: Calls) -> Totals:
+        totals = self._prices.totals(turns)
+        return total((totals, self._prices.totals(side))) if side.rows else totals
+
+
+def _with_reset_as_of(status: Status, now: int) -> Status:
+    if not status.limit:
+        return status
+    then, current = describe_limit(status.limit), describe_limit(status.limit, now)
+    return status._replace(doing=status.doing.replace(then, current), failure=status.failure.replace(then, current))
+
+
+def _guard_acts(agent: Agent, copied: int) -> Iterator[GuardAct]:
+    turns_before = -copied
+    for part in agent.parts:
+        yield from (replace(act, turn=act.turn + turns_before) for act in part.log.guard)
+        turns_before += part.log.turn_count

@@ -1,0 +1,167 @@
+"""What an agent's turns tell beyond their sum: cache rebuilds, start-up overhead, and the price of carrying on."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from tokwatch.core.costs.prices import Prices, Rates, is_claude
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, WRITE_1H, Calls
+from tokwatch.core.model.figures import Overhead, Rebuild, Startup
+from tokwatch.core.model.snapshot import Role
+from tokwatch.core.words import HOUR, MINUTE
+
+FORECAST_TURNS = 25
+EXPIRED, UNEXPLAINED = "cache expired", "no visible cause"
+_SLOPE_TURNS = 10
+_SMALLEST_REBUILD = 10_000
+_LOGGED_CAUSES = {
+    "tools_changed": "tools changed",
+    "system_changed": "system prompt changed",
+    "messages_changed": "earlier messages changed",
+    "model_changed": "model changed",
+}
+_SAYS_NOTHING = ("", "unavailable", "previous_message_not_found")
+
+
+class Forecast(NamedTuple):
+    tokens: int
+    cost: float | None
+
+
+def is_uncached(turns: Calls) -> bool:
+    """Whether every turn sends the whole context as plain input, as through some gateways."""
+    if len(turns) < 2 or turns.value(-1, READ):
+        return False
+    return not any(turns.column(READ)) and not any(turns.column(WRITE))
+
+
+def cache_lifetime(turns: Calls, index: int) -> int | None:
+    """That of the newest write up to this turn. None where the provider caches by itself, for a time it keeps quiet."""
+    model = turns.label(index).model
+    if not is_claude(model) and not any(turns.column(WRITE_1H)):
+        return None
+    for earlier in range(index, -1, -1):
+        if turns.value(earlier, WRITE):
+            # Only Anthropic logs a write for an hour, whatever a gateway calls the model.
+            if turns.value(earlier, WRITE_1H) and (is_claude(model) or turns.label(earlier).model == model):
+                return HOUR
+            break
+    return 5 * MINUTE if is_claude(model) else None
+
+
+def sent_afresh(turns: Calls, index: int) -> int:
+    """The tokens of a turn that went into the cache. An automatic cache may show them as plain input."""
+    written = turns.value(index, WRITE)
+    return written + turns.value(index, INPUT) if cache_lifetime(turns, index) is None else written
+
+
+def write_rate(turns: Calls, index: int, rates: Rates) -> float:
+    """What it costs this agent to send a token of context for the first time."""
+    lifetime = cache_lifetime(turns, index)
+    if is_uncached(turns) or (lifetime is None and not any(turns.column(WRITE))):
+        return rates.input
+    return rates.cache_write_1h if lifetime == HOUR else rates.cache_write
+
+
+def read_rate(turns: Calls, rates: Rates) -> float:
+    """What it costs this agent to send a token of context again."""
+    return rates.input if is_uncached(turns) else rates.cache_read
+
+
+def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
+    found, writes = [], _could_have_been_read(turns)
+    for index in [index for index, write in enumerate(writes) if write >= _SMALLEST_REBUILD and index]:
+        before, read = turns.value(index - 1, CONTEXT), turns.value(index, READ)
+        if not is_claude(turns.label(index).model):  # an undo shortens the context, and loses no cache
+            before = min(before, turns.value(index, CONTEXT))
+        if read * 2 >= before or turns.value(index, AFTER_COMPACTION):
+            continue
+        time, tokens = turns.value(index, TIME), min(writes[index], before - read)
+        pause = time - turns.value(index - 1, TIME)
+        rates = prices.rates_at(turns, index)
+        premium = tokens * (write_rate(turns, index, rates) - rates.cache_read) if rates else None
+        logged = turns.label(index).cache_miss
+        is_logged = logged not in _SAYS_NOTHING
+        cause = (
+            _LOGGED_CAUSES.get(logged, logged.replace("_", " ")) if is_logged else _likely_cause(turns, index, pause)
+        )
+        found.append(Rebuild(index + 1, time, tokens, cause, is_logged, pause, premium))
+    return tuple(found)
+
+
+def _could_have_been_read(turns: Calls) -> Sequence[int]:
+    """For each turn. Plain input counts only on a model whose automatic cache has been seen to work."""
+    if all(is_claude(label.model) for label in turns.labels):
+        return turns.column(WRITE)
+    runs = list(turns.runs())
+    automatic = {label.model for label, run in runs if not is_claude(label.model) and any(run.column(READ))}
+    return [
+        write + plain if label.model in automatic else write
+        for label, run in runs
+        for write, plain in zip(run.column(WRITE), run.column(INPUT), strict=True)
+    ]
+
+
+def _likely_cause(turns: Calls, index: int, pause: int) -> str:
+    before, after = turns.label(index - 1), turns.label(index)
+    lifetime = cache_lifetime(turns, index - 1)
+    if lifetime is not None and pause > lifetime:
+        return EXPIRED
+    if before.model != after.model:
+        return "model changed"
+    if before.effort != after.effort:
+        return "effort changed"
+    return "previous message not found" if after.cache_miss == "previous_message_not_found" else UNEXPLAINED
+
+
+def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
+    """The first turn's context is paid for once, and then read again by every later turn."""
+    if not turns.rows:
+        return Startup(first_context)
+    first, rates = turns.usage(0), prices.rates_at(turns, 0)
+    first_turn = first_context if first.context == first_context else 0
+    again: Sequence[int] = turns.column(READ)[1 if first_turn else 0 :]
+    resent = 0
+    if is_uncached(turns):
+        again = list(map(min, pairwise(turns.column(CONTEXT))))
+        resent = sum(again)
+    reread = sum([tokens if tokens < first_context else first_context for tokens in again])
+    if rates is None:
+        return Startup(first_context, first_turn, reread, resent=resent)
+    first_cost = first.cache_write * write_rate(turns, 0, rates) + first.cache_read * rates.cache_read
+    first_cost += max(first_turn - first.cache_write - first.cache_read, 0) * rates.input
+    return Startup(
+        first_context, first_turn, reread, first_cost if first_turn else 0, reread * read_rate(turns, rates), resent
+    )
+
+
+def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | None = None) -> Overhead:
+    """A controller's first turn is no overhead: some agent has to begin."""
+    paid_again, reread, cost, resent = so_far or Overhead()
+    for role, startup in startups:
+        if role != "controller":
+            paid_again += startup.first_turn
+            cost += startup.first_cost
+        reread += startup.reread
+        cost += startup.reread_cost
+        resent += startup.resent
+    return Overhead(paid_again, reread, cost, resent)
+
+
+def forecast(turns: Calls, prices: Prices) -> Forecast:
+    """The next turns, if the context keeps growing as it has of late. When an agent will stop cannot be known."""
+    last = len(turns) - 1
+    recent = turns.span(max(last - _SLOPE_TURNS, 0), last + 1)
+    context = recent.value(-1, CONTEXT)
+    slope = max(context - recent.value(0, CONTEXT), 0) / max(len(recent) - 1, 1)
+    contexts = FORECAST_TURNS * context + slope * FORECAST_TURNS * (FORECAST_TURNS + 1) / 2
+    written, output = FORECAST_TURNS * slope, FORECAST_TURNS * sum(recent.column(OUTPUT)) / len(recent)
+    rates = prices.rates(turns.label(last), turns.value(last, TIME), round(contexts / FORECAST_TURNS))
+    cost = None
+    if rates:
+        cost = (
+            (contexts - written) * read_rate(turns, rates)
+            + written * write_rate(turns, last, rates)
+            + output * rates.output
+        )
+    return Forecast(round(contexts + output), cost)

@@ -1,0 +1,97 @@
+"""What a client's own total holds beyond the calls that left a record."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from tokwatch.core.costs.prices import Prices, model_key
+from tokwatch.core.model.calls import TIME, Calls, Label, Usage, joined
+from tokwatch.core.model.events import OWN
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.store.logs import ClientTotal
+from tokwatch.core.tree.ledger import Part
+from tokwatch.core.tree.session import Session
+
+_COUNTS = ("input", "cache_write", "cache_write_1h", "cache_read", "output", "searches")
+_NEVER = 2**62
+
+_ByModel = Iterable[tuple[str, Usage]]
+
+
+def unlogged_calls(session: Session) -> Calls | None:
+    """A row for each model and each time that the client wrote its total. None if it wrote none that can be used."""
+    parts = [part for agent in session.agents for part in agent.parts if part.name == OWN and part.stream_log.totals]
+    # A transcript may be there twice, as after a copy of a project's folder. The one with the most totals counts.
+    parts.sort(key=lambda part: len(part.stream_log.totals))
+    originals = {(part.key, part.stream_log.started): part for part in parts}
+    found = [surplus for part in originals.values() for surplus in _surpluses(session, part)]
+    return joined(found) if found else None
+
+
+def unattributed_calls(session: Session) -> Calls:
+    """A headless log's replies carry only placeholders for their output. Its results are cumulative."""
+    log = session.stream_log
+    if log is None or not log.answers:
+        return Calls()
+    last_of_each = {answer.session: answer.by_model for answer in log.answers if answer.by_model}
+    reported = [pair for by_model in last_of_each.values() for pair in by_model.items()]
+    logged = joined(calls for agent in session.agents for calls in (agent.account.turns, agent.account.side))
+    return _surplus(reported, _by_model(logged), log.agents[OWN].last_active or log.version.modified, session.id)
+
+
+def as_one_sum(surplus: Calls, prices: Prices) -> Totals:
+    """How many calls are behind it is not known."""
+    return prices.totals(surplus)._replace(calls=0)
+
+
+def _surpluses(session: Session, own: Part) -> Iterator[Calls]:
+    """The client counts on over resumes, and a fork may count on from its original. After a kill it starts again."""
+    ledger, totals = session.ledger, own.stream_log.totals
+    parts = [part for key in ledger.members[session.id] for part in ledger.parts.get(key, ())]
+    parts = [part for part in parts if part.stream.session in (own.stream.session, "")]
+    controllers = joined(ledger.own_calls(part) for part in parts if part.key == own.key).made_in(session.id)
+    agents = joined(ledger.own_calls(part) for part in parts if part.key != own.key).made_in(session.id)
+    copied_at, original = ledger.last_copy(own) or (0, "")
+    for before, total in zip([None, *totals], totals, strict=False):
+        counted: dict[str, Usage] | None = before.by_model if before and before.since == total.since else {}
+        if before is None and original and total.since <= copied_at:
+            counted = _inherited(session, original, total, min(controllers.column(TIME), default=total.time))
+        # A total has no time of its own. It follows the controller's last record, but agents may go on after that.
+        calls = joined(
+            [
+                controllers.between(max(before.time + 1 if before else 0, total.since), total.time + 1),
+                agents.between(max((before.resumed or _NEVER) if before else 0, total.since), total.resumed or _NEVER),
+            ]
+        )
+        if counted is not None:
+            yield _surplus(total.by_model.items(), [*counted.items(), *_by_model(calls)], total.time, session.id)
+
+
+def _inherited(session: Session, original: str, total: ClientTotal, forked: int) -> dict[str, Usage] | None:
+    """None where the original is gone, so that the fork's own part of its total cannot be told."""
+    logs = session.ledger.streams.get(original, {}).values()
+    earlier = [each for log in logs for each in log.totals if each.since == total.since and each.time <= forked]
+    return earlier[-1].by_model if earlier else None
+
+
+def _by_model(calls: Calls) -> _ByModel:
+    return [(label.model, run.summed()) for label, run in calls.runs()]
+
+
+def _surplus(reported: _ByModel, logged: _ByModel, time: int, session: str) -> Calls:
+    counts: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
+    for sign, by_model in ((1, reported), (-1, logged)):
+        for model, usage in by_model:
+            for name in _COUNTS:
+                counts[model_key(model)][name] += sign * getattr(usage, name)
+    # A gateway may answer under another model's name than the client asked for, and that is no surplus.
+    for name in _COUNTS:
+        room = max(sum(own[name] for own in counts.values()), 0)
+        for own in sorted(counts.values(), key=lambda own: own[name]):
+            own[name] = min(max(own[name], 0), room)
+            room -= own[name]
+    surplus = Calls()
+    for model, own in counts.items():
+        own["cache_write_1h"] = min(own["cache_write_1h"], own["cache_write"])
+        if any(own.values()):
+            surplus.add(time, Usage(**own), Label(model, session=session, kind="unlogged"))
+    return surplus

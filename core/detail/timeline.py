@@ -1,0 +1,378 @@
+"""A session by the clock: a time axis, a spend rate, and a log of each agent's events and past alerts."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, compress, pairwise
+from operator import sub
+from typing import Literal, NamedTuple
+
+from tokwatch.core.assess.alerts import (
+    FEWEST_PEERS,
+    loop_finding,
+    rebuild_words,
+    stuck_finding,
+    was_stopped_by_the_guard,
+)
+from tokwatch.core.assess.episodes import PastAlert
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.detail.feed import FeedReader
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
+from tokwatch.core.model.events import Event, Replied, ToolEnded
+from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak, describe_limit
+from tokwatch.core.model.totals import median
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.sources.known import Home
+from tokwatch.core.store.activity import RECENT_CALLS
+from tokwatch.core.store.logs import AgentLog
+from tokwatch.core.words import MINUTE, SECOND, age, amount, estimate, plural
+
+Kind = Literal["alert", "waiting", "limit", "compaction", "rebuild", "guard", "done", "failed", "stopped"]
+
+_SHORTEST_BREAK = 10 * MINUTE
+_CELLS_WORTH_A_BREAK = 4
+_LONGEST_PAUSE_AT_WORK = MINUTE
+
+
+class PastAlertReader:
+    """Reads an agent's transcript again only when the agent has done something. For one thread at a time."""
+
+    def __init__(self, homes: list[Home], limits: Thresholds) -> None:
+        self._homes, self._limits = homes, limits
+        self._readers: dict[str, FeedReader] = {}  # of agents at work, so that only their new lines are read
+        self._found: dict[str, tuple[object, list[PastAlert]]] = {}  # by agent, with what they were found for
+
+    def read(self, row: Row) -> list[PastAlert]:
+        basis = (row.streams, row.recent[-1:], row.since)
+        known_for, found = self._found.get(row.id, (None, []))
+        if basis != known_for and self._may_have_any(row):
+            reader = self._readers.pop(row.id, None) or FeedReader(self._homes)
+            found = _replay((event for _, event in reader.events_of(row)), row.copied_turns, self._limits)
+            self._found[row.id] = basis, found
+            if not row.ended:
+                self._readers[row.id] = reader
+        return found
+
+    def _may_have_any(self, row: Row) -> bool:
+        """A short agent's row has all of its calls, which may show that there is nothing to read for."""
+        if len(row.recent) == RECENT_CALLS or any(call.start.kind == "question" for call in row.recent):
+            return True
+        repeats = max(Counter(call.start.signature for call in row.recent).values(), default=0)
+        failures = sum(call.outcome == "failed" for call in row.recent)
+        return 0 < self._limits.stuck <= failures or 0 < self._limits.loop <= repeats
+
+
+def _replay(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> list[PastAlert]:
+    log, found = AgentLog(), []
+    stuck, loops = _Streaks("stuck", limits.stuck), _Streaks("loop", limits.loop)
+    for event in events:
+        tool = log.pending.get(event.id) if isinstance(event, ToolEnded) else None
+        if isinstance(event, Replied):
+            log.take_reply(event)
+        else:
+            log.take(event)
+        if log.activity is None or log.turn_count <= copied_turns:
+            continue
+        if tool and tool.kind == "question" and tool.time and 0 < limits.waiting <= event.time - tool.time:
+            text = f"waited {age(event.time - tool.time)} for your answer"
+            found.append(PastAlert("waiting", tool.time + limits.waiting, event.time, text))
+        stuck.note(log.activity.longest_failure(), event.time)
+        loops.note(log.activity.repeat, event.time)
+    return [*found, *stuck.found, *loops.found]
+
+
+class _Streaks:
+    """Makes one alert of each streak that reaches the threshold."""
+
+    def __init__(self, rule: str, threshold: int) -> None:
+        self.found: list[PastAlert] = []
+        self._rule, self._threshold = rule, threshold
+        self._current: Streak | None = None
+
+    def note(self, streak: Streak | None, time: int) -> None:
+        if streak and not 0 < self._threshold <= streak.count:
+            streak = None
+        before, self._current = self._current, streak
+        goes_on = before and streak and before.since_turn == streak.since_turn
+        if before and not goes_on:
+            self.found[-1] = self.found[-1]._replace(until=time)
+        if streak and streak is not before:
+            began = self.found.pop().time if goes_on else time
+            text = f"was {stuck_finding(streak)}" if self._rule == "stuck" else loop_finding(streak)
+            self.found.append(PastAlert(self._rule, began, 0, text))
+
+
+class Moment(NamedTuple):
+    """A line of the log."""
+
+    time: int
+    kind: Kind
+    row: Row
+    text: str  # it follows the agent's name
+    urgency: int = 0
+    is_routine: bool = False
+    is_estimated: bool = False  # whether its time is
+    names_agent: bool = True  # otherwise the text is a whole sentence
+    rule: str = ""  # of an alert
+    until: int = 0  # when that alert cleared; zero if it has not
+    needs_the_user: bool = False  # the alert still holds, and waits for the user
+
+
+class Cell(NamedTuple):
+    start: int
+    stop: int
+    is_break: bool = False  # a long time in which nothing happened
+
+
+class Axis:
+    """Cells of equal length, but for the longest idle times, which take one cell each."""
+
+    def __init__(self, times: Sequence[int], most_cells: int) -> None:
+        """`times` are in order, and there is at least one."""
+        busy = times[-1] - times[0]
+        gaps = [Cell(start, stop, True) for start, stop in pairwise(times) if stop - start >= _SHORTEST_BREAK]
+        breaks: list[Cell] = []
+        for gap in sorted(gaps, key=lambda gap: gap.start - gap.stop)[: (most_cells - 1) // 3]:
+            length = gap.stop - gap.start
+            if length * most_cells < _CELLS_WORTH_A_BREAK * (busy - length):
+                break
+            breaks.append(gap)
+            busy -= length
+        breaks.sort()
+        # Each break takes a cell, and leaves the one before it partly empty.
+        self.step = max(busy // (most_cells - 2 * len(breaks)) + 1, SECOND // 10)
+        self.cells: list[Cell] = []
+        start = times[0]
+        for gap in breaks:
+            self._fill(start, gap.start + 1)
+            self.cells.append(gap._replace(start=gap.start + 1))
+            start = gap.stop
+        self._fill(start, times[-1] + 1)
+        self._starts = [cell.start for cell in self.cells]
+
+    def _fill(self, start: int, stop: int) -> None:
+        self.cells += [Cell(time, min(time + self.step, stop)) for time in range(start, stop, self.step)]
+
+    def column(self, time: int) -> int:
+        return max(bisect_right(self._starts, time) - 1, 0)
+
+    def columns(self, start: int, stop: int) -> range:
+        return range(self.column(start), self.column(stop) + 1)
+
+
+class Spending:
+    """The tokens of the session's turns in the minute up to each of them."""
+
+    def __init__(self, turns: Calls) -> None:
+        timed = sorted(pair for pair in zip(turns.column(TIME), _tokens_of_each(turns), strict=True) if pair[0])
+        self.times = [time for time, _ in timed]
+        self._so_far = [0, *accumulate(tokens for _, tokens in timed)]
+        a_minute_before = (self._so_far[bisect_right(self.times, time - MINUTE)] for time in self.times)
+        self._rates = list(map(sub, self._so_far[1:], a_minute_before))
+        self.peak = max(self._rates, default=0)
+        self.peak_time = self.times[self._rates.index(self.peak)] if timed else 0
+
+    def rate(self, cell: Cell) -> int:
+        """The tokens of the cell's busiest minute."""
+        first, stop = bisect_left(self.times, cell.start), bisect_left(self.times, cell.stop)
+        carried = self._so_far[first] - self._so_far[bisect_right(self.times, cell.start - MINUTE)]
+        return 0 if cell.is_break else max([carried, *self._rates[first:stop]])
+
+
+class Timeline:
+    def __init__(
+        self,
+        session: SessionView,
+        now: int,
+        limits: Thresholds,
+        prices: Prices,
+        past: Mapping[str, Sequence[PastAlert]],
+    ) -> None:
+        """`past` has each agent's earlier alerts."""
+        self.session, self._now, self._limits, self._prices, self._past = session, now, limits, prices, past
+        self.rows = [session.rows[agent] for agent in session.order]
+        self._turns = joined(row.turns.made_in(session.id) for row in self.rows)
+        self.spending = Spending(self._turns)
+        self._peers = [row for row in self.rows if row.is_a_peer]
+        self._typical_tokens = median(row.totals.tokens for row in self._peers)
+        moments = [moment for row in self.rows for moment in self._moments(row) if moment.time]
+        self.log = sorted(moments, key=lambda moment: moment.time)[::-1]
+        earlier = (time for row in self.rows if row.spans_sessions for time in row.turns.column(TIME))
+        edges = (time for row in self.rows for time in self.life(row))
+        # Every time at which something happened.
+        self.times = sorted(filter(None, [*self.spending.times, *earlier, *edges, *(each.time for each in moments)]))
+
+    def life(self, row: Row) -> tuple[int, int]:
+        """When the agent began and ended. Zeros if neither is known."""
+        known = [row.since, 0 if row.copied_turns else row.started]  # a fork's start is that of what it copied
+        if row.turns.rows:
+            known += [row.turns.value(0, TIME), row.turns.value(-1, TIME)]
+        known = [time for time in known if time]
+        if known and self.session.live and not row.ended:
+            known.append(self._now)
+        return min(known, default=0), max(known, default=0)
+
+    def worked(self, row: Row, axis: Axis) -> set[int]:
+        """The columns in which it took turns, or paused only briefly between two."""
+        began, ended = self.life(row)
+        times = sorted(filter(None, [began, *row.turns.column(TIME), ended if row.ended else row.since]))
+        if times and row.state == "running" and ended - times[-1] <= _LONGEST_PAUSE_AT_WORK:
+            times.append(ended)
+        pauses = [(time, following) for time, following in pairwise(times) if following - time > _LONGEST_PAUSE_AT_WORK]
+        starts, stops = [*times[:1], *(stop for _, stop in pauses)], [*(start for start, _ in pauses), *times[-1:]]
+        return {column for start, stop in zip(starts, stops, strict=True) for column in axis.columns(start, stop)}
+
+    def lanes(self, most: int) -> tuple[list[Row], list[Row]]:
+        """Returns the agents that have a lane each, and those that share the last lane."""
+        if len(self.rows) <= most:
+            return self.rows, []
+        by_size = sorted(self.rows, key=lambda row: -row.totals.tokens)
+        biggest = {row.id for row in by_size[: max(most // 3, 1)]}
+        pressing = {row.id for row in self.session.alarming}
+
+        def priority(row: Row) -> tuple[bool, ...]:
+            is_alarming = row.urgency > 0 or row.state == "failed"
+            return row.role == "controller", row.id in pressing, row.id in biggest, is_alarming, row.state in AT_WORK
+
+        kept = {row.id for row in sorted(by_size, key=priority, reverse=True)[: most - 1]}
+        return [row for row in self.rows if row.id in kept], [row for row in self.rows if row.id not in kept]
+
+    def _moments(self, row: Row) -> Iterator[Moment]:
+        if row.role == "helper":
+            return
+        if row.role != "controller":
+            yield from self._thresholds_passed(row)
+        for alert in row.alerts:
+            if alert.rule == "limit" and alert.level == "critical" and any(each.limit for each in self.rows):
+                continue  # the refusal has its own line, at its own time
+            if alert.level != "hint" and alert.rule not in ("turns", "context", "failed", "cache", "ignored"):
+                yield self._alert(row, alert)
+        yield from self._past_alerts(row)
+        yield from _context_changes(row, self._limits.cache)
+        yield from _guard_acts(row)
+        if row.limit and not row.failure:
+            yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit, self._now)}", 2)
+        if was_stopped_by_the_guard(row):
+            text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
+            yield Moment(self._ending(row), "stopped", row, text, 1)
+        elif row.failure or row.state == "failed":
+            text = f"failed: {row.failure}" if row.failure else "failed"
+            yield Moment(self._ending(row), "limit" if row.limit else "failed", row, text, 2 if row.limit else 1)
+        elif row.ended and row.role != "controller":
+            figures = f"{plural(len(row.turns), 'turn')}, {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
+            if row.state == "done":
+                yield Moment(self._ending(row), "done", row, f"finished: {figures}", is_routine=not row.urgency)
+            else:
+                yield Moment(self._ending(row), "stopped", row, f"was stopped: {figures}")
+
+    def _past_alerts(self, row: Row) -> Iterator[Moment]:
+        holding = {alert.rule for alert in row.alerts}  # these are in the log already
+        for alert in self._past.get(row.id, ()):
+            has_cleared = 0 < alert.until <= self._now
+            if alert.time <= self._now and (has_cleared or alert.rule not in holding):
+                kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
+                yield Moment(alert.time, kind, row, alert.text, 1, rule=alert.rule, until=alert.until)
+
+    def _ending(self, row: Row) -> int:
+        return self.life(row)[1] if row.ended else row.since
+
+    def _thresholds_passed(self, row: Row) -> Iterator[Moment]:
+        """These stay in the log when the alert has gone, as it does after a compaction."""
+        limits, turns = self._limits, row.turns
+        for turn, urgency in {limits.turns: 1, limits.critical_turns: 2}.items():
+            if 0 < turn <= len(turns):
+                yield Moment(turns.value(turn - 1, TIME), "alert", row, f"reached turn {turn}", urgency)
+        if turns.rows and limits.context and row.peak_context >= (large := turns.value(0, CONTEXT) + limits.context):
+            turn = _first_to_reach(turns.column(CONTEXT), large)
+            text = f"grew to {amount(turns.value(turn, CONTEXT))} of context: a second controller"
+            yield Moment(turns.value(turn, TIME), "alert", row, text, 1)
+
+    def _alert(self, row: Row, alert: Alert) -> Moment:
+        limits, time, text, is_estimated = self._limits, row.since, alert.finding, False
+        if alert.rule == "stuck" and row.failing:
+            time, is_estimated = _time_of_repeat(row, row.failing, limits.stuck)
+        elif alert.rule == "loop" and row.repeat:
+            time, is_estimated = _time_of_repeat(row, row.repeat, limits.loop)
+        elif alert.rule == "waiting":
+            time = row.asked_at + limits.waiting
+        elif alert.rule == "stalled":
+            time = row.since + limits.stalled
+        elif alert.rule == "outlier" and row.turns.rows:
+            time, text = self._became_an_outlier(row), f"became an outlier, and by now {text}"
+        elif alert.rule == "budget" and alert.level == "critical" and self._turns.rows:
+            time = self._passed_the_budget()
+        is_open = alert.needs_the_user and self.session.live and not row.ended
+        kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
+        moment = Moment(time, kind, row, text, URGENCY[alert.level], rule=alert.rule, needs_the_user=is_open)
+        return moment._replace(is_estimated=is_estimated, names_agent=bool(alert.subject))
+
+    def _became_an_outlier(self, row: Row) -> int:
+        """When it passed the present threshold, or when enough agents had finished to give a median, if later."""
+        large = max(self._limits.outlier * self._typical_tokens, self._limits.outlier_tokens)
+        passed = row.turns.value(_first_to_reach(accumulate(_tokens_of_each(row.turns)), large), TIME)
+        return max([passed, *sorted(peer.since for peer in self._peers)[:FEWEST_PEERS]])
+
+    def _passed_the_budget(self) -> int:
+        limit, in_dollars = self._limits.budget or (0, False)
+        each = ((totals.cost or 0) if in_dollars else totals.tokens for totals in self._prices.each(self._turns))
+        timed = sorted(zip(self._turns.column(TIME), each, strict=True))
+        return timed[_first_to_reach(accumulate(spent for _, spent in timed), limit)][0]
+
+
+def _guard_acts(row: Row) -> Iterator[Moment]:
+    """Denials share one line. A stop that ended the agent for good is told as its ending."""
+    denials = [act for act in row.guard if act.event.kind == "denial"]
+    if denials:
+        text = f"was denied {plural(len(denials), 'call')} from turn {denials[0].turn}"
+        yield Moment(denials[0].event.time, "guard", row, text, 1)
+    ignored = row.ignored_for
+    for act in row.guard:
+        time, kind = act.event.time, act.event.kind
+        if kind == "note" and ignored and time >= row.run_began:
+            text = f"was asked to wrap up at turn {act.turn}: ignored for {plural(ignored, 'turn')}"
+            yield Moment(time, "guard", row, text, 1, needs_the_user=not row.ended)
+            ignored = 0  # it counts from the first note
+        elif kind == "note":
+            yield Moment(time, "guard", row, f"was asked to wrap up at turn {act.turn}")
+        elif kind == "news":
+            yield Moment(time, "guard", row, f"was told: {act.event.words}")
+        elif kind == "stop" and act.turn < len(row.turns):
+            yield Moment(time, "guard", row, f"was stopped at turn {act.turn}, and later went on", 1)
+
+
+def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:
+    turns = row.turns
+    for turn in compress(range(len(turns)), turns.column(AFTER_COMPACTION)):
+        before = f" from {amount(turns.value(turn - 1, CONTEXT))}" if turn else ""
+        text = f"was compacted{before} to {amount(turns.value(turn, CONTEXT))}"
+        yield Moment(turns.value(turn, TIME), "compaction", row, text)
+    for rebuild in row.rebuilds:
+        what, _ = rebuild_words(row, rebuild)
+        text = f"{what}: {rebuild.cause}"
+        yield Moment(rebuild.time, "rebuild", row, text, is_routine=not 0 < large_cache <= rebuild.tokens)
+
+
+def _time_of_repeat(row: Row, streak: Streak, number: int) -> tuple[int, bool]:
+    """When that call of the streak was made, and whether this is an estimate.
+
+    A row keeps only its latest calls. Earlier ones are taken to be evenly spread over the streak's turns.
+    """
+    latest = streak.call
+    kept = [call for call in row.recent if call.start.signature == latest.start.signature]
+    kept = [call for call in kept if call.start.time <= latest.start.time]
+    calls_since = streak.count - number
+    if calls_since < len(kept):
+        call = kept[-1 - calls_since]
+        return (call.end.time if call.end and streak is row.failing else call.start.time), False
+    turn = streak.since_turn + (latest.turn - streak.since_turn) * (number - 1) // max(streak.count - 1, 1)
+    index = min(max(turn - row.copied_turns, 1), len(row.turns)) - 1
+    return (row.turns.value(index, TIME) if row.turns.rows else latest.start.time), True
+
+
+def _tokens_of_each(turns: Calls) -> Iterator[int]:
+    return map(sum, zip(*(turns.column(column) for column in (INPUT, WRITE, READ, OUTPUT)), strict=True))
+
+
+def _first_to_reach(values: Iterable[float], level: float) -> int:
+    """The index of the first value at that level. It is -1 if spend outside the turns is what passed it."""
+    return next((index for index, value in enumerate(values) if value >= level), -1)

@@ -1,0 +1,158 @@
+"""Shares each measured rise of a window among the calls that this machine made since the reading before.
+
+What a token weighs in a limit is not published. A call weighs its API price.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple
+
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.limits.windows import LOGGED_WITHIN, Window
+from tokwatch.core.model.calls import TIME, Calls
+from tokwatch.core.model.limits import Shares, User, counts_against
+from tokwatch.core.model.streams import AgentKey, agent_key
+from tokwatch.core.words import MINUTE
+
+_ROUNDING = 2  # points by which two whole-number readings may mislead
+_MOST_TIMES_USUAL = 2.5  # a rise that is further above the usual rate is not all this machine's
+_BREAK = 10 * MINUTE  # with no local call
+_RISES_FOR_A_RATE, _POINTS_FOR_A_RATE = 3, 5
+_HEAVIEST = 5
+_LARGE_PART_OF_LATE = 1 / 3  # of the latest rises
+_SMALL_PART_OF_LATE = 1 / 10
+_AT_WORK_FOR = 5 * MINUTE  # after it was last seen working
+
+
+class Spender(NamedTuple):
+    """One agent's calls in one session."""
+
+    user: User
+    times: list[int]
+    prices: list[float]
+
+    @classmethod
+    def of(cls, user: User, calls: Calls, prices: Prices, window: str) -> "Spender":
+        """Leaves out the calls on a model that does not use this window."""
+        runs = [run for label, run in calls.runs() if counts_against(window, label.model)]
+        times = [time for run in runs for time in run.column(TIME)]
+        return cls(user, times, [weight for run in runs for weight in prices.weights(run)])
+
+
+class _Interval(NamedTuple):
+    """From one reading to the next."""
+
+    end: int
+    rise: float
+    weights: dict[int, float]  # by the spender's index
+
+    @property
+    def weight(self) -> float:
+        return sum(self.weights.values())
+
+
+class _Weighing:
+    """A window's rises, with the calls behind each."""
+
+    def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
+        readings = window.readings
+        self.intervals = [_Interval(late.time, late.used - early.used, {}) for early, late in pairwise(readings)]
+        self.intervals.append(_Interval(readings[-1].time + LOGGED_WITHIN, 0, {}))  # for calls that are logged late
+        ends = [interval.end for interval in self.intervals]
+        for place, calls in enumerate(zip(times, weights, strict=True)):
+            for time, weight in zip(*calls, strict=True):
+                if readings[0].time < time <= ends[-1] and weight > 0:
+                    shared = self.intervals[bisect_left(ends, time)].weights
+                    shared[place] = shared.get(place, 0) + weight
+        # The first reading after a break includes all that was used elsewhere meanwhile, so the rate leaves it out.
+        # The exception is a user who pauses before every call, and so has no other readings.
+        moments = sorted(chain([readings[0].time], *times))
+        paid = [interval for interval in self.intervals[:-1] if interval.weights]
+        steady = [interval for interval in paid if not _ends_a_break(moments, interval.end)]
+        if not steady and len(paid) >= _RISES_FOR_A_RATE:
+            steady = paid
+        # The usual rate is the median by weight, which a jump beside one small call cannot move.
+        rated = sorted((interval.rise / interval.weight, interval.weight) for interval in steady)
+        sums = list(accumulate(weight for _, weight in rated))
+        self.rate = rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
+
+    def explains(self, index: int) -> bool:
+        """Whether local calls explain this rise. One that includes use elsewhere is far above their usual rate."""
+        interval = self.intervals[index]
+        return bool(interval.weights) and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING
+
+    def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
+        """This machine's part in an unexplained rise: its calls at the usual rate, and calls that were logged late."""
+        interval, following = self.intervals[index : index + 2]
+        expected = self.rate * interval.weight
+        if interval.weights:
+            yield expected, interval.weights
+        excess, unpaid = interval.rise - expected, self.rate * following.weight - following.rise
+        if following.weights and following.end - interval.end <= LOGGED_WITHIN and excess <= 1.5 * max(unpaid, 0) + 1:
+            yield excess, following.weights
+
+
+def _ends_a_break(moments: list[int], read_at: int) -> bool:
+    """Whether nothing happened for a long while before the reply that brought this reading."""
+    earlier = bisect_left(moments, read_at - LOGGED_WITHIN)
+    return earlier > 0 and read_at - moments[earlier - 1] >= _BREAK
+
+
+def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
+    weighing = _Weighing(window, [each.times for each in spenders], [each.prices for each in spenders])
+    recent = window.recent(now)
+    whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
+    for index, interval in enumerate(weighing.intervals[:-1]):
+        parts = [(interval.rise, interval.weights)] if weighing.explains(index) else weighing.local_parts(index)
+        for rise, weights in parts:
+            per_weight = rise / sum(weights.values())
+            for place, weight in weights.items():
+                whole[place] += per_weight * weight
+                if recent and interval.end > recent[0].time:
+                    lately[place] += per_weight * weight
+    users, by_session = _users(whole, spenders), defaultdict[str, float](float)
+    for place, share in whole.items():
+        by_session[spenders[place].user.session] += share
+    first, explained = window.readings[0].used, sum(whole.values())
+    late_rise = window.used - recent[0].used if recent else 0
+    large = _LARGE_PART_OF_LATE * late_rise
+    busy = {key: user.points for key, user in _users(lately, spenders).items() if user.points >= large}
+    at_work = [key for key in busy if is_at_work(users[key], now)]
+    paid = [interval.weight for interval in weighing.intervals[:-1] if interval.weights]
+    has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE
+    return Shares(
+        window=window.name,
+        by_agent={key: user.points for key, user in users.items()},
+        by_session=dict(by_session),
+        before=first,
+        elsewhere=round(max(window.used - first - explained, 0), 6),
+        per_dollar=explained / sum(paid) if has_a_rate else 0,
+        heaviest=tuple(sorted(users.values(), key=lambda user: -user.points)[:_HEAVIEST]),
+        heaviest_now=users[max(at_work, key=lambda key: busy[key])] if at_work else None,
+        ended_at=_ended_at(lately, spenders, late_rise),
+    )
+
+
+def _ended_at(lately: dict[int, float], spenders: list[Spender], rise: float) -> int:
+    """The last call of the agents that caused most of this rise, if they have ended. Small ones do not set the time."""
+    ended = {place: share for place, share in lately.items() if not spenders[place].user.seen_working}
+    if sum(ended.values()) <= rise / 2:
+        return 0
+    least = min(_SMALL_PART_OF_LATE * rise, max(ended.values()))
+    return max(spenders[place].times[-1] for place, share in ended.items() if share >= least)
+
+
+def is_at_work(user: User, now: int) -> bool:
+    return now - user.seen_working < _AT_WORK_FOR
+
+
+def _users(shares: dict[int, float], spenders: list[Spender]) -> dict[AgentKey, User]:
+    """An agent that outlives /clear spends in two sessions, and is one user."""
+    users: dict[AgentKey, User] = {}
+    for place in sorted(shares, key=lambda place: spenders[place].times[-1]):
+        user = spenders[place].user
+        key = agent_key(user.session, user.agent)
+        users[key] = user._replace(points=shares[place] + (users[key].points if key in users else 0))
+    return users

@@ -1,0 +1,344 @@
+"""Charges every token of context to what brought it in, on every call that carried it."""
+
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from tokwatch.core.costs.prices import Prices, Rates
+from tokwatch.core.detail.feed import CHARACTERS_PER_TOKEN, FeedReader
+from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
+from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin, Part
+from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.profile.arrivals import REMINDERS, SUMMARY, Arrivals, Step
+from tokwatch.core.profile.tree import ENOUGH, LARGE, Large, Path, Profile, Sum, Tally
+from tokwatch.core.store.undone import UNDONE
+
+Shares = Sequence[tuple[Path, int]]
+
+DELETED = (OTHER, "sessions whose transcripts are gone")
+NOT_ITEMISED = (START_UP, "not itemised by the client")
+_INHERITED = (OTHER, "inherited by forks")
+_UNEXPLAINED = (OTHER, "growth with no record")
+_UNDONE = (OTHER, "undone turns")
+_SMALL_DROP = 20  # one of less than this fraction of the context
+
+
+class Piece(Struct, gc=False):
+    path: Path
+    tokens: int
+    sum: Sum
+    # What this piece and all below it still owe for each of their tokens. It is handed down when the piece goes.
+    calls: int = 0
+    rate: float = 0
+
+
+class Context:
+    def __init__(self) -> None:
+        self.size = 0
+        self._pieces: list[Piece] = []
+        self._ends: list[int] = []
+
+    def push(self, piece: Piece) -> None:
+        self.size += piece.tokens
+        self._pieces.append(piece)
+        self._ends.append(self.size)
+
+    def charge(self, first: int, calls: int, rate: float) -> None:
+        """Charges each of the first so many tokens."""
+        whole = bisect_right(self._ends, first)
+        if whole:
+            piece = self._pieces[whole - 1]
+            piece.calls += calls
+            piece.rate += rate
+            first -= self._ends[whole - 1]
+        if first:
+            partly = self._pieces[whole].sum
+            partly.tokens += first * calls
+            partly.cost += first * rate
+
+    def cut_to(self, size: int) -> list[tuple[Path, int]]:
+        """Settles and returns what lay beyond that size, oldest first."""
+        pieces, cut = self._pieces, []
+        calls, rate = 0, 0.0
+        while self.size > size:
+            piece = pieces.pop()
+            self._ends.pop()
+            calls += piece.calls
+            rate += piece.rate
+            self.size -= piece.tokens
+            tokens = piece.tokens
+            if self.size < size:  # its beginning stays
+                tokens -= size - self.size
+                self.push(Piece(piece.path, size - self.size, piece.sum))
+            piece.sum.tokens += tokens * calls
+            piece.sum.cost += tokens * rate
+            cut.append((piece.path, tokens))
+        if pieces:
+            pieces[-1].calls += calls
+            pieces[-1].rate += rate
+        return cut[::-1]
+
+
+class _Call(Struct, gc=False):
+    time: int
+    context: int
+    input: int
+    write: int
+    write_1h: int
+    read: int
+    kind: str
+    rates: Rates | None
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.write + self.read
+
+    @property
+    def write_rate(self) -> float:
+        if not self.rates or not self.write:
+            return 0
+        for_an_hour = self.write_1h / self.write
+        return self.rates.cache_write * (1 - for_an_hour) + self.rates.cache_write_1h * for_an_hour
+
+    @property
+    def cost(self) -> float:
+        if not self.rates:
+            return 0
+        return self.input * self.rates.input + self.write * self.write_rate + self.read * self.rates.cache_read
+
+
+def profile_of(session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices) -> Part:
+    """Down to single tool calls. One agent has all of its calls; several have those that were made in this session."""
+    return session_profile(session, agents, reader, prices, single_calls=True).tree
+
+
+def session_profile(
+    session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices, single_calls: bool = False
+) -> Profile:
+    tally, is_whole = Tally(), session.rows.keys() <= set(agents)
+    origins: dict[Path, tuple[str, Origin]] = {}
+    for row in (session.rows[agent] for agent in agents):
+        arrivals = Arrivals(row.id if single_calls else "", row.copied_turns)
+        for stream, found in groupby(reader.events_of(row), lambda pair: pair[0]):
+            arrivals.take(stream, (event for _, event in found))
+        calls = [each.made_in(session.id) if is_whole or len(agents) > 1 else each for each in (row.turns, row.side)]
+        charge_agent(tally, arrivals.steps, calls, row.is_fork, prices)
+        origins |= arrivals.origins
+    if is_whole and (beside := session.unattributed).tokens:
+        cost = beside.input_cost + beside.write_cost + beside.read_cost
+        tally.at((OTHER, "calls known only from a total")).add(Sum(beside.tokens - beside.output, cost))
+        tally.unpriced_calls += beside.unpriced_calls
+    return tally.profile(origins)
+
+
+def charge_agent(
+    tally: Tally, steps: list[Step], calls: Sequence[Calls], is_fork: bool, prices: Prices, has_gaps: bool = False
+) -> None:
+    """`steps` are all that its transcripts hold. Only `calls` are charged; the other turns just build the context.
+
+    `has_gaps` is for an agent of which some transcript has been deleted.
+    """
+    steps = list(_joined_over_empty_turns(steps))
+    every = [call for some in calls for call in _calls_in(some, prices)]
+    tally.unpriced_calls += sum(call.rates is None for call in every)
+    turns, strays = _matched(steps, [call for call in every if call.kind == TURN])
+    beside = deque(sorted((call for call in every if call.kind not in (TURN, UNDONE)), key=lambda call: call.time))
+    replay = _Replay(tally, _INHERITED if is_fork else NOT_ITEMISED)
+    for index, step in enumerate(steps):
+        while index and beside and beside[0].time < step.time:
+            replay.charge(beside.popleft())
+        replay.advance(step, steps[index - 1] if index else None, turns.get(index))
+    while steps and beside:
+        replay.charge(beside.popleft())
+    replay.finish()
+    for call in (*strays, *beside, *(call for call in every if call.kind == UNDONE)):
+        path = _UNDONE if call.kind in (TURN, UNDONE) else _beside(call)
+        tally.at(DELETED if has_gaps else path).add(Sum(call.tokens, call.cost))
+
+
+def _beside(call: _Call) -> Path:
+    return OTHER, f"{call.kind} calls"
+
+
+def _joined_over_empty_turns(steps: list[Step]) -> Iterator[Step]:
+    """A turn that logged no input says nothing of the context. What came before it counts towards the next."""
+    empty: Step | None = None
+    for step in steps:
+        if empty:
+            step.arrivals, step.uses = empty.arrivals + step.arrivals, empty.uses + step.uses
+            step.after_compaction |= empty.after_compaction
+        empty = None if step.context else step
+        if step.context:
+            yield step
+
+
+def _calls_in(calls: Calls, prices: Prices) -> Iterator[_Call]:
+    for label, run in calls.runs():
+        columns = map(run.column, (TIME, CONTEXT, INPUT, WRITE, WRITE_1H, READ))
+        for time, context, plain, write, write_1h, read in zip(*columns, strict=True):
+            yield _Call(time, context, plain, write, write_1h, read, label.kind, prices.rates(label, time, context))
+
+
+def _matched(steps: list[Step], turns: list[_Call]) -> tuple[dict[int, _Call], list[_Call]]:
+    """The turns by their places in `steps`, and those that have none. Some records have no time."""
+    places: dict[tuple[int, int], list[int]] = defaultdict(list)  # the earliest last
+    for index in reversed(range(len(steps))):
+        places[steps[index].time, steps[index].context].append(index)
+    matched, strays = {}, []
+    for call in turns:
+        if free := places.get((call.time, call.context)) or places.get((0, call.context)):
+            matched[free.pop()] = call
+        else:
+            strays.append(call)
+    return matched, strays
+
+
+class _Replay:
+    """Builds one agent's context again, turn by turn."""
+
+    def __init__(self, tally: Tally, remainder: Path) -> None:
+        self._tally, self._remainder, self._context = tally, remainder, Context()
+        self._start_up: dict[Path, int] = {}  # tokens of each part that the first turn had
+        self._loaded: dict[Path, int] = {}  # and of those that came later too
+        self._large: list[tuple[Path, int, Sum]] = []  # each with its size
+        self._is_charged = False
+
+    def advance(self, step: Step, before: Step | None, call: _Call | None) -> None:
+        if before is None:
+            new = self._first(step)
+        elif step.after_compaction:
+            new = self._compacted(step)
+        elif step.context < self._context.size:
+            new = self._dropped(step, before)
+        else:
+            new = _grown(step, before, step.context - self._context.size)
+        for path, tokens in new:
+            if not tokens:
+                continue
+            own = self._tally.at(path)
+            if tokens >= LARGE and path[0] not in OWN_PARTS:  # a large result is summed by itself first
+                self._large.append((path, tokens, carried := Sum()))
+                self._context.push(Piece(path, tokens, carried))
+            else:
+                self._context.push(Piece(path, tokens, own))
+            if path[0] == START_UP:
+                self._loaded[path] = max(self._loaded.get(path, 0), tokens)
+            elif call:
+                own.times += 1
+                own.size += tokens
+        if call:
+            self.charge(call)
+            if step.uses:
+                self._tally.uses.update(step.uses)
+
+    def charge(self, call: _Call) -> None:
+        context, tokens, rates = self._context, call.tokens, call.rates
+        self._is_charged = True
+        if rates and tokens == context.size:
+            # The cache holds how a request begins: what was read comes first, then what was written, then plain input.
+            write_rate = call.write_rate
+            context.charge(tokens, 1, rates.input)
+            context.charge(call.read + call.write, 0, write_rate - rates.input)
+            context.charge(call.read, 0, rates.cache_read - write_rate)
+        elif tokens:
+            # One reply may have taken several requests, each with the context. A call beside the turns took one.
+            rate, passes = call.cost / tokens, tokens // context.size if call.kind == TURN else 0
+            rest = min(tokens - passes * context.size, context.size)
+            context.charge(context.size, passes, passes * rate)
+            context.charge(rest, 1, rate)
+            if beyond := tokens - passes * context.size - rest:
+                self._tally.at(_beside(call)).add(Sum(beyond, beyond * rate))
+
+    def finish(self) -> None:
+        self._context.cut_to(0)
+        for path, size, carried in self._large:
+            if carried.tokens:
+                spare = 1 - ENOUGH / size
+                carried.large = Large(
+                    1, size, size, carried.tokens, round(carried.tokens * spare), carried.cost * spare
+                )
+                self._tally.at(path).add(carried)
+        for path, tokens in self._loaded.items() if self._is_charged else ():
+            self._tally.at(path).add(Sum(times=1, size=tokens))
+
+    def _first(self, step: Step) -> Shares:
+        """No growth tells how large the first things were, so their sizes are taken at the usual rate."""
+        sizes: dict[Path, int] = defaultdict(int)
+        for path, size in step.arrivals:
+            sizes[path] += size
+        shares, rest = _estimated(list(sizes.items()), step.context)
+        shares = sorted([(self._remainder, rest), *shares], key=lambda share: share[0][0] != START_UP)
+        self._start_up = {path: tokens for path, tokens in shares if path[0] == START_UP}
+        return shares
+
+    def _compacted(self, step: Step) -> Shares:
+        """Start-up stays, and the client announces it again. What nothing else explains is the summary."""
+        arrivals = [arrival for arrival in step.arrivals if arrival[0] not in self._start_up]
+        self._context.cut_to(0)
+        kept = list(self._start_up.items())
+        for path, tokens in _shared(kept, min(sum(self._start_up.values()), step.context)):
+            self._carry_on(path, tokens)
+        shares, rest = _estimated(arrivals, step.context - self._context.size)
+        summary = rest + sum(tokens for path, tokens in shares if path == SUMMARY)
+        return [(SUMMARY, summary), *(share for share in shares if share[0] != SUMMARY)]
+
+    def _dropped(self, step: Step, before: Step) -> Shares:
+        """No record says what went. Start-up stays; the rest shrinks in proportion, or from the end if little went."""
+        context = self._context
+        arrived = sum(size for _, size in step.arrivals) // CHARACTERS_PER_TOKEN
+        if (context.size + arrived - step.context) * _SMALL_DROP < context.size:
+            context.cut_to(step.context)
+            return []
+        old = context.cut_to(min(sum(self._start_up.values()), step.context))
+        new, room = _estimated(step.arrivals, step.context - context.size)
+        *kept, output = _shared([*old, (before.output_path, before.output)], room)
+        for path, tokens in kept:
+            self._carry_on(path, tokens)
+        return [output, *new]
+
+    def _carry_on(self, path: Path, tokens: int) -> None:
+        if tokens:
+            self._context.push(Piece(path, tokens, self._tally.at(path)))
+
+
+def _grown(step: Step, before: Step, growth: int) -> Shares:
+    if before.written > 2 * CHARACTERS_PER_TOKEN * before.output:  # its true count was never logged
+        return _shared([(before.output_path, before.written), *step.arrivals], growth)
+    if before.output > growth:  # not all of it was sent back, as with some models' reasoning
+        return _shared([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *step.arrivals], growth)
+    room = growth - before.output
+    shares = _shared(step.arrivals, room)
+    if len(shares) > 1 and (others := [arrival for arrival in step.arrivals if arrival[0][:2] != REMINDERS]):
+        # A result may bring more than its text, such as a tool's schema. A reminder is only its text.
+        reminders = [
+            (path, min(tokens, size // CHARACTERS_PER_TOKEN))
+            for (path, size), (_, tokens) in zip(step.arrivals, shares, strict=True)
+            if path[:2] == REMINDERS
+        ]
+        shares = [*_shared(others, room - sum(tokens for _, tokens in reminders)), *reminders]
+    return [(before.output_path, before.output), *shares]
+
+
+def _estimated(sizes: Shares, room: int) -> tuple[Shares, int]:
+    """Tokens for sizes in characters, and the room that they leave."""
+    tokens = min(sum(size for _, size in sizes) // CHARACTERS_PER_TOKEN, room)
+    return _shared(sizes, tokens) if tokens else [], room - tokens
+
+
+def _shared(weights: Shares, tokens: int) -> Shares:
+    """Whole numbers that add up to `tokens`."""
+    if len(weights) == 1:
+        return [(weights[0][0], tokens)]
+    whole = sum([weight for _, weight in weights])
+    if not whole:
+        return [(_UNEXPLAINED, tokens)]
+    shares, so_far, given = [], 0, 0
+    for path, weight in weights:
+        so_far += weight
+        share = tokens * so_far // whole - given
+        shares.append((path, share))
+        given += share
+    return shares

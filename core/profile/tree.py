@@ -1,0 +1,208 @@
+"""A profile's running sums, for one session or many, and the tree that they make."""
+
+from array import array
+from collections.abc import Callable, Iterable
+from heapq import nlargest
+from itertools import chain
+from typing import Literal, NamedTuple
+from zlib import crc32
+
+from msgspec import Struct
+
+from tokwatch.core.model.profile import START_UP, Origin, Part
+
+Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
+LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
+
+WHOLE = "all"
+INSTRUCTION_FILES, MCP_SERVERS, SKILLS, AGENT_TYPES = "instruction files", "MCP servers", "skills", "agent types"
+MCP_PREFIX = "MCP "  # before a server's name, at the top level
+ENOUGH = 2000  # tokens that an instruction file, or one result, is taken to need
+LARGE = 2 * ENOUGH
+SMALL = "\0"  # stands for the names that were let go to save memory
+_SLOTS = 1 << 17  # names that share one can only make each other look larger, so no large name is missed
+_MOST_SLOTS_NAMED = 2000
+_LOAD_KINDS: dict[str, LoadKind] = {
+    INSTRUCTION_FILES: "instructions",
+    MCP_SERVERS: "mcp",
+    SKILLS: "skill",
+    AGENT_TYPES: "agent type",
+}
+_MOST_PARTS = 200
+
+
+class Load(NamedTuple):
+    """Something that the client loaded by itself, whether or not it was used."""
+
+    kind: LoadKind
+    name: str  # an instruction file's is its path
+    tokens: int  # over all the calls that carried it, as is the next
+    cost: float | None
+    size: int  # its tokens in one agent's context, on average
+    agents: int  # that loaded it
+
+
+class Large(Struct, array_like=True, gc=False):
+    """The times that a part came in with LARGE tokens or more."""
+
+    times: int = 0
+    size: int = 0
+    largest: int = 0
+    tokens: int = 0  # over all the calls that carried them
+    spare_tokens: int = 0  # what was beyond ENOUGH each time, as is the next
+    spare_cost: float = 0
+
+    def add(self, other: "Large") -> None:
+        self.times += other.times
+        self.size += other.size
+        self.largest = max(self.largest, other.largest)
+        self.tokens += other.tokens
+        self.spare_tokens += other.spare_tokens
+        self.spare_cost += other.spare_cost
+
+
+class Profile(NamedTuple):
+    """The root of `tree` is the whole. Below it:
+
+    start-up / "instruction files", "MCP servers", "skills" or "agent types" / a name
+    a tool's name / a file's path, a command, or a subagent's description
+    "MCP " and a server's name / one of its tools
+    """
+
+    tree: Part
+    loaded: list[Load]  # the largest first
+    large_results: dict[Path, Large]  # by tool and target
+    uses: set[tuple[LoadKind, str]]  # by name, of what is in no listing too
+    unpriced_calls: int
+
+
+class Sum(Struct, array_like=True, gc=False):
+    tokens: int = 0
+    cost: float = 0
+    times: int = 0
+    size: int = 0
+    large: Large | None = None
+
+    def add(self, other: "Sum") -> None:
+        self.tokens += other.tokens
+        self.cost += other.cost
+        self.times += other.times
+        self.size += other.size
+        if other.large:
+            self.large = self.large or Large()
+            self.large.add(other.large)
+
+
+class Tally(Struct, array_like=True):
+    sums: dict[Path, Sum] = {}
+    uses: set[tuple[LoadKind, str]] = set()  # servers called, skills invoked, and types dispatched
+    unpriced_calls: int = 0
+
+    def at(self, path: Path) -> Sum:
+        found = self.sums.get(path)
+        if found is None:
+            found = self.sums[path] = Sum()
+        return found
+
+    def add(self, other: "Tally") -> None:
+        for path, theirs in other.sums.items():
+            self.at(path).add(theirs)
+        self.uses |= other.uses
+        self.unpriced_calls += other.unpriced_calls
+
+    def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
+        """`origins` gives the name and the origin of each part that is a single call."""
+        carried = [(path, own) for path, own in self.sums.items() if own.tokens]
+        tree = self._part((), carried, origins or {})
+        large = {path: own.large for path, own in carried if own.large and len(path) > 1 and SMALL not in path}
+        return Profile(tree, self._loads(carried), large, self.uses, self.unpriced_calls)
+
+    def _loads(self, carried: list[tuple[Path, Sum]]) -> list[Load]:
+        loads = [
+            Load(
+                kind=kind,
+                name=path[2],
+                tokens=own.tokens,
+                cost=self._cost(own),
+                size=own.size // max(own.times, 1),
+                agents=own.times,
+            )
+            for path, own in carried
+            if len(path) == 3 and path[0] == START_UP and (kind := _LOAD_KINDS.get(path[1]))
+        ]
+        return sorted(loads, key=lambda load: (-load.tokens, load.name))
+
+    def _part(self, path: Path, within: list[tuple[Path, Sum]], origins: dict[Path, tuple[str, Origin]]) -> Part:
+        name, origin = origins.get(path) or (path[-1] if path else WHOLE, None)
+        part, depth = self._summed(name, within), len(path)
+        part.origin = origin
+        if all(len(entry[0]) == depth for entry in within):
+            return part
+        groups: dict[str, list[tuple[Path, Sum]]] = {}
+        for entry in within:
+            groups.setdefault(entry[0][depth] if len(entry[0]) > depth else "", []).append(entry)
+        small = groups.pop(SMALL, [])
+        sizes = {name: sum([own.tokens for _, own in group]) for name, group in groups.items()}
+        names = sorted(sorted(groups), key=sizes.__getitem__, reverse=True)
+        part.parts = [
+            self._part((*path, name), groups[name], origins) if name else self._summed("the rest", groups[name])
+            for name in names[:_MOST_PARTS]
+        ]
+        if (folded := names[_MOST_PARTS:]) or small:
+            count = f"{len(folded) + 1}+" if small else len(folded)
+            more = self._summed(f"{count} more", [*small, *(entry for name in folded for entry in groups[name])])
+            more.is_fold = True
+            part.parts.append(more)
+        return part
+
+    def _summed(self, name: str, entries: Iterable[tuple[Path, Sum]]) -> Part:
+        whole = Sum()
+        for _, own in entries:
+            whole.add(own)
+        return Part(name, whole.tokens, self._cost(whole), whole.times, whole.size)
+
+    def _cost(self, own: Sum) -> float | None:
+        return None if self.unpriced_calls and not own.cost else max(own.cost, 0)
+
+
+class _Named(Struct, array_like=True, gc=False):
+    slot: int
+    name: bytes  # most are never shown, and so are not decoded
+    sum: Sum
+
+
+class PackedTally(Struct, array_like=True):
+    always_shown: Tally
+    others: dict[Path, list[_Named]]  # by the part that they are in
+
+
+def packed(tally: Tally) -> PackedTally:
+    found = PackedTally(Tally({}, tally.uses, tally.unpriced_calls), {})
+    for path, own in tally.sums.items():
+        if len(path) == 1 or path[0] == START_UP:
+            found.always_shown.sums[path] = own
+        else:
+            name = path[-1].encode()
+            found.others.setdefault(path[:-1], []).append(_Named(crc32(name) % _SLOTS, name, own))
+    return found
+
+
+def added_up(tallies: Callable[[], Iterable[PackedTally]]) -> Tally:
+    """They are gone through twice."""
+    weights = array("q", [0]) * _SLOTS
+    for tally in tallies():
+        for each in chain.from_iterable(tally.others.values()):
+            weights[each.slot] += each.sum.tokens
+    largest = nlargest(_MOST_SLOTS_NAMED, filter(None, weights))
+    least = largest[-1] if len(largest) == _MOST_SLOTS_NAMED else 0
+    whole, large = Tally(), Tally()
+    for tally in tallies():
+        whole.add(tally.always_shown)
+        for parent, group in tally.others.items():
+            small = whole.at((*parent, SMALL))
+            for each in group:
+                own = large.at((*parent, each.name.decode())) if weights[each.slot] >= least else small
+                own.add(each.sum)
+    for path, own in large.sums.items():  # some only shared a slot with a large name
+        whole.at(path if own.tokens >= least else (*path[:-1], SMALL)).add(own)
+    return whole

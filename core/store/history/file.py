@@ -1,0 +1,322 @@
+"""The figures of transcripts, kept after the client has deleted them. This is the user's data, and never a cache."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from msgspec.structs import astuple
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.model.events import Reading
+from tokwatch.core.places import data_folder
+from tokwatch.core.store.codec import encode
+from tokwatch.core.store.database import connected, is_damage
+from tokwatch.core.store.history.records import StreamFigures, figures_in, merged
+
+FORMAT = 2
+_LOCK_WAIT_SECONDS = 20.0
+_DAMAGED = ".damaged-"
+# Entry N takes a file from format N to the next. Add to this list; never change what has been released.
+_MIGRATIONS = (
+    (
+        "CREATE TABLE about (identity TEXT NOT NULL)",
+        "INSERT INTO about VALUES (hex(randomblob(8)))",
+        "CREATE TABLE streams (home TEXT NOT NULL, session TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL,"
+        " last_call INTEGER NOT NULL, modified INTEGER NOT NULL, checksum INTEGER NOT NULL, figures BLOB NOT NULL)",
+        "CREATE UNIQUE INDEX streams_by_name ON streams (home, session, name)",
+        "CREATE INDEX streams_by_session ON streams (home, session, last_call)",
+        "CREATE TABLE readings (home TEXT NOT NULL, time INTEGER NOT NULL, window TEXT NOT NULL, used REAL NOT NULL,"
+        " resets INTEGER NOT NULL, refused INTEGER NOT NULL, fell INTEGER NOT NULL,"
+        " PRIMARY KEY (home, resets, window, time, used)) WITHOUT ROWID",
+    ),
+    (),  # the same tables, but labels may be longer, and a reader of format 1 fails on those
+)
+
+
+class KeptStream(NamedTuple):
+    home: str  # see `home_key`
+    session: str
+    name: str  # the same for a stream wherever it is moved, and however it is counted
+    project: str
+    last_call: int
+    modified: int
+    figures: bytes  # empty where the record is damaged
+
+
+class KeptSession(NamedTuple):
+    mark: int  # differs when history has more of the session
+    last_call: int
+
+
+class _Newer(Exception):
+    pass
+
+
+class History:
+    """Nothing that goes wrong here stops a command. It shows in `problems`."""
+
+    def __init__(self, folder: str | None = None, patience: float = _LOCK_WAIT_SECONDS) -> None:
+        self._patience = patience
+        self.path = os.path.join(folder or data_folder(), "history.sqlite")
+        self.problems: list[str] = []
+
+    def losses(self) -> list[str]:
+        """A message for each damaged file that was set aside, for as long as the user keeps that file."""
+        folder, name = os.path.split(self.path)
+        try:
+            aside = [each for each in os.listdir(folder) if each.startswith(name + _DAMAGED)]
+        except OSError:
+            return []
+        return [
+            "history was damaged, and may have lost calls whose transcripts are gone;"
+            f" the old file is kept as {os.path.join(folder, each)} (delete it to end this note)"
+            for each in sorted(aside)
+            if not each.endswith("-journal")
+        ]
+
+    def identity(self) -> str:
+        """Changes when the file is replaced, or anything is forgotten. Empty while it cannot be used."""
+        return "".join(identity for [identity] in self._rows("SELECT identity FROM about", ()))
+
+    def sessions(self, homes: Iterable[str]) -> dict[str, KeptSession]:
+        keys = list(homes)
+        query = f"SELECT session, sum(checksum), max(last_call) FROM streams {_in(keys)} GROUP BY session"
+        return {session: KeptSession(mark, last_call) for session, mark, last_call in self._rows(query, keys)}
+
+    def has_home(self, home: str) -> bool:
+        """Makes no file where there is none."""
+        query = "SELECT 1 FROM streams WHERE home = ? UNION ALL SELECT 1 FROM readings WHERE home = ? LIMIT 1"
+        return os.path.exists(self.path) and bool(self._rows(query, [home, home]))
+
+    def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[KeptStream]:
+        query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_marks(homes)})"
+        found = [_checked(row) for row in self._rows(query, *([session, *homes] for session in sessions))]
+        if not all(stream.figures for stream in found):
+            self._note(f"a record in {self.path} is damaged, and is left out")
+        return [stream for stream in found if stream.figures]
+
+    def all_streams(self, homes: Sequence[str] | None) -> list[KeptStream]:
+        """Of these homes, or of all. Damaged ones are among them."""
+        return [_checked(row) for row in self._rows(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ())]
+
+    def keep(self, streams: Sequence[KeptStream]) -> bool:
+        """Merges each with its record, so that no record loses a call. Returns whether they are safe now."""
+
+        def merge(database: sqlite3.Connection) -> None:
+            for stream in streams:
+                _merge(database, stream)
+
+        return not streams or self._transact(merge, writing=True)
+
+    def readings(self, home: str, resetting_after: int = -1) -> list[Reading]:
+        """Makes no file where there is none, so that asking leaves no trace."""
+        query = "SELECT time, window, used, resets, refused, fell FROM readings WHERE home = ? AND resets > ?"
+        rows = self._rows(query, [home, resetting_after]) if os.path.exists(self.path) else []
+        return [
+            Reading(time, name, used, resets, bool(refused), bool(fell))
+            for time, name, used, resets, refused, fell in rows
+        ]
+
+    def keep_readings(self, home: str, readings: Sequence[Reading]) -> bool:
+        """Returns whether they are safe now."""
+        rows = [(home, *astuple(reading)) for reading in readings]
+        return not rows or self._transact(lambda database: database.executemany(_ADD_READING, rows), writing=True)
+
+    def count_readings(self, homes: Sequence[str] | None, resetting_before: int) -> int:
+        """Of these homes, or of all. Makes no file where there is none."""
+        query = f"SELECT count(*) FROM readings {_in(homes, 'resets < ?')}"
+        rows = self._rows(query, [resetting_before, *(homes or ())]) if os.path.exists(self.path) else []
+        return sum(count for [count] in rows)
+
+    def forget_readings(self, homes: Sequence[str] | None, resetting_before: int) -> None:
+        statement, values = f"DELETE FROM readings {_in(homes, 'resets < ?')}", [resetting_before, *(homes or ())]
+        self._transact(lambda database: database.execute(statement, values), writing=True)
+
+    def move_home(self, old: str, new: str) -> None:
+        def move(database: sqlite3.Connection) -> None:
+            for row in database.execute(f"SELECT {_COLUMNS} FROM streams WHERE home = ?", [old]).fetchall():
+                if (stream := _checked(row)).figures:
+                    _merge(database, stream._replace(home=new))
+            database.execute("UPDATE OR IGNORE readings SET home = ? WHERE home = ?", [new, old])
+            for table in ("streams", "readings"):
+                database.execute(f"DELETE FROM {table} WHERE home = ?", [old])
+            database.execute(_RENEW_IDENTITY)
+
+        if self.has_home(old):
+            self._transact(move, writing=True)
+
+    def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
+        """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
+
+        def change_each(database: sqlite3.Connection) -> None:
+            query = f"SELECT rowid, {_COLUMNS} FROM streams {_in(homes)}"
+            for row, *fields in database.execute(query, homes or ()).fetchall():
+                before = _checked(fields)
+                if (after := change(before)) != before:
+                    database.execute("DELETE FROM streams WHERE rowid = ?", [row])
+                    if after:
+                        _put(database, after)
+            database.execute(_RENEW_IDENTITY)
+
+        self._transact(change_each, writing=True)
+        if self.problems:
+            raise UserError(self.problems[0])
+
+    def _rows(self, query: str, *bindings: Sequence[object]) -> list[Any]:
+        """The query's rows for each set of values in turn. There are none where the file cannot be used."""
+        rows: list[Any] = []
+
+        def fetch(database: sqlite3.Connection) -> None:
+            rows[:] = [row for values in bindings for row in database.execute(query, values)]
+
+        self._transact(fetch)
+        return rows
+
+    def _transact(self, work: Callable[[sqlite3.Connection], object], writing: bool = False) -> bool:
+        """Returns whether the work was committed. A damaged file is rebuilt, and the work is tried once more."""
+        for may_rebuild in (True, False):
+            file = _inode(self.path)
+            try:
+                with connected(self.path, self._patience) as database:
+                    _migrate(database)
+                    database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                    work(database)
+                    database.execute("COMMIT")
+                return True
+            except _Newer:
+                self._note(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
+            except (sqlite3.Error, OSError) as error:
+                if may_rebuild and is_damage(error):
+                    with suppress(sqlite3.Error, OSError):  # the second try then reports the damage
+                        self._rebuild(file)
+                    continue
+                self._note(f"history cannot be used ({getattr(error, 'strerror', error)}): {self.path}")
+            break
+        return False
+
+    def _rebuild(self, damaged_file: int) -> None:
+        """Puts a file with all the readable rows in place of the damaged one, of which a copy is kept."""
+        import shutil  # slow to import, and like the next seldom needed
+
+        from tokwatch.core.store.history.salvage import readable_rows
+
+        unique = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
+        draft, aside = f"{self.path}.draft-{unique}", f"{self.path}{_DAMAGED}{unique}"
+        try:
+            shutil.copy(self.path, aside)
+            with connected(draft, self._patience) as database, open(aside, "rb") as file:
+                _migrate(database)
+                database.execute("BEGIN")
+                for row in readable_rows(file.read()):
+                    _put_salvaged(database, row)
+                database.execute("COMMIT")
+            if _inode(self.path) == damaged_file:  # or another process has rebuilt it meanwhile
+                os.replace(draft, self.path)
+                return
+        except BaseException:
+            _remove(draft, aside)
+            raise
+        _remove(draft, aside)
+
+    def _note(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+
+@cache
+def home_key(harness: str, folder: str) -> str:
+    """The folder's path is not kept."""
+    return f"{harness}-{crc32(os.fsencode(folder)):08x}"
+
+
+def is_superseded(kept: KeptStream, figures: StreamFigures, modified: int) -> bool:
+    """Whether tokwatch 0.1 made the record from the very file that is there now.
+
+    A new reading of that file then corrects the record, which may hold copied calls that 0.1 took for new ones.
+    """
+    return not figures.is_merged and kept.modified == modified
+
+
+def _merge(database: sqlite3.Connection, stream: KeptStream) -> None:
+    query = f"SELECT {_COLUMNS} FROM streams WHERE home = ? AND session = ? AND name = ?"
+    row = database.execute(query, [stream.home, stream.session, stream.name]).fetchone()
+    kept = _checked(row) if row else None
+    if kept and kept.figures and kept.figures != stream.figures:
+        earlier = figures_in(kept.figures)
+        if not is_superseded(kept, earlier, stream.modified):
+            later = merged(earlier, figures_in(stream.figures))
+            later.is_merged = True
+            stream = stream._replace(figures=encode(later), last_call=max(kept.last_call, stream.last_call))
+    if stream != kept:
+        _put(database, stream)
+
+
+def _put(database: sqlite3.Connection, stream: KeptStream) -> None:
+    statement = f"INSERT OR REPLACE INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+    database.execute(statement, (*stream, crc32(stream.figures)))
+
+
+def _put_salvaged(database: sqlite3.Connection, row: list[Any]) -> None:
+    """The types of a row's values tell its table. They come in the order in which SQLite stores them."""
+    match row:
+        case [str(), str(), str(), str(), int(), int(), int(checksum), bytes(figures)] if crc32(figures) == checksum:
+            _merge(database, KeptStream._make([*row[:6], figures]))
+        case [str(home), int(resets), str(window), int(when), int(used) | float(used), int(refused), int(fell)]:
+            database.execute(_ADD_READING, [home, when, window, used, resets, refused, fell])
+
+
+def _inode(path: str) -> int:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0
+
+
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(OSError):
+            os.remove(path)
+
+
+def _checked(row: Sequence[object]) -> KeptStream:
+    *fields, checksum = row
+    stream = KeptStream._make(fields)
+    is_whole = type(stream.figures) is bytes and crc32(stream.figures) == checksum
+    return stream if is_whole else stream._replace(figures=b"")
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    if _format_of(database) == FORMAT:
+        return
+    database.execute("PRAGMA auto_vacuum = FULL")  # takes effect only in a new file
+    database.execute("BEGIN IMMEDIATE")
+    for statements in _MIGRATIONS[_format_of(database) :]:  # another process may have been first
+        for statement in statements:
+            database.execute(statement)
+    database.execute(f"PRAGMA user_version = {FORMAT}")
+    database.execute("COMMIT")
+
+
+def _format_of(database: sqlite3.Connection) -> int:
+    [version] = database.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT:
+        raise _Newer
+    return int(version)
+
+
+def _in(homes: Sequence[str] | None, condition: str = "TRUE") -> str:
+    return f"WHERE {condition}" + (f" AND home IN ({_marks(homes)})" if homes else "")
+
+
+def _marks(values: Sequence[str]) -> str:
+    return ",".join("?" * len(values))
+
+
+_COLUMNS = ", ".join([*KeptStream._fields, "checksum"])
+_ADD_READING = "INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)"
+_RENEW_IDENTITY = "UPDATE about SET identity = hex(randomblob(8))"

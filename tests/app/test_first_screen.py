@@ -1,0 +1,169 @@
+"""What the first screen alone tells: who is stuck and on what, who waits, and what each agent last did."""
+
+import os
+
+import pytest
+from msgspec.structs import replace
+
+from support import PLAN
+from support.screens import pane
+from tokwatch.core.live.choice import Target
+from tokwatch.core.words import HOUR, SECOND, amount
+from tokwatch.tui.app.app import SnapshotTaken
+from tokwatch.tui.text.kit.spans import line_width, plain
+from tokwatch.tui.text.monitor import header
+from tokwatch.tui.text.monitor.outline import Options, outline
+from tokwatch.tui.text.monitor.status import status_line
+from tokwatch.tui.text.monitor.table import Table
+from tokwatch.tui.text.monitor.tree import tree_text
+
+
+def fail(world, agent, command, times):
+    for _ in range(times):
+        world.work(agent)
+        use = agent.call("Bash", {"command": command})
+        block = {"tool_use_id": use, "type": "tool_result", "content": "assert 101 == 100", "is_error": True}
+        agent.record("user", message={"role": "user", "content": [block]})
+
+
+@pytest.fixture
+def trouble(world):
+    """One agent is stuck, one is healthy, and one has just asked for permission."""
+    controller = world.session()
+    fail(world, world.agent(controller, "Implement Task 7: tax"), "cd /work/shop && pytest -k tax", 7)
+    healthy = world.agent(controller, "Implement Task 8: routes", turns=15)
+    healthy.result(healthy.call("Bash", {"command": "pytest"}), 100)
+    world.agent(controller, "Run the migration").call("Bash", {"command": "alembic upgrade head"})
+    world.register(controller, "waiting", waitingFor="permission prompt")
+    world.now += SECOND
+    world.settle()
+    return controller
+
+
+def shown(snapshot, width):
+    return [plain(line) for line in tree_text(snapshot, width, Options())]
+
+
+def row_of(lines, name):
+    return next(line for line in lines if name in line and line[2] in "├└│")
+
+
+@pytest.mark.parametrize("size", [(40, 20), (80, 24), (140, 40)])
+async def test_who_waits_and_who_is_stuck_on_what(world, trouble, size):
+    async with pane(world, size) as screen:
+        waits, stuck = [line for line in screen.lines if line[:1] in ("?", "▲")][:2]
+        assert waits.startswith("? Run the migration needs") and "permission" in waits
+        assert all(part in stuck for part in ("Task 7", "stuck", "pytest -k tax"))
+        assert ("w wrap up" in stuck) == (size[0] > 40)
+        assert "✗×7" in row_of(screen.lines, "Task 7")
+        assert row_of(screen.lines, "Run the migr").startswith("?")
+
+
+def test_rows_keep_the_last_outcome_and_show_names_no_keys(world, trouble):
+    lines = shown(world.snapshot(trouble), 100)
+    assert row_of(lines, "Task 8").endswith("✓ pytest · 15 files")
+    assert "✗×7 pytest -k tax" in row_of(lines, "Task 7")
+    assert "needs permission" in row_of(lines, "Run the migration")
+    assert "wrap up" not in "\n".join(lines)
+
+
+def test_several_alerts_of_one_agent_are_one_line(world, trouble):
+    lines = [plain(line) for line in header.alert_lines(world.snapshot(trouble, turns=10), 140, 5)]
+    [line] = [line for line in lines if "Task 7" in line]
+    assert "is stuck" in line and "turn 15" in line
+
+
+def test_the_status_line_leads_with_what_needs_the_user(world, trouble):
+    session = world.view(trouble)
+    assert plain(status_line(session, 40)) == "? Run the migration needs permission +1"
+    assert "stuck ×7: pytest -k tax" in plain(status_line(session, 80))
+
+
+def test_every_width_is_kept_and_the_bar_fills_it(world, trouble):
+    snapshot = world.snapshot(trouble)
+    for width in range(20, 200):
+        table = Table(width)
+        table.fit_names(snapshot)
+        for entry in outline(snapshot.sessions, Options()):
+            bar = table.line(entry, snapshot, selected=True)
+            assert line_width(bar) == width and all("selected" in style for _, style in bar)
+        lines = [*header.title_lines(snapshot, width), *header.alert_lines(snapshot, width, 2)]
+        assert max(map(line_width, [*lines, status_line(snapshot.sessions[0], width)])) <= width
+
+
+def test_a_long_name_is_whole_where_there_is_room(world):
+    controller, name = world.session(), "Find every caller of the old payment client and list its arguments"
+    world.agent(controller, name)
+    assert row_of(shown(world.snapshot(controller), 140), name)
+
+
+def test_a_huge_controller_does_not_flatten_the_sparklines(world):
+    controller = world.session()
+    world.work(controller, 10, growth=90_000)
+    world.agent(controller, "Small", turns=16, growth=4000)
+    assert len(set(row_of(shown(world.snapshot(controller), 100), "Small")) & set("▁▂▃▄▅▆▇█")) >= 5
+
+
+def test_a_finished_outlier_outlasts_small_recent_agents(world):
+    controller = world.session()
+    big = world.agent(controller, "Big", turns=70, finish=True)
+    for number in range(12):
+        world.agent(controller, f"Small {number}", turns=2, finish=True)
+    entries = outline(world.snapshot(controller).sessions, Options(), room=5)
+    assert len(entries) == 5 and big.agent in [entry.key[1] for entry in entries]
+
+
+def test_the_title_keeps_the_progress_at_40_columns(world):
+    controller = world.session()
+    controller.title("A title that is far too long for the pane")
+    world.skill(controller, PLAN)
+    for task in (1, 2, 3):
+        world.agent(controller, f"Implement Task {task}", turns=2, finish=task < 3)
+    assert "2 tasks done" in shown(world.snapshot(controller), 40)[0]
+
+
+def test_advice_is_quiet_once_a_session_is_long_over(world):
+    controller = world.session(live=False)
+    world.work(controller, 10, growth=40_000)
+    controller.call()
+    assert plain(header.advice_line(world.snapshot(controller), 80)).startswith("↻ /clear now: ")
+    world.now += 2 * HOUR
+    assert not header.advice_line(world.snapshot(controller), 80)
+
+
+@pytest.mark.parametrize("width", [40, 100])
+def test_each_of_several_sessions_has_its_whole_total_and_rate(world, width):
+    world.agent(world.session(), turns=9)
+    world.agent(world.session("/work/blog", pid=os.getppid()), turns=3)
+    snapshot = world.monitor(Target(every_live=True), patience=0).read_all()
+    assert len(snapshot.sessions) == 2
+    for session in snapshot.sessions:
+        [line] = [line for line in shown(snapshot, width) if line.startswith(f"{session.project} ·")]
+        assert amount(session.totals.tokens) in line and line.endswith(f"{amount(session.burn)}/min")
+
+
+async def test_tab_reaches_a_failed_agent_that_is_folded(world):
+    controller = world.session()
+    world.agent(controller, "Fine", turns=2, finish=True)
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "API Error: 529 Overloaded"}]}
+    world.agent(controller, "Broken").record("assistant", message=message, isApiErrorMessage=True)
+    for number in range(20):
+        world.agent(controller, f"Busy {number}")
+    async with pane(world, (80, 20)) as screen:
+        await screen.press("tab")
+        assert screen.selected == "Broken"
+
+
+@pytest.mark.parametrize("has_guard", [True, False])
+async def test_keys_that_end_an_agent_are_offered_only_where_they_work(world, has_guard):
+    controller = world.session()
+    fail(world, world.agent(controller, "Tax"), "pytest", 5)
+    async with pane(world) as screen:
+        snapshot = screen.app.snapshot
+        [session] = snapshot.sessions
+        session = session._replace(traits=replace(session.traits, has_guard=has_guard))
+        screen.app.post_message(SnapshotTaken(snapshot._replace(sessions=(session,)), []))
+        for keys in ((), ("enter",), ("i",)):
+            await screen.press(*keys)
+            assert ("wrap up" in screen.text) == has_guard, screen.text
+        assert "To stop it in" in screen.text

@@ -1,0 +1,82 @@
+"""`tokwatch statusline --after`: the user's own status line, then ours. Nothing that fails in ours may hide theirs."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from threading import Thread
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.sources.claude.setup.kept import RECORD_ONLY, in_the_clients_shell, kept_in
+from tokwatch.tui.lean_imports import import_msgspec
+
+_THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
+_OUR_EXTRA_SECONDS = 3
+_RESET_COLOURS = b"\x1b[0m"
+
+
+def run(words: list[str]) -> int:
+    try:
+        kept = kept_in(words)
+    except ValueError:  # before the input is read, so that the entry's fallback still gets it
+        raise UserError("the word after --after is damaged; put your own status line back and install again") from None
+    status_json = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+    process = _start(kept.command) if kept else None
+    lines: list[str] = []
+    ours = Thread(target=_add_our_line, args=(lines, status_json, RECORD_ONLY in words), daemon=True)
+    ours.start()
+    theirs = _output_of(process, status_json) if process else b""
+    sys.stdout.buffer.write(theirs)
+    sys.stdout.buffer.flush()
+    ours.join(_OUR_EXTRA_SECONDS)
+    line = "".join(lines).encode(errors="replace")
+    if line not in theirs:  # their script may call tokwatch itself
+        newline = b"\n" if theirs and not theirs.endswith(b"\n") else b""
+        reset = _RESET_COLOURS if b"\x1b[" in theirs else b""
+        sys.stdout.buffer.write(newline + reset + line + b"\n")
+    return 0  # the client shows nothing after any other status
+
+
+def _start(command: str) -> subprocess.Popen[bytes] | None:
+    words, environment = in_the_clients_shell(command)
+    try:
+        group = None if sys.platform == "win32" else 0  # one of its own, so that its children can be ended with it
+        return subprocess.Popen(
+            words, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=group
+        )
+    except (OSError, ValueError) as error:
+        print(f"tokwatch: cannot start your status line: {error}", flush=True)
+        return None
+
+
+def _output_of(process: subprocess.Popen[bytes], status_json: bytes) -> bytes:
+    """What it prints in time. If it is late, or the client cancels us, it is ended with all that it started."""
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        return process.communicate(status_json, _THEIR_SECONDS)[0]
+    except subprocess.TimeoutExpired as late:
+        _end_with_children(process)
+        return late.output or b""
+    except (SystemExit, KeyboardInterrupt):
+        _end_with_children(process)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _end_with_children(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError):  # it has just ended by itself
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True, check=False)
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _add_our_line(lines: list[str], status_json: bytes, record_only: bool) -> None:
+    """Runs on its own thread, so that an exception, even from these imports, cannot hide the user's line."""
+    import_msgspec()
+    from tokwatch.tui.claude.statusline import respond
+
+    lines.append(respond(status_json, record_only))

@@ -1,0 +1,70 @@
+"""`tokwatch hook`. It runs on every tool call, and whatever goes wrong it exits 0 with no decision."""
+
+import os
+import sys
+import time
+
+from tokwatch.core.archive.sweep_start import sweep_for_client
+from tokwatch.core.guard.clearance import NOTE_KEPT_FOR_SECONDS, Clearances, Terms
+from tokwatch.tui.lean_imports import import_msgspec
+
+
+def run(words: list[str]) -> int:
+    try:
+        content = sys.stdin.buffer.read()
+        if not has_nothing_to_say(content, words):
+            import_msgspec()
+            from tokwatch.tui.claude.hook_answer import answer
+
+            sys.stdout.write(answer(content, words))
+            sys.stdout.flush()
+        sweep_for_client("claude", _field(content, b"transcript_path"), is_leaving=b'"SessionEnd"' in content)
+    except BaseException:
+        pass
+    return 0
+
+
+def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
+    """Most calls leave here, before anything slow is imported, a JSON parser included. In doubt it is False."""
+    if b'"hook_event_name"' not in content:
+        return True
+    if b'"SessionStart"' in content or b'"SessionEnd"' in content:
+        return False
+    try:
+        clearances = Clearances(words)
+        terms = clearances.terms()
+        if terms is None or _something_waits(content, terms):
+            return False
+        if b'"PreToolUse"' not in content:
+            return True
+        if b'"agent_id"' in content:
+            return not terms.pauses and _clearance_holds(content, clearances, terms)
+        return not (terms.pauses and (b'"Agent"' in content or b'"Task"' in content))
+    except Exception:  # there is no clearance, or it is damaged
+        return False
+
+
+def _something_waits(content: bytes, terms: Terms) -> bool:
+    """Whether a request to the caller may be waiting, or news of an agent that it started, or a note to remove."""
+    names = os.listdir(terms.marks_folder) if os.path.exists(terms.marks_folder) else []
+    notes = (os.path.join(terms.marks_folder, name) for name in names if name.endswith(".armed"))
+    if any(time.time() - os.path.getmtime(note) > NOTE_KEPT_FOR_SECONDS for note in notes):
+        return True
+    marks = (name.rpartition(".") for name in names if ".lost-" in name or name.endswith((".stopping", ".pending")))
+    return any(subject.encode() in content for subject, _, _ in marks)
+
+
+def _clearance_holds(content: bytes, clearances: Clearances, terms: Terms) -> bool:
+    agent, session, transcript = (_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path"))
+    clearance = clearances.of_agent(agent, session, transcript, terms)
+    if clearance is None:
+        return False
+    added = b"".join(bookmark.added() for bookmark in clearance.bookmarks)
+    # Each turn has at least one record of this type.
+    return added.count(b'"assistant"') - added.count(b'"role":"assistant"') < clearance.turns
+
+
+def _field(content: bytes, name: bytes) -> str:
+    """Raises ValueError if a tool's input has a field of the same name."""
+    _, after = content.split(b'"%b"' % name)
+    return after.split(b'"', 2)[1].decode().replace("\\\\", "\\")

@@ -1,0 +1,161 @@
+"""What the hook says at each of the client's events."""
+
+import os
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from tokwatch.core.guard import arming, marks, news
+from tokwatch.core.guard.clearance import Bookmark, Clearance, Clearances, Terms, content_of, place_of
+from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools
+from tokwatch.core.guard.marks import marks_folder
+from tokwatch.core.guard.pause import find_pause
+from tokwatch.core.model.events import SIGNATURE
+from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.places import cache_folder, settings_file
+from tokwatch.core.settings import Settings, load_for_hook
+from tokwatch.core.sources.claude import hooks
+from tokwatch.core.sources.claude.hooks import Request
+from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, hands_back
+from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
+from tokwatch.core.words import clean, is_safe_id, wall_clock
+from tokwatch.tui.claude.caller import calling_client, sessions_with, sources_of
+
+_ROOM_FOR_FRAMING = 600
+_UNFINISHED = "Its work is unfinished, although it is reported as completed."
+_ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rather than resume that one."
+
+
+def answer(content: bytes, words: list[str]) -> str:
+    settings_path = settings_file()
+    as_written = content_of(settings_path)  # first, so that an edit in between voids the terms
+    request = hooks.parse_request(content)
+    settings, mistake = load_for_hook(words)
+    if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
+        return ""
+    clearances = Clearances(words)
+    terms = Terms(settings_path, as_written, marks_folder(), pauses=bool(settings.guard.pause_at))
+    if not mistake:  # or the next session would take the quick path, and not be told of it
+        with suppress(OSError):
+            clearances.keep_terms(terms)
+    marks.forget_old()
+    document = _document(request, _decision(request, settings, clearances, terms), settings) or {}
+    if mistake and _is_first_to_meet(request, mistake):
+        document["systemMessage"] = clean(f"tokwatch: {mistake}. Mend that; the guard's other limits still hold.", 2000)
+    return msgspec.json.encode(document).decode() + "\n" if document else ""
+
+
+def _is_first_to_meet(request: Request, mistake: str) -> bool:
+    """True once for a session's controller and once for its subagents, whose messages the user may not see."""
+    step = f"told-{'agent' if request.agent else 'controller'}-{crc32(ascii(mistake).encode()):08x}"
+    with suppress(OSError):
+        return request.event != hooks.SESSION_ENDS and marks.make(request.session, step)
+    return False
+
+
+def _decision(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
+    project = os.path.dirname(request.transcript)
+    if request.event == hooks.SESSION_ENDS:
+        arming.session_ended(request.session, calling_client(request), project, request.reason == hooks.BY_CLEARING)
+        arming.renew(request.session, lambda agent: _hand_over(request, _view_with(request, agent, settings), agent))
+    elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
+        if note := arming.session_started(request.session, calling_client(request), project):
+            return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
+    elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
+        tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
+        return None if any(map(hands_back, tools)) else _at_a_tool(request, settings, clearances, terms)
+    return None
+
+
+def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
+    sources = sources_of(request)
+    asking, store = _tool_request(request, sources.first), Store(sources, Cache(cache_folder()))
+    if request.event == hooks.AFTER_TOOLS:
+        return decide_after_tools(asking, sources.first, store) if request.agent else None
+    pause = find_pause(sources.first, settings, wall_clock(), request.session)
+    decision = None
+    if request.agent:
+        place, bookmarks = _bookmarks(request, sources.first)
+        decision, quiet_turns = decide(asking, sources.first, settings, store, pause)
+        with suppress(OSError):
+            clearances.keep_for_agent(request.agent, place, terms, Clearance(quiet_turns, bookmarks))
+    if pause and request.tool in DISPATCH_TOOLS and decision is None:
+        return Decision("question", f"tokwatch: {pause.reason} Start another agent?")
+    return decision
+
+
+def _tool_request(request: Request, source: Source) -> ToolRequest:
+    logged_in = request.session
+    if request.agent and not any(stream.agent == request.agent for stream in source.streams(request.session)):
+        logged_in = next(iter(sessions_with(request, request.agent)), request.session)
+    return ToolRequest(request.session, request.agent, request.use_id, logged_in)
+
+
+def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
+    """Bookmarks for the clearance. A turn that is logged after this counts twice, rather than not at all."""
+    with suppress(OSError):
+        place = place_of(request.session, request.transcript)
+        own = [stream for stream in source.streams(request.session) if stream.agent == request.agent]
+        logs = [stream for stream in own if stream.kind == "agent"]
+        if any(stream.session == request.session for stream in logs):  # or its next turn will begin a new file
+            return place, [Bookmark.at_the_end(stream.id) for stream in logs]
+    return "", []
+
+
+def _document(request: Request, decision: Decision | None, settings: Settings) -> dict[str, Any] | None:
+    if decision and decision.kind == "stop":
+        return hooks.stop_answer(request.event, decision.words)
+    if decision and decision.kind != "note":
+        return hooks.permission_answer("ask" if decision.kind == "question" else "deny", decision.words)
+    notes = [decision.words] if decision else []
+    if request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS, hooks.ON_A_PROMPT):
+        notes += _news_of_stopped_agents(request, settings)
+    return hooks.note_answer(request.event, "\n\n".join(notes)) if notes else None
+
+
+def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
+    """A subagent hears of its own agents. The controller also hears of those whose parent has ended untold."""
+    stops = [stop for stop in news.waiting(request.session) if request.agent in ("", stop.parent)]
+    notes = []
+    for stop in stops:
+        starter = f", which agent {stop.parent} had started," if stop.parent != request.agent else ""
+        note = f"{SIGNATURE}, stopped agent {stop.agent}{starter} {stop.why}. {_UNFINISHED}"
+        with suppress(Exception):  # the news matters more than its details
+            parent_in = _view_with(request, stop.parent, settings) if stop.parent != request.agent else None
+            if parent_in and not parent_in.rows[stop.parent].ended:
+                continue
+            view = _view_with(request, stop.agent, settings)
+            if view and stop.is_outdated(view.rows[stop.agent]):
+                news.take(request.session, stop)
+                continue
+            room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(stops) - _ROOM_FOR_FRAMING
+            if hand_over := _hand_over(request, view, stop.agent, room):
+                note += f" {_ADVICE}\n\n{hand_over}"
+        if news.take(request.session, stop):  # last, so that a fault loses no news
+            notes.append(note)
+    return notes
+
+
+def _view_with(request: Request, agent: str, settings: Settings) -> SessionView | None:
+    """The caller's session, or an earlier one that has the agent."""
+    from tokwatch.core.live.catalog import Catalog  # these are slow to import, and seldom needed
+    from tokwatch.core.live.choice import Target
+    from tokwatch.core.live.once import read_once
+
+    sources = sources_of(request)
+    for session in dict.fromkeys([request.session, *sessions_with(request, agent)]):
+        store = Store(sources, Cache(cache_folder()))
+        view = read_once(Catalog(sources), Target(session), settings, store, reads_other_sessions=False).sessions[0]
+        if agent in view.rows:  # after a /clear, the new session has no row for an ended agent that made no turn in it
+            return view
+    return None
+
+
+def _hand_over(request: Request, view: SessionView | None, agent: str, room: int = hooks.LONGEST_NOTE) -> str:
+    from tokwatch.core.handover.note import hand_over  # slow to import too
+
+    return hand_over(sources_of(request), view, agent, room) if view else ""

@@ -1,0 +1,151 @@
+"""`tokwatch install` and `tokwatch uninstall`."""
+
+import os
+from argparse import Namespace
+from contextlib import suppress
+
+from tokwatch.core.errors import UserError
+from tokwatch.core.guard.arming import remove_notes
+from tokwatch.core.guard.requests import guard_obstacle
+from tokwatch.core.settings import Guard, load_for_hook
+from tokwatch.core.sources.claude.setup import entries
+from tokwatch.core.sources.claude.setup.command import hook_launch
+from tokwatch.core.sources.claude.setup.install import (
+    Change,
+    apply,
+    changed_lines,
+    installing_guard,
+    installing_status_line,
+    no_change,
+    only_records,
+    uninstalling,
+)
+from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
+from tokwatch.core.sources.claude.source import ClaudeSource
+from tokwatch.core.words import clean
+from tokwatch.tui.commands.common import agrees, open_sources, reply_to
+from tokwatch.tui.output import print_lines
+from tokwatch.tui.text.kit.spans import Line
+
+
+def run(arguments: Namespace) -> None:
+    claude_dir, cwd = open_sources(arguments).first.home, os.getcwd()
+    path = entries.local_settings(cwd) if arguments.project else entries.user_settings(claude_dir)
+    if arguments.command == "uninstall":
+        _uninstall(arguments, path, cwd)
+    elif arguments.part == "statusline":
+        _install_status_line(arguments, path, claude_dir, cwd)
+    else:
+        _install_guard(arguments, path, claude_dir, cwd)
+
+
+def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
+    """With no part named, the status line goes into the same change."""
+    if arguments.part and arguments.record_only:
+        raise UserError("--record-only is for the status line, not the guard")
+    change = installing_guard(no_change(path), _guard_flags(arguments))
+    has_status_line = False
+    if not arguments.part:
+        record_only = arguments.record_only or only_records(change)
+        try:
+            change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
+            has_status_line = True
+        except UserError as error:
+            print(clean(f"The status line is left as it is: {str(error).removesuffix('; nothing was changed')}", 2000))
+        _say_what_stays(change)
+    if change.after != change.before and not _offer(change, arguments.yes):
+        raise UserError("nothing was changed")
+    override = status_line_override(claude_dir, cwd) if has_status_line else None
+    _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
+    if mistake := load_for_hook([])[1]:
+        print(clean(f"Mend tokwatch's settings, or only the guard's own limits hold: {mistake}", 2000))
+    if hook_launch([]).arguments is not None:
+        print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
+
+
+def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
+    if flags := _guard_flags(arguments):
+        raise UserError(f"{flags[0]} is for the guard, not the status line")
+    overridden, start = _overridden(arguments, path, claude_dir, cwd), no_change(path)
+    change = installing_status_line(start, overridden, arguments.record_only)
+    _say_what_stays(change)
+    if change.after != change.before:
+        if change.kept and not arguments.yes and not arguments.record_only:
+            print_lines(_diff(change))
+            if _chooses_only_to_record():
+                change = installing_status_line(start, overridden, record_only=True)
+            apply(change)
+        elif not _offer(change, arguments.yes):
+            raise UserError("nothing was changed")
+    _say_outcome(change, "status line", switched_off(claude_dir, cwd), status_line_override(claude_dir, cwd))
+
+
+def _overridden(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
+    in_force = entries.settings_in_force(claude_dir, cwd) if arguments.project else []
+    return [other for other in reversed(in_force) if other != path]
+
+
+def _say_what_stays(change: Change) -> None:
+    if change.kept and change.after != change.before:
+        print(clean(f"Your own status line stays, and shows first: {change.kept.command}", 2000))
+
+
+def _chooses_only_to_record() -> bool:
+    reply = reply_to("Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] ")
+    if reply not in ("a", "add", "y", "yes", "r", "record"):
+        raise UserError("nothing was changed")
+    return reply.startswith("r")
+
+
+def _say_outcome(change: Change, name: str, obstacle: str | None, override: str | None) -> None:
+    if obstacle:
+        print(clean(f"The entry is in {change.path}, but the {name} cannot work: {obstacle}", 2000))
+    elif override:
+        print(clean(f"Installed in {change.path}, but the status line does not show here: {override}", 2000))
+    elif change.after != change.before:
+        print("Installed. It takes effect at once, also in sessions and agents that are running.")
+    else:
+        print(f"Already installed in {change.path}.")
+
+
+def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
+    parts = [arguments.part] if arguments.part else ["guard", "statusline"]
+    changes = {os.path.realpath(path): uninstalling(parts, path)}
+    for other in entries.local_settings_in_force(cwd):
+        with suppress(UserError):  # a broken file that the user did not name must not stop the rest
+            changes.setdefault(os.path.realpath(other), uninstalling(parts, other))
+    offers = [change for change in changes.values() if change.after != change.before]
+    if not offers:
+        print(f"Nothing of tokwatch's to remove from {path}.")
+        return
+    removed = False
+    for change in offers:
+        if _offer(change, arguments.yes):
+            print("Removed.")
+            removed = True
+    if not removed:
+        raise UserError("nothing was changed")
+    if "guard" in parts:
+        remove_notes()
+
+
+def _guard_flags(arguments: Namespace) -> list[str]:
+    flags = []
+    for name in Guard._fields:
+        if (value := getattr(arguments, name)) is not None:
+            flags += [f"--{name.replace('_', '-')}", str(value)]
+    return flags
+
+
+def _offer(change: Change, agreed: bool) -> bool:
+    """Shows the change, and makes it if the user agrees."""
+    print_lines(_diff(change))
+    if not agreed and not agrees("Make this change?"):
+        return False
+    apply(change)
+    return True
+
+
+def _diff(change: Change) -> list[Line]:
+    lines: list[Line] = [[(line, "good" if line.startswith("+") else "failed")] for line in changed_lines(change)]
+    return [[(clean(change.path, 1000), "bold")], *lines]

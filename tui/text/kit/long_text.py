@@ -1,0 +1,79 @@
+"""Text of any length from a transcript, with its indentation kept. A line is made only when it is looked at."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import overload
+
+from tokwatch.core.words import JOINERS
+from tokwatch.tui.text.kit.spans import Line, clip, wrap
+
+_WRAPPED_BY_WORD = 100_000  # characters. A longer text is cut by count, which needs no look at each word.
+_LONGEST_PARAGRAPH = 5_000
+_COLOURS = re.compile(r"\x1b\[[0-9;:]*m")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAY_BE_WIDE = re.compile("[^\x00-\u10ff\u2010-\u22ff\u2500-\u25fc]")
+
+
+class Lines(Sequence[Line]):
+    def __init__(self, count: int, make: Callable[[int], Line]) -> None:
+        self._indexes, self._make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self._indexes)
+
+    @overload
+    def __getitem__(self, index: int) -> Line: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Line]: ...
+    def __getitem__(self, index: int | slice) -> Line | list[Line]:
+        if isinstance(index, slice):
+            return [self._make(each) for each in self._indexes[index]]
+        return self._make(self._indexes[index])
+
+
+def joined(parts: Sequence[Sequence[Line]]) -> Lines:
+    starts = [0, *accumulate(map(len, parts))]
+
+    def make(index: int) -> Line:
+        part = bisect_right(starts, index) - 1
+        return parts[part][index - starts[part]]
+
+    return Lines(starts[-1], make)
+
+
+def inert(text: str) -> str:
+    """Safe to paste into a terminal. Tabs and line ends stay."""
+    return _CONTROLS.sub(" ", _COLOURS.sub("", text).replace("\r\n", "\n"))
+
+
+def folded(text: str, width: int, style: str = "") -> Sequence[Line]:
+    lines = _COLOURS.sub("", text).expandtabs(4).rstrip().splitlines()
+    if len(text) > _WRAPPED_BY_WORD:
+        return _cut(lines, width, style)
+    return joined([_wrapped(line, width, style) for line in lines])
+
+
+def _wrapped(line: str, width: int, style: str) -> Sequence[Line]:
+    if len(line) > _LONGEST_PARAGRAPH:
+        return _cut([line], width, style)
+    line = _printable(line).rstrip()
+    words = line.lstrip()
+    return wrap(words, width, style, (" " * min(len(line) - len(words), width // 2), ""))
+
+
+def _cut(lines: list[str], width: int, style: str) -> Lines:
+    steps = [width if line.isascii() or not _MAY_BE_WIDE.search(line) else width // 2 for line in lines]
+    starts = [0, *accumulate([(len(line) + step - 1) // step or 1 for line, step in zip(lines, steps, strict=True)])]
+
+    def make(index: int) -> Line:
+        number = bisect_right(starts, index) - 1
+        start = (index - starts[number]) * steps[number]
+        return clip([(_printable(lines[number][start : start + steps[number]]), style)], width)
+
+    return Lines(starts[-1], make)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() or c in JOINERS else " " for c in text)

@@ -1,0 +1,54 @@
+"""Markdown for sharing. Whatever a transcript holds is shown as text, and links to nothing."""
+
+import re
+from collections.abc import Sequence
+
+from tokwatch.tui.text.kit.grid import Column
+
+# GitHub finds addresses, mentions, issue numbers and emoji even behind backslashes, but never in a code span.
+_LINKED = re.compile(r"://|www\.|mailto:|xmpp:|@\w|#\d|\bgh-\d|:[\w+-]*[a-z+][\w+-]*:", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def escaped(text: str) -> str:
+    """One line that is safe in a paragraph, a heading, a list item and a table's cell."""
+    words = _CONTROL.sub(" ", text).split()
+    line = " ".join(_as_code(word) if _LINKED.search(word) else _backslashed(word) for word in words)
+    return re.sub(r"^(\d*)((?<!\d)[-+=]|(?<=\d)[.)](?= |$))", r"\1\\\2", line)
+
+
+def table(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table, with every cell escaped and figures on the right."""
+
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    return [
+        line([escaped(column.title) for column in columns]),
+        line([":--" if column.is_text else "--:" for column in columns]),
+        *(line([escaped(cell) for cell in row]) for row in rows),
+    ]
+
+
+def code_block(text: str) -> list[str]:
+    """The lines of a block whose fence is longer than any in the text."""
+    fence = "`" * max(3, _most_backticks(text) + 1)
+    return [fence, *_CONTROL.sub("", text).splitlines(), fence]
+
+
+def _backslashed(word: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|~&#$]", r"\\\g<0>", word)
+
+
+def _as_code(word: str) -> str:
+    """A pipe ends a table's cell even in a code span, so it goes between spans."""
+    spans = []
+    for piece in word.split("|"):
+        ticks = "`" * (_most_backticks(piece) + 1)
+        padding = " " if "`" in piece else ""
+        spans.append(f"{ticks}{padding}{piece}{padding}{ticks}" if piece else "")
+    return "\\|".join(spans)
+
+
+def _most_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

@@ -1,0 +1,77 @@
+"""An agent's context turn by turn, split into what was read from the cache and what was written to it."""
+
+from itertools import pairwise
+
+from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ
+from tokwatch.core.model.snapshot import Row
+from tokwatch.core.words import amount
+from tokwatch.tui.text.kit.spans import Line, Span, flow, merged
+from tokwatch.tui.text.monitor.table import BARS
+
+_AXIS = 6
+_WIDEST_BAR = 4
+_READ, _WRITE = ("█", "read"), ("▒", "write")
+_COMPACTION, _REBUILD, _THRESHOLD = ("C", "accent bold"), ("R", "write bold"), ("▲", "warning")
+
+
+def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
+    """`height` lines of bars, then the axis with its marks, then turn numbers."""
+    contexts, reads = row.turns.column(CONTEXT), row.turns.column(READ)
+    top, marks = max(*contexts, 1), _marks(row, thresholds)
+    shown = []
+    for bucket in _buckets(len(contexts), width):
+        marked = [turn for turn in bucket if turn in marks]
+        shown.append(max(marked, key=lambda turn: marks[turn] != _THRESHOLD) if marked else bucket[-1])
+    bars = [_bar(contexts[turn] / top * height, reads[turn] / top * height, height) for turn in shown]
+    rule = ("─", "dim")
+    axis = [rule if turn == before else marks.get(turn, rule) for before, turn in pairwise([-1, *shown])]
+    last = f"turn {len(contexts)}"
+    numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
+    return [*_with_scale(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
+
+
+def legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
+    used = set(_marks(row, thresholds).values())
+    marks = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn threshold")]
+    items = [(_READ, "cache read"), (_WRITE, "written"), *(mark for mark in marks if mark[0] in used)]
+    return flow([[symbol, (f" {meaning}", "dim")] for symbol, meaning in items], ("  ", ""), width)
+
+
+def _buckets(turns: int, width: int) -> list[range]:
+    """The turns behind each column."""
+    room = max(width - _AXIS, 1)
+    columns = room if turns > room else turns * min(room // turns, _WIDEST_BAR)
+    starts = [column * turns // columns for column in range(columns + 1)]
+    return [range(start, max(stop, start + 1)) for start, stop in pairwise(starts)]
+
+
+def _marks(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
+    marks = {turn - 1: _THRESHOLD for turn in thresholds if 0 < turn <= len(row.turns) and row.role != "controller"}
+    marks |= {rebuild.turn - 1: _REBUILD for rebuild in row.rebuilds}
+    return marks | {turn: _COMPACTION for turn, flag in enumerate(row.turns.column(AFTER_COMPACTION)) if flag}
+
+
+def _bar(context: float, read: float, height: int) -> list[Span]:
+    """One column's cells, from the bottom up. `context` and `read` are heights in cells."""
+    cells = []
+    for level in range(height):
+        filled = min(context - level, 1)
+        eighths = max(round(filled * len(BARS)), 1 if level == 0 else 0)
+        mostly_read = read - level >= filled / 2
+        if eighths < 1:
+            cells.append((" ", ""))
+        elif eighths == len(BARS):
+            cells.append(_READ if mostly_read else _WRITE)
+        else:
+            cells.append((BARS[eighths - 1], "read" if mostly_read else "write"))
+    return cells
+
+
+def _with_scale(bars: list[list[Span]], top: int) -> list[Line]:
+    height = len(bars[0])
+    lines: list[Line] = []
+    for level in reversed(range(height)):
+        labelled = level == height - 1 or (height >= 6 and level == height // 2 - 1)
+        scale = f"{amount(top * (level + 1) / height):>5}┤" if labelled else "     │"
+        lines.append([(scale, "dim"), *merged([cells[level] for cells in bars])])
+    return lines

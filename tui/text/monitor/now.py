@@ -1,0 +1,65 @@
+"""The NOW column: what an agent is doing, in a few words."""
+
+from tokwatch.core.assess.alerts import awaited, call_words, need_of, need_words
+from tokwatch.core.live.schedule import CLOCK_STEP
+from tokwatch.core.model.snapshot import Row
+from tokwatch.core.words import MINUTE, age, plural
+from tokwatch.tui.text.kit.spans import Span, first_fitting, fit, width_of
+
+_OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
+_CALLS_THAT_ARE_NEWS = 4
+
+
+def now_cell(row: Row, now: int, width: int) -> Span:
+    elapsed = now - row.since if row.since else 0
+    files = f" · {plural(len(row.edits), 'file')}" if row.edits else ""
+    if row.ended:
+        when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
+        ending, why = row.state + when, f": {row.doing}" if row.doing else ""
+        if stuck := next((alert for alert in row.alerts if alert.rule == "stuck"), None):
+            short = f"{row.state}, {stuck.brief}"
+            return first_fitting(
+                (
+                    f"{ending}{why}, {stuck.brief}: {stuck.evidence}",
+                    f"{ending}{why}, {stuck.brief}",
+                    short,
+                    stuck.brief,
+                ),
+                width,
+            ), "warning dim"
+        return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
+    if row.state == "waiting":
+        waited = age(now - row.asked_at if row.asked_at else elapsed)
+        need = row.doing
+        if need_of(row) == "permission":
+            need = need_words(row).replace("your ", "")
+        elif question := awaited(row):
+            need = fit(f"asks: {question}", width - len(waited) - 3)
+        return first_fitting((f"{need} · {waited}", need), width), "accent"
+    if row.waits_for:  # the children's rows have the ages that matter
+        return fit(row.doing, width), ""
+    text, style = _activity(row)
+    separator = " · " if " " in text else " "
+    when = separator + age(elapsed - elapsed % CLOCK_STEP) if elapsed >= CLOCK_STEP else ""
+    if row.state == "running" and width_of(text + files + when) <= width:
+        return text + files + when, style
+    if row.recent and row.recent[-1].start.kind == "shell" and width_of(text + when) > width:
+        text = text.removeprefix(f"{row.recent[-1].start.name} ")  # the command says more than the tool
+    if style == "failed" and elapsed < MINUTE and width_of(text + when) > width:
+        return fit(text, width), style
+    return fit(text, width - len(when)) + when, style
+
+
+def _activity(row: Row) -> Span:
+    """A run of failures, else the call that is running, else the last one and how it went."""
+    if row.state != "running" or not row.recent:
+        return row.doing or row.state, ""
+    streak, last = row.failing, row.recent[-1]
+    if streak and streak.count > 1:
+        is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
+        if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
+            return f"✗×{streak.count} {call_words(streak.call.start)}", "failed"
+    # A dispatch returns while its agent works on, so a tick would mislead.
+    if row.doing != "thinking" or last.outcome == "running" or last.start.kind == "dispatch":
+        return row.doing, ""
+    return f"{_OUTCOME_MARKS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"

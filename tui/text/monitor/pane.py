@@ -1,0 +1,106 @@
+"""What is under the tree: the selected agent's tail and context chart, or the agents that a row sums."""
+
+from collections.abc import Sequence
+from heapq import nlargest
+from itertools import zip_longest
+from pathlib import PureWindowsPath  # it knows both kinds of slash
+
+from tokwatch.core.model.snapshot import Row
+from tokwatch.core.store.activity import RECENT_CALLS
+from tokwatch.core.words import amount, plural
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, fit, heading, line_width, plain, spread, width_of, wrap
+from tokwatch.tui.text.monitor.chart import context_chart
+from tokwatch.tui.text.monitor.guard import act_line, guard_status
+from tokwatch.tui.text.monitor.header import cost_text
+from tokwatch.tui.text.monitor.table import GLYPHS, fit_name, short_model
+from tokwatch.tui.text.monitor.tail import call_line, context_added
+
+_BESIDE_FROM = 100  # columns
+_TURNS_WORTH_A_CHART = 6  # with fewer, the row's sparkline shows as much
+_LOWEST_CHART, _HIGHEST_CHART = 3, 8  # lines, with the axis
+_SHORTEST_NAME = 14
+_INDENT = " " * 5
+
+
+def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
+    """At most `height` lines."""
+    room = height - 1
+    has_chart = len(row.turns) >= _TURNS_WORTH_A_CHART
+    if width >= _BESIDE_FROM and has_chart and room >= _LOWEST_CHART:
+        side_width = min(width // 4 + 4, 48)
+        tail_width = width - side_width - 3
+        side = _chart(row, side_width, min(room, _HIGHEST_CHART), thresholds)
+        side += _edited_files(row, side_width, room - len(side))
+        title = [*_title(row, tail_width), ("─┬ ", "dim"), (plain(heading("context per turn", side_width)), "dim")]
+        pairs = zip_longest(_tail(row, tail_width, room), side, fillvalue=BLANK)
+        return [title, *([*spread(call, BLANK, tail_width), (" │ ", "dim"), *beside] for call, beside in pairs)]
+    tail = _tail(row, width, room)
+    chart_height = min(room - len(tail), len(tail), _HIGHEST_CHART)  # the calls come first
+    chart = _chart(row, width, chart_height, thresholds) if has_chart and chart_height >= _LOWEST_CHART else []
+    return [_title(row, width), *chart, *tail][:height]
+
+
+def group_pane(name: str, rows: Sequence[Row], width: int, height: int) -> list[Line]:
+    """The agents that used most, of those behind one row."""
+    lines = [heading(f"{name} · largest first", width)]
+    for row in nlargest(height - 1, rows, key=lambda row: row.totals.tokens):
+        figures = f"{amount(row.totals.tokens):>5} tokens"
+        if width >= 70:
+            figures = f"{plural(len(row.turns), 'turn')}  {figures}  {cost_text(row.totals):>8}"
+        lines.append(spread([GLYPHS[row.state], (f" {row.name}", "")], [(figures, "dim")], min(width, 100)))
+    return lines
+
+
+def _title(row: Row, width: int) -> Line:
+    """The model gives way first, then the long wording of the edits, then the name."""
+    files, edits = plural(len(row.edits), "file"), sum(count for _, count in row.edits)
+    times = "once" if edits == 1 else f"{edits:,} times"
+    long, short = (f" · {files}, edited {times}", f" · {files}, {plural(edits, 'edit')}") if edits else ("", "")
+    model = " ".join(filter(None, (short_model(row.model), row.effort)))
+    wordings = (f"{long} · {model}" if model else long, long)
+    about = next((wording for wording in wordings if width_of(row.name + wording) <= width), short)
+    title = clip([(fit_name(row.name, max(width - width_of(about), _SHORTEST_NAME)), "bold"), (about, "")], width)
+    return [*title, ((" " + "─" * width)[: width - line_width(title)], "dim")]
+
+
+def _tail(row: Row, width: int, height: int) -> list[Line]:
+    added = context_added(row.turns, row.recent)
+    if len(row.recent) == RECENT_CALLS:  # some calls of the oldest turn may be missing, so its split is unknown
+        added = [None if call.turn == row.recent[0].turn else own for call, own in zip(row.recent, added, strict=True)]
+    calls = list(zip(row.recent, added, strict=True))[-height:]
+    by_turn = [(call.turn, call_line(call, own, width)) for call, own in calls]
+    first_turn = row.recent[0].turn if len(row.recent) == RECENT_CALLS else 0
+    acts = [act for act in row.guard[-height:] if act.turn >= first_turn]
+    by_turn += [(act.turn, act_line(act.turn, act.event, width)) for act in acts]
+    lines = [line for _, line in sorted(by_turn, key=lambda pair: pair[0])]
+    lines += _since_the_last_call(row, width)
+    return lines[-height:] or [[(fit(f"{_INDENT}  no tool calls{'' if row.ended else ' yet'}", width), "dim")]]
+
+
+def _since_the_last_call(row: Row, width: int) -> list[Line]:
+    lines: list[Line] = []
+    if row.last_words:
+        room = width - len(_INDENT) - 2
+        lines.append([(f"{_INDENT}  ", ""), (fit(f'"{row.last_words}"', room), "dim")])
+    glyph, style = GLYPHS[row.state]
+    told = guard_status(row)
+    if told and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
+        lines.append([(fit(f"{_INDENT}↩ {told.long}", width), told.style)])
+    failure = "" if told else row.failure  # a stop has its own line
+    if news := row.doing if row.state == "waiting" else failure:
+        lines += wrap(news, width, style, (f"{_INDENT}{glyph} ", style))[:2]
+    return lines
+
+
+def _chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
+    """Without the turn numbers, which the tail has."""
+    return context_chart(row, width, height - 1, thresholds)[:height]
+
+
+def _edited_files(row: Row, width: int, height: int) -> list[Line]:
+    if not row.edits or height < 3:
+        return []
+    lines = [BLANK, spread([("FILE", "dim")], [("EDITS", "dim")], width)]
+    for path, count in nlargest(height - 2, row.edits, key=lambda edit: edit[1]):
+        lines.append(spread([(PureWindowsPath(path).name, "")], [(f"{count:,}", "dim")], width))
+    return lines

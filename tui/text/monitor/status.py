@@ -1,0 +1,145 @@
+"""A whole session in one line: what needs the user, the controller's context, the worst subagent, and the advice."""
+
+from msgspec.structs import replace
+
+from tokwatch.core.assess.limit_rule import BEFORE_THE_PROJECT
+from tokwatch.core.assess.restart import CARRY_ON
+from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
+from tokwatch.core.words import amount, wall_clock
+from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, line_width
+from tokwatch.tui.text.monitor.header import VERDICT_STYLES, advice_wordings, alarming_rows, alert_mark, brief_alert
+from tokwatch.tui.text.monitor.limits import gauge_wordings, limit_wordings
+from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name
+
+_GAP = (" · ", "dim")
+_ROOM_FOR_AN_AGENT = 26
+_WIDEST_AGENT = 48
+_WIDEST_ADVICE = 64
+_WIDEST_NEED = 60
+_WIDEST_LIMIT = 72
+_ROOM_FOR_A_NAME = 20
+_ROOM_FOR_A_NEED = 34
+_ROOM_BESIDE_THE_GAUGE = 48
+_ROOM_FOR_A_GIST = 24
+
+
+def status_line(session: SessionView, width: int) -> Line:
+    """Each limit shows once: first if it is the most pressing thing, or else in the gauge at the end."""
+    now = wall_clock()
+    gauges = gauge_wordings(session.meter, now)
+    if not gauges or session.unreadable_replies:
+        return _session_part(session, width)
+    alarming = [row for _, row in alarming_rows((session,))]
+    rest = _without_the_limit(session)
+    if alarming and alarming[0].alerts[0].rule == "limit":
+        return _limit_first(alarming[0], rest, width, now)
+    is_pressing = any(alert.rule == "limit" for row in alarming for alert in row.alerts)
+
+    def gauge_within(room: int) -> Span:
+        return first_fitting(gauges, max(room, len(gauges[-1]))), "warning" if is_pressing else ""
+
+    gauge = gauge_within(max(width - _ROOM_BESIDE_THE_GAUGE, _ROOM_FOR_A_GIST, len(gauges[-2])))
+    room = width - line_width([_GAP, gauge])
+    if room >= _ROOM_FOR_A_NEED:
+        return [*_session_part(rest, room), _GAP, gauge]
+    if not alarming:
+        context = _context(session)
+        return clip([context, _GAP, gauge_within(width - line_width([context, _GAP]))], width)
+    gauge = gauge_within(0)
+    needs = [row for _, row in alarming_rows((rest,))]
+    return clip([*_needs_first(needs, [], width - line_width([_GAP, gauge])), _GAP, gauge], width)
+
+
+def _without_the_limit(session: SessionView) -> SessionView:
+    rows = dict(session.rows)
+    for row in session.alarming:
+        rows[row.id] = replace(row, alerts=tuple(alert for alert in row.alerts if alert.rule != "limit"))
+    return session._replace(rows=rows)
+
+
+def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
+    """Once a limit is reached, when it resets matters more than who used it."""
+    alert, limits = row.alerts[0], rest.meter.limits
+    pressing = max(limits, key=lambda limit: (limit.resets == alert.episode, limit.used))
+    wordings = limit_wordings(pressing, now)
+    room = min(width, _WIDEST_LIMIT) - 2
+    if pressing.reached:
+        text = first_fitting(wordings, room)
+    else:
+        _, gap, project = alert.brief.partition(BEFORE_THE_PROJECT)
+        longer = [wording + gap + project for wording in wordings[:2]]
+        brief = first_fitting([*longer, alert.brief], max(room - _ROOM_FOR_A_NAME, len(alert.brief)))
+        text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
+    line: list[Span] = [(f"▲ {text}", "critical" if pressing.reached else "warning")]
+    others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
+    all_limits = [*line, *(span for other in others for span in (_GAP, other)), _GAP]
+    if (room := width - line_width(all_limits)) >= _ROOM_FOR_A_NEED:
+        return [*all_limits, *_session_part(rest, room)]
+    return _and_what_fits(line, [*others, _context(rest)], width)
+
+
+def _context(session: SessionView) -> Span:
+    return f"ctx {amount(session.controller.context)}", ""
+
+
+def _and_what_fits(line: Line, parts: list[Span], width: int) -> Line:
+    for part in parts:
+        if line_width([*line, _GAP, part]) <= width:
+            line = [*line, _GAP, part]
+    return clip(line, width)
+
+
+def _session_part(session: SessionView, width: int) -> Line:
+    if session.unreadable_replies:
+        return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
+    line: list[Span] = [_context(session)]
+    advice = session.advice
+    when = {"soon": "soon", "wait": "later", "restart": "now"}.get(advice.verdict)
+    shortest = f"{session.traits.clear} {when}" if when else "carry on"
+    # The gauge tells of a limit, so the advice is left out if it would say only that.
+    is_in_the_gauge = any(limit.reached for limit in session.meter.limits)
+    if advice.is_about_a_limit:
+        refusal = session.controller.limit
+        has_reset = refusal and 0 < refusal.resets <= wall_clock()
+        shortest = "" if is_in_the_gauge else "limit has reset" if has_reset else "limit reached"
+    elif not when and advice.brief != CARRY_ON:
+        shortest = "" if session.meter.limits else advice.brief.lower()
+    alarming = [row for _, row in alarming_rows((session,))]
+    if needs := [row for row in alarming if row.alerts[0].needs_the_user]:
+        if shortest:
+            line.append((f"↻ {shortest}", VERDICT_STYLES[advice.verdict]))
+        return _needs_first(needs, line, width)
+    at_work = [row for agent in session.active[1:] if (row := session.rows[agent]).state in AT_WORK]
+    worst = next(iter(alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
+    if worst:
+        room = width - line_width(line) - 8
+        room -= len(advice.brief) if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT else len(shortest)
+        others = [row for row in at_work if row.id != worst.id]
+        line += [_GAP, _agent(worst, min(room, _WIDEST_AGENT), len(others))]
+    if not shortest:
+        return clip(line, width)
+    wordings = [advice.brief] if advice.verdict == "continue" else advice_wordings(advice)
+    text = first_fitting([*wordings, shortest], min(width - line_width(line) - 5, _WIDEST_ADVICE))
+    return clip([*line, _GAP, (f"↻ {text}", VERDICT_STYLES[advice.verdict])], width)
+
+
+def _needs_first(needs: list[Row], rest: list[Span], width: int) -> Line:
+    """The agents that need the user, and then as much of `rest` as fits."""
+    shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(_GAP[0]) else 1]
+    more = f" +{len(needs) - len(shown)}" if len(needs) > len(shown) else ""
+    room = min((width - len(more) + len(_GAP[0])) // len(shown) - len(_GAP[0]), _WIDEST_NEED)
+    line: list[Span] = []
+    for row in shown:
+        mark, style = alert_mark(row)
+        line += [_GAP, (mark + brief_alert(row, room - len(mark)), style)]
+    return _and_what_fits([*line[1:], (more, "dim")], rest, width)
+
+
+def _agent(row: Row, width: int, others: int) -> Span:
+    more = f" +{others}" if others and width >= _ROOM_FOR_AN_AGENT else ""
+    room = width - 2 - len(more)
+    if row.urgency:
+        text = brief_alert(row, room) if room >= 16 else row.alerts[0].brief
+        return f"▲ {text}{more}", LEVEL_STYLES[row.urgency]
+    turn = f"turn {len(row.turns)}"
+    return f"● {fit_name(row.name, room - len(turn) - 2)}: {turn}{more}" if room >= 16 else f"● {turn}", ""

@@ -1,0 +1,369 @@
+"""The tree's rows as text. Columns leave by priority as the pane narrows."""
+
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from tokwatch.core.costs.prices import model_key
+from tokwatch.core.model.calls import CONTEXT, Calls
+from tokwatch.core.model.limits import Shares, points, short_name
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.words import amount, dollars, estimate, percent, plural
+from tokwatch.tui.text.kit.spans import (
+    Line,
+    Span,
+    clip,
+    first_fitting,
+    fit,
+    left,
+    line_width,
+    selection_bar,
+    spread,
+    width_of,
+)
+from tokwatch.tui.text.monitor.guard import guard_status
+from tokwatch.tui.text.monitor.limits import points_cell, points_title, without_reset
+from tokwatch.tui.text.monitor.now import now_cell
+from tokwatch.tui.text.monitor.outline import Entry
+
+BARS = "▁▂▃▄▅▆▇█"
+GLYPHS: dict[State, Span] = {
+    "running": ("●", "good"),
+    "waiting": ("?", "accent bold"),
+    "idle": ("○", ""),
+    "done": ("✓", "dim"),
+    "failed": ("✗", "failed"),
+    "stopped": ("■", "dim"),
+}
+LEVEL_STYLES = ("", "warning", "critical")
+
+_ALWAYS = 2 + 6 + 6 + 7  # state, turns, context, cache reads
+# Columns and their widths, in the order in which they get room. The extras wait until names and NOW have theirs.
+_MAIN = {"now": 19, "points": 6, "cost": 8, "spark": 9}
+_EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
+_OPTIONAL = _MAIN | _EXTRAS
+_WIDE = 100  # columns; in a narrower pane, guides and sparklines are shorter
+_SHORT_SPARK = 6
+_SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
+_SHORTEST_NAME = 20
+_READABLE_NAME = 24
+_NOW_KEEPS = 2  # spare columns that NOW still gets when a name has a guard's mark beside it
+_NAME_BESIDE_A_MARK = 14
+_USUAL_NAME = 36
+_LONG_NAME = 44
+_ROOMY_NOW = 28
+_ROOM_FOR_MARKS = 3
+_SMALLEST_SCALE = 50_000
+
+
+class _Sum(NamedTuple):
+    """The figures of a row that stands for several agents."""
+
+    turns: int
+    totals: Totals
+    in_session: Totals
+    flagged: int
+    points: float
+
+
+class Table:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= _WIDE else ("│ ", "  ", "├ ", "└ ")
+        self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
+        self._sums: dict[Entry, _Sum] = {}
+        self._shares: list[Shares] = []
+        self._scaled_for: Snapshot | None = None
+        self._subagent_scale = _SMALLEST_SCALE
+        self._share_out(_USUAL_NAME)
+
+    def fit_names(self, snapshot: Snapshot) -> None:
+        """Gives the names the room that they need, and no more. Call it before `titles`."""
+        shares = [session.meter.shares for session in snapshot.sessions if session.meter.shares]
+        if shares != self._shares:  # the points of ended agents change too
+            self._shares = shares
+            self.forget_sums()
+        longest, longest_mark = _SHORTEST_NAME, 0
+        for session in snapshot.sessions:
+            depths: dict[str | None, int] = {None: -1}
+            for agent in session.order:
+                row = session.rows[agent]
+                depths[agent] = depths.get(row.parent, 0) + 1
+                indent = depths[agent] * len(self._guides[0])
+                told = None if row.ended else guard_status(row)
+                mark = len(told.long) + 1 if told else 0
+                marks, longest_mark = _ROOM_FOR_MARKS + mark, max(longest_mark, mark)
+                longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
+        self._share_out(longest, longest_mark)
+
+    def _share_out(self, longest_name: int, longest_mark: int = 0) -> None:
+        """Chooses the columns, and shares what is left of the width between the names and NOW."""
+        self._has: set[str] = set()
+        main = _MAIN | {"spark": self._spark_width}
+        if not self._shares:
+            del main["points"]
+        spare = self._add_columns(main, self.width - _ALWAYS - _SHORTEST_NAME)
+        if "spark" in self._has and _SHORTEST_NAME + spare < min(longest_name, _READABLE_NAME + longest_mark):
+            self._has.remove("spark")  # who it is matters more than the shape of its run
+            spare += self._spark_width
+        to_name, to_now = spare, 0
+        if "now" in self._has:
+            for_names = max(spare * 2 // 3, spare - _NOW_KEEPS if longest_mark else 0)
+            to_name = min(for_names, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
+            to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
+            spare -= to_name + to_now
+            if self._has.issuperset(main):
+                if (missing := longest_name - _SHORTEST_NAME - to_name) <= spare:
+                    to_name, spare = to_name + missing, spare - missing
+                spare = self._add_columns(_EXTRAS, spare)
+            more = min(spare, longest_name - _SHORTEST_NAME - to_name)
+            to_name, to_now = to_name + more, to_now + spare - more
+        self._name_width = max(_SHORTEST_NAME + to_name, 4)
+        self._now_width = _MAIN["now"] - 2 + to_now
+        self._read_width = 12 if "long titles" in self._has else 7
+
+    def _add_columns(self, columns: Mapping[str, int], spare: int) -> int:
+        """Returns the room that is left."""
+        for column, needs in columns.items():
+            if spare < needs:
+                break
+            self._has.add(column)
+            spare -= needs
+        return spare
+
+    def titles(self, note: str = "") -> Line:
+        long, spark = "long titles" in self._has, "spark" in self._has
+        cells = {
+            "turns": ("TURNS", "dim"),
+            "context": ("CTX", "dim") if not spark else (" CONTEXT", "dim"),
+            "read": ("CACHE READ" if long else "READ", "dim"),
+            "share": ("SHARE", "dim"),
+            "points": (points_title(self._shares), "dim"),
+            "cost": ("≈COST", "dim"),
+            "model": ("MODEL", "dim"),
+            "effort": ("EFFORT", "dim"),
+            "now": ("NOW", "dim"),
+        }
+        name = [("  " + left(note or "AGENT", self._name_width), "accent" if note else "dim")]
+        return self._join(name, cells, titles=True)
+
+    def forget_sums(self) -> None:
+        self._sums.clear()
+
+    def line(self, entry: Entry, snapshot: Snapshot, selected: bool = False) -> Line:
+        session = next(session for session in snapshot.sessions if session.id == entry.key[0])
+        if entry.kind == "agent":
+            line = self._agent_line(entry, session, snapshot)
+        elif entry.kind == "session":
+            line = _session_line(session, snapshot, self.width)
+        else:
+            line = self._sum_line(entry, session)
+        return selection_bar(line, self.width) if selected else line
+
+    def _sum_line(self, entry: Entry, session: SessionView) -> Line:
+        turns, totals, in_session, flagged, share = self._sum(entry, session)
+        at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
+        name, flag = entry.name, " ▲"
+        if entry.kind == "finished":
+            name = f"{len(entry.members)} finished"
+            flag = f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲"
+        marks = [(flag, "warning dim")] if flagged else []
+        if totals.calls != in_session.calls:
+            marks.append(("*", "dim"))
+        style = "dim" if entry.kind == "finished" else "bold"
+        cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
+        cells["points"] = (points_cell(share), style)
+        glyph = GLYPHS["running" if at_work else "done"]
+        return self._join(self._name_cell(glyph, entry, (name, style), marks), cells)
+
+    def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot) -> Line:
+        row = without_reset(session.rows[entry.key[1]], session)
+        level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
+        alarmed = level or base
+        if row.ended and level:
+            alarmed = "failed dim" if level == "critical" else "warning dim"
+        glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
+        rules = {alert.rule for alert in row.alerts if alert.level != "hint"}
+        marks = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
+        if rules <= {"waiting"} and row.state == "waiting":
+            alarmed = "accent"
+        if "stuck" in rules and row.failing and "now" not in self._has:
+            marks = [(f" ✗×{row.failing.count}", "failed dim" if row.ended else "failed")]
+        if row.spans_sessions:
+            marks.append(("*", "dim"))
+        if entry.members:
+            marks.append((f" +{len(entry.members)}", "accent"))
+        if (told := guard_status(row)) and not (row.ended and "now" in self._has):
+            if "now" not in self._has:  # there is room for one mark, and the alert's line has the rest
+                marks = []
+            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - line_width(marks) - 1
+            is_roomy = room - len(told.long) >= min(width_of(row.name), _NAME_BESIDE_A_MARK)
+            marks.append((f" {told.long if is_roomy else told.short}", told.style))
+        cell = self._name_cell(glyph, entry, (_name(row, session, snapshot), alarmed), marks)
+        unread = row.role == "controller" and session.id in snapshot.unread_controllers
+        if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
+            unknown = ("…" if unread else "?", "dim")
+            return self._join(cell, dict.fromkeys(("turns", "context", "read"), unknown))
+        cells = {
+            "turns": (str(len(row.turns)), alarmed),
+            "flag": ("!" if level == "critical" else " ", alarmed),
+            "context": (amount(row.context), base),
+            "spark": (sparkline(row.turns, self._scale(row, snapshot), self._spark_width - 1), alarmed or "read"),
+            **self._spend_cells(row.totals, row.in_session, session, base),
+            "points": (points_cell(session.points_of(row.id)), base),
+            "model": (short_model(row.model), "dim"),
+            "effort": (row.effort, "dim"),
+            "now": now_cell(row, snapshot.now, self._now_width),
+        }
+        return self._join(cell, cells)
+
+    def _scale(self, row: Row, snapshot: Snapshot) -> int:
+        """Subagents share a scale. A controller has its own, or a huge one would flatten them all."""
+        if row.role == "controller":
+            return _rounded_up(row.peak_context)
+        if snapshot is not self._scaled_for:
+            rows = (other for session in snapshot.sessions for other in session.rows.values())
+            peak = max(other.peak_context for other in rows if other.role != "controller")
+            self._scaled_for, self._subagent_scale = snapshot, _rounded_up(peak)
+        return self._subagent_scale
+
+    def _spend_cells(self, totals: Totals, in_session: Totals, session: SessionView, style: str) -> dict[str, Span]:
+        return {
+            "read": (amount(totals.cache_read), style),
+            "share": (percent(in_session.tokens, session.totals.tokens), style),
+            "cost": (cost_cell(totals), style),
+        }
+
+    def _sum(self, entry: Entry, session: SessionView) -> _Sum:
+        if entry.kind == "task" or entry not in self._sums:
+            rows = [session.rows[agent] for agent in entry.members]
+            self._sums[entry] = _Sum(
+                turns=sum(len(row.turns) for row in rows),
+                totals=total(row.totals for row in rows),
+                in_session=total(row.in_session for row in rows),
+                flagged=sum(row.urgency > 0 for row in rows),
+                points=sum(session.points_of(row.id) or 0 for row in rows),
+            )
+        return self._sums[entry]
+
+    def _name_cell(self, glyph: Span, entry: Entry, name: Span, marks: list[Span]) -> list[Span]:
+        through, past, branch, last_branch = self._guides
+        guides = "".join(past if last else through for last in entry.lasts[:-1])
+        guides += (last_branch if entry.lasts[-1] else branch) if entry.lasts else ""
+        if len(guides) > self._name_width // 2:
+            guides = "…" + guides[1 - self._name_width // 2 :]
+        room = self._name_width - len(guides)
+        marks = list(clip(marks, max(room - 4, 0)))
+        room -= sum(width_of(text) for text, _ in marks)
+        text = fit_name(name[0], room)
+        return [glyph, (f" {guides}", "dim"), (text, name[1]), *marks, (" " * (room - width_of(text)), "")]
+
+    def _join(self, name: list[Span], cells: Mapping[str, Span], titles: bool = False) -> Line:
+        line = name
+
+        def add(column: str, width: int, right: bool = True, gap: int = 1) -> None:
+            text, style = cells.get(column, ("", ""))
+            line.append((text.rjust(width) if right else " " * gap + left(text, width - gap), style))
+
+        add("turns", 6)
+        if titles and "spark" in self._has:
+            add("context", 6 + self._spark_width, right=False)
+        else:
+            add("flag", 1)
+            add("context", 5)
+            if "spark" in self._has:
+                add("spark", self._spark_width, right=False)
+        add("read", self._read_width)
+        for column in ("share", "points", "cost", "model", "effort"):
+            if column in self._has:
+                is_figure = column in ("share", "points", "cost")
+                add(column, _OPTIONAL[column], right=is_figure, gap=2 if column == "model" else 1)
+        if "now" in self._has:
+            add("now", self._now_width + 2, right=False, gap=2)
+        return clip(line, self.width)
+
+
+def _name(row: Row, session: SessionView, snapshot: Snapshot) -> str:
+    if row.role != "controller" or not snapshot.every_live:
+        return row.name
+    name = session_name(session, snapshot)
+    if len(snapshot.sessions) > 1:  # the row for the whole session has the title
+        return f"{name} · {row.name}"
+    return f"{name} · {session.title}" if session.title else name
+
+
+def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
+    tokens, rate = amount(session.totals.tokens), f"{amount(session.burn)}/min"
+    name = session_name(session, snapshot)
+    cost = estimate(session.totals.cost) + ("+" if session.totals.partly_priced else "")
+    shares = session.meter.shares
+    share = f" · {points(session.points)} of {short_name(shares.window)}" if session.points and shares else ""
+    wordings = [
+        f"{tokens} tokens{share} · {cost} · {rate}",
+        f"{tokens}{share} · {cost} · {rate}",
+        f"{tokens}{share} · {rate}",
+    ]
+    if share:
+        wordings.append(tokens + share)
+    figures = [(first_fitting(wordings, width - min(width_of(name), width // 2) - 2), "bold")]
+    title = [(name, "bold"), (f" · {session.title}" if session.title else "", "")]
+    rule = " " + "─" * (width - line_width(title) - line_width(figures) - 3)
+    return spread([*title, (rule.rstrip(), "dim")], figures, width)
+
+
+def session_name(session: SessionView, snapshot: Snapshot) -> str:
+    """Short, but unlike that of any other session on screen."""
+    name, traits = session.project, session.traits
+    peers = [other for other in snapshot.sessions if other.traits.harness == traits.harness]
+    if not name or sum(other.project == name for other in peers) > 1:
+        prefix = session.id[: traits.id_length - 4]
+        if sum(other.id.startswith(prefix) for other in peers) > 1:
+            prefix = traits.short_id(session.id)
+        name = f"{name} {prefix}".strip()
+    return name if len(peers) == len(snapshot.sessions) else f"{name} ({traits.harness})"
+
+
+def fit_name(name: str, width: int) -> str:
+    short = _shortened(name, width)
+    return short if short == name else re.sub("[ :;,]+…$", "…", short)
+
+
+def _shortened(name: str, width: int) -> str:
+    """In a plan every name starts alike, so the verb is shortened to keep the task's number in view."""
+    if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
+        shortened = _SHORT_VERBS[found[1].lower()] + name[found.end(1) :]
+        if width_of(shortened) <= width:
+            return shortened
+        verb = found[1] if found.end() < width else _SHORT_VERBS[found[1].lower()]
+        task = found[2] if len(verb + found[2]) <= width else " " + found[2].split()[1]
+        return fit(verb + task + name[found.end() :], width) if len(verb + task) < width else fit(verb + task, width)
+    return fit(name, width)
+
+
+def cost_cell(totals: Totals) -> str:
+    """A plus marks a sum that leaves out unpriced calls."""
+    cost = totals.cost
+    return "n/a" if cost is None else dollars(cost) + ("+" if totals.partly_priced else "")
+
+
+def short_model(model: str) -> str:
+    key = model_key(model)
+    family, *version = key.split("-")
+    return f"{family} {'.'.join(version)}" if version and all(part.isdigit() for part in version) else model
+
+
+@lru_cache(maxsize=256)
+def sparkline(turns: Calls, scale: int, width: int) -> str:
+    """The whole run in a few cells."""
+    count, cells = len(turns), min(len(turns), width)
+    contexts = (turns.value((cell + 1) * count // cells - 1, CONTEXT) for cell in range(cells))
+    return "".join(BARS[min(context * len(BARS) // scale, len(BARS) - 1)] for context in contexts)
+
+
+def _rounded_up(peak: int) -> int:
+    """A scale rises in steps, so that every sparkline is not redrawn on every turn."""
+    peak = max(_SMALLEST_SCALE, peak)
+    return round(1.1 ** math.ceil(math.log(peak, 1.1)))

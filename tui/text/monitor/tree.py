@@ -1,0 +1,72 @@
+"""The tree printed once, as `tokwatch show` gives it."""
+
+from tokwatch.core.assess.restart import CARRY_ON
+from tokwatch.core.model.limits import window_name
+from tokwatch.core.model.snapshot import SessionView, Snapshot
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.words import amount
+from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
+from tokwatch.tui.text.monitor import header
+from tokwatch.tui.text.monitor.limits import elsewhere_note, points_title
+from tokwatch.tui.text.monitor.outline import Options, outline
+from tokwatch.tui.text.monitor.table import Table, session_name
+
+
+def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
+    sessions, table = snapshot.sessions, Table(width)
+    table.fit_names(snapshot)
+    lines = header.title_lines(snapshot, width)
+    lines += header.drift_lines(snapshot, width)
+    for _, row in header.alarming_rows(sessions):
+        first, *others = (alert for alert in row.alerts if alert.level != "hint")
+        mark, style = header.alert_mark(row)
+        findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
+        lines += wrap(" · ".join([first.message, *findings]), width, style, (mark, style))
+    for session in sessions:
+        if session.advice.brief == CARRY_ON and not header.wants_advice(session, snapshot.now):
+            continue
+        style = header.VERDICT_STYLES[session.advice.verdict]
+        lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
+        lines += wrap(session.advice.message, width, style, (lead, style))
+    lines += [BLANK, table.titles(), *(table.line(entry, snapshot) for entry in outline(sessions, options))]
+    notes = [line for session in sessions for line in _notes(session, snapshot, width)]
+    notes += [line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")]
+    if notes:
+        lines += [BLANK, *notes]
+    return lines
+
+
+def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for row in (session.rows[agent] for agent in reversed(session.order)):
+        for alert in header.without_repeats(row, session).alerts:
+            if row.ended and row.role != "controller" and alert.level != "hint":
+                lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
+    if overhead := header.overhead_sentence(session.overhead, session.totals):
+        whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
+        lines += wrap(whose + overhead, width, "dim")
+    if session.meter.shares and session is next(each for each in snapshot.sessions if each.meter.shares):
+        title = points_title(each.meter.shares for each in snapshot.sessions if each.meter.shares)
+        limit = "its shortest limit" if title == "LIM" else f"the {window_name(session.meter.shares.window)}"
+        note = f"{title} is each agent's estimated share of the measured rises in {limit}"
+        lines += wrap(note + elsewhere_note(session.meter) + ".", width, "dim")
+    if any(row.spans_sessions for row in session.rows.values()):
+        which = "the share leaves" if session.run and not snapshot.every_live else "the share and the total leave"
+        lines += wrap(f"* The row includes calls in other sessions, which {which} out.", width, "dim")
+    if session.unlogged and session.unlogged.tokens:
+        lines += wrap(header.unlogged_sentence(session.unlogged), width, "dim")
+    if session.unattributed.tokens:
+        rest = amount(session.unattributed.tokens)
+        note = f"The total holds {rest} tokens, mostly output, that the log reports only as a sum."
+        lines += wrap(note, width, "dim")
+    return lines
+
+
+def answers_text(snapshot: Snapshot, sources: Sources, width: int) -> list[Line]:
+    """The results in a headless log."""
+    lines: list[Line] = []
+    for session in snapshot.sessions:
+        for number, answer in enumerate(session.answers, 1):
+            title = f"Result {number} of {len(session.answers)}" + (" (an error)" if answer.failed else "")
+            lines += [BLANK, heading(title, width), *paragraphs(sources.text(answer.text), width)]
+    return lines

@@ -1,0 +1,218 @@
+"""A profile as a flame graph with its root on top, as a ranked list, and as text to copy."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from tokwatch.core.model.profile import Part
+from tokwatch.core.words import amount, clean, estimate, percent, plural
+from tokwatch.tui.text.kit.grid import bar
+from tokwatch.tui.text.kit.spans import Line, Span, first_fitting, fit, flow, left, line_width, width_of, wrap
+
+_NARROWEST_CELL = 5  # an edge and four letters
+_COLOURS = ("accent", "warning", "good", "write")
+_EDGE, _CURSOR = "▏", "▶"
+_METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
+
+
+class Node:
+    """A part in its place in the profile. One with `first` set gathers its parent's parts from that one on."""
+
+    def __init__(self, part: Part, parent: "Node | None" = None, rank: int = 0, first: int | None = None) -> None:
+        self.part, self.parent, self.rank, self.first = part, parent, rank, first
+        self._gathered: dict[int, Node] = {}
+
+    @cached_property
+    def name(self) -> str:
+        return clean(self.part.name, 300)
+
+    @cached_property
+    def children(self) -> "list[Node]":
+        if self.parent and self.first is not None:
+            return self.parent.children[self.first :]
+        return [Node(part, self, rank) for rank, part in enumerate(self.part.parts)]
+
+    @property
+    def lineage(self) -> "list[Node]":
+        """From the root down to this one."""
+        return [*self.parent.lineage, self] if self.parent else [self]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Tells it from its siblings, also once their order has changed."""
+        origin = self.part.origin
+        return (origin.agent, origin.call.start.id) if origin else ("", self.part.name)
+
+    @property
+    def colour(self) -> str:
+        """That of the top-level part which it belongs to."""
+        top = self.lineage[:2][-1]
+        return _COLOURS[top.rank % len(_COLOURS)] if top.parent and top.first is None else "dim"
+
+    def gathered(self, first: int) -> "Node":
+        if first not in self._gathered:
+            parts = self.part.parts[first:]
+            costs = [part.cost for part in parts if part.cost is not None]
+            together = Part(
+                f"{len(parts):,} more" if first else plural(len(parts), "part"),
+                tokens=sum(part.tokens for part in parts),
+                cost=sum(costs) if costs else None,
+                times=sum(part.times for part in parts),
+                size=sum(part.size for part in parts),
+                parts=parts,
+            )
+            self._gathered[first] = Node(together, self, first=first)
+        return self._gathered[first]
+
+    def within(self, root: "Node") -> "Node":
+        """The same part of a newer profile, or the nearest one above it that is still there."""
+        found = root
+        for old in self.lineage[1:]:
+            if old.first is not None:
+                return found.gathered(old.first) if old.first < len(found.children) else found
+            same = next((child for child in found.children if child.key == old.key), None)
+            if same is None:
+                break
+            found = same
+        return found
+
+
+class Cell(NamedTuple):
+    node: Node
+    x: int
+    width: int
+
+    def covers(self, x: int) -> bool:
+        return self.x <= x < self.x + self.width
+
+
+def lay_out(top: Node, width: int, levels: int) -> list[list[Cell]]:
+    """A row of cells for each level, from `top` down."""
+    rows = [[Cell(top, 0, width)]]
+    while len(rows) < levels and (row := [below for cell in rows[-1] for below in _cells_below(cell)]):
+        rows.append(row)
+    return rows
+
+
+def _cells_below(cell: Cell) -> Iterator[Cell]:
+    node, whole = cell.node, cell.node.part.tokens
+    if node.first is not None or cell.width < _NARROWEST_CELL or not whole:
+        return
+    parts = node.part.parts
+    readable = len(list(takewhile(lambda part: part.tokens * cell.width >= _NARROWEST_CELL * whole, parts)))
+    shown = node.children if len(parts) - readable < 2 else [*node.children[:readable], node.gathered(readable)]
+    start, so_far = 0, 0
+    for child in shown:
+        so_far += child.part.tokens
+        # The last one keeps a column, however small it is.
+        stop = min(round(so_far * cell.width / whole), cell.width if child is shown[-1] else cell.width - 1)
+        yield Cell(child, cell.x + start, stop - start)
+        start = stop
+
+
+def graph_lines(rows: list[list[Cell]], marked: Node, whole: int, is_tall: bool) -> list[Line]:
+    """In a tall graph each level has a second line, for its figures. The root and gathered cells are hollow."""
+    lines: list[Line] = []
+    for row in rows:
+        names: list[Span] = []
+        figures: list[Span] = []
+        end = 0
+        for node, x, width in row:
+            is_filled = node.parent is not None and node.first is None
+            style = "bold reverse" if node is marked else f"{node.colour} reverse" if is_filled else node.colour
+            tokens, share = amount(node.part.tokens), percent(node.part.tokens, whole)
+            gap, room, end = (" " * (x - end), ""), width - 1, x + width
+            label = _label(node, room)
+            if not is_tall:
+                label = first_fitting((f"{node.name} {share}", label), room)
+            figure = first_fitting((f"{tokens} · {share}", f"{tokens} {share}", share, ""), room)
+            edge = _CURSOR if node is marked else _EDGE
+            names += [gap, (edge + left(label, room), style)]
+            figures += [gap, (_EDGE + left(figure, room), style)]
+        lines += [names, figures] if is_tall else [names]
+    return lines
+
+
+def _label(node: Node, width: int) -> str:
+    """A path gives up its folders before its file's name."""
+    name = node.name
+    if node.first is not None:
+        return first_fitting((name, f"+{len(node.part.parts):,}", "…"), width)
+    if width_of(name) <= width or " " in name:
+        return fit(name, width)
+    file = name.replace("\\", "/").rstrip("/").rpartition("/")[2] or name
+    return fit(name, width) if file == name else first_fitting((f"…/{file}", file), width)
+
+
+def trail(node: Node, width: int) -> str:
+    """The way down to a part. Its start gives way."""
+    names = [each.name for each in node.lineage[1:] or [node]]
+    brief = [_label(each, max(width // 2, 1)) for each in node.lineage[1:] or [node]]
+    shortened = [" › ".join(brief)] + ["… › " + " › ".join(names[start:]) for start in range(1, len(names))]
+    return first_fitting((" › ".join(names), *shortened, _label(node, width)), width)
+
+
+def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
+    part = node.part
+    facts = [(f"{amount(part.tokens)} tokens with re-reads", "bold"), (percent(part.tokens, whole), "")]
+    if part.cost is not None:  # the agent's cost elsewhere on screen includes its output
+        facts.append((estimate(part.cost) if node.parent else f"{estimate(part.cost)} without output", ""))
+    if part.times == 1:
+        facts.append((f"{amount(part.size)} came in once", ""))
+    elif part.times:
+        facts.append((f"{amount(part.size)} came in as {part.times:,} pieces", ""))
+    return flow([[fact] for fact in facts], (" · ", "dim"), width)
+
+
+def list_titles(width: int) -> Line:
+    return _list_line(("PART", "dim"), ("", ""), ("TOKENS", "SHARE", "COST", "TIMES", "SIZE"), "dim", width)
+
+
+def list_line(node: Node, largest: int, whole: int, width: int, is_selected: bool) -> Line:
+    part = node.part
+    cells = (
+        amount(part.tokens),
+        percent(part.tokens, whole),
+        estimate(part.cost),
+        f"{part.times:,}",
+        amount(part.size),
+    )
+    name = _label(node, _name_width(width))
+    drawn = bar(part.tokens, largest, _bar_width(width)) if node.first is None else ""
+    *words, gap, end = _list_line((name, ""), (drawn, node.colour), cells, "", width)
+    # A bar in reverse would show as a hole, so the cursor stops short of it.
+    return [*((text, "bold reverse" if is_selected else style) for text, style in words), gap, end]
+
+
+def _figure_widths(width: int) -> tuple[int, ...]:
+    return (7, 6, 10, 7, 6) if width >= 70 else (7, 6)
+
+
+def _bar_width(width: int) -> int:
+    return min(width // 6, 24)
+
+
+def _name_width(width: int) -> int:
+    return min(max(width - sum(_figure_widths(width)) - _bar_width(width) - 1, 1), 64)
+
+
+def _list_line(name: Span, drawn: Span, cells: tuple[str, ...], style: str, width: int) -> Line:
+    figures = "".join(cell.rjust(room) for cell, room in zip(cells, _figure_widths(width), strict=False))
+    line = [(left(name[0], _name_width(width)), name[1]), (figures, style)]
+    return [*line, (" ", ""), (fit(drawn[0], width - line_width(line) - 1), drawn[1])]
+
+
+def method_lines(width: int) -> list[Line]:
+    choices = (f"Re-reads count. {_METHOD}", _METHOD, "Total exact; parts shared out by size")
+    return wrap(next((text for text in choices if len(text) <= width), choices[-1]), width, "dim")
+
+
+def indented(node: Node, whole: int) -> str:
+    def lines(part: Part, depth: int) -> Iterator[str]:
+        figures = f"{amount(part.tokens):>6} {percent(part.tokens, whole):>5} {estimate(part.cost):>9}"
+        yield f"{figures}  {'  ' * depth}{clean(part.name, 300)}"
+        for below in part.parts:
+            yield from lines(below, depth + 1)
+
+    return "\n".join([*lines(node.part, 0), "", _METHOD])

@@ -1,0 +1,253 @@
+"""A session by the clock: lanes and the spend rate over one axis, and a log."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from tokwatch.core.detail.timeline import Axis, Kind, Moment, Timeline
+from tokwatch.core.model.snapshot import URGENCY, Row
+from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
+from tokwatch.tui.text.kit.spans import (
+    BLANK,
+    Line,
+    Span,
+    clip,
+    first_fitting,
+    flow,
+    heading,
+    left,
+    merged,
+    width_of,
+    wrap,
+)
+from tokwatch.tui.text.monitor.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
+
+_WORKED, _PAUSED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
+_MARKS: dict[Kind, Span] = {
+    "rebuild": ("R", "write bold"),
+    "compaction": ("C", "accent bold"),
+    "alert": ("▲", "warning"),
+    "guard": ("↩", "accent bold"),
+    "waiting": GLYPHS["waiting"],
+    "done": GLYPHS["done"],
+    "stopped": GLYPHS["stopped"],
+    "failed": GLYPHS["failed"],
+    "limit": ("!", "critical"),
+}  # of two in one cell, the later one shows
+_MEANINGS = {
+    "▲": "alert",
+    "!": "critical",
+    "━": "worked",
+    "·": "between turns",
+    "▒": "stuck",
+    "?": "needs you",
+    "↩": "told by tokwatch",
+    "C": "compacted",
+    "R": "cache missed",
+}
+_FEWEST_LANES = 5
+_MOST_ROUTINE_AMONG_THE_REST = 8
+_WIDE = 70
+
+
+class Link(NamedTuple):
+    agent: str
+    place: str  # "lane", "shared lane", or the kind of a line of the log
+    time: int = 0
+
+
+class TimelinePage(NamedTuple):
+    lines: list[Line]
+    links: dict[int, Link]  # by line
+
+    def add(self, lines: list[Line], link: Link) -> None:
+        self.links[len(self.lines)] = link
+        self.lines.extend(lines)
+
+
+def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> TimelinePage:
+    """The lanes leave room for the start of the log within `height`."""
+    if not timeline.times:
+        return TimelinePage([heading("By the clock", width), [("Nothing has happened yet.", "dim")]], {})
+    page, log = TimelinePage([_title(timeline, now, width)], {}), _log(timeline, width)
+    chart_height = min(max(height // 10, 1), 4)
+    for_lanes = height - 6 - chart_height - min(len(log.lines), height // 3)
+    own, shared = timeline.lanes(max(for_lanes, _FEWEST_LANES))
+    others = f"{len(shared):,} more" if shared else ""
+    name_width = min(max(8, len(others), *(width_of(row.name) for row in own)), max(width * 3 // 10, 4))
+    margin, figure_width = name_width + 3, 6 if width >= _WIDE else 0
+    axis = Axis(timeline.times, max(width - margin - figure_width, 1))
+
+    def lane(mark: Span, name: str, cells: list[Span], tokens: int) -> Line:
+        figure = amount(tokens).rjust(width - margin - len(cells)) if figure_width else ""
+        return [mark, (f" {left(fit_name(name, name_width), name_width)} ", ""), *merged(cells), (figure, "dim")]
+
+    page.lines.append([(" " * margin + _ticks(axis, timeline.times[-1], width - margin), "dim")])
+    used: set[str] = set()
+    for row in own:
+        cells = _cells(row, timeline, axis)
+        used.update(symbol for symbol, _ in cells)
+        is_flagged = row.urgency and row.state in ("running", "idle")
+        mark = ("▲", LEVEL_STYLES[row.urgency]) if is_flagged else GLYPHS[row.state]
+        page.add([lane(mark, row.name, cells, row.totals.tokens)], Link(row.id, "lane"))
+    if shared:
+        tokens = sum(row.totals.tokens for row in shared)
+        biggest = max(shared, key=lambda row: row.totals.tokens)
+        cells = _shared_cells(shared, timeline, axis)
+        page.add([lane(("+", "dim"), others, cells, tokens)], Link(biggest.id, "shared lane"))
+    page.lines.extend(_spending(timeline, axis, margin, width, chart_height))
+    page.lines.extend(_legend(axis, used, width))
+    if height >= 22:
+        page.lines.append(BLANK)
+    page.links.update({len(page.lines) + line: link for line, link in log.links.items()})
+    page.lines.extend(log.lines)
+    return page._replace(lines=[clip(line, width) for line in page.lines])
+
+
+def _title(timeline: Timeline, now: int, width: int) -> Line:
+    session, first, last = timeline.session, timeline.times[0], timeline.times[-1]
+    period = clock_time(first, now)
+    if session.live:
+        period += " to now"
+    elif last // MINUTE != first // MINUTE:
+        period += f" to {clock_time(last, first)}"
+    spent = f"{amount(session.totals.tokens)} · {estimate(session.totals.cost)}"
+    named = f"{session.project or 'Session'} by the clock"
+    return heading(first_fitting((f"{named} · {period} · {spent}", f"{period} · {spent}", period), width), width)
+
+
+def _ticks(axis: Axis, end: int, width: int) -> str:
+    """The times along the axis. Those that follow a break are placed first, and the rest where there is room."""
+    cells, text = axis.cells, [" "] * width
+    resumed = [column + 1 for column, cell in enumerate(cells) if cell.is_break]
+    taken: set[int] = set()
+    labels: set[str] = set()
+    for column in (0, *reversed(resumed), *range(len(cells))):
+        cell = cells[column]
+        label = "▏" + clock_time(cell.start, end)
+        room = range(column, column + len(label) + (0 if column in resumed else 3))
+        if not cell.is_break and label not in labels and column + len(label) <= width and taken.isdisjoint(room):
+            text[column : column + len(label)] = label
+            taken.update(range(column, column + len(label) + 4))
+            labels.add(label)
+    return "".join(text)
+
+
+def _background(axis: Axis) -> list[Span]:
+    return [_BREAK if cell.is_break else _EMPTY for cell in axis.cells]
+
+
+def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
+    cells, (start, stop) = _background(axis), timeline.life(row)
+    if not start:
+        return cells
+    moments = [moment for moment in timeline.log if moment.row is row]
+    stuck = [(moment.time, moment.until or math.inf) for moment in moments if moment.rule in ("stuck", "loop")]
+    waits = [(moment.time, moment.until) for moment in moments if moment.rule == "waiting" and moment.until]
+    if row.state == "waiting":
+        waits.append((row.asked_at, stop + 1))
+    worked = timeline.worked(row, axis)
+    for column in axis.columns(start, stop):
+        cell = axis.cells[column]
+        if cell.is_break:
+            continue
+        if any(began < cell.stop and cell.start < ended for began, ended in waits):
+            cells[column] = GLYPHS["waiting"]
+        elif column in worked:
+            cells[column] = _STUCK if any(began < cell.start < ended for began, ended in stuck) else _WORKED
+        else:
+            cells[column] = _PAUSED
+    for kind in _MARKS:
+        for moment in moments:
+            if moment.kind == kind and not (kind == "rebuild" and moment.is_routine):
+                cells[axis.column(moment.time)] = _mark(moment)
+    return cells
+
+
+def _shared_cells(rows: list[Row], timeline: Timeline, axis: Axis) -> list[Span]:
+    """The lane that many agents share. The more of them worked, the higher the bar."""
+    cells, at_work = _background(axis), Counter(column for row in rows for column in timeline.worked(row, axis))
+    most = max(at_work.values(), default=1)
+    for column, count in at_work.items():
+        cells[column] = BARS[math.ceil(count / most * 6) - 1], "dim"
+    for row in rows:
+        if row.state == "failed" and row.since:
+            cells[axis.column(row.since)] = GLYPHS["failed"]
+    return cells
+
+
+def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: int) -> list[Line]:
+    spending = timeline.spending
+    if not spending.peak:
+        return []
+    eighths = [math.ceil(spending.rate(cell) / spending.peak * height * len(BARS)) for cell in axis.cells]
+    lines: list[Line] = []
+    for level in reversed(range(height)):
+        filled = [min(top - level * len(BARS), len(BARS)) for top in eighths]
+        cells = [
+            (BARS[part - 1], "accent") if part > 0 else empty
+            for part, empty in zip(filled, _background(axis), strict=True)
+        ]
+        lines.append([(left("" if level else "  tokens/min", margin - 1) + " ", "dim"), *merged(cells)])
+    peak = f"peak {amount(spending.peak)}/min at {clock_time(spending.peak_time, timeline.times[-1])}"
+    column = margin + axis.column(spending.peak_time)
+    if column + 2 + len(peak) <= width:
+        return [*lines, [(" " * column + f"↑ {peak}", "accent")]]
+    return [*lines, [(f"{peak} ↑".rjust(column + 1) if column > len(peak) else f"  {peak}", "accent")]]
+
+
+def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
+    symbols = [_WORKED, _PAUSED, _STUCK, *_MARKS.values()]
+    items: list[Line] = [
+        [(symbol, style), (f" {_MEANINGS[symbol]}", "dim")]
+        for symbol, style in symbols
+        if symbol in used and symbol in _MEANINGS
+    ]
+    if idle := [cell.stop - cell.start + 1 for cell in axis.cells if cell.is_break]:
+        lengths = ", ".join(map(age, idle)) if len(idle) <= 3 else f"{age(sum(idle))} in all"
+        items.append([_BREAK, (f" idle {lengths}", "dim")])
+    if width >= _WIDE and axis.step >= MINUTE:
+        items.append([(f"a cell is about {age(axis.step)}", "dim")])
+    return flow(items, ("  ", ""), width)
+
+
+def _log(timeline: Timeline, width: int) -> TimelinePage:
+    """What still needs the user comes first. Where routine lines are many, they come last."""
+    rest = [moment for moment in timeline.log if not moment.needs_the_user]
+    routine = [moment for moment in rest if moment.is_routine]
+    parts = {"Needs you": [moment for moment in timeline.log if moment.needs_the_user]}
+    if len(routine) > _MOST_ROUTINE_AMONG_THE_REST:
+        parts["What stands out, newest first"] = [moment for moment in rest if not moment.is_routine]
+        parts[f"Routine: {plural(len(routine), 'event')}"] = routine
+    else:
+        parts["Log, newest first"] = rest
+    page = TimelinePage([], {})
+    for title, moments in parts.items():
+        if moments:
+            page.lines.append(heading(title, width))
+        times = [("≈" if each.is_estimated else "") + clock_time(each.time, timeline.times[-1]) for each in moments]
+        time_width = max(map(len, times), default=0)
+        for moment, time in zip(moments, times, strict=True):
+            page.add(_entry(moment, time.rjust(time_width), width), Link(moment.row.id, moment.kind, moment.time))
+    return page if page.lines else TimelinePage([[("No alerts or endings so far.", "dim")]], {})
+
+
+def _entry(moment: Moment, time: str, width: int) -> list[Line]:
+    symbol, style = _mark(moment)
+    lead: Line = [(f"{time} ", "dim"), (f"{symbol} ", style)]
+    room = width - len(time) - 3
+    text, least_name = moment.text, room // 2 if moment.is_routine else room
+    name = fit_name(moment.row.name, max(room - len(text) - 1, least_name)) + " " if moment.names_agent else ""
+    if moment.is_routine or width_of(name + text) <= room:
+        return [[*lead, (name, "" if moment.is_routine else "bold"), (text, "dim" if moment.is_routine else "")]]
+    if not name:
+        first, *rest = wrap(text, width, lead=(" " * (width - room), ""))
+        return [[*lead, *first[1:]], *rest]
+    return [
+        [*lead, (name.rstrip(), "bold")],
+        *wrap(text, width, lead=("  " if width < _WIDE else " " * (width - room), "")),
+    ]
+
+
+def _mark(moment: Moment) -> Span:
+    return _MARKS["limit" if moment.urgency == URGENCY["critical"] else moment.kind]

@@ -1,0 +1,93 @@
+"""A profile as a short ranked tree, for a terminal or in Markdown."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tokwatch.core.model.profile import Part, Suggestion
+from tokwatch.core.words import amount, dollars, estimate, percent, plural
+from tokwatch.tui.text.kit import markdown
+from tokwatch.tui.text.kit.grid import Column, bar
+from tokwatch.tui.text.kit.spans import BLANK, Line, left, width_of, wrap
+from tokwatch.tui.text.reports.suggestions import shortened, suggestion_paragraphs, suggestion_section
+
+_MOST_SHOWN = (8, 4, 3)  # by level
+_SMALLEST_SHARE = (0.005, 0.01, 0.01)
+_NARROW, _BAR = 60, 10
+_METHOD = (
+    "A part is charged on every call that carried it. The total and each turn's growth are exact. "
+    "Within a turn, and within start-up, tokens are shared out by size. Dollars are list prices."
+)
+
+
+class _Row(NamedTuple):
+    part: Part
+    level: int
+    lead: str
+
+
+def profile_lines(about: str, tree: Part, suggestions: list[Suggestion], notes: list[str], width: int) -> list[Line]:
+    lines = [*wrap(about, width, "bold"), *wrap(_total(tree), width), BLANK, *_tree_lines(tree, width), BLANK]
+    lines += wrap(_METHOD, width, "dim")
+    lines += [line for note in notes for line in wrap(note, width, "warning")]
+    return lines + suggestion_section(suggestions, width)
+
+
+def profile_markdown(about: str, tree: Part, suggestions: list[Suggestion], notes: list[str]) -> str:
+    columns = [Column("Part", is_text=True), Column("Tokens"), Column("Share"), Column("≈Cost")]
+    rows = [[row.lead.replace("  ", "· ") + row.part.name, *_figures(row.part, tree)] for row in _rows(tree, tree)]
+    blocks = ["# tokwatch profile", markdown.escaped(f"{about}: {_total(tree)}")]
+    blocks += ["\n".join(markdown.table(columns, rows)), *map(markdown.escaped, (_METHOD, *notes))]
+    blocks += suggestion_paragraphs(suggestions)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _total(tree: Part) -> str:
+    return f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}"
+
+
+def _figures(part: Part, whole: Part) -> list[str]:
+    return [amount(part.tokens), percent(part.tokens, whole.tokens), "–" if part.cost is None else dollars(part.cost)]
+
+
+def _tree_lines(tree: Part, width: int) -> Iterator[Line]:
+    rows, is_wide = list(_rows(tree, tree)), width >= _NARROW
+    table = [["TOKENS", "SHARE", "≈COST"], *(_figures(row.part, tree) for row in rows)]
+    shown = (0, 1, 2) if is_wide else (0, 2)
+    widths = {column: max(len(cells[column]) for cells in table) + 1 + is_wide for column in shown}
+    titles, *figures = ("".join(cells[column].rjust(widths[column]) for column in shown) for cells in table)
+    room = width - len(titles) - (_BAR + 2 if is_wide else 0)
+    room = min(room, max((width_of(row.lead + row.part.name + _times(row.part)) for row in rows), default=0) + 1)
+    yield [(left("PART", room) + titles, "dim")]
+    for (part, level, lead), cells in zip(rows, figures, strict=True):
+        style, times = "dim" if part.is_fold else "" if level else "bold", _times(part) if level else ""
+        name = shortened(part.name, room - len(lead) - len(times))
+        line = [(lead, "dim"), (name, style), (left(times, room - len(lead) - width_of(name)), "dim"), (cells, style)]
+        yield [*line, (f"  {bar(part.tokens, tree.parts[0].tokens, _BAR)}", "read")] if is_wide else line
+
+
+def _times(part: Part) -> str:
+    return f" ×{part.times}" if part.times > 1 and not part.parts and not part.is_fold else ""
+
+
+def _rows(parent: Part, whole: Part, level: int = 0, indent: str = "") -> Iterator[_Row]:
+    if level == len(_MOST_SHOWN):
+        return
+    large = (part for part in parent.parts if part.tokens >= _SMALLEST_SHARE[level] * whole.tokens)
+    shown = [part for part in large if not part.is_fold][: _MOST_SHOWN[level]]
+    rest = parent.parts[len(shown) :]
+    if shown and rest:
+        shown.append(rest[0] if len(rest) == 1 else _folded(rest))
+    for part in shown:
+        is_last = part is shown[-1]
+        yield _Row(part, level, indent + ("└ " if is_last else "├ ") if level else "")
+        yield from _rows(part, whole, level + 1, indent + ("  " if is_last else "│ ") if level else "")
+
+
+def _folded(parts: list[Part]) -> Part:
+    costs = [part.cost for part in parts if part.cost is not None]
+    name = f"{len(parts)}+ more" if parts[-1].is_fold else f"{len(parts)} more"
+    return Part(name, sum(part.tokens for part in parts), sum(costs) if costs else None, is_fold=True)
+
+
+def unpriced_notes(calls: int, tree: Part) -> list[str]:
+    return [f"Dollars leave out {plural(calls, 'call')} with no known price."] if calls and tree.cost else []

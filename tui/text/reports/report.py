@@ -1,0 +1,350 @@
+"""What a report says: the findings first, then the figures behind them."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from tokwatch.core.archive.families import Flaws
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.projects import project_name
+from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
+from tokwatch.core.report.groups import Group, Week
+from tokwatch.core.report.plans import PlanSpend
+from tokwatch.core.tree.plans import OPEN
+from tokwatch.core.words import SECOND, age, amount, clean, dollars, percent, plural
+from tokwatch.tui.text.kit.grid import Column
+from tokwatch.tui.text.kit.spans import Line
+from tokwatch.tui.text.monitor.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
+from tokwatch.tui.text.monitor.table import cost_cell, short_model
+from tokwatch.tui.text.reports.blocks import Block, Facts, Gap, Heading, Link, Sentence, Suggestions, Table, as_lines
+
+_BRIEF_ROWS = 5
+_BRIEF_PLANS = 12
+_BEST_SUGGESTIONS = 3
+_ENOUGH_FOR_A_TOP = 25
+_TOKENS = Column("TOKENS", style="bold")
+_SUMS = [_TOKENS, Column("≈COST"), Column("SHARE"), Column("CALLS")]
+_SUMS += [Column("CACHE\nREAD"), Column("CACHE\nWRITE"), Column("OUTPUT")]
+
+
+def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
+    """The lines, and what some of them stand for."""
+    return as_lines(report_blocks(findings, in_full), width, every_column=in_full)
+
+
+def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
+    since = datetime.fromtimestamp(findings.first_call / SECOND).date()
+    return [
+        *_opening(findings),
+        Gap(),
+        *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
+        Suggestions(findings.suggestions[:_BEST_SUGGESTIONS]),
+        Gap(),
+        Sentence(f"`tokwatch profile --since {since}` names the files and commands that cost most.", "dim"),
+        *_weeks(findings.weeks, in_full),
+        *_kinds(findings),
+        *_plans(findings, in_full),
+        *_subagents(findings),
+        *_outliers(findings, in_full),
+        *_overhead(findings),
+        *_sessions(findings, in_full),
+    ]
+
+
+def group_blocks(by: str, groups: list[Group]) -> list[Block]:
+    whole = total(group.totals for group in groups)
+    columns = [Column(by.upper(), True), *_SUMS]
+    rows = [[group.label, *_sum_cells(group.totals, whole)] for group in groups]
+    rows.append(["total", *_sum_cells(whole, whole)])
+    if len({group.harness for group in groups}) > 1:
+        _add_clients(columns, rows, [*(group.harness for group in groups), ""])
+    return [Table(columns, rows, _lengths([group.totals.tokens for group in groups]), has_total=True)]
+
+
+def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
+    notes = line_flaws(flaws.damaged_lines, flaws.too_long_lines)
+    if flaws.unreadable_replies:
+        notes.append(
+            f"Figures too low: no readable usage in {flaws.unreadable_replies:,} of the replies. Update tokwatch."
+        )
+    if flaws.missing_transcripts:
+        notes.append(f"Figures too low: {plural(flaws.missing_transcripts, 'transcript')} missing.")
+    return [*notes, *file_flaws(unreadable.items()), *(clean(problem, 2000) for problem in history_problems)]
+
+
+def unit_cost(cost: float | None, of: Totals) -> str:
+    """A turn costs a few cents, so small figures keep a tenth of one."""
+    if cost is None:
+        return "–"
+    figure = "<$0.001" if 0 < cost < 0.0005 else f"${cost:.3f}" if 0 < cost < 0.9995 else dollars(cost)
+    return f"{figure}+" if of.partly_priced else figure
+
+
+def _opening(findings: Findings) -> Iterator[Block]:
+    totals = findings.totals
+    period = " to ".join(dict.fromkeys(_day(time, year=True) for time in (findings.first_call, findings.last_call)))
+    yield Sentence(f"{amount(totals.tokens)} tokens, {cost_text(totals)} at API prices", "bold")
+    counts = (
+        plural(len(findings.sessions), "session"),
+        plural(findings.spread.subagent_count, "subagent"),
+        plural(totals.calls, "call"),
+    )
+    yield Facts([(text, "dim") for text in (period, *counts)])
+    if findings.unlogged and findings.unlogged.tokens:
+        yield Sentence(unlogged_sentence(findings.unlogged))
+    if findings.from_history.calls:
+        kept = findings.from_history.tokens
+        why = "could not be read, or are gone" if findings.unreadable else "are gone"
+        yield Sentence(
+            f"{amount(kept)} ({percent(kept, totals.tokens)}) is from history: its transcripts {why}.", "dim"
+        )
+    for note in flaw_notes(findings.flaws, findings.unreadable, findings.history_problems):
+        yield Sentence(note, "warning")
+    if totals.unpriced_calls:
+        unpriced = plural(totals.unpriced_calls, "call")
+        yield Sentence(f"All dollars leave out {unpriced} with no known price; --by model names the models.", "warning")
+
+
+def _headlines(findings: Findings) -> Iterator[str]:
+    totals, spread = findings.totals, findings.spread
+    read, output = _share(totals.cache_read + findings.overhead.resent, totals), _share(totals.output, totals)
+    if len(clients := totals_by_harness(findings)) > 1:
+        shares = (f"{name} {amount(each.tokens)} ({_share(each.tokens, totals)})" for name, each in clients.items())
+        yield f"By client: {', '.join(shares)}."
+    yield f"Re-reading context took {read} of the tokens; output was {output}."
+    if spread.subagent_count:
+        controllers, subagents = (
+            percent(part.tokens, totals.tokens) for part in (findings.controllers, findings.subagents)
+        )
+        yield f"Controllers took {controllers}, subagents {subagents}."
+    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
+        yield _top_sentence(spread)
+    if after := sum(spend.after.tokens for spend in findings.plans):
+        yield f"{amount(after)} ({percent(after, totals.tokens)}) was spent in a session whose plan had ended."
+
+
+def _weeks(weeks: list[Week], in_full: bool) -> Iterator[Block]:
+    if len(weeks) < 2:
+        return
+    shown = weeks if in_full else weeks[-_BRIEF_ROWS:]
+    has_years = weeks[-1].monday.toordinal() - shown[0].monday.toordinal() > 300
+    columns = [Column("WEEK OF", True), _TOKENS, Column("TOKENS\nPER TURN"), Column("TOKENS PER\nDISPATCH")]
+    columns += [Column("≈COST", style="bold"), Column("≈COST\nPER TURN"), Column("≈COST PER\nDISPATCH")]
+    yield Heading("Week by week")
+    rows = [_week_row(week, has_years) for week in shown]
+    yield Table(columns, rows, _lengths([week.work.totals.tokens for week in shown]))
+    yield from _cut("The last", len(shown), len(weeks), "weeks")
+
+
+def _week_row(week: Week, with_year: bool) -> list[str]:
+    work, monday = week.work, week.monday
+    name = f"{monday.day} {monday:%b}" + (f" {monday.year}" if with_year else "")
+    tokens = work.totals.tokens, work.per_turn(work.totals.tokens), work.per_dispatch(work.dispatched.tokens)
+    return [
+        f"{name} (part)" if week.is_part else name,
+        *("–" if figure is None else amount(figure) for figure in tokens),
+        cost_cell(work.totals),
+        unit_cost(work.per_turn(work.totals.cost), work.totals),
+        unit_cost(work.per_dispatch(work.dispatched.cost), work.dispatched),
+    ]
+
+
+def _kinds(findings: Findings) -> Iterator[Block]:
+    totals = findings.totals
+    kinds = [
+        ("cache read", totals.cache_read, totals.read_cost),
+        ("cache write", totals.cache_write, totals.write_cost),
+        ("output", totals.output, totals.output_cost),
+        ("input", totals.input, totals.input_cost),
+    ]
+    if totals.search_cost:
+        kinds.append(("web search", 0, totals.search_cost))
+    is_split = any(cost for _, _, cost in kinds) or not totals.client_cost
+    more = "+" if totals.partly_priced or totals.client_cost else ""
+    is_priced = totals.cost is not None and is_split
+    rows = [
+        [kind, amount(tokens), _share(tokens, totals), dollars(cost) + more if is_priced else "n/a"]
+        for kind, tokens, cost in kinds
+    ]
+    costs = [cost for _, _, cost in kinds]
+    if totals.client_cost:
+        rows.append(["client's price", "", "", dollars(totals.client_cost)])
+        costs.append(totals.client_cost)
+    for who, sums in (("by controllers", findings.controllers), ("by subagents", findings.subagents)):
+        rows.append([who, amount(sums.tokens), _share(sums.tokens, totals), cost_cell(sums)])
+        costs.append(sums.cost or 0)
+    yield Heading("Tokens and cost")
+    yield Table([Column("", True), _TOKENS, Column("SHARE"), Column("≈COST")], rows, _lengths(costs))
+
+
+def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
+    plans = findings.plans
+    if not plans:
+        return
+    controllers, subagents = total(spend.controller for spend in plans), total(spend.subagents for spend in plans)
+    whole = total((controllers, subagents))
+    yield Heading("Plans")
+    yield Sentence(
+        f"{plural(len(plans), 'plan')} took {amount(whole.tokens)} tokens, {cost_text(whole)}: "
+        f"controllers {amount(controllers.tokens)}, subagents {amount(subagents.tokens)}."
+    )
+    if in_full:
+        yield from _plan_spread(findings.in_plans)
+        after = total(spend.after for spend in plans)
+        parts = {"in plans": whole, "  controllers": controllers, "  subagents": subagents, "after plans": after}
+        yield Table(
+            [Column("", True), *_SUMS], [[who, *_sum_cells(sums, findings.totals)] for who, sums in parts.items()]
+        )
+        yield Gap()
+    shown = plans if in_full else plans[-_BRIEF_PLANS:]
+    columns = [Column("PROJECT", True), Column("BEGAN"), _TOKENS, Column("≈COST"), Column("AGENTS"), Column("LASTED")]
+    columns += [Column("MEDIAN\nCONTROLLER\nCONTEXT"), Column("CONTROLLER\nTURNS PER\nAGENT")]
+    columns.append(Column("TOKENS\nAFTER\nPLAN"))
+    yield Table(
+        columns, [_plan_row(spend, in_full) for spend in shown], links=[(each.session.id, "") for each in shown]
+    )
+    yield from _cut("The last", len(shown), len(plans), "plans")
+
+
+def _plan_spread(spread: Spread) -> Iterator[Block]:
+    if spread.subagent_count:
+        yield Sentence(
+            f"Of their {plural(spread.subagent_count, 'subagent')}, the median took "
+            f"{plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens."
+        )
+    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
+        yield Sentence(_top_sentence(spread))
+
+
+def _plan_row(spend: PlanSpend, with_time: bool) -> list[str]:
+    plan, agents, whole = spend.plan, len(spend.agents), total((spend.controller, spend.subagents))
+    lasted = "ongoing" if plan.end == OPEN else ("≈" if plan.inferred else "") + age(plan.end - plan.start)
+    return [
+        project_name(spend.session.folder),
+        _day(plan.start) + (f" {datetime.fromtimestamp(plan.start / SECOND):%H:%M}" if with_time else ""),
+        amount(whole.tokens),
+        cost_cell(whole),
+        str(agents),
+        lasted,
+        amount(spend.median_context),
+        f"{spend.controller_turns / agents:.1f}" if agents else "–",
+        amount(spend.after.tokens) if spend.after.calls else "–",
+    ]
+
+
+def _subagents(findings: Findings) -> Iterator[Block]:
+    spread = findings.spread
+    if not spread.subagent_count:
+        return
+    yield Heading("Subagents")
+    yield Sentence(
+        f"The median one took {plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens."
+    )
+    bands = findings.bands[: max(index for index, band in enumerate(findings.bands) if band.agents) + 1]
+    tokens = [band.tokens for band in bands]
+    rows = [
+        [
+            f"{band.least_turns}–{band.most_turns}" if band.most_turns else f"{band.least_turns}+",
+            str(band.agents),
+            amount(band.tokens),
+            percent(band.tokens, sum(tokens)),
+        ]
+        for band in bands
+    ]
+    yield Table([Column("TURNS", True), Column("AGENTS"), _TOKENS, Column("SHARE")], rows, _lengths(tokens))
+
+
+def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
+    shown = findings.outliers if in_full else findings.outliers[:_BRIEF_ROWS]
+    if not shown:
+        return
+    rows = [
+        [
+            agent.name,
+            str(agent.turns),
+            amount(agent.totals.tokens),
+            short_model(agent.model),
+            cost_cell(agent.totals),
+            "several" if agent.has_several_tasks else "one",
+            project_name(agent.session.folder)[:20],
+        ]
+        for agent in shown
+    ]
+    columns = [Column("AGENT", True), Column("TURNS"), _TOKENS, Column("MODEL", True), Column("≈COST")]
+    columns += [Column("TASKS\nGIVEN", True), Column("PROJECT", True, "dim")]
+    yield Heading("Outliers: long or heavy subagents")
+    yield Table(columns, rows, links=[(agent.session.id, agent.id) for agent in shown])
+    yield from _cut("The heaviest", len(shown), len(findings.outliers), "outliers")
+
+
+def _overhead(findings: Findings) -> Iterator[Block]:
+    yield Heading("Start-up overhead and cache rebuilds")
+    overhead = overhead_sentence(findings.overhead, findings.totals)
+    yield Sentence(f"The median agent starts with {amount(findings.median_startup)} of context. {overhead}".strip())
+    rows = [
+        [each.cause, str(each.rebuilds), amount(each.tokens), dollars(each.premium) if each.premium else "n/a"]
+        for each in findings.rebuilds
+    ]
+    if rows:
+        yield Table([Column("CACHE REBUILT\nBECAUSE", True), Column("TIMES"), _TOKENS, Column("≈EXTRA\nCOST")], rows)
+    else:
+        yield Sentence("No cache was rebuilt.")
+
+
+def _sessions(findings: Findings, in_full: bool) -> Iterator[Block]:
+    """Where there are plans, their table names the sessions that matter."""
+    if findings.plans and not in_full:
+        return
+    shown = findings.sessions if in_full else findings.sessions[:_BRIEF_ROWS]
+    rows = [
+        [
+            session.title or session.id,
+            amount(totals.tokens),
+            cost_cell(totals),
+            project_name(session.folder)[:20],
+            session.short_id,
+        ]
+        for session, totals in shown
+    ]
+    columns = [Column("SESSION", True), _TOKENS, Column("≈COST"), Column("PROJECT", True), Column("ID", True, "dim")]
+    if len(totals_by_harness(findings)) > 1:
+        _add_clients(columns, rows, [session.harness for session, _ in shown])
+    yield Heading("The heaviest sessions")
+    yield Table(columns, rows, links=[(session.id, "") for session, _ in shown])
+    yield from _cut("The heaviest", len(shown), len(findings.sessions), "sessions")
+
+
+def _cut(which: str, shown: int, count: int, things: str) -> Iterator[Block]:
+    if shown < count:
+        yield Sentence(f"{which} {shown} of {count:,} {things}; --full lists all.", "dim")
+
+
+def _top_sentence(spread: Spread) -> str:
+    top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
+    return f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
+
+
+def _sum_cells(totals: Totals, whole: Totals) -> list[str]:
+    figures = [amount(totals.tokens), cost_cell(totals), percent(totals.tokens, whole.tokens), f"{totals.calls:,}"]
+    return [*figures, *map(amount, (totals.cache_read, totals.cache_write, totals.output))]
+
+
+def _lengths(figures: Sequence[float]) -> list[float]:
+    """Of bars, with the largest at 1."""
+    largest = max(figures) or 1
+    return [figure / largest for figure in figures]
+
+
+def _add_clients(columns: list[Column], rows: list[list[str]], harnesses: list[str]) -> None:
+    """After the tokens and the cost."""
+    columns.insert(3, Column("CLIENT", True, "dim"))
+    for row, harness in zip(rows, harnesses, strict=True):
+        row.insert(3, harness)
+
+
+def _share(tokens: int, totals: Totals) -> str:
+    return percent(tokens, totals.tokens, 2 if tokens * 100 < totals.tokens else 1)
+
+
+def _day(time: int, year: bool = False) -> str:
+    moment = datetime.fromtimestamp(time / SECOND)
+    return f"{moment.day} {moment:%b}" + (f" {moment.year}" if year else "")

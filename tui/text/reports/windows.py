@@ -1,0 +1,86 @@
+"""`report --by window` as text: a few lines for each window."""
+
+from datetime import datetime
+
+from tokwatch.core.model.limits import FIVE_HOUR, points, short_name
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.model.totals import Totals
+from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
+from tokwatch.tui.text.kit.grid import Column
+from tokwatch.tui.text.kit.spans import Span
+from tokwatch.tui.text.monitor.header import cost_text
+from tokwatch.tui.text.monitor.table import cost_cell
+from tokwatch.tui.text.reports.blocks import Block, Facts, Heading, Sentence, Table
+
+
+def window_blocks(report: WindowReport, now: int) -> list[Block]:
+    blocks: list[Block] = []
+    names_accounts = report.has_several_accounts
+    for window in report.windows:
+        blocks.append(Heading(_title(window, now)))
+        if names_accounts:
+            blocks.append(Sentence(clean(window.account.folder, 1000), "dim"))
+        peak = f"peak {window.peak:.4g}%", "bold"
+        blocks += [Facts([peak, *_lock(window.locked_out), _spend(window.group.totals)]), *_users(window)]
+    if report.has_outside:
+        blocks += [Heading("In no known window"), Facts([*_lock(report.locked_outside), _spend(report.outside.totals)])]
+    if report.windows:
+        locked_out = report.locked_outside + sum(window.locked_out for window in report.windows)
+        count = plural(len(report.windows), "window"), ""
+        blocks += [Heading("Total"), Facts([count, *_lock(locked_out), _spend(report.totals)])]
+        blocks.append(Sentence("Peaks are measured. Tokens are this machine's. ≈ marks an estimate.", "dim"))
+    return blocks
+
+
+def window_notes(report: WindowReport) -> list[str]:
+    if report.has_readings:
+        return []
+    return ["No readings of a limit yet. With a subscription, `tokwatch install statusline` records them."]
+
+
+def _title(window: PastWindow, now: int) -> str:
+    start, end, today = (datetime.fromtimestamp(time / SECOND) for time in (window.start, window.end, now))
+    year = "" if start.year == today.year else f" {start.year}"
+    state = ", open" if now < window.end else ""
+    if window.name == FIVE_HOUR:
+        return f"{start:%a} {start.day} {start:%b}{year} {start:%H:%M}–{end:%H:%M}{state}"
+    return f"{short_name(window.name)}, {start.day} {start:%b}{year} {start:%H:%M}–{end.day} {end:%b}{state}"
+
+
+def _lock(elapsed: int) -> list[Span]:
+    if not elapsed:
+        return []
+    hours, minutes = divmod(elapsed // MINUTE, 60)
+    length = f"{hours}h {minutes:02}m" if hours else f"{minutes or '<1'}m"
+    return [(f"locked out {length}", "warning")]
+
+
+def _spend(totals: Totals) -> Span:
+    return f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", ""
+
+
+def _name(agent: Heavy, window: PastWindow) -> str:
+    """A controller goes by its session's title."""
+    user = agent.user
+    return clean(window.titles.get(user.session, user.name), 60) if user.agent == CONTROLLER else user.name
+
+
+def _users(window: PastWindow) -> list[Block]:
+    rows = [
+        [
+            _name(agent, window),
+            "" if agent.points is None else points(agent.points) if agent.points else "–",
+            amount(agent.totals.tokens),
+            cost_cell(agent.totals),
+            agent.user.project[:20],
+        ]
+        for agent in window.heaviest
+    ]
+    if shares := window.shares:
+        if shares.elsewhere:
+            rows.append(["elsewhere", points(shares.elsewhere), "", "", ""])
+        if shares.before:
+            rows.append(["before readings", f"{shares.before:.4g}%", "", "", ""])
+    columns = [Column("SESSION OR AGENT", True), Column("LIMIT" if shares else "", style="bold"), Column("TOKENS")]
+    return [Table([*columns, Column("≈COST"), Column("PROJECT", True, "dim")], rows)] if rows else []
