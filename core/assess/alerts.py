@@ -15,7 +15,6 @@ from tokwatch.core.quantities import Budget
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.sources.commands import describe, short_target
 from tokwatch.core.tree.plans import Plan, names_several_tasks
-from tokwatch.core.tree.states import GUESSED
 from tokwatch.core.words import MINUTE, age, amount, dollars, duration, estimate, plural
 
 HEAVY_CONTEXT = 150_000
@@ -116,7 +115,8 @@ class Waiting(NamedTuple):
         if row.state == "waiting" and waited >= self.patience:
             need, about = need_words(row), awaited(row)
             finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
-            yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about)
+            briefest = "" if row.need_is_guessed else row.need
+            yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
 
 
 class Ignored(NamedTuple):
@@ -128,7 +128,7 @@ class Ignored(NamedTuple):
 
 class Failed(NamedTuple):
     def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
-        if was_stopped_by_the_guard(row):
+        if row.was_stopped_by_the_guard:
             yield self._stopped(row, scene)
         elif row.failure:
             yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
@@ -252,23 +252,16 @@ def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
     return f"sent {amount(rebuild.tokens)} again uncached", "cache missed"
 
 
-def was_stopped_by_the_guard(row: Row) -> bool:
-    return bool(row.failure and row.guard) and row.guard[-1].event.kind == "stop"
-
-
-def need_of(row: Row) -> str:
-    """What a waiting agent needs from the user."""
-    return "permission" if "permission" in row.doing else "answer"
-
-
-def need_words(row: Row) -> str:
-    return f"{'may need' if row.doing.startswith(GUESSED) else 'needs'} your {need_of(row)}"
+def need_words(row: Row, briefly: bool = False) -> str:
+    """Says what a waiting agent needs, such as "needs your answer" or, briefly, "may need permission"."""
+    your = "" if briefly and row.need == "permission" else "your "
+    return f"{'may need' if row.need_is_guessed else 'needs'} {your}{row.need}"
 
 
 def awaited(row: Row) -> str:
     """The question of a waiting agent, or the first of the calls that its permission prompt may be about."""
     pending = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
-    if need_of(row) == "answer":
+    if row.need == "answer":
         return next((short_target(tool) for tool in reversed(pending) if tool.kind == "question"), "")
     others = f" or {len(pending) - 1} more" if len(pending) > 1 else ""
     return describe(pending[0]) + others if pending else ""

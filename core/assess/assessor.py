@@ -41,14 +41,12 @@ class _Settled:
         self.session = session = Session(ledger, session_id)
         self.plans = find_plans(session, presence.live)
         self.unlogged = unlogged_calls(session)
-        found = statuses(session.controller, session.subagents, presence)
+        found = statuses(session.controller, session.subagents, presence, now)
         self.active = [agent for agent in session.subagents if found[agent.id].state not in ENDED]
         ended = [agent for agent in session.subagents if found[agent.id].state in ENDED]
         self.ended_keys = {agent.key for agent in ended}
         self.rows = {
-            agent.id: rows.row(agent, found[agent.id], self.plans, now)
-            for agent in ended
-            if not session.only_copied(agent)
+            agent.id: rows.row(agent, found[agent.id], self.plans) for agent in ended if not session.only_copied(agent)
         }
         self.judged = False
         shown = {CONTROLLER, *self.rows, *(agent.id for agent in self.active)}
@@ -92,7 +90,7 @@ class Assessor:
         settled, found = self._current(ledger, touched, presence, now)
         session, prices = settled.session, self._prices
         agents = [session.controller, *settled.active]
-        active = [self._row_maker.row(agent, found[agent.id], settled.plans, now) for agent in agents]
+        active = [self._row_maker.row(agent, found[agent.id], settled.plans) for agent in agents]
         unattributed = as_one_sum(unattributed_calls(session), prices)
         totals = total([settled.totals, unattributed, *(row.in_session for row in active)])
         at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
@@ -143,11 +141,11 @@ class Assessor:
             and settled.ended_keys.isdisjoint(touched)
             and now < settled.good_until
         ):
-            found = statuses(settled.session.controller, settled.active, presence)
+            found = statuses(settled.session.controller, settled.active, presence, now)
             if not any(found[agent.id].state in ENDED for agent in settled.active):
                 return settled, found
         settled = self._settled = _Settled(ledger, self._session_id, presence, self._row_maker, now)
-        return settled, statuses(settled.session.controller, settled.active, presence)
+        return settled, statuses(settled.session.controller, settled.active, presence, now)
 
     def _with_alerts(self, row: Row, scene: Scene) -> Row:
         alerts = alerts_for(row, scene, self._rules)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tokwatch.core.assess.alerts import need_of
 from tokwatch.core.model.snapshot import Level, Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key
 from tokwatch.core.settings import Thresholds
@@ -99,7 +98,7 @@ class Silences:
         length = age(now - silence.began)
         if silence.rule == "stalled":
             return PastAlert("stalled", silence.began + self._limits.stalled, now, f"was silent for {length}")
-        text = f"waited {length} for your {need_of(row)}"
+        text = f"waited {length} for your {row.need}"
         return PastAlert("waiting", silence.began + self._limits.waiting, now, text)
 
 

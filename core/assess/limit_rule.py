@@ -11,7 +11,6 @@ from tokwatch.core.model.snapshot import AT_WORK, Alert, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import MINUTE, clock_time
 
-BEFORE_THE_PROJECT = " · "  # in the brief, where the heavy agent is another session's
 _LONGEST_PROJECT = 15
 _FULL_WITHIN = 30 * MINUTE
 _FEWEST_POINTS_NAMED = 5
@@ -87,16 +86,18 @@ def _alert(limit: Limit, meter: Meter, user: User | None, is_here: bool, now: in
         brief = f"{short} full {full}"
     else:
         finding, brief = f"The {name} is at {limit.used:.0f}% and {resets}", f"{short} {limit.used:.0f}%"
-    evidence = blame = ""
+    evidence = blame = suffix = ""
     if user and meter.shares:
         who = evidence = user.name if user.agent != CONTROLLER else "the controller"
         if not is_here:
             project = user.project or "another session"
             who += f" in {project}"
-            brief += f"{BEFORE_THE_PROJECT}{project[:_LONGEST_PROJECT]}"  # a narrow line cuts the end of the name
+            suffix = f" · {project[:_LONGEST_PROJECT]}"  # a narrow line cuts the end of the name
         of_what = "" if limit.window == meter.shares.window else f" of the {window_name(meter.shares.window)}"
         blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(user.points)}{of_what})"
     elif elsewhere := _mostly_elsewhere(meter, limit):
         blame = f"; most was used elsewhere ({points(elsewhere)})"
-    alert = Alert("limit", "warning", "", finding + blame, brief, True, limit.resets, evidence)
+    alert = Alert(
+        "limit", "warning", "", finding + blame, brief + suffix, True, limit.resets, evidence, project_suffix=suffix
+    )
     return alert._replace(level="critical", without_reset=f"The {name} is reached{blame}") if limit.reached else alert

@@ -18,7 +18,7 @@ SETTLING_TURNS = 10
 DUE_WITHIN_TURNS = 20
 SOON_WITHIN_TURNS = 40
 DIP = 0.9  # a context that keeps this much of its peak has only dropped some thinking, and will grow back
-CARRY_ON = "Carry on"
+_CARRY_ON = "Carry on"
 _DIP_TURNS = 20
 _NAMED_IN_FLIGHT = 3
 _TURNS_TO_RECALL_A_CLEAR = 30
@@ -80,7 +80,9 @@ def advise(situation: Situation, prices: Prices) -> Advice:
         was_cleared = bool(situation.cleared_from) and not turns.rows
         if was_cleared:
             reason = f"{situation.clear} dropped {amount(situation.cleared_from)} of context"
-        return Advice("continue", f"{CARRY_ON}: {reason}", CARRY_ON, reason, reason_stands_alone=was_cleared)
+        return Advice(
+            "continue", f"{_CARRY_ON}: {reason}", _CARRY_ON, reason, reason_stands_alone=was_cleared, is_all_clear=True
+        )
     context, expires = turns.last_context(), _cache_expiry(turns)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
     steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
@@ -89,9 +91,8 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
     was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
     was_cleared = was_cleared and verdict == "continue"
-    brief, reason = _brief(verdict, situation), _reason(verdict, situation, arithmetic, cold)
-    if was_cleared:
-        reason = _receipt_in_words(situation)
+    cause, gain = ("", _receipt_in_words(situation)) if was_cleared else _reason(verdict, situation, arithmetic, cold)
+    brief, reason = _brief(verdict, situation), f"{cause}; {gain}" if cause else gain
     message, cache_note = f"{brief}: {reason}", ""
     in_flight = situation.agents_at_work
     if situation.controller_at_work:
@@ -102,7 +103,8 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     if context >= HEAVY_CONTEXT and expires and not cold and not situation.controller_at_work:
         cache_note = f"cache warm {age(max(expires - situation.now, MINUTE))}"
         message += f" ({cache_note})"
-    return Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
+    advice = Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
+    return advice._replace(is_all_clear=verdict == "continue", short_reason=cause)
 
 
 def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Prices) -> Arithmetic:
@@ -174,17 +176,22 @@ def _at_the_reset(
         cache_note="",
         reason_stands_alone=False,
         is_about_a_limit=True,
+        is_all_clear=False,
+        short_reason="",
     )
 
 
 def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
     """Replaces "carry on", which makes no sense while the account's limit is near or reached."""
-    if advice.brief != CARRY_ON or (advice.reason_stands_alone and not limit.reached):
+    if not advice.is_all_clear or (advice.reason_stands_alone and not limit.reached):
         return advice
     if limit.reached:
         return _at_the_reset(advice, limit, clear, now)
-    brief, reason = "Do what matters first", f"the limit is near; {clear} would save little"
-    return advice._replace(message=f"{brief}: {reason}", brief=brief, reason=reason, cache_note="")
+    brief, cause = "Do what matters first", "the limit is near"
+    reason = f"{cause}; {clear} would save little"
+    return Advice(
+        "continue", f"{brief}: {reason}", brief, reason, advice.arithmetic, advice.in_flight, short_reason=cause
+    )
 
 
 def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:
@@ -209,19 +216,20 @@ def _brief(verdict: Verdict, situation: Situation) -> str:
         return f"{clear} once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
     if verdict == "wait":
         return f"{clear} at the next task boundary" if in_plan else f"{clear} once the controller is done"
-    return {"continue": CARRY_ON, "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
+    return {"continue": _CARRY_ON, "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
 
 
-def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> str:
+def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> tuple[str, str]:
+    """Returns the special cause for a restart, which may be empty, and what a restart would gain."""
     context, break_even = arithmetic.context, arithmetic.break_even
     if verdict == "continue" or break_even is None:
-        return f"at {amount(context)} of context a restart would save little"
+        return "", f"at {amount(context)} of context a restart would save little"
     saving = f"saves {amount(arithmetic.saved_tokens)} a turn"
     if arithmetic.priced and (share := in_points(10 * arithmetic.extra_per_turn, situation.points_per_dollar)):
         saving += f", {share} every 10 turns"
     payback = f"a restart pays for itself in {plural(math.ceil(break_even), 'turn')} and {saving}"
     if cold and context >= HEAVY_CONTEXT and not situation.controller_at_work:
-        return f"the cache is cold, so the next turn writes all {amount(context)} again; a restart {saving}"
+        return f"the cache is cold, so the next turn writes all {amount(context)} again", f"a restart {saving}"
     if context >= HEAVY_CONTEXT and _plan_ended(situation):
-        return f"the plan has ended but its {amount(context)} context goes on; {payback}"
-    return payback
+        return f"the plan has ended but its {amount(context)} context goes on", payback
+    return "", payback

@@ -9,7 +9,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds, startup_of
 from tokwatch.core.model.calls import CONTEXT, Calls
 from tokwatch.core.model.figures import Rebuild, Startup
-from tokwatch.core.model.snapshot import GuardAct, Row, describe_limit
+from tokwatch.core.model.snapshot import GuardAct, Row
 from tokwatch.core.model.streams import AgentKey, Locator
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.tree.ledger import Account
@@ -36,8 +36,7 @@ class RowMaker:
         self._session, self._prices = session, prices
         self._figures: dict[AgentKey, _Figures] = {}
 
-    def row(self, agent: Agent, status: Status, plans: list[Plan], now: int) -> Row:
-        status = _with_reset_as_of(status, now)
+    def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
         figures = self._figures.get(agent.key)
         if figures is None or figures.account is not agent.account:
             figures = self._figures[agent.key] = self._work_out(agent)
@@ -63,6 +62,9 @@ class RowMaker:
             doing=status.doing,
             waits_for=status.waits_for,
             silence_explained=status.silence_explained,
+            is_thinking=status.is_thinking,
+            need=status.need,
+            need_is_guessed=status.need_is_guessed,
             asked_at=status.asked_at,
             failure=status.failure,
             limit=status.limit,
@@ -106,13 +108,6 @@ class RowMaker:
     def _sum(self, turns: Calls, side: Calls) -> Totals:
         totals = self._prices.totals(turns)
         return total((totals, self._prices.totals(side))) if side.rows else totals
-
-
-def _with_reset_as_of(status: Status, now: int) -> Status:
-    if not status.limit:
-        return status
-    then, current = describe_limit(status.limit), describe_limit(status.limit, now)
-    return status._replace(doing=status.doing.replace(then, current), failure=status.failure.replace(then, current))
 
 
 def _guard_acts(agent: Agent, copied: int) -> Iterator[GuardAct]:

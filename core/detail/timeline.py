@@ -12,7 +12,6 @@ from tokwatch.core.assess.alerts import (
     loop_finding,
     rebuild_words,
     stuck_finding,
-    was_stopped_by_the_guard,
 )
 from tokwatch.core.assess.episodes import PastAlert
 from tokwatch.core.costs.prices import Prices
@@ -252,7 +251,7 @@ class Timeline:
         yield from _guard_acts(row)
         if row.limit and not row.failure:
             yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit, self._now)}", 2)
-        if was_stopped_by_the_guard(row):
+        if row.was_stopped_by_the_guard:
             text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
             yield Moment(self._ending(row), "stopped", row, text, 1)
         elif row.failure or row.state == "failed":

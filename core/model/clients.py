@@ -34,3 +34,4 @@ class Client(Struct, frozen=True):
     status: str = ""  # idle, busy, waiting, or empty
     waiting_for: str = ""
     status_since: int = 0
+    asks_permission: bool = False  # what it waits for is a permission prompt

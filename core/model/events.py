@@ -16,8 +16,6 @@ GuardKind = Literal["note", "denial", "stop", "news"]  # news is of a stopped ag
 ToolKind = Literal["read", "search", "edit", "shell", "dispatch", "poll", "question", "to-do", "other"]
 
 OWN = ""  # the agent of an event that is about the stream's own agent
-BY_A_HOOK = "by a hook"  # a reason for an ending, as is the next
-BY_THE_GUARD = "by tokwatch"
 # The hook's messages begin with these, which is how they are known in a transcript.
 SIGNATURE = "tokwatch, the user's token monitor"
 ASKS, STOPS = f"{SIGNATURE}: this agent is at turn", f"{SIGNATURE}, has stopped this agent"
@@ -194,6 +192,7 @@ class Ended(Event, frozen=True):
     reason: str = ""
     limit: Reading | None = None
     error: str = ""  # in the client's words; not in a reading of figures alone
+    stopped_by: Literal["", "guard", "other hook"] = ""
 
 
 class Compacted(Event, frozen=True):

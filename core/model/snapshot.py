@@ -17,6 +17,7 @@ from tokwatch.core.words import clock_time
 # A helper is the client's own: a warm-up, a compaction or a side question. It is spend, but not a task.
 Role = Literal["controller", "subagent", "teammate", "helper"]
 State = Literal["running", "waiting", "idle", "done", "failed", "stopped"]
+Need = Literal["answer", "permission"]  # what a waiting agent needs from the user
 Level = Literal["hint", "warning", "critical"]
 Verdict = Literal["continue", "soon", "wait", "restart"]
 Reason = Literal["named", "live here", "live above", "newest live", "newest on disk"]  # why a session was chosen
@@ -66,6 +67,8 @@ class Alert(NamedTuple):
     episode: int = 0  # differs between two occasions that each deserve a notification
     evidence: str = ""  # what it is about, such as the command that keeps failing; the finding has it too
     without_reset: str = ""  # the finding of a reached limit, for a screen that gives the reset elsewhere
+    briefest: str = ""  # one word, for where even the brief does not fit
+    project_suffix: str = ""  # the end of a limit's brief, which names the project of another session's agent
 
     @property
     def needs_the_user(self) -> bool:
@@ -95,6 +98,9 @@ class Row(Struct, frozen=True, gc=False):
     doing: str
     waits_for: int  # agents
     silence_explained: bool
+    is_thinking: bool  # it is running, with no tool call pending
+    need: Need
+    need_is_guessed: bool  # the client's prompt could be another agent's
     asked_at: int  # when it began to wait for the user, if it does
     failure: str  # why its run ended, if an error, a limit or the guard ended it
     limit: Reading | None  # the one that refused its last request
@@ -128,6 +134,10 @@ class Row(Struct, frozen=True, gc=False):
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def was_stopped_by_the_guard(self) -> bool:
+        return bool(self.failure and self.guard) and self.guard[-1].event.kind == "stop"
 
     @property
     def ignored_for(self) -> int:
@@ -189,6 +199,8 @@ class Advice(NamedTuple):
     cache_note: str = ""  # the time left on a large warm cache
     reason_stands_alone: bool = False  # it says more than the brief, where there is room for only one
     is_about_a_limit: bool = False
+    is_all_clear: bool = False  # it says only to carry on
+    short_reason: str = ""  # the cause alone, where the reason also gives the arithmetic
 
 
 class PlanStatus(NamedTuple):

@@ -122,7 +122,7 @@ class AgentLog(Struct, array_like=True):
                 self._wake(event.time, resumes=event.sender != "client")
             case events.Ended() if event.ending != "done" or self.ended is None:
                 self.ended, self.last_active = event, max(self.last_active, event.time)
-                if event.reason == events.BY_THE_GUARD:
+                if event.stopped_by == "guard":
                     self.stopped_at = self.turn_count
             case events.Began():
                 self._wake(event.time)
@@ -318,7 +318,7 @@ class StreamLog(Struct, array_like=True):
 
 
 _FINISHED = events.Ended(OWN, 0, 0, "done")
-_STILL_STOPPED = events.Ended(OWN, 0, 0, "stopped", events.BY_THE_GUARD)
+_STILL_STOPPED = events.Ended(OWN, 0, 0, "stopped", stopped_by="guard")
 _RESHAPING = frozenset({events.Prompted, events.Dispatched, events.Launched, events.Reported, events.Invoked})
 _ABOUT_THE_STREAM = frozenset(
     {events.Opened, events.Moved, events.Titled, events.Renamed, events.Described, events.Totalled, events.Resumed}

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.events import BY_A_HOOK, BY_THE_GUARD, Ended, Ending, Reading
-from tokwatch.core.model.snapshot import AT_WORK, State, describe_limit
+from tokwatch.core.model.events import Ended, Ending, Reading
+from tokwatch.core.model.snapshot import AT_WORK, Need, State, describe_limit
 from tokwatch.core.sources.commands import describe
 from tokwatch.core.store.logs import Report
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
 
-GUESSED = "probably "  # leads what a waiting agent is doing, where the prompt could be another agent's
+_STOPPED_BY = {"guard": "by tokwatch", "other hook": "by a hook"}
 _FLUSH_TAKES = 2 * SECOND
 _UNNAMED_ERROR = "an error that the client did not name"
 _QUICK_TOOLS = ("read", "search", "edit", "to-do")
@@ -28,14 +28,17 @@ class Status(NamedTuple):
     limit: Reading | None = None  # the one that refused it
     asked_at: int = 0
     failure: str = ""
+    is_thinking: bool = False
+    need: Need = "answer"
+    need_is_guessed: bool = False
 
 
-def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> dict[str, Status]:
+def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now: int) -> dict[str, Status]:
     """Subagents that are known to have ended may be left out."""
-    found = {agent.id: _subagent_status(agent, presence) for agent in subagents}
+    found = {agent.id: _subagent_status(agent, presence, now) for agent in subagents}
     working = [agent for agent in subagents if found[agent.id].state in AT_WORK]
     children = Counter(agent.parent for agent in working)
-    found[controller.id] = _controller_status(controller, presence, len(working))
+    found[controller.id] = _controller_status(controller, presence, len(working), now)
     for agent, below in Counter(above for each in working for above in _ancestors(each)).items():
         if agent.id in found and found[agent.id].state == "done" and not _present_report(agent):
             # It has replied, but the client holds that back, and wakes it when its own agents end.
@@ -59,12 +62,12 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence) -> d
         prompted = client.status_since + _FLUSH_TAKES
         candidates = [agent for agent in asking if agent.log.last_active <= prompted] or asking
         agent = max(candidates, key=lambda agent: agent.log.last_active, default=controller)
-        doing = client.waiting_for or "needs you"
-        if len(candidates) > 1 and found[agent.id].state != "waiting":
-            doing = GUESSED + doing
+        is_guessed = len(candidates) > 1 and found[agent.id].state != "waiting"
+        doing = ("probably " if is_guessed else "") + (client.waiting_for or "needs you")
+        need: Need = "permission" if client.asks_permission else "answer"
         since = found[agent.id].since
         asked_at = max(since, client.status_since)
-        found[agent.id] = Status("waiting", doing, since, asked_at=asked_at)
+        found[agent.id] = Status("waiting", doing, since, asked_at=asked_at, need=need, need_is_guessed=is_guessed)
     return found
 
 
@@ -83,13 +86,13 @@ def _waiting_on(agents: int, status: Status) -> Status:
     return status._replace(doing=f"waiting on {agents}", waits_for=agents)
 
 
-def _as_it_ended(state: State, ended: Ended, since: int) -> Status:
-    reason = describe_limit(ended.limit) if ended.limit else ended.reason
+def _as_it_ended(state: State, ended: Ended, since: int, now: int) -> Status:
+    reason = describe_limit(ended.limit, now) if ended.limit else _STOPPED_BY.get(ended.stopped_by, ended.reason)
     failure = ""
     if ended.ending == "failed":
         failure = reason if ended.limit else ended.error or reason or _UNNAMED_ERROR
-    elif ended.reason in (BY_A_HOOK, BY_THE_GUARD):
-        failure = f"stopped {ended.reason}"
+    elif ended.stopped_by:
+        failure = f"stopped {reason}"
     return Status(state, reason, since, limit=ended.limit, failure=failure)
 
 
@@ -97,11 +100,11 @@ def _as_reported(ending: Ending, since: int) -> Status:
     return Status(ending, "", since, failure=_UNNAMED_ERROR if ending == "failed" else "")
 
 
-def _subagent_status(agent: Agent, presence: Presence) -> Status:
+def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
     log, facts, report = agent.log, agent.facts, _present_report(agent)
     since, own = log.last_active or agent.started, log.ended
     if own and own.ending != "done":
-        return _as_it_ended(own.ending, own, since)
+        return _as_it_ended(own.ending, own, since, now)
     was_resumed = report is not agent.report
     if agent.role == "teammate" and own:
         return Status("idle", "", since)
@@ -124,19 +127,19 @@ def _subagent_status(agent: Agent, presence: Presence) -> Status:
     return _at_work(agent, since)
 
 
-def _controller_status(controller: Agent, presence: Presence, working_agents: int) -> Status:
+def _controller_status(controller: Agent, presence: Presence, working_agents: int, now: int) -> Status:
     log, client = controller.log, presence.client
     since, own = log.last_active or controller.started or (client.started if client else 0), log.ended
     if not presence.live:
         if own:
-            return _as_it_ended(own.ending, own, since)
+            return _as_it_ended(own.ending, own, since, now)
         wrote_a_reply = log.ids and not log.used_a_tool and log.woke == log.calls.value(-1, TIME)
         return Status("stopped", "client gone", since) if log.woke and not wrote_a_reply else Status("done", "", since)
     rests = client is not None and (
         since < client.started or (client.status == "idle" and client.status_since >= log.last_active)
     )
     if own or rests or not log.last_active:
-        status = _as_it_ended("idle", own, since) if own else Status("idle", "", since)
+        status = _as_it_ended("idle", own, since, now) if own else Status("idle", "", since)
         return _waiting_on(working_agents, status) if working_agents else status
     return _at_work(controller, since)
 
@@ -144,7 +147,7 @@ def _controller_status(controller: Agent, presence: Presence, working_agents: in
 def _at_work(agent: Agent, since: int) -> Status:
     pending = list(agent.log.pending.values())
     if not pending:
-        return Status("running", "thinking", since, silence_explained=False)
+        return Status("running", "thinking", since, silence_explained=False, is_thinking=True)
     if any(tool.kind == "question" for tool in pending):
         return Status("waiting", "asks you", since, asked_at=since)
     doing = describe(pending[0]) + (f" +{len(pending) - 1}" if len(pending) > 1 else "")

@@ -232,8 +232,8 @@ class Reader:
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
             ours = guarded.stop_in(text_of(attachment.message), agent, time, at)
-            reason = events.BY_THE_GUARD if ours else events.BY_A_HOOK
-            self.events += [*(ours if self._tells_all else ()), events.Ended(agent, time, at, "stopped", reason)]
+            ended = events.Ended(agent, time, at, "stopped", stopped_by="guard" if ours else "other hook")
+            self.events += [*(ours if self._tells_all else ()), ended]
         elif self._tells_sizes:
             if attachment.type == "hook_additional_context":
                 self.events += guarded.notes_in(attachment.content, agent, time_of(record.timestamp), at)

@@ -95,6 +95,7 @@ class Registry:
                 status="" if entry.waiting_for == "dialog open" else entry.status,
                 waiting_for=entry.waiting_for,
                 status_since=entry.status_updated_at,
+                asks_permission="permission" in entry.waiting_for,
             )
             clients.setdefault(client.session, []).append(client)
         return clients

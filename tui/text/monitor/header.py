@@ -162,8 +162,8 @@ def advice_wordings(advice: Advice) -> list[str]:
     """From long to short."""
     cache = f" · {advice.cache_note}" if advice.cache_note else ""
     wordings = [advice.message, f"{advice.brief}: {advice.reason}{cache}"]
-    if "; " in advice.reason:  # its first clause is the cause
-        wordings.append(f"{advice.brief}: {advice.reason.partition('; ')[0]}")
+    if advice.short_reason:
+        wordings.append(f"{advice.brief}: {advice.short_reason}")
     break_even = advice.arithmetic.break_even if advice.arithmetic else None
     if break_even is not None and advice.verdict != "continue" and not advice.is_about_a_limit:
         turns = plural(math.ceil(break_even), "turn")
@@ -204,7 +204,7 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
 
 def _figures_text(snapshot: Snapshot, width: int) -> str:
     """The totals, and a subscriber's gauge. The totals give way first."""
-    totals = _totals_wordings(snapshot)
+    totals, shorter = _totals_wordings(snapshot)
     by_use = sorted((each for each in snapshot.sessions if each.meter.limits), key=_fullest)
     accounts = {session.traits.harness: session for session in by_use}  # of each client, the one nearest a limit
     if not accounts:
@@ -216,9 +216,7 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     usual, elsewhere = gauges[0], elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
     choices = [f"{totals[0]} · {in_full}{elsewhere}"]
     choices += [f"{text} · {usual}{note}" for note in (elsewhere, "") for text in totals]
-    tokens, *more = totals[-1].split(" · ")
-    shorter = (totals[-1], " · ".join([tokens, *more[:1]]), tokens)
-    choices += [f"{text} · {gauge}" for gauge in gauges for text in shorter]
+    choices += [f"{text} · {gauge}" for gauge in gauges for text in (totals[-1], *shorter)]
     return first_fitting(choices, width)
 
 
@@ -237,11 +235,12 @@ def _gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -
     return [*(" · ".join(texts) for texts in zip(*named, strict=True)), named[0][-1]]
 
 
-def _totals_wordings(snapshot: Snapshot) -> list[str]:
+def _totals_wordings(snapshot: Snapshot) -> tuple[list[str], list[str]]:
+    """Returns wordings of the totals from long to short, and shorter ones that leave out the rate, then the cost."""
     run = None if snapshot.every_live else snapshot.sessions[0].run
     totals = run.totals if run else total(session.totals for session in snapshot.sessions)
     if not totals.calls and any(session.unreadable_replies for session in snapshot.sessions):
-        return ["tokens unknown"]
+        return ["tokens unknown"], []
     resent = sum(session.overhead.resent for session in snapshot.sessions)
     unlogged = sum(session.unlogged.tokens for session in snapshot.sessions if session.unlogged)
     burn = sum(session.burn for session in snapshot.sessions)
@@ -254,7 +253,7 @@ def _totals_wordings(snapshot: Snapshot) -> list[str]:
         tokens = f"run of {len(run.sessions)}: {tokens}"
         saved = f" · restart saved ≈{amount(run.saved_tokens)}" if run.saved_tokens > 0 else ""
         wordings = (f"{tokens} tokens{beside}{saved}", tokens + saved, f"{tokens} tokens", tokens)
-    return [wording + cost + rate for wording in wordings]
+    return [wording + cost + rate for wording in wordings], [tokens + cost, tokens]
 
 
 def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:
@@ -350,7 +349,7 @@ def brief_alert(row: Row, width: int) -> str:
         return _gist(row, width)
     if row.alerts[0].rule == "limit":
         return _limit_gist(row, width)
-    if row.alerts[0].brief == "stopped" and row.turns.rows:
+    if row.alerts[0].rule == "failed" and row.was_stopped_by_the_guard and row.turns.rows:
         return _stopped_gist(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
@@ -378,7 +377,7 @@ def _limit_gist(row: Row, width: int) -> str:
 def _gist(row: Row, width: int) -> str:
     """For a stuck or waiting agent: who, what is wrong, and with which command."""
     alert = row.alerts[0]
-    what, about = " " + alert.brief.replace("your permission", "permission"), alert.evidence
+    what, about = " " + (need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief), alert.evidence
     room = width - len(what)
     if alert.rule == "stuck":
         name = fit_name(row.name, max(room - 2 - width_of(about), min(max(_SHORTEST_NAME, room // 3), room), 4))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from tokwatch.core.model.limits import Limit, Meter, Shares, points, short_name, window_length, window_name
-from tokwatch.core.model.snapshot import Row, SessionView, describe_limit
+from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.words import DAY, HOUR, MINUTE, age, clock_time
 from tokwatch.tui.text.kit.grid import Column, grid
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
@@ -55,9 +55,10 @@ def is_locked_out(row: Row, session: SessionView) -> bool:
 
 def without_reset(row: Row, session: SessionView) -> Row:
     """The lines above the tree give the reset once, so a refused agent need not repeat it."""
-    if row.limit and is_locked_out(row, session):
-        long, short = describe_limit(row.limit), window_name(row.limit.window)
-        return replace(row, doing=row.doing.replace(long, short), failure=row.failure.replace(long, short))
+    refusal = row.limit
+    if refusal and is_locked_out(row, session) and all(each.read_at < refusal.resets for each in session.meter.limits):
+        name = window_name(refusal.window)
+        return replace(row, doing=row.doing if row.waits_for else name, failure=row.failure and name)
     return row
 
 

@@ -1,6 +1,6 @@
 """The NOW column: what an agent is doing, in a few words."""
 
-from tokwatch.core.assess.alerts import awaited, call_words, need_of, need_words
+from tokwatch.core.assess.alerts import awaited, call_words, need_words
 from tokwatch.core.live.schedule import CLOCK_STEP
 from tokwatch.core.model.snapshot import Row
 from tokwatch.core.words import MINUTE, age, plural
@@ -31,8 +31,8 @@ def now_cell(row: Row, now: int, width: int) -> Span:
     if row.state == "waiting":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
         need = row.doing
-        if need_of(row) == "permission":
-            need = need_words(row).replace("your ", "")
+        if row.need == "permission":
+            need = need_words(row, briefly=True)
         elif question := awaited(row):
             need = fit(f"asks: {question}", width - len(waited) - 3)
         return first_fitting((f"{need} · {waited}", need), width), "accent"
@@ -60,6 +60,6 @@ def _activity(row: Row) -> Span:
         if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
             return f"✗×{streak.count} {call_words(streak.call.start)}", "failed"
     # A dispatch returns while its agent works on, so a tick would mislead.
-    if row.doing != "thinking" or last.outcome == "running" or last.start.kind == "dispatch":
+    if not row.is_thinking or last.outcome == "running" or last.start.kind == "dispatch":
         return row.doing, ""
     return f"{_OUTCOME_MARKS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"

@@ -2,8 +2,6 @@
 
 from msgspec.structs import replace
 
-from tokwatch.core.assess.limit_rule import BEFORE_THE_PROJECT
-from tokwatch.core.assess.restart import CARRY_ON
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount, wall_clock
 from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, line_width
@@ -66,8 +64,7 @@ def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
     if pressing.reached:
         text = first_fitting(wordings, room)
     else:
-        _, gap, project = alert.brief.partition(BEFORE_THE_PROJECT)
-        longer = [wording + gap + project for wording in wordings[:2]]
+        longer = [wording + alert.project_suffix for wording in wordings[:2]]
         brief = first_fitting([*longer, alert.brief], max(room - _ROOM_FOR_A_NAME, len(alert.brief)))
         text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
     line: list[Span] = [(f"▲ {text}", "critical" if pressing.reached else "warning")]
@@ -102,7 +99,7 @@ def _session_part(session: SessionView, width: int) -> Line:
         refusal = session.controller.limit
         has_reset = refusal and 0 < refusal.resets <= wall_clock()
         shortest = "" if is_in_the_gauge else "limit has reset" if has_reset else "limit reached"
-    elif not when and advice.brief != CARRY_ON:
+    elif not when and not advice.is_all_clear:
         shortest = "" if session.meter.limits else advice.brief.lower()
     alarming = [row for _, row in alarming_rows((session,))]
     if needs := [row for row in alarming if row.alerts[0].needs_the_user]:

@@ -1,6 +1,5 @@
 """The tree printed once, as `tokwatch show` gives it."""
 
-from tokwatch.core.assess.restart import CARRY_ON
 from tokwatch.core.model.limits import window_name
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
@@ -23,7 +22,7 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
         findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
         lines += wrap(" · ".join([first.message, *findings]), width, style, (mark, style))
     for session in sessions:
-        if session.advice.brief == CARRY_ON and not header.wants_advice(session, snapshot.now):
+        if session.advice.is_all_clear and not header.wants_advice(session, snapshot.now):
             continue
         style = header.VERDICT_STYLES[session.advice.verdict]
         lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "

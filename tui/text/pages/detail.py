@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.costs.turns import FORECAST_TURNS, UNEXPLAINED, forecast
+from tokwatch.core.costs.turns import EXPIRED, FORECAST_TURNS, UNEXPLAINED, forecast
 from tokwatch.core.detail.feed import Feed, Item, cause_of
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView
@@ -128,7 +128,7 @@ def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
 def _rebuilds(row: Row, width: int) -> list[Line]:
     lines: list[Line] = []
     for rebuild in row.rebuilds:
-        pause = f" in a pause of {duration(rebuild.pause)}" if rebuild.cause == "cache expired" else ""
+        pause = f" in a pause of {duration(rebuild.pause)}" if rebuild.cause == EXPIRED else ""
         premium = "" if rebuild.premium is None else f", a premium of {estimate(rebuild.premium)}"
         is_a_guess = not rebuild.is_logged and rebuild.cause != UNEXPLAINED
         cause = f"likely cause: {rebuild.cause}{pause}" if is_a_guess else rebuild.cause

@@ -57,7 +57,7 @@ class SessionTable:
             if width_of(alert.message + more) <= room - min(width_of(caption.title) + 3, 24):
                 need = alert.message + more
             else:
-                need = first_fitting((alert.brief + more, alert.brief, alert.brief.removeprefix("needs your ")), room)
+                need = first_fitting((alert.brief + more, alert.brief, alert.briefest or alert.brief), room)
             title = [(need, style), (" · ", "dim"), *title] if width_of(need) + 8 <= room else [(need, style)]
         return self._line(mark, caption.project, title, cells)
 
