@@ -7,9 +7,9 @@ import pytest
 from support import folder_of_the_client, recording
 from tokwatch.core.model import events
 from tokwatch.core.model.streams import Locator
+from tokwatch.core.sources.actions import ToolKinds, other_action, patched_files
 from tokwatch.core.sources.commands import only_searches
 from tokwatch.core.sources.known import Home, Sources
-from tokwatch.core.sources.patches import patched_files
 
 SCRIPTS = ["codex-patch-plan", "codex-patch-plan@0.145.0"]
 OPENCODE = ["opencode-patch-to-dos@1.19.5", "opencode-patch-to-dos@2.2.5"]
@@ -87,3 +87,18 @@ def test_a_patch_from_windows_names_its_files_in_that_systems_way():
 )
 def test_only_a_search_may_exit_with_1_and_not_have_failed(command, expected):
     assert only_searches(command) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "may_write"),
+    [
+        ("mcp__github__create_issue", "other", True),
+        ("postgres_execute_sql", "other", True),
+        ("mcp__editor__get_selection", "other", False),
+        ("mcp__browser__wait_for", "poll", False),
+        ("todowrite", "to-do", False),
+    ],
+)
+def test_a_foreign_tool_is_judged_by_its_own_name_and_not_its_servers(name, kind, may_write):
+    action = other_action(name, ToolKinds({"to-do": "todowrite"}).of(name), "", b"{}")
+    assert (action.kind, action.may_write) == (kind, may_write)

@@ -23,6 +23,11 @@ from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.words import HOUR, SECOND
 
 
+@pytest.fixture
+def folder(scratch_home):
+    return scratch_home / ".local" / "share" / "opencode"
+
+
 @pytest.fixture(params=[1, 2])
 def client(request, world, world_clock, folder, monkeypatch):
     client = OpenCode(world, folder, request.param)

@@ -5,27 +5,28 @@ from zlib import crc32
 
 from msgspec import Raw, Struct
 
-from tokwatch.core.model.events import Listed, ToDo, ToolEnded, ToolKind, ToolStarted
+from tokwatch.core.model.events import Listed, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.sources import commands, outputs
+from tokwatch.core.sources.actions import Question, ToolKinds, edit_action, other_action, shell_action
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.records import Decoder, is_list
 from tokwatch.core.words import clean
 
 DISPATCH_TOOLS = ("Agent", "Task")
 
-_NAMES: dict[ToolKind, str] = {
-    "read": "Read NotebookRead",
-    "search": "Grep Glob LS ToolSearch",
-    "edit": "Edit MultiEdit Write NotebookEdit",
-    "shell": "Bash PowerShell",
-    "dispatch": " ".join(DISPATCH_TOOLS),
-    "poll": "TaskOutput BashOutput AgentOutputTool Monitor ListAgents TaskList TaskGet CronList ScheduleWakeup Sleep",
-    "question": "AskUserQuestion ExitPlanMode",
-    "to-do": "TodoWrite TaskCreate TaskUpdate",
-}
-_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-_FOREIGN_EDIT = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type"
-_FOREIGN_POLL = "wait|poll"
+_KINDS = ToolKinds(
+    {
+        "read": "Read NotebookRead",
+        "search": "Grep Glob LS ToolSearch",
+        "edit": "Edit MultiEdit Write NotebookEdit",
+        "shell": "Bash PowerShell",
+        "dispatch": " ".join(DISPATCH_TOOLS),
+        "poll": "TaskOutput BashOutput AgentOutputTool Monitor ListAgents TaskList TaskGet CronList "
+        "ScheduleWakeup Sleep",
+        "question": "AskUserQuestion ExitPlanMode",
+        "to-do": "TodoWrite TaskCreate TaskUpdate",
+    }
+)
 _HAND_BACK = ("sendmessage", "structuredoutput", "reportfindings", "handback", "hand_back", "toolsearch")
 _NOT_RUN = (
     r"(?i)(?:<tool_use_error>)?(?:Sibling tool call errored|Cancelled|\[Request interrupted|Interrupted by user"
@@ -47,10 +48,6 @@ class _ToDoChange(Struct, gc=False, rename="camel"):
     status: str = ""
 
 
-class _Question(Struct, gc=False):
-    question: str = ""
-
-
 class Arguments(Struct, gc=False):
     command: str = ""
     pattern: str = ""
@@ -67,7 +64,16 @@ class Arguments(Struct, gc=False):
     prompt: str = ""
     subagent_type: str = ""
     model: str | None = None
-    questions: tuple[_Question, ...] = ()
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def target(self) -> str:
+        """The argument that tells best what the call is about."""
+        if self.questions:
+            return self.questions[0].question
+        path = (self.file_path or self.notebook_path)[-commands.TARGET_LIMIT :]
+        about = self.pattern or self.skill or self.url or self.query or self.subject or self.description
+        return path or about or self.command or self.to or self.server
 
 
 _ARGUMENTS, _TO_DO_CHANGE = Decoder(Arguments), Decoder(_ToDoChange)
@@ -79,28 +85,18 @@ def arguments_of(block: Block) -> Arguments:
 
 
 def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is_judged: bool = True) -> ToolStarted:
-    """A call that `is_judged` also gets what it takes to tell whether the agent repeats itself."""
-    name, given = block.name, arguments_of(block)
-    kind = _KINDS.get(name) or ("poll" if re.search(_FOREIGN_POLL, name) else "other")
-    path = given.file_path or given.notebook_path
-    if kind == "shell":
-        target = commands.essence(given.command)
-    elif given.questions:
-        target = given.questions[0].question
-    else:
-        about = given.pattern or given.skill or given.url or given.query or given.subject or given.description
-        target = path[-commands.TARGET_LIMIT :] or about or given.command or given.to or given.server
-    shown_name = name if name in _KINDS else clean(name)
+    """The event for a tool call. Only one that `is_judged` gets the signature that shows a repeat."""
+    name, kind, given = clean(block.name), _KINDS.of(block.name), arguments_of(block)
     if not is_judged:
-        return ToolStarted(agent, time, at, block.id, shown_name, kind, target, 0)
-    if kind == "shell":  # the model rewords a command's description each time that it repeats the command
-        signature, may_write = commands.checksum(target), commands.may_write(target)
-        folder = commands.folder_of(given.command, cwd)
+        target = commands.essence(given.command) if kind == "shell" else given.target
+        return ToolStarted(agent, time, at, block.id, name, kind, target, 0)
+    if kind == "shell":
+        action = shell_action(name, given.command, cwd)
+    elif kind == "edit":
+        action = edit_action(name, given.file_path or given.notebook_path)
     else:
-        signature = commands.checksum(path) if kind == "edit" else crc32(block.input, commands.checksum(name))
-        may_write = kind == "other" and re.search(_FOREIGN_EDIT, name.rpartition("__")[2]) is not None
-        folder = 0
-    return ToolStarted(agent, time, at, block.id, shown_name, kind, target, signature, may_write, folder=folder)
+        action = other_action(name, kind, given.target, block.input)
+    return action.started(agent, time, at, block.id)
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from tokwatch.core.model.events import AgentFacts, Reading
-from tokwatch.core.sources.codex import tools
+from tokwatch.core.sources.actions import Action
 from tokwatch.core.sources.codex.records import Tokens
 from tokwatch.core.sources.jsonl import Position
 
@@ -12,7 +12,7 @@ class OpenCall(Struct, array_like=True):
     """A tool call that awaits its result."""
 
     id: str
-    uses: list[tools.Use]
+    actions: list[Action]
 
 
 class SlowCommand(Struct, array_like=True):

@@ -5,11 +5,11 @@ import re
 from tokwatch.core.model import events
 from tokwatch.core.model.events import OWN, Event, Outcome
 from tokwatch.core.sources import commands, outputs
+from tokwatch.core.sources.actions import Action, action_ids, file_target
 from tokwatch.core.sources.codex import tools
 from tokwatch.core.sources.codex.cursor import Cursor, OpenCall, SlowCommand
 from tokwatch.core.sources.codex.records import FileChange, Item, Payload
 from tokwatch.core.sources.commands import NOTHING_FOUND
-from tokwatch.core.sources.patches import file_target, use_ids
 
 SERVER_TOOLS = ("web_search_call", "image_generation_call")
 _SLOW_COMMANDS_KEPT = 64  # as many as Codex keeps running
@@ -28,27 +28,25 @@ class ToolCalls:
 
     def start(self, call_id: str, call: Payload, time: int, at: int) -> None:
         cursor = self._cursor
-        uses = tools.uses_of(call, cursor.cwd)
-        for use_id, use in zip(use_ids(call_id, len(uses)), uses, strict=True):
-            target, polls = use.target, ""
-            if slow := cursor.background.get(use.awaits):
-                target, polls = slow.call.uses[-1].target, slow.call.id
-            about = use.name, use.kind, target, use.signature, use.may_write
-            self._events.append(events.ToolStarted(OWN, time, at, use_id, *about, True, use.folder, polls))
-            if use.to_dos is not None:
-                self._events.append(events.Listed(OWN, time, at, use.to_dos, is_whole=True))
+        actions = tools.actions_of(call, cursor.cwd)
+        for action_id, action in zip(action_ids(call_id, len(actions)), actions, strict=True):
+            slow = cursor.background.get(action.awaits)
+            shown = action._replace(target=slow.call.actions[-1].target) if slow else action
+            self._events.append(shown.started(OWN, time, at, action_id, True, slow.call.id if slow else ""))
+            if action.to_dos is not None:
+                self._events.append(events.Listed(OWN, time, at, action.to_dos, is_whole=True))
         if call.type in SERVER_TOOLS:  # its one line is written when it has ended, and holds no result
             outcome: Outcome = "failed" if call.status == "failed" else "ok"
             self._events.append(events.ToolEnded(OWN, time, at, call_id, outcome, 0))
         else:
-            cursor.open[call_id] = OpenCall(call_id, uses)
+            cursor.open[call_id] = OpenCall(call_id, actions)
 
     def finish(self, call_id: str, output: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         call = cursor.open.pop(call_id, None)
         if call is None:
             return
-        last = call.uses[-1]
+        last = call.actions[-1]
         result = tools.result_of(output, last.name if output.type == "function_call_output" else "")
         if cursor.command_failed and result.outcome == "ok" and _is_a_check(last) and not cursor.open:
             result = result._replace(outcome="failed")
@@ -60,9 +58,9 @@ class ToolCalls:
 
     def _follow_slow_commands(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
         """A slow command outlasts its call, and a later poll brings its result."""
-        background, last = self._cursor.background, call.uses[-1]
+        background, last = self._cursor.background, call.actions[-1]
         polled = background.get(last.awaits)
-        awaited = {use.awaits for use in call.uses}
+        awaited = {action.awaits for action in call.actions}
         for key in result.goes_on_as:
             if key not in awaited:  # a script that is waited for may hand its command on under a new id
                 background.pop(key, None)
@@ -81,7 +79,7 @@ class ToolCalls:
             return
         if running := {key: slow for key, slow in cursor.background.items() if not slow.has_ended}:
             signature, result = tools.execution_of(ended)
-            alike = (slow for slow in running.values() if slow.call.uses[-1].signature == signature)
+            alike = (slow for slow in running.values() if slow.call.actions[-1].signature == signature)
             if slow := running.get(str(ended.process_id)) or next(alike, None):
                 self._end_slow(slow, result, time, at)
                 return
@@ -106,38 +104,38 @@ class ToolCalls:
                 each.has_ended = True
 
     def _end(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
-        for use_id, use in zip(use_ids(call.id, len(call.uses)), call.uses, strict=True):
-            outcome = _outcome_of(use, call, result)
-            if use.kind == "edit" and use.target in self._cursor.patched:  # even if the script failed afterwards
+        for action_id, action in zip(action_ids(call.id, len(call.actions)), call.actions, strict=True):
+            outcome = _outcome_of(action, call, result)
+            if action.kind == "edit" and action.target in self._cursor.patched:  # even if the script failed afterwards
                 outcome = "ok"
-            elif any(failed == call.id or use.name.endswith(f"_{failed}") for failed in self._cursor.mcp_failures):
+            elif any(failed == call.id or action.name.endswith(f"_{failed}") for failed in self._cursor.mcp_failures):
                 outcome = "failed"
             error = (
                 outputs.failure(result.text)
                 if outcome in ("failed", "refused")
                 else ("", outputs.result_key(result.text))
             )
-            size = result.size if use_id == call.id else 0
-            self._events.append(events.ToolEnded(OWN, time, at, use_id, outcome, size, *error))
+            size = result.size if action_id == call.id else 0
+            self._events.append(events.ToolEnded(OWN, time, at, action_id, outcome, size, *error))
 
 
-def _outcome_of(use: tools.Use, call: OpenCall, result: tools.Result) -> Outcome:
+def _outcome_of(action: Action, call: OpenCall, result: tools.Result) -> Outcome:
     """How one of the things that a call does came out. The result is that of the last, unless the call broke."""
-    last = call.uses[-1]
+    last = call.actions[-1]
     if result.outcome == "refused":
         return "refused"
-    if use is not last:
+    if action is not last:
         has_failed = result.is_broken or (result.outcome == "failed" and last.kind != "shell")
         return "failed" if has_failed else "ok"
-    if use.kind == "shell" and result.exit_code is None and _PATCH_FAILED in result.text and result.is_broken:
+    if action.kind == "shell" and result.exit_code is None and _PATCH_FAILED in result.text and result.is_broken:
         return "refused"  # the script ended before it came to this command
-    if use.only_searches and result.exit_code == NOTHING_FOUND:
+    if action.only_searches and result.exit_code == NOTHING_FOUND:
         return "ok"
-    if result.outcome == "ok" and _is_a_check(use) and outputs.is_red(result.text):
+    if result.outcome == "ok" and _is_a_check(action) and outputs.is_red(result.text):
         return "failed"
     return result.outcome
 
 
-def _is_a_check(use: tools.Use) -> bool:
+def _is_a_check(action: Action) -> bool:
     """Whether its output may hold a test runner's verdict."""
-    return use.kind == "shell" and not commands.only_shows(use.target)
+    return action.kind == "shell" and not commands.only_shows(action.target)

@@ -9,26 +9,34 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from tokwatch.core.model.events import Outcome, ToDo, ToolKind
+from tokwatch.core.model.events import Outcome, ToDo
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources import commands, outputs
+from tokwatch.core.sources.actions import (
+    Action,
+    Question,
+    ToolKinds,
+    edit_action,
+    other_action,
+    patched_files,
+    shell_action,
+)
 from tokwatch.core.sources.codex.records import Item, McpResult, Payload, blocks_of, text_of
-from tokwatch.core.sources.commands import only_searches
-from tokwatch.core.sources.patches import patched_files
 from tokwatch.core.sources.records import REFUSALS, Decoder
 from tokwatch.core.words import clean
 
-_NAMES: dict[ToolKind, str] = {
-    "read": "view_image read_file read_mcp_resource",
-    "search": "grep_files list_dir tool_search web_search web__run",
-    "edit": "apply_patch",
-    "shell": "shell shell_command exec_command local_shell container.exec",
-    "dispatch": "spawn_agent",
-    "poll": "wait wait_agent write_stdin list_agents sleep",
-    "question": "request_user_input",
-    "to-do": "update_plan",
-}
-_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_KINDS = ToolKinds(
+    {
+        "read": "view_image read_file read_mcp_resource",
+        "search": "grep_files list_dir tool_search web_search web__run",
+        "edit": "apply_patch",
+        "shell": "shell shell_command exec_command local_shell container.exec",
+        "dispatch": "spawn_agent",
+        "poll": "wait wait_agent write_stdin list_agents sleep",
+        "question": "request_user_input",
+        "to-do": "update_plan",
+    }
+)
 _STRING = r"""("[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`\\]*(?:\\.[^`\\]*)*`)"""
 _STRING_OR_CALL = rf"(?s){_STRING}|\btools\.(?P<tool>\w+)\s*\("
 _STATUS = r"(?m)^(?:Exit code:|Process exited with code) (-?\d{1,10})$"
@@ -58,10 +66,6 @@ class _Step(Struct, gc=False):
     status: str = ""
 
 
-class _Question(Struct, gc=False):
-    question: str = ""
-
-
 class Arguments(Struct, gc=False):
     cmd: str = ""
     command: str | list[str] = ""
@@ -79,7 +83,7 @@ class Arguments(Struct, gc=False):
     cell_id: int | str = ""
     plan: list[_Step] | None = None
     workdir: str | None = None
-    questions: tuple[_Question, ...] = ()
+    questions: tuple[Question, ...] = ()
 
 
 class _Metadata(Struct, gc=False):
@@ -91,20 +95,6 @@ class _Ran(Struct, gc=False):
     exit_code: int | None = None
     session_id: int | None = None
     metadata: _Metadata | None = None
-
-
-class Use(NamedTuple):
-    """One thing that a call does. A script or a patch may do several."""
-
-    name: str
-    kind: ToolKind
-    target: str
-    signature: int
-    may_write: bool = False
-    to_dos: tuple[ToDo, ...] | None = None
-    awaits: str = ""  # the command or script that a poll is about
-    only_searches: bool = False
-    folder: int = 0
 
 
 class Result(NamedTuple):
@@ -137,12 +127,12 @@ def arguments_in(given: str) -> Arguments:
     return (_ARGUMENTS.one(given) if given.startswith("{") else None) or Arguments()
 
 
-def uses_of(call: Payload, cwd: str) -> list[Use]:
+def actions_of(call: Payload, cwd: str) -> list[Action]:
     name, given = clean(_name_of(call)), input_of(call)
     if name != "exec":
-        return list(_uses(name, arguments_in(given), given, cwd))
+        return list(_actions(name, arguments_in(given), given, cwd))
     calls = [found for found in re.finditer(_STRING_OR_CALL, given) if found["tool"]]
-    uses: list[Use] = []
+    actions: list[Action] = []
     for found, following in zip_longest(calls, calls[1:]):
         code = given[found.end() : following.start() if following else None]
         arguments = _arguments_in_script(code)
@@ -151,8 +141,10 @@ def uses_of(call: Payload, cwd: str) -> list[Use]:
             arguments.input = "\n".join(map(_unquoted, re.findall(f"(?s){_STRING}", given)))
         elif found["tool"] == "update_plan" and not arguments.plan:
             arguments.plan = _arguments_in_script(given).plan
-        uses += _uses(found["tool"], arguments, code if arguments.cmd else given, cwd)
-    return _as_one_command(list(dict.fromkeys(uses))) or [Use(name, "other", masked(given), commands.checksum(given))]
+        actions += _actions(found["tool"], arguments, code if arguments.cmd else given, cwd)
+    return _as_one_command(list(dict.fromkeys(actions))) or [
+        Action(name, "other", masked(given), commands.checksum(given))
+    ]
 
 
 def result_of(output: Payload, tool: str = "") -> Result:
@@ -216,24 +208,14 @@ def _name_of(call: Payload) -> str:
     return server + name if server.endswith("__") or name.startswith("_") else f"{server}__{name}"
 
 
-def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use]:
-    kind, command = _KINDS.get(name, "other"), arguments.cmd or _command_line(arguments.command)
+def _actions(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Action]:
+    kind, command = _KINDS.of(name), arguments.cmd or _command_line(arguments.command)
     if kind == "edit" or (kind == "shell" and re.match(r"(?:cd .*&& *)?apply_patch\b", command)):
         for path in patched_files(command or arguments.input or given, cwd) or [""]:
-            yield Use("apply_patch", "edit", path, commands.checksum(path))
+            yield edit_action("apply_patch", path)
     elif kind == "shell":
-        folder = commands.folder_of(command, arguments.workdir or cwd)
-        command = commands.essence(command or given)
-        signature, may_write = commands.checksum(command), commands.may_write(command)
-        yield Use(
-            "shell",
-            kind,
-            masked(command),
-            signature,
-            may_write,
-            only_searches=only_searches(command),
-            folder=folder,
-        )
+        action = shell_action("shell", command or given, arguments.workdir or cwd)
+        yield action._replace(target=masked(action.target))  # the cursor keeps it
     else:
         target = arguments.task_name or arguments.target or arguments.path
         target = target or arguments.query or arguments.question or arguments.url
@@ -243,7 +225,7 @@ def _uses(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Use
         awaits = str(arguments.session_id or arguments.cell_id) if kind == "poll" else ""
         target = f"command {awaits}" if awaits else target  # shown if the start of that command was not seen
         target = masked(target, is_path=kind == "read")
-        yield Use(name, kind, target, commands.checksum(name + given), to_dos=to_dos, awaits=awaits)
+        yield other_action(name, kind, target, given.encode(errors="replace"))._replace(to_dos=to_dos, awaits=awaits)
 
 
 def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
@@ -253,18 +235,18 @@ def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
     return tuple(ToDo(str(place), masked(each.step), each.status) for place, each in enumerate(plan))
 
 
-def _as_one_command(uses: list[Use]) -> list[Use]:
+def _as_one_command(actions: list[Action]) -> list[Action]:
     """A script has one result, so its commands are joined into one. It comes last, and gets that result."""
-    shells = [use for use in uses if use.kind == "shell"]
+    shells = [action for action in actions if action.kind == "shell"]
     if len(shells) > 1:
         joined = shells[0]._replace(
-            target=clean("; ".join(use.target for use in shells)),
-            signature=commands.checksum(" ".join(str(use.signature) for use in shells)),
-            may_write=any(use.may_write for use in shells),
-            only_searches=all(use.only_searches for use in shells),
+            target=clean("; ".join(action.target for action in shells)),
+            signature=commands.checksum(" ".join(str(action.signature) for action in shells)),
+            may_write=any(action.may_write for action in shells),
+            only_searches=all(action.only_searches for action in shells),
         )
         shells = [joined]
-    return [*(use for use in uses if use.kind != "shell"), *shells]
+    return [*(action for action in actions if action.kind != "shell"), *shells]
 
 
 def _command_line(command: str | list[str]) -> str:

@@ -9,13 +9,13 @@ from tokwatch.core.model.calls import TURN, Label
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
 from tokwatch.core.sources import outputs
+from tokwatch.core.sources.actions import action_ids
 from tokwatch.core.sources.opencode import messages, tools
 from tokwatch.core.sources.opencode.calls import usage_of
 from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.sources.opencode.messages import Row
 from tokwatch.core.sources.opencode.records import Error, Message, Part
 from tokwatch.core.sources.opencode.sessions import SessionRow
-from tokwatch.core.sources.patches import use_ids
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.words import clean
 
@@ -190,8 +190,8 @@ class Reader:
         time, use_id = part.state.time.end or part.time.completed or row.time, use_id_of(row, part)
         outcome, output = tools.outcome_of(part), part.state.result
         error = ("", outputs.result_key(output)) if outcome == "ok" else outputs.failure(output)
-        count = len(tools.uses_of(part, self._session.directory)) if tools.kind_of(part) == "edit" else 1
-        for each in use_ids(use_id, count):
+        count = len(tools.actions_of(part, self._session.directory)) if tools.kind_of(part) == "edit" else 1
+        for each in action_ids(use_id, count):
             size = len(output) if each == use_id else 0
             self.events.append(events.ToolEnded(OWN, time, row.result_at, each, outcome, size, *error))
         if (to_dos := tools.to_dos_of(part)) is not None:
@@ -200,10 +200,9 @@ class Reader:
     def _tool_start(self, row: Row, part: Part, before_usage: bool) -> None:
         time, use_id, kind = _began(row, part), use_id_of(row, part), tools.kind_of(part)
         if self._detailed:
-            name, uses = clean(part.tool_name), tools.uses_of(part, self._session.directory)
-            for each, use in zip(use_ids(use_id, len(uses)), uses, strict=True):
-                call = name, kind, use.target, use.signature, use.may_write
-                self.events.append(events.ToolStarted(OWN, time, row.at, each, *call, before_usage, use.folder))
+            actions = tools.actions_of(part, self._session.directory)
+            for action_id, action in zip(action_ids(use_id, len(actions)), actions, strict=True):
+                self.events.append(action.started(OWN, time, row.at, action_id, before_usage))
         if kind == "dispatch":
             given = tools.arguments_of(part)
             about = given.description, clean(given.subagent_type or given.agent), bool(given.model)

@@ -1,33 +1,38 @@
 """OpenCode's tools: what kind each is, what a call of it is about, and how it came out."""
 
 import re
-from typing import NamedTuple
-from zlib import crc32
 
 from msgspec import Struct, field
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import commands, outputs
+from tokwatch.core.sources.actions import (
+    Action,
+    Question,
+    ToolKinds,
+    edit_action,
+    file_target,
+    other_action,
+    patched_files,
+    shell_action,
+)
 from tokwatch.core.sources.commands import NOTHING_FOUND, only_searches
 from tokwatch.core.sources.opencode.records import Error, Part
-from tokwatch.core.sources.patches import file_target, patched_files
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import clean
 
-_NAMES: dict[ToolKind, str] = {
-    "read": "read",
-    "search": "grep glob list lsp codesearch",
-    "edit": "edit multiedit write patch apply_patch",
-    "shell": "bash shell",
-    "dispatch": "task subagent",
-    "poll": "task_status",
-    "question": "question plan_exit",
-    "to-do": "todowrite todoread",
-}
-_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-# Words in the names of plug-ins' and MCP servers' tools.
-_FOREIGN_EDIT = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type|execute"
-_FOREIGN_POLL = "wait|poll"
+_KINDS = ToolKinds(
+    {
+        "read": "read",
+        "search": "grep glob list lsp codesearch",
+        "edit": "edit multiedit write patch apply_patch",
+        "shell": "bash shell",
+        "dispatch": "task subagent",
+        "poll": "task_status",
+        "question": "question plan_exit",
+        "to-do": "todowrite todoread",
+    }
+)
 _DECLINED = r"(?:Error: )?The user (?:rejected permission to use this specific tool call\.|dismissed this question)"
 _NOT_RUN = r"(?:Error: )?(?:The user (?:rejected|dismissed|has specified a rule)|Tool execution aborted|\w+ cancelled)"
 
@@ -35,10 +40,6 @@ _NOT_RUN = r"(?:Error: )?(?:The user (?:rejected|dismissed|has specified a rule)
 class _ToDo(Struct, gc=False):
     content: str = ""
     status: str = ""
-
-
-class _Question(Struct, gc=False):
-    question: str = ""
 
 
 class Arguments(Struct, gc=False):
@@ -59,16 +60,7 @@ class Arguments(Struct, gc=False):
     model: str | None = None
     todos: list[_ToDo] | None = None
     workdir: str | None = None
-    questions: tuple[_Question, ...] = ()
-
-
-class Use(NamedTuple):
-    """One thing that a call does. A patch does one for each of its files."""
-
-    target: str
-    signature: int
-    may_write: bool = False
-    folder: int = 0
+    questions: tuple[Question, ...] = ()
 
 
 _ARGUMENTS = Decoder(Arguments)
@@ -79,26 +71,20 @@ def arguments_of(part: Part) -> Arguments:
 
 
 def kind_of(part: Part) -> ToolKind:
-    return _KINDS.get(part.tool_name) or ("poll" if re.search(_FOREIGN_POLL, part.tool_name) else "other")
+    return _KINDS.of(part.tool_name)
 
 
-def uses_of(part: Part, cwd: str) -> list[Use]:
-    name, kind, given = part.tool_name, kind_of(part), arguments_of(part)
+def actions_of(part: Part, cwd: str) -> list[Action]:
+    name, kind, given = clean(part.tool_name), kind_of(part), arguments_of(part)
     path = given.file_path or given.path
     if kind == "shell":
-        command = commands.essence(given.command)
-        folder = commands.folder_of(given.command, given.workdir or cwd)
-        return [Use(command, commands.checksum(command), commands.may_write(command), folder)]
+        return [shell_action(name, given.command, given.workdir or cwd)]
     if kind == "edit":
-        files = patched_files(given.patch, cwd) or [file_target(path, cwd)]
-        return [Use(file, commands.checksum(file)) for file in files]
+        return [edit_action(name, file) for file in patched_files(given.patch, cwd) or [file_target(path, cwd)]]
     address = given.url or " ".join(given.urls)
     about = given.query or given.description or given.name or given.id or given.command
     target = given.pattern or address or file_target(path, cwd if kind == "read" else "") or about
-    if given.questions:
-        target = given.questions[0].question
-    may_write = kind == "other" and re.search(_FOREIGN_EDIT, name) is not None
-    return [Use(target, crc32(part.state.input, commands.checksum(name)), may_write)]
+    return [other_action(name, kind, given.questions[0].question if given.questions else target, part.state.input)]
 
 
 def outcome_of(part: Part) -> Outcome:

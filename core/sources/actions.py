@@ -1,0 +1,95 @@
+"""What a tool call does, whichever client made it: runs a command, edits a file, or something else."""
+
+import ntpath
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+from zlib import crc32
+
+from msgspec import Raw, Struct
+
+from tokwatch.core.model.events import ToDo, ToolKind, ToolStarted
+from tokwatch.core.sources import commands
+from tokwatch.core.sources.commands import TARGET_LIMIT, checksum
+from tokwatch.core.words import clean
+
+# Words in the names of plug-ins' and MCP servers' tools.
+_WRITING_TOOL = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type|execute"
+_POLLING_TOOL = "wait|poll"
+_PATCHED_FILE = r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)(?:\n\*\*\* Move to: (.+))?"
+
+
+class Question(Struct, gc=False):
+    """A question for the user, as every client's question tool takes it."""
+
+    question: str = ""
+
+
+class Action(NamedTuple):
+    """One thing that a tool call does. A patch does one for each of its files, and a script may do several."""
+
+    name: str
+    kind: ToolKind
+    target: str
+    signature: int
+    may_write: bool = False
+    folder: int = 0
+    only_searches: bool = False
+    awaits: str = ""  # the id of the command or script that a poll waits for
+    to_dos: tuple[ToDo, ...] | None = None  # the whole list, if it sets one
+
+    def started(
+        self, agent: str, time: int, at: int, call_id: str, before_usage: bool = False, polls: str = ""
+    ) -> ToolStarted:
+        """The event for the start of this action."""
+        about = self.name, self.kind, self.target, self.signature, self.may_write
+        return ToolStarted(agent, time, at, call_id, *about, before_usage, self.folder, polls)
+
+
+class ToolKinds:
+    """Tells the kind of a client's tool from its name."""
+
+    def __init__(self, names: Mapping[ToolKind, str]) -> None:
+        """`names` lists the client's own tools of each kind, with spaces between."""
+        self._kinds = {name: kind for kind, listed in names.items() for name in listed.split()}
+
+    def of(self, name: str) -> ToolKind:
+        return self._kinds.get(name) or ("poll" if re.search(_POLLING_TOOL, name) else "other")
+
+
+def shell_action(name: str, command: str, cwd: str) -> Action:
+    """The action of running a command. Its signature ignores the description, which the model rewords each time."""
+    bare = commands.essence(command)
+    folder = commands.folder_of(command, cwd)
+    return Action(name, "shell", bare, checksum(bare), commands.may_write(bare), folder, commands.only_searches(bare))
+
+
+def edit_action(name: str, path: str) -> Action:
+    """The action of editing a file. All edits of one file have the same signature."""
+    return Action(name, "edit", path[-TARGET_LIMIT:], checksum(path))
+
+
+def other_action(name: str, kind: ToolKind, target: str, arguments: bytes | Raw) -> Action:
+    """The action of any tool that is neither a shell nor an editor. Only its name tells whether it may write."""
+    may_write = kind == "other" and re.search(_WRITING_TOOL, name.rpartition("__")[2]) is not None
+    return Action(name, kind, target, crc32(arguments, checksum(name)), may_write)
+
+
+def action_ids(call_id: str, count: int) -> list[str]:
+    """An id for each action of one tool call. The last keeps the call's own id."""
+    return [*(f"{call_id}#{place}" for place in range(count - 1)), call_id]
+
+
+def patched_files(patch: str, folder: str) -> list[str]:
+    """The files that a patch of Codex or OpenCode changes, each once. A moved file has its new name."""
+    files = (file_target((moved_to or path).strip(), folder) for path, moved_to in re.findall(_PATCHED_FILE, patch))
+    return list(dict.fromkeys(files))
+
+
+def file_target(path: str, folder: str) -> str:
+    """The absolute path, so that a file has one name however a tool was given it. `folder` may be another system's."""
+    if path and folder:
+        paths = posixpath if folder.startswith("/") else ntpath
+        path = paths.normpath(paths.join(folder, path))
+    return clean(path[-TARGET_LIMIT:])
