@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import chain
 
-from tokwatch.core.archive.families import Bundle, Family, Flaws
-from tokwatch.core.archive.family_store import FamilyStore, folder_of
-from tokwatch.core.archive.forming import Answer, AnyQuestion, Inquiry, Question
+from tokwatch.core.archive.group_reader import Answer, AnyQuestion, Inquiry, Question
+from tokwatch.core.archive.group_store import GroupStore, folder_of
+from tokwatch.core.archive.groups import Flaws, RelatedSessions, SessionStreams
 from tokwatch.core.archive.readings import readings_in
 from tokwatch.core.archive.selection import Selected, Selection, select, sessions_of_project
 from tokwatch.core.archive.spend import SessionName
@@ -43,7 +43,7 @@ class Archive:
         parallel: bool = False,
     ) -> None:
         self._sources, self._has_cache = sources, cache is not None
-        self._store = FamilyStore(sources, cache, history, now, progress, parallel)
+        self._store = GroupStore(sources, cache, history, now, progress, parallel)
         self._uncached_answers: dict[tuple[str, Selection], dict[str, bytes]] = {}  # to inquiries, by family
         self.flaws = Flaws()  # of the latest selection
         self._wanted: set[str] | None = None  # sessions of the selected project
@@ -166,7 +166,7 @@ class Archive:
             if 0 < family.first_call < selection.until and family.last_call >= selection.since
         }
 
-    def _may_reach(self, since: int, bundle: Bundle) -> bool:
+    def _may_reach(self, since: int, bundle: SessionStreams) -> bool:
         """Whether the bundle may have a call from that time on."""
         is_old = _EARLIEST_REAL_FILE_TIME < bundle.newest < since - DAY
         return not is_old or any(self._sources.of(stream).traits.keeps_files_open for stream in bundle.streams)
@@ -194,7 +194,7 @@ class Archive:
         elif store.history:
             store.add(None, lambda bundle: bool(bundle.streams))
 
-    def _flaws_in(self, families: list[Family], selection: Selection) -> Flaws:
+    def _flaws_in(self, families: list[RelatedSessions], selection: Selection) -> Flaws:
         """A damaged line has no time, so it counts in any period that its family reaches."""
         reached, missing = [], 0
         for family in (family for family in families if family.missing or any(family.flaws)):
@@ -209,7 +209,7 @@ class Archive:
 
     def _selected(self, names: list[str], selection: Selection) -> Iterator[tuple[str, Selected]]:
         for name, spend in self._store.spends(names):
-            if (selected := select(spend, selection, self._wanted)).stretches:
+            if (selected := select(spend, selection, self._wanted)).by_agent:
                 yield name, selected
 
     def _refusal(self, reason: str) -> NoCalls:

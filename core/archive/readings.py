@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from tokwatch.core.archive.families import Family
+from tokwatch.core.archive.groups import RelatedSessions
 from tokwatch.core.limits.windows import windows_of
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.streams import Stream
@@ -23,7 +23,7 @@ def packed_readings(logs: Mapping[Stream, StreamLog]) -> bytes:
     return encode(telling) if telling else b""
 
 
-def readings_in(families: Iterable[Family]) -> ByAccount:
+def readings_in(families: Iterable[RelatedSessions]) -> ByAccount:
     found: ByAccount = defaultdict(list)
     for family in families:
         if family.readings:

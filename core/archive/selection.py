@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tokwatch.core.archive.families import Family, Member
+from tokwatch.core.archive.groups import GroupMember, RelatedSessions
 from tokwatch.core.archive.spend import AgentSpend, SessionName, SessionSpend, Spend
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import Calls
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     project: str = ""
     session: str = ""  # an id, in place of a project
 
-    def covers(self, family: Family) -> bool:
+    def covers(self, family: RelatedSessions) -> bool:
         return self.since <= family.first_call and family.last_call < self.until
 
     def __str__(self) -> str:
@@ -33,7 +33,7 @@ class Selection(NamedTuple):
         return project + since + until
 
 
-class Stretch(NamedTuple):
+class AgentCalls(NamedTuple):
     """One agent's turns, or its other spend, in one session."""
 
     session: SessionName
@@ -52,7 +52,7 @@ class Selected(NamedTuple):
     """Of one family: all of its sessions, and each selected call once."""
 
     sessions: list[SessionSpend]
-    stretches: list[Stretch]
+    by_agent: list[AgentCalls]
     unlogged: list[Calls]
 
     @property
@@ -63,7 +63,7 @@ class Selected(NamedTuple):
 
 def select(spend: Spend, selection: Selection, wanted: set[str] | None = None) -> Selected:
     """`wanted` are ids of sessions."""
-    stretches = [stretch for stretch in _stretches(spend) if wanted is None or stretch.session.id in wanted]
+    stretches = [spent for spent in _stretches(spend) if wanted is None or spent.session.id in wanted]
     unlogged = [
         each.unlogged
         for name, each in spend.sessions.items()
@@ -71,21 +71,21 @@ def select(spend: Spend, selection: Selection, wanted: set[str] | None = None) -
     ]
     if selection.since or selection.until != OPEN:
         cut = (each._replace(calls=each.calls.between(selection.since, selection.until)) for each in stretches)
-        stretches = [stretch for stretch in cut if stretch.calls.rows]
+        stretches = [spent for spent in cut if spent.calls.rows]
         unlogged = [calls.between(selection.since, selection.until) for calls in unlogged]
     return Selected(list(spend.sessions.values()), stretches, unlogged)
 
 
-def _stretches(spend: Spend) -> Iterator[Stretch]:
+def _stretches(spend: Spend) -> Iterator[AgentCalls]:
     for agent in spend.agents:
         for calls, are_turns in ((agent.turns, True), (agent.side, False)):
             for made_in in dict.fromkeys(label.session for label in calls.labels):
                 if (own := calls.made_in(made_in)).rows:
                     session = spend.sessions.get(made_in) or spend.sessions[agent.session]
-                    yield Stretch(session.name, made_in, agent, own, are_turns)
+                    yield AgentCalls(session.name, made_in, agent, own, are_turns)
 
 
-def sessions_of_project(members: Sequence[Member], typed: str, by_part: bool = True) -> set[str]:
+def sessions_of_project(members: Sequence[GroupMember], typed: str, by_part: bool = True) -> set[str]:
     """By the project's folder; else its name, or that of one of its worktrees; else perhaps a part of its name."""
     folders = {member.folder for member in members}
     projects = Projects(folders)

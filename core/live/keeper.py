@@ -35,12 +35,12 @@ class Keeper:
             return
         self._kept_at = now
         if history:
-            from tokwatch.core.tree.to_history import kept_streams  # most runs never need it
+            from tokwatch.core.tree.to_history import history_records  # most runs never need it
 
             self._heed_forgetting(history)
             streams = [self._tail.streams[name] for name in store.unkept if name in self._tail.streams]
             sessions = [Session(self._tail.ledger, name) for name in {s.session for s in streams} - outside]
-            kept = [each for session in sessions for each in kept_streams(session, store.unkept)]
+            kept = [each for session in sessions for each in history_records(session, store.unkept)]
             if history.keep(kept):
                 store.unkept.clear()
         else:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import is_public
 from tokwatch.core.model.calls import Calls
@@ -14,8 +14,8 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.profile.tree import MCP_PREFIX
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings
-from tokwatch.core.report.groups import PERIODS, Group
-from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport, with_account
+from tokwatch.core.report.subtotals import PERIODS, Subtotal
+from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport, with_account
 
 # The clients' own tools. Any other may be named after a user's server or plugin.
 _BUILT_IN = (
@@ -121,12 +121,12 @@ class Aliases(StandIns):
     def history_problems(self, problems: list[str]) -> list[str]:
         return ["History had a problem, so figures may be too low."] if problems else []
 
-    def group(self, by: str, group: Group) -> Group:
+    def subtotal(self, by: str, subtotal: Subtotal) -> Subtotal:
         if by in (*PERIODS, "harness"):
-            return group
+            return subtotal
         keeps_public_names = {"type": self.of_type, "model": self._model, "effort": self._effort}
-        alias = keeps_public_names[by](group.key) if by in keeps_public_names else self.of(by, group.key)
-        return group._replace(key=alias, label=alias)
+        alias = keeps_public_names[by](subtotal.key) if by in keeps_public_names else self.of(by, subtotal.key)
+        return subtotal._replace(key=alias, label=alias)
 
     def windows(self, report: WindowReport) -> WindowReport:
         """With several accounts, a window's name holds its account's folder."""
@@ -136,7 +136,7 @@ class Aliases(StandIns):
         return report._replace(windows=windows)
 
     def calls(self, selected: Selected) -> Selected:
-        return Selected([], [self._stretch(stretch) for stretch in selected.stretches], selected.unlogged)
+        return Selected([], [self._stretch(spent) for spent in selected.by_agent], selected.unlogged)
 
     def _session(self, session: SessionName) -> SessionName:
         alias = self.of("session", session.id)
@@ -155,22 +155,22 @@ class Aliases(StandIns):
         account = window.account._replace(folder=self.of("account", window.account.folder))
         return window._replace(account=account, heaviest=[self._heavy(agent) for agent in window.heaviest])
 
-    def _heavy(self, heavy: Heavy) -> Heavy:
+    def _heavy(self, heavy: HeavyAgent) -> HeavyAgent:
         session, agent = self.of("session", heavy.user.session), self._agent(heavy.user.agent)
         project = self.of("project", heavy.user.project)
         name = f"{session} {agent}".strip()
         return heavy._replace(user=heavy.user._replace(session=session, agent=agent, name=name, project=project))
 
-    def _stretch(self, stretch: Stretch) -> Stretch:
-        agent, alias = stretch.agent, self._agent(stretch.agent.id)
+    def _stretch(self, spent: AgentCalls) -> AgentCalls:
+        agent, alias = spent.agent, self._agent(spent.agent.id)
         name = "controller" if agent.role == "controller" else alias
         labels = [
             replace(label, model=self._model(label.model), effort=self._effort(label.effort))
-            for label in stretch.calls.labels
+            for label in spent.calls.labels
         ]
-        return stretch._replace(
-            session=self._session(stretch.session),
-            made_in=self.of("session", stretch.made_in),
+        return spent._replace(
+            session=self._session(spent.session),
+            made_in=self.of("session", spent.made_in),
             agent=replace(agent, id=alias, name=name, agent_type=self.of_type(agent.agent_type)),
-            calls=Calls(stretch.calls.rows, labels),
+            calls=Calls(spent.calls.rows, labels),
         )

@@ -13,7 +13,7 @@ from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.totals import Totals, median
 from tokwatch.core.report.findings import Findings
-from tokwatch.core.report.groups import summed
+from tokwatch.core.report.subtotals import summed
 
 _DEEPEST_RUN = 4
 _NO_RUNS_INSIDE = (".git", ".venv", "node_modules", "sessions")

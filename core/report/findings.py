@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.archive.families import Flaws
-from tokwatch.core.archive.forming import Question
+from tokwatch.core.archive.group_reader import Question
+from tokwatch.core.archive.groups import Flaws
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
@@ -14,8 +14,8 @@ from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
-from tokwatch.core.report.groups import Week, local_zone, weeks_of
 from tokwatch.core.report.plans import PlanSpend, Size
+from tokwatch.core.report.subtotals import Week, local_zone, weeks_of
 from tokwatch.core.report.summary import Subagent, Summary, summarise
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
 from tokwatch.core.suggestions.from_figures import from_figures

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls
@@ -41,33 +41,31 @@ class _Tally:
         self.agents: dict[AgentKey, Size] = {}
         self.contexts: list[int] = []
 
-    def add(self, stretch: Stretch, calls: Calls, totals: Totals) -> None:
-        agent = stretch.agent
+    def add(self, spent: AgentCalls, calls: Calls, totals: Totals) -> None:
+        agent = spent.agent
         if agent.role == "controller":
             self.controller.append(totals)
-            self.contexts += calls.column(CONTEXT) if stretch.are_turns else ()
+            self.contexts += calls.column(CONTEXT) if spent.are_turns else ()
             return
         self.subagents.append(totals)
         if agent.role != "helper":
             turns, tokens = self.agents.get(agent.key, (0, 0))
-            self.agents[agent.key] = Size(turns + (len(calls) if stretch.are_turns else 0), tokens + totals.tokens)
+            self.agents[agent.key] = Size(turns + (len(calls) if spent.are_turns else 0), tokens + totals.tokens)
 
 
-def plan_spends(selected: Selected, priced: list[tuple[Stretch, Totals]], prices: Prices) -> list[PlanSpend]:
+def plan_spends(selected: Selected, priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> list[PlanSpend]:
     """A plan with no selected call in or after it is left out."""
     windows, firsts = _windows(selected)
     tallies: dict[str, _Tally] = defaultdict(_Tally)
-    for stretch, whole in priced:
-        for plan in windows.get(stretch.session.id, ()):
-            during = stretch.calls.between(plan.start, plan.end)
+    for spent, whole in priced:
+        for plan in windows.get(spent.session.id, ()):
+            during = spent.calls.between(plan.start, plan.end)
             if during.rows:
-                tallies[plan.record_id].add(
-                    stretch, during, whole if during is stretch.calls else prices.totals(during)
-                )
-            if during is stretch.calls:
+                tallies[plan.record_id].add(spent, during, whole if during is spent.calls else prices.totals(during))
+            if during is spent.calls:
                 break
-            if (after := stretch.calls.between(plan.end, plan.after_end)).rows:
-                tallies[plan.record_id].after.append(whole if after is stretch.calls else prices.totals(after))
+            if (after := spent.calls.between(plan.end, plan.after_end)).rows:
+                tallies[plan.record_id].after.append(whole if after is spent.calls else prices.totals(after))
     return [
         PlanSpend(
             *firsts[record_id],
@@ -85,9 +83,9 @@ def plan_spends(selected: Selected, priced: list[tuple[Stretch, Totals]], prices
 def _windows(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
     """Each session's plans, and by its id each whole plan with its first session."""
     first_calls: dict[str, int] = {}
-    for stretch in selected.stretches:
-        if stretch.agent.role == "controller":
-            first_calls[stretch.made_in] = min(stretch.calls.value(0, TIME), first_calls.get(stretch.made_in, OPEN))
+    for spent in selected.by_agent:
+        if spent.agent.role == "controller":
+            first_calls[spent.made_in] = min(spent.calls.value(0, TIME), first_calls.get(spent.made_in, OPEN))
     copies: dict[str, list[tuple[SessionName, Plan]]] = defaultdict(list)
     for session in sorted(selected.sessions, key=lambda each: (first_calls.get(each.name.id, OPEN), each.name.id)):
         for plan in session.plans:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive, NoCalls
-from tokwatch.core.archive.forming import Details, Inquiry, Question
+from tokwatch.core.archive.group_reader import Details, Inquiry, Question
 from tokwatch.core.archive.selection import Selected, Selection
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
@@ -79,9 +79,9 @@ def _inquiry(prices: Prices) -> Inquiry[PackedTally]:
 
 def _tally(prices: Prices, selected: Selected, details: Details) -> PackedTally:
     calls: dict[AgentKey, list[Calls]] = defaultdict(list)
-    for stretch in selected.stretches:
-        calls[stretch.agent.key].append(stretch.calls)
-    tally, agents = Tally(), {stretch.agent.key: stretch.agent for stretch in selected.stretches}
+    for spent in selected.by_agent:
+        calls[spent.agent.key].append(spent.calls)
+    tally, agents = Tally(), {spent.agent.key: spent.agent for spent in selected.by_agent}
     streams = details.streams
     latest: tuple[Stream | None, Mapping[str, list[Event]]] = None, {}
     # Agents that share a stream come one after another, so that it is read once.

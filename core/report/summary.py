@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds, overhead_of, startup_of
@@ -12,8 +12,8 @@ from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, total
-from tokwatch.core.report.groups import Work, work_by_week
 from tokwatch.core.report.plans import PlanSpend, plan_spends
+from tokwatch.core.report.subtotals import Work, work_by_week
 from tokwatch.core.suggestions.savings import (
     Change,
     Saving,
@@ -59,38 +59,36 @@ class Summary(NamedTuple):
 
 
 def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
-    stretches = selected.stretches
-    priced = [(stretch, prices.totals(stretch.calls)) for stretch in stretches]
+    stretches = selected.by_agent
+    priced = [(spent, prices.totals(spent.calls)) for spent in stretches]
     by_session: dict[SessionName, list[Totals]] = defaultdict(list)
-    for stretch, totals in priced:
-        by_session[stretch.session].append(totals)
+    for spent, totals in priced:
+        by_session[spent.session].append(totals)
     priced_turns = [(s, totals) for s, totals in priced if s.is_work]
-    turns = [stretch for stretch, _ in priced_turns]
+    turns = [spent for spent, _ in priced_turns]
     startups = [(s.agent.role, startup_of(s.calls, s.agent.first_context, prices)) for s in turns]
-    controllers = [stretch for stretch in turns if stretch.agent.role == "controller"]
-    long_runs = [
-        stretch for stretch in turns if stretch.agent.role != "controller" and len(stretch.calls) >= long_turns
-    ]
+    controllers = [spent for spent in turns if spent.agent.role == "controller"]
+    long_runs = [spent for spent in turns if spent.agent.role != "controller" and len(spent.calls) >= long_turns]
     restarts = [saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in controllers]
     trials = [
-        Trial(Change(stretch.session.harness, "restart"), *saving, most=max(stretch.calls.column(CONTEXT)))
-        for stretch, saving in zip(controllers, restarts, strict=True)
+        Trial(Change(spent.session.harness, "restart"), *saving, most=max(spent.calls.column(CONTEXT)))
+        for spent, saving in zip(controllers, restarts, strict=True)
         if saving.restarts
     ]
     rebuilds = []
-    for stretch, totals in priced_turns:
-        own = _rebuilds(stretch, prices)
+    for spent, totals in priced_turns:
+        own = _rebuilds(spent, prices)
         rebuilds += own
-        trials += trials_of(stretch, totals, own, prices)
+        trials += trials_of(spent, totals, own, prices)
     versions = {session.name.id: session.client_version for session in selected.sessions}
     return Summary(
-        first_call=min(stretch.calls.value(0, TIME) for stretch in stretches),
-        last_call=max(stretch.calls.value(-1, TIME) for stretch in stretches),
+        first_call=min(spent.calls.value(0, TIME) for spent in stretches),
+        last_call=max(spent.calls.value(-1, TIME) for spent in stretches),
         sessions=[(session, total(many)) for session, many in by_session.items()],
-        controllers=total(totals for stretch, totals in priced if stretch.agent.role == "controller"),
-        others=total(totals for stretch, totals in priced if stretch.agent.role != "controller"),
+        controllers=total(totals for spent, totals in priced if spent.agent.role == "controller"),
+        others=total(totals for spent, totals in priced if spent.agent.role != "controller"),
         unlogged=total(as_one_sum(calls, prices) for calls in selected.unlogged) if selected.unlogged else None,
-        from_history=total(totals for stretch, totals in priced if stretch.session.id in stretch.agent.from_history),
+        from_history=total(totals for spent, totals in priced if spent.session.id in spent.agent.from_history),
         subagents=_subagents(priced),
         plans=plan_spends(selected, priced, prices),
         startups=[startup.tokens for _, startup in startups],
@@ -101,29 +99,29 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
         trials=merged(trials),
         weeks=work_by_week(priced, prices),
         starts=[
-            start_of(stretch, startup, versions[stretch.session.id])
-            for stretch, (role, startup) in zip(turns, startups, strict=True)
-            if role == "controller" and startup.first_turn and versions[stretch.session.id]
+            start_of(spent, startup, versions[spent.session.id])
+            for spent, (role, startup) in zip(turns, startups, strict=True)
+            if role == "controller" and startup.first_turn and versions[spent.session.id]
         ],
     )
 
 
-def _subagents(priced: list[tuple[Stretch, Totals]]) -> list[Subagent]:
+def _subagents(priced: list[tuple[AgentCalls, Totals]]) -> list[Subagent]:
     found: dict[AgentKey, Subagent] = {}
-    for stretch, totals in priced:
-        agent = stretch.agent
+    for spent, totals in priced:
+        agent = spent.agent
         if agent.role in ("subagent", "teammate"):
-            turns = len(stretch.calls) if stretch.are_turns else 0
+            turns = len(spent.calls) if spent.are_turns else 0
             if known := found.get(agent.key):
                 found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
             else:
-                model = stretch.calls.label(-1).model
+                model = spent.calls.label(-1).model
                 several = names_several_tasks(agent.name)
-                found[agent.key] = Subagent(stretch.session, agent.id, agent.name, model, turns, totals, several)
+                found[agent.key] = Subagent(spent.session, agent.id, agent.name, model, turns, totals, several)
     return list(found.values())
 
 
-def _rebuilds(stretch: Stretch, prices: Prices) -> list[Rebuild]:
+def _rebuilds(spent: AgentCalls, prices: Prices) -> list[Rebuild]:
     """Found among all of the agent's turns, as the one before a rebuild may lie outside the period."""
-    whole, calls = stretch.agent.turns, stretch.calls
+    whole, calls = spent.agent.turns, spent.calls
     return [rebuild for rebuild in find_rebuilds(whole, prices) if calls is whole or rebuild.time in calls.column(TIME)]

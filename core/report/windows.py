@@ -18,7 +18,7 @@ from tokwatch.core.model.limits import Shares, User, is_account_wide, window_len
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.groups import Group
+from tokwatch.core.report.subtotals import Subtotal
 from tokwatch.core.sources.known import Home
 from tokwatch.core.store.history.file import home_key
 from tokwatch.core.words import clean, local_time
@@ -26,7 +26,7 @@ from tokwatch.core.words import clean, local_time
 _HEAVIEST = 5
 
 
-class Heavy(NamedTuple):
+class HeavyAgent(NamedTuple):
     user: User
     totals: Totals
     points: float | None  # None where no rise was measured
@@ -35,21 +35,21 @@ class Heavy(NamedTuple):
 class PastWindow(NamedTuple):
     """Its totals are of the selected calls. Its peak, time locked out and points are of the whole window."""
 
-    group: Group
+    subtotal: Subtotal
     account: Home
     start: int
     end: int  # its reset, unless another window took its place before then
     peak: float
     locked_out: int
     shares: Shares | None  # None where no rise was measured
-    heaviest: list[Heavy]
+    heaviest: list[HeavyAgent]
     name: str  # such as "five_hour"
     titles: Mapping[str, str]  # by session id, so that a stand-in for an id finds none
 
 
 class WindowReport(NamedTuple):
     windows: list[PastWindow]  # the oldest first
-    outside: Group  # the calls in no known window
+    outside: Subtotal  # the calls in no known window
     locked_outside: int  # by a longer limit
     has_readings: bool
 
@@ -59,7 +59,7 @@ class WindowReport(NamedTuple):
 
     @property
     def totals(self) -> Totals:
-        return total([*(window.group.totals for window in self.windows), self.outside.totals])
+        return total([*(window.subtotal.totals for window in self.windows), self.outside.totals])
 
     @property
     def has_several_accounts(self) -> bool:
@@ -80,7 +80,7 @@ class _Slot:
         self.spenders: list[Spender] = []
         self.titles: dict[str, str] = {}
         self.users: dict[AgentKey, User] = {}
-        self.spent: dict[AgentKey, list[Totals]] = defaultdict(list)
+        self.totals: dict[AgentKey, list[Totals]] = defaultdict(list)
 
     @property
     def has_rise(self) -> bool:
@@ -108,10 +108,10 @@ def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) 
             locked_outside -= _time_within(
                 locks[home], max(slot.start, selection.since), min(slot.end, selection.until)
             )
-            if slot.spent or not selection.project:
+            if slot.totals or not selection.project:
                 found.append(_past_window(slot, home, locks[home], now))
     found.sort(key=attrgetter("start", "account"))
-    report = WindowReport(found, Group("none", "no known window", outside), locked_outside, any(readings.values()))
+    report = WindowReport(found, Subtotal("none", "no known window", outside), locked_outside, any(readings.values()))
     return report._replace(windows=list(map(with_account, found))) if report.has_several_accounts else report
 
 
@@ -153,8 +153,8 @@ def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
         with suppress(NoCalls):
             for _, selected in archive.each(reach):
                 accounts = selected.accounts
-                for stretch in selected.stretches:
-                    times[accounts[stretch.session.id]] += stretch.calls.column(TIME)
+                for spent in selected.by_agent:
+                    times[accounts[spent.session.id]] += spent.calls.column(TIME)
     for own in times.values():
         own.sort()
     return times
@@ -195,7 +195,7 @@ def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_S
             if slot:
                 key = agent_key(user.session, user.agent)
                 slot.users[key], slot.titles[user.session] = user, title
-                slot.spent[key].append(prices.totals(calls))
+                slot.totals[key].append(prices.totals(calls))
             else:
                 outside.append(prices.totals(calls))
     except NoCalls:
@@ -211,26 +211,26 @@ def _pieces(
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.each(selection):
         accounts = selected.accounts
-        for stretch in selected.stretches:
-            session, agent, account = stretch.session, stretch.agent, accounts[stretch.session.id]
+        for spent in selected.by_agent:
+            session, agent, account = spent.session, spent.agent, accounts[spent.session.id]
             user = User(session.id, agent.id, agent.name, project_name(session.folder), 0)
             title = session.title or session.short_id
-            passed = [bisect_right(edges[account], time) for time in stretch.calls.column(TIME)]
+            passed = [bisect_right(edges[account], time) for time in spent.calls.column(TIME)]
             for count, start, stop in stretches(passed):
                 is_inside = count % 2 == 1
-                yield slots[account][count // 2] if is_inside else None, user, title, stretch.calls.span(start, stop)
+                yield slots[account][count // 2] if is_inside else None, user, title, spent.calls.span(start, stop)
 
 
 def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> PastWindow:
     shares = share_out(slot.window, slot.spenders, now) if slot.has_rise else None
     agents = [
-        Heavy(user, total(slot.spent[key]), shares.by_agent.get(key, 0) if shares else None)
+        HeavyAgent(user, total(slot.totals[key]), shares.by_agent.get(key, 0) if shares else None)
         for key, user in slot.users.items()
     ]
     agents.sort(key=lambda agent: (-(agent.points or 0), -agent.totals.tokens, agent.user))
     name = local_time(slot.start)
     return PastWindow(
-        group=Group(name, name, total(agent.totals for agent in agents)),
+        subtotal=Subtotal(name, name, total(agent.totals for agent in agents)),
         account=home,
         start=slot.start,
         end=slot.end,
@@ -245,4 +245,4 @@ def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> Pas
 
 def with_account(window: PastWindow) -> PastWindow:
     name = f"{local_time(window.start)} {clean(window.account.folder, 1000)}"
-    return window._replace(group=window.group._replace(key=name, label=name))
+    return window._replace(subtotal=window.subtotal._replace(key=name, label=name))

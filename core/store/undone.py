@@ -10,7 +10,7 @@ from tokwatch.core.model.calls import TIME, TURN, Calls
 from tokwatch.core.model.events import Event, Prompted, Replied
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.store.history.file import History, home_key
-from tokwatch.core.store.history.records import figures_in
+from tokwatch.core.store.history.records import decode_figures
 from tokwatch.core.store.logs import StreamLog
 
 # A deleted turn that no real turn follows is only spend: it must not set the agent's context or its state.
@@ -34,7 +34,7 @@ def seen_in_history(history: History, streams: Sequence[Stream]) -> dict[Stream,
     wanted = {(home_key(each.harness, each.home), each.session, each.kind, each.agent): each for each in streams}
     seen: dict[Stream, list[Seen]] = {}
     for kept in history.streams(list({home for home, *_ in wanted}), {each.session for each in streams}):
-        figures = figures_in(kept.figures)
+        figures = decode_figures(kept.figures)
         if stream := wanted.get((kept.home, kept.session, figures.kind, figures.agent)):
             agents = figures.agents.items()
             seen.setdefault(stream, []).extend(Seen(name, agent.ids, agent.as_calls()) for name, agent in agents)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tokwatch.core.archive.selection import Stretch
+from tokwatch.core.archive.selection import AgentCalls
 from tokwatch.core.assess.alerts import is_costly_search
 from tokwatch.core.assess.restart import DIP, READING_BACK_IN, SETTLING_TURNS, arithmetic_of, due_from
 from tokwatch.core.costs.prices import Prices, is_claude
@@ -173,8 +173,8 @@ def _as_one(change: Change, trials: list[Trial]) -> Trial:
     return Trial(change, sum(tokens), sum(cost), sum(times), sum(agents), max(most), max(last))
 
 
-def trials_of(stretch: Stretch, totals: Totals, rebuilds: list[Rebuild], prices: Prices) -> Iterator[Trial]:
-    harness, agent, turns = stretch.session.harness, stretch.agent, stretch.calls
+def trials_of(spent: AgentCalls, totals: Totals, rebuilds: list[Rebuild], prices: Prices) -> Iterator[Trial]:
+    harness, agent, turns = spent.session.harness, spent.agent, spent.calls
     is_controller = agent.role == "controller"
     for rebuild in rebuilds:
         saved = rebuild.premium or 0
@@ -196,26 +196,26 @@ def trials_of(stretch: Stretch, totals: Totals, rebuilds: list[Rebuild], prices:
             yield Trial(Change(harness, "turn-cap", agent.agent_type, cap), *saving, most=len(turns))
     if totals.cost is None or not all(is_claude(label.model) for label in turns.labels):
         return
-    yield from _other_lifetimes(stretch, totals.cost, prices)
+    yield from _other_lifetimes(spent, totals.cost, prices)
     if not is_controller and is_costly_search(agent.agent_type, prices.rates_at(turns, 0)):
         cheaper = prices.totals(on_model(turns, SEARCH_MODEL)).cost or 0
         yield Trial(Change(harness, "search-model", agent.agent_type), 0, totals.cost - cheaper, len(turns))
 
 
-def _other_lifetimes(stretch: Stretch, cost: float, prices: Prices) -> Iterator[Trial]:
-    turns, who = stretch.calls, MAIN_THREAD if stretch.agent.role == "controller" else SUBAGENTS
-    for_an_hour, earlier = sum(turns.column(WRITE_1H)), stretch.agent.turns.first_from(turns.value(0, TIME))
-    turn_before = stretch.agent.turns.value(earlier - 1, TIME) if earlier else 0
+def _other_lifetimes(spent: AgentCalls, cost: float, prices: Prices) -> Iterator[Trial]:
+    turns, who = spent.calls, MAIN_THREAD if spent.agent.role == "controller" else SUBAGENTS
+    for_an_hour, earlier = sum(turns.column(WRITE_1H)), spent.agent.turns.first_from(turns.value(0, TIME))
+    turn_before = spent.agent.turns.value(earlier - 1, TIME) if earlier else 0
     for lifetime, written_otherwise in ((HOUR, sum(turns.column(WRITE)) - for_an_hour), (SHORT_LIFETIME, for_an_hour)):
         if written_otherwise:
             replayed = with_cache_lifetime(turns, lifetime, turn_before)
             saved = cost - (prices.totals(replayed.turns).cost or 0)
-            change = Change(stretch.session.harness, "cache-lifetime", who, lifetime)
+            change = Change(spent.session.harness, "cache-lifetime", who, lifetime)
             yield Trial(change, 0, saved, replayed.pauses, last=turns.value(-1, TIME))
 
 
-def start_of(stretch: Stretch, startup: Startup, client_version: str) -> Start:
-    session, turns = stretch.session, stretch.calls
+def start_of(spent: AgentCalls, startup: Startup, client_version: str) -> Start:
+    session, turns = spent.session, spent.calls
     return Start(
         session.harness,
         session.folder,

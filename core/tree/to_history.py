@@ -12,8 +12,8 @@ from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.figures import PlanRole, Task
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.projects import checkout_of
-from tokwatch.core.store.history.file import KeptStream, home_key, is_superseded
-from tokwatch.core.store.history.records import AgentFigures, StreamFigures, adds_calls, figures_in, merged_calls
+from tokwatch.core.store.history.file import HistoryRecord, home_key, is_superseded
+from tokwatch.core.store.history.records import AgentFigures, StreamFigures, adds_calls, decode_figures, merged_calls
 from tokwatch.core.store.logs import AgentLog, ClientTotal, Mark, StreamLog
 from tokwatch.core.tree.ledger import Part, session_of
 from tokwatch.core.tree.plans import is_plan_work, part_in_plan, workflow_skill
@@ -22,11 +22,11 @@ from tokwatch.core.tree.session import Agent, Session
 _VERBS: dict[PlanRole, str] = {"implementer": "Implement", "reviewer": "Review", "fix": "Fix", "final review": ""}
 
 
-def name_of(stream: Stream, log: StreamLog) -> str:
+def record_name(stream: Stream, log: StreamLog) -> str:
     return f"{stream.kind} {stream.agent} {log.started}"
 
 
-def kept_streams(session: Session, only: Container[str] | None = None) -> Iterator[KeptStream]:
+def history_records(session: Session, only: Container[str] | None = None) -> Iterator[HistoryRecord]:
     """Those on disk that hold any call, and a controller's if only its agents do. `only` holds stream ids."""
     described = {part: agent for agent in session.agents for part in agent.parts}
     agents: dict[Stream, dict[str, AgentFigures]] = {}
@@ -52,14 +52,14 @@ def kept_streams(session: Session, only: Container[str] | None = None) -> Iterat
             stream.kind, stream.agent, log.started, kept, version, teammate, sorted(log.aliases), totals, is_merged=True
         )
         if last_call := _last_call(kept) or (latest if stream.kind == "controller" else 0):
-            about = home_key(stream.harness, stream.home), session_of(stream, log), name_of(stream, log)
-            yield KeptStream(
+            about = home_key(stream.harness, stream.home), session_of(stream, log), record_name(stream, log)
+            yield HistoryRecord(
                 *about, checkout_of(session.cwd), last_call, log.version.modified, msgspec.msgpack.encode(figures)
             )
 
 
-def restored(kept: KeptStream, harness: str, home: str) -> tuple[Stream, StreamLog]:
-    figures = figures_in(kept.figures)
+def log_from_record(kept: HistoryRecord, harness: str, home: str) -> tuple[Stream, StreamLog]:
+    figures = decode_figures(kept.figures)
     log = StreamLog(
         version=Version(kept.modified),
         from_history=True,
@@ -76,9 +76,9 @@ def restored(kept: KeptStream, harness: str, home: str) -> tuple[Stream, StreamL
     return Stream(harness, home, f"history {kept.session} {kept.name}", figures.kind, kept.session, figures.agent), log
 
 
-def restore_lost_calls(log: StreamLog, kept: KeptStream) -> None:
+def restore_lost_calls(log: StreamLog, kept: HistoryRecord) -> None:
     """Gives a log what its stream once held and holds no longer, as after a cut or the return of a backup."""
-    figures = figures_in(kept.figures)
+    figures = decode_figures(kept.figures)
     if is_superseded(kept, figures, log.version.modified):
         return
     for name, before in figures.agents.items():
@@ -98,13 +98,13 @@ def restore_lost_calls(log: StreamLog, kept: KeptStream) -> None:
         log.totals = sorted([*log.totals, *lost], key=lambda total: total.time)
 
 
-def lost_facts(session: Session, stored: Mapping[tuple[str, str], KeptStream]) -> dict[Stream, StreamLog]:
+def lost_facts(session: Session, stored: Mapping[tuple[str, str], HistoryRecord]) -> dict[Stream, StreamLog]:
     """What history knows of agents that are still on disk, where the stream that described them has gone."""
     logs: dict[Stream, StreamLog] = {}
     nameless = (agent for agent in session.subagents if not (agent.agent_type or agent.description))
     for part in (part for agent in nameless if agent.role != "helper" for part in agent.parts):
-        kept = stored.get((session_of(part.stream, part.stream_log), name_of(part.stream, part.stream_log)))
-        known = figures_in(kept.figures).agents.get(part.name) if kept else None
+        kept = stored.get((session_of(part.stream, part.stream_log), record_name(part.stream, part.stream_log)))
+        known = decode_figures(kept.figures).agents.get(part.name) if kept else None
         if known and known.agent_type:
             facts = _restored_facts(known, part.key[1])
             if not known.is_plan_work:  # its prompt gives it a better name
@@ -114,13 +114,13 @@ def lost_facts(session: Session, stored: Mapping[tuple[str, str], KeptStream]) -
     return logs
 
 
-def from_time(kept: KeptStream, start: int) -> KeptStream | None:
+def without_calls_before(kept: HistoryRecord, start: int) -> HistoryRecord | None:
     """Without what came before."""
     if kept.last_call < start:
         return None
     if not kept.figures:
         return kept
-    figures = figures_in(kept.figures)
+    figures = decode_figures(kept.figures)
     for agent in figures.agents.values():
         keep = [time >= start for time in agent.calls[TIME::WIDTH]]
         agent.ids = [call for call, is_kept in zip(agent.ids, keep, strict=True) if is_kept]
@@ -130,9 +130,9 @@ def from_time(kept: KeptStream, start: int) -> KeptStream | None:
     return kept._replace(figures=msgspec.msgpack.encode(figures))
 
 
-def calls_in(kept: KeptStream, before: int) -> list[str]:
+def call_ids_before(kept: HistoryRecord, before: int) -> list[str]:
     """Their ids."""
-    agents = figures_in(kept.figures).agents.values() if kept.figures else ()
+    agents = decode_figures(kept.figures).agents.values() if kept.figures else ()
     timed = (pair for agent in agents for pair in zip(agent.ids, agent.calls[TIME::WIDTH], strict=True))
     return [call for call, time in timed if time < before]
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from support import COUNTS, PLAN, counts, recording
-from tokwatch.core.archive import families, family_store
+from tokwatch.core.archive import group_store as family_store
+from tokwatch.core.archive import groups as families
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources import jsonl
 from tokwatch.core.store import pool, store

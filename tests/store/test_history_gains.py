@@ -26,7 +26,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import encode
 from tokwatch.core.store.history.file import History
-from tokwatch.core.store.history.records import figures_in
+from tokwatch.core.store.history.records import decode_figures
 from tokwatch.core.words import DAY, HOUR, iso_time
 from tokwatch.tui.commands import monitor
 
@@ -37,7 +37,7 @@ PAGE = 4096
 def calls_reported(home, cache, history):
     with suppress(NoCalls):
         found = Archive(Sources([home]), cache, history, START + 100 * DAY).each(Selection())
-        return sum(len(stretch.calls) for _, selected in found for stretch in selected.stretches)
+        return sum(len(spent.calls) for _, selected in found for spent in selected.by_agent)
     return 0
 
 
@@ -130,7 +130,7 @@ def test_a_new_reading_of_the_same_file_corrects_a_record_of_the_first_release(w
     cli("report")
 
     def with_a_call_too_many(kept):
-        old = replace(figures_in(kept.figures), is_merged=False)
+        old = replace(decode_figures(kept.figures), is_merged=False)
         [agent] = old.agents.values()
         agent.ids.append("a copy")
         agent.calls += agent.calls[: len(agent.calls) // 3]

@@ -11,7 +11,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError
 from tokwatch.core.places import cache_folder
 from tokwatch.core.report.findings import findings_of
-from tokwatch.core.report.groups import grouped
+from tokwatch.core.report.subtotals import subtotals_by
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources, default_homes
 from tokwatch.core.store.cache import Cache
@@ -36,11 +36,11 @@ def run(arguments: Namespace) -> None:
             from tokwatch.core.report.windows import by_window
 
             windows = by_window(archive, selection, prices, now)
-        groups = grouped(archive, selection, by, prices) if by and not windows else []
+        subtotals = subtotals_by(archive, selection, by, prices) if by and not windows else []
         has_calls = windows is None or windows.totals.calls > 0  # a window may have been used only elsewhere
         needs_findings = has_calls and (arguments.json or not (by or arguments.csv))
         findings = findings_of(archive, selection, prices, settings.alerts) if needs_findings else None
-        families = archive.each(selection) if arguments.csv and not by else iter(())
+        groups = archive.each(selection) if arguments.csv and not by else iter(())
     unreadable, problems = archive.unreadable, archive.history_problems
     if arguments.anonymous:
         from tokwatch.core.report.anonymous import Aliases
@@ -48,17 +48,17 @@ def run(arguments: Namespace) -> None:
         aliases = Aliases()
         findings = aliases.findings(findings) if findings else None
         windows = aliases.windows(windows) if windows else None
-        groups = [aliases.group(by, group) for group in groups]
-        families = ((time, aliases.calls(selected)) for time, selected in families)
+        subtotals = [aliases.subtotal(by, subtotal) for subtotal in subtotals]
+        groups = ((time, aliases.calls(selected)) for time, selected in groups)
         unreadable, problems = aliases.unreadable(unreadable), aliases.history_problems(problems)
     if arguments.json:
-        from tokwatch.tui.documents.report import group_document, report_document, window_documents
+        from tokwatch.tui.documents.report import report_document, subtotal_document, window_documents
 
-        listed = window_documents(windows) if windows else [group_document(group) for group in groups]
+        listed = window_documents(windows) if windows else [subtotal_document(subtotal) for subtotal in subtotals]
         print_json(report_document(findings, by, listed))
         return
     from tokwatch.tui.text.reports.blocks import Sentence, as_lines, as_markdown
-    from tokwatch.tui.text.reports.report import flaw_notes, group_blocks, report_blocks
+    from tokwatch.tui.text.reports.report import flaw_notes, report_blocks, subtotal_blocks
 
     notes = flaw_notes(archive.flaws, unreadable, problems)
     if windows:
@@ -66,27 +66,27 @@ def run(arguments: Namespace) -> None:
 
         notes += window_notes(windows)
     if arguments.csv:
-        from tokwatch.tui.documents.spreadsheet import write_calls, write_groups, write_windows
+        from tokwatch.tui.documents.spreadsheet import write_calls, write_subtotals, write_windows
 
         names_clients = len({home.harness for home in archive.homes}) > 1
         if windows:
             write_windows(windows, names_clients)
         elif by:
-            write_groups(by, groups, names_clients)
+            write_subtotals(by, subtotals, names_clients)
         else:
-            write_calls(families, prices, names_clients)
+            write_calls(groups, prices, names_clients)
         for note in notes:
             print(f"tokwatch: {note}", file=sys.stderr)
         return
     if findings:
         blocks = report_blocks(findings, arguments.full)
     else:
-        blocks = window_blocks(windows, now) if windows else group_blocks(by, groups)
+        blocks = window_blocks(windows, now) if windows else subtotal_blocks(by, subtotals)
         blocks += [Sentence(note, "warning") for note in notes]
     if arguments.markdown:
         sys.stdout.write(as_markdown(f"tokwatch report by {by}" if by else "tokwatch report", blocks))
     else:
-        width = terminal_width() if groups else min(terminal_width(80), _WIDEST)
+        width = terminal_width() if subtotals else min(terminal_width(80), _WIDEST)
         print_lines(as_lines(blocks, width, every_column=arguments.full)[0])
 
 

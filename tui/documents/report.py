@@ -3,10 +3,10 @@
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
-from tokwatch.core.report.groups import Group, Week
 from tokwatch.core.report.plans import PlanSpend
+from tokwatch.core.report.subtotals import Subtotal, Week
 from tokwatch.core.report.summary import Subagent
-from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
 from tokwatch.core.suggestions.savings import Saving
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, clean, iso_time
@@ -24,10 +24,10 @@ WINDOW_FIELDS = (
 )
 
 
-def report_document(findings: Findings | None, by: str | None, groups: list[Document]) -> Document:
+def report_document(findings: Findings | None, by: str | None, subtotals: list[Document]) -> Document:
     """There are no findings where windows are known and calls are not."""
     if findings is None:
-        return {"schema": SCHEMA, "totals": totals_document(Totals()), "by": by, "groups": groups}
+        return {"schema": SCHEMA, "totals": totals_document(Totals()), "by": by, "groups": subtotals}
     totals, flaws = findings.totals, findings.flaws
     return {
         "schema": SCHEMA,
@@ -38,7 +38,7 @@ def report_document(findings: Findings | None, by: str | None, groups: list[Docu
         "unlogged": totals_document(findings.unlogged) if findings.unlogged else None,
         "by_harness": {name: totals_document(each) for name, each in totals_by_harness(findings).items()},
         "from_history": totals_document(findings.from_history),
-        **({"by": by, "groups": groups} if by else {}),
+        **({"by": by, "groups": subtotals} if by else {}),
         "cost_by_kind": None
         if totals.cost is None
         else {
@@ -83,17 +83,17 @@ def report_document(findings: Findings | None, by: str | None, groups: list[Docu
     }
 
 
-def group_document(group: Group) -> Document:
-    document: Document = {"key": group.key, "label": group.label, "totals": totals_document(group.totals)}
-    return document | {"harness": group.harness} if group.harness else document
+def subtotal_document(subtotal: Subtotal) -> Document:
+    document: Document = {"key": subtotal.key, "label": subtotal.label, "totals": totals_document(subtotal.totals)}
+    return document | {"harness": subtotal.harness} if subtotal.harness else document
 
 
 def window_documents(report: WindowReport) -> list[Document]:
-    documents = [group_document(window.group) | _window(window) for window in report.windows]
+    documents = [subtotal_document(window.subtotal) | _window(window) for window in report.windows]
     if report.has_outside:
         locked_out = {"locked_out_seconds": report.locked_outside // SECOND, "heaviest": []}
         documents.append(
-            group_document(report.outside) | dict.fromkeys(("harness", "window", *WINDOW_FIELDS)) | locked_out
+            subtotal_document(report.outside) | dict.fromkeys(("harness", "window", *WINDOW_FIELDS)) | locked_out
         )
     return documents
 
@@ -114,7 +114,7 @@ def _window(window: PastWindow) -> Document:
     }
 
 
-def _heavy(agent: Heavy) -> Document:
+def _heavy(agent: HeavyAgent) -> Document:
     return {
         "session_id": agent.user.session,
         "id": agent.user.agent,

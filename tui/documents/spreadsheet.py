@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
-from tokwatch.core.archive.selection import Selected, Stretch
+from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.groups import Group
+from tokwatch.core.report.subtotals import Subtotal
 from tokwatch.core.report.windows import WindowReport
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.report import WINDOW_FIELDS, window_documents
@@ -34,53 +34,53 @@ _ABOUT_A_CALL = (
 )
 
 
-def write_calls(families: Iterable[tuple[int, Selected]], prices: Prices, names_clients: bool) -> None:
-    _write_with_harness((*_ABOUT_A_CALL, *_FIGURES), _in_order(families, prices), names_clients)
+def write_calls(groups: Iterable[tuple[int, Selected]], prices: Prices, names_clients: bool) -> None:
+    _write_with_harness((*_ABOUT_A_CALL, *_FIGURES), _in_order(groups, prices), names_clients)
 
 
-def _in_order(families: Iterable[tuple[int, Selected]], prices: Prices) -> Iterator[tuple[object, ...]]:
+def _in_order(groups: Iterable[tuple[int, Selected]], prices: Prices) -> Iterator[tuple[object, ...]]:
     """Holds back only the rows that a family still to come could precede."""
     held: list[tuple[Any, ...]] = []
-    for first_call, selected in families:
+    for first_call, selected in groups:
         ready = bisect_left(held, iso_time(first_call) or "", key=itemgetter(0))
         yield from held[:ready]
         held[:ready] = []
-        held += [row for stretch in selected.stretches for row in _rows(stretch, prices)]
+        held += [row for spent in selected.by_agent for row in _rows(spent, prices)]
         held.sort(key=itemgetter(0, 2, 3))
     yield from held
 
 
-def write_groups(by: str, groups: list[Group], names_clients: bool) -> None:
-    rows = ((*_group_cells(group), group.harness) for group in groups)
+def write_subtotals(by: str, subtotals: list[Subtotal], names_clients: bool) -> None:
+    rows = ((*_subtotal_cells(subtotal), subtotal.harness) for subtotal in subtotals)
     _write_with_harness((by, "label", "calls", *_FIGURES), rows, names_clients and by == "session")
 
 
 def write_windows(report: WindowReport, names_clients: bool) -> None:
-    groups = [window.group for window in report.windows] + ([report.outside] if report.has_outside else [])
+    subtotals = [window.subtotal for window in report.windows] + ([report.outside] if report.has_outside else [])
     rows = []
-    for group, document in zip(groups, window_documents(report), strict=True):
+    for subtotal, document in zip(subtotals, window_documents(report), strict=True):
         heaviest = document["heaviest"][0] if document["heaviest"] else {}
         more = [*(document[field] for field in WINDOW_FIELDS), heaviest.get("description"), heaviest.get("points")]
-        rows.append([*_group_cells(group), *(_inert(cell) if isinstance(cell, str) else cell for cell in more)])
+        rows.append([*_subtotal_cells(subtotal), *(_inert(cell) if isinstance(cell, str) else cell for cell in more)])
         rows[-1].append(document["harness"])
     titles = ("window", "label", "calls", *_FIGURES, *WINDOW_FIELDS, "heaviest", "heaviest_points")
     _write_with_harness(titles, rows, names_clients)
 
 
-def _group_cells(group: Group) -> tuple[object, ...]:
-    return _inert(group.key), _inert(group.label), group.totals.calls, *_figures(group.totals)
+def _subtotal_cells(subtotal: Subtotal) -> tuple[object, ...]:
+    return _inert(subtotal.key), _inert(subtotal.label), subtotal.totals.calls, *_figures(subtotal.totals)
 
 
-def _rows(stretch: Stretch, prices: Prices) -> Iterator[tuple[object, ...]]:
-    agent = stretch.agent
-    for label, run in stretch.calls.runs():
-        project = project_name(stretch.session.folder)
+def _rows(spent: AgentCalls, prices: Prices) -> Iterator[tuple[object, ...]]:
+    agent = spent.agent
+    for label, run in spent.calls.runs():
+        project = project_name(spent.session.folder)
         about = tuple(
             map(
                 _inert,
                 (
                     project,
-                    stretch.made_in,
+                    spent.made_in,
                     agent.id,
                     agent.name,
                     agent.agent_type,
@@ -91,7 +91,7 @@ def _rows(stretch: Stretch, prices: Prices) -> Iterator[tuple[object, ...]]:
             )
         )
         for time, context, totals in zip(run.column(TIME), run.column(CONTEXT), prices.each(run), strict=True):
-            yield iso_time(time) or "", *about, context, *_figures(totals), stretch.session.harness
+            yield iso_time(time) or "", *about, context, *_figures(totals), spent.session.harness
 
 
 def _figures(totals: Totals) -> tuple[object, ...]:

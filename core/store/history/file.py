@@ -16,7 +16,7 @@ from tokwatch.core.model.events import Reading
 from tokwatch.core.places import data_folder
 from tokwatch.core.store.codec import encode
 from tokwatch.core.store.database import connected, is_damage
-from tokwatch.core.store.history.records import StreamFigures, figures_in, merged
+from tokwatch.core.store.history.records import StreamFigures, decode_figures, merged
 
 FORMAT = 2
 _LOCK_WAIT_SECONDS = 20.0
@@ -38,7 +38,7 @@ _MIGRATIONS = (
 )
 
 
-class KeptStream(NamedTuple):
+class HistoryRecord(NamedTuple):
     home: str  # see `home_key`
     session: str
     name: str  # the same for a stream wherever it is moved, and however it is counted
@@ -48,7 +48,7 @@ class KeptStream(NamedTuple):
     figures: bytes  # empty where the record is damaged
 
 
-class KeptSession(NamedTuple):
+class SessionInHistory(NamedTuple):
     mark: int  # differs when history has more of the session
     last_call: int
 
@@ -83,28 +83,28 @@ class History:
         """Changes when the file is replaced, or anything is forgotten. Empty while it cannot be used."""
         return "".join(identity for [identity] in self._rows("SELECT identity FROM about", ()))
 
-    def sessions(self, homes: Iterable[str]) -> dict[str, KeptSession]:
+    def sessions(self, homes: Iterable[str]) -> dict[str, SessionInHistory]:
         keys = list(homes)
         query = f"SELECT session, sum(checksum), max(last_call) FROM streams {_in(keys)} GROUP BY session"
-        return {session: KeptSession(mark, last_call) for session, mark, last_call in self._rows(query, keys)}
+        return {session: SessionInHistory(mark, last_call) for session, mark, last_call in self._rows(query, keys)}
 
     def has_home(self, home: str) -> bool:
         """Makes no file where there is none."""
         query = "SELECT 1 FROM streams WHERE home = ? UNION ALL SELECT 1 FROM readings WHERE home = ? LIMIT 1"
         return os.path.exists(self.path) and bool(self._rows(query, [home, home]))
 
-    def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[KeptStream]:
+    def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[HistoryRecord]:
         query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_marks(homes)})"
         found = [_checked(row) for row in self._rows(query, *([session, *homes] for session in sessions))]
         if not all(stream.figures for stream in found):
             self._note(f"a record in {self.path} is damaged, and is left out")
         return [stream for stream in found if stream.figures]
 
-    def all_streams(self, homes: Sequence[str] | None) -> list[KeptStream]:
+    def all_streams(self, homes: Sequence[str] | None) -> list[HistoryRecord]:
         """Of these homes, or of all. Damaged ones are among them."""
         return [_checked(row) for row in self._rows(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ())]
 
-    def keep(self, streams: Sequence[KeptStream]) -> bool:
+    def keep(self, streams: Sequence[HistoryRecord]) -> bool:
         """Merges each with its record, so that no record loses a call. Returns whether they are safe now."""
 
         def merge(database: sqlite3.Connection) -> None:
@@ -150,7 +150,7 @@ class History:
         if self.has_home(old):
             self._transact(move, writing=True)
 
-    def rewrite(self, homes: Sequence[str] | None, change: Callable[[KeptStream], KeptStream | None]) -> None:
+    def rewrite(self, homes: Sequence[str] | None, change: Callable[[HistoryRecord], HistoryRecord | None]) -> None:
         """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
 
         def change_each(database: sqlite3.Connection) -> None:
@@ -234,7 +234,7 @@ def home_key(harness: str, folder: str) -> str:
     return f"{harness}-{crc32(os.fsencode(folder)):08x}"
 
 
-def is_superseded(kept: KeptStream, figures: StreamFigures, modified: int) -> bool:
+def is_superseded(kept: HistoryRecord, figures: StreamFigures, modified: int) -> bool:
     """Whether tokwatch 0.1 made the record from the very file that is there now.
 
     A new reading of that file then corrects the record, which may hold copied calls that 0.1 took for new ones.
@@ -242,21 +242,21 @@ def is_superseded(kept: KeptStream, figures: StreamFigures, modified: int) -> bo
     return not figures.is_merged and kept.modified == modified
 
 
-def _merge(database: sqlite3.Connection, stream: KeptStream) -> None:
+def _merge(database: sqlite3.Connection, stream: HistoryRecord) -> None:
     query = f"SELECT {_COLUMNS} FROM streams WHERE home = ? AND session = ? AND name = ?"
     row = database.execute(query, [stream.home, stream.session, stream.name]).fetchone()
     kept = _checked(row) if row else None
     if kept and kept.figures and kept.figures != stream.figures:
-        earlier = figures_in(kept.figures)
+        earlier = decode_figures(kept.figures)
         if not is_superseded(kept, earlier, stream.modified):
-            later = merged(earlier, figures_in(stream.figures))
+            later = merged(earlier, decode_figures(stream.figures))
             later.is_merged = True
             stream = stream._replace(figures=encode(later), last_call=max(kept.last_call, stream.last_call))
     if stream != kept:
         _put(database, stream)
 
 
-def _put(database: sqlite3.Connection, stream: KeptStream) -> None:
+def _put(database: sqlite3.Connection, stream: HistoryRecord) -> None:
     statement = f"INSERT OR REPLACE INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
     database.execute(statement, (*stream, crc32(stream.figures)))
 
@@ -265,7 +265,7 @@ def _put_salvaged(database: sqlite3.Connection, row: list[Any]) -> None:
     """The types of a row's values tell its table. They come in the order in which SQLite stores them."""
     match row:
         case [str(), str(), str(), str(), int(), int(), int(checksum), bytes(figures)] if crc32(figures) == checksum:
-            _merge(database, KeptStream._make([*row[:6], figures]))
+            _merge(database, HistoryRecord._make([*row[:6], figures]))
         case [str(home), int(resets), str(window), int(when), int(used) | float(used), int(refused), int(fell)]:
             database.execute(_ADD_READING, [home, when, window, used, resets, refused, fell])
 
@@ -283,9 +283,9 @@ def _remove(*paths: str) -> None:
             os.remove(path)
 
 
-def _checked(row: Sequence[object]) -> KeptStream:
+def _checked(row: Sequence[object]) -> HistoryRecord:
     *fields, checksum = row
-    stream = KeptStream._make(fields)
+    stream = HistoryRecord._make(fields)
     is_whole = type(stream.figures) is bytes and crc32(stream.figures) == checksum
     return stream if is_whole else stream._replace(figures=b"")
 
@@ -317,6 +317,6 @@ def _marks(values: Sequence[str]) -> str:
     return ",".join("?" * len(values))
 
 
-_COLUMNS = ", ".join([*KeptStream._fields, "checksum"])
+_COLUMNS = ", ".join([*HistoryRecord._fields, "checksum"])
 _ADD_READING = "INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)"
 _RENEW_IDENTITY = "UPDATE about SET identity = hex(randomblob(8))"

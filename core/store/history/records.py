@@ -51,7 +51,7 @@ class StreamFigures(Struct, omit_defaults=True):
 _DECODER = msgspec.msgpack.Decoder(StreamFigures)
 
 
-def figures_in(content: bytes) -> StreamFigures:
+def decode_figures(content: bytes) -> StreamFigures:
     return _DECODER.decode(content)
 
 

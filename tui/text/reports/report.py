@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from tokwatch.core.archive.families import Flaws
+from tokwatch.core.archive.groups import Flaws
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
-from tokwatch.core.report.groups import Group, Week
 from tokwatch.core.report.plans import PlanSpend
+from tokwatch.core.report.subtotals import Subtotal, Week
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, age, amount, clean, dollars, percent, plural
 from tokwatch.tui.text.kit.grid import Column
@@ -50,14 +50,14 @@ def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
     ]
 
 
-def group_blocks(by: str, groups: list[Group]) -> list[Block]:
-    whole = total(group.totals for group in groups)
+def subtotal_blocks(by: str, subtotals: list[Subtotal]) -> list[Block]:
+    whole = total(subtotal.totals for subtotal in subtotals)
     columns = [Column(by.upper(), True), *_SUMS]
-    rows = [[group.label, *_sum_cells(group.totals, whole)] for group in groups]
+    rows = [[subtotal.label, *_sum_cells(subtotal.totals, whole)] for subtotal in subtotals]
     rows.append(["total", *_sum_cells(whole, whole)])
-    if len({group.harness for group in groups}) > 1:
-        _add_clients(columns, rows, [*(group.harness for group in groups), ""])
-    return [Table(columns, rows, _lengths([group.totals.tokens for group in groups]), has_total=True)]
+    if len({subtotal.harness for subtotal in subtotals}) > 1:
+        _add_clients(columns, rows, [*(subtotal.harness for subtotal in subtotals), ""])
+    return [Table(columns, rows, _lengths([subtotal.totals.tokens for subtotal in subtotals]), has_total=True)]
 
 
 def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:

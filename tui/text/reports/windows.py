@@ -5,7 +5,7 @@ from datetime import datetime
 from tokwatch.core.model.limits import FIVE_HOUR, points, short_name
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.report.windows import Heavy, PastWindow, WindowReport
+from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Span
@@ -22,7 +22,7 @@ def window_blocks(report: WindowReport, now: int) -> list[Block]:
         if names_accounts:
             blocks.append(Sentence(clean(window.account.folder, 1000), "dim"))
         peak = f"peak {window.peak:.4g}%", "bold"
-        blocks += [Facts([peak, *_lock(window.locked_out), _spend(window.group.totals)]), *_users(window)]
+        blocks += [Facts([peak, *_lock(window.locked_out), _spend(window.subtotal.totals)]), *_users(window)]
     if report.has_outside:
         blocks += [Heading("In no known window"), Facts([*_lock(report.locked_outside), _spend(report.outside.totals)])]
     if report.windows:
@@ -60,7 +60,7 @@ def _spend(totals: Totals) -> Span:
     return f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", ""
 
 
-def _name(agent: Heavy, window: PastWindow) -> str:
+def _name(agent: HeavyAgent, window: PastWindow) -> str:
     """A controller goes by its session's title."""
     user = agent.user
     return clean(window.titles.get(user.session, user.name), 60) if user.agent == CONTROLLER else user.name

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import chain, groupby
 from typing import Any
 
-from tokwatch.core.archive.families import Bundle, Family, bundles_of, live_members, tied_together
-from tokwatch.core.archive.forming import AnyQuestion, Case, Formed, Former, Inquirer, Inquiry
+from tokwatch.core.archive.group_reader import AnyQuestion, Case, GroupReader, Inquirer, Inquiry, ReadResult
+from tokwatch.core.archive.groups import RelatedSessions, SessionStreams, bundles_of, live_members, tied_together
 from tokwatch.core.archive.readings import keep_rises, readings_in
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.archive.spend import Spend
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
-from tokwatch.core.store.history.file import History, KeptSession, KeptStream, home_key
+from tokwatch.core.store.history.file import History, HistoryRecord, SessionInHistory, home_key
 from tokwatch.core.store.parts import by_file
 from tokwatch.core.store.pool import in_batches, in_parallel
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
@@ -27,7 +27,7 @@ _BYTES_AT_A_TIME = 128 << 20  # of the streams whose cached figures are loaded t
 _BYTES_WORTH_A_COMMIT = 1 << 20
 
 
-class FamilyStore:
+class GroupStore:
     def __init__(
         self,
         sources: Sources,
@@ -44,14 +44,17 @@ class FamilyStore:
         self._kept = self._kept_sessions()
         self.bundles = bundles_of(sources, self._kept)
         clients = {session: found for source in sources for session, found in source.clients().items()}
-        self.former = Former(sources.homes, cache, self.history, set(self._kept), clients, now)
+        self.former = GroupReader(sources.homes, cache, self.history, set(self._kept), clients, now)
         self._label = f"{sources.homes} {identity}"
         self._spends: dict[str, bytes] = {}  # of families that this run has formed and may ask again
-        self._unsaved: dict[str, Family] = {}
-        self.families: dict[str, Family] = {}
+        self._unsaved: dict[str, RelatedSessions] = {}
+        self.families: dict[str, RelatedSessions] = {}
         if cache:
             cache.forget_deleted((stream for bundle in self.bundles.values() for stream in bundle.streams), sources)
-            cached = {name: decode(content, Family) for name, content in cache.load(f"families {self._label}").items()}
+            cached = {
+                name: decode(content, RelatedSessions)
+                for name, content in cache.load(f"families {self._label}").items()
+            }
             self.families = {name: family for name, family in cached.items() if self._still_stands(family)}
             self._drop(cached.keys() - self.families.keys())
 
@@ -99,7 +102,7 @@ class FamilyStore:
                 self._progress(total - sum(sizes.values()), total)
             yield found
 
-    def _bundles_in(self, family: str) -> list[Bundle]:
+    def _bundles_in(self, family: str) -> list[SessionStreams]:
         return [self.bundles[name] for name in self.families[family].marks]
 
     def _few_at_a_time(self, names: list[str]) -> Iterator[list[str]]:
@@ -114,11 +117,11 @@ class FamilyStore:
                 some, size = [], 0
         yield some
 
-    def _kept_sessions(self) -> dict[str, KeptSession]:
+    def _kept_sessions(self) -> dict[str, SessionInHistory]:
         homes = [home_key(*home) for home in self._sources.homes]
         return self.history.sessions(homes) if self.history else {}
 
-    def _still_stands(self, family: Family) -> bool:
+    def _still_stands(self, family: RelatedSessions) -> bool:
         """A stream that could not be read may be readable now, with no change to its version."""
         bundles, former = self.bundles, self.former
         return (
@@ -128,16 +131,16 @@ class FamilyStore:
             and family.live == live_members(family.members, former.clients, former.now)
         )
 
-    def _kept_marks(self, family: Family) -> dict[str, int]:
+    def _kept_marks(self, family: RelatedSessions) -> dict[str, int]:
         names = {*family.marks, *(member.id for member in family.members)}
         return {name: self._kept[name].mark for name in names if name in self._kept}
 
-    def unread(self) -> list[Bundle]:
+    def unread(self) -> list[SessionStreams]:
         """The bundles that are in no family yet."""
         placed = {name for family in self.families.values() for name in family.marks}
         return [bundle for name, bundle in self.bundles.items() if name not in placed]
 
-    def add(self, question: AnyQuestion, is_wanted: Callable[[Bundle], bool] = lambda _: True) -> None:
+    def add(self, question: AnyQuestion, is_wanted: Callable[[SessionStreams], bool] = lambda _: True) -> None:
         """Forms the wanted bundles that are in no family yet."""
         bundles = list(filter(is_wanted, self.unread()))
         if not bundles:
@@ -154,8 +157,8 @@ class FamilyStore:
         for family in self._unsaved.values():
             family.kept = self._kept_marks(family)
 
-    def _form(self, jobs: list[list[Bundle]], question: AnyQuestion) -> None:
-        batch: list[Formed] = []
+    def _form(self, jobs: list[list[SessionStreams]], question: AnyQuestion) -> None:
+        batch: list[ReadResult] = []
         size = 0
         for formed in self._formed(jobs, question):
             batch += formed
@@ -166,7 +169,7 @@ class FamilyStore:
         if batch:
             self._store(batch, question)
 
-    def _formed(self, jobs: list[list[Bundle]], question: AnyQuestion) -> Iterator[list[Formed]]:
+    def _formed(self, jobs: list[list[SessionStreams]], question: AnyQuestion) -> Iterator[list[ReadResult]]:
         sizes = {job[0].name: sum(bundle.size for bundle in job) for job in jobs}
         total, done = sum(sizes.values()), 0
         progress = self._progress or (lambda done, total: None)
@@ -181,8 +184,8 @@ class FamilyStore:
             yield self.former.form(question, job, self._parallel, lambda read, _: progress(done + read, total))  # noqa: B023
             done += sizes[job[0].name]
 
-    def _store(self, batch: list[Formed], question: AnyQuestion) -> None:
-        to_keep: list[KeptStream] = [kept for formed in batch for kept in formed.to_keep]
+    def _store(self, batch: list[ReadResult], question: AnyQuestion) -> None:
+        to_keep: list[HistoryRecord] = [kept for formed in batch for kept in formed.to_keep]
         readings = readings_in(formed.family for formed in batch)
         is_kept = self.history is None or (self.history.keep(to_keep) and keep_rises(self.history, readings))
         for family, spend, _, problems, _ in batch:
@@ -204,7 +207,7 @@ class FamilyStore:
             entries = [self._entry(family, _stamp(inquiry, family) + packed) for family, packed in lasting]
             self._cache.save(f"inquiries {self._label}", entries)
 
-    def remember(self, family: Family, question: str, answer: bytes) -> None:
+    def remember(self, family: RelatedSessions, question: str, answer: bytes) -> None:
         if len(family.answers) >= _MOST_ANSWERS_KEPT:
             del family.answers[next(iter(family.answers))]
         family.answers[question] = answer
@@ -227,21 +230,21 @@ class FamilyStore:
             self._cache.save(f"families {self._label}", entries)
         self._unsaved.clear()
 
-    def _entry(self, family: Family, content: bytes) -> Entry:
+    def _entry(self, family: RelatedSessions, content: bytes) -> Entry:
         return Entry(family.name, content, [stream for name in family.marks for stream in self.bundles[name].streams])
 
 
-def _stamp(inquiry: Inquiry[Any], family: Family) -> bytes:
+def _stamp(inquiry: Inquiry[Any], family: RelatedSessions) -> bytes:
     return encode((inquiry.name, family.forming))
 
 
-def folder_of(bundle: Bundle) -> str:
+def folder_of(bundle: SessionStreams) -> str:
     return os.path.dirname(bundle.streams[0].id) if bundle.streams else ""
 
 
-def _jobs(bundles: list[Bundle]) -> list[list[Bundle]]:
+def _jobs(bundles: list[SessionStreams]) -> list[list[SessionStreams]]:
     """Sessions that are tied were nearly always in one folder at one time, so those are read together."""
-    jobs: list[list[Bundle]] = [[]]
+    jobs: list[list[SessionStreams]] = [[]]
     size, largest = 0, max(sum(bundle.size for bundle in bundles) // 6, _JOB_BYTES)
     for _, neighbours in groupby(sorted(bundles, key=lambda bundle: (folder_of(bundle), bundle.oldest)), folder_of):
         busy_until = 0

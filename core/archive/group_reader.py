@@ -7,7 +7,15 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from tokwatch.core.archive.families import Bundle, Family, Flaws, Member, live_members, tied_together, ties_of
+from tokwatch.core.archive.groups import (
+    Flaws,
+    GroupMember,
+    RelatedSessions,
+    SessionStreams,
+    live_members,
+    tied_together,
+    ties_of,
+)
 from tokwatch.core.archive.readings import packed_readings
 from tokwatch.core.archive.selection import Selected, Selection, select
 from tokwatch.core.archive.spend import Spend, spend_of
@@ -19,12 +27,12 @@ from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode, encode, storable
-from tokwatch.core.store.history.file import History, KeptStream, home_key
+from tokwatch.core.store.history.file import History, HistoryRecord, home_key
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.store import Progress, Store, events_with_sizes
 from tokwatch.core.tree.ledger import Ledger, session_of
 from tokwatch.core.tree.session import Session
-from tokwatch.core.tree.to_history import kept_streams, lost_facts, name_of, restore_lost_calls, restored
+from tokwatch.core.tree.to_history import history_records, log_from_record, lost_facts, record_name, restore_lost_calls
 from tokwatch.core.words import DAY
 
 Answer = TypeVar("Answer")
@@ -42,7 +50,7 @@ class Question(NamedTuple, Generic[Answer]):
 class Details:
     """The streams of some families, and their events in detail."""
 
-    def __init__(self, sources: Sources, bundles: list[Bundle], read: Mapping[Stream, list[Event]]) -> None:
+    def __init__(self, sources: Sources, bundles: list[SessionStreams], read: Mapping[Stream, list[Event]]) -> None:
         self.streams = {storable(stream.id): stream for bundle in bundles for stream in bundle.streams}
         self._sources, self._read = sources, read
 
@@ -67,15 +75,15 @@ class Inquiry(NamedTuple, Generic[Answer]):
 AnyQuestion = Question[Any] | Inquiry[Any] | None
 
 
-class Formed(NamedTuple):
-    family: Family
+class ReadResult(NamedTuple):
+    family: RelatedSessions
     spend: bytes
-    to_keep: list[KeptStream]
+    to_keep: list[HistoryRecord]
     history_problems: list[str]
     inquired: bytes  # the answer to an inquiry about all of its calls, if one reading could give that too
 
 
-class Former(NamedTuple):
+class GroupReader(NamedTuple):
     homes: list[Home]
     cache: Cache | None
     history: History | None
@@ -86,10 +94,10 @@ class Former(NamedTuple):
     def form(
         self,
         question: AnyQuestion,
-        bundles: list[Bundle],
+        bundles: list[SessionStreams],
         parallel: bool = False,
         progress: Progress | None = None,
-    ) -> list[Formed]:
+    ) -> list[ReadResult]:
         """As if there were no other bundles."""
         sources, streams = Sources(self.homes), [stream for bundle in bundles for stream in bundle.streams]
         # Logs are worth caching only for what may grow, or may lose calls. The family itself serves for the rest.
@@ -122,12 +130,12 @@ class Former(NamedTuple):
             formed.append(self._family(own, ledger, all_ties, unreadable, question, details, sources))
         return formed
 
-    def spends(self, packed: bytes | None, bundles: list[Bundle]) -> list[Spend]:
+    def spends(self, packed: bytes | None, bundles: list[SessionStreams]) -> list[Spend]:
         """A family whose spend the cache has lost is read again."""
         contents = [packed] if packed else [formed.spend for formed in self.form(None, bundles)]
         return [decode(content, Spend) for content in contents]
 
-    def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], KeptStream]:
+    def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], HistoryRecord]:
         """Adds the calls that streams have lost, and a log for each stream that has gone.
 
         Returns what history has of the streams that exist, by session and name.
@@ -136,7 +144,9 @@ class Former(NamedTuple):
             return {}
         homes = {home_key(*home): home for home in self.homes}
         on_disk = {
-            (session_of(stream, log), name_of(stream, log)): log for own in logs.values() for stream, log in own.items()
+            (session_of(stream, log), record_name(stream, log)): log
+            for own in logs.values()
+            for stream, log in own.items()
         }
         stored = {}
         for kept in self.history.streams(list(homes), self.kept & {*logs, *(session for session, _ in on_disk)}):
@@ -146,23 +156,25 @@ class Former(NamedTuple):
                 if log.cwd != kept.project and log.version.modified == kept.modified and not os.path.exists(log.cwd):
                     log.cwd = kept.project  # a worktree that has been removed no longer tells its checkout
             elif kept.session in logs:
-                stream, log = restored(kept, *homes[kept.home])
+                stream, log = log_from_record(kept, *homes[kept.home])
                 logs[kept.session][stream] = log
         return stored
 
     def _family(
         self,
-        bundles: list[Bundle],
+        bundles: list[SessionStreams],
         ledger: Ledger,
         ties: list[int],
         unreadable: dict[str, str],
         question: AnyQuestion,
         details: Details | None,
         sources: Sources,
-    ) -> Formed:
+    ) -> ReadResult:
         sessions = [Session(ledger, name) for name in sorted(ledger.streams)]
         members = [
-            Member(s.id, checkout_of(s.cwd), last_part(s.cwd), ledger.last_active.get(s.id, 0), s.controller.log.exited)
+            GroupMember(
+                s.id, checkout_of(s.cwd), last_part(s.cwd), ledger.last_active.get(s.id, 0), s.controller.log.exited
+            )
             for s in sessions
         ]
         live = live_members(members, self.clients, self.now)
@@ -170,7 +182,7 @@ class Former(NamedTuple):
         agents = [agent for log in ledger.logs.values() for agent in log.agents.values()]
         times = [agent.calls.column(TIME) for agent in agents if agent.ids]
         times += [each.unlogged.column(TIME) for each in spend.sessions.values() if each.unlogged and times]
-        family = Family(
+        family = RelatedSessions(
             marks={bundle.name: bundle.mark for bundle in bundles},
             kept={},
             ties=array("q", ties).tobytes(),
@@ -189,24 +201,24 @@ class Former(NamedTuple):
             readings=packed_readings(ledger.metered),
         )
         inquired = b""
-        if question and (selected := select(spend, Selection())).stretches:
+        if question and (selected := select(spend, Selection())).by_agent:
             if small := question if isinstance(question, Question) else question.followed_by:
                 family.answers[small.name] = encode(small.answer(selected))
             if details and isinstance(question, Inquiry):
                 inquired = encode(question.answer(selected, details))
         if self.history is None:
-            return Formed(family, encode(spend), [], [], inquired)
-        to_keep = [kept for s in sessions for kept in kept_streams(s)]
-        return Formed(family, encode(spend), to_keep, self.history.problems, inquired)
+            return ReadResult(family, encode(spend), [], [], inquired)
+        to_keep = [kept for s in sessions for kept in history_records(s)]
+        return ReadResult(family, encode(spend), to_keep, self.history.problems, inquired)
 
 
-def _fit_in_memory(bundles: list[Bundle]) -> bool:
+def _fit_in_memory(bundles: list[SessionStreams]) -> bool:
     return sum(bundle.size for bundle in bundles) <= _MOST_BYTES_IN_DETAIL
 
 
 class Case(NamedTuple):
     family: str
-    bundles: list[Bundle]
+    bundles: list[SessionStreams]
     spend: bytes | None  # None where the cache should have it
 
 
@@ -214,7 +226,7 @@ class Inquirer(NamedTuple, Generic[Answer]):
     inquiry: Inquiry[Answer]
     selection: Selection
     wanted: set[str] | None
-    former: Former
+    former: GroupReader
     spend_shelf: str
 
     def answers(self, cases: list[Case]) -> list[tuple[str, bytes]]:
@@ -224,6 +236,6 @@ class Inquirer(NamedTuple, Generic[Answer]):
         for case in cases:
             details = Details(sources, case.bundles, {})
             for spend in self.former.spends(case.spend or spends.get(case.family), case.bundles):
-                if (selected := select(spend, self.selection, self.wanted)).stretches:
+                if (selected := select(spend, self.selection, self.wanted)).by_agent:
                     found.append((case.family, encode(self.inquiry.answer(selected, details))))
         return found

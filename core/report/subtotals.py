@@ -9,8 +9,8 @@ from time import timezone, tzname
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.archive.forming import Question
-from tokwatch.core.archive.selection import Selected, Selection, Stretch
+from tokwatch.core.archive.group_reader import Question
+from tokwatch.core.archive.selection import AgentCalls, Selected, Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls, stretches
 from tokwatch.core.model.totals import Totals, total
@@ -22,29 +22,31 @@ _UNKNOWN = "unknown"
 _FINEST_ZONE = 15 * MINUTE  # every time zone's hours begin on a quarter of a UTC hour
 
 
-class Group(NamedTuple):
+class Subtotal(NamedTuple):
     key: str
     label: str
     totals: Totals
     harness: str = ""  # of a session
 
 
-def grouped(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Group]:
+def subtotals_by(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Subtotal]:
     """Periods in their order; anything else with the heaviest first."""
     name = f"by {by} {prices.overrides} {local_zone()}"
-    answers = archive.ask(Question(name, partial(_groups_of, by, prices), list[Group]), selection)
-    groups = [group for answer in answers for group in answer]
+    answers = archive.ask(Question(name, partial(_subtotals_of, by, prices), list[Subtotal]), selection)
+    subtotals = [subtotal for answer in answers for subtotal in answer]
     if by == "project":  # only now are all projects known
         projects = Projects(archive.folders)
-        folders = [projects.of(group.key) for group in groups]
-        groups = [
-            Group(clean(folder, 1000) or _UNKNOWN, project_name(folder) or _UNKNOWN, group.totals)
-            for folder, group in zip(folders, groups, strict=True)
+        folders = [projects.of(subtotal.key) for subtotal in subtotals]
+        subtotals = [
+            Subtotal(clean(folder, 1000) or _UNKNOWN, project_name(folder) or _UNKNOWN, subtotal.totals)
+            for folder, subtotal in zip(folders, subtotals, strict=True)
         ]
-    groups = _merged(groups)
-    uses = Counter(group.label for group in groups)
-    groups = [group._replace(label=group.key) if uses[group.label] > 1 else group for group in groups]
-    return sorted(groups, key=lambda group: (0 if by in PERIODS else -group.totals.tokens, group.key))
+    subtotals = _merged(subtotals)
+    uses = Counter(subtotal.label for subtotal in subtotals)
+    subtotals = [
+        subtotal._replace(label=subtotal.key) if uses[subtotal.label] > 1 else subtotal for subtotal in subtotals
+    ]
+    return sorted(subtotals, key=lambda subtotal: (0 if by in PERIODS else -subtotal.totals.tokens, subtotal.key))
 
 
 def local_zone() -> str:
@@ -63,44 +65,44 @@ def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
         yield _period_of(quarter, period), calls.span(start, stop)
 
 
-def _groups_of(by: str, prices: Prices, selected: Selected) -> list[Group]:
-    pieces = ((stretch, key, calls) for stretch in selected.stretches for key, calls in _split(stretch, by))
+def _subtotals_of(by: str, prices: Prices, selected: Selected) -> list[Subtotal]:
+    pieces = ((spent, key, calls) for spent in selected.by_agent for key, calls in _split(spent, by))
     return _merged(
-        Group(key, _label(key, stretch, by), prices.totals(calls), stretch.session.harness if by == "session" else "")
-        for stretch, key, calls in pieces
+        Subtotal(key, _label(key, spent, by), prices.totals(calls), spent.session.harness if by == "session" else "")
+        for spent, key, calls in pieces
     )
 
 
-def _merged(groups: Iterable[Group]) -> list[Group]:
-    alike: dict[str, list[Group]] = defaultdict(list)
-    for group in groups:
-        alike[group.key].append(group)
-    return [many[0]._replace(totals=total(group.totals for group in many)) for many in alike.values()]
+def _merged(subtotals: Iterable[Subtotal]) -> list[Subtotal]:
+    alike: dict[str, list[Subtotal]] = defaultdict(list)
+    for subtotal in subtotals:
+        alike[subtotal.key].append(subtotal)
+    return [many[0]._replace(totals=total(subtotal.totals for subtotal in many)) for many in alike.values()]
 
 
-def _split(stretch: Stretch, by: str) -> Iterator[tuple[str, Calls]]:
+def _split(spent: AgentCalls, by: str) -> Iterator[tuple[str, Calls]]:
     if by in PERIODS:
-        yield from by_period(stretch.calls, by)
+        yield from by_period(spent.calls, by)
     elif by in ("model", "effort"):
-        for label, run in stretch.calls.runs():
+        for label, run in spent.calls.runs():
             yield (label.model if by == "model" else label.effort) or _UNKNOWN, run
     elif by == "project":
-        yield stretch.session.folder, stretch.calls
+        yield spent.session.folder, spent.calls
     elif by == "harness":
-        yield stretch.session.harness, stretch.calls
+        yield spent.session.harness, spent.calls
     elif by == "session":
-        yield stretch.made_in, stretch.calls
+        yield spent.made_in, spent.calls
     else:
-        agent = stretch.agent
-        yield agent.name if agent.role == "helper" else agent.agent_type or _UNKNOWN, stretch.calls
+        agent = spent.agent
+        yield agent.name if agent.role == "helper" else agent.agent_type or _UNKNOWN, spent.calls
 
 
-def _label(key: str, stretch: Stretch, by: str) -> str:
+def _label(key: str, spent: AgentCalls, by: str) -> str:
     if by == "session":
         return " ".join(
             filter(
                 None,
-                (key[: len(stretch.session.short_id)], project_name(stretch.session.folder), stretch.session.title),
+                (key[: len(spent.session.short_id)], project_name(spent.session.folder), spent.session.title),
             )
         )
     return key
@@ -134,12 +136,12 @@ class Week(NamedTuple):
     work: Work
 
 
-def work_by_week(priced: list[tuple[Stretch, Totals]], prices: Prices) -> dict[str, Work]:
+def work_by_week(priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> dict[str, Work]:
     """Of one family, by each week's Monday in local time."""
     weeks: dict[str, list[_Piece]] = defaultdict(list)
-    for stretch, totals in priced:
-        for monday, calls in by_period(stretch.calls, "week"):
-            weeks[monday].append(_Piece(stretch, calls, totals if calls is stretch.calls else prices.totals(calls)))
+    for spent, totals in priced:
+        for monday, calls in by_period(spent.calls, "week"):
+            weeks[monday].append(_Piece(spent, calls, totals if calls is spent.calls else prices.totals(calls)))
     return {monday: _work_of(pieces) for monday, pieces in weeks.items()}
 
 
@@ -169,19 +171,19 @@ def summed(many: list[Work]) -> Work:
 
 
 class _Piece(NamedTuple):
-    stretch: Stretch
+    spent: AgentCalls
     calls: Calls
     totals: Totals
 
 
 def _work_of(pieces: list[_Piece]) -> Work:
-    turns = [piece.calls for piece in pieces if piece.stretch.is_work]
-    dispatched = [piece for piece in pieces if piece.stretch.agent.role in ("subagent", "teammate")]
+    turns = [piece.calls for piece in pieces if piece.spent.is_work]
+    dispatched = [piece for piece in pieces if piece.spent.agent.role in ("subagent", "teammate")]
     return Work(
         total(piece.totals for piece in pieces),
         sum(map(len, turns)),
         sum(sum(calls.column(CONTEXT)) for calls in turns),
-        len({piece.stretch.agent.key for piece in dispatched}),
+        len({piece.spent.agent.key for piece in dispatched}),
         total(piece.totals for piece in dispatched),
     )
 

@@ -16,7 +16,7 @@ from tokwatch.core.model.streams import Stream, Version, is_unique_agent_id
 from tokwatch.core.projects import checkout_of, project_name
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.codec import storable
-from tokwatch.core.store.history.file import KeptSession
+from tokwatch.core.store.history.file import SessionInHistory
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.tree.ledger import session_of
 from tokwatch.core.tree.plans import workflow_skill
@@ -26,7 +26,7 @@ _TIES_AT_A_TIME = 20_000
 _MOST_RANGES = 32
 
 
-class Bundle(NamedTuple):
+class SessionStreams(NamedTuple):
     """The streams of one session. A stream whose name does not tell its session is a bundle by itself."""
 
     name: str
@@ -37,7 +37,7 @@ class Bundle(NamedTuple):
     newest: int = 0
 
 
-class Member(Struct, array_like=True, gc=False):
+class GroupMember(Struct, array_like=True, gc=False):
     """What it takes to select a session and to tell whether it is live, without reading it."""
 
     id: str
@@ -54,12 +54,12 @@ class Flaws(NamedTuple):
     missing_transcripts: int = 0
 
 
-class Family(Struct, array_like=True):
+class RelatedSessions(Struct, array_like=True):
     marks: dict[str, int]  # by bundle
     kept: dict[str, int]  # by session: history's mark of it when the family had been stored there
     ties: bytes  # in ascending order
     forming: bytes  # random, so that what is kept beside a family is never taken for that of a later one
-    members: list[Member]
+    members: list[GroupMember]
     live: set[str]
     first_call: int  # zero where there is no call
     last_call: int
@@ -74,11 +74,11 @@ class Family(Struct, array_like=True):
         return min(self.marks)
 
 
-def live_members(members: Iterable[Member], clients: Mapping[str, Sequence[Client]], now: int) -> set[str]:
+def live_members(members: Iterable[GroupMember], clients: Mapping[str, Sequence[Client]], now: int) -> set[str]:
     return {each.id for each in members if presence(clients.get(each.id, ()), each.last_active, each.exited, now).live}
 
 
-def bundles_of(sources: Sources, kept: Mapping[str, KeptSession]) -> dict[str, Bundle]:
+def bundles_of(sources: Sources, kept: Mapping[str, SessionInHistory]) -> dict[str, SessionStreams]:
     grouped: dict[str, dict[Stream, Version]] = {}
     for source in sources:
         for stream in source.all_streams():
@@ -89,16 +89,18 @@ def bundles_of(sources: Sources, kept: Mapping[str, KeptSession]) -> dict[str, B
             if not stream.id.isascii():
                 stream = replace(stream, session=storable(stream.session), agent=storable(stream.agent))
             grouped.setdefault(stream.session or storable(stream.id), {})[stream] = version
-    bundles = {name: Bundle(name, oldest=last_call, newest=last_call) for name, (_, last_call) in kept.items()}
+    bundles = {name: SessionStreams(name, oldest=last_call, newest=last_call) for name, (_, last_call) in kept.items()}
     return bundles | {name: _bundle(name, versions, kept.get(name)) for name, versions in grouped.items()}
 
 
-def _bundle(name: str, versions: dict[Stream, Version], kept: KeptSession | None) -> Bundle:
+def _bundle(name: str, versions: dict[Stream, Version], kept: SessionInHistory | None) -> SessionStreams:
     paths = crc32("\0".join([stream.id for stream in versions]).encode(errors="surrogatepass"))
     times = [version.modified for stream, version in versions.items() if stream.kind != "facts"] or [0]
     mark = hash((paths, *[(version.mark, version.size) for version in versions.values()]))
     newest = max(*times, kept.last_call if kept else 0)  # a restored backup is older than what history has
-    return Bundle(name, tuple(versions), mark, sum(version.size for version in versions.values()), min(times), newest)
+    return SessionStreams(
+        name, tuple(versions), mark, sum(version.size for version in versions.values()), min(times), newest
+    )
 
 
 def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
