@@ -1,8 +1,12 @@
-"""The optional settings file, over defaults that are good enough to leave alone."""
+"""The optional settings file, and the guard's flags.
+
+A field of `Thresholds` or `Guard` is all that a setting needs. A `bool` is a switch and an `int` a count. Otherwise
+`Annotated` gives the parser. Each field of `Guard` is also a flag, so it adds the value's name and the help.
+"""
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.places import settings_file
@@ -12,11 +16,14 @@ from tokwatch.core.words import MINUTE, SECOND
 THEMES = ("terminal", "dark", "light")
 DEFAULT_TURNS = 50
 _CRITICAL_MULTIPLE = 3
+_DEFAULT = object()  # what a parser returns to leave a setting at its default
 _SWITCH_WORDS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False, "0": False}
+
+Parser = Callable[[Any], Any]
 
 
 class Thresholds(NamedTuple):
-    """Zero switches a rule off."""
+    """The [alerts] table: the figure at which each rule raises its alert. Zero switches a rule off."""
 
     turns: int = DEFAULT_TURNS
     turns_critical: int | None = None
@@ -25,11 +32,11 @@ class Thresholds(NamedTuple):
     context: int = 250_000
     loop: int = 8
     stuck: int = 5
-    waiting: int = 30 * SECOND
+    waiting: Annotated[int, parse_duration] = 30 * SECOND
     failed: bool = True
-    limit: int = 90  # percent of a window
-    stalled: int = 5 * MINUTE
-    budget: Budget | None = None
+    limit: Annotated[int, parse_percent] = 90  # percent of a window
+    stalled: Annotated[int, parse_duration] = 5 * MINUTE
+    budget: Annotated[Budget | None, parse_budget] = None
     cache: int = 150_000
     dispatch: bool = True
 
@@ -39,6 +46,8 @@ class Thresholds(NamedTuple):
 
 
 class Notify(NamedTuple):
+    """The [notify] table: the ways in which an alert is announced."""
+
     toast: bool = True
     bell: bool = True
     title: bool = True
@@ -47,11 +56,22 @@ class Notify(NamedTuple):
 
 
 class Guard(NamedTuple):
-    turns: int | None = None
-    repeat: int = 25
-    limit: int = 0
-    grace: int = 5
-    pause_at: int = 0  # percent of the five-hour window
+    """The [guard] table, which the hook's flags override."""
+
+    turns: Annotated[
+        int | None, parse_count, "N", "send the first note at this turn (default: the critical line, 150)"
+    ] = None
+    repeat: Annotated[int, parse_count, "N", "turns between notes (default: 25)"] = 25
+    limit: Annotated[
+        int, parse_count, "N", "send a last note at this turn, and deny tools after the grace (default: never)"
+    ] = 0
+    grace: Annotated[int, parse_count, "N", "turns for saving work once the limit is reached (default: 5)"] = 5
+    pause_at: Annotated[
+        int,
+        parse_percent,
+        "PERCENT",
+        "past this much of the 5-hour limit, ask subagents to wrap up and ask you before a new one starts",
+    ] = 0
 
 
 class Settings(NamedTuple):
@@ -67,6 +87,12 @@ class Settings(NamedTuple):
         if self.guard.turns is not None:
             return self.guard.turns
         return self.alerts.critical_turns or _CRITICAL_MULTIPLE * DEFAULT_TURNS
+
+
+def guard_flags() -> dict[str, tuple[Parser, str, str]]:
+    """Returns each of the guard's flags, such as `--pause-at`, with its parser, the name of its value and its help."""
+    hints = get_type_hints(Guard, include_extras=True)
+    return {f"--{name.replace('_', '-')}": hint.__metadata__ for name, hint in hints.items()}
 
 
 def load_settings() -> Settings:
@@ -86,7 +112,7 @@ def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
         settings = Settings(history=False, guard=_guard_alone())
     for flag, value in flag_values(flags).items():
         try:
-            given = _table({flag.removeprefix("--"): value}, _GUARD_PARSERS)
+            given = _table({flag.removeprefix("--"): value}, _parsers_of(Guard))
             settings = settings._replace(guard=settings.guard._replace(**given))
         except ValueError as error:
             mistakes.append(f"the hook's flag {flag} is ignored ({error})")
@@ -131,26 +157,13 @@ def _load(parse: Callable[[dict[str, Any]], Settings]) -> Settings:
         raise UserError(f"{path}: {error}") from error
 
 
-Parser = Callable[[Any], Any]
-
-
 def _settings(document: dict[str, Any]) -> Settings:
-    count = _or_off(parse_count)
-    alerts = dict.fromkeys(Thresholds._fields, count) | {
-        "stalled": _or_off(parse_duration),
-        "waiting": _or_off(parse_duration),
-        "failed": _switch,
-        "limit": _or_off(parse_percent),
-        "budget": lambda value: _or_off(parse_budget)(value) or None,
-        "dispatch": _switch,
-    }
-    notify: dict[str, Parser] = dict.fromkeys(Notify._fields, _switch)
     sections: dict[str, Parser] = {
         "theme": _theme,
         "history": _switch,
-        "alerts": lambda table: Thresholds(**_table(table, alerts)),
-        "notify": lambda table: Notify(**_table(table, notify | {"command": _command})),
-        "guard": lambda table: Guard(**_table(table, _GUARD_PARSERS)),
+        "alerts": lambda table: Thresholds(**_table(table, _parsers_of(Thresholds))),
+        "notify": lambda table: Notify(**_table(table, _parsers_of(Notify) | {"command": _command})),
+        "guard": lambda table: Guard(**_table(table, _parsers_of(Guard))),
         "prices": lambda table: _table(table, dict.fromkeys(map(_key, _as_table(table)), _rates), keep_names=True),
     }
     return Settings(**_table(document, sections))
@@ -170,9 +183,6 @@ def _table(table: object, parsers: Mapping[str, Parser], keep_names: bool = Fals
     return values
 
 
-_DEFAULT = object()
-
-
 def _as_table(value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"{value!r} should be a [table] of settings")
@@ -183,15 +193,25 @@ def _key(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
+def _parsers_of(table: type) -> dict[str, Parser]:
+    """Returns the parser of each setting in a table, going by its annotation."""
+    return {
+        name: _switch if hint is bool else _or_off(getattr(hint, "__metadata__", [parse_count])[0])
+        for name, hint in get_type_hints(table, include_extras=True).items()
+    }
+
+
 def _or_off(parse: Parser) -> Parser:
+    """Extends a parser to take "off", which gives zero or no budget, and "on", which keeps the default."""
+
     def parse_or_switch(value: object) -> Any:
         switch = _SWITCH_WORDS.get(str(value).strip().lower())
-        return parse(value) if switch is None else _DEFAULT if switch else 0
+        if switch is None:
+            return parse(value)
+        off = None if parse is parse_budget else 0
+        return _DEFAULT if switch else off
 
     return parse_or_switch
-
-
-_GUARD_PARSERS = dict.fromkeys(Guard._fields, _or_off(parse_count)) | {"pause_at": _or_off(parse_percent)}
 
 
 def _switch(value: object) -> bool:

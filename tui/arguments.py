@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.quantities import parse_budget, parse_count, parse_percent
+from tokwatch.core.quantities import parse_budget, parse_count
+from tokwatch.core.settings import guard_flags
 from tokwatch.tui.command_word import split_command
 
 # Written out, so that it fits a screen of 80 × 24. A test checks that it names every command and option.
@@ -298,15 +299,8 @@ def _add_settings_choice(parser: _Parser) -> None:
 
 
 def _add_guard_limits(parser: _Parser) -> None:
-    for name, about in {
-        "turns": "send the first note at this turn (default: the critical line, 150)",
-        "repeat": "turns between notes (default: 25)",
-        "limit": "send a last note at this turn, and deny tools after the grace (default: never)",
-        "grace": "turns for saving work once the limit is reached (default: 5)",
-    }.items():
-        parser.add_argument(f"--{name}", metavar="N", type=_typed(parse_count), help=f"guard: {about}")
-    about = "guard: past this much of the 5-hour limit, ask subagents to wrap up and ask you before a new one starts"
-    parser.add_argument("--pause-at", metavar="PERCENT", type=_typed(parse_percent), help=about)
+    for flag, (parse_value, metavar, about) in guard_flags().items():
+        parser.add_argument(flag, metavar=metavar, type=_typed(parse_value), help=f"guard: {about}")
 
 
 def _add_record_only(parser: _Parser) -> None:

@@ -24,12 +24,8 @@ _TAKE_A_VALUE = (
     "--by",
     "--claude-dir",
     "--codex-dir",
-    "--grace",
     "--harness",
-    "--limit",
     "--opencode-dir",
-    "--pause-at",
-    "--repeat",
     "--since",
     "--theme",
     "--turns",
@@ -49,9 +45,15 @@ def split_command(words: list[str]) -> tuple[str, list[str]]:
 def _find(words: list[str], take_a_value: tuple[str, ...]) -> int | None:
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
-        if word in COMMANDS and before not in take_a_value:
+        if word in COMMANDS and before not in take_a_value and not (before and _is_guard_flag(before)):
             return index
         # A word after an unknown option may be its value. The command's own parser names that mistake best.
         if not word.startswith("-") and not before.startswith("-"):
             break
     return None
+
+
+def _is_guard_flag(word: str) -> bool:
+    from tokwatch.core.settings import guard_flags  # the hook never gets here: its command is the first word
+
+    return word in guard_flags()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.settings import Guard, flag_values
+from tokwatch.core.settings import flag_values, guard_flags
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries, footprint
 from tokwatch.core.sources.claude.setup.command import (
@@ -139,7 +139,7 @@ def _merged(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
     if not given:
         return installed
     values = flag_values([*installed, *given])
-    known = {f"--{name.replace('_', '-')}" for name in Guard._fields}
+    known = guard_flags()
     return [word for flag, value in values.items() if flag in known and value for word in (flag, value)]
 
 
