@@ -74,7 +74,7 @@ class Projects:
         self._spellings: dict[str, str] = {}
         self._by_name: dict[str, set[str]] = defaultdict(set)
         # What is surest comes first, so that it can claim the worktrees that are known only by a name.
-        for folder in sorted(set(folders), key=lambda folder: (_doubt(folder), folder)):
+        for folder in sorted(set(folders), key=lambda folder: (_uncertainty(folder), folder)):
             project = self.of(folder)
             self._spellings.setdefault(folder_key(project), project)
             self._by_name[last_part(folder_key(project)).casefold()].add(folder_key(project))
@@ -89,7 +89,7 @@ class Projects:
         above, below = worktree.above, worktree.below
         if worktree.beside:
             is_known = folder_key(worktree.beside) in self._spellings
-            return worktree.beside if is_known else self._named_in(below[:-1]) or worktree.beside
+            return worktree.beside if is_known else self._project_named_in(below[:-1]) or worktree.beside
         around = [folder for folder in (above, _above_hidden(above)) if not _is_shared(folder)]
         if len(below) > 1 and not worktree.is_inside and _is_shared(_above_hidden(above)):
             around = []  # a session in ~/.tool does not make that the project of ~/.tool/worktrees/repo/x
@@ -99,11 +99,11 @@ class Projects:
                 return folder
         if worktree.is_inside and not _is_shared(above):
             return above
-        if named := self._named_in(below):
+        if named := self._project_named_in(below):
             return named
-        return _shared_home(worktree) if _is_shared(_above_hidden(above)) else _above_hidden(above)
+        return _worktrees_folder_of_project(worktree) if _is_shared(_above_hidden(above)) else _above_hidden(above)
 
-    def _named_in(self, below: list[str]) -> str:
+    def _project_named_in(self, below: list[str]) -> str:
         """The one project that a shared folder of worktrees has a place for: repo/branch, or id/repo."""
         for part in below[:2]:
             if len(keys := self._by_name.get(folder_key(part).casefold(), set())) == 1:
@@ -132,7 +132,7 @@ def _worktree_in(folder: str) -> _Worktree | None:
     return _Worktree(folder[: found.start()], folder[: found.end()], below, beside, bool(found["inside"]))
 
 
-def _doubt(folder: str) -> int:
+def _uncertainty(folder: str) -> int:
     """How little the path says about where its project is."""
     worktree = _worktree_in(folder)
     if worktree is None:
@@ -152,7 +152,7 @@ def _is_shared(folder: str) -> bool:
     return re.fullmatch(_SHARED, folder) is not None or folder == os.path.expanduser("~")
 
 
-def _shared_home(worktree: _Worktree) -> str:
+def _worktrees_folder_of_project(worktree: _Worktree) -> str:
     """The folder that holds all of one project's worktrees. Some tools put a short id before the project's name."""
     first, *rest = worktree.below
     return worktree.holder + (rest[0] if rest and re.fullmatch(r"(?=.*\d)[0-9a-f-]{4,}", first) else first)

@@ -8,7 +8,7 @@ from tokwatch.core.costs.turns import FORECAST_TURNS, cache_lifetime, forecast, 
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.figures import Rebuild
-from tokwatch.core.model.limits import Rate, in_points
+from tokwatch.core.model.limits import PointsPerDollar, in_points
 from tokwatch.core.model.snapshot import Alert, Row, Streak
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.quantities import Budget
@@ -24,7 +24,7 @@ _SEARCH_AGENT_TYPES = ("explore",)
 _TINY_TASK_TURNS = 3
 
 
-class Scene(NamedTuple):
+class SessionFacts(NamedTuple):
     """What a rule may know about the rest of the session."""
 
     now: int
@@ -34,18 +34,18 @@ class Scene(NamedTuple):
     totals: Totals
     plans: list[Plan]
     agents_at_work: int
-    points_per_dollar: Rate | None = None
+    points_per_dollar: PointsPerDollar | None = None
 
 
 class Rule(Protocol):
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]: ...
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]: ...
 
 
 class TooManyTurns(NamedTuple):
     warning: int
     critical: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         turns = len(row.turns)
         critical = 0 < self.critical <= turns
         if row.role == "controller" or not (critical or 0 < self.warning <= turns):
@@ -53,8 +53,8 @@ class TooManyTurns(NamedTuple):
         if row.ended:
             finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
         else:
-            ahead = forecast(row.turns, scene.prices)
-            price = in_points(ahead.cost, scene.points_per_dollar) or estimate(ahead.cost)
+            ahead = forecast(row.turns, facts.prices)
+            price = in_points(ahead.cost, facts.points_per_dollar) or estimate(ahead.cost)
             finding = f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {price}"
         brief = f"{turns} turns" if row.ended else f"turn {turns}"
         yield Alert("turns", "critical" if critical else "warning", row.name, finding, brief, interrupts=critical)
@@ -64,8 +64,8 @@ class Outlier(NamedTuple):
     multiple: int
     least_tokens: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
-        tokens, typical = row.totals.tokens, scene.typical_tokens
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
+        tokens, typical = row.totals.tokens, facts.typical_tokens
         if row.role != "controller" and typical and tokens >= max(self.multiple * typical, self.least_tokens):
             times = f"{tokens / typical:.0f}×"
             finding = f"has used {amount(tokens)} tokens, {times} the median here ({amount(typical)})"
@@ -75,7 +75,7 @@ class Outlier(NamedTuple):
 class SecondController(NamedTuple):
     growth: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         if row.role == "controller" or not row.turns.rows:
             return
         first = row.turns.value(0, CONTEXT)
@@ -88,7 +88,7 @@ class SecondController(NamedTuple):
 class Loop(NamedTuple):
     repeats: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
         if repeat and repeat.count >= self.repeats and not resting:
             finding, brief = f"has {loop_finding(repeat)}", f"loop ×{repeat.count}"
@@ -98,7 +98,7 @@ class Loop(NamedTuple):
 class Stuck(NamedTuple):
     failures: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         streak = row.failing
         if not streak or streak.count < self.failures or row.state == "idle":
             return
@@ -110,36 +110,36 @@ class Stuck(NamedTuple):
 class Waiting(NamedTuple):
     patience: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
-        waited = scene.now - row.asked_at
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
+        waited = facts.now - row.asked_at
         if row.state == "waiting" and waited >= self.patience:
-            need, about = need_words(row), awaited(row)
+            need, about = need_words(row), awaited_words(row)
             finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
             briefest = "" if row.need_is_guessed else row.need
             yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
 
 
 class Ignored(NamedTuple):
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         if row.ignored_for and not row.ended:
             length = f"for {plural(row.ignored_for, 'turn')}"
             yield Alert("ignored", "warning", row.name, f"has ignored a wrap-up note {length}", f"ignored {length}")
 
 
 class Failed(NamedTuple):
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         if row.was_stopped_by_the_guard:
-            yield self._stopped(row, scene)
+            yield self._stopped(row, facts)
         elif row.failure:
             yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
 
-    def _stopped(self, row: Row, scene: Scene) -> Alert:
+    def _stopped(self, row: Row, facts: SessionFacts) -> Alert:
         """Gives the saving for one turn, because nobody knows how many more it would have taken."""
         finding = f"was stopped unfinished at turn {len(row.turns)}"
         if row.turns.rows:
-            rates = scene.prices.rates_at(row.turns, -1)
+            rates = facts.prices.rates_at(row.turns, -1)
             cost = row.context * read_rate(row.turns, rates) if rates else None
-            price = in_points(cost, scene.points_per_dollar) or estimate(cost)
+            price = in_points(cost, facts.points_per_dollar) or estimate(cost)
             finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
         return Alert("failed", "warning", row.name, finding, "stopped", evidence=row.failure)
 
@@ -147,8 +147,8 @@ class Failed(NamedTuple):
 class Stalled(NamedTuple):
     silence: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
-        silence = scene.now - row.since
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
+        silence = facts.now - row.since
         should_be_busy = row.role != "controller" and row.state == "running" and not row.silence_explained
         if should_be_busy and silence >= self.silence:
             finding = f"has been silent for {duration(silence)}, with no command, child or prompt to wait for"
@@ -158,16 +158,16 @@ class Stalled(NamedTuple):
 class OverBudget(NamedTuple):
     budget: Budget
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         limit, in_dollars = self.budget
-        spent = (scene.totals.cost or 0) if in_dollars else scene.totals.tokens
+        spent = (facts.totals.cost or 0) if in_dollars else facts.totals.tokens
         if row.role == "controller" and spent > limit:
             used = estimate(spent) if in_dollars else f"{amount(spent)} tokens"
             allowed = dollars(limit) if in_dollars else amount(limit)
             finding = f"The session has used {used}, past its budget of {allowed}"
             yield Alert("budget", "critical", "", finding, f"over {allowed}", interrupts=True)
-        elif row.role == "controller" and in_dollars and scene.totals.unpriced_calls:
-            unpriced = plural(scene.totals.unpriced_calls, "call")
+        elif row.role == "controller" and in_dollars and facts.totals.unpriced_calls:
+            unpriced = plural(facts.totals.unpriced_calls, "call")
             finding = f"The budget of {dollars(limit)} cannot be checked: {unpriced} on a model with no known price"
             yield Alert("budget", "warning", "", finding, "budget unchecked")
 
@@ -175,51 +175,51 @@ class OverBudget(NamedTuple):
 class CacheLoss(NamedTuple):
     large_cache: int
 
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         if row.rebuilds:
             last = row.rebuilds[-1]
             count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
             premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
             what, brief = rebuild_words(row, last)
             yield Alert("cache", "hint", row.name, f"{what} at turn {last.turn}: {last.cause}{premium}{count}", brief)
-        is_resting = row.role == "controller" and scene.live and row.state in ("idle", "waiting") and not row.limit
+        is_resting = row.role == "controller" and facts.live and row.state in ("idle", "waiting") and not row.limit
         if is_resting and row.context >= self.large_cache and not is_uncached(row.turns):
-            yield from self._about_to_expire(row, scene)
+            yield from self._about_to_expire(row, facts)
 
-    def _about_to_expire(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def _about_to_expire(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         last = len(row.turns) - 1
         lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
         if lifetime is None:
             return
-        left = used + lifetime - scene.now
+        left = used + lifetime - facts.now
         if 0 < left <= min(5 * MINUTE, lifetime // 5):
-            rates = scene.prices.rates_at(row.turns, last)
+            rates = facts.prices.rates_at(row.turns, last)
             price = f" for {estimate(row.context * write_rate(row.turns, last, rates))}" if rates else ""
             when = f"in {age(left)}" if left >= MINUTE else "within a minute"
             finding = (
                 f"The controller's {amount(row.context)} cache expires {when}; a later turn writes it again{price}"
             )
             # While agents work, the user has no turn to take, so there is nothing to interrupt them for.
-            yield Alert("cache", "warning", "", finding, f"cache expires {when}", not scene.agents_at_work, used)
+            yield Alert("cache", "warning", "", finding, f"cache expires {when}", not facts.agents_at_work, used)
 
 
 class PoorDispatch(NamedTuple):
-    def check(self, row: Row, scene: Scene) -> Iterator[Alert]:
+    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
         if row.role != "controller":
-            yield from (Alert("dispatch", "hint", row.name, *hint) for hint in self._of_agent(row, scene))
-        elif scene.plans:
-            first = row.turns.first_from(scene.plans[-1].start)
+            yield from (Alert("dispatch", "hint", row.name, *hint) for hint in self._of_agent(row, facts))
+        elif facts.plans:
+            first = row.turns.first_from(facts.plans[-1].start)
             context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
             if context >= HEAVY_CONTEXT:
                 finding = f"The plan began in {amount(context)} of context, which each of its turns re-reads"
                 yield Alert("dispatch", "hint", "", finding, "heavy start")
 
-    def _of_agent(self, row: Row, scene: Scene) -> Iterator[tuple[str, str]]:
+    def _of_agent(self, row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
         if names_several_tasks(row.name):
             yield "was given several tasks at once; a fresh agent for each re-reads less", "several tasks"
         if not row.turns.rows:
             return
-        if is_costly_search(row.agent_type, scene.prices.rates_at(row.turns, 0)):
+        if is_costly_search(row.agent_type, facts.prices.rates_at(row.turns, 0)):
             model = model_key(row.model) if is_claude(row.model) else row.model
             yield f"only searches, yet runs on {model}, a top-priced model", "costly search"
         first = row.turns.usage(0)
@@ -258,7 +258,7 @@ def need_words(row: Row, briefly: bool = False) -> str:
     return f"{'may need' if row.need_is_guessed else 'needs'} {your}{row.need}"
 
 
-def awaited(row: Row) -> str:
+def awaited_words(row: Row) -> str:
     """The question of a waiting agent, or the first of the calls that its permission prompt may be about."""
     pending = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
     if row.need == "answer":
@@ -290,8 +290,8 @@ def rules_for(limits: Thresholds) -> list[Rule]:
     return [rule for rule in rules if rule is not None]
 
 
-def alerts_for(row: Row, scene: Scene, rules: list[Rule]) -> tuple[Alert, ...]:
+def alerts_for(row: Row, facts: SessionFacts, rules: list[Rule]) -> tuple[Alert, ...]:
     if row.role == "helper":
         return ()
-    alerts = [alert for rule in rules for alert in rule.check(row, scene)]
+    alerts = [alert for rule in rules for alert in rule.check(row, facts)]
     return tuple(sorted(alerts, key=lambda alert: alert.rank))

@@ -5,17 +5,17 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from tokwatch.core.assess.alerts import FEWEST_PEERS, Scene, alerts_for, rules_for
+from tokwatch.core.assess.alerts import FEWEST_PEERS, SessionFacts, alerts_for, rules_for
 from tokwatch.core.assess.plan_progress import TaskCount
-from tokwatch.core.assess.restart import Receipt, Situation, advise, receipt_of
+from tokwatch.core.assess.restart import RestartFacts, RestartSaving, advise, saving_of_restart
 from tokwatch.core.assess.rows import RowMaker
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import overhead_of
-from tokwatch.core.costs.unlogged import as_one_sum, unattributed_calls, unlogged_calls
+from tokwatch.core.costs.unlogged import surplus_totals, unattributed_calls, unlogged_calls
 from tokwatch.core.model.calls import TIME, tokens_of
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.limits import Meter
-from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, Answer, PlanStatus, Row, SessionView
+from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, HeadlessResult, PlanStatus, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Locator
 from tokwatch.core.model.totals import median, total
 from tokwatch.core.projects import checkout_of, project_name
@@ -33,26 +33,28 @@ FAILURE_IS_NEWS_FOR = 10 * MINUTE
 _layouts = count()
 
 
-class _Settled:
+class _EndedAgents:
     """The session's tree and the figures of its ended agents, kept until one of them changes."""
 
     def __init__(self, ledger: Ledger, session_id: str, presence: Presence, rows: RowMaker, now: int) -> None:
-        self.ledger, self.shape, self.basis, self.layout = ledger, ledger.shape, _basis(presence), next(_layouts)
+        self.ledger, self.shape, self.liveness, self.layout = ledger, ledger.shape, _liveness(presence), next(_layouts)
         self.session = session = Session(ledger, session_id)
         self.plans = find_plans(session, presence.live)
         self.unlogged = unlogged_calls(session)
         found = statuses(session.controller, session.subagents, presence, now)
         self.active = [agent for agent in session.subagents if found[agent.id].state not in ENDED]
-        ended = [agent for agent in session.subagents if found[agent.id].state in ENDED]
-        self.ended_keys = {agent.key for agent in ended}
+        finished = [agent for agent in session.subagents if found[agent.id].state in ENDED]
+        self.keys = {agent.key for agent in finished}
         self.rows = {
-            agent.id: rows.row(agent, found[agent.id], self.plans) for agent in ended if not session.only_copied(agent)
+            agent.id: rows.row(agent, found[agent.id], self.plans)
+            for agent in finished
+            if not session.only_copied(agent)
         }
-        self.judged = False
+        self.has_alerts = False
         shown = {CONTROLLER, *self.rows, *(agent.id for agent in self.active)}
         self.order = tuple(dict.fromkeys(agent.id for agent in session.agents if agent.id in shown))
         over = self.rows.values()
-        peers = [row for row in over if row.is_a_peer]
+        peers = [row for row in over if row.counts_as_typical]
         self.typical_tokens = median(row.totals.tokens for row in peers) if len(peers) >= FEWEST_PEERS else 0
         self.totals = total(row.in_session for row in over)
         self.overhead = overhead_of((row.role, row.startup) for row in over)
@@ -81,27 +83,27 @@ class Assessor:
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
         self._rules = rules_for(limits)
         self._row_maker = RowMaker(session_id, prices)
-        self._settled: _Settled | None = None
-        self.receipt = Receipt()  # for the /clear that began the session, as last assessed
+        self._ended: _EndedAgents | None = None
+        self.saved_so_far = RestartSaving()  # for the /clear that began the session, as last assessed
 
     def assess(
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int, meter: Meter
     ) -> SessionView:
-        settled, found = self._current(ledger, touched, presence, now)
-        session, prices = settled.session, self._prices
-        agents = [session.controller, *settled.active]
-        active = [self._row_maker.row(agent, found[agent.id], settled.plans) for agent in agents]
-        unattributed = as_one_sum(unattributed_calls(session), prices)
-        totals = total([settled.totals, unattributed, *(row.in_session for row in active)])
+        ended, found = self._current(ledger, touched, presence, now)
+        session, prices = ended.session, self._prices
+        agents = [session.controller, *ended.active]
+        active = [self._row_maker.row(agent, found[agent.id], ended.plans) for agent in agents]
+        unattributed = surplus_totals(unattributed_calls(session), prices)
+        totals = total([ended.totals, unattributed, *(row.in_session for row in active)])
         at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
-        scene = Scene(
-            now, presence.live, prices, settled.typical_tokens, totals, settled.plans, len(at_work), meter.rate
+        facts = SessionFacts(
+            now, presence.live, prices, ended.typical_tokens, totals, ended.plans, len(at_work), meter.rate
         )
-        if not settled.judged:
-            settled.rows = {agent: self._with_alerts(row, scene) for agent, row in settled.rows.items()}
-            settled.judged = True
-        plan = _plan_status(settled, active)
-        self.receipt = receipt_of(cleared_from, active[0].turns, prices)
+        if not ended.has_alerts:
+            ended.rows = {agent: self._with_alerts(row, facts) for agent, row in ended.rows.items()}
+            ended.has_alerts = True
+        plan = _plan_status(ended, active)
+        self.saved_so_far = saving_of_restart(cleared_from, active[0].turns, prices)
         answers = [(part.stream, answer) for part in session.controller.parts for answer in part.stream_log.answers]
         cwd = session.cwd or (presence.client.cwd if presence.client else "")
         return SessionView(
@@ -111,89 +113,95 @@ class Assessor:
             project=project_name(checkout_of(cwd)),
             title=session.title,
             live=presence.live,
-            rows=settled.rows | {row.id: self._with_alerts(row, scene) for row in active},
-            order=settled.order,
-            layout=settled.layout,
+            rows=ended.rows | {row.id: self._with_alerts(row, facts) for row in active},
+            order=ended.order,
+            layout=ended.layout,
             active=tuple(agent.id for agent in agents),
-            just_failed=settled.failed_since(now - FAILURE_IS_NEWS_FOR) if presence.live else (),
+            just_failed=ended.failed_since(now - FAILURE_IS_NEWS_FOR) if presence.live else (),
             totals=totals,
             unattributed=unattributed,
-            unlogged=None if settled.unlogged is None else as_one_sum(settled.unlogged, prices),
-            duration=_duration(active, settled.last_ending) or sum(answer.duration for _, answer in answers),
-            burn=_burn([*active, *settled.recent], session, now) if presence.live else 0,
-            peak_context=max(settled.peak_context, *(row.peak_context for row in active)),
-            advice=self._advice(settled, active[0], scene, at_work, plan, cleared_from),
+            unlogged=None if ended.unlogged is None else surplus_totals(ended.unlogged, prices),
+            duration=_duration(active, ended.last_ending) or sum(answer.duration for _, answer in answers),
+            burn=_tokens_a_minute([*active, *ended.recent], session, now) if presence.live else 0,
+            peak_context=max(ended.peak_context, *(row.peak_context for row in active)),
+            advice=self._advice(ended, active[0], facts, at_work, plan, cleared_from),
             plan=plan,
-            overhead=overhead_of(((row.role, row.startup) for row in active), settled.overhead),
-            unreadable_replies=settled.unreadable_replies + sum(row.unreadable_replies for row in active),
-            missing=settled.missing(now - MINUTE if presence.live else OPEN),
-            answers=tuple(Answer(Locator(stream, answer.at), answer.failed) for stream, answer in answers),
+            overhead=overhead_of(((row.role, row.startup) for row in active), ended.overhead),
+            unreadable_replies=ended.unreadable_replies + sum(row.unreadable_replies for row in active),
+            missing=ended.missing(now - MINUTE if presence.live else OPEN),
+            answers=tuple(HeadlessResult(Locator(stream, answer.at), answer.failed) for stream, answer in answers),
             meter=meter,
         )
 
     def _current(
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int
-    ) -> tuple[_Settled, dict[str, Status]]:
-        settled = self._settled
+    ) -> tuple[_EndedAgents, dict[str, Status]]:
+        ended = self._ended
         if (
-            settled is not None
-            and (settled.ledger, settled.shape, settled.basis) == (ledger, ledger.shape, _basis(presence))
-            and settled.ended_keys.isdisjoint(touched)
-            and now < settled.good_until
+            ended is not None
+            and (ended.ledger, ended.shape, ended.liveness) == (ledger, ledger.shape, _liveness(presence))
+            and ended.keys.isdisjoint(touched)
+            and now < ended.good_until
         ):
-            found = statuses(settled.session.controller, settled.active, presence, now)
-            if not any(found[agent.id].state in ENDED for agent in settled.active):
-                return settled, found
-        settled = self._settled = _Settled(ledger, self._session_id, presence, self._row_maker, now)
-        return settled, statuses(settled.session.controller, settled.active, presence, now)
+            found = statuses(ended.session.controller, ended.active, presence, now)
+            if not any(found[agent.id].state in ENDED for agent in ended.active):
+                return ended, found
+        ended = self._ended = _EndedAgents(ledger, self._session_id, presence, self._row_maker, now)
+        return ended, statuses(ended.session.controller, ended.active, presence, now)
 
-    def _with_alerts(self, row: Row, scene: Scene) -> Row:
-        alerts = alerts_for(row, scene, self._rules)
+    def _with_alerts(self, row: Row, facts: SessionFacts) -> Row:
+        alerts = alerts_for(row, facts, self._rules)
         return replace(row, alerts=alerts) if alerts else row
 
     def _advice(
-        self, settled: _Settled, row: Row, scene: Scene, at_work: tuple[str, ...], plan: PlanStatus | None, cleared: int
+        self,
+        ended: _EndedAgents,
+        row: Row,
+        facts: SessionFacts,
+        at_work: tuple[str, ...],
+        plan: PlanStatus | None,
+        cleared: int,
     ) -> Advice:
-        controller = settled.session.controller
+        controller = ended.session.controller
         has_no_input = bool(row.turns.rows) and not row.peak_context
-        if row.unreadable_replies or has_no_input or (not row.streams and settled.session.subagents):
+        if row.unreadable_replies or has_no_input or (not row.streams and ended.session.subagents):
             reason = "the controller's " + ("usage cannot be read" if row.streams else "transcript is missing")
             return Advice("continue", f"No advice: {reason}", "No advice", reason)
-        not_yet_woken = scene.live and not at_work and row.since <= settled.last_ending
-        handing_over = not_yet_woken and 0 <= scene.now - settled.last_ending < self._patience
-        situation = Situation(
+        not_yet_woken = facts.live and not at_work and row.since <= ended.last_ending
+        handing_over = not_yet_woken and 0 <= facts.now - ended.last_ending < self._patience
+        situation = RestartFacts(
             # A fork that has made no call yet still carries the context that it copied.
             turns=row.turns if row.turns.rows else controller.log.calls.turns(),
             smallest_context=controller.account.smallest_context,
-            now=scene.now,
+            now=facts.now,
             clear=self._traits.clear,
             controller_at_work=row.state in AT_WORK or handing_over,
             agents_at_work=at_work,
             just_compacted=controller.log.just_compacted,
             plan=plan,
             cleared_from=cleared,
-            receipt=self.receipt,
+            saved_so_far=self.saved_so_far,
             limit=row.limit,
             ignores_dips=self._patience > 0,
-            points_per_dollar=scene.points_per_dollar,
+            points_per_dollar=facts.points_per_dollar,
         )
         return advise(situation, self._prices)
 
 
-def _basis(presence: Presence) -> tuple[bool, int, frozenset[str]]:
+def _liveness(presence: Presence) -> tuple[bool, int, frozenset[str]]:
     """The parts of a session's presence that decide whether an agent has ended."""
     return presence.live, presence.client.started if presence.client else 0, presence.live_elsewhere
 
 
-def _plan_status(settled: _Settled, active: list[Row]) -> PlanStatus | None:
-    if not settled.plans:
+def _plan_status(ended: _EndedAgents, active: list[Row]) -> PlanStatus | None:
+    if not ended.plans:
         return None
-    plan = settled.plans[-1]
-    _, newest = max(((row.started, row.task) for row in active if row.task), default=settled.newest_task)
-    task = newest.name if newest and newest.plan == len(settled.plans) - 1 else ""
-    tasks = settled.tasks.joined(TaskCount.of(active, len(settled.plans) - 1))
+    plan = ended.plans[-1]
+    _, newest = max(((row.started, row.task) for row in active if row.task), default=ended.newest_task)
+    task = newest.name if newest and newest.plan == len(ended.plans) - 1 else ""
+    tasks = ended.tasks.joined(TaskCount.of(active, len(ended.plans) - 1))
     done, task_count = tasks.progress(active[0].to_dos)
-    is_running, is_fresh = plan.end == OPEN, len(settled.plans) > 1 or tasks.first in (0, 1)
+    is_running, is_fresh = plan.end == OPEN, len(ended.plans) > 1 or tasks.first in (0, 1)
     is_closed = not is_running and not plan.inferred
     return PlanStatus(plan.skill, is_running, task, done, task_count, plan.file_key, is_closed, is_fresh)
 
@@ -207,7 +215,7 @@ def _duration(active: list[Row], last_ending: int) -> int:
     return max(last_ending, *(row.since for row in active)) - started if started else 0
 
 
-def _burn(rows: list[Row], session: Session, now: int) -> int:
+def _tokens_a_minute(rows: list[Row], session: Session, now: int) -> int:
     """Tokens a minute, of late."""
     tokens = 0
     for row in rows:

@@ -27,7 +27,7 @@ class PastAlert(NamedTuple):
     text: str  # it follows the agent's name
 
 
-class Episodes:
+class AlertAnnouncer:
     """Announces each alert once, and none that was raised before the watch began."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class _Silence(NamedTuple):
     began: int
 
 
-class Silences:
+class SilenceLog:
     """The permission prompts and stalls that the monitor has seen end. In a transcript both look like a slow call.
 
     One thread calls `take`. Any may call `of`.

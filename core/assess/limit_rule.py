@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tokwatch.core.assess.restart import under_a_limit
+from tokwatch.core.assess.restart import advice_near_limit
 from tokwatch.core.limits.shares import is_at_work
-from tokwatch.core.model.limits import Limit, Meter, User, is_account_wide, points, short_name, window_name
+from tokwatch.core.model.limits import Limit, LimitConsumer, Meter, is_account_wide, points, short_name, window_name
 from tokwatch.core.model.snapshot import AT_WORK, Alert, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import MINUTE, clock_time
@@ -35,37 +35,44 @@ def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int)
         limit = pressing_limit(session.meter.limits, threshold, now)
         if limit and (session.live or session.controller.limit):
             concerned.setdefault((session.traits.harness, limit.window, limit.resets), (limit, []))[1].append(session)
-    changed = {each.id: each for limit, own in concerned.values() for each in _alerted(own, limit, sessions, now)}
+    changed = {each.id: each for limit, own in concerned.values() for each in _with_alert(own, limit, sessions, now)}
     return [changed.get(session.id, session) for session in sessions]
 
 
-def _alerted(concerned: list[SessionView], limit: Limit, on_show: Sequence[SessionView], now: int) -> list[SessionView]:
+def _with_alert(
+    concerned: list[SessionView], limit: Limit, on_show: Sequence[SessionView], now: int
+) -> list[SessionView]:
     """Puts the alert on the heaviest agent if it is on show, so that w and x act on it. Else on a controller."""
     meter = concerned[0].meter
-    user = _heaviest(meter, limit, on_show, now)
-    holder = next((session for session in concerned if user and session.id == user.session), concerned[0])
-    is_here = user is not None and user.session == holder.id
-    row = holder.rows[user.agent if user and is_here and user.agent in holder.active else CONTROLLER]
-    alerts = sorted((_alert(limit, meter, user, is_here, now), *row.alerts), key=lambda alert: alert.rank)
+    consumer = _consumer_to_name(meter, limit, on_show, now)
+    holder = next((session for session in concerned if consumer and session.id == consumer.session), concerned[0])
+    is_here = consumer is not None and consumer.session == holder.id
+    row = holder.rows[consumer.agent if consumer and is_here and consumer.agent in holder.active else CONTROLLER]
+    alerts = sorted((_alert(limit, meter, consumer, is_here, now), *row.alerts), key=lambda alert: alert.rank)
     marked = holder._replace(rows={**holder.rows, row.id: replace(row, alerts=tuple(alerts))})
     changed = (marked if session is holder else session for session in concerned)
-    return [each._replace(advice=under_a_limit(each.advice, limit, each.traits.clear, now)) for each in changed]
+    return [each._replace(advice=advice_near_limit(each.advice, limit, each.traits.clear, now)) for each in changed]
 
 
-def _mostly_elsewhere(meter: Meter, limit: Limit) -> float:
+def _points_if_mostly_elsewhere(meter: Meter, limit: Limit) -> float:
     """The points used elsewhere, if they are most of this window. Else zero."""
     elsewhere = meter.shares.elsewhere if meter.shares and limit.window == meter.shares.window else 0
     return elsewhere if elsewhere > limit.used / 2 else 0
 
 
-def _heaviest(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> User | None:
+def _consumer_to_name(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> LimitConsumer | None:
     """None unless its share is large and, while the limit is not yet reached, it is still at work."""
     shares = meter.shares
-    if shares is None or not shares.heaviest or _mostly_elsewhere(meter, limit) or not is_account_wide(limit.window):
+    if (
+        shares is None
+        or not shares.heaviest
+        or _points_if_mostly_elsewhere(meter, limit)
+        or not is_account_wide(limit.window)
+    ):
         return None
     if limit.reached:  # points of a shorter window do not tell who used up a longer one
-        user = shares.heaviest[0]
-        return user if limit.window == shares.window and user.points >= _LARGE_PART * limit.used else None
+        consumer = shares.heaviest[0]
+        return consumer if limit.window == shares.window and consumer.points >= _LARGE_PART * limit.used else None
     busiest = shares.heaviest_now
     if busiest is None or busiest.points < _FEWEST_POINTS_NAMED:
         return None
@@ -75,7 +82,7 @@ def _heaviest(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: i
     return busiest if is_at_work(busiest, now) else None
 
 
-def _alert(limit: Limit, meter: Meter, user: User | None, is_here: bool, now: int) -> Alert:
+def _alert(limit: Limit, meter: Meter, consumer: LimitConsumer | None, is_here: bool, now: int) -> Alert:
     name, short = window_name(limit.window), short_name(limit.window)
     resets = f"resets {clock_time(limit.resets, now)}"
     if limit.reached:
@@ -87,15 +94,15 @@ def _alert(limit: Limit, meter: Meter, user: User | None, is_here: bool, now: in
     else:
         finding, brief = f"The {name} is at {limit.used:.0f}% and {resets}", f"{short} {limit.used:.0f}%"
     evidence = blame = suffix = ""
-    if user and meter.shares:
-        who = evidence = user.name if user.agent != CONTROLLER else "the controller"
+    if consumer and meter.shares:
+        who = evidence = consumer.name if consumer.agent != CONTROLLER else "the controller"
         if not is_here:
-            project = user.project or "another session"
+            project = consumer.project or "another session"
             who += f" in {project}"
             suffix = f" · {project[:_LONGEST_PROJECT]}"  # a narrow line cuts the end of the name
         of_what = "" if limit.window == meter.shares.window else f" of the {window_name(meter.shares.window)}"
-        blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(user.points)}{of_what})"
-    elif elsewhere := _mostly_elsewhere(meter, limit):
+        blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(consumer.points)}{of_what})"
+    elif elsewhere := _points_if_mostly_elsewhere(meter, limit):
         blame = f"; most was used elsewhere ({points(elsewhere)})"
     alert = Alert(
         "limit", "warning", "", finding + blame, brief + suffix, True, limit.resets, evidence, project_suffix=suffix

@@ -54,7 +54,7 @@ class TaskCount(NamedTuple):
         return done, max(numbers) + 1 if 0 in numbers else max(numbers)
 
 
-def carried_on(before: PlanStatus | None, plan: PlanStatus | None) -> PlanStatus | None:
+def plan_across_clear(before: PlanStatus | None, plan: PlanStatus | None) -> PlanStatus | None:
     """The plan, with the tasks that were done before a /clear if it goes on with the plan of that time.
 
     Their files tell whether it does. Where one is not known, it does unless it starts afresh.

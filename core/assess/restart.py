@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from tokwatch.core.assess.alerts import HEAVY_CONTEXT
 from tokwatch.core.costs.prices import USUAL_RATIOS, Prices
-from tokwatch.core.costs.turns import cache_lifetime, is_uncached, read_rate, sent_afresh, write_rate
+from tokwatch.core.costs.turns import cache_lifetime, is_uncached, newly_cached_tokens, read_rate, write_rate
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import Limit, Rate, in_points, model_of, window_name
-from tokwatch.core.model.snapshot import Advice, Arithmetic, PlanStatus, Verdict
+from tokwatch.core.model.limits import Limit, PointsPerDollar, in_points, model_of, window_name
+from tokwatch.core.model.snapshot import Advice, PlanStatus, RestartArithmetic, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
 LARGEST_WINDOW = 1_000_000
@@ -24,17 +24,17 @@ _NAMED_IN_FLIGHT = 3
 _TURNS_TO_RECALL_A_CLEAR = 30
 
 
-class Receipt(NamedTuple):
+class RestartSaving(NamedTuple):
     """The restart's cost is taken off both figures, so they are negative until it has paid for itself."""
 
     tokens: int = 0  # the cost counts as the tokens that could have been read for it
     cost: float | None = None
 
 
-def receipt_of(cleared_from: int, turns: Calls, prices: Prices) -> Receipt:
+def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices) -> RestartSaving:
     """`turns` are those of the controller that the /clear began."""
     if not (cleared_from and turns.rows and turns.value(0, CONTEXT)):
-        return Receipt()
+        return RestartSaving()
     dropped = cleared_from - turns.value(0, CONTEXT)
     counted = turns.span(0, _turns_before_compaction(turns, dropped))
     runs = [run for _, run in counted.runs()]
@@ -42,9 +42,9 @@ def receipt_of(cleared_from: int, turns: Calls, prices: Prices) -> Receipt:
     is_priced = len(listed) == len(runs)
     rates = listed if is_priced else [USUAL_RATIOS] * len(runs)
     reading = sum(len(run) * read_rate(turns, each) for run, each in zip(runs, rates, strict=True))
-    writing = sent_afresh(turns, 0) * (write_rate(turns, 0, rates[0]) - read_rate(turns, rates[0]))
+    writing = newly_cached_tokens(turns, 0) * (write_rate(turns, 0, rates[0]) - read_rate(turns, rates[0]))
     saved = dropped * reading - writing
-    return Receipt(round(saved * len(counted) / reading), saved if is_priced else None)
+    return RestartSaving(round(saved * len(counted) / reading), saved if is_priced else None)
 
 
 def _turns_before_compaction(turns: Calls, dropped: int) -> int:
@@ -55,7 +55,7 @@ def _turns_before_compaction(turns: Calls, dropped: int) -> int:
     return len(turns)
 
 
-class Situation(NamedTuple):
+class RestartFacts(NamedTuple):
     turns: Calls
     smallest_context: int
     now: int
@@ -65,13 +65,13 @@ class Situation(NamedTuple):
     just_compacted: bool = False
     plan: PlanStatus | None = None
     cleared_from: int = 0
-    receipt: Receipt = Receipt()
+    saved_so_far: RestartSaving = RestartSaving()
     limit: Reading | None = None  # the one that refused the controller's last request
     ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
-    points_per_dollar: Rate | None = None
+    points_per_dollar: PointsPerDollar | None = None
 
 
-def advise(situation: Situation, prices: Prices) -> Advice:
+def advise(situation: RestartFacts, prices: Prices) -> Advice:
     turns = situation.turns
     if situation.limit:
         return _after_a_refusal(situation, situation.limit, prices)
@@ -91,7 +91,7 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
     was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
     was_cleared = was_cleared and verdict == "continue"
-    cause, gain = ("", _receipt_in_words(situation)) if was_cleared else _reason(verdict, situation, arithmetic, cold)
+    cause, gain = ("", _saving_in_words(situation)) if was_cleared else _reason(verdict, situation, arithmetic, cold)
     brief, reason = _brief(verdict, situation), f"{cause}; {gain}" if cause else gain
     message, cache_note = f"{brief}: {reason}", ""
     in_flight = situation.agents_at_work
@@ -107,7 +107,7 @@ def advise(situation: Situation, prices: Prices) -> Advice:
     return advice._replace(is_all_clear=verdict == "continue", short_reason=cause)
 
 
-def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Prices) -> Arithmetic:
+def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Prices) -> RestartArithmetic:
     last, fresh_start = len(turns) - 1, smallest_context + READING_BACK_IN
     label, time = turns.label(last), turns.value(last, TIME)
     now, afresh = prices.rates(label, time, context), prices.rates(label, time, fresh_start)
@@ -115,21 +115,23 @@ def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Pri
     if now is None or afresh is None or not read_rate(turns, now) or not read_rate(turns, afresh):
         now, afresh, priced = USUAL_RATIOS, USUAL_RATIOS, False
     restart_cost = fresh_start * (write_rate(turns, last, afresh) + SETTLING_TURNS * read_rate(turns, afresh))
-    return Arithmetic(context, fresh_start, restart_cost, read_rate(turns, now), read_rate(turns, afresh), priced)
+    return RestartArithmetic(
+        context, fresh_start, restart_cost, read_rate(turns, now), read_rate(turns, afresh), priced
+    )
 
 
-def due_from(arithmetic: Arithmetic) -> int:
+def restart_due_context(arithmetic: RestartArithmetic) -> int:
     """The context from which a restart is due by its price alone."""
     return max(arithmetic.context_that_pays_back(DUE_WITHIN_TURNS), 2 * arithmetic.fresh_start)
 
 
-def _receipt_in_words(situation: Situation) -> str:
-    receipt = situation.receipt
-    if receipt.tokens <= 0:
+def _saving_in_words(situation: RestartFacts) -> str:
+    saved_so_far = situation.saved_so_far
+    if saved_so_far.tokens <= 0:
         before, after = amount(situation.cleared_from), amount(situation.turns.value(0, CONTEXT))
         return f"{situation.clear} cut each turn from {before} to {after}, and has yet to pay for itself"
-    share = in_points(receipt.cost, situation.points_per_dollar)
-    return f"{situation.clear} has saved ≈{amount(receipt.tokens)} so far" + (f", {share}" if share else "")
+    share = in_points(saved_so_far.cost, situation.points_per_dollar)
+    return f"{situation.clear} has saved ≈{amount(saved_so_far.tokens)} so far" + (f", {share}" if share else "")
 
 
 def _cache_expiry(turns: Calls) -> int | None:
@@ -138,7 +140,7 @@ def _cache_expiry(turns: Calls) -> int | None:
     return None if lifetime is None or is_uncached(turns) else turns.value(-1, TIME) + lifetime
 
 
-def _after_a_refusal(situation: Situation, refusal: Reading, prices: Prices) -> Advice:
+def _after_a_refusal(situation: RestartFacts, refusal: Reading, prices: Prices) -> Advice:
     """Nothing can be sent before the reset, so the advice is for that moment."""
     now, turns = situation.now, situation.turns
     at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
@@ -181,7 +183,7 @@ def _at_the_reset(
     )
 
 
-def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
+def advice_near_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
     """Replaces "carry on", which makes no sense while the account's limit is near or reached."""
     if not advice.is_all_clear or (advice.reason_stands_alone and not limit.reached):
         return advice
@@ -194,22 +196,22 @@ def under_a_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
     )
 
 
-def _verdict(situation: Situation, arithmetic: Arithmetic, cold: bool) -> Verdict:
+def _verdict(situation: RestartFacts, arithmetic: RestartArithmetic, cold: bool) -> Verdict:
     context, fresh_start = arithmetic.context, arithmetic.fresh_start
     if context < 2 * fresh_start:
         return "continue"
     resting_heavy = context >= HEAVY_CONTEXT and not situation.controller_at_work
-    if context >= due_from(arithmetic) or (resting_heavy and (cold or _plan_ended(situation))):
+    if context >= restart_due_context(arithmetic) or (resting_heavy and (cold or _plan_ended(situation))):
         return "wait" if situation.controller_at_work or situation.agents_at_work else "restart"
     soon_from = min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start)
     return "soon" if context >= soon_from else "continue"
 
 
-def _plan_ended(situation: Situation) -> bool:
+def _plan_ended(situation: RestartFacts) -> bool:
     return situation.plan is not None and not situation.plan.running
 
 
-def _brief(verdict: Verdict, situation: Situation) -> str:
+def _brief(verdict: Verdict, situation: RestartFacts) -> str:
     agents, in_plan = len(situation.agents_at_work), situation.plan is not None and situation.plan.running
     clear = situation.clear
     if verdict == "wait" and agents:
@@ -219,7 +221,7 @@ def _brief(verdict: Verdict, situation: Situation) -> str:
     return {"continue": _CARRY_ON, "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
 
 
-def _reason(verdict: Verdict, situation: Situation, arithmetic: Arithmetic, cold: bool) -> tuple[str, str]:
+def _reason(verdict: Verdict, situation: RestartFacts, arithmetic: RestartArithmetic, cold: bool) -> tuple[str, str]:
     """Returns the special cause for a restart, which may be empty, and what a restart would gain."""
     context, break_even = arithmetic.context, arithmetic.break_even
     if verdict == "continue" or break_even is None:

@@ -39,7 +39,7 @@ class RowMaker:
     def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
         figures = self._figures.get(agent.key)
         if figures is None or figures.account is not agent.account:
-            figures = self._figures[agent.key] = self._work_out(agent)
+            figures = self._figures[agent.key] = self._figures_of(agent)
         turns, prompted, activity = figures.turns, agent.prompted, agent.activity()
         label = turns.label(-1) if turns.rows else None
         copied = sum(part.log.turn_count for part in agent.parts) - len(turns)
@@ -94,7 +94,7 @@ class RowMaker:
             task=task_of(agent, plans) if agent.role == "subagent" else None,
         )
 
-    def _work_out(self, agent: Agent) -> _Figures:
+    def _figures_of(self, agent: Agent) -> _Figures:
         """A subagent's row has its whole history. A controller's leaves out what a fork copied."""
         account, prices = agent.account, self._prices
         turns = own_turns = account.turns.made_in(self._session)

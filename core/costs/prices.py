@@ -114,7 +114,7 @@ class Prices:
         self._tariffs: dict[tuple[str, bool, bool, bool], list[_Tariff]] = {}
 
     def rates(self, label: Label, time: int, context: int) -> Rates | None:
-        tariff = _fitting(self._tariffs_of(label), time, context)
+        tariff = _tariff_for(self._tariffs_of(label), time, context)
         return tariff.rates if tariff else None
 
     def rates_at(self, calls: Calls, index: int) -> Rates | None:
@@ -145,7 +145,7 @@ class Prices:
             return self._priced(len(run), run.summed(), tariffs[0].rates)
         times, contexts = run.column(TIME), run.column(CONTEXT)
         sizes = (min(contexts), max(contexts))
-        tariff, *others = {_fitting(tariffs, time, size) for time in (min(times), max(times)) for size in sizes}
+        tariff, *others = {_tariff_for(tariffs, time, size) for time in (min(times), max(times)) for size in sizes}
         if tariff and not others and all(each.lasts == DAY for each in tariffs):
             return self._priced(len(run), run.summed(), tariff.rates)
         each = [self.rates(label, time, size) for time, size in zip(times, contexts, strict=True)]
@@ -201,7 +201,7 @@ class Prices:
         return next((_other_makers()[name] for name in names if name in _other_makers()), [])
 
 
-def _fitting(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
+def _tariff_for(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
     for tariff in tariffs:
         if time < tariff.before and context > tariff.above and (time - tariff.opens) % DAY < tariff.lasts:
             return tariff

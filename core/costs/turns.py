@@ -49,7 +49,7 @@ def cache_lifetime(turns: Calls, index: int) -> int | None:
     return 5 * MINUTE if is_claude(model) else None
 
 
-def sent_afresh(turns: Calls, index: int) -> int:
+def newly_cached_tokens(turns: Calls, index: int) -> int:
     """The tokens of a turn that went into the cache. An automatic cache may show them as plain input."""
     written = turns.value(index, WRITE)
     return written + turns.value(index, INPUT) if cache_lifetime(turns, index) is None else written
@@ -69,7 +69,7 @@ def read_rate(turns: Calls, rates: Rates) -> float:
 
 
 def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
-    found, writes = [], _could_have_been_read(turns)
+    found, writes = [], _resent_tokens(turns)
     for index in [index for index, write in enumerate(writes) if write >= _SMALLEST_REBUILD and index]:
         before, read = turns.value(index - 1, CONTEXT), turns.value(index, READ)
         if not is_claude(turns.label(index).model):  # an undo shortens the context, and loses no cache
@@ -89,7 +89,7 @@ def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
     return tuple(found)
 
 
-def _could_have_been_read(turns: Calls) -> Sequence[int]:
+def _resent_tokens(turns: Calls) -> Sequence[int]:
     """For each turn. Plain input counts only on a model whose automatic cache has been seen to work."""
     if all(is_claude(label.model) for label in turns.labels):
         return turns.column(WRITE)

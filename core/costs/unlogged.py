@@ -38,7 +38,7 @@ def unattributed_calls(session: Session) -> Calls:
     return _surplus(reported, _by_model(logged), log.agents[OWN].last_active or log.version.modified, session.id)
 
 
-def as_one_sum(surplus: Calls, prices: Prices) -> Totals:
+def surplus_totals(surplus: Calls, prices: Prices) -> Totals:
     """How many calls are behind it is not known."""
     return prices.totals(surplus)._replace(calls=0)
 
@@ -54,7 +54,7 @@ def _surpluses(session: Session, own: Part) -> Iterator[Calls]:
     for before, total in zip([None, *totals], totals, strict=False):
         counted: dict[str, Usage] | None = before.by_model if before and before.since == total.since else {}
         if before is None and original and total.since <= copied_at:
-            counted = _inherited(session, original, total, min(controllers.column(TIME), default=total.time))
+            counted = _usage_at_fork(session, original, total, min(controllers.column(TIME), default=total.time))
         # A total has no time of its own. It follows the controller's last record, but agents may go on after that.
         calls = joined(
             [
@@ -66,7 +66,7 @@ def _surpluses(session: Session, own: Part) -> Iterator[Calls]:
             yield _surplus(total.by_model.items(), [*counted.items(), *_by_model(calls)], total.time, session.id)
 
 
-def _inherited(session: Session, original: str, total: ClientTotal, forked: int) -> dict[str, Usage] | None:
+def _usage_at_fork(session: Session, original: str, total: ClientTotal, forked: int) -> dict[str, Usage] | None:
     """None where the original is gone, so that the fork's own part of its total cannot be told."""
     logs = session.ledger.streams.get(original, {}).values()
     earlier = [each for log in logs for each in log.totals if each.since == total.since and each.time <= forked]

@@ -192,7 +192,7 @@ class Timeline:
         self.rows = [session.rows[agent] for agent in session.order]
         self._turns = joined(row.turns.made_in(session.id) for row in self.rows)
         self.spending = Spending(self._turns)
-        self._peers = [row for row in self.rows if row.is_a_peer]
+        self._peers = [row for row in self.rows if row.counts_as_typical]
         self._typical_tokens = median(row.totals.tokens for row in self._peers)
         moments = [moment for row in self.rows for moment in self._moments(row) if moment.time]
         self.log = sorted(moments, key=lambda moment: moment.time)[::-1]

@@ -6,7 +6,7 @@ two clients cannot be told apart and clear at once, neither gets a note.
 
 from collections.abc import Callable
 
-from tokwatch.core.guard import marks, news
+from tokwatch.core.guard import marks, requests
 from tokwatch.core.guard.marks import ARMED, NOTE_KEPT_FOR
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import SECOND
@@ -52,7 +52,7 @@ def session_started(session: str, client: str, project: str) -> str | None:
     old = _just_cleared(client, project)
     if not old or not marks.remove(client, _CLEARED + old):
         return None
-    news.pass_on(old, session)
+    requests.pass_news_on(old, session)
     _, note = _armed(old)
     marks.remove(old, ARMED)
     return note or None

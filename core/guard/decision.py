@@ -3,17 +3,21 @@
 import time
 from typing import Literal, NamedTuple
 
-from tokwatch.core.guard import marks, news, requests
-from tokwatch.core.guard.pause import Pause
+from tokwatch.core.guard import marks, requests
+from tokwatch.core.limits.windows import open_windows, windows_for
 from tokwatch.core.model.calls import tokens_of
 from tokwatch.core.model.events import ASKS, STOPS
+from tokwatch.core.model.limits import FIVE_HOUR, window_name
 from tokwatch.core.model.streams import CONTROLLER, agent_key
+from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Guard, Settings
 from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.readings import Readings, last_told
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.session import Agent
-from tokwatch.core.words import amount, plural
+from tokwatch.core.words import amount, clock_time, plural
 
 _WISH = "The user wants this agent to save its work now and report what is done and what remains."
 _WARNED, _DENIED = "warned-at-", "denied-at-"
@@ -36,7 +40,14 @@ class ToolRequest(NamedTuple):
     logged_in: str  # the session that has the agent's files: just after a /clear, still the old one
 
 
-class _Progress(NamedTuple):
+class Pause(NamedTuple):
+    """The five-hour window has passed `guard.pause_at`, so new spend is held back."""
+
+    since: int
+    reason: str
+
+
+class _AgentProgress(NamedTuple):
     turn: int
     tokens: int
     is_logged: bool  # whether the transcript has this tool call yet
@@ -76,7 +87,9 @@ def _next_threshold(turn: int, settings: Settings) -> int:
     return min(note_at or _NEVER, guard.limit or _NEVER)
 
 
-def _decision(request: ToolRequest, progress: _Progress, settings: Settings, pause: Pause | None) -> Decision | None:
+def _decision(
+    request: ToolRequest, progress: _AgentProgress, settings: Settings, pause: Pause | None
+) -> Decision | None:
     agent, guard = request.agent, settings.guard
     if stop := _stop_if_asked(request, progress):
         return stop
@@ -99,12 +112,12 @@ def decide_after_tools(request: ToolRequest, source: Source, store: Store) -> De
     return _stop_if_asked(request, progress) if progress and not progress.agent.facts.is_teammate else None
 
 
-def _stop_if_asked(request: ToolRequest, progress: _Progress) -> Decision | None:
+def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision | None:
     requests.drop_requests_before(request.agent, progress.agent.run_began)
     return _stop(request, progress, "at the user's request") if requests.is_to_stop(request.agent) else None
 
 
-def _at_the_limit(request: ToolRequest, progress: _Progress, guard: Guard) -> Decision | None:
+def _at_the_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:
     """The grace runs from the turn at which the agent was told, so it always has a chance to save its work."""
     agent, turn, limit = request.agent, progress.turn, f"{guard.limit} turns"
     warned_at = min((at for at in map(int, marks.steps_of(agent, _WARNED)) if at >= guard.limit), default=None)
@@ -120,13 +133,15 @@ def _at_the_limit(request: ToolRequest, progress: _Progress, guard: Guard) -> De
     return Decision("denial", f"{progress.summary} {closed} Report what is done and what remains.")
 
 
-def _stop(request: ToolRequest, progress: _Progress, why: str) -> Decision:
+def _stop(request: ToolRequest, progress: _AgentProgress, why: str) -> Decision:
     agent = progress.agent
-    news.post(request.session, news.Stop(request.agent, agent.facts.parent or "", why, agent.run_began, progress.turn))
+    requests.post_news(
+        request.session, requests.StopNews(request.agent, agent.facts.parent or "", why, agent.run_began, progress.turn)
+    )
     return Decision("stop", f"{STOPS} {why}.")
 
 
-def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Progress | None:
+def _read_progress(request: ToolRequest, source: Source, store: Store) -> _AgentProgress | None:
     streams, ledger = source.streams(request.logged_in), Ledger()
 
     def read(agent: str) -> None:
@@ -146,4 +161,23 @@ def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Progr
     # No turn begins while a tool of the last one is unanswered, so such a call runs in parallel with that tool.
     begins_a_turn = not is_logged and not agent.log.pending
     turn = len(account.turns) + 1 if begins_a_turn else len(account.turns)
-    return _Progress(turn, tokens_of(account.turns) + tokens_of(account.side), is_logged, agent)
+    return _AgentProgress(turn, tokens_of(account.turns) + tokens_of(account.side), is_logged, agent)
+
+
+def find_pause(source: Source, settings: Settings, now: int, session: str) -> Pause | None:
+    """The session's own readings tell its account. One with an API key is never paused."""
+    pause_at = settings.guard.pause_at
+    if not pause_at:
+        return None
+    windows = open_windows(Readings(source, settings.history).open_at(now), now)
+    if not any(window.name == FIVE_HOUR and window.used >= pause_at for window in windows):
+        return None
+    told = last_told(Cache(cache_folder()), [session]).get(session)
+    if told and not told.readings:
+        return None
+    for window in windows_for(windows, told.readings if told else (), now, now):
+        if window.name == FIVE_HOUR and window.used >= pause_at:
+            state = f"is at {window.used:.0f}% and resets {clock_time(window.resets, now)}"
+            reason = f"The {window_name(FIVE_HOUR)} {state}; the user pauses at {pause_at}%."
+            return Pause(next(each.time for each in window.readings if each.used >= pause_at), reason)
+    return None

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import version_of
-from tokwatch.core.guard.clearance import NOTE_KEPT_FOR_SECONDS
+from tokwatch.core.guard.shortcuts import NOTE_KEPT_FOR_SECONDS
 from tokwatch.core.places import state_folder
 from tokwatch.core.words import DAY, SECOND, is_safe_id
 

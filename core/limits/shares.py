@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.limits.windows import LOGGED_WITHIN, Window
 from tokwatch.core.model.calls import TIME, Calls
-from tokwatch.core.model.limits import Shares, User, counts_against
+from tokwatch.core.model.limits import LimitConsumer, Shares, counts_against
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.words import MINUTE
 
@@ -26,19 +26,19 @@ _SMALL_PART_OF_LATE = 1 / 10
 _AT_WORK_FOR = 5 * MINUTE  # after it was last seen working
 
 
-class Spender(NamedTuple):
+class ConsumerCalls(NamedTuple):
     """One agent's calls in one session."""
 
-    user: User
+    consumer: LimitConsumer
     times: list[int]
     prices: list[float]
 
     @classmethod
-    def of(cls, user: User, calls: Calls, prices: Prices, window: str) -> "Spender":
+    def of(cls, consumer: LimitConsumer, calls: Calls, prices: Prices, window: str) -> "ConsumerCalls":
         """Leaves out the calls on a model that does not use this window."""
         runs = [run for label, run in calls.runs() if counts_against(window, label.model)]
         times = [time for run in runs for time in run.column(TIME)]
-        return cls(user, times, [weight for run in runs for weight in prices.weights(run)])
+        return cls(consumer, times, [weight for run in runs for weight in prices.weights(run)])
 
 
 class _Interval(NamedTuple):
@@ -53,7 +53,7 @@ class _Interval(NamedTuple):
         return sum(self.weights.values())
 
 
-class _Weighing:
+class _RiseWeights:
     """A window's rises, with the calls behind each."""
 
     def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
@@ -100,59 +100,61 @@ def _ends_a_break(moments: list[int], read_at: int) -> bool:
     return earlier > 0 and read_at - moments[earlier - 1] >= _BREAK
 
 
-def share_out(window: Window, spenders: list[Spender], now: int) -> Shares:
-    weighing = _Weighing(window, [each.times for each in spenders], [each.prices for each in spenders])
+def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Shares:
+    rises = _RiseWeights(window, [each.times for each in agent_calls], [each.prices for each in agent_calls])
     recent = window.recent(now)
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
-    for index, interval in enumerate(weighing.intervals[:-1]):
-        parts = [(interval.rise, interval.weights)] if weighing.explains(index) else weighing.local_parts(index)
+    for index, interval in enumerate(rises.intervals[:-1]):
+        parts = [(interval.rise, interval.weights)] if rises.explains(index) else rises.local_parts(index)
         for rise, weights in parts:
             per_weight = rise / sum(weights.values())
             for place, weight in weights.items():
                 whole[place] += per_weight * weight
                 if recent and interval.end > recent[0].time:
                     lately[place] += per_weight * weight
-    users, by_session = _users(whole, spenders), defaultdict[str, float](float)
+    consumers, by_session = _consumers(whole, agent_calls), defaultdict[str, float](float)
     for place, share in whole.items():
-        by_session[spenders[place].user.session] += share
+        by_session[agent_calls[place].consumer.session] += share
     first, explained = window.readings[0].used, sum(whole.values())
     late_rise = window.used - recent[0].used if recent else 0
     large = _LARGE_PART_OF_LATE * late_rise
-    busy = {key: user.points for key, user in _users(lately, spenders).items() if user.points >= large}
-    at_work = [key for key in busy if is_at_work(users[key], now)]
-    paid = [interval.weight for interval in weighing.intervals[:-1] if interval.weights]
+    busy = {
+        key: consumer.points for key, consumer in _consumers(lately, agent_calls).items() if consumer.points >= large
+    }
+    at_work = [key for key in busy if is_at_work(consumers[key], now)]
+    paid = [interval.weight for interval in rises.intervals[:-1] if interval.weights]
     has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE
     return Shares(
         window=window.name,
-        by_agent={key: user.points for key, user in users.items()},
+        by_agent={key: consumer.points for key, consumer in consumers.items()},
         by_session=dict(by_session),
         before=first,
         elsewhere=round(max(window.used - first - explained, 0), 6),
         per_dollar=explained / sum(paid) if has_a_rate else 0,
-        heaviest=tuple(sorted(users.values(), key=lambda user: -user.points)[:_HEAVIEST]),
-        heaviest_now=users[max(at_work, key=lambda key: busy[key])] if at_work else None,
-        ended_at=_ended_at(lately, spenders, late_rise),
+        heaviest=tuple(sorted(consumers.values(), key=lambda consumer: -consumer.points)[:_HEAVIEST]),
+        heaviest_now=consumers[max(at_work, key=lambda key: busy[key])] if at_work else None,
+        ended_at=_ended_at(lately, agent_calls, late_rise),
     )
 
 
-def _ended_at(lately: dict[int, float], spenders: list[Spender], rise: float) -> int:
+def _ended_at(lately: dict[int, float], agent_calls: list[ConsumerCalls], rise: float) -> int:
     """The last call of the agents that caused most of this rise, if they have ended. Small ones do not set the time."""
-    ended = {place: share for place, share in lately.items() if not spenders[place].user.seen_working}
+    ended = {place: share for place, share in lately.items() if not agent_calls[place].consumer.seen_working}
     if sum(ended.values()) <= rise / 2:
         return 0
     least = min(_SMALL_PART_OF_LATE * rise, max(ended.values()))
-    return max(spenders[place].times[-1] for place, share in ended.items() if share >= least)
+    return max(agent_calls[place].times[-1] for place, share in ended.items() if share >= least)
 
 
-def is_at_work(user: User, now: int) -> bool:
-    return now - user.seen_working < _AT_WORK_FOR
+def is_at_work(consumer: LimitConsumer, now: int) -> bool:
+    return now - consumer.seen_working < _AT_WORK_FOR
 
 
-def _users(shares: dict[int, float], spenders: list[Spender]) -> dict[AgentKey, User]:
+def _consumers(shares: dict[int, float], agent_calls: list[ConsumerCalls]) -> dict[AgentKey, LimitConsumer]:
     """An agent that outlives /clear spends in two sessions, and is one user."""
-    users: dict[AgentKey, User] = {}
-    for place in sorted(shares, key=lambda place: spenders[place].times[-1]):
-        user = spenders[place].user
-        key = agent_key(user.session, user.agent)
-        users[key] = user._replace(points=shares[place] + (users[key].points if key in users else 0))
-    return users
+    consumers: dict[AgentKey, LimitConsumer] = {}
+    for place in sorted(shares, key=lambda place: agent_calls[place].times[-1]):
+        consumer = agent_calls[place].consumer
+        key = agent_key(consumer.session, consumer.agent)
+        consumers[key] = consumer._replace(points=shares[place] + (consumers[key].points if key in consumers else 0))
+    return consumers

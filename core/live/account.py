@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.files import Changes
-from tokwatch.core.limits.shares import Spender, share_out
+from tokwatch.core.limits.shares import ConsumerCalls, share_out
 from tokwatch.core.limits.windows import LOGGED_WITHIN, Window, belongs, limit_of, open_windows, shortest, windows_for
-from tokwatch.core.live.tail import Tail
+from tokwatch.core.live.reading import LedgerReader
 from tokwatch.core.model.calls import TIME, joined
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import (
     FIVE_HOUR,
     Limit,
+    LimitConsumer,
     Meter,
     Shares,
-    User,
     counts_against,
     is_account_wide,
     model_of,
@@ -39,18 +39,20 @@ _LOOK_FOR_READINGS_EVERY = 10 * SECOND
 _NEWEST_SESSIONS_READ = 3  # however old, as the last may have made no call
 _READINGS_LAST_FOR = 31 * DAY  # the longest window that a plan is known to have
 _OVERTAKEN_AFTER = LOGGED_WITHIN + MINUTE // 2
-_Spenders = dict[tuple[str, AgentKey], tuple[Account, Spender]]  # by session and agent, with what each was made from
+_CallsByAgent = dict[
+    tuple[str, AgentKey], tuple[Account, ConsumerCalls]
+]  # by session and agent, with what each was made from
 
 
-class _Member(NamedTuple):
+class _SessionUse(NamedTuple):
     """What is known of a session's part in the limits."""
 
     last_calls: dict[str, int]  # by model: the last call of the agents that now run on it
     own: list[Reading]  # its latest of each window
-    told_at: int  # when its status line last ran
+    status_line_at: int  # when its status line last ran
     has_no_plan: bool  # its replies come without readings, as with an API key
 
-    def shares_in(self, window: Window, now: int) -> bool:
+    def draws_on(self, window: Window, now: int) -> bool:
         """False for a session with an API key, or on another account."""
         same_name = (each for each in self.own if each.window == window.name and each.resets > now)
         return not self.has_no_plan and all(belongs(each, window) for each in same_name)
@@ -62,28 +64,28 @@ class _Member(NamedTuple):
         return max(counted, default=0)
 
 
-class _Sharing(NamedTuple):
+class _CachedShares(NamedTuple):
     window: Window
     shares: Shares
     time: int
 
 
-class AccountWatch:
+class LimitTracker:
     def __init__(self, source: Source, readings: Readings, store: Store, prices: Prices) -> None:
         """It needs a store of its own, because the monitor's holds only the sessions on show."""
         self._source, self._readings, self._prices = source, readings, prices
-        self._tail, self._changes = Tail(store), Changes()
+        self._reader, self._changes = LedgerReader(store), Changes()
         self._kept: list[Reading] = []
         self._windows: list[Window] = []
         self._basis: object = None
         self._others: list[str] = []  # sessions that are read for their readings
         self._looked_at_others: int | None = None
         self._span = window_length(FIVE_HOUR)  # how far back other sessions are read for their readings
-        self._sharings: dict[Reading, _Sharing] = {}  # by their window's first reading
+        self._sharings: dict[Reading, _CachedShares] = {}  # by their window's first reading
         self._lacks_shares = False
         self._shortest_length = 0  # of the account's windows at its latest reading, some of which may have reset since
-        self._spenders: _Spenders = {}
-        self._spenders_of: Reading | None = None  # the first reading of the window that they were made for
+        self._agent_calls: _CallsByAgent = {}
+        self._agent_calls_for: Reading | None = None  # the first reading of the window that they were made for
 
     @property
     def has_news(self) -> bool:
@@ -116,12 +118,12 @@ class AccountWatch:
     def meter(self, on_show: Ledger, session: str, now: int, with_shares: bool) -> Meter:
         """The limits of a session's account. `with_shares` is slower, as it reads the other sessions' calls too."""
         self._update_windows(on_show, now)
-        member = self._members([on_show], {session}).get(session) if self._windows else None
-        if member is None:
+        use = self._session_uses([on_show], {session}).get(session) if self._windows else None
+        if use is None:
             self._lacks_shares = False
             return Meter()
-        windows = windows_for(self._windows, member.own, max(member.last_calls.values(), default=0), now)
-        if member.has_no_plan:
+        windows = windows_for(self._windows, use.own, max(use.last_calls.values(), default=0), now)
+        if use.has_no_plan:
             windows = []
         window = shortest(windows)
         if window and window_length(window.name) > self._shortest_length:
@@ -131,16 +133,16 @@ class AccountWatch:
             self.read_others(now)
             return self.meter(on_show, session, now, with_shares)
         if window and with_shares:
-            self._share(window, windows, now)
+            self._update_shares(window, windows, now)
         sharing = self._sharings.get(window.readings[0]) if window else None
         self._lacks_shares = window is not None and sharing is None
         shares = sharing.shares if sharing else None
-        ledgers = [on_show] if self._sessions_outside(on_show) else [on_show, self._tail.ledger]
-        members = self._members(ledgers).values() if windows else ()
-        return Meter(tuple(_limit(each, members, shares, now) for each in windows), shares)
+        ledgers = [on_show] if self._sessions_outside(on_show) else [on_show, self._reader.ledger]
+        uses = self._session_uses(ledgers).values() if windows else ()
+        return Meter(tuple(_limit(each, uses, shares, now) for each in windows), shares)
 
     def save(self) -> None:
-        self._tail.store.save()
+        self._reader.store.save()
 
     def _update_windows(self, on_show: Ledger, now: int) -> None:
         if self._changes.changed(path := self._readings.history.path):
@@ -149,7 +151,7 @@ class AccountWatch:
             if self._kept and not any(each.window == FIVE_HOUR for each in self._kept):  # it may have reset
                 self._kept = self._readings.open_at(min(max(each.time for each in self._kept), now))
         logs = {stream: log for stream, log in on_show.metered.items() if stream.home == self._source.home}
-        others = self._tail.ledger.metered if self._others else {}
+        others = self._reader.ledger.metered if self._others else {}
         counts = [(stream.id, len(log.readings)) for stream, log in (*logs.items(), *others.items())]
         outside = self._sessions_outside(on_show)
         basis = (self._kept, counts, outside)
@@ -164,7 +166,7 @@ class AccountWatch:
             firsts = {window.readings[0] for window in self._windows}
             self._sharings = {first: each for first, each in self._sharings.items() if first in firsts}
 
-    def _members(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _Member]:
+    def _session_uses(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _SessionUse]:
         """The sessions in these ledgers, or `only` some."""
         calls: dict[str, dict[str, int]] = {session: {} for session in only}
         logged: dict[str, list[Reading]] = {}
@@ -177,14 +179,14 @@ class AccountWatch:
                     model = made.label(len(made) - 1).model
                     last[model] = max(last.get(model, 0), made.value(-1, TIME))
         logs_limits = self._source.traits.logs_limits
-        told = {} if logs_limits else last_told(self._tail.store.cache, list(calls))
-        members = {}
+        told = {} if logs_limits else last_told(self._reader.store.cache, list(calls))
+        uses = {}
         for session, last in calls.items():
             said, readings = told.get(session), sorted(logged.get(session, ()), key=lambda each: each.time)
             own = {each.window: each for each in (*readings, *(said.readings if said else ()))}
             has_no_plan = bool(last) and not own and (logs_limits or said is not None)
-            members[session] = _Member(last, list(own.values()), said.time if said else 0, has_no_plan)
-        return members
+            uses[session] = _SessionUse(last, list(own.values()), said.time if said else 0, has_no_plan)
+        return uses
 
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
         """The sessions on show, if all of their files lie outside the config folder."""
@@ -219,7 +221,7 @@ class AccountWatch:
             if _is_within(path, home) or _is_within(os.path.realpath(path), os.path.realpath(home))
         }
 
-    def _share(self, window: Window, windows: list[Window], now: int) -> None:
+    def _update_shares(self, window: Window, windows: list[Window], now: int) -> None:
         """Reads the other sessions' calls and shares the window's rises among them, unless that is up to date."""
         is_reached = any(each.reached_at for each in windows)
         before = self._sharings.get(window.readings[0])
@@ -229,45 +231,45 @@ class AccountWatch:
             if not (may_lack_calls or may_have_ended) or now - before.time < _LOOK_FOR_LATE_CALLS_EVERY:
                 return
         # Once a limit is reached, the other sessions' calls also tell whether work goes on.
-        spenders = self._read_spenders(window, now) if is_reached or len(window.readings) > 1 else []
-        self._sharings[window.readings[0]] = _Sharing(window, share_out(window, spenders, now), now)
+        agent_calls = self._read_agent_calls(window, now) if is_reached or len(window.readings) > 1 else []
+        self._sharings[window.readings[0]] = _CachedShares(window, share_out(window, agent_calls, now), now)
 
-    def _read_spenders(self, window: Window, now: int) -> list[Spender]:
+    def _read_agent_calls(self, window: Window, now: int) -> list[ConsumerCalls]:
         source, since = self._source, window.readings[0].time
         # A controller writes nothing while it waits for its agents, so its own time tells little.
         likely = {info.id for info in source.sessions() if info.modified >= since - DAY} | source.clients().keys()
         sessions = [session for session in sorted(likely) if source.last_change(session, since) >= since]
         self._read([*sessions, *self._others])
-        members = self._members([self._tail.ledger], sessions)
-        before = self._spenders if self._spenders_of == window.readings[0] else {}
-        self._spenders, self._spenders_of = {}, window.readings[0]
+        uses = self._session_uses([self._reader.ledger], sessions)
+        before = self._agent_calls if self._agent_calls_for == window.readings[0] else {}
+        self._agent_calls, self._agent_calls_for = {}, window.readings[0]
         for session in sessions:
-            if members[session].shares_in(window, now):
-                self._add_spenders(session, window, before)
-        return [spender for _, spender in self._spenders.values() if spender.times]
+            if uses[session].draws_on(window, now):
+                self._add_agent_calls(session, window, before)
+        return [own_calls for _, own_calls in self._agent_calls.values() if own_calls.times]
 
     def _read(self, sessions: list[str]) -> None:
-        self._tail.read_all(stream for session in dict.fromkeys(sessions) for stream in self._source.streams(session))
-        self._tail.refresh(self._tail.streams)
+        self._reader.read_all(stream for session in dict.fromkeys(sessions) for stream in self._source.streams(session))
+        self._reader.refresh(self._reader.streams)
 
-    def _add_spenders(self, session_id: str, window: Window, before: _Spenders) -> None:
-        session, since = Session(self._tail.ledger, session_id), window.readings[0].time
+    def _add_agent_calls(self, session_id: str, window: Window, before: _CallsByAgent) -> None:
+        session, since = Session(self._reader.ledger, session_id), window.readings[0].time
         project = project_name(checkout_of(session.cwd))
         for agent in session.agents:
             if agent.log.last_active < since:
                 continue
             account = agent.account
-            made_from, spender = before.get((session_id, agent.key), (None, None))
+            made_from, own_calls = before.get((session_id, agent.key), (None, None))
             seen_working = 0 if agent.log.ended or agent.log.exited else agent.log.last_active
-            user = User(session_id, agent.id, agent.name, project, 0, seen_working)
-            if spender is None or made_from is not account:
+            consumer = LimitConsumer(session_id, agent.id, agent.name, project, 0, seen_working)
+            if own_calls is None or made_from is not account:
                 calls = joined(part.made_in(session_id).between(since, OPEN) for part in (account.side, account.turns))
-                spender = Spender.of(user, calls, self._prices, window.name)
-            self._spenders[session_id, agent.key] = account, spender._replace(user=user)
+                own_calls = ConsumerCalls.of(consumer, calls, self._prices, window.name)
+            self._agent_calls[session_id, agent.key] = account, own_calls._replace(consumer=consumer)
 
 
-def _limit(window: Window, members: Collection[_Member], shares: Shares | None, now: int) -> Limit:
-    calls = [(each.last_call(window), each.told_at) for each in members if each.shares_in(window, now)]
+def _limit(window: Window, uses: Collection[_SessionUse], shares: Shares | None, now: int) -> Limit:
+    calls = [(each.last_call(window), each.status_line_at) for each in uses if each.draws_on(window, now)]
     limit = limit_of(window, now, max((last for last, _ in calls), default=0), shares.ended_at if shares else 0)
     # A status line that ran after a call would have told of a change.
     return limit._replace(overtaken=any(last > max(window.read_at, told) + _OVERTAKEN_AFTER for last, told in calls))

@@ -1,4 +1,4 @@
-"""Finds the session or the agent that the user means, from what they typed and where they are."""
+"""Finds the session or the agent that the user means, and follows that session as clients start, /clear and end."""
 
 import os
 import re
@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.model.snapshot import Reason, Row
+from tokwatch.core.model.clients import Client
+from tokwatch.core.model.snapshot import ChoiceReason, Newcomer, Row
 from tokwatch.core.places import absolute
-from tokwatch.core.projects import ancestors, same_project
+from tokwatch.core.projects import ancestors, checkout_of, project_name, same_project
 
-_CANDIDATES_NAMED = 3
 _CANDIDATES_NAMED = 6
 
 
@@ -26,7 +26,7 @@ class Target(NamedTuple):
 
 class Choice(NamedTuple):
     session: str
-    reason: Reason
+    reason: ChoiceReason
     in_folder: str = ""  # the folder that it was chosen for
 
 
@@ -67,13 +67,13 @@ def target_of_file(path: str, catalog: Catalog) -> Target:
 def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
     """`live` is newest first."""
     for folder in [target.folder] if target.folder else ancestors(target.cwd):
-        if session := next(of_folder(live, folder, catalog), None):
+        if session := next(sessions_in_folder(live, folder, catalog), None):
             return Choice(session, "live here" if folder in (target.folder, target.cwd) else "live above", folder)
     if live and not target.folder:
         return Choice(live[0], "newest live")
     on_disk: Iterable[str] = (info.id for info in catalog.last_active_first() if info.location)
     fallback = None
-    for session in of_folder(on_disk, target.folder, catalog) if target.folder else on_disk:
+    for session in sessions_in_folder(on_disk, target.folder, catalog) if target.folder else on_disk:
         gist, choice = catalog.gist(session), Choice(session, "newest on disk", target.folder)
         if (gist.cwd or gist.context) and not gist.is_teammate:  # some transcripts stay empty
             return choice
@@ -81,7 +81,7 @@ def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
     return fallback
 
 
-def of_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -> Iterator[str]:
+def sessions_in_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -> Iterator[str]:
     """The sessions that ran in this folder's project, or that are stored in this very folder."""
     verdicts: dict[str, bool] = {"": False}
     for session in sessions:
@@ -94,24 +94,24 @@ def of_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -> Iterato
 
 def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
     """The best match, even an unwanted one: once Review has ended, "Review" must not mean "Review docs"."""
-    matches = _matches(rows, _plain(words))
+    matches = _matches(rows, _normalised(words))
     wanted = [row for row in matches if is_wanted(row)]
     if len(wanted) > 1:
-        raise UserError(f"{words!r} matches {len(wanted)} {kind}s; give the id of one: {_listed(wanted)}")
+        raise UserError(f"{words!r} matches {len(wanted)} {kind}s; give the id of one: {_candidates_text(wanted)}")
     if matches:
         return wanted[0] if wanted else matches[-1]
     candidates = [row for row in rows if is_wanted(row)]
     fault = f"no {kind} matches {words!r}" if words.strip() else f"say which {kind}"
-    raise UserError(f"{fault}; choose from: {_listed(candidates)}" if candidates else f"there is no {kind}")
+    raise UserError(f"{fault}; choose from: {_candidates_text(candidates)}" if candidates else f"there is no {kind}")
 
 
 def _matches(rows: Sequence[Row], typed: str) -> list[Row]:
     if not typed:
         return []
     return (
-        [row for row in rows if _plain(row.id) == typed]
-        or [row for row in rows if _plain(row.name) == typed]
-        or [row for row in rows if _plain(row.id).startswith(typed) or _is_in_name(typed, _plain(row.name))]
+        [row for row in rows if _normalised(row.id) == typed]
+        or [row for row in rows if _normalised(row.name) == typed]
+        or [row for row in rows if _normalised(row.id).startswith(typed) or _is_in_name(typed, _normalised(row.name))]
     )
 
 
@@ -121,10 +121,61 @@ def _is_in_name(typed: str, name: str) -> bool:
     return re.search(not_inside_a_number + re.escape(typed) + not_inside_a_number, name) is not None
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _listed(rows: Sequence[Row]) -> str:
+def _candidates_text(rows: Sequence[Row]) -> str:
     named = ", ".join(f"{row.name} ({row.id})" for row in rows[:_CANDIDATES_NAMED])
     return f"{named}, and {len(rows) - _CANDIDATES_NAMED} more" if len(rows) > _CANDIDATES_NAMED else named
+
+
+class SessionFollower:
+    def __init__(self, catalog: Catalog, target: Target) -> None:
+        self.target = target
+        self.sessions = [target.session] if target.session else []
+        self.reason: ChoiceReason = "named"
+        self.newcomer: Newcomer | None = None
+        self._catalog = catalog
+        self._folder = ""  # the one that the session was chosen for, and outside which it is never replaced
+        self._known_live: set[str] | None = None
+
+    def follow_client(self, client: Client) -> None:
+        """/clear, /resume and /branch give the same client a new session."""
+        registered = self._catalog.clients.items()
+        now_in = [session for session, clients in registered if any(client.process == c.process for c in clients)]
+        if now_in and client.session not in now_in and self.sessions == [client.session]:
+            self.sessions = now_in[:1]
+            if self.target.session:
+                self.target = Target(session=now_in[0])
+
+    def survey(self, now: int) -> None:
+        """Looks at all sessions, to choose one or to notice a new one."""
+        self._catalog.list_sessions()
+        live = self._catalog.live_sessions(now)
+        if self.target.every_live:
+            self.sessions = list(dict.fromkeys([*(session for session in self.sessions if session in live), *live]))
+            return
+        if not self.target.session:
+            self._choose(live)
+        if self.newcomer and (self.newcomer.session not in live or self.newcomer.session in self.sessions):
+            self.newcomer = None
+        if self._known_live is not None:
+            for session in reversed(live):
+                if session not in self._known_live and session not in self.sessions:
+                    self.newcomer = Newcomer(session, project_name(checkout_of(self._catalog.cwd_of(session))))
+        self._known_live = set(live)
+
+    def _choose(self, live: list[str]) -> None:
+        """Moves to a better session, but never away from a live one."""
+        candidates = live
+        if self.sessions and self.sessions[0] in live:
+            if self.reason != "newest on disk":
+                return
+            candidates = self.sessions
+        elif self.sessions:
+            candidates = list(sessions_in_folder(live, self._folder, self._catalog)) if self._folder else live
+            if not candidates:
+                return
+        if choice := choose(self.target, self._catalog, candidates):
+            self.sessions, self.reason, self._folder = [choice.session], choice.reason, choice.in_folder

@@ -1,50 +1,95 @@
-"""Reads a session that a /clear has ended, as `show` does."""
+"""The sessions that came before a /clear. Only their figures are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
-from tokwatch.core.live.run import Earlier
-from tokwatch.core.live.tail import Tail
-from tokwatch.core.live.watched import WatchedSession
-from tokwatch.core.model.limits import Meter
-from tokwatch.core.sources.known import Sources
-from tokwatch.core.sources.protocol import Source
-from tokwatch.core.store.store import Store
-from tokwatch.core.tree.session import Session
-from tokwatch.core.words import MINUTE
+from tokwatch.core.assess.plan_progress import plan_across_clear
+from tokwatch.core.model.snapshot import PlanStatus
+from tokwatch.core.model.streams import Stream, Version
+from tokwatch.core.model.totals import Totals, total
 
-_AGENT_MAY_BE_SILENT_FOR = 30 * MINUTE
+_SESSIONS_AT_A_TIME = 10
 
 
-class EarlierReader:
-    """It has sources of its own, because a source remembers and checks the files of every session that it has seen."""
+class EarlierSession(NamedTuple):
+    id: str
+    predecessor: str
+    totals: Totals
+    last_context: int | None  # None if it made no turn; zero if a compaction has left it unknown
+    unfinished: Mapping[Stream, Version]  # of agents that may still add to its totals
+    unfinished_until: int
+    plan: PlanStatus | None
 
-    def __init__(self, latest: WatchedSession, store: Store, watch: Callable[[str, Source], WatchedSession]) -> None:
-        self._sources, self._cache, self._watch = Sources(store.sources.homes), store.cache, watch
-        transcript = latest.streams[0]
-        self._source = self._sources.of(transcript)
-        self._source.session_at(transcript.id)  # it may lie outside the config folder
 
-    def read(self, session: str, now: int) -> Earlier:
-        watched, tail = self._watch(session, self._source), Tail(Store(self._sources, self._cache))
-        while watched.list_streams(tail.ledger):
-            tail.read_all(watched.streams)
-        tail.store.save()
-        watched.find_predecessor(tail.ledger)
-        view = watched.view(tail.ledger, frozenset(), (), frozenset(), now, Meter())
-        last_context = view.controller.context if view.controller.turns.rows else None
-        if Session(tail.ledger, session).controller.log.just_compacted:
-            last_context = 0
-        unfinished = [
-            row
-            for row in view.rows.values()
-            if row.role != "controller" and row.state != "done" and now < row.since + _AGENT_MAY_BE_SILENT_FOR
+class EarlierSessions:
+    def __init__(self, session: str) -> None:
+        self._session = session
+        self._next = ""  # to be read
+        self.predecessor = ""
+        self._chain: dict[str, EarlierSession] = {}  # newest first
+        self._known: dict[str, EarlierSession] = {}  # read before, and perhaps part of the chain
+        self._unfinished: list[EarlierSession] = []
+        self.ids: tuple[str, ...] = ()  # oldest first. This and the next three are set once the chain is whole.
+        self.totals = Totals()
+        self.last_context = 0
+        self.plan: PlanStatus | None = None  # the latest
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._next)
+
+    def begin_at(self, predecessor: str) -> None:
+        if predecessor != self.predecessor:
+            self.predecessor = predecessor
+            self._restart_chain()
+
+    def inherit(self, others: Iterable["EarlierSessions"]) -> None:
+        """Takes over what others have read. After a /clear, only the session that has just ended is left to read."""
+        for other in others:
+            self._known |= other._chain
+
+    def notice_changes(self, version: Callable[[Stream], Version], now: int) -> None:
+        self._unfinished = [earlier for earlier in self._unfinished if now < earlier.unfinished_until]
+        changed = [
+            earlier.id
+            for earlier in self._unfinished
+            if any(version(stream) != seen for stream, seen in earlier.unfinished.items())
         ]
-        logs = tail.store.logs
-        versions = {
-            stream: logs[stream.id].version
-            for row in unfinished
-            for stream, _ in row.streams
-            if stream.session == session and stream.id in logs
-        }
-        until = max((row.since for row in unfinished), default=0) + _AGENT_MAY_BE_SILENT_FOR
-        return Earlier(session, watched.earlier.predecessor, view.totals, last_context, versions, until, view.plan)
+        if changed:
+            self._restart_chain()
+            for session in changed:
+                self._known.pop(session, None)
+
+    def read_again(self, predecessor: str) -> None:
+        self.predecessor = predecessor
+        self._restart_chain()
+        self._known = {}
+
+    def read_backlog(self, read: Callable[[str], EarlierSession], at_once: bool) -> None:
+        reads = 0
+        while self._next and (at_once or reads < _SESSIONS_AT_A_TIME):
+            earlier = self._known.get(self._next)
+            if earlier is None:
+                earlier = read(self._next)
+                reads += 1
+            self._chain[earlier.id] = earlier
+            is_a_cycle = earlier.predecessor in self._chain or earlier.predecessor == self._session
+            self._next = "" if is_a_cycle else earlier.predecessor
+        if not self._next:
+            self._known = {}
+            self._sum_up()
+
+    def _restart_chain(self) -> None:
+        self._known |= self._chain
+        self._chain, self._unfinished, self._next = {}, [], self.predecessor
+        if not self._next:
+            self._sum_up()
+
+    def _sum_up(self) -> None:
+        chain = self._chain.values()
+        self.ids, self.totals = tuple(reversed(self._chain)), total(earlier.totals for earlier in chain)
+        self.last_context = next((each.last_context for each in chain if each.last_context is not None), 0)
+        self.plan = None
+        for earlier in reversed(chain):
+            self.plan = plan_across_clear(self.plan, earlier.plan) or self.plan
+        self._unfinished = [earlier for earlier in chain if earlier.unfinished]

@@ -1,35 +1,37 @@
 """Keeps a snapshot of the followed sessions. It has no thread and no clock of its own: `step` is told what happened."""
 
-from collections.abc import Callable, Set
+import os
+import time
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from functools import partial
 
 from tokwatch.core.assess.assessor import Assessor
 from tokwatch.core.assess.limit_rule import pressing_limit, with_limit_alerts
 from tokwatch.core.costs.prices import Prices
+from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.files import Changes
 from tokwatch.core.guard.arming import is_armed
 from tokwatch.core.guard.marks import forget_old, marks_folder
 from tokwatch.core.guard.requests import with_requests
-from tokwatch.core.live.account import AccountWatch
+from tokwatch.core.live.account import LimitTracker
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import Target
-from tokwatch.core.live.earlier import EarlierReader
-from tokwatch.core.live.follower import Follower
-from tokwatch.core.live.keeper import Keeper
-from tokwatch.core.live.schedule import Schedule
-from tokwatch.core.live.tail import Tail
-from tokwatch.core.live.watched import WatchedSession
+from tokwatch.core.live.choice import SessionFollower, Target
+from tokwatch.core.live.reading import HistoryWriter, LedgerReader
+from tokwatch.core.live.watched import EarlierReader, WatchedSession
 from tokwatch.core.model.limits import Meter
-from tokwatch.core.model.snapshot import Snapshot
+from tokwatch.core.model.snapshot import CLOCK_STEP, Snapshot
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.parts import by_file, file_of
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.presence import presence
-from tokwatch.core.words import wall_clock
+from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 _UNREADABLE_RETRIED = 20
+_SURVEY_REST = 2000  # the rest after a survey of all sessions, as a multiple of the CPU time that it took
+_LONGEST_SURVEY_REST = 2 * MINUTE
 
 
 class Monitor:
@@ -48,18 +50,18 @@ class Monitor:
         self.prices = Prices(settings.prices)
         self._patience, self._reads_others = patience, reads_other_sessions
         self._earlier_readers: dict[str, EarlierReader] = {}  # by watched session, while its run is being read
-        self._accounts: dict[Source, AccountWatch] = {}
-        self._follower, self._tail, self._schedule = Follower(catalog, target), Tail(store), Schedule()
+        self._accounts: dict[Source, LimitTracker] = {}
+        self._follower, self._reader, self._schedule = SessionFollower(catalog, target), LedgerReader(store), Schedule()
         self._watched: dict[str, WatchedSession] = {}
         # The few paths at which news shows first, so that a quiet tick need stat only those.
         self._folder_changes, self._stream_changes = Changes(), Changes()
         self._active_parts: list[str] = []  # streams that are no file, so only their source can tell of a change
-        self._keeper = Keeper(self._tail, settings.history)
+        self._history = HistoryWriter(self._reader, settings.history)
         self._shown: Snapshot | None = None
 
     @property
     def has_backlog(self) -> bool:
-        return bool(self._tail.backlog) or any(watched.earlier.has_backlog for watched in self._watched.values())
+        return bool(self._reader.backlog) or any(watched.earlier.has_backlog for watched in self._watched.values())
 
     @property
     def folders(self) -> list[str]:
@@ -70,19 +72,19 @@ class Monitor:
 
     def follow(self, session: str) -> None:
         """The user's own pick, which is kept even when it has ended."""
-        self._follower = Follower(self.catalog, Target(session=session))
+        self._follower = SessionFollower(self.catalog, Target(session=session))
         self.catalog.list_sessions()
         self._schedule.survey_at_once()
 
     def save(self) -> None:
-        self._keeper.keep(self.catalog.outside, self.clock())
-        self._tail.store.save()
+        self._history.keep(self.catalog.outside, self.clock())
+        self._reader.store.save()
 
     def tidy_cache(self) -> None:
         self.save()
         forget_old()
         if self.cache:
-            self.cache.forget_deleted(self._tail.streams.values(), self.catalog.sources)
+            self.cache.forget_deleted(self._reader.streams.values(), self.catalog.sources)
 
     def read_all(self, progress: Progress | None = None) -> Snapshot:
         """Everything at once, for a command that prints and leaves."""
@@ -90,10 +92,10 @@ class Monitor:
         if not self._follower.sessions:
             self._follower.survey(self.clock())
         while self._list_streams():
-            self._tail.read_backlog(at_once=True, progress=progress)
+            self._reader.read_backlog(at_once=True, progress=progress)
         self._find_predecessors()
-        self._read_runs(at_once=True)
-        self._keeper.keep(self.catalog.outside, self.clock())
+        self._read_earlier_sessions(at_once=True)
+        self._history.keep(self.catalog.outside, self.clock())
         snapshot = self._snapshot(is_whole=True)
         for account in self._accounts.values():
             account.save()
@@ -104,21 +106,21 @@ class Monitor:
 
         While there is no news it returns the very snapshot that it returned before.
         """
-        if self._keeper.is_due(self.clock()):
-            self._keeper.keep(self.catalog.outside, self.clock())
+        if self._history.is_due(self.clock()):
+            self._history.keep(self.catalog.outside, self.clock())
         look_is_due = self._schedule.look_is_due(self.clock())
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())
         if tick:
             for watched in self._watched.values():
-                watched.earlier.notice_changes(self._tail.version, self.clock())
+                watched.earlier.notice_changes(self._reader.version, self.clock())
         if self._shown and stale is None and not self.has_backlog and not has_readings:
             return self._shown
         self._read(stale or set())
-        is_whole = self._shown is not None and not self._tail.backlog
+        is_whole = self._shown is not None and not self._reader.backlog
         self._find_predecessors()
         if is_whole:
-            self._read_runs(at_once=False)
+            self._read_earlier_sessions(at_once=False)
         snapshot = self._snapshot(is_whole)
         active = self._active_streams()
         self._active_parts = [name for name in active if file_of(name) != name]
@@ -129,21 +131,21 @@ class Monitor:
 
     def _stale_streams(self, hints: Set[str], tick: bool, look_is_due: bool) -> set[str] | None:
         """The ids of the streams that may have changed. None if nothing at all has happened."""
-        stale = self._tail.streams.keys() & hints
+        stale = self._reader.streams.keys() & hints
         if not (tick or look_is_due or len(stale) < len(hints)):
             return stale or None
         sessions_before = set(self.catalog.clients)
         clients_changed, folders_changed = self.catalog.read_clients(), self._folder_changes.any_changed()
         # A file of many streams does not tell which has changed, so all of them are asked.
-        folders_changed = folders_changed or self._tail.any_behind(self._active_parts)
+        folders_changed = folders_changed or self._reader.any_behind(self._active_parts)
         if not (look_is_due or clients_changed or folders_changed or self._stream_changes.any_changed()):
             return stale or None
-        self._look_around(has_new_sessions=sessions_before != self.catalog.clients.keys())
+        self._update_sessions(has_new_sessions=sessions_before != self.catalog.clients.keys())
         # Without file events, a change to its folder is the only sign that an ended agent has been resumed.
-        others = self._tail.streams if folders_changed and tick else self._tail.some_resting()
+        others = self._reader.streams if folders_changed and tick else self._reader.next_in_rotation()
         return {*stale, *self._active_streams(), *others}
 
-    def _look_around(self, has_new_sessions: bool) -> None:
+    def _update_sessions(self, has_new_sessions: bool) -> None:
         """Chooses the sessions to show, and lists their streams."""
         now = self.clock()
         for watched in self._watched.values():
@@ -158,25 +160,25 @@ class Monitor:
         self._folder_changes, self._stream_changes = Changes(self.folders), Changes()
 
     def _read(self, stale: set[str]) -> None:
-        self._tail.refresh(stale)
-        if self._tail.backlog:
-            self._tail.read_backlog(at_once=False)
-            if not self._tail.backlog:  # what has been read may point to further streams
+        self._reader.refresh(stale)
+        if self._reader.backlog:
+            self._reader.read_backlog(at_once=False)
+            if not self._reader.backlog:  # what has been read may point to further streams
                 self._list_streams()
 
     def _find_predecessors(self) -> None:
         if self._reads_others:
             for watched in self._watched.values():
-                watched.find_predecessor(self._tail.ledger)
-                watched.look_back_again(self._tail.ledger, self.clock())
+                watched.find_predecessor(self._reader.ledger)
+                watched.recheck_earlier_once(self._reader.ledger, self.clock())
 
-    def _read_runs(self, at_once: bool) -> None:
+    def _read_earlier_sessions(self, at_once: bool) -> None:
         readers, self._earlier_readers = self._earlier_readers, {}
         for watched in self._watched.values():
             if watched.earlier.has_backlog and not watched.streams:  # its transcript has gone
                 watched.earlier.begin_at("")
             if watched.earlier.has_backlog:
-                reader = readers.get(watched.id) or EarlierReader(watched, self._tail.store, self._watch_in)
+                reader = readers.get(watched.id) or EarlierReader(watched, self._reader.store, self._new_watched)
                 watched.earlier.read_backlog(partial(reader.read, now=self.clock()), at_once)
                 if watched.earlier.has_backlog:
                     self._earlier_readers[watched.id] = reader
@@ -188,35 +190,35 @@ class Monitor:
             self.save()
             self._watched = {name: self._watched.get(name) or self._watch(name) for name in self._follower.sessions}
         for watched in self._watched.values():
-            changed |= watched.list_streams(self._tail.ledger)
+            changed |= watched.list_streams(self._reader.ledger)
         if changed:
             streams = [stream for watched in self._watched.values() for stream in watched.streams]
-            if self._tail.store.unkept.difference(stream.id for stream in streams):
+            if self._reader.store.unkept.difference(stream.id for stream in streams):
                 self.save()
-            self._tail.set_streams(streams)
+            self._reader.set_streams(streams)
         return changed
 
     def _watch(self, session: str) -> WatchedSession:
-        watched = self._watch_in(session, self.catalog.source_of(session))
+        watched = self._new_watched(session, self.catalog.source_of(session))
         watched.earlier.inherit(other.earlier for other in self._watched.values())
         return watched
 
-    def _watch_in(self, session: str, source: Source) -> WatchedSession:
+    def _new_watched(self, session: str, source: Source) -> WatchedSession:
         assessor = Assessor(session, source.traits, self.settings.alerts, self.prices, self._patience)
         return WatchedSession(session, source, assessor)
 
     def _active_streams(self) -> list[str]:
-        retried = list(self._tail.store.unreadable)[:_UNREADABLE_RETRIED]
+        retried = list(self._reader.store.unreadable)[:_UNREADABLE_RETRIED]
         return retried + [
-            name for watched in self._watched.values() for name in watched.active_streams(self._tail.ledger)
+            name for watched in self._watched.values() for name in watched.active_streams(self._reader.ledger)
         ]
 
     def _meter(self, watched: WatchedSession, now: int, is_whole: bool) -> Meter:
         source = watched.source
         if source not in self._accounts:
             store = Store(self.catalog.sources, self.cache, detailed=False)
-            self._accounts[source] = AccountWatch(source, Readings(source, self.settings.history), store, self.prices)
-        account, ledger = self._accounts[source], self._tail.ledger
+            self._accounts[source] = LimitTracker(source, Readings(source, self.settings.history), store, self.prices)
+        account, ledger = self._accounts[source], self._reader.ledger
         if is_whole:
             account.read_others(now)
         meter = account.meter(ledger, watched.id, now, with_shares=False)
@@ -227,7 +229,7 @@ class Monitor:
 
     def _snapshot(self, is_whole: bool) -> Snapshot:
         """`is_whole` says that the sessions on show are read and drawn. Only then are other sessions read."""
-        tail, ledger, clients, now = self._tail, self._tail.ledger, self.catalog.clients, self.clock()
+        reader, ledger, clients, now = self._reader, self._reader.ledger, self.catalog.clients, self.clock()
         touched, target, views = ledger.take_touched(), self._follower.target, []
         # Other sessions are read only in part, so their exits may not have been seen.
         claimed = clients.keys() & ledger.members.keys()
@@ -240,12 +242,12 @@ class Monitor:
                 ledger, touched, clients.get(watched.id, ()), live, now, self._meter(watched, now, is_whole)
             )
             view = view._replace(is_armed=view.live and is_armed(view.id))
-            views.append(with_requests(view._replace(missing=()) if tail.backlog else view))
+            views.append(with_requests(view._replace(missing=()) if reader.backlog else view))
             if was_live and not view.live:
                 self._schedule.survey_at_once()
         views = with_limit_alerts(views, self.settings.alerts.limit, now)
-        unread = tail.backlog.values()
-        unreadable = by_file(tail.store.unreadable) | self.catalog.sources.unreadable | self._keeper.problems
+        unread = reader.backlog.values()
+        unreadable = by_file(reader.store.unreadable) | self.catalog.sources.unreadable | self._history.problems
         return Snapshot(
             now=now,
             sessions=tuple(views),
@@ -260,3 +262,50 @@ class Monitor:
             unreadable=tuple(sorted(unreadable.items())),
             newcomer=self._follower.newcomer,
         )
+
+
+class Schedule:
+    """A look checks the sessions on show, and a survey all sessions. Both are due if the clock jumps."""
+
+    def __init__(self) -> None:
+        self._looked = self._next_survey = 0
+
+    def look_is_due(self, now: int) -> bool:
+        return not 0 <= now - self._looked < CLOCK_STEP or not self._next_survey
+
+    def survey_is_due(self, now: int) -> bool:
+        return not 0 < self._next_survey - now <= _LONGEST_SURVEY_REST
+
+    def looked(self, now: int) -> None:
+        self._looked = now
+
+    def survey_at_once(self) -> None:
+        self._next_survey = 0
+
+    @contextmanager
+    def surveying(self, now: int) -> Iterator[None]:
+        began = time.thread_time()
+        yield
+        rest = round((time.thread_time() - began) * SECOND * _SURVEY_REST)
+        self._next_survey = now + min(max(rest, CLOCK_STEP), _LONGEST_SURVEY_REST)
+
+
+def read_once(
+    catalog: Catalog,
+    target: Target,
+    settings: Settings,
+    store: Store,
+    progress: Progress | None = None,
+    reads_other_sessions: bool = True,
+) -> Snapshot:
+    snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=reads_other_sessions).read_all(progress)
+    store.save()
+    if not snapshot.sessions and not target.every_live:
+        sources = catalog.sources
+        refuse_unreadable(sources.unreadable)
+        if any(os.path.exists(home.folder) for home in sources.homes):
+            where = f"of {target.folder} in {sources.folders}" if target.folder else f"in {sources.folders}"
+            raise UserError(f"no {sources.names} session {where}; try `tokwatch demo`, or {sources.flags}")
+        advice = f"try `tokwatch demo`, or name another folder with {sources.flags}"
+        raise UserError(f"no {sources.names} session: {sources.folders} does not exist; {advice}")
+    return snapshot

@@ -17,7 +17,7 @@ from tokwatch.core.store.store import Progress, Store
 _READS_BEFORE_FORGETTING = 200
 
 
-class Listed(NamedTuple):
+class SessionEntry(NamedTuple):
     session: str
     modified: int
     live: bool
@@ -30,7 +30,7 @@ class Caption(NamedTuple):
     title: str
 
 
-class Figures(NamedTuple):
+class SessionFigures(NamedTuple):
     totals: Totals
     context: int
     live: bool
@@ -50,7 +50,9 @@ class Overview:
         for info in catalog.last_active_first():
             if info.location or info.id in live:
                 traits = catalog.source_of(info.id).traits
-                listed.append(Listed(info.id, info.modified, info.id in live, traits.harness, traits.short_id(info.id)))
+                listed.append(
+                    SessionEntry(info.id, info.modified, info.id in live, traits.harness, traits.short_id(info.id))
+                )
         self.id_width = max((len(entry.short_id) for entry in listed), default=8)
         self.unreadable = sources.unreadable
         self.listed = sorted(listed, key=lambda entry: not entry.live)
@@ -77,7 +79,7 @@ class FigureReader:
         self._catalog.list_sessions()
         self._live: dict[str, Monitor] = {}
 
-    def read(self, session: str, progress: Progress) -> Figures:
+    def read(self, session: str, progress: Progress) -> SessionFigures:
         if self._reads >= _READS_BEFORE_FORGETTING:  # a source remembers the files of every session
             self._begin(Sources(self._catalog.sources.homes))
         if monitor := self._live.pop(session, None):
@@ -100,7 +102,7 @@ class FigureReader:
         self._live = {session: monitor for session, monitor in self._live.items() if session in sessions}
 
 
-def figures_of(session: SessionView) -> Figures:
+def figures_of(session: SessionView) -> SessionFigures:
     alerts = tuple(row.alerts[0] for row in session.alarming) if session.live else ()
     last_active = max(session.rows[agent].since for agent in session.active)
-    return Figures(session.totals, session.controller.context, session.live, last_active, alerts)
+    return SessionFigures(session.totals, session.controller.context, session.live, last_active, alerts)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
+from tokwatch.core.live.file_events import FileWatcher
 from tokwatch.core.live.monitor import Monitor
-from tokwatch.core.live.watcher import Watcher
 from tokwatch.core.model.snapshot import Snapshot
 
 _TICK_SECONDS = 1.0
@@ -49,7 +49,7 @@ class Runner:
         self.monitor.save()
 
     def _run(self, post: Callable[[Snapshot], object], fail: Callable[[Exception], object]) -> None:
-        watcher = Watcher(self._inbox.put)
+        watcher = FileWatcher(self._inbox.put)
         try:
             self._loop(watcher, post)
         except Exception as error:  # going on would show stale figures as live
@@ -57,7 +57,7 @@ class Runner:
         finally:
             watcher.stop()
 
-    def _loop(self, watcher: Watcher, post: Callable[[Snapshot], object]) -> None:
+    def _loop(self, watcher: FileWatcher, post: Callable[[Snapshot], object]) -> None:
         monitor, is_tidy = self.monitor, False
         watcher.watch(monitor.folders)
         next_tick = free_from = time.monotonic()

@@ -1,22 +1,27 @@
-"""One session on the screen: its streams, whether it is live, and its view."""
+"""Reads one session into its view: a session on the screen, or one that a /clear has ended."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
 from tokwatch.core.assess.assessor import Assessor
-from tokwatch.core.assess.plan_progress import carried_on
-from tokwatch.core.live.run import EarlierSessions
+from tokwatch.core.assess.plan_progress import plan_across_clear
+from tokwatch.core.live.earlier import EarlierSession, EarlierSessions
+from tokwatch.core.live.reading import LedgerReader
 from tokwatch.core.model.clients import Client
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.limits import Meter, counts_against, is_account_wide
 from tokwatch.core.model.snapshot import Run, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.model.totals import total
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.protocol import Source
+from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Ledger, Part
 from tokwatch.core.tree.presence import Presence, presence
+from tokwatch.core.tree.session import Session
 from tokwatch.core.words import MINUTE
 
 _SECOND_LOOK_AFTER = 5 * MINUTE
+_AGENT_MAY_BE_SILENT_FOR = 30 * MINUTE
 
 
 class WatchedSession:
@@ -45,7 +50,7 @@ class WatchedSession:
             self._knows_predecessor = any(part.log.turn_count for part in parts)
             self.earlier.begin_at(self._predecessor(ledger))
 
-    def look_back_again(self, ledger: Ledger, now: int) -> None:
+    def recheck_earlier_once(self, ledger: Ledger, now: int) -> None:
         """Reads the run again, once, in case the earlier sessions' files were still being copied in."""
         if self._second_look_at == 0:
             self._second_look_at = now + _SECOND_LOOK_AFTER
@@ -83,16 +88,16 @@ class WatchedSession:
         self.presence = self.presence._replace(live_elsewhere=live - {self.id})
         view = self._assessor.assess(ledger, touched, self.presence, now, self.earlier.last_context, meter)
         self._active = view.active
-        view = view._replace(meter=_concerning(meter, view))
+        view = view._replace(meter=_relevant_limits(meter, view))
         if not self.earlier.ids:
             return view
         sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))
-        receipt = self._assessor.receipt
-        run = Run(sessions, totals, receipt.tokens, receipt.cost)
-        return view._replace(run=run, plan=carried_on(self.earlier.plan, view.plan))
+        saved_so_far = self._assessor.saved_so_far
+        run = Run(sessions, totals, saved_so_far.tokens, saved_so_far.cost)
+        return view._replace(run=run, plan=plan_across_clear(self.earlier.plan, view.plan))
 
 
-def _concerning(meter: Meter, session: SessionView) -> Meter:
+def _relevant_limits(meter: Meter, session: SessionView) -> Meter:
     """Keeps the limits on the models that the session runs on, and any that has refused one of its agents."""
     rows = [session.rows[agent] for agent in session.active]
     models = {row.model for row in rows if row.model} or {""}
@@ -103,3 +108,40 @@ def _concerning(meter: Meter, session: SessionView) -> Meter:
         if limit.window in refused_by or any(counts_against(limit.window, model) for model in models)
     )
     return Meter(limits, meter.shares if any(is_account_wide(limit.window) for limit in limits) else None)
+
+
+class EarlierReader:
+    """It has sources of its own, because a source remembers and checks the files of every session that it has seen."""
+
+    def __init__(self, latest: WatchedSession, store: Store, watch: Callable[[str, Source], WatchedSession]) -> None:
+        self._sources, self._cache, self._watch = Sources(store.sources.homes), store.cache, watch
+        transcript = latest.streams[0]
+        self._source = self._sources.of(transcript)
+        self._source.session_at(transcript.id)  # it may lie outside the config folder
+
+    def read(self, session: str, now: int) -> EarlierSession:
+        watched, reader = self._watch(session, self._source), LedgerReader(Store(self._sources, self._cache))
+        while watched.list_streams(reader.ledger):
+            reader.read_all(watched.streams)
+        reader.store.save()
+        watched.find_predecessor(reader.ledger)
+        view = watched.view(reader.ledger, frozenset(), (), frozenset(), now, Meter())
+        last_context = view.controller.context if view.controller.turns.rows else None
+        if Session(reader.ledger, session).controller.log.just_compacted:
+            last_context = 0
+        unfinished = [
+            row
+            for row in view.rows.values()
+            if row.role != "controller" and row.state != "done" and now < row.since + _AGENT_MAY_BE_SILENT_FOR
+        ]
+        logs = reader.store.logs
+        versions = {
+            stream: logs[stream.id].version
+            for row in unfinished
+            for stream, _ in row.streams
+            if stream.session == session and stream.id in logs
+        }
+        until = max((row.since for row in unfinished), default=0) + _AGENT_MAY_BE_SILENT_FOR
+        return EarlierSession(
+            session, watched.earlier.predecessor, view.totals, last_context, versions, until, view.plan
+        )

@@ -35,7 +35,7 @@ class Limit(NamedTuple):
         return self.reached and not self.worked_past
 
 
-class User(NamedTuple):
+class LimitConsumer(NamedTuple):
     """An agent of any session on this machine, and its estimated part in a window."""
 
     session: str
@@ -46,7 +46,7 @@ class User(NamedTuple):
     seen_working: int = 0  # when; zero once it has ended
 
 
-class Rate(NamedTuple):
+class PointsPerDollar(NamedTuple):
     """What a dollar at API prices uses of a window."""
 
     window: str
@@ -62,8 +62,10 @@ class Shares(NamedTuple):
     before: float  # used before the first reading, by whom is not known
     elsewhere: float  # rises that this machine's calls do not explain
     per_dollar: float  # at API prices; zero until enough rises have been seen
-    heaviest: tuple[User, ...]  # in the whole window, the heaviest first
-    heaviest_now: User | None  # at work, with a large part in the latest rises; its points are the whole window's
+    heaviest: tuple[LimitConsumer, ...]  # in the whole window, the heaviest first
+    heaviest_now: (
+        LimitConsumer | None
+    )  # at work, with a large part in the latest rises; its points are the whole window's
     ended_at: int  # the last call of the agents that caused most of the latest rises, if they have ended; else zero
 
 
@@ -74,11 +76,15 @@ class Meter(NamedTuple):
     shares: Shares | None = None  # of the account's shortest window
 
     @property
-    def rate(self) -> Rate | None:
-        return Rate(self.shares.window, self.shares.per_dollar) if self.shares and self.shares.per_dollar else None
+    def rate(self) -> PointsPerDollar | None:
+        return (
+            PointsPerDollar(self.shares.window, self.shares.per_dollar)
+            if self.shares and self.shares.per_dollar
+            else None
+        )
 
 
-class _Kind(NamedTuple):
+class _WindowKind(NamedTuple):
     length: int  # zero for an id that is not understood
     adjective: str
     short: str
@@ -86,15 +92,15 @@ class _Kind(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _kind(window: str) -> _Kind:
+def _kind_of(window: str) -> _WindowKind:
     number, _, rest = window.partition("_")
     unit, _, model = rest.partition("_")
     count = int(number) if number.isdecimal() and len(number) < 7 else _COUNTS.get(number, 0)
     length = count * _UNITS.get(unit, 0)
     if not length:
-        return _Kind(0, "usage", "usage", "")
+        return _WindowKind(0, "usage", "usage", "")
     adjective, short = _NAMED_LENGTHS.get(length, (f"{count}-{unit}", f"{count}{unit[0]}"))
-    return _Kind(length, adjective, short, "fable" if window == FABLE_WEEK else model)
+    return _WindowKind(length, adjective, short, "fable" if window == FABLE_WEEK else model)
 
 
 def window_id(length: int, model: str = "") -> str:
@@ -106,12 +112,12 @@ def window_id(length: int, model: str = "") -> str:
 
 def window_name(window: str) -> str:
     """Such as "5-hour limit" or "weekly Opus limit"."""
-    return " ".join(filter(None, (_kind(window).adjective, _model_in_words(window), "limit")))
+    return " ".join(filter(None, (_kind_of(window).adjective, _model_in_words(window), "limit")))
 
 
 def short_name(window: str) -> str:
     """Such as "5h" or "Opus week"."""
-    return f"{_model_in_words(window)} {_kind(window).short}".lstrip()
+    return f"{_model_in_words(window)} {_kind_of(window).short}".lstrip()
 
 
 def _model_in_words(window: str) -> str:
@@ -120,17 +126,17 @@ def _model_in_words(window: str) -> str:
 
 def model_of(window: str) -> str:
     """Such as "opus", for a limit on one model. Otherwise empty."""
-    return _kind(window).model
+    return _kind_of(window).model
 
 
 def window_length(window: str) -> int:
     """A week is assumed where the id does not tell."""
-    return _kind(window).length or 7 * DAY
+    return _kind_of(window).length or 7 * DAY
 
 
 def is_account_wide(window: str) -> bool:
     """False for a limit on one model, and for a window that is not understood."""
-    return bool(_kind(window).length) and not model_of(window)
+    return bool(_kind_of(window).length) and not model_of(window)
 
 
 def separate_meter(model: str) -> str:
@@ -152,6 +158,6 @@ def points(share: float) -> str:
     return f"≈{share:.0f}%"
 
 
-def in_points(cost: float | None, rate: Rate | None) -> str:
+def in_points(cost: float | None, rate: PointsPerDollar | None) -> str:
     """Empty where the price or the rate is not known."""
     return f"{points(cost * rate.points)} of the {window_name(rate.window)}" if cost and rate else ""

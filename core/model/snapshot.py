@@ -12,7 +12,7 @@ from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.limits import Meter, window_name
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream, agent_key
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.words import clock_time
+from tokwatch.core.words import SECOND, clock_time
 
 # A helper is the client's own: a warm-up, a compaction or a side question. It is spend, but not a task.
 Role = Literal["controller", "subagent", "teammate", "helper"]
@@ -20,11 +20,12 @@ State = Literal["running", "waiting", "idle", "done", "failed", "stopped"]
 Need = Literal["answer", "permission"]  # what a waiting agent needs from the user
 Level = Literal["hint", "warning", "critical"]
 Verdict = Literal["continue", "soon", "wait", "restart"]
-Reason = Literal["named", "live here", "live above", "newest live", "newest on disk"]  # why a session was chosen
+ChoiceReason = Literal["named", "live here", "live above", "newest live", "newest on disk"]  # why a session was chosen
 
 # How far the user's own request to an agent has got: a wrap-up that is pending or delivered, or a stop.
-Request = Literal["", "pending", "delivered", "stopping"]
+RequestState = Literal["", "pending", "delivered", "stopping"]
 
+CLOCK_STEP = 10 * SECOND  # how often a snapshot is taken while nothing happens
 _WRAPPING_UP_TAKES = 3  # turns
 AT_WORK = ("running", "waiting")
 ENDED = ("done", "failed", "stopped")
@@ -128,7 +129,7 @@ class Row(Struct, frozen=True, gc=False):
     prompt: Locator | None
     task: Task | None
     guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
-    request: Request = ""
+    request: RequestState = ""
     alerts: tuple[Alert, ...] = ()  # the most pressing first
 
     @property
@@ -151,7 +152,7 @@ class Row(Struct, frozen=True, gc=False):
         return sum(act.event.kind == kind for act in self.guard)
 
     @property
-    def is_a_peer(self) -> bool:
+    def counts_as_typical(self) -> bool:
         """Whether it counts towards what is typical of the session's agents."""
         return self.state == "done" and self.role != "helper" and bool(self.turns.rows)
 
@@ -164,7 +165,7 @@ class Row(Struct, frozen=True, gc=False):
         return max((URGENCY[alert.level] for alert in self.alerts), default=0)
 
 
-class Arithmetic(NamedTuple):
+class RestartArithmetic(NamedTuple):
     context: int
     fresh_start: int
     restart_cost: float  # in dollars; for an unpriced model, in tokens of plain input
@@ -194,7 +195,7 @@ class Advice(NamedTuple):
     message: str
     brief: str
     reason: str
-    arithmetic: Arithmetic | None = None
+    arithmetic: RestartArithmetic | None = None
     in_flight: tuple[str, ...] = ()
     cache_note: str = ""  # the time left on a large warm cache
     reason_stands_alone: bool = False  # it says more than the brief, where there is room for only one
@@ -218,7 +219,7 @@ class PlanStatus(NamedTuple):
         return len(self.done_tasks)
 
 
-class Answer(NamedTuple):
+class HeadlessResult(NamedTuple):
     """A result in a headless log."""
 
     text: Locator
@@ -257,7 +258,7 @@ class SessionView(NamedTuple):
     overhead: Overhead
     unreadable_replies: int
     missing: tuple[str, ...]  # the names of agents whose transcripts are not there
-    answers: tuple[Answer, ...]
+    answers: tuple[HeadlessResult, ...]
     meter: Meter = Meter()  # the limits that concern it
     run: Run | None = None  # None for a session that no /clear began
     is_armed: bool = False  # its next /clear receives a hand-over
@@ -292,7 +293,7 @@ class Snapshot(NamedTuple):
     looked_in: str
     looked_for: str  # the clients' names
     every_live: bool = False
-    reason: Reason = "named"
+    reason: ChoiceReason = "named"
     unread_files: int = 0
     unread_controllers: frozenset[str] = frozenset()
     damaged_lines: int = 0

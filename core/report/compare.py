@@ -8,7 +8,7 @@ from tokwatch.core.dates import Period, parse_period, parse_range
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.files import Lister, is_folder
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import of_folder
+from tokwatch.core.live.choice import sessions_in_folder
 from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.totals import Totals, median
@@ -30,7 +30,9 @@ def files_in(folder: str, catalog: Catalog) -> list[str]:
 def sessions_in(folder: str, catalog: Catalog) -> list[str]:
     catalog.list_sessions()
     return [
-        session for session in of_folder(list(catalog.listed), folder, catalog) if not catalog.gist(session).is_teammate
+        session
+        for session in sessions_in_folder(list(catalog.listed), folder, catalog)
+        if not catalog.gist(session).is_teammate
     ]
 
 

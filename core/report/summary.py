@@ -7,7 +7,7 @@ from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds, overhead_of, startup_of
-from tokwatch.core.costs.unlogged import as_one_sum
+from tokwatch.core.costs.unlogged import surplus_totals
 from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.streams import AgentKey
@@ -87,7 +87,7 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
         sessions=[(session, total(many)) for session, many in by_session.items()],
         controllers=total(totals for spent, totals in priced if spent.agent.role == "controller"),
         others=total(totals for spent, totals in priced if spent.agent.role != "controller"),
-        unlogged=total(as_one_sum(calls, prices) for calls in selected.unlogged) if selected.unlogged else None,
+        unlogged=total(surplus_totals(calls, prices) for calls in selected.unlogged) if selected.unlogged else None,
         from_history=total(totals for spent, totals in priced if spent.session.id in spent.agent.from_history),
         subagents=_subagents(priced),
         plans=plan_spends(selected, priced, prices),

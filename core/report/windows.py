@@ -11,10 +11,10 @@ from typing import NamedTuple
 from tokwatch.core.archive.archive import Archive, NoCalls
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.limits.shares import Spender, share_out
+from tokwatch.core.limits.shares import ConsumerCalls, share_out
 from tokwatch.core.limits.windows import Window, windows_of
 from tokwatch.core.model.calls import TIME, Calls, stretches
-from tokwatch.core.model.limits import Shares, User, is_account_wide, window_length
+from tokwatch.core.model.limits import LimitConsumer, Shares, is_account_wide, window_length
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
@@ -27,7 +27,7 @@ _HEAVIEST = 5
 
 
 class HeavyAgent(NamedTuple):
-    user: User
+    user: LimitConsumer
     totals: Totals
     points: float | None  # None where no rise was measured
 
@@ -77,9 +77,9 @@ class _Slot:
     def __init__(self, window: Window) -> None:
         self.window, self.end = window, window.resets
         self.start = min(window.resets - window_length(window.name), window.readings[0].time)
-        self.spenders: list[Spender] = []
+        self.spenders: list[ConsumerCalls] = []
         self.titles: dict[str, str] = {}
-        self.users: dict[AgentKey, User] = {}
+        self.users: dict[AgentKey, LimitConsumer] = {}
         self.totals: dict[AgentKey, list[Totals]] = defaultdict(list)
 
     @property
@@ -184,7 +184,7 @@ def _add_spenders(archive: Archive, slots: dict[str, list[_Slot]], prices: Price
     with suppress(NoCalls):
         for slot, user, _, calls in _pieces(archive, reach, slots):
             if slot and slot.has_rise:
-                slot.spenders.append(Spender.of(user, calls, prices, slot.window.name))
+                slot.spenders.append(ConsumerCalls.of(user, calls, prices, slot.window.name))
 
 
 def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_Slot]], prices: Prices) -> Totals:
@@ -206,14 +206,14 @@ def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_S
 
 def _pieces(
     archive: Archive, selection: Selection, slots: dict[str, list[_Slot]]
-) -> Iterator[tuple[_Slot | None, User, str, Calls]]:
+) -> Iterator[tuple[_Slot | None, LimitConsumer, str, Calls]]:
     """Each agent's calls with its session's title, cut where a window of its account begins or ends."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.each(selection):
         accounts = selected.accounts
         for spent in selected.by_agent:
             session, agent, account = spent.session, spent.agent, accounts[spent.session.id]
-            user = User(session.id, agent.id, agent.name, project_name(session.folder), 0)
+            user = LimitConsumer(session.id, agent.id, agent.name, project_name(session.folder), 0)
             title = session.title or session.short_id
             passed = [bisect_right(edges[account], time) for time in spent.calls.column(TIME)]
             for count, start, stop in stretches(passed):

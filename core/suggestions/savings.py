@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from tokwatch.core.archive.selection import AgentCalls
 from tokwatch.core.assess.alerts import is_costly_search
-from tokwatch.core.assess.restart import DIP, READING_BACK_IN, SETTLING_TURNS, arithmetic_of, due_from
+from tokwatch.core.assess.restart import DIP, READING_BACK_IN, SETTLING_TURNS, arithmetic_of, restart_due_context
 from tokwatch.core.costs.prices import Prices, is_claude
 from tokwatch.core.costs.turns import EXPIRED, cache_lifetime
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ, TIME, WIDTH, WRITE, WRITE_1H, Calls
 from tokwatch.core.model.figures import Rebuild, Startup
-from tokwatch.core.model.snapshot import Arithmetic
+from tokwatch.core.model.snapshot import RestartArithmetic
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import HOUR, MINUTE
 
@@ -78,7 +78,7 @@ def saved_by_restarts(turns: Calls, smallest_context: int, prices: Prices) -> Sa
     if peak < 2 * (smallest_context + READING_BACK_IN):
         return Saving()
     arithmetic = arithmetic_of(turns, peak, smallest_context, prices)
-    return _saved_by_cuts(turns, arithmetic, due_from(arithmetic))
+    return _saved_by_cuts(turns, arithmetic, restart_due_context(arithmetic))
 
 
 def saved_by_compacting(turns: Calls, smallest_context: int, prices: Prices, context: int) -> Saving:
@@ -108,7 +108,7 @@ def saved_by_capping(turns: Calls, smallest_context: int, prices: Prices, cap: i
     return _net(spared, (len(contexts) - 1) // cap, arithmetic)
 
 
-def _saved_by_cuts(turns: Calls, arithmetic: Arithmetic, due_at: int) -> Saving:
+def _saved_by_cuts(turns: Calls, arithmetic: RestartArithmetic, due_at: int) -> Saving:
     dropped = spared = restarts = previous = 0
     fresh_start = arithmetic.fresh_start
     for context in turns.column(CONTEXT):
@@ -121,7 +121,7 @@ def _saved_by_cuts(turns: Calls, arithmetic: Arithmetic, due_at: int) -> Saving:
     return _net(spared, restarts, arithmetic)
 
 
-def _net(spared: int, restarts: int, arithmetic: Arithmetic) -> Saving:
+def _net(spared: int, restarts: int, arithmetic: RestartArithmetic) -> Saving:
     cost = spared * arithmetic.read_rate - restarts * arithmetic.restart_cost if arithmetic.priced else 0
     return Saving(spared - restarts * arithmetic.fresh_start * (1 + SETTLING_TURNS), cost, restarts)
 

@@ -40,7 +40,7 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now:
     children = Counter(agent.parent for agent in working)
     found[controller.id] = _controller_status(controller, presence, len(working), now)
     for agent, below in Counter(above for each in working for above in _ancestors(each)).items():
-        if agent.id in found and found[agent.id].state == "done" and not _present_report(agent):
+        if agent.id in found and found[agent.id].state == "done" and not _current_report(agent):
             # It has replied, but the client holds that back, and wakes it when its own agents end.
             found[agent.id] = _waiting_on(below, found[agent.id]._replace(state="idle"))
     for agent in (controller, *working):
@@ -77,7 +77,7 @@ def _ancestors(agent: Agent) -> Iterator[Agent]:
         yield agent
 
 
-def _present_report(agent: Agent) -> Report | None:
+def _current_report(agent: Agent) -> Report | None:
     """The report of its ending, unless it has woken since."""
     return None if agent.report and 0 < agent.report.time < agent.log.woke else agent.report
 
@@ -86,7 +86,7 @@ def _waiting_on(agents: int, status: Status) -> Status:
     return status._replace(doing=f"waiting on {agents}", waits_for=agents)
 
 
-def _as_it_ended(state: State, ended: Ended, since: int, now: int) -> Status:
+def _status_from_ending(state: State, ended: Ended, since: int, now: int) -> Status:
     reason = describe_limit(ended.limit, now) if ended.limit else _STOPPED_BY.get(ended.stopped_by, ended.reason)
     failure = ""
     if ended.ending == "failed":
@@ -96,23 +96,23 @@ def _as_it_ended(state: State, ended: Ended, since: int, now: int) -> Status:
     return Status(state, reason, since, limit=ended.limit, failure=failure)
 
 
-def _as_reported(ending: Ending, since: int) -> Status:
+def _status_from_report(ending: Ending, since: int) -> Status:
     return Status(ending, "", since, failure=_UNNAMED_ERROR if ending == "failed" else "")
 
 
 def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
-    log, facts, report = agent.log, agent.facts, _present_report(agent)
+    log, facts, report = agent.log, agent.facts, _current_report(agent)
     since, own = log.last_active or agent.started, log.ended
     if own and own.ending != "done":
-        return _as_it_ended(own.ending, own, since, now)
+        return _status_from_ending(own.ending, own, since, now)
     was_resumed = report is not agent.report
     if agent.role == "teammate" and own:
         return Status("idle", "", since)
     if own:
         # A stream that was cut can end in a made-up final reply, so a report from that same moment may know better.
-        return _as_reported("failed" if report and report.ending == "failed" else "done", since)
+        return _status_from_report("failed" if report and report.ending == "failed" else "done", since)
     if report:
-        return _as_reported(report.ending, since)
+        return _status_from_report(report.ending, since)
     if (facts.stopped_by_user or facts.finished) and not was_resumed:
         modified = max((part.stream_log.version.modified for part in agent.parts), default=0)
         wrote_since = min(log.woke, modified - _FLUSH_TAKES) > facts.written
@@ -124,7 +124,7 @@ def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
     goes_on_elsewhere = bool(agent.parts) and agent.parts[-1].session in presence.live_elsewhere
     if log.exited or (not goes_on_elsewhere and (not presence.live or (client and since < client.started))):
         return Status("stopped", "client gone", since)
-    return _at_work(agent, since)
+    return _working_status(agent, since)
 
 
 def _controller_status(controller: Agent, presence: Presence, working_agents: int, now: int) -> Status:
@@ -132,19 +132,19 @@ def _controller_status(controller: Agent, presence: Presence, working_agents: in
     since, own = log.last_active or controller.started or (client.started if client else 0), log.ended
     if not presence.live:
         if own:
-            return _as_it_ended(own.ending, own, since, now)
+            return _status_from_ending(own.ending, own, since, now)
         wrote_a_reply = log.ids and not log.used_a_tool and log.woke == log.calls.value(-1, TIME)
         return Status("stopped", "client gone", since) if log.woke and not wrote_a_reply else Status("done", "", since)
     rests = client is not None and (
         since < client.started or (client.status == "idle" and client.status_since >= log.last_active)
     )
     if own or rests or not log.last_active:
-        status = _as_it_ended("idle", own, since, now) if own else Status("idle", "", since)
+        status = _status_from_ending("idle", own, since, now) if own else Status("idle", "", since)
         return _waiting_on(working_agents, status) if working_agents else status
-    return _at_work(controller, since)
+    return _working_status(controller, since)
 
 
-def _at_work(agent: Agent, since: int) -> Status:
+def _working_status(agent: Agent, since: int) -> Status:
     pending = list(agent.log.pending.values())
     if not pending:
         return Status("running", "thinking", since, silence_explained=False, is_thinking=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from support import PLAN, settled
-from tokwatch.core.assess.restart import Situation, advise
+from tokwatch.core.assess.restart import RestartFacts, advise
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds
 from tokwatch.core.model.calls import TIME, Calls, Label, Usage
@@ -134,7 +134,7 @@ def turns_on(model, *plain_and_read):
 @pytest.mark.parametrize("model", ["gpt-5", "acme"])
 def test_another_client_and_provider_get_their_own_words(model, idle):
     turns = turns_on(model, (30_000, 0), (220_000, 30_000))
-    advice = advise(Situation(turns, 30_000, turns.value(-1, TIME) + idle, "/new"), Prices())
+    advice = advise(RestartFacts(turns, 30_000, turns.value(-1, TIME) + idle, "/new"), Prices())
     assert advice.message.startswith("/new now: a restart pays for itself in 7 turns")  # 60k × (1 + 10 × 0.1) ÷ 19k
     assert "cache" not in advice.message
 

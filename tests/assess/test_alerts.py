@@ -3,7 +3,7 @@
 import pytest
 
 from support import PLAN, settled
-from tokwatch.core.assess.episodes import Episodes
+from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.quantities import Budget
 from tokwatch.core.words import HOUR, MINUTE
 
@@ -223,7 +223,7 @@ def test_every_rule_can_be_switched_off(world, cli, config):
 
 
 def test_only_what_is_new_and_urgent_interrupts_and_only_once(world):
-    controller, monitor, episodes = world.session(), world.monitor(), Episodes()
+    controller, monitor, episodes = world.session(), world.monitor(), AlertAnnouncer()
 
     def notices():
         return [notice.message for notice in episodes.take(settled(monitor).sessions)]

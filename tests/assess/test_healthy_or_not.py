@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from support import settled
-from tokwatch.core.assess.episodes import Episodes
+from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.model.snapshot import Alert
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources.outputs import is_red
@@ -189,7 +189,7 @@ def test_talk_of_an_error_is_not_red(output):
     ],
 )
 def test_no_secret_is_in_a_notification(shell, command):
-    monitor, episodes = shell.world.monitor(), Episodes()
+    monitor, episodes = shell.world.monitor(), AlertAnnouncer()
     episodes.take(settled(monitor).sessions)
     shell.get_stuck(command, "error: refused")
     [notice] = episodes.take(settled(monitor).sessions)

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from support import PLAN, recording, settled
-from tokwatch.core.assess.episodes import Episodes
+from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.words import MINUTE, SECOND
 
 RED = "FAILED tests/test_tax.py::test_round - assert 101 == 100\n1 failed, 3 passed in 0.31s"
@@ -75,7 +75,7 @@ def test_failures_that_shrink_or_change_and_refusals_are_not_stuck(world, pair, 
 
 
 def test_a_success_ends_it_and_it_notifies_once(world, pair):
-    monitor, episodes, notices = world.monitor(), Episodes(), []
+    monitor, episodes, notices = world.monitor(), AlertAnnouncer(), []
     for _ in range(7):
         notices += episodes.take(settled(monitor).sessions)
         world.work(pair[1])

@@ -16,10 +16,10 @@ from statistics import median, quantiles
 
 from tokwatch.core.assess.limit_rule import pressing_limit
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.limits.shares import Spender
+from tokwatch.core.limits.shares import ConsumerCalls
 from tokwatch.core.limits.windows import Window, limit_of, present_rate, windows_of
-from tokwatch.core.live.tail import Tail
-from tokwatch.core.model.limits import User, window_length
+from tokwatch.core.live.reading import LedgerReader
+from tokwatch.core.model.limits import LimitConsumer, window_length
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources, homes_for
 from tokwatch.core.store.store import Store
@@ -32,12 +32,12 @@ STRETCH = 5  # points
 def windows_with_calls(folder):
     """Each window, with the time and the price of every call that was made while it was read."""
     sources, prices = Sources(homes_for({"codex": [folder]}, only="codex")), Prices(Settings().prices)
-    source, tail = sources.first, Tail(Store(sources, None, detailed=False))
-    tail.read_all(stream for info in source.sessions() for stream in source.streams(info.id))
-    logs = tail.ledger.logs.values()
+    source, reader = sources.first, LedgerReader(Store(sources, None, detailed=False))
+    reader.read_all(stream for info in source.sessions() for stream in source.streams(info.id))
+    logs = reader.ledger.logs.values()
     for window in windows_of(reading for log in logs for reading in log.readings):
         made = (agent.calls for log in logs for agent in log.agents.values())
-        spenders = (Spender.of(User("", "", "", "", 0), calls, prices, window.name) for calls in made)
+        spenders = (ConsumerCalls.of(LimitConsumer("", "", "", "", 0), calls, prices, window.name) for calls in made)
         calls = {call for spender in spenders for call in zip(spender.times, spender.prices, strict=True)}
         yield window, sorted(call for call in calls if window.readings[0].time <= call[0] < window.resets)
 

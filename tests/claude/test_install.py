@@ -241,7 +241,7 @@ async def test_w_names_a_program_that_has_moved_and_install_mends_it(cli, world,
         await screen.press("w")
         assert "The guard cannot work: it needs" in screen.text
         assert f"it needs {gone}" in screen.app.screen.question.text
-        assert requests.progress_by_agent() == {}
+        assert requests.states_by_agent() == {}
         cli("install", "guard", "--yes")
         await screen.press("escape", "w")
         assert "Ask Runaway to wrap up?" in screen.text

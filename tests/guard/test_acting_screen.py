@@ -56,9 +56,9 @@ async def test_x_stops_after_a_confirmation_from_the_tree_and_the_feed(world, ru
         assert "Stop Runaway?" in screen.text
         assert "parent is told that it is unfinished" in words(screen)
         await screen.press("n")
-        assert requests.progress_by_agent() == {}
+        assert requests.states_by_agent() == {}
         await screen.press("x", "y")
-        assert requests.progress_by_agent() == {runaway.agent: "stopping"}
+        assert requests.states_by_agent() == {runaway.agent: "stopping"}
         await screen.press("escape")
         await screen.step()
         assert "stopping" in screen.row("Runaway")
@@ -70,10 +70,10 @@ async def test_a_missing_hook_is_installed_on_a_yes_and_the_key_goes_on(world, r
         await screen.press(key)
         assert ("y install" in screen.text, "PreToolUse" in words(screen)) == (True, True)
         await screen.press("n")
-        assert (settings.exists(), requests.progress_by_agent()) == (False, {})
+        assert (settings.exists(), requests.states_by_agent()) == (False, {})
         await screen.press(key)
         await screen.press("y")
-        assert (settings.exists(), requests.progress_by_agent()) == (True, {runaway.agent: step})
+        assert (settings.exists(), requests.states_by_agent()) == (True, {runaway.agent: step})
 
 
 async def test_an_old_install_still_wraps_up_and_stops(world, runaway, settings, old_install):

@@ -153,7 +153,7 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
     cli("install", "guard", "--yes")
     async with pane(world, (140, 24)) as screen:
         await screen.press("w", "y")
-    assert requests.progress_by_agent() == {agent.agent: "pending"}
+    assert requests.states_by_agent() == {agent.agent: "pending"}
     world.now += SECOND
     if between == "interrupted":
         agent.say("[Request interrupted by user]")
@@ -170,7 +170,7 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
     world.work(agent, 2)
     said = outcome(cli("hook", stdin=hook_input(controller, agent)))
     expected = ("note", {agent.agent: "delivered"}) if between == "a skill" else (None, {})
-    assert (said, requests.progress_by_agent()) == expected
+    assert (said, requests.states_by_agent()) == expected
     requests.ask_to_wrap_up(agent.agent, world.now)
     assert outcome(cli("hook", stdin=hook_input(controller, agent))) == "note"
 
@@ -187,11 +187,11 @@ def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):
     asked, sibling = world.agent(controller), world.agent(controller)
     requests.ask_to_wrap_up(asked.agent)
     assert decision_for(world, sibling) is None
-    assert requests.progress_by_agent() == {asked.agent: "pending"}
+    assert requests.states_by_agent() == {asked.agent: "pending"}
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda _: decision_for(world, asked), range(8)))
     assert len([one for one in answers if one]) == 1
-    assert requests.progress_by_agent() == {asked.agent: "delivered"}
+    assert requests.states_by_agent() == {asked.agent: "delivered"}
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_the_fast_path_never_leaves_where_the_slow_one_would_answer(tmp_path, co
             if not has_nothing_to_say(content, []):
                 answer(content, [])
                 continue
-            # The slow way renews the clearance, which would hide one that lasts too long.
+            # The slow way renews the shortcut, which would hide one that lasts too long.
             kept = {path: path.read_bytes() for path in Path(state_folder(), "clearances").iterdir()}
             assert answer(content, []) == ""
             for path, before in kept.items():
@@ -97,7 +97,7 @@ def test_few_calls_go_the_slow_way_and_each_note_is_on_time(world, cli):
 
 
 @pytest.mark.parametrize("damage", [b"", b"{", b"N"])
-def test_a_damaged_clearance_and_other_flags_go_the_slow_way(world, cli, damage):
+def test_a_damaged_shortcut_and_other_flags_go_the_slow_way(world, cli, damage):
     controller = world.session()
     content = hook_input(controller, world.agent(controller, turns=5))
     assert cli("hook", stdin=content) == ""
@@ -108,7 +108,7 @@ def test_a_damaged_clearance_and_other_flags_go_the_slow_way(world, cli, damage)
     assert not has_nothing_to_say(content, [])
 
 
-def test_a_tool_whose_input_names_another_agent_does_not_borrow_its_clearance(world, cli):
+def test_a_tool_whose_input_names_another_agent_does_not_borrow_its_shortcut(world, cli):
     controller = world.session()
     young, old = world.agent(controller), world.agent(controller, turns=20)
     cli("hook", "--turns", 20, stdin=hook_input(controller, young))

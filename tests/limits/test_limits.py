@@ -10,7 +10,7 @@ import pytest
 
 from support import settled
 from support.limits import Account, refuse
-from tokwatch.core.assess.episodes import Episodes
+from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.sources.claude.limits import _reset_in, refusal
 from tokwatch.core.store.history.file import History
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND, iso_time
@@ -175,7 +175,7 @@ def test_the_rule_without_a_rate(world, account, used, levels):
 
 
 def test_the_monitor_sees_a_new_reading_and_notifies_once(world, account):
-    controller, monitor, episodes, notices = world.session(), world.monitor(), Episodes(), []
+    controller, monitor, episodes, notices = world.session(), world.monitor(), AlertAnnouncer(), []
     first, second = world.agent(controller, "Heavy"), world.agent(controller, "Second")
     account.tell(controller, 30)
     for agent, used in ((first, [31]), (first, [36, 41]), (second, [46, 51, 56, 61])):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from support import START, append, counts, reply_line, settled
-from tokwatch.core.live import runner, tail
+from tokwatch.core.live import reading, runner
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.projects import project_name
@@ -222,7 +222,7 @@ def test_all_shows_every_live_session(world):
 
 
 def test_running_agents_are_read_first(world, monkeypatch):
-    monkeypatch.setattr(tail, "_FIRST_BATCH_BYTES", 1)
+    monkeypatch.setattr(reading, "_FIRST_BATCH_BYTES", 1)
     controller = world.session()
     running = world.agent(controller, "Running", turns=4)
     world.agent(controller, "Over", turns=2, finish=True)

@@ -6,7 +6,7 @@ import pytest
 
 from support import PLAN, counts, settled
 from tokwatch.core.live.choice import Target
-from tokwatch.core.live.earlier import EarlierReader
+from tokwatch.core.live.watched import EarlierReader
 from tokwatch.core.model.totals import total
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import MINUTE, SECOND

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 import pytest
 import watchfiles
 
-from tokwatch.core.live import watcher
+from tokwatch.core.live import file_events
 
 
 @pytest.mark.skipif(
@@ -24,8 +24,8 @@ def test_on_windows_no_watch_is_held_on_or_below_a_sessions_folder(world, monkey
         return real(*folders, **options)
 
     monkeypatch.setattr(watchfiles, "watch", spy)
-    monkeypatch.setattr(watcher, "_WATCH_FROM_ABOVE", True)
-    watching = watcher.Watcher(hints.put)
+    monkeypatch.setattr(file_events, "_WATCH_FROM_ABOVE", True)
+    watching = file_events.FileWatcher(hints.put)
     watching.watch(monitor.folders)
     try:
         hints.get(timeout=60)  # the watch is in place

@@ -4,7 +4,7 @@ from functools import partial
 
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
-from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
+from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, no_guard_message
 from tokwatch.core.handover.note import hand_over
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
@@ -19,7 +19,7 @@ _CHECKING = "Checking the hook…"
 def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
     """Whether to stop the agent, or to ask it to wrap up."""
     if not session.traits.has_guard:
-        return Question(f"Cannot reach {row.name}", without_guard(session.traits))
+        return Question(f"Cannot reach {row.name}", no_guard_message(session.traits))
     if row.role != "subagent":
         return Question(
             f"{row.name} is a {row.role}", f"The guard acts only on subagents.\n\n{session.traits.how_to_stop}"

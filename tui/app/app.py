@@ -13,7 +13,7 @@ from textual.notifications import SeverityLevel
 from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tokwatch.core.assess.episodes import Episodes, Notice, Silences
+from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, SilenceLog
 from tokwatch.core.live.runner import Snapshots
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
@@ -72,10 +72,10 @@ class TokwatchApp(App[None]):
         self.is_demo = is_demo
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = snapshots.snapshot
-        self.silences = Silences(self.settings.alerts)
+        self.silences = SilenceLog(self.settings.alerts)
         self.paused = False
         self._snapshots, self._by_task, self._terminal = snapshots, by_task, terminal
-        self._episodes = Episodes()
+        self._episodes = AlertAnnouncer()
         self._terminal_title = ""
 
     def get_default_screen(self) -> TreeScreen:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
-from tokwatch.core.assess.episodes import Silences
+from tokwatch.core.assess.episodes import SilenceLog
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.settings import Settings
@@ -43,7 +43,7 @@ class Host(Protocol):
     cache: Cache | None
     turn_limits: tuple[int, int]
     snapshot: Snapshot  # the one on show, which is not the newest while paused
-    silences: Silences
+    silences: SilenceLog
     paused: bool
     is_demo: bool
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from time import monotonic
 
-from tokwatch.core.live.overview import FigureReader, Figures, Listed, Overview, figures_of
+from tokwatch.core.live.overview import FigureReader, Overview, SessionEntry, SessionFigures, figures_of
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
@@ -29,10 +29,10 @@ class SessionsScreen(Pager):
         # Only the job that makes the page changes these three.
         self._overview: Overview | None = None  # made once, so that no row moves
         self._searched = 0  # how many sessions have had their captions read for the filter
-        self._matching: Sequence[Listed] = ()
+        self._matching: Sequence[SessionEntry] = ()
         self._reading = self.new_job()
         self._reader: FigureReader | None = None  # only the reading job uses it
-        self._figures: dict[str, Figures] = {}
+        self._figures: dict[str, SessionFigures] = {}
         self._outdated: set[str] = set()
         self._updates = 0
 
@@ -80,7 +80,7 @@ class SessionsScreen(Pager):
         points = {session: share for each in shares for session, share in each.by_session.items()}
         table = SessionTable(width, now, overview.has_several_clients, points, overview.id_width, points_title(shares))
 
-        def line(entry: Listed) -> Line:
+        def line(entry: SessionEntry) -> Line:
             return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))
 
         lines: list[LazyLine] = [heading(title, width), table.titles(), *(partial(line, entry) for entry in matching)]
@@ -88,7 +88,7 @@ class SessionsScreen(Pager):
         lines += [line for flaw in file_flaws(overview.unreadable.items()) for line in wrap(flaw, width, "warning")]
         return Page(lines, links, lambda link: self.host.follow(matching[link].session))
 
-    def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, Figures]:
+    def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, SessionFigures]:
         """Runs in the job. It stops early, so that the first figures show and a scroll is heeded."""
         host, found = self.host, {}
         reader = self._reader or FigureReader(Sources(host.homes), host.settings, host.cache, host.clock)
@@ -105,7 +105,7 @@ class SessionsScreen(Pager):
                 break
         return found
 
-    def _show_figures(self, found: dict[str, Figures]) -> None:
+    def _show_figures(self, found: dict[str, SessionFigures]) -> None:
         self._figures |= found
         self._outdated -= found.keys()
         self._updates += 1

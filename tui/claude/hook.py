@@ -5,7 +5,7 @@ import sys
 import time
 
 from tokwatch.core.archive.sweep_start import sweep_for_client
-from tokwatch.core.guard.clearance import NOTE_KEPT_FOR_SECONDS, Clearances, Terms
+from tokwatch.core.guard.shortcuts import NOTE_KEPT_FOR_SECONDS, HookSetup, Shortcuts
 from tokwatch.tui.lean_imports import import_msgspec
 
 
@@ -31,37 +31,37 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
     if b'"SessionStart"' in content or b'"SessionEnd"' in content:
         return False
     try:
-        clearances = Clearances(words)
-        terms = clearances.terms()
-        if terms is None or _something_waits(content, terms):
+        shortcuts = Shortcuts(words)
+        setup = shortcuts.setup()
+        if setup is None or _has_waiting_mark(content, setup):
             return False
         if b'"PreToolUse"' not in content:
             return True
         if b'"agent_id"' in content:
-            return not terms.pauses and _clearance_holds(content, clearances, terms)
-        return not (terms.pauses and (b'"Agent"' in content or b'"Task"' in content))
+            return not setup.pauses and _is_still_quiet(content, shortcuts, setup)
+        return not (setup.pauses and (b'"Agent"' in content or b'"Task"' in content))
     except Exception:  # there is no clearance, or it is damaged
         return False
 
 
-def _something_waits(content: bytes, terms: Terms) -> bool:
+def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
     """Whether a request to the caller may be waiting, or news of an agent that it started, or a note to remove."""
-    names = os.listdir(terms.marks_folder) if os.path.exists(terms.marks_folder) else []
-    notes = (os.path.join(terms.marks_folder, name) for name in names if name.endswith(".armed"))
+    names = os.listdir(setup.marks_folder) if os.path.exists(setup.marks_folder) else []
+    notes = (os.path.join(setup.marks_folder, name) for name in names if name.endswith(".armed"))
     if any(time.time() - os.path.getmtime(note) > NOTE_KEPT_FOR_SECONDS for note in notes):
         return True
     marks = (name.rpartition(".") for name in names if ".lost-" in name or name.endswith((".stopping", ".pending")))
     return any(subject.encode() in content for subject, _, _ in marks)
 
 
-def _clearance_holds(content: bytes, clearances: Clearances, terms: Terms) -> bool:
+def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
     agent, session, transcript = (_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path"))
-    clearance = clearances.of_agent(agent, session, transcript, terms)
-    if clearance is None:
+    quiet = shortcuts.quiet_until(agent, session, transcript, setup)
+    if quiet is None:
         return False
-    added = b"".join(bookmark.added() for bookmark in clearance.bookmarks)
+    added = b"".join(bookmark.added() for bookmark in quiet.bookmarks)
     # Each turn has at least one record of this type.
-    return added.count(b'"assistant"') - added.count(b'"role":"assistant"') < clearance.turns
+    return added.count(b'"assistant"') - added.count(b'"role":"assistant"') < quiet.turns
 
 
 def _field(content: bytes, name: bytes) -> str:

@@ -7,11 +7,10 @@ from zlib import crc32
 
 import msgspec
 
-from tokwatch.core.guard import arming, marks, news
-from tokwatch.core.guard.clearance import Bookmark, Clearance, Clearances, Terms, content_of, place_of
-from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools
+from tokwatch.core.guard import arming, marks, requests
+from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools, find_pause
 from tokwatch.core.guard.marks import marks_folder
-from tokwatch.core.guard.pause import find_pause
+from tokwatch.core.guard.shortcuts import Bookmark, HookSetup, QuietUntil, Shortcuts, read_if_exists, session_stamp
 from tokwatch.core.model.events import SIGNATURE
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.places import cache_folder, settings_file
@@ -32,24 +31,24 @@ _ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rat
 
 def answer(content: bytes, words: list[str]) -> str:
     settings_path = settings_file()
-    as_written = content_of(settings_path)  # first, so that an edit in between voids the terms
+    as_written = read_if_exists(settings_path)  # first, so that an edit in between voids the terms
     request = hooks.parse_request(content)
     settings, mistake = load_for_hook(words)
     if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
         return ""
-    clearances = Clearances(words)
-    terms = Terms(settings_path, as_written, marks_folder(), pauses=bool(settings.guard.pause_at))
+    shortcuts = Shortcuts(words)
+    setup = HookSetup(settings_path, as_written, marks_folder(), pauses=bool(settings.guard.pause_at))
     if not mistake:  # or the next session would take the quick path, and not be told of it
         with suppress(OSError):
-            clearances.keep_terms(terms)
+            shortcuts.keep_setup(setup)
     marks.forget_old()
-    document = _document(request, _decision(request, settings, clearances, terms), settings) or {}
-    if mistake and _is_first_to_meet(request, mistake):
+    document = _document(request, _decision(request, settings, shortcuts, setup), settings) or {}
+    if mistake and _should_report_mistake(request, mistake):
         document["systemMessage"] = clean(f"tokwatch: {mistake}. Mend that; the guard's other limits still hold.", 2000)
     return msgspec.json.encode(document).decode() + "\n" if document else ""
 
 
-def _is_first_to_meet(request: Request, mistake: str) -> bool:
+def _should_report_mistake(request: Request, mistake: str) -> bool:
     """True once for a session's controller and once for its subagents, whose messages the user may not see."""
     step = f"told-{'agent' if request.agent else 'controller'}-{crc32(ascii(mistake).encode()):08x}"
     with suppress(OSError):
@@ -57,21 +56,25 @@ def _is_first_to_meet(request: Request, mistake: str) -> bool:
     return False
 
 
-def _decision(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
+def _decision(request: Request, settings: Settings, shortcuts: Shortcuts, setup: HookSetup) -> Decision | None:
     project = os.path.dirname(request.transcript)
     if request.event == hooks.SESSION_ENDS:
         arming.session_ended(request.session, calling_client(request), project, request.reason == hooks.BY_CLEARING)
-        arming.renew(request.session, lambda agent: _hand_over(request, _view_with(request, agent, settings), agent))
+        arming.renew(
+            request.session, lambda agent: _hand_over(request, _view_with_agent(request, agent, settings), agent)
+        )
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
         if note := arming.session_started(request.session, calling_client(request), project):
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
     elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
         tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
-        return None if any(map(hands_back, tools)) else _at_a_tool(request, settings, clearances, terms)
+        return None if any(map(hands_back, tools)) else _decision_at_a_tool(request, settings, shortcuts, setup)
     return None
 
 
-def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, terms: Terms) -> Decision | None:
+def _decision_at_a_tool(
+    request: Request, settings: Settings, shortcuts: Shortcuts, setup: HookSetup
+) -> Decision | None:
     sources = sources_of(request)
     asking, store = _tool_request(request, sources.first), Store(sources, Cache(cache_folder()))
     if request.event == hooks.AFTER_TOOLS:
@@ -79,10 +82,10 @@ def _at_a_tool(request: Request, settings: Settings, clearances: Clearances, ter
     pause = find_pause(sources.first, settings, wall_clock(), request.session)
     decision = None
     if request.agent:
-        place, bookmarks = _bookmarks(request, sources.first)
+        stamp, bookmarks = _bookmarks(request, sources.first)
         decision, quiet_turns = decide(asking, sources.first, settings, store, pause)
         with suppress(OSError):
-            clearances.keep_for_agent(request.agent, place, terms, Clearance(quiet_turns, bookmarks))
+            shortcuts.keep_quiet_until(request.agent, stamp, setup, QuietUntil(quiet_turns, bookmarks))
     if pause and request.tool in DISPATCH_TOOLS and decision is None:
         return Decision("question", f"tokwatch: {pause.reason} Start another agent?")
     return decision
@@ -98,11 +101,11 @@ def _tool_request(request: Request, source: Source) -> ToolRequest:
 def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
     """Bookmarks for the clearance. A turn that is logged after this counts twice, rather than not at all."""
     with suppress(OSError):
-        place = place_of(request.session, request.transcript)
+        stamp = session_stamp(request.session, request.transcript)
         own = [stream for stream in source.streams(request.session) if stream.agent == request.agent]
         logs = [stream for stream in own if stream.kind == "agent"]
         if any(stream.session == request.session for stream in logs):  # or its next turn will begin a new file
-            return place, [Bookmark.at_the_end(stream.id) for stream in logs]
+            return stamp, [Bookmark.at_the_end(stream.id) for stream in logs]
     return "", []
 
 
@@ -119,32 +122,32 @@ def _document(request: Request, decision: Decision | None, settings: Settings) -
 
 def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
     """A subagent hears of its own agents. The controller also hears of those whose parent has ended untold."""
-    stops = [stop for stop in news.waiting(request.session) if request.agent in ("", stop.parent)]
+    stops = [stop for stop in requests.waiting_news(request.session) if request.agent in ("", stop.parent)]
     notes = []
     for stop in stops:
         starter = f", which agent {stop.parent} had started," if stop.parent != request.agent else ""
         note = f"{SIGNATURE}, stopped agent {stop.agent}{starter} {stop.why}. {_UNFINISHED}"
         with suppress(Exception):  # the news matters more than its details
-            parent_in = _view_with(request, stop.parent, settings) if stop.parent != request.agent else None
+            parent_in = _view_with_agent(request, stop.parent, settings) if stop.parent != request.agent else None
             if parent_in and not parent_in.rows[stop.parent].ended:
                 continue
-            view = _view_with(request, stop.agent, settings)
+            view = _view_with_agent(request, stop.agent, settings)
             if view and stop.is_outdated(view.rows[stop.agent]):
-                news.take(request.session, stop)
+                requests.take_news(request.session, stop)
                 continue
             room = (hooks.LONGEST_NOTE - _ROOM_FOR_FRAMING) // len(stops) - _ROOM_FOR_FRAMING
             if hand_over := _hand_over(request, view, stop.agent, room):
                 note += f" {_ADVICE}\n\n{hand_over}"
-        if news.take(request.session, stop):  # last, so that a fault loses no news
+        if requests.take_news(request.session, stop):  # last, so that a fault loses no news
             notes.append(note)
     return notes
 
 
-def _view_with(request: Request, agent: str, settings: Settings) -> SessionView | None:
+def _view_with_agent(request: Request, agent: str, settings: Settings) -> SessionView | None:
     """The caller's session, or an earlier one that has the agent."""
     from tokwatch.core.live.catalog import Catalog  # these are slow to import, and seldom needed
     from tokwatch.core.live.choice import Target
-    from tokwatch.core.live.once import read_once
+    from tokwatch.core.live.monitor import read_once
 
     sources = sources_of(request)
     for session in dict.fromkeys([request.session, *sessions_with(request, agent)]):

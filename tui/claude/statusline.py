@@ -6,7 +6,7 @@ from tokwatch.core.archive.sweep_start import sweep_for_client
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
-from tokwatch.core.live.once import read_once
+from tokwatch.core.live.monitor import read_once
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import load_settings

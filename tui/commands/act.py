@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, without_guard
+from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, no_guard_message
 from tokwatch.core.live.choice import Target, pick_agent
-from tokwatch.core.live.once import read_once
+from tokwatch.core.live.monitor import read_once
 from tokwatch.core.model.snapshot import Row
 from tokwatch.core.places import cache_folder
 from tokwatch.core.store.cache import Cache
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     if row.ended:
         raise UserError(f"{row.name} has already ended ({row.state})")
     if not source.traits.has_guard:
-        raise UserError(without_guard(source.traits))
+        raise UserError(no_guard_message(source.traits))
     if obstacle := guard_obstacle(source, session.cwd):
         raise UserError(f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}")
     who = f"{row.name} ({row.id}, turn {len(row.turns)}, {amount(row.totals.tokens)} tokens)"

@@ -12,7 +12,7 @@ from tokwatch.core.dates import Period
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, target_of_file
-from tokwatch.core.live.once import read_once
+from tokwatch.core.live.monitor import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.report.compare import Side, files_in, period_of, period_side, refuse_no_length, sessions_in, side_of
 from tokwatch.core.report.findings import findings_of

@@ -78,7 +78,7 @@ def _of_many(arguments: Namespace, settings: Settings, progress: Progress) -> _F
 
 def _of_one(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:
     from tokwatch.core.detail.feed import FeedReader
-    from tokwatch.core.live.once import read_once
+    from tokwatch.core.live.monitor import read_once
     from tokwatch.core.profile.charge import session_profile
 
     catalog, prices = open_catalog(arguments), Prices(settings.prices)

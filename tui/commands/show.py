@@ -4,7 +4,7 @@ import gc
 from argparse import Namespace
 
 from tokwatch.core.archive.sweep_start import sweep_homes
-from tokwatch.core.live.once import read_once
+from tokwatch.core.live.monitor import read_once
 from tokwatch.tui.commands.common import (
     as_file,
     named_folders,

@@ -10,8 +10,8 @@ from tokwatch.core.model.figures import Overhead
 from tokwatch.core.model.snapshot import (
     Advice,
     Alert,
+    ChoiceReason,
     PlanStatus,
-    Reason,
     Row,
     SessionView,
     Snapshot,
@@ -72,7 +72,7 @@ def _progress(plan: PlanStatus | None) -> str:
     return f"{plural(plan.done, 'task')} done" if plan.done else plan.task.lower()
 
 
-def _status(reason: Reason, session: SessionView, width: int) -> str:
+def _status(reason: ChoiceReason, session: SessionView, width: int) -> str:
     if reason == "newest on disk":
         return reason
     if not session.live:

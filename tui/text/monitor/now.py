@@ -1,8 +1,7 @@
 """The NOW column: what an agent is doing, in a few words."""
 
-from tokwatch.core.assess.alerts import awaited, call_words, need_words
-from tokwatch.core.live.schedule import CLOCK_STEP
-from tokwatch.core.model.snapshot import Row
+from tokwatch.core.assess.alerts import awaited_words, call_words, need_words
+from tokwatch.core.model.snapshot import CLOCK_STEP, Row
 from tokwatch.core.words import MINUTE, age, plural
 from tokwatch.tui.text.kit.spans import Span, first_fitting, fit, width_of
 
@@ -33,7 +32,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
         need = row.doing
         if row.need == "permission":
             need = need_words(row, briefly=True)
-        elif question := awaited(row):
+        elif question := awaited_words(row):
             need = fit(f"asks: {question}", width - len(waited) - 3)
         return first_fitting((f"{need} · {waited}", need), width), "accent"
     if row.waits_for:  # the children's rows have the ages that matter

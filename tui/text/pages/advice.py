@@ -5,7 +5,7 @@ import math
 from tokwatch.core.assess.restart import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
 from tokwatch.core.costs.turns import cache_lifetime
 from tokwatch.core.model.calls import WRITE, Calls
-from tokwatch.core.model.snapshot import Arithmetic, SessionView
+from tokwatch.core.model.snapshot import RestartArithmetic, SessionView
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.kit.grid import Column, grid
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
@@ -34,7 +34,7 @@ def advice_page(session: SessionView, width: int, now: int) -> list[Line]:
     return lines
 
 
-def _arithmetic(arithmetic: Arithmetic, turns: Calls, width: int) -> list[Line]:
+def _arithmetic(arithmetic: RestartArithmetic, turns: Calls, width: int) -> list[Line]:
     def price(weight: float) -> str:
         return f"≈${weight:.3f}" if arithmetic.priced else f"{amount(weight)} in"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tokwatch.core.live.overview import Caption, Figures, Listed
+from tokwatch.core.live.overview import Caption, SessionEntry, SessionFigures
 from tokwatch.core.model.snapshot import URGENCY
 from tokwatch.core.words import age, amount
 from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, left, line_width, width_of
@@ -36,7 +36,7 @@ class SessionTable:
         )
         return [(text, "dim") for text, _ in self._line((" ", ""), "PROJECT", [("TITLE", "")], figures)]
 
-    def row(self, entry: Listed, caption: Caption, figures: Figures | None) -> Line:
+    def row(self, entry: SessionEntry, caption: Caption, figures: SessionFigures | None) -> Line:
         """`figures` is None until the session has been read."""
         active = max(entry.modified, figures.last_active if figures and entry.live else 0)
         cells = self._figures(

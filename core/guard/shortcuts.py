@@ -23,7 +23,7 @@ _LARGE_PRIME = 10**18 + 9
 _FOLDER_VARIABLES = ("TOKWATCH_CONFIG", "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
 
 
-class Terms:
+class HookSetup:
     """What a hook with these flags found in the settings, and where its marks are."""
 
     def __init__(self, settings_path: str, settings: bytes | None, marks_folder: str, pauses: bool) -> None:
@@ -34,8 +34,8 @@ class Terms:
 class Bookmark:
     """A place between two lines of a transcript, and enough to tell that what comes before it is the same."""
 
-    def __init__(self, path: str, offset: int, sample: bytes) -> None:
-        self.path, self.offset, self.sample = path, offset, sample
+    def __init__(self, path: str, offset: int, fingerprint: bytes) -> None:
+        self.path, self.offset, self.fingerprint = path, offset, fingerprint
 
     @classmethod
     def at_the_end(cls, path: str) -> "Bookmark":
@@ -47,25 +47,28 @@ class Bookmark:
                 offset = start + whole_lines
                 if whole_lines:
                     break
-        return cls(path, offset, _sample(path, offset))
+        return cls(path, offset, _fingerprint(path, offset))
 
     def added(self) -> bytes:
         """Raises ValueError if the file was rewritten, or has grown too much to read quickly."""
-        if os.path.getsize(self.path) - self.offset > _MOST_NEW_BYTES or _sample(self.path, self.offset) != self.sample:
+        if (
+            os.path.getsize(self.path) - self.offset > _MOST_NEW_BYTES
+            or _fingerprint(self.path, self.offset) != self.fingerprint
+        ):
             raise ValueError(f"{self.path} must be read afresh")
         with open(self.path, "rb") as file:
             file.seek(self.offset)
             return file.read()
 
 
-class Clearance:
+class QuietUntil:
     """The hook has nothing to say to an agent until it has logged `turns` more turns after the bookmarks."""
 
     def __init__(self, turns: int, bookmarks: list[Bookmark]) -> None:
         self.turns, self.bookmarks = turns, bookmarks
 
 
-class Clearances:
+class Shortcuts:
     """The stored terms and clearances of one hook entry. An entry with other flags or folders has its own."""
 
     def __init__(self, flags: list[str]) -> None:
@@ -73,24 +76,24 @@ class Clearances:
         entry = repr((flags, installed, [os.environ.get(name) for name in _FOLDER_VARIABLES]))
         self._name = f"{_digest(entry.encode()):x}"
 
-    def terms(self) -> Terms | None:
+    def setup(self) -> HookSetup | None:
         """None if the settings have changed since."""
-        terms = Terms(**self._load("terms"))
-        return terms if terms.settings == content_of(terms.settings_path) else None
+        setup = HookSetup(**self._load("terms"))
+        return setup if setup.settings == read_if_exists(setup.settings_path) else None
 
-    def keep_terms(self, terms: Terms) -> None:
-        self._save("terms", vars(terms))
+    def keep_setup(self, setup: HookSetup) -> None:
+        self._save("terms", vars(setup))
 
-    def of_agent(self, agent: str, session: str, transcript: str, terms: Terms) -> Clearance | None:
+    def quiet_until(self, agent: str, session: str, transcript: str, setup: HookSetup) -> QuietUntil | None:
         """None once the agent is in another session, or its project has gained or lost one."""
         kept = self._load(f"agent-{agent}")
-        if (kept["place"], kept["terms"]) != (place_of(session, transcript), vars(terms)):
+        if (kept["place"], kept["terms"]) != (session_stamp(session, transcript), vars(setup)):
             return None
-        return Clearance(kept["turns"], [Bookmark(**fields) for fields in kept["bookmarks"]])
+        return QuietUntil(kept["turns"], [Bookmark(**fields) for fields in kept["bookmarks"]])
 
-    def keep_for_agent(self, agent: str, place: str, terms: Terms, clearance: Clearance) -> None:
-        bookmarks = [vars(bookmark) for bookmark in clearance.bookmarks]
-        fields = {"place": place, "terms": vars(terms), "turns": clearance.turns, "bookmarks": bookmarks}
+    def keep_quiet_until(self, agent: str, stamp: str, setup: HookSetup, quiet: QuietUntil) -> None:
+        bookmarks = [vars(bookmark) for bookmark in quiet.bookmarks]
+        fields = {"place": stamp, "terms": vars(setup), "turns": quiet.turns, "bookmarks": bookmarks}
         self._save(f"agent-{agent}", fields)
 
     def _load(self, subject: str) -> "dict[str, Any]":
@@ -110,11 +113,11 @@ class Clearances:
                 os.remove(other)
 
 
-def place_of(session: str, transcript: str) -> str:
+def session_stamp(session: str, transcript: str) -> str:
     return f"{session} {transcript} {os.stat(os.path.dirname(transcript)).st_mtime_ns}"
 
 
-def content_of(path: str) -> bytes | None:
+def read_if_exists(path: str) -> bytes | None:
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -122,7 +125,7 @@ def content_of(path: str) -> bytes | None:
         return None
 
 
-def _sample(path: str, length: int) -> bytes:
+def _fingerprint(path: str, length: int) -> bytes:
     """The file's inode, and a digest of both ends of its first `length` bytes. No transcript text is stored."""
     size = min(length, _CHECKED_BYTES)
     with open(path, "rb") as file:

@@ -21,7 +21,7 @@ _RETRY_SECONDS = 30
 _WATCH_FROM_ABOVE = sys.platform == "win32"
 
 
-class Watcher:
+class FileWatcher:
     def __init__(self, hint: Callable[[set[str]], None]) -> None:
         self._hint = hint
         self._folders: dict[str, int] = {}
@@ -56,13 +56,13 @@ class Watcher:
         last_change = time.monotonic() - _BRISK_SECONDS
         while not stop.is_set():
             step = _step_after(time.monotonic() - last_change)
-            for has_changed in self._looks(folders, step, stop):
+            for has_changed in self._poll_events(folders, step, stop):
                 if has_changed:
                     last_change = time.monotonic()
                 if _step_after(time.monotonic() - last_change) != step:
                     break
 
-    def _looks(self, folders: list[str], step: int, stop: threading.Event) -> Iterator[bool]:
+    def _poll_events(self, folders: list[str], step: int, stop: threading.Event) -> Iterator[bool]:
         """Passes changes on, and yields now and then whether there were any."""
         from watchfiles import watch  # slow to import, so it waits for the first frame
 

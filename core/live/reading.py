@@ -1,20 +1,25 @@
-"""Keeps a ledger up to date with a changing set of streams, reading the most urgent first."""
+"""Keeps a ledger up to date with a changing set of streams, and the history file up to date with the ledger."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.streams import Stream, Version
+from tokwatch.core.store.history.file import History
 from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.ledger import Ledger
+from tokwatch.core.tree.session import Session
+from tokwatch.core.words import SECOND
 
 _FIRST_CANDIDATES = 40
 _FIRST_BATCH_BYTES = 8 << 20
 _BATCH_BYTES = 32 << 20
 _RESTING_STREAMS_AT_A_TIME = 30
+_PAUSE = 3 * SECOND
+_LOCK_WAIT_SECONDS = 1.0
 
 
-class Tail:
+class LedgerReader:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.ledger = Ledger()
@@ -46,7 +51,7 @@ class Tail:
         streams = (self.streams[name] for name in stream_ids if name in self.streams)
         return any(stream.id not in logs or logs[stream.id].version != self.version(stream) for stream in streams)
 
-    def some_resting(self) -> list[str]:
+    def next_in_rotation(self) -> list[str]:
         """A few streams in turn, so that even without file events a change to any is seen in the end."""
         if not self._rotation:
             self._rotation.extend(self.streams)
@@ -102,3 +107,51 @@ class Tail:
         """A stream was replaced or has gone. That is rare, and logs in memory make a new ledger cheap."""
         self.ledger = Ledger()
         self._enter([stream for name, stream in self.streams.items() if name not in self.backlog])
+
+
+class HistoryWriter:
+    def __init__(self, reader: LedgerReader, keeps_history: bool) -> None:
+        """A run with no cache, such as the demo or a log on standard input, keeps no history either."""
+        self._reader, self._store = reader, reader.store
+        if keeps_history and self._store.cache:
+            self._store.history = History(patience=_LOCK_WAIT_SECONDS)
+        self._identity = ""
+        self._kept_at = 0
+
+    @property
+    def problems(self) -> dict[str, str]:
+        history = self._store.history
+        return {history.path: history.problems[0]} if history and history.problems else {}
+
+    def is_due(self, now: int) -> bool:
+        return bool(self._store.unkept) and not self._reader.backlog and abs(now - self._kept_at) >= _PAUSE
+
+    def keep(self, outside: Set[str], now: int) -> None:
+        """Sessions `outside` the client's folder never enter its history."""
+        store, history = self._store, self._store.history
+        if not store.unkept:
+            return
+        self._kept_at = now
+        if history:
+            from tokwatch.core.tree.to_history import history_records  # most runs never need it
+
+            self._reread_after_forget(history)
+            streams = [self._reader.streams[name] for name in store.unkept if name in self._reader.streams]
+            sessions = [Session(self._reader.ledger, name) for name in {s.session for s in streams} - outside]
+            kept = [each for session in sessions for each in history_records(session, store.unkept)]
+            if history.keep(kept):
+                store.unkept.clear()
+        else:
+            store.unkept.clear()
+        store.save()
+
+    def _reread_after_forget(self, history: History) -> None:
+        """After `tokwatch forget`, reads the streams afresh, so that forgotten calls are not stored again."""
+        if self._identity:
+            history.problems.clear()  # they have been shown, and may have been only a passing lock
+        before, self._identity = self._identity, history.identity() or self._identity
+        if before and before != self._identity and not history.problems:
+            streams = self._reader.streams.values()
+            deleting = [each.id for each in streams if self._store.sources.of(each).traits.deletes_calls]
+            self._store.start_afresh(deleting)
+            self._reader.refresh(deleting)
