@@ -9,12 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import TIME, TURN
-from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import Row, ToolCall
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources.commands import describe
 from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.sources.protocol import Batch
+from tokwatch.core.store.store import read_whole
+from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.store.undone import Seen, with_deleted_calls
 
 CHARACTERS_PER_TOKEN = 4
@@ -44,20 +45,13 @@ class Feed(NamedTuple):
     prompt: str
 
 
-class _ReadSoFar(Struct):
-    """How far a stream has been read, and what it held."""
-
-    found: list[events.Event]
-    cursor: bytes = b""
-    version: Version | None = None
-
-
 class FeedReader:
     """Reads on from where it stopped. Any thread may call it; making one opens nothing."""
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self._homes = list(homes)
-        self._read_so_far: dict[Stream, _ReadSoFar] = {}
+        self._read_so_far: dict[Stream, Batch] = {}
+        self._versions: dict[Stream, Version] = {}
         self._lock = threading.Lock()
 
     def read(self, row: Row) -> Feed:
@@ -69,62 +63,42 @@ class FeedReader:
             return [
                 (stream, event)
                 for stream, name in row.streams
-                for event in _among_all_turns(self._in_stream(sources, stream), row, name, sources.of(stream).traits)
+                for event in self._in_stream(sources, stream, Seen(name, row.turns.ids, row.turns))
                 if event.agent == name
             ]
 
     def text(self, locator: Locator) -> str:
         return Sources(self._homes).text(locator)
 
-    def _in_stream(self, sources: Sources, stream: Stream) -> list[events.Event]:
-        source, so_far = sources.of(stream), self._read_so_far.setdefault(stream, _ReadSoFar([]))
+    def _in_stream(self, sources: Sources, stream: Stream, turns: Seen) -> Iterable[events.Event]:
+        """Returns the stream's events, with the turns that an undo deleted, so that later ones keep their numbers."""
+        source, whole = sources.of(stream), self._read_so_far.setdefault(stream, Batch([], b""))
         with suppress(OSError):
-            version = source.version(stream)
-            more = version != so_far.version
-            while more:
-                batch = source.read(stream, so_far.cursor, "all")
-                if batch.from_the_start:
-                    so_far.found = []
-                so_far.found += batch.events
-                so_far.cursor, more = batch.cursor, batch.more
-            so_far.version = version
-        return so_far.found
-
-
-def _among_all_turns(found: list[events.Event], row: Row, name: str, traits: Traits) -> Iterable[events.Event]:
-    """Puts back the turns that an undo has deleted, so that later ones have the same numbers as in the row."""
-    if not traits.deletes_calls:
-        return found
-    by_time = {event.time: event.id for event in found if isinstance(event, events.Replied)}
-    ids = [by_time.get(time, f"deleted {index}") for index, time in enumerate(row.turns.column(TIME))]
-    return with_deleted_calls(found, [Seen(name, ids, row.turns)])
+            if (version := source.version(stream)) != self._versions.get(stream):
+                read_whole(source, stream, "all", whole)
+                self._versions[stream] = version
+        return with_deleted_calls(whole.events, [turns]) if source.traits.deletes_calls else whole.events
 
 
 def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
     items: list[Item] = []
-    turns: set[str] = set()
+    tracker = TurnTracker(keeps_all_calls=True, turn_count=-copied_turns)
     places: dict[str, int] = {}  # each tool call's index in `items`, by its id
     for stream, event in found:
-        turn = len(turns) - copied_turns
+        call = tracker.track(event)
+        turn = tracker.turn_of(event)
         match event:
-            case events.Replied() if event.label.kind == TURN:
-                turns.add(event.id)
-            case events.ToolStarted() if event.id not in places:
-                if event.before_usage:
-                    turn += 1
-                # Words that lead up to a call share its line.
+            case events.ToolStarted() if call:
+                # Words that lead up to a call share its line. Any others have a line of their own.
                 words = items.pop().name if items and items[-1].kind == "reply" and items[-1].turn == turn else ""
+                call = tracker.tool_calls[event.id] = replace(call, words=words)
                 places[event.id] = len(items)
-                items.append(Item(turn, "tool", 0, stream, event.at, call=ToolCall(turn, event, words=words)))
-            case events.ToolEnded() if event.id in places and (call := items[places[event.id]].call):
-                items[places[event.id]] = replace(
-                    items[places[event.id]],
-                    size=event.size,
-                    call=replace(call, end=event),
-                    result=Locator(stream, event.at, event.id),
-                )
+                items.append(Item(turn, "tool", 0, stream, event.at, call=call))
+            case events.ToolEnded() if call:
+                place, result = places[event.id], Locator(stream, event.at, event.id)
+                items[place] = replace(items[place], size=event.size, call=call, result=result)
             case events.Said():
-                items.append(Item(turn + 1 if event.before_usage else turn, "reply", 0, stream, event.at, event.words))
+                items.append(Item(turn, "reply", 0, stream, event.at, event.words))
             case events.Prompted():
                 items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
             case events.Reported(route="delivered"):

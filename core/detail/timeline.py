@@ -17,7 +17,7 @@ from tokwatch.core.assess.episodes import PastAlert
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
-from tokwatch.core.model.events import Event, Replied, ToolEnded
+from tokwatch.core.model.events import Event
 from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak, describe_limit
 from tokwatch.core.model.totals import median
 from tokwatch.core.settings import Thresholds
@@ -65,16 +65,13 @@ def _replay(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> l
     log, found = AgentLog(), []
     stuck, loops = _Streaks("stuck", limits.stuck), _Streaks("loop", limits.loop)
     for event in events:
-        tool = log.pending.get(event.id) if isinstance(event, ToolEnded) else None
-        if isinstance(event, Replied):
-            log.take_reply(event)
-        else:
-            log.take(event)
+        call = log.take(event)
         if log.activity is None or log.turn_count <= copied_turns:
             continue
-        if tool and tool.kind == "question" and tool.time and 0 < limits.waiting <= event.time - tool.time:
-            text = f"waited {age(event.time - tool.time)} for your answer"
-            found.append(PastAlert("waiting", tool.time + limits.waiting, event.time, text))
+        asked_at = call.start.time if call and call.start.kind == "question" else 0
+        if asked_at and 0 < limits.waiting <= event.time - asked_at:
+            text = f"waited {age(event.time - asked_at)} for your answer"
+            found.append(PastAlert("waiting", asked_at + limits.waiting, event.time, text))
         stuck.note(log.activity.longest_failure(), event.time)
         loops.note(log.activity.repeat, event.time)
     return [*found, *stuck.found, *loops.found]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tokwatch.core.model import events
 from tokwatch.core.model.events import Asked
@@ -13,6 +13,8 @@ from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
 from tokwatch.core.sources.commands import only_shows
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.prompts import plan_named_in
+from tokwatch.core.store.store import read_batches
+from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.tree.plans import PLAN_SKILLS, workflow_skill
 
 _CLEARS_FOLLOWED = 20
@@ -47,11 +49,11 @@ class Recollection(Struct):
     plan_is_earlier: bool = False
     jobs: dict[str, Job] = {}  # by agent, or by dispatch while the agent is unknown
     to_dos: list[events.ToDo] = []
-    calls: dict[str, ToolCall] = {}
+    tracker: TurnTracker = field(default_factory=lambda: TurnTracker(keeps_all_calls=True))  # of all the agents' calls
     last_reply: Locator | None = None
 
     def calls_in_order(self) -> list[ToolCall]:
-        return sorted(self.calls.values(), key=lambda call: call.start.time)
+        return sorted(self.tracker.tool_calls.values(), key=lambda call: call.start.time)
 
     def files(self) -> dict[str, bool]:
         """For each file that was read or edited, whether it was edited. The most recently touched comes first."""
@@ -94,12 +96,11 @@ def recollect(sources: Sources, session: SessionView, agent: str) -> Recollectio
 
 
 def _events_of(sources: Sources, stream: Stream, name: str = events.OWN, whole: bool = True) -> Iterator[events.Event]:
-    cursor, more = b"", True
     with suppress(OSError):
-        while more:
-            batch = sources.of(stream).read(stream, cursor, "all", with_requests=True)
+        for batch in read_batches(sources.of(stream), stream, "all", with_requests=True):
             yield from (event for event in batch.events if event.agent == name)
-            cursor, more = batch.cursor, batch.more and whole
+            if not whole:
+                break
 
 
 def _take_earlier_sessions(found: Recollection, sources: Sources, session: SessionView) -> None:
@@ -127,7 +128,7 @@ def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event],
     to_dos: dict[str, events.ToDo] = {}
     result_at = -1  # what the user puts into a dialog is logged in the tool's result
     for event in happened:
-        _take_call(found.calls, event)
+        found.tracker.track(event)
         _take_plan(found, event, is_earlier)
         match event:
             case events.ToolEnded():
@@ -146,11 +147,7 @@ def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event],
             case events.Reported() if job := found.jobs.get(event.about) or dispatched.get(event.about):
                 job.state = event.ending
             case events.Listed():
-                if event.is_whole:
-                    to_dos = {}
-                for to_do in event.to_dos:
-                    text = to_do.text or to_dos.get(to_do.id, to_do).text
-                    to_dos[to_do.id] = events.ToDo(to_do.id, text, to_do.status or to_dos.get(to_do.id, to_do).status)
+                event.apply_to(to_dos)
                 found.to_dos = list(to_dos.values())
 
 
@@ -170,34 +167,27 @@ def _take_plan(found: Recollection, event: events.Event, is_earlier: bool) -> No
         found.plan_file, found.plan_is_earlier = path, is_earlier
 
 
-def _take_call(calls: dict[str, ToolCall], event: events.Event) -> None:
-    if isinstance(event, events.ToolStarted):
-        calls[event.id] = ToolCall(0, event)
-    elif isinstance(event, events.ToolEnded) and event.id in calls:
-        calls[event.id] = ToolCall(0, calls[event.id].start, event)
-
-
 def _take_earlier_agent(found: Recollection, job: Job, happened: Iterator[events.Event]) -> None:
-    calls: dict[str, ToolCall] = {}
     ending = ""
+    edits: dict[str, None] = {}
     for event in happened:
-        _take_call(calls, event)
-        if isinstance(event, events.Ended):
+        call = found.tracker.track(event)
+        if call and call.start.kind == "edit" and call.outcome == "ok":
+            edits[call.start.target] = None
+        elif isinstance(event, events.Ended):
             ending = event.ending
         elif isinstance(event, events.Replied):
             ending = "done" if event.ends_turn else ""
     job.state = ending or job.state  # a client may report a stopped agent as completed
-    edits = (call.start.target for call in calls.values() if call.start.kind == "edit" and call.outcome == "ok")
-    job.edits = list(dict.fromkeys(edits))
-    found.calls |= calls
+    job.edits = list(edits)
 
 
 def _take_row(found: Recollection, sources: Sources, row: Row) -> None:
     found.jobs.pop(row.id, None)
     state = row.state if row.ended or row.state == "idle" else "running"
     found.jobs[row.id] = Job(row.name, row.id, state, [path for path, _ in row.edits])
-    found.calls |= {call.start.id: call for call in row.recent}
+    found.tracker.tool_calls |= {call.start.id: call for call in row.recent}
     if row.failing and row.state != "done":  # its recent calls may not hold every failure
         for stream, name in row.streams:
             for event in _events_of(sources, stream, name):
-                _take_call(found.calls, event)
+                found.tracker.track(event)

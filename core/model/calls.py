@@ -37,11 +37,16 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Calls:
-    __slots__ = ("labels", "rows")
+    """A table of model calls, with a row of WIDTH integers for each."""
 
-    def __init__(self, rows: "array[int] | None" = None, labels: list[Label] | None = None) -> None:
+    __slots__ = ("ids", "labels", "rows")
+
+    def __init__(
+        self, rows: "array[int] | None" = None, labels: list[Label] | None = None, ids: list[str] | None = None
+    ) -> None:
         self.rows = array("q") if rows is None else rows
         self.labels = [] if labels is None else labels
+        self.ids = [] if ids is None else ids  # one for each row in calls that come from the ledger; otherwise none
 
     def __len__(self) -> int:
         return len(self.rows) // WIDTH
@@ -92,7 +97,7 @@ class Calls:
         return self.rows[column::WIDTH]
 
     def span(self, start: int, stop: int) -> "Calls":
-        return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels)
+        return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels, self.ids[start:stop])
 
     def runs(self) -> Iterator[tuple[Label, "Calls"]]:
         """Stretches of consecutive calls with one label."""
@@ -103,11 +108,12 @@ class Calls:
             yield self.labels[label], self.span(start, stop)
 
     def where(self, keep: Iterable[int]) -> "Calls":
-        rows = array("q")
+        some = Calls(labels=self.labels)
         for kept, start, stop in stretches(keep):
             if kept:
-                rows += self.rows[start * WIDTH : stop * WIDTH]
-        return self if len(rows) == len(self.rows) else Calls(rows, self.labels)
+                some.rows += self.rows[start * WIDTH : stop * WIDTH]
+                some.ids += self.ids[start:stop]
+        return self if len(some) == len(self) else some
 
     def labelled(self, wanted: Callable[[Label], bool]) -> "Calls":
         keep = [wanted(label) for label in self.labels]
@@ -145,6 +151,7 @@ def joined(pieces: Iterable[Calls]) -> Calls:
         rows[LABEL::WIDTH] = array("q", [label + len(whole.labels) for label in piece.column(LABEL)])
         whole.rows += rows
         whole.labels += piece.labels
+        whole.ids += piece.ids
     return whole
 
 

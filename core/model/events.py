@@ -230,6 +230,16 @@ class Listed(Event, frozen=True):
     to_dos: tuple[ToDo, ...]
     is_whole: bool  # otherwise these add to the list, or update it
 
+    def apply_to(self, to_dos: dict[str, ToDo]) -> None:
+        """Updates an agent's to-dos, which are keyed by id, in place."""
+        if self.is_whole:
+            to_dos.clear()
+        for to_do in self.to_dos:
+            known = to_dos.get(to_do.id, to_do)
+            to_dos[to_do.id] = ToDo(to_do.id, to_do.text or known.text, to_do.status or known.status)
+            if to_do.status == "deleted":
+                del to_dos[to_do.id]
+
 
 class Guarded(Event, frozen=True):
     """The agent has heard from tokwatch's own hook."""

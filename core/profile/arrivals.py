@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import TURN
 from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, Origin, server_name
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
@@ -21,6 +21,7 @@ from tokwatch.core.profile.tree import (
     Path,
 )
 from tokwatch.core.projects import in_main_checkout
+from tokwatch.core.store.turns import TurnTracker
 
 SUMMARY = (MODEL_OUTPUT, "compaction summaries")
 REMINDERS = (OTHER, "reminders")
@@ -49,6 +50,7 @@ _FRAME = 60  # characters' worth of tokens around a tool's result, even an empty
 class Step(Struct, gc=False):
     """A turn, with what came in since the one before."""
 
+    call_id: str = ""
     time: int = 0
     context: int = 0
     output: int = 0
@@ -64,10 +66,10 @@ class Arrivals:
         """With an agent's id, each tool call is a part of its own."""
         self.origins: dict[Path, tuple[str, Origin]] = {}
         self._agent, self._copied_turns = agent, copied_turns
-        self._steps: dict[int, Step] = defaultdict(Step)
-        self._turns: dict[str, int] = {}
-        self._tools: dict[str, tuple[int, Stream, events.ToolStarted]] = {}  # each after so many turns
-        self._ended: set[str] = set()
+        self._tracker = TurnTracker(keeps_all_calls=True)
+        self._by_call: dict[str, Step] = {}
+        self._by_number: dict[int, Step] = defaultdict(Step)  # it also has the turn that is still to come
+        self._awaited: dict[str, Stream] = {}  # tool calls that have no result yet, and where each began
         self._launches: dict[str, str] = {}  # by agent, the tool call that launched it
         self._skills: dict[str, Path] = {}  # by the tool call that invoked it
         self._invoked: Path | None = None  # the skill or command whose text comes next
@@ -76,44 +78,50 @@ class Arrivals:
 
     @property
     def steps(self) -> list[Step]:
-        return [self._steps[index] for index in range(len(self._turns))]
+        return list(self._by_call.values())
 
     def take(self, stream: Stream, found: Iterable[events.Event]) -> None:
+        """Takes the agent's next events, which are all from one stream."""
         for event in found:
+            turns_before = self._tracker.turn_count
+            call = self._tracker.track(event)
             if type(event) is events.Replied:
-                self._reply(event)
-            elif type(event) is events.ToolStarted:
-                self._tool_started(stream, event)
+                self._reply(event, is_new_turn=self._tracker.turn_count > turns_before)
             elif type(event) is events.ToolEnded:
-                self._tool_ended(stream, event)
+                self._tool_ended(stream, event, call)
+            elif call:
+                self._tool_started(stream, call)
             elif type(event) is events.Loaded:
                 self._loaded(event)
-            elif type(event) is events.Wrote:
-                self._steps[len(self._turns) - 1].written += event.size
+            elif type(event) is events.Compacted:
+                self._compacted(self._by_number.pop(turns_before + 1, Step()))
             elif type(event) is not events.Said:
                 self._other(event)
 
+    @property
+    def _next_turn(self) -> Step:
+        return self._by_number[self._tracker.turn_count + 1]
+
     def _arrive(self, path: Path, size: int) -> None:
-        self._steps[len(self._turns)].arrivals.append((path, size))
+        self._next_turn.arrivals.append((path, size))
 
-    def _reply(self, reply: events.Replied) -> None:
-        if reply.label.kind != TURN or reply.at < 0:  # an undone turn has no place in the stream
-            return
-        index = self._turns.get(reply.id)
-        if index is None:
-            index = self._turns[reply.id] = len(self._turns)
-            self._steps[index].time, self._invoked = reply.time, None
-        step, usage = self._steps[index], reply.usage
-        step.context = usage.context or step.context
-        if usage.output > step.output:
-            step.output = usage.output
+    def _compacted(self, upcoming: Step) -> None:
+        upcoming.after_compaction, self._invoked = True, None
+        upcoming.arrivals = [arrival for arrival in upcoming.arrivals if arrival[0][0] == START_UP]
+        self._by_number[self._tracker.turn_count + 1] = upcoming  # the compaction may have been counted as a turn
 
-    def _tool_started(self, stream: Stream, tool: events.ToolStarted) -> None:
-        if tool.id in self._tools:
-            return
-        turn = len(self._turns) + tool.before_usage
-        self._tools[tool.id] = turn, stream, tool
-        step = self._steps[turn - 1]
+    def _reply(self, reply: events.Replied, is_new_turn: bool) -> None:
+        if is_new_turn:
+            begun = self._by_call[reply.id] = self._by_number[self._tracker.turn_count]
+            begun.call_id, begun.time, self._invoked = reply.id, reply.time, None
+        step = self._by_call.get(reply.id)
+        if step and reply.at >= 0:  # an undone turn has no place in the stream, and tells nothing of the context
+            step.context = reply.usage.context or step.context
+            step.output = max(step.output, reply.usage.output)
+
+    def _tool_started(self, stream: Stream, call: ToolCall) -> None:
+        tool, step = call.start, self._by_number[call.turn]
+        self._awaited[tool.id] = stream
         if step.output_path in (_ANSWERS, _OTHER_CALLS):
             step.output_path = _OUTPUT.get(tool.kind, _OTHER_CALLS)
         if served := _served(tool.name):
@@ -121,23 +129,23 @@ class Arrivals:
         elif "McpResource" in tool.name:
             step.uses.append(("mcp", server_name(tool.target)))
 
-    def _tool_ended(self, stream: Stream, end: events.ToolEnded) -> None:
-        if end.id in self._ended:
-            return
-        self._ended.add(end.id)
-        if end.id not in self._tools:
+    def _tool_ended(self, stream: Stream, end: events.ToolEnded, call: ToolCall | None) -> None:
+        if call is None:
             self._arrive((OTHER, "results of calls that are not in the transcript"), end.size + _FRAME)
             return
-        turn, began_in, tool = self._tools[end.id]
+        began_in = self._awaited.pop(end.id, None)
+        if began_in is None:  # only a call's first result comes into the context
+            return
+        turn, tool = call.turn, call.start
         path, self._invoked = self._path_of(tool), self._skills.get(end.id)
         if self._agent:
             path = (*path, f"{self._agent} {end.id}")
-            call = ToolCall(turn - self._copied_turns, tool, end)
+            call = replace(call, turn=turn - self._copied_turns)
             places = Locator(began_in, tool.at, tool.id), Locator(stream, end.at, end.id)
             name = f"turn {call.turn}" if call.turn > 0 else "before the fork"
             self.origins[path] = name, Origin(self._agent, call, *places)
             self._invoked = self._invoked and path
-        self._steps[max(turn, len(self._turns))].arrivals.append((path, end.size + _FRAME))
+        self._by_number[max(turn, self._tracker.turn_count) + 1].arrivals.append((path, end.size + _FRAME))
 
     def _loaded(self, loaded: events.Loaded) -> None:
         part, name, size = loaded.part, in_main_checkout(loaded.name, self._cwd), loaded.size
@@ -151,7 +159,7 @@ class Arrivals:
             case "queued prompt":
                 self._arrive((PROMPTS, "sent in mid-turn"), size)
             case "reminder":
-                self._arrive((*REMINDERS, name) if self._turns else (START_UP, "reminders", name), size)
+                self._arrive((*REMINDERS, name) if self._by_call else (START_UP, "reminders", name), size)
             case _:
                 self._start_up(part, name, size)
 
@@ -161,12 +169,15 @@ class Arrivals:
             self._arrive(path, size)
         elif (more := size - self._stated.get((part, name), 0)) > 0:
             # The first request's tools are logged only after its reply.
-            is_first = len(self._turns) < 2
+            step = self._by_number[1] if len(self._by_call) < 2 else self._next_turn
             self._stated[part, name] = size
-            self._steps[0 if is_first else len(self._turns)].arrivals.append((path, more))
+            step.arrivals.append((path, more))
 
     def _other(self, event: events.Event) -> None:
+        tracker, calls = self._tracker, self._tracker.tool_calls
         match event:
+            case events.Wrote():
+                self._by_number[tracker.turn_count].written += event.size
             case events.Opened():
                 self._cwd = event.cwd
             case events.Prompted():
@@ -176,28 +187,25 @@ class Arrivals:
             case events.Launched():
                 self._launches[event.agent_id] = event.use_id
             case events.Dispatched() if event.agent_type:
-                turn = self._tools[event.use_id][0] if event.use_id in self._tools else len(self._turns)
-                self._steps[turn - 1].uses.append(("agent type", event.agent_type))
+                turn = calls[event.use_id].turn if event.use_id in calls else tracker.turn_count
+                self._by_number[turn].uses.append(("agent type", event.agent_type))
             case events.Reported(route="delivered"):
-                launch = self._tools.get(self._launches.get(event.about, event.about))
-                self._arrive(self._path_of(launch[2]) if launch else (PROMPTS, "news of background tasks"), event.size)
-            case events.Invoked() if event.record_id in self._tools:
-                turn, _, tool = self._tools[event.record_id]
-                self._skills[tool.id] = self._path_of(tool)
-                self._steps[turn - 1].uses.append(("skill", event.name))
+                launch = calls.get(self._launches.get(event.about, event.about))
+                self._arrive(
+                    self._path_of(launch.start) if launch else (PROMPTS, "news of background tasks"), event.size
+                )
+            case events.Invoked() if call := calls.get(event.record_id):
+                self._skills[event.record_id] = self._path_of(call.start)
+                self._by_number[call.turn].uses.append(("skill", event.name))
             case events.Invoked():
                 self._invoked = (PROMPTS, "slash commands", event.name)
                 self._arrive(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
                 served = _served(event.name)
-                self._steps[len(self._turns)].uses.append(("mcp", served.server) if served else ("skill", event.name))
-            case events.Compacted():
-                step, self._invoked = self._steps[len(self._turns)], None
-                step.after_compaction = True
-                step.arrivals = [arrival for arrival in step.arrivals if arrival[0][0] == START_UP]
+                self._next_turn.uses.append(("mcp", served.server) if served else ("skill", event.name))
 
     def _path_of(self, tool: events.ToolStarted) -> Path:
-        if tool.polls in self._tools:  # what a poll brings is its command's output
-            tool = self._tools[tool.polls][2]
+        if polled := self._tracker.tool_calls.get(tool.polls):  # what a poll brings is its command's output
+            tool = polled.start
         if served := _served(tool.name):
             return MCP_PREFIX + served.server, served.name or tool.target
         name = f"{tool.name} tool" if tool.name in OWN_PARTS else tool.name or "unnamed tool"

@@ -83,6 +83,7 @@ class Context:
 
 
 class _Call(Struct, gc=False):
+    id: str
     time: int
     context: int
     input: int
@@ -144,17 +145,17 @@ def charge_agent(
     steps = list(_joined_over_empty_turns(steps))
     every = [call for some in calls for call in _calls_in(some, prices)]
     tally.unpriced_calls += sum(call.rates is None for call in every)
-    turns, strays = _matched(steps, [call for call in every if call.kind == TURN])
+    turns = {call.id: call for call in every if call.kind in (TURN, UNDONE)}
     beside = deque(sorted((call for call in every if call.kind not in (TURN, UNDONE)), key=lambda call: call.time))
     replay = _Replay(tally, _INHERITED if is_fork else NOT_ITEMISED)
     for index, step in enumerate(steps):
         while index and beside and beside[0].time < step.time:
             replay.charge(beside.popleft())
-        replay.advance(step, steps[index - 1] if index else None, turns.get(index))
+        replay.advance(step, steps[index - 1] if index else None, turns.pop(step.call_id, None))
     while steps and beside:
         replay.charge(beside.popleft())
     replay.finish()
-    for call in (*strays, *beside, *(call for call in every if call.kind == UNDONE)):
+    for call in (*turns.values(), *beside):  # what is left has no place in a transcript
         path = _UNDONE if call.kind in (TURN, UNDONE) else _beside(call)
         tally.at(DELETED if has_gaps else path).add(Sum(call.tokens, call.cost))
 
@@ -178,22 +179,9 @@ def _joined_over_empty_turns(steps: list[Step]) -> Iterator[Step]:
 def _calls_in(calls: Calls, prices: Prices) -> Iterator[_Call]:
     for label, run in calls.runs():
         columns = map(run.column, (TIME, CONTEXT, INPUT, WRITE, WRITE_1H, READ))
-        for time, context, plain, write, write_1h, read in zip(*columns, strict=True):
-            yield _Call(time, context, plain, write, write_1h, read, label.kind, prices.rates(label, time, context))
-
-
-def _matched(steps: list[Step], turns: list[_Call]) -> tuple[dict[int, _Call], list[_Call]]:
-    """The turns by their places in `steps`, and those that have none. Some records have no time."""
-    places: dict[tuple[int, int], list[int]] = defaultdict(list)  # the earliest last
-    for index in reversed(range(len(steps))):
-        places[steps[index].time, steps[index].context].append(index)
-    matched, strays = {}, []
-    for call in turns:
-        if free := places.get((call.time, call.context)) or places.get((0, call.context)):
-            matched[free.pop()] = call
-        else:
-            strays.append(call)
-    return matched, strays
+        for call_id, time, context, plain, write, write_1h, read in zip(run.ids, *columns, strict=True):
+            rates = prices.rates(label, time, context)
+            yield _Call(call_id, time, context, plain, write, write_1h, read, label.kind, rates)
 
 
 class _Replay:

@@ -15,13 +15,12 @@ _SILENT_NO = "Exit code 1"  # all that a test or a pipe into grep says when its 
 _WRITES_RECALLED = 8
 
 
-class Step(Struct, array_like=True, gc=False):
-    """One event, as `Activity.take` was given it. With no call, it is a new request to the agent."""
+class ToolEvent(Struct, array_like=True, gc=False):
+    """The start or the result of a tool call. With neither, it is a new request to the agent."""
 
-    turn: int
-    started: ToolStarted | None = None
-    ended: ToolEnded | None = None
-    words: str = ""
+    turn: int  # the agent's count of turns at that moment
+    call: ToolCall | None = None  # None for a result whose call is in an earlier stream
+    result: ToolEnded | None = None
 
 
 class Activity(Struct, array_like=True):
@@ -39,31 +38,37 @@ class Activity(Struct, array_like=True):
         """The latest turn in which it used a tool."""
         return self.recent[-1].turn if self.recent else 0
 
-    def take(self, step: Step) -> None:
-        if step.started:
-            call = ToolCall(step.turn, step.started, words=step.words)
-            self.recent.append(call)
+    def take(self, event: ToolEvent) -> None:
+        if event.result:
+            self._take_result(event.call, event.result)
+        elif event.call:
+            self.recent.append(event.call)
             del self.recent[:-RECENT_CALLS]
-            self._count(call)
-        elif ended := step.ended:
-            for index in reversed(range(len(self.recent))):
-                if self.recent[index].start.id == ended.id:
-                    call = self.recent[index] = replace(self.recent[index], end=ended)
-                    self._note_result(call, ended)
-                    self._note_outcome(call, ended, self._polls(index))
-                    break
+            self._count(event.call)
         else:
             self.failures = {}
-            self.begin_afresh(step.turn)
+            self.begin_afresh(event.turn)
+
+    def _take_result(self, call: ToolCall | None, result: ToolEnded) -> None:
+        polls = call is not None and call.start.kind == "poll"
+        for index in reversed(range(len(self.recent))):  # a slow call may no longer be among them
+            if self.recent[index].start.id == result.id:
+                call = self.recent[index] = call or replace(self.recent[index], end=result)
+                polls = self._polls(index)
+                break
+        if call:
+            self._note_result(call, result)
+            self._note_outcome(call, result, polls)
 
     def begin_afresh(self, turn: int) -> None:
         self.counts, self.results, self.repeat, self.counted_from = {}, {}, None, turn
 
-    def continued(self, steps: list[Step], turns_before: int) -> "Activity":
+    def continued(self, later: list[ToolEvent], turns_before: int) -> "Activity":
         """Returns a copy that includes what the agent went on to do in another stream."""
         whole = deepcopy(self)
-        for step in steps:
-            whole.take(replace(step, turn=step.turn + turns_before))
+        for event in later:
+            call = event.call and replace(event.call, turn=event.call.turn + turns_before)
+            whole.take(ToolEvent(event.turn + turns_before, call, event.result))
         return whole
 
     def longest_failure(self) -> Streak | None:

@@ -14,12 +14,12 @@ Value = TypeVar("Value")
 def _from_calls(calls: object) -> object:
     if not isinstance(calls, Calls):
         raise NotImplementedError
-    return calls.rows.tobytes(), calls.labels
+    return calls.rows.tobytes(), calls.labels, calls.ids
 
 
 def _to_calls(_: type, stored: Any) -> Calls:
-    rows, labels = stored
-    return Calls(array("q", rows), [Label(*label) for label in labels])
+    rows, labels, ids = stored
+    return Calls(array("q", rows), [Label(*label) for label in labels], ids)
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_calls)

@@ -9,9 +9,10 @@ from tokwatch.core.model import events
 from tokwatch.core.model.calls import CONTEXT, TIME, TURN, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
 from tokwatch.core.model.plan_keys import plan_key
-from tokwatch.core.model.snapshot import GuardAct
+from tokwatch.core.model.snapshot import GuardAct, ToolCall
 from tokwatch.core.model.streams import Version
-from tokwatch.core.store.activity import Activity, Step
+from tokwatch.core.store.activity import Activity, ToolEvent
+from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.words import title_of_command
 
 
@@ -40,12 +41,10 @@ class ClientTotal(Struct, array_like=True):
     resumed: int = 0  # when the session went on after it, if it did
 
 
-class AgentLog(Struct, array_like=True):
+class AgentLog(TurnTracker, Struct):
     """What one stream says about one agent."""
 
-    calls: Calls = field(default_factory=Calls)  # its turns, and any spend beside them
-    ids: dict[str, int] = {}  # each call's place in `calls`
-    turn_count: int = 0
+    calls: Calls = field(default_factory=Calls)  # its turns and any spend beside them, in the order of `ids`
     unreadable: set[str] = set()  # ids of replies
     started: int = 0
     prompt: events.Prompted | None = None  # the one that it began with
@@ -66,53 +65,55 @@ class AgentLog(Struct, array_like=True):
     just_compacted: bool = False
     pending: dict[str, events.ToolStarted] = {}
     used_a_tool: bool = False  # in its newest turn
-    words: str = ""  # that no tool call has followed yet
     said_at: int = -1
     guard: list[GuardAct] = []
     to_dos: dict[str, events.ToDo] = {}
     activity: Activity | None = None
-    steps: list[Step] | None = None  # all of them, in a stream that takes up an agent in mid-run
+    tool_events: list[ToolEvent] | None = None  # kept only in a stream that takes up an agent in mid-run
 
-    def take_reply(self, reply: events.Replied) -> None:
-        index, is_turn = self.ids.get(reply.id), reply.label.kind == TURN
-        if index is None:
-            time = reply.time or (self.calls.value(-1, TIME) if self.ids else self.started)
-            index = self.ids[reply.id] = len(self.ids)
+    def _take_reply(self, reply: events.Replied) -> None:
+        is_turn = reply.label.kind == TURN
+        if self.count_call(reply):
+            time = reply.time or (self.calls.value(-1, TIME) if self.calls.rows else self.started)
             self.calls.add(time, reply.usage, reply.label, is_turn and self.just_compacted)
             if self.unreadable:
                 self.unreadable.discard(reply.id)
             if is_turn:
                 self._begin_turn(time)
         else:
-            self._revise(index, reply)
+            self._revise(self.ids[reply.id], reply)
         if is_turn and reply.time > self.last_active:
             self.last_active = reply.time
-        if reply.ends_turn and not self.used_a_tool and self.ended is None and self._is_newest_turn(index):
+        if reply.ends_turn and not self.used_a_tool and self.ended is None and reply.id == self.newest_turn:
             # A stopped agent that is woken, and only answers, has done no more of its work.
             if self.stopped_at == self.turn_count - 1:
                 self.ended, self.stopped_at = _STILL_STOPPED, self.turn_count
             else:
                 self.ended = _FINISHED
 
-    def take(self, event: Event) -> None:
+    def take(self, event: Event) -> ToolCall | None:
+        """Takes the agent's next event, and returns the tool call that it starts or ends, if any."""
+        if type(event) is events.Replied:
+            self._take_reply(event)
+            return None
+        call = self.track(event)
         match event:
             case events.ToolStarted():
                 self.pending[event.id], self.used_a_tool = event, True
                 if self.ended and self.ended.ending == "done":
                     self.ended = None
-                self._step(Step(self.turn_count + event.before_usage, started=event, words=self.words), event.time)
-                self.words = ""
+                self._note_activity(ToolEvent(self.turn_count, call), event.time)
             case events.ToolEnded():
                 self.pending.pop(event.id, None)
-                self._step(Step(self.turn_count, ended=event), event.time)
+                self._note_activity(ToolEvent(self.turn_count, call, event), event.time)
             case events.Said():
-                self.words, self.said_at = event.words, event.at
+                self.said_at = event.at
             case events.Asked():
                 self._take_request()
             case events.Guarded():
                 self.guard.append(GuardAct(self.turn_count, event))
             case events.Listed():
-                self._take_to_dos(event)
+                event.apply_to(self.to_dos)
             case events.Prompted():
                 if self.prompt is None and not self.ids:
                     self.prompt = event
@@ -142,21 +143,19 @@ class AgentLog(Struct, array_like=True):
                     self.marks[-1].name_plan(event.path)
             case events.Compacted():
                 self.just_compacted, self.last_active = True, max(self.last_active, event.time)
-                if (index := self.ids.get(event.call_id)) is not None and self.calls.label(index).kind == TURN:
-                    self.calls.replace(
-                        index, self.calls.usage(index), replace(self.calls.label(index), kind="compaction")
-                    )
-                    self.turn_count -= 1
+                if (index := self.ids.get(event.call_id)) is not None:
+                    label = replace(self.calls.label(index), kind="compaction")
+                    self.calls.replace(index, self.calls.usage(index), label)
             case events.Unreadable() if event.id not in self.ids:
                 self.unreadable.add(event.id)
+        return call
 
     def _begin_turn(self, time: int) -> None:
-        self.turn_count += 1
         if self.ended:
             self._wake(time)
-        if self.pending and self.activity:  # some clients log a call's usage only after its tools have begun
-            earlier = {call.start.id for call in self.activity.recent if call.turn < self.turn_count}
-            self.pending = {use_id: tool for use_id, tool in self.pending.items() if use_id not in earlier}
+        if self.pending:  # some clients log a call's usage only after its tools have begun
+            current = (call.start for call in self.tool_calls.values() if call.turn == self.turn_count)
+            self.pending = {tool.id: tool for tool in current if tool.id in self.pending}
         self.last_active = self.woke = time
         self.just_compacted = self.exited = False
         self.used_a_tool = bool(self.activity and self.activity.last_turn == self.turn_count)
@@ -176,9 +175,6 @@ class AgentLog(Struct, array_like=True):
                 replace(reply.label, kind=label.kind, cache_miss=reply.label.cache_miss or label.cache_miss),
             )
 
-    def _is_newest_turn(self, index: int) -> bool:
-        return all(self.calls.label(later).kind != TURN for later in range(index + 1, len(self.ids)))
-
     def _begin_run(self, time: int) -> None:
         self.run_began, self.stopped_at = time, None
 
@@ -191,28 +187,19 @@ class AgentLog(Struct, array_like=True):
         self.last_active = self.woke = max(self.last_active, time)
         self.pending, self.ended, self.exited = {}, None, False
 
-    def _step(self, step: Step, time: int) -> None:
+    def _note_activity(self, event: ToolEvent, time: int) -> None:
         if self.activity is None:
             self.activity = Activity()
-            self.steps = None if self.prompt or self.marks else []
-        self.activity.take(step)
-        if self.steps is not None:
-            self.steps.append(step)
+            self.tool_events = None if self.prompt or self.marks else []
+        self.activity.take(event)
+        if self.tool_events is not None:
+            self.tool_events.append(event)
         if time > self.last_active:
             self.last_active = time
 
     def _take_request(self) -> None:
         if self.activity:
-            self._step(Step(self.turn_count), 0)
-
-    def _take_to_dos(self, listed: events.Listed) -> None:
-        if listed.is_whole:
-            self.to_dos = {}
-        for to_do in listed.to_dos:
-            known = self.to_dos.get(to_do.id, to_do)
-            self.to_dos[to_do.id] = events.ToDo(to_do.id, to_do.text or known.text, to_do.status or known.status)
-            if to_do.status == "deleted":
-                del self.to_dos[to_do.id]
+            self._note_activity(ToolEvent(self.turn_count), 0)
 
     def _take_report(self, report: events.Reported) -> None:
         # A report is logged when queued and again when delivered. By then the agent may have been resumed.
@@ -284,11 +271,8 @@ class StreamLog(Struct, array_like=True):
             agent = agents.get(event.agent) or self.agent(event.agent)
             if not agent.started:
                 agent.started = event.time
-            if type(event) is events.Replied:
-                agent.take_reply(event)
-            else:
-                self.reshapes += type(event) in _RESHAPING
-                agent.take(event)
+            self.reshapes += type(event) in _RESHAPING
+            agent.take(event)
 
     def _take_own(self, event: Event) -> None:
         match event:

@@ -1,13 +1,14 @@
 """The current log of each stream: from memory, from the cache, or read on from the source."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from tokwatch.core.model.events import OWN, Detail, Event, Loaded, Said, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Home, Sources
-from tokwatch.core.sources.protocol import Source
+from tokwatch.core.sources.masking import MaskedSource
+from tokwatch.core.sources.protocol import Batch
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History
@@ -80,8 +81,10 @@ class Store:
             with suppress(OSError):
                 source, log = self.sources.of(stream), _empty_log(stream, detailed=False)
                 log.version = source.version(stream)
-                found[stream] = events = _all_events(source, stream, log, "sizes")
-                log.take([event for event in events if type(event) not in _DETAILS])
+                whole = read_whole(source, stream, "sizes")
+                found[stream], log.damaged, log.too_long = whole.events, whole.damaged, whole.too_long
+                log.cursor = whole.cursor
+                log.take([event for event in whole.events if type(event) not in _DETAILS])
                 self.logs[stream.id] = log
         return found
 
@@ -151,7 +154,9 @@ class Store:
         for stream, size in unread.items():
             try:
                 source = self.sources.of(stream)
-                self.logs[stream.id] = read_on(source, stream, behind[stream], self.logs.get(stream.id), self._detailed)
+                self.logs[stream.id] = _read_on(
+                    source, stream, behind[stream], self.logs.get(stream.id), self._detailed
+                )
             except OSError as error:
                 self._fail(stream, error)
             else:
@@ -171,47 +176,58 @@ class Store:
             self.unreadable[stream.id] = error.strerror or str(error)
 
 
-def read_on(source: Source, stream: Stream, version: Version, log: StreamLog | None, detailed: bool) -> StreamLog:
-    """The same log, moved on; or a new one, if the stream is no longer the one that was read."""
-    detailed, more = detailed or bool(log and log.is_detailed), True
-    while log is None or more:
-        batch = source.read(stream, log.cursor if log else b"", _detail(detailed))
-        if log is None or batch.from_the_start:
+def read_batches(
+    source: MaskedSource, stream: Stream, detail: Detail, cursor: bytes = b"", with_requests: bool = False
+) -> Iterator[Batch]:
+    """Yields all that follows the cursor, in at least one batch. Raises OSError."""
+    more = True
+    while more:
+        batch = source.read(stream, cursor, detail, with_requests)
+        cursor, more = batch.cursor, batch.more
+        yield batch
+
+
+def read_whole(source: MaskedSource, stream: Stream, detail: Detail, so_far: Batch | None = None) -> Batch:
+    """Returns the whole stream as one batch, reading on from `so_far`, which it extends. Raises OSError."""
+    whole = so_far or Batch([], b"")
+    for batch in read_batches(source, stream, detail, whole.cursor):
+        if batch.from_the_start:  # the stream has been replaced
+            whole.events, whole.damaged, whole.too_long = [], 0, 0
+        whole.events += batch.events
+        whole.cursor = batch.cursor
+        whole.damaged += batch.damaged
+        whole.too_long += batch.too_long
+    return whole
+
+
+def _read_on(
+    source: MaskedSource, stream: Stream, version: Version, log: StreamLog | None, detailed: bool
+) -> StreamLog:
+    """Returns the log brought up to date, or a new one if the stream has been replaced."""
+    detailed = detailed or bool(log and log.is_detailed)
+    log = log or _empty_log(stream, detailed)
+    for batch in read_batches(source, stream, _detail(detailed), log.cursor):
+        if batch.from_the_start:
             log = _empty_log(stream, detailed)
         log.take(batch.events)
-        log.cursor, more = batch.cursor, batch.more
+        log.cursor = batch.cursor
         log.damaged += batch.damaged
         log.too_long += batch.too_long
     log.version = version
     return log
 
 
-def _reread(source: Source, stream: Stream, stale: StreamLog, seen: list[Seen]) -> StreamLog:
-    """From the start, so that tool calls are numbered among all the turns."""
-    log = _empty_log(stream, stale.is_detailed)
-    log.take(with_deleted_calls(_all_events(source, stream, log, _detail(log.is_detailed)), seen))
-    log.version, log.damaged, log.too_long = stale.version, stale.damaged, stale.too_long
+def _reread(source: MaskedSource, stream: Stream, stale: StreamLog, seen: list[Seen]) -> StreamLog:
+    """Returns a new log with the deleted calls put back, so that tool calls are numbered among all the turns."""
+    log, whole = _empty_log(stream, stale.is_detailed), read_whole(source, stream, _detail(stale.is_detailed))
+    log.take(with_deleted_calls(whole.events, seen))
+    log.version, log.cursor, log.damaged, log.too_long = stale.version, whole.cursor, stale.damaged, stale.too_long
     return log
 
 
-def events_with_sizes(source: Source, stream: Stream) -> list[Event]:
-    """Raises OSError."""
-    return _all_events(source, stream, StreamLog(), "sizes")
-
-
-def _all_events(source: Source, stream: Stream, log: StreamLog, detail: Detail) -> list[Event]:
-    """An empty log gets the cursor and the flaws, but not the events."""
-    events: list[Event] = []
-    more = True
-    while more:
-        batch = source.read(stream, log.cursor, detail)
-        if batch.from_the_start:  # it may have been replaced since the batch before
-            events, log.damaged, log.too_long = [], 0, 0
-        events += batch.events
-        log.cursor, more = batch.cursor, batch.more
-        log.damaged += batch.damaged
-        log.too_long += batch.too_long
-    return events
+def events_with_sizes(source: MaskedSource, stream: Stream) -> list[Event]:
+    """Reads all of a stream's events, with sizes. Raises OSError."""
+    return read_whole(source, stream, "sizes").events
 
 
 def _detail(detailed: bool) -> Detail:
@@ -230,5 +246,5 @@ def _read_afresh(homes: list[Home], detailed: bool, streams: list[tuple[Stream, 
     sources, packed = Sources(homes), {}
     for stream, version in streams:
         with suppress(OSError):
-            packed[stream] = encode(read_on(sources.of(stream), stream, version, None, detailed))
+            packed[stream] = encode(_read_on(sources.of(stream), stream, version, None, detailed))
     return packed

@@ -99,7 +99,7 @@ class Ledger:
     def own_calls(self, part: Part) -> Calls:
         """The part's calls without its copies, each labelled with the session that made it."""
         log = part.log
-        calls = Calls(log.calls.rows[:], [self._placed(label, part) for label in log.calls.labels])
+        calls = Calls(log.calls.rows[:], [self._placed(label, part) for label in log.calls.labels], list(log.ids))
         for call, usage in part.fuller.items():
             calls.replace(log.ids[call], usage, calls.label(log.ids[call]))
         return calls.where([call not in part.copies for call in log.ids]) if part.copies else calls

@@ -102,8 +102,8 @@ class Agent:
         """Its tool calls and edits over its whole run, which a /clear may have split between streams."""
         whole, turns = None, 0
         for log in (part.log for part in self.parts):
-            if whole and log.steps is not None:
-                whole = whole.continued(log.steps, turns)
+            if whole and log.tool_events is not None:
+                whole = whole.continued(log.tool_events, turns)
             elif log.activity:
                 recent = [replace(call, turn=call.turn + turns) for call in log.activity.recent] if turns else None
                 edits = (whole.edits if whole else {}) | log.activity.edits
