@@ -163,6 +163,8 @@ async def test_sessions_help_and_a_newcomer(world):
     async with pane(world) as screen:
         await screen.press("question_mark")
         assert "pause the view" in screen.text
+        await screen.press("G")
+        assert "tokwatch install statusline" in screen.text
         await screen.press("escape", "l")
         assert [line.split()[:2] for line in screen.lines[2:4]] == [["●", "shop"], ["old", "Begin."]]
         await screen.press("j", "enter")

@@ -1,16 +1,13 @@
 """A subscription's limits on the screen, in `show` and in the status line."""
 
 import io
-import json
 from contextlib import redirect_stderr, redirect_stdout
 
 import pytest
 
-from support import append, reply_line
 from support.limits import Account
 from support.screens import pane
-from tokwatch.core.store.cache import Cache
-from tokwatch.core.words import MINUTE, SECOND, iso_time
+from tokwatch.core.words import MINUTE, SECOND
 from tokwatch.tui.text.kit.spans import plain
 from tokwatch.tui.text.monitor.status import status_line
 
@@ -146,18 +143,6 @@ async def test_a_reached_limit_shows_its_reset_once(world, account, filling, cli
         assert ("↻ Resume at 14:00" if width == 40 else "↻ 5-hour limit reached") in screen.text
         assert ("cold" in screen.text) == (refused == 2)
     assert cli("show", filling[0].session).count("14:00") == 1
-
-
-@pytest.mark.parametrize("hour_long, told", [(10, [True, False]), (0, [False, False])])
-async def test_a_likely_subscriber_is_told_once_how_to_get_readings(world, tmp_path, hour_long, told):
-    usage = {"cache_creation": {"ephemeral_1h_input_tokens": hour_long}}
-    line = json.loads(reply_line(usage=usage)) | {"timestamp": iso_time(world.now)}
-    append(world.session(), json.dumps(line).encode() + b"\n")
-    for expected in told:
-        async with pane(world, (40, 20), cache=Cache(str(tmp_path / "cache"))) as screen:
-            await screen.settle()
-            assert ("tokwatch install statusline" in screen.text) == expected
-            assert "5h" not in screen.text
 
 
 async def test_the_advice_follows_a_refusal_at_once(world, account, filling):

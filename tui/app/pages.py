@@ -30,6 +30,7 @@ _COLUMNS = {
     "≈COST": "at API list prices; n/a is unpriced, and + partly so",
 }
 _POINTS = "estimated percentage points of the shortest limit; press a to see who else used it"
+_HOW_TO_SEE_LIMITS = "To see a Claude subscription's limits, run: tokwatch install statusline"
 
 
 class AdviceScreen(Pager):
@@ -73,5 +74,7 @@ class HelpScreen(Pager):
         keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
         if shares := [session.meter.shares for session in self.host.snapshot.sessions if session.meter.shares]:
             columns += entries({points_title(shares): _POINTS}, 7)
+        else:
+            columns += [BLANK, *wrap(_HOW_TO_SEE_LIMITS, width, "dim")]
         lines = [heading("Keys", width), *keys, BLANK, heading("Marks", width), *symbols, BLANK]
         return Page([*lines, heading("Columns", width), *columns])

@@ -16,7 +16,6 @@ from tokwatch.tui.app.view import View
 from tokwatch.tui.text.kit.spans import Line, fit, line_width, spread
 from tokwatch.tui.text.monitor import header
 from tokwatch.tui.text.monitor.limits import without_reset
-from tokwatch.tui.text.monitor.limits_tip import claim_tip, needs_tip, tip_line
 from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, outline, worth_watching
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
 from tokwatch.tui.text.monitor.table import Table
@@ -53,7 +52,6 @@ class TreeScreen(View):
         self._laid_out_for: object = None
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
-        self._has_tip: bool | None = None  # None until it has been asked for
         self._filter = FilterBox("name, model, type or state")
 
     @property
@@ -72,7 +70,7 @@ class TreeScreen(View):
         if width != self._table.width:
             self._table = Table(width)
         self._table.fit_names(snapshot)
-        above, notes = self._header(snapshot, width, height), self._notes(snapshot, width)
+        above, notes = self._header(snapshot, width, height), note_lines(snapshot, width)
         room = max(height - len(above) - len(notes) - 1, 1)
         self._tree_top = len(above)
         self._lay_out(snapshot, tree_room(snapshot, room))
@@ -112,20 +110,6 @@ class TreeScreen(View):
             *news_lines(snapshot, width, height, with_advice=not self._dismissed),
             self._table.titles(clean(" ".join(states))),
         ]
-
-    def _notes(self, snapshot: Snapshot, width: int) -> list[Line]:
-        notes = note_lines(snapshot, width)
-        # The demo has no cache: it leaves nothing behind.
-        if self._has_tip is None and self.host.cache and needs_tip(snapshot):
-            self._has_tip = False
-            self.new_job().start(claim_tip, self._take_tip)
-        if self._has_tip and not any(session.meter.limits for session in snapshot.sessions):
-            notes.append(tip_line(width))
-        return notes
-
-    def _take_tip(self, is_first_time: bool) -> None:
-        self._has_tip = is_first_time
-        self.draw()
 
     def _footer(self, width: int) -> Line:
         if self._filter.is_typing:
