@@ -82,10 +82,9 @@ def test_the_status_line_leads_with_what_needs_the_user(world, trouble):
 def test_every_width_is_kept_and_the_bar_fills_it(world, trouble):
     snapshot = world.snapshot(trouble)
     for width in range(20, 200):
-        table = Table(width)
-        table.fit_names(snapshot)
+        table = Table(snapshot, width)
         for entry in outline(snapshot.sessions, Options()):
-            bar = table.line(entry, snapshot, selected=True)
+            bar = table.line(entry, selected=True)
             assert line_width(bar) == width and all("selected" in style for _, style in bar)
         lines = [*header.title_lines(snapshot, width), *header.alert_lines(snapshot, width, 2)]
         assert max(map(line_width, [*lines, status_line(snapshot.sessions[0], width)])) <= width

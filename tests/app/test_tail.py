@@ -13,8 +13,7 @@ from tokwatch.core.model.events import ToolEnded, ToolStarted
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.sources.claude.demo import Demo
 from tokwatch.tui.text.kit.spans import line_width, plain
-from tokwatch.tui.text.monitor.pane import agent_pane
-from tokwatch.tui.text.monitor.tail import call_line, context_added
+from tokwatch.tui.text.monitor.pane import agent_pane, call_line, context_added
 
 SIZES = [(40, 20), (80, 24), (140, 40)]
 

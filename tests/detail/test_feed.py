@@ -10,8 +10,8 @@ from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import SECOND
-from tokwatch.tui.app.clipboard import copy_program
 from tokwatch.tui.app.host import Question
+from tokwatch.tui.app.notifier import copy_program
 from tokwatch.tui.text.kit.long_text import folded
 from tokwatch.tui.text.kit.spans import line_width, plain
 

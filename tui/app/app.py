@@ -4,10 +4,9 @@ import asyncio
 import gc
 import sys
 import threading
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from textual.app import App
-from textual.binding import BindingType
 from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.reactive import Reactive
@@ -17,7 +16,7 @@ from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, SilenceLog
 from tokwatch.core.live.runner import Snapshots
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
-from tokwatch.tui.app import clipboard, notifier
+from tokwatch.tui.app import notifier
 from tokwatch.tui.app.host import Act, Question
 from tokwatch.tui.app.jobs import reraise
 from tokwatch.tui.app.keys import Keys, bindings
@@ -55,7 +54,7 @@ class TokwatchApp(App[None]):
     ToastRack {{ overflow: hidden; margin: 0; }}
     ToastHolder {{ align-horizontal: left; }}
     """
-    BINDINGS: ClassVar[list[BindingType]] = bindings(
+    BINDINGS = bindings(
         Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.NEWCOMER
     )
 
@@ -120,7 +119,7 @@ class TokwatchApp(App[None]):
         done = "Copied " + plural(text.count("\n") + 1, "line")
         if not text:
             self.tell("Nothing to copy")
-        elif not self.is_headless and (program := clipboard.copy_program(text)):
+        elif not self.is_headless and (program := notifier.copy_program(text)):
             self._launch(program, "Could not copy", done)
         else:
             self.copy_to_clipboard(text)
@@ -239,10 +238,9 @@ class TokwatchApp(App[None]):
         self.push_screen(FeedScreen(self, session, agent))
 
     def open_info(self, session: str, agent: str) -> None:
-        from tokwatch.core.detail.feed import FeedReader
         from tokwatch.tui.app.feed_screen import DetailScreen
 
-        self.push_screen(DetailScreen(self, session, agent, FeedReader(self.homes)))
+        self.push_screen(DetailScreen(self, session, agent))
 
     def open_profile(self, session: SessionView, agent: str, whole_session: bool = False) -> None:
         from tokwatch.tui.app.profile_screen import ProfileScreen

@@ -1,10 +1,7 @@
 """A question in a box, over the screen that it came from."""
 
-from typing import ClassVar
-
 from rich.cells import set_cell_size
 from rich.segment import Segment
-from textual.binding import BindingType
 
 from tokwatch.core.errors import UserError
 from tokwatch.tui.app.host import Host, Question, Step
@@ -18,7 +15,7 @@ _FRAME = 4  # a border and a space on each side
 
 
 class Dialog(View):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.BACK, Keys.ASK, Keys.LEAVE)
+    BINDINGS = bindings(Keys.BACK, Keys.ASK, Keys.LEAVE)
 
     def __init__(self, host: Host, question: Question) -> None:
         super().__init__(host)
@@ -68,7 +65,6 @@ class Dialog(View):
             self.host.copy(outcome.copy)
         if is_answered:
             self._run(outcome.act)
-        self.draw()
 
     def _behind(self, width: int, height: int) -> list[Line]:
         views = [screen for screen in self.app.screen_stack if isinstance(screen, View)]

@@ -1,21 +1,19 @@
 """The screens about one agent: its feed, one item of that in full, and its detail."""
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
-
-from textual.binding import BindingType
+from typing import NamedTuple
 
 from tokwatch.core.detail.feed import FeedReader, Item, cause_of
 from tokwatch.core.model.profile import Origin
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import Locator, is_unique_agent_id
 from tokwatch.core.words import plural
-from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings, ending_keys
+from tokwatch.tui.app.host import Act, Host
+from tokwatch.tui.app.keys import Keys, bindings, closing_bindings, ending_keys
 from tokwatch.tui.app.pager import READING, Page, Pager
 from tokwatch.tui.text.kit.long_text import Lines, folded, inert, joined
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, plain, wrap
-from tokwatch.tui.text.monitor.tail import context_added
+from tokwatch.tui.text.monitor.pane import context_added
 from tokwatch.tui.text.pages.call import Section, call_facts, call_sections, section_lines, section_text
 from tokwatch.tui.text.pages.detail import detail_page, feed_head, item_line
 
@@ -29,12 +27,12 @@ class _Found(NamedTuple):
 
 
 class AgentScreen(Pager):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WRAP_UP, Keys.STOP, Keys.HAND_OVER)
+    BINDINGS = bindings(Keys.WRAP_UP, Keys.STOP, Keys.HAND_OVER)
     READS_FILES = True
 
-    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader) -> None:
+    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader | None = None) -> None:
         super().__init__(host)
-        self._session, self._agent, self._reader = session, agent, reader
+        self._session, self._agent, self._reader = session, agent, reader or FeedReader(host.homes)
         self._found: _Found | None = None
 
     def basis(self) -> object:
@@ -58,13 +56,9 @@ class AgentScreen(Pager):
             return []
         return ending_keys(self._found.row, self._found.session) or [Keys.HAND_OVER]
 
-    def action_wrap_up(self) -> None:
+    def action_end_agent(self, act: Act) -> None:
         if self._found:
-            self.host.offer("wrap up", self._found.session.id, self._agent)
-
-    def action_stop_agent(self) -> None:
-        if self._found:
-            self.host.offer("stop", self._found.session.id, self._agent)
+            self.host.offer(act, self._found.session.id, self._agent)
 
     def action_hand_over(self) -> None:
         if self._found:
@@ -80,11 +74,8 @@ class AgentScreen(Pager):
 
 
 class FeedScreen(AgentScreen):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO, Keys.PROFILE)
+    BINDINGS = bindings(Keys.INFO, Keys.PROFILE)
     FILTERS_BY = "tool, target, outcome or error"
-
-    def __init__(self, host: Host, session: str, agent: str) -> None:
-        super().__init__(host, session, agent, FeedReader(host.homes))
 
     def hints(self) -> list[Keys]:
         return [Keys.INFO, *super().hints(), Keys.PROFILE]
@@ -95,7 +86,7 @@ class FeedScreen(AgentScreen):
         names = {agent: other.name for agent, other in session.rows.items()}
         items = [item for item in reversed(everything) if self._is_wanted(item, names)]
         calls = plural(sum(1 for item in everything if item.call), "call")
-        title = f"{len(items)} found in {calls}" if self.filter.text else f"{calls}, newest first"
+        title = f"{len(items)} found in {calls}" if self.filter else f"{calls}, newest first"
 
         def item_lines(width: int) -> Sequence[Line]:
             return Lines(len(items), lambda n: item_line(items[n], added.get(items[n].key), names, width))
@@ -103,7 +94,7 @@ class FeedScreen(AgentScreen):
         above, links, targets = [*feed_head(row, width), BLANK], [], []
         report = Section("Final report" if row.state == "done" else "Last words", "")
         last = row.last_reply
-        if row.ended and last and not self.filter.text:
+        if row.ended and last and not self.filter:
             report = report._replace(text=self._reader.text(last))
         if report.text and last:
             links, targets = [len(above)], [Item(len(row.turns), "reply", 0, last.stream, last.at)]
@@ -128,12 +119,12 @@ class FeedScreen(AgentScreen):
         self._push(ItemScreen(self.host, self._session, self._agent, self._reader, item))
 
     def _is_wanted(self, item: Item, names: dict[str, str]) -> bool:
-        if not self.filter.text:
+        if not self.filter:
             return True
         if call := item.call:
             error = call.end.error if call.end else ""
-            return self.filter.matches(call.start.name, call.start.target, call.outcome, error, call.words)
-        return self.filter.matches(cause_of(item, names), item.name)
+            return self.matches_filter(call.start.name, call.start.target, call.outcome, error, call.words)
+        return self.matches_filter(cause_of(item, names), item.name)
 
 
 class ItemScreen(AgentScreen):
@@ -163,16 +154,13 @@ class ItemScreen(AgentScreen):
 
 
 class DetailScreen(AgentScreen):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.INFO, Keys.PROFILE)
+    BINDINGS = bindings(Keys.PROFILE) + closing_bindings(Keys.INFO)
 
     def hints(self) -> list[Keys]:
         return [*super().hints(), Keys.PROFILE]
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         return Page(detail_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))
-
-    def action_info(self) -> None:
-        self.app.pop_screen()
 
 
 def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedReader) -> ItemScreen:

@@ -21,8 +21,8 @@ class _Abandoned(BaseException):
 class Job:
     """Runs work on a daemon thread, and hands the result to a callback on the UI thread. Only the newest run counts."""
 
-    def __init__(self, screen: MessagePump) -> None:
-        self._screen = screen
+    def __init__(self, screen: MessagePump, redraw: Callable[[], None]) -> None:
+        self._screen, self._redraw = screen, redraw
         self._thread: threading.Thread | None = None
         self._idle = asyncio.Event()
         self._idle.set()
@@ -47,6 +47,7 @@ class Job:
             if self._thread == thread:
                 self.abandon()
                 outcome()
+                self._redraw()
 
         self._thread = thread = threading.Thread(target=run, name="job", daemon=True)
         self._idle.clear()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from textual.binding import Binding, BindingType
 
 from tokwatch.core.model.snapshot import Row, SessionView
-from tokwatch.tui.text.kit.spans import Line, flow, line_width
+from tokwatch.tui.text.kit.spans import Line, flow
 from tokwatch.tui.text.monitor.guard import ways_to_end
 
 FAR = 10**9  # more lines than any page has
@@ -38,8 +38,8 @@ class Keys(Enum):
     PROFILE = Definition({"p": "profile"}, "p", hint="profile", help="profile: what filled the context")
     TIMELINE = Definition({"c": "timeline"}, "c", hint="timeline", help="timeline: the session by the clock")
     NEXT_ALERT = Definition({"exclamation_mark,tab": "next_alert"}, "tab", help="the next agent with an alert")
-    WRAP_UP = Definition({"w": "wrap_up"}, "w", hint="wrap up", help="ask the agent to wrap up")
-    STOP = Definition({"x": "stop_agent"}, "x", hint="stop", help="stop the agent at its next tool call")
+    WRAP_UP = Definition({"w": "end_agent('wrap up')"}, "w", hint="wrap up", help="ask the agent to wrap up")
+    STOP = Definition({"x": "end_agent('stop')"}, "x", hint="stop", help="stop the agent at its next tool call")
     HAND_OVER = Definition({"h": "hand_over"}, "h", hint="hand-over", help="hand-over: a note to carry on from")
     ADVICE = Definition({"a": "advice"}, "a", hint="advice", help="the advice and its arithmetic")
     DISMISS = Definition({"d": "dismiss_advice"}, "d", help="dismiss the advice until it changes")
@@ -47,7 +47,7 @@ class Keys(Enum):
     FINISHED = Definition({"f": "toggle_finished"}, "f", help="show or fold finished agents")
     BY_TASK = Definition({"t": "toggle_tasks"}, "t", help="group a plan's agents by task")
     SORT = Definition({"s": "next_sort"}, "s", help="sort: newest, turns, context, cache read, cost")
-    FILTER = Definition({"slash": "filter"}, "/", hint="filter", help="filter; esc clears it")
+    FILTER = Definition({}, "/", hint="filter", help="filter; esc clears it")
     RESET = Definition({"escape": "reset"}, "esc", help="go back; let the cursor choose again")
     PAUSE = Definition({"space": "pause"}, "space", help="pause the view; reading goes on")
     SESSIONS = Definition({"l": "sessions"}, "l", hint="sessions", help="all sessions")
@@ -68,9 +68,6 @@ class Keys(Enum):
     ASK = Definition({"y,Y": "confirm"}, "y")
     LEAVE = Definition({"n,N": "decline"}, "n")
 
-    def matches(self, pressed: str) -> bool:
-        return any(pressed in names.split(",") for names in self.value.actions)
-
     @property
     def hint(self) -> Line:
         return [(self.value.hint_label or self.value.label, "bold"), (f" {self.value.hint}", "dim")]
@@ -84,24 +81,21 @@ def bindings(*keys: Keys) -> list[BindingType]:
     ]
 
 
+def closing_bindings(key: Keys) -> list[BindingType]:
+    """Makes the key that opened a screen close it too."""
+    return [Binding(names, "app.pop_screen") for names in key.value.actions]
+
+
 def ending_keys(row: Row, session: SessionView) -> list[Keys]:
     return [key for key in (Keys.WRAP_UP, Keys.STOP) if key.value.label in ways_to_end(row, session)]
 
 
-def key_hints(keys: Sequence[Keys], width: int) -> Line:
-    """As many hints as fit. The last two are the last to be left out."""
+def key_hints(keys: Sequence[Keys], width: int, kept: int = 2) -> Line:
+    """A line of as many hints as fit. They are left out from the right, but the last `kept` go last."""
     items = [key.hint for key in keys]
     while len(lines := flow(items, ("  ", ""), width)) > 1:
-        del items[max(len(items) - 3, 0)]
+        del items[max(len(items) - 1 - kept, 0)]
     return lines[0]
-
-
-def hints_ending_with(keys: Sequence[Keys], back: Keys, width: int) -> Line:
-    """As many of the first hints as fit before the one for going back."""
-    shown = list(keys)
-    while shown and line_width(key_hints([*shown, back], FAR)) > width:
-        shown.pop()
-    return key_hints([*shown, back], width)
 
 
 def key_help() -> dict[str, str]:

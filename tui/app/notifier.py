@@ -1,4 +1,4 @@
-"""Gets the attention of someone who is looking elsewhere."""
+"""What reaches outside the pane: notifications, the terminal's title and the clipboard."""
 
 import ntpath
 import os
@@ -27,11 +27,8 @@ _POWERSHELL_SCRIPT = (
     r"$app = '{1AC14E77-02E7-4E5D-B744-2EB1AE5198B7}\WindowsPowerShell\v1.0\powershell.exe'; "
     "$manager::CreateToastNotifier($app).Show([Windows.UI.Notifications.ToastNotification]::new($xml))"
 )
-
-if sys.platform == "win32":
-    _CREATION_FLAGS = subprocess.CREATE_NO_WINDOW  # a program that shared the console could change its title and modes
-else:
-    _CREATION_FLAGS = 0
+# On Windows, a program that shared the console could change its title and modes.
+_CREATION_FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 class Program(NamedTuple):
@@ -42,7 +39,7 @@ class Program(NamedTuple):
 
 def desktop_program(message: str, environment: Mapping[str, str] = os.environ) -> Program | None:
     """The system's own notifier, for terminals that have no dependable escape sequence. Otherwise None."""
-    if "SSH_CONNECTION" in environment or "SSH_TTY" in environment:  # it would show on the wrong machine
+    if _is_remote(environment):  # it would show on the wrong machine
         return None
     terminal = _terminal(environment)
     if terminal == "apple_terminal":
@@ -69,6 +66,20 @@ def desktop_sequence(message: str, environment: Mapping[str, str] = os.environ) 
     if "TMUX" in environment:
         return "\x1bPtmux;" + sequence.replace("\x1b", "\x1b\x1b") + "\x1b\\"
     return sequence
+
+
+def copy_program(text: str, environment: Mapping[str, str] = os.environ, system: str = sys.platform) -> Program | None:
+    """The program that copies `text`, or None where the OSC 52 sequence will do. Apple Terminal and tmux need one."""
+    data = text.encode(errors="replace")
+    if system == "darwin" and not _is_remote(environment):
+        return Program(["/usr/bin/pbcopy"], {"LC_ALL": "en_US.UTF-8"}, data)
+    if environment.get("TMUX"):
+        return Program(["tmux", "load-buffer", "-w", "-"], {}, data)  # -w passes it on to the terminal
+    return None
+
+
+def _is_remote(environment: Mapping[str, str]) -> bool:
+    return "SSH_CONNECTION" in environment or "SSH_TTY" in environment
 
 
 def _terminal(environment: Mapping[str, str]) -> str:

@@ -5,14 +5,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from textual import events
-from textual.binding import BindingType
-
-from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import FAR, Keys, bindings, hints_ending_with
+from tokwatch.tui.app.keys import FAR, Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import BLANK, LazyLine, Line, Span, clip, line_width, plain, selection_bar, spread
+from tokwatch.tui.text.kit.spans import (
+    BLANK,
+    LazyLine,
+    Line,
+    clip,
+    padded,
+    plain,
+    selection_bar,
+    spread,
+)
 
 
 class Page(NamedTuple):
@@ -27,14 +32,12 @@ READING = Page([[("Reading…", "dim")]])
 
 
 class Pager(View):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.BACK, Keys.OPEN)
+    BINDINGS = bindings(Keys.BACK, Keys.OPEN)
     READS_FILES: ClassVar[bool] = False  # if so, `page` runs in a job, and the last page shows meanwhile
-    FILTERS_BY: ClassVar[str] = ""  # what a filter looks at, as its hint. If set, `page` must heed `self.filter`.
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.link = 0
-        self.filter = FilterBox(self.FILTERS_BY)
         self._page = READING
         self._job = self.new_job()
         self._made_for: object = None
@@ -61,40 +64,22 @@ class Pager(View):
             shown[selected - self.top] = selection_bar(clip(shown[selected - self.top], width - 1), width - 1)
         for y in self.thumb(len(page.lines)):
             shown[y] = [*spread(shown[y], BLANK, width - 1), ("▐", "dim")]
-        return [*shown, *[BLANK] * (self.room - len(shown)), self._footer(width)]
+        note = [*clip([(f"/{self.filter}", "accent")], width // 3), (" ", "")] if self.filter else []
+        return [*padded(shown, self.room), self.footer(note, width)]
 
     def on_unmount(self) -> None:
-        self._page = READING  # Textual's caches keep a closed screen for a while
+        self._page, self._made_for = READING, None  # Textual's caches keep a closed screen for a while
 
-    def on_key(self, event: events.Key) -> None:
-        if not self.FILTERS_BY:
-            return
-        before = self.filter.text
-        if not self.filter.take_key(event):
-            if not (before and event.key == "escape"):
-                return
-            self.filter.text = ""
-            event.stop()
-        if self.filter.text != before:
-            self._start_over()
-        self.draw()
+    def set_filter(self, text: str) -> None:
+        if text != self.filter:
+            self.filter, self.top, self.link, self._has_chosen = text, 0, 0, False
 
-    def on_paste(self, event: events.Paste) -> None:
-        if self.filter.take_paste(event):
-            self._start_over()
-            self.draw()
+    def matches_filter(self, *texts: str) -> bool:
+        """Whether each word of the filter is in one of the texts, in any case."""
+        searched = " ".join(texts).casefold()
+        return all(word in searched for word in self.filter.casefold().split())
 
-    def _start_over(self) -> None:
-        self.top, self.link, self._has_chosen = 0, 0, False
-
-    def _footer(self, width: int) -> Line:
-        if self.filter.is_typing:
-            return self.filter.line(width)
-        state: list[Span] = []
-        if self.filter.text:
-            state += [*clip([(f"/{self.filter.text}", "accent")], width // 3), (" ", "")]
-        if self.host.paused:
-            state.append((" PAUSED ", "warning reverse"))
+    def keys_line(self, width: int) -> Line:
         keys = [*self.hints(), Keys.COPY]
         if self.FILTERS_BY:
             keys.insert(0, Keys.FILTER)
@@ -102,12 +87,11 @@ class Pager(View):
             keys.insert(0, Keys.OPEN)
         if len(self._page.lines) > self.room:
             keys.append(Keys.MOVE)
-        room = width - line_width(state) - 2 if state else width
-        return spread(hints_ending_with(keys, Keys.BACK, room), state, width)
+        return key_hints([*keys, Keys.BACK], width, kept=1)
 
     def _update_page(self, width: int) -> None:
         """One job runs at a time. Its result is drawn, and that draw asks for whatever is wanted by then."""
-        wanted = (width, self.filter.text, self.basis())
+        wanted = (width, self.filter, self.basis())
         if wanted != self._made_for and not self.READS_FILES:
             self._take_page(wanted, self.page(width))
         self.scroll_to_show(None, len(self._page.lines))
@@ -115,16 +99,12 @@ class Pager(View):
             return
         page, near = self._page, range(max(self.top - self.room, 0), self.top + 2 * self.room)
         if wanted != self._made_for:
-            self._job.start(lambda: _with_lines_read(self.page(width), near), partial(self._show_page, wanted))
+            self._job.start(lambda: _with_lines_read(self.page(width), near), partial(self._take_page, wanted))
         elif self._wants_copy:
             self._wants_copy = False
-            self._job.start(partial(_text_of, page), self._copy)
+            self._job.start(partial(_text_of, page), self.host.copy)
         elif any(callable(line) for line in page.lines[self.top : self.top + self.room + 1]):
-            self._job.start(lambda: _with_lines_read(page, near), partial(self._show_page, wanted))
-
-    def _show_page(self, made_for: object, page: Page) -> None:
-        self._take_page(made_for, page)
-        self.draw()
+            self._job.start(lambda: _with_lines_read(page, near), partial(self._take_page, wanted))
 
     def _take_page(self, made_for: object, page: Page) -> None:
         old, self._page, self._made_for = self._page, page, made_for
@@ -138,10 +118,6 @@ class Pager(View):
 
     def action_copy(self) -> None:
         self._wants_copy = True
-        self.draw()
-
-    def _copy(self, text: str) -> None:
-        self.host.copy(text)
         self.draw()
 
     def move(self, lines: int) -> None:

@@ -1,18 +1,15 @@
 """What filled the context of an agent or a session: a flame graph to walk, or a ranked list."""
 
-from typing import ClassVar
-
 from msgspec.structs import replace
-from textual.binding import BindingType
 
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.model.profile import Part
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.profile.charge import profile_of
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings, hints_ending_with
+from tokwatch.tui.app.keys import Keys, bindings, closing_bindings, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import BLANK, Line, clip, first_fitting, heading, line_width, spread, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, first_fitting, heading, padded, wrap
 from tokwatch.tui.text.pages import flame
 from tokwatch.tui.text.pages.flame import Cell, Node
 
@@ -22,7 +19,7 @@ _BESIDE_THE_GRAPH = 8  # lines that it leaves for the title, the figures and the
 
 
 class ProfileScreen(View):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.WALK, Keys.ZOOM, Keys.ZOOM_OUT, Keys.TO_SESSION, Keys.PROFILE)
+    BINDINGS = bindings(Keys.WALK, Keys.ZOOM, Keys.ZOOM_OUT, Keys.TO_SESSION) + closing_bindings(Keys.PROFILE)
 
     def __init__(self, host: Host, session: SessionView, agent: str, whole_session: bool) -> None:
         super().__init__(host)
@@ -61,7 +58,6 @@ class ProfileScreen(View):
             self.selected = self.selected.within(root)
         else:
             self._zoom_in(root)
-        self.draw()
 
     def lines(self, width: int, height: int) -> list[Line]:
         self._update_profile()
@@ -76,8 +72,9 @@ class ProfileScreen(View):
         else:
             method = flame.method_lines(width) if height >= 10 else []
             self._add_profile(lines, width, height, height - len(method) - 1)
-        room = height - len(method) - 1
-        body = [*lines[:room], *[BLANK] * (room - len(lines)), *method, self._footer(width)]
+        listed = self._zooms[-1].children if self._zooms and not self._rows else []
+        note = [(f"{listed.index(self.selected) + 1}/{len(listed)}", "dim")] if len(listed) > self.room else []
+        body = [*padded(lines, height - len(method) - 1), *method, self.footer(note, width)]
         return [clip(line, width) for line in body]
 
     def _add_profile(self, lines: list[Line], width: int, height: int, room: int) -> None:
@@ -108,11 +105,8 @@ class ProfileScreen(View):
         children, whole = node.children, self._zooms[0].part.tokens
         below: list[Line] = []
         if not self._rows and room - len(lines) >= 8:
-            below = [
-                heading(flame.trail(self.selected, width), width),
-                *flame.figure_lines(self.selected, whole, width),
-            ]
-            below = [*below, BLANK][:3]
+            title = heading(flame.trail(self.selected, width), width)
+            below = [title, *flame.figure_lines(self.selected, whole, width), BLANK][:3]
         self.room = max(room - len(lines) - len(below), 1)
         if not self._rows:
             self.scroll_to_show(children.index(self.selected), len(children))
@@ -125,20 +119,14 @@ class ProfileScreen(View):
             lines.append(flame.list_line(child, largest, whole, width, child is self.selected))
         lines += [*[BLANK] * (self.room - len(shown)), *below]
 
-    def _footer(self, width: int) -> Line:
-        state: list[tuple[str, str]] = []
-        if self._zooms and not self._rows and len(listed := self._zooms[-1].children) > self.room:
-            state.append((f"{listed.index(self.selected) + 1}/{len(listed)}", "dim"))
-        if self.host.paused:
-            state += [(" ", ""), (" PAUSED ", "warning reverse")]
-        room = width - line_width(state) - 2 if state else width
+    def keys_line(self, width: int) -> Line:
         keys = [Keys.ZOOM] if self.selected.part.parts else []
         if self.selected.part.origin:
             keys = [Keys.OPEN]
         keys.append(Keys.TO_AGENT if self._whole_session else Keys.TO_SESSION)
         keys += [Keys.WALK, Keys.COPY] if self._rows else [Keys.COPY]
         back = Keys.ZOOM_OUT if len(self._zooms) > 1 else Keys.BACK
-        return spread(hints_ending_with(keys, back, room), state, width)
+        return key_hints([*keys, back], width, kept=1)
 
     def _marked(self) -> tuple[int, Cell]:
         """The level and the cell of the selected part, or else of the one that gathers or holds it."""
@@ -212,9 +200,6 @@ class ProfileScreen(View):
         self._profiling.abandon()
         self._asked_for, self._zooms, self.selected = None, [], Node(Part(""))
         self.draw()
-
-    def action_profile(self) -> None:
-        self.app.pop_screen()
 
     def action_copy(self) -> None:
         if self._zooms:

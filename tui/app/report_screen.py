@@ -20,38 +20,36 @@ class ReportScreen(Pager):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._findings: Findings | None = None
-        self._status = "Reading…"  # what shows until there are findings
+        self._result: Findings | str = "Reading…"  # the findings, or the text that shows in their place
         self._reading = self.new_job()
 
     def on_mount(self) -> None:
         self._reading.start(self._read, self._show_result)
 
     def on_unmount(self) -> None:
-        self._findings = None
+        self._result = ""  # Textual's caches keep a closed screen for a while
 
     def basis(self) -> object:
-        return self._status, self._findings is None
+        return self._result
 
     def page(self, width: int) -> Page:
-        findings = self._findings
-        if findings is None:
-            return Page(wrap(self._status, width, "dim"))
+        findings = self._result
+        if isinstance(findings, str):
+            return Page(wrap(findings, width, "dim"))
         lines, links = report_page(findings, min(width, 120), in_full=True)
         targets = list(links.values())
         return Page(lines, list(links), lambda link: self.host.follow(*targets[link]))
 
     def _read(self) -> Findings | str:
         """Runs in the job. Returns the findings, or why there are none."""
-        host, last_status = self.host, ""
+        host = self.host
 
         def show_progress(done: int, total: int) -> None:
-            nonlocal last_status
             self._reading.stop_if_abandoned()
             status = f"Reading {bar(done * _BAR_WIDTH // (total or 1), _BAR_WIDTH, _BAR_WIDTH)}"
-            if status != last_status:
-                last_status = status
-                self.call_later(self._show_result, status)
+            if status != self._result:
+                self._result = status
+                self.call_later(self.draw)
 
         try:
             history = History() if host.settings.history else None
@@ -61,8 +59,4 @@ class ReportScreen(Pager):
             return str(error)
 
     def _show_result(self, result: Findings | str) -> None:
-        if isinstance(result, str):
-            self._status = result
-        else:
-            self._findings = result
-        self.draw()
+        self._result = result

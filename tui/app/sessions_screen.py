@@ -11,7 +11,7 @@ from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.kit.spans import LazyLine, Line, heading, wrap
 from tokwatch.tui.text.monitor.header import file_flaws
-from tokwatch.tui.text.monitor.limits import points_title
+from tokwatch.tui.text.monitor.limits import shares_of
 from tokwatch.tui.text.pages.sessions import SessionTable
 
 _HEAD_LINES = 2
@@ -65,20 +65,18 @@ class SessionsScreen(Pager):
         overview = self._overview or Overview(Sources(self.host.homes), now)
         listed = matching = overview.listed
         title = f"{plural(len(listed), 'session')}, {overview.live} live"
-        if self.filter.text:
+        if self.filter:
             self._searched = min(self._searched + _SEARCHED_BETWEEN_DRAWS, len(listed))
             matching = [
                 entry
                 for entry in listed[: self._searched]
-                if self.filter.matches(entry.session, *overview.caption(entry.session))
+                if self.matches_filter(entry.session, *overview.caption(entry.session))
             ]
             title = f"{len(matching):,} of {plural(self._searched, 'session')}"
             title += ", searching…" if self._searched < len(listed) else ""
         if self.is_attached:
             self._overview, self._matching = overview, matching
-        shares = [session.meter.shares for session in self.host.snapshot.sessions if session.meter.shares]
-        points = {session: share for each in shares for session, share in each.by_session.items()}
-        table = SessionTable(width, now, overview.has_several_clients, points, overview.id_width, points_title(shares))
+        table = SessionTable(overview, shares_of(self.host.snapshot), width, now)
 
         def line(entry: SessionEntry) -> Line:
             return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))
@@ -109,4 +107,3 @@ class SessionsScreen(Pager):
         self._figures |= found
         self._outdated -= found.keys()
         self._updates += 1
-        self.draw()

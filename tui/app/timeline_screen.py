@@ -1,14 +1,10 @@
 """A session by the clock."""
 
-from typing import ClassVar
-
-from textual.binding import BindingType
-
 from tokwatch.core.assess.episodes import PastAlert
 from tokwatch.core.detail.timeline import PastAlertReader, Timeline
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings
+from tokwatch.tui.app.keys import Keys, closing_bindings
 from tokwatch.tui.app.pager import READING, Page, Pager
 from tokwatch.tui.text.pages.timeline import timeline_page
 
@@ -16,7 +12,7 @@ from tokwatch.tui.text.pages.timeline import timeline_page
 class TimelineScreen(Pager):
     """It is drawn from the rows at once. Alerts that have cleared are read from the transcripts, and follow."""
 
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.TIMELINE)
+    BINDINGS = closing_bindings(Keys.TIMELINE)
     READS_FILES = True  # a thousand agents take too long for the thread that answers keys
 
     def __init__(self, host: Host, session: str) -> None:
@@ -56,9 +52,6 @@ class TimelineScreen(Pager):
             self._read_for = session
             self._reading.start(lambda: self._read_past(session), self._show_past)
 
-    def action_timeline(self) -> None:
-        self.app.pop_screen()
-
     def _read_past(self, session: SessionView) -> dict[str, list[PastAlert]]:
         past = {}
         for row in session.rows.values():
@@ -68,4 +61,3 @@ class TimelineScreen(Pager):
 
     def _show_past(self, past: dict[str, list[PastAlert]]) -> None:
         self._past = past
-        self.draw()

@@ -1,28 +1,25 @@
 """The first screen: totals, alerts, advice, the tree and the tail."""
 
-from typing import ClassVar
-
-from textual import events
-from textual.binding import BindingType
-
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import clean, plural
-from tokwatch.tui.app.filter_box import FilterBox
 from tokwatch.tui.app.host import Act, Host
-from tokwatch.tui.app.keys import Keys, bindings, key_hints
-from tokwatch.tui.app.tree_layout import footer_keys, news_lines, no_session_lines, note_lines, padded, tree_room
+from tokwatch.tui.app.keys import Keys, bindings, ending_keys, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import Line, fit, line_width, spread
+from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, spread, wrap
 from tokwatch.tui.text.monitor import header
 from tokwatch.tui.text.monitor.limits import without_reset
 from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, outline, worth_watching
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
 from tokwatch.tui.text.monitor.table import Table
 
+_SMALLEST_PANE, _LARGEST_SHARE = 4, 14  # lines under the tree
+_SMALLEST_TREE = 5
+_ROOM_FOR_QUIT = 41  # columns, beside the keys for a running subagent
+
 
 class TreeScreen(View):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(
+    BINDINGS = bindings(
         Keys.DETAIL,
         Keys.BRANCH,
         Keys.FINISHED,
@@ -39,6 +36,7 @@ class TreeScreen(View):
         Keys.PROFILE,
         Keys.TIMELINE,
     )
+    FILTERS_BY = "name, model, type or state"
 
     def __init__(self, host: Host, by_task: bool) -> None:
         super().__init__(host)
@@ -48,11 +46,9 @@ class TreeScreen(View):
         self._chosen: Key | None = None  # by the user
         self._watched: Key | None = None  # the cursor's own choice, until the user has made one
         self._dismissed: tuple[tuple[str, str, bool], ...] = ()
-        self._table = Table(80)
         self._laid_out_for: object = None
         self._positions: dict[Key, int] = {}
         self._tree_top = 0
-        self._filter = FilterBox("name, model, type or state")
 
     @property
     def selection(self) -> tuple[SessionView, Row | None] | None:
@@ -66,22 +62,21 @@ class TreeScreen(View):
         snapshot = self.host.snapshot
         if not snapshot.sessions:
             self.entries = []
-            return no_session_lines(snapshot, width, height)
-        if width != self._table.width:
-            self._table = Table(width)
-        self._table.fit_names(snapshot)
-        above, notes = self._header(snapshot, width, height), note_lines(snapshot, width)
+            return _no_session_lines(snapshot, width, height)
+        table = Table(snapshot, width)
+        above, notes = self._header(snapshot, table, width, height), _note_lines(snapshot, width)
         room = max(height - len(above) - len(notes) - 1, 1)
         self._tree_top = len(above)
-        self._lay_out(snapshot, tree_room(snapshot, room))
+        self._lay_out(snapshot, _tree_room(snapshot, room))
         rows = [
-            self._table.line(entry, snapshot, index == self.cursor)
+            table.line(entry, index == self.cursor)
             for index, entry in enumerate(self.entries[self.top : self.top + self.room], self.top)
         ]
         if self.options.filter and len(self.entries) == len(snapshot.sessions) < room:
             rows.append([(fit("  no agent matches", width), "dim")])
         body = padded(rows + self._pane(width, room - len(rows)), room)
-        return [*above, *body, *notes, self._footer(width)]
+        position = [(f"{self.cursor + 1}/{len(self.entries)}", "dim")] if len(self.entries) > self.room else []
+        return [*above, *body, *notes, self.footer(position, width)]
 
     def move(self, lines: int) -> None:
         if self.entries:
@@ -97,7 +92,7 @@ class TreeScreen(View):
     def _select(self, index: int) -> None:
         self.cursor, self._chosen = index, self.entries[index].key
 
-    def _header(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    def _header(self, snapshot: Snapshot, table: Table, width: int, height: int) -> list[Line]:
         if self._dismissed != _verdicts(snapshot):
             self._dismissed = ()
         states = []
@@ -107,21 +102,13 @@ class TreeScreen(View):
             states.append(f"by {self.options.sort}")
         return [
             *header.title_lines(snapshot, width),
-            *news_lines(snapshot, width, height, with_advice=not self._dismissed),
-            self._table.titles(clean(" ".join(states))),
+            *_news_lines(snapshot, width, height, with_advice=not self._dismissed),
+            table.titles(clean(" ".join(states))),
         ]
 
-    def _footer(self, width: int) -> Line:
-        if self._filter.is_typing:
-            return self._filter.line(width)
-        state: list[tuple[str, str]] = []
-        if len(self.entries) > self.room:
-            state.append((f"{self.cursor + 1}/{len(self.entries)}", "dim"))
-        if self.host.paused:
-            state += [(" ", ""), (" PAUSED ", "warning reverse")]
-        room = width - line_width(state) - 2 if state else width
+    def keys_line(self, width: int) -> Line:
         session, row = self.selection or (None, None)
-        return spread(key_hints(footer_keys(session, row, room), room), state, width)
+        return key_hints(_footer_keys(session, row, width), width)
 
     def _pane(self, width: int, height: int) -> list[Line]:
         if height < 2 or not self.selection:
@@ -142,7 +129,6 @@ class TreeScreen(View):
             self.entries = outline(sessions, self.options, room, self._chosen or self._watched)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}
             self._laid_out_for = basis
-            self._table.forget_sums()
         self.room = min(room, len(self.entries))
         if self._chosen:
             self.cursor = self._positions.get(self._chosen, min(self.cursor, len(self.entries) - 1))
@@ -153,7 +139,7 @@ class TreeScreen(View):
         self.scroll_to_show(self.cursor, len(self.entries))
 
     def _change(self, options: Options) -> None:
-        self.options, self._filter.text = options, options.filter
+        self.options, self.filter = options, options.filter
         self.draw()
 
     def action_open(self) -> None:
@@ -203,18 +189,12 @@ class TreeScreen(View):
             self._laid_out_for = None  # the agent may have been folded
             self._change(self.options._replace(closed=frozenset(), filter=""))
 
-    def on_key(self, event: events.Key) -> None:
-        if self._filter.take_key(event):
-            self._change(self.options._replace(filter=self._filter.text))
-
-    def on_paste(self, event: events.Paste) -> None:
-        if self._filter.take_paste(event):
-            self._change(self.options._replace(filter=self._filter.text))
+    def set_filter(self, text: str) -> None:
+        self.filter, self.options = text, self.options._replace(filter=text)
 
     def action_reset(self) -> None:
-        if not self.options.filter:
-            self._chosen = None
-        self._change(self.options._replace(filter="", show_finished=False))
+        self._chosen = None
+        self._change(self.options._replace(show_finished=False))
 
     def action_advice(self) -> None:
         if selection := self.selection:
@@ -239,13 +219,7 @@ class TreeScreen(View):
             agent = row.id if row else CONTROLLER
             self.host.open_profile(session, agent, whole_session=agent == CONTROLLER)
 
-    def action_wrap_up(self) -> None:
-        self._offer("wrap up")
-
-    def action_stop_agent(self) -> None:
-        self._offer("stop")
-
-    def _offer(self, act: Act) -> None:
+    def action_end_agent(self, act: Act) -> None:
         """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
         alarming = [] if self._chosen else header.alarming_rows(self.host.snapshot.sessions)
         offered = ((session, row) for session, row in alarming if act in header.keys_that_act(row, session).values())
@@ -266,3 +240,56 @@ def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
         (session.id, session.advice.verdict.replace("wait", "restart"), session.is_armed)
         for session in snapshot.sessions
     )
+
+
+def _news_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
+    """Alerts, advice and a gap. The first two alerts take the place of the all-clear and the gap, so no row moves."""
+    usual = 1 if height < 16 else 2
+    alarming = len(header.alarming_rows(snapshot.sessions))
+    alerts = header.alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
+    if not alerts and any(session.live for session in snapshot.sessions):
+        alerts = [[(fit("· No alerts so far" if snapshot.unread_files else "· No alerts", width), "dim")]]
+    advice = header.advice_line(snapshot, width) if with_advice else None
+    return [*alerts, *([advice] if advice else []), *([BLANK] if len(alerts) < usual else [])]
+
+
+def _tree_room(snapshot: Snapshot, room: int) -> int:
+    """The most lines that the tree may take. The pane below shrinks for agents at work, but not for finished ones."""
+    at_work = sum(len(session.active) + len(session.just_failed) + 1 for session in snapshot.sessions)
+    pane = max(min((room + 1) // 2, _LARGEST_SHARE, room - at_work), _SMALLEST_PANE)
+    return room - pane if room - pane >= _SMALLEST_TREE else room
+
+
+def _note_lines(snapshot: Snapshot, width: int) -> list[Line]:
+    notes: list[Line] = []
+    if flaws := header.flaws(snapshot):
+        more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
+        notes.append([(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")])
+    if snapshot.newcomer:
+        notes.append(spread([(f"New session in {snapshot.newcomer.project}", "accent")], Keys.NEWCOMER.hint, width))
+    return notes
+
+
+def _footer_keys(session: SessionView | None, row: Row | None, width: int) -> list[Keys]:
+    """Those that act on the selected row come first. The help has the rest."""
+    opening = Keys.DETAIL if row else Keys.OPEN
+    ending = ending_keys(row, session) if session and row else []
+    if not ending:
+        return [opening, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
+    if width < _ROOM_FOR_QUIT:
+        return [*ending, opening, Keys.HELP]
+    return [*ending, opening, Keys.PROFILE, Keys.TIMELINE, Keys.QUIT, Keys.HELP]
+
+
+def _no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    what = "No session is live" if snapshot.every_live else f"No {snapshot.looked_for} session yet"
+    tip = f"Start {snapshot.looked_for} and it will show up here. To see what that looks like, run: tokwatch demo"
+    lines = [
+        *wrap(what, width, "bold"),
+        BLANK,
+        *wrap(f"Looked in {clean(snapshot.looked_in, 1000)}", width, "dim"),
+        *(line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")),
+        BLANK,
+        *wrap(tip, width),
+    ]
+    return [*padded(lines, height - 1), key_hints((Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP), width)]

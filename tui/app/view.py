@@ -1,25 +1,26 @@
-"""What all screens share: a canvas, a cursor or a scroll position, and the keys that move them."""
+"""What all screens share: a canvas, a scroll position, a filter, and the footer."""
 
 import math
 from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.screen import Screen
 
+from tokwatch.core.words import clean
 from tokwatch.tui.app.canvas import Canvas
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.jobs import Job
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.text.kit.spans import Line, plain
+from tokwatch.tui.text.kit.spans import Line, clip, line_width, plain, spread
 
 _WHEEL_LINES = 3
 
 
 class View(Screen[None]):
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = bindings(Keys.MOVE, Keys.TURN_PAGE, Keys.COPY)
+    BINDINGS = bindings(Keys.MOVE, Keys.TURN_PAGE, Keys.COPY)
+    FILTERS_BY: ClassVar[str] = ""  # the hint in an empty filter; a screen without one cannot be filtered
 
     def __init__(self, host: Host) -> None:
         super().__init__()
@@ -27,11 +28,13 @@ class View(Screen[None]):
         self.canvas = Canvas(host.settings.theme)
         self.top = 0  # the first scrolling line that is in view
         self.room = 1  # how many lines are in view
+        self.filter = ""
+        self._is_typing = False
         self._jobs: list[Job] = []
 
     def new_job(self) -> Job:
-        """A job that is abandoned when this screen closes."""
-        self._jobs.append(Job(self))
+        """Makes a job whose results redraw this screen, and which is abandoned when the screen closes."""
+        self._jobs.append(Job(self, self.draw))
         return self._jobs[-1]
 
     async def wait_for_jobs(self) -> None:
@@ -50,6 +53,22 @@ class View(Screen[None]):
 
     def clicked(self, x: int, y: int) -> None:
         pass
+
+    def set_filter(self, text: str) -> None:
+        self.filter = text
+
+    def keys_line(self, width: int) -> Line:
+        """The footer's hints: the keys that act on this screen now."""
+        raise NotImplementedError
+
+    def footer(self, note: Line, width: int) -> Line:
+        """The bottom line: the filter while it is typed, or else the keys with `note` and the pause at the right."""
+        if self._is_typing:
+            hint = "" if self.filter else self.FILTERS_BY
+            return clip([("/" + self.filter, "bold"), ("▏", "accent"), (hint, "dim")], width)
+        if self.host.paused:
+            note = [*note, (" ", ""), (" PAUSED ", "warning reverse")]
+        return spread(self.keys_line(width - line_width(note) - 2 if note else width), note, width)
 
     def draw(self) -> None:
         width, height = self.size if self.size else self.app.size
@@ -84,6 +103,31 @@ class View(Screen[None]):
 
     def on_screen_resume(self) -> None:
         self.draw()
+
+    def on_key(self, event: events.Key) -> None:
+        """Edits the filter. Textual's Input gets the focus late, and would lose keys that arrive with the slash."""
+        if event.key == "escape" and (self._is_typing or self.filter):
+            self._is_typing = False
+            self.set_filter("")
+        elif not self._is_typing:
+            if event.key != "slash" or not self.FILTERS_BY:
+                return
+            self._is_typing = True
+        elif event.key == "enter":
+            self._is_typing = False
+        elif event.key in ("backspace", "ctrl+u"):
+            self.set_filter(self.filter[:-1] if event.key == "backspace" else "")
+        elif event.is_printable and event.character:
+            self.set_filter(self.filter + event.character)
+        else:
+            return
+        event.stop()  # or a binding would act on the key too
+        self.draw()
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._is_typing:
+            self.set_filter(self.filter + clean(event.text))
+            self.draw()
 
     def on_click(self, event: events.Click) -> None:
         self.clicked(event.screen_x, event.screen_y)

@@ -1,7 +1,7 @@
 """Lines of styled text. Nothing here is ever parsed as markup, so transcript text stays text."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 
 from tokwatch.core.words import JOINERS, clean
@@ -11,6 +11,7 @@ Line = Sequence[Span]
 LazyLine = Line | Callable[[], Line]  # one that reads a transcript is made only when it comes into view
 
 BLANK: Line = ()
+DOT: Span = (" · ", "dim")
 _ANSI = {
     "bold": "1",
     "dim": "2",
@@ -121,9 +122,28 @@ def paragraphs(foreign_text: str, width: int) -> list[Line]:
     return [line for text in foreign_text.splitlines() for line in wrap(clean(text, len(text)), width)]
 
 
+def fact_lines(facts: Iterable[Span], width: int) -> list[Line]:
+    """The facts that are not empty, with dots between, on as many lines as they need."""
+    return flow([[fact] for fact in facts if fact[0]], DOT, width)
+
+
 def heading(title: str, width: int) -> Line:
-    title = fit(title, width)
-    return [(title, "bold"), ((" " + "─" * width)[: width - width_of(title)], "dim")]
+    return ruled([(fit(title, width), "bold")], width)
+
+
+def ruled(line: Line, width: int) -> Line:
+    """The line, followed by a horizontal rule up to `width`."""
+    return [*line, ((" " + "─" * width)[: width - line_width(line)], "dim")]
+
+
+def under_headings(sections: Mapping[str, Sequence[Line]], width: int) -> list[Line]:
+    """Each section that has lines, after a blank line and its title."""
+    return [line for title, body in sections.items() if body for line in (BLANK, heading(title, width), *body)]
+
+
+def padded(lines: list[Line], height: int) -> list[Line]:
+    """Exactly `height` lines: cut at the end, or filled with blank ones."""
+    return lines[:height] + [BLANK] * (height - len(lines))
 
 
 def plain(line: Line) -> str:

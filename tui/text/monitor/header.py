@@ -20,7 +20,19 @@ from tokwatch.core.model.snapshot import (
 )
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
-from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of, wrap
+from tokwatch.tui.text.kit.spans import (
+    BLANK,
+    DOT,
+    Line,
+    Span,
+    clip,
+    first_fitting,
+    fit,
+    line_width,
+    spread,
+    width_of,
+    wrap,
+)
 from tokwatch.tui.text.monitor.guard import ways_to_end
 from tokwatch.tui.text.monitor.limits import elsewhere_note, gauge_wordings, is_locked_out
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name, session_name
@@ -340,7 +352,7 @@ def keys_that_act(row: Row, session: SessionView) -> dict[str, str]:
 
 
 def _key_spans(keys: dict[str, str]) -> list[Span]:
-    return [span for key, does in keys.items() for span in ((" · ", "dim"), (key, "bold"), (f" {does}", "dim"))]
+    return [span for key, does in keys.items() for span in (DOT, (key, "bold"), (f" {does}", "dim"))]
 
 
 def brief_alert(row: Row, width: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from tokwatch.core.model.limits import Limit, Meter, Shares, points, short_name, window_length, window_name
-from tokwatch.core.model.snapshot import Row, SessionView
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.words import DAY, HOUR, MINUTE, age, clock_time
 from tokwatch.tui.text.kit.grid import Column, grid
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
@@ -60,6 +60,11 @@ def without_reset(row: Row, session: SessionView) -> Row:
         name = window_name(refusal.window)
         return replace(row, doing=row.doing if row.waits_for else name, failure=row.failure and name)
     return row
+
+
+def shares_of(snapshot: Snapshot) -> list[Shares]:
+    """Who used the shortest limit, for each session that knows it."""
+    return [session.meter.shares for session in snapshot.sessions if session.meter.shares]
 
 
 def points_title(shares: Iterable[Shares]) -> str:

@@ -4,12 +4,11 @@ from msgspec.structs import replace
 
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount, wall_clock
-from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, line_width
+from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, line_width
 from tokwatch.tui.text.monitor.header import VERDICT_STYLES, advice_wordings, alarming_rows, alert_mark, brief_alert
 from tokwatch.tui.text.monitor.limits import gauge_wordings, limit_wordings
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name
 
-_GAP = (" · ", "dim")
 _ROOM_FOR_AN_AGENT = 26
 _WIDEST_AGENT = 48
 _WIDEST_ADVICE = 64
@@ -37,15 +36,15 @@ def status_line(session: SessionView, width: int) -> Line:
         return first_fitting(gauges, max(room, len(gauges[-1]))), "warning" if is_pressing else ""
 
     gauge = gauge_within(max(width - _ROOM_BESIDE_THE_GAUGE, _ROOM_FOR_A_GIST, len(gauges[-2])))
-    room = width - line_width([_GAP, gauge])
+    room = width - line_width([DOT, gauge])
     if room >= _ROOM_FOR_A_NEED:
-        return [*_session_part(rest, room), _GAP, gauge]
+        return [*_session_part(rest, room), DOT, gauge]
     if not alarming:
         context = _context(session)
-        return clip([context, _GAP, gauge_within(width - line_width([context, _GAP]))], width)
+        return clip([context, DOT, gauge_within(width - line_width([context, DOT]))], width)
     gauge = gauge_within(0)
     needs = [row for _, row in alarming_rows((rest,))]
-    return clip([*_needs_first(needs, [], width - line_width([_GAP, gauge])), _GAP, gauge], width)
+    return clip([*_needs_first(needs, [], width - line_width([DOT, gauge])), DOT, gauge], width)
 
 
 def _without_the_limit(session: SessionView) -> SessionView:
@@ -69,7 +68,7 @@ def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
         text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
     line: list[Span] = [(f"▲ {text}", "critical" if pressing.reached else "warning")]
     others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
-    all_limits = [*line, *(span for other in others for span in (_GAP, other)), _GAP]
+    all_limits = [*line, *(span for other in others for span in (DOT, other)), DOT]
     if (room := width - line_width(all_limits)) >= _ROOM_FOR_A_NEED:
         return [*all_limits, *_session_part(rest, room)]
     return _and_what_fits(line, [*others, _context(rest)], width)
@@ -81,8 +80,8 @@ def _context(session: SessionView) -> Span:
 
 def _and_what_fits(line: Line, parts: list[Span], width: int) -> Line:
     for part in parts:
-        if line_width([*line, _GAP, part]) <= width:
-            line = [*line, _GAP, part]
+        if line_width([*line, DOT, part]) <= width:
+            line = [*line, DOT, part]
     return clip(line, width)
 
 
@@ -112,23 +111,23 @@ def _session_part(session: SessionView, width: int) -> Line:
         room = width - line_width(line) - 8
         room -= len(advice.brief) if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT else len(shortest)
         others = [row for row in at_work if row.id != worst.id]
-        line += [_GAP, _agent(worst, min(room, _WIDEST_AGENT), len(others))]
+        line += [DOT, _agent(worst, min(room, _WIDEST_AGENT), len(others))]
     if not shortest:
         return clip(line, width)
     wordings = [advice.brief] if advice.verdict == "continue" else advice_wordings(advice)
     text = first_fitting([*wordings, shortest], min(width - line_width(line) - 5, _WIDEST_ADVICE))
-    return clip([*line, _GAP, (f"↻ {text}", VERDICT_STYLES[advice.verdict])], width)
+    return clip([*line, DOT, (f"↻ {text}", VERDICT_STYLES[advice.verdict])], width)
 
 
 def _needs_first(needs: list[Row], rest: list[Span], width: int) -> Line:
     """The agents that need the user, and then as much of `rest` as fits."""
-    shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(_GAP[0]) else 1]
+    shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(DOT[0]) else 1]
     more = f" +{len(needs) - len(shown)}" if len(needs) > len(shown) else ""
-    room = min((width - len(more) + len(_GAP[0])) // len(shown) - len(_GAP[0]), _WIDEST_NEED)
+    room = min((width - len(more) + len(DOT[0])) // len(shown) - len(DOT[0]), _WIDEST_NEED)
     line: list[Span] = []
     for row in shown:
         mark, style = alert_mark(row)
-        line += [_GAP, (mark + brief_alert(row, room - len(mark)), style)]
+        line += [DOT, (mark + brief_alert(row, room - len(mark)), style)]
     return _and_what_fits([*line[1:], (more, "dim")], rest, width)
 
 

@@ -4,11 +4,10 @@ import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
 from tokwatch.core.costs.prices import model_key
 from tokwatch.core.model.calls import CONTEXT, Calls
-from tokwatch.core.model.limits import Shares, points, short_name
+from tokwatch.core.model.limits import points, short_name
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
@@ -25,7 +24,7 @@ from tokwatch.tui.text.kit.spans import (
     width_of,
 )
 from tokwatch.tui.text.monitor.guard import guard_status
-from tokwatch.tui.text.monitor.limits import points_cell, points_title, without_reset
+from tokwatch.tui.text.monitor.limits import points_cell, points_title, shares_of, without_reset
 from tokwatch.tui.text.monitor.now import now_cell
 from tokwatch.tui.text.monitor.outline import Entry
 
@@ -52,40 +51,21 @@ _SHORTEST_NAME = 20
 _READABLE_NAME = 24
 _NOW_KEEPS = 2  # spare columns that NOW still gets when a name has a guard's mark beside it
 _NAME_BESIDE_A_MARK = 14
-_USUAL_NAME = 36
 _LONG_NAME = 44
 _ROOMY_NOW = 28
 _ROOM_FOR_MARKS = 3
 _SMALLEST_SCALE = 50_000
 
 
-class _Sum(NamedTuple):
-    """The figures of a row that stands for several agents."""
-
-    turns: int
-    totals: Totals
-    in_session: Totals
-    flagged: int
-    points: float
-
-
 class Table:
-    def __init__(self, width: int) -> None:
-        self.width = width
+    """Draws the tree's rows for one snapshot, in columns that fit its names and the width."""
+
+    def __init__(self, snapshot: Snapshot, width: int) -> None:
+        self.width, self._snapshot, self._shares = width, snapshot, shares_of(snapshot)
         self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= _WIDE else ("│ ", "  ", "├ ", "└ ")
         self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
-        self._sums: dict[Entry, _Sum] = {}
-        self._shares: list[Shares] = []
-        self._scaled_for: Snapshot | None = None
-        self._subagent_scale = _SMALLEST_SCALE
-        self._share_out(_USUAL_NAME)
-
-    def fit_names(self, snapshot: Snapshot) -> None:
-        """Gives the names the room that they need, and no more. Call it before `titles`."""
-        shares = [session.meter.shares for session in snapshot.sessions if session.meter.shares]
-        if shares != self._shares:  # the points of ended agents change too
-            self._shares = shares
-            self.forget_sums()
+        rows = (row for session in snapshot.sessions for row in session.rows.values())
+        self._subagent_peak = max((row.peak_context for row in rows if row.role != "controller"), default=0)
         longest, longest_mark = _SHORTEST_NAME, 0
         for session in snapshot.sessions:
             depths: dict[str | None, int] = {None: -1}
@@ -99,7 +79,7 @@ class Table:
                 longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
         self._share_out(longest, longest_mark)
 
-    def _share_out(self, longest_name: int, longest_mark: int = 0) -> None:
+    def _share_out(self, longest_name: int, longest_mark: int) -> None:
         """Chooses the columns, and shares what is left of the width between the names and NOW."""
         self._has: set[str] = set()
         main = _MAIN | {"spark": self._spark_width}
@@ -150,22 +130,21 @@ class Table:
         name = [("  " + left(note or "AGENT", self._name_width), "accent" if note else "dim")]
         return self._join(name, cells, titles=True)
 
-    def forget_sums(self) -> None:
-        self._sums.clear()
-
-    def line(self, entry: Entry, snapshot: Snapshot, selected: bool = False) -> Line:
-        session = next(session for session in snapshot.sessions if session.id == entry.key[0])
+    def line(self, entry: Entry, selected: bool = False) -> Line:
+        session = next(session for session in self._snapshot.sessions if session.id == entry.key[0])
         if entry.kind == "agent":
-            line = self._agent_line(entry, session, snapshot)
+            line = self._agent_line(entry, session)
         elif entry.kind == "session":
-            line = _session_line(session, snapshot, self.width)
+            line = _session_line(session, self._snapshot, self.width)
         else:
             line = self._sum_line(entry, session)
         return selection_bar(line, self.width) if selected else line
 
     def _sum_line(self, entry: Entry, session: SessionView) -> Line:
-        turns, totals, in_session, flagged, share = self._sum(entry, session)
-        at_work = entry.kind == "task" and any(not session.rows[agent].ended for agent in entry.members)
+        rows = [session.rows[agent] for agent in entry.members]
+        totals, in_session = total(row.totals for row in rows), total(row.in_session for row in rows)
+        turns, flagged = sum(len(row.turns) for row in rows), sum(row.urgency > 0 for row in rows)
+        at_work = entry.kind == "task" and not all(row.ended for row in rows)
         name, flag = entry.name, " ▲"
         if entry.kind == "finished":
             name = f"{len(entry.members)} finished"
@@ -175,12 +154,12 @@ class Table:
             marks.append(("*", "dim"))
         style = "dim" if entry.kind == "finished" else "bold"
         cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
-        cells["points"] = (points_cell(share), style)
+        cells["points"] = (points_cell(sum(session.points_of(row.id) or 0 for row in rows)), style)
         glyph = GLYPHS["running" if at_work else "done"]
         return self._join(self._name_cell(glyph, entry, (name, style), marks), cells)
 
-    def _agent_line(self, entry: Entry, session: SessionView, snapshot: Snapshot) -> Line:
-        row = without_reset(session.rows[entry.key[1]], session)
+    def _agent_line(self, entry: Entry, session: SessionView) -> Line:
+        snapshot, row = self._snapshot, without_reset(session.rows[entry.key[1]], session)
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
         alarmed = level or base
         if row.ended and level:
@@ -207,11 +186,13 @@ class Table:
         if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
             unknown = ("…" if unread else "?", "dim")
             return self._join(cell, dict.fromkeys(("turns", "context", "read"), unknown))
+        # Subagents share a scale. A controller has its own, or a huge one would flatten them all.
+        scale = _rounded_up(row.peak_context if row.role == "controller" else self._subagent_peak)
         cells = {
             "turns": (str(len(row.turns)), alarmed),
             "flag": ("!" if level == "critical" else " ", alarmed),
             "context": (amount(row.context), base),
-            "spark": (sparkline(row.turns, self._scale(row, snapshot), self._spark_width - 1), alarmed or "read"),
+            "spark": (sparkline(row.turns, scale, self._spark_width - 1), alarmed or "read"),
             **self._spend_cells(row.totals, row.in_session, session, base),
             "points": (points_cell(session.points_of(row.id)), base),
             "model": (short_model(row.model), "dim"),
@@ -220,34 +201,12 @@ class Table:
         }
         return self._join(cell, cells)
 
-    def _scale(self, row: Row, snapshot: Snapshot) -> int:
-        """Subagents share a scale. A controller has its own, or a huge one would flatten them all."""
-        if row.role == "controller":
-            return _rounded_up(row.peak_context)
-        if snapshot is not self._scaled_for:
-            rows = (other for session in snapshot.sessions for other in session.rows.values())
-            peak = max(other.peak_context for other in rows if other.role != "controller")
-            self._scaled_for, self._subagent_scale = snapshot, _rounded_up(peak)
-        return self._subagent_scale
-
     def _spend_cells(self, totals: Totals, in_session: Totals, session: SessionView, style: str) -> dict[str, Span]:
         return {
             "read": (amount(totals.cache_read), style),
             "share": (percent(in_session.tokens, session.totals.tokens), style),
             "cost": (cost_cell(totals), style),
         }
-
-    def _sum(self, entry: Entry, session: SessionView) -> _Sum:
-        if entry.kind == "task" or entry not in self._sums:
-            rows = [session.rows[agent] for agent in entry.members]
-            self._sums[entry] = _Sum(
-                turns=sum(len(row.turns) for row in rows),
-                totals=total(row.totals for row in rows),
-                in_session=total(row.in_session for row in rows),
-                flagged=sum(row.urgency > 0 for row in rows),
-                points=sum(session.points_of(row.id) or 0 for row in rows),
-            )
-        return self._sums[entry]
 
     def _name_cell(self, glyph: Span, entry: Entry, name: Span, marks: list[Span]) -> list[Span]:
         through, past, branch, last_branch = self._guides

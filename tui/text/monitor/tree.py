@@ -6,14 +6,13 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.limits import elsewhere_note, points_title
+from tokwatch.tui.text.monitor.limits import elsewhere_note, points_title, shares_of
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.table import Table, session_name
 
 
 def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
-    sessions, table = snapshot.sessions, Table(width)
-    table.fit_names(snapshot)
+    sessions, table = snapshot.sessions, Table(snapshot, width)
     lines = header.title_lines(snapshot, width)
     lines += header.drift_lines(snapshot, width)
     for _, row in header.alarming_rows(sessions):
@@ -27,7 +26,7 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
         style = header.VERDICT_STYLES[session.advice.verdict]
         lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
         lines += wrap(session.advice.message, width, style, (lead, style))
-    lines += [BLANK, table.titles(), *(table.line(entry, snapshot) for entry in outline(sessions, options))]
+    lines += [BLANK, table.titles(), *map(table.line, outline(sessions, options))]
     notes = [line for session in sessions for line in _notes(session, snapshot, width)]
     notes += [line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")]
     if notes:
@@ -45,7 +44,7 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
         whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
         lines += wrap(whose + overhead, width, "dim")
     if session.meter.shares and session is next(each for each in snapshot.sessions if each.meter.shares):
-        title = points_title(each.meter.shares for each in snapshot.sessions if each.meter.shares)
+        title = points_title(shares_of(snapshot))
         limit = "its shortest limit" if title == "LIM" else f"the {window_name(session.meter.shares.window)}"
         note = f"{title} is each agent's estimated share of the measured rises in {limit}"
         lines += wrap(note + elsewhere_note(session.meter) + ".", width, "dim")

@@ -8,7 +8,7 @@ from tokwatch.core.model.calls import WRITE, Calls
 from tokwatch.core.model.snapshot import RestartArithmetic, SessionView
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.kit.grid import Column, grid
-from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, under_headings, wrap
 from tokwatch.tui.text.monitor.header import VERDICT_STYLES
 from tokwatch.tui.text.monitor.limits import limits_section
 
@@ -28,10 +28,7 @@ def advice_page(session: SessionView, width: int, now: int) -> list[Line]:
             width,
         ),
     }
-    for title, body in sections.items():
-        if body:
-            lines += [BLANK, heading(title, width), *body]
-    return lines
+    return lines + under_headings(sections, width)
 
 
 def _arithmetic(arithmetic: RestartArithmetic, turns: Calls, width: int) -> list[Line]:

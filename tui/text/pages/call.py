@@ -9,7 +9,7 @@ from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration
 from tokwatch.tui.text.kit.long_text import folded, inert, joined
-from tokwatch.tui.text.kit.spans import BLANK, Line, flow, heading
+from tokwatch.tui.text.kit.spans import BLANK, Line, fact_lines, heading
 
 _OUTCOME_STYLES: dict[Outcome, str] = {"ok": "good", "failed": "failed", "refused": "warning", "running": "good"}
 _BLOCKS = {  # the fields that stand under a heading of their own, however short
@@ -40,7 +40,7 @@ def call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
         facts.append((f"took {took / SECOND:.1f}s" if took < 2 * MINUTE else f"took {duration(took)}", ""))
     if added is not None:
         facts.append((f"+{amount(added)} context", ""))
-    return flow([[fact] for fact in facts], (" · ", "dim"), width)
+    return fact_lines(facts, width)
 
 
 def section_lines(head: list[Line], sections: list[Section], width: int) -> Sequence[Line]:

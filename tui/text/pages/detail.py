@@ -10,12 +10,22 @@ from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView
 from tokwatch.core.sources.commands import describe
 from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
-from tokwatch.tui.text.kit.spans import BLANK, LazyLine, Line, clip, flow, heading, paragraphs, wrap
+from tokwatch.tui.text.kit.spans import (
+    BLANK,
+    LazyLine,
+    Line,
+    clip,
+    fact_lines,
+    heading,
+    paragraphs,
+    under_headings,
+    wrap,
+)
 from tokwatch.tui.text.monitor.chart import context_chart, legend
 from tokwatch.tui.text.monitor.guard import act_line, ways_to_end
 from tokwatch.tui.text.monitor.header import cost_text, overhead_sentence
+from tokwatch.tui.text.monitor.pane import call_line
 from tokwatch.tui.text.monitor.table import GLYPHS, LEVEL_STYLES, short_model
-from tokwatch.tui.text.monitor.tail import call_line
 
 _PROMPT_CHARACTERS = 50_000
 
@@ -24,7 +34,7 @@ def feed_head(row: Row, width: int) -> list[Line]:
     """In a narrow pane: the facts that fit on a line, and only the first alert in full."""
     is_narrow = width < 60
     kept = 1 if is_narrow else None
-    lines = [*_name(row, width), *_facts(_about(row), width, "dim")[:kept], *_facts(_spend(row), width, "")[:kept]]
+    lines = [*_name(row, width), *_about(row, width)[:kept], *_spend(row, width)[:kept]]
     for index, alert in enumerate(row.alerts):
         lines += _alert(alert, width, briefly=is_narrow and index > 0)
     return lines
@@ -53,9 +63,7 @@ def detail_page(
         }
     prompt = paragraphs(feed.prompt[:_PROMPT_CHARACTERS], width)
     sections["First prompt" if row.role == "controller" else "Dispatch prompt"] = prompt
-    for title, body in sections.items():
-        if body:
-            lines += [BLANK, heading(title, width), *body]
+    lines += under_headings(sections, width)
     if row.turns.rows:
         titles = "TURN   CTX WRITE   OUT  TOOLS" if width >= 60 else "TURN   CTX WRITE  TOOLS"
         lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
@@ -73,9 +81,9 @@ def _name(row: Row, width: int) -> list[Line]:
     return wrap(row.name, width, "bold", (f"{glyph} ", style))
 
 
-def _about(row: Row) -> list[str]:
+def _about(row: Row, width: int) -> list[Line]:
     origin = {True: " (inherited)", False: " (chosen for it)", None: ""}[row.inherits_model]
-    return [
+    facts = [
         row.state + (f": {row.doing}" if row.doing else ""),
         short_model(row.model) + origin if row.model else "",
         f"{row.effort} effort" if row.effort else "",
@@ -83,11 +91,12 @@ def _about(row: Row) -> list[str]:
         row.agent_type if row.role != "controller" else "",
         duration(row.since - row.started) if row.started and row.since > row.started else "",
     ]
+    return fact_lines([(fact, "dim") for fact in facts], width)
 
 
-def _spend(row: Row) -> list[str]:
+def _spend(row: Row, width: int) -> list[Line]:
     totals = row.totals
-    return [
+    facts = [
         plural(len(row.turns), "turn"),
         f"{amount(row.context)} context",
         cost_text(totals),
@@ -95,18 +104,15 @@ def _spend(row: Row) -> list[str]:
         f"{amount(totals.cache_write)} written",
         f"{amount(totals.output)} output",
     ]
+    return fact_lines([(fact, "") for fact in facts], width)
 
 
 def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
-    lines = [*_name(row, width), *_facts(_about(row), width, "dim"), *_facts(_spend(row), width, "")]
+    lines = [*_name(row, width), *_about(row, width), *_spend(row, width)]
     if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
         ahead = forecast(row.turns, prices)
         lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
     return lines
-
-
-def _facts(facts: list[str], width: int, style: str) -> list[Line]:
-    return flow([[(fact, style)] for fact in facts if fact], (" · ", "dim"), width)
 
 
 def _alert(alert: Alert, width: int, briefly: bool = False) -> list[Line]:

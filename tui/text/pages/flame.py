@@ -8,7 +8,17 @@ from typing import NamedTuple
 from tokwatch.core.model.profile import Part
 from tokwatch.core.words import amount, clean, estimate, percent, plural
 from tokwatch.tui.text.kit.grid import bar
-from tokwatch.tui.text.kit.spans import Line, Span, first_fitting, fit, flow, left, line_width, width_of, wrap
+from tokwatch.tui.text.kit.spans import (
+    Line,
+    Span,
+    fact_lines,
+    first_fitting,
+    fit,
+    left,
+    line_width,
+    width_of,
+    wrap,
+)
 
 _NARROWEST_CELL = 5  # an edge and four letters
 _COLOURS = ("accent", "warning", "good", "write")
@@ -162,7 +172,7 @@ def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
         facts.append((f"{amount(part.size)} came in once", ""))
     elif part.times:
         facts.append((f"{amount(part.size)} came in as {part.times:,} pieces", ""))
-    return flow([[fact] for fact in facts], (" · ", "dim"), width)
+    return fact_lines(facts, width)
 
 
 def list_titles(width: int) -> Line:

@@ -1,32 +1,23 @@
 """The list of sessions as text. Columns leave as the pane narrows."""
 
-from collections.abc import Mapping
-
-from tokwatch.core.live.overview import Caption, SessionEntry, SessionFigures
+from tokwatch.core.live.overview import Caption, Overview, SessionEntry, SessionFigures
+from tokwatch.core.model.limits import Shares
 from tokwatch.core.model.snapshot import URGENCY
 from tokwatch.core.words import age, amount
-from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, left, line_width, width_of
-from tokwatch.tui.text.monitor.limits import points_cell
+from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, left, line_width, width_of
+from tokwatch.tui.text.monitor.limits import points_cell, points_title
 from tokwatch.tui.text.monitor.table import GLYPHS, LEVEL_STYLES, cost_cell
 
 _CLIENT_WIDTH, _NARROW_CLIENT_WIDTH = 8, 2
 
 
 class SessionTable:
-    def __init__(
-        self,
-        width: int,
-        now: int,
-        names_clients: bool,
-        points: Mapping[str, float],
-        id_width: int = 8,
-        points_title: str = "",
-    ) -> None:
-        """`points` has the sessions that used some of the shortest limit."""
-        self._points, self._points_title, self._id_width = points, points_title, id_width
+    def __init__(self, overview: Overview, shares: list[Shares], width: int, now: int) -> None:
+        self._points = {session: share for each in shares for session, share in each.by_session.items()}
+        self._points_title, self._id_width = points_title(shares), overview.id_width
         self._width, self._now = width, now
         self._project_width = min(max(width // 6, 8), 20)
-        self._shows_client = names_clients
+        self._shows_client = overview.has_several_clients
         self._client_width = _CLIENT_WIDTH if width >= 60 else _NARROW_CLIENT_WIDTH
         self._shows_context, self._shows_id = width >= 70, width >= 80
 
@@ -58,7 +49,7 @@ class SessionTable:
                 need = alert.message + more
             else:
                 need = first_fitting((alert.brief + more, alert.brief, alert.briefest or alert.brief), room)
-            title = [(need, style), (" · ", "dim"), *title] if width_of(need) + 8 <= room else [(need, style)]
+            title = [(need, style), DOT, *title] if width_of(need) + 8 <= room else [(need, style)]
         return self._line(mark, caption.project, title, cells)
 
     def _figures(self, client: str, context: str, tokens: str, share: str, cost: str, when: str, session: str) -> Line:
