@@ -150,6 +150,7 @@ class Invoked(Event, frozen=True):
     arguments: str = ""
     plan_file: str = ""
     starts_turn: bool = False
+    server: str = ""  # the MCP server whose prompt it is
 
 
 class PlanNamed(Event, frozen=True):
@@ -216,6 +217,8 @@ class ToolStarted(Event, frozen=True):
     before_usage: bool = False  # its turn's `Replied` is still to come
     folder: int = 0  # equal for commands that run in the same folder
     polls: str = ""  # the id of the earlier call whose command this one waits for
+    server: str = ""  # the MCP server that it calls
+    server_tool: str = ""  # its name on that server; empty for a client's own tool that reads from a server
 
 
 class ToolEnded(Event, frozen=True):

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, Origin, server_name
+from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, Origin
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.profile.tree import (
@@ -124,10 +123,8 @@ class Arrivals:
         self._awaited[tool.id] = stream
         if step.output_path in (_ANSWERS, _OTHER_CALLS):
             step.output_path = _OUTPUT.get(tool.kind, _OTHER_CALLS)
-        if served := _served(tool.name):
-            step.uses.append(("mcp", served.server))
-        elif "McpResource" in tool.name:
-            step.uses.append(("mcp", server_name(tool.target)))
+        if tool.server:
+            step.uses.append(("mcp", tool.server))
 
     def _tool_ended(self, stream: Stream, end: events.ToolEnded, call: ToolCall | None) -> None:
         if call is None:
@@ -200,28 +197,14 @@ class Arrivals:
             case events.Invoked():
                 self._invoked = (PROMPTS, "slash commands", event.name)
                 self._arrive(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
-                served = _served(event.name)
-                self._next_turn.uses.append(("mcp", served.server) if served else ("skill", event.name))
+                self._next_turn.uses.append(("mcp", event.server) if event.server else ("skill", event.name))
 
     def _path_of(self, tool: events.ToolStarted) -> Path:
         if polled := self._tracker.tool_calls.get(tool.polls):  # what a poll brings is its command's output
             tool = polled.start
-        if served := _served(tool.name):
-            return MCP_PREFIX + served.server, served.name or tool.target
+        if tool.server_tool:
+            return MCP_PREFIX + tool.server, tool.server_tool
         name = f"{tool.name} tool" if tool.name in OWN_PARTS else tool.name or "unnamed tool"
         if tool.kind in ("read", "edit") and tool.target:
             return name, in_main_checkout(tool.target, self._cwd)
         return (name, tool.target) if tool.target else (name,)
-
-
-class _Served(NamedTuple):
-    server: str
-    name: str
-
-
-def _served(full_name: str) -> _Served | None:
-    """None unless it names a tool or a prompt of an MCP server."""
-    if not full_name.startswith("mcp__"):
-        return None
-    server, _, name = full_name.removeprefix("mcp__").partition("__")
-    return _Served(server, name)

@@ -44,7 +44,8 @@ class Action(NamedTuple):
     ) -> ToolStarted:
         """The event for the start of this action."""
         about = self.name, self.kind, self.target, self.signature, self.may_write
-        return ToolStarted(agent, time, at, call_id, *about, before_usage, self.folder, polls)
+        server, tool = mcp_names(self.name)
+        return ToolStarted(agent, time, at, call_id, *about, before_usage, self.folder, polls, server, tool)
 
 
 class ToolKinds:
@@ -74,6 +75,14 @@ def other_action(name: str, kind: ToolKind, target: str, arguments: bytes | Raw)
     """The action of any tool that is neither a shell nor an editor. Only its name tells whether it may write."""
     may_write = kind == "other" and re.search(_WRITING_TOOL, name.rpartition("__")[2]) is not None
     return Action(name, kind, target, crc32(arguments, checksum(name)), may_write)
+
+
+def mcp_names(name: str) -> tuple[str, str]:
+    """Returns the MCP server that a tool or a slash command calls, and its name there. Both are empty for any other."""
+    if not name.startswith("mcp__"):
+        return "", ""
+    server, _, own_name = name.removeprefix("mcp__").partition("__")
+    return server, own_name
 
 
 def action_ids(call_id: str, count: int) -> list[str]:

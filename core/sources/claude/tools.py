@@ -4,10 +4,12 @@ import re
 from zlib import crc32
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from tokwatch.core.model.events import Listed, ToDo, ToolEnded, ToolStarted
+from tokwatch.core.model.profile import server_name
 from tokwatch.core.sources import commands, outputs
-from tokwatch.core.sources.actions import Question, ToolKinds, edit_action, other_action, shell_action
+from tokwatch.core.sources.actions import Action, Question, ToolKinds, edit_action, other_action, shell_action
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.records import Decoder, is_list
 from tokwatch.core.words import clean
@@ -89,14 +91,15 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
     name, kind, given = clean(block.name), _KINDS.of(block.name), arguments_of(block)
     if not is_judged:
         target = commands.essence(given.command) if kind == "shell" else given.target
-        return ToolStarted(agent, time, at, block.id, name, kind, target, 0)
-    if kind == "shell":
+        action = Action(name, kind, target, 0)
+    elif kind == "shell":
         action = shell_action(name, given.command, cwd)
     elif kind == "edit":
         action = edit_action(name, given.file_path or given.notebook_path)
     else:
         action = other_action(name, kind, given.target, block.input)
-    return action.started(agent, time, at, block.id)
+    started = action.started(agent, time, at, block.id)
+    return replace(started, server=server_name(given.server)) if "McpResource" in name else started
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:

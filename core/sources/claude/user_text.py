@@ -8,6 +8,7 @@ from tokwatch.core.model import events
 from tokwatch.core.model.events import AgentFacts, Asked, Detail, Ending, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.secrets import masked
+from tokwatch.core.sources.actions import mcp_names
 from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
@@ -70,7 +71,7 @@ class UserText:
         given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
         is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
         about = name, record_id, masked(given), markdown_file_in(given)  # the cursor may keep it
-        self._events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model))
+        self._events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model, mcp_names(name)[0]))
         if not is_for_the_model and not self._cursor.has_replies and name != "clear":
             self._cursor.first_command = invoked
         if is_for_the_model or " " in given:  # `/model opus` asks for nothing, but a sentence does
