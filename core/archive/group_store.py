@@ -16,7 +16,7 @@ from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History, HistoryRecord, SessionInHistory, home_key
 from tokwatch.core.store.parts import by_file
-from tokwatch.core.store.pool import in_batches, in_parallel
+from tokwatch.core.store.pool import in_parallel, split_by_size
 from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
 from tokwatch.core.words import HOUR
 
@@ -91,7 +91,7 @@ class GroupStore:
         inquirer = Inquirer(inquiry, selection, wanted, self.former, f"spend {self._label}")
         cases = {name: Case(name, self._bundles_in(name), self._spends.get(name)) for name in names}
         sizes = {name: sum(bundle.size for bundle in case.bundles) for name, case in cases.items()}
-        jobs = [[cases[name] for name in batch] for batch in in_batches(sizes)]
+        jobs = [[cases[name] for name in batch] for batch in split_by_size(sizes)]
         total = sum(sizes.values())
         in_workers = in_parallel(inquirer.answers, jobs) if self._parallel and total > 2 * _JOB_BYTES else ()
         left_over = ((job, inquirer.answers(job)) for job in jobs if job[0].family in sizes)

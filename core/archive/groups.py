@@ -96,7 +96,7 @@ def bundles_of(sources: Sources, kept: Mapping[str, SessionInHistory]) -> dict[s
 def _bundle(name: str, versions: dict[Stream, Version], kept: SessionInHistory | None) -> SessionStreams:
     paths = crc32("\0".join([stream.id for stream in versions]).encode(errors="surrogatepass"))
     times = [version.modified for stream, version in versions.items() if stream.kind != "facts"] or [0]
-    mark = hash((paths, *[(version.mark, version.size) for version in versions.values()]))
+    mark = hash((paths, *[(version.stamp, version.size) for version in versions.values()]))
     newest = max(*times, kept.last_call if kept else 0)  # a restored backup is older than what history has
     return SessionStreams(
         name, tuple(versions), mark, sum(version.size for version in versions.values()), min(times), newest
@@ -113,10 +113,10 @@ def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
             names += agent.ids
             names += [label.session for label in agent.calls.labels]
             names += [launch.agent_id for launch in agent.launches.values() if not launch.has_own_stream]
-            for mark in (mark for mark in agent.marks if workflow_skill(mark.name)):
+            for invoked in (each for each in agent.invocations if workflow_skill(each.name)):
                 names += [
-                    mark.record_id,
-                    f"{project_name(checkout_of(log.cwd))} {name_key(mark.plan_key)}" if mark.plan_key else "",
+                    invoked.record_id,
+                    f"{project_name(checkout_of(log.cwd))} {name_key(invoked.plan_key)}" if invoked.plan_key else "",
                 ]
     encoded = "\n".join(filter(None, names)).encode(errors="replace").split(b"\n")
     halves = array("I", bytes(8 * len(encoded)))

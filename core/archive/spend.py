@@ -60,7 +60,7 @@ def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend
                 on_disk = {part.session for part in agent.parts if not part.stream_log.from_history}
                 gone = [part.session for part in agent.parts if part.session not in on_disk]
                 streams = [(storable(p.stream.id), p.name) for p in agent.parts if not p.stream_log.from_history]
-                agents[agent.key] = AgentSpend(*about, *agent.account, gone, streams, agent.facts.is_fork)
+                agents[agent.key] = AgentSpend(*about, *agent.calls, gone, streams, agent.facts.is_fork)
     return Spend(
         {session.id: _session_spend(session, session.id in live, sources) for session in sessions},
         list(agents.values()),

@@ -172,7 +172,7 @@ class Assessor:
         situation = RestartFacts(
             # A fork that has made no call yet still carries the context that it copied.
             turns=row.turns if row.turns.rows else controller.log.calls.turns(),
-            smallest_context=controller.account.smallest_context,
+            smallest_context=controller.calls.smallest_context,
             now=facts.now,
             clear=self._traits.clear,
             controller_at_work=row.state in AT_WORK or handing_over,

@@ -12,14 +12,14 @@ from tokwatch.core.model.figures import Rebuild, Startup
 from tokwatch.core.model.snapshot import GuardAct, Row
 from tokwatch.core.model.streams import AgentKey, Locator
 from tokwatch.core.model.totals import Totals, total
-from tokwatch.core.tree.ledger import Account
+from tokwatch.core.tree.ledger import OwnedCalls
 from tokwatch.core.tree.plans import Plan, task_of
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.tree.states import Status
 
 
 class _Figures(NamedTuple):
-    account: Account
+    calls: OwnedCalls
     turns: Calls
     side: Calls
     peak_context: int
@@ -38,7 +38,7 @@ class RowMaker:
 
     def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
         figures = self._figures.get(agent.key)
-        if figures is None or figures.account is not agent.account:
+        if figures is None or figures.calls is not agent.calls:
             figures = self._figures[agent.key] = self._figures_of(agent)
         turns, prompted, activity = figures.turns, agent.prompted, agent.activity()
         label = turns.label(-1) if turns.rows else None
@@ -96,14 +96,14 @@ class RowMaker:
 
     def _figures_of(self, agent: Agent) -> _Figures:
         """A subagent's row has its whole history. A controller's leaves out what a fork copied."""
-        account, prices = agent.account, self._prices
-        turns = own_turns = account.turns.made_in(self._session)
-        side = own_side = account.side.made_in(self._session)
+        calls, prices = agent.calls, self._prices
+        turns = own_turns = calls.turns.made_in(self._session)
+        side = own_side = calls.side.made_in(self._session)
         totals = in_session = self._sum(own_turns, own_side)
-        if agent.role != "controller" and len(own_turns) + len(own_side) < len(account.turns) + len(account.side):
-            turns, side, totals = account.turns, account.side, self._sum(account.turns, account.side)
-        startup, peak = startup_of(own_turns, account.first_context, prices), max(turns.column(CONTEXT), default=0)
-        return _Figures(account, turns, side, peak, totals, in_session, startup, find_rebuilds(turns, prices))
+        if agent.role != "controller" and len(own_turns) + len(own_side) < len(calls.turns) + len(calls.side):
+            turns, side, totals = calls.turns, calls.side, self._sum(calls.turns, calls.side)
+        startup, peak = startup_of(own_turns, calls.first_context, prices), max(turns.column(CONTEXT), default=0)
+        return _Figures(calls, turns, side, peak, totals, in_session, startup, find_rebuilds(turns, prices))
 
     def _sum(self, turns: Calls, side: Calls) -> Totals:
         totals = self._prices.totals(turns)

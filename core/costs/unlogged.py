@@ -8,7 +8,7 @@ from tokwatch.core.model.calls import TIME, Calls, Label, Usage, joined
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.store.logs import ClientTotal
-from tokwatch.core.tree.ledger import Part
+from tokwatch.core.tree.ledger import AgentPart
 from tokwatch.core.tree.session import Session
 
 _COUNTS = ("input", "cache_write", "cache_write_1h", "cache_read", "output", "searches")
@@ -34,7 +34,7 @@ def unattributed_calls(session: Session) -> Calls:
         return Calls()
     last_of_each = {answer.session: answer.by_model for answer in log.answers if answer.by_model}
     reported = [pair for by_model in last_of_each.values() for pair in by_model.items()]
-    logged = joined(calls for agent in session.agents for calls in (agent.account.turns, agent.account.side))
+    logged = joined(calls for agent in session.agents for calls in (agent.calls.turns, agent.calls.side))
     return _surplus(reported, _by_model(logged), log.agents[OWN].last_active or log.version.modified, session.id)
 
 
@@ -43,13 +43,13 @@ def surplus_totals(surplus: Calls, prices: Prices) -> Totals:
     return prices.totals(surplus)._replace(calls=0)
 
 
-def _surpluses(session: Session, own: Part) -> Iterator[Calls]:
+def _surpluses(session: Session, own: AgentPart) -> Iterator[Calls]:
     """The client counts on over resumes, and a fork may count on from its original. After a kill it starts again."""
     ledger, totals = session.ledger, own.stream_log.totals
     parts = [part for key in ledger.members[session.id] for part in ledger.parts.get(key, ())]
     parts = [part for part in parts if part.stream.session in (own.stream.session, "")]
-    controllers = joined(ledger.own_calls(part) for part in parts if part.key == own.key).made_in(session.id)
-    agents = joined(ledger.own_calls(part) for part in parts if part.key != own.key).made_in(session.id)
+    controllers = joined(ledger.without_copies(part) for part in parts if part.key == own.key).made_in(session.id)
+    agents = joined(ledger.without_copies(part) for part in parts if part.key != own.key).made_in(session.id)
     copied_at, original = ledger.last_copy(own) or (0, "")
     for before, total in zip([None, *totals], totals, strict=False):
         counted: dict[str, Usage] | None = before.by_model if before and before.since == total.since else {}

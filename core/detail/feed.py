@@ -16,12 +16,12 @@ from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import Batch
 from tokwatch.core.store.store import read_whole
 from tokwatch.core.store.turns import TurnTracker
-from tokwatch.core.store.undone import Seen, with_deleted_calls
+from tokwatch.core.store.undone import KnownCalls, with_deleted_calls
 
 CHARACTERS_PER_TOKEN = 4
 
 
-class Item(Struct, frozen=True, gc=False):
+class FeedItem(Struct, frozen=True, gc=False):
     """Something that came into the context."""
 
     turn: int  # the turn that it followed, counted from 1
@@ -41,7 +41,7 @@ class Item(Struct, frozen=True, gc=False):
 
 
 class Feed(NamedTuple):
-    items: list[Item]
+    items: list[FeedItem]
     prompt: str
 
 
@@ -63,14 +63,14 @@ class FeedReader:
             return [
                 (stream, event)
                 for stream, name in row.streams
-                for event in self._in_stream(sources, stream, Seen(name, row.turns.ids, row.turns))
+                for event in self._in_stream(sources, stream, KnownCalls(name, row.turns.ids, row.turns))
                 if event.agent == name
             ]
 
     def text(self, locator: Locator) -> str:
         return Sources(self._homes).text(locator)
 
-    def _in_stream(self, sources: Sources, stream: Stream, turns: Seen) -> Iterable[events.Event]:
+    def _in_stream(self, sources: Sources, stream: Stream, turns: KnownCalls) -> Iterable[events.Event]:
         """Returns the stream's events, with the turns that an undo deleted, so that later ones keep their numbers."""
         source, whole = sources.of(stream), self._read_so_far.setdefault(stream, Batch([], b""))
         with suppress(OSError):
@@ -81,7 +81,7 @@ class FeedReader:
 
 
 def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
-    items: list[Item] = []
+    items: list[FeedItem] = []
     tracker = TurnTracker(keeps_all_calls=True, turn_count=-copied_turns)
     places: dict[str, int] = {}  # each tool call's index in `items`, by its id
     for stream, event in found:
@@ -93,24 +93,24 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 words = items.pop().name if items and items[-1].kind == "reply" and items[-1].turn == turn else ""
                 call = tracker.tool_calls[event.id] = replace(call, words=words)
                 places[event.id] = len(items)
-                items.append(Item(turn, "tool", 0, stream, event.at, call=call))
+                items.append(FeedItem(turn, "tool", 0, stream, event.at, call=call))
             case events.ToolEnded() if call:
                 place, result = places[event.id], Locator(stream, event.at, event.id)
                 items[place] = replace(items[place], size=event.size, call=call, result=result)
             case events.Said():
-                items.append(Item(turn, "reply", 0, stream, event.at, event.words))
+                items.append(FeedItem(turn, "reply", 0, stream, event.at, event.words))
             case events.Prompted():
-                items.append(Item(turn, "prompt", event.size, stream, event.at, event.opening))
+                items.append(FeedItem(turn, "prompt", event.size, stream, event.at, event.opening))
             case events.Reported(route="delivered"):
-                items.append(Item(turn, "report", event.size, stream, event.at, event.about))
+                items.append(FeedItem(turn, "report", event.size, stream, event.at, event.about))
             case events.Guarded():
-                items.append(Item(turn, "guard", 0, stream, event.at, event.words, guarded=event))
+                items.append(FeedItem(turn, "guard", 0, stream, event.at, event.words, guarded=event))
             case events.Invoked():
-                items.append(Item(turn, "skill", 0, stream, event.at, event.name))
+                items.append(FeedItem(turn, "skill", 0, stream, event.at, event.name))
     return Feed(items, prompt)
 
 
-def cause_of(item: Item, names: dict[str, str]) -> str:
+def cause_of(item: FeedItem, names: dict[str, str]) -> str:
     if item.call:
         return describe(item.call.start)
     if item.kind == "reply":

@@ -13,7 +13,7 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Guard, Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
-from tokwatch.core.store.readings import Readings, last_told
+from tokwatch.core.store.readings import Readings, last_status_readings
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.session import Agent
@@ -156,12 +156,12 @@ def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Agent
     store.save()
     if not any(stream.agent == request.agent for stream in streams):
         return None
-    account = agent.account
+    calls = agent.calls
     is_logged = any(call.start.id == request.use_id for call in agent.activity().recent)
     # No turn begins while a tool of the last one is unanswered, so such a call runs in parallel with that tool.
     begins_a_turn = not is_logged and not agent.log.pending
-    turn = len(account.turns) + 1 if begins_a_turn else len(account.turns)
-    return _AgentProgress(turn, tokens_of(account.turns) + tokens_of(account.side), is_logged, agent)
+    turn = len(calls.turns) + 1 if begins_a_turn else len(calls.turns)
+    return _AgentProgress(turn, tokens_of(calls.turns) + tokens_of(calls.side), is_logged, agent)
 
 
 def find_pause(source: Source, settings: Settings, now: int, session: str) -> Pause | None:
@@ -172,7 +172,7 @@ def find_pause(source: Source, settings: Settings, now: int, session: str) -> Pa
     windows = open_windows(Readings(source, settings.history).open_at(now), now)
     if not any(window.name == FIVE_HOUR and window.used >= pause_at for window in windows):
         return None
-    told = last_told(Cache(cache_folder()), [session]).get(session)
+    told = last_status_readings(Cache(cache_folder()), [session]).get(session)
     if told and not told.readings:
         return None
     for window in windows_for(windows, told.readings if told else (), now, now):

@@ -27,7 +27,7 @@ class Request(NamedTuple):
     is_from_a_dialog: bool = False
 
 
-class Job(Struct):
+class SubagentTask(Struct):
     """A subagent's work."""
 
     name: str
@@ -42,12 +42,12 @@ class Failure(NamedTuple):
     times: int
 
 
-class Recollection(Struct):
+class HandoverFacts(Struct):
     requests: list[Request] = []
     plan_file: str = ""
     plan_skill: str = ""  # empty once the plan has been closed
     plan_is_earlier: bool = False
-    jobs: dict[str, Job] = {}  # by agent, or by dispatch while the agent is unknown
+    jobs: dict[str, SubagentTask] = {}  # by agent, or by dispatch while the agent is unknown
     to_dos: list[events.ToDo] = []
     tracker: TurnTracker = field(default_factory=lambda: TurnTracker(keeps_all_calls=True))  # of all the agents' calls
     last_reply: Locator | None = None
@@ -78,8 +78,8 @@ class Recollection(Struct):
         return list(reversed(failing.values()))
 
 
-def recollect(sources: Sources, session: SessionView, agent: str) -> Recollection:
-    found, row = Recollection(), session.rows[agent]
+def gather_facts(sources: Sources, session: SessionView, agent: str) -> HandoverFacts:
+    found, row = HandoverFacts(), session.rows[agent]
     if agent == CONTROLLER:
         _take_earlier_sessions(found, sources, session)
     for stream, name in row.streams:
@@ -103,7 +103,7 @@ def _events_of(sources: Sources, stream: Stream, name: str = events.OWN, whole: 
                 break
 
 
-def _take_earlier_sessions(found: Recollection, sources: Sources, session: SessionView) -> None:
+def _take_earlier_sessions(found: HandoverFacts, sources: Sources, session: SessionView) -> None:
     source, chain = sources.of_harness(session.traits.harness), [session.id]
     while len(chain) <= _CLEARS_FOLLOWED and (before := source.predecessor(chain[-1])) and before not in chain:
         chain.append(before)
@@ -123,8 +123,8 @@ def _take_earlier_sessions(found: Recollection, sources: Sources, session: Sessi
             _take_earlier_agent(found, job, _events_of(sources, stream))
 
 
-def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
-    dispatched: dict[str, Job] = {}
+def _take(found: HandoverFacts, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
+    dispatched: dict[str, SubagentTask] = {}
     to_dos: dict[str, events.ToDo] = {}
     result_at = -1  # what the user puts into a dialog is logged in the tool's result
     for event in happened:
@@ -140,7 +140,9 @@ def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event],
             case events.Said():
                 found.last_reply = Locator(stream, event.at)
             case events.Dispatched():
-                dispatched[event.use_id] = found.jobs[event.use_id] = Job(event.description, is_earlier=is_earlier)
+                dispatched[event.use_id] = found.jobs[event.use_id] = SubagentTask(
+                    event.description, is_earlier=is_earlier
+                )
             case events.Launched() if job := found.jobs.pop(event.use_id, None):
                 job.agent = event.agent_id
                 found.jobs[event.agent_id] = job
@@ -151,7 +153,7 @@ def _take(found: Recollection, stream: Stream, happened: Iterator[events.Event],
                 found.to_dos = list(to_dos.values())
 
 
-def _take_plan(found: Recollection, event: events.Event, is_earlier: bool) -> None:
+def _take_plan(found: HandoverFacts, event: events.Event, is_earlier: bool) -> None:
     path = ""
     if isinstance(event, events.Invoked) and (skill := workflow_skill(event.name)):
         found.plan_skill = event.name if skill in PLAN_SKILLS else ""
@@ -167,7 +169,7 @@ def _take_plan(found: Recollection, event: events.Event, is_earlier: bool) -> No
         found.plan_file, found.plan_is_earlier = path, is_earlier
 
 
-def _take_earlier_agent(found: Recollection, job: Job, happened: Iterator[events.Event]) -> None:
+def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Iterator[events.Event]) -> None:
     ending = ""
     edits: dict[str, None] = {}
     for event in happened:
@@ -182,10 +184,10 @@ def _take_earlier_agent(found: Recollection, job: Job, happened: Iterator[events
     job.edits = list(edits)
 
 
-def _take_row(found: Recollection, sources: Sources, row: Row) -> None:
+def _take_row(found: HandoverFacts, sources: Sources, row: Row) -> None:
     found.jobs.pop(row.id, None)
     state = row.state if row.ended or row.state == "idle" else "running"
-    found.jobs[row.id] = Job(row.name, row.id, state, [path for path, _ in row.edits])
+    found.jobs[row.id] = SubagentTask(row.name, row.id, state, [path for path, _ in row.edits])
     found.tracker.tool_calls |= {call.start.id: call for call in row.recent}
     if row.failing and row.state != "done":  # its recent calls may not hold every failure
         for stream, name in row.streams:

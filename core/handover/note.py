@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokwatch.core.handover.gather import Job, Recollection, Request, recollect
+from tokwatch.core.handover.gather import HandoverFacts, Request, SubagentTask, gather_facts
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
@@ -71,7 +71,7 @@ _EARLIER = " (before the last /clear)"
 
 def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, room: int = LONGEST) -> str:
     """Builds the note from the transcripts. It has at most `room` characters, and never more than LONGEST."""
-    room, row, found = min(room, LONGEST), session.rows[agent], recollect(sources, session, agent)
+    room, row, found = min(room, LONGEST), session.rows[agent], gather_facts(sources, session, agent)
     if agent == CONTROLLER:
         title = f"Hand-over of the work in {_line(session.cwd) or 'this folder'}, from its transcripts."
         entries = [*_requests("The user's requests, oldest first:", found.requests, room), *_plan(found, session.cwd)]
@@ -106,7 +106,7 @@ def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entr
                 yield Entry(heading, place, f"{label}\n{_quoted(shorten(words, size))}", priority)
 
 
-def _plan(found: Recollection, cwd: str) -> Iterator[Entry]:
+def _plan(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     path, heading = _path(found.plan_file, cwd), f"Plan{_EARLIER if found.plan_is_earlier else ''}:"
     if path:
         yield Entry(heading, 0, f"- File: {path}", _ESSENTIAL)
@@ -124,7 +124,7 @@ def _last_steps(row: Row, cwd: str) -> Iterator[Entry]:
         yield Entry("Its last tool calls, oldest first:", -age, text, _RECENT if age < 3 else _USEFUL)
 
 
-def _jobs(found: Recollection, cwd: str) -> Iterator[Entry]:
+def _jobs(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     heading, jobs = "Subagents' tasks, oldest first:", list(found.jobs.values())
     unfinished = 0
     for age, job in enumerate(reversed(jobs)):
@@ -140,26 +140,26 @@ def _jobs(found: Recollection, cwd: str) -> Iterator[Entry]:
             yield Entry(heading, -age, f"{text}; it edited {edits}{more}", _RECENT if unfinished <= _FEW else _FULLER)
 
 
-def _aside(job: Job) -> str:
+def _aside(job: SubagentTask) -> str:
     if job.state in ("running", "idle"):
         return f" (agent {clean(job.agent)}; do not start it again)"
     return _EARLIER if job.is_earlier else ""
 
 
-def _to_dos(found: Recollection) -> Iterator[Entry]:
+def _to_dos(found: HandoverFacts) -> Iterator[Entry]:
     still_open = [to_do for to_do in found.to_dos if to_do.text and to_do.status not in ("completed", "deleted")]
     for place, to_do in enumerate(still_open):
         text = f"- {_name(to_do.text)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
         yield Entry("Open to-dos:", place, text, _UNFINISHED if place < _FEW else _USEFUL)
 
 
-def _failures(found: Recollection) -> Iterator[Entry]:
+def _failures(found: HandoverFacts) -> Iterator[Entry]:
     for place, failure in enumerate(found.failures()[:_FEW]):
         text = f"- {_target(failure.command)} (failed {plural(failure.times, 'time')})"
         yield Entry("Commands whose last run failed, latest first:", place, text, _UNFINISHED if place < 3 else _FULLER)
 
 
-def _files(found: Recollection, cwd: str) -> Iterator[Entry]:
+def _files(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     listed = Counter[str]()
     for place, (path, was_edited) in enumerate(found.files().items()):
         if was_edited:

@@ -26,9 +26,9 @@ from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.projects import checkout_of, project_name
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.readings import Readings, last_told
+from tokwatch.core.store.readings import Readings, last_status_readings
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import Account, Ledger, session_of
+from tokwatch.core.tree.ledger import Ledger, OwnedCalls, session_of
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import DAY, MINUTE, SECOND
@@ -40,7 +40,7 @@ _NEWEST_SESSIONS_READ = 3  # however old, as the last may have made no call
 _READINGS_LAST_FOR = 31 * DAY  # the longest window that a plan is known to have
 _OVERTAKEN_AFTER = LOGGED_WITHIN + MINUTE // 2
 _CallsByAgent = dict[
-    tuple[str, AgentKey], tuple[Account, ConsumerCalls]
+    tuple[str, AgentKey], tuple[OwnedCalls, ConsumerCalls]
 ]  # by session and agent, with what each was made from
 
 
@@ -179,7 +179,7 @@ class LimitTracker:
                     model = made.label(len(made) - 1).model
                     last[model] = max(last.get(model, 0), made.value(-1, TIME))
         logs_limits = self._source.traits.logs_limits
-        told = {} if logs_limits else last_told(self._reader.store.cache, list(calls))
+        told = {} if logs_limits else last_status_readings(self._reader.store.cache, list(calls))
         uses = {}
         for session, last in calls.items():
             said, readings = told.get(session), sorted(logged.get(session, ()), key=lambda each: each.time)
@@ -258,7 +258,7 @@ class LimitTracker:
         for agent in session.agents:
             if agent.log.last_active < since:
                 continue
-            account = agent.account
+            account = agent.calls
             made_from, own_calls = before.get((session_id, agent.key), (None, None))
             seen_working = 0 if agent.log.ended or agent.log.exited else agent.log.last_active
             consumer = LimitConsumer(session_id, agent.id, agent.name, project, 0, seen_working)

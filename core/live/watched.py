@@ -15,7 +15,7 @@ from tokwatch.core.model.totals import total
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import Ledger, Part
+from tokwatch.core.tree.ledger import AgentPart, Ledger
 from tokwatch.core.tree.presence import Presence, presence
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import MINUTE
@@ -63,7 +63,7 @@ class WatchedSession:
         is_a_fork = any(map(ledger.last_copy, self._controller_parts(ledger)))
         return "" if is_a_fork else self.source.predecessor(self.id)
 
-    def _controller_parts(self, ledger: Ledger) -> Sequence[Part]:
+    def _controller_parts(self, ledger: Ledger) -> Sequence[AgentPart]:
         return ledger.parts.get(agent_key(self.id, CONTROLLER), ())
 
     def active_streams(self, ledger: Ledger) -> list[str]:

@@ -104,12 +104,12 @@ class Calls:
         if len(self.labels) == 1 and self.rows:
             yield self.labels[0], self
             return
-        for label, start, stop in stretches(self.column(LABEL)):
+        for label, start, stop in equal_runs(self.column(LABEL)):
             yield self.labels[label], self.span(start, stop)
 
     def where(self, keep: Iterable[int]) -> "Calls":
         some = Calls(labels=self.labels)
-        for kept, start, stop in stretches(keep):
+        for kept, start, stop in equal_runs(keep):
             if kept:
                 some.rows += self.rows[start * WIDTH : stop * WIDTH]
                 some.ids += self.ids[start:stop]
@@ -159,7 +159,7 @@ def tokens_of(calls: Calls) -> int:
     return sum(sum(calls.column(column)) for column in (INPUT, WRITE, READ, OUTPUT))
 
 
-def stretches(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+def equal_runs(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:
     """Each run of equal values, with its start and stop."""
     start = 0
     for value, run in groupby(values):

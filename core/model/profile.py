@@ -20,7 +20,7 @@ class Origin(Struct, frozen=True):
     result: Locator | None
 
 
-class Part(Struct):
+class ProfilePart(Struct):
     """Something that came into the context, charged for every call that carried it. Its own parts add up to it."""
 
     name: str
@@ -28,7 +28,7 @@ class Part(Struct):
     cost: float | None = None  # None where none of those calls is priced
     times: int = 0  # how often it came in
     size: int = 0  # the tokens that it brought, each counted once
-    parts: "list[Part]" = []  # the largest first
+    parts: "list[ProfilePart]" = []  # the largest first
     origin: Origin | None = None  # only at the lowest level, and only in the monitor
     is_fold: bool = False  # it stands for the smallest parts together, as "12 more"
 

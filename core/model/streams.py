@@ -28,7 +28,7 @@ class Version(Struct, frozen=True, array_like=True, gc=False):
 
     modified: int = 0
     size: int = 0
-    mark: int = 0
+    stamp: int = 0
 
     def last_active(self, newest_record: int) -> int:
         """A copy or a restore gives an old file a fresh time, so its records have the last word."""

@@ -46,7 +46,7 @@ _RESTATED = ("system prompt", "tool schemas", "MCP tool schemas", "other instruc
 _FRAME = 60  # characters' worth of tokens around a tool's result, even an empty one
 
 
-class Step(Struct, gc=False):
+class ProfileTurn(Struct, gc=False):
     """A turn, with what came in since the one before."""
 
     call_id: str = ""
@@ -66,8 +66,8 @@ class Arrivals:
         self.origins: dict[Path, tuple[str, Origin]] = {}
         self._agent, self._copied_turns = agent, copied_turns
         self._tracker = TurnTracker(keeps_all_calls=True)
-        self._by_call: dict[str, Step] = {}
-        self._by_number: dict[int, Step] = defaultdict(Step)  # it also has the turn that is still to come
+        self._by_call: dict[str, ProfileTurn] = {}
+        self._by_number: dict[int, ProfileTurn] = defaultdict(ProfileTurn)  # it also has the turn that is still to come
         self._awaited: dict[str, Stream] = {}  # tool calls that have no result yet, and where each began
         self._launches: dict[str, str] = {}  # by agent, the tool call that launched it
         self._skills: dict[str, Path] = {}  # by the tool call that invoked it
@@ -76,7 +76,7 @@ class Arrivals:
         self._stated: dict[tuple[str, str], int] = {}
 
     @property
-    def steps(self) -> list[Step]:
+    def turns(self) -> list[ProfileTurn]:
         return list(self._by_call.values())
 
     def take(self, stream: Stream, found: Iterable[events.Event]) -> None:
@@ -93,18 +93,18 @@ class Arrivals:
             elif type(event) is events.Loaded:
                 self._loaded(event)
             elif type(event) is events.Compacted:
-                self._compacted(self._by_number.pop(turns_before + 1, Step()))
+                self._compacted(self._by_number.pop(turns_before + 1, ProfileTurn()))
             elif type(event) is not events.Said:
                 self._other(event)
 
     @property
-    def _next_turn(self) -> Step:
+    def _next_turn(self) -> ProfileTurn:
         return self._by_number[self._tracker.turn_count + 1]
 
     def _arrive(self, path: Path, size: int) -> None:
         self._next_turn.arrivals.append((path, size))
 
-    def _compacted(self, upcoming: Step) -> None:
+    def _compacted(self, upcoming: ProfileTurn) -> None:
         upcoming.after_compaction, self._invoked = True, None
         upcoming.arrivals = [arrival for arrival in upcoming.arrivals if arrival[0][0] == START_UP]
         self._by_number[self._tracker.turn_count + 1] = upcoming  # the compaction may have been counted as a turn

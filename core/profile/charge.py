@@ -10,10 +10,10 @@ from msgspec import Struct
 from tokwatch.core.costs.prices import Prices, Rates
 from tokwatch.core.detail.feed import CHARACTERS_PER_TOKEN, FeedReader
 from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin, Part
+from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin, ProfilePart
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.profile.arrivals import REMINDERS, SUMMARY, Arrivals, Step
-from tokwatch.core.profile.tree import ENOUGH, LARGE, Large, Path, Profile, Sum, Tally
+from tokwatch.core.profile.arrivals import REMINDERS, SUMMARY, Arrivals, ProfileTurn
+from tokwatch.core.profile.tree import ENOUGH, LARGE, LargeResults, PartSum, Path, Profile, Tally
 from tokwatch.core.store.undone import UNDONE
 
 Shares = Sequence[tuple[Path, int]]
@@ -29,7 +29,7 @@ _SMALL_DROP = 20  # one of less than this fraction of the context
 class Piece(Struct, gc=False):
     path: Path
     tokens: int
-    sum: Sum
+    sum: PartSum
     # What this piece and all below it still owe for each of their tokens. It is handed down when the piece goes.
     calls: int = 0
     rate: float = 0
@@ -111,7 +111,7 @@ class _Call(Struct, gc=False):
         return self.input * self.rates.input + self.write * self.write_rate + self.read * self.rates.cache_read
 
 
-def profile_of(session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices) -> Part:
+def profile_of(session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices) -> ProfilePart:
     """Down to single tool calls. One agent has all of its calls; several have those that were made in this session."""
     return session_profile(session, agents, reader, prices, single_calls=True).tree
 
@@ -126,54 +126,59 @@ def session_profile(
         for stream, found in groupby(reader.events_of(row), lambda pair: pair[0]):
             arrivals.take(stream, (event for _, event in found))
         calls = [each.made_in(session.id) if is_whole or len(agents) > 1 else each for each in (row.turns, row.side)]
-        charge_agent(tally, arrivals.steps, calls, row.is_fork, prices)
+        charge_agent(tally, arrivals.turns, calls, row.is_fork, prices)
         origins |= arrivals.origins
     if is_whole and (beside := session.unattributed).tokens:
         cost = beside.input_cost + beside.write_cost + beside.read_cost
-        tally.at((OTHER, "calls known only from a total")).add(Sum(beside.tokens - beside.output, cost))
+        tally.at((OTHER, "calls known only from a total")).add(PartSum(beside.tokens - beside.output, cost))
         tally.unpriced_calls += beside.unpriced_calls
     return tally.profile(origins)
 
 
 def charge_agent(
-    tally: Tally, steps: list[Step], calls: Sequence[Calls], is_fork: bool, prices: Prices, has_gaps: bool = False
+    tally: Tally,
+    turns: list[ProfileTurn],
+    calls: Sequence[Calls],
+    is_fork: bool,
+    prices: Prices,
+    has_gaps: bool = False,
 ) -> None:
     """`steps` are all that its transcripts hold. Only `calls` are charged; the other turns just build the context.
 
     `has_gaps` is for an agent of which some transcript has been deleted.
     """
-    steps = list(_joined_over_empty_turns(steps))
+    turns = list(_joined_over_empty_turns(turns))
     every = [call for some in calls for call in _calls_in(some, prices)]
     tally.unpriced_calls += sum(call.rates is None for call in every)
-    turns = {call.id: call for call in every if call.kind in (TURN, UNDONE)}
+    own_calls = {call.id: call for call in every if call.kind in (TURN, UNDONE)}
     beside = deque(sorted((call for call in every if call.kind not in (TURN, UNDONE)), key=lambda call: call.time))
     replay = _Replay(tally, _INHERITED if is_fork else NOT_ITEMISED)
-    for index, step in enumerate(steps):
-        while index and beside and beside[0].time < step.time:
+    for index, turn in enumerate(turns):
+        while index and beside and beside[0].time < turn.time:
             replay.charge(beside.popleft())
-        replay.advance(step, steps[index - 1] if index else None, turns.pop(step.call_id, None))
-    while steps and beside:
+        replay.advance(turn, turns[index - 1] if index else None, own_calls.pop(turn.call_id, None))
+    while turns and beside:
         replay.charge(beside.popleft())
     replay.finish()
-    for call in (*turns.values(), *beside):  # what is left has no place in a transcript
+    for call in (*own_calls.values(), *beside):  # what is left has no place in a transcript
         path = _UNDONE if call.kind in (TURN, UNDONE) else _beside(call)
-        tally.at(DELETED if has_gaps else path).add(Sum(call.tokens, call.cost))
+        tally.at(DELETED if has_gaps else path).add(PartSum(call.tokens, call.cost))
 
 
 def _beside(call: _Call) -> Path:
     return OTHER, f"{call.kind} calls"
 
 
-def _joined_over_empty_turns(steps: list[Step]) -> Iterator[Step]:
+def _joined_over_empty_turns(turns: list[ProfileTurn]) -> Iterator[ProfileTurn]:
     """A turn that logged no input says nothing of the context. What came before it counts towards the next."""
-    empty: Step | None = None
-    for step in steps:
+    empty: ProfileTurn | None = None
+    for turn in turns:
         if empty:
-            step.arrivals, step.uses = empty.arrivals + step.arrivals, empty.uses + step.uses
-            step.after_compaction |= empty.after_compaction
-        empty = None if step.context else step
-        if step.context:
-            yield step
+            turn.arrivals, turn.uses = empty.arrivals + turn.arrivals, empty.uses + turn.uses
+            turn.after_compaction |= empty.after_compaction
+        empty = None if turn.context else turn
+        if turn.context:
+            yield turn
 
 
 def _calls_in(calls: Calls, prices: Prices) -> Iterator[_Call]:
@@ -191,24 +196,24 @@ class _Replay:
         self._tally, self._remainder, self._context = tally, remainder, Context()
         self._start_up: dict[Path, int] = {}  # tokens of each part that the first turn had
         self._loaded: dict[Path, int] = {}  # and of those that came later too
-        self._large: list[tuple[Path, int, Sum]] = []  # each with its size
+        self._large: list[tuple[Path, int, PartSum]] = []  # each with its size
         self._is_charged = False
 
-    def advance(self, step: Step, before: Step | None, call: _Call | None) -> None:
+    def advance(self, turn: ProfileTurn, before: ProfileTurn | None, call: _Call | None) -> None:
         if before is None:
-            new = self._first(step)
-        elif step.after_compaction:
-            new = self._compacted(step)
-        elif step.context < self._context.size:
-            new = self._dropped(step, before)
+            new = self._first(turn)
+        elif turn.after_compaction:
+            new = self._compacted(turn)
+        elif turn.context < self._context.size:
+            new = self._dropped(turn, before)
         else:
-            new = _grown(step, before, step.context - self._context.size)
+            new = _grown(turn, before, turn.context - self._context.size)
         for path, tokens in new:
             if not tokens:
                 continue
             own = self._tally.at(path)
             if tokens >= LARGE and path[0] not in OWN_PARTS:  # a large result is summed by itself first
-                self._large.append((path, tokens, carried := Sum()))
+                self._large.append((path, tokens, carried := PartSum()))
                 self._context.push(Piece(path, tokens, carried))
             else:
                 self._context.push(Piece(path, tokens, own))
@@ -219,8 +224,8 @@ class _Replay:
                 own.size += tokens
         if call:
             self.charge(call)
-            if step.uses:
-                self._tally.uses.update(step.uses)
+            if turn.uses:
+                self._tally.uses.update(turn.uses)
 
     def charge(self, call: _Call) -> None:
         context, tokens, rates = self._context, call.tokens, call.rates
@@ -238,50 +243,50 @@ class _Replay:
             context.charge(context.size, passes, passes * rate)
             context.charge(rest, 1, rate)
             if beyond := tokens - passes * context.size - rest:
-                self._tally.at(_beside(call)).add(Sum(beyond, beyond * rate))
+                self._tally.at(_beside(call)).add(PartSum(beyond, beyond * rate))
 
     def finish(self) -> None:
         self._context.cut_to(0)
         for path, size, carried in self._large:
             if carried.tokens:
                 spare = 1 - ENOUGH / size
-                carried.large = Large(
+                carried.large = LargeResults(
                     1, size, size, carried.tokens, round(carried.tokens * spare), carried.cost * spare
                 )
                 self._tally.at(path).add(carried)
         for path, tokens in self._loaded.items() if self._is_charged else ():
-            self._tally.at(path).add(Sum(times=1, size=tokens))
+            self._tally.at(path).add(PartSum(times=1, size=tokens))
 
-    def _first(self, step: Step) -> Shares:
+    def _first(self, turn: ProfileTurn) -> Shares:
         """No growth tells how large the first things were, so their sizes are taken at the usual rate."""
         sizes: dict[Path, int] = defaultdict(int)
-        for path, size in step.arrivals:
+        for path, size in turn.arrivals:
             sizes[path] += size
-        shares, rest = _estimated(list(sizes.items()), step.context)
+        shares, rest = _estimated(list(sizes.items()), turn.context)
         shares = sorted([(self._remainder, rest), *shares], key=lambda share: share[0][0] != START_UP)
         self._start_up = {path: tokens for path, tokens in shares if path[0] == START_UP}
         return shares
 
-    def _compacted(self, step: Step) -> Shares:
+    def _compacted(self, turn: ProfileTurn) -> Shares:
         """Start-up stays, and the client announces it again. What nothing else explains is the summary."""
-        arrivals = [arrival for arrival in step.arrivals if arrival[0] not in self._start_up]
+        arrivals = [arrival for arrival in turn.arrivals if arrival[0] not in self._start_up]
         self._context.cut_to(0)
         kept = list(self._start_up.items())
-        for path, tokens in _shared(kept, min(sum(self._start_up.values()), step.context)):
+        for path, tokens in _shared(kept, min(sum(self._start_up.values()), turn.context)):
             self._carry_on(path, tokens)
-        shares, rest = _estimated(arrivals, step.context - self._context.size)
+        shares, rest = _estimated(arrivals, turn.context - self._context.size)
         summary = rest + sum(tokens for path, tokens in shares if path == SUMMARY)
         return [(SUMMARY, summary), *(share for share in shares if share[0] != SUMMARY)]
 
-    def _dropped(self, step: Step, before: Step) -> Shares:
+    def _dropped(self, turn: ProfileTurn, before: ProfileTurn) -> Shares:
         """No record says what went. Start-up stays; the rest shrinks in proportion, or from the end if little went."""
         context = self._context
-        arrived = sum(size for _, size in step.arrivals) // CHARACTERS_PER_TOKEN
-        if (context.size + arrived - step.context) * _SMALL_DROP < context.size:
-            context.cut_to(step.context)
+        arrived = sum(size for _, size in turn.arrivals) // CHARACTERS_PER_TOKEN
+        if (context.size + arrived - turn.context) * _SMALL_DROP < context.size:
+            context.cut_to(turn.context)
             return []
-        old = context.cut_to(min(sum(self._start_up.values()), step.context))
-        new, room = _estimated(step.arrivals, step.context - context.size)
+        old = context.cut_to(min(sum(self._start_up.values()), turn.context))
+        new, room = _estimated(turn.arrivals, turn.context - context.size)
         *kept, output = _shared([*old, (before.output_path, before.output)], room)
         for path, tokens in kept:
             self._carry_on(path, tokens)
@@ -292,18 +297,18 @@ class _Replay:
             self._context.push(Piece(path, tokens, self._tally.at(path)))
 
 
-def _grown(step: Step, before: Step, growth: int) -> Shares:
+def _grown(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:
     if before.written > 2 * CHARACTERS_PER_TOKEN * before.output:  # its true count was never logged
-        return _shared([(before.output_path, before.written), *step.arrivals], growth)
+        return _shared([(before.output_path, before.written), *turn.arrivals], growth)
     if before.output > growth:  # not all of it was sent back, as with some models' reasoning
-        return _shared([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *step.arrivals], growth)
+        return _shared([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *turn.arrivals], growth)
     room = growth - before.output
-    shares = _shared(step.arrivals, room)
-    if len(shares) > 1 and (others := [arrival for arrival in step.arrivals if arrival[0][:2] != REMINDERS]):
+    shares = _shared(turn.arrivals, room)
+    if len(shares) > 1 and (others := [arrival for arrival in turn.arrivals if arrival[0][:2] != REMINDERS]):
         # A result may bring more than its text, such as a tool's schema. A reminder is only its text.
         reminders = [
             (path, min(tokens, size // CHARACTERS_PER_TOKEN))
-            for (path, size), (_, tokens) in zip(step.arrivals, shares, strict=True)
+            for (path, size), (_, tokens) in zip(turn.arrivals, shares, strict=True)
             if path[:2] == REMINDERS
         ]
         shares = [*_shared(others, room - sum(tokens for _, tokens in reminders)), *reminders]

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from tokwatch.core.model.profile import START_UP, Origin, Part
+from tokwatch.core.model.profile import START_UP, Origin, ProfilePart
 
 Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
 LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
@@ -42,7 +42,7 @@ class Load(NamedTuple):
     agents: int  # that loaded it
 
 
-class Large(Struct, array_like=True, gc=False):
+class LargeResults(Struct, array_like=True, gc=False):
     """The times that a part came in with LARGE tokens or more."""
 
     times: int = 0
@@ -52,7 +52,7 @@ class Large(Struct, array_like=True, gc=False):
     spare_tokens: int = 0  # what was beyond ENOUGH each time, as is the next
     spare_cost: float = 0
 
-    def add(self, other: "Large") -> None:
+    def add(self, other: "LargeResults") -> None:
         self.times += other.times
         self.size += other.size
         self.largest = max(self.largest, other.largest)
@@ -69,39 +69,39 @@ class Profile(NamedTuple):
     "MCP " and a server's name / one of its tools
     """
 
-    tree: Part
+    tree: ProfilePart
     loaded: list[Load]  # the largest first
-    large_results: dict[Path, Large]  # by tool and target
+    large_results: dict[Path, LargeResults]  # by tool and target
     uses: set[tuple[LoadKind, str]]  # by name, of what is in no listing too
     unpriced_calls: int
 
 
-class Sum(Struct, array_like=True, gc=False):
+class PartSum(Struct, array_like=True, gc=False):
     tokens: int = 0
     cost: float = 0
     times: int = 0
     size: int = 0
-    large: Large | None = None
+    large: LargeResults | None = None
 
-    def add(self, other: "Sum") -> None:
+    def add(self, other: "PartSum") -> None:
         self.tokens += other.tokens
         self.cost += other.cost
         self.times += other.times
         self.size += other.size
         if other.large:
-            self.large = self.large or Large()
+            self.large = self.large or LargeResults()
             self.large.add(other.large)
 
 
 class Tally(Struct, array_like=True):
-    sums: dict[Path, Sum] = {}
+    sums: dict[Path, PartSum] = {}
     uses: set[tuple[LoadKind, str]] = set()  # servers called, skills invoked, and types dispatched
     unpriced_calls: int = 0
 
-    def at(self, path: Path) -> Sum:
+    def at(self, path: Path) -> PartSum:
         found = self.sums.get(path)
         if found is None:
-            found = self.sums[path] = Sum()
+            found = self.sums[path] = PartSum()
         return found
 
     def add(self, other: "Tally") -> None:
@@ -117,7 +117,7 @@ class Tally(Struct, array_like=True):
         large = {path: own.large for path, own in carried if own.large and len(path) > 1 and SMALL not in path}
         return Profile(tree, self._loads(carried), large, self.uses, self.unpriced_calls)
 
-    def _loads(self, carried: list[tuple[Path, Sum]]) -> list[Load]:
+    def _loads(self, carried: list[tuple[Path, PartSum]]) -> list[Load]:
         loads = [
             Load(
                 kind=kind,
@@ -132,13 +132,15 @@ class Tally(Struct, array_like=True):
         ]
         return sorted(loads, key=lambda load: (-load.tokens, load.name))
 
-    def _part(self, path: Path, within: list[tuple[Path, Sum]], origins: dict[Path, tuple[str, Origin]]) -> Part:
+    def _part(
+        self, path: Path, within: list[tuple[Path, PartSum]], origins: dict[Path, tuple[str, Origin]]
+    ) -> ProfilePart:
         name, origin = origins.get(path) or (path[-1] if path else WHOLE, None)
         part, depth = self._summed(name, within), len(path)
         part.origin = origin
         if all(len(entry[0]) == depth for entry in within):
             return part
-        groups: dict[str, list[tuple[Path, Sum]]] = {}
+        groups: dict[str, list[tuple[Path, PartSum]]] = {}
         for entry in within:
             groups.setdefault(entry[0][depth] if len(entry[0]) > depth else "", []).append(entry)
         small = groups.pop(SMALL, [])
@@ -155,20 +157,20 @@ class Tally(Struct, array_like=True):
             part.parts.append(more)
         return part
 
-    def _summed(self, name: str, entries: Iterable[tuple[Path, Sum]]) -> Part:
-        whole = Sum()
+    def _summed(self, name: str, entries: Iterable[tuple[Path, PartSum]]) -> ProfilePart:
+        whole = PartSum()
         for _, own in entries:
             whole.add(own)
-        return Part(name, whole.tokens, self._cost(whole), whole.times, whole.size)
+        return ProfilePart(name, whole.tokens, self._cost(whole), whole.times, whole.size)
 
-    def _cost(self, own: Sum) -> float | None:
+    def _cost(self, own: PartSum) -> float | None:
         return None if self.unpriced_calls and not own.cost else max(own.cost, 0)
 
 
 class _Named(Struct, array_like=True, gc=False):
     slot: int
     name: bytes  # most are never shown, and so are not decoded
-    sum: Sum
+    sum: PartSum
 
 
 class PackedTally(Struct, array_like=True):

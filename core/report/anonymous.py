@@ -9,7 +9,7 @@ from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import is_public
 from tokwatch.core.model.calls import Calls
-from tokwatch.core.model.profile import OWN_PARTS, Part, Suggestion
+from tokwatch.core.model.profile import OWN_PARTS, ProfilePart, Suggestion
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.profile.tree import MCP_PREFIX
 from tokwatch.core.projects import project_name
@@ -49,14 +49,14 @@ class StandIns:
         return agent_type if agent_type in _PUBLIC_TYPES else self.of("type", agent_type)
 
 
-def anonymous(tree: Part, suggestions: list[Suggestion]) -> tuple[Part, list[Suggestion]]:
+def anonymous(tree: ProfilePart, suggestions: list[Suggestion]) -> tuple[ProfilePart, list[Suggestion]]:
     stand_ins = StandIns()
 
-    def hidden(part: Part) -> Part:
+    def hidden(part: ProfilePart) -> ProfilePart:
         name = part.name if part.is_fold else stand_ins.of("item", part.name)
         return replace(part, name=name, parts=[*map(hidden, part.parts)])
 
-    def top(part: Part) -> Part:
+    def top(part: ProfilePart) -> ProfilePart:
         if part.name in OWN_PARTS:  # the names one level below these are tokwatch's own too
             return replace(part, parts=[replace(ours, parts=[*map(hidden, ours.parts)]) for ours in part.parts])
         name = part.name if part.is_fold else _tool(part.name, stand_ins)

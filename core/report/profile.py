@@ -91,7 +91,7 @@ def _tally(prices: Prices, selected: Selected, details: Details) -> PackedTally:
             if stream != latest[0]:
                 latest = stream, _by_agent(details.events_of(stream))
             arrivals.take(stream, latest[1].get(name, ()))
-        charge_agent(tally, arrivals.steps, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
+        charge_agent(tally, arrivals.turns, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
     return packed(tally)
 
 

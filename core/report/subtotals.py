@@ -12,7 +12,7 @@ from tokwatch.core.archive.archive import Archive
 from tokwatch.core.archive.group_reader import Question
 from tokwatch.core.archive.selection import AgentCalls, Selected, Selection
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.model.calls import CONTEXT, TIME, Calls, stretches
+from tokwatch.core.model.calls import CONTEXT, TIME, Calls, equal_runs
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import Projects, project_name
 from tokwatch.core.words import MINUTE, SECOND, clean
@@ -61,7 +61,7 @@ def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
     if first == _period_of(max(times) // _FINEST_ZONE, period):
         yield first, calls
         return
-    for quarter, start, stop in stretches([time // _FINEST_ZONE for time in times]):
+    for quarter, start, stop in equal_runs([time // _FINEST_ZONE for time in times]):
         yield _period_of(quarter, period), calls.span(start, stop)
 
 

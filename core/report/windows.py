@@ -13,7 +13,7 @@ from tokwatch.core.archive.selection import Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.limits.shares import ConsumerCalls, share_out
 from tokwatch.core.limits.windows import Window, windows_of
-from tokwatch.core.model.calls import TIME, Calls, stretches
+from tokwatch.core.model.calls import TIME, Calls, equal_runs
 from tokwatch.core.model.limits import LimitConsumer, Shares, is_account_wide, window_length
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.model.totals import Totals, total
@@ -216,7 +216,7 @@ def _pieces(
             user = LimitConsumer(session.id, agent.id, agent.name, project_name(session.folder), 0)
             title = session.title or session.short_id
             passed = [bisect_right(edges[account], time) for time in spent.calls.column(TIME)]
-            for count, start, stop in stretches(passed):
+            for count, start, stop in equal_runs(passed):
                 is_inside = count % 2 == 1
                 yield slots[account][count // 2] if is_inside else None, user, title, spent.calls.span(start, stop)
 

@@ -16,12 +16,12 @@ from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.words import title_of_command
 
 
-class Report(Struct, frozen=True, order=True, array_like=True, gc=False):
+class ReportedEnding(Struct, frozen=True, order=True, array_like=True, gc=False):
     time: int
     ending: Ending
 
 
-class Mark(Struct, array_like=True, gc=False):
+class Invocation(Struct, array_like=True, gc=False):
     """A skill or a command that was invoked."""
 
     time: int
@@ -51,9 +51,9 @@ class AgentLog(TurnTracker, Struct):
     command: str = ""  # or the command that it began with
     dispatches: dict[str, events.Dispatched] = {}  # by tool call, as is the next
     launches: dict[str, events.Launched] = {}
-    reports: dict[str, Report] = {}  # by agent id, or by the tool call that dispatched it
+    reports: dict[str, ReportedEnding] = {}  # by agent id, or by the tool call that dispatched it
     undelivered: set[str] = set()
-    marks: list[Mark] = []
+    invocations: list[Invocation] = []
     plan_named: str = ""  # by the latest prompt or dispatch
     # The present moment
     last_active: int = 0
@@ -139,8 +139,8 @@ class AgentLog(TurnTracker, Struct):
                 self._take_invocation(event)
             case events.PlanNamed():
                 self.plan_named = event.path
-                if self.marks and not self.marks[-1].plan_file:
-                    self.marks[-1].name_plan(event.path)
+                if self.invocations and not self.invocations[-1].plan_file:
+                    self.invocations[-1].name_plan(event.path)
             case events.Compacted():
                 self.just_compacted, self.last_active = True, max(self.last_active, event.time)
                 if (index := self.ids.get(event.call_id)) is not None:
@@ -190,7 +190,7 @@ class AgentLog(TurnTracker, Struct):
     def _note_activity(self, event: ToolEvent, time: int) -> None:
         if self.activity is None:
             self.activity = Activity()
-            self.tool_events = None if self.prompt or self.marks else []
+            self.tool_events = None if self.prompt or self.invocations else []
         self.activity.take(event)
         if self.tool_events is not None:
             self.tool_events.append(event)
@@ -204,7 +204,7 @@ class AgentLog(TurnTracker, Struct):
     def _take_report(self, report: events.Reported) -> None:
         # A report is logged when queued and again when delivered. By then the agent may have been resumed.
         if report.route != "delivered" or report.about not in self.undelivered:
-            self.reports[report.about] = Report(report.time, report.ending)
+            self.reports[report.about] = ReportedEnding(report.time, report.ending)
         if report.route == "queued":
             self.undelivered.add(report.about)
         elif report.route == "delivered":
@@ -221,9 +221,9 @@ class AgentLog(TurnTracker, Struct):
         # A skill that the model invokes begins with the call that did so.
         by_the_model = self.ids and not invoked.starts_turn and self.ended is None
         time = self.calls.value(-1, TIME) if by_the_model else invoked.time
-        if not any(mark.record_id == invoked.record_id != "" for mark in self.marks[-8:]):
-            self.marks.append(Mark(time, invoked.name, invoked.record_id))
-            self.marks[-1].name_plan(invoked.plan_file or self.plan_named)
+        if not any(known.record_id == invoked.record_id != "" for known in self.invocations[-8:]):
+            self.invocations.append(Invocation(time, invoked.name, invoked.record_id))
+            self.invocations[-1].name_plan(invoked.plan_file or self.plan_named)
 
     def context_bounds(self) -> tuple[int, int]:
         """Its first context and its smallest, copied history included."""

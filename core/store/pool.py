@@ -31,7 +31,7 @@ def in_parallel(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> It
             pool.shutdown(cancel_futures=True)
 
 
-def in_batches(sizes: Mapping[Job, int]) -> list[list[Job]]:
+def split_by_size(sizes: Mapping[Job, int]) -> list[list[Job]]:
     """Largest jobs first, so that no worker is left with a long one at the end."""
     batches: list[list[Job]] = []
     size = _BATCH_BYTES

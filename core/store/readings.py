@@ -21,17 +21,17 @@ _NOTE_A_RUN_EVERY = MINUTE // 2
 _REAL_FALL = 10  # points. Replies to a session's agents can arrive out of order, and so fall by a little.
 
 
-class Told(Struct, array_like=True):
+class StatusLineReadings(Struct, array_like=True):
     """What a session last gave to the status line."""
 
     time: int
     readings: list[Reading]  # none with an API key, and none before the first reply
 
 
-def last_told(cache: Cache | None, sessions: Sequence[str]) -> Mapping[str, Told]:
+def last_status_readings(cache: Cache | None, sessions: Sequence[str]) -> Mapping[str, StatusLineReadings]:
     """Lacks the sessions that run no status line of ours."""
     found = cache.load(_SHELF, sessions) if cache else {}
-    return {session: decode(content, Told) for session, content in found.items()}
+    return {session: decode(content, StatusLineReadings) for session, content in found.items()}
 
 
 class Readings:
@@ -52,7 +52,7 @@ class Readings:
 
     def take_repeated(self, session: str, told: Sequence[Reading], now: int, cache: Cache) -> None:
         """For what a session tells every few seconds, with no time: its newest values, however old they are."""
-        last = last_told(cache, [session]).get(session)
+        last = last_status_readings(cache, [session]).get(session)
         before = {each.window: each for each in last.readings} if last else {}
         if changed := [each for each in told if each != before.get(each.window) and each.resets > now]:
             known = sorted(self.open_at(now), key=lambda each: each.time)
@@ -60,7 +60,7 @@ class Readings:
             if not self.keep([each for each in dated if each], now):
                 return
         if last is None or last.readings != list(told) or (told and now - last.time >= _NOTE_A_RUN_EVERY):
-            cache.save(_SHELF, [Entry(session, encode(Told(now, list(told))), [])])
+            cache.save(_SHELF, [Entry(session, encode(StatusLineReadings(now, list(told))), [])])
 
     def may_confirm(self, session: str, told: Sequence[Reading], now: int) -> bool:
         """Whether it is worth reading the session to find its last reply."""

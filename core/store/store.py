@@ -13,8 +13,8 @@ from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.pool import in_batches, in_parallel
-from tokwatch.core.store.undone import Seen, needs_rereading, seen_in_history, seen_in_log, with_deleted_calls
+from tokwatch.core.store.pool import in_parallel, split_by_size
+from tokwatch.core.store.undone import KnownCalls, calls_in_history, calls_in_log, needs_rereading, with_deleted_calls
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 
@@ -112,9 +112,9 @@ class Store:
         A stream that has shrunk may have lost its last turn, which then no longer gives the context.
         """
         streams = [stream for stream in before if stream.id in self.logs and stream.id not in self.unreadable]
-        kept = seen_in_history(self.history, streams) if self.history and streams else {}
+        kept = calls_in_history(self.history, streams) if self.history and streams else {}
         for stream in streams:
-            log, seen = self.logs[stream.id], [*kept.get(stream, ()), *seen_in_log(before[stream])]
+            log, seen = self.logs[stream.id], [*kept.get(stream, ()), *calls_in_log(before[stream])]
             self.unkept.add(stream.id)
             if stream in shrunk or needs_rereading(log, seen):
                 try:
@@ -144,7 +144,7 @@ class Store:
                 (stream, version): version.size for stream, version in behind.items() if stream.id not in self.logs
             }
             for _, packed_logs in in_parallel(
-                partial(_read_afresh, self.sources.homes, self._detailed), in_batches(fresh)
+                partial(_read_afresh, self.sources.homes, self._detailed), split_by_size(fresh)
             ):
                 for stream, packed in packed_logs.items():
                     self.logs[stream.id], self._unsaved[stream.id] = decode(packed, StreamLog), packed
@@ -217,7 +217,7 @@ def _read_on(
     return log
 
 
-def _reread(source: MaskedSource, stream: Stream, stale: StreamLog, seen: list[Seen]) -> StreamLog:
+def _reread(source: MaskedSource, stream: Stream, stale: StreamLog, seen: list[KnownCalls]) -> StreamLog:
     """Returns a new log with the deleted calls put back, so that tool calls are numbered among all the turns."""
     log, whole = _empty_log(stream, stale.is_detailed), read_whole(source, stream, _detail(stale.is_detailed))
     log.take(with_deleted_calls(whole.events, seen))

@@ -18,7 +18,7 @@ UNDONE = "undone"
 _NOWHERE = -1
 
 
-class Seen(NamedTuple):
+class KnownCalls(NamedTuple):
     """One agent's calls, as they were once read."""
 
     agent: str
@@ -26,29 +26,29 @@ class Seen(NamedTuple):
     calls: Calls
 
 
-def seen_in_log(log: StreamLog | None) -> list[Seen]:
-    return [Seen(name, agent.ids, agent.calls) for name, agent in log.agents.items()] if log else []
+def calls_in_log(log: StreamLog | None) -> list[KnownCalls]:
+    return [KnownCalls(name, agent.ids, agent.calls) for name, agent in log.agents.items()] if log else []
 
 
-def seen_in_history(history: History, streams: Sequence[Stream]) -> dict[Stream, list[Seen]]:
+def calls_in_history(history: History, streams: Sequence[Stream]) -> dict[Stream, list[KnownCalls]]:
     wanted = {(home_key(each.harness, each.home), each.session, each.kind, each.agent): each for each in streams}
-    seen: dict[Stream, list[Seen]] = {}
+    seen: dict[Stream, list[KnownCalls]] = {}
     for kept in history.streams(list({home for home, *_ in wanted}), {each.session for each in streams}):
         figures = decode_figures(kept.figures)
         if stream := wanted.get((kept.home, kept.session, figures.kind, figures.agent)):
             agents = figures.agents.items()
-            seen.setdefault(stream, []).extend(Seen(name, agent.ids, agent.as_calls()) for name, agent in agents)
+            seen.setdefault(stream, []).extend(KnownCalls(name, agent.ids, agent.as_calls()) for name, agent in agents)
     return seen
 
 
-def needs_rereading(log: StreamLog, seen: Iterable[Seen]) -> bool:
+def needs_rereading(log: StreamLog, seen: Iterable[KnownCalls]) -> bool:
     """Whether it lacks a call, or holds one as undone that a real turn may follow by now."""
     held = {call for agent in log.agents.values() for call in agent.ids}
     is_unsettled = any(label.kind == UNDONE for agent in log.agents.values() for label in agent.calls.labels)
     return is_unsettled or not all(held.issuperset(each.ids) for each in seen)
 
 
-def with_deleted_calls(events: Sequence[Event], seen: Iterable[Seen]) -> Iterator[Event]:
+def with_deleted_calls(events: Sequence[Event], seen: Iterable[KnownCalls]) -> Iterator[Event]:
     """All of a stream's events, and in its place in time each call that they lack."""
     replies = [event for event in events if isinstance(event, Replied)]
     present = {reply.id for reply in replies}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.profile import Suggestion
-from tokwatch.core.profile.tree import ENOUGH, LARGE, MCP_PREFIX, Large, Load, Profile
+from tokwatch.core.profile.tree import ENOUGH, LARGE, MCP_PREFIX, LargeResults, Load, Profile
 from tokwatch.core.projects import in_main_checkout, within_project
 from tokwatch.core.words import amount, percent, plural
 
@@ -97,7 +97,7 @@ def _as_code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _large_result(tool: str, target: str, large: Large, whole: int, fix: str) -> Suggestion:
+def _large_result(tool: str, target: str, large: LargeResults, whole: int, fix: str) -> Suggestion:
     often = "once" if large.times == 1 else f"at a time, {large.times} times"
     message = (
         f"{tool} brought in about {amount(large.size / large.times)} tokens {often}. With the later turns that carried "

@@ -15,7 +15,7 @@ from tokwatch.core.words import MINUTE
 _CALLS_STILL_OPEN = 32  # of a part's latest, whose counts may yet be corrected
 
 
-class Part:
+class AgentPart:
     """One stream's share of one agent's history."""
 
     def __init__(self, stream: Stream, stream_log: StreamLog, name: str, key: AgentKey, session: str) -> None:
@@ -23,7 +23,9 @@ class Part:
         self.log: AgentLog = stream_log.agents[name]
         self.entered = 0
         self.shared: set[str] = set()  # ids of calls that other parts hold too
-        self.copies: dict[str, tuple[Part, int]] = {}  # those of them that another part owns, and their index there
+        self.copies: dict[
+            str, tuple[AgentPart, int]
+        ] = {}  # those of them that another part owns, and their index there
         self.fuller: dict[str, Usage] = {}  # final counts of its own calls, where only a copy has them
         self.corrected: dict[str, str] = {}  # the id that a call's final counts would give it, and the id that it has
 
@@ -37,7 +39,7 @@ class Part:
         return self.log.ids[self.own_id(call)]
 
 
-class Account(NamedTuple):
+class OwnedCalls(NamedTuple):
     """One agent's calls. It never changes, so other threads may keep it."""
 
     turns: Calls
@@ -55,7 +57,7 @@ class Ledger:
         self._begin()
 
     def _begin(self) -> None:
-        self.parts: dict[AgentKey, list[Part]] = defaultdict(list)
+        self.parts: dict[AgentKey, list[AgentPart]] = defaultdict(list)
         self.facts: dict[AgentKey, dict[Stream, AgentFacts]] = defaultdict(dict)
         self.members: dict[str, dict[AgentKey, None]] = defaultdict(dict)  # by session, in order of arrival
         self.streams: dict[str, dict[Stream, StreamLog]] = defaultdict(dict)  # by session
@@ -63,11 +65,11 @@ class Ledger:
         self.flawed: dict[Stream, StreamLog] = {}
         self.metered: dict[Stream, StreamLog] = {}  # those with readings of a limit
         self._reshapes: dict[Stream, int] = {}
-        self._part_of: dict[tuple[Stream, str], Part] = {}
-        self._first_holder: dict[str, Part] = {}
-        self._holders: dict[str, list[Part]] = {}
+        self._part_of: dict[tuple[Stream, str], AgentPart] = {}
+        self._first_holder: dict[str, AgentPart] = {}
+        self._holders: dict[str, list[AgentPart]] = {}
         self._aliases: dict[str, set[str]] = {}
-        self._accounts: dict[AgentKey, Account] = {}
+        self._owned: dict[AgentKey, OwnedCalls] = {}
         self._teammates: dict[str, StreamLog] = {}  # by their own sessions
         self._is_contested = False
         self._settled_shape = -1
@@ -91,12 +93,12 @@ class Ledger:
         touched, self._touched = self._touched, set()
         return touched
 
-    def account(self, key: AgentKey) -> Account:
-        if key not in self._accounts:
-            self._accounts[key] = self._make_account(key)
-        return self._accounts[key]
+    def calls_of(self, key: AgentKey) -> OwnedCalls:
+        if key not in self._owned:
+            self._owned[key] = self._owned_calls(key)
+        return self._owned[key]
 
-    def own_calls(self, part: Part) -> Calls:
+    def without_copies(self, part: AgentPart) -> Calls:
         """The part's calls without its copies, each labelled with the session that made it."""
         log = part.log
         calls = Calls(log.calls.rows[:], [self._placed(label, part) for label in log.calls.labels], list(log.ids))
@@ -104,7 +106,7 @@ class Ledger:
             calls.replace(log.ids[call], usage, calls.label(log.ids[call]))
         return calls.where([call not in part.copies for call in log.ids]) if part.copies else calls
 
-    def last_copy(self, part: Part) -> tuple[int, str] | None:
+    def last_copy(self, part: AgentPart) -> tuple[int, str] | None:
         """For a fork: the time of the last call that it copied, and the session that made that call."""
         log = part.log
         if part.copies or any(self._placed(label, part).session != part.session for label in log.calls.labels):
@@ -143,7 +145,7 @@ class Ledger:
             part = self._part_of.get((stream, name))
             if part is None:
                 key = agent_key(session, own_agent if name == OWN else name)
-                part = self._part_of[stream, name] = Part(stream, log, name, key, session)
+                part = self._part_of[stream, name] = AgentPart(stream, log, name, key, session)
                 self.parts[key].append(part)
                 self.members[session][key] = None
             self._enter_calls(part)
@@ -172,7 +174,7 @@ class Ledger:
                     leads[session] = lead
         return leads
 
-    def _enter_calls(self, part: Part) -> None:
+    def _enter_calls(self, part: AgentPart) -> None:
         ids, first_holder = part.log.ids, self._first_holder
         fresh = dict.fromkeys(islice(reversed(ids), len(ids) - part.entered) if part.entered else ids, part)
         corrected = _corrected_ids(part, len(fresh) + _CALLS_STILL_OPEN)
@@ -192,7 +194,7 @@ class Ledger:
         self._touch(part.key)
 
     def _touch(self, key: AgentKey) -> None:
-        self._accounts.pop(key, None)
+        self._owned.pop(key, None)
         self._touched.add(key)
 
     def _settle_owners(self) -> None:
@@ -200,8 +202,8 @@ class Ledger:
         self._is_contested = False
         parts = [part for part in self._part_of.values() if part.shared]
         seniority = {part: rank for rank, part in enumerate(sorted(parts, key=_seniority))}
-        copies: dict[Part, dict[str, tuple[Part, int]]] = {part: {} for part in parts}
-        fuller: dict[Part, dict[str, Usage]] = {part: {} for part in parts}
+        copies: dict[AgentPart, dict[str, tuple[AgentPart, int]]] = {part: {} for part in parts}
+        fuller: dict[AgentPart, dict[str, Usage]] = {part: {} for part in parts}
         for call, holders in self._holders.items():
             owner = min(holders, key=lambda holder: (_is_marked_copy(holder, call), seniority[holder]))
             fullest = max(owner, *holders, key=lambda holder: holder.log.calls.value(holder.index_of(call), OUTPUT))
@@ -216,16 +218,16 @@ class Ledger:
                 self._touch(part.key)
                 self.shape += 1
 
-    def _make_account(self, key: AgentKey) -> Account:
+    def _owned_calls(self, key: AgentKey) -> OwnedCalls:
         parts = [part for part in self.parts.get(key, ()) if part.log.ids]
         if len(parts) > 1:
             parts.sort(key=lambda part: (part.log.calls.value(0, TIME), part.stream.session))
-        calls = joined(map(self.own_calls, parts))
+        calls = joined(map(self.without_copies, parts))
         bounds = [part.log.context_bounds() for part in parts if part.log.turn_count]
         first, smallest = next((first for first, _ in bounds), 0), min((least for _, least in bounds), default=0)
-        return Account(calls.turns(), calls.labelled(lambda label: label.kind != TURN), first, smallest)
+        return OwnedCalls(calls.turns(), calls.labelled(lambda label: label.kind != TURN), first, smallest)
 
-    def _placed(self, label: Label, part: Part) -> Label:
+    def _placed(self, label: Label, part: AgentPart) -> Label:
         if label.session == part.session:
             return label
         aliases = self._aliases.get(part.session)
@@ -236,7 +238,7 @@ def session_of(stream: Stream, log: StreamLog) -> str:
     return stream.session or (log.opened.session if log.opened else "")
 
 
-def _corrected_ids(part: Part, latest: int) -> dict[str, str]:
+def _corrected_ids(part: AgentPart, latest: int) -> dict[str, str]:
     """Among its latest calls, those newly known under a second id, because a gateway sent their context late."""
     ids, found = part.log.ids, {}
     for call in [call for call in islice(reversed(ids), latest) if ":" in call]:
@@ -247,11 +249,11 @@ def _corrected_ids(part: Part, latest: int) -> dict[str, str]:
     return found
 
 
-def _is_marked_copy(part: Part, call: str) -> bool:
+def _is_marked_copy(part: AgentPart, call: str) -> bool:
     return part.log.calls.label(part.index_of(call)).session not in (part.stream.session or part.session, "")
 
 
-def _seniority(part: Part) -> tuple[bool, int, int, str, bool]:
+def _seniority(part: AgentPart) -> tuple[bool, int, int, str, bool]:
     """A sort key that puts the original first: a controller before its agents, then the stream that began first."""
     log = part.log
     first_own = next((index for call, index in log.ids.items() if call not in part.shared), -1)

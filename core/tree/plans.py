@@ -39,25 +39,29 @@ def workflow_skill(name: str) -> str:
 
 
 def find_plans(session: Session, live: bool) -> list[Plan]:
-    marks = {(mark.time, mark.record_id): mark for part in session.controller.parts for mark in part.log.marks}
-    steps = [mark for _, mark in sorted(marks.items()) if workflow_skill(mark.name)]
+    invocations = {
+        (invoked.time, invoked.record_id): invoked
+        for part in session.controller.parts
+        for invoked in part.log.invocations
+    }
+    steps = [invoked for _, invoked in sorted(invocations.items()) if workflow_skill(invoked.name)]
     plans: list[Plan] = []
-    for mark, following in zip(steps, [*steps[1:], None], strict=False):
-        skill, end = workflow_skill(mark.name), following.time if following else OPEN
+    for invoked, following in zip(steps, [*steps[1:], None], strict=False):
+        skill, end = workflow_skill(invoked.name), following.time if following else OPEN
         if skill not in PLAN_SKILLS:
             continue
-        if plans and plans[-1].end == mark.time:
+        if plans and plans[-1].end == invoked.time:
             # The same plan again; or a command, and then the model's own call of the skill.
             before = plans[-1]
-            is_same = is_same_plan(before.file_key, mark.plan_key)
+            is_same = is_same_plan(before.file_key, invoked.plan_key)
             if is_same or not _has_calls(session, before):
-                key = max(before.file_key, mark.plan_key) if is_same else before.file_key or mark.plan_key
-                plans[-1] = before._replace(end=end, file=before.file or mark.plan_file, file_key=key)
+                key = max(before.file_key, invoked.plan_key) if is_same else before.file_key or invoked.plan_key
+                plans[-1] = before._replace(end=end, file=before.file or invoked.plan_file, file_key=key)
                 continue
         if plans:
-            plans[-1] = plans[-1]._replace(after_end=mark.time)
-        record_id = mark.record_id or f"{session.id}@{mark.time}"
-        plans.append(Plan(record_id, skill, mark.time, end, OPEN, file=mark.plan_file, file_key=mark.plan_key))
+            plans[-1] = plans[-1]._replace(after_end=invoked.time)
+        record_id = invoked.record_id or f"{session.id}@{invoked.time}"
+        plans.append(Plan(record_id, skill, invoked.time, end, OPEN, file=invoked.plan_file, file_key=invoked.plan_key))
     if plans and plans[-1].end == OPEN and not live:
         plans[-1] = _with_inferred_end(plans[-1], session)
     return plans
@@ -110,5 +114,5 @@ def _has_calls(session: Session, plan: Plan) -> bool:
 def _with_inferred_end(plan: Plan, session: Session) -> Plan:
     """Ends the plan with the last turn of its task and review agents. If it had none, it ends with the session."""
     dispatched = [agent for agent in session.subagents if agent.started >= plan.start and is_plan_work(agent.name)]
-    ends = [max(agent.account.turns.column(TIME), default=agent.started) for agent in dispatched or session.agents]
+    ends = [max(agent.calls.turns.column(TIME), default=agent.started) for agent in dispatched or session.agents]
     return plan._replace(end=max(plan.start, *ends) + 1, inferred=True, has_dispatches=bool(dispatched))

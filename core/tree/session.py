@@ -9,8 +9,8 @@ from tokwatch.core.model.events import OWN, AgentFacts, Dispatched
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key, is_unique_agent_id
 from tokwatch.core.store.activity import Activity
-from tokwatch.core.store.logs import AgentLog, Report, StreamLog
-from tokwatch.core.tree.ledger import Account, Ledger, Part
+from tokwatch.core.store.logs import AgentLog, ReportedEnding, StreamLog
+from tokwatch.core.tree.ledger import AgentPart, Ledger, OwnedCalls
 from tokwatch.core.words import title_of_prompt
 
 _ALIKE_FOR = 24  # characters, which is about what a narrow pane shows of a name
@@ -47,11 +47,11 @@ class Agent:
         self.parent: str | None = None
         self.above: Agent | None = None  # its parent, if that is a subagent
         self.dispatch: Dispatched | None = None
-        self.report: Report | None = None
+        self.report: ReportedEnding | None = None
 
     @property
-    def account(self) -> Account:
-        return self._ledger.account(self.key)
+    def calls(self) -> OwnedCalls:
+        return self._ledger.calls_of(self.key)
 
     @property
     def log(self) -> AgentLog:
@@ -66,7 +66,7 @@ class Agent:
         return any(part.stream_log.started or part.log.started or part.log.ids for part in self.parts)
 
     @property
-    def prompted(self) -> Part | None:
+    def prompted(self) -> AgentPart | None:
         """The part that holds the agent's first prompt."""
         return next((part for part in self.parts if part.log.prompt), None)
 
@@ -157,7 +157,7 @@ class Session:
 
     def only_copied(self, agent: Agent) -> bool:
         """Whether the agent is here only because a fork copied its stream."""
-        turns = agent.account.turns
+        turns = agent.calls.turns
         return bool(turns.rows) and not turns.made_in(self.id).rows
 
     def _link(self) -> None:
@@ -192,13 +192,15 @@ class Session:
         left_over = (spawners[use_id] for use_ids in unclaimed.values() for use_id in use_ids)
         self._unseen = [dispatch for spawner, dispatch in left_over if self._is_unseen(spawner, dispatch, present)]
 
-    def _reports(self) -> dict[str, Report]:
+    def _reports(self) -> dict[str, ReportedEnding]:
         """The newest report of an ending, by the id of the agent or its dispatch."""
-        reports: dict[str, Report] = {}
+        reports: dict[str, ReportedEnding] = {}
         for stream, log in self.ledger.streams.get(self.id, {}).items():
             if stream.kind == "reports":
                 for own in log.agents.values():
-                    reports |= {name: Report(log.version.modified, each.ending) for name, each in own.reports.items()}
+                    reports |= {
+                        name: ReportedEnding(log.version.modified, each.ending) for name, each in own.reports.items()
+                    }
         for agent in (self.controller, *self.subagents):
             for part in agent.parts:
                 for name, report in part.log.reports.items():
@@ -209,7 +211,7 @@ class Session:
     def _is_unseen(self, spawner: Agent, dispatch: Dispatched, present: set[str]) -> bool:
         """A fork copies dispatches without their agents, and those are not missing."""
         launches = filter(None, (part.log.launches.get(dispatch.use_id) for part in spawner.parts))
-        own_turns = spawner.account.turns.made_in(self.id)
+        own_turns = spawner.calls.turns.made_in(self.id)
         is_own = bool(own_turns.rows) and own_turns.value(0, TIME) <= dispatch.time
         return is_own and any(launch.has_own_stream and launch.agent_id not in present for launch in launches)
 

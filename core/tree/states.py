@@ -8,7 +8,7 @@ from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.events import Ended, Ending, Reading
 from tokwatch.core.model.snapshot import AT_WORK, Need, State, describe_limit
 from tokwatch.core.sources.commands import describe
-from tokwatch.core.store.logs import Report
+from tokwatch.core.store.logs import ReportedEnding
 from tokwatch.core.tree.presence import Presence
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
@@ -77,7 +77,7 @@ def _ancestors(agent: Agent) -> Iterator[Agent]:
         yield agent
 
 
-def _current_report(agent: Agent) -> Report | None:
+def _current_report(agent: Agent) -> ReportedEnding | None:
     """The report of its ending, unless it has woken since."""
     return None if agent.report and 0 < agent.report.time < agent.log.woke else agent.report
 

@@ -14,8 +14,8 @@ from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.projects import checkout_of
 from tokwatch.core.store.history.file import HistoryRecord, home_key, is_superseded
 from tokwatch.core.store.history.records import AgentFigures, StreamFigures, adds_calls, decode_figures, merged_calls
-from tokwatch.core.store.logs import AgentLog, ClientTotal, Mark, StreamLog
-from tokwatch.core.tree.ledger import Part, session_of
+from tokwatch.core.store.logs import AgentLog, ClientTotal, Invocation, StreamLog
+from tokwatch.core.tree.ledger import AgentPart, session_of
 from tokwatch.core.tree.plans import is_plan_work, part_in_plan, workflow_skill
 from tokwatch.core.tree.session import Agent, Session
 
@@ -87,9 +87,9 @@ def restore_lost_calls(log: StreamLog, kept: HistoryRecord) -> None:
         elif adds_calls(before, (agent := log.agents[name]).ids, agent.calls.column(OUTPUT)):
             ids, agent.calls = merged_calls(before, agent.ids, agent.calls)
             agent.ids, agent.turn_count = {call: index for index, call in enumerate(ids)}, len(agent.calls.turns())
-            earlier, marked = _restored_agent(before), {(mark.time, mark.record_id) for mark in agent.marks}
-            agent.marks += [mark for mark in earlier.marks if (mark.time, mark.record_id) not in marked]
-            agent.marks.sort(key=lambda mark: mark.time)
+            earlier, marked = _restored_agent(before), {(mark.time, mark.record_id) for mark in agent.invocations}
+            agent.invocations += [mark for mark in earlier.invocations if (mark.time, mark.record_id) not in marked]
+            agent.invocations.sort(key=lambda mark: mark.time)
             agent.launches |= earlier.launches
             agent.last_active = max(agent.last_active, earlier.last_active)
     log.aliases.update(figures.aliases)
@@ -141,12 +141,14 @@ def _last_call(agents: dict[str, AgentFigures]) -> int:
     return max((max(agent.calls[TIME::WIDTH]) or 1 for agent in agents.values() if agent.ids), default=0)
 
 
-def _kept_agent(part: Part, agent: Agent | None) -> AgentFigures:
+def _kept_agent(part: AgentPart, agent: Agent | None) -> AgentFigures:
     log = part.log
     kept = AgentFigures(log.started, list(log.ids), log.calls.rows.tolist(), list(log.calls.labels))
     if agent:
         kept.role, kept.parent, kept.is_fork = agent.role, agent.parent or "", agent.facts.is_fork
-        kept.marks = [(m.time, skill, m.record_id, m.plan_key) for m in log.marks if (skill := workflow_skill(m.name))]
+        kept.marks = [
+            (m.time, skill, m.record_id, m.plan_key) for m in log.invocations if (skill := workflow_skill(m.name))
+        ]
         kept.teammates = [
             (launch.time, launch.agent_id) for launch in log.launches.values() if not launch.has_own_stream
         ]
@@ -176,7 +178,7 @@ def _restored_agent(kept: AgentFigures) -> AgentLog:
         turn_count=len(calls.labelled(lambda label: label.kind == TURN)),
         started=kept.started,
         launches={name: events.Launched(OWN, time, 0, name, name, False) for time, name in kept.teammates},
-        marks=[Mark(time, skill, record_id, plan_key=key) for time, skill, record_id, key in kept.marks],
+        invocations=[Invocation(time, skill, record_id, plan_key=key) for time, skill, record_id, key in kept.marks],
         last_active=calls.value(-1, TIME) if kept.ids else kept.started,
         exited=True,
     )

@@ -13,7 +13,7 @@ from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.places import cache_folder
 from tokwatch.core.profile.arrivals import Arrivals
 from tokwatch.core.profile.charge import Context, Piece, profile_of
-from tokwatch.core.profile.tree import Sum, Tally, added_up, packed
+from tokwatch.core.profile.tree import PartSum, Tally, added_up, packed
 from tokwatch.core.sources import jsonl
 from tokwatch.core.words import DAY, iso_time
 
@@ -188,8 +188,8 @@ def test_among_very_many_names_the_largest_are_exact_and_the_rest_are_folded():
 
     def tallies():
         for family in range(30):
-            once = {("Read", f"{family} {rank}"): Sum(size) for rank, size in enumerate(sizes)}
-            yield packed(Tally(once | {("Read", "small everywhere"): Sum(4000, times=1)}))
+            once = {("Read", f"{family} {rank}"): PartSum(size) for rank, size in enumerate(sizes)}
+            yield packed(Tally(once | {("Read", "small everywhere"): PartSum(4000, times=1)}))
 
     whole = added_up(tallies)
     [read] = whole.profile().tree.parts
@@ -206,7 +206,7 @@ def test_a_reading_of_sizes_finds_what_a_whole_one_does(case, world):
     def steps(source, stream, detail):
         arrivals = Arrivals()
         arrivals.take(stream, source.read(stream, b"", detail).events)
-        return arrivals.steps
+        return arrivals.turns
 
     recording(case, world.claude_dir)
     for source in world.sources():
@@ -218,7 +218,7 @@ def test_a_reading_of_sizes_finds_what_a_whole_one_does(case, world):
 def test_running_sums_equal_a_count_of_every_token(moves):
     context, sums, owners, counted = Context(), [], [], [0] * len(moves)
     for index, (move, tokens) in enumerate(moves):
-        sums.append(Sum())
+        sums.append(PartSum())
         if move == "push":
             context.push(Piece((), tokens, sums[index]))
             owners += [index] * tokens

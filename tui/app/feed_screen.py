@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tokwatch.core.detail.feed import FeedReader, Item, cause_of
+from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
 from tokwatch.core.model.profile import Origin
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import Locator, is_unique_agent_id
@@ -97,7 +97,7 @@ class FeedScreen(AgentScreen):
         if row.ended and last and not self.filter:
             report = report._replace(text=self._reader.text(last))
         if report.text and last:
-            links, targets = [len(above)], [Item(len(row.turns), "reply", 0, last.stream, last.at)]
+            links, targets = [len(above)], [FeedItem(len(row.turns), "reply", 0, last.stream, last.at)]
             above += [heading(report.title, width), *_beginning(report.text, width), BLANK]
         above.append(heading(title, width))
         links += range(len(above), len(above) + len(items))
@@ -115,10 +115,10 @@ class FeedScreen(AgentScreen):
     def action_info(self) -> None:
         self._push(DetailScreen(self.host, self._session, self._agent, self._reader))
 
-    def _open(self, item: Item) -> None:
+    def _open(self, item: FeedItem) -> None:
         self._push(ItemScreen(self.host, self._session, self._agent, self._reader, item))
 
-    def _is_wanted(self, item: Item, names: dict[str, str]) -> bool:
+    def _is_wanted(self, item: FeedItem, names: dict[str, str]) -> bool:
         if not self.filter:
             return True
         if call := item.call:
@@ -128,7 +128,7 @@ class FeedScreen(AgentScreen):
 
 
 class ItemScreen(AgentScreen):
-    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader, item: Item) -> None:
+    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader, item: FeedItem) -> None:
         super().__init__(host, session, agent, reader)
         self._item = item
 
@@ -165,13 +165,13 @@ class DetailScreen(AgentScreen):
 
 def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedReader) -> ItemScreen:
     call, given = origin.call, origin.input
-    item = Item(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
+    item = FeedItem(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
     screen = ItemScreen(host, session.id, origin.agent, reader, item)
     screen._found = _Found(session, session.rows[origin.agent])
     return screen
 
 
-def _context_added(row: Row, items: list[Item]) -> dict[object, int | None]:
+def _context_added(row: Row, items: list[FeedItem]) -> dict[object, int | None]:
     calls = {item.key: item.call for item in items if item.call}
     return dict(zip(calls, context_added(row.turns, list(calls.values())), strict=True))
 

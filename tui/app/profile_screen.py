@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tokwatch.core.detail.feed import FeedReader
-from tokwatch.core.model.profile import Part
+from tokwatch.core.model.profile import ProfilePart
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.profile.charge import profile_of
 from tokwatch.tui.app.host import Host
@@ -28,13 +28,13 @@ class ProfileScreen(View):
         self._profiling, self._copying = self.new_job(), self.new_job()
         self._asked_for: object = None
         self._zooms: list[Node] = []  # the root first, and last the part that fills the width
-        self.selected = Node(Part(""))
+        self.selected = Node(ProfilePart(""))
         self._rows: list[list[Cell]] = []  # none while the screen is a list
         self._targets: dict[int, list[Cell]] = {}  # what a click finds on each line
 
     def on_unmount(self) -> None:
         # Textual's caches keep a closed screen for a while.
-        self._reader, self.selected = FeedReader(()), Node(Part(""))
+        self._reader, self.selected = FeedReader(()), Node(ProfilePart(""))
         self._zooms, self._rows, self._targets = [], [], {}
 
     def _update_profile(self) -> None:
@@ -51,7 +51,7 @@ class ProfileScreen(View):
                 lambda: replace(profile_of(session, agents, reader, self.host.prices), name=name), self._take_profile
             )
 
-    def _take_profile(self, profile: Part) -> None:
+    def _take_profile(self, profile: ProfilePart) -> None:
         root = Node(profile)
         if self._zooms:
             self._zooms = list(dict.fromkeys(node.within(root) for node in self._zooms))
@@ -198,7 +198,7 @@ class ProfileScreen(View):
     def action_switch_scope(self) -> None:
         self._whole_session = not self._whole_session
         self._profiling.abandon()
-        self._asked_for, self._zooms, self.selected = None, [], Node(Part(""))
+        self._asked_for, self._zooms, self.selected = None, [], Node(ProfilePart(""))
         self.draw()
 
     def action_copy(self) -> None:

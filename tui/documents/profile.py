@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tokwatch.core.model.profile import Part, Suggestion
+from tokwatch.core.model.profile import ProfilePart, Suggestion
 from tokwatch.tui.documents.common import SCHEMA, Document, usd
 
 
-def profile_document(tree: Part, suggestions: list[Suggestion], unpriced_calls: int) -> Document:
+def profile_document(tree: ProfilePart, suggestions: list[Suggestion], unpriced_calls: int) -> Document:
     return {
         "schema": SCHEMA,
         "tokens": tree.tokens,
@@ -17,7 +17,7 @@ def profile_document(tree: Part, suggestions: list[Suggestion], unpriced_calls: 
     }
 
 
-def _part_document(part: Part) -> Document:
+def _part_document(part: ProfilePart) -> Document:
     return {
         "name": part.name,
         "tokens": part.tokens,
@@ -39,7 +39,7 @@ def suggestion_document(suggestion: Suggestion) -> Document:
     }
 
 
-def folded_stacks(whole: Part, above: str = "") -> Iterator[str]:
+def folded_stacks(whole: ProfilePart, above: str = "") -> Iterator[str]:
     """A line for each part at the lowest level. A semicolon would start a new level, so a name has commas instead."""
     for part in whole.parts:
         stack = above + " ".join(part.name.replace(";", ",").split())

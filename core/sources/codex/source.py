@@ -113,7 +113,7 @@ class CodexSource:
 
     def version(self, stream: Stream) -> Version:
         version, title = file_version(stream.id), self._title_of(stream)
-        return replace(version, mark=version.mark ^ checksum(title)) if title else version
+        return replace(version, stamp=version.stamp ^ checksum(title)) if title else version
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         is_compressed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once

@@ -5,7 +5,7 @@ from functools import partial
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import EXPIRED, FORECAST_TURNS, UNEXPLAINED, forecast
-from tokwatch.core.detail.feed import Feed, Item, cause_of
+from tokwatch.core.detail.feed import Feed, FeedItem, cause_of
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView
 from tokwatch.core.sources.commands import describe
@@ -40,7 +40,7 @@ def feed_head(row: Row, width: int) -> list[Line]:
     return lines
 
 
-def item_line(item: Item, added: int | None, names: dict[str, str], width: int) -> Line:
+def item_line(item: FeedItem, added: int | None, names: dict[str, str], width: int) -> Line:
     if item.call:
         return call_line(item.call, added, width)
     if item.guarded:

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from tokwatch.core.model.profile import Part
+from tokwatch.core.model.profile import ProfilePart
 from tokwatch.core.words import amount, clean, estimate, percent, plural
 from tokwatch.tui.text.kit.grid import bar
 from tokwatch.tui.text.kit.spans import (
@@ -29,7 +29,9 @@ _METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
 class Node:
     """A part in its place in the profile. One with `first` set gathers its parent's parts from that one on."""
 
-    def __init__(self, part: Part, parent: "Node | None" = None, rank: int = 0, first: int | None = None) -> None:
+    def __init__(
+        self, part: ProfilePart, parent: "Node | None" = None, rank: int = 0, first: int | None = None
+    ) -> None:
         self.part, self.parent, self.rank, self.first = part, parent, rank, first
         self._gathered: dict[int, Node] = {}
 
@@ -64,7 +66,7 @@ class Node:
         if first not in self._gathered:
             parts = self.part.parts[first:]
             costs = [part.cost for part in parts if part.cost is not None]
-            together = Part(
+            together = ProfilePart(
                 f"{len(parts):,} more" if first else plural(len(parts), "part"),
                 tokens=sum(part.tokens for part in parts),
                 cost=sum(costs) if costs else None,
@@ -219,7 +221,7 @@ def method_lines(width: int) -> list[Line]:
 
 
 def indented(node: Node, whole: int) -> str:
-    def lines(part: Part, depth: int) -> Iterator[str]:
+    def lines(part: ProfilePart, depth: int) -> Iterator[str]:
         figures = f"{amount(part.tokens):>6} {percent(part.tokens, whole):>5} {estimate(part.cost):>9}"
         yield f"{figures}  {'  ' * depth}{clean(part.name, 300)}"
         for below in part.parts:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokwatch.core.model.profile import Part, Suggestion
+from tokwatch.core.model.profile import ProfilePart, Suggestion
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
 from tokwatch.tui.text.kit import markdown
 from tokwatch.tui.text.kit.grid import Column, bar
@@ -20,19 +20,21 @@ _METHOD = (
 
 
 class _Row(NamedTuple):
-    part: Part
+    part: ProfilePart
     level: int
     lead: str
 
 
-def profile_lines(about: str, tree: Part, suggestions: list[Suggestion], notes: list[str], width: int) -> list[Line]:
+def profile_lines(
+    about: str, tree: ProfilePart, suggestions: list[Suggestion], notes: list[str], width: int
+) -> list[Line]:
     lines = [*wrap(about, width, "bold"), *wrap(_total(tree), width), BLANK, *_tree_lines(tree, width), BLANK]
     lines += wrap(_METHOD, width, "dim")
     lines += [line for note in notes for line in wrap(note, width, "warning")]
     return lines + suggestion_section(suggestions, width)
 
 
-def profile_markdown(about: str, tree: Part, suggestions: list[Suggestion], notes: list[str]) -> str:
+def profile_markdown(about: str, tree: ProfilePart, suggestions: list[Suggestion], notes: list[str]) -> str:
     columns = [Column("Part", is_text=True), Column("Tokens"), Column("Share"), Column("≈Cost")]
     rows = [[row.lead.replace("  ", "· ") + row.part.name, *_figures(row.part, tree)] for row in _rows(tree, tree)]
     blocks = ["# tokwatch profile", markdown.escaped(f"{about}: {_total(tree)}")]
@@ -41,15 +43,15 @@ def profile_markdown(about: str, tree: Part, suggestions: list[Suggestion], note
     return "\n\n".join(blocks) + "\n"
 
 
-def _total(tree: Part) -> str:
+def _total(tree: ProfilePart) -> str:
     return f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}"
 
 
-def _figures(part: Part, whole: Part) -> list[str]:
+def _figures(part: ProfilePart, whole: ProfilePart) -> list[str]:
     return [amount(part.tokens), percent(part.tokens, whole.tokens), "–" if part.cost is None else dollars(part.cost)]
 
 
-def _tree_lines(tree: Part, width: int) -> Iterator[Line]:
+def _tree_lines(tree: ProfilePart, width: int) -> Iterator[Line]:
     rows, is_wide = list(_rows(tree, tree)), width >= _NARROW
     table = [["TOKENS", "SHARE", "≈COST"], *(_figures(row.part, tree) for row in rows)]
     shown = (0, 1, 2) if is_wide else (0, 2)
@@ -65,11 +67,11 @@ def _tree_lines(tree: Part, width: int) -> Iterator[Line]:
         yield [*line, (f"  {bar(part.tokens, tree.parts[0].tokens, _BAR)}", "read")] if is_wide else line
 
 
-def _times(part: Part) -> str:
+def _times(part: ProfilePart) -> str:
     return f" ×{part.times}" if part.times > 1 and not part.parts and not part.is_fold else ""
 
 
-def _rows(parent: Part, whole: Part, level: int = 0, indent: str = "") -> Iterator[_Row]:
+def _rows(parent: ProfilePart, whole: ProfilePart, level: int = 0, indent: str = "") -> Iterator[_Row]:
     if level == len(_MOST_SHOWN):
         return
     large = (part for part in parent.parts if part.tokens >= _SMALLEST_SHARE[level] * whole.tokens)
@@ -83,11 +85,11 @@ def _rows(parent: Part, whole: Part, level: int = 0, indent: str = "") -> Iterat
         yield from _rows(part, whole, level + 1, indent + ("  " if is_last else "│ ") if level else "")
 
 
-def _folded(parts: list[Part]) -> Part:
+def _folded(parts: list[ProfilePart]) -> ProfilePart:
     costs = [part.cost for part in parts if part.cost is not None]
     name = f"{len(parts)}+ more" if parts[-1].is_fold else f"{len(parts)} more"
-    return Part(name, sum(part.tokens for part in parts), sum(costs) if costs else None, is_fold=True)
+    return ProfilePart(name, sum(part.tokens for part in parts), sum(costs) if costs else None, is_fold=True)
 
 
-def unpriced_notes(calls: int, tree: Part) -> list[str]:
+def unpriced_notes(calls: int, tree: ProfilePart) -> list[str]:
     return [f"Dollars leave out {plural(calls, 'call')} with no known price."] if calls and tree.cost else []
