@@ -43,7 +43,8 @@ async def shoot(name, world, size, keys=()):
     async with app.run_test(size=size) as pilot:
         await pilot.press(*keys)
         await pilot.pause()
-        await app.screen.wait_for_jobs()
+        while any(job.is_running for job in app.screen.jobs):
+            await pilot.pause()
         await pilot.pause()
         save(name, app.export_screenshot(title="tokwatch", simplify=True))
 

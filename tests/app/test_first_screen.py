@@ -10,8 +10,9 @@ from support.screens import pane
 from tokwatch.core.live.choice import Target
 from tokwatch.core.words import HOUR, SECOND, amount
 from tokwatch.tui.app.app import SnapshotTaken
-from tokwatch.tui.text.kit.spans import line_width, plain
+from tokwatch.tui.text.kit.spans import line_width, plain, selection_bar
 from tokwatch.tui.text.monitor import header
+from tokwatch.tui.text.monitor.alerts import alert_lines
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.status import status_line
 from tokwatch.tui.text.monitor.table import Table
@@ -68,7 +69,7 @@ def test_rows_keep_the_last_outcome_and_show_names_no_keys(world, trouble):
 
 
 def test_several_alerts_of_one_agent_are_one_line(world, trouble):
-    lines = [plain(line) for line in header.alert_lines(world.snapshot(trouble, turns=10), 140, 5)]
+    lines = [plain(line) for line in alert_lines(world.snapshot(trouble, turns=10), 140, 5)]
     [line] = [line for line in lines if "Task 7" in line]
     assert "is stuck" in line and "turn 15" in line
 
@@ -84,9 +85,9 @@ def test_every_width_is_kept_and_the_bar_fills_it(world, trouble):
     for width in range(20, 200):
         table = Table(snapshot, width)
         for entry in outline(snapshot.sessions, Options()):
-            bar = table.line(entry, selected=True)
+            bar = selection_bar(table.line(entry), width)
             assert line_width(bar) == width and all("selected" in style for _, style in bar)
-        lines = [*header.title_lines(snapshot, width), *header.alert_lines(snapshot, width, 2)]
+        lines = [*header.title_lines(snapshot, width), *alert_lines(snapshot, width, 2)]
         assert max(map(line_width, [*lines, status_line(snapshot.sessions[0], width)])) <= width
 
 

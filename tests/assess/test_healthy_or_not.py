@@ -9,8 +9,8 @@ from tokwatch.core.model.snapshot import Alert
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources.outputs import is_red
 from tokwatch.core.words import MINUTE, SECOND
-from tokwatch.tui.text.monitor.header import alarming_rows, brief_alert
-from tokwatch.tui.text.monitor.now import now_cell
+from tokwatch.tui.text.monitor.activity import now_cell
+from tokwatch.tui.text.monitor.alerts import alarming_rows, brief_alert
 
 RED = "E   assert 101 == 100\nFAILED tests/test_tax.py::test_round - assert 101 == 100\n1 failed, 3 passed in 0.31s"
 

@@ -33,7 +33,8 @@ class Pane:
     async def settle(self):
         """Waits until the screen's jobs are done and drawn."""
         await self.pilot.pause()
-        await self.app.screen.wait_for_jobs()
+        while any(job.is_running for job in self.app.screen.jobs):
+            await self.pilot.pause()
         await self.pilot.pause()
 
     async def press(self, *keys):

@@ -13,7 +13,7 @@ from tokwatch.tui.documents.show import show_document
 from tokwatch.tui.text.kit.spans import line_width
 from tokwatch.tui.text.monitor.outline import Options
 from tokwatch.tui.text.monitor.tree import tree_text
-from tokwatch.tui.text.pages.detail import detail_page
+from tokwatch.tui.text.pages.agent import detail_page
 
 RECORDINGS = FIXTURES / "recordings"
 

@@ -13,8 +13,6 @@ from tokwatch.core.sources.protocol import Setup, Source
 from tokwatch.core.words import MINUTE, amount, plural
 from tokwatch.tui.app.host import Act, Host, Question, Step
 
-_CHECKING = "Checking the hook…"
-
 
 def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
     """Whether to stop the agent, or to ask it to wrap up."""
@@ -60,7 +58,7 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
         checked = check(may_install=False)
         return checked.act() if checked.act else checked
 
-    return Question(question.title, _CHECKING, prepare=check)
+    return Question(question.title, "Checking the hook…", prepare=check)
 
 
 def hand_over_question(host: Host, session: SessionView, agent: str) -> Question:

@@ -22,7 +22,7 @@ from tokwatch.tui.app.jobs import reraise
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.tree_screen import TreeScreen
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.monitor.header import alarming_rows, brief_alert
+from tokwatch.tui.text.monitor.alerts import alarming_rows, brief_alert
 from tokwatch.tui.text.monitor.table import fit_name
 
 if TYPE_CHECKING:

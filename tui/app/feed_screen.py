@@ -1,7 +1,6 @@
 """The screens about one agent: its feed, one item of that in full, and its detail."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
 from tokwatch.core.model.profile import Origin
@@ -14,16 +13,19 @@ from tokwatch.tui.app.pager import READING, Page, Pager
 from tokwatch.tui.text.kit.long_text import Lines, folded, inert, joined
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, plain, wrap
 from tokwatch.tui.text.monitor.pane import context_added
-from tokwatch.tui.text.pages.call import Section, call_facts, call_sections, section_lines, section_text
-from tokwatch.tui.text.pages.detail import detail_page, feed_head, item_line
+from tokwatch.tui.text.pages.agent import (
+    Section,
+    call_facts,
+    call_sections,
+    detail_page,
+    feed_head,
+    item_line,
+    section_lines,
+    section_text,
+)
 
 _REPORT_LINES = 10
 _COPIED_WIDTH = 160
-
-
-class _Found(NamedTuple):
-    session: SessionView
-    row: Row
 
 
 class AgentScreen(Pager):
@@ -32,44 +34,45 @@ class AgentScreen(Pager):
 
     def __init__(self, host: Host, session: str, agent: str, reader: FeedReader | None = None) -> None:
         super().__init__(host)
-        self._session, self._agent, self._reader = session, agent, reader or FeedReader(host.homes)
-        self._found: _Found | None = None
+        self._agent, self._reader = agent, reader or FeedReader(host.homes)
+        self._session_id = session
+        self.session: SessionView | None = None  # the one in which the agent was last found
 
     def basis(self) -> object:
         """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
-        for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session):
-            is_same_agent = session.id == self._session or is_unique_agent_id(self._agent)
+        for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session_id):
+            is_same_agent = session.id == self._session_id or is_unique_agent_id(self._agent)
             is_read = session.id not in self.host.snapshot.unread_controllers
             if is_same_agent and is_read and self._agent in session.rows:
-                self._found = _Found(session, session.rows[self._agent])
+                self.session = session
                 break
-        return self._found and self._found.row
+        return self.session and self.session.rows[self._agent]
 
     def page(self, width: int) -> Page:
-        return self.agent_page(*self._found, width) if self._found else READING
+        session = self.session  # this runs in a job, and the UI thread may replace it meanwhile
+        return self.agent_page(session, session.rows[self._agent], width) if session else READING
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         raise NotImplementedError
 
     def hints(self) -> list[Keys]:
-        if not self._found:
-            return []
-        return ending_keys(self._found.row, self._found.session) or [Keys.HAND_OVER]
+        ending = ending_keys(self.session.rows[self._agent], self.session) if self.session else []
+        return ending or [Keys.HAND_OVER]
 
     def action_end_agent(self, act: Act) -> None:
-        if self._found:
-            self.host.offer(act, self._found.session.id, self._agent)
+        if self.session:
+            self.host.offer(act, self.session.id, self._agent)
 
     def action_hand_over(self) -> None:
-        if self._found:
-            self.host.hand_over(self._found.session, self._agent)
+        if self.session:
+            self.host.hand_over(self.session, self._agent)
 
     def action_profile(self) -> None:
-        if self._found:
-            self.host.open_profile(self._found.session, self._agent)
+        if self.session:
+            self.host.open_profile(self.session, self._agent)
 
     def _push(self, screen: "AgentScreen") -> None:
-        screen._found = self._found
+        screen.session = self.session
         self.app.push_screen(screen)
 
 
@@ -113,10 +116,10 @@ class FeedScreen(AgentScreen):
         return Page(joined([above, item_lines(width)]), links, lambda link: self._open(targets[link]), keys, text)
 
     def action_info(self) -> None:
-        self._push(DetailScreen(self.host, self._session, self._agent, self._reader))
+        self._push(DetailScreen(self.host, self._session_id, self._agent, self._reader))
 
     def _open(self, item: FeedItem) -> None:
-        self._push(ItemScreen(self.host, self._session, self._agent, self._reader, item))
+        self._push(ItemScreen(self.host, self._session_id, self._agent, self._reader, item))
 
     def _is_wanted(self, item: FeedItem, names: dict[str, str]) -> bool:
         if not self.filter:
@@ -135,7 +138,7 @@ class ItemScreen(AgentScreen):
     def basis(self) -> object:
         """A call's result, and then the context that it added, come by the next turn. After that nothing changes."""
         row = super().basis()
-        is_complete = self._found and self._item.result and len(self._found.row.turns) > self._item.turn
+        is_complete = self.session and self._item.result and len(self.session.rows[self._agent].turns) > self._item.turn
         return None if is_complete else row
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
@@ -167,7 +170,7 @@ def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedRe
     call, given = origin.call, origin.input
     item = FeedItem(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
     screen = ItemScreen(host, session.id, origin.agent, reader, item)
-    screen._found = _Found(session, session.rows[origin.agent])
+    screen.session = session
     return screen
 
 

@@ -3,7 +3,6 @@
 Textual's thread workers are not used, because the app waits for them before it quits.
 """
 
-import asyncio
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -24,8 +23,6 @@ class Job:
     def __init__(self, screen: MessagePump, redraw: Callable[[], None]) -> None:
         self._screen, self._redraw = screen, redraw
         self._thread: threading.Thread | None = None
-        self._idle = asyncio.Event()
-        self._idle.set()
 
     @property
     def is_running(self) -> bool:
@@ -50,7 +47,6 @@ class Job:
                 self._redraw()
 
         self._thread = thread = threading.Thread(target=run, name="job", daemon=True)
-        self._idle.clear()
         thread.start()
 
     def stop_if_abandoned(self) -> None:
@@ -60,10 +56,6 @@ class Job:
 
     def abandon(self) -> None:
         self._thread = None
-        self._idle.set()
-
-    async def wait(self) -> None:
-        await self._idle.wait()
 
 
 def reraise(error: Exception) -> None:

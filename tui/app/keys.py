@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.tui.text.kit.spans import Line, flow
-from tokwatch.tui.text.monitor.guard import ways_to_end
+from tokwatch.tui.text.monitor.activity import ways_to_end
 
 FAR = 10**9  # more lines than any page has
 
@@ -96,7 +96,3 @@ def key_hints(keys: Sequence[Keys], width: int, kept: int = 2) -> Line:
     while len(lines := flow(items, ("  ", ""), width)) > 1:
         del items[max(len(items) - 1 - kept, 0)]
     return lines[0]
-
-
-def key_help() -> dict[str, str]:
-    return {key.value.label: key.value.help for key in Keys if key.value.help}

@@ -3,7 +3,7 @@
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import MINUTE
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings, key_help
+from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.kit.spans import BLANK, Line, under_headings, wrap
 from tokwatch.tui.text.monitor.limits import points_title, shares_of
@@ -64,7 +64,8 @@ class HelpScreen(Pager):
         marks = [
             line for (glyph, style), text in legend.items() for line in wrap(text, width, lead=(f"{glyph}  ", style))
         ]
-        keys, columns = entries(key_help(), 9), entries(_COLUMNS, 7)
+        keys = entries({key.value.label: key.value.help for key in Keys if key.value.help}, 9)
+        columns = entries(_COLUMNS, 7)
         if shares := shares_of(self.host.snapshot):
             columns += entries({points_title(shares): _POINTS}, 7)
         else:

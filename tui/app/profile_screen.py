@@ -89,7 +89,9 @@ class ProfileScreen(View):
             self.top, described = 0, self.selected
         else:
             described = top
-            self.selected = next((node for node in self.selected.lineage if node in top.children), None) or _first(top)
+            self.selected = next(
+                (node for node in self.selected.lineage if node in top.children), None
+            ) or _first_child(top)
         if self._rows or top.parent:
             lines.append([(flame.trail(described, width), "bold")])
         lines += flame.figure_lines(described, whole, width)
@@ -179,7 +181,7 @@ class ProfileScreen(View):
     def _zoom_in(self, node: Node) -> None:
         if not self._zooms or (node.children and node is not self._zooms[-1]):
             self._zooms.append(node)
-            self.selected, self.top = _first(node), 0
+            self.selected, self.top = _first_child(node), 0
 
     def action_zoom(self) -> None:
         if origin := self.selected.part.origin:
@@ -207,5 +209,5 @@ class ProfileScreen(View):
             self._copying.start(lambda: flame.indented(top, whole), self.host.copy)
 
 
-def _first(node: Node) -> Node:
+def _first_child(node: Node) -> Node:
     return node.children[0] if node.children else node

@@ -6,8 +6,9 @@ from tokwatch.core.words import clean, plural
 from tokwatch.tui.app.host import Act, Host
 from tokwatch.tui.app.keys import Keys, bindings, ending_keys, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, spread, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, selection_bar, spread, wrap
 from tokwatch.tui.text.monitor import header
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, keys_that_act
 from tokwatch.tui.text.monitor.limits import without_reset
 from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, outline, worth_watching
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
@@ -68,10 +69,8 @@ class TreeScreen(View):
         room = max(height - len(above) - len(notes) - 1, 1)
         self._tree_top = len(above)
         self._lay_out(snapshot, _tree_room(snapshot, room))
-        rows = [
-            table.line(entry, index == self.cursor)
-            for index, entry in enumerate(self.entries[self.top : self.top + self.room], self.top)
-        ]
+        rows = [table.line(entry) for entry in self.entries[self.top : self.top + self.room]]
+        rows[self.cursor - self.top] = selection_bar(rows[self.cursor - self.top], width)
         if self.options.filter and len(self.entries) == len(snapshot.sessions) < room:
             rows.append([(fit("  no agent matches", width), "dim")])
         body = padded(rows + self._pane(width, room - len(rows)), room)
@@ -182,7 +181,7 @@ class TreeScreen(View):
         self._change(self.options._replace(by_task=not self.options.by_task))
 
     def action_next_alert(self) -> None:
-        urgent = [(session.id, row.id) for session, row in header.alarming_rows(self.host.snapshot.sessions)]
+        urgent = [(session.id, row.id) for session, row in alarming_rows(self.host.snapshot.sessions)]
         if urgent and self.entries:
             current = self.entries[self.cursor].key
             self._chosen = urgent[(urgent.index(current) + 1) % len(urgent) if current in urgent else 0]
@@ -221,8 +220,8 @@ class TreeScreen(View):
 
     def action_end_agent(self, act: Act) -> None:
         """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
-        alarming = [] if self._chosen else header.alarming_rows(self.host.snapshot.sessions)
-        offered = ((session, row) for session, row in alarming if act in header.keys_that_act(row, session).values())
+        alarming = [] if self._chosen else alarming_rows(self.host.snapshot.sessions)
+        offered = ((session, row) for session, row in alarming if act in keys_that_act(row, session).values())
         if selection := next(offered, self.selection):
             session, row = selection
             self.host.offer(act, session.id, row.id if row else CONTROLLER)
@@ -245,8 +244,8 @@ def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
 def _news_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
     """Alerts, advice and a gap. The first two alerts take the place of the all-clear and the gap, so no row moves."""
     usual = 1 if height < 16 else 2
-    alarming = len(header.alarming_rows(snapshot.sessions))
-    alerts = header.alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
+    alarming = len(alarming_rows(snapshot.sessions))
+    alerts = alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
     if not alerts and any(session.live for session in snapshot.sessions):
         alerts = [[(fit("· No alerts so far" if snapshot.unread_files else "· No alerts", width), "dim")]]
     advice = header.advice_line(snapshot, width) if with_advice else None

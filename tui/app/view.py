@@ -30,17 +30,12 @@ class View(Screen[None]):
         self.room = 1  # how many lines are in view
         self.filter = ""
         self._is_typing = False
-        self._jobs: list[Job] = []
+        self.jobs: list[Job] = []
 
     def new_job(self) -> Job:
         """Makes a job whose results redraw this screen, and which is abandoned when the screen closes."""
-        self._jobs.append(Job(self, self.draw))
-        return self._jobs[-1]
-
-    async def wait_for_jobs(self) -> None:
-        """Returns once every result is drawn, those of jobs that a result started too."""
-        while running := [job for job in self._jobs if job.is_running]:
-            await running[0].wait()
+        self.jobs.append(Job(self, self.draw))
+        return self.jobs[-1]
 
     def compose(self) -> ComposeResult:
         yield self.canvas
@@ -95,7 +90,7 @@ class View(Screen[None]):
         self.draw()
 
     def on_unmount(self) -> None:
-        for job in self._jobs:
+        for job in self.jobs:
             job.abandon()
 
     def on_resize(self) -> None:

@@ -38,9 +38,5 @@ def run(arguments: Namespace) -> None:
             from tokwatch.tui.text.monitor.tree import answers_text, tree_text
 
             width = terminal_width()
-            print_lines(
-                [
-                    *tree_text(snapshot, width, Options(by_task=arguments.by_task)),
-                    *answers_text(snapshot, catalog.sources, width),
-                ]
-            )
+            tree = tree_text(snapshot, width, Options(by_task=arguments.by_task))
+            print_lines(tree + answers_text(snapshot, catalog.sources, width))

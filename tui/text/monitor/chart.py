@@ -30,11 +30,16 @@ def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]
     return [*_with_scale(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
 
 
-def legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
+def chart_legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
     used = set(_marks(row, thresholds).values())
     marks = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn threshold")]
     items = [(_READ, "cache read"), (_WRITE, "written"), *(mark for mark in marks if mark[0] in used)]
-    return flow([[symbol, (f" {meaning}", "dim")] for symbol, meaning in items], ("  ", ""), width)
+    return legend(items, width)
+
+
+def legend(items: list[tuple[Span, str]], width: int) -> list[Line]:
+    """Each symbol with its meaning, on as many lines as they need. A symbol may be empty."""
+    return flow([[symbol, (f" {text}" if symbol[0] else text, "dim")] for symbol, text in items], ("  ", ""), width)
 
 
 def _buckets(turns: int, width: int) -> list[range]:

@@ -27,8 +27,8 @@ from tokwatch.tui.text.kit.spans import (
     width_of,
     wrap,
 )
+from tokwatch.tui.text.monitor.activity import act_line, guard_status
 from tokwatch.tui.text.monitor.chart import context_chart
-from tokwatch.tui.text.monitor.guard import act_line, guard_status
 from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.monitor.table import GLYPHS, fit_name, short_model
 

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount, wall_clock
 from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, line_width
-from tokwatch.tui.text.monitor.header import VERDICT_STYLES, advice_wordings, alarming_rows, alert_mark, brief_alert
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_mark, brief_alert
+from tokwatch.tui.text.monitor.header import VERDICT_STYLES, advice_wordings
 from tokwatch.tui.text.monitor.limits import gauge_wordings, limit_wordings
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name
 

@@ -11,21 +11,9 @@ from tokwatch.core.model.limits import points, short_name
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
-from tokwatch.tui.text.kit.spans import (
-    Line,
-    Span,
-    clip,
-    first_fitting,
-    fit,
-    left,
-    line_width,
-    selection_bar,
-    spread,
-    width_of,
-)
-from tokwatch.tui.text.monitor.guard import guard_status
+from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, left, line_width, spread, width_of
+from tokwatch.tui.text.monitor.activity import guard_status, now_cell
 from tokwatch.tui.text.monitor.limits import points_cell, points_title, shares_of, without_reset
-from tokwatch.tui.text.monitor.now import now_cell
 from tokwatch.tui.text.monitor.outline import Entry
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -130,15 +118,13 @@ class Table:
         name = [("  " + left(note or "AGENT", self._name_width), "accent" if note else "dim")]
         return self._join(name, cells, titles=True)
 
-    def line(self, entry: Entry, selected: bool = False) -> Line:
+    def line(self, entry: Entry) -> Line:
         session = next(session for session in self._snapshot.sessions if session.id == entry.key[0])
         if entry.kind == "agent":
-            line = self._agent_line(entry, session)
-        elif entry.kind == "session":
-            line = _session_line(session, self._snapshot, self.width)
-        else:
-            line = self._sum_line(entry, session)
-        return selection_bar(line, self.width) if selected else line
+            return self._agent_line(entry, session)
+        if entry.kind == "session":
+            return _session_line(session, self._snapshot, self.width)
+        return self._sum_line(entry, session)
 
     def _sum_line(self, entry: Entry, session: SessionView) -> Line:
         rows = [session.rows[agent] for agent in entry.members]

@@ -6,6 +6,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.monitor import header
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_mark, drift_lines, without_repeats
 from tokwatch.tui.text.monitor.limits import elsewhere_note, points_title, shares_of
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.table import Table, session_name
@@ -14,10 +15,10 @@ from tokwatch.tui.text.monitor.table import Table, session_name
 def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     sessions, table = snapshot.sessions, Table(snapshot, width)
     lines = header.title_lines(snapshot, width)
-    lines += header.drift_lines(snapshot, width)
-    for _, row in header.alarming_rows(sessions):
+    lines += drift_lines(snapshot, width)
+    for _, row in alarming_rows(sessions):
         first, *others = (alert for alert in row.alerts if alert.level != "hint")
-        mark, style = header.alert_mark(row)
+        mark, style = alert_mark(row)
         findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
         lines += wrap(" · ".join([first.message, *findings]), width, style, (mark, style))
     for session in sessions:
@@ -37,7 +38,7 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     lines: list[Line] = []
     for row in (session.rows[agent] for agent in reversed(session.order)):
-        for alert in header.without_repeats(row, session).alerts:
+        for alert in without_repeats(row, session).alerts:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if overhead := header.overhead_sentence(session.overhead, session.totals):

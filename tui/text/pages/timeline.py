@@ -7,19 +7,8 @@ from typing import NamedTuple
 from tokwatch.core.detail.timeline import Axis, Kind, Moment, Timeline
 from tokwatch.core.model.snapshot import URGENCY, Row
 from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
-from tokwatch.tui.text.kit.spans import (
-    BLANK,
-    Line,
-    Span,
-    clip,
-    first_fitting,
-    flow,
-    heading,
-    left,
-    merged,
-    width_of,
-    wrap,
-)
+from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, heading, left, merged, width_of, wrap
+from tokwatch.tui.text.monitor.chart import legend
 from tokwatch.tui.text.monitor.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
 _WORKED, _PAUSED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
@@ -198,17 +187,13 @@ def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: i
 
 def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
     symbols = [_WORKED, _PAUSED, _STUCK, *_MARKS.values()]
-    items: list[Line] = [
-        [(symbol, style), (f" {_MEANINGS[symbol]}", "dim")]
-        for symbol, style in symbols
-        if symbol in used and symbol in _MEANINGS
-    ]
+    items = [(symbol, _MEANINGS[symbol[0]]) for symbol in symbols if symbol[0] in used and symbol[0] in _MEANINGS]
     if idle := [cell.stop - cell.start + 1 for cell in axis.cells if cell.is_break]:
         lengths = ", ".join(map(age, idle)) if len(idle) <= 3 else f"{age(sum(idle))} in all"
-        items.append([_BREAK, (f" idle {lengths}", "dim")])
+        items.append((_BREAK, f"idle {lengths}"))
     if width >= _WIDE and axis.step >= MINUTE:
-        items.append([(f"a cell is about {age(axis.step)}", "dim")])
-    return flow(items, ("  ", ""), width)
+        items.append((("", ""), f"a cell is about {age(axis.step)}"))
+    return legend(items, width)
 
 
 def _log(timeline: Timeline, width: int) -> TimelinePage:

@@ -1,15 +1,21 @@
-"""An agent's detail, and the head and lines of its feed."""
+"""The pages about one agent: its feed, one item of the feed in full, and its info."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
+
+import orjson
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import EXPIRED, FORECAST_TURNS, UNEXPLAINED, forecast
 from tokwatch.core.detail.feed import Feed, FeedItem, cause_of
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
-from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView
+from tokwatch.core.model.events import Outcome
+from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, ToolCall
 from tokwatch.core.sources.commands import describe
-from tokwatch.core.words import amount, clean, duration, estimate, percent, plural
+from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural
+from tokwatch.tui.text.kit.long_text import folded, inert, joined
 from tokwatch.tui.text.kit.spans import (
     BLANK,
     LazyLine,
@@ -21,8 +27,8 @@ from tokwatch.tui.text.kit.spans import (
     under_headings,
     wrap,
 )
-from tokwatch.tui.text.monitor.chart import context_chart, legend
-from tokwatch.tui.text.monitor.guard import act_line, ways_to_end
+from tokwatch.tui.text.monitor.activity import act_line, ways_to_end
+from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text, overhead_sentence
 from tokwatch.tui.text.monitor.pane import call_line
 from tokwatch.tui.text.monitor.table import GLYPHS, LEVEL_STYLES, short_model
@@ -33,8 +39,7 @@ _PROMPT_CHARACTERS = 50_000
 def feed_head(row: Row, width: int) -> list[Line]:
     """In a narrow pane: the facts that fit on a line, and only the first alert in full."""
     is_narrow = width < 60
-    kept = 1 if is_narrow else None
-    lines = [*_name(row, width), *_about(row, width)[:kept], *_spend(row, width)[:kept]]
+    lines = _name_and_facts(row, width, 1 if is_narrow else None)
     for index, alert in enumerate(row.alerts):
         lines += _alert(alert, width, briefly=is_narrow and index > 0)
     return lines
@@ -57,7 +62,7 @@ def detail_page(
     sections: dict[str, list[Line]] = {}
     if row.turns.rows:
         sections = {
-            "Context per turn": context_chart(row, width, 8, thresholds) + legend(row, width, thresholds),
+            "Context per turn": context_chart(row, width, 8, thresholds) + chart_legend(row, width, thresholds),
             "Cache rebuilds": _rebuilds(row, width),
             "Start-up overhead": _startup(row, session, width),
         }
@@ -76,14 +81,11 @@ def detail_page(
     return lines
 
 
-def _name(row: Row, width: int) -> list[Line]:
-    glyph, style = GLYPHS[row.state]
-    return wrap(row.name, width, "bold", (f"{glyph} ", style))
-
-
-def _about(row: Row, width: int) -> list[Line]:
+def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list[Line]:
+    """The agent's name, then what it is and what it has spent, each of those two cut to `most_lines`."""
+    (glyph, style), totals = GLYPHS[row.state], row.totals
     origin = {True: " (inherited)", False: " (chosen for it)", None: ""}[row.inherits_model]
-    facts = [
+    about = [
         row.state + (f": {row.doing}" if row.doing else ""),
         short_model(row.model) + origin if row.model else "",
         f"{row.effort} effort" if row.effort else "",
@@ -91,12 +93,7 @@ def _about(row: Row, width: int) -> list[Line]:
         row.agent_type if row.role != "controller" else "",
         duration(row.since - row.started) if row.started and row.since > row.started else "",
     ]
-    return fact_lines([(fact, "dim") for fact in facts], width)
-
-
-def _spend(row: Row, width: int) -> list[Line]:
-    totals = row.totals
-    facts = [
+    spend = [
         plural(len(row.turns), "turn"),
         f"{amount(row.context)} context",
         cost_text(totals),
@@ -104,11 +101,13 @@ def _spend(row: Row, width: int) -> list[Line]:
         f"{amount(totals.cache_write)} written",
         f"{amount(totals.output)} output",
     ]
-    return fact_lines([(fact, "") for fact in facts], width)
+    lines = wrap(row.name, width, "bold", (f"{glyph} ", style))
+    lines += fact_lines([(fact, "dim") for fact in about], width)[:most_lines]
+    return lines + fact_lines([(fact, "") for fact in spend], width)[:most_lines]
 
 
 def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
-    lines = [*_name(row, width), *_about(row, width), *_spend(row, width)]
+    lines = _name_and_facts(row, width)
     if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
         ahead = forecast(row.turns, prices)
         lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
@@ -148,10 +147,9 @@ def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
     startup = row.startup
     share = percent(startup.first_turn + startup.reread, row.in_session.tokens)
     lines = wrap(f"{amount(startup.tokens)} before any work; with re-reads, {share} of its tokens.", width)
-    overhead = overhead_sentence(session.overhead, session.totals)
-    return (
-        lines + wrap(f"In the whole session, {overhead[0].lower()}{overhead[1:]}", width, "dim") if overhead else lines
-    )
+    if overhead := overhead_sentence(session.overhead, session.totals):
+        lines += wrap(f"In the whole session, {overhead[0].lower()}{overhead[1:]}", width, "dim")
+    return lines
 
 
 def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:
@@ -162,3 +160,83 @@ def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:
     mark = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
     what = (tools, "") if tools else ("reply", "dim")
     return clip([(f"{index + 1:>4}", "dim"), (figures, ""), (f"{mark} ", "write bold"), what], width)
+
+
+_OUTCOME_STYLES: dict[Outcome, str] = {"ok": "good", "failed": "failed", "refused": "warning", "running": "good"}
+_BLOCKS = {  # the fields that stand under a heading of their own, however short
+    "command": ("Command", "accent"),
+    "old_string": ("Old text", "failed"),
+    "new_string": ("New text", "good"),
+}
+_SHORT_FIELD = 300
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+    style: str = ""
+
+
+def call_sections(call: ToolCall, given: str, result: str) -> list[Section]:
+    sections = _input_sections(given)
+    if not call.end:
+        return [*sections, Section("Result", "None yet.", "dim")]
+    return [*sections, Section("Result", result) if result.strip() else Section("Result", "No text.", "dim")]
+
+
+def call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
+    facts = [(call.start.name, "bold"), (call.outcome, _OUTCOME_STYLES[call.outcome]), (f"turn {call.turn}", "")]
+    if call.end and 0 < call.start.time <= call.end.time:
+        took = call.end.time - call.start.time
+        facts.append((f"took {took / SECOND:.1f}s" if took < 2 * MINUTE else f"took {duration(took)}", ""))
+    if added is not None:
+        facts.append((f"+{amount(added)} context", ""))
+    return fact_lines(facts, width)
+
+
+def section_lines(head: list[Line], sections: list[Section], width: int) -> Sequence[Line]:
+    parts: list[Sequence[Line]] = [head]
+    for section in sections:
+        parts += [[BLANK, heading(section.title, width)], folded(section.text, width, section.style)]
+    return joined(parts)
+
+
+def section_text(sections: list[Section]) -> str:
+    """Not wrapped, so that a command can be pasted."""
+    return "\n\n".join(f"{section.title}:\n{inert(section.text).rstrip()}" for section in sections)
+
+
+def _input_sections(given: str) -> list[Section]:
+    try:
+        fields = orjson.loads(given)
+    except orjson.JSONDecodeError:
+        fields = None
+    if not isinstance(fields, dict):
+        return [Section("Input", given)] if given else []
+    short, blocks = [], []
+    for name, text in _flattened(fields):
+        if name in _BLOCKS:
+            title, style = _BLOCKS[name]
+            blocks.append(Section(title, text, style))
+        elif "\n" in text or len(text) > _SHORT_FIELD:
+            blocks.append(Section(_label(name).capitalize(), text))
+        else:
+            short.append(f"{_label(name)}: {text}")
+    return [Section("Input", "\n".join(short)), *blocks] if short else blocks
+
+
+def _flattened(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
+    """Each plain value with the name of its field, in order. Not by recursion, as the input may nest deeply."""
+    waiting = list(reversed(fields.items()))
+    while waiting:
+        name, value = waiting.pop()
+        if isinstance(value, dict) and value:
+            waiting += reversed(value.items())
+        elif isinstance(value, list) and value:
+            waiting += [(name, each) for each in reversed(value)]
+        else:
+            yield name, value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _label(name: str) -> str:
+    return clean(name.replace("_", " "))

@@ -1,12 +1,21 @@
-"""The NOW column: what an agent is doing, in a few words."""
+"""What an agent is doing, and what the guard has asked of it or done to it, in a few words."""
+
+from typing import NamedTuple
 
 from tokwatch.core.assess.alerts import awaited_words, call_words, need_words
-from tokwatch.core.model.snapshot import CLOCK_STEP, Row
+from tokwatch.core.model.events import Guarded
+from tokwatch.core.model.snapshot import CLOCK_STEP, Row, SessionView
 from tokwatch.core.words import MINUTE, age, plural
-from tokwatch.tui.text.kit.spans import Span, first_fitting, fit, width_of
+from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, width_of
 
 _OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _CALLS_THAT_ARE_NEWS = 4
+_ACTS = {
+    "note": ("wrap-up sent", "accent"),
+    "denial": ("denied by tokwatch", "warning"),
+    "stop": ("stopped by tokwatch", "warning"),
+    "news": ("told by tokwatch", "accent"),
+}
 
 
 def now_cell(row: Row, now: int, width: int) -> Span:
@@ -16,16 +25,8 @@ def now_cell(row: Row, now: int, width: int) -> Span:
         when = f" {age(elapsed)} ago" if elapsed >= MINUTE else ""
         ending, why = row.state + when, f": {row.doing}" if row.doing else ""
         if stuck := next((alert for alert in row.alerts if alert.rule == "stuck"), None):
-            short = f"{row.state}, {stuck.brief}"
-            return first_fitting(
-                (
-                    f"{ending}{why}, {stuck.brief}: {stuck.evidence}",
-                    f"{ending}{why}, {stuck.brief}",
-                    short,
-                    stuck.brief,
-                ),
-                width,
-            ), "warning dim"
+            long, short = f"{ending}{why}, {stuck.brief}", f"{row.state}, {stuck.brief}"
+            return first_fitting((f"{long}: {stuck.evidence}", long, short, stuck.brief), width), "warning dim"
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
@@ -62,3 +63,40 @@ def _activity(row: Row) -> Span:
     if not row.is_thinking or last.outcome == "running" or last.start.kind == "dispatch":
         return row.doing, ""
     return f"{_OUTCOME_MARKS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"
+
+
+class GuardStatus(NamedTuple):
+    long: str
+    short: str
+    style: str
+
+
+def guard_status(row: Row) -> GuardStatus | None:
+    """The most serious step that the guard has taken, or is to take, in the agent's present run."""
+    kinds = [act.event.kind for act in row.guard if act.event.time >= row.run_began]
+    if row.ended:
+        return GuardStatus("stopped", "stopped", "dim") if "stop" in kinds else None
+    if row.request == "stopping":
+        return GuardStatus("stopping", "stopping", "warning")
+    if denials := kinds.count("denial"):
+        return GuardStatus(f"denied ×{denials}", f"denied×{denials}", "warning")
+    if row.ignored_for:
+        return GuardStatus(f"ignored for {plural(row.ignored_for, 'turn')}", "↩ignored", "warning")
+    if row.request == "pending":
+        return GuardStatus("wrap-up pending", "↩pending", "accent")
+    if row.request == "delivered" or "note" in kinds:
+        return GuardStatus("wrap-up sent", "↩sent", "accent")
+    return None
+
+
+def ways_to_end(row: Row, session: SessionView) -> dict[str, str]:
+    """The keys that can end this agent, and what each does. It is no use asking one to wrap up a second time."""
+    if not session.traits.has_guard or row.role != "subagent" or row.ended:
+        return {}
+    return {"x": "stop"} if guard_status(row) else {"w": "wrap up", "x": "stop"}
+
+
+def act_line(turn: int, act: Guarded, width: int) -> Line:
+    what, style = _ACTS[act.kind]
+    words = f"  {act.words}" if act.kind == "news" else ""
+    return clip([(f"{max(turn, 0):>4} ", "dim"), (f"↩ {what}", style), (words, "dim")], width)

@@ -1,0 +1,176 @@
+"""The agents' alerts as lines above the tree, and in short for the status line and the title."""
+
+from msgspec.structs import replace
+
+from tokwatch.core.assess.alerts import need_words
+from tokwatch.core.model.snapshot import Alert, Row, SessionView, Snapshot, pressing_first
+from tokwatch.core.words import amount
+from tokwatch.tui.text.kit.spans import (
+    DOT,
+    Line,
+    Span,
+    first_fitting,
+    fit,
+    line_width,
+    width_of,
+    wrap,
+)
+from tokwatch.tui.text.monitor.activity import ways_to_end
+from tokwatch.tui.text.monitor.limits import is_locked_out
+from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name, session_name
+
+_SHORTEST_NAME = 11
+_SHORTEST_EVIDENCE = 12
+_ENDING_IT_HELPS = ("limit", "stuck", "ignored", "loop", "turns", "outlier", "context")
+
+
+def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
+    """At most `room` lines, the most urgent first."""
+    lines, rows = drift_lines(snapshot, width), alarming_rows(snapshot.sessions)
+    shown = rows[: max(room - len(lines), 0)]
+    for position, (session, row) in enumerate(shown, 1):
+        more = f" +{len(rows) - len(shown)}" if position == len(shown) < len(rows) else ""
+        height = room - len(lines) - (len(shown) - position)
+        lines += _alert_text(_named_by_session(row, session, snapshot), session, more, width, height)
+    return lines
+
+
+def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
+    """One line if any usage could not be read, else none."""
+    replies = sum(session.unreadable_replies for session in snapshot.sessions)
+    if not replies:
+        return []
+    counted = f"{replies:,} {'reply has' if replies == 1 else 'replies have'}"
+    choices = (
+        f"{counted} no readable usage, so the figures are too low. The format may have changed: update tokwatch",
+        f"Figures too low: {counted} no readable usage. Update tokwatch",
+        "Figures too low: usage unreadable",
+    )
+    return [[("▲ " + first_fitting(choices, width - 2), "critical")]]
+
+
+def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:
+    """The most pressing first. An agent that waits for the user is among them before its alert is due."""
+    found = []
+    for session in sessions:
+        rows = {row.id: told for row in session.alarming if (told := without_repeats(row, session)).urgency}
+        for row in (session.rows[agent] for agent in session.active):
+            if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
+                need = need_words(row)
+                rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
+        found += [(session, row) for row in rows.values()]
+    return sorted(found, key=lambda pair: pressing_first(pair[1]))
+
+
+def without_repeats(row: Row, session: SessionView) -> Row:
+    """While a limit is reached, drops the alerts for its refusals, and its reset, which the advice or title has."""
+    if not any(limit.reached for limit in session.meter.limits):
+        return row
+    alerts = []
+    for alert in row.alerts:
+        if alert.rule == "limit":
+            alerts.append(alert._replace(finding=alert.without_reset or alert.finding))
+        elif alert.rule != "failed" or not is_locked_out(row, session):
+            alerts.append(alert)
+    return replace(row, alerts=tuple(alerts))
+
+
+def alert_mark(row: Row) -> Span:
+    """What a line about the row's alerts begins with, and the style of that line."""
+    return ("? ", "accent bold") if row.alerts[0].rule == "waiting" else ("▲ ", LEVEL_STYLES[row.urgency])
+
+
+def _named_by_session(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
+    """Among several sessions, a controller goes by its session's name."""
+    if row.role != "controller" or len(snapshot.sessions) == 1:
+        return row
+    name = session_name(session, snapshot)
+    return replace(row, name=name, alerts=tuple(a._replace(subject=a.subject and name) for a in row.alerts))
+
+
+def _alert_text(row: Row, session: SessionView, more: str, width: int, height: int) -> list[Line]:
+    """All of an agent's alerts as one item. What needs the user is always one line; the rest may wrap."""
+    first, (mark, style) = row.alerts[0], alert_mark(row)
+    room = width - len(mark) - len(more)
+    others = _other_alerts(row)
+    offered = keys_that_act(row, session)
+    keys, first_key = key_spans(offered), key_spans(dict(list(offered.items())[:1]))
+    wordings = [(first.message + others, keys)]
+    if first.needs_the_user:
+        gist = brief_alert(row, room)
+        wordings += [(first.message, keys), (gist, keys), (gist, first_key)]
+        beside_keys = room - line_width(first_key)
+        if first.rule == "ignored":  # the way out matters more than the count, which the tail has
+            wordings.append((fit_name(row.name, max(beside_keys - len(": ignored"), 4)) + ": ignored", keys))
+        if first.rule == "limit" and beside_keys >= len(first.brief) + 2 + _SHORTEST_NAME:
+            wordings.append((brief_alert(row, beside_keys), first_key))
+        wordings.append((first.message, []))
+    else:
+        wordings += [(first.message + others, []), (first.message, [])]
+    for text, shown_keys in wordings:
+        if width_of(text) + line_width(shown_keys) <= room:
+            return [[(mark + text + more, style), *shown_keys]]
+    whole = wrap(first.message + more, width, style, (mark, style))
+    if len(whole) <= height and first.rule not in ("waiting", "stuck", "limit"):
+        return whole
+    return [[(mark + brief_alert(row, room) + more, style)]]
+
+
+def keys_that_act(row: Row, session: SessionView) -> dict[str, str]:
+    """The keys that an alert's line offers, and what each does."""
+    would_help = row.state == "running" and row.request != "stopping" and row.alerts[0].rule in _ENDING_IT_HELPS
+    return ways_to_end(row, session) if would_help else {}
+
+
+def key_spans(keys: dict[str, str]) -> list[Span]:
+    return [span for key, does in keys.items() for span in (DOT, (key, "bold"), (f" {does}", "dim"))]
+
+
+def brief_alert(row: Row, width: int) -> str:
+    """The row's alerts in one short line. The name is cut before the evidence is."""
+    if row.alerts[0].rule in ("waiting", "stuck"):
+        return _gist(row, width)
+    if row.alerts[0].rule == "limit":
+        return _limit_gist(row, width)
+    if row.alerts[0].rule == "failed" and row.was_stopped_by_the_guard and row.turns.rows:
+        return _stopped_gist(row, width)
+    briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
+    evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
+    return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
+
+
+def _stopped_gist(row: Row, width: int) -> str:
+    when = f": stopped at turn {len(row.turns)}"
+    gists = (f"{when}; each turn re-read {amount(row.context)}", when, ": stopped")
+    gist = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
+    return fit(fit_name(row.name, max(width - len(gist), 4)) + gist, width)
+
+
+def _limit_gist(row: Row, width: int) -> str:
+    """Names the agent that uses most, which need not be the row's."""
+    alert, others = row.alerts[0], _other_alerts(row)
+    room = width - len(alert.brief) - 2
+    if not alert.evidence or room < 4:
+        return first_fitting((alert.brief + others, alert.brief), width)
+    who = f"{alert.brief}: {fit_name(alert.evidence, room)}"
+    most = " used most" if alert.level == "critical" else " is using most"
+    return first_fitting((who + most + others, who + most, who), width)
+
+
+def _gist(row: Row, width: int) -> str:
+    """For a stuck or waiting agent: who, what is wrong, and with which command."""
+    alert = row.alerts[0]
+    what, about = " " + (need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief), alert.evidence
+    room = width - len(what)
+    if alert.rule == "stuck":
+        name = fit_name(row.name, max(room - 2 - width_of(about), min(max(_SHORTEST_NAME, room // 3), room), 4))
+    else:
+        name = fit_name(row.name, max(room, 4))
+    room -= width_of(name) + 2
+    if about and room >= min(width_of(about), _SHORTEST_EVIDENCE if alert.rule == "waiting" else 4):
+        what += f": {fit(about, room)}"
+    return first_fitting((name + what + _other_alerts(row), name + what), width)
+
+
+def _other_alerts(row: Row) -> str:
+    return "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")
