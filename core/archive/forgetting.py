@@ -11,33 +11,34 @@ from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.tree.to_history import call_ids_before, without_calls_before
 
 
-class Forgetting(NamedTuple):
+class ToForget(NamedTuple):
     homes: list[str] | None  # None for all
     until: int
     sessions: set[str]
     calls: int
 
 
-def what_to_forget(history: History, homes: list[str] | None, until: int, project: str) -> Forgetting:
-    streams = history.all_streams(homes) if os.path.exists(history.path) else []
-    if project and streams:
-        members = [GroupMember(kept.session, kept.project, last_part(kept.project)) for kept in streams]
+def what_to_forget(history: History, homes: list[str] | None, until: int, project: str) -> ToForget:
+    """Finds the sessions and counts the calls that `forget` would remove. It changes nothing."""
+    records = history.all_streams(homes) if os.path.exists(history.path) else []
+    if project and records:
+        members = [GroupMember(record.session, record.project, last_part(record.project)) for record in records]
         wanted = sessions_of_project(members, project, by_part=False)  # `shop` must never remove `shop-api`
-        streams = [kept for kept in streams if kept.session in wanted]
+        records = [record for record in records if record.session in wanted]
     sessions: set[str] = set()
     calls: set[str] = set()  # a fork's copies count once
-    for kept in streams:
-        found = call_ids_before(kept, until)
-        if found or kept.last_call < until:
-            sessions.add(kept.session)
+    for record in records:
+        found = call_ids_before(record, until)
+        if found or record.last_call < until:
+            sessions.add(record.session)
             calls.update(found)
-    return Forgetting(homes, until, sessions, len(calls))
+    return ToForget(homes, until, sessions, len(calls))
 
 
-def forget(history: History, forgetting: Forgetting) -> None:
-    def what_stays(kept: HistoryRecord) -> HistoryRecord | None:
-        if kept.session not in forgetting.sessions:
-            return kept
-        return None if forgetting.until == OPEN else without_calls_before(kept, forgetting.until)
+def forget(history: History, to_forget: ToForget) -> None:
+    def what_stays(record: HistoryRecord) -> HistoryRecord | None:
+        if record.session not in to_forget.sessions:
+            return record
+        return None if to_forget.until == OPEN else without_calls_before(record, to_forget.until)
 
-    history.rewrite(forgetting.homes, what_stays)
+    history.rewrite(to_forget.homes, what_stays)

@@ -1,27 +1,26 @@
-"""Reads some bundles through the same ledger as the monitor, and makes families of them. It may run in a worker."""
+"""Reads sessions through the same ledger as the monitor, and puts related ones in groups."""
 
 import os
 from array import array
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tokwatch.core.archive.groups import (
     Flaws,
     GroupMember,
     RelatedSessions,
     SessionStreams,
+    group_by_shared_ids,
+    id_hashes_of,
     live_members,
-    tied_together,
-    ties_of,
 )
+from tokwatch.core.archive.questions import EventReader, Question
 from tokwatch.core.archive.readings import packed_readings
 from tokwatch.core.archive.selection import Selected, Selection, select
 from tokwatch.core.archive.spend import Spend, spend_of
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.clients import Client
-from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.sources.known import Home, Sources
@@ -29,118 +28,110 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode, encode, storable
 from tokwatch.core.store.history.file import History, HistoryRecord, home_key
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.store import Progress, Store, events_with_sizes
+from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.ledger import Ledger, session_of
 from tokwatch.core.tree.session import Session
 from tokwatch.core.tree.to_history import history_records, log_from_record, lost_facts, record_name, restore_lost_calls
 from tokwatch.core.words import DAY
 
-Answer = TypeVar("Answer")
-
 _MAY_STILL_GROW = 2 * DAY
-_MOST_BYTES_IN_DETAIL = 96 << 20  # of streams whose events are in memory together
-
-
-class Question(NamedTuple, Generic[Answer]):
-    name: str  # all that the answer depends on besides the streams
-    answer: Callable[[Selected], Answer]
-    shape: type[Answer]
-
-
-class Details:
-    """The streams of some families, and their events in detail."""
-
-    def __init__(self, sources: Sources, bundles: list[SessionStreams], read: Mapping[Stream, list[Event]]) -> None:
-        self.streams = {storable(stream.id): stream for bundle in bundles for stream in bundle.streams}
-        self._sources, self._read = sources, read
-
-    def events_of(self, stream: Stream) -> list[Event]:
-        if stream in self._read:
-            return self._read[stream]
-        with suppress(OSError):  # it has gone since its calls were read
-            return events_with_sizes(self._sources.of(stream), stream)
-        return []
-
-
-class Inquiry(NamedTuple, Generic[Answer]):
-    """A question whose answer is large, and needs more of the streams than their figures."""
-
-    name: str  # all that the answer depends on besides the streams
-    answer: Callable[[Selected, Details], Answer]
-    shape: type[Answer]
-    followed_by: Question[Any] | None = None  # is answered ahead, where a family has to be formed anyway
-
-
-# It is answered while a family is formed, which saves reading the family again.
-AnyQuestion = Question[Any] | Inquiry[Any] | None
+_MOST_BYTES_OF_EVENTS = 96 << 20  # of streams whose events are in memory together
 
 
 class ReadResult(NamedTuple):
-    family: RelatedSessions
+    """A group that has just been read, with all that is to be stored of it."""
+
+    group: RelatedSessions
     spend: bytes
-    to_keep: list[HistoryRecord]
+    records: list[HistoryRecord]
     history_problems: list[str]
-    inquired: bytes  # the answer to an inquiry about all of its calls, if one reading could give that too
+    answer: bytes  # about all of its calls; empty if this reading could not give one
+
+
+class GroupToLoad(NamedTuple):
+    name: str
+    sessions: list[SessionStreams]
+    spend: bytes | None  # None where the cache should have it
 
 
 class GroupReader(NamedTuple):
+    """Does the slow work on groups. It holds only plain values, so that it can be sent to a worker process."""
+
     homes: list[Home]
     cache: Cache | None
+    spend_shelf: str
     history: History | None
-    kept: set[str]  # the sessions that history has
+    in_history: set[str]  # the ids of sessions
     clients: Mapping[str, Sequence[Client]]
     now: int
 
-    def form(
+    def read(
         self,
-        question: AnyQuestion,
-        bundles: list[SessionStreams],
+        question: Question[Any] | None,
+        sessions: list[SessionStreams],
         parallel: bool = False,
         progress: Progress | None = None,
     ) -> list[ReadResult]:
-        """As if there were no other bundles."""
-        sources, streams = Sources(self.homes), [stream for bundle in bundles for stream in bundle.streams]
-        # Logs are worth caching only for what may grow, or may lose calls. The family itself serves for the rest.
-        may_grow = any(bundle.newest > self.now - _MAY_STILL_GROW for bundle in bundles)
+        """Reads these sessions as if there were no others, and returns the groups that they form."""
+        sources, streams = Sources(self.homes), [stream for session in sessions for stream in session.streams]
+        # Logs are worth caching only for what may grow, or may lose calls. The group itself serves for the rest.
+        may_grow = any(session.last_change > self.now - _MAY_STILL_GROW for session in sessions)
         may_lose = any(sources.of(stream).traits.deletes_calls for stream in streams)
-        in_detail = isinstance(question, Inquiry) and not may_lose and _fit_in_memory(bundles)
-        cache = self.cache if may_lose or (may_grow and not in_detail) else None
+        if question and question.needs_events and (may_lose or sum(s.size for s in sessions) > _MOST_BYTES_OF_EVENTS):
+            question = None  # it is answered later, from a second reading
+        reads_events = bool(question and question.needs_events)
+        cache = self.cache if may_lose or (may_grow and not reads_events) else None
         store = Store(sources, cache, detailed=False, parallel=parallel)
         store.history = self.history
-        details = Details(sources, bundles, store.read_with_sizes(streams)) if in_detail else None
+        events = EventReader(sources, streams, store.read_with_sizes(streams) if reads_events else {})
         store.refresh(streams, progress)
         store.save()
-        logs = {bundle.name: {s: store.logs[s.id] for s in bundle.streams if s.id in store.logs} for bundle in bundles}
-        stored = self._restore_deleted(logs)
-        ties = [ties_of(name, own) for name, own in logs.items()]
-        formed = []
-        for tied in tied_together(ties):
-            own = [bundles[index] for index in tied]
-            ledger, all_ties = Ledger(), sorted(chain.from_iterable(ties[index] for index in tied))
-            ledger.enter({stream: log for bundle in own for stream, log in logs[bundle.name].items()})
-            for name in list(ledger.streams) if stored else ():
-                if facts := lost_facts(Session(ledger, name), stored):
+        logs = {each.name: {s: store.logs[s.id] for s in each.streams if s.id in store.logs} for each in sessions}
+        records = self._restore_deleted(logs)
+        hashes = [id_hashes_of(name, own) for name, own in logs.items()]
+        results = []
+        for related in group_by_shared_ids(hashes):
+            own, ledger = [sessions[index] for index in related], Ledger()
+            ledger.enter({stream: log for session in own for stream, log in logs[session.name].items()})
+            for name in list(ledger.streams) if records else ():
+                if facts := lost_facts(Session(ledger, name), records):
                     ledger.enter(facts)
-            unreadable = {
-                storable(s.id): store.unreadable[s.id]
-                for bundle in own
-                for s in bundle.streams
-                if s.id in store.unreadable
-            }
-            formed.append(self._family(own, ledger, all_ties, unreadable, question, details, sources))
-        return formed
+            all_hashes = sorted(chain.from_iterable(hashes[index] for index in related))
+            group, spend, new_records = self._describe(own, ledger, all_hashes, store)
+            answer = _encoded_answer(question, select(spend, Selection()), events) if question else b""
+            problems = self.history.problems if self.history else []
+            results.append(ReadResult(group, encode(spend), new_records, problems, answer))
+        return results
 
-    def spends(self, packed: bytes | None, bundles: list[SessionStreams]) -> list[Spend]:
-        """A family whose spend the cache has lost is read again."""
-        contents = [packed] if packed else [formed.spend for formed in self.form(None, bundles)]
-        return [decode(content, Spend) for content in contents]
+    def spends(self, groups: list[GroupToLoad]) -> Iterator[tuple[str, Spend]]:
+        """Yields each group's name and calls. A group whose calls the cache has lost is read again."""
+        cached = self.cache.load(self.spend_shelf, [group.name for group in groups]) if self.cache else {}
+        for name, sessions, uncached in groups:
+            packed = uncached or cached.pop(name, None)
+            contents = [packed] if packed else [result.spend for result in self.read(None, sessions)]
+            spend, *others = (decode(content, Spend) for content in contents)
+            for other in others:  # its streams have changed since, and no longer form one group
+                spend.sessions |= other.sessions
+                spend.agents += other.agents
+            yield name, spend
+
+    def answers(
+        self, question: Question[Any], selection: Selection, groups: list[GroupToLoad]
+    ) -> list[tuple[str, bytes]]:
+        """The name and the encoded answer of each group that has a selected call."""
+        streams = (stream for group in groups for session in group.sessions for stream in session.streams)
+        events = EventReader(Sources(self.homes), streams, {})
+        found = (
+            (name, _encoded_answer(question, select(spend, selection), events)) for name, spend in self.spends(groups)
+        )
+        return [(name, answer) for name, answer in found if answer]
 
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], HistoryRecord]:
         """Adds the calls that streams have lost, and a log for each stream that has gone.
 
         Returns what history has of the streams that exist, by session and name.
         """
-        if self.history is None or not self.kept:
+        if self.history is None or not self.in_history:
             return {}
         homes = {home_key(*home): home for home in self.homes}
         on_disk = {
@@ -148,28 +139,30 @@ class GroupReader(NamedTuple):
             for own in logs.values()
             for stream, log in own.items()
         }
-        stored = {}
-        for kept in self.history.streams(list(homes), self.kept & {*logs, *(session for session, _ in on_disk)}):
-            if log := on_disk.get((kept.session, kept.name)):
-                stored[kept.session, kept.name] = kept
-                restore_lost_calls(log, kept)
-                if log.cwd != kept.project and log.version.modified == kept.modified and not os.path.exists(log.cwd):
-                    log.cwd = kept.project  # a worktree that has been removed no longer tells its checkout
-            elif kept.session in logs:
-                stream, log = log_from_record(kept, *homes[kept.home])
-                logs[kept.session][stream] = log
-        return stored
+        records = {}
+        for record in self.history.streams(
+            list(homes), self.in_history & {*logs, *(session for session, _ in on_disk)}
+        ):
+            if log := on_disk.get((record.session, record.name)):
+                records[record.session, record.name] = record
+                restore_lost_calls(log, record)
+                if (
+                    log.cwd != record.project
+                    and log.version.modified == record.modified
+                    and not os.path.exists(log.cwd)
+                ):
+                    log.cwd = record.project  # a worktree that has been removed no longer tells its checkout
+            elif record.session in logs:
+                stream, log = log_from_record(record, *homes[record.home])
+                logs[record.session][stream] = log
+        return records
 
-    def _family(
-        self,
-        bundles: list[SessionStreams],
-        ledger: Ledger,
-        ties: list[int],
-        unreadable: dict[str, str],
-        question: AnyQuestion,
-        details: Details | None,
-        sources: Sources,
-    ) -> ReadResult:
+    def _describe(
+        self, listed: list[SessionStreams], ledger: Ledger, id_hashes: list[int], store: Store
+    ) -> tuple[RelatedSessions, Spend, list[HistoryRecord]]:
+        """The group that a ledger holds, its calls, and its records for history."""
+        stream_ids = (stream.id for session in listed for stream in session.streams)
+        unreadable = {storable(name): store.unreadable[name] for name in stream_ids if name in store.unreadable}
         sessions = [Session(ledger, name) for name in sorted(ledger.streams)]
         members = [
             GroupMember(
@@ -178,15 +171,15 @@ class GroupReader(NamedTuple):
             for s in sessions
         ]
         live = live_members(members, self.clients, self.now)
-        spend = spend_of(sessions, live, sources)
+        spend = spend_of(sessions, live, store.sources)
         agents = [agent for log in ledger.logs.values() for agent in log.agents.values()]
         times = [agent.calls.column(TIME) for agent in agents if agent.ids]
         times += [each.unlogged.column(TIME) for each in spend.sessions.values() if each.unlogged and times]
-        family = RelatedSessions(
-            marks={bundle.name: bundle.mark for bundle in bundles},
-            kept={},
-            ties=array("q", ties).tobytes(),
-            forming=os.urandom(8),
+        group = RelatedSessions(
+            fingerprints={session.name: session.fingerprint for session in listed},
+            history_checksums={},
+            id_hashes=array("q", id_hashes).tobytes(),
+            token=os.urandom(8),
             members=members,
             live=live,
             first_call=max(min(map(min, times)), 1) if times else 0,
@@ -200,42 +193,9 @@ class GroupReader(NamedTuple):
             unreadable=unreadable,
             readings=packed_readings(ledger.metered),
         )
-        inquired = b""
-        if question and (selected := select(spend, Selection())).by_agent:
-            if small := question if isinstance(question, Question) else question.followed_by:
-                family.answers[small.name] = encode(small.answer(selected))
-            if details and isinstance(question, Inquiry):
-                inquired = encode(question.answer(selected, details))
-        if self.history is None:
-            return ReadResult(family, encode(spend), [], [], inquired)
-        to_keep = [kept for s in sessions for kept in history_records(s)]
-        return ReadResult(family, encode(spend), to_keep, self.history.problems, inquired)
+        return group, spend, [record for s in sessions for record in history_records(s)] if self.history else []
 
 
-def _fit_in_memory(bundles: list[SessionStreams]) -> bool:
-    return sum(bundle.size for bundle in bundles) <= _MOST_BYTES_IN_DETAIL
-
-
-class Case(NamedTuple):
-    family: str
-    bundles: list[SessionStreams]
-    spend: bytes | None  # None where the cache should have it
-
-
-class Inquirer(NamedTuple, Generic[Answer]):
-    inquiry: Inquiry[Answer]
-    selection: Selection
-    wanted: set[str] | None
-    former: GroupReader
-    spend_shelf: str
-
-    def answers(self, cases: list[Case]) -> list[tuple[str, bytes]]:
-        """Packed, each with its family's name."""
-        sources, cache, found = Sources(self.former.homes), self.former.cache, []
-        spends = cache.load(self.spend_shelf, [case.family for case in cases]) if cache else {}
-        for case in cases:
-            details = Details(sources, case.bundles, {})
-            for spend in self.former.spends(case.spend or spends.get(case.family), case.bundles):
-                if (selected := select(spend, self.selection, self.wanted)).by_agent:
-                    found.append((case.family, encode(self.inquiry.answer(selected, details))))
-        return found
+def _encoded_answer(question: Question[Any], selected: Selected, events: EventReader) -> bytes:
+    """The question's answer as bytes, which are empty if no call is selected."""
+    return encode(question.answer(selected, events)) if selected.by_agent else b""

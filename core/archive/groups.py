@@ -1,5 +1,6 @@
-"""Sessions that share calls, agents or plans form a family. No figure of one family depends on another's streams."""
+"""Sessions that share calls, agents or plans form a group. No figure of one group depends on another's streams."""
 
+import os
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,19 +23,23 @@ from tokwatch.core.tree.ledger import session_of
 from tokwatch.core.tree.plans import workflow_skill
 from tokwatch.core.tree.presence import presence
 
-_TIES_AT_A_TIME = 20_000
+_HASHES_AT_A_TIME = 20_000
 _MOST_RANGES = 32
 
 
 class SessionStreams(NamedTuple):
-    """The streams of one session. A stream whose name does not tell its session is a bundle by itself."""
+    """The streams of one session, before they are read. A stream whose name does not tell its session stands alone."""
 
     name: str
     streams: tuple[Stream, ...] = ()  # none if only history has the session
-    mark: int = 0  # differs when any of them has changed
+    fingerprint: int = 0  # differs when any of them has changed
     size: int = 0
-    oldest: int = 0  # when its streams last changed, as is the next
-    newest: int = 0
+    first_change: int = 0  # the earliest of the streams' modification times
+    last_change: int = 0
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.streams[0].id) if self.streams else ""
 
 
 class GroupMember(Struct, array_like=True, gc=False):
@@ -48,6 +53,8 @@ class GroupMember(Struct, array_like=True, gc=False):
 
 
 class Flaws(NamedTuple):
+    """Counts of what could not be read, and may make the figures too low."""
+
     damaged_lines: int = 0
     too_long_lines: int = 0
     unreadable_replies: int = 0
@@ -55,30 +62,33 @@ class Flaws(NamedTuple):
 
 
 class RelatedSessions(Struct, array_like=True):
-    marks: dict[str, int]  # by bundle
-    kept: dict[str, int]  # by session: history's mark of it when the family had been stored there
-    ties: bytes  # in ascending order
-    forming: bytes  # random, so that what is kept beside a family is never taken for that of a later one
+    """One group: all that is known of its sessions without loading their calls."""
+
+    fingerprints: dict[str, int]  # of each of its `SessionStreams`, by name
+    history_checksums: dict[str, int]  # by session, as they were once the group had been stored in history
+    id_hashes: bytes  # see `id_hashes_of`
+    token: bytes  # random, so that an answer about this group is never taken for one about a later reading of it
     members: list[GroupMember]
-    live: set[str]
+    live: set[str]  # the ids of the sessions that were running when it was read
     first_call: int  # zero where there is no call
     last_call: int
-    flaws: Flaws  # but for missing transcripts, which depend on the period
+    flaws: Flaws  # without missing transcripts, which depend on the period
     missing: list[tuple[str, int]]  # for each agent without a transcript: its session, and when it began or zero
     unreadable: dict[str, str]
     readings: bytes  # see `packed_readings`; only a report by window unpacks them again
-    answers: dict[str, bytes] = {}  # by question, about all of its calls
 
     @property
     def name(self) -> str:
-        return min(self.marks)
+        return min(self.fingerprints)
 
 
 def live_members(members: Iterable[GroupMember], clients: Mapping[str, Sequence[Client]], now: int) -> set[str]:
+    """The ids of the sessions that are still running."""
     return {each.id for each in members if presence(clients.get(each.id, ()), each.last_active, each.exited, now).live}
 
 
-def bundles_of(sources: Sources, kept: Mapping[str, SessionInHistory]) -> dict[str, SessionStreams]:
+def list_sessions(sources: Sources, in_history: Mapping[str, SessionInHistory]) -> dict[str, SessionStreams]:
+    """Every session on disk or in history, by name. No stream is read."""
     grouped: dict[str, dict[Stream, Version]] = {}
     for source in sources:
         for stream in source.all_streams():
@@ -89,22 +99,27 @@ def bundles_of(sources: Sources, kept: Mapping[str, SessionInHistory]) -> dict[s
             if not stream.id.isascii():
                 stream = replace(stream, session=storable(stream.session), agent=storable(stream.agent))
             grouped.setdefault(stream.session or storable(stream.id), {})[stream] = version
-    bundles = {name: SessionStreams(name, oldest=last_call, newest=last_call) for name, (_, last_call) in kept.items()}
-    return bundles | {name: _bundle(name, versions, kept.get(name)) for name, versions in grouped.items()}
+    sessions = {
+        name: SessionStreams(name, first_change=last_call, last_change=last_call)
+        for name, (_, last_call) in in_history.items()
+    }
+    return sessions | {
+        name: _session_streams(name, versions, in_history.get(name)) for name, versions in grouped.items()
+    }
 
 
-def _bundle(name: str, versions: dict[Stream, Version], kept: SessionInHistory | None) -> SessionStreams:
+def _session_streams(name: str, versions: dict[Stream, Version], in_history: SessionInHistory | None) -> SessionStreams:
     paths = crc32("\0".join([stream.id for stream in versions]).encode(errors="surrogatepass"))
     times = [version.modified for stream, version in versions.items() if stream.kind != "facts"] or [0]
-    mark = hash((paths, *[(version.stamp, version.size) for version in versions.values()]))
-    newest = max(*times, kept.last_call if kept else 0)  # a restored backup is older than what history has
+    fingerprint = hash((paths, *[(version.stamp, version.size) for version in versions.values()]))
+    newest = max(*times, in_history.last_call if in_history else 0)  # a restored backup is older than what history has
     return SessionStreams(
-        name, tuple(versions), mark, sum(version.size for version in versions.values()), min(times), newest
+        name, tuple(versions), fingerprint, sum(version.size for version in versions.values()), min(times), newest
     )
 
 
-def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
-    """Sorted checksums of every id that another bundle could share. A collision only joins two families in vain."""
+def id_hashes_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
+    """Sorted hashes of every id that another session could share. A collision only joins two groups in vain."""
     names = [name]
     for stream, log in logs.items():
         names += [session_of(stream, log), log.opened.teammate if log.opened else "", *log.aliases]
@@ -124,10 +139,10 @@ def ties_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
     return sorted(array("q", halves.tobytes()))
 
 
-def tied_together(ties: Sequence[Sequence[int]]) -> Iterator[list[int]]:
-    """Groups of indexes, such that no two groups share a tie. The ties of each are in ascending order."""
-    group_of = [[index] for index in range(len(ties))]
-    for index, other in _sharing(ties):
+def group_by_shared_ids(hashes: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Groups the indexes of these sorted lists of hashes, so that no two groups share a hash."""
+    group_of = [[index] for index in range(len(hashes))]
+    for index, other in _pairs_with_shared_ids(hashes):
         smaller, larger = sorted((group_of[index], group_of[other]), key=len)
         if smaller is not larger:
             larger += smaller
@@ -136,14 +151,14 @@ def tied_together(ties: Sequence[Sequence[int]]) -> Iterator[list[int]]:
     return (sorted(group) for index, group in enumerate(group_of) if group[0] == index)
 
 
-def _sharing(ties: Sequence[Sequence[int]]) -> Iterator[tuple[int, int]]:
-    """Pairs of indexes. Each call is a tie, so they are compared one range of values at a time, to bound memory."""
-    ranges = min(sum(map(len, ties)) // _TIES_AT_A_TIME + 1, _MOST_RANGES)
+def _pairs_with_shared_ids(hashes: Sequence[Sequence[int]]) -> Iterator[tuple[int, int]]:
+    """Yields indexes of two lists that share a hash. It takes one range of values at a time, to bound memory."""
+    ranges = min(sum(map(len, hashes)) // _HASHES_AT_A_TIME + 1, _MOST_RANGES)
     width = 2**64 // ranges + 1
-    for least in range(-(2**63), 2**63, width) if len(ties) > 1 else ():
+    for least in range(-(2**63), 2**63, width) if len(hashes) > 1 else ():
         holder: dict[int, int] = {}
-        for index, own in enumerate(ties):
+        for index, own in enumerate(hashes):
             some = own[bisect_left(own, least) : bisect_left(own, least + width)]
             if not holder.keys().isdisjoint(some):
-                yield from ((index, other) for other in {holder[tie] for tie in holder.keys() & some})
+                yield from ((index, other) for other in {holder[value] for value in holder.keys() & some})
             holder.update(zip(some, repeat(index)))

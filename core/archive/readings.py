@@ -15,31 +15,35 @@ ByAccount = dict[str, list[Reading]]  # by `home_key`
 
 
 def packed_readings(logs: Mapping[Stream, StreamLog]) -> bytes:
-    """Those that raise a window, and refusals, which may belong to a window that only history knows."""
+    """Encodes the readings that raise a window, and all refusals, as their window may be known only to history."""
     found: ByAccount = defaultdict(list)
     for stream, log in logs.items():
         found[home_key(stream.harness, stream.home)] += log.readings
-    telling = {home: list({*_telling(own), *(each for each in own if each.refused)}) for home, own in found.items()}
-    return encode(telling) if telling else b""
+    useful = {
+        home: list({*_worth_keeping(own), *(each for each in own if each.refused)}) for home, own in found.items()
+    }
+    return encode(useful) if useful else b""
 
 
-def readings_in(families: Iterable[RelatedSessions]) -> ByAccount:
+def readings_in(groups: Iterable[RelatedSessions]) -> ByAccount:
     found: ByAccount = defaultdict(list)
-    for family in families:
-        if family.readings:
-            for home, readings in decode(family.readings, ByAccount).items():
+    for group in groups:
+        if group.readings:
+            for home, readings in decode(group.readings, ByAccount).items():
                 found[home] += readings
     return found
 
 
-def keep_rises(history: History, found: ByAccount) -> bool:
-    """Returns whether they are safe now."""
+def store_readings(history: History, found: ByAccount) -> bool:
+    """Adds to history the readings that tell it something new. Returns whether that succeeded."""
     are_safe = True
     for home, readings in found.items():
         kept = set(history.readings(home, resetting_after=min((each.time for each in readings), default=0)))
-        are_safe &= history.keep_readings(home, [each for each in _telling([*kept, *readings]) if each not in kept])
+        are_safe &= history.keep_readings(
+            home, [each for each in _worth_keeping([*kept, *readings]) if each not in kept]
+        )
     return are_safe
 
 
-def _telling(readings: list[Reading]) -> list[Reading]:
+def _worth_keeping(readings: list[Reading]) -> list[Reading]:
     return [reading for window in windows_of(readings) for reading in window.worth_keeping]

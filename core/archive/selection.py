@@ -1,4 +1,4 @@
-"""Which calls a report is about, cut into stretches."""
+"""Which calls a report is about: a period, and perhaps a project or a session."""
 
 import os
 import re
@@ -21,10 +21,16 @@ class Selection(NamedTuple):
     since: int = 0
     until: int = OPEN  # exclusive
     project: str = ""
-    session: str = ""  # an id, in place of a project
+    sessions: frozenset[str] | None = None  # their ids, or None for all; the archive fills in those of `project`
+    stream_ids: frozenset[str] = frozenset()  # if given, sessions without any of these streams need not be read
 
-    def covers(self, family: RelatedSessions) -> bool:
-        return self.since <= family.first_call and family.last_call < self.until
+    def has_session(self, session_id: str) -> bool:
+        return self.sessions is None or session_id in self.sessions
+
+    def covers(self, group: RelatedSessions) -> bool:
+        """Whether every call of the group is selected."""
+        is_in_period = self.since <= group.first_call and group.last_call < self.until
+        return is_in_period and all(self.has_session(member.id) for member in group.members)
 
     def __str__(self) -> str:
         project = f" in {self.project}" if self.project else ""
@@ -34,9 +40,10 @@ class Selection(NamedTuple):
 
 
 class AgentCalls(NamedTuple):
-    """One agent's turns, or its other spend, in one session."""
+    """The calls that one agent made in one session: either its turns, or its other calls, such as compactions."""
 
     session: SessionName
+    account: str  # see `home_key`
     made_in: str  # differs from `session.id` only for copies whose original is nowhere
     agent: AgentSpend
     calls: Calls
@@ -44,49 +51,41 @@ class AgentCalls(NamedTuple):
 
     @property
     def is_work(self) -> bool:
-        """Turns, and not those of one of the client's own helpers."""
+        """Whether these are turns, and not those of one of the client's own helpers."""
         return self.are_turns and self.agent.role != "helper"
 
 
 class Selected(NamedTuple):
-    """Of one family: all of its sessions, and each selected call once."""
+    """The selected calls of one group, each once, beside all of the group's sessions."""
 
     sessions: list[SessionSpend]
     by_agent: list[AgentCalls]
     unlogged: list[Calls]
 
-    @property
-    def accounts(self) -> dict[str, str]:
-        """By session."""
-        return {session.name.id: session.account for session in self.sessions}
 
-
-def select(spend: Spend, selection: Selection, wanted: set[str] | None = None) -> Selected:
-    """`wanted` are ids of sessions."""
-    stretches = [spent for spent in _stretches(spend) if wanted is None or spent.session.id in wanted]
-    unlogged = [
-        each.unlogged
-        for name, each in spend.sessions.items()
-        if each.unlogged is not None and (wanted is None or name in wanted)
-    ]
+def select(spend: Spend, selection: Selection) -> Selected:
+    by_agent = [spent for spent in _split_by_session(spend) if selection.has_session(spent.session.id)]
+    sessions = (each for name, each in spend.sessions.items() if selection.has_session(name))
+    unlogged = [session.unlogged for session in sessions if session.unlogged is not None]
     if selection.since or selection.until != OPEN:
-        cut = (each._replace(calls=each.calls.between(selection.since, selection.until)) for each in stretches)
-        stretches = [spent for spent in cut if spent.calls.rows]
+        cut = (spent._replace(calls=spent.calls.between(selection.since, selection.until)) for spent in by_agent)
+        by_agent = [spent for spent in cut if spent.calls.rows]
         unlogged = [calls.between(selection.since, selection.until) for calls in unlogged]
-    return Selected(list(spend.sessions.values()), stretches, unlogged)
+    return Selected(list(spend.sessions.values()), by_agent, unlogged)
 
 
-def _stretches(spend: Spend) -> Iterator[AgentCalls]:
+def _split_by_session(spend: Spend) -> Iterator[AgentCalls]:
+    """Yields each agent's turns and other calls, apart for each session that made them."""
     for agent in spend.agents:
         for calls, are_turns in ((agent.turns, True), (agent.side, False)):
             for made_in in dict.fromkeys(label.session for label in calls.labels):
                 if (own := calls.made_in(made_in)).rows:
                     session = spend.sessions.get(made_in) or spend.sessions[agent.session]
-                    yield AgentCalls(session.name, made_in, agent, own, are_turns)
+                    yield AgentCalls(session.name, session.account, made_in, agent, own, are_turns)
 
 
 def sessions_of_project(members: Sequence[GroupMember], typed: str, by_part: bool = True) -> set[str]:
-    """By the project's folder; else its name, or that of one of its worktrees; else perhaps a part of its name."""
+    """The session ids of a project, given as a folder, a name, a worktree's name or, with `by_part`, part of a name."""
     folders = {member.folder for member in members}
     projects = Projects(folders)
     keys = {folder: folder_key(projects.of(folder)) for folder in folders}

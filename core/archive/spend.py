@@ -25,7 +25,6 @@ class SessionName(Struct, frozen=True, array_like=True, gc=False):
 class SessionSpend(Struct, array_like=True):
     name: SessionName
     account: str  # see `home_key`
-    client_version: str
     plans: list[Plan]
     unlogged: Calls | None
 
@@ -38,7 +37,7 @@ class AgentSpend(Struct, array_like=True):
     role: Role
     agent_type: str
     turns: Calls
-    side: Calls
+    side: Calls  # its calls that are not turns
     first_context: int
     smallest_context: int
     from_history: list[str]  # the sessions whose transcript of it has gone
@@ -47,6 +46,8 @@ class AgentSpend(Struct, array_like=True):
 
 
 class Spend(Struct, array_like=True):
+    """All the calls of one group of related sessions."""
+
     sessions: dict[str, SessionSpend]
     agents: list[AgentSpend]
 
@@ -68,12 +69,11 @@ def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend
 
 
 def _session_spend(session: Session, is_live: bool, sources: Sources) -> SessionSpend:
-    stream, log = next(iter(session.ledger.streams[session.id])), session.stream_log
+    stream = next(iter(session.ledger.streams[session.id]))
     short_id = sources.of(stream).traits.short_id(session.id)
     return SessionSpend(
         name=SessionName(session.id, stream.harness, checkout_of(session.cwd), session.title, short_id),
         account=home_key(stream.harness, stream.home),
-        client_version=log.opened.client_version if log and log.opened else "",
         plans=find_plans(session, is_live),
         unlogged=unlogged_calls(session),
     )

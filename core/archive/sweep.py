@@ -18,7 +18,7 @@ _LOWEST_PRIORITY = 19
 
 
 def main(words: list[str]) -> None:
-    """The words are pairs of a harness and a folder, perhaps followed by `WITH_DEFAULTS`."""
+    """Runs a sweep. The arguments are pairs of a harness and a folder, perhaps followed by `WITH_DEFAULTS`."""
     homes = [Home(harness, os.path.realpath(folder)) for harness, folder in zip(words[::2], words[1::2], strict=False)]
     if WITH_DEFAULTS in words:
         homes = list(dict.fromkeys([*homes_for({}), *homes]))  # as `report` has them, so that they share the cache

@@ -20,7 +20,7 @@ _LARGE_PRIME = 10**9 + 7
 
 
 def sweep_for_client(harness: str, transcript: str, is_leaving: bool = False) -> None:
-    """For the hook and the status line: the folder that holds this transcript, and each client's default folder."""
+    """Starts a sweep, if one is due, of the folder that holds this transcript and of each client's default folder."""
     projects = os.path.dirname(os.path.dirname(transcript))
     if os.path.isabs(projects):
         _start_if_due([harness, os.path.dirname(projects), WITH_DEFAULTS], is_leaving)
@@ -31,7 +31,7 @@ def sweep_homes(homes: "Sequence[tuple[str, str]]", is_leaving: bool = False) ->
 
 
 def _start_if_due(words: list[str], is_leaving: bool) -> None:
-    """Costs one stat unless a sweep is due. The pause is short on leaving, as the next use may be weeks away."""
+    """Starts a sweep unless one ran lately. The pause is short on leaving, as the next use may be weeks away."""
     if os.environ.get("TOKWATCH_NO_SWEEP"):
         return
     stamp = os.path.join(likely_state_folder(), f"stored-{int.from_bytes(ascii(words).encode()) % _LARGE_PRIME:x}")
@@ -44,7 +44,7 @@ def _start_if_due(words: list[str], is_leaving: bool) -> None:
 
 
 def _start(words: list[str], stamp: str) -> None:
-    import subprocess  # slow to import, as is the next
+    import subprocess  # both are slow to import
     from contextlib import suppress
 
     flags, nowhere = 0, subprocess.DEVNULL  # the client waits for whoever holds the caller's output

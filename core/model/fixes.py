@@ -2,19 +2,30 @@
 
 import os
 from collections.abc import Collection
+from typing import NamedTuple
 
 import msgspec
 
 from tokwatch.core.projects import ancestors, project_name
 
 
+class Fix(NamedTuple):
+    """How to follow a suggestion."""
+
+    instruction: str  # what to do, and in which file
+    to_paste: str = ""
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, self))
+
+
 class Fixes:
-    """Each says where on its first line, and what to paste on the rest. It is empty if there is no such setting.
+    """Each method gives the fix for one kind of suggestion, or None if the client has no such setting.
 
     A fix must be safe to follow twice, and must never replace what the user already has.
     """
 
-    read_tools: tuple[str, ...] = ()  # as a profile names them, as are the next
+    read_tools: tuple[str, ...] = ()  # all tools go by their names in a profile
     shell_tools: tuple[str, ...] = ()
     search_tools: tuple[str, ...] = ()
     fetch_tools: tuple[str, ...] = ()
@@ -25,26 +36,26 @@ class Fixes:
         """`home` is the client's folder, and `projects` are the folders of the sessions that the advice is about."""
         self.home, self.projects = home, projects
 
-    def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
-        return ""
+    def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix | None:
+        return None
 
-    def compact_at(self, context: int) -> str:
-        return ""
+    def compact_at(self, context: int) -> Fix | None:
+        return None
 
-    def turn_cap(self, agent_type: str, turns: int) -> str:
-        return ""
+    def turn_cap(self, agent_type: str, turns: int) -> Fix | None:
+        return None
 
-    def search_model(self, agent_type: str, model: str) -> str:
-        return ""
+    def search_model(self, agent_type: str, model: str) -> Fix | None:
+        return None
 
-    def drop_server(self, name: str) -> str:
-        return ""
+    def drop_server(self, name: str) -> Fix | None:
+        return None
 
-    def drop_skills(self, names: list[str]) -> str:
-        return ""
+    def drop_skills(self, names: list[str]) -> Fix | None:
+        return None
 
-    def drop_agent_types(self, names: list[str]) -> str:
-        return ""
+    def drop_agent_types(self, names: list[str]) -> Fix | None:
+        return None
 
     def can_drop_skill(self, name: str) -> bool:
         return False
@@ -52,16 +63,16 @@ class Fixes:
     def can_drop_agent_type(self, name: str) -> bool:
         return False
 
-    def instruct(self, sentence: str, project: str = "") -> str:
-        """A line for the instructions of one project, or by default of any of the sessions' projects."""
+    def instruct(self, sentence: str, project: str = "") -> Fix:
+        """A fix that adds a sentence to the instructions file of one project, or by default of any of the projects."""
         files = {self._instructions_of(folder) for folder in ([project] if project else self.projects)}
         owner = project_name(project) if project else "the project"
         if len(files) == 1 and (file := files.pop()):
-            return f"Add to {owner}'s {file}:\n{sentence}"
-        return f"Add to the instructions file that {owner} already has (CLAUDE.md or AGENTS.md):\n{sentence}"
+            return Fix(f"Add to {owner}'s {file}:", sentence)
+        return Fix(f"Add to the instructions file that {owner} already has (CLAUDE.md or AGENTS.md):", sentence)
 
     def _instructions_of(self, project: str) -> str:
-        """The file that the client loads there, from the project's folder. Empty if there is none on this disk."""
+        """The relative path of the instructions file that the client loads in a project. Empty if there is none."""
         for folder in ancestors(project) if os.path.isabs(project) else ():
             for name in self.instruction_files:
                 if os.path.isfile(os.path.join(folder, name)):
@@ -72,11 +83,11 @@ class Fixes:
 
 
 def shown_path(*parts: str) -> str:
-    """The path, with ~ for the user's home."""
+    """Joins the parts of a path, and writes the user's home as ~."""
     path, home = os.path.join(*parts), os.path.realpath(os.path.expanduser("~"))
     return "~" + path.removeprefix(home).replace(os.sep, "/") if path.startswith(home + os.sep) else path
 
 
 def quoted(value: object) -> str:
-    """As JSON, on one line."""
+    """The value as JSON, on one line."""
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()

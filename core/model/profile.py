@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from tokwatch.core.model.fixes import Fix
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator
 
@@ -36,14 +37,18 @@ class ProfilePart(Struct):
 class Suggestion(Struct, frozen=True):
     kind: str
     subject: str  # the thing that it names: a file, a server, a type of agent, a setting
-    tokens: int  # what it would have saved on this history, as is the next
-    cost: float | None
-    message: str  # with its evidence
-    fix: str  # the setting or line to paste, and where
-    folder: str = ""  # of a project that the message names
-    tool: str = ""  # that it names
+    tokens: int  # what it would have saved on this history
+    cost: float | None  # that saving in dollars
+    template: str  # of the message; it names things only as {subject} and {tool}, so that their names can be hidden
+    fix: Fix
+    tool: str = ""
+
+    @property
+    def message(self) -> str:
+        """The evidence for the suggestion, and what its saving assumes."""
+        return self.template.format(subject=self.subject, tool=self.tool)
 
 
 def server_name(given: str) -> str:
-    """An MCP server's name as it stands in those of its tools."""
+    """An MCP server's name as it is spelled inside the names of its tools."""
     return re.sub(r"[^\w-]", "_", given)

@@ -13,7 +13,7 @@ from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.totals import Totals, median
 from tokwatch.core.report.findings import Findings
-from tokwatch.core.report.subtotals import summed
+from tokwatch.core.report.subtotals import total_work
 
 _DEEPEST_RUN = 4
 _NO_RUNS_INSIDE = (".git", ".venv", "node_modules", "sessions")
@@ -144,7 +144,7 @@ def refuse_no_length(typed: str, period: Period) -> None:
 def period_side(name: str, period: Period, findings: Findings) -> PeriodSide:
     totals = findings.totals
     # A subagent that ran in two weeks is one dispatch.
-    work = summed([week.work for week in findings.weeks])._replace(dispatches=findings.spread.subagent_count)
+    work = total_work([week.work for week in findings.weeks])._replace(dispatches=findings.spread.subagent_count)
     measures = {
         "tokens_per_turn": work.per_turn(totals.tokens),
         "context_per_turn": work.per_turn(work.context),

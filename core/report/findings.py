@@ -5,12 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.archive.group_reader import Question
 from tokwatch.core.archive.groups import Flaws
+from tokwatch.core.archive.questions import Question
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
@@ -19,7 +18,7 @@ from tokwatch.core.report.subtotals import Week, local_zone, weeks_of
 from tokwatch.core.report.summary import Subagent, Summary, summarise
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
 from tokwatch.core.suggestions.from_figures import from_figures
-from tokwatch.core.suggestions.savings import Saving, added
+from tokwatch.core.suggestions.savings import Saving, total_saving
 
 _BAND_STARTS = (1, 10, 25, 50, 100, 150)
 _TOP_FRACTION = 0.04
@@ -37,6 +36,8 @@ class Spread(NamedTuple):
 
 
 class Band(NamedTuple):
+    """One bar of the histogram of subagents by their number of turns."""
+
     least_turns: int
     most_turns: int | None
     agents: int
@@ -59,7 +60,6 @@ class Findings(NamedTuple):
     controllers: Totals
     subagents: Totals
     sessions: list[tuple[SessionName, Totals]]  # the heaviest first
-    clients: list[Traits]  # those that ran the sessions
     plans: list[PlanSpend]
     in_plans: Spread
     spread: Spread
@@ -79,8 +79,8 @@ class Findings(NamedTuple):
 
 def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
     long_turns = limits.turns or DEFAULT_TURNS
-    answer = partial(summarise, prices=prices, long_turns=long_turns)
-    parts = archive.ask(Question(f"summary {long_turns} {prices.overrides} {local_zone()}", answer, Summary), selection)
+    name = f"summary {long_turns} {prices.overrides} {local_zone()}"
+    parts = archive.ask(Question(name, partial(summarise, prices, long_turns), Summary), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
     sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]
@@ -92,7 +92,6 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
     clients = archive.fixes_for([session for session, _ in sessions])
     totals = total((controllers, subagents))
-    trials, starts = [each for part in parts for each in part.trials], [each for part in parts for each in part.starts]
     first_call = min(part.first_call for part in parts)
     return Findings(
         first_call=first_call,
@@ -103,7 +102,6 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         controllers=controllers,
         subagents=subagents,
         sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
-        clients=list(clients),
         plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
         in_plans=_spread([size for plan in plans for size in plan.agents]),
         spread=spread,
@@ -112,9 +110,9 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         median_startup=median(tokens for part in parts for tokens in part.startups),
         overhead=Overhead(*map(sum, zip(*(part.overhead for part in parts), strict=True))),
         rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
-        saved_by_clearing=added(part.saved_by_clearing for part in parts),
-        saved_by_splitting=added(part.saved_by_splitting for part in parts),
-        suggestions=from_figures(trials, starts, clients, totals),
+        saved_by_clearing=total_saving(part.saved_by_clearing for part in parts),
+        saved_by_splitting=total_saving(part.saved_by_splitting for part in parts),
+        suggestions=from_figures([trial for part in parts for trial in part.trials], clients, totals),
         weeks=weeks_of((part.weeks for part in parts), selection, first_call, archive.now),
         flaws=archive.flaws,
         unreadable=archive.unreadable,
@@ -151,7 +149,7 @@ def _by_cause(rebuilds: list[Rebuild]) -> list[RebuildSum]:
 
 
 def totals_by_harness(findings: Findings) -> dict[str, Totals]:
-    """The heaviest first."""
+    """The totals of each client, with the heaviest first."""
     harnesses = sorted({session.harness for session, _ in findings.sessions})
     sums = {name: total(spent for each, spent in findings.sessions if each.harness == name) for name in harnesses}
     return dict(sorted(sums.items(), key=lambda pair: -pair[1].tokens))

@@ -9,7 +9,7 @@ from time import timezone, tzname
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.archive.group_reader import Question
+from tokwatch.core.archive.questions import Question
 from tokwatch.core.archive.selection import AgentCalls, Selected, Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls, equal_runs
@@ -23,6 +23,8 @@ _FINEST_ZONE = 15 * MINUTE  # every time zone's hours begin on a quarter of a UT
 
 
 class Subtotal(NamedTuple):
+    """One row of `report --by`."""
+
     key: str
     label: str
     totals: Totals
@@ -30,18 +32,18 @@ class Subtotal(NamedTuple):
 
 
 def subtotals_by(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Subtotal]:
-    """Periods in their order; anything else with the heaviest first."""
+    """The rows of `report --by`: periods in order of time, and anything else with the heaviest first."""
     name = f"by {by} {prices.overrides} {local_zone()}"
     answers = archive.ask(Question(name, partial(_subtotals_of, by, prices), list[Subtotal]), selection)
     subtotals = [subtotal for answer in answers for subtotal in answer]
     if by == "project":  # only now are all projects known
-        projects = Projects(archive.folders)
+        projects = Projects(archive.project_folders)
         folders = [projects.of(subtotal.key) for subtotal in subtotals]
         subtotals = [
             Subtotal(clean(folder, 1000) or _UNKNOWN, project_name(folder) or _UNKNOWN, subtotal.totals)
             for folder, subtotal in zip(folders, subtotals, strict=True)
         ]
-    subtotals = _merged(subtotals)
+    subtotals = _merge_by_key(subtotals)
     uses = Counter(subtotal.label for subtotal in subtotals)
     subtotals = [
         subtotal._replace(label=subtotal.key) if uses[subtotal.label] > 1 else subtotal for subtotal in subtotals
@@ -50,12 +52,12 @@ def subtotals_by(archive: Archive, selection: Selection, by: str, prices: Prices
 
 
 def local_zone() -> str:
-    """For the name of a cached answer that depends on local time."""
+    """Names the local time zone, for the key of a cached answer that depends on it."""
     return f"{tzname} {timezone} {os.environ.get('TZ')}"
 
 
 def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
-    """In local time. A week is named after its Monday."""
+    """Splits calls by local hour, day, week or month, and names each piece. A week is named after its Monday."""
     times = calls.column(TIME)
     first = _period_of(min(times) // _FINEST_ZONE, period)
     if first == _period_of(max(times) // _FINEST_ZONE, period):
@@ -65,22 +67,22 @@ def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
         yield _period_of(quarter, period), calls.span(start, stop)
 
 
-def _subtotals_of(by: str, prices: Prices, selected: Selected) -> list[Subtotal]:
-    pieces = ((spent, key, calls) for spent in selected.by_agent for key, calls in _split(spent, by))
-    return _merged(
+def _subtotals_of(by: str, prices: Prices, selected: Selected, _: object) -> list[Subtotal]:
+    pieces = ((spent, key, calls) for spent in selected.by_agent for key, calls in _split_by(spent, by))
+    return _merge_by_key(
         Subtotal(key, _label(key, spent, by), prices.totals(calls), spent.session.harness if by == "session" else "")
         for spent, key, calls in pieces
     )
 
 
-def _merged(subtotals: Iterable[Subtotal]) -> list[Subtotal]:
+def _merge_by_key(subtotals: Iterable[Subtotal]) -> list[Subtotal]:
     alike: dict[str, list[Subtotal]] = defaultdict(list)
     for subtotal in subtotals:
         alike[subtotal.key].append(subtotal)
     return [many[0]._replace(totals=total(subtotal.totals for subtotal in many)) for many in alike.values()]
 
 
-def _split(spent: AgentCalls, by: str) -> Iterator[tuple[str, Calls]]:
+def _split_by(spent: AgentCalls, by: str) -> Iterator[tuple[str, Calls]]:
     if by in PERIODS:
         yield from by_period(spent.calls, by)
     elif by in ("model", "effort"):
@@ -98,17 +100,14 @@ def _split(spent: AgentCalls, by: str) -> Iterator[tuple[str, Calls]]:
 
 
 def _label(key: str, spent: AgentCalls, by: str) -> str:
-    if by == "session":
-        return " ".join(
-            filter(
-                None,
-                (key[: len(spent.session.short_id)], project_name(spent.session.folder), spent.session.title),
-            )
-        )
-    return key
+    if by != "session":
+        return key
+    session = spent.session
+    return " ".join(filter(None, (key[: len(session.short_id)], project_name(session.folder), session.title)))
 
 
 def _period_of(quarter: int, period: str) -> str:
+    """Names the period that holds this quarter of an hour, counted from 1970."""
     moment = datetime.fromtimestamp(quarter * _FINEST_ZONE / SECOND)
     if period == "week":
         moment -= timedelta(days=moment.weekday())
@@ -117,6 +116,8 @@ def _period_of(quarter: int, period: str) -> str:
 
 
 class Work(NamedTuple):
+    """Totals, with the counts of turns and dispatches to divide them by."""
+
     totals: Totals
     turns: int
     context: int  # summed over the turns
@@ -137,30 +138,46 @@ class Week(NamedTuple):
 
 
 def work_by_week(priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> dict[str, Work]:
-    """Of one family, by each week's Monday in local time."""
-    weeks: dict[str, list[_Piece]] = defaultdict(list)
+    """The work in these calls for each week, by the date of its Monday in local time."""
+    weeks: dict[str, list[tuple[AgentCalls, Calls, Totals]]] = defaultdict(list)
     for spent, totals in priced:
         for monday, calls in by_period(spent.calls, "week"):
-            weeks[monday].append(_Piece(spent, calls, totals if calls is spent.calls else prices.totals(calls)))
-    return {monday: _work_of(pieces) for monday, pieces in weeks.items()}
+            weeks[monday].append((spent, calls, totals if calls is spent.calls else prices.totals(calls)))
+    found = {}
+    for monday, pieces in weeks.items():
+        turns = [calls for spent, calls, _ in pieces if spent.is_work]
+        dispatched = [(s.agent.key, totals) for s, _, totals in pieces if s.agent.role in ("subagent", "teammate")]
+        found[monday] = Work(
+            total(totals for *_, totals in pieces),
+            sum(map(len, turns)),
+            sum(sum(calls.column(CONTEXT)) for calls in turns),
+            len({key for key, _ in dispatched}),
+            total(totals for _, totals in dispatched),
+        )
+    return found
 
 
-def weeks_of(families: Iterable[dict[str, Work]], selection: Selection, first_call: int, now: int) -> list[Week]:
-    """The oldest first. A week with no calls is left out."""
+def weeks_of(groups: Iterable[dict[str, Work]], selection: Selection, first_call: int, now: int) -> list[Week]:
+    """Adds up the weeks of all groups, with the oldest first. A week with no calls is left out."""
     found: dict[str, list[Work]] = defaultdict(list)
-    for family in families:
-        for monday, work in family.items():
+    for group in groups:
+        for monday, work in group.items():
             found[monday].append(work)
-    start = _local(selection.since) if selection.since else _midnight(_local(first_call))
-    end = _local(min(selection.until, now))
+    start, end = (
+        datetime.fromtimestamp(t / SECOND) for t in (selection.since or first_call, min(selection.until, now))
+    )
+    if not selection.since:
+        start = datetime(start.year, start.month, start.day)
     weeks = []
     for monday in sorted(found):
         begins = datetime.fromisoformat(monday)
-        weeks.append(Week(begins.date(), begins < start or begins + timedelta(weeks=1) > end, summed(found[monday])))
+        weeks.append(
+            Week(begins.date(), begins < start or begins + timedelta(weeks=1) > end, total_work(found[monday]))
+        )
     return weeks
 
 
-def summed(many: list[Work]) -> Work:
+def total_work(many: list[Work]) -> Work:
     return Work(
         total(work.totals for work in many),
         sum(work.turns for work in many),
@@ -168,29 +185,3 @@ def summed(many: list[Work]) -> Work:
         sum(work.dispatches for work in many),
         total(work.dispatched for work in many),
     )
-
-
-class _Piece(NamedTuple):
-    spent: AgentCalls
-    calls: Calls
-    totals: Totals
-
-
-def _work_of(pieces: list[_Piece]) -> Work:
-    turns = [piece.calls for piece in pieces if piece.spent.is_work]
-    dispatched = [piece for piece in pieces if piece.spent.agent.role in ("subagent", "teammate")]
-    return Work(
-        total(piece.totals for piece in pieces),
-        sum(map(len, turns)),
-        sum(sum(calls.column(CONTEXT)) for calls in turns),
-        len({piece.spent.agent.key for piece in dispatched}),
-        total(piece.totals for piece in dispatched),
-    )
-
-
-def _local(time: int) -> datetime:
-    return datetime.fromtimestamp(time / SECOND)
-
-
-def _midnight(moment: datetime) -> datetime:
-    return datetime(moment.year, moment.month, moment.day)

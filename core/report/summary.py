@@ -1,4 +1,4 @@
-"""All that a report needs of one family of sessions, as plain figures that add up with those of the others."""
+"""All that a report needs of one group of related sessions, as plain figures that add up with those of other groups."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -17,12 +17,10 @@ from tokwatch.core.report.subtotals import Work, work_by_week
 from tokwatch.core.suggestions.savings import (
     Change,
     Saving,
-    Start,
     Trial,
-    added,
-    merged,
+    merge_trials,
     saved_by_restarts,
-    start_of,
+    total_saving,
     trials_of,
 )
 from tokwatch.core.tree.plans import names_several_tasks
@@ -54,13 +52,12 @@ class Summary(NamedTuple):
     saved_by_clearing: Saving
     saved_by_splitting: Saving
     trials: list[Trial]
-    starts: list[Start]
     weeks: dict[str, Work]
 
 
-def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
-    stretches = selected.by_agent
-    priced = [(spent, prices.totals(spent.calls)) for spent in stretches]
+def summarise(prices: Prices, long_turns: int, selected: Selected, _: object = None) -> Summary:
+    by_agent = selected.by_agent
+    priced = [(spent, prices.totals(spent.calls)) for spent in by_agent]
     by_session: dict[SessionName, list[Totals]] = defaultdict(list)
     for spent, totals in priced:
         by_session[spent.session].append(totals)
@@ -80,10 +77,9 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
         own = _rebuilds(spent, prices)
         rebuilds += own
         trials += trials_of(spent, totals, own, prices)
-    versions = {session.name.id: session.client_version for session in selected.sessions}
     return Summary(
-        first_call=min(spent.calls.value(0, TIME) for spent in stretches),
-        last_call=max(spent.calls.value(-1, TIME) for spent in stretches),
+        first_call=min(spent.calls.value(0, TIME) for spent in by_agent),
+        last_call=max(spent.calls.value(-1, TIME) for spent in by_agent),
         sessions=[(session, total(many)) for session, many in by_session.items()],
         controllers=total(totals for spent, totals in priced if spent.agent.role == "controller"),
         others=total(totals for spent, totals in priced if spent.agent.role != "controller"),
@@ -94,15 +90,12 @@ def summarise(selected: Selected, prices: Prices, long_turns: int) -> Summary:
         startups=[startup.tokens for _, startup in startups],
         overhead=overhead_of(startups),
         rebuilds=rebuilds,
-        saved_by_clearing=added(restarts),
-        saved_by_splitting=added(saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in long_runs),
-        trials=merged(trials),
+        saved_by_clearing=total_saving(restarts),
+        saved_by_splitting=total_saving(
+            saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in long_runs
+        ),
+        trials=merge_trials(trials),
         weeks=work_by_week(priced, prices),
-        starts=[
-            start_of(spent, startup, versions[spent.session.id])
-            for spent, (role, startup) in zip(turns, startups, strict=True)
-            if role == "controller" and startup.first_turn and versions[spent.session.id]
-        ],
     )
 
 
@@ -122,6 +115,6 @@ def _subagents(priced: list[tuple[AgentCalls, Totals]]) -> list[Subagent]:
 
 
 def _rebuilds(spent: AgentCalls, prices: Prices) -> list[Rebuild]:
-    """Found among all of the agent's turns, as the one before a rebuild may lie outside the period."""
+    """The cache rebuilds in these turns. All of the agent's are searched, as the period may begin with a rebuild."""
     whole, calls = spent.agent.turns, spent.calls
     return [rebuild for rebuild in find_rebuilds(whole, prices) if calls is whole or rebuild.time in calls.column(TIME)]

@@ -151,10 +151,9 @@ def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
     if reached:
         reach = Selection(min(slot.window.reached_at for slot in reached), max(slot.end for slot in reached))
         with suppress(NoCalls):
-            for _, selected in archive.each(reach):
-                accounts = selected.accounts
+            for _, selected in archive.calls_by_group(reach):
                 for spent in selected.by_agent:
-                    times[accounts[spent.session.id]] += spent.calls.column(TIME)
+                    times[spent.account] += spent.calls.column(TIME)
     for own in times.values():
         own.sort()
     return times
@@ -209,10 +208,9 @@ def _pieces(
 ) -> Iterator[tuple[_Slot | None, LimitConsumer, str, Calls]]:
     """Each agent's calls with its session's title, cut where a window of its account begins or ends."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
-    for _, selected in archive.each(selection):
-        accounts = selected.accounts
+    for _, selected in archive.calls_by_group(selection):
         for spent in selected.by_agent:
-            session, agent, account = spent.session, spent.agent, accounts[spent.session.id]
+            session, agent, account = spent.session, spent.agent, spent.account
             user = LimitConsumer(session.id, agent.id, agent.name, project_name(session.folder), 0)
             title = session.title or session.short_id
             passed = [bisect_right(edges[account], time) for time in spent.calls.column(TIME)]

@@ -1,40 +1,37 @@
 """The suggestions that need only each call's usage, and the ranking of all suggestions."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
 
 from tokwatch.core.assess.restart import READING_BACK_IN, SETTLING_TURNS
 from tokwatch.core.costs.prices import model_key
 from tokwatch.core.costs.turns import EXPIRED
 from tokwatch.core.model.clients import Traits
-from tokwatch.core.model.fixes import Fixes
+from tokwatch.core.model.fixes import Fix, Fixes
 from tokwatch.core.model.profile import Suggestion
-from tokwatch.core.model.totals import Totals, median
-from tokwatch.core.projects import project_name
+from tokwatch.core.model.totals import Totals
 from tokwatch.core.suggestions.savings import (
     MAIN_THREAD,
     SEARCH_MODEL,
     SUBAGENTS,
     SUMMARY_TOKENS,
     Change,
-    Start,
     Trial,
-    merged,
+    merge_trials,
 )
 from tokwatch.core.words import HOUR, amount, plural
 
 # A small share of the whole has to be a good sum. A large share may be a small one, as in a single short session.
 _SMALL_SHARE, _GOOD_COST, _GOOD_TOKENS = 0.01, 1.0, 2_000_000
 _LARGE_SHARE, _LEAST_COST, _LEAST_TOKENS = 0.05, 0.25, 25_000
-_ABOUT_A_THING = ("instructions", "unused-server", "unused-skill", "unused-agent", "large-result")
+_LASTING_KINDS = ("instructions", "unused-server", "unused-skill", "unused-agent", "large-result")
 _NEARLY_AS_GOOD = 0.75
 _FEWEST_STARTS = 3
 _SMALLEST_RISE = 2_000
 
 
 def is_worthwhile(suggestion: Suggestion, whole: Totals) -> bool:
-    share, cost, tokens = _share(suggestion, whole), suggestion.cost, suggestion.tokens
+    """Whether a suggestion saves enough to be shown, both as a sum and as a share of the whole."""
+    share, cost, tokens = _share_saved(suggestion, whole), suggestion.cost, suggestion.tokens
     if share < _SMALL_SHARE:
         return False
     if (tokens >= _GOOD_TOKENS) if cost is None else (cost >= _GOOD_COST):
@@ -42,22 +39,23 @@ def is_worthwhile(suggestion: Suggestion, whole: Totals) -> bool:
     # Tokens that are only read again are cheap, so a large share of them may be a smaller share of the cost.
     is_large = share >= _LARGE_SHARE or (share >= _LARGE_SHARE / 2 and tokens >= _LARGE_SHARE * whole.tokens)
     # A file or a server will be there in later sessions too, so a small sum is enough for it.
-    counts_by_tokens = cost is None or suggestion.kind in _ABOUT_A_THING
+    counts_by_tokens = cost is None or suggestion.kind in _LASTING_KINDS
     return is_large and ((counts_by_tokens and tokens >= _LEAST_TOKENS) or (cost or 0) >= _LEAST_COST)
 
 
 def ranked(suggestions: Iterable[Suggestion], whole: Totals) -> list[Suggestion]:
+    """The worthwhile suggestions, with the largest saving first."""
     worthwhile = [each for each in suggestions if is_worthwhile(each, whole)]
-    return sorted(worthwhile, key=lambda each: (-_share(each, whole), each.kind, each.subject))
+    return sorted(worthwhile, key=lambda each: (-_share_saved(each, whole), each.kind, each.subject))
 
 
-def _share(suggestion: Suggestion, whole: Totals) -> float:
+def _share_saved(suggestion: Suggestion, whole: Totals) -> float:
     if suggestion.cost is not None and whole.cost:
         return suggestion.cost / whole.cost
     return suggestion.tokens / whole.tokens if whole.tokens else 0
 
 
-_FINDING_ITS_FEET = f"{amount(READING_BACK_IN)} read back in and {SETTLING_TURNS} more turns"
+_RESTART_COST = f"{amount(READING_BACK_IN)} read back in and {SETTLING_TURNS} more turns"
 _HABITS = {
     "model changed": "Choose the model before the first prompt, or switch right after {clear}.",
     "effort changed": "Choose the effort before the first prompt, or change it right after {clear}.",
@@ -67,44 +65,42 @@ _HABITS = {
 }
 
 
-def from_figures(
-    trials: list[Trial], starts: list[Start], clients: Mapping[Traits, Fixes], whole: Totals
-) -> list[Suggestion]:
-    found, trials = [], merged(trials)
+def from_figures(trials: list[Trial], clients: Mapping[Traits, Fixes], whole: Totals) -> list[Suggestion]:
+    """Turns trials into ranked suggestions, each worded for the client that it concerns."""
+    found, trials = [], merge_trials(trials)
     for client, fixes in clients.items():
         own = [trial for trial in trials if trial.change.harness == client.harness]
-        worded = {trial.change: _worded(trial, client, fixes) for trial in _still_open(own)}
-        worthwhile = {change: each for change, each in worded.items() if each.fix and is_worthwhile(each, whole)}
-        found += _without_overlap(_mildest(worthwhile))
-        found += _upgrades([start for start in starts if start.harness == client.harness], client)
+        candidates = {trial.change: _suggestion_for(trial, client, fixes) for trial in _without_old_lifetimes(own)}
+        worthwhile = {change: each for change, each in candidates.items() if each and is_worthwhile(each, whole)}
+        found += _without_overlap(_mildest_values(worthwhile))
     return ranked(found, whole)
 
 
-def _still_open(trials: list[Trial]) -> list[Trial]:
-    """Leaves out a cache lifetime that the user has already moved to."""
+def _without_old_lifetimes(trials: list[Trial]) -> list[Trial]:
+    """Keeps only the latest trial of each cache lifetime, as the user may have changed the setting since."""
     lifetimes = sorted((each for each in trials if each.change.kind == "cache-lifetime"), key=lambda each: each.last)
     latest = {trial.change.subject: trial for trial in lifetimes}
     return [*(trial for trial in trials if trial.change.kind != "cache-lifetime"), *latest.values()]
 
 
-def _worth(suggestion: Suggestion) -> float:
+def _saving(suggestion: Suggestion) -> float:
     return suggestion.cost or suggestion.tokens
 
 
-def _mildest(suggestions: Mapping[Change, Suggestion]) -> dict[Change, Suggestion]:
-    """Of the values tried for a setting, the highest that saves nearly as much as any: every cut loses detail."""
+def _mildest_values(suggestions: Mapping[Change, Suggestion]) -> dict[Change, Suggestion]:
+    """Keeps, for each setting, the highest value that saves nearly as much as any, as every cut loses detail."""
     by_setting: dict[Change, list[Change]] = {}
     for change in sorted(suggestions, reverse=True):
         by_setting.setdefault(change._replace(value=0), []).append(change)
     chosen = []
     for changes in by_setting.values():
-        enough = _NEARLY_AS_GOOD * max(_worth(suggestions[change]) for change in changes)
-        chosen.append(next(change for change in changes if _worth(suggestions[change]) >= enough))
+        enough = _NEARLY_AS_GOOD * max(_saving(suggestions[change]) for change in changes)
+        chosen.append(next(change for change in changes if _saving(suggestions[change]) >= enough))
     return {change: suggestions[change] for change in chosen}
 
 
 def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestion]:
-    """Compacting, restarting when due and restarting after a break all cut the same context. One of them is kept."""
+    """Keeps only one of compacting, restarting when due and restarting after a break: all cut the same context."""
     keeps_cache_longer = any(change.subject == MAIN_THREAD and change.value == HOUR for change in suggestions)
     cuts, others = [], []
     for change, suggestion in suggestions.items():
@@ -114,57 +110,60 @@ def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestio
         elif not (is_after_a_break and keeps_cache_longer):
             cuts.append(suggestion)
     # A setting is less trouble than a habit, so it need only be nearly as good.
-    cuts.sort(key=lambda each: _worth(each) * (1 if each.kind == "compaction-window" else _NEARLY_AS_GOOD))
+    cuts.sort(key=lambda each: _saving(each) * (1 if each.kind == "compaction-window" else _NEARLY_AS_GOOD))
     return others + cuts[-1:]
 
 
-def _worded(trial: Trial, client: Traits, fixes: Fixes) -> Suggestion:
+def _suggestion_for(trial: Trial, client: Traits, fixes: Fixes) -> Suggestion | None:
+    """Words a trial as a suggestion. Returns None if the client has no way to make the change."""
     _, kind, subject, value = trial.change
     match kind:
         case "cache-lifetime":
-            message, fix = _about_the_cache(trial), fixes.cache_lifetime(value, subject == SUBAGENTS)
+            message, fix = _cache_lifetime_message(trial), fixes.cache_lifetime(value, subject == SUBAGENTS)
             subject = f"cache lifetime of the {subject}"
         case "compaction-window":
             subject, fix = f"compaction at {amount(value)}", fixes.compact_at(value)
             message = (
                 f"{plural(trial.agents, 'session')} passed {amount(value)} of context, up to {amount(trial.most)}. "
                 f"Replayed with {plural(trial.times, 'compaction')} there, each taken to cost a summary of "
-                f"{amount(SUMMARY_TOKENS)}, {_FINDING_ITS_FEET}."
+                f"{amount(SUMMARY_TOKENS)}, {_RESTART_COST}."
             )
         case "restart":
             subject = f"{client.clear} when it is due"
             message = (
                 f"A restart was due {plural(trial.times, 'time')} in {plural(trial.agents, 'session')}, whose context "
-                f"reached {amount(trial.most)}. Replayed with each one taken to cost {_FINDING_ITS_FEET}."
+                f"reached {amount(trial.most)}. Replayed with each one taken to cost {_RESTART_COST}."
             )
-            fix = f"When tokwatch advises it, press h for a hand-over note, then {client.clear} and paste the note."
+            fix = Fix(
+                f"When tokwatch advises it, press h for a hand-over note, then {client.clear} and paste the note."
+            )
         case "turn-cap":
             message = (
-                f"{plural(trial.agents, f'{subject} agent')} ran past {value} turns, up to {trial.most}. Replayed "
-                f"with a fresh agent taking over every {value} turns, each taken to cost {_FINDING_ITS_FEET}."
+                f"{plural(trial.agents, '{subject} agent')} ran past {value} turns, up to {trial.most}. Replayed "
+                f"with a fresh agent taking over every {value} turns, each taken to cost {_RESTART_COST}."
             )
             fix = fixes.turn_cap(subject, value) or fixes.instruct(
                 f"Give each {subject} agent a task that fits in {value} turns; split larger ones."
             )
         case "search-model":
             message = (
-                f"{plural(trial.agents, f'{subject} agent')} searched for {plural(trial.times, 'turn')} "
+                f"{plural(trial.agents, '{subject} agent')} searched for {plural(trial.times, 'turn')} "
                 f"on a top-priced model. Repriced at {model_key(SEARCH_MODEL)}, assuming the same tokens."
             )
             fix = fixes.search_model(subject, SEARCH_MODEL)
         case "rebuilds":
             message = (
-                f"Up to {amount(trial.most)} of context was sent again {plural(trial.times, 'time')} ({subject}). "
+                f"Up to {amount(trial.most)} of context was sent again {plural(trial.times, 'time')} ({{subject}}). "
             )
             if subject == EXPIRED:
                 message += f"Counts only what was beyond a fresh start, with {amount(READING_BACK_IN)} read back in."
             else:
                 message += "Counts what that cost beyond reading it from the cache."
-            fix = _HABITS.get(subject, "").format(clear=client.clear, name=client.name)
-    return Suggestion(kind, subject, max(trial.tokens, 0), trial.cost or None, message, fix)
+            fix = Fix(_HABITS[subject].format(clear=client.clear, name=client.name)) if subject in _HABITS else None
+    return Suggestion(kind, subject, max(trial.tokens, 0), trial.cost or None, message, fix) if fix else None
 
 
-def _about_the_cache(trial: Trial) -> str:
+def _cache_lifetime_message(trial: Trial) -> str:
     who, pauses = trial.change.subject, f"{plural(trial.times, 'pause')} of 5 to 60 minutes"
     if trial.change.value == HOUR:
         return (
@@ -175,38 +174,3 @@ def _about_the_cache(trial: Trial) -> str:
         f"The {who} paid for a cache that lasts an hour, and needed it for {pauses}. Replayed on the real pauses "
         "with one that lasts 5 minutes, less what it would have rebuilt there and on each first turn."
     )
-
-
-def _upgrades(starts: list[Start], client: Traits) -> list[Suggestion]:
-    """The dearest rise, among sessions of one project on one model: models count the same text differently."""
-    alike: dict[tuple[str, str], list[Start]] = {}
-    for start in starts:
-        alike.setdefault((start.folder, model_key(start.model)), []).append(start)
-    return sorted((rise for group in alike.values() for rise in _rises(group, client)), key=_worth)[-1:]
-
-
-def _rises(starts: list[Start], client: Traits) -> Iterator[Suggestion]:
-    by_version: dict[str, list[Start]] = {}
-    for start in sorted(starts, key=lambda start: [int(part) for part in re.findall(r"\d{1,9}", start.client_version)]):
-        by_version.setdefault(start.client_version, []).append(start)
-    versions = [version for version, own in by_version.items() if len(own) >= _FEWEST_STARTS]
-    usual = {version: median(start.context for start in by_version[version]) for version in versions}
-    for position, (old, new) in enumerate(pairwise(versions), 1):
-        rise = min(usual[version] for version in versions[position:]) - usual[old]  # what has lasted of it
-        # A first prompt counts towards the start, so long prompts must not pass for a rise.
-        least_before, least_after = (min(start.context for start in by_version[each]) for each in (old, new))
-        if min(rise, least_after - least_before) < max(_SMALLEST_RISE, usual[old] / 10):
-            continue
-        since = [start for version in versions[position:] for start in by_version[version]]
-        shares = [(start, min(rise / start.context, 1)) for start in since]
-        yield Suggestion(
-            "upgrade",
-            f"{client.name} {new}",
-            round(sum(start.carried * share for start, share in shares)),
-            sum(start.cost * share for start, share in shares) or None,
-            f"Sessions in {project_name(starts[0].folder)} began with {amount(usual[old])} on {old} and "
-            f"{amount(usual[new])} on {new} (medians, same model). {plural(len(since), 'session')} carried the rise. "
-            "A change to your own set-up at that time would look the same.",
-            "See what start-up holds now, and switch off what you do not use:\ntokwatch profile",
-            folder=starts[0].folder,
-        )

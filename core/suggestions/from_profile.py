@@ -1,10 +1,10 @@
 """The suggestions that name something in the context: a file, a server, a skill, a command."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from tokwatch.core.archive.spend import SessionName
-from tokwatch.core.model.fixes import Fixes
+from tokwatch.core.model.fixes import Fix, Fixes
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.profile.tree import ENOUGH, LARGE, MCP_PREFIX, LargeResults, Load, Profile
 from tokwatch.core.projects import in_main_checkout, within_project
@@ -19,7 +19,10 @@ _COMMAND_LENGTH = 80
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
-def about_sizes(profile: Profile, clients: list[Fixes], sessions: list[SessionName]) -> Iterator[Suggestion]:
+def suggest_for_large_parts(
+    profile: Profile, clients: list[Fixes], sessions: list[SessionName]
+) -> Iterator[Suggestion]:
+    """Yields a suggestion for each long instruction file, and each target of huge or often large tool results."""
     whole, folders = profile.tree.tokens, {in_main_checkout(session.folder, session.folder) for session in sessions}
     for load in profile.loaded:
         if load.kind == "instructions" and load.size >= LARGE:
@@ -27,11 +30,12 @@ def about_sizes(profile: Profile, clients: list[Fixes], sessions: list[SessionNa
     for (tool, target, *_), large in profile.large_results.items():
         if large.times >= _RECURS or large.largest >= _HUGE:
             possible = (_ask_for_less(tool, target, fixes, folders) for fixes in clients)
-            if fix := next(filter(None, possible), ""):
+            if fix := next(filter(None, possible), None):
                 yield _large_result(tool, target, large, whole, fix)
 
 
-def about_the_unused(profile: Profile, clients: list[Fixes], sessions: int) -> Iterator[Suggestion]:
+def suggest_for_unused(profile: Profile, clients: list[Fixes], sessions: int) -> Iterator[Suggestion]:
+    """Yields suggestions to switch off the servers, skills and agent types that the profile shows no use of."""
     unused = [
         load
         for load in profile.loaded
@@ -39,7 +43,15 @@ def about_the_unused(profile: Profile, clients: list[Fixes], sessions: int) -> I
         and (min(load.agents, sessions) >= _ENOUGH_SESSIONS or load.tokens >= _LARGE_SHARE * profile.tree.tokens)
     ]
     for fixes in clients:
-        yield from (each for each in _unused(unused, fixes) if each.fix)
+        for server in (load for load in unused if load.kind == "mcp"):
+            if fix := fixes.drop_server(server.name):
+                yield _never_used("unused-server", [server], fix)
+        skills = [load for load in unused if load.kind == "skill" and fixes.can_drop_skill(load.name)][:_MOST_NAMED]
+        if skills and (fix := fixes.drop_skills([load.name for load in skills])):
+            yield _never_used("unused-skill", skills, fix)
+        types = [load for load in unused if load.kind == "agent type" and fixes.can_drop_agent_type(load.name)]
+        if types and (fix := fixes.drop_agent_types([load.name for load in types[:_MOST_NAMED]])):
+            yield _never_used("unused-agent", types[:_MOST_NAMED], fix)
 
 
 def _heavy_file(load: Load, whole: int) -> Suggestion:
@@ -50,30 +62,22 @@ def _heavy_file(load: Load, whole: int) -> Suggestion:
     fix = "Keep in it what every task needs. Move the rest to skills or other files, which are read only when needed."
     spare = 1 - ENOUGH / load.size
     cost = None if load.cost is None else load.cost * spare
-    return Suggestion("instructions", load.name, round(load.tokens * spare), cost, message, fix)
+    return Suggestion("instructions", load.name, round(load.tokens * spare), cost, message, Fix(fix))
 
 
-def _unused(loads: list[Load], fixes: Fixes) -> Iterator[Suggestion]:
-    for server in (load for load in loads if load.kind == "mcp"):
-        yield _never_used("unused-server", [server], lambda names: fixes.drop_server(names[0]))
-    if skills := [load for load in loads if load.kind == "skill" and fixes.can_drop_skill(load.name)]:
-        yield _never_used("unused-skill", skills[:_MOST_NAMED], fixes.drop_skills)
-    if types := [load for load in loads if load.kind == "agent type" and fixes.can_drop_agent_type(load.name)]:
-        yield _never_used("unused-agent", types[:_MOST_NAMED], fixes.drop_agent_types)
-
-
-def _never_used(kind: str, loads: list[Load], fix: Callable[[list[str]], str]) -> Suggestion:
-    names, costs = [load.name for load in loads], [load.cost for load in loads if load.cost is not None]
+def _never_used(kind: str, loads: list[Load], fix: Fix) -> Suggestion:
+    costs = [load.cost for load in loads if load.cost is not None]
     agents, them = plural(max(load.agents for load in loads), "agent"), "it" if len(loads) == 1 else "them"
     message = (
         f"{agents} carried {them} on every turn, about {amount(sum(load.size for load in loads))} tokens, and never "
         f"used {them}. Nor does any other transcript of the last four weeks."
     )
-    tokens = sum(load.tokens for load in loads)
-    return Suggestion(kind, ", ".join(names), tokens, sum(costs) if costs else None, message, fix(names))
+    names, tokens = ", ".join(load.name for load in loads), sum(load.tokens for load in loads)
+    return Suggestion(kind, names, tokens, sum(costs) if costs else None, message, fix)
 
 
-def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> str:
+def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> Fix | None:
+    """An instruction that makes this tool's results smaller, or None if none is known for it."""
     short = _as_code(target if len(target) <= _COMMAND_LENGTH else f"{target[:_COMMAND_LENGTH]}…")
     if tool.startswith(MCP_PREFIX):
         server = tool.removeprefix(MCP_PREFIX)
@@ -88,20 +92,20 @@ def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> st
         return fixes.instruct(f"Narrow a search for {short} to one folder, or limit its results.")
     if tool in fixes.fetch_tools:
         return fixes.instruct(f"Have a subagent fetch {short}, and report only what is needed.")
-    return ""
+    return None
 
 
 def _as_code(text: str) -> str:
-    """In a Markdown code span, so that a client does not take an @ in it for a file to import."""
+    """Puts text in a Markdown code span, so that a client does not take an @ in it for a file to import."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _large_result(tool: str, target: str, large: LargeResults, whole: int, fix: str) -> Suggestion:
+def _large_result(tool: str, target: str, large: LargeResults, whole: int, fix: Fix) -> Suggestion:
     often = "once" if large.times == 1 else f"at a time, {large.times} times"
     message = (
-        f"{tool} brought in about {amount(large.size / large.times)} tokens {often}. With the later turns that carried "
-        f"it, that is {amount(large.tokens)}, {percent(large.tokens, whole)} of all context. "
+        f"{{tool}} brought in about {amount(large.size / large.times)} tokens {often}. With the later turns that "
+        f"carried it, that is {amount(large.tokens)}, {percent(large.tokens, whole)} of all context. "
         f"Assumes that {amount(ENOUGH)} of a result would have done."
     )
     return Suggestion("large-result", target, large.spare_tokens, large.spare_cost or None, message, fix, tool=tool)

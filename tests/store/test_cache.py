@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import COUNTS, PLAN, counts, recording
-from tokwatch.core.archive import group_store as family_store
-from tokwatch.core.archive import groups as families
+from tokwatch.core.archive import group_store, groups
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources import jsonl
 from tokwatch.core.store import pool, store
@@ -89,13 +88,13 @@ def test_workers_give_the_same_answer(world, cli, monkeypatch, method, shared_ou
     context, batches, in_parallel = multiprocessing.get_context(method), [], pool.in_parallel
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", partial(ProcessPoolExecutor, mp_context=context))
     monkeypatch.setattr(
-        family_store if shared_out == "sessions" else store,
+        group_store if shared_out == "sessions" else store,
         "in_parallel",
         lambda *args: batches.extend(in_parallel(*args)) or batches,
     )
-    monkeypatch.setattr(family_store if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
+    monkeypatch.setattr(group_store if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
     if shared_out == "sessions":
-        monkeypatch.setattr(family_store, "_jobs", lambda bundles: [[bundle] for bundle in bundles])
+        monkeypatch.setattr(group_store, "_split_into_jobs", lambda sessions: [[session] for session in sessions])
     monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     assert cli(*command) == expected
@@ -110,7 +109,7 @@ def test_totals_stay_true_as_forks_and_old_layouts_join_a_cached_history(world, 
         assert counts(cli.json("report")["totals"]) == expected
 
 
-def test_an_unchanged_family_is_not_read_again(world, cli, history, monkeypatch):
+def test_an_unchanged_group_is_not_read_again(world, cli, history, monkeypatch):
     other = world.session("/work/other")
     world.work(other)
     cli("report")
@@ -177,8 +176,8 @@ def test_a_corrupt_name_changes_nothing(cli, history):
 
 
 @pytest.mark.parametrize("at_a_time", [1, 20_000])
-def test_ties_are_found_in_every_range_of_values(monkeypatch, at_a_time):
-    monkeypatch.setattr(families, "_TIES_AT_A_TIME", at_a_time)
+def test_shared_ids_are_found_in_every_range_of_values(monkeypatch, at_a_time):
+    monkeypatch.setattr(groups, "_HASHES_AT_A_TIME", at_a_time)
     least, most = -(2**63), 2**63 - 1
-    ties = [[least, 5], [0, most], [least, -1], [7], [most], [-1, 2**62], []]
-    assert sorted(families.tied_together(ties)) == [[0, 2, 5], [1, 4], [3], [6]]
+    hashes = [[least, 5], [0, most], [least, -1], [7], [most], [-1, 2**62], []]
+    assert sorted(groups.group_by_shared_ids(hashes)) == [[0, 2, 5], [1, 4], [3], [6]]

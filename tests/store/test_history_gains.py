@@ -36,7 +36,7 @@ PAGE = 4096
 
 def calls_reported(home, cache, history):
     with suppress(NoCalls):
-        found = Archive(Sources([home]), cache, history, START + 100 * DAY).each(Selection())
+        found = Archive(Sources([home]), cache, history, START + 100 * DAY).calls_by_group(Selection())
         return sum(len(spent.calls) for _, selected in found for spent in selected.by_agent)
     return 0
 
@@ -299,7 +299,7 @@ def test_the_end_of_a_session_brings_the_next_sweep_forward(world, cli, sweeps, 
 
 @pytest.mark.parametrize("worth_a_sweep, started", [(0, 1), (1 << 20, 0)])
 def test_a_report_on_a_period_keeps_what_came_before(world, cli, sweeps, monkeypatch, worth_a_sweep, started):
-    monkeypatch.setattr("tokwatch.core.archive.archive._BYTES_WORTH_A_SWEEP", worth_a_sweep)
+    monkeypatch.setattr("tokwatch.core.archive.archive._BYTES_READ_QUICKLY", worth_a_sweep)
     old = worked(world, turns=7)
     world.settle()
     world.now += 20 * DAY

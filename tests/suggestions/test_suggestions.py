@@ -7,15 +7,17 @@ import pytest
 
 from support import FIXTURES
 from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.group_reader import GroupReader
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.report.profile import profile_of_many, suggestions_for
+from tokwatch.core.report.profile import advice_for, profile_of_many
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
 from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
 from tokwatch.core.words import DAY, HOUR, MINUTE
+from tokwatch.tui.text.kit.blocks import as_lines
 from tokwatch.tui.text.kit.spans import line_width, plain
-from tokwatch.tui.text.reports.suggestions import suggestion_lines
+from tokwatch.tui.text.reports.suggestions import suggestion_blocks
 
 
 def suggested(world, selection=None):
@@ -23,11 +25,11 @@ def suggested(world, selection=None):
     world.settle()
     archive = Archive(world.sources(), None, None, world.now)
     profile = profile_of_many(archive, selection, Prices())
-    return {each.kind: each for each in suggestions_for(archive, selection, Prices(), profile)}
+    return {each.kind: each for each in advice_for(archive, selection, Prices(), profile).suggestions}
 
 
 def pasted(suggestion):
-    return suggestion.fix.partition("\n")[2]
+    return suggestion.fix.to_paste
 
 
 def pause(world, writer, length):
@@ -121,38 +123,26 @@ def test_rebuilds_are_named_by_their_cause(world):
     assert (suggestion.subject, suggestion.cost) == ("model changed", pytest.approx(80_000 * (5 - 0.2) / 1e6))
 
 
-@pytest.mark.parametrize(("later_folder", "tokens"), [("/work/shop", 3 * 5 * 10_000), ("/work/other", None)])
-def test_a_rise_after_an_upgrade_is_found_only_within_a_project(world, monkeypatch, later_folder, tokens):
-    for version, folder, context in [("2.1.9", "/work/shop", 20_000), ("2.1.10", later_folder, 30_000)]:
-        monkeypatch.setattr("tokwatch.core.sources.claude.writer._CLIENT_VERSION", version)
-        for _ in range(3):
-            world.work(world.session(folder, live=False, context=context), 5, growth=0)
-    suggestion = suggested(world).get("upgrade")
-    assert (suggestion and suggestion.tokens) == tokens
-
-
 @pytest.mark.parametrize("command", [["report"], ["report", "--json"], ["profile", "--since", "1y", "--markdown"]])
-def test_an_anonymous_rise_does_not_name_its_project(world, cli, monkeypatch, command):
-    for version, context in [("2.1.9", 20_000), ("2.1.10", 50_000)]:
-        monkeypatch.setattr("tokwatch.core.sources.claude.writer._CLIENT_VERSION", version)
-        for _ in range(3):
-            world.work(world.session("/work/secret", live=False, context=context), 20, growth=0)
-    text = cli(*command, "--anonymous")
-    assert "Sessions in project-1" in text
-    assert "secret" not in text
+def test_an_anonymous_suggestion_hides_its_subject_and_no_other_word(world, cli, command):
+    agent = world.session(live=False).spawn("Build", kind="fresh", context=20_000)
+    world.work(agent, growth=230_000)
+    world.work(agent, 99, growth=0)
+    text = " ".join(cli(*command, "--anonymous").split())
+    assert "1 type-1 agent ran past 50 turns, up to 100. Replayed with a fresh agent" in text
 
 
 def test_odd_names_are_quoted():
     name = 'a"b\\ $(c)'
-    assert json.loads(ClaudeFixes("/claude").drop_agent_types([name]).partition("\n")[2]) == f"Agent({name})"
+    assert json.loads(ClaudeFixes("/claude").drop_agent_types([name]).to_paste) == f"Agent({name})"
 
 
 def test_the_text_fits_40_columns(world):
     agent = world.session(live=False).spawn("Find", kind="Explore", context=80_000)
     world.work(agent, 10, growth=0, output=0)
-    lines = suggestion_lines([suggested(world)["search-model"]], 40)
+    lines, _ = as_lines(suggestion_blocks([suggested(world)["search-model"]]), 40)
     assert max(map(line_width, lines)) <= 40
-    assert list(map(plain, lines[:2])) == ["1. Run Explore on a cheaper model", "   Would have saved ≈$0.53"]
+    assert list(map(plain, lines[1:3])) == ["1. Run Explore on a cheaper model", "   Would have saved ≈$0.53"]
 
 
 def test_the_culprits_of_a_real_run_lead_and_agree_with_a_count(world):
@@ -174,7 +164,7 @@ def test_the_culprits_of_a_real_run_lead_and_agree_with_a_count(world):
     # With the suggested line in its settings, the same client sent 61,879 bytes of tools in place of 94,509.
     assert found["unused-server"].tokens == pytest.approx((94_509 - 61_879) / 4 * turns, rel=0.15)
     assert pasted(found["unused-server"]) == '"mcp__stock"'
-    assert found["unused-server"].fix.startswith('Add this entry to the list "permissions" → "deny" in')
+    assert found["unused-server"].fix.instruction.startswith('Add this entry to the list "permissions" → "deny" in')
 
 
 def test_only_what_is_unused_and_can_be_removed_is_named(world):
@@ -215,6 +205,24 @@ def test_a_server_that_another_project_has_used_lately_is_not_called_unused(worl
     world.now += days_ago * DAY
     with_a_server(world, "/work/shop")
     assert ("unused-server" in suggested(world, Selection(project="shop"))) == is_named
+
+
+@pytest.mark.parametrize("is_quick", [True, False])
+def test_one_session_calls_a_server_unused_only_after_a_search_of_the_others(world, cli, monkeypatch, is_quick):
+    session = with_a_server(world, "/work/shop")
+    world.now += HOUR
+    later = with_a_server(world, "/work/other")
+    world.settle()
+    if not is_quick:
+        monkeypatch.setattr("tokwatch.core.archive.archive._BYTES_READ_QUICKLY", 0)
+    read, real_read = set(), GroupReader.read
+    monkeypatch.setattr(
+        GroupReader, "read", lambda *args: read.update(each.name for each in args[2]) or real_read(*args)
+    )
+    text = " ".join(cli("profile", session.session).split())
+    assert ("Switch off the MCP server" in text) == is_quick
+    assert ("`tokwatch profile --since 4w` names any" in text) != is_quick
+    assert read == ({session.session, later.session} if is_quick else {session.session})
 
 
 @pytest.mark.parametrize("tool, field", [("Read", "file_path"), ("Grep", "pattern"), ("WebFetch", "url")])
@@ -274,15 +282,15 @@ def test_a_file_is_one_file_in_every_worktree_and_its_fix_names_the_project(worl
     controller.call()
     suggestion = suggested(world)["large-result"]
     assert suggestion.subject == project + file
-    assert "that shop already has" in suggestion.fix
+    assert "that shop already has" in suggestion.fix.instruction
     assert pasted(suggestion).startswith(f"Search `{file[1:]}` first")
 
 
 def test_a_client_is_offered_only_its_own_settings():
     codex, opencode = CodexFixes("/codex"), OpenCodeFixes("/opencode")
-    assert codex.cache_lifetime(HOUR, False) == opencode.cache_lifetime(HOUR, False) == opencode.compact_at(1) == ""
-    assert codex.compact_at(167_000).endswith("\nmodel_auto_compact_token_limit = 167000")
-    assert opencode.turn_cap("general", 50).endswith('and keep the others:\n"steps": 50')
+    assert codex.cache_lifetime(HOUR, False) is opencode.cache_lifetime(HOUR, False) is opencode.compact_at(1) is None
+    assert str(codex.compact_at(167_000)).endswith("\nmodel_auto_compact_token_limit = 167000")
+    assert str(opencode.turn_cap("general", 50)).endswith('and keep the others:\n"steps": 50')
 
 
 @pytest.mark.parametrize(
@@ -301,20 +309,20 @@ def test_an_instruction_goes_into_the_file_that_the_client_loads(tmp_path, fixes
     for name in [*files, ".git/HEAD"]:
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).touch()
-    assert fixes("/home", [str(project)]).instruct("Be brief.") == f"Add to the project's {named}:\nBe brief."
+    assert fixes("/home", [str(project)]).instruct("Be brief.") == (f"Add to the project's {named}:", "Be brief.")
     elsewhere = fixes("/home", [str(project), str(tmp_path / "gone")]).instruct("Be brief.")
-    assert "the instructions file that the project already has" in elsewhere
+    assert "the instructions file that the project already has" in elsewhere.instruction
 
 
 def test_a_setting_is_set_or_replaced_in_the_folder_in_use_which_anonymous_hides(world, cli):
     controller = world.session(live=False, context=20_000)
     world.work(controller, growth=480_000)
     world.work(controller, 100, growth=0)
-    where = suggested(world)["compaction-window"].fix.partition("\n")[0]
+    where = suggested(world)["compaction-window"].fix.instruction
     assert where.startswith("Set or replace this key in")
     assert world.claude_dir.name in where
     (shared,) = [
         each for each in json.loads(cli("report", "--json", "--anonymous"))["suggestions"] if "auto" in each["fix"]
     ]
     assert shared["fix"] == 'Run without --anonymous to see where this goes:\n"autoCompactWindow": 500000'
-    assert CodexFixes("/codex").compact_at(1).startswith("Set or replace this key at the top of")
+    assert CodexFixes("/codex").compact_at(1).instruction.startswith("Set or replace this key at the top of")

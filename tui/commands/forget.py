@@ -22,14 +22,14 @@ def run(arguments: Namespace) -> None:
     follow_links(history, arguments)
     until = OPEN if arguments.until is None else parse_moment(arguments.until, wall_clock(), is_end=True)
     homes = [home_key(*home) for home in homes_of(arguments)] if named_folders(arguments) or arguments.harness else None
-    forgetting = what_to_forget(history, homes, until, arguments.project or "")
+    to_forget = what_to_forget(history, homes, until, arguments.project or "")
     # Readings are an account's, not a project's. With history off, those of open windows are in the cache folder.
     holders = [] if arguments.project else [history, History(cache_folder())]
     readings = {holder: count for holder in holders if (count := holder.count_readings(homes, until))}
     _refuse_problems([history])
     parts = []
-    if forgetting.sessions:
-        parts.append(f"{plural(forgetting.calls, 'call')} of {plural(len(forgetting.sessions), 'session')}")
+    if to_forget.sessions:
+        parts.append(f"{plural(to_forget.calls, 'call')} of {plural(len(to_forget.sessions), 'session')}")
     if readings:
         parts.append(plural(sum(readings.values()), "limit reading"))
     cache, is_whole = Cache(cache_folder()), not (homes or arguments.project or until != OPEN)
@@ -43,8 +43,8 @@ def run(arguments: Namespace) -> None:
     what = " and ".join(parts)
     if not arguments.yes and not agrees(f"Forget {what}? What no transcript holds cannot be had again."):
         raise UserError("nothing was forgotten")
-    if forgetting.sessions:
-        forget(history, forgetting)
+    if to_forget.sessions:
+        forget(history, to_forget)
     for holder in readings:
         holder.forget_readings(homes, until)
     cache.clear()

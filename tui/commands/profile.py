@@ -11,12 +11,11 @@ from tokwatch.core.archive.selection import Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.profile.tree import Profile
-from tokwatch.core.report.profile import profile_of_many, suggestions_for
+from tokwatch.core.report.profile import Advice, advice_for, profile_of_many
 from tokwatch.core.settings import Settings
 from tokwatch.core.store.store import Progress
-from tokwatch.core.words import clean, wall_clock
+from tokwatch.core.words import clean, plural, wall_clock
 from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for
 from tokwatch.tui.commands.report import open_archive, selection_of
 from tokwatch.tui.documents.profile import folded_stacks, profile_document
@@ -24,12 +23,16 @@ from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_
 
 _WIDEST = 110
 _MOST_SUGGESTIONS = 5  # JSON has them all
+_UNCHECKED = (
+    "This session carried servers, skills or agent types that it never used. "
+    "`tokwatch profile --since 4w` names any that no other session uses either."
+)
 
 
-class _Found(NamedTuple):
-    about: str
+class _Result(NamedTuple):
+    about: str  # which sessions were profiled
     profile: Profile
-    suggestions: list[Suggestion]
+    advice: Advice
     unreadable: dict[str, str]
     history_problems: list[str]
 
@@ -40,15 +43,20 @@ def run(arguments: Namespace) -> None:
     if is_of_many and arguments.session:
         raise UserError("give either a SESSION, or --since, --until or --project, not both")
     with progress_bar() as progress:
-        found = (_of_many if is_of_many else _of_one)(arguments, settings_for(arguments), progress)
-    tree, suggestions = found.profile.tree, found.suggestions
+        found = (_profile_many_sessions if is_of_many else _profile_one_session)(
+            arguments, settings_for(arguments), progress
+        )
+    tree, suggestions = found.profile.tree, list(found.advice.suggestions)
     notes = [clean(f"Cannot read {path}: {why}.", 2000) for path, why in found.unreadable.items()]
     notes += found.history_problems
     if arguments.anonymous:
-        from tokwatch.core.report.anonymous import anonymous
+        from tokwatch.core.report.anonymous import Anonymiser
 
-        tree, suggestions = anonymous(tree, suggestions)
+        hide = Anonymiser()
+        tree, suggestions = hide.profile(tree), list(map(hide.suggestion, suggestions))
         notes = ["Something could not be read, so figures may be too low."] if notes else []
+    if found.advice.has_unchecked:
+        notes.append(_UNCHECKED)
     if arguments.json or arguments.folded:
         sys.stderr.writelines(f"tokwatch: {note}\n" for note in notes)
         if arguments.json:
@@ -56,27 +64,29 @@ def run(arguments: Namespace) -> None:
         else:
             sys.stdout.writelines(folded_stacks(tree))
         return
-    from tokwatch.tui.text.reports.profile import profile_lines, profile_markdown, unpriced_notes
+    from tokwatch.tui.text.kit.blocks import as_lines, as_markdown
+    from tokwatch.tui.text.reports.profile import profile_blocks
 
-    notes += unpriced_notes(found.profile.unpriced_calls, tree)
+    if found.profile.unpriced_calls and tree.cost:
+        notes.append(f"Dollars leave out {plural(found.profile.unpriced_calls, 'call')} with no known price.")
+    blocks = profile_blocks(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes)
     if arguments.markdown:
-        sys.stdout.write(profile_markdown(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes))
+        sys.stdout.write(as_markdown("tokwatch profile", blocks))
     else:
-        width = min(terminal_width(80), _WIDEST)
-        print_lines(profile_lines(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes, width))
+        print_lines(as_lines(blocks, min(terminal_width(80), _WIDEST))[0])
 
 
-def _of_many(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:
+def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: Progress) -> _Result:
     now, prices = wall_clock(), Prices(settings.prices)
     selection = selection_of(arguments, now)
     archive = open_archive(arguments, settings, now, progress)
     profile = profile_of_many(archive, selection, prices)
-    suggestions = [] if arguments.folded else suggestions_for(archive, selection, prices, profile)
+    advice = Advice() if arguments.folded else advice_for(archive, selection, prices, profile)
     named = selection._replace(project="one project") if arguments.anonymous and selection.project else selection
-    return _Found(clean(f"Sessions{named}"), profile, suggestions, archive.unreadable, archive.history_problems)
+    return _Result(clean(f"Sessions{named}"), profile, advice, archive.unreadable, archive.history_problems)
 
 
-def _of_one(arguments: Namespace, settings: Settings, progress: Progress) -> _Found:
+def _profile_one_session(arguments: Namespace, settings: Settings, progress: Progress) -> _Result:
     from tokwatch.core.detail.feed import FeedReader
     from tokwatch.core.live.monitor import read_once
     from tokwatch.core.profile.charge import session_profile
@@ -88,11 +98,12 @@ def _of_one(arguments: Namespace, settings: Settings, progress: Progress) -> _Fo
         session = snapshot.sessions[0]
         profile = session_profile(session, session.order, FeedReader(catalog.sources.homes), prices)
     times = [min(row.turns.column(TIME)) for row in session.rows.values() if row.turns.rows]
-    suggestions = []
+    advice = Advice()
     if times and not arguments.folded:
         archive = open_archive(arguments, settings, wall_clock(), progress)
         with suppress(NoCalls):  # a log, or a transcript outside the client's folder, is in no archive
-            suggestions = suggestions_for(archive, Selection(since=min(times), session=session.id), prices, profile)
+            selection = Selection(min(times), sessions=frozenset([session.id]), stream_ids=frozenset(store.logs))
+            advice = advice_for(archive, selection, prices, profile)
     names = filter(None, (session.project, session.title or session.traits.short_id(session.id)))
     about = "One session" if arguments.anonymous else " · ".join(names)
-    return _Found(about, profile, suggestions, dict(snapshot.unreadable), [])
+    return _Result(about, profile, advice, dict(snapshot.unreadable), [])

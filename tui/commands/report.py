@@ -40,24 +40,24 @@ def run(arguments: Namespace) -> None:
         has_calls = windows is None or windows.totals.calls > 0  # a window may have been used only elsewhere
         needs_findings = has_calls and (arguments.json or not (by or arguments.csv))
         findings = findings_of(archive, selection, prices, settings.alerts) if needs_findings else None
-        groups = archive.each(selection) if arguments.csv and not by else iter(())
+        groups = archive.calls_by_group(selection) if arguments.csv and not by else iter(())
     unreadable, problems = archive.unreadable, archive.history_problems
     if arguments.anonymous:
-        from tokwatch.core.report.anonymous import Aliases
+        from tokwatch.core.report.anonymous import Anonymiser
 
-        aliases = Aliases()
-        findings = aliases.findings(findings) if findings else None
-        windows = aliases.windows(windows) if windows else None
-        subtotals = [aliases.subtotal(by, subtotal) for subtotal in subtotals]
-        groups = ((time, aliases.calls(selected)) for time, selected in groups)
-        unreadable, problems = aliases.unreadable(unreadable), aliases.history_problems(problems)
+        hide = Anonymiser()
+        findings = hide.findings(findings) if findings else None
+        windows = hide.windows(windows) if windows else None
+        subtotals = [hide.subtotal(by, subtotal) for subtotal in subtotals]
+        groups = ((time, hide.calls(selected)) for time, selected in groups)
+        unreadable, problems = hide.unreadable(unreadable), hide.history_problems(problems)
     if arguments.json:
         from tokwatch.tui.documents.report import report_document, subtotal_document, window_documents
 
         listed = window_documents(windows) if windows else [subtotal_document(subtotal) for subtotal in subtotals]
         print_json(report_document(findings, by, listed))
         return
-    from tokwatch.tui.text.reports.blocks import Sentence, as_lines, as_markdown
+    from tokwatch.tui.text.kit.blocks import Sentence, as_lines, as_markdown
     from tokwatch.tui.text.reports.report import flaw_notes, report_blocks, subtotal_blocks
 
     notes = flaw_notes(archive.flaws, unreadable, problems)

@@ -35,7 +35,7 @@ def suggestion_document(suggestion: Suggestion) -> Document:
         "tokens": suggestion.tokens,
         "cost_usd": usd(suggestion.cost),
         "message": suggestion.message,
-        "fix": suggestion.fix,
+        "fix": str(suggestion.fix),
     }
 
 

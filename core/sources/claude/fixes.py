@@ -1,6 +1,6 @@
 """What to change in Claude Code, in the words of its settings."""
 
-from tokwatch.core.model.fixes import Fixes, quoted, shown_path
+from tokwatch.core.model.fixes import Fix, Fixes, quoted, shown_path
 from tokwatch.core.words import HOUR, amount
 
 _COMPACTS_BELOW_WINDOW = 33_000  # it keeps this much free, for a reply and a summary
@@ -14,31 +14,32 @@ class ClaudeFixes(Fixes):
     fetch_tools = ("WebFetch",)
     instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/AGENTS.md")
 
-    def cache_lifetime(self, lifetime: int, of_subagents: bool) -> str:
+    def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix:
         name = "subagentPromptCacheTtl" if of_subagents else "promptCacheTtl"
         return self._setting(name, "1h" if lifetime == HOUR else "5m")
 
-    def compact_at(self, context: int) -> str:
+    def compact_at(self, context: int) -> Fix:
         note = f" (the client compacts {amount(_COMPACTS_BELOW_WINDOW)} below this window)"
         return self._setting("autoCompactWindow", context + _COMPACTS_BELOW_WINDOW, note)
 
-    def turn_cap(self, agent_type: str, turns: int) -> str:
+    def turn_cap(self, agent_type: str, turns: int) -> Fix | None:
         if agent_type in _BUILT_IN_AGENTS or _is_of_a_plugin(agent_type):  # it has no file that the user keeps
-            return ""
-        return (
-            f"Set or replace this line in the front matter of {agent_type}'s file in .claude/agents:\nmaxTurns: {turns}"
+            return None
+        return Fix(
+            f"Set or replace this line in the front matter of {agent_type}'s file in .claude/agents:",
+            f"maxTurns: {turns}",
         )
 
-    def search_model(self, agent_type: str, model: str) -> str:
+    def search_model(self, agent_type: str, model: str) -> Fix:
         return self.instruct(f'Dispatch {agent_type} agents with model: "haiku".')
 
-    def drop_server(self, name: str) -> str:
+    def drop_server(self, name: str) -> Fix:
         return self._denials([f"mcp__{name}"])
 
-    def drop_skills(self, names: list[str]) -> str:
+    def drop_skills(self, names: list[str]) -> Fix:
         return self._entries('"skillOverrides"', [f'{quoted(name)}: "user-invocable-only"' for name in names])
 
-    def drop_agent_types(self, names: list[str]) -> str:
+    def drop_agent_types(self, names: list[str]) -> Fix:
         return self._denials([f"Agent({name})" for name in names])
 
     def can_drop_skill(self, name: str) -> bool:
@@ -47,16 +48,16 @@ class ClaudeFixes(Fixes):
     def can_drop_agent_type(self, name: str) -> bool:
         return name not in _BUILT_IN_AGENTS
 
-    def _setting(self, name: str, value: object, note: str = "") -> str:
+    def _setting(self, name: str, value: object, note: str = "") -> Fix:
         where = shown_path(self.home, "settings.json")
-        return f"Set or replace this key in {where}{note}:\n{quoted(name)}: {quoted(value)}"
+        return Fix(f"Set or replace this key in {where}{note}:", f"{quoted(name)}: {quoted(value)}")
 
-    def _denials(self, rules: list[str]) -> str:
+    def _denials(self, rules: list[str]) -> Fix:
         return self._entries('the list "permissions" → "deny"', [quoted(rule) for rule in rules])
 
-    def _entries(self, container: str, entries: list[str]) -> str:
+    def _entries(self, container: str, entries: list[str]) -> Fix:
         what, where = "this entry" if len(entries) == 1 else "these entries", shown_path(self.home, "settings.json")
-        return f"Add {what} to {container} in {where}, and keep those that are there:\n" + ",\n".join(entries)
+        return Fix(f"Add {what} to {container} in {where}, and keep those that are there:", ",\n".join(entries))
 
 
 def _is_of_a_plugin(name: str) -> bool:

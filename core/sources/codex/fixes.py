@@ -1,6 +1,6 @@
 """What to change in Codex, in the words of its settings."""
 
-from tokwatch.core.model.fixes import Fixes, shown_path
+from tokwatch.core.model.fixes import Fix, Fixes, shown_path
 
 
 class CodexFixes(Fixes):
@@ -8,6 +8,6 @@ class CodexFixes(Fixes):
     shell_tools = ("shell",)
     instruction_files = ("AGENTS.override.md", "AGENTS.md")
 
-    def compact_at(self, context: int) -> str:
+    def compact_at(self, context: int) -> Fix:
         where = f"at the top of {shown_path(self.home, 'config.toml')}, above any [table]"
-        return f"Set or replace this key {where}:\nmodel_auto_compact_token_limit = {context}"
+        return Fix(f"Set or replace this key {where}:", f"model_auto_compact_token_limit = {context}")

@@ -2,7 +2,7 @@
 
 import os
 
-from tokwatch.core.model.fixes import Fixes, quoted, shown_path
+from tokwatch.core.model.fixes import Fix, Fixes, quoted, shown_path
 
 
 class OpenCodeFixes(Fixes):
@@ -12,18 +12,18 @@ class OpenCodeFixes(Fixes):
     fetch_tools = ("webfetch",)
     instruction_files = ("AGENTS.md", "CLAUDE.md")
 
-    def turn_cap(self, agent_type: str, turns: int) -> str:
+    def turn_cap(self, agent_type: str, turns: int) -> Fix:
         return _agent_setting(agent_type, "steps", turns)
 
-    def search_model(self, agent_type: str, model: str) -> str:
+    def search_model(self, agent_type: str, model: str) -> Fix:
         # The agent fails to start with a provider that is not set up, and each provider has its own model names.
         note = " (if Anthropic is not your provider, take the name from `opencode models`)"
         return _agent_setting(agent_type, "model", f"anthropic/{model}", note)
 
 
-def _agent_setting(agent_type: str, key: str, value: object, note: str = "") -> str:
+def _agent_setting(agent_type: str, key: str, value: object, note: str = "") -> Fix:
     where = f'under "agent" → {quoted(agent_type)} in {_settings_file()}'
-    return f"Set or replace this key {where}, and keep the others{note}:\n{quoted(key)}: {quoted(value)}"
+    return Fix(f"Set or replace this key {where}, and keep the others{note}:", f"{quoted(key)}: {quoted(value)}")
 
 
 def _settings_file() -> str:

@@ -49,7 +49,7 @@ class HistoryRecord(NamedTuple):
 
 
 class SessionInHistory(NamedTuple):
-    mark: int  # differs when history has more of the session
+    checksum: int  # differs when history has more of the session
     last_call: int
 
 
@@ -86,7 +86,9 @@ class History:
     def sessions(self, homes: Iterable[str]) -> dict[str, SessionInHistory]:
         keys = list(homes)
         query = f"SELECT session, sum(checksum), max(last_call) FROM streams {_in(keys)} GROUP BY session"
-        return {session: SessionInHistory(mark, last_call) for session, mark, last_call in self._rows(query, keys)}
+        return {
+            session: SessionInHistory(checksum, last_call) for session, checksum, last_call in self._rows(query, keys)
+        }
 
     def has_home(self, home: str) -> bool:
         """Makes no file where there is none."""

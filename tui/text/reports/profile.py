@@ -1,14 +1,15 @@
 """A profile as a short ranked tree, for a terminal or in Markdown."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from tokwatch.core.model.profile import ProfilePart, Suggestion
-from tokwatch.core.words import amount, dollars, estimate, percent, plural
-from tokwatch.tui.text.kit import markdown
+from tokwatch.core.words import amount, dollars, estimate, percent
+from tokwatch.tui.text.kit.blocks import Block, Gap, Sentence, Table
 from tokwatch.tui.text.kit.grid import Column, bar
-from tokwatch.tui.text.kit.spans import BLANK, Line, left, width_of, wrap
-from tokwatch.tui.text.reports.suggestions import shortened, suggestion_paragraphs, suggestion_section
+from tokwatch.tui.text.kit.spans import Line, left, width_of
+from tokwatch.tui.text.reports.suggestions import shortened, suggestion_blocks
 
 _MOST_SHOWN = (8, 4, 3)  # by level
 _SMALLEST_SHARE = (0.005, 0.01, 0.01)
@@ -25,26 +26,19 @@ class _Row(NamedTuple):
     lead: str
 
 
-def profile_lines(
-    about: str, tree: ProfilePart, suggestions: list[Suggestion], notes: list[str], width: int
-) -> list[Line]:
-    lines = [*wrap(about, width, "bold"), *wrap(_total(tree), width), BLANK, *_tree_lines(tree, width), BLANK]
-    lines += wrap(_METHOD, width, "dim")
-    lines += [line for note in notes for line in wrap(note, width, "warning")]
-    return lines + suggestion_section(suggestions, width)
-
-
-def profile_markdown(about: str, tree: ProfilePart, suggestions: list[Suggestion], notes: list[str]) -> str:
+def profile_blocks(about: str, tree: ProfilePart, suggestions: list[Suggestion], notes: list[str]) -> list[Block]:
     columns = [Column("Part", is_text=True), Column("Tokens"), Column("Share"), Column("≈Cost")]
     rows = [[row.lead.replace("  ", "· ") + row.part.name, *_figures(row.part, tree)] for row in _rows(tree, tree)]
-    blocks = ["# tokwatch profile", markdown.escaped(f"{about}: {_total(tree)}")]
-    blocks += ["\n".join(markdown.table(columns, rows)), *map(markdown.escaped, (_METHOD, *notes))]
-    blocks += suggestion_paragraphs(suggestions)
-    return "\n\n".join(blocks) + "\n"
-
-
-def _total(tree: ProfilePart) -> str:
-    return f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}"
+    return [
+        Sentence(about, "bold"),
+        Sentence(f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}"),
+        Gap(),
+        Table(columns, rows, draw=partial(_tree_lines, tree)),
+        Gap(),
+        Sentence(_METHOD, "dim"),
+        *(Sentence(note, "warning") for note in notes),
+        *suggestion_blocks(suggestions),
+    ]
 
 
 def _figures(part: ProfilePart, whole: ProfilePart) -> list[str]:
@@ -89,7 +83,3 @@ def _folded(parts: list[ProfilePart]) -> ProfilePart:
     costs = [part.cost for part in parts if part.cost is not None]
     name = f"{len(parts)}+ more" if parts[-1].is_fold else f"{len(parts)} more"
     return ProfilePart(name, sum(part.tokens for part in parts), sum(costs) if costs else None, is_fold=True)
-
-
-def unpriced_notes(calls: int, tree: ProfilePart) -> list[str]:
-    return [f"Dollars leave out {plural(calls, 'call')} with no known price."] if calls and tree.cost else []

@@ -11,11 +11,12 @@ from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.subtotals import Subtotal, Week
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, age, amount, clean, dollars, percent, plural
+from tokwatch.tui.text.kit.blocks import Block, Facts, Gap, Heading, Link, Sentence, Table, as_lines
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Line
 from tokwatch.tui.text.monitor.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
 from tokwatch.tui.text.monitor.table import cost_cell, short_model
-from tokwatch.tui.text.reports.blocks import Block, Facts, Gap, Heading, Link, Sentence, Suggestions, Table, as_lines
+from tokwatch.tui.text.reports.suggestions import suggestion_blocks
 
 _BRIEF_ROWS = 5
 _BRIEF_PLANS = 12
@@ -37,7 +38,7 @@ def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
         *_opening(findings),
         Gap(),
         *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
-        Suggestions(findings.suggestions[:_BEST_SUGGESTIONS]),
+        *suggestion_blocks(findings.suggestions[:_BEST_SUGGESTIONS]),
         Gap(),
         Sentence(f"`tokwatch profile --since {since}` names the files and commands that cost most.", "dim"),
         *_weeks(findings.weeks, in_full),

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.words import amount, estimate
-from tokwatch.tui.text.kit import markdown
-from tokwatch.tui.text.kit.spans import BLANK, Line, fit, flow, heading, plain, wrap
+from tokwatch.tui.text.kit.blocks import Block, Code, Facts, Heading, Numbered, Sentence
+from tokwatch.tui.text.kit.spans import fit
 
-_HEADING = "What to change"
 _LONGEST_TARGET = 60
 _TITLES = {
     "cache-lifetime": "Change the {}",
@@ -15,7 +14,6 @@ _TITLES = {
     "turn-cap": "Cap the turns of {}",
     "search-model": "Run {} on a cheaper model",
     "rebuilds": "Avoid cache rebuilds: {}",
-    "upgrade": "Start-up grew with {}",
     "instructions": "Shorten {}",
     "unused-server": "Switch off the MCP server {}",
     "unused-skill": "Hide unused skills: {}",
@@ -24,55 +22,26 @@ _TITLES = {
 }
 
 
-def suggestion_section(suggestions: Sequence[Suggestion], width: int) -> list[Line]:
-    return [BLANK, heading(_HEADING, width), *suggestion_lines(suggestions, width)] if suggestions else []
-
-
-def suggestion_paragraphs(suggestions: Sequence[Suggestion]) -> list[str]:
-    """The same in Markdown."""
-    paragraphs = [f"## {_HEADING}"] if suggestions else []
-    for suggestion in suggestions:
-        where, _, to_paste = suggestion.fix.partition("\n")
-        saving = " ".join(map(plain, _saving(suggestion)))
-        paragraphs.append(f"### {markdown.escaped(_title(suggestion))}")
-        paragraphs += [markdown.escaped(f"{saving}. {suggestion.message}"), markdown.escaped(where)]
-        if to_paste:
-            paragraphs.append("\n".join(markdown.code_block(to_paste)))
-    return paragraphs
-
-
-def suggestion_lines(suggestions: Sequence[Suggestion], width: int) -> list[Line]:
-    lines: list[Line] = []
-    for number, suggestion in enumerate(suggestions, 1):
-        if lines:
-            lines.append(BLANK)
-        lead = f"{number}. "
-        indent = (" " * len(lead), "")
-        where, *to_paste = suggestion.fix.split("\n")
-        lines += wrap(_title(suggestion), width, "bold", (lead, "bold"))
-        lines += [[indent, *line] for line in flow(_saving(suggestion), (" ", ""), width - len(lead))]
-        lines += wrap(suggestion.message, width, "dim", indent)
-        lines += wrap(where, width, "", indent)
-        lines += [line for text in to_paste for line in wrap(text, width, "accent", (f"{indent[0]}  ", ""))]
-    return lines
-
-
-def shortened(name: str, width: int) -> str:
-    """A path keeps its end."""
-    is_path = name.startswith(("/", "~", "\\")) or name[1:3] in (":\\", ":/")
-    return fit(name[::-1], width)[::-1] if is_path else fit(name, width)
+def suggestion_blocks(suggestions: Sequence[Suggestion]) -> list[Block]:
+    entries = [Numbered(number, _title(each), _body(each)) for number, each in enumerate(suggestions, 1)]
+    return [Heading("What to change"), *entries] if entries else []
 
 
 def _title(suggestion: Suggestion) -> str:
-    subject = (
-        shortened(suggestion.subject, _LONGEST_TARGET) if suggestion.kind == "large-result" else suggestion.subject
-    )
-    return _TITLES.get(suggestion.kind, "{}").format(subject)
+    kind, subject = suggestion.kind, suggestion.subject
+    return _TITLES.get(kind, "{}").format(shortened(subject, _LONGEST_TARGET) if kind == "large-result" else subject)
 
 
-def _saving(suggestion: Suggestion) -> list[Line]:
+def _body(suggestion: Suggestion) -> list[Block]:
     figures = [] if suggestion.cost is None else [estimate(suggestion.cost)]
     if suggestion.tokens:
         figures.append(f"{'and ' if figures else ''}≈{amount(suggestion.tokens)} tokens")
-    lead = "The rise took" if suggestion.kind == "upgrade" else "Would have saved"
-    return [[(lead, "")], *([(figure, "good")] for figure in figures)]
+    saving = Facts([("Would have saved", ""), *((figure, "good") for figure in figures)], separator=(" ", ""))
+    blocks: list[Block] = [saving, Sentence(suggestion.message, "dim"), Sentence(suggestion.fix.instruction)]
+    return [*blocks, Code(suggestion.fix.to_paste)] if suggestion.fix.to_paste else blocks
+
+
+def shortened(name: str, width: int) -> str:
+    """Cuts a name to a width. A path keeps its end, and anything else its start."""
+    is_path = name.startswith(("/", "~", "\\")) or name[1:3] in (":\\", ":/")
+    return fit(name[::-1], width)[::-1] if is_path else fit(name, width)

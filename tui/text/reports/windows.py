@@ -7,11 +7,11 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
+from tokwatch.tui.text.kit.blocks import Block, Facts, Heading, Sentence, Table
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Span
 from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.monitor.table import cost_cell
-from tokwatch.tui.text.reports.blocks import Block, Facts, Heading, Sentence, Table
 
 
 def window_blocks(report: WindowReport, now: int) -> list[Block]:

@@ -1,0 +1,36 @@
+"""A question to the archive. It is answered for each group of related sessions apart, and the caller adds up."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Generic, NamedTuple, TypeVar
+
+from tokwatch.core.archive.selection import Selected
+from tokwatch.core.model.events import Event
+from tokwatch.core.model.streams import Stream
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.codec import storable
+from tokwatch.core.store.store import events_with_sizes
+
+Answer = TypeVar("Answer")
+
+
+class EventReader:
+    """Gives the events of some streams, with the size of each tool call and message."""
+
+    def __init__(self, sources: Sources, streams: Iterable[Stream], already_read: Mapping[Stream, list[Event]]) -> None:
+        self.streams = {storable(stream.id): stream for stream in streams}
+        self._sources, self._already_read = sources, already_read
+
+    def events_of(self, stream: Stream) -> list[Event]:
+        if stream in self._already_read:
+            return self._already_read[stream]
+        with suppress(OSError):  # it has gone since its calls were read
+            return events_with_sizes(self._sources.of(stream), stream)
+        return []
+
+
+class Question(NamedTuple, Generic[Answer]):
+    name: str  # the key of its cached answers, so it holds all that they depend on besides the streams
+    answer: Callable[[Selected, EventReader], Answer]
+    answer_type: type[Answer]
+    needs_events: bool = False  # such an answer is slow to make, and too large to hold for every group at once
