@@ -16,7 +16,7 @@ from tokwatch.tui.text.monitor.alerts import alert_lines
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.status import status_line
 from tokwatch.tui.text.monitor.table import Table
-from tokwatch.tui.text.monitor.tree import tree_text
+from tokwatch.tui.text.monitor.tree import tree_lines
 
 
 def fail(world, agent, command, times):
@@ -42,7 +42,7 @@ def trouble(world):
 
 
 def shown(snapshot, width):
-    return [plain(line) for line in tree_text(snapshot, width, Options())]
+    return [plain(line) for line in tree_lines(snapshot, width, Options())]
 
 
 def row_of(lines, name):

@@ -54,5 +54,5 @@ def test_windows_terminal_gets_the_message_in_a_variable(environment, powershell
 
 
 def test_a_missing_notify_command_is_reported():
-    program = notifier.users_program(("no-such-program",), Notice("s", "a", "n", "warning", "m", "b"))
+    program = notifier.notify_command_program(("no-such-program",), Notice("s", "a", "n", "warning", "m", "b"))
     assert "could not be run" in notifier.run(program)

@@ -117,7 +117,7 @@ async def test_the_timeline_is_live_opens_an_agent_and_closes(world):
         world.agent(controller, "Second job", turns=3, finish=True)
         await screen.step()
         assert "Second job finished" in screen.text
-        screen.app.open_detail = lambda session, agent: opened.append(screen.app.session(session).rows[agent].name)
+        screen.app.open_feed = lambda session, agent: opened.append(screen.app.session(session).rows[agent].name)
         await screen.press("enter")
         assert opened == ["First job"]
         await screen.press("c")

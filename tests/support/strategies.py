@@ -12,8 +12,8 @@ from tokwatch.core.words import SECOND
 from tokwatch.tui.documents.show import show_document
 from tokwatch.tui.text.kit.spans import line_width
 from tokwatch.tui.text.monitor.outline import Options
-from tokwatch.tui.text.monitor.tree import tree_text
-from tokwatch.tui.text.pages.agent import detail_page
+from tokwatch.tui.text.monitor.tree import tree_lines
+from tokwatch.tui.text.pages.agent import info_page
 
 RECORDINGS = FIXTURES / "recordings"
 
@@ -72,9 +72,9 @@ def is_inert(text):
 
 def assert_all_text_is_inert(sources, snapshot, width):
     session = snapshot.sessions[0]
-    pages = [tree_text(snapshot, width, Options())]
+    pages = [tree_lines(snapshot, width, Options())]
     pages += [
-        detail_page(row, session, FeedReader(sources.homes).read(row), Prices(), width, (50, 150))
+        info_page(row, session, FeedReader(sources.homes).read(row), Prices(), width, (50, 150))
         for row in session.rows.values()
     ]
     for line in (line() if callable(line) else line for page in pages for line in page):

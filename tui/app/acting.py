@@ -1,4 +1,4 @@
-"""What the dialog asks and does for w, x and h. Each step runs off the UI thread."""
+"""The dialogs for wrapping up, stopping and handing over. Each step runs off the UI thread."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from tokwatch.tui.app.host import Act, Host, Question, Step
 
 
 def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
-    """Whether to stop the agent, or to ask it to wrap up."""
+    """Builds the dialog that asks whether to stop an agent or to have it wrap up, or says why neither can be done."""
     if not session.traits.has_guard:
         return Question(f"Cannot reach {row.name}", no_guard_message(session.traits))
     if row.role != "subagent":
@@ -34,13 +34,13 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
         return Question(question.title, f"{question.text}\n\nIn a real session, y does that. The demo changes nothing.")
 
     def check(may_install: bool = True) -> Question:
-        source = _source(host, session)
+        source = _source_of(host, session)
         obstacle = guard_obstacle(source, session.cwd)
         setup = source.hook_setup(session.cwd) if may_install else None
         if obstacle and setup and source.hook_obstacle(session.cwd):
             title = f"{'Stop' if act == 'stop' else 'Wrap up'} {row.name}? It needs the hook"
             broken = f"\n\nThe guard cannot work: {obstacle}" if setup.is_upgrade else ""
-            return _offer_setup(setup, title, effect + broken, go_on)
+            return _offer_setup(setup, title, effect + broken, after_setup)
         if obstacle:
             reason = f"The guard cannot work: {obstacle}\n\n{session.traits.how_to_stop}"
             return Question(f"Cannot reach {row.name}", reason)
@@ -50,19 +50,19 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
             text=f"{standing} It ends at its next tool call. With this older hook, its parent may take it as finished."
         )
         if setup:
-            offer = _offer_setup(setup, f"Upgrade the hook and stop {row.name}?", effect, go_on)
+            offer = _offer_setup(setup, f"Upgrade the hook and stop {row.name}?", effect, after_setup)
             return offer._replace(no="not now", otherwise=lambda: untold)
         return untold
 
-    def go_on() -> Question | str | None:
+    def after_setup() -> Question | str | None:
         checked = check(may_install=False)
         return checked.act() if checked.act else checked
 
     return Question(question.title, "Checking the hook…", prepare=check)
 
 
-def hand_over_question(host: Host, session: SessionView, agent: str) -> Question:
-    """The note is always shown and copied. A live session's is armed too."""
+def handover_question(host: Host, session: SessionView, agent: str) -> Question:
+    """Builds the dialog that writes a hand-over note, shows it and copies it. A live session's note is armed too."""
     clear = session.traits.clear
 
     def build() -> Question:
@@ -73,7 +73,7 @@ def hand_over_question(host: Host, session: SessionView, agent: str) -> Question
             lead = f"In a real session this is copied, and the next {clear} receives it. The demo changes nothing."
             return _with_note("Hand-over", lead, note)
         elif session.live and not session.traits.has_guard:
-            shown = _with_note("Hand-over", f"Copied. Type {clear}, then paste it.{_still_running(session)}", note)
+            shown = _with_note("Hand-over", f"Copied. Type {clear}, then paste it.{_still_running_note(session)}", note)
         elif session.live:
             shown = deliver(note)
         else:
@@ -81,7 +81,7 @@ def hand_over_question(host: Host, session: SessionView, agent: str) -> Question
         return shown._replace(copy=note)
 
     def deliver(note: str, may_install: bool = True) -> Question:
-        source, still_running = _source(host, session), _still_running(session)
+        source, still_running = _source_of(host, session), _still_running_note(session)
         obstacle = source.hook_obstacle(session.cwd, needs_all=True) or guard_obstacle(source, session.cwd)
         if not obstacle:
             arm(session.id, note)
@@ -97,14 +97,14 @@ def hand_over_question(host: Host, session: SessionView, agent: str) -> Question
     return Question("Writing the hand-over…", "Reading the transcripts.", prepare=build)
 
 
-def _source(host: Host, session: SessionView) -> Source:
+def _source_of(host: Host, session: SessionView) -> Source:
     return Sources(host.homes).of_harness(session.traits.harness)
 
 
-def _offer_setup(setup: Setup, title: str, lead: str, go_on: Step) -> Question:
+def _offer_setup(setup: Setup, title: str, lead: str, after_setup: Step) -> Question:
     def apply() -> Question | str | None:
         setup.apply()
-        return go_on()
+        return after_setup()
 
     verb = "upgrade" if setup.is_upgrade else "install"
     change = "\n".join([f"To {verb} the hook, this changes in {setup.path}:", *setup.lines])
@@ -115,7 +115,7 @@ def _with_note(title: str, lead: str, note: str) -> Question:
     return Question(title, f"{lead}\n\n{note}")
 
 
-def _still_running(session: SessionView) -> str:
+def _still_running_note(session: SessionView) -> str:
     rows = [session.rows[agent] for agent in session.active]
     count = sum(row.role in ("subagent", "teammate") and row.state in AT_WORK for row in rows)
     return f" {plural(count, 'agent')} {'is' if count == 1 else 'are'} still running." if count else ""

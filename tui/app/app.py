@@ -88,15 +88,15 @@ class TokwatchApp(App[None]):
         gc.freeze()  # what is loaded by now lives for ever, so no collection need look at it again
         gc.enable()
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
-        self._take(self._newest)
-        self._snapshots.start(self._take, lambda error: self.call_later(reraise, error))
+        self._on_snapshot(self._newest)
+        self._snapshots.start(self._on_snapshot, lambda error: self.call_later(reraise, error))
 
     def on_unmount(self) -> None:
         if self._terminal_title:
             self.write_to_terminal(notifier.title_sequence("") + _RESTORE_TITLE)
 
     def leave(self) -> None:
-        """Quits. A signal handler may call this."""
+        """Quits the app. It is safe to call from a signal handler."""
         try:
             asyncio.get_running_loop().call_soon_threadsafe(self.exit)
         except RuntimeError:
@@ -106,7 +106,7 @@ class TokwatchApp(App[None]):
         return next((session for session in self.snapshot.sessions if session.id == session_id), None)
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
-        """Any thread may call this."""
+        """Shows a message as a toast. Any thread may call this."""
         self.call_later(self._toast, clean(message, 1000), severity)
 
     def _toast(self, message: str, severity: SeverityLevel) -> None:
@@ -120,13 +120,13 @@ class TokwatchApp(App[None]):
         if not text:
             self.tell("Nothing to copy")
         elif not self.is_headless and (program := notifier.copy_program(text)):
-            self._launch(program, "Could not copy", done)
+            self._run_program(program, "Could not copy", done)
         else:
             self.copy_to_clipboard(text)
             self.tell(done)
 
     def write_to_terminal(self, sequence: str) -> None:
-        """Uses the stream that Textual draws on, whose lock keeps this out of the middle of a frame."""
+        """Writes an escape sequence to Textual's stream, whose lock keeps it out of the middle of a frame."""
         stream = sys.__stdout__ if sys.platform == "win32" else sys.__stderr__
         if stream and not self.is_headless:
             stream.write(sequence)
@@ -138,10 +138,10 @@ class TokwatchApp(App[None]):
         self.paused = False
         self._snapshots.follow(session)
         if agent:
-            self.open_detail(session, agent)
+            self.open_feed(session, agent)
 
-    def _take(self, snapshot: Snapshot) -> None:
-        """Runs on the monitor's thread."""
+    def _on_snapshot(self, snapshot: Snapshot) -> None:
+        """Finds a new snapshot's notices and posts both to the UI thread. It runs on the monitor's thread."""
         notices = []
         if not snapshot.unread_files:
             notices = self._episodes.take(snapshot.sessions)
@@ -153,7 +153,7 @@ class TokwatchApp(App[None]):
         self._draw()
         self._set_title(message.snapshot)
         for notice in message.notices:
-            self._interrupt(notice)
+            self._announce(notice)
 
     def _draw(self) -> None:
         if not self.paused:
@@ -168,7 +168,7 @@ class TokwatchApp(App[None]):
             self.write_to_terminal(save + notifier.title_sequence(title))
             self._terminal_title = title
 
-    def _interrupt(self, notice: Notice) -> None:
+    def _announce(self, notice: Notice) -> None:
         ways = self.settings.notify
         # On the first screen a toast would hide the tail, and the lines above the tree say the same.
         if ways.toast and (len(self.screen_stack) > 1 or self.paused):
@@ -178,13 +178,13 @@ class TokwatchApp(App[None]):
             self.bell()
         if ways.desktop:
             if program := notifier.desktop_program(notice.message):
-                self._launch(program, "The desktop notification failed")
+                self._run_program(program, "The desktop notification failed")
             else:
                 self.write_to_terminal(notifier.desktop_sequence(notice.message))
         if ways.command:
-            self._launch(notifier.users_program(ways.command, notice), "The notify command failed")
+            self._run_program(notifier.notify_command_program(ways.command, notice), "The notify command failed")
 
-    def _launch(self, program: notifier.Program, failure: str, success: str = "") -> None:
+    def _run_program(self, program: notifier.Program, failure: str, success: str = "") -> None:
         def run() -> None:
             if problem := notifier.run(program):
                 self.tell(f"{failure}: {problem}", "error")
@@ -194,8 +194,8 @@ class TokwatchApp(App[None]):
         # Not one of Textual's workers, which a slow program would keep from quitting.
         threading.Thread(target=run, name="notify", daemon=True).start()
 
-    def _show_once(self, kind: type[View]) -> None:
-        """A screen's key also closes it. One that is open further down is not opened again, or they would pile up."""
+    def _toggle_screen(self, kind: type[View]) -> None:
+        """Closes the screen if it is on top, and otherwise opens it. An older copy closes first, so none pile up."""
         if isinstance(self.screen, kind):
             self.pop_screen()
             return
@@ -220,27 +220,27 @@ class TokwatchApp(App[None]):
     def action_help(self) -> None:
         from tokwatch.tui.app.pages import HelpScreen
 
-        self._show_once(HelpScreen)
+        self._toggle_screen(HelpScreen)
 
     def action_sessions(self) -> None:
         from tokwatch.tui.app.sessions_screen import SessionsScreen
 
-        self._show_once(SessionsScreen)
+        self._toggle_screen(SessionsScreen)
 
     def action_report(self) -> None:
         from tokwatch.tui.app.report_screen import ReportScreen
 
-        self._show_once(ReportScreen)
+        self._toggle_screen(ReportScreen)
 
-    def open_detail(self, session: str, agent: str) -> None:
+    def open_feed(self, session: str, agent: str) -> None:
         from tokwatch.tui.app.feed_screen import FeedScreen
 
         self.push_screen(FeedScreen(self, session, agent))
 
     def open_info(self, session: str, agent: str) -> None:
-        from tokwatch.tui.app.feed_screen import DetailScreen
+        from tokwatch.tui.app.feed_screen import InfoScreen
 
-        self.push_screen(DetailScreen(self, session, agent))
+        self.push_screen(InfoScreen(self, session, agent))
 
     def open_profile(self, session: SessionView, agent: str, whole_session: bool = False) -> None:
         from tokwatch.tui.app.profile_screen import ProfileScreen
@@ -278,13 +278,13 @@ class TokwatchApp(App[None]):
             self.tell("Select a running subagent first.")
 
     def hand_over(self, session: SessionView, agent: str) -> None:
-        from tokwatch.tui.app.acting import hand_over_question
+        from tokwatch.tui.app.acting import handover_question
 
-        self.confirm(hand_over_question(self, session, agent))
+        self.confirm(handover_question(self, session, agent))
 
 
 def _title_for(snapshot: Snapshot) -> str:
-    """An agent that waits for the user comes first, also before it has waited long enough for an alert."""
+    """The terminal's title: an agent that waits for the user, or else the most pressing alert, or else our name."""
     active = [session.rows[agent] for session in snapshot.sessions for agent in session.active]
     if waiting := [row for row in active if row.state == "waiting"]:
         row = min(waiting, key=lambda row: row.asked_at)

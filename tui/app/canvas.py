@@ -33,9 +33,9 @@ def _style(theme: str, names: str) -> Style:
 
 
 def _in_one_colour(bar: Line) -> Line:
-    """Gives a reversed selection bar one colour, so it is not patchy: that of its mark, if the mark is an alarm."""
-    mark = {name for _, names in bar[:2] for name in names.split()}
-    colour = next((name for name in ("critical", "failed", "warning") if name in mark), "")
+    """Gives a reversed selection bar one colour, so that it is not patchy: its icon's, if that is an alarm."""
+    icon = {name for _, names in bar[:2] for name in names.split()}
+    colour = next((name for name in ("critical", "failed", "warning") if name in icon), "")
     return [(text, f"{colour} {'bold' if 'bold' in names else ''} selected") for text, names in bar]
 
 

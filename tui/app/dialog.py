@@ -15,7 +15,7 @@ _FRAME = 4  # a border and a space on each side
 
 
 class Dialog(View):
-    BINDINGS = bindings(Keys.BACK, Keys.ASK, Keys.LEAVE)
+    BINDINGS = bindings(Keys.BACK, Keys.YES, Keys.NO)
 
     def __init__(self, host: Host, question: Question) -> None:
         super().__init__(host)
@@ -29,7 +29,7 @@ class Dialog(View):
     def lines(self, width: int, height: int) -> list[Line]:
         box = self._box(min(width, _WIDEST), max(height - 2, 4))
         x, top = (width - min(width, _WIDEST)) // 2, (height - len(box)) // 2
-        behind = [plain(line) for line in self._behind(width, height)[: height - 1]]  # its keys do not act now
+        behind = [plain(line) for line in self._lines_behind(width, height)[: height - 1]]  # its keys do not act now
         behind += [""] * (height - len(behind))
         lines: list[Line] = [[(text, "dim")] for text in behind]
         for y, line in enumerate(box, top):
@@ -52,9 +52,9 @@ class Dialog(View):
 
     def _run(self, step: Step | None) -> None:
         if step and not self._acting.is_running:
-            self._acting.start(lambda: _outcome_of(step), self._go_on)
+            self._acting.start(lambda: _outcome_of(step), self._take_outcome)
 
-    def _go_on(self, outcome: Question | str | UserError | None) -> None:
+    def _take_outcome(self, outcome: Question | str | UserError | None) -> None:
         if not isinstance(outcome, Question):
             self._close(outcome)
             return
@@ -66,7 +66,7 @@ class Dialog(View):
         if is_answered:
             self._run(outcome.act)
 
-    def _behind(self, width: int, height: int) -> list[Line]:
+    def _lines_behind(self, width: int, height: int) -> list[Line]:
         views = [screen for screen in self.app.screen_stack if isinstance(screen, View)]
         return views[views.index(self) - 1].lines(width, height) if self in views else []
 

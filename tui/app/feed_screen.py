@@ -1,4 +1,4 @@
-"""The screens about one agent: its feed, one item of that in full, and its detail."""
+"""The screens about one agent: its feed, one item of that in full, and its info."""
 
 from collections.abc import Sequence
 
@@ -17,8 +17,8 @@ from tokwatch.tui.text.pages.agent import (
     Section,
     call_facts,
     call_sections,
-    detail_page,
     feed_head,
+    info_page,
     item_line,
     section_lines,
     section_text,
@@ -29,6 +29,8 @@ _COPIED_WIDTH = 160
 
 
 class AgentScreen(Pager):
+    """The base of the screens about one agent. It keeps track of the agent, and has the keys that act on it."""
+
     BINDINGS = bindings(Keys.WRAP_UP, Keys.STOP, Keys.HAND_OVER)
     READS_FILES = True
 
@@ -38,8 +40,8 @@ class AgentScreen(Pager):
         self._session_id = session
         self.session: SessionView | None = None  # the one in which the agent was last found
 
-    def basis(self) -> object:
-        """Finds the agent in whichever session it has moved to. Once it is in none, its last figures stay."""
+    def page_inputs(self) -> object:
+        """Returns the agent's row, from whichever session it has moved to. If it is in none, its last row stays."""
         for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session_id):
             is_same_agent = session.id == self._session_id or is_unique_agent_id(self._agent)
             is_read = session.id not in self.host.snapshot.unread_controllers
@@ -87,7 +89,7 @@ class FeedScreen(AgentScreen):
         everything = self._reader.read(row).items
         added = _context_added(row, everything)
         names = {agent: other.name for agent, other in session.rows.items()}
-        items = [item for item in reversed(everything) if self._is_wanted(item, names)]
+        items = [item for item in reversed(everything) if self._passes_filter(item, names)]
         calls = plural(sum(1 for item in everything if item.call), "call")
         title = f"{len(items)} found in {calls}" if self.filter else f"{calls}, newest first"
 
@@ -101,7 +103,7 @@ class FeedScreen(AgentScreen):
             report = report._replace(text=self._reader.text(last))
         if report.text and last:
             links, targets = [len(above)], [FeedItem(len(row.turns), "reply", 0, last.stream, last.at)]
-            above += [heading(report.title, width), *_beginning(report.text, width), BLANK]
+            above += [heading(report.title, width), *_first_lines(report.text, width), BLANK]
         above.append(heading(title, width))
         links += range(len(above), len(above) + len(items))
         keys = [*["report" for _ in targets], *(item.key for item in items)]
@@ -116,12 +118,12 @@ class FeedScreen(AgentScreen):
         return Page(joined([above, item_lines(width)]), links, lambda link: self._open(targets[link]), keys, text)
 
     def action_info(self) -> None:
-        self._push(DetailScreen(self.host, self._session_id, self._agent, self._reader))
+        self._push(InfoScreen(self.host, self._session_id, self._agent, self._reader))
 
     def _open(self, item: FeedItem) -> None:
         self._push(ItemScreen(self.host, self._session_id, self._agent, self._reader, item))
 
-    def _is_wanted(self, item: FeedItem, names: dict[str, str]) -> bool:
+    def _passes_filter(self, item: FeedItem, names: dict[str, str]) -> bool:
         if not self.filter:
             return True
         if call := item.call:
@@ -135,9 +137,9 @@ class ItemScreen(AgentScreen):
         super().__init__(host, session, agent, reader)
         self._item = item
 
-    def basis(self) -> object:
-        """A call's result, and then the context that it added, come by the next turn. After that nothing changes."""
-        row = super().basis()
+    def page_inputs(self) -> object:
+        """Returns the agent's row until the call's result and the next turn have come, and then None: it is final."""
+        row = super().page_inputs()
         is_complete = self.session and self._item.result and len(self.session.rows[self._agent].turns) > self._item.turn
         return None if is_complete else row
 
@@ -156,14 +158,14 @@ class ItemScreen(AgentScreen):
         return Page(section_lines(head, [section], width), text=lambda: inert(words))
 
 
-class DetailScreen(AgentScreen):
+class InfoScreen(AgentScreen):
     BINDINGS = bindings(Keys.PROFILE) + closing_bindings(Keys.INFO)
 
     def hints(self) -> list[Keys]:
         return [*super().hints(), Keys.PROFILE]
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
-        return Page(detail_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))
+        return Page(info_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))
 
 
 def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedReader) -> ItemScreen:
@@ -179,7 +181,7 @@ def _context_added(row: Row, items: list[FeedItem]) -> dict[object, int | None]:
     return dict(zip(calls, context_added(row.turns, list(calls.values())), strict=True))
 
 
-def _beginning(text: str, width: int) -> Sequence[Line]:
+def _first_lines(text: str, width: int) -> Sequence[Line]:
     lines = folded(text, width)
     if len(lines) <= _REPORT_LINES:
         return lines

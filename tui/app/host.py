@@ -23,7 +23,7 @@ Step = Callable[[], "Question | str | None"]
 
 
 class Question(NamedTuple):
-    """What a dialog shows. With nothing to do on a yes, it only informs."""
+    """What a dialog shows, and what each answer does. Without an `act`, the dialog only informs."""
 
     title: str
     text: str  # of any length
@@ -55,7 +55,7 @@ class Host(Protocol):
 
     def follow(self, session: str, agent: str = "") -> None: ...
 
-    def open_detail(self, session: str, agent: str) -> None: ...
+    def open_feed(self, session: str, agent: str) -> None: ...
 
     def open_info(self, session: str, agent: str) -> None: ...
 

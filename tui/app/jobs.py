@@ -50,7 +50,7 @@ class Job:
         thread.start()
 
     def stop_if_abandoned(self) -> None:
-        """Long work calls this now and then, from its own thread."""
+        """Ends the calling thread's work if its result is no longer wanted. Long work calls this now and then."""
         if self._thread != threading.current_thread():
             raise _Abandoned
 
@@ -59,5 +59,5 @@ class Job:
 
 
 def reraise(error: Exception) -> None:
-    """On the UI thread, this ends the app with the error of another thread."""
+    """Raises another thread's error. Called on the UI thread, that ends the app."""
     raise error

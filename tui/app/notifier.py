@@ -38,10 +38,10 @@ class Program(NamedTuple):
 
 
 def desktop_program(message: str, environment: Mapping[str, str] = os.environ) -> Program | None:
-    """The system's own notifier, for terminals that have no dependable escape sequence. Otherwise None."""
+    """The system's program for a desktop notification, or None where an escape sequence is the better way."""
     if _is_remote(environment):  # it would show on the wrong machine
         return None
-    terminal = _terminal(environment)
+    terminal = _terminal_name(environment)
     if terminal == "apple_terminal":
         return Program(["/usr/bin/osascript", "-e", _APPLESCRIPT, "--", message], {})
     if terminal != "windows":
@@ -55,8 +55,8 @@ def desktop_program(message: str, environment: Mapping[str, str] = os.environ) -
 
 
 def desktop_sequence(message: str, environment: Mapping[str, str] = os.environ) -> str:
-    """A desktop notification in the terminal's own dialect. The message is one clean line already."""
-    text, terminal = message.replace(";", ","), _terminal(environment)
+    """The escape sequence that makes this terminal show a notification. `message` must be one clean line."""
+    text, terminal = message.replace(";", ","), _terminal_name(environment)
     if terminal in ("kitty", "vscode"):
         sequence = f"\x1b]99;;tokwatch: {text}\x1b\\"
     elif terminal in ("ghostty", "warpterminal", "rxvt", "foot", "vte", "windows"):
@@ -82,7 +82,7 @@ def _is_remote(environment: Mapping[str, str]) -> bool:
     return "SSH_CONNECTION" in environment or "SSH_TTY" in environment
 
 
-def _terminal(environment: Mapping[str, str]) -> str:
+def _terminal_name(environment: Mapping[str, str]) -> str:
     """The terminal's name in lower case, or nothing.
 
     TERM and TERM_PROGRAM come first, as the other variables may be left over from a terminal that started this one.
@@ -107,11 +107,11 @@ def _terminal(environment: Mapping[str, str]) -> str:
 
 
 def title_sequence(title: str) -> str:
-    """Sets both the window's title and the icon's name, which is what iTerm2 shows on a tab."""
+    """The escape sequence that sets the window's title, and the icon's name, which iTerm2 shows on a tab."""
     return f"\x1b]0;{title}\a"
 
 
-def users_program(command: tuple[str, ...], notice: Notice) -> Program:
+def notify_command_program(command: tuple[str, ...], notice: Notice) -> Program:
     facts = {f"TOKWATCH_{name.upper()}": value for name, value in notice._asdict().items()}
     # The fixed start keeps an agent's name from being read as an option.
     arguments = [os.path.expanduser(command[0]), *command[1:], f"{notice.level.capitalize()}: {notice.message}"]
@@ -119,7 +119,7 @@ def users_program(command: tuple[str, ...], notice: Notice) -> Program:
 
 
 def run(program: Program) -> str | None:
-    """Returns what went wrong, if anything did."""
+    """Runs the program to its end, and returns what went wrong, or None."""
     name = program.arguments[0]
     try:
         status = subprocess.run(

@@ -44,8 +44,8 @@ class Pager(View):
         self._has_chosen = False  # until then the selection stays on the first link
         self._wants_copy = False
 
-    def basis(self) -> object:
-        """The page is made again when this changes."""
+    def page_inputs(self) -> object:
+        """Returns the values that the page depends on. The page is made again when they change."""
         return None
 
     def hints(self) -> list[Keys]:
@@ -90,8 +90,8 @@ class Pager(View):
         return key_hints([*keys, Keys.BACK], width, kept=1)
 
     def _update_page(self, width: int) -> None:
-        """One job runs at a time. Its result is drawn, and that draw asks for whatever is wanted by then."""
-        wanted = (width, self.filter, self.basis())
+        """Remakes an outdated page, or else starts a waiting copy or makes lazy lines. One job runs at a time."""
+        wanted = (width, self.filter, self.page_inputs())
         if wanted != self._made_for and not self.READS_FILES:
             self._take_page(wanted, self.page(width))
         self.scroll_to_show(None, len(self._page.lines))
@@ -99,12 +99,12 @@ class Pager(View):
             return
         page, near = self._page, range(max(self.top - self.room, 0), self.top + 2 * self.room)
         if wanted != self._made_for:
-            self._job.start(lambda: _with_lines_read(self.page(width), near), partial(self._take_page, wanted))
+            self._job.start(lambda: _with_lazy_lines_made(self.page(width), near), partial(self._take_page, wanted))
         elif self._wants_copy:
             self._wants_copy = False
             self._job.start(partial(_text_of, page), self.host.copy)
         elif any(callable(line) for line in page.lines[self.top : self.top + self.room + 1]):
-            self._job.start(lambda: _with_lines_read(page, near), partial(self._take_page, wanted))
+            self._job.start(lambda: _with_lazy_lines_made(page, near), partial(self._take_page, wanted))
 
     def _take_page(self, made_for: object, page: Page) -> None:
         old, self._page, self._made_for = self._page, page, made_for
@@ -121,7 +121,7 @@ class Pager(View):
         self.draw()
 
     def move(self, lines: int) -> None:
-        """Steps from link to link while the next is near, and otherwise scrolls, so that no text is skipped."""
+        """Moves the selection to the next link if that is near, and otherwise scrolls, so that no text is skipped."""
         links, count = self._page.links, len(self._page.lines)
         self._has_chosen = lines != -FAR
         following = self.link + lines
@@ -157,7 +157,7 @@ def _text_of(page: Page) -> str:
     return page.text() if page.text else "\n".join(plain(line() if callable(line) else line) for line in page.lines)
 
 
-def _with_lines_read(page: Page, wanted: range) -> Page:
+def _with_lazy_lines_made(page: Page, wanted: range) -> Page:
     if not any(callable(line) for line in page.lines[wanted.start : wanted.stop]):
         return page
     lines = list(page.lines)

@@ -36,7 +36,7 @@ class AdviceScreen(Pager):
         if session := self.host.session(self._session):
             self.host.hand_over(session, CONTROLLER)
 
-    def basis(self) -> object:
+    def page_inputs(self) -> object:
         session = self.host.session(self._session)
         return session and (session.advice, session.meter, self.host.snapshot.now // MINUTE)
 
@@ -61,7 +61,7 @@ class HelpScreen(Pager):
             ("↩", "accent"): "a note, denial or stop from tokwatch",
             ("*", "dim"): f"includes calls in other sessions, such as before {clears or 'a restart'}",
         }
-        marks = [
+        icons = [
             line for (glyph, style), text in legend.items() for line in wrap(text, width, lead=(f"{glyph}  ", style))
         ]
         keys = entries({key.value.label: key.value.help for key in Keys if key.value.help}, 9)
@@ -70,4 +70,4 @@ class HelpScreen(Pager):
             columns += entries({points_title(shares): _POINTS}, 7)
         else:
             columns += [BLANK, *wrap(_HOW_TO_SEE_LIMITS, width, "dim")]
-        return Page(under_headings({"Keys": keys, "Marks": marks, "Columns": columns}, width)[1:])
+        return Page(under_headings({"Keys": keys, "Marks": icons, "Columns": columns}, width)[1:])

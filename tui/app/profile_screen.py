@@ -38,7 +38,7 @@ class ProfileScreen(View):
         self._zooms, self._rows, self._targets = [], [], {}
 
     def _update_profile(self) -> None:
-        """A session that the monitor has left, as it does on /clear, stays as it was last seen."""
+        """Starts a new profile if the totals have changed. A session that the monitor has left stays as last seen."""
         newest = self.host.session(self._session.id)
         if newest and self._agent in newest.rows:
             self._session = newest
@@ -54,8 +54,8 @@ class ProfileScreen(View):
     def _take_profile(self, profile: ProfilePart) -> None:
         root = Node(profile)
         if self._zooms:
-            self._zooms = list(dict.fromkeys(node.within(root) for node in self._zooms))
-            self.selected = self.selected.within(root)
+            self._zooms = list(dict.fromkeys(node.counterpart_in(root) for node in self._zooms))
+            self.selected = self.selected.counterpart_in(root)
         else:
             self._zoom_in(root)
 
@@ -83,7 +83,7 @@ class ProfileScreen(View):
         rows = flame.lay_out(top, width, (height - _BESIDE_THE_GRAPH) // cell_height)
         if width >= _NARROWEST_GRAPH and len(rows) > 1 and rows[1][0].node.first is None:
             self._rows = rows
-            graph = flame.graph_lines(rows, self._marked()[1].node, whole, is_tall)
+            graph = flame.graph_lines(rows, self._highlighted_cell()[1].node, whole, is_tall)
             self._targets = {len(lines) + y: rows[y // cell_height] for y in range(len(graph))}
             lines += [*graph, BLANK]
             self.top, described = 0, self.selected
@@ -93,7 +93,7 @@ class ProfileScreen(View):
                 (node for node in self.selected.lineage if node in top.children), None
             ) or _first_child(top)
         if self._rows or top.parent:
-            lines.append([(flame.trail(described, width), "bold")])
+            lines.append([(flame.breadcrumbs(described, width), "bold")])
         lines += flame.figure_lines(described, whole, width)
         if described.children:
             lines.append(flame.list_titles(width))
@@ -103,11 +103,11 @@ class ProfileScreen(View):
             lines += wrap(f"Turn {origin.call.turn} of {agent}; ⏎ opens the call.", width, "dim")
 
     def _add_list(self, lines: list[Line], node: Node, width: int, room: int) -> None:
-        """Under the graph it shows what fits. Alone it scrolls, above the selected part's figures."""
+        """Appends the ranked list of a node's parts: what fits under the graph, or a scrolling list without one."""
         children, whole = node.children, self._zooms[0].part.tokens
         below: list[Line] = []
         if not self._rows and room - len(lines) >= 8:
-            title = heading(flame.trail(self.selected, width), width)
+            title = heading(flame.breadcrumbs(self.selected, width), width)
             below = [title, *flame.figure_lines(self.selected, whole, width), BLANK][:3]
         self.room = max(room - len(lines) - len(below), 1)
         if not self._rows:
@@ -130,8 +130,8 @@ class ProfileScreen(View):
         back = Keys.ZOOM_OUT if len(self._zooms) > 1 else Keys.BACK
         return key_hints([*keys, back], width, kept=1)
 
-    def _marked(self) -> tuple[int, Cell]:
-        """The level and the cell of the selected part, or else of the one that gathers or holds it."""
+    def _highlighted_cell(self) -> tuple[int, Cell]:
+        """The level and the cell of the selected part. If it is not drawn, those of the cell that contains it."""
         drawn = {cell.node: (level, cell) for level, row in enumerate(self._rows) for cell in row}
         gathering = {node.parent: place for node, place in drawn.items() if node.first is not None}
         for node in reversed(self.selected.lineage):
@@ -146,7 +146,7 @@ class ProfileScreen(View):
             if listed := self._zooms[-1].children:
                 self.selected = listed[min(max(listed.index(self.selected) + lines, 0), len(listed) - 1)]
             return
-        level, cell = self._marked()
+        level, cell = self._highlighted_cell()
         if lines < 0 and level:
             self.selected = next(above.node for above in self._rows[max(level + lines, 0)] if above.covers(cell.x))
         elif lines == -1 and len(self._zooms) > 1:
@@ -160,7 +160,7 @@ class ProfileScreen(View):
 
     def action_walk(self, step: int) -> None:
         if self._rows:
-            level, cell = self._marked()
+            level, cell = self._highlighted_cell()
             row = self._rows[level]
             self.selected = row[min(max(row.index(cell) + step, 0), len(row) - 1)].node
         elif step > 0:
@@ -206,7 +206,7 @@ class ProfileScreen(View):
     def action_copy(self) -> None:
         if self._zooms:
             top, whole = self._zooms[-1], self._zooms[0].part.tokens
-            self._copying.start(lambda: flame.indented(top, whole), self.host.copy)
+            self._copying.start(lambda: flame.indented_text(top, whole), self.host.copy)
 
 
 def _first_child(node: Node) -> Node:

@@ -29,7 +29,7 @@ class ReportScreen(Pager):
     def on_unmount(self) -> None:
         self._result = ""  # Textual's caches keep a closed screen for a while
 
-    def basis(self) -> object:
+    def page_inputs(self) -> object:
         return self._result
 
     def page(self, width: int) -> Page:
@@ -41,7 +41,7 @@ class ReportScreen(Pager):
         return Page(lines, list(links), lambda link: self.host.follow(*targets[link]))
 
     def _read(self) -> Findings | str:
-        """Runs in the job. Returns the findings, or why there are none."""
+        """Reads the report, in a job. Returns the findings, or a message that says why there are none."""
         host = self.host
 
         def show_progress(done: int, total: int) -> None:

@@ -47,7 +47,7 @@ class SessionsScreen(Pager):
             self._outdated = {session for session, figures in self._figures.items() if figures.live}
             self.draw()
 
-    def basis(self) -> object:
+    def page_inputs(self) -> object:
         return self._updates, self._searched
 
     def draw(self) -> None:
@@ -87,7 +87,7 @@ class SessionsScreen(Pager):
         return Page(lines, links, lambda link: self.host.follow(matching[link].session))
 
     def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, SessionFigures]:
-        """Runs in the job. It stops early, so that the first figures show and a scroll is heeded."""
+        """Reads the totals of the wanted sessions, in a job. It returns early, so that the first ones show at once."""
         host, found = self.host, {}
         reader = self._reader or FigureReader(Sources(host.homes), host.settings, host.cache, host.clock)
         if self.is_attached:

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 _STDIN, _STDERR = 0, 2  # Textual draws on standard error
 
 
-class _Output(io.FileIO):
-    """Drops what a lost terminal cannot take."""
+class _ForgivingOutput(io.FileIO):
+    """A file that ignores errors in writing, as when the terminal has been closed."""
 
     def write(self, data: "ReadableBuffer", /) -> int:
         try:
@@ -41,16 +41,16 @@ class Terminal:
         self._modes = termios.tcgetattr(_STDIN)
 
     @contextmanager
-    def taken(self, on_loss: Callable[[], object]) -> Iterator[None]:
-        """Run the app inside this."""
+    def attached(self, on_loss: Callable[[], object]) -> Iterator[None]:
+        """A context in which Textual reads cleaned input from a pseudo-terminal. `on_loss` is called on a hang-up."""
         relay, keyboard = os.openpty()
         tty.setraw(keyboard)
-        output = io.BufferedWriter(_Output(_STDERR, "w", closefd=False))
+        output = io.BufferedWriter(_ForgivingOutput(_STDERR, "w", closefd=False))
         # These two are where Textual looks for its terminal.
         sys.__stdin__ = io.TextIOWrapper(io.FileIO(keyboard), "utf-8")  # type: ignore[misc]
         sys.__stderr__ = io.TextIOWrapper(output, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
         signal.signal(signal.SIGHUP, lambda *_: on_loss())
-        self._take_keys()
+        self._enter_raw_mode()
         threading.Thread(target=_relay_keys, args=(relay,), name="keys", daemon=True).start()
         try:
             yield
@@ -59,7 +59,7 @@ class Terminal:
             self._restore_modes()
 
     def handle_stops(self, app: App[None]) -> None:
-        """Replaces Textual's signal handlers, so call it once the app runs."""
+        """Installs our handlers for suspending and resuming. They replace Textual's, so call it once the app runs."""
         signal.signal(signal.SIGCONT, signal.SIG_DFL)  # a stop from outside undid nothing
         asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, app.call_later, self.stop_process, app)
 
@@ -68,10 +68,10 @@ class Terminal:
         with app.suspend():
             self._restore_modes()
             signal.raise_signal(signal.SIGSTOP)
-            self._take_keys()
+            self._enter_raw_mode()
 
-    def _take_keys(self) -> None:
-        """Every key arrives at once and as it is, ctrl+c and ctrl+s too."""
+    def _enter_raw_mode(self) -> None:
+        """Sets the terminal to pass on every key at once and unchanged, ctrl+c and ctrl+s too."""
         modes = copy.deepcopy(self._modes)
         modes[tty.IFLAG] &= ~(termios.IXON | termios.IXOFF | termios.ICRNL | termios.INLCR | termios.IGNCR)
         modes[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)

@@ -1,4 +1,4 @@
-"""A session by the clock."""
+"""The screen that shows a session's timeline."""
 
 from tokwatch.core.assess.episodes import PastAlert
 from tokwatch.core.detail.timeline import PastAlertReader, Timeline
@@ -10,7 +10,7 @@ from tokwatch.tui.text.pages.timeline import timeline_page
 
 
 class TimelineScreen(Pager):
-    """It is drawn from the rows at once. Alerts that have cleared are read from the transcripts, and follow."""
+    """Shows a session's timeline. Alerts that have cleared are read from the transcripts, and appear later."""
 
     BINDINGS = closing_bindings(Keys.TIMELINE)
     READS_FILES = True  # a thousand agents take too long for the thread that answers keys
@@ -30,8 +30,8 @@ class TimelineScreen(Pager):
         self._session = self._read_for = None
         self._reader = PastAlertReader([], self.host.settings.alerts)
 
-    def basis(self) -> object:
-        """A session that the monitor has left, as it does on /clear, stays as it was last seen."""
+    def page_inputs(self) -> object:
+        """Returns what the timeline is drawn from. A session that the monitor has left stays as last seen."""
         if session := self.host.session(self._session_id):
             self._session, self._now = session, self.host.snapshot.now
         is_live = self._session and self._session.live
@@ -44,7 +44,7 @@ class TimelineScreen(Pager):
         past = {agent: [*self._past.get(agent, ()), *host.silences.of(session.id, agent)] for agent in session.order}
         page = timeline_page(Timeline(session, now, host.settings.alerts, host.prices, past), now, width, self.room)
         links = list(page.links.values())
-        return Page(page.lines, list(page.links), lambda link: host.open_detail(session.id, links[link].agent), links)
+        return Page(page.lines, list(page.links), lambda link: host.open_feed(session.id, links[link].agent), links)
 
     def draw(self) -> None:
         super().draw()

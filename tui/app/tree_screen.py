@@ -8,9 +8,9 @@ from tokwatch.tui.app.keys import Keys, bindings, ending_keys, key_hints
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, selection_bar, spread, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, keys_that_act
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, offered_keys
 from tokwatch.tui.text.monitor.limits import without_reset
-from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, outline, worth_watching
+from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, default_selection, outline
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
 from tokwatch.tui.text.monitor.table import Table
 
@@ -21,7 +21,7 @@ _ROOM_FOR_QUIT = 41  # columns, beside the keys for a running subagent
 
 class TreeScreen(View):
     BINDINGS = bindings(
-        Keys.DETAIL,
+        Keys.FEED,
         Keys.BRANCH,
         Keys.FINISHED,
         Keys.SORT,
@@ -92,7 +92,7 @@ class TreeScreen(View):
         self.cursor, self._chosen = index, self.entries[index].key
 
     def _header(self, snapshot: Snapshot, table: Table, width: int, height: int) -> list[Line]:
-        if self._dismissed != _verdicts(snapshot):
+        if self._dismissed != _advice_state(snapshot):
             self._dismissed = ()
         states = []
         if self.options.filter:
@@ -101,7 +101,7 @@ class TreeScreen(View):
             states.append(f"by {self.options.sort}")
         return [
             *header.title_lines(snapshot, width),
-            *_news_lines(snapshot, width, height, with_advice=not self._dismissed),
+            *_alert_and_advice_lines(snapshot, width, height, with_advice=not self._dismissed),
             table.titles(clean(" ".join(states))),
         ]
 
@@ -120,24 +120,24 @@ class TreeScreen(View):
         return group_pane(name, [session.rows[agent] for agent in entry.members], width, height)
 
     def _lay_out(self, snapshot: Snapshot, room: int) -> None:
-        """Places the cursor. The outline is made again only when the rows or their order may have changed."""
+        """Updates the tree's entries if their order may have changed, places the cursor, and scrolls to it."""
         sessions = snapshot.sessions
         by_figures = self.options.sort != "newest" or bool(self.options.filter)
-        basis = ([session.layout for session in sessions], self.options, room, snapshot if by_figures else None)
-        if basis != self._laid_out_for:
+        page_inputs = ([session.layout for session in sessions], self.options, room, snapshot if by_figures else None)
+        if page_inputs != self._laid_out_for:
             self.entries = outline(sessions, self.options, room, self._chosen or self._watched)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}
-            self._laid_out_for = basis
+            self._laid_out_for = page_inputs
         self.room = min(room, len(self.entries))
         if self._chosen:
             self.cursor = self._positions.get(self._chosen, min(self.cursor, len(self.entries) - 1))
         else:
-            self._watched = worth_watching(sessions, self._positions, self._watched)
+            self._watched = default_selection(sessions, self._positions, self._watched)
             self.cursor = self._positions[self._watched] if self._watched else 0
             self.top = 0
         self.scroll_to_show(self.cursor, len(self.entries))
 
-    def _change(self, options: Options) -> None:
+    def _set_options(self, options: Options) -> None:
         self.options, self.filter = options, options.filter
         self.draw()
 
@@ -146,12 +146,12 @@ class TreeScreen(View):
             session, row = selection
             entry = self.entries[self.cursor]
             if row:
-                self.host.open_detail(session.id, row.id)
+                self.host.open_feed(session.id, row.id)
             elif entry.kind == "finished":
                 self._chosen = (session.id, entry.members[-1])
-                self._change(self.options._replace(show_finished=True))
+                self._set_options(self.options._replace(show_finished=True))
             else:
-                self._change(self.options._replace(closed=self.options.closed ^ {entry.key}))
+                self._set_options(self.options._replace(closed=self.options.closed ^ {entry.key}))
 
     def action_close_branch(self) -> None:
         if not self.entries:
@@ -159,7 +159,7 @@ class TreeScreen(View):
         entry = self.entries[self.cursor]
         if entry.has_children and entry.key not in self.options.closed:
             self._select(self.cursor)
-            self._change(self.options._replace(closed=self.options.closed | {entry.key}))
+            self._set_options(self.options._replace(closed=self.options.closed | {entry.key}))
         elif entry.lasts:
             self._select(next(i for i in range(self.cursor, -1, -1) if len(self.entries[i].lasts) < len(entry.lasts)))
             self.draw()
@@ -168,17 +168,17 @@ class TreeScreen(View):
         if self.entries and self.entries[self.cursor].kind == "finished":
             self.action_open()
         elif self.entries:
-            self._change(self.options._replace(closed=self.options.closed - {self.entries[self.cursor].key}))
+            self._set_options(self.options._replace(closed=self.options.closed - {self.entries[self.cursor].key}))
 
     def action_toggle_finished(self) -> None:
-        self._change(self.options._replace(show_finished=not self.options.show_finished))
+        self._set_options(self.options._replace(show_finished=not self.options.show_finished))
 
     def action_next_sort(self) -> None:
         sorts = list(SORTS)
-        self._change(self.options._replace(sort=sorts[(sorts.index(self.options.sort) + 1) % len(sorts)]))
+        self._set_options(self.options._replace(sort=sorts[(sorts.index(self.options.sort) + 1) % len(sorts)]))
 
     def action_toggle_tasks(self) -> None:
-        self._change(self.options._replace(by_task=not self.options.by_task))
+        self._set_options(self.options._replace(by_task=not self.options.by_task))
 
     def action_next_alert(self) -> None:
         urgent = [(session.id, row.id) for session, row in alarming_rows(self.host.snapshot.sessions)]
@@ -186,14 +186,14 @@ class TreeScreen(View):
             current = self.entries[self.cursor].key
             self._chosen = urgent[(urgent.index(current) + 1) % len(urgent) if current in urgent else 0]
             self._laid_out_for = None  # the agent may have been folded
-            self._change(self.options._replace(closed=frozenset(), filter=""))
+            self._set_options(self.options._replace(closed=frozenset(), filter=""))
 
     def set_filter(self, text: str) -> None:
         self.filter, self.options = text, self.options._replace(filter=text)
 
     def action_reset(self) -> None:
         self._chosen = None
-        self._change(self.options._replace(show_finished=False))
+        self._set_options(self.options._replace(show_finished=False))
 
     def action_advice(self) -> None:
         if selection := self.selection:
@@ -204,7 +204,7 @@ class TreeScreen(View):
             self.host.open_timeline(selection[0].id)
 
     def action_dismiss_advice(self) -> None:
-        self._dismissed = () if self._dismissed else _verdicts(self.host.snapshot)
+        self._dismissed = () if self._dismissed else _advice_state(self.host.snapshot)
         self.draw()
 
     def action_info(self) -> None:
@@ -219,30 +219,30 @@ class TreeScreen(View):
             self.host.open_profile(session, agent, whole_session=agent == CONTROLLER)
 
     def action_end_agent(self, act: Act) -> None:
-        """Until the user picks a row, a key that an alert's line names acts on that line's agent."""
+        """Offers to stop or wrap up the selected agent or, until the user picks one, the one whose alert offers it."""
         alarming = [] if self._chosen else alarming_rows(self.host.snapshot.sessions)
-        offered = ((session, row) for session, row in alarming if act in keys_that_act(row, session).values())
+        offered = ((session, row) for session, row in alarming if act in offered_keys(row, session).values())
         if selection := next(offered, self.selection):
             session, row = selection
             self.host.offer(act, session.id, row.id if row else CONTROLLER)
 
     def action_hand_over(self) -> None:
-        """Until the user picks a row, this hands over the session that the advice is about."""
+        """Hands over the selected session or, until the user picks a row, the session that the advice is about."""
         if selection := self.selection:
             advised = None if self._chosen else header.advised_session(self.host.snapshot)
             self.host.hand_over(advised or selection[0], CONTROLLER)
 
 
-def _verdicts(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
-    """Dismissed advice comes back when this changes. A restart that is due stays due while work starts and stops."""
+def _advice_state(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
+    """Sums up each session's advice; dismissed advice returns when this changes. "wait" counts as "restart"."""
     return tuple(
         (session.id, session.advice.verdict.replace("wait", "restart"), session.is_armed)
         for session in snapshot.sessions
     )
 
 
-def _news_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
-    """Alerts, advice and a gap. The first two alerts take the place of the all-clear and the gap, so no row moves."""
+def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
+    """The alert lines, the advice and a gap. Two alerts replace the all-clear and the gap, so no row moves."""
     usual = 1 if height < 16 else 2
     alarming = len(alarming_rows(snapshot.sessions))
     alerts = alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
@@ -270,8 +270,8 @@ def _note_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 
 def _footer_keys(session: SessionView | None, row: Row | None, width: int) -> list[Keys]:
-    """Those that act on the selected row come first. The help has the rest."""
-    opening = Keys.DETAIL if row else Keys.OPEN
+    """The keys to name in the footer, with those that act on the selected row first."""
+    opening = Keys.FEED if row else Keys.OPEN
     ending = ending_keys(row, session) if session and row else []
     if not ending:
         return [opening, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]

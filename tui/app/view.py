@@ -75,7 +75,7 @@ class View(Screen[None]):
         self.top = max(min(self.top, count - self.room), 0)
 
     def thumb(self, count: int) -> range:
-        """The lines of the scrollbar's thumb, if one is needed. It touches an end only when that end is in view."""
+        """The lines of the scrollbar's thumb; none if all fits. It touches an end only when that is in view."""
         hidden = count - self.room
         if hidden <= 0:
             return range(0)
@@ -135,7 +135,7 @@ class View(Screen[None]):
         self.action_move(-_WHEEL_LINES)
 
     def action_copy(self) -> None:
-        """All but the line of keys."""
+        """Copies the screen's text, without the footer."""
         self.host.copy("\n".join(map(plain, self.canvas.lines[:-1])).rstrip())
 
     def action_move(self, lines: int) -> None:

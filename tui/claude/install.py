@@ -23,7 +23,7 @@ from tokwatch.core.sources.claude.setup.install import (
 from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import clean
-from tokwatch.tui.commands.common import agrees, open_sources, reply_to
+from tokwatch.tui.commands.common import ask_user, open_sources, user_agrees
 from tokwatch.tui.output import print_lines
 from tokwatch.tui.text.kit.spans import Line
 
@@ -91,7 +91,7 @@ def _say_what_stays(change: Change) -> None:
 
 
 def _chooses_only_to_record() -> bool:
-    reply = reply_to("Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] ")
+    reply = ask_user("Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] ")
     if reply not in ("a", "add", "y", "yes", "r", "record"):
         raise UserError("nothing was changed")
     return reply.startswith("r")
@@ -140,7 +140,7 @@ def _guard_flags(arguments: Namespace) -> list[str]:
 def _offer(change: Change, agreed: bool) -> bool:
     """Shows the change, and makes it if the user agrees."""
     print_lines(_diff(change))
-    if not agreed and not agrees("Make this change?"):
+    if not agreed and not user_agrees("Make this change?"):
         return False
     apply(change)
     return True

@@ -12,21 +12,21 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import amount, clean
 from tokwatch.tui.claude.caller import calling_session
-from tokwatch.tui.commands.common import open_catalog, settings_for, tell_of_unreadable
+from tokwatch.tui.commands.common import open_catalog, settings_for, warn_of_unreadable
 
 
 def run(arguments: Namespace) -> None:
     catalog = open_catalog(arguments)
     store = Store(catalog.sources, Cache(cache_folder()))
     snapshot = read_once(catalog, Target(every_live=True), settings_for(arguments), store, reads_other_sessions=False)
-    tell_of_unreadable(snapshot.unreadable)
+    warn_of_unreadable(snapshot.unreadable)
     # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
     found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
     by_id = {row.id: (row, session) for row, session in found}
-    by_id |= {row.id: (row, session) for row, session in found if _can_be_asked(row)}
+    by_id |= {row.id: (row, session) for row, session in found if _is_running_subagent(row)}
     own = [row for row, session in by_id.values() if session.id == calling_session()]
-    rows = own if _names_any(own, arguments.agent) else [row for row, _ in by_id.values()]
-    named = pick_agent(rows, arguments.agent, _can_be_asked, "running subagent")
+    rows = own if _matches_any(own, arguments.agent) else [row for row, _ in by_id.values()]
+    named = pick_agent(rows, arguments.agent, _is_running_subagent, "running subagent")
     row, session = by_id[named.id]
     source = catalog.source_of(session.id)
     if source.traits.has_guard:
@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
         print("Its parent is told that the work is unfinished, and gets a hand-over for a fresh agent.")
 
 
-def _names_any(rows: list[Row], words: str) -> bool:
+def _matches_any(rows: list[Row], words: str) -> bool:
     try:
         pick_agent(rows, words, lambda _: False, "agent")  # with none wanted, several matches are no fault
     except UserError:
@@ -60,7 +60,7 @@ def _names_any(rows: list[Row], words: str) -> bool:
     return True
 
 
-def _can_be_asked(row: Row) -> bool:
+def _is_running_subagent(row: Row) -> bool:
     return row.role == "subagent" and not row.ended
 
 

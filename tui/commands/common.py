@@ -1,4 +1,4 @@
-"""What several commands make of the options that they share."""
+"""Turns the options that commands share into settings, sources and a target, and asks the user questions."""
 
 import os
 import sys
@@ -37,8 +37,8 @@ def named_folders(arguments: Namespace) -> dict[str, list[str]]:
     return {harness: folders for harness in KNOWN if (folders := getattr(arguments, f"{harness}_dir", []))}
 
 
-def follow_links(history: History, arguments: Namespace) -> None:
-    """A config folder may have been moved, with a link left in its place. Its history goes with it."""
+def move_linked_history(history: History, arguments: Namespace) -> None:
+    """Moves a client folder's history to its new path, where the folder was moved and a link left in its place."""
     for written, real in linked_homes(named_folders(arguments)):
         history.move_home(home_key(*written), home_key(*real))
 
@@ -57,21 +57,21 @@ def open_catalog(arguments: Namespace) -> Catalog:
 
 
 def store_for(catalog: Catalog, is_cached: bool) -> Store:
-    """For a command that reads a session once. The copy that `as_file` makes of a pipe must not be cached."""
+    """Makes the store for a command that reads a session once. A copy of a pipe must not be cached."""
     return Store(catalog.sources, Cache(cache_folder()) if is_cached else None, parallel=True)
 
 
-def tell_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
-    """For a command whose output has no place for it."""
+def warn_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
+    """Prints each file that could not be read, with the reason, on standard error."""
     for path, reason in reasons:
         print(clean(f"tokwatch: cannot read {path}: {reason}", 2000), file=sys.stderr)
 
 
-def agrees(question: str) -> bool:
-    return reply_to(f"{question} [y/N] ") in ("y", "yes")
+def user_agrees(question: str) -> bool:
+    return ask_user(f"{question} [y/N] ") in ("y", "yes")
 
 
-def reply_to(question: str) -> str:
+def ask_user(question: str) -> str:
     try:
         return input(question).strip().lower()
     except EOFError:
@@ -91,7 +91,7 @@ def target_for(session: str | None, catalog: Catalog, every_live: bool = False) 
 
 @contextmanager
 def as_file(argument: str | None) -> Iterator[str | None]:
-    """Standard input or a pipe, copied to a private file for as long as it is needed. Anything else as it is."""
+    """Yields a path for the argument: a temporary copy if it is standard input or a pipe, else the argument itself."""
     is_pipe = argument and os.path.exists(argument) and not os.path.isfile(argument) and not os.path.isdir(argument)
     if argument is None or not (argument == "-" or is_pipe):
         yield argument

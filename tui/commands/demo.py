@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> None:
             Catalog(sources), Target(demo.controller.session), settings, Store(sources), patience=PATIENCE
         )
         if not has_terminal():
-            _print_climax(demo, monitor)
+            _print_at_first_pause(demo, monitor)
             return
         stop = threading.Event()
         player = threading.Thread(target=_play, args=(demo, stop))
@@ -45,11 +45,11 @@ def _play(demo: Demo, stop: threading.Event) -> None:
             return
 
 
-def _print_climax(demo: Demo, monitor: Monitor) -> None:
+def _print_at_first_pause(demo: Demo, monitor: Monitor) -> None:
     from tokwatch.tui.text.monitor.outline import Options
-    from tokwatch.tui.text.monitor.tree import tree_text
+    from tokwatch.tui.text.monitor.tree import tree_lines
 
     for pause in demo.play():
         if pause > SECOND:
             break
-    print_lines(tree_text(monitor.read_all(), terminal_width(), Options()))
+    print_lines(tree_lines(monitor.read_all(), terminal_width(), Options()))

@@ -12,14 +12,14 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import plural, wall_clock
-from tokwatch.tui.commands.common import agrees, follow_links, homes_of, named_folders
+from tokwatch.tui.commands.common import homes_of, move_linked_history, named_folders, user_agrees
 
 
 def run(arguments: Namespace) -> None:
     if arguments.project is not None and not arguments.project.strip():  # as an unset shell variable gives
         raise UserError("--project is empty; leave it out to forget every project")
     history = History()
-    follow_links(history, arguments)
+    move_linked_history(history, arguments)
     until = OPEN if arguments.until is None else parse_moment(arguments.until, wall_clock(), is_end=True)
     homes = [home_key(*home) for home in homes_of(arguments)] if named_folders(arguments) or arguments.harness else None
     to_forget = what_to_forget(history, homes, until, arguments.project or "")
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
         print("History holds nothing to forget.")
         return
     what = " and ".join(parts)
-    if not arguments.yes and not agrees(f"Forget {what}? What no transcript holds cannot be had again."):
+    if not arguments.yes and not user_agrees(f"Forget {what}? What no transcript holds cannot be had again."):
         raise UserError("nothing was forgotten")
     if to_forget.sessions:
         forget(history, to_forget)

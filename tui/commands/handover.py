@@ -16,7 +16,7 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import duration, wall_clock
 from tokwatch.tui.claude.caller import calling_session
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, tell_of_unreadable
+from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, warn_of_unreadable
 from tokwatch.tui.output import print_json
 
 
@@ -24,15 +24,14 @@ def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     with as_file(arguments.session) as named:
         store = store_for(catalog, is_cached=named == arguments.session)
-        snapshot = read_once(
-            catalog, target_for(named or _own_session(catalog), catalog), settings, store, reads_other_sessions=False
-        )
+        target = target_for(named or _calling_live_session(catalog), catalog)
+        snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
         session = snapshot.sessions[0]
-        tell_of_unreadable(snapshot.unreadable)
+        warn_of_unreadable(snapshot.unreadable)
         rows = list(session.rows.values())
         agent = pick_agent(rows, arguments.agent, lambda _: True, "agent").id if arguments.agent else CONTROLLER
         note = hand_over(catalog.sources, session, agent)
-    obstacle = _obstacle(catalog.sources, session) if arguments.arm else None
+    obstacle = _arming_obstacle(catalog.sources, session) if arguments.arm else None
     is_armed = arguments.arm and not obstacle
     if is_armed:
         arm(session.id, note, agent)
@@ -48,7 +47,7 @@ def run(arguments: Namespace) -> None:
         print(f"Armed. {when} receives this note, brought up to date, once.", file=sys.stderr)
 
 
-def _own_session(catalog: Catalog) -> str | None:
+def _calling_live_session(catalog: Catalog) -> str | None:
     """The live session in which the command was typed. The newest one in its folder may be another client's."""
     if not (own := calling_session()):
         return None
@@ -56,7 +55,7 @@ def _own_session(catalog: Catalog) -> str | None:
     return own if own in catalog.live_sessions(wall_clock()) else None
 
 
-def _obstacle(sources: Sources, session: SessionView) -> str | None:
+def _arming_obstacle(sources: Sources, session: SessionView) -> str | None:
     if not session.traits.has_guard:
         return f"The guard is Claude Code's, and does not run in {session.traits.name}"
     if not session.live:

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
 
 @contextmanager
 def _sweeping(homes: list[Home]) -> Iterator[None]:
-    """Starts a sweep whenever one is due, and on leaving."""
+    """A context that starts a sweep of sessions into history whenever one is due, and once more on leaving."""
     leaving = threading.Event()
 
     def sweep_when_due() -> None:
@@ -79,7 +79,7 @@ def run_app(monitor: Monitor, by_task: bool = False, is_demo: bool = False) -> N
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: app.leave())
     try:
-        with terminal.taken(app.leave) if terminal else nullcontext():
+        with terminal.attached(app.leave) if terminal else nullcontext():
             app.run()
     finally:
         runner.stop()

@@ -18,7 +18,7 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import local_time, wall_clock
-from tokwatch.tui.commands.common import follow_links, homes_of, named_folders, settings_for
+from tokwatch.tui.commands.common import homes_of, move_linked_history, named_folders, settings_for
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 _WIDEST = 110
@@ -94,7 +94,7 @@ def open_archive(arguments: Namespace, settings: Settings, now: int, progress: P
     homes = homes_of(arguments)
     history = History() if settings.history else None
     if history:
-        follow_links(history, arguments)
+        move_linked_history(history, arguments)
     if history and not named_folders(arguments) and not arguments.harness:  # a client's folder may have been removed
         homes += [home for home in default_homes() if home not in homes and history.has_home(home_key(*home))]
     for home in homes if named_folders(arguments) and len(homes) > 1 else ():

@@ -12,7 +12,7 @@ from tokwatch.tui.commands.common import (
     settings_for,
     store_for,
     target_for,
-    tell_of_unreadable,
+    warn_of_unreadable,
 )
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
@@ -32,11 +32,11 @@ def run(arguments: Namespace) -> None:
             print_json(show_document(snapshot, catalog.sources))
         elif not snapshot.sessions:
             print("No session is live.")
-            tell_of_unreadable(snapshot.unreadable)
+            warn_of_unreadable(snapshot.unreadable)
         else:
             from tokwatch.tui.text.monitor.outline import Options
-            from tokwatch.tui.text.monitor.tree import answers_text, tree_text
+            from tokwatch.tui.text.monitor.tree import result_lines, tree_lines
 
             width = terminal_width()
-            tree = tree_text(snapshot, width, Options(by_task=arguments.by_task))
-            print_lines(tree + answers_text(snapshot, catalog.sources, width))
+            tree = tree_lines(snapshot, width, Options(by_task=arguments.by_task))
+            print_lines(tree + result_lines(snapshot, catalog.sources, width))

@@ -10,7 +10,7 @@ _RECENT_CALLS = 20
 
 
 def show_document(snapshot: Snapshot, sources: Sources) -> Document:
-    sessions = [_session(session, sources) for session in snapshot.sessions]
+    sessions = [_session_document(session, sources) for session in snapshot.sessions]
     return {
         "schema": SCHEMA,
         **({"sessions": sessions} if snapshot.every_live else sessions[0]),
@@ -20,7 +20,7 @@ def show_document(snapshot: Snapshot, sources: Sources) -> Document:
     }
 
 
-def _session(session: SessionView, sources: Sources) -> Document:
+def _session_document(session: SessionView, sources: Sources) -> Document:
     document = {
         "session_id": session.id,
         "harness": session.traits.harness,
@@ -30,12 +30,12 @@ def _session(session: SessionView, sources: Sources) -> Document:
         "totals": totals_document(session.totals),
         "unlogged": totals_document(session.unlogged) if session.unlogged else None,
         "tokens_per_minute": session.burn,
-        "run": _run(session),
-        "limits": [_limit(limit, session.meter.shares) for limit in session.meter.limits],
-        "limit_points": _points(session.points, session.meter.shares),
-        "agents": [_agent(session.rows[agent], session) for agent in session.order],
-        "advice": _advice(session.advice),
-        "plan": _plan(session.plan) if session.plan else None,
+        "run": _run_document(session),
+        "limits": [_limit_document(limit, session.meter.shares) for limit in session.meter.limits],
+        "limit_points": _points_document(session.points, session.meter.shares),
+        "agents": [_agent_document(session.rows[agent], session) for agent in session.order],
+        "advice": _advice_document(session.advice),
+        "plan": _plan_document(session.plan) if session.plan else None,
         "startup": overhead_document(session.overhead),
         "unreadable_replies": session.unreadable_replies,
         "missing_transcripts": session.missing,
@@ -46,7 +46,7 @@ def _session(session: SessionView, sources: Sources) -> Document:
     return document
 
 
-def _agent(row: Row, session: SessionView) -> Document:
+def _agent_document(row: Row, session: SessionView) -> Document:
     return {
         "id": row.id,
         "parent": row.parent,
@@ -65,8 +65,8 @@ def _agent(row: Row, session: SessionView) -> Document:
         "startup_context": row.startup.tokens,
         "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
         "totals": totals_document(row.totals),
-        "limit_points": _points(session.points_of(row.id), session.meter.shares),
-        "guard": _guard(row),
+        "limit_points": _points_document(session.points_of(row.id), session.meter.shares),
+        "guard": _guard_document(row),
         "files_edited": len(row.edits),
         "recent": [
             {"turn": call.turn, "tool": call.start.name, "target": call.start.target, "outcome": call.outcome}
@@ -85,7 +85,7 @@ def _agent(row: Row, session: SessionView) -> Document:
     }
 
 
-def _guard(row: Row) -> Document | None:
+def _guard_document(row: Row) -> Document | None:
     if not (row.guard or row.request):
         return None
     return {
@@ -98,7 +98,7 @@ def _guard(row: Row) -> Document | None:
     }
 
 
-def _run(session: SessionView) -> Document:
+def _run_document(session: SessionView) -> Document:
     run = session.run
     return {
         "sessions": run.sessions if run else [session.id],
@@ -107,7 +107,7 @@ def _run(session: SessionView) -> Document:
     }
 
 
-def _limit(limit: Limit, shares: Shares | None) -> Document:
+def _limit_document(limit: Limit, shares: Shares | None) -> Document:
     document: Document = {
         "window": limit.window,
         "used_percentage": limit.used,
@@ -122,11 +122,11 @@ def _limit(limit: Limit, shares: Shares | None) -> Document:
     return document
 
 
-def _points(share: float | None, shares: Shares | None) -> Document | None:
+def _points_document(share: float | None, shares: Shares | None) -> Document | None:
     return None if share is None or shares is None else {FIVE_HOUR: None, shares.window: round(share, 2)}
 
 
-def _plan(plan: PlanStatus) -> Document:
+def _plan_document(plan: PlanStatus) -> Document:
     return {
         "skill": plan.skill,
         "running": plan.running,
@@ -136,7 +136,7 @@ def _plan(plan: PlanStatus) -> Document:
     }
 
 
-def _advice(advice: Advice) -> Document:
+def _advice_document(advice: Advice) -> Document:
     arithmetic = advice.arithmetic
     break_even = arithmetic.break_even if arithmetic else None
     return {

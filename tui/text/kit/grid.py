@@ -16,9 +16,9 @@ class Column(NamedTuple):
 
 
 def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, name: int = 0) -> list[Line]:
-    """The titles, unless all are empty, and then a line for each row. A title may have several lines."""
-    widths = _widths(columns, rows)
-    shown = _fitting(widths, width, name)
+    """Lays out a table: the titles, unless all are empty, then a line for each row. Column `name` gives way."""
+    widths = _column_widths(columns, rows)
+    shown = _columns_that_fit(widths, width, name)
     widths[name] = max(min(widths[name], _room_for_names(widths, shown, width, name)), 1)
 
     def line(cells: Sequence[str], style: str | None) -> Line:
@@ -38,21 +38,21 @@ def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, n
 
 
 def grids(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[list[Line]]:
-    """Columns that do not fit go on in further tables, each beside the first column again."""
-    widths = _widths(columns, rows)
-    taken = _fitting(widths, width, 0)[-1] + 1
+    """Lays out a table as several if it is too wide. Each further table repeats the first column."""
+    widths = _column_widths(columns, rows)
+    taken = _columns_that_fit(widths, width, 0)[-1] + 1
     first = grid(columns, rows, width)
     if not any(widths[taken:]):
         return [first]
     return [first, *grids([columns[0], *columns[taken:]], [[row[0], *row[taken:]] for row in rows], width)]
 
 
-def _widths(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[int]:
+def _column_widths(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[int]:
     titles = [max(column.title.split("\n"), key=width_of) for column in columns]
     return [max(map(width_of, cells)) for cells in zip(titles, *rows, strict=True)]
 
 
-def _fitting(widths: list[int], width: int, name: int) -> list[int]:
+def _columns_that_fit(widths: list[int], width: int, name: int) -> list[int]:
     shown = [index for index, needed in enumerate(widths) if needed]
     while len(shown) > 2 and _room_for_names(widths, shown, width, name) < min(widths[name], _SHORTEST_NAME):
         shown.remove(next(index for index in reversed(shown) if index != name))

@@ -44,26 +44,27 @@ def joined(parts: Sequence[Sequence[Line]]) -> Lines:
 
 
 def inert(text: str) -> str:
-    """Safe to paste into a terminal. Tabs and line ends stay."""
+    """The text without colours and control characters, safe to paste into a terminal. Tabs and line ends stay."""
     return _CONTROLS.sub(" ", _COLOURS.sub("", text).replace("\r\n", "\n"))
 
 
 def folded(text: str, width: int, style: str = "") -> Sequence[Line]:
+    """Wraps text of any length to the width, and keeps each line's indentation."""
     lines = _COLOURS.sub("", text).expandtabs(4).rstrip().splitlines()
     if len(text) > _WRAPPED_BY_WORD:
-        return _cut(lines, width, style)
+        return _cut_by_count(lines, width, style)
     return joined([_wrapped(line, width, style) for line in lines])
 
 
 def _wrapped(line: str, width: int, style: str) -> Sequence[Line]:
     if len(line) > _LONGEST_PARAGRAPH:
-        return _cut([line], width, style)
+        return _cut_by_count([line], width, style)
     line = _printable(line).rstrip()
     words = line.lstrip()
     return wrap(words, width, style, (" " * min(len(line) - len(words), width // 2), ""))
 
 
-def _cut(lines: list[str], width: int, style: str) -> Lines:
+def _cut_by_count(lines: list[str], width: int, style: str) -> Lines:
     steps = [width if line.isascii() or not _MAY_BE_WIDE.search(line) else width // 2 for line in lines]
     starts = [0, *accumulate([(len(line) + step - 1) // step or 1 for line, step in zip(lines, steps, strict=True)])]
 

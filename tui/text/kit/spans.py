@@ -44,21 +44,22 @@ def line_width(line: Line) -> int:
 
 
 def fit(text: str, width: int) -> str:
-    """Cut with an ellipsis where it is too wide."""
-    return text if width_of(text) <= width else _cut(text, width)
+    """The text, cut with an ellipsis if it is wider than `width`."""
+    return text if width_of(text) <= width else _with_ellipsis(text, width)
 
 
-def _cut(text: str, width: int) -> str:
-    return _head(text, width - 1).rstrip(f" {JOINERS}") + "…" if width > 0 else ""
+def _with_ellipsis(text: str, width: int) -> str:
+    return _prefix_within(text, width - 1).rstrip(f" {JOINERS}") + "…" if width > 0 else ""
 
 
 def left(text: str, width: int) -> str:
+    """The text in exactly `width` columns: cut, or padded on the right."""
     text = fit(text, width)
     return text + " " * (width - width_of(text))
 
 
 def first_fitting(choices: Iterable[str], width: int) -> str:
-    """The choices go from long to short. The last is cut if it must be."""
+    """The first of the choices that fits the width, or else the last one, cut. Give them from long to short."""
     choice = ""
     for choice in choices:
         if width_of(choice) <= width:
@@ -72,14 +73,14 @@ def clip(line: Line, width: int) -> Line:
     clipped: list[Span] = []
     for text, style in line:
         if width_of(text) >= width:
-            return [*clipped, (_cut(text, width), style)]
+            return [*clipped, (_with_ellipsis(text, width), style)]
         clipped.append((text, style))
         width -= width_of(text)
     return clipped
 
 
 def spread(start: Line, end: Line, width: int) -> Line:
-    """One part at each edge. The first gives way."""
+    """A line with `start` at the left edge and `end` at the right. If both do not fit, `start` is cut."""
     end = clip(end, width)
     gap = 2 if end else 0
     start = clip(start, max(width - line_width(end) - gap, 0))
@@ -87,13 +88,13 @@ def spread(start: Line, end: Line, width: int) -> Line:
 
 
 def selection_bar(line: Line, width: int) -> Line:
-    """The line as the row under the cursor, from edge to edge."""
+    """The line padded to the width and styled as the row under the cursor."""
     padded = [*line, (" " * (width - line_width(line)), "")]
     return [(text, f"{style} selected".strip()) for text, style in padded]
 
 
 def wrap(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[Line]:
-    """Later lines hang under the end of `lead`."""
+    """Wraps text at spaces. The first line begins with `lead`, and later lines are indented by its width."""
     indent = width_of(lead[0])
     room, rows, row = max(width - indent, 2), [], ""
     for word in text.split(" "):
@@ -102,13 +103,13 @@ def wrap(text: str, width: int, style: str = "", lead: Span = ("", "")) -> list[
             row = ""
         row = f"{row} {word}" if row else word
         while width_of(row) > room:
-            rows.append(_head(row, room))
+            rows.append(_prefix_within(row, room))
             row = row[len(rows[-1]) :]
     return [[(" " * indent, "") if index else lead, (text, style)] for index, text in enumerate([*rows, row])]
 
 
 def flow(items: Iterable[Line], separator: Span, width: int) -> list[Line]:
-    """Breaks between items, never inside one."""
+    """Joins the items with the separator, and starts a new line where the next item does not fit."""
     lines: list[Line] = []
     for item in items:
         if lines and line_width(joined := [*lines[-1], separator, *item]) <= width:
@@ -157,7 +158,7 @@ def ansi(line: Line) -> str:
     ).rstrip()
 
 
-def _head(text: str, width: int) -> str:
+def _prefix_within(text: str, width: int) -> str:
     text = text[: max(width, 0)]
     while width_of(text) > width:
         text = text[:-1]
@@ -165,5 +166,5 @@ def _head(text: str, width: int) -> str:
 
 
 def merged(cells: list[Span]) -> list[Span]:
-    """Neighbours of one style as one span."""
+    """Joins neighbouring spans that have the same style."""
     return [("".join(text for text, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])]

@@ -8,7 +8,7 @@ from tokwatch.core.model.snapshot import CLOCK_STEP, Row, SessionView
 from tokwatch.core.words import MINUTE, age, plural
 from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, width_of
 
-_OUTCOME_MARKS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
+_OUTCOME_ICONS = {"ok": "✓", "failed": "✗", "refused": "✗ refused:"}
 _CALLS_THAT_ARE_NEWS = 4
 _ACTS = {
     "note": ("wrap-up sent", "accent"),
@@ -51,7 +51,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
 
 
 def _activity(row: Row) -> Span:
-    """A run of failures, else the call that is running, else the last one and how it went."""
+    """What the agent is doing: a run of failures, else the running call, else the last call and its outcome."""
     if row.state != "running" or not row.recent:
         return row.doing or row.state, ""
     streak, last = row.failing, row.recent[-1]
@@ -62,7 +62,7 @@ def _activity(row: Row) -> Span:
     # A dispatch returns while its agent works on, so a tick would mislead.
     if not row.is_thinking or last.outcome == "running" or last.start.kind == "dispatch":
         return row.doing, ""
-    return f"{_OUTCOME_MARKS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"
+    return f"{_OUTCOME_ICONS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"
 
 
 class GuardStatus(NamedTuple):
@@ -89,14 +89,14 @@ def guard_status(row: Row) -> GuardStatus | None:
     return None
 
 
-def ways_to_end(row: Row, session: SessionView) -> dict[str, str]:
-    """The keys that can end this agent, and what each does. It is no use asking one to wrap up a second time."""
+def keys_to_end(row: Row, session: SessionView) -> dict[str, str]:
+    """The keys that can end this agent, and what each does. Wrap-up is left out once the guard has acted."""
     if not session.traits.has_guard or row.role != "subagent" or row.ended:
         return {}
     return {"x": "stop"} if guard_status(row) else {"w": "wrap up", "x": "stop"}
 
 
-def act_line(turn: int, act: Guarded, width: int) -> Line:
+def guard_line(turn: int, act: Guarded, width: int) -> Line:
     what, style = _ACTS[act.kind]
     words = f"  {act.words}" if act.kind == "news" else ""
     return clip([(f"{max(turn, 0):>4} ", "dim"), (f"↩ {what}", style), (words, "dim")], width)

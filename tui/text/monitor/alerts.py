@@ -15,7 +15,7 @@ from tokwatch.tui.text.kit.spans import (
     width_of,
     wrap,
 )
-from tokwatch.tui.text.monitor.activity import ways_to_end
+from tokwatch.tui.text.monitor.activity import keys_to_end
 from tokwatch.tui.text.monitor.limits import is_locked_out
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name, session_name
 
@@ -25,8 +25,8 @@ _ENDING_IT_HELPS = ("limit", "stuck", "ignored", "loop", "turns", "outlier", "co
 
 
 def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
-    """At most `room` lines, the most urgent first."""
-    lines, rows = drift_lines(snapshot, width), alarming_rows(snapshot.sessions)
+    """The alerts to show above the tree, in at most `room` lines, the most urgent first."""
+    lines, rows = unreadable_usage_lines(snapshot, width), alarming_rows(snapshot.sessions)
     shown = rows[: max(room - len(lines), 0)]
     for position, (session, row) in enumerate(shown, 1):
         more = f" +{len(rows) - len(shown)}" if position == len(shown) < len(rows) else ""
@@ -35,8 +35,8 @@ def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     return lines
 
 
-def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    """One line if any usage could not be read, else none."""
+def unreadable_usage_lines(snapshot: Snapshot, width: int) -> list[Line]:
+    """A line that warns that the figures are too low, if any reply's usage could not be read."""
     replies = sum(session.unreadable_replies for session in snapshot.sessions)
     if not replies:
         return []
@@ -50,10 +50,10 @@ def drift_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 
 def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:
-    """The most pressing first. An agent that waits for the user is among them before its alert is due."""
+    """The agents that have an alert or wait for the user, each with its session, the most pressing first."""
     found = []
     for session in sessions:
-        rows = {row.id: told for row in session.alarming if (told := without_repeats(row, session)).urgency}
+        rows = {row.id: told for row in session.alarming if (told := without_limit_repeats(row, session)).urgency}
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
                 need = need_words(row)
@@ -62,8 +62,8 @@ def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, 
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
 
 
-def without_repeats(row: Row, session: SessionView) -> Row:
-    """While a limit is reached, drops the alerts for its refusals, and its reset, which the advice or title has."""
+def without_limit_repeats(row: Row, session: SessionView) -> Row:
+    """The row without what the header says already while a limit is reached: its refusals, and the reset time."""
     if not any(limit.reached for limit in session.meter.limits):
         return row
     alerts = []
@@ -75,13 +75,13 @@ def without_repeats(row: Row, session: SessionView) -> Row:
     return replace(row, alerts=tuple(alerts))
 
 
-def alert_mark(row: Row) -> Span:
-    """What a line about the row's alerts begins with, and the style of that line."""
+def alert_icon(row: Row) -> Span:
+    """The symbol that begins a line about the row's alerts, and the style of that line."""
     return ("? ", "accent bold") if row.alerts[0].rule == "waiting" else ("▲ ", LEVEL_STYLES[row.urgency])
 
 
 def _named_by_session(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
-    """Among several sessions, a controller goes by its session's name."""
+    """The row, with a controller renamed after its session if several sessions are on screen."""
     if row.role != "controller" or len(snapshot.sessions) == 1:
         return row
     name = session_name(session, snapshot)
@@ -89,11 +89,11 @@ def _named_by_session(row: Row, session: SessionView, snapshot: Snapshot) -> Row
 
 
 def _alert_text(row: Row, session: SessionView, more: str, width: int, height: int) -> list[Line]:
-    """All of an agent's alerts as one item. What needs the user is always one line; the rest may wrap."""
-    first, (mark, style) = row.alerts[0], alert_mark(row)
-    room = width - len(mark) - len(more)
+    """All of an agent's alerts as text for the header. What needs the user is one line; the rest may wrap."""
+    first, (icon, style) = row.alerts[0], alert_icon(row)
+    room = width - len(icon) - len(more)
     others = _other_alerts(row)
-    offered = keys_that_act(row, session)
+    offered = offered_keys(row, session)
     keys, first_key = key_spans(offered), key_spans(dict(list(offered.items())[:1]))
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
@@ -109,17 +109,17 @@ def _alert_text(row: Row, session: SessionView, more: str, width: int, height: i
         wordings += [(first.message + others, []), (first.message, [])]
     for text, shown_keys in wordings:
         if width_of(text) + line_width(shown_keys) <= room:
-            return [[(mark + text + more, style), *shown_keys]]
-    whole = wrap(first.message + more, width, style, (mark, style))
+            return [[(icon + text + more, style), *shown_keys]]
+    whole = wrap(first.message + more, width, style, (icon, style))
     if len(whole) <= height and first.rule not in ("waiting", "stuck", "limit"):
         return whole
-    return [[(mark + brief_alert(row, room) + more, style)]]
+    return [[(icon + brief_alert(row, room) + more, style)]]
 
 
-def keys_that_act(row: Row, session: SessionView) -> dict[str, str]:
+def offered_keys(row: Row, session: SessionView) -> dict[str, str]:
     """The keys that an alert's line offers, and what each does."""
     would_help = row.state == "running" and row.request != "stopping" and row.alerts[0].rule in _ENDING_IT_HELPS
-    return ways_to_end(row, session) if would_help else {}
+    return keys_to_end(row, session) if would_help else {}
 
 
 def key_spans(keys: dict[str, str]) -> list[Span]:
@@ -129,25 +129,25 @@ def key_spans(keys: dict[str, str]) -> list[Span]:
 def brief_alert(row: Row, width: int) -> str:
     """The row's alerts in one short line. The name is cut before the evidence is."""
     if row.alerts[0].rule in ("waiting", "stuck"):
-        return _gist(row, width)
+        return _stuck_or_waiting_summary(row, width)
     if row.alerts[0].rule == "limit":
-        return _limit_gist(row, width)
+        return _limit_summary(row, width)
     if row.alerts[0].rule == "failed" and row.was_stopped_by_the_guard and row.turns.rows:
-        return _stopped_gist(row, width)
+        return _stopped_summary(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
 
 
-def _stopped_gist(row: Row, width: int) -> str:
+def _stopped_summary(row: Row, width: int) -> str:
     when = f": stopped at turn {len(row.turns)}"
     gists = (f"{when}; each turn re-read {amount(row.context)}", when, ": stopped")
     gist = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
     return fit(fit_name(row.name, max(width - len(gist), 4)) + gist, width)
 
 
-def _limit_gist(row: Row, width: int) -> str:
-    """Names the agent that uses most, which need not be the row's."""
+def _limit_summary(row: Row, width: int) -> str:
+    """One line about a limit alert. It names the agent that uses most, which need not be the row's."""
     alert, others = row.alerts[0], _other_alerts(row)
     room = width - len(alert.brief) - 2
     if not alert.evidence or room < 4:
@@ -157,8 +157,8 @@ def _limit_gist(row: Row, width: int) -> str:
     return first_fitting((who + most + others, who + most, who), width)
 
 
-def _gist(row: Row, width: int) -> str:
-    """For a stuck or waiting agent: who, what is wrong, and with which command."""
+def _stuck_or_waiting_summary(row: Row, width: int) -> str:
+    """One line about a stuck or waiting agent: its name, what is wrong, and the command concerned."""
     alert = row.alerts[0]
     what, about = " " + (need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief), alert.evidence
     room = width - len(what)

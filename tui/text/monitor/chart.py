@@ -15,25 +15,25 @@ _COMPACTION, _REBUILD, _THRESHOLD = ("C", "accent bold"), ("R", "write bold"), (
 
 
 def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
-    """`height` lines of bars, then the axis with its marks, then turn numbers."""
+    """Draws an agent's context per turn: `height` lines of bars, the axis with its icons, and turn numbers."""
     contexts, reads = row.turns.column(CONTEXT), row.turns.column(READ)
-    top, marks = max(*contexts, 1), _marks(row, thresholds)
+    top, icons = max(*contexts, 1), _icons(row, thresholds)
     shown = []
-    for bucket in _buckets(len(contexts), width):
-        marked = [turn for turn in bucket if turn in marks]
-        shown.append(max(marked, key=lambda turn: marks[turn] != _THRESHOLD) if marked else bucket[-1])
-    bars = [_bar(contexts[turn] / top * height, reads[turn] / top * height, height) for turn in shown]
+    for bucket in _turns_by_column(len(contexts), width):
+        highlighted = [turn for turn in bucket if turn in icons]
+        shown.append(max(highlighted, key=lambda turn: icons[turn] != _THRESHOLD) if highlighted else bucket[-1])
+    bars = [_bar_cells(contexts[turn] / top * height, reads[turn] / top * height, height) for turn in shown]
     rule = ("─", "dim")
-    axis = [rule if turn == before else marks.get(turn, rule) for before, turn in pairwise([-1, *shown])]
+    axis = [rule if turn == before else icons.get(turn, rule) for before, turn in pairwise([-1, *shown])]
     last = f"turn {len(contexts)}"
     numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
     return [*_with_scale(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
 
 
 def chart_legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
-    used = set(_marks(row, thresholds).values())
-    marks = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn threshold")]
-    items = [(_READ, "cache read"), (_WRITE, "written"), *(mark for mark in marks if mark[0] in used)]
+    used = set(_icons(row, thresholds).values())
+    icons = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn threshold")]
+    items = [(_READ, "cache read"), (_WRITE, "written"), *(icon for icon in icons if icon[0] in used)]
     return legend(items, width)
 
 
@@ -42,21 +42,21 @@ def legend(items: list[tuple[Span, str]], width: int) -> list[Line]:
     return flow([[symbol, (f" {text}" if symbol[0] else text, "dim")] for symbol, text in items], ("  ", ""), width)
 
 
-def _buckets(turns: int, width: int) -> list[range]:
-    """The turns behind each column."""
+def _turns_by_column(turns: int, width: int) -> list[range]:
+    """The range of turns that each column of the chart stands for."""
     room = max(width - _AXIS, 1)
     columns = room if turns > room else turns * min(room // turns, _WIDEST_BAR)
     starts = [column * turns // columns for column in range(columns + 1)]
     return [range(start, max(stop, start + 1)) for start, stop in pairwise(starts)]
 
 
-def _marks(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
-    marks = {turn - 1: _THRESHOLD for turn in thresholds if 0 < turn <= len(row.turns) and row.role != "controller"}
-    marks |= {rebuild.turn - 1: _REBUILD for rebuild in row.rebuilds}
-    return marks | {turn: _COMPACTION for turn, flag in enumerate(row.turns.column(AFTER_COMPACTION)) if flag}
+def _icons(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
+    icons = {turn - 1: _THRESHOLD for turn in thresholds if 0 < turn <= len(row.turns) and row.role != "controller"}
+    icons |= {rebuild.turn - 1: _REBUILD for rebuild in row.rebuilds}
+    return icons | {turn: _COMPACTION for turn, flag in enumerate(row.turns.column(AFTER_COMPACTION)) if flag}
 
 
-def _bar(context: float, read: float, height: int) -> list[Span]:
+def _bar_cells(context: float, read: float, height: int) -> list[Span]:
     """One column's cells, from the bottom up. `context` and `read` are heights in cells."""
     cells = []
     for level in range(height):

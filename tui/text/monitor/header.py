@@ -26,7 +26,7 @@ from tokwatch.tui.text.kit.spans import (
     width_of,
 )
 from tokwatch.tui.text.monitor.alerts import key_spans
-from tokwatch.tui.text.monitor.limits import elsewhere_note, gauge_wordings
+from tokwatch.tui.text.monitor.limits import gauge_wordings, used_elsewhere_note
 from tokwatch.tui.text.monitor.table import session_name
 
 VERDICT_STYLES: dict[Verdict, str] = {"continue": "dim", "soon": "", "wait": "accent", "restart": "accent bold"}
@@ -37,17 +37,17 @@ _SHORTEST_TITLE = 8
 
 
 def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    """The number of lines depends only on the width, so that the tree below stays put."""
+    """The session's title and totals. How many lines they take depends only on the width, so the tree stays put."""
     sessions = snapshot.sessions
     if snapshot.every_live:
         name, about, progress, status = plural(len(sessions), "live session"), "", "", ""
     else:
         session = sessions[0]
         name = session.project or session.traits.short_id(session.id)
-        about, progress = session.title, _progress(session.plan)
+        about, progress = session.title, _plan_progress(session.plan)
         if snapshot.looked_for != session.traits.name:  # it could have been another client's
             name += f" ({session.traits.harness})"
-        status = _status(snapshot.reason, session, width)
+        status = _live_status(snapshot.reason, session, width)
     end: list[Span] = [(status, "dim")]
     below: list[Line] = []
     if width < _ONE_LINE_FROM:
@@ -65,7 +65,7 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
     ]
 
 
-def _progress(plan: PlanStatus | None) -> str:
+def _plan_progress(plan: PlanStatus | None) -> str:
     if not plan or not plan.running:
         return ""
     if plan.total:
@@ -73,7 +73,7 @@ def _progress(plan: PlanStatus | None) -> str:
     return f"{plural(plan.done, 'task')} done" if plan.done else plan.task.lower()
 
 
-def _status(reason: ChoiceReason, session: SessionView, width: int) -> str:
+def _live_status(reason: ChoiceReason, session: SessionView, width: int) -> str:
     if reason == "newest on disk":
         return reason
     if not session.live:
@@ -128,19 +128,19 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
 
 
 def advised_session(snapshot: Snapshot) -> SessionView | None:
-    """Of several sessions, the one which most needs a restart."""
-    advised = [session for session in snapshot.sessions if wants_advice(session, snapshot.now)]
+    """The session whose advice the header shows: the one that most needs a restart, or None."""
+    advised = [session for session in snapshot.sessions if needs_advice(session, snapshot.now)]
     verdicts = list(VERDICT_STYLES)
     return max(advised, key=lambda session: (session.is_armed, verdicts.index(session.advice.verdict)), default=None)
 
 
-def wants_advice(session: SessionView, now: int) -> bool:
-    """There is nothing to restart in a session that ended long ago."""
+def needs_advice(session: SessionView, now: int) -> bool:
+    """Whether restart advice is of use: the session is live, or was active within the last hour."""
     return session.live or now - session.controller.since < _ADVICE_LASTS
 
 
 def advice_wordings(advice: Advice) -> list[str]:
-    """From long to short."""
+    """The ways to word the advice, from long to short."""
     cache = f" · {advice.cache_note}" if advice.cache_note else ""
     wordings = [advice.message, f"{advice.brief}: {advice.reason}{cache}"]
     if advice.short_reason:
@@ -159,7 +159,7 @@ def advice_wordings(advice: Advice) -> list[str]:
 
 
 def flaws(snapshot: Snapshot) -> list[str]:
-    """All that keeps the figures from being complete."""
+    """A note for each thing that keeps the figures from being complete, such as an unreadable file."""
     notes = []
     if snapshot.unread_files:
         notes.append(f"reading {plural(snapshot.unread_files, 'more file')}…")
@@ -184,29 +184,29 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
 
 
 def _figures_text(snapshot: Snapshot, width: int) -> str:
-    """The totals, and a subscriber's gauge. The totals give way first."""
+    """The header's totals and a subscriber's limit gauge, fitted to the width. The totals are shortened first."""
     totals, shorter = _totals_wordings(snapshot)
-    by_use = sorted((each for each in snapshot.sessions if each.meter.limits), key=_fullest)
+    by_use = sorted((each for each in snapshot.sessions if each.meter.limits), key=_highest_use)
     accounts = {session.traits.harness: session for session in by_use}  # of each client, the one nearest a limit
     if not accounts:
         return first_fitting(totals, width)
     advised = advised_session(snapshot)
     advice_has_reset = advised is not None and advised.advice.is_about_a_limit
-    metered = sorted(accounts.values(), key=lambda session: -_fullest(session))
-    in_full, *gauges = _gauges(metered, snapshot, tells_reset=not advice_has_reset)
-    usual, elsewhere = gauges[0], elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
+    metered = sorted(accounts.values(), key=lambda session: -_highest_use(session))
+    in_full, *gauges = _account_gauges(metered, snapshot, tells_reset=not advice_has_reset)
+    usual, elsewhere = gauges[0], used_elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
     choices = [f"{totals[0]} · {in_full}{elsewhere}"]
     choices += [f"{text} · {usual}{note}" for note in (elsewhere, "") for text in totals]
     choices += [f"{text} · {gauge}" for gauge in gauges for text in (totals[-1], *shorter)]
     return first_fitting(choices, width)
 
 
-def _fullest(session: SessionView) -> float:
+def _highest_use(session: SessionView) -> float:
     return max(limit.used for limit in session.meter.limits)
 
 
-def _gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -> list[str]:
-    """Wordings from long to short. With several clients each account is named; the shortest has only the first."""
+def _account_gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -> list[str]:
+    """The ways to word the accounts' limits, from long to short. With several clients, each account is named."""
     if len({session.traits.harness for session in snapshot.sessions}) == 1:
         return gauge_wordings(metered[0].meter, snapshot.now, tells_reset)
     named = [

@@ -14,7 +14,7 @@ _OLD_AFTER = 10 * MINUTE
 
 
 def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str]:
-    """From long to short; none without a reading. Unless `tells_reset`, a reached limit comes without its reset."""
+    """The ways to word all of an account's limits, from long to short. `tells_reset` is for a reached limit."""
     if not meter.limits:
         return []
     locking = [limit for limit in meter.limits if limit.locks_out]
@@ -29,7 +29,7 @@ def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str
 
 
 def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str]:
-    """Three wordings: with both times, with the one that matters more, and with neither."""
+    """Three ways to word a limit: with when it is full and resets, with one of those times, and with neither."""
     name = short_name(limit.window)
     resets = f", resets {clock_time(limit.resets, now)}"
     if limit.reached:  # it stays so until the reset, however old the reading is
@@ -43,18 +43,18 @@ def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str
     return [use + full + resets, use + (full or resets), use]
 
 
-def elsewhere_note(meter: Meter) -> str:
+def used_elsewhere_note(meter: Meter) -> str:
     return f" · {points(meter.shares.elsewhere)} elsewhere" if meter.shares and meter.shares.elsewhere >= 1 else ""
 
 
 def is_locked_out(row: Row, session: SessionView) -> bool:
-    """Whether the agent was refused by a limit that still locks out."""
+    """Whether the agent was refused by a limit that is still in force."""
     refusal, limits = row.limit, session.meter.limits
     return refusal is not None and any(each.locks_out and each.window == refusal.window for each in limits)
 
 
 def without_reset(row: Row, session: SessionView) -> Row:
-    """The lines above the tree give the reset once, so a refused agent need not repeat it."""
+    """The row without the reset time in its refusal, as the header gives that time already."""
     refusal = row.limit
     if refusal and is_locked_out(row, session) and all(each.read_at < refusal.resets for each in session.meter.limits):
         name = window_name(refusal.window)
@@ -81,7 +81,7 @@ def points_cell(share: float | None) -> str:
 
 
 def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
-    """Empty without a reading."""
+    """The advice page's section on the limits and who used them. It is empty if no limit has been read."""
     if not session.meter.limits:
         return []
     lines = [BLANK, heading("Limits", width)]
@@ -93,11 +93,11 @@ def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
             "Rises are measured by the client. Shares are estimated: each rise is split among this machine's calls "
             "by their API price. The rest counts as elsewhere."
         )
-        lines += [BLANK, *grid(columns, _users(session, shares), width), BLANK, *wrap(note, width, "dim")]
+        lines += [BLANK, *grid(columns, _consumer_rows(session, shares), width), BLANK, *wrap(note, width, "dim")]
     return lines
 
 
-def _users(session: SessionView, shares: Shares) -> list[tuple[str, str]]:
+def _consumer_rows(session: SessionView, shares: Shares) -> list[tuple[str, str]]:
     rows = [("This session", points_cell(session.points) or "0%")]
     rows += [(f"  {user.name}", points(user.points)) for user in shares.heaviest if user.session == session.id]
     if others := sum(share for other, share in shares.by_session.items() if other != session.id):

@@ -48,7 +48,7 @@ class _Node:
         self.rank: tuple[float, int] = (0, 0)
 
     def walk(self, closed: frozenset[Key] = frozenset()) -> list["_Node"]:
-        """This node and all below it, parents first."""
+        """This node and all nodes below it, parents first, without the children of closed ones."""
         nodes = [self]
         for node in nodes:
             if node.key not in closed:
@@ -56,7 +56,7 @@ class _Node:
         return nodes
 
     def outlier_tokens(self) -> int:
-        """Ranks a branch by its largest agent with an alert. Zero only if it has none."""
+        """One more than the tokens of the branch's largest agent with an alert, or zero if none has an alert."""
         rows = (node.row for node in self.walk() if node.row and node.row.alerts)
         return max((row.totals.tokens + 1 for row in rows if row.urgency), default=0)
 
@@ -67,7 +67,7 @@ class _Node:
 def outline(
     sessions: Sequence[SessionView], options: Options, room: int | None = None, keep: Key | None = None
 ) -> list[Entry]:
-    """The rows to show. Finished agents fold until the rest fits `room`: the lowest rows first, and outliers last.
+    """Lists the tree's rows. Finished agents fold until the rest fits `room`: the lowest first, outliers last.
 
     `keep` never folds. Of several sessions, each begins with a row for the whole of it.
     """
@@ -77,7 +77,7 @@ def outline(
     shut = {session for session, heading in headings.items() if heading.key in options.closed}
     roots = {session.id: _tree_of(session, options) for session in sessions if session.id not in shut}
     if room is not None and not options.show_finished and not options.filter:
-        _fold(list(roots.values()), options.closed, room - len(headings), keep)
+        _fold_finished(list(roots.values()), options.closed, room - len(headings), keep)
     entries: list[Entry] = []
     for session in sessions:
         if session.id in headings:
@@ -89,7 +89,7 @@ def outline(
 
 def _tree_of(session: SessionView, options: Options) -> _Node:
     rows, measure = session.rows, SORTS[options.sort]
-    wanted = _matching(rows, options.filter.strip().casefold()) if options.filter else rows
+    wanted = _matching_agents(rows, options.filter.strip().casefold()) if options.filter else rows
     nodes = {agent: _Node((session.id, agent), rows[agent]) for agent in session.order if agent in wanted}
     root, tasks = nodes[CONTROLLER], dict[str, _Node]()
     for position, (agent, node) in enumerate(nodes.items()):
@@ -112,8 +112,8 @@ def _tree_of(session: SessionView, options: Options) -> _Node:
     return root
 
 
-def _matching(rows: Mapping[str, Row], words: str) -> set[str]:
-    """The rows that match, and those above them."""
+def _matching_agents(rows: Mapping[str, Row], words: str) -> set[str]:
+    """The ids of the agents that match the filter's words, and of their ancestors."""
     found = {CONTROLLER}
     model = re.sub(r"(?<=\w)[ .](?=\d)", "-", words)  # the table shows claude-opus-5-6 as "opus 5.6"
     for row in rows.values():
@@ -127,7 +127,7 @@ def _matching(rows: Mapping[str, Row], words: str) -> set[str]:
     return found
 
 
-def _fold(roots: list[_Node], closed: frozenset[Key], room: int, keep: Key | None) -> None:
+def _fold_finished(roots: list[_Node], closed: frozenset[Key], room: int, keep: Key | None) -> None:
     excess = sum(len(root.walk(closed)) for root in roots) - room
     if excess <= 0:
         return
@@ -178,8 +178,8 @@ def _entries(root: _Node, closed: frozenset[Key]) -> Iterator[Entry]:
 _WAITING, _ALARMING, _WORKING = range(3)
 
 
-def worth_watching(sessions: Sequence[SessionView], shown: Container[Key], present: Key | None) -> Key | None:
-    """What needs the user, or else the subagent at work that has used most."""
+def default_selection(sessions: Sequence[SessionView], shown: Container[Key], present: Key | None) -> Key | None:
+    """The row for the cursor until the user moves it: an agent that needs them, or else the largest at work."""
     priorities = {}
     for session in sessions:
         for agent in (*session.active, *session.just_failed):
@@ -190,7 +190,7 @@ def worth_watching(sessions: Sequence[SessionView], shown: Container[Key], prese
 
 
 def _priority(row: Row) -> tuple[object, ...]:
-    """A sort key, lowest first. Empty for an agent that is not worth watching."""
+    """A sort key for how much an agent deserves the cursor, lowest first. It is empty if the agent does not."""
     if row.state == "waiting":
         return _WAITING, row.asked_at
     if row.urgency:

@@ -27,7 +27,7 @@ from tokwatch.tui.text.kit.spans import (
     width_of,
     wrap,
 )
-from tokwatch.tui.text.monitor.activity import act_line, guard_status
+from tokwatch.tui.text.monitor.activity import guard_line, guard_status
 from tokwatch.tui.text.monitor.chart import context_chart
 from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.monitor.table import GLYPHS, fit_name, short_model
@@ -40,7 +40,7 @@ _INDENT = " " * 5
 
 
 def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
-    """At most `height` lines."""
+    """Draws the pane under the tree for one agent: its latest calls and its chart, in at most `height` lines."""
     room = height - 1
     has_chart = len(row.turns) >= _TURNS_WORTH_A_CHART
     if width >= _BESIDE_FROM and has_chart and room >= _LOWEST_CHART:
@@ -58,7 +58,7 @@ def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -
 
 
 def group_pane(name: str, rows: Sequence[Row], width: int, height: int) -> list[Line]:
-    """The agents that used most, of those behind one row."""
+    """Draws the pane under the tree for a row that sums several agents: a list of them, largest first."""
     lines = [heading(f"{name} · largest first", width)]
     for row in nlargest(height - 1, rows, key=lambda row: row.totals.tokens):
         figures = f"{amount(row.totals.tokens):>5} tokens"
@@ -69,7 +69,7 @@ def group_pane(name: str, rows: Sequence[Row], width: int, height: int) -> list[
 
 
 def _title(row: Row, width: int) -> Line:
-    """The model gives way first, then the long wording of the edits, then the name."""
+    """The pane's heading: the agent's name, edits and model. As room shrinks, the model goes first."""
     files, edits = plural(len(row.edits), "file"), sum(count for _, count in row.edits)
     times = "once" if edits == 1 else f"{edits:,} times"
     long, short = (f" · {files}, edited {times}", f" · {files}, {plural(edits, 'edit')}") if edits else ("", "")
@@ -88,29 +88,29 @@ def _tail(row: Row, width: int, height: int) -> list[Line]:
     by_turn = [(call.turn, call_line(call, own, width)) for call, own in calls]
     first_turn = row.recent[0].turn if len(row.recent) == RECENT_CALLS else 0
     acts = [act for act in row.guard[-height:] if act.turn >= first_turn]
-    by_turn += [(act.turn, act_line(act.turn, act.event, width)) for act in acts]
+    by_turn += [(act.turn, guard_line(act.turn, act.event, width)) for act in acts]
     lines = [line for _, line in sorted(by_turn, key=lambda pair: pair[0])]
-    lines += _since_the_last_call(row, width)
+    lines += _lines_after_last_call(row, width)
     return lines[-height:] or [[(fit(f"{_INDENT}  no tool calls{'' if row.ended else ' yet'}", width), "dim")]]
 
 
-def _since_the_last_call(row: Row, width: int) -> list[Line]:
+def _lines_after_last_call(row: Row, width: int) -> list[Line]:
     lines: list[Line] = []
     if row.last_words:
         room = width - len(_INDENT) - 2
         lines.append([(f"{_INDENT}  ", ""), (fit(f'"{row.last_words}"', room), "dim")])
     glyph, style = GLYPHS[row.state]
-    told = guard_status(row)
-    if told and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
-        lines.append([(fit(f"{_INDENT}↩ {told.long}", width), told.style)])
-    failure = "" if told else row.failure  # a stop has its own line
+    guard = guard_status(row)
+    if guard and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
+        lines.append([(fit(f"{_INDENT}↩ {guard.long}", width), guard.style)])
+    failure = "" if guard else row.failure  # a stop has its own line
     if news := row.doing if row.state == "waiting" else failure:
         lines += wrap(news, width, style, (f"{_INDENT}{glyph} ", style))[:2]
     return lines
 
 
 def _chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
-    """Without the turn numbers, which the tail has."""
+    """The context chart in `height` lines, without the turn numbers, which the tail has."""
     return context_chart(row, width, height - 1, thresholds)[:height]
 
 
@@ -123,7 +123,7 @@ def _edited_files(row: Row, width: int, height: int) -> list[Line]:
     return lines
 
 
-_MARKS: dict[Outcome, Span] = {
+_ICONS: dict[Outcome, Span] = {
     "ok": (" ", ""),
     "failed": ("✗", "failed"),
     "refused": ("■", "warning"),
@@ -161,10 +161,10 @@ def context_added(turns: Calls, calls: Sequence[ToolCall]) -> list[int | None]:
 
 
 def call_line(call: ToolCall, added: int | None, width: int) -> Line:
-    """Turn, outcome, tool and target, the error or else the agent's words, and the context added."""
-    mark, mark_style = _MARKS[call.outcome]
-    lead = [(f"{call.turn:>4} ", "dim"), (mark, mark_style), (" ", "")]
-    what, (note, note_style) = describe(call.start), _note(call)
+    """Draws a tool call as one line: turn, outcome, tool and target, any error or remark, and context added."""
+    icon, mark_style = _ICONS[call.outcome]
+    lead = [(f"{call.turn:>4} ", "dim"), (icon, mark_style), (" ", "")]
+    what, (note, note_style) = describe(call.start), _call_remark(call)
     growth = [] if added is None else [(f"+{amount(added)}", "bold" if added >= _LARGE else "dim")]
     room = width - _LEAD - _ADDED
     if width >= _COLUMNS_FROM:
@@ -181,7 +181,7 @@ def call_line(call: ToolCall, added: int | None, width: int) -> Line:
     return spread([*lead, (what, ""), *remark], growth, width)
 
 
-def _note(call: ToolCall) -> Span:
+def _call_remark(call: ToolCall) -> Span:
     if call.end and call.outcome == "failed" and call.end.error:
         return call.end.error, "failed"
     if call.outcome == "refused":

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.words import amount, wall_clock
 from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, line_width
-from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_mark, brief_alert
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_icon, brief_alert
 from tokwatch.tui.text.monitor.header import VERDICT_STYLES, advice_wordings
 from tokwatch.tui.text.monitor.limits import gauge_wordings, limit_wordings
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name
@@ -22,15 +22,15 @@ _ROOM_FOR_A_GIST = 24
 
 
 def status_line(session: SessionView, width: int) -> Line:
-    """Each limit shows once: first if it is the most pressing thing, or else in the gauge at the end."""
+    """Draws a session as one line for the client's status line. A limit leads if it is the most pressing thing."""
     now = wall_clock()
     gauges = gauge_wordings(session.meter, now)
     if not gauges or session.unreadable_replies:
         return _session_part(session, width)
     alarming = [row for _, row in alarming_rows((session,))]
-    rest = _without_the_limit(session)
+    rest = _without_limit_alerts(session)
     if alarming and alarming[0].alerts[0].rule == "limit":
-        return _limit_first(alarming[0], rest, width, now)
+        return _line_led_by_limit(alarming[0], rest, width, now)
     is_pressing = any(alert.rule == "limit" for row in alarming for alert in row.alerts)
 
     def gauge_within(room: int) -> Span:
@@ -41,22 +41,22 @@ def status_line(session: SessionView, width: int) -> Line:
     if room >= _ROOM_FOR_A_NEED:
         return [*_session_part(rest, room), DOT, gauge]
     if not alarming:
-        context = _context(session)
+        context = _context_span(session)
         return clip([context, DOT, gauge_within(width - line_width([context, DOT]))], width)
     gauge = gauge_within(0)
     needs = [row for _, row in alarming_rows((rest,))]
-    return clip([*_needs_first(needs, [], width - line_width([DOT, gauge])), DOT, gauge], width)
+    return clip([*_line_led_by_needs(needs, [], width - line_width([DOT, gauge])), DOT, gauge], width)
 
 
-def _without_the_limit(session: SessionView) -> SessionView:
+def _without_limit_alerts(session: SessionView) -> SessionView:
     rows = dict(session.rows)
     for row in session.alarming:
         rows[row.id] = replace(row, alerts=tuple(alert for alert in row.alerts if alert.rule != "limit"))
     return session._replace(rows=rows)
 
 
-def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
-    """Once a limit is reached, when it resets matters more than who used it."""
+def _line_led_by_limit(row: Row, rest: SessionView, width: int, now: int) -> Line:
+    """The status line when a limit is the most pressing thing. A reached one tells its reset, not who used it."""
     alert, limits = row.alerts[0], rest.meter.limits
     pressing = max(limits, key=lambda limit: (limit.resets == alert.episode, limit.used))
     wordings = limit_wordings(pressing, now)
@@ -72,14 +72,14 @@ def _limit_first(row: Row, rest: SessionView, width: int, now: int) -> Line:
     all_limits = [*line, *(span for other in others for span in (DOT, other)), DOT]
     if (room := width - line_width(all_limits)) >= _ROOM_FOR_A_NEED:
         return [*all_limits, *_session_part(rest, room)]
-    return _and_what_fits(line, [*others, _context(rest)], width)
+    return _append_what_fits(line, [*others, _context_span(rest)], width)
 
 
-def _context(session: SessionView) -> Span:
+def _context_span(session: SessionView) -> Span:
     return f"ctx {amount(session.controller.context)}", ""
 
 
-def _and_what_fits(line: Line, parts: list[Span], width: int) -> Line:
+def _append_what_fits(line: Line, parts: list[Span], width: int) -> Line:
     for part in parts:
         if line_width([*line, DOT, part]) <= width:
             line = [*line, DOT, part]
@@ -89,7 +89,7 @@ def _and_what_fits(line: Line, parts: list[Span], width: int) -> Line:
 def _session_part(session: SessionView, width: int) -> Line:
     if session.unreadable_replies:
         return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
-    line: list[Span] = [_context(session)]
+    line: list[Span] = [_context_span(session)]
     advice = session.advice
     when = {"soon": "soon", "wait": "later", "restart": "now"}.get(advice.verdict)
     shortest = f"{session.traits.clear} {when}" if when else "carry on"
@@ -105,14 +105,14 @@ def _session_part(session: SessionView, width: int) -> Line:
     if needs := [row for row in alarming if row.alerts[0].needs_the_user]:
         if shortest:
             line.append((f"↻ {shortest}", VERDICT_STYLES[advice.verdict]))
-        return _needs_first(needs, line, width)
+        return _line_led_by_needs(needs, line, width)
     at_work = [row for agent in session.active[1:] if (row := session.rows[agent]).state in AT_WORK]
     worst = next(iter(alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
     if worst:
         room = width - line_width(line) - 8
         room -= len(advice.brief) if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT else len(shortest)
         others = [row for row in at_work if row.id != worst.id]
-        line += [DOT, _agent(worst, min(room, _WIDEST_AGENT), len(others))]
+        line += [DOT, _agent_span(worst, min(room, _WIDEST_AGENT), len(others))]
     if not shortest:
         return clip(line, width)
     wordings = [advice.brief] if advice.verdict == "continue" else advice_wordings(advice)
@@ -120,19 +120,19 @@ def _session_part(session: SessionView, width: int) -> Line:
     return clip([*line, DOT, (f"↻ {text}", VERDICT_STYLES[advice.verdict])], width)
 
 
-def _needs_first(needs: list[Row], rest: list[Span], width: int) -> Line:
-    """The agents that need the user, and then as much of `rest` as fits."""
+def _line_led_by_needs(needs: list[Row], rest: list[Span], width: int) -> Line:
+    """A line with the agents that need the user, and then as much of `rest` as fits."""
     shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(DOT[0]) else 1]
     more = f" +{len(needs) - len(shown)}" if len(needs) > len(shown) else ""
     room = min((width - len(more) + len(DOT[0])) // len(shown) - len(DOT[0]), _WIDEST_NEED)
     line: list[Span] = []
     for row in shown:
-        mark, style = alert_mark(row)
-        line += [DOT, (mark + brief_alert(row, room - len(mark)), style)]
-    return _and_what_fits([*line[1:], (more, "dim")], rest, width)
+        icon, style = alert_icon(row)
+        line += [DOT, (icon + brief_alert(row, room - len(icon)), style)]
+    return _append_what_fits([*line[1:], (more, "dim")], rest, width)
 
 
-def _agent(row: Row, width: int, others: int) -> Span:
+def _agent_span(row: Row, width: int, others: int) -> Span:
     more = f" +{others}" if others and width >= _ROOM_FOR_AN_AGENT else ""
     room = width - 2 - len(more)
     if row.urgency:

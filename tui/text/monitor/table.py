@@ -27,7 +27,7 @@ GLYPHS: dict[State, Span] = {
 }
 LEVEL_STYLES = ("", "warning", "critical")
 
-_ALWAYS = 2 + 6 + 6 + 7  # state, turns, context, cache reads
+_FIXED_WIDTH = 2 + 6 + 6 + 7  # state, turns, context, cache reads
 # Columns and their widths, in the order in which they get room. The extras wait until names and NOW have theirs.
 _MAIN = {"now": 19, "points": 6, "cost": 8, "spark": 9}
 _EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
@@ -37,11 +37,11 @@ _SHORT_SPARK = 6
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 20
 _READABLE_NAME = 24
-_NOW_KEEPS = 2  # spare columns that NOW still gets when a name has a guard's mark beside it
-_NAME_BESIDE_A_MARK = 14
+_NOW_KEEPS = 2  # spare columns that NOW still gets when a name has the guard's badge beside it
+_NAME_BESIDE_A_BADGE = 14
 _LONG_NAME = 44
 _ROOMY_NOW = 28
-_ROOM_FOR_MARKS = 3
+_ROOM_FOR_BADGES = 3
 _SMALLEST_SCALE = 50_000
 
 
@@ -54,36 +54,36 @@ class Table:
         self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
         rows = (row for session in snapshot.sessions for row in session.rows.values())
         self._subagent_peak = max((row.peak_context for row in rows if row.role != "controller"), default=0)
-        longest, longest_mark = _SHORTEST_NAME, 0
+        longest, longest_badge = _SHORTEST_NAME, 0
         for session in snapshot.sessions:
             depths: dict[str | None, int] = {None: -1}
             for agent in session.order:
                 row = session.rows[agent]
                 depths[agent] = depths.get(row.parent, 0) + 1
                 indent = depths[agent] * len(self._guides[0])
-                told = None if row.ended else guard_status(row)
-                mark = len(told.long) + 1 if told else 0
-                marks, longest_mark = _ROOM_FOR_MARKS + mark, max(longest_mark, mark)
-                longest = max(longest, indent + width_of(_name(row, session, snapshot)) + marks)
-        self._share_out(longest, longest_mark)
+                guard = None if row.ended else guard_status(row)
+                badge = len(guard.long) + 1 if guard else 0
+                badges, longest_badge = _ROOM_FOR_BADGES + badge, max(longest_badge, badge)
+                longest = max(longest, indent + width_of(_display_name(row, session, snapshot)) + badges)
+        self._allot_widths(longest, longest_badge)
 
-    def _share_out(self, longest_name: int, longest_mark: int) -> None:
+    def _allot_widths(self, longest_name: int, longest_badge: int) -> None:
         """Chooses the columns, and shares what is left of the width between the names and NOW."""
-        self._has: set[str] = set()
+        self._columns: set[str] = set()
         main = _MAIN | {"spark": self._spark_width}
         if not self._shares:
             del main["points"]
-        spare = self._add_columns(main, self.width - _ALWAYS - _SHORTEST_NAME)
-        if "spark" in self._has and _SHORTEST_NAME + spare < min(longest_name, _READABLE_NAME + longest_mark):
-            self._has.remove("spark")  # who it is matters more than the shape of its run
+        spare = self._add_columns(main, self.width - _FIXED_WIDTH - _SHORTEST_NAME)
+        if "spark" in self._columns and _SHORTEST_NAME + spare < min(longest_name, _READABLE_NAME + longest_badge):
+            self._columns.remove("spark")  # who it is matters more than the shape of its run
             spare += self._spark_width
         to_name, to_now = spare, 0
-        if "now" in self._has:
-            for_names = max(spare * 2 // 3, spare - _NOW_KEEPS if longest_mark else 0)
+        if "now" in self._columns:
+            for_names = max(spare * 2 // 3, spare - _NOW_KEEPS if longest_badge else 0)
             to_name = min(for_names, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
             to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
             spare -= to_name + to_now
-            if self._has.issuperset(main):
+            if self._columns.issuperset(main):
                 if (missing := longest_name - _SHORTEST_NAME - to_name) <= spare:
                     to_name, spare = to_name + missing, spare - missing
                 spare = self._add_columns(_EXTRAS, spare)
@@ -91,19 +91,19 @@ class Table:
             to_name, to_now = to_name + more, to_now + spare - more
         self._name_width = max(_SHORTEST_NAME + to_name, 4)
         self._now_width = _MAIN["now"] - 2 + to_now
-        self._read_width = 12 if "long titles" in self._has else 7
+        self._read_width = 12 if "long titles" in self._columns else 7
 
     def _add_columns(self, columns: Mapping[str, int], spare: int) -> int:
-        """Returns the room that is left."""
+        """Adds columns in order while they fit in `spare`, and returns the room that is left."""
         for column, needs in columns.items():
             if spare < needs:
                 break
-            self._has.add(column)
+            self._columns.add(column)
             spare -= needs
         return spare
 
     def titles(self, note: str = "") -> Line:
-        long, spark = "long titles" in self._has, "spark" in self._has
+        long, spark = "long titles" in self._columns, "spark" in self._columns
         cells = {
             "turns": ("TURNS", "dim"),
             "context": ("CTX", "dim") if not spark else (" CONTEXT", "dim"),
@@ -116,7 +116,7 @@ class Table:
             "now": ("NOW", "dim"),
         }
         name = [("  " + left(note or "AGENT", self._name_width), "accent" if note else "dim")]
-        return self._join(name, cells, titles=True)
+        return self._row_line(name, cells, titles=True)
 
     def line(self, entry: Entry) -> Line:
         session = next(session for session in self._snapshot.sessions if session.id == entry.key[0])
@@ -135,14 +135,14 @@ class Table:
         if entry.kind == "finished":
             name = f"{len(entry.members)} finished"
             flag = f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲"
-        marks = [(flag, "warning dim")] if flagged else []
+        badges = [(flag, "warning dim")] if flagged else []
         if totals.calls != in_session.calls:
-            marks.append(("*", "dim"))
+            badges.append(("*", "dim"))
         style = "dim" if entry.kind == "finished" else "bold"
         cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
         cells["points"] = (points_cell(sum(session.points_of(row.id) or 0 for row in rows)), style)
         glyph = GLYPHS["running" if at_work else "done"]
-        return self._join(self._name_cell(glyph, entry, (name, style), marks), cells)
+        return self._row_line(self._name_cell(glyph, entry, (name, style), badges), cells)
 
     def _agent_line(self, entry: Entry, session: SessionView) -> Line:
         snapshot, row = self._snapshot, without_reset(session.rows[entry.key[1]], session)
@@ -152,28 +152,28 @@ class Table:
             alarmed = "failed dim" if level == "critical" else "warning dim"
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
         rules = {alert.rule for alert in row.alerts if alert.level != "hint"}
-        marks = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
+        badges = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
         if rules <= {"waiting"} and row.state == "waiting":
             alarmed = "accent"
-        if "stuck" in rules and row.failing and "now" not in self._has:
-            marks = [(f" ✗×{row.failing.count}", "failed dim" if row.ended else "failed")]
+        if "stuck" in rules and row.failing and "now" not in self._columns:
+            badges = [(f" ✗×{row.failing.count}", "failed dim" if row.ended else "failed")]
         if row.spans_sessions:
-            marks.append(("*", "dim"))
+            badges.append(("*", "dim"))
         if entry.members:
-            marks.append((f" +{len(entry.members)}", "accent"))
-        if (told := guard_status(row)) and not (row.ended and "now" in self._has):
-            if "now" not in self._has:  # there is room for one mark, and the alert's line has the rest
-                marks = []
-            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - line_width(marks) - 1
-            is_roomy = room - len(told.long) >= min(width_of(row.name), _NAME_BESIDE_A_MARK)
-            marks.append((f" {told.long if is_roomy else told.short}", told.style))
-        cell = self._name_cell(glyph, entry, (_name(row, session, snapshot), alarmed), marks)
+            badges.append((f" +{len(entry.members)}", "accent"))
+        if (guard := guard_status(row)) and not (row.ended and "now" in self._columns):
+            if "now" not in self._columns:  # there is room for one badge, and the alert's line has the rest
+                badges = []
+            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - line_width(badges) - 1
+            is_roomy = room - len(guard.long) >= min(width_of(row.name), _NAME_BESIDE_A_BADGE)
+            badges.append((f" {guard.long if is_roomy else guard.short}", guard.style))
+        cell = self._name_cell(glyph, entry, (_display_name(row, session, snapshot), alarmed), badges)
         unread = row.role == "controller" and session.id in snapshot.unread_controllers
         if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
             unknown = ("…" if unread else "?", "dim")
-            return self._join(cell, dict.fromkeys(("turns", "context", "read"), unknown))
+            return self._row_line(cell, dict.fromkeys(("turns", "context", "read"), unknown))
         # Subagents share a scale. A controller has its own, or a huge one would flatten them all.
-        scale = _rounded_up(row.peak_context if row.role == "controller" else self._subagent_peak)
+        scale = _scale_for(row.peak_context if row.role == "controller" else self._subagent_peak)
         cells = {
             "turns": (str(len(row.turns)), alarmed),
             "flag": ("!" if level == "critical" else " ", alarmed),
@@ -185,7 +185,7 @@ class Table:
             "effort": (row.effort, "dim"),
             "now": now_cell(row, snapshot.now, self._now_width),
         }
-        return self._join(cell, cells)
+        return self._row_line(cell, cells)
 
     def _spend_cells(self, totals: Totals, in_session: Totals, session: SessionView, style: str) -> dict[str, Span]:
         return {
@@ -194,19 +194,19 @@ class Table:
             "cost": (cost_cell(totals), style),
         }
 
-    def _name_cell(self, glyph: Span, entry: Entry, name: Span, marks: list[Span]) -> list[Span]:
+    def _name_cell(self, glyph: Span, entry: Entry, name: Span, badges: list[Span]) -> list[Span]:
         through, past, branch, last_branch = self._guides
         guides = "".join(past if last else through for last in entry.lasts[:-1])
         guides += (last_branch if entry.lasts[-1] else branch) if entry.lasts else ""
         if len(guides) > self._name_width // 2:
             guides = "…" + guides[1 - self._name_width // 2 :]
         room = self._name_width - len(guides)
-        marks = list(clip(marks, max(room - 4, 0)))
-        room -= sum(width_of(text) for text, _ in marks)
+        badges = list(clip(badges, max(room - 4, 0)))
+        room -= sum(width_of(text) for text, _ in badges)
         text = fit_name(name[0], room)
-        return [glyph, (f" {guides}", "dim"), (text, name[1]), *marks, (" " * (room - width_of(text)), "")]
+        return [glyph, (f" {guides}", "dim"), (text, name[1]), *badges, (" " * (room - width_of(text)), "")]
 
-    def _join(self, name: list[Span], cells: Mapping[str, Span], titles: bool = False) -> Line:
+    def _row_line(self, name: list[Span], cells: Mapping[str, Span], titles: bool = False) -> Line:
         line = name
 
         def add(column: str, width: int, right: bool = True, gap: int = 1) -> None:
@@ -214,24 +214,24 @@ class Table:
             line.append((text.rjust(width) if right else " " * gap + left(text, width - gap), style))
 
         add("turns", 6)
-        if titles and "spark" in self._has:
+        if titles and "spark" in self._columns:
             add("context", 6 + self._spark_width, right=False)
         else:
             add("flag", 1)
             add("context", 5)
-            if "spark" in self._has:
+            if "spark" in self._columns:
                 add("spark", self._spark_width, right=False)
         add("read", self._read_width)
         for column in ("share", "points", "cost", "model", "effort"):
-            if column in self._has:
+            if column in self._columns:
                 is_figure = column in ("share", "points", "cost")
                 add(column, _OPTIONAL[column], right=is_figure, gap=2 if column == "model" else 1)
-        if "now" in self._has:
+        if "now" in self._columns:
             add("now", self._now_width + 2, right=False, gap=2)
         return clip(line, self.width)
 
 
-def _name(row: Row, session: SessionView, snapshot: Snapshot) -> str:
+def _display_name(row: Row, session: SessionView, snapshot: Snapshot) -> str:
     if row.role != "controller" or not snapshot.every_live:
         return row.name
     name = session_name(session, snapshot)
@@ -260,7 +260,7 @@ def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
 
 
 def session_name(session: SessionView, snapshot: Snapshot) -> str:
-    """Short, but unlike that of any other session on screen."""
+    """A short name for the session that differs from those of the other sessions on screen."""
     name, traits = session.project, session.traits
     peers = [other for other in snapshot.sessions if other.traits.harness == traits.harness]
     if not name or sum(other.project == name for other in peers) > 1:
@@ -272,12 +272,12 @@ def session_name(session: SessionView, snapshot: Snapshot) -> str:
 
 
 def fit_name(name: str, width: int) -> str:
-    short = _shortened(name, width)
+    short = _shortened_name(name, width)
     return short if short == name else re.sub("[ :;,]+…$", "…", short)
 
 
-def _shortened(name: str, width: int) -> str:
-    """In a plan every name starts alike, so the verb is shortened to keep the task's number in view."""
+def _shortened_name(name: str, width: int) -> str:
+    """The name cut to the width. In a plan's "Implement Task 7" the verb is shortened, so the number stays."""
     if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
         shortened = _SHORT_VERBS[found[1].lower()] + name[found.end(1) :]
         if width_of(shortened) <= width:
@@ -289,7 +289,7 @@ def _shortened(name: str, width: int) -> str:
 
 
 def cost_cell(totals: Totals) -> str:
-    """A plus marks a sum that leaves out unpriced calls."""
+    """A cost as text for a table: "n/a" if it is unpriced, and with a plus if some of its calls are."""
     cost = totals.cost
     return "n/a" if cost is None else dollars(cost) + ("+" if totals.partly_priced else "")
 
@@ -302,13 +302,13 @@ def short_model(model: str) -> str:
 
 @lru_cache(maxsize=256)
 def sparkline(turns: Calls, scale: int, width: int) -> str:
-    """The whole run in a few cells."""
+    """Draws an agent's context over its whole run as a few bar characters. `scale` fills a bar."""
     count, cells = len(turns), min(len(turns), width)
     contexts = (turns.value((cell + 1) * count // cells - 1, CONTEXT) for cell in range(cells))
     return "".join(BARS[min(context * len(BARS) // scale, len(BARS) - 1)] for context in contexts)
 
 
-def _rounded_up(peak: int) -> int:
-    """A scale rises in steps, so that every sparkline is not redrawn on every turn."""
+def _scale_for(peak: int) -> int:
+    """The peak rounded up to a sparkline's scale. That rises in steps, so lines are not redrawn on every turn."""
     peak = max(_SMALLEST_SCALE, peak)
     return round(1.1 ** math.ceil(math.log(peak, 1.1)))

@@ -6,23 +6,23 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_mark, drift_lines, without_repeats
-from tokwatch.tui.text.monitor.limits import elsewhere_note, points_title, shares_of
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_icon, unreadable_usage_lines, without_limit_repeats
+from tokwatch.tui.text.monitor.limits import points_title, shares_of, used_elsewhere_note
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.table import Table, session_name
 
 
-def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
+def tree_lines(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     sessions, table = snapshot.sessions, Table(snapshot, width)
     lines = header.title_lines(snapshot, width)
-    lines += drift_lines(snapshot, width)
+    lines += unreadable_usage_lines(snapshot, width)
     for _, row in alarming_rows(sessions):
         first, *others = (alert for alert in row.alerts if alert.level != "hint")
-        mark, style = alert_mark(row)
+        icon, style = alert_icon(row)
         findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
-        lines += wrap(" · ".join([first.message, *findings]), width, style, (mark, style))
+        lines += wrap(" · ".join([first.message, *findings]), width, style, (icon, style))
     for session in sessions:
-        if session.advice.is_all_clear and not header.wants_advice(session, snapshot.now):
+        if session.advice.is_all_clear and not header.needs_advice(session, snapshot.now):
             continue
         style = header.VERDICT_STYLES[session.advice.verdict]
         lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
@@ -38,7 +38,7 @@ def tree_text(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     lines: list[Line] = []
     for row in (session.rows[agent] for agent in reversed(session.order)):
-        for alert in without_repeats(row, session).alerts:
+        for alert in without_limit_repeats(row, session).alerts:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if overhead := header.overhead_sentence(session.overhead, session.totals):
@@ -48,7 +48,7 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
         title = points_title(shares_of(snapshot))
         limit = "its shortest limit" if title == "LIM" else f"the {window_name(session.meter.shares.window)}"
         note = f"{title} is each agent's estimated share of the measured rises in {limit}"
-        lines += wrap(note + elsewhere_note(session.meter) + ".", width, "dim")
+        lines += wrap(note + used_elsewhere_note(session.meter) + ".", width, "dim")
     if any(row.spans_sessions for row in session.rows.values()):
         which = "the share leaves" if session.run and not snapshot.every_live else "the share and the total leave"
         lines += wrap(f"* The row includes calls in other sessions, which {which} out.", width, "dim")
@@ -61,8 +61,8 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     return lines
 
 
-def answers_text(snapshot: Snapshot, sources: Sources, width: int) -> list[Line]:
-    """The results in a headless log."""
+def result_lines(snapshot: Snapshot, sources: Sources, width: int) -> list[Line]:
+    """The final results that a headless run logged, each under a heading."""
     lines: list[Line] = []
     for session in snapshot.sessions:
         for number, answer in enumerate(session.answers, 1):

@@ -27,7 +27,7 @@ from tokwatch.tui.text.kit.spans import (
     under_headings,
     wrap,
 )
-from tokwatch.tui.text.monitor.activity import act_line, ways_to_end
+from tokwatch.tui.text.monitor.activity import guard_line, keys_to_end
 from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text, overhead_sentence
 from tokwatch.tui.text.monitor.pane import call_line
@@ -37,11 +37,11 @@ _PROMPT_CHARACTERS = 50_000
 
 
 def feed_head(row: Row, width: int) -> list[Line]:
-    """In a narrow pane: the facts that fit on a line, and only the first alert in full."""
+    """The lines above an agent's feed: its name, figures and alerts. A narrow pane gets fewer and shorter ones."""
     is_narrow = width < 60
     lines = _name_and_facts(row, width, 1 if is_narrow else None)
     for index, alert in enumerate(row.alerts):
-        lines += _alert(alert, width, briefly=is_narrow and index > 0)
+        lines += _alert_lines(alert, width, briefly=is_narrow and index > 0)
     return lines
 
 
@@ -49,22 +49,22 @@ def item_line(item: FeedItem, added: int | None, names: dict[str, str], width: i
     if item.call:
         return call_line(item.call, added, width)
     if item.guarded:
-        return act_line(item.turn, item.guarded, width)
+        return guard_line(item.turn, item.guarded, width)
     words = f'"{clean(item.name)}"' if item.name and item.kind in ("reply", "prompt") else ""
     what = "" if item.kind == "reply" else cause_of(item, names) + "  "
     return clip([(f"{max(item.turn, 0):>4} › ", "dim"), (what, "accent"), (words, "dim")], width)
 
 
-def detail_page(
+def info_page(
     row: Row, session: SessionView, feed: Feed, prices: Prices, width: int, thresholds: tuple[int, ...]
 ) -> list[LazyLine]:
-    lines: list[LazyLine] = [*_summary(row, prices, width), *_alerts(row, session, width)]
+    lines: list[LazyLine] = [*_summary(row, prices, width), *_alert_section(row, session, width)]
     sections: dict[str, list[Line]] = {}
     if row.turns.rows:
         sections = {
             "Context per turn": context_chart(row, width, 8, thresholds) + chart_legend(row, width, thresholds),
-            "Cache rebuilds": _rebuilds(row, width),
-            "Start-up overhead": _startup(row, session, width),
+            "Cache rebuilds": _rebuild_lines(row, width),
+            "Start-up overhead": _startup_lines(row, session, width),
         }
     prompt = paragraphs(feed.prompt[:_PROMPT_CHARACTERS], width)
     sections["First prompt" if row.role == "controller" else "Dispatch prompt"] = prompt
@@ -114,23 +114,23 @@ def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
     return lines
 
 
-def _alert(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
+def _alert_lines(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
     style = LEVEL_STYLES[URGENCY[alert.level]]
     message = f"It {alert.finding}" if alert.subject else alert.finding
     return wrap(alert.brief if briefly else message, width, style, ("▲ " if style else "› ", style or "dim"))
 
 
-def _alerts(row: Row, session: SessionView, width: int) -> list[Line]:
-    lines = [line for alert in row.alerts for line in _alert(alert, width)]
+def _alert_section(row: Row, session: SessionView, width: int) -> list[Line]:
+    lines = [line for alert in row.alerts for line in _alert_lines(alert, width)]
     if row.urgency and not row.ended and row.role != "controller":
-        ways, advice = ways_to_end(row, session), session.traits.how_to_stop
+        ways, advice = keys_to_end(row, session), session.traits.how_to_stop
         if ways:
             advice = f"Press {'w to ask it to wrap up, or ' if 'w' in ways else ''}x to stop it. {advice}"
         lines += wrap(advice, width, "dim", ("  ", ""))
     return [BLANK, *lines] if lines else []
 
 
-def _rebuilds(row: Row, width: int) -> list[Line]:
+def _rebuild_lines(row: Row, width: int) -> list[Line]:
     lines: list[Line] = []
     for rebuild in row.rebuilds:
         pause = f" in a pause of {duration(rebuild.pause)}" if rebuild.cause == EXPIRED else ""
@@ -143,7 +143,7 @@ def _rebuilds(row: Row, width: int) -> list[Line]:
     return lines
 
 
-def _startup(row: Row, session: SessionView, width: int) -> list[Line]:
+def _startup_lines(row: Row, session: SessionView, width: int) -> list[Line]:
     startup = row.startup
     share = percent(startup.first_turn + startup.reread, row.in_session.tokens)
     lines = wrap(f"{amount(startup.tokens)} before any work; with re-reads, {share} of its tokens.", width)
@@ -157,9 +157,9 @@ def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:
     columns = (CONTEXT, WRITE, OUTPUT) if width >= 60 else (CONTEXT, WRITE)
     figures = "".join(f"{amount(turns.value(index, column)):>6}" for column in columns)
     rebuilt = any(rebuild.turn == index + 1 for rebuild in row.rebuilds)
-    mark = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
+    icon = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
     what = (tools, "") if tools else ("reply", "dim")
-    return clip([(f"{index + 1:>4}", "dim"), (figures, ""), (f"{mark} ", "write bold"), what], width)
+    return clip([(f"{index + 1:>4}", "dim"), (figures, ""), (f"{icon} ", "write bold"), what], width)
 
 
 _OUTCOME_STYLES: dict[Outcome, str] = {"ok": "good", "failed": "failed", "refused": "warning", "running": "good"}
@@ -202,7 +202,7 @@ def section_lines(head: list[Line], sections: list[Section], width: int) -> Sequ
 
 
 def section_text(sections: list[Section]) -> str:
-    """Not wrapped, so that a command can be pasted."""
+    """The sections as plain text to copy. It is not wrapped, so that a command can be pasted."""
     return "\n\n".join(f"{section.title}:\n{inert(section.text).rstrip()}" for section in sections)
 
 
@@ -219,14 +219,14 @@ def _input_sections(given: str) -> list[Section]:
             title, style = _BLOCKS[name]
             blocks.append(Section(title, text, style))
         elif "\n" in text or len(text) > _SHORT_FIELD:
-            blocks.append(Section(_label(name).capitalize(), text))
+            blocks.append(Section(_field_label(name).capitalize(), text))
         else:
-            short.append(f"{_label(name)}: {text}")
+            short.append(f"{_field_label(name)}: {text}")
     return [Section("Input", "\n".join(short)), *blocks] if short else blocks
 
 
 def _flattened(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
-    """Each plain value with the name of its field, in order. Not by recursion, as the input may nest deeply."""
+    """Yields each plain value in nested JSON with its field's name, in order. It uses no recursion, for deep input."""
     waiting = list(reversed(fields.items()))
     while waiting:
         name, value = waiting.pop()
@@ -238,5 +238,5 @@ def _flattened(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
             yield name, value if isinstance(value, str) else orjson.dumps(value).decode()
 
 
-def _label(name: str) -> str:
+def _field_label(name: str) -> str:
     return clean(name.replace("_", " "))

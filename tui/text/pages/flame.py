@@ -27,7 +27,7 @@ _METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
 
 
 class Node:
-    """A part in its place in the profile. One with `first` set gathers its parent's parts from that one on."""
+    """A profile's part and its place in the tree. With `first` set, it stands for its parent's parts from there on."""
 
     def __init__(
         self, part: ProfilePart, parent: "Node | None" = None, rank: int = 0, first: int | None = None
@@ -47,22 +47,23 @@ class Node:
 
     @property
     def lineage(self) -> "list[Node]":
-        """From the root down to this one."""
+        """The nodes from the root down to this one."""
         return [*self.parent.lineage, self] if self.parent else [self]
 
     @property
     def key(self) -> tuple[str, str]:
-        """Tells it from its siblings, also once their order has changed."""
+        """An identity that tells this part from its siblings, even after their order has changed."""
         origin = self.part.origin
         return (origin.agent, origin.call.start.id) if origin else ("", self.part.name)
 
     @property
     def colour(self) -> str:
-        """That of the top-level part which it belongs to."""
+        """The style of the top-level part that this one belongs to."""
         top = self.lineage[:2][-1]
         return _COLOURS[top.rank % len(_COLOURS)] if top.parent and top.first is None else "dim"
 
     def gathered(self, first: int) -> "Node":
+        """A single node that stands for this node's parts from index `first` on, such as "12 more"."""
         if first not in self._gathered:
             parts = self.part.parts[first:]
             costs = [part.cost for part in parts if part.cost is not None]
@@ -77,8 +78,8 @@ class Node:
             self._gathered[first] = Node(together, self, first=first)
         return self._gathered[first]
 
-    def within(self, root: "Node") -> "Node":
-        """The same part of a newer profile, or the nearest one above it that is still there."""
+    def counterpart_in(self, root: "Node") -> "Node":
+        """Finds the same part in a newer profile, or else its nearest ancestor that is still there."""
         found = root
         for old in self.lineage[1:]:
             if old.first is not None:
@@ -100,7 +101,7 @@ class Cell(NamedTuple):
 
 
 def lay_out(top: Node, width: int, levels: int) -> list[list[Cell]]:
-    """A row of cells for each level, from `top` down."""
+    """Places the flame graph's cells: a row of them for each level, from `top` down."""
     rows = [[Cell(top, 0, width)]]
     while len(rows) < levels and (row := [below for cell in rows[-1] for below in _cells_below(cell)]):
         rows.append(row)
@@ -123,8 +124,8 @@ def _cells_below(cell: Cell) -> Iterator[Cell]:
         start = stop
 
 
-def graph_lines(rows: list[list[Cell]], marked: Node, whole: int, is_tall: bool) -> list[Line]:
-    """In a tall graph each level has a second line, for its figures. The root and gathered cells are hollow."""
+def graph_lines(rows: list[list[Cell]], highlighted: Node, whole: int, is_tall: bool) -> list[Line]:
+    """Draws the flame graph. In a tall one, each level has a second line for its figures."""
     lines: list[Line] = []
     for row in rows:
         names: list[Span] = []
@@ -132,14 +133,14 @@ def graph_lines(rows: list[list[Cell]], marked: Node, whole: int, is_tall: bool)
         end = 0
         for node, x, width in row:
             is_filled = node.parent is not None and node.first is None
-            style = "bold reverse" if node is marked else f"{node.colour} reverse" if is_filled else node.colour
+            style = "bold reverse" if node is highlighted else f"{node.colour} reverse" if is_filled else node.colour
             tokens, share = amount(node.part.tokens), percent(node.part.tokens, whole)
             gap, room, end = (" " * (x - end), ""), width - 1, x + width
             label = _label(node, room)
             if not is_tall:
                 label = first_fitting((f"{node.name} {share}", label), room)
             figure = first_fitting((f"{tokens} · {share}", f"{tokens} {share}", share, ""), room)
-            edge = _CURSOR if node is marked else _EDGE
+            edge = _CURSOR if node is highlighted else _EDGE
             names += [gap, (edge + left(label, room), style)]
             figures += [gap, (_EDGE + left(figure, room), style)]
         lines += [names, figures] if is_tall else [names]
@@ -147,7 +148,7 @@ def graph_lines(rows: list[list[Cell]], marked: Node, whole: int, is_tall: bool)
 
 
 def _label(node: Node, width: int) -> str:
-    """A path gives up its folders before its file's name."""
+    """The part's name, cut to the width. A path loses its folders before its file's name."""
     name = node.name
     if node.first is not None:
         return first_fitting((name, f"+{len(node.part.parts):,}", "…"), width)
@@ -157,8 +158,8 @@ def _label(node: Node, width: int) -> str:
     return fit(name, width) if file == name else first_fitting((f"…/{file}", file), width)
 
 
-def trail(node: Node, width: int) -> str:
-    """The way down to a part. Its start gives way."""
+def breadcrumbs(node: Node, width: int) -> str:
+    """The names from the root down to a part, as "a › b › c". The first ones are left out if it is too wide."""
     names = [each.name for each in node.lineage[1:] or [node]]
     brief = [_label(each, max(width // 2, 1)) for each in node.lineage[1:] or [node]]
     shortened = [" › ".join(brief)] + ["… › " + " › ".join(names[start:]) for start in range(1, len(names))]
@@ -220,7 +221,7 @@ def method_lines(width: int) -> list[Line]:
     return wrap(next((text for text in choices if len(text) <= width), choices[-1]), width, "dim")
 
 
-def indented(node: Node, whole: int) -> str:
+def indented_text(node: Node, whole: int) -> str:
     def lines(part: ProfilePart, depth: int) -> Iterator[str]:
         figures = f"{amount(part.tokens):>6} {percent(part.tokens, whole):>5} {estimate(part.cost):>9}"
         yield f"{figures}  {'  ' * depth}{clean(part.name, 300)}"

@@ -28,7 +28,7 @@ class SessionTable:
         return [(text, "dim") for text, _ in self._line((" ", ""), "PROJECT", [("TITLE", "")], figures)]
 
     def row(self, entry: SessionEntry, caption: Caption, figures: SessionFigures | None) -> Line:
-        """`figures` is None until the session has been read."""
+        """Draws one session's line. `figures` is None until the session has been read."""
         active = max(entry.modified, figures.last_active if figures and entry.live else 0)
         cells = self._figures(
             entry.client,
@@ -39,18 +39,18 @@ class SessionTable:
             age(self._now - active) if active else "",
             entry.short_id,
         )
-        mark = GLYPHS["running"] if (figures.live if figures else entry.live) else (" ", "")
+        icon = GLYPHS["running"] if (figures.live if figures else entry.live) else (" ", "")
         title: list[Span] = [(caption.title or entry.session, "")]
         if figures and figures.alerts:
             alert, more = figures.alerts[0], f" +{len(figures.alerts) - 1}" if figures.alerts[1:] else ""
             style, room = LEVEL_STYLES[URGENCY[alert.level]], self._title_width(cells)
-            mark = GLYPHS["waiting"] if alert.rule == "waiting" else ("▲", style)
+            icon = GLYPHS["waiting"] if alert.rule == "waiting" else ("▲", style)
             if width_of(alert.message + more) <= room - min(width_of(caption.title) + 3, 24):
                 need = alert.message + more
             else:
                 need = first_fitting((alert.brief + more, alert.brief, alert.briefest or alert.brief), room)
             title = [(need, style), DOT, *title] if width_of(need) + 8 <= room else [(need, style)]
-        return self._line(mark, caption.project, title, cells)
+        return self._line(icon, caption.project, title, cells)
 
     def _figures(self, client: str, context: str, tokens: str, share: str, cost: str, when: str, session: str) -> Line:
         cells: list[Span] = []
@@ -70,9 +70,9 @@ class SessionTable:
     def _title_width(self, figures: Line) -> int:
         return max(self._width - 3 - self._project_width - line_width(figures), 0)
 
-    def _line(self, mark: Span, project: str, title: Line, figures: Line) -> Line:
+    def _line(self, icon: Span, project: str, title: Line, figures: Line) -> Line:
         room = self._title_width(figures)
         title = clip(title, room)
         gap = " " * (room - line_width(title))
         project = f" {left(project, self._project_width)} "
-        return clip([mark, (project, "bold"), *title, (gap, ""), *figures], self._width)
+        return clip([icon, (project, "bold"), *title, (gap, ""), *figures], self._width)

@@ -12,7 +12,7 @@ from tokwatch.tui.text.monitor.chart import legend
 from tokwatch.tui.text.monitor.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
 _WORKED, _PAUSED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
-_MARKS: dict[Kind, Span] = {
+_ICONS: dict[Kind, Span] = {
     "rebuild": ("R", "write bold"),
     "compaction": ("C", "accent bold"),
     "alert": ("▲", "warning"),
@@ -55,7 +55,7 @@ class TimelinePage(NamedTuple):
 
 
 def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> TimelinePage:
-    """The lanes leave room for the start of the log within `height`."""
+    """Draws the lanes, the spend rate and the log. The lanes leave room for the log's start within `height`."""
     if not timeline.times:
         return TimelinePage([heading("By the clock", width), [("Nothing has happened yet.", "dim")]], {})
     page, log = TimelinePage([_title(timeline, now, width)], {}), _log(timeline, width)
@@ -67,24 +67,24 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
     margin, figure_width = name_width + 3, 6 if width >= _WIDE else 0
     axis = Axis(timeline.times, max(width - margin - figure_width, 1))
 
-    def lane(mark: Span, name: str, cells: list[Span], tokens: int) -> Line:
+    def lane(icon: Span, name: str, cells: list[Span], tokens: int) -> Line:
         figure = amount(tokens).rjust(width - margin - len(cells)) if figure_width else ""
-        return [mark, (f" {left(fit_name(name, name_width), name_width)} ", ""), *merged(cells), (figure, "dim")]
+        return [icon, (f" {left(fit_name(name, name_width), name_width)} ", ""), *merged(cells), (figure, "dim")]
 
     page.lines.append([(" " * margin + _ticks(axis, timeline.times[-1], width - margin), "dim")])
     used: set[str] = set()
     for row in own:
-        cells = _cells(row, timeline, axis)
+        cells = _lane_cells(row, timeline, axis)
         used.update(symbol for symbol, _ in cells)
         is_flagged = row.urgency and row.state in ("running", "idle")
-        mark = ("▲", LEVEL_STYLES[row.urgency]) if is_flagged else GLYPHS[row.state]
-        page.add([lane(mark, row.name, cells, row.totals.tokens)], Link(row.id, "lane"))
+        icon = ("▲", LEVEL_STYLES[row.urgency]) if is_flagged else GLYPHS[row.state]
+        page.add([lane(icon, row.name, cells, row.totals.tokens)], Link(row.id, "lane"))
     if shared:
         tokens = sum(row.totals.tokens for row in shared)
         biggest = max(shared, key=lambda row: row.totals.tokens)
-        cells = _shared_cells(shared, timeline, axis)
+        cells = _shared_lane_cells(shared, timeline, axis)
         page.add([lane(("+", "dim"), others, cells, tokens)], Link(biggest.id, "shared lane"))
-    page.lines.extend(_spending(timeline, axis, margin, width, chart_height))
+    page.lines.extend(_spending_chart(timeline, axis, margin, width, chart_height))
     page.lines.extend(_legend(axis, used, width))
     if height >= 22:
         page.lines.append(BLANK)
@@ -122,12 +122,12 @@ def _ticks(axis: Axis, end: int, width: int) -> str:
     return "".join(text)
 
 
-def _background(axis: Axis) -> list[Span]:
+def _empty_lane(axis: Axis) -> list[Span]:
     return [_BREAK if cell.is_break else _EMPTY for cell in axis.cells]
 
 
-def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
-    cells, (start, stop) = _background(axis), timeline.life(row)
+def _lane_cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
+    cells, (start, stop) = _empty_lane(axis), timeline.life(row)
     if not start:
         return cells
     moments = [moment for moment in timeline.log if moment.row is row]
@@ -146,16 +146,16 @@ def _cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
             cells[column] = _STUCK if any(began < cell.start < ended for began, ended in stuck) else _WORKED
         else:
             cells[column] = _PAUSED
-    for kind in _MARKS:
+    for kind in _ICONS:
         for moment in moments:
             if moment.kind == kind and not (kind == "rebuild" and moment.is_routine):
-                cells[axis.column(moment.time)] = _mark(moment)
+                cells[axis.column(moment.time)] = _icon(moment)
     return cells
 
 
-def _shared_cells(rows: list[Row], timeline: Timeline, axis: Axis) -> list[Span]:
-    """The lane that many agents share. The more of them worked, the higher the bar."""
-    cells, at_work = _background(axis), Counter(column for row in rows for column in timeline.worked(row, axis))
+def _shared_lane_cells(rows: list[Row], timeline: Timeline, axis: Axis) -> list[Span]:
+    """The cells of the lane that many agents share. The more of them worked, the higher the bar."""
+    cells, at_work = _empty_lane(axis), Counter(column for row in rows for column in timeline.worked(row, axis))
     most = max(at_work.values(), default=1)
     for column, count in at_work.items():
         cells[column] = BARS[math.ceil(count / most * 6) - 1], "dim"
@@ -165,7 +165,7 @@ def _shared_cells(rows: list[Row], timeline: Timeline, axis: Axis) -> list[Span]
     return cells
 
 
-def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: int) -> list[Line]:
+def _spending_chart(timeline: Timeline, axis: Axis, margin: int, width: int, height: int) -> list[Line]:
     spending = timeline.spending
     if not spending.peak:
         return []
@@ -175,7 +175,7 @@ def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: i
         filled = [min(top - level * len(BARS), len(BARS)) for top in eighths]
         cells = [
             (BARS[part - 1], "accent") if part > 0 else empty
-            for part, empty in zip(filled, _background(axis), strict=True)
+            for part, empty in zip(filled, _empty_lane(axis), strict=True)
         ]
         lines.append([(left("" if level else "  tokens/min", margin - 1) + " ", "dim"), *merged(cells)])
     peak = f"peak {amount(spending.peak)}/min at {clock_time(spending.peak_time, timeline.times[-1])}"
@@ -186,7 +186,7 @@ def _spending(timeline: Timeline, axis: Axis, margin: int, width: int, height: i
 
 
 def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
-    symbols = [_WORKED, _PAUSED, _STUCK, *_MARKS.values()]
+    symbols = [_WORKED, _PAUSED, _STUCK, *_ICONS.values()]
     items = [(symbol, _MEANINGS[symbol[0]]) for symbol in symbols if symbol[0] in used and symbol[0] in _MEANINGS]
     if idle := [cell.stop - cell.start + 1 for cell in axis.cells if cell.is_break]:
         lengths = ", ".join(map(age, idle)) if len(idle) <= 3 else f"{age(sum(idle))} in all"
@@ -197,7 +197,7 @@ def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
 
 
 def _log(timeline: Timeline, width: int) -> TimelinePage:
-    """What still needs the user comes first. Where routine lines are many, they come last."""
+    """Draws the timeline's log. What still needs the user comes first, and many routine lines come last."""
     rest = [moment for moment in timeline.log if not moment.needs_the_user]
     routine = [moment for moment in rest if moment.is_routine]
     parts = {"Needs you": [moment for moment in timeline.log if moment.needs_the_user]}
@@ -213,12 +213,12 @@ def _log(timeline: Timeline, width: int) -> TimelinePage:
         times = [("≈" if each.is_estimated else "") + clock_time(each.time, timeline.times[-1]) for each in moments]
         time_width = max(map(len, times), default=0)
         for moment, time in zip(moments, times, strict=True):
-            page.add(_entry(moment, time.rjust(time_width), width), Link(moment.row.id, moment.kind, moment.time))
+            page.add(_log_entry(moment, time.rjust(time_width), width), Link(moment.row.id, moment.kind, moment.time))
     return page if page.lines else TimelinePage([[("No alerts or endings so far.", "dim")]], {})
 
 
-def _entry(moment: Moment, time: str, width: int) -> list[Line]:
-    symbol, style = _mark(moment)
+def _log_entry(moment: Moment, time: str, width: int) -> list[Line]:
+    symbol, style = _icon(moment)
     lead: Line = [(f"{time} ", "dim"), (f"{symbol} ", style)]
     room = width - len(time) - 3
     text, least_name = moment.text, room // 2 if moment.is_routine else room
@@ -234,5 +234,5 @@ def _entry(moment: Moment, time: str, width: int) -> list[Line]:
     ]
 
 
-def _mark(moment: Moment) -> Span:
-    return _MARKS["limit" if moment.urgency == URGENCY["critical"] else moment.kind]
+def _icon(moment: Moment) -> Span:
+    return _ICONS["limit" if moment.urgency == URGENCY["critical"] else moment.kind]
