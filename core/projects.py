@@ -164,7 +164,7 @@ def in_main_checkout(path: str, cwd: str) -> str:
     A branch's name may have slashes. So a worktree is known only if Claude Code made it, or `cwd` is its top.
     """
     worktree = _worktree_in(cwd)
-    if worktree and len(worktree.below) == 1 and (worktree.beside or worktree.is_inside) and _is_within(path, cwd):
+    if worktree and len(worktree.below) == 1 and (worktree.beside or worktree.is_inside) and is_within(path, cwd):
         return (worktree.beside or worktree.above) + path[len(cwd) :]
     return re.sub(r"[\\/]\.claude[\\/]worktrees[\\/][^\\/]+", "", path) if "worktrees" in path else path
 
@@ -172,12 +172,12 @@ def in_main_checkout(path: str, cwd: str) -> str:
 def within_project(path: str, folders: Iterable[str]) -> tuple[str, str] | None:
     """The innermost of these folders that holds a file, and the file's path from there."""
     for folder in sorted(folders, key=len, reverse=True):
-        if not _is_shared(folder) and path != folder and _is_within(path, folder):
+        if not _is_shared(folder) and path != folder and is_within(path, folder):
             return folder, path[len(folder) + 1 :]
     return None
 
 
-def _is_within(path: str, folder: str) -> bool:
+def is_within(path: str, folder: str) -> bool:
     return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
 
 

@@ -1,7 +1,9 @@
 """The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tokwatch.core.costs.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.costs.turns import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
@@ -11,7 +13,6 @@ from tokwatch.core.model.figures import Rebuild
 from tokwatch.core.model.limits import PointsPerDollar, in_points
 from tokwatch.core.model.snapshot import Alert, Row, Streak
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.quantities import Budget
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.sources.commands import describe, short_target
 from tokwatch.core.tree.plans import Plan, names_several_tasks
@@ -27,6 +28,7 @@ _TINY_TASK_TURNS = 3
 class SessionFacts(NamedTuple):
     """What a rule may know about the rest of the session."""
 
+    thresholds: Thresholds
     now: int
     live: bool
     prices: Prices
@@ -37,198 +39,166 @@ class SessionFacts(NamedTuple):
     points_per_dollar: PointsPerDollar | None = None
 
 
-class Rule(Protocol):
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]: ...
+def _too_many_turns(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    turns = len(row.turns)
+    critical = 0 < facts.thresholds.critical_turns <= turns
+    if row.role == "controller" or not (critical or 0 < facts.thresholds.turns <= turns):
+        return
+    if row.ended:
+        finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
+    else:
+        ahead = forecast(row.turns, facts.prices)
+        price = in_points(ahead.cost, facts.points_per_dollar) or estimate(ahead.cost)
+        finding = f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {price}"
+    brief = f"{turns} turns" if row.ended else f"turn {turns}"
+    yield Alert("turns", "critical" if critical else "warning", row.name, finding, brief, interrupts=critical)
 
 
-class TooManyTurns(NamedTuple):
-    warning: int
-    critical: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        turns = len(row.turns)
-        critical = 0 < self.critical <= turns
-        if row.role == "controller" or not (critical or 0 < self.warning <= turns):
-            return
-        if row.ended:
-            finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
-        else:
-            ahead = forecast(row.turns, facts.prices)
-            price = in_points(ahead.cost, facts.points_per_dollar) or estimate(ahead.cost)
-            finding = f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {price}"
-        brief = f"{turns} turns" if row.ended else f"turn {turns}"
-        yield Alert("turns", "critical" if critical else "warning", row.name, finding, brief, interrupts=critical)
+def _token_outlier(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    tokens, typical = row.totals.tokens, facts.typical_tokens
+    least = max(facts.thresholds.outlier * typical, facts.thresholds.outlier_tokens)
+    if row.role != "controller" and typical and tokens >= least:
+        times = f"{tokens / typical:.0f}×"
+        finding = f"has used {amount(tokens)} tokens, {times} the median here ({amount(typical)})"
+        yield Alert("outlier", "warning", row.name, finding, f"{times} median tokens")
 
 
-class Outlier(NamedTuple):
-    multiple: int
-    least_tokens: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        tokens, typical = row.totals.tokens, facts.typical_tokens
-        if row.role != "controller" and typical and tokens >= max(self.multiple * typical, self.least_tokens):
-            times = f"{tokens / typical:.0f}×"
-            finding = f"has used {amount(tokens)} tokens, {times} the median here ({amount(typical)})"
-            yield Alert("outlier", "warning", row.name, finding, f"{times} median tokens")
+def _context_growth(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    if row.role == "controller" or not row.turns.rows:
+        return
+    first = row.turns.value(0, CONTEXT)
+    context = row.peak_context if row.ended else row.context
+    if context - first >= facts.thresholds.context:
+        finding = f"grew from {amount(first)} to {amount(context)} of context: a second controller"
+        yield Alert("context", "warning", row.name, finding, f"{amount(context)} context")
 
 
-class SecondController(NamedTuple):
-    growth: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        if row.role == "controller" or not row.turns.rows:
-            return
-        first = row.turns.value(0, CONTEXT)
-        context = row.peak_context if row.ended else row.context
-        if context - first >= self.growth:
-            finding = f"grew from {amount(first)} to {amount(context)} of context: a second controller"
-            yield Alert("context", "warning", row.name, finding, f"{amount(context)} context")
+def _repeated_call(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
+    if repeat and repeat.count >= facts.thresholds.loop and not resting:
+        finding, brief = f"has {loop_finding(repeat)}", f"loop ×{repeat.count}"
+        yield Alert("loop", "warning", row.name, finding, brief, interrupts=True, episode=repeat.since_turn)
 
 
-class Loop(NamedTuple):
-    repeats: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
-        if repeat and repeat.count >= self.repeats and not resting:
-            finding, brief = f"has {loop_finding(repeat)}", f"loop ×{repeat.count}"
-            yield Alert("loop", "warning", row.name, finding, brief, interrupts=True, episode=repeat.since_turn)
-
-
-class Stuck(NamedTuple):
-    failures: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        streak = row.failing
-        if not streak or streak.count < self.failures or row.state == "idle":
-            return
-        finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
-        what = call_words(streak.call.start)
-        yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
+def _repeated_failure(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    streak = row.failing
+    if not streak or streak.count < facts.thresholds.stuck or row.state == "idle":
+        return
+    finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
+    what = call_words(streak.call.start)
+    yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
 
 
-class Waiting(NamedTuple):
-    patience: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        waited = facts.now - row.asked_at
-        if row.state == "waiting" and waited >= self.patience:
-            need, about = need_words(row), awaited_words(row)
-            finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
-            briefest = "" if row.need_is_guessed else row.need
-            yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
+def _waiting_for_user(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    waited = facts.now - row.asked_at
+    if row.state == "waiting" and waited >= facts.thresholds.waiting:
+        need, about = need_words(row), awaited_words(row)
+        finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
+        briefest = "" if row.need_is_guessed else row.need
+        yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
 
 
-class Ignored(NamedTuple):
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        if row.ignored_for and not row.ended:
-            length = f"for {plural(row.ignored_for, 'turn')}"
-            yield Alert("ignored", "warning", row.name, f"has ignored a wrap-up note {length}", f"ignored {length}")
+def _ignored_wrap_up(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    if row.ignored_for and not row.ended:
+        length = f"for {plural(row.ignored_for, 'turn')}"
+        yield Alert("ignored", "warning", row.name, f"has ignored a wrap-up note {length}", f"ignored {length}")
 
 
-class Failed(NamedTuple):
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        if row.was_stopped_by_the_guard:
-            yield self._stopped(row, facts)
-        elif row.failure:
-            yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
-
-    def _stopped(self, row: Row, facts: SessionFacts) -> Alert:
-        """Gives the saving for one turn, because nobody knows how many more it would have taken."""
-        finding = f"was stopped unfinished at turn {len(row.turns)}"
-        if row.turns.rows:
-            rates = facts.prices.rates_at(row.turns, -1)
-            cost = row.context * read_rate(row.turns, rates) if rates else None
-            price = in_points(cost, facts.points_per_dollar) or estimate(cost)
-            finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
-        return Alert("failed", "warning", row.name, finding, "stopped", evidence=row.failure)
+def _failed_run(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    if row.was_stopped_by_the_guard:
+        yield _stopped_alert(row, facts)
+    elif row.failure:
+        yield Alert("failed", "warning", row.name, f"failed: {row.failure}", "failed", evidence=row.failure)
 
 
-class Stalled(NamedTuple):
-    silence: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        silence = facts.now - row.since
-        should_be_busy = row.role != "controller" and row.state == "running" and not row.silence_explained
-        if should_be_busy and silence >= self.silence:
-            finding = f"has been silent for {duration(silence)}, with no command, child or prompt to wait for"
-            yield Alert("stalled", "warning", row.name, finding, f"silent {age(silence)}", True, row.since)
-
-
-class OverBudget(NamedTuple):
-    budget: Budget
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        limit, in_dollars = self.budget
-        spent = (facts.totals.cost or 0) if in_dollars else facts.totals.tokens
-        if row.role == "controller" and spent > limit:
-            used = estimate(spent) if in_dollars else f"{amount(spent)} tokens"
-            allowed = dollars(limit) if in_dollars else amount(limit)
-            finding = f"The session has used {used}, past its budget of {allowed}"
-            yield Alert("budget", "critical", "", finding, f"over {allowed}", interrupts=True)
-        elif row.role == "controller" and in_dollars and facts.totals.unpriced_calls:
-            unpriced = plural(facts.totals.unpriced_calls, "call")
-            finding = f"The budget of {dollars(limit)} cannot be checked: {unpriced} on a model with no known price"
-            yield Alert("budget", "warning", "", finding, "budget unchecked")
+def _stopped_alert(row: Row, facts: SessionFacts) -> Alert:
+    """Gives the saving for one turn, because nobody knows how many more it would have taken."""
+    finding = f"was stopped unfinished at turn {len(row.turns)}"
+    if row.turns.rows:
+        rates = facts.prices.rates_at(row.turns, -1)
+        cost = row.context * read_rate(row.turns, rates) if rates else None
+        price = in_points(cost, facts.points_per_dollar) or estimate(cost)
+        finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
+    return Alert("failed", "warning", row.name, finding, "stopped", evidence=row.failure)
 
 
-class CacheLoss(NamedTuple):
-    large_cache: int
-
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        if row.rebuilds:
-            last = row.rebuilds[-1]
-            count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
-            premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
-            what, brief = rebuild_words(row, last)
-            yield Alert("cache", "hint", row.name, f"{what} at turn {last.turn}: {last.cause}{premium}{count}", brief)
-        is_resting = row.role == "controller" and facts.live and row.state in ("idle", "waiting") and not row.limit
-        if is_resting and row.context >= self.large_cache and not is_uncached(row.turns):
-            yield from self._about_to_expire(row, facts)
-
-    def _about_to_expire(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        last = len(row.turns) - 1
-        lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
-        if lifetime is None:
-            return
-        left = used + lifetime - facts.now
-        if 0 < left <= min(5 * MINUTE, lifetime // 5):
-            rates = facts.prices.rates_at(row.turns, last)
-            price = f" for {estimate(row.context * write_rate(row.turns, last, rates))}" if rates else ""
-            when = f"in {age(left)}" if left >= MINUTE else "within a minute"
-            finding = (
-                f"The controller's {amount(row.context)} cache expires {when}; a later turn writes it again{price}"
-            )
-            # While agents work, the user has no turn to take, so there is nothing to interrupt them for.
-            yield Alert("cache", "warning", "", finding, f"cache expires {when}", not facts.agents_at_work, used)
+def _long_silence(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    silence = facts.now - row.since
+    should_be_busy = row.role != "controller" and row.state == "running" and not row.silence_explained
+    if should_be_busy and silence >= facts.thresholds.stalled:
+        finding = f"has been silent for {duration(silence)}, with no command, child or prompt to wait for"
+        yield Alert("stalled", "warning", row.name, finding, f"silent {age(silence)}", True, row.since)
 
 
-class PoorDispatch(NamedTuple):
-    def check(self, row: Row, facts: SessionFacts) -> Iterator[Alert]:
-        if row.role != "controller":
-            yield from (Alert("dispatch", "hint", row.name, *hint) for hint in self._of_agent(row, facts))
-        elif facts.plans:
-            first = row.turns.first_from(facts.plans[-1].start)
-            context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
-            if context >= HEAVY_CONTEXT:
-                finding = f"The plan began in {amount(context)} of context, which each of its turns re-reads"
-                yield Alert("dispatch", "hint", "", finding, "heavy start")
+def _over_budget(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    if row.role != "controller" or facts.thresholds.budget is None:
+        return
+    limit, in_dollars = facts.thresholds.budget
+    spent = (facts.totals.cost or 0) if in_dollars else facts.totals.tokens
+    if spent > limit:
+        used = estimate(spent) if in_dollars else f"{amount(spent)} tokens"
+        allowed = dollars(limit) if in_dollars else amount(limit)
+        finding = f"The session has used {used}, past its budget of {allowed}"
+        yield Alert("budget", "critical", "", finding, f"over {allowed}", interrupts=True)
+    elif in_dollars and facts.totals.unpriced_calls:
+        unpriced = plural(facts.totals.unpriced_calls, "call")
+        finding = f"The budget of {dollars(limit)} cannot be checked: {unpriced} on a model with no known price"
+        yield Alert("budget", "warning", "", finding, "budget unchecked")
 
-    def _of_agent(self, row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
-        if names_several_tasks(row.name):
-            yield "was given several tasks at once; a fresh agent for each re-reads less", "several tasks"
-        if not row.turns.rows:
-            return
-        if is_costly_search(row.agent_type, facts.prices.rates_at(row.turns, 0)):
-            model = model_key(row.model) if is_claude(row.model) else row.model
-            yield f"only searches, yet runs on {model}, a top-priced model", "costly search"
-        first = row.turns.usage(0)
-        work = max(row.context - first.context, 0)
-        began_from_the_cache = row.is_fork or first.cache_read * 2 > first.context
-        is_tiny = row.state == "done" and len(row.turns) <= _TINY_TASK_TURNS and work * 10 < first.context
-        if is_tiny and not began_from_the_cache:
-            done = f"{amount(work)} of work in {plural(len(row.turns), 'turn')}"
-            yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
+
+def _cache_loss(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    if row.rebuilds:
+        last = row.rebuilds[-1]
+        count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
+        premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
+        what, brief = rebuild_words(row, last)
+        yield Alert("cache", "hint", row.name, f"{what} at turn {last.turn}: {last.cause}{premium}{count}", brief)
+    is_resting = row.role == "controller" and facts.live and row.state in ("idle", "waiting") and not row.limit
+    if is_resting and row.context >= facts.thresholds.cache and not is_uncached(row.turns):
+        yield from _cache_about_to_expire(row, facts)
+
+
+def _cache_about_to_expire(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    last = len(row.turns) - 1
+    lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
+    if lifetime is None:
+        return
+    left = used + lifetime - facts.now
+    if 0 < left <= min(5 * MINUTE, lifetime // 5):
+        rates = facts.prices.rates_at(row.turns, last)
+        price = f" for {estimate(row.context * write_rate(row.turns, last, rates))}" if rates else ""
+        when = f"in {age(left)}" if left >= MINUTE else "within a minute"
+        finding = f"The controller's {amount(row.context)} cache expires {when}; a later turn writes it again{price}"
+        # While agents work, the user has no turn to take, so there is nothing to interrupt them for.
+        yield Alert("cache", "warning", "", finding, f"cache expires {when}", not facts.agents_at_work, used)
+
+
+def _poor_dispatch(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    if row.role != "controller":
+        yield from (Alert("dispatch", "hint", row.name, *hint) for hint in _dispatch_hints(row, facts))
+    elif facts.plans:
+        first = row.turns.first_from(facts.plans[-1].start)
+        context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
+        if context >= HEAVY_CONTEXT:
+            finding = f"The plan began in {amount(context)} of context, which each of its turns re-reads"
+            yield Alert("dispatch", "hint", "", finding, "heavy start")
+
+
+def _dispatch_hints(row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
+    if names_several_tasks(row.name):
+        yield "was given several tasks at once; a fresh agent for each re-reads less", "several tasks"
+    if not row.turns.rows:
+        return
+    if is_costly_search(row.agent_type, facts.prices.rates_at(row.turns, 0)):
+        model = model_key(row.model) if is_claude(row.model) else row.model
+        yield f"only searches, yet runs on {model}, a top-priced model", "costly search"
+    first = row.turns.usage(0)
+    work = max(row.context - first.context, 0)
+    began_from_the_cache = row.is_fork or first.cache_read * 2 > first.context
+    is_tiny = row.state == "done" and len(row.turns) <= _TINY_TASK_TURNS and work * 10 < first.context
+    if is_tiny and not began_from_the_cache:
+        done = f"{amount(work)} of work in {plural(len(row.turns), 'turn')}"
+        yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
 
 
 def call_words(tool: ToolStarted) -> str:
@@ -271,27 +241,27 @@ def is_costly_search(agent_type: str, rates: Rates | None) -> bool:
     return agent_type.lower() in _SEARCH_AGENT_TYPES and rates is not None and rates.input >= _TOP_TIER_INPUT_PRICE
 
 
-def rules_for(limits: Thresholds) -> list[Rule]:
-    """The rules that are switched on. Of two alerts of one rank, the earlier rule's leads."""
-    rules: list[Rule | None] = [
-        OverBudget(limits.budget) if limits.budget else None,
-        Waiting(limits.waiting) if limits.waiting else None,
-        Stuck(limits.stuck) if limits.stuck else None,
-        Ignored(),
-        Failed() if limits.failed else None,
-        Loop(limits.loop) if limits.loop else None,
-        Stalled(limits.stalled) if limits.stalled else None,
-        TooManyTurns(limits.turns, limits.critical_turns),
-        Outlier(limits.outlier, limits.outlier_tokens) if limits.outlier else None,
-        SecondController(limits.context) if limits.context else None,
-        CacheLoss(limits.cache) if limits.cache else None,
-        PoorDispatch() if limits.dispatch else None,
-    ]
-    return [rule for rule in rules if rule is not None]
+# Each rule, with the setting that switches it off, if one does. Of two alerts of one rank, the earlier rule's leads.
+_RULES = {
+    _over_budget: "budget",
+    _waiting_for_user: "waiting",
+    _repeated_failure: "stuck",
+    _ignored_wrap_up: None,
+    _failed_run: "failed",
+    _repeated_call: "loop",
+    _long_silence: "stalled",
+    _too_many_turns: None,
+    _token_outlier: "outlier",
+    _context_growth: "context",
+    _cache_loss: "cache",
+    _poor_dispatch: "dispatch",
+}
 
 
-def alerts_for(row: Row, facts: SessionFacts, rules: list[Rule]) -> tuple[Alert, ...]:
+def with_alerts(row: Row, facts: SessionFacts) -> Row:
+    """Returns the row with the alerts of every rule that is switched on, the most pressing first."""
     if row.role == "helper":
-        return ()
-    alerts = [alert for rule in rules for alert in rule.check(row, facts)]
-    return tuple(sorted(alerts, key=lambda alert: alert.rank))
+        return row
+    rules = (rule for rule, setting in _RULES.items() if setting is None or getattr(facts.thresholds, setting))
+    alerts = sorted((alert for rule in rules for alert in rule(row, facts)), key=lambda alert: alert.rank)
+    return replace(row, alerts=tuple(alerts)) if alerts else row

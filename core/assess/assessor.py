@@ -3,9 +3,7 @@
 from collections.abc import Set
 from itertools import count
 
-from msgspec.structs import replace
-
-from tokwatch.core.assess.alerts import FEWEST_PEERS, SessionFacts, alerts_for, rules_for
+from tokwatch.core.assess.alerts import FEWEST_PEERS, SessionFacts, with_alerts
 from tokwatch.core.assess.plan_progress import TaskCount
 from tokwatch.core.assess.restart import RestartFacts, RestartSaving, advise, saving_of_restart
 from tokwatch.core.assess.rows import RowMaker
@@ -60,28 +58,21 @@ class _EndedAgents:
         self.overhead = overhead_of((row.role, row.startup) for row in over)
         self.peak_context = max((row.peak_context for row in over), default=0)
         self.unreadable_replies = sum(row.unreadable_replies for row in over)
-        self._lacks_any = bool(session.missing())
+        self.lacks_transcripts = bool(session.missing())
         self.recent = [row for row in over if row.since > now - BURN_WINDOW]
         self.last_ending = max((row.since for row in over), default=0)
         self.newest_task = max(((row.started, row.task) for row in over if row.task), default=(0, None))
         self.tasks = TaskCount.of(over, len(self.plans) - 1)
         # The row of a refused agent is worded differently once its limit has reset.
         self.good_until = min((row.limit.resets for row in over if row.limit and row.limit.resets > now), default=OPEN)
-        self._failed = [row for row in over if row.failure and row.since > now - FAILURE_IS_NEWS_FOR]
-
-    def failed_since(self, time: int) -> tuple[str, ...]:
-        return tuple(row.id for row in self._failed if row.since > time)
-
-    def missing(self, before: int) -> tuple[str, ...]:
-        """The agents that began before this time and have no transcript. A new agent's may be a moment late."""
-        return tuple(self.session.missing(before)) if self._lacks_any else ()
+        self.failed = [row for row in over if row.failure and row.since > now - FAILURE_IS_NEWS_FOR]
 
 
 class Assessor:
     def __init__(self, session_id: str, traits: Traits, limits: Thresholds, prices: Prices, patience: int = 0) -> None:
         """For `patience` after an agent ends, the controller still counts as at work, as it is about to wake."""
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
-        self._rules = rules_for(limits)
+        self._thresholds = limits
         self._row_maker = RowMaker(session_id, prices)
         self._ended: _EndedAgents | None = None
         self.saved_so_far = RestartSaving()  # for the /clear that began the session, as last assessed
@@ -90,17 +81,16 @@ class Assessor:
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int, meter: Meter
     ) -> SessionView:
         ended, found = self._current(ledger, touched, presence, now)
-        session, prices = ended.session, self._prices
+        session, plans, typical = ended.session, ended.plans, ended.typical_tokens
+        prices, live = self._prices, presence.live
         agents = [session.controller, *ended.active]
-        active = [self._row_maker.row(agent, found[agent.id], ended.plans) for agent in agents]
+        active = [self._row_maker.row(agent, found[agent.id], plans) for agent in agents]
         unattributed = surplus_totals(unattributed_calls(session), prices)
         totals = total([ended.totals, unattributed, *(row.in_session for row in active)])
-        at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and presence.live)
-        facts = SessionFacts(
-            now, presence.live, prices, ended.typical_tokens, totals, ended.plans, len(at_work), meter.rate
-        )
+        at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and live)
+        facts = SessionFacts(self._thresholds, now, live, prices, typical, totals, plans, len(at_work), meter.rate)
         if not ended.has_alerts:
-            ended.rows = {agent: self._with_alerts(row, facts) for agent, row in ended.rows.items()}
+            ended.rows = {agent: with_alerts(row, facts) for agent, row in ended.rows.items()}
             ended.has_alerts = True
         plan = _plan_status(ended, active)
         self.saved_so_far = saving_of_restart(cleared_from, active[0].turns, prices)
@@ -112,23 +102,24 @@ class Assessor:
             cwd=cwd,
             project=project_name(checkout_of(cwd)),
             title=session.title,
-            live=presence.live,
-            rows=ended.rows | {row.id: self._with_alerts(row, facts) for row in active},
+            live=live,
+            rows=ended.rows | {row.id: with_alerts(row, facts) for row in active},
             order=ended.order,
             layout=ended.layout,
             active=tuple(agent.id for agent in agents),
-            just_failed=ended.failed_since(now - FAILURE_IS_NEWS_FOR) if presence.live else (),
+            just_failed=tuple(row.id for row in ended.failed if live and row.since > now - FAILURE_IS_NEWS_FOR),
             totals=totals,
             unattributed=unattributed,
             unlogged=None if ended.unlogged is None else surplus_totals(ended.unlogged, prices),
             duration=_duration(active, ended.last_ending) or sum(answer.duration for _, answer in answers),
-            burn=_tokens_a_minute([*active, *ended.recent], session, now) if presence.live else 0,
+            burn=_tokens_a_minute([*active, *ended.recent], session, now) if live else 0,
             peak_context=max(ended.peak_context, *(row.peak_context for row in active)),
             advice=self._advice(ended, active[0], facts, at_work, plan, cleared_from),
             plan=plan,
             overhead=overhead_of(((row.role, row.startup) for row in active), ended.overhead),
             unreadable_replies=ended.unreadable_replies + sum(row.unreadable_replies for row in active),
-            missing=ended.missing(now - MINUTE if presence.live else OPEN),
+            # A new agent's transcript may be a moment late.
+            missing=tuple(session.missing(now - MINUTE if live else OPEN)) if ended.lacks_transcripts else (),
             answers=tuple(HeadlessResult(Locator(stream, answer.at), answer.failed) for stream, answer in answers),
             meter=meter,
         )
@@ -148,10 +139,6 @@ class Assessor:
                 return ended, found
         ended = self._ended = _EndedAgents(ledger, self._session_id, presence, self._row_maker, now)
         return ended, statuses(ended.session.controller, ended.active, presence, now)
-
-    def _with_alerts(self, row: Row, facts: SessionFacts) -> Row:
-        alerts = alerts_for(row, facts, self._rules)
-        return replace(row, alerts=alerts) if alerts else row
 
     def _advice(
         self,

@@ -58,19 +58,8 @@ class RowMaker:
             effort=label.effort if label else "",
             inherits_model=agent.inherits_model,
             is_fork=agent.facts.is_fork,
-            state=status.state,
-            doing=status.doing,
-            waits_for=status.waits_for,
-            silence_explained=status.silence_explained,
-            is_thinking=status.is_thinking,
-            need=status.need,
-            need_is_guessed=status.need_is_guessed,
-            asked_at=status.asked_at,
-            failure=status.failure,
-            limit=status.limit,
             started=agent.started,
             run_began=agent.run_began,
-            since=status.since,
             turns=turns,
             side=figures.side,
             context=turns.last_context(),
@@ -92,6 +81,7 @@ class RowMaker:
             copied_turns=copied,
             prompt=Locator(prompted.stream, prompted.log.prompt.at) if prompted and prompted.log.prompt else None,
             task=task_of(agent, plans) if agent.role == "subagent" else None,
+            **status._asdict(),
         )
 
     def _figures_of(self, agent: Agent) -> _Figures:

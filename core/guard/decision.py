@@ -58,25 +58,21 @@ class _AgentProgress(NamedTuple):
         return f"{ASKS} {self.turn} and has used {amount(self.tokens)} tokens."
 
 
-class Verdict(NamedTuple):
-    decision: Decision | None
-    quiet_turns: int  # how many more turns the agent can log before a note or the limit may be due
-
-
 def decide(
     request: ToolRequest, source: Source, settings: Settings, store: Store, pause: Pause | None = None
-) -> Verdict:
+) -> tuple[Decision | None, int]:
+    """Returns what to tell the agent, and how many more turns it can log before a note or the limit may be due."""
     guard = settings.guard
     progress = _read_progress(request, source, store)
     if progress and not progress.is_logged and 0 < guard.limit <= progress.turn:
         time.sleep(_LOGGING_TAKES_SECONDS)  # the turn is a guess until it is logged, and a denial depends on it
         progress = _read_progress(request, source, store)
     if progress is None:
-        return Verdict(None, 0)
+        return None, 0
     # The turn may be a guess that is one too high, and the next run may guess one more than is logged.
     quiet_turns = _next_threshold(progress.turn - 1, settings) - progress.turn - 1
     decision = None if progress.agent.facts.is_teammate else _decision(request, progress, settings, pause)
-    return Verdict(decision, quiet_turns)
+    return decision, quiet_turns
 
 
 def _next_threshold(turn: int, settings: Settings) -> int:

@@ -56,19 +56,19 @@ class _Interval(NamedTuple):
 class _RiseWeights:
     """A window's rises, with the calls behind each."""
 
-    def __init__(self, window: Window, times: list[list[int]], weights: list[list[float]]) -> None:
+    def __init__(self, window: Window, agent_calls: list[ConsumerCalls]) -> None:
         readings = window.readings
         self.intervals = [_Interval(late.time, late.used - early.used, {}) for early, late in pairwise(readings)]
         self.intervals.append(_Interval(readings[-1].time + LOGGED_WITHIN, 0, {}))  # for calls that are logged late
         ends = [interval.end for interval in self.intervals]
-        for place, calls in enumerate(zip(times, weights, strict=True)):
-            for time, weight in zip(*calls, strict=True):
+        for place, calls in enumerate(agent_calls):
+            for time, weight in zip(calls.times, calls.prices, strict=True):
                 if readings[0].time < time <= ends[-1] and weight > 0:
                     shared = self.intervals[bisect_left(ends, time)].weights
                     shared[place] = shared.get(place, 0) + weight
         # The first reading after a break includes all that was used elsewhere meanwhile, so the rate leaves it out.
         # The exception is a user who pauses before every call, and so has no other readings.
-        moments = sorted(chain([readings[0].time], *times))
+        moments = sorted(chain([readings[0].time], *(calls.times for calls in agent_calls)))
         paid = [interval for interval in self.intervals[:-1] if interval.weights]
         steady = [interval for interval in paid if not _ends_a_break(moments, interval.end)]
         if not steady and len(paid) >= _RISES_FOR_A_RATE:
@@ -101,7 +101,7 @@ def _ends_a_break(moments: list[int], read_at: int) -> bool:
 
 
 def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Shares:
-    rises = _RiseWeights(window, [each.times for each in agent_calls], [each.prices for each in agent_calls])
+    rises = _RiseWeights(window, agent_calls)
     recent = window.recent(now)
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
     for index, interval in enumerate(rises.intervals[:-1]):

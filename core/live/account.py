@@ -23,7 +23,7 @@ from tokwatch.core.model.limits import (
     window_length,
 )
 from tokwatch.core.model.streams import AgentKey, Stream
-from tokwatch.core.projects import checkout_of, project_name
+from tokwatch.core.projects import checkout_of, is_within, project_name
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.readings import Readings, last_status_readings
@@ -191,7 +191,7 @@ class LimitTracker:
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
         """The sessions on show, if all of their files lie outside the config folder."""
         home = self._source.home
-        if any(stream.home == home and _is_within(stream.id, home) for stream in on_show.logs):
+        if any(stream.home == home and is_within(stream.id, home) for stream in on_show.logs):
             return set()
         return {session_of(stream, log) for stream, log in on_show.logs.items() if stream.home == home}
 
@@ -218,7 +218,7 @@ class LimitTracker:
         return {
             session
             for session, path in paths.items()
-            if _is_within(path, home) or _is_within(os.path.realpath(path), os.path.realpath(home))
+            if is_within(path, home) or is_within(os.path.realpath(path), os.path.realpath(home))
         }
 
     def _update_shares(self, window: Window, windows: list[Window], now: int) -> None:
@@ -273,7 +273,3 @@ def _limit(window: Window, uses: Collection[_SessionUse], shares: Shares | None,
     limit = limit_of(window, now, max((last for last, _ in calls), default=0), shares.ended_at if shares else 0)
     # A status line that ran after a call would have told of a change.
     return limit._replace(overtaken=any(last > max(window.read_at, told) + _OVERTAKEN_AFTER for last, told in calls))
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return path.startswith(os.path.join(folder, ""))

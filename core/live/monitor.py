@@ -2,8 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Callable, Set
 from functools import partial
 
 from tokwatch.core.assess.assessor import Assessor
@@ -20,7 +19,7 @@ from tokwatch.core.live.choice import SessionFollower, Target
 from tokwatch.core.live.reading import HistoryWriter, LedgerReader
 from tokwatch.core.live.watched import EarlierReader, WatchedSession
 from tokwatch.core.model.limits import Meter
-from tokwatch.core.model.snapshot import CLOCK_STEP, Snapshot
+from tokwatch.core.model.snapshot import CLOCK_STEP, SessionView, Snapshot
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.parts import by_file, file_of
@@ -51,7 +50,9 @@ class Monitor:
         self._patience, self._reads_others = patience, reads_other_sessions
         self._earlier_readers: dict[str, EarlierReader] = {}  # by watched session, while its run is being read
         self._accounts: dict[Source, LimitTracker] = {}
-        self._follower, self._reader, self._schedule = SessionFollower(catalog, target), LedgerReader(store), Schedule()
+        self._follower, self._reader = SessionFollower(catalog, target), LedgerReader(store)
+        # A look checks the sessions on show, and a survey all sessions. Both are due if the clock jumps.
+        self._looked_at = self._next_survey_at = 0  # zero means at once
         self._watched: dict[str, WatchedSession] = {}
         # The few paths at which news shows first, so that a quiet tick need stat only those.
         self._folder_changes, self._stream_changes = Changes(), Changes()
@@ -74,7 +75,7 @@ class Monitor:
         """The user's own pick, which is kept even when it has ended."""
         self._follower = SessionFollower(self.catalog, Target(session=session))
         self.catalog.list_sessions()
-        self._schedule.survey_at_once()
+        self._next_survey_at = 0
 
     def save(self) -> None:
         self._history.keep(self.catalog.outside, self.clock())
@@ -108,7 +109,7 @@ class Monitor:
         """
         if self._history.is_due(self.clock()):
             self._history.keep(self.catalog.outside, self.clock())
-        look_is_due = self._schedule.look_is_due(self.clock())
+        look_is_due = not 0 <= self.clock() - self._looked_at < CLOCK_STEP or not self._next_survey_at
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())
         if tick:
@@ -152,11 +153,14 @@ class Monitor:
             if watched.presence.client:
                 self._follower.follow_client(watched.presence.client)
         can_wait = self._follower.sessions and not self._shown  # the first frame need not wait for a survey
-        if (has_new_sessions or not self._watched or self._schedule.survey_is_due(now)) and not can_wait:
-            with self._schedule.surveying(now):
-                self._follower.survey(now)
+        survey_is_due = not 0 < self._next_survey_at - now <= _LONGEST_SURVEY_REST
+        if (has_new_sessions or not self._watched or survey_is_due) and not can_wait:
+            began = time.thread_time()
+            self._follower.survey(now)
+            rest = round((time.thread_time() - began) * SECOND * _SURVEY_REST)
+            self._next_survey_at = now + min(max(rest, CLOCK_STEP), _LONGEST_SURVEY_REST)
         self._list_streams()
-        self._schedule.looked(now)
+        self._looked_at = now
         self._folder_changes, self._stream_changes = Changes(self.folders), Changes()
 
     def _read(self, stale: set[str]) -> None:
@@ -244,7 +248,7 @@ class Monitor:
             view = view._replace(is_armed=view.live and is_armed(view.id))
             views.append(with_requests(view._replace(missing=()) if reader.backlog else view))
             if was_live and not view.live:
-                self._schedule.survey_at_once()
+                self._next_survey_at = 0
         views = with_limit_alerts(views, self.settings.alerts.limit, now)
         unread = reader.backlog.values()
         unreadable = by_file(reader.store.unreadable) | self.catalog.sources.unreadable | self._history.problems
@@ -262,32 +266,6 @@ class Monitor:
             unreadable=tuple(sorted(unreadable.items())),
             newcomer=self._follower.newcomer,
         )
-
-
-class Schedule:
-    """A look checks the sessions on show, and a survey all sessions. Both are due if the clock jumps."""
-
-    def __init__(self) -> None:
-        self._looked = self._next_survey = 0
-
-    def look_is_due(self, now: int) -> bool:
-        return not 0 <= now - self._looked < CLOCK_STEP or not self._next_survey
-
-    def survey_is_due(self, now: int) -> bool:
-        return not 0 < self._next_survey - now <= _LONGEST_SURVEY_REST
-
-    def looked(self, now: int) -> None:
-        self._looked = now
-
-    def survey_at_once(self) -> None:
-        self._next_survey = 0
-
-    @contextmanager
-    def surveying(self, now: int) -> Iterator[None]:
-        began = time.thread_time()
-        yield
-        rest = round((time.thread_time() - began) * SECOND * _SURVEY_REST)
-        self._next_survey = now + min(max(rest, CLOCK_STEP), _LONGEST_SURVEY_REST)
 
 
 def read_once(
@@ -309,3 +287,8 @@ def read_once(
         advice = f"try `tokwatch demo`, or name another folder with {sources.flags}"
         raise UserError(f"no {sources.names} session: {sources.folders} does not exist; {advice}")
     return snapshot
+
+
+def read_session(session: str, settings: Settings, store: Store) -> SessionView:
+    """Returns the view of one session, without the slow reading of other sessions."""
+    return read_once(Catalog(store.sources), Target(session), settings, store, reads_other_sessions=False).sessions[0]

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import Protocol
 
 from tokwatch.core.live.file_events import FileWatcher
 from tokwatch.core.live.monitor import Monitor
@@ -13,17 +12,6 @@ from tokwatch.core.model.snapshot import Snapshot
 _TICK_SECONDS = 1.0
 _STEPS_A_SECOND = 6
 _BURST = 4  # steps that may follow each other at once after a quiet spell
-
-
-class Snapshots(Protocol):
-    """A source of snapshots."""
-
-    monitor: Monitor
-    snapshot: Snapshot
-
-    def start(self, post: Callable[[Snapshot], object], fail: Callable[[Exception], object]) -> None: ...
-
-    def follow(self, session: str) -> None: ...
 
 
 class Runner:

@@ -20,12 +20,14 @@ _QUICK_TOOLS = ("read", "search", "edit", "to-do")
 
 
 class Status(NamedTuple):
+    """An agent's state. Each field becomes the field of that name in its `Row`, and is described there."""
+
     state: State
     doing: str
     since: int
     silence_explained: bool = True
-    waits_for: int = 0  # agents
-    limit: Reading | None = None  # the one that refused it
+    waits_for: int = 0
+    limit: Reading | None = None
     asked_at: int = 0
     failure: str = ""
     is_thinking: bool = False

@@ -13,7 +13,7 @@ from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
 
 from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, SilenceLog
-from tokwatch.core.live.runner import Snapshots
+from tokwatch.core.live.runner import Runner
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
 from tokwatch.tui.app import notifier
@@ -59,7 +59,7 @@ class TokwatchApp(App[None]):
     )
 
     def __init__(
-        self, snapshots: Snapshots, by_task: bool = False, terminal: "Terminal | None" = None, is_demo: bool = False
+        self, snapshots: Runner, by_task: bool = False, terminal: "Terminal | None" = None, is_demo: bool = False
     ) -> None:
         monitor = snapshots.monitor
         self.settings, self.prices, self.clock = monitor.settings, monitor.prices, monitor.clock

@@ -145,14 +145,11 @@ def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
 
 def _view_with_agent(request: Request, agent: str, settings: Settings) -> SessionView | None:
     """The caller's session, or an earlier one that has the agent."""
-    from tokwatch.core.live.catalog import Catalog  # these are slow to import, and seldom needed
-    from tokwatch.core.live.choice import Target
-    from tokwatch.core.live.monitor import read_once
+    from tokwatch.core.live.monitor import read_session  # slow to import, and seldom needed
 
     sources = sources_of(request)
     for session in dict.fromkeys([request.session, *sessions_with(request, agent)]):
-        store = Store(sources, Cache(cache_folder()))
-        view = read_once(Catalog(sources), Target(session), settings, store, reads_other_sessions=False).sessions[0]
+        view = read_session(session, settings, Store(sources, Cache(cache_folder())))
         if agent in view.rows:  # after a /clear, the new session has no row for an ended agent that made no turn in it
             return view
     return None

@@ -4,9 +4,7 @@ import sys
 
 from tokwatch.core.archive.sweep_start import sweep_for_client
 from tokwatch.core.errors import UserError
-from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import Target
-from tokwatch.core.live.monitor import read_once
+from tokwatch.core.live.monitor import read_session
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import load_settings
@@ -49,11 +47,9 @@ def _line(status: bytes, width: int, record_only: bool) -> Line:
     if record_only and not (told and readings.may_confirm(request.session, told, now)):
         return []
     store = Store(sources, cache)
-    snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
-    session = snapshot.sessions[0]
+    session = read_session(request.session, settings, store)
     if told:
         replied = max((row.turns.value(-1, TIME) for row in session.rows.values() if row.turns.rows), default=0)
         if readings.confirm(told, session.meter.limits, replied, wall_clock()):
-            snapshot = read_once(Catalog(sources), Target(request.session), settings, store, reads_other_sessions=False)
-            session = snapshot.sessions[0]
+            session = read_session(request.session, settings, store)
     return status_line(session, width)
