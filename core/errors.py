@@ -3,6 +3,6 @@ class UserError(Exception):
 
 
 def refuse_unreadable(reasons: dict[str, str]) -> None:
-    """Raises for the first of these paths, if there is any."""
+    """Raises UserError for the first unreadable path, given each with its reason. It does nothing if there is none."""
     for path, reason in reasons.items():
         raise UserError(f"cannot read {path}: {reason}")

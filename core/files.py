@@ -13,7 +13,7 @@ _ABSENT = Version()
 
 
 def file_version(path: str) -> Version:
-    """Raises OSError for anything but a regular file: opening a pipe would block for ever."""
+    """Returns a file's version. Raises OSError unless it is a regular file: opening a pipe would block for ever."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise OSError(0, "not a regular file")
@@ -21,7 +21,7 @@ def file_version(path: str) -> Version:
 
 
 def version_of(path: str) -> Version:
-    """Of a file or a folder. All zeros for one that is not there."""
+    """Returns the version of a file or folder, which is all zeros if it is not there."""
     try:
         return _version(os.stat(path))
     except (OSError, ValueError):
@@ -29,8 +29,8 @@ def version_of(path: str) -> Version:
 
 
 def _version(status: os.stat_result) -> Version:
-    mark = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))  # of integers, so the same in every run
-    return Version(status.st_mtime_ns // 1_000_000, status.st_size, mark)
+    digest = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))  # of integers, so stable across runs
+    return Version(status.st_mtime_ns // 1_000_000, status.st_size, digest)
 
 
 class Changes:

@@ -27,7 +27,7 @@ def state_folder() -> str:
 
 
 def likely_state_folder() -> str:
-    """For the hook, which cannot afford to import platformdirs. Where this is wrong, the hook is only slower."""
+    """Guesses the state folder without the slow import of platformdirs. A wrong guess only makes the hook slower."""
     if sys.platform == "win32":
         return os.path.join(os.environ.get("WIN_PD_OVERRIDE_LOCAL_APPDATA") or os.environ["LOCALAPPDATA"], _NAME)
     usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"

@@ -34,7 +34,7 @@ class _Worktree(NamedTuple):
 
 
 def folder_key(path: str) -> str:
-    """Equal for two spellings of one folder."""
+    """Returns a key that is equal for two spellings of one folder's path."""
     path = path.removeprefix("\\\\?\\")  # how Windows spells a long path
     is_windows = re.match(r"[A-Za-z]:|\\\\", path) is not None
     key = unicodedata.normalize("NFC", path.replace("\\", "/") if is_windows else path).rstrip("/")
@@ -42,7 +42,7 @@ def folder_key(path: str) -> str:
 
 
 def ancestors(folder: str) -> Iterator[str]:
-    """The folder, then each one above it."""
+    """Yields the folder, then each one above it."""
     while True:
         yield folder
         folder, child = os.path.split(folder)
@@ -52,7 +52,7 @@ def ancestors(folder: str) -> Iterator[str]:
 
 @lru_cache(maxsize=4096)
 def checkout_of(cwd: str) -> str:
-    """The main checkout, for a folder in a worktree that is still on this disk. Any other folder as it is."""
+    """Returns the main checkout for a folder in a git worktree that is still on disk, and any other folder as it is."""
     for folder in ancestors(cwd) if os.path.isabs(cwd) else ():
         link = os.path.join(folder, ".git")
         with suppress(OSError, ValueError):
@@ -80,7 +80,7 @@ class Projects:
             self._by_name[last_part(folder_key(project)).casefold()].add(folder_key(project))
 
     def of(self, folder: str) -> str:
-        """`folder` has been through `checkout_of`, at the time when its session was read."""
+        """Returns the project's folder for a folder that went through `checkout_of` when its session was read."""
         worktree = _worktree_in(folder)
         project = self._owner(worktree) if worktree else folder
         return self._spellings.get(folder_key(project), project)
@@ -104,7 +104,7 @@ class Projects:
         return _worktrees_folder_of_project(worktree) if _is_shared(_above_hidden(above)) else _above_hidden(above)
 
     def _project_named_in(self, below: list[str]) -> str:
-        """The one project that a shared folder of worktrees has a place for: repo/branch, or id/repo."""
+        """Returns the one known project that a worktree's path names, as in repo/branch or id/repo, or ""."""
         for part in below[:2]:
             if len(keys := self._by_name.get(folder_key(part).casefold(), set())) == 1:
                 return self._spellings[next(iter(keys))]
@@ -133,7 +133,7 @@ def _worktree_in(folder: str) -> _Worktree | None:
 
 
 def _uncertainty(folder: str) -> int:
-    """How little the path says about where its project is."""
+    """Rates from 0 to 3 how little a folder's path says about where its project is."""
     worktree = _worktree_in(folder)
     if worktree is None:
         return 0
@@ -143,7 +143,7 @@ def _uncertainty(folder: str) -> int:
 
 
 def _above_hidden(folder: str) -> str:
-    """Without a tool's own folders at its end, such as .tool or .local/share/tool."""
+    """Returns the path without a tool's own folders at its end, such as .tool or .local/share/tool."""
     return re.sub(r"[\\/]\.[^\\/]+(?:[\\/][^\\/]+){0,2}$", "", folder)
 
 
@@ -153,13 +153,13 @@ def _is_shared(folder: str) -> bool:
 
 
 def _worktrees_folder_of_project(worktree: _Worktree) -> str:
-    """The folder that holds all of one project's worktrees. Some tools put a short id before the project's name."""
+    """Returns the folder that holds one project's worktrees. Some tools put a short id before the project's name."""
     first, *rest = worktree.below
     return worktree.holder + (rest[0] if rest and re.fullmatch(r"(?=.*\d)[0-9a-f-]{4,}", first) else first)
 
 
 def in_main_checkout(path: str, cwd: str) -> str:
-    """For a path in a worktree, the same place in the checkout. Any other path as it is.
+    """Maps a path in a worktree to the same place in the main checkout. Any other path stays as it is.
 
     A branch's name may have slashes. So a worktree is known only if Claude Code made it, or `cwd` is its top.
     """
@@ -170,7 +170,7 @@ def in_main_checkout(path: str, cwd: str) -> str:
 
 
 def within_project(path: str, folders: Iterable[str]) -> tuple[str, str] | None:
-    """The innermost of these folders that holds a file, and the file's path from there."""
+    """Returns the innermost of these folders that holds a file, and the file's path from there."""
     for folder in sorted(folders, key=len, reverse=True):
         if not _is_shared(folder) and path != folder and is_within(path, folder):
             return folder, path[len(folder) + 1 :]

@@ -28,8 +28,8 @@ class Budget(NamedTuple):
 
 
 def parse_count(value: object) -> int:
-    """50, `250k`, `1.5M` or `250,000`."""
-    found = re.fullmatch(_NUMBER + r" ?([kmb]?)(?: ?(?:tokens?|turns?|x|×))?", _spelling(value))
+    """Parses a whole number such as 50, `250k`, `1.5M` or `250,000`."""
+    found = re.fullmatch(_NUMBER + r" ?([kmb]?)(?: ?(?:tokens?|turns?|x|×))?", _normalised(value))
     count = round(_number(found[1]) * _SCALES[found[2]], 6) if found else None
     if count is None or count != int(count):
         raise ValueError(f"{value!r} is not a whole number, such as 50, 250k or 1.5M")
@@ -37,8 +37,8 @@ def parse_count(value: object) -> int:
 
 
 def parse_duration(value: object) -> int:
-    """`90s`, `1h30m` or `1 hour and 30 minutes`. Each unit is smaller than the one before it."""
-    text, part = _spelling(value), _NUMBER + r" ?([a-z]+)"
+    """Parses `90s`, `1h30m` or `1 hour and 30 minutes` to milliseconds. The units must go from large to small."""
+    text, part = _normalised(value), _NUMBER + r" ?([a-z]+)"
     parts = re.findall(part, text) if re.fullmatch(rf"{part}(?:,? ?(?:and )?{part})*", text) else []
     units = [_UNIT_NAMED.get(name, 0) for _, name in parts]
     could_be_months = _YEAR in units and any(name == "m" for _, name in parts)
@@ -48,30 +48,30 @@ def parse_duration(value: object) -> int:
 
 
 def parse_dollars(value: object) -> float:
-    found = re.fullmatch(rf"(?:\$|usd)? ?{_NUMBER} ?(?:\$|usd|dollars?)?", _spelling(value))
+    found = re.fullmatch(rf"(?:\$|usd)? ?{_NUMBER} ?(?:\$|usd|dollars?)?", _normalised(value))
     if not found:
         raise ValueError(f"{value!r} is not an amount of dollars, such as 2.50")
     return _number(found[1])
 
 
 def parse_percent(value: object) -> int:
-    found = re.fullmatch(r"(\d{1,3})(?:\.0+)? ?(?:%|percent)?", _spelling(value))
+    found = re.fullmatch(r"(\d{1,3})(?:\.0+)? ?(?:%|percent)?", _normalised(value))
     if not found or int(found[1]) > 100:
         raise ValueError(f"{value!r} is not a whole percentage from 1 to 100, such as 80")
     return int(found[1])
 
 
 def parse_budget(value: object) -> Budget:
-    """A small bare number could be either kind, so it is refused."""
+    """Parses a budget in tokens or dollars. A small bare number could be either, so it is refused."""
     with suppress(ValueError):
-        in_dollars = re.search(r"\$|usd|dollar", _spelling(value)) is not None
+        in_dollars = re.search(r"\$|usd|dollar", _normalised(value)) is not None
         limit = parse_dollars(value) if in_dollars else parse_count(value)
         if limit > 0 and (in_dollars or limit >= _SMALLEST_BARE_BUDGET):
             return Budget(limit, in_dollars)
     raise ValueError(f"{value!r} is not a budget: write tokens as 50M, or dollars as 20usd or '$20' (with the quotes)")
 
 
-def _spelling(value: object) -> str:
+def _normalised(value: object) -> str:
     return str(value).strip().lower()
 
 

@@ -96,11 +96,11 @@ def guard_flags() -> dict[str, tuple[Parser, str, str]]:
 
 
 def load_settings() -> Settings:
-    return _load(_settings)
+    return _load(_parse_settings)
 
 
 def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
-    """The settings under flags such as `--limit 200`, and the first mistake in either, if there is one.
+    """Returns the settings with flags such as `--limit 200` applied, and the first mistake in either, or "".
 
     A mistake leaves the other flags in force, and the file's [guard] table too if that can be read by itself.
     """
@@ -112,7 +112,7 @@ def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
         settings = Settings(history=False, guard=_guard_alone())
     for flag, value in flag_values(flags).items():
         try:
-            given = _table({flag.removeprefix("--"): value}, _parsers_of(Guard))
+            given = _parse_table({flag.removeprefix("--"): value}, _parsers_of(Guard))
             settings = settings._replace(guard=settings.guard._replace(**given))
         except ValueError as error:
             mistakes.append(f"the hook's flag {flag} is ignored ({error})")
@@ -120,7 +120,7 @@ def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
 
 
 def flag_values(words: list[str]) -> dict[str, str]:
-    """Each flag with its value, from `--limit 200` or `--limit=200`. The value is empty if there is none."""
+    """Maps each flag to its value, from `--limit 200` or `--limit=200`. The value is empty if there is none."""
     words = [part for word in words for part in word.split("=", 1)]
     return {
         flag: "" if following.startswith("--") else following
@@ -130,10 +130,10 @@ def flag_values(words: list[str]) -> dict[str, str]:
 
 
 def _guard_alone() -> Guard:
-    """The [guard] table of a file with a mistake. It sends no note by default, since the file may have said not to."""
+    """Reads just the [guard] table of a faulty file. Notes are off by default, as the file may have said so."""
     try:
         guard = _load(
-            lambda document: _settings({key: document[key] for key in document if _key(key) == "guard"})
+            lambda document: _parse_settings({key: document[key] for key in document if _key(key) == "guard"})
         ).guard
     except UserError:
         guard = Guard()
@@ -157,19 +157,21 @@ def _load(parse: Callable[[dict[str, Any]], Settings]) -> Settings:
         raise UserError(f"{path}: {error}") from error
 
 
-def _settings(document: dict[str, Any]) -> Settings:
+def _parse_settings(document: dict[str, Any]) -> Settings:
     sections: dict[str, Parser] = {
-        "theme": _theme,
-        "history": _switch,
-        "alerts": lambda table: Thresholds(**_table(table, _parsers_of(Thresholds))),
-        "notify": lambda table: Notify(**_table(table, _parsers_of(Notify) | {"command": _command})),
-        "guard": lambda table: Guard(**_table(table, _parsers_of(Guard))),
-        "prices": lambda table: _table(table, dict.fromkeys(map(_key, _as_table(table)), _rates), keep_names=True),
+        "theme": _parse_theme,
+        "history": _parse_switch,
+        "alerts": lambda table: Thresholds(**_parse_table(table, _parsers_of(Thresholds))),
+        "notify": lambda table: Notify(**_parse_table(table, _parsers_of(Notify) | {"command": _parse_command})),
+        "guard": lambda table: Guard(**_parse_table(table, _parsers_of(Guard))),
+        "prices": lambda table: _parse_table(
+            table, dict.fromkeys(map(_key, _as_table(table)), _parse_rates), keep_names=True
+        ),
     }
-    return Settings(**_table(document, sections))
+    return Settings(**_parse_table(document, sections))
 
 
-def _table(table: object, parsers: Mapping[str, Parser], keep_names: bool = False) -> dict[str, Any]:
+def _parse_table(table: object, parsers: Mapping[str, Parser], keep_names: bool = False) -> dict[str, Any]:
     values = {}
     for name, value in _as_table(table).items():
         if _key(name) not in parsers:
@@ -196,7 +198,7 @@ def _key(name: str) -> str:
 def _parsers_of(table: type) -> dict[str, Parser]:
     """Returns the parser of each setting in a table, going by its annotation."""
     return {
-        name: _switch if hint is bool else _or_off(getattr(hint, "__metadata__", [parse_count])[0])
+        name: _parse_switch if hint is bool else _or_off(getattr(hint, "__metadata__", [parse_count])[0])
         for name, hint in get_type_hints(table, include_extras=True).items()
     }
 
@@ -214,28 +216,28 @@ def _or_off(parse: Parser) -> Parser:
     return parse_or_switch
 
 
-def _switch(value: object) -> bool:
+def _parse_switch(value: object) -> bool:
     switch = (_SWITCH_WORDS | {"1": True}).get(str(value).strip().lower())
     if switch is None:
         raise ValueError(f"{value!r} should be true or false")
     return switch
 
 
-def _theme(value: object) -> str:
+def _parse_theme(value: object) -> str:
     if _key(str(value)) not in THEMES:
         raise ValueError(f"{value!r} should be one of {', '.join(THEMES)}")
     return _key(str(value))
 
 
-def _command(value: object) -> tuple[str, ...]:
+def _parse_command(value: object) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
         raise ValueError('should be a list of words, such as ["notify-send", "tokwatch"]; no shell is used')
     return tuple(value)
 
 
-def _rates(table: object) -> dict[str, float]:
+def _parse_rates(table: object) -> dict[str, float]:
     names = ("input", "output", "cache_write", "cache_write_1h", "cache_read", "fast", "ultrafast", "flex", "regional")
-    rates: dict[str, float] = _table(table, dict.fromkeys(names, parse_dollars))
+    rates: dict[str, float] = _parse_table(table, dict.fromkeys(names, parse_dollars))
     if missing := [name for name in ("input", "output", "cache_read") if name not in rates]:
         raise ValueError(f"needs {' and '.join(missing)}, in dollars per million tokens")
     return {"cache_write": 1.25 * rates["input"], "cache_write_1h": 2 * rates["input"]} | rates

@@ -13,7 +13,7 @@ JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling an
 
 
 def clean(text: str, limit: int = 200) -> str:
-    """One line, free of colour codes, control characters, direction overrides and lone surrogates."""
+    """Returns the text as one short line, without colour codes, control characters or direction overrides."""
     text = text[:limit].replace("\n", " ")
     if "  " not in text and text.isprintable():  # the usual case, and far quicker than the next
         return text.strip()
@@ -29,7 +29,7 @@ def clean(text: str, limit: int = 200) -> str:
 
 
 def printable(text: str) -> str:
-    """Keeps lines and tabs, but no escape sequences, control characters or direction overrides."""
+    """Strips escape sequences, control characters and direction overrides from text, but keeps lines and tabs."""
     if text.replace("\n", " ").isprintable():
         return text
     if "\x1b" in text:
@@ -42,7 +42,7 @@ def printable(text: str) -> str:
 
 
 def amount(tokens: float) -> str:
-    """Three significant digits at most: 987k, 33.1M, 3.3B."""
+    """Formats a count of tokens with three significant digits at most: 987k, 33.1M, 3.3B."""
     if tokens < 999.5:
         return f"{tokens:.0f}"
     for suffix, whole_from in (("k", 9.95), ("M", 99.95), ("B", 99.95), ("T", 99.95)):
@@ -77,13 +77,13 @@ def percent(part: float, whole: float, digits: int = 0) -> str:
 
 
 def age(elapsed: int) -> str:
-    """For narrow columns."""
+    """Formats a length of time for a narrow column, such as "5m", rounded down."""
     unit = _largest_unit(elapsed)
     return f"{max(elapsed, 0) // unit}{_UNIT_LETTERS[unit]}"
 
 
 def duration(elapsed: int) -> str:
-    """For sentences. Rounded down, as an age is."""
+    """Formats a length of time for a sentence, such as "5 minutes", rounded down."""
     import humanize  # slow to import, and the status line seldom needs it
 
     return humanize.naturaldelta((elapsed - elapsed % _largest_unit(elapsed)) / SECOND)
@@ -98,7 +98,7 @@ def plural(count: float, noun: str) -> str:
 
 
 def iso_time(time: int) -> str | None:
-    """None for a time that is not known."""
+    """Formats a time as ISO 8601 in UTC. An unknown time, which is 0, gives None."""
     moment = datetime.fromtimestamp(time / SECOND, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if time else None
 
@@ -112,7 +112,7 @@ def wall_clock() -> int:
 
 
 def clock_time(time: int, now: int) -> str:
-    """The time of day, with the weekday or the date where it would be unclear."""
+    """Formats the time of day, with the weekday or the date where it would be unclear."""
     moment = datetime.fromtimestamp(time / SECOND)
     if abs(time - now) < 18 * HOUR:
         return f"{moment:%H:%M}"

@@ -20,7 +20,7 @@ _MODULES = {  # every other command has a module of its own name in `commands`
 
 
 def start() -> int:
-    """The installed program."""
+    """Runs the installed `tokwatch` program, and returns its exit status."""
     status = main()
     if status == 0 and split_command(sys.argv[1:])[0] == "statusline":
         os._exit(0)  # all is written and closed, and taking the modules apart would add a twentieth to the run

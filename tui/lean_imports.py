@@ -4,7 +4,7 @@ import sys
 
 
 def import_msgspec() -> None:
-    """It loads typing_extensions, and so `inspect` and `ast`, only if it finds it. None of our types needs that."""
+    """Imports msgspec without its optional typing_extensions, which would load the slow `inspect` and `ast`."""
     if "typing_extensions" not in sys.modules:
         sys.modules["typing_extensions"] = None  # type: ignore[assignment]  # Python's way to refuse an import
         try:

@@ -44,7 +44,7 @@ def print_json(document: object) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Shown on a terminal, for a long read only."""
+    """Gives a callback that draws a progress bar on standard error, but only on a terminal and for a long read."""
     from tokwatch.tui.text.kit.grid import bar
 
     shown = ""

@@ -112,7 +112,7 @@ def _failed_run(row: Row, facts: SessionFacts) -> Iterator[Alert]:
 
 
 def _stopped_alert(row: Row, facts: SessionFacts) -> Alert:
-    """Gives the saving for one turn, because nobody knows how many more it would have taken."""
+    """Makes the alert for an agent that the guard stopped, with what each further turn would have cost."""
     finding = f"was stopped unfinished at turn {len(row.turns)}"
     if row.turns.rows:
         rates = facts.prices.rates_at(row.turns, -1)
@@ -202,7 +202,7 @@ def _dispatch_hints(row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
 
 
 def call_words(tool: ToolStarted) -> str:
-    """A command says more than the name of the shell tool, so it stands alone."""
+    """Names a tool call in a few words: a shell call by its command alone, any other by its tool and target."""
     return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
 
 
@@ -216,7 +216,7 @@ def loop_finding(streak: Streak) -> str:
 
 
 def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
-    """Returns what happened, in full and in brief. Some providers log no cache writes, only plain input."""
+    """Describes a cache rebuild, in full and in brief. Some providers log no cache writes, only plain input."""
     if row.turns.value(rebuild.turn - 1, WRITE):
         return f"rebuilt {amount(rebuild.tokens)} of cache", "cache rebuilt"
     return f"sent {amount(rebuild.tokens)} again uncached", "cache missed"
@@ -229,7 +229,7 @@ def need_words(row: Row, briefly: bool = False) -> str:
 
 
 def awaited_words(row: Row) -> str:
-    """The question of a waiting agent, or the first of the calls that its permission prompt may be about."""
+    """Returns a waiting agent's question, or the first of the calls that its permission prompt may be about."""
     pending = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
     if row.need == "answer":
         return next((short_target(tool) for tool in reversed(pending) if tool.kind == "question"), "")

@@ -1,4 +1,4 @@
-"""Turns the ledger into a session's view. Agents that have ended are judged once, not on every update."""
+"""Turns the ledger into a session's view. Ended agents are assessed once, not on every update."""
 
 from collections.abc import Set
 from itertools import count
@@ -70,7 +70,7 @@ class _EndedAgents:
 
 class Assessor:
     def __init__(self, session_id: str, traits: Traits, limits: Thresholds, prices: Prices, patience: int = 0) -> None:
-        """For `patience` after an agent ends, the controller still counts as at work, as it is about to wake."""
+        """For `patience` milliseconds after an agent ends, the controller counts as at work, as it is about to wake."""
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
         self._thresholds = limits
         self._row_maker = RowMaker(session_id, prices)
@@ -80,7 +80,7 @@ class Assessor:
     def assess(
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int, meter: Meter
     ) -> SessionView:
-        ended, found = self._current(ledger, touched, presence, now)
+        ended, found = self._ended_and_statuses(ledger, touched, presence, now)
         session, plans, typical = ended.session, ended.plans, ended.typical_tokens
         prices, live = self._prices, presence.live
         agents = [session.controller, *ended.active]
@@ -124,7 +124,7 @@ class Assessor:
             meter=meter,
         )
 
-    def _current(
+    def _ended_and_statuses(
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int
     ) -> tuple[_EndedAgents, dict[str, Status]]:
         ended = self._ended
@@ -176,7 +176,7 @@ class Assessor:
 
 
 def _liveness(presence: Presence) -> tuple[bool, int, frozenset[str]]:
-    """The parts of a session's presence that decide whether an agent has ended."""
+    """Returns the parts of a session's presence that decide whether an agent has ended."""
     return presence.live, presence.client.started if presence.client else 0, presence.live_elsewhere
 
 
@@ -194,7 +194,7 @@ def _plan_status(ended: _EndedAgents, active: list[Row]) -> PlanStatus | None:
 
 
 def _duration(active: list[Row], last_ending: int) -> int:
-    """A fork's own work begins with its first own turn, not with the history that it copied."""
+    """Returns how long the session has run. A fork counts from its first own turn, not from what it copied."""
     controller = active[0]
     started = controller.started
     if controller.turns.rows and controller.copied_turns:
@@ -203,7 +203,7 @@ def _duration(active: list[Row], last_ending: int) -> int:
 
 
 def _tokens_a_minute(rows: list[Row], session: Session, now: int) -> int:
-    """Tokens a minute, of late."""
+    """Returns the session's rate of spending over the last five minutes."""
     tokens = 0
     for row in rows:
         first = row.turns.first_from(now - BURN_WINDOW)

@@ -10,7 +10,7 @@ from tokwatch.core.words import age
 
 
 class Notice(NamedTuple):
-    """All of one agent's new alerts, as one message."""
+    """A notification: all of one agent's new alerts, as one message."""
 
     session: str
     agent: str
@@ -58,7 +58,7 @@ class AlertAnnouncer:
         return notices
 
 
-class _Silence(NamedTuple):
+class _OpenSilence(NamedTuple):
     session: str
     agent: str
     rule: str
@@ -66,20 +66,20 @@ class _Silence(NamedTuple):
 
 
 class SilenceLog:
-    """The permission prompts and stalls that the monitor has seen end. In a transcript both look like a slow call.
+    """Remembers the permission prompts and stalls that the monitor saw end, as a transcript does not show them.
 
     One thread calls `take`. Any may call `of`.
     """
 
     def __init__(self, limits: Thresholds) -> None:
         self._limits = limits
-        self._open: dict[_Silence, Row] = {}
+        self._open: dict[_OpenSilence, Row] = {}
         self._ended: dict[AgentKey, tuple[PastAlert, ...]] = {}
 
     def take(self, snapshot: Snapshot) -> None:
         before = self._open
         self._open = {
-            _Silence(session.id, row.id, alert.rule, alert.episode): row
+            _OpenSilence(session.id, row.id, alert.rule, alert.episode): row
             for session in snapshot.sessions
             for row in session.alarming
             for alert in row.alerts
@@ -94,7 +94,7 @@ class SilenceLog:
     def of(self, session: str, agent: str) -> tuple[PastAlert, ...]:
         return self._ended.get(agent_key(session, agent), ())
 
-    def _past_alert(self, silence: _Silence, row: Row, now: int) -> PastAlert:
+    def _past_alert(self, silence: _OpenSilence, row: Row, now: int) -> PastAlert:
         length = age(now - silence.began)
         if silence.rule == "stalled":
             return PastAlert("stalled", silence.began + self._limits.stalled, now, f"was silent for {length}")
@@ -103,5 +103,5 @@ class SilenceLog:
 
 
 def _asks_a_question(row: Row) -> bool:
-    """The transcript records such a wait."""
+    """Whether the agent has an unanswered question. The transcript records such a wait."""
     return any(call.start.kind == "question" and call.end is None for call in row.recent)

@@ -18,7 +18,7 @@ _LARGE_PART = 1 / 4  # of a full window
 
 
 def pressing_limit(limits: Sequence[Limit], threshold: int, now: int) -> Limit | None:
-    """The limit to alert about: the one that locks out for longest, or else the one that will be full first."""
+    """Returns the limit to alert about: the one that locks out for longest, or else that will be full first."""
     if not threshold:
         return None
     if locking := [limit for limit in limits if limit.locks_out]:
@@ -29,7 +29,7 @@ def pressing_limit(limits: Sequence[Limit], threshold: int, now: int) -> Limit |
 
 
 def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int) -> list[SessionView]:
-    """One alert for each limit that is the most pressing of some session."""
+    """Returns the sessions with one alert added for each limit that is the most pressing of some session."""
     concerned: dict[tuple[str, str, int], tuple[Limit, list[SessionView]]] = {}
     for session in sessions:
         limit = pressing_limit(session.meter.limits, threshold, now)
@@ -42,7 +42,7 @@ def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int)
 def _with_alert(
     concerned: list[SessionView], limit: Limit, on_show: Sequence[SessionView], now: int
 ) -> list[SessionView]:
-    """Puts the alert on the heaviest agent if it is on show, so that w and x act on it. Else on a controller."""
+    """Puts a limit's alert on the heaviest agent if that is on show, else on a controller, and adapts the advice."""
     meter = concerned[0].meter
     consumer = _consumer_to_name(meter, limit, on_show, now)
     holder = next((session for session in concerned if consumer and session.id == consumer.session), concerned[0])
@@ -55,13 +55,13 @@ def _with_alert(
 
 
 def _points_if_mostly_elsewhere(meter: Meter, limit: Limit) -> float:
-    """The points used elsewhere, if they are most of this window. Else zero."""
+    """Returns the percentage points that were not used on this machine, if they are most of the window, else 0."""
     elsewhere = meter.shares.elsewhere if meter.shares and limit.window == meter.shares.window else 0
     return elsewhere if elsewhere > limit.used / 2 else 0
 
 
 def _consumer_to_name(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> LimitConsumer | None:
-    """None unless its share is large and, while the limit is not yet reached, it is still at work."""
+    """Returns the agent to blame for a limit: one with a large share that, before it is reached, is still at work."""
     shares = meter.shares
     if (
         shares is None

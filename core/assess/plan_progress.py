@@ -13,7 +13,7 @@ _MOST_TASKS = 500
 
 
 class TaskCount(NamedTuple):
-    """The task numbers of one plan. Tasks 2a and 2b both count as 2."""
+    """Which of a plan's tasks have been dispatched and implemented, by number. Tasks 2a and 2b both count as 2."""
 
     dispatched: frozenset[tuple[int, int]]  # when, and which task
     implemented: frozenset[int]
@@ -55,9 +55,9 @@ class TaskCount(NamedTuple):
 
 
 def plan_across_clear(before: PlanStatus | None, plan: PlanStatus | None) -> PlanStatus | None:
-    """The plan, with the tasks that were done before a /clear if it goes on with the plan of that time.
+    """Adds the tasks that were done before a /clear to the plan, if it is the same plan.
 
-    Their files tell whether it does. Where one is not known, it does unless it starts afresh.
+    The plans' files tell whether it is. Where one is not known, it is the same unless it starts afresh.
     """
     if not before or not plan or before.is_closed:
         return plan

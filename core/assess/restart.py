@@ -25,14 +25,14 @@ _TURNS_TO_RECALL_A_CLEAR = 30
 
 
 class RestartSaving(NamedTuple):
-    """The restart's cost is taken off both figures, so they are negative until it has paid for itself."""
+    """What a /clear has saved so far, less its cost. Both figures are negative until it has paid for itself."""
 
     tokens: int = 0  # the cost counts as the tokens that could have been read for it
     cost: float | None = None
 
 
 def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices) -> RestartSaving:
-    """`turns` are those of the controller that the /clear began."""
+    """Works out what a /clear has saved, from the size of the context that it dropped and the turns since."""
     if not (cleared_from and turns.rows and turns.value(0, CONTEXT)):
         return RestartSaving()
     dropped = cleared_from - turns.value(0, CONTEXT)
@@ -48,7 +48,7 @@ def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices) -> Restar
 
 
 def _turns_before_compaction(turns: Calls, dropped: int) -> int:
-    """How many turns saved anything. Savings end at a compaction, or where the old context would not have fitted."""
+    """Counts the turns that a /clear made cheaper: up to a compaction, or while the old context would have fitted."""
     for index in range(1, len(turns)):
         if turns.value(index, AFTER_COMPACTION) or turns.value(index, CONTEXT) + dropped > LARGEST_WINDOW:
             return index
@@ -121,7 +121,7 @@ def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Pri
 
 
 def restart_due_context(arithmetic: RestartArithmetic) -> int:
-    """The context from which a restart is due by its price alone."""
+    """Returns the size of context from which a restart is due by its price alone."""
     return max(arithmetic.context_that_pays_back(DUE_WITHIN_TURNS), 2 * arithmetic.fresh_start)
 
 
@@ -135,13 +135,13 @@ def _saving_in_words(situation: RestartFacts) -> str:
 
 
 def _cache_expiry(turns: Calls) -> int | None:
-    """When the cache expires. None if nothing is cached, or its lifetime is not known."""
+    """Returns when the prompt cache expires, or None if nothing is cached or its lifetime is not known."""
     lifetime = cache_lifetime(turns, len(turns) - 1)
     return None if lifetime is None or is_uncached(turns) else turns.value(-1, TIME) + lifetime
 
 
 def _after_a_refusal(situation: RestartFacts, refusal: Reading, prices: Prices) -> Advice:
-    """Nothing can be sent before the reset, so the advice is for that moment."""
+    """Advises a controller that a usage limit has refused. The advice is for the moment of the reset."""
     now, turns = situation.now, situation.turns
     at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
     cache = ""
@@ -154,7 +154,7 @@ def _after_a_refusal(situation: RestartFacts, refusal: Reading, prices: Prices) 
 def _at_the_reset(
     then: Advice, limit: Limit | Reading, clear: str, now: int, cache: str = "", context: int = 0
 ) -> Advice:
-    """The brief says what to do and when, because a narrow screen shows nothing else and its alert names the limit."""
+    """Rewords advice for a reached limit. The brief says what to do and when, as a narrow screen shows no more."""
     name, has_reset, restarts = window_name(limit.window), 0 < limit.resets <= now, then.verdict == "restart"
     cause, when = f"{name[0].upper()}{name[1:]} reached", "after the reset"
     if limit.resets:
@@ -184,7 +184,7 @@ def _at_the_reset(
 
 
 def advice_near_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
-    """Replaces "carry on", which makes no sense while the account's limit is near or reached."""
+    """Replaces the advice to carry on, which makes no sense while the account's limit is near or reached."""
     if not advice.is_all_clear or (advice.reason_stands_alone and not limit.reached):
         return advice
     if limit.reached:

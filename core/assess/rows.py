@@ -1,4 +1,4 @@
-"""One agent's row, before any rule has looked at it."""
+"""Builds one agent's row, without its alerts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class _Figures(NamedTuple):
 
 
 class RowMaker:
-    """Works out an agent's figures again only when its calls have changed."""
+    """Builds agents' rows, and works out an agent's figures again only when its calls have changed."""
 
     def __init__(self, session: str, prices: Prices) -> None:
         self._session, self._prices = session, prices
@@ -85,7 +85,7 @@ class RowMaker:
         )
 
     def _figures_of(self, agent: Agent) -> _Figures:
-        """A subagent's row has its whole history. A controller's leaves out what a fork copied."""
+        """Sums up an agent's calls: a subagent's whole history, or a controller's without what a fork copied."""
         calls, prices = agent.calls, self._prices
         turns = own_turns = calls.turns.made_in(self._session)
         side = own_side = calls.side.made_in(self._session)

@@ -28,7 +28,7 @@ Entry = Mapping[str, Any]
 
 
 class Rates(NamedTuple):
-    """Dollars for one token."""
+    """A model's prices, in dollars for one token of each kind."""
 
     input: float
     output: float
@@ -52,7 +52,7 @@ _MIDDLING = Rates(*(3 * ratio / _MILLION for ratio in USUAL_RATIOS))
 
 @cache
 def model_key(model: str) -> str:
-    """`us.anthropic.claude-haiku-4-5-20251001-v1:0` gives `haiku-4-5`. So does `Haiku 4.5`."""
+    """Normalises a model's name: `us.anthropic.claude-haiku-4-5-20251001-v1:0` and `Haiku 4.5` give `haiku-4-5`."""
     name = model.lower().strip()
     if name.startswith("arn:") and "anthropic.claude-" not in name:
         return name
@@ -67,12 +67,12 @@ def model_key(model: str) -> str:
 
 @cache
 def is_claude(model: str) -> bool:
-    """Known to the table or not. A Bedrock profile hides its model, and is taken to be Claude."""
+    """Whether the model is Claude, with a known price or not. A Bedrock profile hides its model, and counts as one."""
     return re.search(f"claude|{_CLAUDE_FAMILIES}|^arn:", model.lower()) is not None
 
 
 def _names_of(model: str) -> tuple[str, str, str]:
-    """From the most exact: as logged, without who serves it, and without its date. Never a mere prefix."""
+    """Returns the names to look a price up by, the most exact first: as logged, without its host, without its date."""
     key = model_key(model)
     bare = re.sub(r"^([a-z-]+\.)+", "", key.rpartition("/")[2])
     return key, bare, re.sub(r"-\d{4}-\d\d-\d\d$", "", bare)
@@ -84,13 +84,13 @@ def _read_table(name: str) -> Any:
 
 
 def by_model(table: Mapping[str, Any]) -> dict[str, list[Entry]]:
-    """A model's entries are in order: the first that fits a call gives its price."""
+    """Maps each model in a price table to its entries. The first entry that fits a call gives its price."""
     return {model: entries for models, entries in table["models"].items() for model in models.split()}
 
 
 @cache
 def is_public(model: str) -> bool:
-    """Whether the whole name is a maker's own. `acme/gpt-5` has a price, but its name tells who uses it."""
+    """Whether a model's whole name is its maker's own. `acme/gpt-5` has a price, but its name tells who uses it."""
     name = re.sub(rf"^{_PUBLIC_HOSTS}|(?:[-@]\d{{8}}|-\d{{4}}-\d\d-\d\d)?(?:-v\d:\d)?(?:\[1m\])?$", "", model)
     if re.fullmatch(rf"(?:claude-)?(?:\d[-.]){{0,2}}(?:{_CLAUDE_FAMILIES})(?:[-.]\d){{0,2}}", name):
         return True
@@ -129,7 +129,7 @@ class Prices:
             yield self._priced(1, calls.usage(index), self.rates_at(calls, index))
 
     def weights(self, calls: Calls) -> Iterator[float]:
-        """Each call's dollars, for sharing something out. A model with no known price weighs as a middling one."""
+        """Yields each call's price as a weight. A model with no known price weighs as a middling one."""
         for index in range(len(calls)):
             usage = calls.usage(index)
             rates = self.rates_at(calls, index) or (None if usage.client_cost > 0 else _MIDDLING)
@@ -183,7 +183,7 @@ class Prices:
         return self._tariffs[key]
 
     def _entries_of(self, model: str) -> list[Entry]:
-        """The user's price if there is one, with the listed modifiers that it leaves out. Else the listed prices."""
+        """Returns a model's price entries: the user's own, with any listed modifiers it lacks, or the listed ones."""
         listed = self._listed(model)
         for name in _names_of(model):
             if name in self._given:

@@ -36,7 +36,7 @@ def is_uncached(turns: Calls) -> bool:
 
 
 def cache_lifetime(turns: Calls, index: int) -> int | None:
-    """That of the newest write up to this turn. None where the provider caches by itself, for a time it keeps quiet."""
+    """Returns how long the prompt cache lasts as of this turn, or None if the provider does not publish that."""
     model = turns.label(index).model
     if not is_claude(model) and not any(turns.column(WRITE_1H)):
         return None
@@ -50,13 +50,13 @@ def cache_lifetime(turns: Calls, index: int) -> int | None:
 
 
 def newly_cached_tokens(turns: Calls, index: int) -> int:
-    """The tokens of a turn that went into the cache. An automatic cache may show them as plain input."""
+    """Returns how many tokens a turn put into the cache. An automatic cache may show them as plain input."""
     written = turns.value(index, WRITE)
     return written + turns.value(index, INPUT) if cache_lifetime(turns, index) is None else written
 
 
 def write_rate(turns: Calls, index: int, rates: Rates) -> float:
-    """What it costs this agent to send a token of context for the first time."""
+    """Returns what it costs this agent to send a token of context for the first time."""
     lifetime = cache_lifetime(turns, index)
     if is_uncached(turns) or (lifetime is None and not any(turns.column(WRITE))):
         return rates.input
@@ -64,7 +64,7 @@ def write_rate(turns: Calls, index: int, rates: Rates) -> float:
 
 
 def read_rate(turns: Calls, rates: Rates) -> float:
-    """What it costs this agent to send a token of context again."""
+    """Returns what it costs this agent to send a token of context again."""
     return rates.input if is_uncached(turns) else rates.cache_read
 
 
@@ -90,7 +90,7 @@ def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
 
 
 def _resent_tokens(turns: Calls) -> Sequence[int]:
-    """For each turn. Plain input counts only on a model whose automatic cache has been seen to work."""
+    """Returns each turn's tokens that missed the cache. Plain input counts only where an automatic cache works."""
     if all(is_claude(label.model) for label in turns.labels):
         return turns.column(WRITE)
     runs = list(turns.runs())
@@ -115,7 +115,7 @@ def _likely_cause(turns: Calls, index: int, pause: int) -> str:
 
 
 def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
-    """The first turn's context is paid for once, and then read again by every later turn."""
+    """Works out what an agent's starting context cost: once in its first turn, and again in each later re-read."""
     if not turns.rows:
         return Startup(first_context)
     first, rates = turns.usage(0), prices.rates_at(turns, 0)
@@ -136,7 +136,7 @@ def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
 
 
 def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | None = None) -> Overhead:
-    """A controller's first turn is no overhead: some agent has to begin."""
+    """Adds up agents' start-up costs. A controller's first turn is left out, as some agent has to begin."""
     paid_again, reread, cost, resent = so_far or Overhead()
     for role, startup in startups:
         if role != "controller":
@@ -149,7 +149,7 @@ def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | Non
 
 
 def forecast(turns: Calls, prices: Prices) -> Forecast:
-    """The next turns, if the context keeps growing as it has of late. When an agent will stop cannot be known."""
+    """Estimates the tokens and cost of the next `FORECAST_TURNS` turns, if the context keeps growing as of late."""
     last = len(turns) - 1
     recent = turns.span(max(last - _SLOPE_TURNS, 0), last + 1)
     context = recent.value(-1, CONTEXT)

@@ -18,7 +18,7 @@ _ByModel = Iterable[tuple[str, Usage]]
 
 
 def unlogged_calls(session: Session) -> Calls | None:
-    """A row for each model and each time that the client wrote its total. None if it wrote none that can be used."""
+    """Returns the usage in the client's own totals that no logged call explains, or None if none is usable."""
     parts = [part for agent in session.agents for part in agent.parts if part.name == OWN and part.stream_log.totals]
     # A transcript may be there twice, as after a copy of a project's folder. The one with the most totals counts.
     parts.sort(key=lambda part: len(part.stream_log.totals))
@@ -28,7 +28,7 @@ def unlogged_calls(session: Session) -> Calls | None:
 
 
 def unattributed_calls(session: Session) -> Calls:
-    """A headless log's replies carry only placeholders for their output. Its results are cumulative."""
+    """Returns the usage in a headless log's results beyond its replies, which log only placeholders for output."""
     log = session.stream_log
     if log is None or not log.answers:
         return Calls()
@@ -39,12 +39,15 @@ def unattributed_calls(session: Session) -> Calls:
 
 
 def surplus_totals(surplus: Calls, prices: Prices) -> Totals:
-    """How many calls are behind it is not known."""
+    """Prices usage that has no calls of its own. The count of calls is 0, as it is not known."""
     return prices.totals(surplus)._replace(calls=0)
 
 
 def _surpluses(session: Session, own: AgentPart) -> Iterator[Calls]:
-    """The client counts on over resumes, and a fork may count on from its original. After a kill it starts again."""
+    """Yields the unlogged usage up to each total that the client wrote in this transcript.
+
+    The client counts on over resumes, and a fork may count on from its original. After a kill it starts again.
+    """
     ledger, totals = session.ledger, own.stream_log.totals
     parts = [part for key in ledger.members[session.id] for part in ledger.parts.get(key, ())]
     parts = [part for part in parts if part.stream.session in (own.stream.session, "")]
@@ -67,7 +70,7 @@ def _surpluses(session: Session, own: AgentPart) -> Iterator[Calls]:
 
 
 def _usage_at_fork(session: Session, original: str, total: ClientTotal, forked: int) -> dict[str, Usage] | None:
-    """None where the original is gone, so that the fork's own part of its total cannot be told."""
+    """Returns the total that a fork took over from its original, or None if the original is gone."""
     logs = session.ledger.streams.get(original, {}).values()
     earlier = [each for log in logs for each in log.totals if each.since == total.since and each.time <= forked]
     return earlier[-1].by_model if earlier else None

@@ -21,7 +21,7 @@ def arm(session: str, note: str, agent: str = CONTROLLER) -> None:
 
 
 def renew(session: str, write_note: Callable[[str], str]) -> None:
-    """Has an armed note written afresh, given its agent. The old one stays if that fails, or the hook is cut off."""
+    """Rewrites an armed hand-over with `write_note(agent)`. The old one stays if that fails, or the hook is cut off."""
     agent, note = _armed(session)
     if note:
         arm(session, f"{_MAY_BE_STALE}\n\n{note}", agent)
@@ -48,7 +48,7 @@ def session_ended(session: str, client: str, project: str, by_clearing: bool) ->
 
 
 def session_started(session: str, client: str, project: str) -> str | None:
-    """Passes the cleared session's news on to this one, and returns its armed hand-over, once."""
+    """Passes the cleared session's news on to the new one, and returns its armed hand-over, only once."""
     old = _just_cleared(client, project)
     if not old or not marks.remove(client, _CLEARED + old):
         return None
@@ -59,14 +59,14 @@ def session_started(session: str, client: str, project: str) -> str | None:
 
 
 def _armed(session: str) -> tuple[str, str]:
-    """Whose hand-over is armed, and the note. Both are empty if none is."""
+    """Returns the agent whose hand-over waits for the next /clear, and the note. Both are empty if none does."""
     content = marks.read(session, ARMED) if is_armed(session) else None
     agent, _, note = (content or "").partition("\n")
     return agent, note
 
 
 def _just_cleared(client: str, project: str) -> str | None:
-    """The session that this client has just cleared. None if that could be one of several."""
+    """Returns the session that this process has just cleared, or None if that could be one of several."""
     recent = [
         old for old in marks.steps_of(client, _CLEARED) if marks.age_of(client, _CLEARED + old) <= _CLEARING_TAKES
     ]

@@ -27,7 +27,7 @@ _NEVER = 10**9  # a turn
 
 
 class Decision(NamedTuple):
-    """None of these ever grants a permission."""
+    """What the hook does about a tool call, and its message. No decision ever grants a permission."""
 
     kind: Literal["note", "question", "denial", "stop"]
     words: str
@@ -76,7 +76,7 @@ def decide(
 
 
 def _next_threshold(turn: int, settings: Settings) -> int:
-    """The first turn after this one at which a note may be due, or the limit if that comes first."""
+    """Returns the first turn after this one at which a note may be due, or the limit if that comes first."""
     note_at, guard = settings.guard_turns, settings.guard
     if 0 < note_at <= turn:
         note_at = turn + guard.repeat - (turn - note_at) % guard.repeat if guard.repeat else 0
@@ -103,7 +103,7 @@ def _decision(
 
 
 def decide_after_tools(request: ToolRequest, source: Source, store: Store) -> Decision | None:
-    """A stop that was asked for while a tool ran need not wait for one more request."""
+    """Stops the agent if the user asked for that while a tool ran, which saves one more model call."""
     progress = _read_progress(request, source, store) if requests.is_to_stop(request.agent) else None
     return _stop_if_asked(request, progress) if progress and not progress.agent.facts.is_teammate else None
 
@@ -114,7 +114,7 @@ def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision |
 
 
 def _at_the_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:
-    """The grace runs from the turn at which the agent was told, so it always has a chance to save its work."""
+    """Enforces the turn limit: a last note, then denials once the grace from that note is over, then a stop."""
     agent, turn, limit = request.agent, progress.turn, f"{guard.limit} turns"
     warned_at = min((at for at in map(int, marks.steps_of(agent, _WARNED)) if at >= guard.limit), default=None)
     if warned_at is None and marks.make(agent, f"{_WARNED}{turn}"):
@@ -161,7 +161,7 @@ def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Agent
 
 
 def find_pause(source: Source, settings: Settings, now: int, session: str) -> Pause | None:
-    """The session's own readings tell its account. One with an API key is never paused."""
+    """Returns the pause in force for a session, if its account is past `guard.pause_at`. An API key never pauses."""
     pause_at = settings.guard.pause_at
     if not pause_at:
         return None

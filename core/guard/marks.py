@@ -48,7 +48,7 @@ def write(subject: str, step: str, content: str = "") -> None:
 
 
 def make(subject: str, step: str) -> bool:
-    """Whether this call was the first to make the mark."""
+    """Creates an empty mark, and returns False if it was already there."""
     try:
         os.close(_create(subject, step, os.O_EXCL))
     except FileExistsError:
@@ -63,7 +63,7 @@ def read(subject: str, step: str) -> str | None:
 
 
 def written_at(subject: str, step: str) -> int:
-    """Zero if there is no such mark."""
+    """Returns when a mark was written, or 0 if there is none."""
     return version_of(_path(subject, step)).modified
 
 
@@ -72,7 +72,7 @@ def age_of(subject: str, step: str) -> float:
 
 
 def move(subject: str, step: str, new_subject: str, new_step: str) -> bool:
-    """Whether this call moved it. Of several hooks that run at once, only one does."""
+    """Renames a mark, and returns whether it did. Of several hooks that run at once, only one does."""
     try:
         _with_retries(lambda: os.replace(_path(subject, step), _path(new_subject, new_step)))
     except OSError:
@@ -81,7 +81,7 @@ def move(subject: str, step: str, new_subject: str, new_step: str) -> bool:
 
 
 def remove(subject: str, step: str) -> bool:
-    """Whether this call removed it."""
+    """Deletes a mark, and returns whether this call was the one that did."""
     try:
         _with_retries(lambda: os.remove(_path(subject, step)))
     except OSError:
@@ -94,7 +94,7 @@ def all_marks() -> list[tuple[str, str]]:
 
 
 def steps_of(subject: str, prefix: str) -> list[str]:
-    """What follows the prefix, in each of the subject's steps that begin with it."""
+    """Lists the subject's marks whose step begins with the prefix, each as the rest of that step."""
     return [step.removeprefix(prefix) for owner, step in all_marks() if owner == subject and step.startswith(prefix)]
 
 
@@ -106,7 +106,7 @@ def forget_old() -> None:
 
 
 def _with_retries(action: Callable[[], _Result]) -> _Result:
-    """Windows refuses to replace, rename or delete a file while another process has it open, which is never long."""
+    """Runs a file operation, retrying briefly, as Windows refuses it while another process has the file open."""
     for _ in range(_RETRIES):
         with suppress(PermissionError):
             return action()

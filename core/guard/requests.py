@@ -14,12 +14,11 @@ from tokwatch.core.sources.protocol import Source
 from tokwatch.core.sources.records import Decoder
 
 _LOST = "lost-"  # a step of the session, before the stopped agent's id. The hook's quick path looks for it.
-
 _STEPS: tuple[RequestState, ...] = ("delivered", "pending", "stopping")  # if an agent has several, the last one shows
 
 
 def ask_to_wrap_up(agent: str, seen_at: int | None = None) -> None:
-    """The request is for the run that was under way at `seen_at`, a time in the agent's transcript; by default, now."""
+    """Leaves a wrap-up request for the agent's run that was under way at the time `seen_at`; by default, now."""
     marks.write(agent, "pending", "" if seen_at is None else str(seen_at))
 
 
@@ -32,7 +31,7 @@ def no_guard_message(traits: Traits) -> str:
 
 
 def guard_obstacle(source: Source, cwd: str) -> str | None:
-    """Why the guard cannot work for a session that started in this folder."""
+    """Says why the guard cannot work for a session that started in this folder, or returns None if it can."""
     try:
         if obstacle := source.hook_obstacle(cwd):
             return obstacle
@@ -64,7 +63,7 @@ def states_by_agent() -> dict[str, RequestState]:
 
 
 def with_requests(view: SessionView) -> SessionView:
-    """The view, with `request` set on each running agent that has one."""
+    """Returns the view with `request` set on each running agent that was asked to wrap up or stop."""
     progress = states_by_agent() if len(view.active) > 1 else {}
     rows = [view.rows[agent] for agent in view.active if agent in progress]
     asked = {
@@ -93,7 +92,7 @@ class StopNews(Struct):
 
 
 def post_news(session: str, stop: StopNews) -> None:
-    """Once for a run, though parallel calls and wake-ups are each stopped."""
+    """Leaves news for a stopped agent's parent, whom the client tells that it completed. It is left once a run."""
     if marks.make(stop.agent, f"stopped-in-run-{stop.run_began}"):
         marks.write(session, _LOST + stop.agent, msgspec.json.encode(stop).decode())
 
@@ -104,7 +103,7 @@ def waiting_news(session: str) -> list[StopNews]:
 
 
 def take_news(session: str, stop: StopNews) -> bool:
-    """Of several hooks that run at once, only one gets it."""
+    """Removes news in order to deliver it, and returns False if another hook has taken it first."""
     return marks.remove(session, _LOST + stop.agent)
 
 

@@ -1,6 +1,6 @@
 """What one run of the hook leaves behind, so that the next can tell at once that it has nothing to say.
 
-A clearance that is missing, damaged or out of date only sends the hook the slow way. This module runs on every tool
+A shortcut that is missing, damaged or out of date only sends the hook the slow way. This module runs on every tool
 call, so it imports nothing that Python has not loaded already: not even `typing` or `contextlib`.
 """
 
@@ -24,7 +24,7 @@ _FOLDER_VARIABLES = ("TOKWATCH_CONFIG", "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HO
 
 
 class HookSetup:
-    """What a hook with these flags found in the settings, and where its marks are."""
+    """The settings file as the hook last read it, whether the guard may pause, and the folder of its marks."""
 
     def __init__(self, settings_path: str, settings: bytes | None, marks_folder: str, pauses: bool) -> None:
         self.settings_path, self.settings = settings_path, settings
@@ -32,7 +32,7 @@ class HookSetup:
 
 
 class Bookmark:
-    """A place between two lines of a transcript, and enough to tell that what comes before it is the same."""
+    """A position between two lines of a transcript, with a fingerprint that shows if the file is rewritten."""
 
     def __init__(self, path: str, offset: int, fingerprint: bytes) -> None:
         self.path, self.offset, self.fingerprint = path, offset, fingerprint
@@ -50,7 +50,7 @@ class Bookmark:
         return cls(path, offset, _fingerprint(path, offset))
 
     def added(self) -> bytes:
-        """Raises ValueError if the file was rewritten, or has grown too much to read quickly."""
+        """Returns the bytes after the bookmark. Raises ValueError if the file was rewritten, or has grown too much."""
         if (
             os.path.getsize(self.path) - self.offset > _MOST_NEW_BYTES
             or _fingerprint(self.path, self.offset) != self.fingerprint
@@ -69,7 +69,7 @@ class QuietUntil:
 
 
 class Shortcuts:
-    """The stored terms and clearances of one hook entry. An entry with other flags or folders has its own."""
+    """Stores and loads the hook's `HookSetup` and each agent's `QuietUntil`. Other flags or folders have their own."""
 
     def __init__(self, flags: list[str]) -> None:
         installed = os.stat(__file__).st_mtime_ns  # another version may have other defaults
@@ -77,7 +77,7 @@ class Shortcuts:
         self._name = f"{_digest(entry.encode()):x}"
 
     def setup(self) -> HookSetup | None:
-        """None if the settings have changed since."""
+        """Returns the stored setup, or None if the settings file has changed since."""
         setup = HookSetup(**self._load("terms"))
         return setup if setup.settings == read_if_exists(setup.settings_path) else None
 
@@ -85,7 +85,7 @@ class Shortcuts:
         self._save("terms", vars(setup))
 
     def quiet_until(self, agent: str, session: str, transcript: str, setup: HookSetup) -> QuietUntil | None:
-        """None once the agent is in another session, or its project has gained or lost one."""
+        """Returns how long the agent needs no check, or None if the setup or its session's stamp has changed."""
         kept = self._load(f"agent-{agent}")
         if (kept["place"], kept["terms"]) != (session_stamp(session, transcript), vars(setup)):
             return None
@@ -126,7 +126,7 @@ def read_if_exists(path: str) -> bytes | None:
 
 
 def _fingerprint(path: str, length: int) -> bytes:
-    """The file's inode, and a digest of both ends of its first `length` bytes. No transcript text is stored."""
+    """Returns the file's inode, and a digest of both ends of its first `length` bytes. It holds no transcript text."""
     size = min(length, _CHECKED_BYTES)
     with open(path, "rb") as file:
         head = file.read(size)

@@ -1,4 +1,4 @@
-"""Shares each measured rise of a window among the calls that this machine made since the reading before.
+"""Divides each measured rise of a usage limit among the calls that this machine made since the reading before.
 
 What a token weighs in a limit is not published. A call weighs its API price.
 """
@@ -27,7 +27,7 @@ _AT_WORK_FOR = 5 * MINUTE  # after it was last seen working
 
 
 class ConsumerCalls(NamedTuple):
-    """One agent's calls in one session."""
+    """The times and prices of one agent's calls in one session."""
 
     consumer: LimitConsumer
     times: list[int]
@@ -35,14 +35,14 @@ class ConsumerCalls(NamedTuple):
 
     @classmethod
     def of(cls, consumer: LimitConsumer, calls: Calls, prices: Prices, window: str) -> "ConsumerCalls":
-        """Leaves out the calls on a model that does not use this window."""
+        """Collects the times and prices of the calls, leaving out those on a model that does not use this window."""
         runs = [run for label, run in calls.runs() if counts_against(window, label.model)]
         times = [time for run in runs for time in run.column(TIME)]
         return cls(consumer, times, [weight for run in runs for weight in prices.weights(run)])
 
 
 class _Interval(NamedTuple):
-    """From one reading to the next."""
+    """The time from one reading of a limit to the next, with its rise and the price of each agent's calls in it."""
 
     end: int
     rise: float
@@ -84,7 +84,7 @@ class _RiseWeights:
         return bool(interval.weights) and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING
 
     def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
-        """This machine's part in an unexplained rise: its calls at the usual rate, and calls that were logged late."""
+        """Yields this machine's parts of an unexplained rise: its calls at the usual rate, and calls logged late."""
         interval, following = self.intervals[index : index + 2]
         expected = self.rate * interval.weight
         if interval.weights:
@@ -138,7 +138,7 @@ def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Sha
 
 
 def _ended_at(lately: dict[int, float], agent_calls: list[ConsumerCalls], rise: float) -> int:
-    """The last call of the agents that caused most of this rise, if they have ended. Small ones do not set the time."""
+    """Returns the time of the last call of the agents that caused most of this rise, or 0 unless they have ended."""
     ended = {place: share for place, share in lately.items() if not agent_calls[place].consumer.seen_working}
     if sum(ended.values()) <= rise / 2:
         return 0
@@ -151,7 +151,7 @@ def is_at_work(consumer: LimitConsumer, now: int) -> bool:
 
 
 def _consumers(shares: dict[int, float], agent_calls: list[ConsumerCalls]) -> dict[AgentKey, LimitConsumer]:
-    """An agent that outlives /clear spends in two sessions, and is one user."""
+    """Sums the shares by agent. An agent that outlives /clear spends in two sessions, and counts as one."""
     consumers: dict[AgentKey, LimitConsumer] = {}
     for place in sorted(shares, key=lambda place: agent_calls[place].times[-1]):
         consumer = agent_calls[place].consumer

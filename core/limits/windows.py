@@ -42,11 +42,11 @@ class Window(Struct):
 
     @property
     def reached_at(self) -> int:
-        """Zero if the limit has not been reached."""
+        """When the limit was reached, or 0 if it has not been."""
         return self.readings[-1].time if self.used >= 100 else 0
 
     def locks(self, calls: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """From when to when it stopped work, given the sorted times of the account's successful calls.
+        """Yields the periods in which the limit stopped work, given the sorted times of successful calls.
 
         A call that was under way when the limit was reached is logged a little later, and ends no lock.
         """
@@ -60,7 +60,7 @@ class Window(Struct):
                 yield reading.time, calls[following]
 
     def recent(self, now: int, part: int = _RECENT_PART) -> list[Reading]:
-        """The readings of the last part of its length. The one before them is included, unless it is too old."""
+        """Returns the readings of the last 1/`part` of the window's length, and the one before unless it is too old."""
         span = window_length(self.name) // part
         first = next((place for place, each in enumerate(self.readings) if each.time >= now - span), None)
         if first is None:
@@ -70,7 +70,7 @@ class Window(Struct):
 
 
 def windows_of(readings: Iterable[Reading]) -> list[Window]:
-    """Oldest first. A window's use never falls, so a reading that is no higher than an earlier one is stale."""
+    """Groups readings into windows, oldest first. Use never falls, so a reading below an earlier one is stale."""
     windows: list[Window] = []
     for reading in sorted(readings, key=lambda each: (each.time, each.used)):
         window = next((each for each in reversed(windows) if belongs(reading, each)), None)
@@ -91,12 +91,12 @@ def _add(reading: Reading, window: Window) -> None:
 
 
 def open_windows(readings: Iterable[Reading], now: int) -> list[Window]:
-    """The windows that have not reset, oldest first. Several have one name if there are several accounts."""
+    """Returns the windows that have not reset, oldest first. With several accounts, several share a name."""
     return [window for window in windows_of(readings) if now < window.resets]
 
 
 def windows_for(windows: Sequence[Window], own: Sequence[Reading], last_call: int, now: int) -> list[Window]:
-    """One session's among the open windows: one of each name, the shortest first.
+    """Picks the open windows of one session's account: one of each name, the shortest first.
 
     `own` are the session's latest readings, which tell its account. They give way to a window that was first read
     after the session fell idle, as after a login or an early reset.
@@ -114,13 +114,16 @@ def windows_for(windows: Sequence[Window], own: Sequence[Reading], last_call: in
 
 
 def shortest(windows: Iterable[Window]) -> Window | None:
-    """The shortest that covers the whole account."""
+    """Returns the shortest window that covers the whole account, if there is one."""
     whole = (window for window in windows if is_account_wide(window.name))
     return min(whole, key=lambda window: window_length(window.name), default=None)
 
 
 def limit_of(window: Window, now: int, last_call: int, ended_at: int = 0) -> Limit:
-    """`last_call` is the latest successful call that counts against it. For `ended_at`, see `Shares`."""
+    """Returns a window's present state, with a forecast of when it will be full.
+
+    `last_call` is the time of the latest successful call that counts against it. For `ended_at`, see `Shares`.
+    """
     reached = bool(window.reached_at)
     worked_past = reached and not any(end == window.resets for _, end in window.locks([last_call]))
     is_in_use = now - max(last_call, window.read_at) < _FRESH_FOR
@@ -131,14 +134,14 @@ def limit_of(window: Window, now: int, last_call: int, ended_at: int = 0) -> Lim
 
 
 def belongs(reading: Reading, window: Window) -> bool:
-    """A refusal's words may leave out the window's name or its reset. Either is enough to tell which it is."""
+    """Whether a reading is of this window. A refusal may lack the window's name or its reset; either is enough."""
     if not reading.resets:
         return reading.window == window.name and reading.time < window.resets
     return reading.window in (window.name, "") and abs(reading.resets - window.resets) <= _SAME_RESET
 
 
 def present_rate(window: Window, now: int, ended_at: int = 0) -> float:
-    """Points a millisecond. Zero where the readings are too few to tell, or the rises have stopped.
+    """Returns how fast a window fills, in percentage points a millisecond, or 0 if that is unknown or has stopped.
 
     Work comes in bursts, so the latest rises count alone only if they are steep.
     """

@@ -45,7 +45,7 @@ _CallsByAgent = dict[
 
 
 class _SessionUse(NamedTuple):
-    """What is known of a session's part in the limits."""
+    """What is known of one session's use of the account's limits."""
 
     last_calls: dict[str, int]  # by model: the last call of the agents that now run on it
     own: list[Reading]  # its latest of each window
@@ -53,12 +53,12 @@ class _SessionUse(NamedTuple):
     has_no_plan: bool  # its replies come without readings, as with an API key
 
     def draws_on(self, window: Window, now: int) -> bool:
-        """False for a session with an API key, or on another account."""
+        """Whether the session uses this window. One with an API key, or on another account, does not."""
         same_name = (each for each in self.own if each.window == window.name and each.resets > now)
         return not self.has_no_plan and all(belongs(each, window) for each in same_name)
 
     def last_call(self, window: Window) -> int:
-        """Its last on a model that may count against the window, or zero."""
+        """Returns the time of the session's last call that may count against the window, or 0."""
         is_unknown = not is_account_wide(window.name) and not model_of(window.name)
         counted = (time for model, time in self.last_calls.items() if is_unknown or counts_against(window.name, model))
         return max(counted, default=0)
@@ -72,7 +72,7 @@ class _CachedShares(NamedTuple):
 
 class LimitTracker:
     def __init__(self, source: Source, readings: Readings, store: Store, prices: Prices) -> None:
-        """It needs a store of its own, because the monitor's holds only the sessions on show."""
+        """`store` must not be the monitor's, which holds only the sessions on show."""
         self._source, self._readings, self._prices = source, readings, prices
         self._reader, self._changes = LedgerReader(store), Changes()
         self._kept: list[Reading] = []
@@ -99,7 +99,7 @@ class LimitTracker:
         return os.path.dirname(self._readings.history.path)
 
     def read_others(self, now: int) -> None:
-        """Where the readings are in the sessions' own logs, the newest may be in any of them."""
+        """Reads recent sessions for their limit readings, if this client logs them in its transcripts."""
         looked = self._looked_at_others
         if not self._source.traits.logs_limits or (looked is not None and 0 <= now - looked < _LOOK_FOR_READINGS_EVERY):
             return
@@ -116,7 +116,7 @@ class LimitTracker:
         self._read(self._others)
 
     def meter(self, on_show: Ledger, session: str, now: int, with_shares: bool) -> Meter:
-        """The limits of a session's account. `with_shares` is slower, as it reads the other sessions' calls too."""
+        """Returns the limits of a session's account. `with_shares` is slower, as it reads other sessions' calls too."""
         self._update_windows(on_show, now)
         use = self._session_uses([on_show], {session}).get(session) if self._windows else None
         if use is None:
@@ -167,7 +167,7 @@ class LimitTracker:
             self._sharings = {first: each for first, each in self._sharings.items() if first in firsts}
 
     def _session_uses(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _SessionUse]:
-        """The sessions in these ledgers, or `only` some."""
+        """Returns each session's use of the limits, for all sessions in these ledgers or `only` some."""
         calls: dict[str, dict[str, int]] = {session: {} for session in only}
         logged: dict[str, list[Reading]] = {}
         for stream, log in (pair for ledger in ledgers for pair in ledger.logs.items()):
@@ -189,7 +189,7 @@ class LimitTracker:
         return uses
 
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
-        """The sessions on show, if all of their files lie outside the config folder."""
+        """Returns the sessions on show if all of their files lie outside the config folder, else an empty set."""
         home = self._source.home
         if any(stream.home == home and is_within(stream.id, home) for stream in on_show.logs):
             return set()
@@ -198,7 +198,10 @@ class LimitTracker:
     def _all_readings(
         self, logs: dict[Stream, StreamLog], others: dict[Stream, StreamLog], outside: set[str], now: int
     ) -> list[Reading]:
-        """A log from outside this config folder may be another account's, so its readings are not mixed with ours."""
+        """Merges the logged readings with the stored ones, and stores the new ones.
+
+        A log from outside this config folder may be another account's, so its readings are not mixed with ours.
+        """
         logged = {reading for log in logs.values() for reading in log.readings}
         if not logged and not others and not (outside and self._kept):
             return self._kept
@@ -212,7 +215,7 @@ class LimitTracker:
         return [*self._kept, *logged]
 
     def _own_sessions(self, sessions: set[str]) -> set[str]:
-        """Those that lie in the config folder. A source also lists the neighbours of a file that the user named."""
+        """Returns which of these sessions lie in the config folder, and not beside a file that the user named."""
         home = self._source.home
         paths = {info.id: info.location for info in self._source.sessions() if info.id in sessions}
         return {
@@ -222,7 +225,7 @@ class LimitTracker:
         }
 
     def _update_shares(self, window: Window, windows: list[Window], now: int) -> None:
-        """Reads the other sessions' calls and shares the window's rises among them, unless that is up to date."""
+        """Divides the window's rises among the calls of all sessions, unless that is up to date."""
         is_reached = any(each.reached_at for each in windows)
         before = self._sharings.get(window.readings[0])
         if before and before.window.readings == window.readings and not (is_reached and before.window != window):

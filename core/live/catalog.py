@@ -29,7 +29,7 @@ class Catalog:
             self._source_of |= dict.fromkeys(sessions, source)
 
     def read_clients(self) -> bool:
-        """Returns whether anything about the clients has changed."""
+        """Reads which processes hold which sessions, and returns whether that has changed."""
         self.sources.open_arrivals()
         before, self.clients = self.clients, {}
         for source in self.sources:
@@ -58,7 +58,7 @@ class Catalog:
         return next((client.cwd for client in self.clients.get(session, ())), "") or self.gist(session).cwd
 
     def newest_first(self) -> list[SessionInfo]:
-        """All sessions, including those that have a client but have written nothing yet."""
+        """Lists all sessions by their files' times, including those that are open but have written nothing yet."""
         unwritten = [
             SessionInfo(session, max(max(client.started, client.status_since) for client in clients))
             for session, clients in self.clients.items()
@@ -67,7 +67,7 @@ class Catalog:
         return sorted([*self.listed.values(), *unwritten], key=_recency, reverse=True)
 
     def last_active_first(self) -> list[SessionInfo]:
-        """As `newest_first`, but by the records' own times if the folder was copied and has lost its file times."""
+        """Lists all sessions, newest first. If a copy has lost the files' times, the records' own times decide."""
         found = self.newest_first()
 
         def by_records(info: SessionInfo) -> SessionInfo:
@@ -79,7 +79,7 @@ class Catalog:
         return found
 
     def live_sessions(self, now: int) -> list[str]:
-        """Newest first. A teammate is in its lead's tree, and not a session of its own."""
+        """Lists the ids of live sessions, newest first. A teammate is left out, as it is in its lead's tree."""
         recent = (info for info in self.newest_first() if info.id in self.clients or now - info.modified < DAY)
         return [info.id for info in recent if self._is_live(info, now) and not self.gist(info.id).is_teammate]
 

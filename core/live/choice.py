@@ -16,7 +16,7 @@ _CANDIDATES_NAMED = 6
 
 
 class Target(NamedTuple):
-    """What the user asked for. With nothing set, the best session for the current folder."""
+    """Which session the user asked for. With nothing set, it means the best session for the current folder."""
 
     session: str = ""
     folder: str = ""  # a project's folder: only its sessions will do
@@ -65,7 +65,7 @@ def target_of_file(path: str, catalog: Catalog) -> Target:
 
 
 def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
-    """`live` is newest first."""
+    """Picks the session to show: a live one, from the newest-first list `live`, or else the newest on disk."""
     for folder in [target.folder] if target.folder else ancestors(target.cwd):
         if session := next(sessions_in_folder(live, folder, catalog), None):
             return Choice(session, "live here" if folder in (target.folder, target.cwd) else "live above", folder)
@@ -82,7 +82,7 @@ def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
 
 
 def sessions_in_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -> Iterator[str]:
-    """The sessions that ran in this folder's project, or that are stored in this very folder."""
+    """Yields the sessions that ran in this folder's project, or that are stored in this very folder."""
     verdicts: dict[str, bool] = {"": False}
     for session in sessions:
         cwd, info = catalog.cwd_of(session), catalog.listed.get(session)
@@ -93,7 +93,10 @@ def sessions_in_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -
 
 
 def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
-    """The best match, even an unwanted one: once Review has ended, "Review" must not mean "Review docs"."""
+    """Returns the agent that the typed words name, or raises UserError.
+
+    It may be an unwanted one: once Review has ended, "Review" must not come to mean "Review docs".
+    """
     matches = _matches(rows, _normalised(words))
     wanted = [row for row in matches if is_wanted(row)]
     if len(wanted) > 1:
@@ -116,7 +119,7 @@ def _matches(rows: Sequence[Row], typed: str) -> list[Row]:
 
 
 def _is_in_name(typed: str, name: str) -> bool:
-    """Part of a word will do, but not part of a number: "task 1" is not in "task 10"."""
+    """Whether the typed text is in the name, though not as part of a number: "task 1" is not in "task 10"."""
     not_inside_a_number = r"(?:(?<!\d)|(?!\d))"
     return re.search(not_inside_a_number + re.escape(typed) + not_inside_a_number, name) is not None
 
@@ -141,7 +144,7 @@ class SessionFollower:
         self._known_live: set[str] | None = None
 
     def follow_client(self, client: Client) -> None:
-        """/clear, /resume and /branch give the same client a new session."""
+        """Moves on to the new session that /clear, /resume or /branch has given the same process."""
         registered = self._catalog.clients.items()
         now_in = [session for session, clients in registered if any(client.process == c.process for c in clients)]
         if now_in and client.session not in now_in and self.sessions == [client.session]:
@@ -167,7 +170,7 @@ class SessionFollower:
         self._known_live = set(live)
 
     def _choose(self, live: list[str]) -> None:
-        """Moves to a better session, but never away from a live one."""
+        """Switches to a better session to show, but never away from a live one."""
         candidates = live
         if self.sessions and self.sessions[0] in live:
             if self.reason != "newest on disk":

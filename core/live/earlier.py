@@ -1,4 +1,4 @@
-"""The sessions that came before a /clear. Only their figures are kept."""
+"""The figures of the sessions that came before a /clear."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class EarlierSession(NamedTuple):
 class EarlierSessions:
     def __init__(self, session: str) -> None:
         self._session = session
-        self._next = ""  # to be read
+        self._next = ""  # the next session of the chain to read
         self.predecessor = ""
         self._chain: dict[str, EarlierSession] = {}  # newest first
         self._known: dict[str, EarlierSession] = {}  # read before, and perhaps part of the chain
@@ -32,23 +32,23 @@ class EarlierSessions:
         self.ids: tuple[str, ...] = ()  # oldest first. This and the next three are set once the chain is whole.
         self.totals = Totals()
         self.last_context = 0
-        self.plan: PlanStatus | None = None  # the latest
+        self.plan: PlanStatus | None = None  # the latest plan of any of them
 
     @property
     def has_backlog(self) -> bool:
         return bool(self._next)
 
-    def begin_at(self, predecessor: str) -> None:
+    def set_predecessor(self, predecessor: str) -> None:
         if predecessor != self.predecessor:
             self.predecessor = predecessor
             self._restart_chain()
 
     def inherit(self, others: Iterable["EarlierSessions"]) -> None:
-        """Takes over what others have read. After a /clear, only the session that has just ended is left to read."""
+        """Reuses the sessions that others have read, so that after a /clear only the one just ended needs reading."""
         for other in others:
             self._known |= other._chain
 
-    def notice_changes(self, version: Callable[[Stream], Version], now: int) -> None:
+    def reread_changed(self, version: Callable[[Stream], Version], now: int) -> None:
         self._unfinished = [earlier for earlier in self._unfinished if now < earlier.unfinished_until]
         changed = [
             earlier.id

@@ -55,15 +55,15 @@ class FileWatcher:
     def _follow(self, folders: list[str], stop: threading.Event) -> None:
         last_change = time.monotonic() - _BRISK_SECONDS
         while not stop.is_set():
-            step = _step_after(time.monotonic() - last_change)
+            step = _poll_interval_ms(time.monotonic() - last_change)
             for has_changed in self._poll_events(folders, step, stop):
                 if has_changed:
                     last_change = time.monotonic()
-                if _step_after(time.monotonic() - last_change) != step:
+                if _poll_interval_ms(time.monotonic() - last_change) != step:
                     break
 
     def _poll_events(self, folders: list[str], step: int, stop: threading.Event) -> Iterator[bool]:
-        """Passes changes on, and yields now and then whether there were any."""
+        """Passes changed paths to the callback, and yields now and then whether there were any."""
         from watchfiles import watch  # slow to import, so it waits for the first frame
 
         wanted = set(folders)
@@ -91,7 +91,7 @@ class FileWatcher:
             yield bool(paths)
 
 
-def _step_after(quiet_seconds: float) -> int:
+def _poll_interval_ms(quiet_seconds: float) -> int:
     if quiet_seconds < _BRISK_SECONDS:
         return _BRISK_STEP_MS
     return _CALM_STEP_MS if quiet_seconds < _CALM_SECONDS else _IDLE_STEP_MS

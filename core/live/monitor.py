@@ -66,13 +66,13 @@ class Monitor:
 
     @property
     def folders(self) -> list[str]:
-        """Where a change would matter. None of them needs watching recursively."""
+        """The folders to watch for changes. None of them needs watching recursively."""
         paths = [path for source in self.catalog.sources for path in source.watch_paths("")] + [marks_folder()]
         paths += [account.folder for account in self._accounts.values()]
         return sorted({*paths, *(path for each in self._watched.values() for path in each.source.watch_paths(each.id))})
 
     def follow(self, session: str) -> None:
-        """The user's own pick, which is kept even when it has ended."""
+        """Switches to a session that the user has picked, and stays with it even when it has ended."""
         self._follower = SessionFollower(self.catalog, Target(session=session))
         self.catalog.list_sessions()
         self._next_survey_at = 0
@@ -88,7 +88,7 @@ class Monitor:
             self.cache.forget_deleted(self._reader.streams.values(), self.catalog.sources)
 
     def read_all(self, progress: Progress | None = None) -> Snapshot:
-        """Everything at once, for a command that prints and leaves."""
+        """Reads everything at once and returns a complete snapshot, for a command that prints and leaves."""
         self.catalog.read_clients()
         if not self._follower.sessions:
             self._follower.survey(self.clock())
@@ -103,9 +103,9 @@ class Monitor:
         return snapshot
 
     def step(self, hints: Set[str] = frozenset(), tick: bool = True) -> Snapshot:
-        """`hints` are paths that may have changed. A tick also looks for changes that sent no hint.
+        """Reads what is new and returns the snapshot, which is the same object as before if nothing has changed.
 
-        While there is no news it returns the very snapshot that it returned before.
+        `hints` are paths that may have changed. A tick also looks for changes that sent no hint.
         """
         if self._history.is_due(self.clock()):
             self._history.keep(self.catalog.outside, self.clock())
@@ -114,7 +114,7 @@ class Monitor:
         has_readings = tick and any(account.has_news for account in self._accounts.values())
         if tick:
             for watched in self._watched.values():
-                watched.earlier.notice_changes(self._reader.version, self.clock())
+                watched.earlier.reread_changed(self._reader.version, self.clock())
         if self._shown and stale is None and not self.has_backlog and not has_readings:
             return self._shown
         self._read(stale or set())
@@ -131,14 +131,14 @@ class Monitor:
         return self._shown
 
     def _stale_streams(self, hints: Set[str], tick: bool, look_is_due: bool) -> set[str] | None:
-        """The ids of the streams that may have changed. None if nothing at all has happened."""
+        """Returns the ids of the streams that may have changed, or None if nothing at all has happened."""
         stale = self._reader.streams.keys() & hints
         if not (tick or look_is_due or len(stale) < len(hints)):
             return stale or None
         sessions_before = set(self.catalog.clients)
         clients_changed, folders_changed = self.catalog.read_clients(), self._folder_changes.any_changed()
         # A file of many streams does not tell which has changed, so all of them are asked.
-        folders_changed = folders_changed or self._reader.any_behind(self._active_parts)
+        folders_changed = folders_changed or self._reader.any_outdated(self._active_parts)
         if not (look_is_due or clients_changed or folders_changed or self._stream_changes.any_changed()):
             return stale or None
         self._update_sessions(has_new_sessions=sessions_before != self.catalog.clients.keys())
@@ -180,7 +180,7 @@ class Monitor:
         readers, self._earlier_readers = self._earlier_readers, {}
         for watched in self._watched.values():
             if watched.earlier.has_backlog and not watched.streams:  # its transcript has gone
-                watched.earlier.begin_at("")
+                watched.earlier.set_predecessor("")
             if watched.earlier.has_backlog:
                 reader = readers.get(watched.id) or EarlierReader(watched, self._reader.store, self._new_watched)
                 watched.earlier.read_backlog(partial(reader.read, now=self.clock()), at_once)
@@ -188,7 +188,7 @@ class Monitor:
                     self._earlier_readers[watched.id] = reader
 
     def _list_streams(self) -> bool:
-        """Returns whether the sessions on show or their streams have changed."""
+        """Lists the streams of the sessions on show, and returns whether the sessions or streams have changed."""
         changed = list(self._watched) != self._follower.sessions
         if changed:
             self.save()
@@ -232,7 +232,7 @@ class Monitor:
         return meter
 
     def _snapshot(self, is_whole: bool) -> Snapshot:
-        """`is_whole` says that the sessions on show are read and drawn. Only then are other sessions read."""
+        """Builds the snapshot. Other sessions are read only if `is_whole`: those on show are read and drawn."""
         reader, ledger, clients, now = self._reader, self._reader.ledger, self.catalog.clients, self.clock()
         touched, target, views = ledger.take_touched(), self._follower.target, []
         # Other sessions are read only in part, so their exits may not have been seen.
@@ -276,6 +276,7 @@ def read_once(
     progress: Progress | None = None,
     reads_other_sessions: bool = True,
 ) -> Snapshot:
+    """Returns one complete snapshot. Raises UserError, with advice, if there is no such session."""
     snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=reads_other_sessions).read_all(progress)
     store.save()
     if not snapshot.sessions and not target.every_live:

@@ -39,7 +39,7 @@ class SessionFigures(NamedTuple):
 
 
 class Overview:
-    """Lists at once. A session is looked into only when its caption is asked for."""
+    """The list of all sessions. It is quick to make, as a session is read only when its caption is asked for."""
 
     def __init__(self, sources: Sources, now: int) -> None:
         self._catalog = catalog = Catalog(sources)
@@ -68,7 +68,7 @@ class Overview:
 
 
 class FigureReader:
-    """Reads sessions as `show` does. Only live ones stay in memory, to be read on from where they were."""
+    """Reads the figures of sessions for the list. Live ones stay in memory, to be read on from where they were."""
 
     def __init__(self, sources: Sources, settings: Settings, cache: Cache | None, clock: Callable[[], int]) -> None:
         self._settings, self._cache, self._clock = settings, cache, clock

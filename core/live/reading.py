@@ -15,7 +15,7 @@ _FIRST_CANDIDATES = 40
 _FIRST_BATCH_BYTES = 8 << 20
 _BATCH_BYTES = 32 << 20
 _RESTING_STREAMS_AT_A_TIME = 30
-_PAUSE = 3 * SECOND
+_BETWEEN_WRITES = 3 * SECOND
 _LOCK_WAIT_SECONDS = 1.0
 
 
@@ -44,26 +44,26 @@ class LedgerReader:
 
     def refresh(self, stream_ids: Iterable[str]) -> None:
         streams = [self.streams[name] for name in stream_ids if name in self.streams and name not in self.backlog]
-        self._enter(self.store.refresh(streams))
+        self._add_to_ledger(self.store.refresh(streams))
 
-    def any_behind(self, stream_ids: Iterable[str]) -> bool:
+    def any_outdated(self, stream_ids: Iterable[str]) -> bool:
         logs = self.store.logs
         streams = (self.streams[name] for name in stream_ids if name in self.streams)
         return any(stream.id not in logs or logs[stream.id].version != self.version(stream) for stream in streams)
 
     def next_in_rotation(self) -> list[str]:
-        """A few streams in turn, so that even without file events a change to any is seen in the end."""
+        """Returns the next few streams to check, so that a change is seen in the end even without file events."""
         if not self._rotation:
             self._rotation.extend(self.streams)
         return [self._rotation.popleft() for _ in range(min(len(self._rotation), _RESTING_STREAMS_AT_A_TIME))]
 
     def read_backlog(self, at_once: bool, progress: Progress | None = None) -> None:
-        """One batch: first the agents that may still be running, then controllers, then the rest, newest first."""
+        """Reads all unread streams, or one batch: running agents first, then controllers, then the rest."""
         batch = list(self.backlog.values()) if at_once else self._next_batch()
         for stream in batch:
             del self.backlog[stream.id]
         self.store.refresh(batch, progress)
-        self._enter(batch)
+        self._add_to_ledger(batch)
 
     def _next_batch(self) -> list[Stream]:
         described = [stream for stream in self.backlog.values() if stream.kind == "facts"]
@@ -90,13 +90,13 @@ class LedgerReader:
             return Version()
 
     def _finished(self, agents: set[str], described: list[Stream]) -> set[str]:
-        """The agents whose descriptions say that they have finished."""
+        """Returns which of these agents have a description file that says they have finished."""
         logs = self.store.logs
         self.store.refresh(stream for stream in described if stream.agent in agents and stream.id not in logs)
         facts = {stream.agent: logs[stream.id].facts.get(OWN) for stream in described if stream.id in logs}
         return {agent for agent, known in facts.items() if known and known.finished}
 
-    def _enter(self, streams: list[Stream]) -> None:
+    def _add_to_ledger(self, streams: list[Stream]) -> None:
         entered, logs = self.ledger.logs, self.store.logs
         if any(stream in entered and entered[stream] is not logs.get(stream.id) for stream in streams):
             self._start_over()
@@ -104,16 +104,17 @@ class LedgerReader:
             self.ledger.enter({stream: logs[stream.id] for stream in streams if stream.id in logs})
 
     def _start_over(self) -> None:
-        """A stream was replaced or has gone. That is rare, and logs in memory make a new ledger cheap."""
+        """Rebuilds the ledger from the logs in memory, after a stream was replaced or has gone."""
         self.ledger = Ledger()
-        self._enter([stream for name, stream in self.streams.items() if name not in self.backlog])
+        self._add_to_ledger([stream for name, stream in self.streams.items() if name not in self.backlog])
 
 
 class HistoryWriter:
+    """Stores calls in the history soon after they are seen, for a client that can delete them."""
+
     def __init__(self, reader: LedgerReader, keeps_history: bool) -> None:
-        """A run with no cache, such as the demo or a log on standard input, keeps no history either."""
         self._reader, self._store = reader, reader.store
-        if keeps_history and self._store.cache:
+        if keeps_history and self._store.cache:  # a run with no cache, such as the demo, keeps no history either
             self._store.history = History(patience=_LOCK_WAIT_SECONDS)
         self._identity = ""
         self._kept_at = 0
@@ -124,10 +125,10 @@ class HistoryWriter:
         return {history.path: history.problems[0]} if history and history.problems else {}
 
     def is_due(self, now: int) -> bool:
-        return bool(self._store.unkept) and not self._reader.backlog and abs(now - self._kept_at) >= _PAUSE
+        return bool(self._store.unkept) and not self._reader.backlog and abs(now - self._kept_at) >= _BETWEEN_WRITES
 
     def keep(self, outside: Set[str], now: int) -> None:
-        """Sessions `outside` the client's folder never enter its history."""
+        """Stores the new calls in the history, apart from those of sessions `outside` the client's folder."""
         store, history = self._store, self._store.history
         if not store.unkept:
             return

@@ -70,7 +70,7 @@ class Runner:
                 self._stopping.wait(free_from - time.monotonic())
 
     def _collect(self, timeout: float) -> tuple[set[str], bool]:
-        """All hints so far, and whether the user has picked a session."""
+        """Waits for messages to the thread. Returns the changed paths, and whether the user has picked a session."""
         hints, picked = set[str](), False
         while True:
             try:

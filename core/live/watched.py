@@ -36,7 +36,7 @@ class WatchedSession:
         self._second_look_at: int | None = 0  # zero until it is planned, None once it is done
 
     def list_streams(self, ledger: Ledger) -> bool:
-        """Returns whether the list has changed."""
+        """Lists the session's streams again, and returns whether the list has changed."""
         # A fork's own total may go on from its original's, which then has to be read too.
         copies = (ledger.last_copy(part) for part in self._controller_parts(ledger) if part.stream_log.totals)
         originals = {session for _, session in filter(None, copies)}
@@ -44,14 +44,14 @@ class WatchedSession:
         return self.streams != before
 
     def find_predecessor(self, ledger: Ledger) -> None:
-        """Looks again at each call until the first turn, as both sides of a /clear may still be being written."""
+        """Finds the session whose /clear began this one. It retries until the first turn, as files may lag."""
         parts = self._controller_parts(ledger)
         if parts and not self._knows_predecessor:
             self._knows_predecessor = any(part.log.turn_count for part in parts)
-            self.earlier.begin_at(self._predecessor(ledger))
+            self.earlier.set_predecessor(self._predecessor(ledger))
 
     def recheck_earlier_once(self, ledger: Ledger, now: int) -> None:
-        """Reads the run again, once, in case the earlier sessions' files were still being copied in."""
+        """Reads the earlier sessions again after five minutes, in case their files were still being copied in."""
         if self._second_look_at == 0:
             self._second_look_at = now + _SECOND_LOOK_AFTER
         elif self._second_look_at is not None and now >= self._second_look_at:
@@ -59,7 +59,7 @@ class WatchedSession:
             self.earlier.read_again(self._predecessor(ledger))
 
     def _predecessor(self, ledger: Ledger) -> str:
-        """A fork has none: the /clear in its transcript is a copy."""
+        """Returns the session whose /clear began this one, or "". A fork has none: its /clear is a copy."""
         is_a_fork = any(map(ledger.last_copy, self._controller_parts(ledger)))
         return "" if is_a_fork else self.source.predecessor(self.id)
 
@@ -67,7 +67,7 @@ class WatchedSession:
         return ledger.parts.get(agent_key(self.id, CONTROLLER), ())
 
     def active_streams(self, ledger: Ledger) -> list[str]:
-        """The ids of the streams that are likely to change."""
+        """Returns the ids of the streams that are likely to change."""
         own = [stream for stream in ledger.streams.get(self.id, ()) if not stream.agent]
         for key in (agent_key(self.id, agent) for agent in self._active):
             own += [*(part.stream for part in ledger.parts.get(key, ())), *ledger.facts.get(key, ())]
@@ -111,7 +111,10 @@ def _relevant_limits(meter: Meter, session: SessionView) -> Meter:
 
 
 class EarlierReader:
-    """It has sources of its own, because a source remembers and checks the files of every session that it has seen."""
+    """Reads the figures of sessions that a /clear has ended.
+
+    It has sources of its own, because a source remembers and checks the files of every session that it has seen.
+    """
 
     def __init__(self, latest: WatchedSession, store: Store, watch: Callable[[str, Source], WatchedSession]) -> None:
         self._sources, self._cache, self._watch = Sources(store.sources.homes), store.cache, watch

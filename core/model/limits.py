@@ -19,7 +19,7 @@ _SEPARATELY_METERED = ("spark",)  # models whose calls count against no limit bu
 
 
 class Limit(NamedTuple):
-    """A window that has not reset yet."""
+    """The present state of one of a subscription's usage limits, whose window has not reset yet."""
 
     window: str
     used: float  # percent, as the client measured it
@@ -36,7 +36,7 @@ class Limit(NamedTuple):
 
 
 class LimitConsumer(NamedTuple):
-    """An agent of any session on this machine, and its estimated part in a window."""
+    """An agent of any session on this machine, and its estimated share of a limit in percentage points."""
 
     session: str
     agent: str
@@ -47,14 +47,14 @@ class LimitConsumer(NamedTuple):
 
 
 class PointsPerDollar(NamedTuple):
-    """What a dollar at API prices uses of a window."""
+    """How many percentage points of a limit are used by a dollar's worth of calls at API prices."""
 
     window: str
     points: float
 
 
 class Shares(NamedTuple):
-    """The percentage points of one window. The rises are measured, and how they are shared is estimated."""
+    """Who has used how many percentage points of one limit. The total is measured, and its division is estimated."""
 
     window: str
     by_agent: Mapping[AgentKey, float]
@@ -104,19 +104,19 @@ def _kind_of(window: str) -> _WindowKind:
 
 
 def window_id(length: int, model: str = "") -> str:
-    """`length` is a whole number of minutes."""
+    """Returns the id of a window, such as "five_hour". `length` is in milliseconds, and a whole number of minutes."""
     unit = next(unit for unit, size in _UNITS.items() if length % size == 0)
     plain = {5 * HOUR: FIVE_HOUR, 7 * DAY: SEVEN_DAY}.get(length, f"{length // _UNITS[unit]}_{unit}")
     return f"{plain}_{model}" if model else plain
 
 
 def window_name(window: str) -> str:
-    """Such as "5-hour limit" or "weekly Opus limit"."""
+    """Returns a window's name for sentences, such as "5-hour limit" or "weekly Opus limit"."""
     return " ".join(filter(None, (_kind_of(window).adjective, _model_in_words(window), "limit")))
 
 
 def short_name(window: str) -> str:
-    """Such as "5h" or "Opus week"."""
+    """Returns a window's name for narrow places, such as "5h" or "Opus week"."""
     return f"{_model_in_words(window)} {_kind_of(window).short}".lstrip()
 
 
@@ -125,22 +125,22 @@ def _model_in_words(window: str) -> str:
 
 
 def model_of(window: str) -> str:
-    """Such as "opus", for a limit on one model. Otherwise empty."""
+    """Returns the model that a window is limited to, such as "opus", or "" if it has none."""
     return _kind_of(window).model
 
 
 def window_length(window: str) -> int:
-    """A week is assumed where the id does not tell."""
+    """Returns a window's length in milliseconds. A week is assumed where the id does not tell."""
     return _kind_of(window).length or 7 * DAY
 
 
 def is_account_wide(window: str) -> bool:
-    """False for a limit on one model, and for a window that is not understood."""
+    """Whether a window covers the whole account, and not just one model. False if its id is not understood."""
     return bool(_kind_of(window).length) and not model_of(window)
 
 
 def separate_meter(model: str) -> str:
-    """Such as "spark", for a model that uses none of the account's windows. Otherwise empty."""
+    """Returns the name of a model's own limit, such as "spark", if it uses none of the account's. Otherwise ""."""
     return next((name for name in _SEPARATELY_METERED if name in model.lower()), "")
 
 
@@ -152,12 +152,12 @@ def counts_against(window: str, model: str) -> bool:
 
 
 def points(share: float) -> str:
-    """An estimated share of a window."""
+    """Formats an estimated share of a limit, such as "≈4%"."""
     if share < 0.95:
         return "<0.1%" if share < 0.05 else f"≈{share:.1f}%"
     return f"≈{share:.0f}%"
 
 
 def in_points(cost: float | None, rate: PointsPerDollar | None) -> str:
-    """Empty where the price or the rate is not known."""
+    """Words a cost as a share of a limit, such as "≈2% of the 5-hour limit". Empty if the cost or rate is unknown."""
     return f"{points(cost * rate.points)} of the {window_name(rate.window)}" if cost and rate else ""

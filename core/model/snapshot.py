@@ -46,7 +46,7 @@ class ToolCall(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Streak(Struct, frozen=True, array_like=True, gc=False):
-    """One call, made again and again."""
+    """One tool call that an agent has made several times."""
 
     call: ToolCall  # the latest
     count: int
@@ -77,7 +77,7 @@ class Alert(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, int]:
-        """Sorts the most pressing first."""
+        """A sort key that puts the most pressing alert first."""
         return _NEEDS_THE_USER.index(self.rule) if self.needs_the_user else len(_NEEDS_THE_USER), -URGENCY[self.level]
 
     @property
@@ -97,17 +97,17 @@ class Row(Struct, frozen=True, gc=False):
     is_fork: bool
     state: State
     doing: str
-    waits_for: int  # agents
-    silence_explained: bool
+    waits_for: int  # how many of its own agents it is waiting on
+    silence_explained: bool  # it waits for a command, a child or a prompt, so silence is no stall
     is_thinking: bool  # it is running, with no tool call pending
     need: Need
     need_is_guessed: bool  # the client's prompt could be another agent's
     asked_at: int  # when it began to wait for the user, if it does
     failure: str  # why its run ended, if an error, a limit or the guard ended it
-    limit: Reading | None  # the one that refused its last request
+    limit: Reading | None  # the limit that refused its last request
     started: int
     run_began: int  # when it was last resumed
-    since: int
+    since: int  # when it was last active
     turns: Calls
     side: Calls  # its spend beside the turns
     context: int
@@ -121,11 +121,11 @@ class Row(Struct, frozen=True, gc=False):
     edits: tuple[tuple[str, int], ...]  # each file that it edited and how often, the latest last
     repeat: Streak | None  # the same call, with no edit between
     failing: Streak | None  # the same call failing in the same way, whatever was edited
-    last_words: str  # how they begin, if no tool call has followed them
+    last_words: str  # the start of its last reply, if no tool call has followed
     last_reply: Locator | None  # the final report of an agent that has ended
     to_dos: tuple[ToDo, ...]
     streams: tuple[tuple[Stream, str], ...]  # each with the agent's name in it; none if its transcript is missing
-    copied_turns: int  # those at the start of its streams that are another's
+    copied_turns: int  # turns at the start of its streams that were copied from another agent
     prompt: Locator | None
     task: Task | None
     guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
@@ -142,18 +142,18 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def ignored_for(self) -> int:
-        """Its turns since it was first asked to wrap up, once they are more than wrapping up takes."""
+        """The agent's turns since a wrap-up note, or 0 while they are no more than wrapping up takes."""
         asked = (act.turn for act in self.guard if act.event.kind == "note" and act.event.time >= self.run_began)
         turns = len(self.turns) - next(asked, len(self.turns))
         return turns if turns > _WRAPPING_UP_TAKES else 0
 
     def guarded(self, kind: GuardKind) -> int:
-        """How often."""
+        """Counts how often the guard has sent the agent this kind of message."""
         return sum(act.event.kind == kind for act in self.guard)
 
     @property
     def counts_as_typical(self) -> bool:
-        """Whether it counts towards what is typical of the session's agents."""
+        """Whether the agent counts towards the median of the session's agents: it has finished a real task."""
         return self.state == "done" and self.role != "helper" and bool(self.turns.rows)
 
     @property
@@ -170,7 +170,7 @@ class RestartArithmetic(NamedTuple):
     fresh_start: int
     restart_cost: float  # in dollars; for an unpriced model, in tokens of plain input
     read_rate: float  # for one token of the present context
-    fresh_read_rate: float  # less, where a large context is dearer
+    fresh_read_rate: float  # for one token after a restart; lower where a large context is dearer
     priced: bool
 
     @property
@@ -186,7 +186,7 @@ class RestartArithmetic(NamedTuple):
         return round(self.restart_cost / self.extra_per_turn, 6) if self.extra_per_turn > 0 else None
 
     def context_that_pays_back(self, turns: int) -> int:
-        """The least from which a restart pays for itself within so many turns."""
+        """Returns the smallest context at which a restart pays for itself within so many turns."""
         return round((self.restart_cost / turns + self.fresh_start * self.fresh_read_rate) / self.read_rate)
 
 
@@ -220,14 +220,14 @@ class PlanStatus(NamedTuple):
 
 
 class HeadlessResult(NamedTuple):
-    """A result in a headless log."""
+    """A final answer in the log of a headless run."""
 
     text: Locator
     failed: bool
 
 
 class Run(NamedTuple):
-    """The sessions that /clear has joined."""
+    """A chain of sessions, each begun by a /clear in the one before, with their joint figures."""
 
     sessions: tuple[str, ...]  # oldest first; the last is the one on show
     totals: Totals
@@ -265,7 +265,7 @@ class SessionView(NamedTuple):
 
     @property
     def points(self) -> float | None:
-        """Its estimated part in the account's shortest window. None without a reading, as is the next."""
+        """The session's estimated share of the account's shortest limit, in percentage points, if known."""
         return self.meter.shares.by_session.get(self.id, 0) if self.meter.shares else None
 
     def points_of(self, agent: str) -> float | None:
@@ -303,12 +303,12 @@ class Snapshot(NamedTuple):
 
 
 def pressing_first(row: Row) -> tuple[tuple[int, int], bool, int]:
-    """A sort key for rows that have an alert."""
+    """A sort key that puts the row with the most pressing alert first. The row must have an alert."""
     return row.alerts[0].rank, not row.alerts[0].interrupts, -row.totals.tokens
 
 
 def describe_limit(refusal: Reading, now: int = 0) -> str:
-    """Such as "5-hour limit, resets 14:00", or "5-hour limit, reset 14:00" if `now` is past that time."""
+    """Names the limit behind a refusal: "5-hour limit, resets 14:00", or "reset 14:00" once `now` is past that."""
     name = window_name(refusal.window)
     if not refusal.resets:
         return name

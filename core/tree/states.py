@@ -36,7 +36,7 @@ class Status(NamedTuple):
 
 
 def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now: int) -> dict[str, Status]:
-    """Subagents that are known to have ended may be left out."""
+    """Returns the status of the controller and each subagent, by id. Ended subagents need not be passed."""
     found = {agent.id: _subagent_status(agent, presence, now) for agent in subagents}
     working = [agent for agent in subagents if found[agent.id].state in AT_WORK]
     children = Counter(agent.parent for agent in working)
@@ -80,7 +80,7 @@ def _ancestors(agent: Agent) -> Iterator[Agent]:
 
 
 def _current_report(agent: Agent) -> ReportedEnding | None:
-    """The report of its ending, unless it has woken since."""
+    """Returns what the agent's parent was told of its ending, or None if the agent has woken since."""
     return None if agent.report and 0 < agent.report.time < agent.log.woke else agent.report
 
 

@@ -15,12 +15,12 @@ _PID_NAMESPACE = "/proc/self/ns/pid"
 
 
 def calling_session() -> str:
-    """Empty outside Claude Code. A shell may also have inherited the id of a session that has since ended."""
+    """Returns the id of the Claude Code session that started this process, or "". The session may have ended."""
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
 def calling_client(request: Request) -> str:
-    """An id for the calling process, which stays the same across /clear. Containers can have equal process ids."""
+    """Returns an id for the calling process that stays the same across /clear, and differs between containers."""
     import platform  # slow to import, and the status line has no use for it
 
     project = os.path.dirname(request.transcript)
@@ -42,7 +42,7 @@ def sources_of(request: Request) -> Sources:
 
 
 def sessions_with(request: Request, agent: str) -> list[str]:
-    """The project's sessions that hold a transcript of the agent, newest first. A /clear can split it over several."""
+    """Lists the project's sessions that hold a transcript of the agent, newest first. A /clear can split one."""
     folders = Lister().entries(os.path.dirname(request.transcript)) if is_unique_agent_id(agent) else []
     modified = {folder.name: version_of(agent_path(folder.path, agent)).modified for folder in folders}
     return sorted((session for session in modified if modified[session]), key=modified.__getitem__, reverse=True)

@@ -51,7 +51,7 @@ def _start(command: str) -> subprocess.Popen[bytes] | None:
 
 
 def _output_of(process: subprocess.Popen[bytes], status_json: bytes) -> bytes:
-    """What it prints in time. If it is late, or the client cancels us, it is ended with all that it started."""
+    """Returns what the user's status line prints in time. If it is late or cancelled, it and its children are ended."""
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         return process.communicate(status_json, _THEIR_SECONDS)[0]
@@ -75,7 +75,7 @@ def _end_with_children(process: subprocess.Popen[bytes]) -> None:
 
 
 def _add_our_line(lines: list[str], status_json: bytes, record_only: bool) -> None:
-    """Runs on its own thread, so that an exception, even from these imports, cannot hide the user's line."""
+    """Appends our status line to `lines`. It runs on its own thread, so that no exception hides the user's line."""
     import_msgspec()
     from tokwatch.tui.claude.statusline import respond
 

@@ -18,14 +18,14 @@ def run(words: list[str]) -> int:
 
             sys.stdout.write(answer(content, words))
             sys.stdout.flush()
-        sweep_for_client("claude", _field(content, b"transcript_path"), is_leaving=b'"SessionEnd"' in content)
+        sweep_for_client("claude", _json_field(content, b"transcript_path"), is_leaving=b'"SessionEnd"' in content)
     except BaseException:
         pass
     return 0
 
 
 def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
-    """Most calls leave here, before anything slow is imported, a JSON parser included. In doubt it is False."""
+    """Whether the hook can leave at once, before importing anything slow, even a JSON parser. In doubt it is False."""
     if b'"hook_event_name"' not in content:
         return True
     if b'"SessionStart"' in content or b'"SessionEnd"' in content:
@@ -45,7 +45,7 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
 
 
 def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
-    """Whether a request to the caller may be waiting, or news of an agent that it started, or a note to remove."""
+    """Whether there may be a request to the caller, news of an agent that it started, or an old hand-over to delete."""
     names = os.listdir(setup.marks_folder) if os.path.exists(setup.marks_folder) else []
     notes = (os.path.join(setup.marks_folder, name) for name in names if name.endswith(".armed"))
     if any(time.time() - os.path.getmtime(note) > NOTE_KEPT_FOR_SECONDS for note in notes):
@@ -55,7 +55,9 @@ def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
 
 
 def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
-    agent, session, transcript = (_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path"))
+    agent, session, transcript = (
+        _json_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path")
+    )
     quiet = shortcuts.quiet_until(agent, session, transcript, setup)
     if quiet is None:
         return False
@@ -64,7 +66,7 @@ def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> b
     return added.count(b'"assistant"') - added.count(b'"role":"assistant"') < quiet.turns
 
 
-def _field(content: bytes, name: bytes) -> str:
-    """Raises ValueError if a tool's input has a field of the same name."""
+def _json_field(content: bytes, name: bytes) -> str:
+    """Returns a string field of raw JSON, unparsed. Raises ValueError unless the name occurs exactly once."""
     _, after = content.split(b'"%b"' % name)
     return after.split(b'"', 2)[1].decode().replace("\\\\", "\\")

@@ -31,7 +31,7 @@ _ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rat
 
 def answer(content: bytes, words: list[str]) -> str:
     settings_path = settings_file()
-    as_written = read_if_exists(settings_path)  # first, so that an edit in between voids the terms
+    as_written = read_if_exists(settings_path)  # first, so that an edit in between voids the shortcut
     request = hooks.parse_request(content)
     settings, mistake = load_for_hook(words)
     if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
@@ -42,14 +42,14 @@ def answer(content: bytes, words: list[str]) -> str:
         with suppress(OSError):
             shortcuts.keep_setup(setup)
     marks.forget_old()
-    document = _document(request, _decision(request, settings, shortcuts, setup), settings) or {}
+    document = _answer_document(request, _decision(request, settings, shortcuts, setup), settings) or {}
     if mistake and _should_report_mistake(request, mistake):
         document["systemMessage"] = clean(f"tokwatch: {mistake}. Mend that; the guard's other limits still hold.", 2000)
     return msgspec.json.encode(document).decode() + "\n" if document else ""
 
 
 def _should_report_mistake(request: Request, mistake: str) -> bool:
-    """True once for a session's controller and once for its subagents, whose messages the user may not see."""
+    """Whether a mistake in the settings is still to be shown: once to a session's controller, once to its subagents."""
     step = f"told-{'agent' if request.agent else 'controller'}-{crc32(ascii(mistake).encode()):08x}"
     with suppress(OSError):
         return request.event != hooks.SESSION_ENDS and marks.make(request.session, step)
@@ -82,6 +82,7 @@ def _decision_at_a_tool(
     pause = find_pause(sources.first, settings, wall_clock(), request.session)
     decision = None
     if request.agent:
+        # Before deciding, so that a turn that is logged meanwhile counts twice, rather than not at all.
         stamp, bookmarks = _bookmarks(request, sources.first)
         decision, quiet_turns = decide(asking, sources.first, settings, store, pause)
         with suppress(OSError):
@@ -99,7 +100,7 @@ def _tool_request(request: Request, source: Source) -> ToolRequest:
 
 
 def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
-    """Bookmarks for the clearance. A turn that is logged after this counts twice, rather than not at all."""
+    """Returns the session's stamp and the ends of the agent's transcripts, for the next run's shortcut."""
     with suppress(OSError):
         stamp = session_stamp(request.session, request.transcript)
         own = [stream for stream in source.streams(request.session) if stream.agent == request.agent]
@@ -109,7 +110,7 @@ def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
     return "", []
 
 
-def _document(request: Request, decision: Decision | None, settings: Settings) -> dict[str, Any] | None:
+def _answer_document(request: Request, decision: Decision | None, settings: Settings) -> dict[str, Any] | None:
     if decision and decision.kind == "stop":
         return hooks.stop_answer(request.event, decision.words)
     if decision and decision.kind != "note":
@@ -121,7 +122,7 @@ def _document(request: Request, decision: Decision | None, settings: Settings) -
 
 
 def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
-    """A subagent hears of its own agents. The controller also hears of those whose parent has ended untold."""
+    """Returns notes on the caller's stopped agents. The controller also hears of those whose parent has ended."""
     stops = [stop for stop in requests.waiting_news(request.session) if request.agent in ("", stop.parent)]
     notes = []
     for stop in stops:
@@ -144,7 +145,7 @@ def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
 
 
 def _view_with_agent(request: Request, agent: str, settings: Settings) -> SessionView | None:
-    """The caller's session, or an earlier one that has the agent."""
+    """Reads the session that has a row for the agent: the caller's, or an earlier one."""
     from tokwatch.core.live.monitor import read_session  # slow to import, and seldom needed
 
     sources = sources_of(request)
