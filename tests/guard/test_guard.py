@@ -25,7 +25,7 @@ def decision_for(world, agent):
         sources.first,
         Settings(),
         Store(sources),
-    ).decision
+    )[0]
 
 
 def test_a_run_of_the_real_client(world, cli):
