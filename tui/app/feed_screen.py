@@ -5,24 +5,15 @@ from collections.abc import Sequence
 from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
 from tokwatch.core.model.profile import Origin
 from tokwatch.core.model.snapshot import Row, SessionView
-from tokwatch.core.model.streams import Locator, is_unique_agent_id
+from tokwatch.core.model.streams import is_unique_agent_id
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Act, Host
 from tokwatch.tui.app.keys import Keys, bindings, closing_bindings, ending_keys
 from tokwatch.tui.app.pager import READING, Page, Pager
-from tokwatch.tui.text.kit.long_text import Lines, folded, inert, joined
+from tokwatch.tui.text.kit.long_text import Lines, folded, joined
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, plain, wrap
 from tokwatch.tui.text.monitor.pane import context_added
-from tokwatch.tui.text.pages.agent import (
-    Section,
-    call_facts,
-    call_sections,
-    feed_head,
-    info_page,
-    item_line,
-    section_lines,
-    section_text,
-)
+from tokwatch.tui.text.pages.agent import Section, feed_head, info_page, item_line, item_page, section_text
 
 _REPORT_LINES = 10
 _COPIED_WIDTH = 160
@@ -146,16 +137,8 @@ class ItemScreen(AgentScreen):
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
         items = self._reader.read(row).items
         self._item = item = next((each for each in items if each.key == self._item.key), self._item)
-        head = wrap(row.name, width, "dim")
-        if call := item.call:
-            given = self._reader.text(Locator(item.stream, item.at, call.start.id))
-            sections = call_sections(call, given, self._reader.text(item.result) if item.result else "")
-            head += call_facts(call, _context_added(row, items).get(item.key), width)
-            return Page(section_lines(head, sections, width), text=lambda: section_text(sections))
-        words = item.name if item.guarded else self._reader.text(Locator(item.stream, item.at))
-        title = "From tokwatch" if item.guarded else item.kind.capitalize()
-        section = Section(title, words) if words else Section(title, "No text.", "dim")
-        return Page(section_lines(head, [section], width), text=lambda: inert(words))
+        lines, text = item_page(row, item, _context_added(row, items).get(item.key), self._reader, width)
+        return Page(lines, text=text)
 
 
 class InfoScreen(AgentScreen):

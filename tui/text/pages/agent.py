@@ -1,7 +1,7 @@
 """The pages about one agent: its feed, one item of the feed in full, and its info."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import orjson
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import EXPIRED, FORECAST_TURNS, UNEXPLAINED, forecast
-from tokwatch.core.detail.feed import Feed, FeedItem, cause_of
+from tokwatch.core.detail.feed import Feed, FeedItem, FeedReader, cause_of
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
 from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, ToolCall
+from tokwatch.core.model.streams import Locator
 from tokwatch.core.sources.commands import describe
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural
 from tokwatch.tui.text.kit.long_text import folded, inert, joined
@@ -177,14 +178,26 @@ class Section(NamedTuple):
     style: str = ""
 
 
-def call_sections(call: ToolCall, given: str, result: str) -> list[Section]:
-    sections = _input_sections(given)
-    if not call.end:
-        return [*sections, Section("Result", "None yet.", "dim")]
-    return [*sections, Section("Result", result) if result.strip() else Section("Result", "No text.", "dim")]
+def item_page(
+    row: Row, item: FeedItem, added: int | None, reader: FeedReader, width: int
+) -> tuple[Sequence[Line], Callable[[], str]]:
+    """Reads one item of the feed in full. Returns its lines, and a function that gives it as text to copy."""
+    head = wrap(row.name, width, "dim")
+    if call := item.call:
+        sections = _input_sections(reader.text(Locator(item.stream, item.at, call.start.id)))
+        result = reader.text(item.result) if call.end and item.result else ""
+        sections.append(_section("Result", result) if call.end else Section("Result", "None yet.", "dim"))
+        return _section_lines(head + _call_facts(call, added, width), sections, width), lambda: section_text(sections)
+    words = item.name if item.guarded else reader.text(Locator(item.stream, item.at))
+    title = "From tokwatch" if item.guarded else item.kind.capitalize()
+    return _section_lines(head, [_section(title, words)], width), lambda: inert(words)
 
 
-def call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
+def _section(title: str, text: str) -> Section:
+    return Section(title, text) if text.strip() else Section(title, "No text.", "dim")
+
+
+def _call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
     facts = [(call.start.name, "bold"), (call.outcome, _OUTCOME_STYLES[call.outcome]), (f"turn {call.turn}", "")]
     if call.end and 0 < call.start.time <= call.end.time:
         took = call.end.time - call.start.time
@@ -194,7 +207,7 @@ def call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
     return fact_lines(facts, width)
 
 
-def section_lines(head: list[Line], sections: list[Section], width: int) -> Sequence[Line]:
+def _section_lines(head: list[Line], sections: list[Section], width: int) -> Sequence[Line]:
     parts: list[Sequence[Line]] = [head]
     for section in sections:
         parts += [[BLANK, heading(section.title, width)], folded(section.text, width, section.style)]
