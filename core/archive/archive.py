@@ -17,11 +17,11 @@ from tokwatch.core.model.clients import Traits
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
+from tokwatch.core.model.streams import by_file
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode
 from tokwatch.core.store.history.file import History, home_key
-from tokwatch.core.store.parts import by_file
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import DAY

@@ -9,7 +9,7 @@ from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.codec import storable
-from tokwatch.core.store.store import events_with_sizes
+from tokwatch.core.store.store import read_whole
 
 Answer = TypeVar("Answer")
 
@@ -25,7 +25,7 @@ class EventReader:
         if stream in self._already_read:
             return self._already_read[stream]
         with suppress(OSError):  # it has gone since its calls were read
-            return events_with_sizes(self._sources.of(stream), stream)
+            return read_whole(self._sources.of(stream), stream, "sizes").events
         return []
 
 

@@ -22,7 +22,7 @@ CHARACTERS_PER_TOKEN = 4
 
 
 class FeedItem(Struct, frozen=True, gc=False):
-    """Something that came into the context."""
+    """One line of an agent's feed, such as a tool call, a prompt or a reply."""
 
     turn: int  # the turn that it followed, counted from 1
     kind: Literal["tool", "prompt", "report", "skill", "reply", "guard"]
@@ -36,7 +36,7 @@ class FeedItem(Struct, frozen=True, gc=False):
 
     @property
     def key(self) -> tuple[str, int, str]:
-        """Stays the same while the feed grows."""
+        """An identity for the item, which stays the same while the feed grows."""
         return self.stream.id, self.at, self.call.start.id if self.call else self.kind
 
 
@@ -46,7 +46,7 @@ class Feed(NamedTuple):
 
 
 class FeedReader:
-    """Reads on from where it stopped. Any thread may call it; making one opens nothing."""
+    """Reads agents' feeds, each time from where it stopped. Any thread may call it; making one opens nothing."""
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self._homes = list(homes)

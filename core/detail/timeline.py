@@ -34,7 +34,7 @@ _LONGEST_PAUSE_AT_WORK = MINUTE
 
 
 class PastAlertReader:
-    """Reads an agent's transcript again only when the agent has done something. For one thread at a time."""
+    """Finds the alerts that an agent had earlier, by replaying its transcript. For one thread at a time."""
 
     def __init__(self, homes: list[Home], limits: Thresholds) -> None:
         self._homes, self._limits = homes, limits
@@ -46,14 +46,14 @@ class PastAlertReader:
         known_for, found = self._found.get(row.id, (None, []))
         if basis != known_for and self._may_have_any(row):
             reader = self._readers.pop(row.id, None) or FeedReader(self._homes)
-            found = _replay((event for _, event in reader.events_of(row)), row.copied_turns, self._limits)
+            found = _find_past_alerts((event for _, event in reader.events_of(row)), row.copied_turns, self._limits)
             self._found[row.id] = basis, found
             if not row.ended:
                 self._readers[row.id] = reader
         return found
 
     def _may_have_any(self, row: Row) -> bool:
-        """A short agent's row has all of its calls, which may show that there is nothing to read for."""
+        """Whether the agent may have had an alert. A short agent's row has all its calls, and can rule that out."""
         if len(row.recent) == RECENT_CALLS or any(call.start.kind == "question" for call in row.recent):
             return True
         repeats = max(Counter(call.start.signature for call in row.recent).values(), default=0)
@@ -61,9 +61,9 @@ class PastAlertReader:
         return 0 < self._limits.stuck <= failures or 0 < self._limits.loop <= repeats
 
 
-def _replay(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> list[PastAlert]:
+def _find_past_alerts(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> list[PastAlert]:
     log, found = AgentLog(), []
-    stuck, loops = _Streaks("stuck", limits.stuck), _Streaks("loop", limits.loop)
+    stuck, loops = _StreakAlerts("stuck", limits.stuck), _StreakAlerts("loop", limits.loop)
     for event in events:
         call = log.take(event)
         if log.activity is None or log.turn_count <= copied_turns:
@@ -77,7 +77,7 @@ def _replay(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> l
     return [*found, *stuck.found, *loops.found]
 
 
-class _Streaks:
+class _StreakAlerts:
     """Makes one alert of each streak that reaches the threshold."""
 
     def __init__(self, rule: str, threshold: int) -> None:
@@ -99,7 +99,7 @@ class _Streaks:
 
 
 class Moment(NamedTuple):
-    """A line of the log."""
+    """One line of the timeline's log: something that happened to an agent."""
 
     time: int
     kind: Kind
@@ -121,10 +121,10 @@ class Cell(NamedTuple):
 
 
 class Axis:
-    """Cells of equal length, but for the longest idle times, which take one cell each."""
+    """A time axis of equal cells, on which each of the longest idle times is squeezed into one cell."""
 
     def __init__(self, times: Sequence[int], most_cells: int) -> None:
-        """`times` are in order, and there is at least one."""
+        """Lays out cells that cover `times`, which must be in order and not empty."""
         busy = times[-1] - times[0]
         gaps = [Cell(start, stop, True) for start, stop in pairwise(times) if stop - start >= _SHORTEST_BREAK]
         breaks: list[Cell] = []
@@ -157,7 +157,7 @@ class Axis:
 
 
 class Spending:
-    """The tokens of the session's turns in the minute up to each of them."""
+    """A session's rate of spending over time, in tokens a minute."""
 
     def __init__(self, turns: Calls) -> None:
         timed = sorted(pair for pair in zip(turns.column(TIME), _tokens_of_each(turns), strict=True) if pair[0])
@@ -169,7 +169,7 @@ class Spending:
         self.peak_time = self.times[self._rates.index(self.peak)] if timed else 0
 
     def rate(self, cell: Cell) -> int:
-        """The tokens of the cell's busiest minute."""
+        """Returns the tokens of the cell's busiest minute."""
         first, stop = bisect_left(self.times, cell.start), bisect_left(self.times, cell.stop)
         carried = self._so_far[first] - self._so_far[bisect_right(self.times, cell.start - MINUTE)]
         return 0 if cell.is_break else max([carried, *self._rates[first:stop]])
@@ -184,7 +184,7 @@ class Timeline:
         prices: Prices,
         past: Mapping[str, Sequence[PastAlert]],
     ) -> None:
-        """`past` has each agent's earlier alerts."""
+        """Builds a session's timeline. `past` has each agent's earlier alerts."""
         self.session, self._now, self._limits, self._prices, self._past = session, now, limits, prices, past
         self.rows = [session.rows[agent] for agent in session.order]
         self._turns = joined(row.turns.made_in(session.id) for row in self.rows)
@@ -199,7 +199,7 @@ class Timeline:
         self.times = sorted(filter(None, [*self.spending.times, *earlier, *edges, *(each.time for each in moments)]))
 
     def life(self, row: Row) -> tuple[int, int]:
-        """When the agent began and ended. Zeros if neither is known."""
+        """Returns when the agent began and ended, or zeros if neither is known."""
         known = [row.since, 0 if row.copied_turns else row.started]  # a fork's start is that of what it copied
         if row.turns.rows:
             known += [row.turns.value(0, TIME), row.turns.value(-1, TIME)]
@@ -209,7 +209,7 @@ class Timeline:
         return min(known, default=0), max(known, default=0)
 
     def worked(self, row: Row, axis: Axis) -> set[int]:
-        """The columns in which it took turns, or paused only briefly between two."""
+        """Returns the columns in which the agent took turns, or paused only briefly between two."""
         began, ended = self.life(row)
         times = sorted(filter(None, [began, *row.turns.column(TIME), ended if row.ended else row.since]))
         if times and row.state == "running" and ended - times[-1] <= _LONGEST_PAUSE_AT_WORK:
@@ -273,7 +273,7 @@ class Timeline:
         return self.life(row)[1] if row.ended else row.since
 
     def _thresholds_passed(self, row: Row) -> Iterator[Moment]:
-        """These stay in the log when the alert has gone, as it does after a compaction."""
+        """Yields a moment for each turn or context threshold that the agent passed, even if its alert has gone."""
         limits, turns = self._limits, row.turns
         for turn, urgency in {limits.turns: 1, limits.critical_turns: 2}.items():
             if 0 < turn <= len(turns):
@@ -303,7 +303,7 @@ class Timeline:
         return moment._replace(is_estimated=is_estimated, names_agent=bool(alert.subject))
 
     def _became_an_outlier(self, row: Row) -> int:
-        """When it passed the present threshold, or when enough agents had finished to give a median, if later."""
+        """Returns when the agent passed today's outlier threshold, or when there first was a median, if later."""
         large = max(self._limits.outlier * self._typical_tokens, self._limits.outlier_tokens)
         passed = row.turns.value(_first_to_reach(accumulate(_tokens_of_each(row.turns)), large), TIME)
         return max([passed, *sorted(peer.since for peer in self._peers)[:FEWEST_PEERS]])
@@ -316,7 +316,7 @@ class Timeline:
 
 
 def _guard_acts(row: Row) -> Iterator[Moment]:
-    """Denials share one line. A stop that ended the agent for good is told as its ending."""
+    """Yields a moment for each act of the guard. Denials share one, and a final stop is left to the agent's ending."""
     denials = [act for act in row.guard if act.event.kind == "denial"]
     if denials:
         text = f"was denied {plural(len(denials), 'call')} from turn {denials[0].turn}"
@@ -349,7 +349,7 @@ def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:
 
 
 def _time_of_repeat(row: Row, streak: Streak, number: int) -> tuple[int, bool]:
-    """When that call of the streak was made, and whether this is an estimate.
+    """Returns when call `number` of a streak was made, and whether that is an estimate.
 
     A row keeps only its latest calls. Earlier ones are taken to be evenly spread over the streak's turns.
     """
@@ -370,5 +370,5 @@ def _tokens_of_each(turns: Calls) -> Iterator[int]:
 
 
 def _first_to_reach(values: Iterable[float], level: float) -> int:
-    """The index of the first value at that level. It is -1 if spend outside the turns is what passed it."""
+    """Returns the index of the first value that reaches the level, or -1 if none does."""
     return next((index for index, value in enumerate(values) if value >= level), -1)

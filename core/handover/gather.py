@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from tokwatch.core.model import events
-from tokwatch.core.model.events import Asked
 from tokwatch.core.model.snapshot import Row, SessionView, ToolCall
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
 from tokwatch.core.sources.commands import only_shows
@@ -28,7 +27,7 @@ class Request(NamedTuple):
 
 
 class SubagentTask(Struct):
-    """A subagent's work."""
+    """A task that was given to a subagent, and how far it got."""
 
     name: str
     agent: str = ""
@@ -56,7 +55,7 @@ class HandoverFacts(Struct):
         return sorted(self.tracker.tool_calls.values(), key=lambda call: call.start.time)
 
     def files(self) -> dict[str, bool]:
-        """For each file that was read or edited, whether it was edited. The most recently touched comes first."""
+        """Maps each file that was read or edited to whether it was edited, the most recently touched first."""
         edited = {path: True for job in self.jobs.values() for path in job.edits}
         for call in self.calls_in_order():
             if call.start.kind in ("read", "edit") and call.start.target and call.outcome in ("ok", "running"):
@@ -64,7 +63,7 @@ class HandoverFacts(Struct):
         return dict(reversed(edited.items()))
 
     def failures(self) -> list[Failure]:
-        """Commands whose latest run failed, the latest first."""
+        """Returns the commands whose latest run failed, the latest first."""
         failing: dict[str, Failure] = {}
         for call in self.calls_in_order():
             command = call.start.target
@@ -83,13 +82,13 @@ def gather_facts(sources: Sources, session: SessionView, agent: str) -> Handover
     if agent == CONTROLLER:
         _take_earlier_sessions(found, sources, session)
     for stream, name in row.streams:
-        _take(found, stream, _events_of(sources, stream, name), is_earlier=False)
+        _take_own_events(found, stream, _events_of(sources, stream, name), is_earlier=False)
     found.to_dos = list(row.to_dos) or found.to_dos
     descendants = {agent}
     for each in (session.rows[name] for name in session.order):
         if each.id != agent and each.role != "helper" and (agent == CONTROLLER or each.parent in descendants):
             descendants.add(each.id)
-            _take_row(found, sources, each)
+            _take_subagent(found, sources, each)
     # A dispatch of this session that has no row never began, or has its row under another id.
     found.jobs = {key: job for key, job in found.jobs.items() if job.is_earlier or key in descendants}
     return found
@@ -117,13 +116,13 @@ def _take_earlier_sessions(found: HandoverFacts, sources: Sources, session: Sess
             if spent <= _EARLIER_BYTES:
                 affordable.add(stream)
     for stream in reversed(controllers):
-        _take(found, stream, _events_of(sources, stream, whole=stream in affordable), is_earlier=True)
+        _take_own_events(found, stream, _events_of(sources, stream, whole=stream in affordable), is_earlier=True)
     for stream in reversed(agents):
         if stream in affordable and (job := found.jobs.get(stream.agent)):
             _take_earlier_agent(found, job, _events_of(sources, stream))
 
 
-def _take(found: HandoverFacts, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
+def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
     dispatched: dict[str, SubagentTask] = {}
     to_dos: dict[str, events.ToDo] = {}
     result_at = -1  # what the user puts into a dialog is logged in the tool's result
@@ -133,7 +132,7 @@ def _take(found: HandoverFacts, stream: Stream, happened: Iterator[events.Event]
         match event:
             case events.ToolEnded():
                 result_at = event.at
-            case Asked():
+            case events.Asked():
                 request = Request(event.words, is_earlier, is_from_a_dialog=event.at == result_at)
                 if request not in found.requests[-1:]:
                     found.requests.append(request)
@@ -184,7 +183,7 @@ def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Itera
     job.edits = list(edits)
 
 
-def _take_row(found: HandoverFacts, sources: Sources, row: Row) -> None:
+def _take_subagent(found: HandoverFacts, sources: Sources, row: Row) -> None:
     found.jobs.pop(row.id, None)
     state = row.state if row.ended or row.state == "idle" else "running"
     found.jobs[row.id] = SubagentTask(row.name, row.id, state, [path for path, _ in row.edits])

@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 def fit(title: str, entries: list[Entry], room: int) -> str:
-    """Headings keep the order in which they first come."""
+    """Returns a note of at most `room` characters, with the entries that matter most under their headings."""
     places = Counter(heading for heading, _ in dict.fromkeys((entry.heading, entry.place) for entry in entries))
     shown: dict[str, dict[int, str]] = {heading: {} for heading in places}
     room -= len(title)
@@ -50,7 +50,7 @@ def fit(title: str, entries: list[Entry], room: int) -> str:
 
 
 def shorten(text: str, room: int) -> str:
-    """Its start and its end, with the gap marked. It breaks between lines, or between the words of a long one."""
+    """Cuts out the middle of a long text, between lines or words, and shows the gap."""
     if len(text) <= room:
         return text
     head, tail = text[: room * 2 // 3], text[len(text) - room // 3 :]
@@ -73,15 +73,15 @@ def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, r
     """Builds the note from the transcripts. It has at most `room` characters, and never more than LONGEST."""
     room, row, found = min(room, LONGEST), session.rows[agent], gather_facts(sources, session, agent)
     if agent == CONTROLLER:
-        title = f"Hand-over of the work in {_line(session.cwd) or 'this folder'}, from its transcripts."
+        title = f"Hand-over of the work in {_one_line(session.cwd) or 'this folder'}, from its transcripts."
         entries = [*_requests("The user's requests, oldest first:", found.requests, room), *_plan(found, session.cwd)]
     else:
         outcome = f"{row.state if row.ended else 'unfinished'} after {plural(len(row.turns), 'turn')}"
         title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}.'
         requests = found.requests or [Request(sources.text(row.prompt) if row.prompt else "", False)]
         entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(row, session.cwd)]
-    entries += [*_jobs(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
-    if found.last_reply and (reply := _lines(sources.text(found.last_reply))):
+    entries += [*_subagent_tasks(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
+    if found.last_reply and (reply := _clean_lines(sources.text(found.last_reply))):
         heading = "The last reply (the model's own words, not the user's, and not checked):"
         for priority, size in ((_RECENT, room // 16), (_FULLER, room // 5)):
             entries.append(Entry(heading, 0, _quoted(shorten(reply, size)), priority))
@@ -94,10 +94,10 @@ def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entr
     main = {0, first_here, last_prompt, len(requests) - 1}
     for age, (place, request) in enumerate(reversed(list(enumerate(requests)))):
         if place in main:
-            words = _lines(request.words)
+            words = _clean_lines(request.words)
             sizes = [(_ESSENTIAL, room // 8), (_WHOLE, room // 4), (_WHOLE, room // 2), (_WHOLE, room)]
         else:
-            words = _lines(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
+            words = _clean_lines(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
             brief, fuller = _USEFUL if age < 2 * _FEW else _SPARE, _FULLER if age < _FEW else _SPARE
             sizes = [(brief, room // 25), (fuller, room // 5)]
         label = f"{place + 1}.{_EARLIER if request.is_earlier else ''}"
@@ -111,7 +111,9 @@ def _plan(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     if path:
         yield Entry(heading, 0, f"- File: {path}", _ESSENTIAL)
     if found.plan_skill:
-        yield Entry(heading, 1, f"- To resume it: /{_line(found.plan_skill).lstrip('/')} {path}".rstrip(), _ESSENTIAL)
+        yield Entry(
+            heading, 1, f"- To resume it: /{_one_line(found.plan_skill).lstrip('/')} {path}".rstrip(), _ESSENTIAL
+        )
     elif path:
         yield Entry(heading, 1, f"- To resume it, if work is left: Continue the plan in {path}", _ESSENTIAL)
 
@@ -120,15 +122,15 @@ def _last_steps(row: Row, cwd: str) -> Iterator[Entry]:
     for age, call in enumerate(reversed(row.recent[-_FEW:])):
         tool, outcome = call.start, "no result" if call.outcome == "running" else call.outcome
         target = _path(tool.target, cwd) if tool.kind in ("read", "edit") else _target(tool)
-        text = f"- {_line(f'{tool.name} {target}')}: {outcome}"
+        text = f"- {_one_line(f'{tool.name} {target}')}: {outcome}"
         yield Entry("Its last tool calls, oldest first:", -age, text, _RECENT if age < 3 else _USEFUL)
 
 
-def _jobs(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
+def _subagent_tasks(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     heading, jobs = "Subagents' tasks, oldest first:", list(found.jobs.values())
     unfinished = 0
     for age, job in enumerate(reversed(jobs)):
-        text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{_aside(job)}"
+        text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{_task_remark(job)}"
         if job.state == "done":
             yield Entry(heading, -age, text, _RECENT if age < _FEW else _FULLER)
             continue
@@ -140,7 +142,7 @@ def _jobs(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
             yield Entry(heading, -age, f"{text}; it edited {edits}{more}", _RECENT if unfinished <= _FEW else _FULLER)
 
 
-def _aside(job: SubagentTask) -> str:
+def _task_remark(job: SubagentTask) -> str:
     if job.state in ("running", "idle"):
         return f" (agent {clean(job.agent)}; do not start it again)"
     return _EARLIER if job.is_earlier else ""
@@ -171,35 +173,35 @@ def _files(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
         yield Entry(heading, place, text, _RECENT if place < _RECENT_FILES else priority)
 
 
-def _lines(text: str, most: int = _LONGEST_READ) -> str:
-    """Without empty lines."""
+def _clean_lines(text: str, most: int = _LONGEST_READ) -> str:
+    """Returns the text's printable, non-empty lines, cut to `most` characters."""
     if len(text) > most:
         text = _without_last_word(text[:most])
     return "\n".join(line.rstrip() for line in printable(text).replace("\t", " ").splitlines() if line.strip())
 
 
 def _without_last_word(text: str) -> str:
-    """Half a word would mislead, and may be the start of a secret that the client itself cut short."""
+    """Replaces a cut text's last word with an ellipsis. Half a word misleads, and may be the start of a secret."""
     return " ".join([*text.rsplit(maxsplit=1)[:-1], "…"])
 
 
-def _line(text: str) -> str:
-    return " ".join(_lines(text).split())
+def _one_line(text: str) -> str:
+    return " ".join(_clean_lines(text).split())
 
 
 def _name(text: str) -> str:
     may_be_cut = len(text) >= _LONG_NAME or (len(text) >= _MAY_BE_CUT and title_of_prompt(text) == text)
-    return _line(_without_last_word(text) if may_be_cut else text)
+    return _one_line(_without_last_word(text) if may_be_cut else text)
 
 
 def _target(tool: ToolStarted) -> str:
     is_whole = len(tool.target) < _MAY_BE_CUT or checksum(tool.target) == tool.signature
-    return _line(tool.target if is_whole else _without_last_word(tool.target))
+    return _one_line(tool.target if is_whole else _without_last_word(tool.target))
 
 
 def _path(path: str, cwd: str) -> str:
     root = cwd.rstrip("/\\")
-    return _line(path[len(root) + 1 :] if root and path.startswith((f"{root}/", f"{root}\\")) else path)
+    return _one_line(path[len(root) + 1 :] if root and path.startswith((f"{root}/", f"{root}\\")) else path)
 
 
 def _quoted(text: str) -> str:

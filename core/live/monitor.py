@@ -20,9 +20,9 @@ from tokwatch.core.live.reading import HistoryWriter, LedgerReader
 from tokwatch.core.live.watched import EarlierReader, WatchedSession
 from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.snapshot import CLOCK_STEP, SessionView, Snapshot
+from tokwatch.core.model.streams import by_file, file_of
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
-from tokwatch.core.store.parts import by_file, file_of
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Progress, Store
 from tokwatch.core.tree.presence import presence

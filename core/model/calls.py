@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 TIME, INPUT, WRITE, WRITE_1H, READ, OUTPUT, CONTEXT, SEARCHES, CLIENT_COST, AFTER_COMPACTION, LABEL = range(11)
 WIDTH = 11
@@ -13,6 +14,8 @@ TURN = "turn"
 
 
 class Usage(Struct, frozen=True, array_like=True, gc=False):
+    """The tokens of a call, in the order of the columns from INPUT to CLIENT_COST."""
+
     input: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0  # the part of the write that is kept for an hour
@@ -24,7 +27,7 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Label(Struct, frozen=True, array_like=True, gc=False):
-    """What many calls in a row have in common."""
+    """A call's model and settings, which many calls in a row share."""
 
     model: str
     effort: str = ""
@@ -52,34 +55,18 @@ class Calls:
         return len(self.rows) // WIDTH
 
     def add(self, time: int, usage: Usage, label: Label, after_compaction: bool = False) -> None:
-        self.rows.fromlist(
-            [
-                time,
-                usage.input,
-                usage.cache_write,
-                usage.cache_write_1h,
-                usage.cache_read,
-                usage.output,
-                usage.context,
-                usage.searches,
-                usage.client_cost,
-                after_compaction,
-                self._number_of(label),
-            ]
-        )
+        try:
+            label_number = self.labels.index(label)
+        except ValueError:
+            label_number = len(self.labels)
+            self.labels.append(label)
+        self.rows.fromlist([time, *astuple(usage), after_compaction, label_number])
 
     def replace(self, index: int, usage: Usage, label: Label) -> None:
-        """The call keeps its time and its place."""
+        """Gives a call new counts and a new label. It keeps its time and its place."""
         self.add(self.value(index, TIME), usage, label, bool(self.value(index, AFTER_COMPACTION)))
         self.rows[index * WIDTH : (index + 1) * WIDTH] = self.rows[-WIDTH:]
         del self.rows[-WIDTH:]
-
-    def _number_of(self, label: Label) -> int:
-        try:
-            return self.labels.index(label)
-        except ValueError:
-            self.labels.append(label)
-            return len(self.labels) - 1
 
     def value(self, index: int, column: int) -> int:
         return self.rows[index * WIDTH + column]
@@ -100,7 +87,7 @@ class Calls:
         return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels, self.ids[start:stop])
 
     def runs(self) -> Iterator[tuple[Label, "Calls"]]:
-        """Stretches of consecutive calls with one label."""
+        """Yields each run of consecutive calls that share a label, with that label."""
         if len(self.labels) == 1 and self.rows:
             yield self.labels[0], self
             return
@@ -134,7 +121,7 @@ class Calls:
         return self.where([start <= time < stop for time in times])
 
     def first_from(self, time: int) -> int:
-        """The index of the first call at or after this time, taking the calls to be in order."""
+        """Returns the index of the first call at or after this time. The calls must be in order."""
         return bisect_left(range(len(self)), time, key=lambda index: self.value(index, TIME))
 
     def last_context(self) -> int:
@@ -160,7 +147,7 @@ def tokens_of(calls: Calls) -> int:
 
 
 def equal_runs(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:
-    """Each run of equal values, with its start and stop."""
+    """Yields the value, start index and stop index of each run of equal values."""
     start = 0
     for value, run in groupby(values):
         stop = start + len(list(run))

@@ -81,7 +81,7 @@ class Titled(Event, frozen=True):
 
 
 class Renamed(Event, frozen=True):
-    """The stream's session also goes by this id."""
+    """The stream's session has gained another id."""
 
     session: str
 
@@ -94,11 +94,11 @@ class Totalled(Event, frozen=True):
 
 
 class Resumed(Event, frozen=True):
-    """The first record with a time: of the stream, or after a total."""
+    """The session has begun, or gone on after the client logged a total. It gives the time."""
 
 
 class Answered(Event, frozen=True):
-    """A result in a headless log, with the total of its whole process so far."""
+    """A headless run has given a result. It has the usage of the whole process so far."""
 
     session: str
     failed: bool
@@ -143,7 +143,7 @@ class Prompted(Event, frozen=True):
 
 
 class Invoked(Event, frozen=True):
-    """A skill or a slash command."""
+    """A skill or a slash command has been invoked."""
 
     name: str
     record_id: str
@@ -174,7 +174,7 @@ class Launched(Event, frozen=True):
 
 
 class Reported(Event, frozen=True):
-    """News of how another agent ended."""
+    """The agent has been told how another agent ended."""
 
     about: str  # its id, or that of the tool call that dispatched it
     ending: Ending
@@ -187,7 +187,7 @@ class Began(Event, frozen=True):
 
 
 class Ended(Event, frozen=True):
-    """The agent's own word on how its turn ended."""
+    """The agent has stopped working, as its own stream records."""
 
     ending: Ending
     reason: str = ""
@@ -245,7 +245,7 @@ class Listed(Event, frozen=True):
 
 
 class Guarded(Event, frozen=True):
-    """The agent has heard from tokwatch's own hook."""
+    """The agent has received a message from tokwatch's hook."""
 
     kind: GuardKind
     words: str
@@ -258,12 +258,12 @@ class Asked(Event, frozen=True):
 
 
 class Said(Event, frozen=True):
-    words: str  # how they begin
-    before_usage: bool = False  # as for a tool
+    words: str  # the start of the agent's text
+    before_usage: bool = False  # its turn's `Replied` is still to come
 
 
 class Wrote(Event, frozen=True):
-    """A part of the newest reply that is far larger than its logged output, which is then a placeholder."""
+    """The newest reply has a block far too long for its logged output tokens, so that count is a placeholder."""
 
     size: int
 

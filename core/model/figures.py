@@ -1,4 +1,4 @@
-"""What an agent's turns tell beyond their sum."""
+"""Figures derived from an agent's turns: cache rebuilds, start-up cost, and its task in a plan."""
 
 from typing import Literal, NamedTuple
 

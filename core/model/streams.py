@@ -1,5 +1,7 @@
 """How the rest of tokwatch refers to a client's data, without knowing how the client stores it."""
 
+import os
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -24,19 +26,19 @@ class Stream(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Version(Struct, frozen=True, array_like=True, gc=False):
-    """Differs whenever the content may."""
+    """A fingerprint of a stream, which changes whenever its content may have."""
 
     modified: int = 0
     size: int = 0
     stamp: int = 0
 
     def last_active(self, newest_record: int) -> int:
-        """A copy or a restore gives an old file a fresh time, so its records have the last word."""
+        """Returns when the stream was last written. Its newest record caps this, as a copied file has a fresh time."""
         return min(self.modified, newest_record or self.modified)
 
 
 class Locator(Struct, frozen=True, gc=False):
-    """Where some text is. Only the stream's source can read it."""
+    """The place of some text in a stream. Only the stream's source can read it."""
 
     stream: Stream
     at: int
@@ -44,9 +46,20 @@ class Locator(Struct, frozen=True, gc=False):
 
 
 def is_unique_agent_id(agent: str) -> bool:
-    """A short id may repeat between sessions."""
+    """Whether an agent's id is long enough to be unique. A short one may repeat between sessions."""
     return len(agent) >= 16
 
 
 def agent_key(session: str, agent: str) -> AgentKey:
     return ("" if is_unique_agent_id(agent) else session), agent
+
+
+def file_of(stream_id: str) -> str:
+    """Returns the file that holds a stream. A stream that is only a part of a file has the id `path#name`."""
+    path, separator, _ = stream_id.rpartition("#")
+    return path if separator and os.path.isfile(path) and not os.path.exists(stream_id) else stream_id
+
+
+def by_file(reasons: Mapping[str, str]) -> dict[str, str]:
+    """Keys read errors by file instead of by stream, so that a file with many streams is reported once."""
+    return {file_of(stream_id): reason for stream_id, reason in reasons.items()}

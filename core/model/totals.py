@@ -24,7 +24,7 @@ class Totals(NamedTuple):
 
     @property
     def cost(self) -> float | None:
-        """None where there were calls and none of them could be priced."""
+        """The cost in dollars, or None if there were calls and none of them could be priced."""
         priced = self.input_cost + self.write_cost + self.read_cost + self.output_cost + self.search_cost
         priced += self.client_cost
         return None if self.unpriced_calls and self.unpriced_calls >= self.calls and not priced else priced
@@ -39,7 +39,7 @@ def total(many: Iterable[Totals]) -> Totals:
 
 
 def median(values: Iterable[float]) -> float:
-    """Zero for no values. The statistics module takes longer to import than a status line may take to run."""
+    """Returns the median, or zero for no values. The statistics module is too slow to import for the status line."""
     ordered = sorted(values)
     if len(ordered) % 2:
         return ordered[len(ordered) // 2]

@@ -47,7 +47,7 @@ _FRAME = 60  # characters' worth of tokens around a tool's result, even an empty
 
 
 class ProfileTurn(Struct, gc=False):
-    """A turn, with what came in since the one before."""
+    """A turn, with what came into the context since the turn before."""
 
     call_id: str = ""
     time: int = 0
@@ -62,7 +62,7 @@ class ProfileTurn(Struct, gc=False):
 
 class Arrivals:
     def __init__(self, agent: str = "", copied_turns: int = 0) -> None:
-        """With an agent's id, each tool call is a part of its own."""
+        """Collects what comes into one agent's context. Given the agent's id, it lists each tool call separately."""
         self.origins: dict[Path, tuple[str, Origin]] = {}
         self._agent, self._copied_turns = agent, copied_turns
         self._tracker = TurnTracker(keeps_all_calls=True)
@@ -85,31 +85,31 @@ class Arrivals:
             turns_before = self._tracker.turn_count
             call = self._tracker.track(event)
             if type(event) is events.Replied:
-                self._reply(event, is_new_turn=self._tracker.turn_count > turns_before)
+                self._take_reply(event, is_new_turn=self._tracker.turn_count > turns_before)
             elif type(event) is events.ToolEnded:
                 self._tool_ended(stream, event, call)
             elif call:
                 self._tool_started(stream, call)
             elif type(event) is events.Loaded:
-                self._loaded(event)
+                self._take_loaded(event)
             elif type(event) is events.Compacted:
-                self._compacted(self._by_number.pop(turns_before + 1, ProfileTurn()))
+                self._take_compaction(self._by_number.pop(turns_before + 1, ProfileTurn()))
             elif type(event) is not events.Said:
-                self._other(event)
+                self._take_other(event)
 
     @property
     def _next_turn(self) -> ProfileTurn:
         return self._by_number[self._tracker.turn_count + 1]
 
-    def _arrive(self, path: Path, size: int) -> None:
+    def _add_arrival(self, path: Path, size: int) -> None:
         self._next_turn.arrivals.append((path, size))
 
-    def _compacted(self, upcoming: ProfileTurn) -> None:
+    def _take_compaction(self, upcoming: ProfileTurn) -> None:
         upcoming.after_compaction, self._invoked = True, None
         upcoming.arrivals = [arrival for arrival in upcoming.arrivals if arrival[0][0] == START_UP]
         self._by_number[self._tracker.turn_count + 1] = upcoming  # the compaction may have been counted as a turn
 
-    def _reply(self, reply: events.Replied, is_new_turn: bool) -> None:
+    def _take_reply(self, reply: events.Replied, is_new_turn: bool) -> None:
         if is_new_turn:
             begun = self._by_call[reply.id] = self._by_number[self._tracker.turn_count]
             begun.call_id, begun.time, self._invoked = reply.id, reply.time, None
@@ -128,7 +128,7 @@ class Arrivals:
 
     def _tool_ended(self, stream: Stream, end: events.ToolEnded, call: ToolCall | None) -> None:
         if call is None:
-            self._arrive((OTHER, "results of calls that are not in the transcript"), end.size + _FRAME)
+            self._add_arrival((OTHER, "results of calls that are not in the transcript"), end.size + _FRAME)
             return
         began_in = self._awaited.pop(end.id, None)
         if began_in is None:  # only a call's first result comes into the context
@@ -144,33 +144,33 @@ class Arrivals:
             self._invoked = self._invoked and path
         self._by_number[max(turn, self._tracker.turn_count) + 1].arrivals.append((path, end.size + _FRAME))
 
-    def _loaded(self, loaded: events.Loaded) -> None:
+    def _take_loaded(self, loaded: events.Loaded) -> None:
         part, name, size = loaded.part, in_main_checkout(loaded.name, self._cwd), loaded.size
         match part:
             case "summary":
-                self._arrive(SUMMARY, size)
+                self._add_arrival(SUMMARY, size)
             case "notices":
-                self._arrive(self._invoked or (OTHER, "notices"), size)
+                self._add_arrival(self._invoked or (OTHER, "notices"), size)
             case "attached file":
-                self._arrive((PROMPTS, "attached files", name), size)
+                self._add_arrival((PROMPTS, "attached files", name), size)
             case "queued prompt":
-                self._arrive((PROMPTS, "sent in mid-turn"), size)
+                self._add_arrival((PROMPTS, "sent in mid-turn"), size)
             case "reminder":
-                self._arrive((*REMINDERS, name) if self._by_call else (START_UP, "reminders", name), size)
+                self._add_arrival((*REMINDERS, name) if self._by_call else (START_UP, "reminders", name), size)
             case _:
-                self._start_up(part, name, size)
+                self._take_start_up(part, name, size)
 
-    def _start_up(self, part: str, name: str, size: int) -> None:
+    def _take_start_up(self, part: str, name: str, size: int) -> None:
         path = (START_UP, _GROUPS.get(part, part), name) if name else (START_UP, _GROUPS.get(part, part))
         if part not in _RESTATED:
-            self._arrive(path, size)
+            self._add_arrival(path, size)
         elif (more := size - self._stated.get((part, name), 0)) > 0:
             # The first request's tools are logged only after its reply.
             step = self._by_number[1] if len(self._by_call) < 2 else self._next_turn
             self._stated[part, name] = size
             step.arrivals.append((path, more))
 
-    def _other(self, event: events.Event) -> None:
+    def _take_other(self, event: events.Event) -> None:
         tracker, calls = self._tracker, self._tracker.tool_calls
         match event:
             case events.Wrote():
@@ -179,7 +179,7 @@ class Arrivals:
                 self._cwd = event.cwd
             case events.Prompted():
                 invoked = self._invoked if event.sender == "client" else None
-                self._arrive(invoked or (PROMPTS, _SENDERS[event.sender]), event.size)
+                self._add_arrival(invoked or (PROMPTS, _SENDERS[event.sender]), event.size)
                 self._invoked = invoked
             case events.Launched():
                 self._launches[event.agent_id] = event.use_id
@@ -188,7 +188,7 @@ class Arrivals:
                 self._by_number[turn].uses.append(("agent type", event.agent_type))
             case events.Reported(route="delivered"):
                 launch = calls.get(self._launches.get(event.about, event.about))
-                self._arrive(
+                self._add_arrival(
                     self._path_of(launch.start) if launch else (PROMPTS, "news of background tasks"), event.size
                 )
             case events.Invoked() if call := calls.get(event.record_id):
@@ -196,7 +196,7 @@ class Arrivals:
                 self._by_number[call.turn].uses.append(("skill", event.name))
             case events.Invoked():
                 self._invoked = (PROMPTS, "slash commands", event.name)
-                self._arrive(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
+                self._add_arrival(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
                 self._next_turn.uses.append(("mcp", event.server) if event.server else ("skill", event.name))
 
     def _path_of(self, tool: events.ToolStarted) -> Path:

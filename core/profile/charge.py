@@ -10,7 +10,7 @@ from msgspec import Struct
 from tokwatch.core.costs.prices import Prices, Rates
 from tokwatch.core.detail.feed import CHARACTERS_PER_TOKEN, FeedReader
 from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin, ProfilePart
+from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.profile.arrivals import REMINDERS, SUMMARY, Arrivals, ProfileTurn
 from tokwatch.core.profile.tree import ENOUGH, LARGE, LargeResults, PartSum, Path, Profile, Tally
@@ -27,6 +27,8 @@ _SMALL_DROP = 20  # one of less than this fraction of the context
 
 
 class Piece(Struct, gc=False):
+    """Consecutive tokens of the context that have one cause."""
+
     path: Path
     tokens: int
     sum: PartSum
@@ -36,6 +38,8 @@ class Piece(Struct, gc=False):
 
 
 class Context:
+    """An agent's context as a stack of pieces, which can all be charged for a call in one step."""
+
     def __init__(self) -> None:
         self.size = 0
         self._pieces: list[Piece] = []
@@ -47,7 +51,7 @@ class Context:
         self._ends.append(self.size)
 
     def charge(self, first: int, calls: int, rate: float) -> None:
-        """Charges each of the first so many tokens."""
+        """Charges each of the context's `first` tokens for so many calls, and `rate` dollars in all."""
         whole = bisect_right(self._ends, first)
         if whole:
             piece = self._pieces[whole - 1]
@@ -60,7 +64,7 @@ class Context:
             partly.cost += first * rate
 
     def cut_to(self, size: int) -> list[tuple[Path, int]]:
-        """Settles and returns what lay beyond that size, oldest first."""
+        """Cuts the context to that size, books the charges of what was cut, and returns it, oldest first."""
         pieces, cut = self._pieces, []
         calls, rate = 0, 0.0
         while self.size > size:
@@ -82,7 +86,7 @@ class Context:
         return cut[::-1]
 
 
-class _Call(Struct, gc=False):
+class _PricedCall(Struct, gc=False):
     id: str
     time: int
     context: int
@@ -111,14 +115,10 @@ class _Call(Struct, gc=False):
         return self.input * self.rates.input + self.write * self.write_rate + self.read * self.rates.cache_read
 
 
-def profile_of(session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices) -> ProfilePart:
-    """Down to single tool calls. One agent has all of its calls; several have those that were made in this session."""
-    return session_profile(session, agents, reader, prices, single_calls=True).tree
-
-
 def session_profile(
     session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices, single_calls: bool = False
 ) -> Profile:
+    """Profiles some agents of a session. A lone agent has all its calls; several, only those made in this session."""
     tally, is_whole = Tally(), session.rows.keys() <= set(agents)
     origins: dict[Path, tuple[str, Origin]] = {}
     for row in (session.rows[agent] for agent in agents):
@@ -143,7 +143,7 @@ def charge_agent(
     prices: Prices,
     has_gaps: bool = False,
 ) -> None:
-    """`steps` are all that its transcripts hold. Only `calls` are charged; the other turns just build the context.
+    """Adds one agent's `calls` to the tally. `turns` are all that its transcripts hold, and rebuild its context.
 
     `has_gaps` is for an agent of which some transcript has been deleted.
     """
@@ -152,7 +152,7 @@ def charge_agent(
     tally.unpriced_calls += sum(call.rates is None for call in every)
     own_calls = {call.id: call for call in every if call.kind in (TURN, UNDONE)}
     beside = deque(sorted((call for call in every if call.kind not in (TURN, UNDONE)), key=lambda call: call.time))
-    replay = _Replay(tally, _INHERITED if is_fork else NOT_ITEMISED)
+    replay = _ContextReplay(tally, _INHERITED if is_fork else NOT_ITEMISED)
     for index, turn in enumerate(turns):
         while index and beside and beside[0].time < turn.time:
             replay.charge(beside.popleft())
@@ -161,16 +161,16 @@ def charge_agent(
         replay.charge(beside.popleft())
     replay.finish()
     for call in (*own_calls.values(), *beside):  # what is left has no place in a transcript
-        path = _UNDONE if call.kind in (TURN, UNDONE) else _beside(call)
+        path = _UNDONE if call.kind in (TURN, UNDONE) else _side_call_path(call)
         tally.at(DELETED if has_gaps else path).add(PartSum(call.tokens, call.cost))
 
 
-def _beside(call: _Call) -> Path:
+def _side_call_path(call: _PricedCall) -> Path:
     return OTHER, f"{call.kind} calls"
 
 
 def _joined_over_empty_turns(turns: list[ProfileTurn]) -> Iterator[ProfileTurn]:
-    """A turn that logged no input says nothing of the context. What came before it counts towards the next."""
+    """Yields the turns that logged a context. What came in before any other turn is moved to the next."""
     empty: ProfileTurn | None = None
     for turn in turns:
         if empty:
@@ -181,15 +181,15 @@ def _joined_over_empty_turns(turns: list[ProfileTurn]) -> Iterator[ProfileTurn]:
             yield turn
 
 
-def _calls_in(calls: Calls, prices: Prices) -> Iterator[_Call]:
+def _calls_in(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:
     for label, run in calls.runs():
         columns = map(run.column, (TIME, CONTEXT, INPUT, WRITE, WRITE_1H, READ))
         for call_id, time, context, plain, write, write_1h, read in zip(run.ids, *columns, strict=True):
             rates = prices.rates(label, time, context)
-            yield _Call(call_id, time, context, plain, write, write_1h, read, label.kind, rates)
+            yield _PricedCall(call_id, time, context, plain, write, write_1h, read, label.kind, rates)
 
 
-class _Replay:
+class _ContextReplay:
     """Builds one agent's context again, turn by turn."""
 
     def __init__(self, tally: Tally, remainder: Path) -> None:
@@ -199,15 +199,15 @@ class _Replay:
         self._large: list[tuple[Path, int, PartSum]] = []  # each with its size
         self._is_charged = False
 
-    def advance(self, turn: ProfileTurn, before: ProfileTurn | None, call: _Call | None) -> None:
+    def advance(self, turn: ProfileTurn, before: ProfileTurn | None, call: _PricedCall | None) -> None:
         if before is None:
-            new = self._first(turn)
+            new = self._split_first_context(turn)
         elif turn.after_compaction:
-            new = self._compacted(turn)
+            new = self._split_after_compaction(turn)
         elif turn.context < self._context.size:
-            new = self._dropped(turn, before)
+            new = self._split_after_drop(turn, before)
         else:
-            new = _grown(turn, before, turn.context - self._context.size)
+            new = _split_growth(turn, before, turn.context - self._context.size)
         for path, tokens in new:
             if not tokens:
                 continue
@@ -227,7 +227,7 @@ class _Replay:
             if turn.uses:
                 self._tally.uses.update(turn.uses)
 
-    def charge(self, call: _Call) -> None:
+    def charge(self, call: _PricedCall) -> None:
         context, tokens, rates = self._context, call.tokens, call.rates
         self._is_charged = True
         if rates and tokens == context.size:
@@ -243,7 +243,7 @@ class _Replay:
             context.charge(context.size, passes, passes * rate)
             context.charge(rest, 1, rate)
             if beyond := tokens - passes * context.size - rest:
-                self._tally.at(_beside(call)).add(PartSum(beyond, beyond * rate))
+                self._tally.at(_side_call_path(call)).add(PartSum(beyond, beyond * rate))
 
     def finish(self) -> None:
         self._context.cut_to(0)
@@ -257,53 +257,53 @@ class _Replay:
         for path, tokens in self._loaded.items() if self._is_charged else ():
             self._tally.at(path).add(PartSum(times=1, size=tokens))
 
-    def _first(self, turn: ProfileTurn) -> Shares:
-        """No growth tells how large the first things were, so their sizes are taken at the usual rate."""
+    def _split_first_context(self, turn: ProfileTurn) -> Shares:
+        """Splits the first turn's context among what had come in, estimating tokens from characters."""
         sizes: dict[Path, int] = defaultdict(int)
         for path, size in turn.arrivals:
             sizes[path] += size
-        shares, rest = _estimated(list(sizes.items()), turn.context)
+        shares, rest = _estimate_tokens(list(sizes.items()), turn.context)
         shares = sorted([(self._remainder, rest), *shares], key=lambda share: share[0][0] != START_UP)
         self._start_up = {path: tokens for path, tokens in shares if path[0] == START_UP}
         return shares
 
-    def _compacted(self, turn: ProfileTurn) -> Shares:
-        """Start-up stays, and the client announces it again. What nothing else explains is the summary."""
+    def _split_after_compaction(self, turn: ProfileTurn) -> Shares:
+        """Rebuilds the context after a compaction. Start-up stays, and whatever is unexplained is the summary."""
         arrivals = [arrival for arrival in turn.arrivals if arrival[0] not in self._start_up]
         self._context.cut_to(0)
         kept = list(self._start_up.items())
-        for path, tokens in _shared(kept, min(sum(self._start_up.values()), turn.context)):
-            self._carry_on(path, tokens)
-        shares, rest = _estimated(arrivals, turn.context - self._context.size)
+        for path, tokens in _apportion(kept, min(sum(self._start_up.values()), turn.context)):
+            self._keep_in_context(path, tokens)
+        shares, rest = _estimate_tokens(arrivals, turn.context - self._context.size)
         summary = rest + sum(tokens for path, tokens in shares if path == SUMMARY)
         return [(SUMMARY, summary), *(share for share in shares if share[0] != SUMMARY)]
 
-    def _dropped(self, turn: ProfileTurn, before: ProfileTurn) -> Shares:
-        """No record says what went. Start-up stays; the rest shrinks in proportion, or from the end if little went."""
+    def _split_after_drop(self, turn: ProfileTurn, before: ProfileTurn) -> Shares:
+        """Shrinks the context after an unexplained drop: from its end if small, else all but start-up in proportion."""
         context = self._context
         arrived = sum(size for _, size in turn.arrivals) // CHARACTERS_PER_TOKEN
         if (context.size + arrived - turn.context) * _SMALL_DROP < context.size:
             context.cut_to(turn.context)
             return []
         old = context.cut_to(min(sum(self._start_up.values()), turn.context))
-        new, room = _estimated(turn.arrivals, turn.context - context.size)
-        *kept, output = _shared([*old, (before.output_path, before.output)], room)
+        new, room = _estimate_tokens(turn.arrivals, turn.context - context.size)
+        *kept, output = _apportion([*old, (before.output_path, before.output)], room)
         for path, tokens in kept:
-            self._carry_on(path, tokens)
+            self._keep_in_context(path, tokens)
         return [output, *new]
 
-    def _carry_on(self, path: Path, tokens: int) -> None:
+    def _keep_in_context(self, path: Path, tokens: int) -> None:
         if tokens:
             self._context.push(Piece(path, tokens, self._tally.at(path)))
 
 
-def _grown(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:
+def _split_growth(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:
     if before.written > 2 * CHARACTERS_PER_TOKEN * before.output:  # its true count was never logged
-        return _shared([(before.output_path, before.written), *turn.arrivals], growth)
+        return _apportion([(before.output_path, before.written), *turn.arrivals], growth)
     if before.output > growth:  # not all of it was sent back, as with some models' reasoning
-        return _shared([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *turn.arrivals], growth)
+        return _apportion([(before.output_path, before.output * CHARACTERS_PER_TOKEN), *turn.arrivals], growth)
     room = growth - before.output
-    shares = _shared(turn.arrivals, room)
+    shares = _apportion(turn.arrivals, room)
     if len(shares) > 1 and (others := [arrival for arrival in turn.arrivals if arrival[0][:2] != REMINDERS]):
         # A result may bring more than its text, such as a tool's schema. A reminder is only its text.
         reminders = [
@@ -311,18 +311,18 @@ def _grown(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:
             for (path, size), (_, tokens) in zip(turn.arrivals, shares, strict=True)
             if path[:2] == REMINDERS
         ]
-        shares = [*_shared(others, room - sum(tokens for _, tokens in reminders)), *reminders]
+        shares = [*_apportion(others, room - sum(tokens for _, tokens in reminders)), *reminders]
     return [(before.output_path, before.output), *shares]
 
 
-def _estimated(sizes: Shares, room: int) -> tuple[Shares, int]:
-    """Tokens for sizes in characters, and the room that they leave."""
+def _estimate_tokens(sizes: Shares, room: int) -> tuple[Shares, int]:
+    """Converts sizes in characters to tokens that fit in `room`, and returns them with the room left."""
     tokens = min(sum(size for _, size in sizes) // CHARACTERS_PER_TOKEN, room)
-    return _shared(sizes, tokens) if tokens else [], room - tokens
+    return _apportion(sizes, tokens) if tokens else [], room - tokens
 
 
-def _shared(weights: Shares, tokens: int) -> Shares:
-    """Whole numbers that add up to `tokens`."""
+def _apportion(weights: Shares, tokens: int) -> Shares:
+    """Splits `tokens` in proportion to the weights, in whole numbers that add up exactly."""
     if len(weights) == 1:
         return [(weights[0][0], tokens)]
     whole = sum([weight for _, weight in weights])

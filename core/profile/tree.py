@@ -36,20 +36,20 @@ class Load(NamedTuple):
 
     kind: LoadKind
     name: str  # an instruction file's is its path
-    tokens: int  # over all the calls that carried it, as is the next
+    tokens: int  # tokens and cost are over all the calls that carried it
     cost: float | None
     size: int  # its tokens in one agent's context, on average
     agents: int  # that loaded it
 
 
 class LargeResults(Struct, array_like=True, gc=False):
-    """The times that a part came in with LARGE tokens or more."""
+    """Sums over the times that a part came into the context with LARGE tokens or more."""
 
     times: int = 0
     size: int = 0
     largest: int = 0
     tokens: int = 0  # over all the calls that carried them
-    spare_tokens: int = 0  # what was beyond ENOUGH each time, as is the next
+    spare_tokens: int = 0  # spare is what was beyond ENOUGH each time
     spare_cost: float = 0
 
     def add(self, other: "LargeResults") -> None:
@@ -62,7 +62,7 @@ class LargeResults(Struct, array_like=True, gc=False):
 
 
 class Profile(NamedTuple):
-    """The root of `tree` is the whole. Below it:
+    """What filled the context, as a tree of parts. The levels below its root are:
 
     start-up / "instruction files", "MCP servers", "skills" or "agent types" / a name
     a tool's name / a file's path, a command, or a subagent's description
@@ -111,7 +111,7 @@ class Tally(Struct, array_like=True):
         self.unpriced_calls += other.unpriced_calls
 
     def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
-        """`origins` gives the name and the origin of each part that is a single call."""
+        """Builds the profile from the sums. `origins` names and locates each part that is a single tool call."""
         carried = [(path, own) for path, own in self.sums.items() if own.tokens]
         tree = self._part((), carried, origins or {})
         large = {path: own.large for path, own in carried if own.large and len(path) > 1 and SMALL not in path}
@@ -119,14 +119,7 @@ class Tally(Struct, array_like=True):
 
     def _loads(self, carried: list[tuple[Path, PartSum]]) -> list[Load]:
         loads = [
-            Load(
-                kind=kind,
-                name=path[2],
-                tokens=own.tokens,
-                cost=self._cost(own),
-                size=own.size // max(own.times, 1),
-                agents=own.times,
-            )
+            Load(kind, path[2], own.tokens, self._cost(own), own.size // max(own.times, 1), agents=own.times)
             for path, own in carried
             if len(path) == 3 and path[0] == START_UP and (kind := _LOAD_KINDS.get(path[1]))
         ]
@@ -167,7 +160,7 @@ class Tally(Struct, array_like=True):
         return None if self.unpriced_calls and not own.cost else max(own.cost, 0)
 
 
-class _Named(Struct, array_like=True, gc=False):
+class _PackedPart(Struct, array_like=True, gc=False):
     slot: int
     name: bytes  # most are never shown, and so are not decoded
     sum: PartSum
@@ -175,7 +168,7 @@ class _Named(Struct, array_like=True, gc=False):
 
 class PackedTally(Struct, array_like=True):
     always_shown: Tally
-    others: dict[Path, list[_Named]]  # by the part that they are in
+    others: dict[Path, list[_PackedPart]]  # by the part that they are in
 
 
 def packed(tally: Tally) -> PackedTally:
@@ -185,12 +178,12 @@ def packed(tally: Tally) -> PackedTally:
             found.always_shown.sums[path] = own
         else:
             name = path[-1].encode()
-            found.others.setdefault(path[:-1], []).append(_Named(crc32(name) % _SLOTS, name, own))
+            found.others.setdefault(path[:-1], []).append(_PackedPart(crc32(name) % _SLOTS, name, own))
     return found
 
 
 def added_up(tallies: Callable[[], Iterable[PackedTally]]) -> Tally:
-    """They are gone through twice."""
+    """Adds up tallies, folding all but the largest names together to bound memory. It calls `tallies` twice."""
     weights = array("q", [0]) * _SLOTS
     for tally in tallies():
         for each in chain.from_iterable(tally.others.values()):

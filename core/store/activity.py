@@ -26,9 +26,9 @@ class ToolEvent(Struct, array_like=True, gc=False):
 class Activity(Struct, array_like=True):
     recent: list[ToolCall] = []
     edits: dict[str, int] = {}  # how often each file was edited, the latest last
-    failures: dict[int, Streak] = {}  # by `_attempt`: calls whose latest runs failed in one way
+    failures: dict[int, Streak] = {}  # by `_retry_key`: calls whose latest runs failed in one way
     repeat: Streak | None = None  # the most repeated call since the last edit
-    counts: dict[int, int] = {}  # by `_identity`, since the last edit or change of result
+    counts: dict[int, int] = {}  # by `_repeat_key`, since the last edit or change of result
     results: dict[int, int] = {}  # the key of the latest result of each of those
     counted_from: int = 0  # the turn at which `counts` began
     writes: list[int] = []  # identities of the latest calls that may have written a file
@@ -44,7 +44,7 @@ class Activity(Struct, array_like=True):
         elif event.call:
             self.recent.append(event.call)
             del self.recent[:-RECENT_CALLS]
-            self._count(event.call)
+            self._count_repeat(event.call)
         else:
             self.failures = {}
             self.begin_afresh(event.turn)
@@ -54,7 +54,7 @@ class Activity(Struct, array_like=True):
         for index in reversed(range(len(self.recent))):  # a slow call may no longer be among them
             if self.recent[index].start.id == result.id:
                 call = self.recent[index] = call or replace(self.recent[index], end=result)
-                polls = self._polls(index)
+                polls = self._is_polling(index)
                 break
         if call:
             self._note_result(call, result)
@@ -72,14 +72,14 @@ class Activity(Struct, array_like=True):
         return whole
 
     def longest_failure(self) -> Streak | None:
-        """The longest run of equal failures, among the calls that the agent is still making."""
+        """Returns the longest run of equal failures among the calls that the agent is still making."""
         if not self.failures:
             return None
-        current = {_attempt(call.start) for call in self.recent[-_MOVED_ON_AFTER - 1 :]}
+        current = {_retry_key(call.start) for call in self.recent[-_MOVED_ON_AFTER - 1 :]}
         streaks = [streak for attempt, streak in self.failures.items() if attempt in current]
         return max(reversed(streaks), key=lambda streak: streak.count, default=None)
 
-    def _polls(self, index: int) -> bool:
+    def _is_polling(self, index: int) -> bool:
         """Whether that recent call waits for something: by its kind, or as a command with or just after a sleep."""
         tool = self.recent[index].start
         if tool.kind != "shell":
@@ -88,15 +88,15 @@ class Activity(Struct, array_like=True):
             index > 0 and commands.ends_in_sleep(self.recent[index - 1].start.target)
         )
 
-    def _count(self, call: ToolCall) -> None:
+    def _count_repeat(self, call: ToolCall) -> None:
         tool = call.start
         if tool.kind in ("edit", "dispatch"):
             if self.counts:
                 self.begin_afresh(call.turn)
             return
-        if self._polls(len(self.recent) - 1):
+        if self._is_polling(len(self.recent) - 1):
             return
-        identity = _identity(tool)
+        identity = _repeat_key(tool)
         # A command that may change something is an edit the first time. Run again unchanged, it may be the loop itself.
         if tool.may_write and identity not in self.writes:
             self.begin_afresh(call.turn)
@@ -106,24 +106,24 @@ class Activity(Struct, array_like=True):
             self.repeat = Streak(call, count, self.counted_from)
 
     def _note_result(self, call: ToolCall, ended: ToolEnded) -> None:
-        """A call whose result has changed is no repeat."""
-        identity = _identity(call.start)
+        """Restarts a call's count of repeats if its result differs from the last one."""
+        identity = _repeat_key(call.start)
         if identity not in self.counts or ended.outcome == "running":
             return
         if self.results.setdefault(identity, ended.result_key) != ended.result_key:
             self.results[identity], self.counts[identity] = ended.result_key, 1
-            if self.repeat and _identity(self.repeat.call.start) == identity:
+            if self.repeat and _repeat_key(self.repeat.call.start) == identity:
                 self.repeat, self.counted_from = None, call.turn
 
     def _note_outcome(self, call: ToolCall, ended: ToolEnded, polls: bool) -> None:
         tool = call.start
         if ended.outcome == "ok" or ended.error == _SILENT_NO:
             if self.failures:
-                self._settle(tool)
+                self._clear_failures(tool)
             if tool.kind == "edit" and tool.target:
                 self.edits[tool.target] = self.edits.pop(tool.target, 0) + 1
         elif ended.outcome == "failed" and not polls:
-            attempt = _attempt(tool)
+            attempt = _retry_key(tool)
             before = self.failures.pop(attempt, None)
             if before and self._fails_as_before(call, ended, before):
                 self.failures[attempt] = Streak(call, before.count + 1, before.since_turn)
@@ -132,9 +132,9 @@ class Activity(Struct, array_like=True):
             if len(self.failures) > RECENT_CALLS:
                 del self.failures[next(iter(self.failures))]
 
-    def _settle(self, passed: ToolStarted) -> None:
-        """A success ends the failures of that call, and of other runs of the same program."""
-        self.failures.pop(_attempt(passed), None)
+    def _clear_failures(self, passed: ToolStarted) -> None:
+        """Forgets the failures of a call that has now passed, and of other runs of the same program."""
+        self.failures.pop(_retry_key(passed), None)
         if passed.kind == "shell":
             program = commands.program_of(passed.target) + " "
             self.failures = {
@@ -144,21 +144,21 @@ class Activity(Struct, array_like=True):
             }
 
     def _fails_as_before(self, call: ToolCall, ended: ToolEnded, streak: Streak) -> bool:
-        """Other flags give other output, so only runs with the same flags can be compared in full."""
+        """Whether a call failed as its streak did. Runs with other flags are compared only by their error line."""
         for earlier in (streak.call, *reversed(self.recent)):
             is_of_the_streak = earlier is not call and earlier.turn >= streak.since_turn
-            if is_of_the_streak and earlier.end and _identity(earlier.start) == _identity(call.start):
+            if is_of_the_streak and earlier.end and _repeat_key(earlier.start) == _repeat_key(call.start):
                 return earlier.end.result_key == ended.result_key
         return streak.call.end is not None and outputs.steady(streak.call.end.error) == outputs.steady(ended.error)
 
 
-def _identity(tool: ToolStarted) -> int:
-    """Equal for the same call in the same folder."""
+def _repeat_key(tool: ToolStarted) -> int:
+    """Returns a key for spotting repeats. It is equal for the same call in the same folder."""
     return tool.signature ^ tool.folder
 
 
-def _attempt(tool: ToolStarted) -> int:
-    """Also equal for commands that differ only in how much they print."""
+def _retry_key(tool: ToolStarted) -> int:
+    """Returns a key for spotting retries. It ignores a command's verbosity flags."""
     if tool.kind == "shell" and commands.checksum(tool.target) == tool.signature:  # neither cut nor masked
         return commands.checksum(commands.without_verbosity(tool.target)) ^ tool.folder
-    return _identity(tool)
+    return _repeat_key(tool)

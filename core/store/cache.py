@@ -1,4 +1,4 @@
-"""Work that is kept between runs. Whatever goes wrong here, the answer is the same, only slower."""
+"""A SQLite cache of results between runs. Any error in it counts as a miss."""
 
 import os
 import sqlite3
@@ -11,13 +11,11 @@ from zlib import crc32
 
 from msgspec.structs import astuple
 
-from tokwatch.core.model.streams import Stream
+from tokwatch.core.model.streams import Stream, file_of
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.database import connected, is_damage
-from tokwatch.core.store.parts import file_of
 
 _LOCK_WAIT_SECONDS = 0.2
-_NAMES_PER_QUERY = 500
 _BETWEEN_FIELDS = "\x1f"
 _FORMER_FILE = "digests.sqlite"  # it holds titles too, so it must not be left behind
 
@@ -29,19 +27,18 @@ class Entry(NamedTuple):
 
 
 class Cache:
-    """Entries are kept on shelves, each with a name."""
+    """Stores bytes by name. Each kind of entry has its own namespace, called a shelf."""
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, "cache.sqlite")
 
     def load(self, shelf: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
-        """Without names, all on the shelf."""
-        query, rows = "SELECT name, checksum, content FROM entries WHERE shelf = ?", []
+        """Returns the valid entries with these names, or all of the shelf's if no names are given."""
+        query = "SELECT name, checksum, content FROM entries WHERE shelf = ?"
         if names is None:
             rows = self._run(query, [[_key(shelf)]])
-        for first in range(0, len(names or ()), _NAMES_PER_QUERY):
-            some = [_key(name) for name in (names or ())[first : first + _NAMES_PER_QUERY]]
-            rows += self._run(f"{query} AND name IN ({','.join('?' * len(some))})", [[_key(shelf), *some]])
+        else:
+            rows = self._run(f"{query} AND name = ?", [(_key(shelf), _key(name)) for name in names])
         return {
             name.decode(errors="surrogatepass"): content
             for name, checksum, content in rows
@@ -76,7 +73,7 @@ class Cache:
             os.remove(self._path)
 
     def _run(self, statement: str, bindings: Iterable[Sequence[object]]) -> list[tuple[Any, ...]]:
-        """One transaction."""
+        """Runs a statement once for each binding, in one transaction. Returns all rows, or none after an error."""
         bindings = iter(bindings)
         if (first := next(bindings, None)) is None:
             return []
@@ -86,7 +83,7 @@ class Cache:
                 if not os.path.getsize(self._path):
                     self._create(database)
                 database.execute("BEGIN")
-                rows = list(_results(database, statement, chain([first], bindings)))
+                rows = [row for values in chain([first], bindings) for row in database.execute(statement, values)]
                 database.execute("COMMIT")
                 return rows
         except (sqlite3.Error, OSError, ValueError) as error:
@@ -104,22 +101,17 @@ class Cache:
             os.remove(os.path.join(os.path.dirname(self._path), _FORMER_FILE))
 
 
-def _results(database: sqlite3.Connection, statement: str, bindings: Iterable[Sequence[object]]) -> Iterator[Any]:
-    for values in bindings:
-        yield from database.execute(statement, values)
-
-
 def _key(name: str) -> bytes:
     return name.encode(errors="surrogatepass")  # a file's name need not be UTF-8
 
 
 def _reference(stream: Stream) -> bytes:
-    """Its id; and for what may be a part of a file, all that it takes to ask its source."""
+    """Encodes a stream so that `_exists` can check it later: its id, and for a part of a file its other fields too."""
     return _key(_BETWEEN_FIELDS.join([stream.id, *astuple(stream)]) if "#" in stream.id else stream.id)
 
 
 def _exists(sources: Sources, reference: bytes) -> bool:
-    """A part stays for as long as its file does, unless its source is open and says that it has gone."""
+    """Whether a referenced stream is still there. A part of a file is, unless its source says that it has gone."""
     try:
         stream_id, *fields = reference.decode(errors="surrogatepass").split(_BETWEEN_FIELDS)
         if file_of(stream_id) == stream_id:
@@ -135,7 +127,7 @@ def _exists(sources: Sources, reference: bytes) -> bool:
 
 
 def _checksum(name: bytes, content: bytes) -> int:
-    """Covers the code that made the entry too, so an entry from another version reads as corrupt."""
+    """Returns a checksum of an entry and of tokwatch's code, so that another version's entry reads as corrupt."""
     return crc32(content, crc32(name, _code_checksum()))
 
 
@@ -145,7 +137,7 @@ def _code_checksum() -> int:
 
 
 def _file_stamps(folder: str) -> Iterator[tuple[str, int, int]]:
-    """Reading the files themselves would take a twentieth of a status line's run."""
+    """Yields the name, size and time of each file below a folder, which is faster than reading them."""
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.is_dir():

@@ -1,4 +1,4 @@
-"""Stored data as MessagePack, checked against its types when it is read. It is never code."""
+"""Encodes stored data as MessagePack, and checks it against its types when it is decoded."""
 
 from array import array
 from functools import cache
@@ -26,7 +26,7 @@ _ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_calls)
 
 
 def storable(name: str) -> str:
-    """A file's name need not be UTF-8, and stored text must be."""
+    """Escapes whatever in a file's name is not valid UTF-8, so that the name can be stored."""
     return name.encode(errors="backslashreplace").decode()
 
 

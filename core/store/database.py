@@ -1,4 +1,4 @@
-"""What the cache and the history share: a private SQLite file."""
+"""Opens the private SQLite files of the cache and the history."""
 
 import os
 import sqlite3
@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 @contextmanager
 def connected(path: str, patience: float) -> Iterator[sqlite3.Connection]:
-    """A connection of its own, so that any thread or process may call. The caller begins and ends transactions."""
+    """Opens a new connection, creating the file if need be. The caller begins and ends transactions."""
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -18,7 +18,7 @@ def connected(path: str, patience: float) -> Iterator[sqlite3.Connection]:
 
 
 def is_damage(error: Exception) -> bool:
-    """Rather than a lock, a full disk or a missing permission."""
+    """Whether an error means a corrupt database, rather than a lock, a full disk or a missing permission."""
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
     return isinstance(error, sqlite3.Error) and code in (
         sqlite3.SQLITE_CORRUPT,

@@ -1,7 +1,5 @@
 """All that tokwatch keeps of one stream. It can be cached, and taken up where it stopped."""
 
-from collections.abc import Iterable
-
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -11,6 +9,7 @@ from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
 from tokwatch.core.model.plan_keys import plan_key
 from tokwatch.core.model.snapshot import GuardAct, ToolCall
 from tokwatch.core.model.streams import Version
+from tokwatch.core.sources.protocol import Batch
 from tokwatch.core.store.activity import Activity, ToolEvent
 from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.words import title_of_command
@@ -49,7 +48,7 @@ class AgentLog(TurnTracker, Struct):
     started: int = 0
     prompt: events.Prompted | None = None  # the one that it began with
     command: str = ""  # or the command that it began with
-    dispatches: dict[str, events.Dispatched] = {}  # by tool call, as is the next
+    dispatches: dict[str, events.Dispatched] = {}  # dispatches and launches are keyed by tool call
     launches: dict[str, events.Launched] = {}
     reports: dict[str, ReportedEnding] = {}  # by agent id, or by the tool call that dispatched it
     undelivered: set[str] = set()
@@ -118,7 +117,7 @@ class AgentLog(TurnTracker, Struct):
                 if self.prompt is None and not self.ids:
                     self.prompt = event
                 elif event.sender != "client":  # an agent that was killed logged no ending
-                    self._begin_run(event.time)
+                    self.run_began, self.stopped_at = event.time, None
                 self.plan_named = ""
                 self._wake(event.time, resumes=event.sender != "client")
             case events.Ended() if event.ending != "done" or self.ended is None:
@@ -161,7 +160,7 @@ class AgentLog(TurnTracker, Struct):
         self.used_a_tool = bool(self.activity and self.activity.last_turn == self.turn_count)
 
     def _revise(self, index: int, reply: events.Replied) -> None:
-        """Early records of a call carry estimates and placeholders. The input is taken whole from the last."""
+        """Updates a known call from a later record of it, as early records carry estimates and placeholders."""
         known = self.calls.usage(index)
         usage = reply.usage if reply.usage.context else known
         usage = replace(
@@ -175,13 +174,10 @@ class AgentLog(TurnTracker, Struct):
                 replace(reply.label, kind=label.kind, cache_miss=reply.label.cache_miss or label.cache_miss),
             )
 
-    def _begin_run(self, time: int) -> None:
-        self.run_began, self.stopped_at = time, None
-
     def _wake(self, time: int, resumes: bool = True) -> None:
         if self.ended:
             if resumes:
-                self._begin_run(time)
+                self.run_began, self.stopped_at = time, None
             if self.activity:  # an agent that has ended keeps its count, but a new piece of work begins afresh
                 self.activity.begin_afresh(self.turn_count)
         self.last_active = self.woke = max(self.last_active, time)
@@ -226,10 +222,8 @@ class AgentLog(TurnTracker, Struct):
             self.invocations[-1].name_plan(invoked.plan_file or self.plan_named)
 
     def context_bounds(self) -> tuple[int, int]:
-        """Its first context and its smallest, copied history included."""
-        contexts = self.calls.turns().column(CONTEXT)
-        if 0 in contexts:
-            return next(filter(None, contexts), 0), min(filter(None, contexts), default=0)
+        """Returns the agent's first context size and its smallest, counting turns that a fork copied."""
+        contexts = list(filter(None, self.calls.turns().column(CONTEXT)))
         return (contexts[0], min(contexts)) if contexts else (0, 0)
 
 
@@ -262,11 +256,14 @@ class StreamLog(Struct, array_like=True):
             self.reshapes += 1
         return self.agents[name]
 
-    def take(self, found: Iterable[Event]) -> None:
-        agents = self.agents
-        for event in found:
+    def take(self, batch: Batch) -> None:
+        """Adds a batch's events to the log, and moves the cursor past them."""
+        self.cursor, agents = batch.cursor, self.agents
+        self.damaged += batch.damaged
+        self.too_long += batch.too_long
+        for event in batch.events:
             if type(event) in _ABOUT_THE_STREAM:
-                self._take_own(event)
+                self._take_stream_event(event)
                 continue
             agent = agents.get(event.agent) or self.agent(event.agent)
             if not agent.started:
@@ -274,7 +271,7 @@ class StreamLog(Struct, array_like=True):
             self.reshapes += type(event) in _RESHAPING
             agent.take(event)
 
-    def _take_own(self, event: Event) -> None:
+    def _take_stream_event(self, event: Event) -> None:
         match event:
             case events.Opened():
                 self.opened, self.cwd = event, event.cwd

@@ -1,4 +1,4 @@
-"""A first read of many files, on all cores."""
+"""Spreads a first reading of many files over worker processes."""
 
 import gc
 import os
@@ -15,7 +15,7 @@ _MOST_WORKERS = 16
 
 
 def in_parallel(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[tuple[Batch, Result]]:
-    """Each batch with its result. Where processes cannot be started or die, the rest is left to the caller."""
+    """Runs `work` in worker processes, and yields each batch with its result. It stops early if workers fail."""
     workers = min(os.cpu_count() or 1, len(batches), _MOST_WORKERS)
     if workers < 2:
         return
@@ -32,7 +32,7 @@ def in_parallel(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> It
 
 
 def split_by_size(sizes: Mapping[Job, int]) -> list[list[Job]]:
-    """Largest jobs first, so that no worker is left with a long one at the end."""
+    """Groups jobs into batches of similar size, largest jobs first, so that no long one is left to the end."""
     batches: list[list[Job]] = []
     size = _BATCH_BYTES
     for job in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -56,7 +56,7 @@ def _prepare_worker() -> None:
 
 
 def _end_with_parent() -> None:
-    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    """Ends this worker when its parent dies. Otherwise it would wait for work for ever."""
     from multiprocessing import parent_process  # slow to import
 
     if parent := parent_process():

@@ -1,4 +1,4 @@
-"""Where one account's readings are kept. They belong to its config folder, not to a session."""
+"""Stores readings of an account's usage limits. They belong to its config folder, not to a session."""
 
 from collections.abc import Mapping, Sequence
 
@@ -22,21 +22,21 @@ _REAL_FALL = 10  # points. Replies to a session's agents can arrive out of order
 
 
 class StatusLineReadings(Struct, array_like=True):
-    """What a session last gave to the status line."""
+    """The limit readings that a session last passed to the status line."""
 
     time: int
     readings: list[Reading]  # none with an API key, and none before the first reply
 
 
 def last_status_readings(cache: Cache | None, sessions: Sequence[str]) -> Mapping[str, StatusLineReadings]:
-    """Lacks the sessions that run no status line of ours."""
+    """Returns each session's latest readings from the status line. A session that does not run it is left out."""
     found = cache.load(_SHELF, sessions) if cache else {}
     return {session: decode(content, StatusLineReadings) for session, content in found.items()}
 
 
 class Readings:
     def __init__(self, source: Source, keeps_history: bool) -> None:
-        """Without history, only the windows that are still open are kept, in the cache folder."""
+        """Opens the account's readings. With history off, only open windows are kept, in the cache folder."""
         self._source, self._keeps_history = source, keeps_history
         self._home = home_key(source.traits.harness, source.home)
         self.history = History(None if keeps_history else cache_folder(), _LOCK_WAIT_SECONDS)
@@ -51,39 +51,41 @@ class Readings:
         return self.history.keep_readings(self._home, readings)
 
     def take_repeated(self, session: str, told: Sequence[Reading], now: int, cache: Cache) -> None:
-        """For what a session tells every few seconds, with no time: its newest values, however old they are."""
+        """Stores what is new in the readings that a session passes to the status line, which are undated and repeat."""
         last = last_status_readings(cache, [session]).get(session)
         before = {each.window: each for each in last.readings} if last else {}
         if changed := [each for each in told if each != before.get(each.window) and each.resets > now]:
             known = sorted(self.open_at(now), key=lambda each: each.time)
-            dated = [self._dated(each, session, before.get(each.window), known, now) for each in changed]
+            dated = [self._with_time(each, session, before.get(each.window), known, now) for each in changed]
             if not self.keep([each for each in dated if each], now):
                 return
         if last is None or last.readings != list(told) or (told and now - last.time >= _NOTE_A_RUN_EVERY):
             cache.save(_SHELF, [Entry(session, encode(StatusLineReadings(now, list(told))), [])])
 
     def may_confirm(self, session: str, told: Sequence[Reading], now: int) -> bool:
-        """Whether it is worth reading the session to find its last reply."""
+        """Whether the session has written late enough for `confirm` to find something new."""
         latest = {(each.window, each.resets): each for each in sorted(self.open_at(now), key=lambda each: each.time)}
         pairs = ((each, kept) for each in told if (kept := latest.get((each.window, each.resets))))
-        due = min(filter(None, (_news_from(each, kept.used, kept.time) for each, kept in pairs)), default=now + 1)
+        due = min(
+            filter(None, (_worth_keeping_from(each, kept.used, kept.time) for each, kept in pairs)), default=now + 1
+        )
         return due <= now and self._source.last_change(session, since=due) >= due
 
     def confirm(self, told: Sequence[Reading], limits: Sequence[Limit], replied: int, now: int) -> bool:
-        """A session's figure held when its last reply came. Keeps those that are news, and returns whether any was."""
+        """Dates a session's readings by its last reply, stores those that are new, and returns whether any was."""
         known = {(limit.window, limit.resets): limit for limit in limits}
         news = [
             replace(each, time=replied, fell=each.used < limit.used)
             for each in told
             if (limit := known.get((each.window, each.resets)))
-            if 0 < _news_from(each, limit.used, limit.read_at) <= replied <= now
+            if 0 < _worth_keeping_from(each, limit.used, limit.read_at) <= replied <= now
         ]
         return bool(news) and self.keep(news, now)
 
-    def _dated(
+    def _with_time(
         self, reading: Reading, session: str, before: Reading | None, known: list[Reading], now: int
     ) -> Reading | None:
-        """None for one that tells nothing new."""
+        """Returns an undated reading with its likeliest time, or None if it tells nothing new."""
         same_window = [each for each in known if (each.window, each.resets) == (reading.window, reading.resets)]
         if not same_window:
             # An idle session's values are as old as its last reply.
@@ -101,8 +103,8 @@ class Readings:
         return None
 
 
-def _news_from(told: Reading, used: float, read_at: int) -> int:
-    """From when a reply makes this figure worth keeping beside the latest reading. Zero for never."""
+def _worth_keeping_from(told: Reading, used: float, read_at: int) -> int:
+    """Returns the time from which a reply makes `told` worth storing beside the latest reading, or 0 for never."""
     if told.used == used:
         return read_at + _CONFIRM_EVERY
     if used - _REAL_FALL < told.used < used:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from tokwatch.core.model.events import OWN, Detail, Event, Loaded, Said, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Home, Sources
@@ -28,10 +30,10 @@ class Store:
     def __init__(
         self, sources: Sources, cache: Cache | None = None, detailed: bool = True, parallel: bool = False
     ) -> None:
-        """A log that is not `detailed` knows nothing of tool calls."""
+        """Makes an empty store. Unless it is `detailed`, its logs leave out tool calls."""
         self.sources, self.cache = sources, cache
-        self.logs: dict[str, StreamLog] = {}  # by stream id, as is the next
-        self.unreadable: dict[str, str] = {}
+        self.logs: dict[str, StreamLog] = {}  # by stream id
+        self.unreadable: dict[str, str] = {}  # the error, by stream id
         self._detailed, self._parallel = detailed, parallel
         self._unsaved: dict[str, bytes | None] = {}
         self._streams: dict[str, Stream] = {}
@@ -39,7 +41,7 @@ class Store:
         self.unkept: set[str] = set()  # streams that have been read since history last took them, and can lose calls
 
     def refresh(self, streams: Iterable[Stream], progress: Progress | None = None) -> list[Stream]:
-        """Returns the streams that are new to this store, have changed, or have gone."""
+        """Brings these streams' logs up to date, and returns the streams that are new, have changed, or have gone."""
         streams = list(streams)
         self._streams |= {stream.id: stream for stream in streams}
         loaded = self._load([stream.id for stream in streams if stream.id not in self.logs])
@@ -52,7 +54,7 @@ class Store:
             try:
                 version = self.sources.of(stream).version(stream)
             except OSError as error:
-                self._fail(stream, error)
+                self._note_read_error(stream, error)
                 if log:
                     changed.append(stream)
                 continue
@@ -67,12 +69,11 @@ class Store:
         shrunk = {s for s, log in before.items() if log and s in behind and behind[s].size < log.version.size}
         if behind:
             self._catch_up(behind, progress or (lambda done, total: None))
-        if before:
-            self._restore_calls(before, shrunk)
+        self._restore_calls(before, shrunk)
         return changed
 
     def read_with_sizes(self, streams: Iterable[Stream]) -> dict[Stream, list[Event]]:
-        """The events of these streams, with sizes. Their logs get only the figures, and so are not for the cache.
+        """Returns these streams' events, with sizes. Their logs get only the figures, and are not cached.
 
         What cannot be read is left for `refresh` to try, and to report.
         """
@@ -82,9 +83,8 @@ class Store:
                 source, log = self.sources.of(stream), _empty_log(stream, detailed=False)
                 log.version = source.version(stream)
                 whole = read_whole(source, stream, "sizes")
-                found[stream], log.damaged, log.too_long = whole.events, whole.damaged, whole.too_long
-                log.cursor = whole.cursor
-                log.take([event for event in whole.events if type(event) not in _DETAILS])
+                log.take(replace(whole, events=[event for event in whole.events if type(event) not in _DETAILS]))
+                found[stream] = whole.events
                 self.logs[stream.id] = log
         return found
 
@@ -107,7 +107,7 @@ class Store:
         return {name: decode(content, StreamLog) for name, content in packed.items()}
 
     def _restore_calls(self, before: dict[Stream, StreamLog | None], shrunk: set[Stream]) -> None:
-        """Each log gets the calls that only history, or the log that it replaces, still has.
+        """Gives each log back the deleted calls that only history, or the log that it replaces, still has.
 
         A stream that has shrunk may have lost its last turn, which then no longer gives the context.
         """
@@ -123,10 +123,10 @@ class Store:
                 except OSError as error:
                     log = self.logs[stream.id] = before[stream] or log  # that one still has the deleted calls
                     log.version = Version()  # so that it is tried again
-                    self._fail(stream, error)
+                    self._note_read_error(stream, error)
 
     def start_afresh(self, stream_ids: Iterable[str]) -> None:
-        """Neither memory nor the cache has a say in their next reading."""
+        """Drops these streams' logs from memory and from the cache, so that they are next read from the start."""
         stream_ids = list(stream_ids)
         for name in stream_ids:
             self.forget(name)
@@ -158,7 +158,7 @@ class Store:
                     source, stream, behind[stream], self.logs.get(stream.id), self._detailed
                 )
             except OSError as error:
-                self._fail(stream, error)
+                self._note_read_error(stream, error)
             else:
                 self._unsaved[stream.id] = None
                 self.unreadable.pop(stream.id, None)
@@ -168,7 +168,7 @@ class Store:
                 saved = done
             progress(done, total)
 
-    def _fail(self, stream: Stream, error: OSError) -> None:
+    def _note_read_error(self, stream: Stream, error: OSError) -> None:
         is_gone = isinstance(error, FileNotFoundError)
         if is_gone or not self.sources.of(stream).traits.deletes_calls:  # or the log may be all that has some call
             self.forget(stream.id)
@@ -209,10 +209,7 @@ def _read_on(
     for batch in read_batches(source, stream, _detail(detailed), log.cursor):
         if batch.from_the_start:
             log = _empty_log(stream, detailed)
-        log.take(batch.events)
-        log.cursor = batch.cursor
-        log.damaged += batch.damaged
-        log.too_long += batch.too_long
+        log.take(batch)
     log.version = version
     return log
 
@@ -220,14 +217,9 @@ def _read_on(
 def _reread(source: MaskedSource, stream: Stream, stale: StreamLog, seen: list[KnownCalls]) -> StreamLog:
     """Returns a new log with the deleted calls put back, so that tool calls are numbered among all the turns."""
     log, whole = _empty_log(stream, stale.is_detailed), read_whole(source, stream, _detail(stale.is_detailed))
-    log.take(with_deleted_calls(whole.events, seen))
-    log.version, log.cursor, log.damaged, log.too_long = stale.version, whole.cursor, stale.damaged, stale.too_long
+    log.take(replace(whole, events=list(with_deleted_calls(whole.events, seen))))
+    log.version = stale.version
     return log
-
-
-def events_with_sizes(source: MaskedSource, stream: Stream) -> list[Event]:
-    """Reads all of a stream's events, with sizes. Raises OSError."""
-    return read_whole(source, stream, "sizes").events
 
 
 def _detail(detailed: bool) -> Detail:
@@ -242,7 +234,7 @@ def _empty_log(stream: Stream, detailed: bool) -> StreamLog:
 
 
 def _read_afresh(homes: list[Home], detailed: bool, streams: list[tuple[Stream, Version]]) -> dict[Stream, bytes]:
-    """A worker's share. What it cannot read is left for the store to try, and to report."""
+    """Reads streams into encoded logs, in a worker process. It skips unreadable ones, which the store then reports."""
     sources, packed = Sources(homes), {}
     for stream, version in streams:
         with suppress(OSError):

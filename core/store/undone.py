@@ -42,14 +42,14 @@ def calls_in_history(history: History, streams: Sequence[Stream]) -> dict[Stream
 
 
 def needs_rereading(log: StreamLog, seen: Iterable[KnownCalls]) -> bool:
-    """Whether it lacks a call, or holds one as undone that a real turn may follow by now."""
+    """Whether a log lacks a known call, or has an undone call that a real turn may follow by now."""
     held = {call for agent in log.agents.values() for call in agent.ids}
     is_unsettled = any(label.kind == UNDONE for agent in log.agents.values() for label in agent.calls.labels)
     return is_unsettled or not all(held.issuperset(each.ids) for each in seen)
 
 
 def with_deleted_calls(events: Sequence[Event], seen: Iterable[KnownCalls]) -> Iterator[Event]:
-    """All of a stream's events, and in its place in time each call that they lack."""
+    """Yields a stream's events, with a reply inserted, in order of time, for each known call that they lack."""
     replies = [event for event in events if isinstance(event, Replied)]
     present = {reply.id for reply in replies}
     last_turn = {reply.agent: reply.time for reply in replies if reply.label.kind == TURN}

@@ -16,7 +16,7 @@ _CALLS_STILL_OPEN = 32  # of a part's latest, whose counts may yet be corrected
 
 
 class AgentPart:
-    """One stream's share of one agent's history."""
+    """The part of an agent's history that one stream holds."""
 
     def __init__(self, stream: Stream, stream_log: StreamLog, name: str, key: AgentKey, session: str) -> None:
         self.stream, self.stream_log, self.name, self.key, self.session = stream, stream_log, name, key, session
@@ -29,9 +29,6 @@ class AgentPart:
         self.fuller: dict[str, Usage] = {}  # final counts of its own calls, where only a copy has them
         self.corrected: dict[str, str] = {}  # the id that a call's final counts would give it, and the id that it has
 
-    def share(self, call: str) -> None:
-        self.shared.add(self.own_id(call))
-
     def own_id(self, call: str) -> str:
         return self.corrected.get(call, call)
 
@@ -40,11 +37,11 @@ class AgentPart:
 
 
 class OwnedCalls(NamedTuple):
-    """One agent's calls. It never changes, so other threads may keep it."""
+    """The calls that one agent made, without copies. It never changes, so other threads may keep it."""
 
     turns: Calls
     side: Calls  # spend that is no turn, such as a compaction or an advisor
-    first_context: int  # this and the next include copied history
+    first_context: int  # both contexts count turns that a fork copied
     smallest_context: int
 
 
@@ -54,9 +51,9 @@ class Ledger:
         self.shape = 0  # moves on whenever a session's tree may have changed its shape
         self._leads: dict[str, str] = {}  # for a teammate's own session, the session that launched it
         self._touched: set[AgentKey] = set()
-        self._begin()
+        self._reset()
 
-    def _begin(self) -> None:
+    def _reset(self) -> None:
         self.parts: dict[AgentKey, list[AgentPart]] = defaultdict(list)
         self.facts: dict[AgentKey, dict[Stream, AgentFacts]] = defaultdict(dict)
         self.members: dict[str, dict[AgentKey, None]] = defaultdict(dict)  # by session, in order of arrival
@@ -81,38 +78,44 @@ class Ledger:
             self._enter(stream, log)
         if self._teammates and self._settled_shape != self.shape and (leads := self._find_leads()) != self._leads:
             self._leads = leads
-            self._begin()
+            self._reset()
             for stream, log in self.logs.items():
                 self._enter(stream, log)
         self._settled_shape = self.shape
         if self._is_contested:
-            self._settle_owners()
+            self._assign_shared_calls()
 
     def take_touched(self) -> set[AgentKey]:
-        """The agents whose streams have changed since this was last asked."""
+        """Returns the agents whose streams have changed since this was last called."""
         touched, self._touched = self._touched, set()
         return touched
 
     def calls_of(self, key: AgentKey) -> OwnedCalls:
+        """Returns the calls that count as this agent's. It is the same object until they change."""
         if key not in self._owned:
-            self._owned[key] = self._owned_calls(key)
+            parts = [part for part in self.parts.get(key, ()) if part.log.ids]
+            parts.sort(key=lambda part: (part.log.calls.value(0, TIME), part.stream.session))
+            calls = joined(map(self.without_copies, parts))
+            bounds = [part.log.context_bounds() for part in parts if part.log.turn_count] or [(0, 0)]
+            side, smallest = calls.labelled(lambda label: label.kind != TURN), min(least for _, least in bounds)
+            self._owned[key] = OwnedCalls(calls.turns(), side, bounds[0][0], smallest)
         return self._owned[key]
 
     def without_copies(self, part: AgentPart) -> Calls:
-        """The part's calls without its copies, each labelled with the session that made it."""
+        """Returns a part's calls without those that it copied, each labelled with the session that made it."""
         log = part.log
-        calls = Calls(log.calls.rows[:], [self._placed(label, part) for label in log.calls.labels], list(log.ids))
+        calls = Calls(log.calls.rows[:], [self._with_session(label, part) for label in log.calls.labels], list(log.ids))
         for call, usage in part.fuller.items():
             calls.replace(log.ids[call], usage, calls.label(log.ids[call]))
         return calls.where([call not in part.copies for call in log.ids]) if part.copies else calls
 
     def last_copy(self, part: AgentPart) -> tuple[int, str] | None:
-        """For a fork: the time of the last call that it copied, and the session that made that call."""
+        """Returns the time and the session of the last call that a fork copied, or None if it copied none."""
         log = part.log
-        if part.copies or any(self._placed(label, part).session != part.session for label in log.calls.labels):
+        if part.copies or any(self._with_session(label, part).session != part.session for label in log.calls.labels):
             for call, index in reversed(log.ids.items()):
                 owner, owners_index = part.copies.get(call, (part, index))
-                made_in = self._placed(owner.log.calls.label(owners_index), owner).session
+                made_in = self._with_session(owner.log.calls.label(owners_index), owner).session
                 if made_in != part.session:
                     return log.calls.value(index, TIME), made_in
         return None
@@ -151,7 +154,7 @@ class Ledger:
             self._enter_calls(part)
 
     def _note_aliases(self, session: str, aliases: set[str]) -> None:
-        """Some clients go on in one stream under a new session id. All of those ids name the stream's session."""
+        """Records a session's other ids. Some clients go on in one stream under a new session id."""
         known = self._aliases.get(session)
         if known is None or not aliases <= known:
             self._aliases[session] = {session, "", *aliases, *(known or ())}
@@ -160,7 +163,7 @@ class Ledger:
             self.shape += 1
 
     def _find_leads(self) -> dict[str, str]:
-        """Teams reuse their names, so a teammate belongs to the latest launch under its name before it began."""
+        """Maps each teammate's session to its lead's: the last to launch that name before the teammate began."""
         launches = defaultdict(list)
         for stream, log in self.logs.items():
             if stream.kind == "controller" and stream.session not in self._teammates:
@@ -186,9 +189,9 @@ class Ledger:
                 del fresh[call]
                 if call not in self._holders:
                     self._holders[call] = [first_holder[call]]
-                    first_holder[call].share(call)
+                    first_holder[call].shared.add(first_holder[call].own_id(call))
                 self._holders[call].append(part)
-                part.share(call)
+                part.shared.add(part.own_id(call))
         first_holder.update(fresh)
         self._is_contested = self._is_contested or bool(part.shared)
         self._touch(part.key)
@@ -197,8 +200,8 @@ class Ledger:
         self._owned.pop(key, None)
         self._touched.add(key)
 
-    def _settle_owners(self) -> None:
-        """One pass over all shared calls, so that many forks cost no more than their size."""
+    def _assign_shared_calls(self) -> None:
+        """Gives each call that several parts hold to one owner, and records it as a copy in the others."""
         self._is_contested = False
         parts = [part for part in self._part_of.values() if part.shared]
         seniority = {part: rank for rank, part in enumerate(sorted(parts, key=_seniority))}
@@ -218,16 +221,7 @@ class Ledger:
                 self._touch(part.key)
                 self.shape += 1
 
-    def _owned_calls(self, key: AgentKey) -> OwnedCalls:
-        parts = [part for part in self.parts.get(key, ()) if part.log.ids]
-        if len(parts) > 1:
-            parts.sort(key=lambda part: (part.log.calls.value(0, TIME), part.stream.session))
-        calls = joined(map(self.without_copies, parts))
-        bounds = [part.log.context_bounds() for part in parts if part.log.turn_count]
-        first, smallest = next((first for first, _ in bounds), 0), min((least for _, least in bounds), default=0)
-        return OwnedCalls(calls.turns(), calls.labelled(lambda label: label.kind != TURN), first, smallest)
-
-    def _placed(self, label: Label, part: AgentPart) -> Label:
+    def _with_session(self, label: Label, part: AgentPart) -> Label:
         if label.session == part.session:
             return label
         aliases = self._aliases.get(part.session)
@@ -239,7 +233,7 @@ def session_of(stream: Stream, log: StreamLog) -> str:
 
 
 def _corrected_ids(part: AgentPart, latest: int) -> dict[str, str]:
-    """Among its latest calls, those newly known under a second id, because a gateway sent their context late."""
+    """Maps second ids to logged ids, for recent calls whose id changed as a gateway sent their context late."""
     ids, found = part.log.ids, {}
     for call in [call for call in islice(reversed(ids), latest) if ":" in call]:
         name, _, first_context = call.rpartition(":")

@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
 
 def workflow_skill(name: str) -> str:
-    """The skill's name without its plugin's prefix. Empty for one that neither starts nor ends a plan."""
+    """Returns a skill's name without its plugin's prefix if it starts or ends a plan, and otherwise nothing."""
     skill = name.rpartition(":")[2].strip("/ ").casefold()
     return skill if skill in PLAN_SKILLS + _CLOSING_SKILLS else ""
 
@@ -76,7 +76,7 @@ def task_of(agent: Agent, plans: list[Plan]) -> Task | None:
 
 @lru_cache(maxsize=8192)
 def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
-    """An agent's task number and role. The model writes these descriptions, so they are matched loosely."""
+    """Returns the task number and role that an agent's description names, if any. It is matched loosely."""
     words = description.lower()
     if "_" in words and " " not in words:  # as Codex names its agents
         words = re.sub(r"(?<=\d)_(?=\d)", "-", words).replace("_", " ")

@@ -18,7 +18,7 @@ class Presence(NamedTuple):
 
 
 def presence(clients: Sequence[Client], last_active: int, exited: bool, now: int) -> Presence:
-    """From the processes that claim the session, when it or an agent last wrote, and whether it logged its exit."""
+    """Decides whether a session is live, from the processes that claim it, its last write and its logged exit."""
     # A start in the future means that the clock was set back, so it says nothing about what ran before this client.
     clients = [replace(client, started=0) if client.started > now + MINUTE else client for client in clients]
     clients.sort(key=lambda client: -client.started)

@@ -19,29 +19,15 @@ _NO_LOG = AgentLog()
 
 
 class Agent:
-    __slots__ = (
-        "_ledger",
-        "above",
-        "dispatch",
-        "facts",
-        "id",
-        "key",
-        "name",
-        "parent",
-        "parts",
-        "report",
-        "role",
-        "started",
-    )
+    """One agent of a session, with all the streams that hold its history."""
 
     def __init__(self, ledger: Ledger, key: AgentKey) -> None:
         self._ledger = ledger
         self.key = key
         self.id = self.name = key[1]
         self.parts = [part for part in ledger.parts.get(key, ()) if part.stream.kind != "side"]
-        if len(self.parts) > 1:
-            self.parts.sort(key=lambda part: (part.log.started or part.stream_log.version.modified, part.stream.id))
-        self.facts = _merged(list(ledger.facts.get(key, {}).values()))
+        self.parts.sort(key=lambda part: (part.log.started or part.stream_log.version.modified, part.stream.id))
+        self.facts = _merged_facts(list(ledger.facts.get(key, {}).values()))
         self.started = (self.parts[0].log.started if self.parts else 0) or self.facts.written
         self.role: Role = "controller"
         self.parent: str | None = None
@@ -55,14 +41,14 @@ class Agent:
 
     @property
     def log(self) -> AgentLog:
-        """Where the agent wrote last."""
+        """The log of the stream in which the agent wrote last."""
         if len(self.parts) == 1:
             return self.parts[0].log
         return max((part.log for part in reversed(self.parts)), key=lambda log: log.last_active, default=_NO_LOG)
 
     @property
     def has_transcript(self) -> bool:
-        """A transcript that has been emptied does not count."""
+        """Whether any stream has records of the agent. An emptied transcript does not count."""
         return any(part.stream_log.started or part.log.started or part.log.ids for part in self.parts)
 
     @property
@@ -72,7 +58,7 @@ class Agent:
 
     @property
     def run_began(self) -> int:
-        """When it was last resumed, or zero. After a /clear, the resuming prompt may be the first of a new stream."""
+        """When the agent was last resumed, or zero. After a /clear, the resuming prompt may begin a new stream."""
         later_prompts = (part.log.prompt for part in self.parts[1:])
         reopenings = [prompt.time for prompt in later_prompts if prompt and prompt.sender != "client"]
         return max([*reopenings, *(part.log.run_began for part in self.parts)], default=0)
@@ -93,13 +79,13 @@ class Agent:
 
     @property
     def inherits_model(self) -> bool | None:
-        """None where the records do not tell. An agent's definition may name a model that its dispatch did not."""
+        """Whether the agent uses its parent's model, or None if the records do not tell."""
         if self.facts.inherits_model or self.facts.is_fork:
             return True
         return False if self.facts.model or (self.dispatch and self.dispatch.names_model) else None
 
     def activity(self) -> Activity:
-        """Its tool calls and edits over its whole run, which a /clear may have split between streams."""
+        """Returns the agent's tool activity over its whole run, even if a /clear split it between streams."""
         whole, turns = None, 0
         for log in (part.log for part in self.parts):
             if whole and log.tool_events is not None:
@@ -119,7 +105,7 @@ class Session:
         members = [Agent(ledger, key) for key in ledger.members.get(session_id, ()) if key != self.controller.key]
         self.subagents = sorted(members, key=lambda agent: (agent.started, agent.id))
         self._unseen: list[Dispatched] = []  # of agents that were launched, and of which no stream is there
-        self._link()
+        self._link_to_parents()
         self.subagents = [agent for agent in self.subagents if not _is_stray_line(agent)]
         _give_names(self.subagents)
         _adopt_orphans(self.subagents)
@@ -142,11 +128,11 @@ class Session:
         return log.title.title if log.title else log.agents[OWN].command or title_of_prompt(self.controller.opening)
 
     def missing(self, before: int = 2**62) -> list[str]:
-        """The names of agents that began before then, and whose transcripts are not there."""
+        """Returns the names of agents that began before that time and have no transcript."""
         return [name for began, name in self.gaps() if began < before]
 
     def gaps(self) -> list[tuple[int, str]]:
-        """For each agent whose transcript is not there: when it began, and its name."""
+        """Returns the start time and the name of each agent that has no transcript."""
         lacking = (agent for agent in self.subagents if not agent.has_transcript)
         gaps = [(agent.dispatch.time if agent.dispatch else agent.started, agent.name) for agent in lacking]
         gaps += [(dispatch.time, dispatch.description or "an agent") for dispatch in self._unseen]
@@ -160,7 +146,7 @@ class Session:
         turns = agent.calls.turns
         return bool(turns.rows) and not turns.made_in(self.id).rows
 
-    def _link(self) -> None:
+    def _link_to_parents(self) -> None:
         spawners: dict[str, tuple[Agent, Dispatched]] = {}
         use_of: dict[str, str] = {}
         agent_of: dict[str, str] = {}
@@ -190,10 +176,12 @@ class Session:
             agent.role = _role(agent)
         present = {agent.id for agent in self.subagents}
         left_over = (spawners[use_id] for use_ids in unclaimed.values() for use_id in use_ids)
-        self._unseen = [dispatch for spawner, dispatch in left_over if self._is_unseen(spawner, dispatch, present)]
+        self._unseen = [
+            dispatch for spawner, dispatch in left_over if self._lacks_transcript(spawner, dispatch, present)
+        ]
 
     def _reports(self) -> dict[str, ReportedEnding]:
-        """The newest report of an ending, by the id of the agent or its dispatch."""
+        """Returns each agent's newest reported ending, by the id of the agent or its dispatch."""
         reports: dict[str, ReportedEnding] = {}
         for stream, log in self.ledger.streams.get(self.id, {}).items():
             if stream.kind == "reports":
@@ -208,8 +196,8 @@ class Session:
                         reports[name] = report
         return reports
 
-    def _is_unseen(self, spawner: Agent, dispatch: Dispatched, present: set[str]) -> bool:
-        """A fork copies dispatches without their agents, and those are not missing."""
+    def _lacks_transcript(self, spawner: Agent, dispatch: Dispatched, present: set[str]) -> bool:
+        """Whether a dispatch launched an agent whose transcript is missing. One that a fork copied does not count."""
         launches = filter(None, (part.log.launches.get(dispatch.use_id) for part in spawner.parts))
         own_turns = spawner.calls.turns.made_in(self.id)
         is_own = bool(own_turns.rows) and own_turns.value(0, TIME) <= dispatch.time
@@ -217,13 +205,13 @@ class Session:
 
 
 def _teammate_id(agent: Agent) -> str:
-    """The id under which a teammate with a session of its own was launched. Empty for any other agent."""
+    """Returns the id under which a teammate with its own session was launched. Empty for any other agent."""
     opened = agent.parts[0].stream_log.opened if agent.parts and agent.parts[0].name == OWN else None
     return opened.teammate if opened and agent.parts[0].stream.kind == "controller" else ""
 
 
-def _merged(described: list[AgentFacts]) -> AgentFacts:
-    """After /clear an agent is described in each session. The newest knows how it ended."""
+def _merged_facts(described: list[AgentFacts]) -> AgentFacts:
+    """Merges an agent's descriptions, one from each session that /clear joined. The newest tells how it ended."""
     if len(described) < 2:
         return described[0] if described else _NO_FACTS
     described.sort(key=lambda facts: (facts.written, facts.finished))
@@ -242,13 +230,13 @@ def _role(agent: Agent) -> Role:
 
 
 def _is_stray_line(agent: Agent) -> bool:
-    """Records in the controller's stream that are no call, and that nothing dispatched."""
+    """Whether an agent is only stray records in the controller's stream, with no call and no dispatch."""
     is_inline = bool(agent.parts) and all(part.name != OWN for part in agent.parts)
     return is_inline and not agent.dispatch and not any(part.log.ids or part.log.unreadable for part in agent.parts)
 
 
 def _give_names(subagents: list[Agent]) -> None:
-    """An agent with no description is named after its prompt. Prompts that begin alike start where they differ."""
+    """Names each subagent by its description, or else by the part of its prompt that sets it apart."""
     alike: dict[str, list[Agent]] = defaultdict(list)
     for agent in subagents:
         if agent.role == "helper":
@@ -258,11 +246,11 @@ def _give_names(subagents: list[Agent]) -> None:
         else:
             alike[agent.opening[:_ALIKE_FOR]].append(agent)
     for agents in alike.values():
-        for agent, name in zip(agents, _told_apart([agent.opening.split() for agent in agents]), strict=True):
+        for agent, name in zip(agents, _distinct_names([agent.opening.split() for agent in agents]), strict=True):
             agent.name = name
 
 
-def _told_apart(prompts: list[list[str]]) -> list[str]:
+def _distinct_names(prompts: list[list[str]]) -> list[str]:
     shared, names = set(prompts[0]).intersection(*prompts), []
     for words in prompts:
         differs = next((place for place, word in enumerate(words) if word not in shared), 0)
@@ -274,7 +262,7 @@ def _told_apart(prompts: list[list[str]]) -> list[str]:
 
 
 def _adopt_orphans(subagents: list[Agent]) -> None:
-    """An agent whose parent is missing, or whose parents form a circle, hangs from the controller."""
+    """Makes the controller the parent of each agent whose parent is missing, or whose parents form a circle."""
     by_id = {agent.id: agent for agent in subagents}
     rooted = {CONTROLLER}
     for agent in subagents:

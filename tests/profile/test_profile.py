@@ -12,7 +12,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.places import cache_folder
 from tokwatch.core.profile.arrivals import Arrivals
-from tokwatch.core.profile.charge import Context, Piece, profile_of
+from tokwatch.core.profile.charge import Context, Piece, session_profile
 from tokwatch.core.profile.tree import PartSum, Tally, added_up, packed
 from tokwatch.core.sources import jsonl
 from tokwatch.core.words import DAY, iso_time
@@ -178,7 +178,8 @@ def test_the_tree_fits(shop, cli, monkeypatch, width):
 
 
 def test_the_monitor_has_single_calls(shop, world):
-    tree = profile_of(world.view(shop), ["controller"], FeedReader(world.sources().homes), Prices())
+    reader = FeedReader(world.sources().homes)
+    tree = session_profile(world.view(shop), ["controller"], reader, Prices(), single_calls=True).tree
     command = next(part for part in tree.parts if part.name == "Bash").parts[0]
     assert [(call.origin.call.turn, call.tokens) for call in command.parts] == [(2, 800), (3, 400)]
 

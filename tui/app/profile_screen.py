@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.model.profile import ProfilePart
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.profile.charge import profile_of
+from tokwatch.core.profile.charge import session_profile
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, closing_bindings, key_hints
 from tokwatch.tui.app.view import View
@@ -48,7 +48,10 @@ class ProfileScreen(View):
         if wanted != self._asked_for and not self._profiling.is_running:
             self._asked_for = wanted
             self._profiling.start(
-                lambda: replace(profile_of(session, agents, reader, self.host.prices), name=name), self._take_profile
+                lambda: replace(
+                    session_profile(session, agents, reader, self.host.prices, single_calls=True).tree, name=name
+                ),
+                self._take_profile,
             )
 
     def _take_profile(self, profile: ProfilePart) -> None:
