@@ -51,42 +51,42 @@ class _Days(NamedTuple):
 
 
 def parse_period(typed: str, now: int, looks_ahead: bool = False) -> Period:
-    """A named day, week, month or year is whole. A span runs up to now.
+    """Parses a date, time or span. A named day, week, month or year is whole, and a span runs up to now.
 
     A weekday, or a date with no year, is the latest one up to today; or with `looks_ahead`, one that is soon to come.
     """
     text = _tidy(typed)
     if text == "now":
         return Period(now, now)
-    if (span := _span(text)) is not None:
+    if (span := _span_length(text)) is not None:
         start = max(now - span, 1)
         return Period(start, start if text.endswith(" ago") else now)
     try:
-        return _on_the_calendar(text, datetime.fromtimestamp(now / SECOND).date(), looks_ahead)
+        return _calendar_period(text, datetime.fromtimestamp(now / SECOND).date(), looks_ahead)
     except (ValueError, OverflowError) as error:
         raise UserError(f"{typed!r} is not a date or a span; try 2026-12-24, 'Dec 24', yesterday or 7d") from error
 
 
 def parse_moment(typed: str, now: int, is_end: bool) -> int:
-    """For `--since` and `--until`. To both, a span means that long ago."""
+    """Parses the value of `--since`, or with `is_end` of `--until`. To both, a span means that long ago."""
     period = parse_period(typed, now)
-    return period.end if is_end and _span(_tidy(typed)) is None else period.start
+    return period.end if is_end and _span_length(_tidy(typed)) is None else period.start
 
 
 def parse_range(since: str, until: str, now: int) -> Period:
-    """On 2 January, `Jan 1` to `Jan 31` ends in this year, though `Jan 31` alone is in the last."""
+    """Parses both ends of a range. On 2 January, `Jan 1` to `Jan 31` ends this year, though `Jan 31` alone is past."""
     start, end = parse_moment(since, now, is_end=False), parse_moment(until, now, is_end=True)
-    if end <= start and _span(_tidy(until)) is None:
+    if end <= start and _span_length(_tidy(until)) is None:
         end = parse_period(until, now, looks_ahead=True).end
     return Period(start, end)
 
 
 def _tidy(typed: str) -> str:
-    """Drops commas, except those inside a number."""
+    """Lowers the case, evens out spaces, and drops commas that are not inside a number."""
     return " ".join(re.sub(r",(?!\d)|(?<!\d),|,(?=\d{4})", " ", typed.lower()).split())
 
 
-def _span(text: str) -> int | None:
+def _span_length(text: str) -> int | None:
     """The length of `7d`, `past week`, `last 7 days` or `an hour ago`. None for anything else."""
     if text in ("last week", "last month", "last year"):
         return None
@@ -99,18 +99,20 @@ def _span(text: str) -> int | None:
     return None
 
 
-def _on_the_calendar(text: str, today: date, looks_ahead: bool) -> Period:
+def _calendar_period(text: str, today: date, looks_ahead: bool) -> Period:
     found = re.search(_TIME, text)
     if not found:
-        days = _days(text, today, looks_ahead)
+        days = _parse_days(text, today, looks_ahead)
         # A day ends at the next midnight, which is not 24 hours on when the clocks change.
         after = min(days.last, _LATEST.date()) + timedelta(days=1)
-        return Period(_stamp(datetime.combine(days.first, time())), _stamp(datetime.combine(after, time())))
+        return Period(
+            _milliseconds(datetime.combine(days.first, time())), _milliseconds(datetime.combine(after, time()))
+        )
     rest = (text[: found.start()] + text[found.end() :]).strip()
-    days = _days(rest or "today", today, looks_ahead)
+    days = _parse_days(rest or "today", today, looks_ahead)
     if days.first != days.last:
         raise ValueError("a time needs one day")
-    moment = _stamp(datetime.combine(days.first, _time_of_day(found)))
+    moment = _milliseconds(datetime.combine(days.first, _time_of_day(found)))
     return Period(moment, moment)
 
 
@@ -125,20 +127,20 @@ def _time_of_day(found: re.Match[str]) -> time:
     return parsed.replace(hour=parsed.hour % 12 + (12 if found["half"] == "p" else 0))
 
 
-def _stamp(moment: datetime) -> int:
+def _milliseconds(moment: datetime) -> int:
     if moment.year < _EARLIEST.year:
         return 1
     return round((moment if moment.year < _LATEST.year else _LATEST).timestamp() * SECOND)
 
 
-def _days(text: str, today: date, looks_ahead: bool) -> _Days:
+def _parse_days(text: str, today: date, looks_ahead: bool) -> _Days:
     if text in ("today", "yesterday"):
-        return _around(today if text == "today" else today - timedelta(days=1), "day")
+        return _whole_unit_around(today if text == "today" else today - timedelta(days=1), "day")
     first_word, _, rest = text.partition(" ")
     if first_word in ("this", "last"):
         return _this_or_last(rest, today, is_last=first_word == "last")
     latest_date, latest_weekday = (today + _SOON, today + timedelta(days=6)) if looks_ahead else (today, today)
-    if weekday := _number_of(first_word, _WEEKDAYS):
+    if weekday := _position_in(first_word, _WEEKDAYS):
         days = _written_date(rest, latest_date) if rest else _latest_weekday(weekday, latest_weekday)
         if days.first != days.last or days.first.isoweekday() != weekday:
             raise ValueError("the date is not on that weekday")
@@ -148,18 +150,20 @@ def _days(text: str, today: date, looks_ahead: bool) -> _Days:
 
 def _this_or_last(name: str, today: date, is_last: bool) -> _Days:
     if name in ("week", "month", "year"):
-        current = _around(today, name)
-        return _around(current.first - timedelta(days=1), name) if is_last else current
-    if weekday := _number_of(name, _WEEKDAYS):
-        return _latest_weekday(weekday, today - timedelta(days=1) if is_last else _around(today, "week").last)
-    if month := _number_of(name, _MONTHS):
+        current = _whole_unit_around(today, name)
+        return _whole_unit_around(current.first - timedelta(days=1), name) if is_last else current
+    if weekday := _position_in(name, _WEEKDAYS):
+        return _latest_weekday(
+            weekday, today - timedelta(days=1) if is_last else _whole_unit_around(today, "week").last
+        )
+    if month := _position_in(name, _MONTHS):
         year = today.year - 1 if is_last and month >= today.month else today.year
-        return _around(date(year, month, 1), "month")
+        return _whole_unit_around(date(year, month, 1), "month")
     raise ValueError(name)
 
 
 def _latest_weekday(weekday: int, up_to: date) -> _Days:
-    return _around(up_to - timedelta(days=(up_to.isoweekday() - weekday) % 7), "day")
+    return _whole_unit_around(up_to - timedelta(days=(up_to.isoweekday() - weekday) % 7), "day")
 
 
 def _written_date(text: str, today: date) -> _Days:
@@ -169,18 +173,18 @@ def _written_date(text: str, today: date) -> _Days:
     if not found:
         raise ValueError(text)
     fields = {name: value for name, value in found.groupdict().items() if value}
-    month = _number_of(fields["name"], _MONTHS) if "name" in fields else int(fields.get("month", 1))
+    month = _position_in(fields["name"], _MONTHS) if "name" in fields else int(fields.get("month", 1))
     day, unit = int(fields.get("day", 1)), "day" if "day" in fields else "month"
     if "one" in fields:
         (month, day), unit = _month_and_day(text, int(fields["one"]), int(fields["other"])), "day"
     if "year" not in fields:
-        return _around(_latest_date(month, day, today), unit)
+        return _whole_unit_around(_latest_date(month, day, today), unit)
     year = int(fields["year"]) + (2000 if len(fields["year"]) == 2 else 0)
-    return _around(date(year, month, day), "year" if len(fields) == 1 else unit)
+    return _whole_unit_around(date(year, month, day), "year" if len(fields) == 1 else unit)
 
 
 def _month_and_day(text: str, one: int, other: int) -> tuple[int, int]:
-    """Countries differ on which comes first, so the numbers must leave no doubt."""
+    """Tells the month from the day. Countries differ on their order, so it raises UserError where both would fit."""
     if one != other and 1 <= one <= 12 and 1 <= other <= 12:
         names = _MONTHS.title().split()
         raise UserError(
@@ -196,8 +200,8 @@ def _latest_date(month: int, day: int, today: date) -> date:
     return date(year, month, day)
 
 
-def _around(day: date, unit: str) -> _Days:
-    """The whole day, week, month or year. A week starts on Monday."""
+def _whole_unit_around(day: date, unit: str) -> _Days:
+    """The whole day, week, month or year that holds a day. A week starts on Monday."""
     if unit == "year":
         return _Days(date(day.year, 1, 1), date(day.year, 12, 31))
     if unit == "month":
@@ -208,7 +212,7 @@ def _around(day: date, unit: str) -> _Days:
     return _Days(day, day)
 
 
-def _number_of(word: str, names: str) -> int:
-    """Counts from 1, and takes three letters or more of a name. Zero if the word is none of them."""
+def _position_in(word: str, names: str) -> int:
+    """The position, from 1, of the name that begins with this word of three letters or more. Zero if none does."""
     word = word.removesuffix(".")
     return next((number for number, name in enumerate(names.split(), 1) if len(word) > 2 and name.startswith(word)), 0)

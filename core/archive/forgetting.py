@@ -20,7 +20,7 @@ class ToForget(NamedTuple):
 
 def what_to_forget(history: History, homes: list[str] | None, until: int, project: str) -> ToForget:
     """Finds the sessions and counts the calls that `forget` would remove. It changes nothing."""
-    records = history.all_streams(homes) if os.path.exists(history.path) else []
+    records = history.all_records(homes) if os.path.exists(history.path) else []
     if project and records:
         members = [GroupMember(record.session, record.project, last_part(record.project)) for record in records]
         wanted = sessions_of_project(members, project, by_part=False)  # `shop` must never remove `shop-api`

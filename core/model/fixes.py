@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -35,6 +36,7 @@ class Fixes:
     def __init__(self, home: str, projects: Collection[str] = ()) -> None:
         """`home` is the client's folder, and `projects` are the folders of the sessions that the advice is about."""
         self.home, self.projects = home, projects
+        self._instructions_of = cache(self._find_instructions)  # many suggestions ask about the same projects
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix | None:
         return None
@@ -71,7 +73,7 @@ class Fixes:
             return Fix(f"Add to {owner}'s {file}:", sentence)
         return Fix(f"Add to the instructions file that {owner} already has (CLAUDE.md or AGENTS.md):", sentence)
 
-    def _instructions_of(self, project: str) -> str:
+    def _find_instructions(self, project: str) -> str:
         """The relative path of the instructions file that the client loads in a project. Empty if there is none."""
         for folder in ancestors(project) if os.path.isabs(project) else ():
             for name in self.instruction_files:

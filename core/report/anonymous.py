@@ -14,7 +14,7 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.profile.tree import MCP_PREFIX
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.subtotals import PERIODS, Subtotal
-from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport, with_account
+from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport, named_with_account
 
 # The clients' own tools. Any other may be named after a user's server or plugin.
 _BUILT_IN = (
@@ -98,7 +98,7 @@ class Anonymiser:
         """Hides the names in a report by window. With several accounts, a window's own name holds a folder too."""
         windows = [self._window(window) for window in report.windows]
         if report.has_several_accounts:
-            windows = [with_account(window) for window in windows]
+            windows = [named_with_account(window) for window in windows]
         return report._replace(windows=windows)
 
     def calls(self, selected: Selected) -> Selected:
@@ -141,10 +141,12 @@ class Anonymiser:
         return window._replace(account=account, heaviest=[self._heavy(agent) for agent in window.heaviest])
 
     def _heavy(self, heavy: HeavyAgent) -> HeavyAgent:
-        session, agent = self._stand_in("session", heavy.user.session), self._agent(heavy.user.agent)
-        project = self._stand_in("project", heavy.user.project)
+        session, agent = self._stand_in("session", heavy.consumer.session), self._agent(heavy.consumer.agent)
+        project = self._stand_in("project", heavy.consumer.project)
         name = f"{session} {agent}".strip()
-        return heavy._replace(user=heavy.user._replace(session=session, agent=agent, name=name, project=project))
+        return heavy._replace(
+            consumer=heavy.consumer._replace(session=session, agent=agent, name=name, project=project)
+        )
 
     def _agent_calls(self, spent: AgentCalls) -> AgentCalls:
         agent, alias = spent.agent, self._agent(spent.agent.id)

@@ -22,12 +22,13 @@ _RANGE = ".."
 _LONG_AGO = "1970"
 
 
-def files_in(folder: str, catalog: Catalog) -> list[str]:
+def run_files_in(folder: str, catalog: Catalog) -> list[str]:
     """The files in a folder that may be runs, in order."""
     return sorted(_candidates(folder, catalog, _DEEPEST_RUN))
 
 
 def sessions_in(folder: str, catalog: Catalog) -> list[str]:
+    """The ids of the sessions that ran in a folder, without those of teammates."""
     catalog.list_sessions()
     return [
         session
@@ -47,18 +48,20 @@ def _candidates(folder: str, catalog: Catalog, depth: int) -> Iterator[str]:
     refuse_unreadable(lister.unreadable)
 
 
-class Measure(NamedTuple):
-    """Over the runs of one side."""
+class MedianAndRange(NamedTuple):
+    """One figure over the runs of one side."""
 
     median: float
     least: float
     most: float
 
 
-class Side(NamedTuple):
+class RunSide(NamedTuple):
+    """One column of a comparison of runs: the runs that one argument names."""
+
     name: str
     runs: list[SessionView]
-    measures: dict[str, Measure | None]  # None where any run lacks the figure
+    measures: dict[str, MedianAndRange | None]  # None where any run lacks the figure
     controller_models: Counter[tuple[str, str]]  # how many agents ran on each model and effort
     subagent_models: Counter[tuple[str, str]]
 
@@ -67,16 +70,16 @@ class Side(NamedTuple):
         return list(dict.fromkeys(run.traits for run in self.runs))
 
 
-def _subagents(run: SessionView) -> int:
+def _subagent_count(run: SessionView) -> int:
     return sum(row.role in ("subagent", "teammate") for row in run.rows.values())
 
 
-def _subagent_start(run: SessionView) -> float | None:
+def _median_subagent_startup(run: SessionView) -> float | None:
     starts = [row.startup.tokens for row in run.rows.values() if row.role == "subagent" and row.turns.rows]
     return median(starts) if starts else None
 
 
-def _delegation(run: SessionView) -> float | None:
+def _delegation_multiple(run: SessionView) -> float | None:
     """All of the run's tokens, for each one that its controller took."""
     own = run.controller.in_session.tokens
     return round(run.totals.tokens / own, 4) if own else None
@@ -91,31 +94,38 @@ MEASURES: dict[str, Callable[[SessionView], float | None]] = {
     "cost_usd": lambda run: None if run.totals.unpriced_calls else run.totals.cost,
     "seconds": lambda run: run.duration / 1000 if run.duration else None,
     "calls": lambda run: run.totals.calls,
-    "subagents": _subagents,
+    "subagents": _subagent_count,
     "subagent_tokens": lambda run: sum(row.in_session.tokens for row in run.rows.values() if row.role != "controller"),
-    "delegation_multiple": _delegation,
+    "delegation_multiple": _delegation_multiple,
     "startup_context": lambda run: run.controller.startup.tokens or None,
-    "subagent_startup_context": _subagent_start,
+    "subagent_startup_context": _median_subagent_startup,
     "startup_overhead": lambda run: run.overhead.paid_again + run.overhead.reread,
 }
 
 
-def side_of(name: str, runs: list[SessionView]) -> Side:
-    measures: dict[str, Measure | None] = {}
+def run_side(name: str, runs: list[SessionView]) -> RunSide:
+    measures: dict[str, MedianAndRange | None] = {}
     for measure, figure_of in MEASURES.items():
         figures = [figure for run in runs if (figure := figure_of(run)) is not None]
-        measures[measure] = Measure(median(figures), min(figures), max(figures)) if len(figures) == len(runs) else None
+        measures[measure] = (
+            MedianAndRange(median(figures), min(figures), max(figures)) if len(figures) == len(runs) else None
+        )
     rows = [row for run in runs for row in run.rows.values() if row.turns.rows and row.role != "helper"]
     controllers = Counter((row.model, row.effort) for row in rows if row.role == "controller")
-    return Side(name, runs, measures, controllers, Counter((r.model, r.effort) for r in rows if r.role != "controller"))
+    return RunSide(
+        name, runs, measures, controllers, Counter((r.model, r.effort) for r in rows if r.role != "controller")
+    )
 
 
-def ratio(side: Side, first: Side, measure: str) -> float | None:
+def ratio(side: RunSide, first: RunSide, measure: str) -> float | None:
+    """A side's median as a multiple of the first side's, or None if either is unknown."""
     own, base = side.measures[measure], first.measures[measure]
     return own.median / base.median if own and base and base.median else None
 
 
 class PeriodSide(NamedTuple):
+    """One column of a comparison of periods."""
+
     name: str
     period: Period
     totals: Totals
@@ -127,14 +137,14 @@ class PeriodSide(NamedTuple):
 
 
 def period_of(typed: str, now: int) -> Period:
-    """A day, week, month, year or span, or a range `A..B` that holds both ends in full. Either may be left out."""
+    """Parses a day, week, month, year or span, or a range `A..B` that holds both ends. Either end may be left out."""
     first, dots, last = typed.partition(_RANGE)
     if not dots:
         return parse_period(typed, now)
     return parse_range(first or _LONG_AGO, last or "now", now)
 
 
-def refuse_no_length(typed: str, period: Period) -> None:
+def refuse_empty_period(typed: str, period: Period) -> None:
     if period.start > period.end:
         raise UserError(f"the period {typed!r} ends before it begins")
     if period.start == period.end:

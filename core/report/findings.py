@@ -13,7 +13,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
-from tokwatch.core.report.plans import PlanSpend, Size
+from tokwatch.core.report.plans import AgentSize, PlanSpend
 from tokwatch.core.report.subtotals import Week, local_zone, weeks_of
 from tokwatch.core.report.summary import Subagent, Summary, summarise
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
@@ -78,12 +78,13 @@ class Findings(NamedTuple):
 
 
 def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
+    """Adds up the summaries of all groups into all that a report says. Raises NoCalls."""
     long_turns = limits.turns or DEFAULT_TURNS
     name = f"summary {long_turns} {prices.overrides} {local_zone()}"
     parts = archive.ask(Question(name, partial(summarise, prices, long_turns), Summary), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
-    sizes = [Size(agent.turns, agent.totals.tokens) for agent in agents]
+    sizes = [AgentSize(agent.turns, agent.totals.tokens) for agent in agents]
     spread = _spread(sizes)
     heavy = max(limits.outlier * spread.median_tokens, limits.outlier_tokens) if limits.outlier else math.inf
     outliers = [a for a, size in zip(agents, sizes, strict=True) if size.turns >= long_turns or size.tokens >= heavy]
@@ -120,7 +121,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     )
 
 
-def _spread(sizes: list[Size]) -> Spread:
+def _spread(sizes: list[AgentSize]) -> Spread:
     tokens = sorted((size.tokens for size in sizes), reverse=True)
     whole, top = sum(tokens) or 1, max(round(len(tokens) * _TOP_FRACTION), 1)
     return Spread(
@@ -132,7 +133,7 @@ def _spread(sizes: list[Size]) -> Spread:
     )
 
 
-def _bands(sizes: list[Size]) -> list[Band]:
+def _bands(sizes: list[AgentSize]) -> list[Band]:
     bands = []
     for least, following in zip(_BAND_STARTS, (*_BAND_STARTS[1:], None), strict=True):
         tokens = [size.tokens for size in sizes if least <= (size.turns or 1) < (following or math.inf)]

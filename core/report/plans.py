@@ -17,7 +17,7 @@ from tokwatch.core.words import DAY
 _LONGEST_BREAK = 7 * DAY  # after that, a file of the same name is taken for another plan
 
 
-class Size(NamedTuple):
+class AgentSize(NamedTuple):
     turns: int
     tokens: int
 
@@ -28,17 +28,17 @@ class PlanSpend(NamedTuple):
     controller: Totals
     subagents: Totals
     after: Totals
-    agents: list[Size]
+    agents: list[AgentSize]
     controller_turns: int
     median_context: float
 
 
-class _Tally:
+class _PlanTally:
     def __init__(self) -> None:
         self.controller: list[Totals] = []
         self.subagents: list[Totals] = []
         self.after: list[Totals] = []
-        self.agents: dict[AgentKey, Size] = {}
+        self.agents: dict[AgentKey, AgentSize] = {}
         self.contexts: list[int] = []
 
     def add(self, spent: AgentCalls, calls: Calls, totals: Totals) -> None:
@@ -50,15 +50,15 @@ class _Tally:
         self.subagents.append(totals)
         if agent.role != "helper":
             turns, tokens = self.agents.get(agent.key, (0, 0))
-            self.agents[agent.key] = Size(turns + (len(calls) if spent.are_turns else 0), tokens + totals.tokens)
+            self.agents[agent.key] = AgentSize(turns + (len(calls) if spent.are_turns else 0), tokens + totals.tokens)
 
 
 def plan_spends(selected: Selected, priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> list[PlanSpend]:
-    """A plan with no selected call in or after it is left out."""
-    windows, firsts = _windows(selected)
-    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    """The spend of each plan in a group. A plan with no selected call in or after it is left out."""
+    by_session, firsts = _plans_by_session(selected)
+    tallies: dict[str, _PlanTally] = defaultdict(_PlanTally)
     for spent, whole in priced:
-        for plan in windows.get(spent.session.id, ()):
+        for plan in by_session.get(spent.session.id, ()):
             during = spent.calls.between(plan.start, plan.end)
             if during.rows:
                 tallies[plan.record_id].add(spent, during, whole if during is spent.calls else prices.totals(during))
@@ -80,8 +80,8 @@ def plan_spends(selected: Selected, priced: list[tuple[AgentCalls, Totals]], pri
     ]
 
 
-def _windows(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
-    """Each session's plans, and by its id each whole plan with its first session."""
+def _plans_by_session(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
+    """Returns each session's pieces of plans, and by its id each whole plan with its first session."""
     first_calls: dict[str, int] = {}
     for spent in selected.by_agent:
         if spent.agent.role == "controller":
@@ -90,38 +90,38 @@ def _windows(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple
     for session in sorted(selected.sessions, key=lambda each: (first_calls.get(each.name.id, OPEN), each.name.id)):
         for plan in session.plans:
             copies[plan.record_id].append((session.name, plan))
-    windows: dict[str, list[Plan]] = defaultdict(list)
+    by_session: dict[str, list[Plan]] = defaultdict(list)
     wholes: dict[str, tuple[SessionName, Plan]] = {}
-    for run in _runs(list(copies.values())):
+    for run in _join_invocations(list(copies.values())):
         first_session, first = run[0][0]
         for found in run:
-            end = _last_of(found).end if found is run[-1] else OPEN
+            end = _furthest_copy(found).end if found is run[-1] else OPEN
             for session_name, plan in found:
-                windows[session_name.id].append(
+                by_session[session_name.id].append(
                     plan._replace(record_id=first.record_id, end=end if plan.inferred else plan.end)
                 )
-        last = _last_of(run[-1])
+        last = _furthest_copy(run[-1])
         wholes[first.record_id] = first_session, first._replace(end=last.end, inferred=last.inferred)
-    return windows, wholes
+    return by_session, wholes
 
 
 _Copies = list[tuple[SessionName, Plan]]  # one invocation of a plan, in each fork that holds it
 
 
-def _last_of(copies: _Copies) -> Plan:
-    """Where one fork stops short, the plan has not ended: it went on in another."""
+def _furthest_copy(copies: _Copies) -> Plan:
+    """The copy of a plan that went furthest. Where one fork stops short, the plan went on in another."""
     return max((plan for _, plan in copies), key=lambda plan: (plan.has_dispatches, plan.end))
 
 
-def _runs(invocations: list[_Copies]) -> list[list[_Copies]]:
-    """A plan that nothing ended goes on where its file is next invoked in the same project."""
+def _join_invocations(invocations: list[_Copies]) -> list[list[_Copies]]:
+    """Joins invocations into whole plans: one that nothing ended goes on where its project next invokes its file."""
     runs: list[list[_Copies]] = []
     latest: dict[str, dict[int, list[_Copies]]] = {}  # by project and file name, then by file key; the most recent last
     for copies in sorted(invocations, key=lambda copies: copies[0][1].start):
         session, plan = copies[0]
         alike = latest.setdefault(f"{project_name(session.folder)} {name_key(plan.file_key)}", {})
         key = next((key for key in reversed(alike) if is_same_plan(key, plan.file_key)), 0)
-        before = _last_of(alike[key][-1]) if key else None
+        before = _furthest_copy(alike[key][-1]) if key else None
         if before and (before.inferred or before.end == OPEN) and plan.start - before.end < _LONGEST_BREAK:
             run, key = alike.pop(key), max(key, plan.file_key)
         else:

@@ -67,7 +67,7 @@ def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
         yield _period_of(quarter, period), calls.span(start, stop)
 
 
-def _subtotals_of(by: str, prices: Prices, selected: Selected, _: object) -> list[Subtotal]:
+def _subtotals_of(by: str, prices: Prices, selected: Selected, _events: object) -> list[Subtotal]:
     pieces = ((spent, key, calls) for spent in selected.by_agent for key, calls in _split_by(spent, by))
     return _merge_by_key(
         Subtotal(key, _label(key, spent, by), prices.totals(calls), spent.session.harness if by == "session" else "")

@@ -55,7 +55,8 @@ class Summary(NamedTuple):
     weeks: dict[str, Work]
 
 
-def summarise(prices: Prices, long_turns: int, selected: Selected, _: object = None) -> Summary:
+def summarise(prices: Prices, long_turns: int, selected: Selected, _events: object) -> Summary:
+    """Works out one group's summary. A subagent with `long_turns` turns or more counts as long."""
     by_agent = selected.by_agent
     priced = [(spent, prices.totals(spent.calls)) for spent in by_agent]
     by_session: dict[SessionName, list[Totals]] = defaultdict(list)

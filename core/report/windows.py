@@ -25,15 +25,19 @@ from tokwatch.core.words import clean, local_time
 
 _HEAVIEST = 5
 
+_Period = tuple[int, int]  # its start and its end
+
 
 class HeavyAgent(NamedTuple):
-    user: LimitConsumer
+    """One of the agents that used most of a window."""
+
+    consumer: LimitConsumer
     totals: Totals
     points: float | None  # None where no rise was measured
 
 
 class PastWindow(NamedTuple):
-    """Its totals are of the selected calls. Its peak, time locked out and points are of the whole window."""
+    """One window of a limit. Its totals are of the selected calls; its peak, lockout and points are of all calls."""
 
     subtotal: Subtotal
     account: Home
@@ -66,20 +70,15 @@ class WindowReport(NamedTuple):
         return len({window.account for window in self.windows}) > 1
 
 
-class _Period(NamedTuple):
-    start: int
-    end: int
-
-
 class _Slot:
     """The time in which calls counted against a window. An account's slots never overlap."""
 
     def __init__(self, window: Window) -> None:
         self.window, self.end = window, window.resets
         self.start = min(window.resets - window_length(window.name), window.readings[0].time)
-        self.spenders: list[ConsumerCalls] = []
+        self.all_calls: list[ConsumerCalls] = []
         self.titles: dict[str, str] = {}
-        self.users: dict[AgentKey, LimitConsumer] = {}
+        self.consumers: dict[AgentKey, LimitConsumer] = {}
         self.totals: dict[AgentKey, list[Totals]] = defaultdict(list)
 
     @property
@@ -88,35 +87,36 @@ class _Slot:
 
 
 def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) -> WindowReport:
+    """Builds `report --by window` from each account's readings and calls."""
     readings = archive.readings(selection.since)
     slots: dict[str, list[_Slot]] = {}
     reached: dict[Home, list[_Slot]] = {}
     for home, own in readings.items():
         windows = windows_of(own)
         names = sorted({window.name for window in windows if is_account_wide(window.name)}, key=window_length)
-        by_length = [_slots(windows, name) for name in names]
-        slots[home_key(*home)] = _within(selection, _shortest_slots(by_length))
-        reached[home] = [slot for own in by_length for slot in _within(selection, own) if slot.window.reached_at]
+        by_length = [_slots_named(windows, name) for name in names]
+        slots[home_key(*home)] = _overlapping(selection, _shortest_slots(by_length))
+        reached[home] = [slot for own in by_length for slot in _overlapping(selection, own) if slot.window.reached_at]
     calls = _call_times(archive, [slot for own in reached.values() for slot in own])
-    locks = {home: _locks(own, calls[home_key(*home)], now) for home, own in reached.items()}
-    _add_spenders(archive, slots, prices)
-    outside = _add_totals(archive, selection, slots, prices)
+    lockouts = {home: _lockouts(own, calls[home_key(*home)], now) for home, own in reached.items()}
+    _add_all_calls(archive, slots, prices)
+    outside = _add_selected_totals(archive, selection, slots, prices)
     found, locked_outside = [], 0
     for home in readings:
-        locked_outside += _time_within(locks[home], selection.since, selection.until)
+        locked_outside += _time_within(lockouts[home], selection.since, selection.until)
         for slot in slots[home_key(*home)]:
             locked_outside -= _time_within(
-                locks[home], max(slot.start, selection.since), min(slot.end, selection.until)
+                lockouts[home], max(slot.start, selection.since), min(slot.end, selection.until)
             )
             if slot.totals or not selection.project:
-                found.append(_past_window(slot, home, locks[home], now))
+                found.append(_past_window(slot, home, lockouts[home], now))
     found.sort(key=attrgetter("start", "account"))
     report = WindowReport(found, Subtotal("none", "no known window", outside), locked_outside, any(readings.values()))
-    return report._replace(windows=list(map(with_account, found))) if report.has_several_accounts else report
+    return report._replace(windows=list(map(named_with_account, found))) if report.has_several_accounts else report
 
 
-def _slots(windows: list[Window], name: str) -> list[_Slot]:
-    """An early reset or a change of account ends a window where the next begins."""
+def _slots_named(windows: list[Window], name: str) -> list[_Slot]:
+    """A slot for each window of one limit. After an early reset or a change of account, one ends as the next begins."""
     slots = [_Slot(window) for window in windows if window.name == name]
     for earlier, later in pairwise(slots):
         if later.start <= earlier.window.readings[-1].time:
@@ -126,7 +126,7 @@ def _slots(windows: list[Window], name: str) -> list[_Slot]:
 
 
 def _shortest_slots(by_length: list[list[_Slot]]) -> list[_Slot]:
-    """In order of time. A longer window has a slot only from when it was read with no shorter one beside it."""
+    """The slots to report, in order of time. A longer window counts only where no shorter one was read beside it."""
     chosen: list[_Slot] = []
     for slot in (slot for own in by_length for slot in own):
         covered_until = max((each.end for each in chosen if each.start < slot.end and each.end > slot.start), default=0)
@@ -141,12 +141,12 @@ def _shortest_slots(by_length: list[list[_Slot]]) -> list[_Slot]:
     return sorted(chosen, key=attrgetter("start"))
 
 
-def _within(selection: Selection, slots: list[_Slot]) -> list[_Slot]:
+def _overlapping(selection: Selection, slots: list[_Slot]) -> list[_Slot]:
     return [slot for slot in slots if slot.start < selection.until and slot.end > selection.since]
 
 
 def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
-    """By account and in order, the calls that may have ended a lock, whichever are selected."""
+    """The sorted times of each account's calls since a limit was reached. Any call can end a lockout."""
     times: dict[str, list[int]] = defaultdict(list)
     if reached:
         reach = Selection(min(slot.window.reached_at for slot in reached), max(slot.end for slot in reached))
@@ -159,41 +159,43 @@ def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
     return times
 
 
-def _locks(slots: list[_Slot], calls: list[int], now: int) -> list[_Period]:
-    """Time in which two limits were reached counts once."""
-    locks: list[_Period] = []
+def _lockouts(slots: list[_Slot], calls: list[int], now: int) -> list[_Period]:
+    """The periods in which the account was locked out. Time in which two limits were reached counts once."""
+    lockouts: list[_Period] = []
     periods = ((start, min(end, slot.end, now)) for slot in slots for start, end in slot.window.locks(calls))
     for start, end in sorted(periods):
-        lock = _Period(max(start, locks[-1].end) if locks else start, end)
-        if lock.start < lock.end:
-            locks.append(lock)
-    return locks
+        if (start := max(start, lockouts[-1][1]) if lockouts else start) < end:
+            lockouts.append((start, end))
+    return lockouts
 
 
 def _time_within(periods: Iterable[_Period], start: int, end: int) -> int:
-    return sum(max(min(period.end, end) - max(period.start, start), 0) for period in periods)
+    """How much of these periods lies between two times."""
+    return sum(max(min(stop, end) - max(begin, start), 0) for begin, stop in periods)
 
 
-def _add_spenders(archive: Archive, slots: dict[str, list[_Slot]], prices: Prices) -> None:
-    """A rise is shared among all of a window's calls, whichever are selected."""
+def _add_all_calls(archive: Archive, slots: dict[str, list[_Slot]], prices: Prices) -> None:
+    """Gives each slot whose use rose all of its calls, selected or not, as the rise is shared among them all."""
     risen = [slot for own in slots.values() for slot in own if slot.has_rise]
     if not risen:
         return
     reach = Selection(min(slot.start for slot in risen), max(slot.end for slot in risen))
     with suppress(NoCalls):
-        for slot, user, _, calls in _pieces(archive, reach, slots):
+        for slot, consumer, _, calls in _calls_by_slot(archive, reach, slots):
             if slot and slot.has_rise:
-                slot.spenders.append(ConsumerCalls.of(user, calls, prices, slot.window.name))
+                slot.all_calls.append(ConsumerCalls.of(consumer, calls, prices, slot.window.name))
 
 
-def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_Slot]], prices: Prices) -> Totals:
-    """Returns those of the calls in no window."""
+def _add_selected_totals(
+    archive: Archive, selection: Selection, slots: dict[str, list[_Slot]], prices: Prices
+) -> Totals:
+    """Adds the selected calls' totals to their slots, and returns the totals of the calls in no slot."""
     outside = []
     try:
-        for slot, user, title, calls in _pieces(archive, selection, slots):
+        for slot, consumer, title, calls in _calls_by_slot(archive, selection, slots):
             if slot:
-                key = agent_key(user.session, user.agent)
-                slot.users[key], slot.titles[user.session] = user, title
+                key = agent_key(consumer.session, consumer.agent)
+                slot.consumers[key], slot.titles[consumer.session] = consumer, title
                 slot.totals[key].append(prices.totals(calls))
             else:
                 outside.append(prices.totals(calls))
@@ -203,29 +205,29 @@ def _add_totals(archive: Archive, selection: Selection, slots: dict[str, list[_S
     return total(outside)
 
 
-def _pieces(
+def _calls_by_slot(
     archive: Archive, selection: Selection, slots: dict[str, list[_Slot]]
 ) -> Iterator[tuple[_Slot | None, LimitConsumer, str, Calls]]:
-    """Each agent's calls with its session's title, cut where a window of its account begins or ends."""
+    """Yields each agent's calls with its session's title, cut where a window of its account begins or ends."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.calls_by_group(selection):
         for spent in selected.by_agent:
             session, agent, account = spent.session, spent.agent, spent.account
-            user = LimitConsumer(session.id, agent.id, agent.name, project_name(session.folder), 0)
+            consumer = LimitConsumer(session.id, agent.id, agent.name, project_name(session.folder), 0)
             title = session.title or session.short_id
             passed = [bisect_right(edges[account], time) for time in spent.calls.column(TIME)]
             for count, start, stop in equal_runs(passed):
                 is_inside = count % 2 == 1
-                yield slots[account][count // 2] if is_inside else None, user, title, spent.calls.span(start, stop)
+                yield slots[account][count // 2] if is_inside else None, consumer, title, spent.calls.span(start, stop)
 
 
-def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> PastWindow:
-    shares = share_out(slot.window, slot.spenders, now) if slot.has_rise else None
+def _past_window(slot: _Slot, home: Home, lockouts: list[_Period], now: int) -> PastWindow:
+    shares = share_out(slot.window, slot.all_calls, now) if slot.has_rise else None
     agents = [
-        HeavyAgent(user, total(slot.totals[key]), shares.by_agent.get(key, 0) if shares else None)
-        for key, user in slot.users.items()
+        HeavyAgent(consumer, total(slot.totals[key]), shares.by_agent.get(key, 0) if shares else None)
+        for key, consumer in slot.consumers.items()
     ]
-    agents.sort(key=lambda agent: (-(agent.points or 0), -agent.totals.tokens, agent.user))
+    agents.sort(key=lambda agent: (-(agent.points or 0), -agent.totals.tokens, agent.consumer))
     name = local_time(slot.start)
     return PastWindow(
         subtotal=Subtotal(name, name, total(agent.totals for agent in agents)),
@@ -233,7 +235,7 @@ def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> Pas
         start=slot.start,
         end=slot.end,
         peak=slot.window.used,
-        locked_out=_time_within(locks, slot.start, slot.end),
+        locked_out=_time_within(lockouts, slot.start, slot.end),
         shares=shares,
         heaviest=agents[:_HEAVIEST],
         name=slot.window.name,
@@ -241,6 +243,7 @@ def _past_window(slot: _Slot, home: Home, locks: list[_Period], now: int) -> Pas
     )
 
 
-def with_account(window: PastWindow) -> PastWindow:
+def named_with_account(window: PastWindow) -> PastWindow:
+    """The window with its account's folder added to its name."""
     name = f"{local_time(window.start)} {clean(window.account.folder, 1000)}"
     return window._replace(subtotal=window.subtotal._replace(key=name, label=name))

@@ -14,7 +14,15 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, target_of_file
 from tokwatch.core.live.monitor import read_once
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.report.compare import Side, files_in, period_of, period_side, refuse_no_length, sessions_in, side_of
+from tokwatch.core.report.compare import (
+    RunSide,
+    period_of,
+    period_side,
+    refuse_empty_period,
+    run_files_in,
+    run_side,
+    sessions_in,
+)
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
@@ -45,7 +53,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _periods(arguments: Namespace, now: int) -> list[Period]:
-    """None of them where the arguments are runs. A file, folder or session wins over a period of its name."""
+    """The periods that the arguments name, or none if they name runs. A file, folder or session wins over a period."""
     catalog = Catalog(Sources(homes_of(arguments)))
     periods: dict[str, Period] = {}
     errors: dict[str, UserError] = {}
@@ -61,7 +69,7 @@ def _periods(arguments: Namespace, now: int) -> list[Period]:
         return []
     for typed in arguments.runs:
         if typed in periods:
-            refuse_no_length(typed, periods[typed])
+            refuse_empty_period(typed, periods[typed])
         elif _is_run(typed, catalog):
             raise UserError(
                 f"{next(iter(periods))!r} is a period, but {typed!r} is a session, file or folder; "
@@ -103,7 +111,8 @@ def _compare_periods(arguments: Namespace, periods: list[Period], settings: Sett
         print_lines(periods_page(sides, terminal_width(), now))
 
 
-def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
+def _side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
+    """Reads the runs that one argument names, and prints a note on each that is flawed."""
     runs: list[SessionView] = []
     notes: list[str] = []
 
@@ -125,7 +134,7 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
         sessions = sessions_in(target.folder, catalog) if target.folder else []
         if not target.folder:
             add_run(target, argument, is_cached=path == argument)
-    for file in files_in(target.folder, catalog) if target.folder else ():
+    for file in run_files_in(target.folder, catalog) if target.folder else ():
         try:
             add_run(target_of_file(file, catalog), file)
         except UserError as error:
@@ -143,4 +152,4 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> Side:
         raise UserError(notes[0] if notes else f"{argument} holds no transcript or stream-json log")
     for note in notes:
         print(f"tokwatch: {clean(note, 2000)}", file=sys.stderr)
-    return side_of(clean(argument, 1000), runs)
+    return run_side(clean(argument, 1000), runs)

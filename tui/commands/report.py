@@ -91,6 +91,7 @@ def run(arguments: Namespace) -> None:
 
 
 def open_archive(arguments: Namespace, settings: Settings, now: int, progress: Progress) -> Archive:
+    """Opens the archive of the clients' folders that the flags choose, with history unless it is switched off."""
     homes = homes_of(arguments)
     history = History() if settings.history else None
     if history:

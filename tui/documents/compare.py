@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from tokwatch.core.report.compare import PeriodSide, Side, ratio
+from tokwatch.core.report.compare import PeriodSide, RunSide, ratio
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, totals_document
 
 
-def compare_document(sides: list[Side]) -> Document:
+def compare_document(sides: list[RunSide]) -> Document:
     return {"schema": SCHEMA, "sides": [_side(side, sides[0]) for side in sides]}
 
 
@@ -28,7 +28,7 @@ def _period(side: PeriodSide, first: PeriodSide) -> Document:
     }
 
 
-def _side(side: Side, first: Side) -> Document:
+def _side(side: RunSide, first: RunSide) -> Document:
     return {
         "name": side.name,
         "harnesses": [traits.harness for traits in side.clients],

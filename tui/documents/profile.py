@@ -40,7 +40,7 @@ def suggestion_document(suggestion: Suggestion) -> Document:
 
 
 def folded_stacks(whole: ProfilePart, above: str = "") -> Iterator[str]:
-    """A line for each part at the lowest level. A semicolon would start a new level, so a name has commas instead."""
+    """Yields a line for each part at the lowest level. Semicolons divide levels, so in a name they become commas."""
     for part in whole.parts:
         stack = above + " ".join(part.name.replace(";", ",").split())
         if part.parts:

@@ -25,7 +25,7 @@ WINDOW_FIELDS = (
 
 
 def report_document(findings: Findings | None, by: str | None, subtotals: list[Document]) -> Document:
-    """There are no findings where windows are known and calls are not."""
+    """The whole report. `findings` is None where windows are known but no calls are."""
     if findings is None:
         return {"schema": SCHEMA, "totals": totals_document(Totals()), "by": by, "groups": subtotals}
     totals, flaws = findings.totals, findings.flaws
@@ -110,23 +110,23 @@ def _window(window: PastWindow) -> Document:
         "locked_out_seconds": window.locked_out // SECOND,
         "before_first_reading": shares.before if shares else None,
         "elsewhere": round(shares.elsewhere, 2) if shares else None,
-        "heaviest": [_heavy(agent) | {"title": window.titles.get(agent.user.session)} for agent in window.heaviest],
+        "heaviest": [_heavy(agent) | {"title": window.titles.get(agent.consumer.session)} for agent in window.heaviest],
     }
 
 
 def _heavy(agent: HeavyAgent) -> Document:
     return {
-        "session_id": agent.user.session,
-        "id": agent.user.agent,
-        "description": agent.user.name,
-        "project": agent.user.project,
+        "session_id": agent.consumer.session,
+        "id": agent.consumer.agent,
+        "description": agent.consumer.name,
+        "project": agent.consumer.project,
         "points": None if agent.points is None else round(agent.points, 2),
         "totals": totals_document(agent.totals),
     }
 
 
 def _spread(spread: Spread) -> Document:
-    """With no subagents there is no median, and no share."""
+    """The medians and shares of some subagents, which are null if there are none."""
     figures = {name: value if spread.subagent_count else None for name, value in spread._asdict().items()}
     return figures | {"subagent_count": spread.subagent_count}
 

@@ -20,39 +20,28 @@ from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.report import WINDOW_FIELDS, window_documents
 
 _FIGURES = ("input", "cache_write", "cache_read", "output", "cost_usd")
-_ABOUT_A_CALL = (
-    "time",
-    "project",
-    "session_id",
-    "agent_id",
-    "description",
-    "type",
-    "kind",
-    "model",
-    "effort",
-    "context",
-)
+_ABOUT_A_CALL = ("time", "project", "session_id", "agent_id", "description", "type", "kind", "model", "effort")
 
 
 def write_calls(groups: Iterable[tuple[int, Selected]], prices: Prices, names_clients: bool) -> None:
-    _write_with_harness((*_ABOUT_A_CALL, *_FIGURES), _in_order(groups, prices), names_clients)
+    _write((*_ABOUT_A_CALL, "context", *_FIGURES), _rows_by_time(groups, prices), names_clients)
 
 
-def _in_order(groups: Iterable[tuple[int, Selected]], prices: Prices) -> Iterator[tuple[object, ...]]:
-    """Holds back only the rows that a family still to come could precede."""
+def _rows_by_time(groups: Iterable[tuple[int, Selected]], prices: Prices) -> Iterator[tuple[object, ...]]:
+    """Yields a row for each call, in order of time. It holds back only those that a later group could precede."""
     held: list[tuple[Any, ...]] = []
     for first_call, selected in groups:
         ready = bisect_left(held, iso_time(first_call) or "", key=itemgetter(0))
         yield from held[:ready]
         held[:ready] = []
-        held += [row for spent in selected.by_agent for row in _rows(spent, prices)]
+        held += [row for spent in selected.by_agent for row in _call_rows(spent, prices)]
         held.sort(key=itemgetter(0, 2, 3))
     yield from held
 
 
 def write_subtotals(by: str, subtotals: list[Subtotal], names_clients: bool) -> None:
     rows = ((*_subtotal_cells(subtotal), subtotal.harness) for subtotal in subtotals)
-    _write_with_harness((by, "label", "calls", *_FIGURES), rows, names_clients and by == "session")
+    _write((by, "label", "calls", *_FIGURES), rows, names_clients and by == "session")
 
 
 def write_windows(report: WindowReport, names_clients: bool) -> None:
@@ -61,35 +50,21 @@ def write_windows(report: WindowReport, names_clients: bool) -> None:
     for subtotal, document in zip(subtotals, window_documents(report), strict=True):
         heaviest = document["heaviest"][0] if document["heaviest"] else {}
         more = [*(document[field] for field in WINDOW_FIELDS), heaviest.get("description"), heaviest.get("points")]
-        rows.append([*_subtotal_cells(subtotal), *(_inert(cell) if isinstance(cell, str) else cell for cell in more)])
+        rows.append([*_subtotal_cells(subtotal), *(_defused(cell) if isinstance(cell, str) else cell for cell in more)])
         rows[-1].append(document["harness"])
     titles = ("window", "label", "calls", *_FIGURES, *WINDOW_FIELDS, "heaviest", "heaviest_points")
-    _write_with_harness(titles, rows, names_clients)
+    _write(titles, rows, names_clients)
 
 
 def _subtotal_cells(subtotal: Subtotal) -> tuple[object, ...]:
-    return _inert(subtotal.key), _inert(subtotal.label), subtotal.totals.calls, *_figures(subtotal.totals)
+    return _defused(subtotal.key), _defused(subtotal.label), subtotal.totals.calls, *_figures(subtotal.totals)
 
 
-def _rows(spent: AgentCalls, prices: Prices) -> Iterator[tuple[object, ...]]:
+def _call_rows(spent: AgentCalls, prices: Prices) -> Iterator[tuple[object, ...]]:
     agent = spent.agent
+    names = project_name(spent.session.folder), spent.made_in, agent.id, agent.name, agent.agent_type
     for label, run in spent.calls.runs():
-        project = project_name(spent.session.folder)
-        about = tuple(
-            map(
-                _inert,
-                (
-                    project,
-                    spent.made_in,
-                    agent.id,
-                    agent.name,
-                    agent.agent_type,
-                    label.kind,
-                    label.model,
-                    label.effort,
-                ),
-            )
-        )
+        about = [_defused(text) for text in (*names, label.kind, label.model, label.effort)]
         for time, context, totals in zip(run.column(TIME), run.column(CONTEXT), prices.each(run), strict=True):
             yield iso_time(time) or "", *about, context, *_figures(totals), spent.session.harness
 
@@ -99,22 +74,15 @@ def _figures(totals: Totals) -> tuple[object, ...]:
     return totals.input, totals.cache_write, totals.cache_read, totals.output, "" if cost is None else f"{cost:.8f}"
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula. Where it splits on semicolons, each starts a cell."""
+def _defused(text: str) -> str:
+    """Puts ' before text that a spreadsheet would run as a formula, also after a semicolon, where some split cells."""
     return re.sub(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])", r"\1'", text)
 
 
-def _write_with_harness(titles: Sequence[str], rows: Iterable[Sequence[object]], names_clients: bool) -> None:
-    """Each row ends with its harness, which is left out unless it is wanted."""
-    if names_clients:
-        _write((*titles, "harness"), rows)
-    else:
-        _write(titles, (row[:-1] for row in rows))
-
-
-def _write(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def _write(titles: Sequence[str], rows: Iterable[Sequence[object]], names_clients: bool) -> None:
+    """Prints a table. Each row ends with its harness, which is left out unless `names_clients` is set."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(newline="")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(titles)
-    writer.writerows(rows)
+    writer.writerow((*titles, "harness") if names_clients else titles)
+    writer.writerows(rows if names_clients else (row[:-1] for row in rows))

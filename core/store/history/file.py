@@ -39,6 +39,8 @@ _MIGRATIONS = (
 
 
 class HistoryRecord(NamedTuple):
+    """What history stores of one stream."""
+
     home: str  # see `home_key`
     session: str
     name: str  # the same for a stream wherever it is moved, and however it is counted
@@ -53,12 +55,12 @@ class SessionInHistory(NamedTuple):
     last_call: int
 
 
-class _Newer(Exception):
+class _NewerFormat(Exception):
     pass
 
 
 class History:
-    """Nothing that goes wrong here stops a command. It shows in `problems`."""
+    """The history file. Nothing that goes wrong with it stops a command: it is noted in `problems`."""
 
     def __init__(self, folder: str | None = None, patience: float = _LOCK_WAIT_SECONDS) -> None:
         self._patience = patience
@@ -80,43 +82,45 @@ class History:
         ]
 
     def identity(self) -> str:
-        """Changes when the file is replaced, or anything is forgotten. Empty while it cannot be used."""
+        """A random id that changes when the file is replaced or anything is forgotten. Empty if it is unusable."""
         return "".join(identity for [identity] in self._rows("SELECT identity FROM about", ()))
 
     def sessions(self, homes: Iterable[str]) -> dict[str, SessionInHistory]:
         keys = list(homes)
-        query = f"SELECT session, sum(checksum), max(last_call) FROM streams {_in(keys)} GROUP BY session"
-        return {
-            session: SessionInHistory(checksum, last_call) for session, checksum, last_call in self._rows(query, keys)
-        }
+        query = f"SELECT session, sum(checksum), max(last_call) FROM streams {_where_home_in(keys)} GROUP BY session"
+        return {session: SessionInHistory(*figures) for session, *figures in self._rows(query, keys)}
 
     def has_home(self, home: str) -> bool:
-        """Makes no file where there is none."""
+        """Whether history holds anything of this client's folder. Asking never creates the file."""
         query = "SELECT 1 FROM streams WHERE home = ? UNION ALL SELECT 1 FROM readings WHERE home = ? LIMIT 1"
         return os.path.exists(self.path) and bool(self._rows(query, [home, home]))
 
     def streams(self, homes: Sequence[str], sessions: Iterable[str]) -> list[HistoryRecord]:
-        query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_marks(homes)})"
-        found = [_checked(row) for row in self._rows(query, *([session, *homes] for session in sessions))]
-        if not all(stream.figures for stream in found):
+        """The undamaged records of these sessions."""
+        query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_placeholders(homes)})"
+        found = [_record_from_row(row) for row in self._rows(query, *([session, *homes] for session in sessions))]
+        if not all(record.figures for record in found):
             self._note(f"a record in {self.path} is damaged, and is left out")
-        return [stream for stream in found if stream.figures]
+        return [record for record in found if record.figures]
 
-    def all_streams(self, homes: Sequence[str] | None) -> list[HistoryRecord]:
-        """Of these homes, or of all. Damaged ones are among them."""
-        return [_checked(row) for row in self._rows(f"SELECT {_COLUMNS} FROM streams {_in(homes)}", homes or ())]
+    def all_records(self, homes: Sequence[str] | None) -> list[HistoryRecord]:
+        """Every record of these homes, or of all if None. Damaged ones are included."""
+        return [
+            _record_from_row(row)
+            for row in self._rows(f"SELECT {_COLUMNS} FROM streams {_where_home_in(homes)}", homes or ())
+        ]
 
     def keep(self, streams: Sequence[HistoryRecord]) -> bool:
-        """Merges each with its record, so that no record loses a call. Returns whether they are safe now."""
+        """Merges each record with the stored one, so that no call is lost. Returns whether that succeeded."""
 
         def merge(database: sqlite3.Connection) -> None:
-            for stream in streams:
-                _merge(database, stream)
+            for record in streams:
+                _merge(database, record)
 
         return not streams or self._transact(merge, writing=True)
 
     def readings(self, home: str, resetting_after: int = -1) -> list[Reading]:
-        """Makes no file where there is none, so that asking leaves no trace."""
+        """An account's stored readings of its limits. Asking never creates the file."""
         query = "SELECT time, window, used, resets, refused, fell FROM readings WHERE home = ? AND resets > ?"
         rows = self._rows(query, [home, resetting_after]) if os.path.exists(self.path) else []
         return [
@@ -125,25 +129,30 @@ class History:
         ]
 
     def keep_readings(self, home: str, readings: Sequence[Reading]) -> bool:
-        """Returns whether they are safe now."""
+        """Stores readings of an account's limits. Returns whether that succeeded."""
         rows = [(home, *astuple(reading)) for reading in readings]
         return not rows or self._transact(lambda database: database.executemany(_ADD_READING, rows), writing=True)
 
     def count_readings(self, homes: Sequence[str] | None, resetting_before: int) -> int:
-        """Of these homes, or of all. Makes no file where there is none."""
-        query = f"SELECT count(*) FROM readings {_in(homes, 'resets < ?')}"
+        """Counts the readings that `forget_readings` would remove. Asking never creates the file."""
+        query = f"SELECT count(*) FROM readings {_where_home_in(homes, 'resets < ?')}"
         rows = self._rows(query, [resetting_before, *(homes or ())]) if os.path.exists(self.path) else []
         return sum(count for [count] in rows)
 
     def forget_readings(self, homes: Sequence[str] | None, resetting_before: int) -> None:
-        statement, values = f"DELETE FROM readings {_in(homes, 'resets < ?')}", [resetting_before, *(homes or ())]
+        statement, values = (
+            f"DELETE FROM readings {_where_home_in(homes, 'resets < ?')}",
+            [resetting_before, *(homes or ())],
+        )
         self._transact(lambda database: database.execute(statement, values), writing=True)
 
     def move_home(self, old: str, new: str) -> None:
+        """Moves all that is stored under one home's key to another's."""
+
         def move(database: sqlite3.Connection) -> None:
             for row in database.execute(f"SELECT {_COLUMNS} FROM streams WHERE home = ?", [old]).fetchall():
-                if (stream := _checked(row)).figures:
-                    _merge(database, stream._replace(home=new))
+                if (record := _record_from_row(row)).figures:
+                    _merge(database, record._replace(home=new))
             database.execute("UPDATE OR IGNORE readings SET home = ? WHERE home = ?", [new, old])
             for table in ("streams", "readings"):
                 database.execute(f"DELETE FROM {table} WHERE home = ?", [old])
@@ -156,9 +165,9 @@ class History:
         """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
 
         def change_each(database: sqlite3.Connection) -> None:
-            query = f"SELECT rowid, {_COLUMNS} FROM streams {_in(homes)}"
+            query = f"SELECT rowid, {_COLUMNS} FROM streams {_where_home_in(homes)}"
             for row, *fields in database.execute(query, homes or ()).fetchall():
-                before = _checked(fields)
+                before = _record_from_row(fields)
                 if (after := change(before)) != before:
                     database.execute("DELETE FROM streams WHERE rowid = ?", [row])
                     if after:
@@ -180,7 +189,7 @@ class History:
         return rows
 
     def _transact(self, work: Callable[[sqlite3.Connection], object], writing: bool = False) -> bool:
-        """Returns whether the work was committed. A damaged file is rebuilt, and the work is tried once more."""
+        """Runs work in a transaction, and returns whether it was committed. A damaged file is rebuilt first."""
         for may_rebuild in (True, False):
             file = _inode(self.path)
             try:
@@ -190,7 +199,7 @@ class History:
                     work(database)
                     database.execute("COMMIT")
                 return True
-            except _Newer:
+            except _NewerFormat:
                 self._note(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
             except (sqlite3.Error, OSError) as error:
                 if may_rebuild and is_damage(error):
@@ -203,12 +212,13 @@ class History:
 
     def _rebuild(self, damaged_file: int) -> None:
         """Puts a file with all the readable rows in place of the damaged one, of which a copy is kept."""
-        import shutil  # slow to import, and like the next seldom needed
+        import shutil  # both imports are slow, and seldom needed
 
         from tokwatch.core.store.history.salvage import readable_rows
 
         unique = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
         draft, aside = f"{self.path}.draft-{unique}", f"{self.path}{_DAMAGED}{unique}"
+        leftovers = [draft, aside]
         try:
             shutil.copy(self.path, aside)
             with connected(draft, self._patience) as database, open(aside, "rb") as file:
@@ -219,11 +229,11 @@ class History:
                 database.execute("COMMIT")
             if _inode(self.path) == damaged_file:  # or another process has rebuilt it meanwhile
                 os.replace(draft, self.path)
-                return
-        except BaseException:
-            _remove(draft, aside)
-            raise
-        _remove(draft, aside)
+                leftovers.clear()
+        finally:
+            for path in leftovers:
+                with suppress(OSError):
+                    os.remove(path)
 
     def _note(self, problem: str) -> None:
         if problem not in self.problems:
@@ -232,39 +242,39 @@ class History:
 
 @cache
 def home_key(harness: str, folder: str) -> str:
-    """The folder's path is not kept."""
+    """The key that a client's folder is stored under. It is a checksum, so that the path is not kept."""
     return f"{harness}-{crc32(os.fsencode(folder)):08x}"
 
 
-def is_superseded(kept: HistoryRecord, figures: StreamFigures, modified: int) -> bool:
+def is_superseded(stored: HistoryRecord, figures: StreamFigures, modified: int) -> bool:
     """Whether tokwatch 0.1 made the record from the very file that is there now.
 
     A new reading of that file then corrects the record, which may hold copied calls that 0.1 took for new ones.
     """
-    return not figures.is_merged and kept.modified == modified
+    return not figures.is_merged and stored.modified == modified
 
 
-def _merge(database: sqlite3.Connection, stream: HistoryRecord) -> None:
+def _merge(database: sqlite3.Connection, record: HistoryRecord) -> None:
     query = f"SELECT {_COLUMNS} FROM streams WHERE home = ? AND session = ? AND name = ?"
-    row = database.execute(query, [stream.home, stream.session, stream.name]).fetchone()
-    kept = _checked(row) if row else None
-    if kept and kept.figures and kept.figures != stream.figures:
-        earlier = decode_figures(kept.figures)
-        if not is_superseded(kept, earlier, stream.modified):
-            later = merged(earlier, decode_figures(stream.figures))
+    row = database.execute(query, [record.home, record.session, record.name]).fetchone()
+    stored = _record_from_row(row) if row else None
+    if stored and stored.figures and stored.figures != record.figures:
+        earlier = decode_figures(stored.figures)
+        if not is_superseded(stored, earlier, record.modified):
+            later = merged(earlier, decode_figures(record.figures))
             later.is_merged = True
-            stream = stream._replace(figures=encode(later), last_call=max(kept.last_call, stream.last_call))
-    if stream != kept:
-        _put(database, stream)
+            record = record._replace(figures=encode(later), last_call=max(stored.last_call, record.last_call))
+    if record != stored:
+        _put(database, record)
 
 
-def _put(database: sqlite3.Connection, stream: HistoryRecord) -> None:
+def _put(database: sqlite3.Connection, record: HistoryRecord) -> None:
     statement = f"INSERT OR REPLACE INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-    database.execute(statement, (*stream, crc32(stream.figures)))
+    database.execute(statement, (*record, crc32(record.figures)))
 
 
 def _put_salvaged(database: sqlite3.Connection, row: list[Any]) -> None:
-    """The types of a row's values tell its table. They come in the order in which SQLite stores them."""
+    """Stores a row from a damaged file. The types of its values, in SQLite's own order, tell its table."""
     match row:
         case [str(), str(), str(), str(), int(), int(), int(checksum), bytes(figures)] if crc32(figures) == checksum:
             _merge(database, HistoryRecord._make([*row[:6], figures]))
@@ -279,17 +289,12 @@ def _inode(path: str) -> int:
         return 0
 
 
-def _remove(*paths: str) -> None:
-    for path in paths:
-        with suppress(OSError):
-            os.remove(path)
-
-
-def _checked(row: Sequence[object]) -> HistoryRecord:
+def _record_from_row(row: Sequence[object]) -> HistoryRecord:
+    """The record in a row of the table, with empty figures if its checksum fails."""
     *fields, checksum = row
-    stream = HistoryRecord._make(fields)
-    is_whole = type(stream.figures) is bytes and crc32(stream.figures) == checksum
-    return stream if is_whole else stream._replace(figures=b"")
+    record = HistoryRecord._make(fields)
+    is_whole = type(record.figures) is bytes and crc32(record.figures) == checksum
+    return record if is_whole else record._replace(figures=b"")
 
 
 def _migrate(database: sqlite3.Connection) -> None:
@@ -307,15 +312,15 @@ def _migrate(database: sqlite3.Connection) -> None:
 def _format_of(database: sqlite3.Connection) -> int:
     [version] = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT:
-        raise _Newer
+        raise _NewerFormat
     return int(version)
 
 
-def _in(homes: Sequence[str] | None, condition: str = "TRUE") -> str:
-    return f"WHERE {condition}" + (f" AND home IN ({_marks(homes)})" if homes else "")
+def _where_home_in(homes: Sequence[str] | None, condition: str = "TRUE") -> str:
+    return f"WHERE {condition}" + (f" AND home IN ({_placeholders(homes)})" if homes else "")
 
 
-def _marks(values: Sequence[str]) -> str:
+def _placeholders(values: Sequence[str]) -> str:
     return ",".join("?" * len(values))
 
 

@@ -79,7 +79,7 @@ def adds_calls(earlier: AgentFigures, ids: Iterable[str], outputs: Iterable[int]
 
 
 def merged_calls(earlier: AgentFigures, ids: Iterable[str], calls: Calls) -> tuple[list[str], Calls]:
-    """The calls of both, each once and in order of time.
+    """Returns the ids and the calls of both readings, each call once and in order of time.
 
     Where both have a call, the later counts win unless they have less output: a file can be cut in mid-call.
     """

@@ -81,7 +81,7 @@ def _values(record: bytes) -> list[Value]:
 
 
 def _varint(content: bytes, at: int) -> tuple[int, int]:
-    """A number of seven bits to the byte, and the offset after it."""
+    """Reads one of SQLite's variable-length integers. Returns it, and the offset after it."""
     number = 0
     for end in range(at, at + 8):
         number = number << 7 | content[end] & 0x7F

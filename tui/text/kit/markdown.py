@@ -11,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def escaped(text: str) -> str:
-    """One line that is safe in a paragraph, a heading, a list item and a table's cell."""
+    """Escapes text as one line that is safe in a paragraph, a heading, a list item and a table's cell."""
     words = _CONTROL.sub(" ", text).split()
     line = " ".join(_as_code(word) if _LINKED.search(word) else _backslashed(word) for word in words)
     return re.sub(r"^(\d*)((?<!\d)[-+=]|(?<=\d)[.)](?= |$))", r"\1\\\2", line)
@@ -41,7 +41,7 @@ def _backslashed(word: str) -> str:
 
 
 def _as_code(word: str) -> str:
-    """A pipe ends a table's cell even in a code span, so it goes between spans."""
+    """Puts a word in code spans. A pipe ends a table's cell even inside one, so it goes between spans."""
     spans = []
     for piece in word.split("|"):
         ticks = "`" * (_most_backticks(piece) + 1)

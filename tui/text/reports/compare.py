@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from tokwatch.core.report.compare import PeriodSide, Side, ratio
+from tokwatch.core.report.compare import PeriodSide, RunSide, ratio
 from tokwatch.core.words import SECOND, amount, dollars, plural
 from tokwatch.tui.text.kit.grid import Column, grid
 from tokwatch.tui.text.kit.spans import BLANK, Line, clip, line_width, wrap
@@ -19,7 +19,7 @@ def _count(count: float) -> str:
     return f"{count:,.10g}"
 
 
-def _time(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return (
         f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
@@ -33,7 +33,7 @@ _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "input": ("  plain input", amount),
     "output": ("  output", amount),
     "cost_usd": ("≈cost", dollars),
-    "seconds": ("time", _time),
+    "seconds": ("time", _duration),
     "calls": ("calls", _count),
     "subagents": ("subagents", _count),
     "subagent_tokens": ("  their tokens", amount),
@@ -57,11 +57,11 @@ _PERIOD_ROWS = {
         "sessions": "sessions",
     },
 }
-_Side = TypeVar("_Side", Side, PeriodSide)
+_Side = TypeVar("_Side", RunSide, PeriodSide)
 
 
 def periods_page(sides: list[PeriodSide], width: int, now: int) -> list[Line]:
-    lines, names = _tables(sides, [side.name for side in sides], _period_table, width)
+    lines, names = _fitted_tables(sides, [side.name for side in sides], _period_table, width)
     for name, side in zip(names, sides, strict=True):
         end = "now" if side.period.end >= now else _moment(side.period.end, is_end=True)
         dates = " to ".join(dict.fromkeys((_moment(side.period.start, is_end=False), end)))
@@ -79,7 +79,7 @@ def _period_table(sides: list[PeriodSide], names: list[str], first: PeriodSide) 
             row = [f"  {title}"]
             for side in sides:
                 times = None if side is first else side.ratio(first, measure)
-                row += [_period_figure(side, measure), "" if times is None else _times(times)]
+                row += [_period_figure(side, measure), "" if times is None else _ratio_text(times)]
             rows.append(row)
     return grid(_columns(names), rows, sys.maxsize)
 
@@ -96,7 +96,7 @@ def _period_figure(side: PeriodSide, measure: str) -> str:
 
 
 def _moment(time: int, is_end: bool) -> str:
-    """A period that ends at midnight is said to end with the day before."""
+    """Writes a period's start or end as a date. One that ends at midnight is said to end with the day before."""
     moment = datetime.fromtimestamp(time / SECOND)
     if moment.hour or moment.minute:
         return f"{moment.day} {moment:%b %Y %H:%M}"
@@ -108,10 +108,10 @@ def _columns(names: list[str]) -> list[Column]:
     return [Column("", True)] + [column for name in names for column in (Column(name), Column("", style="bold"))]
 
 
-def _tables(
+def _fitted_tables(
     sides: list[_Side], names: list[str], table_of: Callable[[list[_Side], list[str], _Side], list[Line]], width: int
 ) -> tuple[list[Line], list[str]]:
-    """Where their names do not fit, the sides get letters. Those that still do not fit go on in another table.
+    """Fits the sides to a width: with letters for their names if need be, and then in several tables.
 
     Returns the lines, and what to call each side below them.
     """
@@ -132,8 +132,8 @@ def _tables(
     return lines, names
 
 
-def compare_page(sides: list[Side], width: int) -> list[Line]:
-    lines, names = _tables(sides, _short_names([side.name for side in sides]), _table, width)
+def compare_page(sides: list[RunSide], width: int) -> list[Line]:
+    lines, names = _fitted_tables(sides, _short_names([side.name for side in sides]), _run_table, width)
     names_clients = len({traits for side in sides for traits in side.clients}) > 1
     for name, side in zip(names, sides, strict=True):
         agents = f"; subagents on {_models(side.subagent_models, len(side.runs))}" if side.subagent_models else ""
@@ -144,7 +144,7 @@ def compare_page(sides: list[Side], width: int) -> list[Line]:
     return lines
 
 
-def _table(sides: list[Side], names: list[str], first: Side) -> list[Line]:
+def _run_table(sides: list[RunSide], names: list[str], first: RunSide) -> list[Line]:
     rows = []
     several = any(len(side.runs) > 1 for side in sides)
     if several:
@@ -155,7 +155,7 @@ def _table(sides: list[Side], names: list[str], first: Side) -> list[Line]:
             figure, times = side.measures[measure], ratio(side, first, measure)
             row += [
                 written(figure.median) if figure else "n/a",
-                "" if times is None or side is first else _times(times),
+                "" if times is None or side is first else _ratio_text(times),
             ]
             spread += [f"{written(figure.least)}–{written(figure.most)}" if figure and len(side.runs) > 1 else "", ""]
         rows += [row, spread] if several and measure in ("tokens", "cost_usd", "seconds") else [row]
@@ -165,7 +165,7 @@ def _table(sides: list[Side], names: list[str], first: Side) -> list[Line]:
     ]
 
 
-def _times(times: float) -> str:
+def _ratio_text(times: float) -> str:
     return f"{times:.2f}×" if times < 9.995 else f"{times:,.0f}×"
 
 
@@ -178,7 +178,7 @@ def _models(counts: Counter[tuple[str, str]], runs: int) -> str:
 
 
 def _short_names(names: list[str]) -> list[str]:
-    """Without the folder that they share."""
+    """The paths without the leading folders that they all share."""
     paths = [re.split(r"[/\\]", name.rstrip("/\\").removesuffix(".jsonl")) for name in names]
     while min(map(len, paths)) > 1 and len({path[0] for path in paths}) == 1:
         paths = [path[1:] for path in paths]

@@ -52,34 +52,35 @@ def _tree_lines(tree: ProfilePart, width: int) -> Iterator[Line]:
     widths = {column: max(len(cells[column]) for cells in table) + 1 + is_wide for column in shown}
     titles, *figures = ("".join(cells[column].rjust(widths[column]) for column in shown) for cells in table)
     room = width - len(titles) - (_BAR + 2 if is_wide else 0)
-    room = min(room, max((width_of(row.lead + row.part.name + _times(row.part)) for row in rows), default=0) + 1)
+    room = min(room, max((width_of(row.lead + row.part.name + _repeat_count(row.part)) for row in rows), default=0) + 1)
     yield [(left("PART", room) + titles, "dim")]
     for (part, level, lead), cells in zip(rows, figures, strict=True):
-        style, times = "dim" if part.is_fold else "" if level else "bold", _times(part) if level else ""
+        style, times = "dim" if part.is_fold else "" if level else "bold", _repeat_count(part) if level else ""
         name = shortened(part.name, room - len(lead) - len(times))
         line = [(lead, "dim"), (name, style), (left(times, room - len(lead) - width_of(name)), "dim"), (cells, style)]
         yield [*line, (f"  {bar(part.tokens, tree.parts[0].tokens, _BAR)}", "read")] if is_wide else line
 
 
-def _times(part: ProfilePart) -> str:
+def _repeat_count(part: ProfilePart) -> str:
     return f" ×{part.times}" if part.times > 1 and not part.parts and not part.is_fold else ""
 
 
 def _rows(parent: ProfilePart, whole: ProfilePart, level: int = 0, indent: str = "") -> Iterator[_Row]:
+    """Yields the largest parts below a parent, depth first, with the rest of each level as one row."""
     if level == len(_MOST_SHOWN):
         return
     large = (part for part in parent.parts if part.tokens >= _SMALLEST_SHARE[level] * whole.tokens)
     shown = [part for part in large if not part.is_fold][: _MOST_SHOWN[level]]
     rest = parent.parts[len(shown) :]
     if shown and rest:
-        shown.append(rest[0] if len(rest) == 1 else _folded(rest))
+        shown.append(rest[0] if len(rest) == 1 else _summed_as_one(rest))
     for part in shown:
         is_last = part is shown[-1]
         yield _Row(part, level, indent + ("└ " if is_last else "├ ") if level else "")
         yield from _rows(part, whole, level + 1, indent + ("  " if is_last else "│ ") if level else "")
 
 
-def _folded(parts: list[ProfilePart]) -> ProfilePart:
+def _summed_as_one(parts: list[ProfilePart]) -> ProfilePart:
     costs = [part.cost for part in parts if part.cost is not None]
     name = f"{len(parts)}+ more" if parts[-1].is_fold else f"{len(parts)} more"
     return ProfilePart(name, sum(part.tokens for part in parts), sum(costs) if costs else None, is_fold=True)

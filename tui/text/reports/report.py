@@ -28,7 +28,7 @@ _SUMS += [Column("CACHE\nREAD"), Column("CACHE\nWRITE"), Column("OUTPUT")]
 
 
 def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
-    """The lines, and what some of them stand for."""
+    """The report as lines, and by line number the session or agent that each row opens."""
     return as_lines(report_blocks(findings, in_full), width, every_column=in_full)
 
 
@@ -42,7 +42,7 @@ def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
         Gap(),
         Sentence(f"`tokwatch profile --since {since}` names the files and commands that cost most.", "dim"),
         *_weeks(findings.weeks, in_full),
-        *_kinds(findings),
+        *_tokens_by_kind(findings),
         *_plans(findings, in_full),
         *_subagents(findings),
         *_outliers(findings, in_full),
@@ -57,11 +57,12 @@ def subtotal_blocks(by: str, subtotals: list[Subtotal]) -> list[Block]:
     rows = [[subtotal.label, *_sum_cells(subtotal.totals, whole)] for subtotal in subtotals]
     rows.append(["total", *_sum_cells(whole, whole)])
     if len({subtotal.harness for subtotal in subtotals}) > 1:
-        _add_clients(columns, rows, [*(subtotal.harness for subtotal in subtotals), ""])
-    return [Table(columns, rows, _lengths([subtotal.totals.tokens for subtotal in subtotals]), has_total=True)]
+        _add_client_column(columns, rows, [*(subtotal.harness for subtotal in subtotals), ""])
+    return [Table(columns, rows, _bar_lengths([subtotal.totals.tokens for subtotal in subtotals]), has_total=True)]
 
 
 def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
+    """A warning for each thing that may make the figures too low."""
     notes = line_flaws(flaws.damaged_lines, flaws.too_long_lines)
     if flaws.unreadable_replies:
         notes.append(
@@ -73,7 +74,7 @@ def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[
 
 
 def unit_cost(cost: float | None, of: Totals) -> str:
-    """A turn costs a few cents, so small figures keep a tenth of one."""
+    """Writes a cost per turn or dispatch. A turn costs a few cents, so small figures keep a tenth of a cent."""
     if cost is None:
         return "–"
     figure = "<$0.001" if 0 < cost < 0.0005 else f"${cost:.3f}" if 0 < cost < 0.9995 else dollars(cost)
@@ -132,8 +133,8 @@ def _weeks(weeks: list[Week], in_full: bool) -> Iterator[Block]:
     columns += [Column("≈COST", style="bold"), Column("≈COST\nPER TURN"), Column("≈COST PER\nDISPATCH")]
     yield Heading("Week by week")
     rows = [_week_row(week, has_years) for week in shown]
-    yield Table(columns, rows, _lengths([week.work.totals.tokens for week in shown]))
-    yield from _cut("The last", len(shown), len(weeks), "weeks")
+    yield Table(columns, rows, _bar_lengths([week.work.totals.tokens for week in shown]))
+    yield from _note_if_cut("The last", len(shown), len(weeks), "weeks")
 
 
 def _week_row(week: Week, with_year: bool) -> list[str]:
@@ -149,7 +150,7 @@ def _week_row(week: Week, with_year: bool) -> list[str]:
     ]
 
 
-def _kinds(findings: Findings) -> Iterator[Block]:
+def _tokens_by_kind(findings: Findings) -> Iterator[Block]:
     totals = findings.totals
     kinds = [
         ("cache read", totals.cache_read, totals.read_cost),
@@ -174,7 +175,7 @@ def _kinds(findings: Findings) -> Iterator[Block]:
         rows.append([who, amount(sums.tokens), _share(sums.tokens, totals), cost_cell(sums)])
         costs.append(sums.cost or 0)
     yield Heading("Tokens and cost")
-    yield Table([Column("", True), _TOKENS, Column("SHARE"), Column("≈COST")], rows, _lengths(costs))
+    yield Table([Column("", True), _TOKENS, Column("SHARE"), Column("≈COST")], rows, _bar_lengths(costs))
 
 
 def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
@@ -203,7 +204,7 @@ def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
     yield Table(
         columns, [_plan_row(spend, in_full) for spend in shown], links=[(each.session.id, "") for each in shown]
     )
-    yield from _cut("The last", len(shown), len(plans), "plans")
+    yield from _note_if_cut("The last", len(shown), len(plans), "plans")
 
 
 def _plan_spread(spread: Spread) -> Iterator[Block]:
@@ -251,7 +252,7 @@ def _subagents(findings: Findings) -> Iterator[Block]:
         ]
         for band in bands
     ]
-    yield Table([Column("TURNS", True), Column("AGENTS"), _TOKENS, Column("SHARE")], rows, _lengths(tokens))
+    yield Table([Column("TURNS", True), Column("AGENTS"), _TOKENS, Column("SHARE")], rows, _bar_lengths(tokens))
 
 
 def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
@@ -274,7 +275,7 @@ def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
     columns += [Column("TASKS\nGIVEN", True), Column("PROJECT", True, "dim")]
     yield Heading("Outliers: long or heavy subagents")
     yield Table(columns, rows, links=[(agent.session.id, agent.id) for agent in shown])
-    yield from _cut("The heaviest", len(shown), len(findings.outliers), "outliers")
+    yield from _note_if_cut("The heaviest", len(shown), len(findings.outliers), "outliers")
 
 
 def _overhead(findings: Findings) -> Iterator[Block]:
@@ -292,7 +293,7 @@ def _overhead(findings: Findings) -> Iterator[Block]:
 
 
 def _sessions(findings: Findings, in_full: bool) -> Iterator[Block]:
-    """Where there are plans, their table names the sessions that matter."""
+    """The table of the heaviest sessions. A brief report with plans leaves it out, as their table names them."""
     if findings.plans and not in_full:
         return
     shown = findings.sessions if in_full else findings.sessions[:_BRIEF_ROWS]
@@ -308,13 +309,13 @@ def _sessions(findings: Findings, in_full: bool) -> Iterator[Block]:
     ]
     columns = [Column("SESSION", True), _TOKENS, Column("≈COST"), Column("PROJECT", True), Column("ID", True, "dim")]
     if len(totals_by_harness(findings)) > 1:
-        _add_clients(columns, rows, [session.harness for session, _ in shown])
+        _add_client_column(columns, rows, [session.harness for session, _ in shown])
     yield Heading("The heaviest sessions")
     yield Table(columns, rows, links=[(session.id, "") for session, _ in shown])
-    yield from _cut("The heaviest", len(shown), len(findings.sessions), "sessions")
+    yield from _note_if_cut("The heaviest", len(shown), len(findings.sessions), "sessions")
 
 
-def _cut(which: str, shown: int, count: int, things: str) -> Iterator[Block]:
+def _note_if_cut(which: str, shown: int, count: int, things: str) -> Iterator[Block]:
     if shown < count:
         yield Sentence(f"{which} {shown} of {count:,} {things}; --full lists all.", "dim")
 
@@ -329,14 +330,14 @@ def _sum_cells(totals: Totals, whole: Totals) -> list[str]:
     return [*figures, *map(amount, (totals.cache_read, totals.cache_write, totals.output))]
 
 
-def _lengths(figures: Sequence[float]) -> list[float]:
-    """Of bars, with the largest at 1."""
+def _bar_lengths(figures: Sequence[float]) -> list[float]:
+    """Scales figures so that the largest is 1."""
     largest = max(figures) or 1
     return [figure / largest for figure in figures]
 
 
-def _add_clients(columns: list[Column], rows: list[list[str]], harnesses: list[str]) -> None:
-    """After the tokens and the cost."""
+def _add_client_column(columns: list[Column], rows: list[list[str]], harnesses: list[str]) -> None:
+    """Inserts a column of clients after the tokens and the cost."""
     columns.insert(3, Column("CLIENT", True, "dim"))
     for row, harness in zip(rows, harnesses, strict=True):
         row.insert(3, harness)

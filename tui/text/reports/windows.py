@@ -22,13 +22,19 @@ def window_blocks(report: WindowReport, now: int) -> list[Block]:
         if names_accounts:
             blocks.append(Sentence(clean(window.account.folder, 1000), "dim"))
         peak = f"peak {window.peak:.4g}%", "bold"
-        blocks += [Facts([peak, *_lock(window.locked_out), _spend(window.subtotal.totals)]), *_users(window)]
+        blocks += [
+            Facts([peak, *_lockout_phrase(window.locked_out), _spend_phrase(window.subtotal.totals)]),
+            *_consumer_table(window),
+        ]
     if report.has_outside:
-        blocks += [Heading("In no known window"), Facts([*_lock(report.locked_outside), _spend(report.outside.totals)])]
+        blocks += [
+            Heading("In no known window"),
+            Facts([*_lockout_phrase(report.locked_outside), _spend_phrase(report.outside.totals)]),
+        ]
     if report.windows:
         locked_out = report.locked_outside + sum(window.locked_out for window in report.windows)
         count = plural(len(report.windows), "window"), ""
-        blocks += [Heading("Total"), Facts([count, *_lock(locked_out), _spend(report.totals)])]
+        blocks += [Heading("Total"), Facts([count, *_lockout_phrase(locked_out), _spend_phrase(report.totals)])]
         blocks.append(Sentence("Peaks are measured. Tokens are this machine's. ≈ marks an estimate.", "dim"))
     return blocks
 
@@ -48,7 +54,7 @@ def _title(window: PastWindow, now: int) -> str:
     return f"{short_name(window.name)}, {start.day} {start:%b}{year} {start:%H:%M}–{end.day} {end:%b}{state}"
 
 
-def _lock(elapsed: int) -> list[Span]:
+def _lockout_phrase(elapsed: int) -> list[Span]:
     if not elapsed:
         return []
     hours, minutes = divmod(elapsed // MINUTE, 60)
@@ -56,24 +62,26 @@ def _lock(elapsed: int) -> list[Span]:
     return [(f"locked out {length}", "warning")]
 
 
-def _spend(totals: Totals) -> Span:
+def _spend_phrase(totals: Totals) -> Span:
     return f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", ""
 
 
 def _name(agent: HeavyAgent, window: PastWindow) -> str:
-    """A controller goes by its session's title."""
-    user = agent.user
-    return clean(window.titles.get(user.session, user.name), 60) if user.agent == CONTROLLER else user.name
+    """An agent's name. A controller goes by its session's title."""
+    consumer = agent.consumer
+    return (
+        clean(window.titles.get(consumer.session, consumer.name), 60) if consumer.agent == CONTROLLER else consumer.name
+    )
 
 
-def _users(window: PastWindow) -> list[Block]:
+def _consumer_table(window: PastWindow) -> list[Block]:
     rows = [
         [
             _name(agent, window),
             "" if agent.points is None else points(agent.points) if agent.points else "–",
             amount(agent.totals.tokens),
             cost_cell(agent.totals),
-            agent.user.project[:20],
+            agent.consumer.project[:20],
         ]
         for agent in window.heaviest
     ]
