@@ -8,13 +8,16 @@ from typing import Any, NoReturn
 from tokwatch.core.errors import UserError
 from tokwatch.core.quantities import parse_budget, parse_count
 from tokwatch.core.settings import guard_flags
+from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.tui.command_word import split_command
 
+_NAMES = [client.name for client in CLIENTS.values()]
+_FOLDER_FLAGS = ", ".join(f"--{harness}-dir" for harness in CLIENTS)
 # Written out, so that it fits a screen of 80 × 24. A test checks that it names every command and option.
-_OVERVIEW = """\
+_OVERVIEW = f"""\
 usage: tokwatch [COMMAND] [SESSION] [options]
 
-A live tree of a Claude Code, OpenCode or Codex session and its subagents:
+A live tree of a {", ".join(_NAMES[:-1])} or {_NAMES[-1]} session and its subagents:
 who is stuck, how near the limit is, and when to /clear.
 
   tokwatch [SESSION]    the live monitor; SESSION is an id, a file or a folder
@@ -30,14 +33,13 @@ who is stuck, how near the limit is, and when to /clear.
   --all, --by-task      every live session in one tree; group agents by task
   --turns N, --budget X warn at N turns (50); alert past 50M or 20usd
   --theme dark|light    fixed colours, not the terminal's own
-  --harness claude|opencode|codex                  only this client
-  --claude-dir, --opencode-dir, --codex-dir DIR    only these folders
+  {"--harness " + "|".join(CLIENTS):48} only this client
+  {_FOLDER_FLAGS + " DIR":48} only these folders
   --version
 
 Each command has its own --help, with examples.
 """
 _SESSION = "an id or its prefix, a transcript, or a project's folder (default: the live session of this folder)"
-HARNESSES = ("claude", "opencode", "codex")
 GROUPINGS = ("hour", "day", "week", "month", "window", "harness", "project", "session", "model", "effort", "type")
 
 
@@ -94,12 +96,9 @@ def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 def _add_clients(parser: argparse.ArgumentParser, more: str = "") -> None:
     group = parser.add_argument_group(f"clients (with any --…-dir, only the folders named are read{more})")
-    group.add_argument("--harness", type=str.lower, choices=HARNESSES, help="only this client")
-    for harness, about in {
-        "claude": "default: $CLAUDE_CONFIG_DIR, else ~/.claude",
-        "opencode": "default: ~/.local/share/opencode",
-        "codex": "default: $CODEX_HOME, else ~/.codex",
-    }.items():
+    group.add_argument("--harness", type=str.lower, choices=list(CLIENTS), help="only this client")
+    for harness, client in CLIENTS.items():
+        about = f"default: {client.default_folder_help}"
         group.add_argument(f"--{harness}-dir", metavar="DIR", action="append", default=[], help=about)
 
 
@@ -293,7 +292,7 @@ def _add_settings_choice(parser: _Parser) -> None:
     about = "edit this folder's .claude/settings.local.json, not your user settings"
     parser.add_argument("--project", action="store_true", help=about)
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
-    about = "Claude Code's config folder (default: $CLAUDE_CONFIG_DIR, else ~/.claude)"
+    about = f"Claude Code's config folder (default: {CLIENTS['claude'].default_folder_help})"
     parser.add_argument("--claude-dir", metavar="DIR", action="append", default=[], help=about)
     parser.set_defaults(harness="claude")
 

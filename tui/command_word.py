@@ -17,20 +17,7 @@ COMMANDS = (
     "statusline",
     "help",
 )
-_TAKE_A_VALUE = (
-    "--after",
-    "--agent",
-    "--budget",
-    "--by",
-    "--claude-dir",
-    "--codex-dir",
-    "--harness",
-    "--opencode-dir",
-    "--since",
-    "--theme",
-    "--turns",
-    "--until",
-)
+_TAKE_A_VALUE = ("--after", "--agent", "--budget", "--by", "--harness", "--since", "--theme", "--until")
 
 
 def split_command(words: list[str]) -> tuple[str, list[str]]:
@@ -45,7 +32,7 @@ def split_command(words: list[str]) -> tuple[str, list[str]]:
 def _find(words: list[str], take_a_value: tuple[str, ...]) -> int | None:
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
-        if word in COMMANDS and before not in take_a_value and not (before and _is_guard_flag(before)):
+        if word in COMMANDS and before not in take_a_value and not (before and _is_folder_or_guard_flag(before)):
             return index
         # A word after an unknown option may be its value. The command's own parser names that mistake best.
         if not word.startswith("-") and not before.startswith("-"):
@@ -53,7 +40,7 @@ def _find(words: list[str], take_a_value: tuple[str, ...]) -> int | None:
     return None
 
 
-def _is_guard_flag(word: str) -> bool:
+def _is_folder_or_guard_flag(word: str) -> bool:
     from tokwatch.core.settings import guard_flags  # the hook never gets here: its command is the first word
 
-    return word in guard_flags()
+    return (word.startswith("--") and word.endswith("-dir")) or word in guard_flags()

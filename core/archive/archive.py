@@ -13,7 +13,7 @@ from tokwatch.core.archive.selection import Selected, Selection, select, session
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.archive.sweep_start import sweep_homes
 from tokwatch.core.errors import UserError, refuse_unreadable
-from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.fixes import Fixes
 from tokwatch.core.model.limits import SEVEN_DAY, window_length
@@ -63,9 +63,9 @@ class Archive:
     def project_folders(self) -> set[str]:
         return {member.folder for group in self._store.groups.values() for member in group.members}
 
-    def fixes_for(self, sessions: Collection[SessionName]) -> dict[Traits, Fixes]:
+    def fixes_for(self, sessions: Collection[SessionName]) -> dict[ClientTraits, Fixes]:
         """The clients that ran these sessions, each with the settings that can be changed in its first folder."""
-        found: dict[Traits, Fixes] = {}
+        found: dict[ClientTraits, Fixes] = {}
         for source in self._sources:
             if projects := {session.folder for session in sessions if session.harness == source.traits.harness}:
                 found.setdefault(source.traits, source.traits.fixes(source.home, projects))

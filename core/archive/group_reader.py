@@ -20,7 +20,7 @@ from tokwatch.core.archive.readings import packed_readings
 from tokwatch.core.archive.selection import Selected, Selection, select
 from tokwatch.core.archive.spend import Spend, spend_of
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, last_part
 from tokwatch.core.sources.known import Home, Sources
@@ -62,7 +62,7 @@ class GroupReader(NamedTuple):
     spend_shelf: str
     history: History | None
     in_history: set[str]  # the ids of sessions
-    clients: Mapping[str, Sequence[Client]]
+    clients: Mapping[str, Sequence[ClientProcess]]
     now: int
 
     def read(

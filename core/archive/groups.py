@@ -11,7 +11,7 @@ from zlib import adler32, crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.plan_keys import name_key
 from tokwatch.core.model.streams import Stream, Version, is_unique_agent_id
 from tokwatch.core.projects import checkout_of, project_name
@@ -82,7 +82,7 @@ class RelatedSessions(Struct, array_like=True):
         return min(self.fingerprints)
 
 
-def live_members(members: Iterable[GroupMember], clients: Mapping[str, Sequence[Client]], now: int) -> set[str]:
+def live_members(members: Iterable[GroupMember], clients: Mapping[str, Sequence[ClientProcess]], now: int) -> set[str]:
     """The ids of the sessions that are still running."""
     return {each.id for each in members if presence(clients.get(each.id, ()), each.last_active, each.exited, now).live}
 

@@ -11,7 +11,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import overhead_of
 from tokwatch.core.costs.unlogged import surplus_totals, unattributed_calls, unlogged_calls
 from tokwatch.core.model.calls import TIME, tokens_of
-from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, HeadlessResult, PlanStatus, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Locator
@@ -69,7 +69,9 @@ class _EndedAgents:
 
 
 class Assessor:
-    def __init__(self, session_id: str, traits: Traits, limits: Thresholds, prices: Prices, patience: int = 0) -> None:
+    def __init__(
+        self, session_id: str, traits: ClientTraits, limits: Thresholds, prices: Prices, patience: int = 0
+    ) -> None:
         """For `patience` milliseconds after an agent ends, the controller counts as at work, as it is about to wake."""
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
         self._thresholds = limits

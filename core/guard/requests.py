@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard import marks
-from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.snapshot import RequestState, Row, SessionView
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.sources.records import Decoder
@@ -26,7 +26,7 @@ def ask_to_stop(agent: str, seen_at: int) -> None:
     marks.write(agent, "stopping", str(seen_at))
 
 
-def no_guard_message(traits: Traits) -> str:
+def no_guard_message(traits: ClientTraits) -> str:
     return f"The guard is Claude Code's, and does not run in {traits.name}. {traits.how_to_stop}"
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.sources.protocol import Gist, SessionInfo, Source
+from tokwatch.core.sources.protocol import SessionInfo, SessionPreview, Source
 from tokwatch.core.tree.presence import QUIET_LIMIT, presence
 from tokwatch.core.words import DAY, HOUR
 
@@ -17,7 +17,7 @@ class Catalog:
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self.listed: dict[str, SessionInfo] = {}
-        self.clients: dict[str, Sequence[Client]] = {}
+        self.clients: dict[str, Sequence[ClientProcess]] = {}
         self.outside: set[str] = set()  # sessions from a file that the user named, which are kept out of the history
         self._source_of: dict[str, Source] = {}
 
@@ -51,11 +51,11 @@ class Catalog:
     def source_of(self, session: str) -> Source:
         return self._source_of.get(session) or self.sources.first
 
-    def gist(self, session: str) -> Gist:
-        return self.source_of(session).gist(session)
+    def preview(self, session: str) -> SessionPreview:
+        return self.source_of(session).preview(session)
 
     def cwd_of(self, session: str) -> str:
-        return next((client.cwd for client in self.clients.get(session, ())), "") or self.gist(session).cwd
+        return next((client.cwd for client in self.clients.get(session, ())), "") or self.preview(session).cwd
 
     def newest_first(self) -> list[SessionInfo]:
         """Lists all sessions by their files' times, including those that are open but have written nothing yet."""
@@ -71,7 +71,7 @@ class Catalog:
         found = self.newest_first()
 
         def by_records(info: SessionInfo) -> SessionInfo:
-            return replace(info, modified=self.gist(info.id).last_active) if info.location else info
+            return replace(info, modified=self.preview(info.id).last_active) if info.location else info
 
         if found and found[0].modified - by_records(found[0]).modified > HOUR:
             newest = map(by_records, found[:_MOST_SORTED_BY_RECORDS])
@@ -81,14 +81,16 @@ class Catalog:
     def live_sessions(self, now: int) -> list[str]:
         """Lists the ids of live sessions, newest first. A teammate is left out, as it is in its lead's tree."""
         recent = (info for info in self.newest_first() if info.id in self.clients or now - info.modified < DAY)
-        return [info.id for info in recent if self._is_live(info, now) and not self.gist(info.id).is_teammate]
+        return [info.id for info in recent if self._is_live(info, now) and not self.preview(info.id).is_teammate]
 
     def _is_live(self, info: SessionInfo, now: int) -> bool:
         clients = self.clients.get(info.id, ())
         if any(client.running for client in clients):
             return True
         last_change = self.source_of(info.id).last_change(info.id, since=now - QUIET_LIMIT) if info.location else 0
-        return now - last_change <= QUIET_LIMIT and presence(clients, last_change, self.gist(info.id).exited, now).live
+        return (
+            now - last_change <= QUIET_LIMIT and presence(clients, last_change, self.preview(info.id).exited, now).live
+        )
 
 
 def _recency(info: SessionInfo) -> tuple[int, str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.snapshot import ChoiceReason, Newcomer, Row
 from tokwatch.core.places import absolute
 from tokwatch.core.projects import ancestors, checkout_of, project_name, same_project
@@ -74,8 +74,8 @@ def choose(target: Target, catalog: Catalog, live: list[str]) -> Choice | None:
     on_disk: Iterable[str] = (info.id for info in catalog.last_active_first() if info.location)
     fallback = None
     for session in sessions_in_folder(on_disk, target.folder, catalog) if target.folder else on_disk:
-        gist, choice = catalog.gist(session), Choice(session, "newest on disk", target.folder)
-        if (gist.cwd or gist.context) and not gist.is_teammate:  # some transcripts stay empty
+        preview, choice = catalog.preview(session), Choice(session, "newest on disk", target.folder)
+        if (preview.cwd or preview.context) and not preview.is_teammate:  # some transcripts stay empty
             return choice
         fallback = fallback or choice
     return fallback
@@ -143,7 +143,7 @@ class SessionFollower:
         self._folder = ""  # the one that the session was chosen for, and outside which it is never replaced
         self._known_live: set[str] | None = None
 
-    def follow_client(self, client: Client) -> None:
+    def follow_client(self, client: ClientProcess) -> None:
         """Moves on to the new session that /clear, /resume or /branch has given the same process."""
         registered = self._catalog.clients.items()
         now_in = [session for session, clients in registered if any(client.process == c.process for c in clients)]

@@ -63,7 +63,7 @@ class Overview:
     def caption(self, session: str) -> Caption:
         if session not in self._captions:
             project = project_name(checkout_of(self._catalog.cwd_of(session)))
-            self._captions[session] = Caption(project, self._catalog.gist(session).title)
+            self._captions[session] = Caption(project, self._catalog.preview(session).title)
         return self._captions[session]
 
 

@@ -6,7 +6,7 @@ from tokwatch.core.assess.assessor import Assessor
 from tokwatch.core.assess.plan_progress import plan_across_clear
 from tokwatch.core.live.earlier import EarlierSession, EarlierSessions
 from tokwatch.core.live.reading import LedgerReader
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.limits import Meter, counts_against, is_account_wide
 from tokwatch.core.model.snapshot import Run, SessionView
@@ -77,7 +77,7 @@ class WatchedSession:
         self,
         ledger: Ledger,
         touched: Set[AgentKey],
-        clients: Sequence[Client],
+        clients: Sequence[ClientProcess],
         live: frozenset[str],
         now: int,
         meter: Meter,

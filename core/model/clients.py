@@ -5,7 +5,7 @@ from msgspec import Struct
 from tokwatch.core.model.fixes import Fixes
 
 
-class Traits(Struct, frozen=True):
+class ClientTraits(Struct, frozen=True):
     """How one client differs from the others, in the words that its users know."""
 
     harness: str
@@ -23,7 +23,7 @@ class Traits(Struct, frozen=True):
         return session[: self.id_length]
 
 
-class Client(Struct, frozen=True):
+class ClientProcess(Struct, frozen=True):
     """A process that has claimed a session."""
 
     process: str  # stays the same when the process goes on to another session

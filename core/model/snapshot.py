@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from tokwatch.core.model.calls import Calls
-from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.limits import Meter, window_name
@@ -237,7 +237,7 @@ class Run(NamedTuple):
 
 class SessionView(NamedTuple):
     id: str
-    traits: Traits
+    traits: ClientTraits
     cwd: str
     project: str  # its name
     title: str

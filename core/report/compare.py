@@ -9,7 +9,7 @@ from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.files import Lister, is_folder
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import sessions_in_folder
-from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.totals import Totals, median
 from tokwatch.core.report.findings import Findings
@@ -33,7 +33,7 @@ def sessions_in(folder: str, catalog: Catalog) -> list[str]:
     return [
         session
         for session in sessions_in_folder(list(catalog.listed), folder, catalog)
-        if not catalog.gist(session).is_teammate
+        if not catalog.preview(session).is_teammate
     ]
 
 
@@ -66,7 +66,7 @@ class RunSide(NamedTuple):
     subagent_models: Counter[tuple[str, str]]
 
     @property
-    def clients(self) -> list[Traits]:
+    def clients(self) -> list[ClientTraits]:
         return list(dict.fromkeys(run.traits for run in self.runs))
 
 

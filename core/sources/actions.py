@@ -61,7 +61,7 @@ class ToolKinds:
 
 def shell_action(name: str, command: str, cwd: str) -> Action:
     """The action of running a command. Its signature ignores the description, which the model rewords each time."""
-    bare = commands.essence(command)
+    bare = commands.bare_command(command)
     folder = commands.folder_of(command, cwd)
     return Action(name, "shell", bare, checksum(bare), commands.may_write(bare), folder, commands.only_searches(bare))
 

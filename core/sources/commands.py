@@ -42,7 +42,7 @@ def checksum(text: str) -> int:
 
 
 @lru_cache(maxsize=256)
-def essence(command: str) -> str:
+def bare_command(command: str) -> str:
     """Without a change of folder before it, and without what only trims its output."""
     command = re.sub(_CHANGE_OF_FOLDER, "", command).strip()
     if "|" not in command:  # the usual case, and far quicker than the next

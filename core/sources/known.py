@@ -1,12 +1,14 @@
 """The list of sources."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.places import absolute
+from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.masking import MaskedSource
 from tokwatch.core.sources.protocol import Source
 
@@ -18,54 +20,9 @@ class Home(NamedTuple):
     folder: str
 
 
-class _Known(NamedTuple):
-    default_folder: Callable[[], str]
-    open: Callable[[str], Source]
-    file_prefix: str = ""  # tells one of its files, on a machine where the client has never run
-
-
-# A source is imported only once it is opened, so that nobody waits for a client that they do not have.
-
-
-def _claude(folder: str) -> Source:
-    from tokwatch.core.sources.claude.source import ClaudeSource
-
-    return ClaudeSource(folder)
-
-
-def _codex(folder: str) -> Source:
-    from tokwatch.core.sources.codex.source import CodexSource
-
-    return CodexSource(folder)
-
-
-def _opencode(folder: str) -> Source:
-    from tokwatch.core.sources.opencode.source import OpenCodeSource
-
-    return OpenCodeSource(folder)
-
-
-def _opencode_data() -> str:
-    """The same place on every system. OPENCODE_DB names one database, in that folder unless its path is absolute."""
-    folder = os.path.join(_folder("XDG_DATA_HOME", ".local", "share"), "opencode")
-    database = os.environ.get("OPENCODE_DB", "")
-    return folder if database in ("", ":memory:") else os.path.join(folder, database)
-
-
-def _folder(variable: str, *default: str) -> str:
-    return os.environ.get(variable) or os.path.join("~", *default)
-
-
-KNOWN = {
-    "claude": _Known(lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"), _claude),
-    "opencode": _Known(_opencode_data, _opencode, "opencode"),
-    "codex": _Known(lambda: _folder("CODEX_HOME", ".codex"), _codex, "rollout-"),
-}
-
-
 def homes_for(named: Mapping[str, Sequence[str]], only: str = "", files: Sequence[str] = ()) -> list[Home]:
     """The folders that the user named, by harness; else the default of each client that has been used here."""
-    homes = [_home(harness, folder) for harness, folders in named.items() for folder in folders]
+    homes = [_resolved_home(harness, folder) for harness, folders in named.items() for folder in folders]
     if only and homes and only not in (home.harness for home in homes):
         raise UserError(f"--harness {only} leaves out every folder that you named; add --{only}-dir")
     if not homes:
@@ -73,30 +30,31 @@ def homes_for(named: Mapping[str, Sequence[str]], only: str = "", files: Sequenc
         homes = [
             home for home in defaults if home is defaults[0] or home.harness == only or os.path.exists(home.folder)
         ]
-    for harness, known in KNOWN.items():
-        is_needed = known.file_prefix and any(os.path.basename(file).startswith(known.file_prefix) for file in files)
+    for harness, client in CLIENTS.items():
+        is_needed = client.file_prefix and any(os.path.basename(file).startswith(client.file_prefix) for file in files)
         if is_needed and harness not in (home.harness for home in homes):
-            homes.append(_home(harness, known.default_folder()))
+            homes.append(_resolved_home(harness, client.default_folder()))
     return list(dict.fromkeys(home for home in homes if only in ("", home.harness)))
 
 
 def default_homes() -> list[Home]:
-    return [_home(harness, known.default_folder()) for harness, known in KNOWN.items()]
+    return [_resolved_home(harness, client.default_folder()) for harness, client in CLIENTS.items()]
 
 
 def linked_homes(named: Mapping[str, Sequence[str]]) -> list[tuple[Home, Home]]:
     """Each named or default folder that is reached through a link: as it is written, and where it really is."""
-    folders = named or {harness: [known.default_folder()] for harness, known in KNOWN.items()}
+    folders = named or {harness: [client.default_folder()] for harness, client in CLIENTS.items()}
     written = [Home(harness, absolute(folder)) for harness, own in folders.items() for folder in own]
-    return [(home, real) for home in written if (real := _home(*home)) != home]
+    return [(home, real) for home in written if (real := _resolved_home(*home)) != home]
 
 
-def _home(harness: str, folder: str) -> Home:
+def _resolved_home(harness: str, folder: str) -> Home:
     return Home(harness, os.path.realpath(absolute(folder)))
 
 
-def _opened(home: Home) -> MaskedSource:
-    return MaskedSource(KNOWN[home.harness].open(home.folder))
+def _open_source(home: Home) -> MaskedSource:
+    module = import_module(f"tokwatch.core.sources.{home.harness}.source")
+    return MaskedSource(getattr(module, CLIENTS[home.harness].source_class)(home.folder))
 
 
 class Sources:
@@ -104,7 +62,7 @@ class Sources:
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self.homes = list(homes)
-        self._open: dict[tuple[str, str], MaskedSource] = {home: _opened(home) for home in self.homes}
+        self._open: dict[tuple[str, str], MaskedSource] = {home: _open_source(home) for home in self.homes}
         self._awaited: list[Home] = []
 
     def await_others(self) -> None:
@@ -114,7 +72,7 @@ class Sources:
     def open_arrivals(self) -> None:
         for home in [home for home in self._awaited if os.path.exists(home.folder)]:
             self._awaited.remove(home)
-            self._open[home] = _opened(home)
+            self._open[home] = _open_source(home)
             self.homes.append(home)
 
     def __iter__(self) -> Iterator[Source]:

@@ -7,11 +7,11 @@ import msgspec
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.secrets import MASK, mask_secrets, masked
-from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup, Source
+from tokwatch.core.sources.protocol import Batch, HookSetup, SessionInfo, SessionPreview, Source
 from tokwatch.core.sources.records import REFUSALS
 from tokwatch.core.words import printable
 
@@ -55,11 +55,11 @@ class MaskedSource:
                 found[place] = replace(event, facts=replace(event.facts, description=masked(event.facts.description)))
         return batch
 
-    def gist(self, session: str) -> Gist:
-        gist = self._source.gist(session)
-        return replace(gist, title=masked(gist.title))
+    def preview(self, session: str) -> SessionPreview:
+        preview = self._source.preview(session)
+        return replace(preview, title=masked(preview.title))
 
-    def clients(self) -> Mapping[str, Sequence[Client]]:
+    def clients(self) -> Mapping[str, Sequence[ClientProcess]]:
         return {
             session: [replace(client, waiting_for=masked(client.waiting_for)) for client in clients]
             for session, clients in self._source.clients().items()
@@ -109,7 +109,7 @@ class MaskedSource:
     def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
         return self._source.hook_obstacle(cwd, needs_all)
 
-    def hook_setup(self, cwd: str) -> Setup | None:
+    def hook_setup(self, cwd: str) -> HookSetup | None:
         return self._source.hook_setup(cwd)
 
 

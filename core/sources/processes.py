@@ -1,40 +1,80 @@
-"""Whether a client's process is still running."""
+"""The processes on this machine. Linux is read through /proc, and other systems through psutil."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
+from tokwatch.core.files import Lister
 from tokwatch.core.words import MINUTE, SECOND
 
 _LARGEST_PID = 2**31 - 1
 
 
+class Process(NamedTuple):
+    pid: int
+    started: int
+    cwd: str
+    command: list[str]
+    files: frozenset[str] | None  # the paths that it has open; None where this machine cannot tell
+    start_ticks: str = ""
+
+    @property
+    def is_alive(self) -> bool:
+        return is_running(self.pid, "", self.started, self.start_ticks) is not False
+
+    def has_open(self, path: str) -> bool:
+        return self.files is None or path in self.files
+
+
+def pids_named(pattern: str) -> list[int]:
+    """Lists the processes whose name holds the pattern. It looks at every process, so it is not for every tick."""
+    return [pid for pid, name in _names() if re.search(pattern, name, re.IGNORECASE)]
+
+
+def find_processes(pattern: str) -> list[Process]:
+    """Describes the processes whose name holds the pattern, except those of other users."""
+    describe = _describe_on_linux if sys.platform == "linux" else _describe_with_psutil
+    return [process for process in map(describe, pids_named(pattern)) if process]
+
+
 def is_running(pid: int, domain: str = "", started: int = 0, start_ticks: str = "") -> bool | None:
-    """None where this machine cannot tell, as for a pid from a container or from the other side of WSL.
+    """Whether a process still runs. None where this machine cannot tell, as for one in a container or across WSL.
 
     A killed client's pid may since have gone to another process, which the two start times rule out.
     """
     if not 0 < pid <= _LARGEST_PID or domain.partition(":")[0] not in ("", sys.platform):
         return None
-    return _on_linux(pid, domain, start_ticks) if sys.platform == "linux" else _elsewhere(pid, started)
+    return _runs_on_linux(pid, domain, start_ticks) if sys.platform == "linux" else _runs_by_psutil(pid, started)
 
 
-def process_names() -> Iterator[str]:
-    """Of all that can be seen from here."""
+def _names() -> Iterator[tuple[int, str]]:
     if sys.platform == "linux":
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError), open(f"/proc/{pid}/comm", "rb", buffering=0) as file:
-                yield file.read(64).decode(errors="replace").strip()
+        for pid in (int(entry.name) for entry in Lister().entries("/proc") if entry.name.isdigit()):
+            with suppress(OSError):  # it has ended
+                yield pid, _proc_file(pid, "comm")
     else:
-        import psutil
+        import psutil  # slow to import, and not installed on Linux
 
-        yield from (process.info["name"] or "" for process in psutil.process_iter(["name"]))
+        yield from ((process.pid, process.info["name"] or "") for process in psutil.process_iter(["name"]))
 
 
-def _elsewhere(pid: int, started: int) -> bool | None:
-    import psutil  # slow to import, and not installed on Linux
+def _describe_with_psutil(pid: int) -> Process | None:
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        # On Windows psutil's list of open files is slow, and leaves some out.
+        files = None if sys.platform == "win32" else frozenset(file.path for file in process.open_files())
+        return Process(pid, int(process.create_time() * SECOND), process.cwd(), process.cmdline(), files)
+    return None
+
+
+def _runs_by_psutil(pid: int, started: int) -> bool | None:
+    import psutil
 
     try:
         process = psutil.Process(pid)
@@ -46,7 +86,17 @@ def _elsewhere(pid: int, started: int) -> bool | None:
         return None
 
 
-def _on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
+def _describe_on_linux(pid: int) -> Process | None:
+    with suppress(OSError, ValueError):
+        (started, ticks), cwd, files = start_on_linux(pid), os.readlink(f"/proc/{pid}/cwd"), set()
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):  # it was closed meanwhile
+                files.add(os.readlink(f"/proc/{pid}/fd/{number}"))
+        return Process(pid, started, cwd, _proc_file(pid, "cmdline").split("\0"), frozenset(files), ticks)
+    return None
+
+
+def _runs_on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
     try:
         if "pid:[" in domain and not domain.endswith(os.readlink("/proc/self/ns/pid")):
             return None
@@ -72,6 +122,10 @@ def start_on_linux(pid: int) -> tuple[int, str]:
 
 
 def _state_and_start(pid: int) -> tuple[str, str]:
-    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-        state, *_, ticks = file.read(4096).rpartition(b")")[2].decode().split()[:20]
+    state, *_, ticks = _proc_file(pid, "stat").rpartition(")")[2].split()[:20]
     return state, ticks
+
+
+def _proc_file(pid: int, name: str) -> str:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.read(4096).decode(errors="replace")

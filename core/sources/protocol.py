@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
 
@@ -18,7 +18,7 @@ class SessionInfo(Struct, frozen=True, gc=False):
     location: str = ""  # the file that holds it
 
 
-class Gist(Struct, frozen=True):
+class SessionPreview(Struct, frozen=True):
     """What a quick look at a session tells."""
 
     cwd: str = ""
@@ -38,7 +38,7 @@ class Batch(Struct):
     too_long: int = 0
 
 
-class Setup(Struct, frozen=True):
+class HookSetup(Struct, frozen=True):
     """A change to the client's settings that would install the hook, or bring it up to date."""
 
     is_upgrade: bool
@@ -50,7 +50,7 @@ class Setup(Struct, frozen=True):
 class Source(Protocol):
     """It hands over text uncut: `MaskedSource` masks and shortens it. Text kept in a cursor needs `masked` first."""
 
-    traits: Traits
+    traits: ClientTraits
     home: str
 
     @property
@@ -59,12 +59,12 @@ class Source(Protocol):
 
     def sessions(self) -> Sequence[SessionInfo]: ...
 
-    def gist(self, session: str) -> Gist: ...
+    def preview(self, session: str) -> SessionPreview: ...
 
     def last_change(self, session: str, since: int) -> int:
         """When the session or any of its agents last wrote. If that was before `since`, any earlier time will do."""
 
-    def clients(self) -> Mapping[str, Sequence[Client]]:
+    def clients(self) -> Mapping[str, Sequence[ClientProcess]]:
         """The processes that have claimed a session, by its id. Cheap enough to call every second."""
 
     def session_at(self, path: str) -> str | None:
@@ -72,6 +72,7 @@ class Source(Protocol):
 
     def predecessor(self, session: str) -> str:
         """The session that was cleared to begin this one, if any."""
+        return ""
 
     def streams(self, session: str, copied_from: Collection[str] = ()) -> Sequence[Stream]:
         """All that bear on the session's figures, other sessions' too. Cheap while nothing has changed."""
@@ -95,6 +96,8 @@ class Source(Protocol):
 
         With `needs_all`, also why a note to a parent or across /clear would not.
         """
+        return "tokwatch's hook runs only in Claude Code"
 
-    def hook_setup(self, cwd: str) -> Setup | None:
+    def hook_setup(self, cwd: str) -> HookSetup | None:
         """None if there is nothing to install, or it cannot be installed."""
+        return None

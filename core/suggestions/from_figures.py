@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from tokwatch.core.assess.restart import READING_BACK_IN, SETTLING_TURNS
 from tokwatch.core.costs.prices import model_key
 from tokwatch.core.costs.turns import EXPIRED
-from tokwatch.core.model.clients import Traits
+from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.fixes import Fix, Fixes
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals
@@ -65,7 +65,7 @@ _HABITS = {
 }
 
 
-def from_figures(trials: list[Trial], clients: Mapping[Traits, Fixes], whole: Totals) -> list[Suggestion]:
+def from_figures(trials: list[Trial], clients: Mapping[ClientTraits, Fixes], whole: Totals) -> list[Suggestion]:
     """Turns trials into ranked suggestions, each worded for the client that it concerns."""
     found, trials = [], merge_trials(trials)
     for client, fixes in clients.items():
@@ -114,7 +114,7 @@ def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestio
     return others + cuts[-1:]
 
 
-def _suggestion_for(trial: Trial, client: Traits, fixes: Fixes) -> Suggestion | None:
+def _suggestion_for(trial: Trial, client: ClientTraits, fixes: Fixes) -> Suggestion | None:
     """Words a trial as a suggestion. Returns None if the client has no way to make the change."""
     _, kind, subject, value = trial.change
     match kind:

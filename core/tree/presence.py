@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.words import MINUTE
 
 QUIET_LIMIT = 10 * MINUTE
@@ -13,11 +13,11 @@ QUIET_LIMIT = 10 * MINUTE
 
 class Presence(NamedTuple):
     live: bool
-    client: Client | None = None  # only one that is, or may be, running
+    client: ClientProcess | None = None  # only one that is, or may be, running
     live_elsewhere: frozenset[str] = frozenset()  # other live sessions, in which an agent of this one may go on
 
 
-def presence(clients: Sequence[Client], last_active: int, exited: bool, now: int) -> Presence:
+def presence(clients: Sequence[ClientProcess], last_active: int, exited: bool, now: int) -> Presence:
     """Decides whether a session is live, from the processes that claim it, its last write and its logged exit."""
     # A start in the future means that the clock was set back, so it says nothing about what ran before this client.
     clients = [replace(client, started=0) if client.started > now + MINUTE else client for client in clients]

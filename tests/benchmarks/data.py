@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path
 
-from tokwatch.core.sources.claude.writer import Stage
+from tokwatch.core.sources.claude.writer import MadeUpHome
 from tokwatch.core.words import DAY, SECOND, wall_clock
 
 PLAN_SIZES = (98, 74, 52, 41, 33, 28, 24, 19, 16, 13, 9)
@@ -16,7 +16,7 @@ _WORDS = 'for item in cart: total += "price" * count # naïve → assert ( ) [ ]
 class Author:
     def __init__(self, claude_dir, seed):
         self.now = wall_clock()
-        self.stage = Stage(str(claude_dir), lambda: self.now, seed)
+        self.stage = MadeUpHome(str(claude_dir), lambda: self.now, seed)
         self.random = self.stage.random
         self._prose = "\n".join(" ".join(self.random.choices(_WORDS.split(), k=9)) for _ in range(9000))
 

@@ -25,7 +25,7 @@ from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings
-from tokwatch.core.sources.claude.writer import Stage
+from tokwatch.core.sources.claude.writer import MadeUpHome
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
@@ -41,7 +41,7 @@ class Run:
     """A made-up client, which keeps the true totals of each of its sessions."""
 
     def __init__(self, folder, seed):
-        self.stage, self.random = Stage(folder, wall_clock, seed), random.Random(seed)
+        self.stage, self.random = MadeUpHome(folder, wall_clock, seed), random.Random(seed)
         self.truth = {}
         self.start_client()
 

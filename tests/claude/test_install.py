@@ -11,8 +11,7 @@ from support.screens import pane
 from tokwatch.core.guard import requests
 from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.places import state_folder
-from tokwatch.core.sources.claude.setup.command import runs_only
-from tokwatch.core.sources.claude.setup.entries import Launch
+from tokwatch.core.sources.claude.setup.entries import Launch, runs_only
 from tokwatch.core.sources.claude.source import ClaudeSource
 
 THEIRS = {"type": "command", "command": "notify tokwatch hook"}
@@ -287,8 +286,8 @@ def test_uninstall_offers_each_install_that_applies_here(cli, settings, tmp_path
 )
 def test_windows_entries_replace_the_released_ones(cli, settings, monkeypatch, folder, has_args, status_program):
     program = f"{folder}/tokwatch.exe"
-    monkeypatch.setattr("tokwatch.core.sources.claude.setup.command._ON_WINDOWS", True)
-    monkeypatch.setattr("tokwatch.core.sources.claude.setup.command._own_words", lambda: [program])
+    monkeypatch.setattr("tokwatch.core.sources.claude.setup.entries._ON_WINDOWS", True)
+    monkeypatch.setattr("tokwatch.core.sources.claude.setup.entries._own_words", lambda: [program])
     released = guard_entry(shlex.join([program, "hook"]))
     released["statusLine"] = {"command": shlex.join([program, "statusline"])}
     write(settings, released)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tokwatch.core.places import state_folder
-from tokwatch.core.sources.claude.setup.kept import in_the_clients_shell, kept_in
+from tokwatch.core.sources.claude.setup.user_status_line import in_the_clients_shell, unpack_status_line
 
 posix = pytest.mark.skipif(os.name != "posix", reason="the commands are for sh")
 
@@ -131,7 +131,7 @@ def test_a_project_install_keeps_the_users_line_and_uninstall_needs_none_of_our_
     install("mine", "--yes")
     cli("install", "statusline", "--project", "--yes")
     entry = entry_in(local)
-    assert (kept_in(shlex.split(entry["command"])).command, entry["padding"], entry["refreshInterval"]) == (
+    assert (unpack_status_line(shlex.split(entry["command"])).command, entry["padding"], entry["refreshInterval"]) == (
         "mine",
         2,
         10,
@@ -150,11 +150,11 @@ def test_declining_changes_nothing(cli, settings):
 
 
 def test_the_windows_entry_needs_no_quotes(install, monkeypatch):
-    monkeypatch.setattr("tokwatch.core.sources.claude.setup.command._ON_WINDOWS", True)
-    monkeypatch.setattr("tokwatch.core.sources.claude.setup.command._own_words", lambda: ["C:/bin/tokwatch.exe"])
+    monkeypatch.setattr("tokwatch.core.sources.claude.setup.entries._ON_WINDOWS", True)
+    monkeypatch.setattr("tokwatch.core.sources.claude.setup.entries._own_words", lambda: ["C:/bin/tokwatch.exe"])
     theirs = """& "C:\\a b\\é.ps1" | % { '???>>>' }"""
     words = install(theirs, "--yes").split()
-    assert (shlex.join(words), kept_in(words).command) == (" ".join(words), theirs)
+    assert (shlex.join(words), unpack_status_line(words).command) == (" ".join(words), theirs)
 
 
 def test_on_windows_theirs_runs_in_git_bash_or_else_powershell(tmp_path, monkeypatch):

@@ -343,7 +343,7 @@ def test_a_glance_finds_the_newest_call_behind_a_long_result(world):
     controller = world.session()
     world.work(controller, 80)
     controller.result(controller.call("Read"), 0, "x" * 400_000)
-    assert world.sources().first.gist(controller.session).context == 104_000
+    assert world.sources().first.preview(controller.session).context == 104_000
 
 
 def test_in_a_copied_folder_the_newest_session_is_told_by_its_records(world):

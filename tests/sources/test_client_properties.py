@@ -11,9 +11,9 @@ from support import settled
 from support.playback import CASES, RANDOMS, Played
 from support.strategies import HOSTILE, JSON, assert_all_text_is_inert, is_inert
 from tokwatch.core.archive.archive import NoCalls
-from tokwatch.core.sources.codex import writers
+from tokwatch.core.sources.codex import liveness as codex_liveness
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.sources.opencode import claims
+from tokwatch.core.sources.opencode import liveness as opencode_liveness
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history.file import History
 from tokwatch.core.words import DAY, SECOND
@@ -25,8 +25,8 @@ FEWER = settings(max_examples=settings().max_examples // 5)  # each example play
 
 @pytest.fixture(autouse=True)
 def no_client_runs(monkeypatch):
-    monkeypatch.setattr(writers, "process_names", list)
-    monkeypatch.setattr(claims, "find_processes", list)
+    monkeypatch.setattr(codex_liveness, "pids_named", lambda _: [])
+    monkeypatch.setattr(opencode_liveness, "find_processes", lambda _: [])
 
 
 @pytest.mark.parametrize("harness", CASES)

@@ -17,7 +17,7 @@ from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.model import events
 from tokwatch.core.model.streams import Locator
 from tokwatch.core.settings import Settings
-from tokwatch.core.sources.codex import writers
+from tokwatch.core.sources.codex import liveness
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import HOUR, MINUTE, SECOND
@@ -40,7 +40,7 @@ def home(scratch_home):
 def processes(monkeypatch):
     """No test depends on what else runs on this machine."""
     names = []
-    monkeypatch.setattr(writers, "process_names", lambda: names)
+    monkeypatch.setattr(liveness, "pids_named", lambda _: list(range(len(names))))
     return names
 
 
@@ -344,7 +344,7 @@ def test_a_new_title_shows_though_the_rollout_has_not_changed(world, cli, home):
 )
 def test_a_title_is_the_users_words(world, cli, home, prompt, title):
     thread = Thread(world).ask(prompt).call().finish()
-    assert cli.json("show", thread.id)["title"] == sources_in(home).first.gist(thread.id).title == title
+    assert cli.json("show", thread.id)["title"] == sources_in(home).first.preview(thread.id).title == title
 
 
 def test_a_name_given_in_the_rollout_is_the_title(world, cli):
@@ -619,7 +619,7 @@ def test_a_fresh_copy_is_stopped_unless_it_grows(world, home, processes):
 @pytest.mark.parametrize("old", [True, False])
 def test_without_locks_a_thread_is_stopped_once_no_codex_runs(world, home, processes, monkeypatch, old):
     if not old:
-        monkeypatch.setattr(writers, "_lock_holders", lambda: None)
+        monkeypatch.setattr(liveness, "_lock_holders", lambda: None)
     processes.append("codex")
     monitor = monitor_of(world, home, Thread(world, old=old).ask().id)
     assert states(view_after(monitor, world)) == ["running"]

@@ -17,8 +17,9 @@ from support.opencode import CHILD, NEXT, TOP, OpenCode
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.model.events import Compacted
 from tokwatch.core.model.streams import Locator
+from tokwatch.core.sources import processes
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.sources.opencode import claims, processes
+from tokwatch.core.sources.opencode import liveness
 from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.words import HOUR, SECOND
 
@@ -31,7 +32,7 @@ def folder(scratch_home):
 @pytest.fixture(params=[1, 2])
 def client(request, world, world_clock, folder, monkeypatch):
     client = OpenCode(world, folder, request.param)
-    monkeypatch.setattr(claims, "find_processes", lambda: list(client.processes))
+    monkeypatch.setattr(liveness, "find_processes", lambda _: list(client.processes))
     monkeypatch.setattr(processes, "is_running", lambda pid, *_: any(each.pid == pid for each in client.processes))
     client.start()
     client.session(TOP)
@@ -149,7 +150,7 @@ def test_a_session_that_goes_on_with_no_process_in_sight_is_live(client):
 def test_quiet_ticks_look_for_no_processes(client, monkeypatch):
     monitor = client.monitor()
     client.view(monitor)
-    monkeypatch.setattr(claims, "find_processes", lambda: pytest.fail("looked at every process"))
+    monkeypatch.setattr(liveness, "find_processes", lambda _: pytest.fail("looked at every process"))
     assert all(client.view(monitor).live for _ in range(30))
 
 
@@ -161,7 +162,7 @@ def test_a_real_process_is_found_with_its_folder_and_files(tmp_path):
         with subprocess.Popen(["cat"], executable=tmp_path / "opencode", cwd=tmp_path, **pipes) as child:
             os.write(child.stdin.fileno(), b"up\n")
             child.stdout.readline()
-            [found] = [each for each in processes.find_processes() if each.pid == child.pid]
+            [found] = [each for each in processes.find_processes("opencode") if each.pid == child.pid]
             assert (found.cwd, found.is_alive, found.has_open(held.name)) == (str(tmp_path), True, True)
     assert not found.is_alive
 

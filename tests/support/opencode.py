@@ -10,8 +10,8 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.settings import Settings
+from tokwatch.core.sources import processes
 from tokwatch.core.sources.known import Home, Sources
-from tokwatch.core.sources.opencode import processes
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
 
@@ -33,9 +33,9 @@ class OpenCode:
 
     def start(self, cwd="/work/shop", files=None):
         files, started = frozenset(files or [str(self.path)]), self.world.now
-        self.processes = [processes.Process(started, started, cwd, False, frozenset() if self.is_v2 else files)]
+        self.processes = [processes.Process(started, started, cwd, ["opencode"], frozenset() if self.is_v2 else files)]
         if self.is_v2:
-            self.processes.append(processes.Process(started + 1, started, "/", True, files))
+            self.processes.append(processes.Process(started + 1, started, "/", ["opencode", "serve"], files))
 
     def session(self, session, parent=None, title="Work", prompt="Fix the cart."):
         self.world.now += SECOND

@@ -57,7 +57,9 @@ def test_a_command_that_the_model_answers_is_the_title(world, cli, name, then, t
         controller.record("user", message={"content": words}, isMeta=is_meta)
     world.work(controller)
     assert (
-        cli.json("show", controller.session)["title"] == world.sources().first.gist(controller.session).title == title
+        cli.json("show", controller.session)["title"]
+        == world.sources().first.preview(controller.session).title
+        == title
     )
 
 

@@ -9,7 +9,7 @@ from tokwatch.core.handover.note import hand_over
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.sources.protocol import Setup, Source
+from tokwatch.core.sources.protocol import HookSetup, Source
 from tokwatch.core.words import MINUTE, amount, plural
 from tokwatch.tui.app.host import Act, Host, Question, Step
 
@@ -101,7 +101,7 @@ def _source_of(host: Host, session: SessionView) -> Source:
     return Sources(host.homes).of_harness(session.traits.harness)
 
 
-def _offer_setup(setup: Setup, title: str, lead: str, after_setup: Step) -> Question:
+def _offer_setup(setup: HookSetup, title: str, lead: str, after_setup: Step) -> Question:
     def apply() -> Question | str | None:
         setup.apply()
         return after_setup()

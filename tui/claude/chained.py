@@ -8,7 +8,7 @@ from contextlib import suppress
 from threading import Thread
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.sources.claude.setup.kept import RECORD_ONLY, in_the_clients_shell, kept_in
+from tokwatch.core.sources.claude.setup.user_status_line import RECORD_ONLY, in_the_clients_shell, unpack_status_line
 from tokwatch.tui.lean_imports import import_msgspec
 
 _THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
@@ -18,7 +18,7 @@ _RESET_COLOURS = b"\x1b[0m"
 
 def run(words: list[str]) -> int:
     try:
-        kept = kept_in(words)
+        kept = unpack_status_line(words)
     except ValueError:  # before the input is read, so that the entry's fallback still gets it
         raise UserError("the word after --after is damaged; put your own status line back and install again") from None
     status_json = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()

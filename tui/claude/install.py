@@ -9,7 +9,7 @@ from tokwatch.core.guard.arming import remove_notes
 from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.settings import Guard, load_for_hook
 from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.command import hook_launch
+from tokwatch.core.sources.claude.setup.entries import hook_launch
 from tokwatch.core.sources.claude.setup.install import (
     Change,
     apply,
@@ -51,7 +51,7 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
             change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
             has_status_line = True
         except UserError as error:
-            print(clean(f"The status line is left as it is: {str(error).removesuffix('; nothing was changed')}", 2000))
+            print(clean(f"The status line is left as it is: {error}", 2000))
         _say_what_stays(change)
     if change.after != change.before and not _offer(change, arguments.yes):
         raise UserError("nothing was changed")
@@ -70,7 +70,7 @@ def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: 
     change = installing_status_line(start, overridden, arguments.record_only)
     _say_what_stays(change)
     if change.after != change.before:
-        if change.kept and not arguments.yes and not arguments.record_only:
+        if change.user_line and not arguments.yes and not arguments.record_only:
             print_lines(_diff(change))
             if _chooses_only_to_record():
                 change = installing_status_line(start, overridden, record_only=True)
@@ -86,8 +86,8 @@ def _overridden(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> l
 
 
 def _say_what_stays(change: Change) -> None:
-    if change.kept and change.after != change.before:
-        print(clean(f"Your own status line stays, and shows first: {change.kept.command}", 2000))
+    if change.user_line and change.after != change.before:
+        print(clean(f"Your own status line stays, and shows first: {change.user_line.command}", 2000))
 
 
 def _chooses_only_to_record() -> bool:

@@ -11,7 +11,8 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, resolve
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings, load_settings
-from tokwatch.core.sources.known import KNOWN, Home, Sources, homes_for, linked_homes
+from tokwatch.core.sources.clients import CLIENTS
+from tokwatch.core.sources.known import Home, Sources, homes_for, linked_homes
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.store.store import Store
@@ -34,7 +35,7 @@ def homes_of(arguments: Namespace) -> list[Home]:
 
 
 def named_folders(arguments: Namespace) -> dict[str, list[str]]:
-    return {harness: folders for harness in KNOWN if (folders := getattr(arguments, f"{harness}_dir", []))}
+    return {harness: folders for harness in CLIENTS if (folders := getattr(arguments, f"{harness}_dir", []))}
 
 
 def move_linked_history(history: History, arguments: Namespace) -> None:

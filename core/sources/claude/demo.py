@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from tokwatch.core.sources.claude.writer import Stage, Writer
+from tokwatch.core.sources.claude.writer import MadeUpHome, Writer
 from tokwatch.core.words import MINUTE, SECOND
 
 DEMO_CWD = "/home/you/shop-api"
@@ -91,11 +91,11 @@ class Demo:
     def __init__(self, claude_dir: str, clock: Callable[[], int]) -> None:
         """Writes all that has happened before the demo begins."""
         self._past: int | None = clock() - 55 * MINUTE
-        self._stage = Stage(claude_dir, lambda: self._past or clock(), seed=4)
-        self._random = self._stage.random
+        self._home = MadeUpHome(claude_dir, lambda: self._past or clock(), seed=4)
+        self._random = self._home.random
         self._routine, self._circles, self._progress = _routine(), _going_in_circles(), _making_progress()
         self._pending: dict[Writer, tuple[str, _Step, int]] = {}
-        self.controller = controller = self._stage.session(DEMO_CWD)
+        self.controller = controller = self._home.session(DEMO_CWD)
         controller.say("Plan phase 4, the background workers, then carry it out.")
         self._preamble(controller)
         controller.title("Phase 4 workers")
@@ -121,7 +121,7 @@ class Demo:
         controller.call()
         self._past = None
         controller.title("Phase 4 workers")
-        self._stage.register(controller, os.getpid(), 0)
+        self._home.register(controller, os.getpid(), 0)
 
     def play(self) -> Iterator[int]:
         """Writes the rest, and yields each pause in milliseconds."""
@@ -141,10 +141,10 @@ class Demo:
         yield SECOND
         controller.result(controller.call("Skill", {"skill": "superpowers:finishing-a-development-branch"}), 2_000)
         controller.call()
-        self._stage.register(controller, os.getpid(), 0, "idle")
+        self._home.register(controller, os.getpid(), 0, "idle")
         yield 25 * SECOND
         successor = controller.clear()
-        self._stage.register(successor, os.getpid(), 0, "idle")
+        self._home.register(successor, os.getpid(), 0, "idle")
         successor.say("Now plan phase 5.")
         successor.title("Phase 5 invoices")
         for _ in range(4):

@@ -1,12 +1,14 @@
-"""What the client sends to a hook or a status line, and what a hook may answer."""
+"""What Claude Code sends to a hook, what a hook may answer, and how tokwatch's answers appear in a transcript."""
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Raw, Struct, field
 
-from tokwatch.core.model.events import Reading
+from tokwatch.core.model.events import ASKS, SIGNATURE, STOPS, Guarded, GuardKind, Reading
 from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY
-from tokwatch.core.sources.records import Decoder
+from tokwatch.core.sources.claude.records import text_of
+from tokwatch.core.sources.records import Decoder, is_list
 from tokwatch.core.words import SECOND
 
 BEFORE_A_TOOL, AFTER_TOOLS, ON_A_PROMPT = "PreToolUse", "PostToolBatch", "UserPromptSubmit"
@@ -14,6 +16,7 @@ SESSION_STARTS, SESSION_ENDS = "SessionStart", "SessionEnd"
 BY_CLEARING = "clear"
 LONGEST_NOTE = 10_000  # characters; the client puts a longer one into a file, and passes on only its start
 _LATEST_SECONDS = 10**10
+_FRAMING = 80  # characters that the client may put before a denial's reason
 
 
 class _Window(Struct):
@@ -66,3 +69,23 @@ def stop_answer(event: str, reason: str) -> dict[str, Any]:
     """Without the denial, the tool would still run."""
     denial = permission_answer("deny", reason) if event == BEFORE_A_TOOL else {}
     return {"continue": False, "stopReason": reason, **denial}
+
+
+def notes_in(content: Raw, agent: str, time: int, at: int) -> list[Guarded]:
+    """The content has one entry for each hook that added context. Other hooks' entries are skipped."""
+    entries = msgspec.json.decode(content, type=list[Raw]) if is_list(content) else [content]
+    notes = [words for words in map(text_of, entries) if words.startswith(SIGNATURE)]
+    return [_guarded(agent, time, at, "note" if words.startswith(ASKS) else "news", words) for words in notes]
+
+
+def denial_in(output: str, agent: str, time: int, at: int) -> list[Guarded]:
+    start = output.find(ASKS, 0, _FRAMING + len(ASKS))
+    return [_guarded(agent, time, at, "denial", output[start:])] if start >= 0 else []
+
+
+def stop_in(message: str, agent: str, time: int, at: int) -> list[Guarded]:
+    return [_guarded(agent, time, at, "stop", message)] if message.startswith(STOPS) else []
+
+
+def _guarded(agent: str, time: int, at: int, kind: GuardKind, words: str) -> Guarded:
+    return Guarded(agent, time, at, kind, words.removeprefix(SIGNATURE).lstrip(":, ").partition("\n")[0])

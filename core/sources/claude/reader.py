@@ -11,7 +11,7 @@ from tokwatch.core.model.calls import TURN, Label, Usage
 from tokwatch.core.model.events import OWN, Detail, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
-from tokwatch.core.sources.claude import calls, guarded, limits, startup, tools
+from tokwatch.core.sources.claude import calls, hooks, limits, startup, tools
 from tokwatch.core.sources.claude.cursor import Cursor, SideCall
 from tokwatch.core.sources.claude.records import (
     SIDE_REPLY,
@@ -186,7 +186,7 @@ class Reader:
         if self._tells_all:
             self.events.append(ended := tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
             if ended.outcome == "refused":
-                self.events += guarded.denial_in(text_of(block.content), agent, time, at)
+                self.events += hooks.denial_in(text_of(block.content), agent, time, at)
             self._user_text.dialog(record, block, agent, time, at)
             cursor.checks.discard(use_id)
             if use_id in cursor.new_to_dos:
@@ -231,12 +231,12 @@ class Reader:
                 self._user_text.ask(words, agent, time, at)
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
-            ours = guarded.stop_in(text_of(attachment.message), agent, time, at)
+            ours = hooks.stop_in(text_of(attachment.message), agent, time, at)
             ended = events.Ended(agent, time, at, "stopped", stopped_by="guard" if ours else "other hook")
             self.events += [*(ours if self._tells_all else ()), ended]
         elif self._tells_sizes:
             if attachment.type == "hook_additional_context":
-                self.events += guarded.notes_in(attachment.content, agent, time_of(record.timestamp), at)
+                self.events += hooks.notes_in(attachment.content, agent, time_of(record.timestamp), at)
             parts = startup.parts_of_attachment(attachment, record.rendered)
             self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
 

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 from tokwatch.core.files import Changes, version_of
 from tokwatch.core.model.streams import Stream, is_unique_agent_id
 from tokwatch.core.sources.claude import layout
-from tokwatch.core.sources.claude.glance import Glances, Head
-from tokwatch.core.sources.claude.projects import ProjectFolders
+from tokwatch.core.sources.claude.layout import ProjectFolders
+from tokwatch.core.sources.claude.preview import Head, Previews
 from tokwatch.core.words import SECOND
 
 _NEAREST_SIBLINGS = 100
@@ -33,14 +33,14 @@ _shared: WeakKeyDictionary[ProjectFolders, _Listed] = WeakKeyDictionary()
 
 
 class SessionFiles:
-    def __init__(self, session: str, projects: ProjectFolders, glances: Glances, file: str = "") -> None:
+    def __init__(self, session: str, projects: ProjectFolders, previews: Previews, file: str = "") -> None:
         """`file` is a transcript or a log that the user named, which may be anywhere."""
         self.session, self.file = session, file
         self.homes: list[str] = []  # project folders
         self.transcripts: list[Stream] = []
         self.folders: list[str] = []
         self.unreadable: dict[str, str] = {}
-        self._projects, self._glances = projects, glances
+        self._projects, self._previews = projects, previews
         self._streams: list[Stream] = []
         self._own_changes, self._sibling_changes = Changes(), Changes()
         self._basis: object = None
@@ -106,17 +106,17 @@ class SessionFiles:
             modified = version_of(path).modified
             if file_times_are_real and modified <= cleared - _CLEAR_TAKES:
                 continue
-            head = self._glances.head(path)
+            head = self._previews.head(path)
             if 0 < abs(head.cleared - cleared) < _CLEAR_TAKES:  # a fork's copy of this /clear has the same time
                 clears[other] = head.cleared
             if head.started <= cleared and head.cleared < cleared and not _is_teammate(head):
-                tail = self._glances.tail(path)
+                tail = self._previews.tail(path)
                 if tail.exited and _gap((tail.closed, modified), cleared) < _CLEAR_TAKES:
                     ends[other] = (tail.closed, modified)
         return ends, clears
 
     def _head(self) -> Head:
-        return self._glances.head(self.transcripts[0].id) if self.transcripts else Head()
+        return self._previews.head(self.transcripts[0].id) if self.transcripts else Head()
 
     def _list(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
         teammates = self._teammates(head)
@@ -141,7 +141,7 @@ class SessionFiles:
         own = []
         for project in filter(None, map(self._projects.by_path.get, self.homes)):
             for stream in project.flat_agents:
-                opened = self._glances.head(stream.id).opened
+                opened = self._previews.head(stream.id).opened
                 if opened is None:
                     self._own_changes.note(stream.id)
                 elif opened.session == self.session:
@@ -172,20 +172,20 @@ class SessionFiles:
             for stream in self._siblings_since(head.first_call, also=head.first_session)
             if stream.session == head.first_session
             or 0
-            < self._glances.head(stream.id).started
+            < self._previews.head(stream.id).started
             <= head.first_call
             <= self._last_active(stream, head.first_call)
         ]
 
     def _last_active(self, stream: Stream, default: int) -> int:
         self._sibling_changes.note(stream.id)
-        return self._glances.tail(stream.id).last_active or default
+        return self._previews.tail(stream.id).last_active or default
 
     def _teammates(self, head: Head) -> list[Stream]:
         """One in a pane of its own has a session of its own. The ledger knows which of them this session launched."""
         if not head.first_call:
             return []
-        heads = {stream: self._glances.head(stream.id) for stream in self._siblings_since(head.first_call)}
+        heads = {stream: self._previews.head(stream.id) for stream in self._siblings_since(head.first_call)}
         self._own_changes.note_new(stream.id for stream, seen in heads.items() if not seen.opened)
         return [stream for stream, seen in heads.items() if _is_teammate(seen) and seen.started >= head.started]
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from tokwatch.core.files import Changes
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import AgentFacts
 from tokwatch.core.sources.processes import is_running
 from tokwatch.core.sources.records import Count, Decoder, Shape
@@ -80,12 +80,12 @@ class Registry:
         self._entries: dict[str, _Entry] = {}
         self._changes: Changes | None = None
 
-    def clients(self) -> dict[str, list[Client]]:
+    def clients(self) -> dict[str, list[ClientProcess]]:
         if self._changes is None or self._changes.any_changed():
             self._read_entries()
-        clients: dict[str, list[Client]] = {}
+        clients: dict[str, list[ClientProcess]] = {}
         for entry in self._entries.values():
-            client = Client(
+            client = ClientProcess(
                 process=f"{entry.pid} {entry.pid_domain} {entry.proc_start}",
                 session=entry.session_id,
                 running=is_running(entry.pid, entry.pid_domain, entry.started_at, str(entry.proc_start)),

@@ -9,7 +9,7 @@ import msgspec
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import file_version, version_of
-from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import OWN, AgentFacts, Described, Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.projects import ancestors
@@ -17,22 +17,23 @@ from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.claude import layout
 from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
-from tokwatch.core.sources.claude.glance import Glances
-from tokwatch.core.sources.claude.projects import ProjectFolders
+from tokwatch.core.sources.claude.layout import ProjectFolders
+from tokwatch.core.sources.claude.preview import Previews
 from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD, text_of
 from tokwatch.core.sources.claude.session_files import SessionFiles
 from tokwatch.core.sources.claude.sidecars import Registry, helper_name, read_facts
-from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
+from tokwatch.core.sources.clients import CLIENTS
+from tokwatch.core.sources.protocol import Batch, HookSetup, SessionInfo, SessionPreview, Source
 from tokwatch.core.words import clean, is_safe_id
 
 _CURSOR = msgspec.msgpack.Decoder(Cursor)
 
 
-class ClaudeSource:
-    traits = Traits(
+class ClaudeSource(Source):
+    traits = ClientTraits(
         harness=layout.HARNESS,
-        name="Claude Code",
+        name=CLIENTS[layout.HARNESS].name,
         clear="/clear",
         fixes=ClaudeFixes,
         how_to_stop="To stop it in Claude Code: open /tasks, select it and press x, or ask Claude to stop it. "
@@ -46,7 +47,7 @@ class ClaudeSource:
         if os.path.basename(home) == layout.projects_folder("") and not os.path.exists(layout.projects_folder(home)):
             raise UserError(f"the config folder is the one that holds `projects`: try {os.path.dirname(home)}")
         self.home = home
-        self._projects, self._glances = ProjectFolders(home), Glances()
+        self._projects, self._previews = ProjectFolders(home), Previews()
         self._registry = Registry(layout.registry_folder(home))
         self._files: dict[str, SessionFiles] = {}
         self._locations: dict[str, str] = {}  # transcripts, by session
@@ -70,10 +71,10 @@ class ClaudeSource:
         self._locations |= {name: stream.id for project in projects for name, stream in project.transcripts.items()}
         return [SessionInfo(name, version_of(path).modified, path) for name, path in self._locations.items()]
 
-    def gist(self, session: str) -> Gist:
+    def preview(self, session: str) -> SessionPreview:
         path = self._location(session)
-        head, tail = self._glances.head(path), self._glances.tail(path)
-        return Gist(
+        head, tail = self._previews.head(path), self._previews.tail(path)
+        return SessionPreview(
             cwd=tail.cwd or (head.opened.cwd if head.opened else ""),
             title=tail.title or head.title or head.opening,
             context=tail.context,
@@ -88,15 +89,15 @@ class ClaudeSource:
         agents = {stream.id: version_of(stream.id) for stream in listing.streams if stream.kind == "agent"}
         newest = sorted(agents.items(), key=lambda pair: pair[1].modified)[-1:]
         fresh = [pair for pair in ((path, version_of(path)), *newest) if pair[1].modified >= since]
-        return max((version.last_active(self._glances.tail(each).last_active) for each, version in fresh), default=0)
+        return max((version.last_active(self._previews.tail(each).last_active) for each, version in fresh), default=0)
 
-    def clients(self) -> dict[str, list[Client]]:
+    def clients(self) -> dict[str, list[ClientProcess]]:
         return self._registry.clients()
 
     def session_at(self, path: str) -> str | None:
         session, file = self._named_by(path)
         if session:
-            self._files[session] = SessionFiles(session, self._projects, self._glances, file)
+            self._files[session] = SessionFiles(session, self._projects, self._previews, file)
         return session or None
 
     def predecessor(self, session: str) -> str:
@@ -158,14 +159,14 @@ class ClaudeSource:
 
         return hook_obstacle(self.home, cwd, needs_all)
 
-    def hook_setup(self, cwd: str) -> Setup | None:
-        from tokwatch.core.sources.claude.setup.offer import hook_setup  # slow to import
+    def hook_setup(self, cwd: str) -> HookSetup | None:
+        from tokwatch.core.sources.claude.setup.obstacles import hook_setup  # slow to import
 
         return hook_setup(self.home, cwd)
 
     def _files_of(self, session: str) -> SessionFiles:
         if session not in self._files:
-            self._files[session] = SessionFiles(session, self._projects, self._glances)
+            self._files[session] = SessionFiles(session, self._projects, self._previews)
             self._files[session].locate()
         return self._files[session]
 
@@ -188,7 +189,7 @@ class ClaudeSource:
         with suppress(FileNotFoundError), open(path, "rb") as file:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as Windows PowerShell redirects output
                 raise UserError(f"{path} is UTF-16 text; save it as UTF-8")
-        head = self._glances.head(path)
+        head = self._previews.head(path)
         named, stem = head.opened.session if head.opened else "", clean(name.removesuffix(".jsonl"))
         if name.startswith("agent-") and is_safe_id(named):
             project = next((os.path.dirname(up) for up in ancestors(folder) if os.path.basename(up) == named), folder)

@@ -90,7 +90,7 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
     """The event for a tool call. Only one that `is_judged` gets the signature that shows a repeat."""
     name, kind, given = clean(block.name), _KINDS.of(block.name), arguments_of(block)
     if not is_judged:
-        target = commands.essence(given.command) if kind == "shell" else given.target
+        target = commands.bare_command(given.command) if kind == "shell" else given.target
         action = Action(name, kind, target, 0)
     elif kind == "shell":
         action = shell_action(name, given.command, cwd)

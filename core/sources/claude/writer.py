@@ -17,7 +17,7 @@ Record = dict[str, Any]
 _CLIENT_VERSION = "2.1.358"
 
 
-class Stage:
+class MadeUpHome:
     """A config folder, with the clock and the source of ids for all that is written into it."""
 
     def __init__(self, claude_dir: str, clock: Callable[[], int], seed: int = 0) -> None:
@@ -44,9 +44,9 @@ class Writer:
     """One agent's transcript, and the context that the agent has built up."""
 
     def __init__(
-        self, stage: Stage, path: str, session: str, cwd: str, model: str, context: int, agent: str = ""
+        self, home: MadeUpHome, path: str, session: str, cwd: str, model: str, context: int, agent: str = ""
     ) -> None:
-        self.stage, self.path, self.session, self.cwd, self.model, self.agent = stage, path, session, cwd, model, agent
+        self.home, self.path, self.session, self.cwd, self.model, self.agent = home, path, session, cwd, model, agent
         self.cached, self.fresh = 0, context
         self.effort = "high"
         self.lifetime = "5m" if agent else "1h"
@@ -57,7 +57,7 @@ class Writer:
         _write(self.path, fields, "ab")
 
     def record(self, kind: str, **fields: object) -> None:
-        parent, self._previous = self._previous, self.stage.new_uuid()
+        parent, self._previous = self._previous, self.home.new_uuid()
         self.line(
             parentUuid=parent,
             isSidechain=bool(self.agent),
@@ -65,7 +65,7 @@ class Writer:
             **fields,
             type=kind,
             uuid=self._previous,
-            timestamp=iso_time(self.stage.clock()),
+            timestamp=iso_time(self.home.clock()),
             cwd=self.cwd,
             sessionId=self.session,
             version=_CLIENT_VERSION,
@@ -94,8 +94,8 @@ class Writer:
         self, tool: str = "", arguments: Record | None = None, output: int = 100, thinking: str = "", words: str = ""
     ) -> str:
         """One model call, which ends the turn if it uses no tool. Returns the tool-use id."""
-        stage = self.stage
-        use_id = stage.new_id("toolu_")
+        home = self.home
+        use_id = home.new_id("toolu_")
         usage = {
             "input_tokens": 0,
             "cache_creation_input_tokens": self.fresh,
@@ -103,7 +103,7 @@ class Writer:
             "output_tokens": output,
             "cache_creation": {f"ephemeral_{self.lifetime}_input_tokens": self.fresh},
         }
-        call_id = stage.new_id("")
+        call_id = home.new_id("")
         message = {"model": self.model, "id": f"msg_{call_id}", "type": "message", "role": "assistant"}
         use = {"type": "tool_use", "id": use_id, "name": tool, "input": arguments or {}}
         blocks: list[Record] = [{"type": "thinking", "thinking": thinking}] if thinking else []
@@ -143,10 +143,10 @@ class Writer:
     ) -> "Writer":
         """Dispatches a background agent."""
         use_id = self.call("Agent", {"description": description, "prompt": prompt, "subagent_type": kind})
-        agent = self.stage.new_id("a", 16)
+        agent = self.home.new_id("a", 16)
         folder = os.path.dirname(os.path.dirname(self.path)) if self.agent else self.path.removesuffix(".jsonl")
         path = layout.agent_path(folder, agent)
-        child = Writer(self.stage, path, self.session, self.cwd, model or self.model, context, agent)
+        child = Writer(self.home, path, self.session, self.cwd, model or self.model, context, agent)
         parent = {"parentAgentId": self.agent} if self.agent else {}
         child.note(
             agentType=kind,
@@ -182,7 +182,7 @@ class Writer:
 
     def clear(self, context: int = 24_000) -> "Writer":
         self.exit()
-        successor = self.stage.session(self.cwd, self.model, context)
+        successor = self.home.session(self.cwd, self.model, context)
         successor.command("clear")
         return successor
 

@@ -1,11 +1,21 @@
-"""What to call a thread: a subagent by its first line, and a session by the user's own words."""
+"""What to call a thread: a subagent by its first line, and a session by its title or the user's own words."""
 
+import os
 import re
+from contextlib import suppress
+from functools import lru_cache
 
+from msgspec import Struct
+
+from tokwatch.core.files import file_version, version_of
+from tokwatch.core.model.streams import Version
 from tokwatch.core.secrets import masked
-from tokwatch.core.sources.codex.records import Payload
-from tokwatch.core.sources.codex.rollout import spawn_of, subagent_kind
-from tokwatch.core.words import clean
+from tokwatch.core.sources import jsonl
+from tokwatch.core.sources.codex.records import Payload, words_of
+from tokwatch.core.sources.codex.rollout import lines_within, seekable, spawn_of, subagent_kind
+from tokwatch.core.sources.prompts import opening_of
+from tokwatch.core.sources.records import Decoder
+from tokwatch.core.words import clean, title_of_prompt
 
 _REVIEW = "review"  # the user asks for it with /review, so it is a task and no helper
 _HELPERS = {"guardian": "approval reviewer", "compact": "compaction"}
@@ -14,6 +24,7 @@ _TEMPLATE_INPUT = r"(?ims)^#+ (?:user input|arguments):?\s+```\w*\n(.*?)(?:^```|
 _HEADING = r"(?m)^#+ .*"
 _SHORT_HEADINGS = r"\A(?:\s*#+(?: \S+){1,2} *\n)+(?=\s*\S)"  # such as "## Goal". A longer one is a title.
 _LINK = r"\[([^][\n]{1,100})\]\([^()\s]{1,500}\)"
+_START_BYTES = 512 << 10
 
 
 def task_of(meta: Payload) -> str:
@@ -41,7 +52,7 @@ def without_preamble(prompt: str) -> str:
     return re.split(_REQUEST_HEADING, prompt)[-1].strip()
 
 
-def gist_of(prompt: str) -> str:
+def title_text_of(prompt: str) -> str:
     """The part of a prompt that makes the best title: what the user typed, or else what the template is for."""
     prompt = without_preamble(prompt) or prompt
     if template := re.search(_TEMPLATE_INPUT, prompt):
@@ -49,3 +60,32 @@ def gist_of(prompt: str) -> str:
         prompt = template[1].strip() or re.sub(_HEADING, "", instructions)
     prompt = re.sub(r"\A\s*#+ ", "", re.sub(_SHORT_HEADINGS, "", prompt))
     return re.sub(_LINK, r"\1", prompt)
+
+
+class _Name(Struct, gc=False):
+    id: str = ""
+    thread_name: str = ""
+
+
+def title_of(home: str, thread: str) -> str:
+    path = os.path.join(home, "session_index.jsonl")
+    return _names_in(path, version_of(path)).get(thread, "").strip()
+
+
+@lru_cache(maxsize=4)
+def _names_in(path: str, version: Version) -> dict[str, str]:
+    with suppress(OSError):
+        file_version(path)  # opening a pipe would block
+        with open(path, "rb") as file:
+            return {name.id: name.thread_name for _, name in jsonl.Lines(file, Decoder(_Name), jsonl.Position())}
+    return {}
+
+
+def first_prompt(path: str) -> str:
+    with suppress(OSError), seekable(path) as file:
+        for payload in (line.payload for line in lines_within(file, _START_BYTES, at_the_end=False) if line.payload):
+            if helper := helper_of(payload):
+                return helper
+            if payload.type == "user_message" or (payload.item and payload.item.type == "UserMessage"):
+                return title_of_prompt(opening_of(title_text_of(words_of(payload))))
+    return ""

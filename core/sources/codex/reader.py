@@ -267,7 +267,7 @@ class Reader:
             return
         if cursor.in_task and cursor.task_prompt is not None:
             sender = "client"  # words in the middle of a task begin no new run
-        opening = "" if cursor.is_prompted else opening_of(names.gist_of(words))
+        opening = "" if cursor.is_prompted else opening_of(names.title_text_of(words))
         if cursor.nicknamed and opening:
             description = f"{cursor.nicknamed.description}: {title_of_prompt(opening)}"
             self.events.append(events.Described(OWN, time, at, replace(cursor.nicknamed, description=description)))

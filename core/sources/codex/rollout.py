@@ -3,10 +3,12 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import BinaryIO, NamedTuple, cast
 
 from tokwatch.core.files import file_version
+from tokwatch.core.model.streams import Version
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex.records import LINE, Line, Payload
 from tokwatch.core.sources.records import time_of
@@ -15,6 +17,8 @@ from tokwatch.core.words import clean
 PLAIN, COMPRESSED = ".jsonl", ".jsonl.zst"
 
 _HEAD_BYTES = 2048
+_END_BYTES = (16 << 10, 1 << 20)  # the second only if the first holds no call
+
 _LONGEST_HEAD = 4 << 20
 _UNPACKED_IN_MEMORY = 64 << 20
 
@@ -113,3 +117,27 @@ def _opened(path: str) -> Iterator[BinaryIO]:
             yield cast(BinaryIO, unpacking)
     except (zstd.ZstdError, EOFError) as error:
         raise OSError(0, "damaged compressed file") from error
+
+
+class Tail(NamedTuple):
+    context: int = 0
+    last_active: int = 0
+    is_at_rest: bool = False  # its last task has ended
+
+
+@lru_cache(maxsize=4096)  # `version` makes it miss once the file has changed
+def tail_of(path: str, version: Version) -> Tail:
+    context, last_active, is_at_rest = 0, 0, False
+    with suppress(OSError), seekable(path) as file:
+        for size in _END_BYTES:
+            for line in lines_within(file, size, at_the_end=True):
+                last_active = time_of(line.timestamp) or last_active
+                if payload := line.payload:
+                    tokens = payload.usage or (payload.info.last_token_usage if payload.info else None)
+                    if tokens and tokens.input_tokens:
+                        context = tokens.input_tokens
+                    if payload.type in ("task_started", "task_complete", "turn_aborted"):
+                        is_at_rest = payload.type != "task_started"
+            if context:
+                break
+    return Tail(context, last_active, is_at_rest)

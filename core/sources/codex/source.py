@@ -9,28 +9,29 @@ from msgspec.structs import replace
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import file_version, version_of
-from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import OWN, Detail, Titled
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources import jsonl
-from tokwatch.core.sources.codex import glance, tools
+from tokwatch.core.sources.clients import CLIENTS
+from tokwatch.core.sources.codex import names, tools
 from tokwatch.core.sources.codex.cursor import Cursor
 from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.sources.codex.listing import HARNESS, Listing
+from tokwatch.core.sources.codex.liveness import Liveness
 from tokwatch.core.sources.codex.reader import Reader
 from tokwatch.core.sources.codex.records import LINE, words_of
-from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, seekable
-from tokwatch.core.sources.codex.writers import Writers
+from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, seekable, tail_of
 from tokwatch.core.sources.commands import checksum
-from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
+from tokwatch.core.sources.protocol import Batch, SessionInfo, SessionPreview, Source
 
 _CURSOR = msgspec.msgpack.Decoder(Cursor)
 
 
-class CodexSource:
-    traits = Traits(
+class CodexSource(Source):
+    traits = ClientTraits(
         harness=HARNESS,
-        name="Codex",
+        name=CLIENTS[HARNESS].name,
         clear="/new",
         fixes=CodexFixes,
         how_to_stop="To stop it in Codex: ask Codex to interrupt that agent by its name. "
@@ -47,7 +48,7 @@ class CodexSource:
             raise UserError(f"Codex's folder is the one that holds `sessions`: try {os.path.dirname(home)}")
         self.home = home
         self._listing = Listing(home)
-        self._writers = Writers(home, self._listing)
+        self._liveness = Liveness(home, self._listing)
         self._first_prompts: dict[str, str] = {}  # by session
 
     @property
@@ -60,28 +61,28 @@ class CodexSource:
         own = (session for session in listing.streams if session not in listing.outside)
         return [SessionInfo(session, listing.last_change(session), listing.streams[session][0].id) for session in own]
 
-    def gist(self, session: str) -> Gist:
+    def preview(self, session: str) -> SessionPreview:
         streams = self._listed().streams.get(session)
         if not streams:
-            return Gist()
+            return SessionPreview()
         path = streams[0].id
-        title = glance.title_of(self.home, session) or self._first_prompts.get(session)
+        title = names.title_of(self.home, session) or self._first_prompts.get(session)
         if not title:
-            title = self._first_prompts[session] = glance.first_prompt(path)
+            title = self._first_prompts[session] = names.first_prompt(path)
         latest = max((stream.id for stream in streams if not stream.agent), key=os.path.basename, default=path)
-        end = glance.end_of(latest, version_of(latest))  # a rewind goes on in a new file
-        return Gist(self._listing.heads[path].cwd, title, end.context, end.last_active)
+        end = tail_of(latest, version_of(latest))  # a rewind goes on in a new file
+        return SessionPreview(self._listing.heads[path].cwd, title, end.context, end.last_active)
 
     def last_change(self, session: str, since: int) -> int:
         versions = {stream.id: version_of(stream.id) for stream in self._listed().streams.get(session, ())}
         path = max(versions, key=lambda path: versions[path].modified, default=None)
         if path is None or versions[path].modified < since:
             return 0
-        return versions[path].last_active(glance.end_of(path, versions[path]).last_active)
+        return versions[path].last_active(tail_of(path, versions[path]).last_active)
 
-    def clients(self) -> dict[str, list[Client]]:
+    def clients(self) -> dict[str, list[ClientProcess]]:
         self._listed()
-        return self._writers.clients()
+        return self._liveness.clients()
 
     def session_at(self, path: str) -> str | None:
         head = head_of(path) if path.endswith((PLAIN, COMPRESSED)) and os.path.isfile(path) else None
@@ -89,9 +90,6 @@ class CodexSource:
             return None
         self._listing.add(path)
         return self._listing.session_of.get(head.thread)
-
-    def predecessor(self, session: str) -> str:
-        return ""  # nothing ties a thread to the one that /new left
 
     def streams(self, session: str, copied_from: Collection[str] = ()) -> list[Stream]:
         listing = self._listing
@@ -141,14 +139,8 @@ class CodexSource:
 
     def watch_paths(self, session: str) -> list[str]:
         if not session:
-            return [*self._listed().newest_folders(), self._writers.folder]
+            return [*self._listed().newest_folders(), self._liveness.folder]
         return list({os.path.dirname(stream.id) for stream in self._listed().streams.get(session, ())})
-
-    def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
-        return "tokwatch's hook runs only in Claude Code"
-
-    def hook_setup(self, cwd: str) -> Setup | None:
-        return None
 
     def _listed(self) -> Listing:
         if not self._listing.is_scanned:
@@ -156,4 +148,4 @@ class CodexSource:
         return self._listing
 
     def _title_of(self, stream: Stream) -> str:
-        return glance.title_of(self.home, stream.session) if stream.kind == "controller" else ""
+        return names.title_of(self.home, stream.session) if stream.kind == "controller" else ""

@@ -192,7 +192,7 @@ def execution_of(item: Item | Payload) -> tuple[int, Result]:
     command, code = _command_line(_COMMAND.one(item.command) or ""), item.exit_code
     text = f"Exit code {code}\n{text_of(item.aggregated_output)}" if code else text_of(item.aggregated_output)
     outcome: Outcome = "refused" if item.status == "declined" else "ok" if code == 0 else "failed"
-    return commands.checksum(commands.essence(command)), Result(text, 0, outcome, [], False, code)
+    return commands.checksum(commands.bare_command(command)), Result(text, 0, outcome, [], False, code)
 
 
 def has_mcp_failed(ended: Payload) -> bool:

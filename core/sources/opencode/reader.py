@@ -11,11 +11,11 @@ from tokwatch.core.model.streams import CONTROLLER, Stream
 from tokwatch.core.sources import outputs
 from tokwatch.core.sources.actions import action_ids
 from tokwatch.core.sources.opencode import messages, tools
-from tokwatch.core.sources.opencode.calls import usage_of
 from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.sources.opencode.messages import Row
 from tokwatch.core.sources.opencode.records import Error, Message, Part
 from tokwatch.core.sources.opencode.sessions import SessionRow
+from tokwatch.core.sources.opencode.usage import usage_of
 from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
 from tokwatch.core.words import clean
 

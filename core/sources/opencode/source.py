@@ -10,31 +10,32 @@ from typing import TypeVar
 import msgspec
 
 from tokwatch.core.files import Changes, Lister
-from tokwatch.core.model.clients import Client, Traits
+from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Detail
 from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.opencode import messages
-from tokwatch.core.sources.opencode.calls import usage_of
-from tokwatch.core.sources.opencode.claims import Claims
 from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
+from tokwatch.core.sources.opencode.liveness import Liveness
 from tokwatch.core.sources.opencode.reader import Cursor, Reader, use_id_of
 from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions, last_written
-from tokwatch.core.sources.protocol import Batch, Gist, SessionInfo, Setup
+from tokwatch.core.sources.opencode.usage import usage_of
+from tokwatch.core.sources.protocol import Batch, SessionInfo, SessionPreview, Source
 
 Answer = TypeVar("Answer")
 
 HARNESS = "opencode"
 _DATABASE = r"opencode(?:-.+)?\.db"
 _CURSOR = msgspec.msgpack.Decoder(Cursor)
-_ROWS_IN_A_GLANCE = 12  # searched for the latest context
+_ROWS_IN_A_PREVIEW = 12  # searched for the latest context
 _OLD_STORE = "OpenCode's old JSON store, which tokwatch does not read; OpenCode 1.2.27 imports it into a database"
 
 
-class OpenCodeSource:
-    traits = Traits(
+class OpenCodeSource(Source):
+    traits = ClientTraits(
         harness=HARNESS,
-        name="OpenCode",
+        name=CLIENTS[HARNESS].name,
         clear="/new",
         fixes=OpenCodeFixes,
         how_to_stop="To stop it in OpenCode: press Esc twice in its session, which stops the agents that it waits for. "
@@ -47,7 +48,7 @@ class OpenCodeSource:
         """`home` is OpenCode's data folder, the folder above that, or one database."""
         self.home = home
         self._databases: dict[str, Sessions] = {}  # by path
-        self._claims: dict[str, Claims] = {}  # by path
+        self._liveness: dict[str, Liveness] = {}  # by path
         self._folder_changes: Changes | None = None
         self._folder_problems: dict[str, str] = {}
         # The last answers, which stand while a database is locked.
@@ -66,15 +67,18 @@ class OpenCodeSource:
             for top, family in families.items()
         ]
 
-    def gist(self, session: str) -> Gist:
-        return next((gist for _, gist in self._ask_each(lambda sessions: _gist(sessions, session)) if gist), Gist())
+    def preview(self, session: str) -> SessionPreview:
+        return next(
+            (preview for _, preview in self._ask_each(lambda sessions: _preview(sessions, session)) if preview),
+            SessionPreview(),
+        )
 
     def last_change(self, session: str, since: int) -> int:
         return max((time for _, time in self._ask_each(lambda sessions: _last_change(sessions, session))), default=0)
 
-    def clients(self) -> dict[str, list[Client]]:
+    def clients(self) -> dict[str, list[ClientProcess]]:
         self._ask_each(lambda sessions: None)  # finds new databases, and notes those that cannot be read
-        return {name: [client] for claims in self._claims.values() for name, client in claims.clients().items()}
+        return {name: [client] for liveness in self._liveness.values() for name, client in liveness.clients().items()}
 
     def session_at(self, path: str) -> str | None:
         """A database stands for its newest session."""
@@ -86,9 +90,6 @@ class OpenCodeSource:
         families = sessions.written_since(0)
         newest = max(families, key=lambda top: last_written(families[top]), default=None)
         return newest.id if newest else None
-
-    def predecessor(self, session: str) -> str:
-        return ""  # /new leaves no trace of the session before
 
     def streams(self, session: str, copied_from: Collection[str] = ()) -> list[Stream]:
         for path, family in self._ask_each(lambda sessions: sessions.family(session)):
@@ -146,12 +147,6 @@ class OpenCodeSource:
         paths = [path for path in self._databases if self._streams.get((path, session))]
         return [each for path in paths for each in (os.path.dirname(path), path, f"{path}-wal")]
 
-    def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
-        return "tokwatch's hook runs only in Claude Code"
-
-    def hook_setup(self, cwd: str) -> Setup | None:
-        return None
-
     def _stream(self, path: str, session: str, row: SessionRow) -> Stream:
         agent = "" if row.id == session else row.id
         return Stream(HARNESS, self.home, f"{path}#{row.id}", "agent" if agent else "controller", session, agent)
@@ -163,7 +158,7 @@ class OpenCodeSource:
     def _open(self, path: str) -> Sessions:
         if path not in self._databases:
             self._databases[path] = Sessions(Database(path))
-            self._claims[path] = Claims(self._databases[path])
+            self._liveness[path] = Liveness(self._databases[path])
         return self._databases[path]
 
     def _ask_each(self, question: Callable[[Sessions], Answer]) -> list[tuple[str, Answer]]:
@@ -193,16 +188,16 @@ class OpenCodeSource:
                 self._folder_problems[os.path.join(folder, "storage")] = _OLD_STORE
 
 
-def _gist(sessions: Sessions, session: str) -> Gist | None:
+def _preview(sessions: Sessions, session: str) -> SessionPreview | None:
     row, context = sessions.get(session), 0
     if row is None:
         return None
-    for last in messages.last_rows(sessions.database, session, _ROWS_IN_A_GLANCE):
+    for last in messages.last_rows(sessions.database, session, _ROWS_IN_A_PREVIEW):
         message = messages.load(sessions.database, last, detailed=False)
         if message and not message.is_compaction and (usage := usage_of(message, row.version)):
             context = usage.context
             break
-    return Gist(row.directory, row.name, context, _last_change(sessions, session))
+    return SessionPreview(row.directory, row.name, context, _last_change(sessions, session))
 
 
 def _last_change(sessions: Sessions, session: str) -> int:

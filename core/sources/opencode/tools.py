@@ -95,7 +95,7 @@ def outcome_of(part: Part) -> Outcome:
     if state.status == "error":
         return "refused" if re.match(_NOT_RUN, state.result) else "failed"
     if kind_of(part) == "shell":
-        command = commands.essence(arguments_of(part).command)
+        command = commands.bare_command(arguments_of(part).command)
         found_nothing = state.metadata.exit == NOTHING_FOUND and only_searches(command)
         if state.metadata.exit and not found_nothing:
             return "failed"

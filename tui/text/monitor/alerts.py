@@ -97,8 +97,8 @@ def _alert_text(row: Row, session: SessionView, more: str, width: int, height: i
     keys, first_key = key_spans(offered), key_spans(dict(list(offered.items())[:1]))
     wordings = [(first.message + others, keys)]
     if first.needs_the_user:
-        gist = brief_alert(row, room)
-        wordings += [(first.message, keys), (gist, keys), (gist, first_key)]
+        preview = brief_alert(row, room)
+        wordings += [(first.message, keys), (preview, keys), (preview, first_key)]
         beside_keys = room - line_width(first_key)
         if first.rule == "ignored":  # the way out matters more than the count, which the tail has
             wordings.append((fit_name(row.name, max(beside_keys - len(": ignored"), 4)) + ": ignored", keys))
@@ -142,8 +142,8 @@ def brief_alert(row: Row, width: int) -> str:
 def _stopped_summary(row: Row, width: int) -> str:
     when = f": stopped at turn {len(row.turns)}"
     gists = (f"{when}; each turn re-read {amount(row.context)}", when, ": stopped")
-    gist = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
-    return fit(fit_name(row.name, max(width - len(gist), 4)) + gist, width)
+    preview = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
+    return fit(fit_name(row.name, max(width - len(preview), 4)) + preview, width)
 
 
 def _limit_summary(row: Row, width: int) -> str:

@@ -21,11 +21,11 @@ def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str
     lead = max(locking, key=lambda limit: limit.resets, default=meter.limits[0])
     others = [limit for limit in meter.limits if limit is not lead]
     wordings = limit_wordings(lead, now, tells_reset)
-    whole, gist, _ = wordings
+    whole, preview, _ = wordings
     rest = [limit_wordings(limit, now, tells_reset) for limit in others]
     in_full = "".join(f" · {text}" for text, _, _ in rest)
     in_short = "".join(f" · {text}" for _, _, text in rest)
-    return [whole + in_full, whole + in_short, gist + in_short, *wordings]
+    return [whole + in_full, whole + in_short, preview + in_short, *wordings]
 
 
 def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str]:

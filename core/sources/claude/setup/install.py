@@ -4,44 +4,71 @@ import difflib
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
+from zlib import crc32
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.places import state_folder
 from tokwatch.core.settings import flag_values, guard_flags
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
-from tokwatch.core.sources.claude.setup import entries, footprint
-from tokwatch.core.sources.claude.setup.command import (
+from tokwatch.core.sources.claude.setup import entries
+from tokwatch.core.sources.claude.setup.entries import (
+    Launch,
     calls_our_status_line,
     flags_of,
     hook_launch,
     is_our_status_line,
-    kept_by,
     runs_only,
     status_line_command,
+    wrapped_status_line,
 )
-from tokwatch.core.sources.claude.setup.entries import Launch
-from tokwatch.core.sources.claude.setup.footprint import EMPTY_FILE, NO_FILE, NULL_STATUS_LINE, Footprint
-from tokwatch.core.sources.claude.setup.json_text import Path, appended, removed, replaced, respelled, spelling
-from tokwatch.core.sources.claude.setup.kept import ENTRY, INTERVAL, NOTHING, RECORD_ONLY, Kept
 from tokwatch.core.sources.claude.setup.settings_file import (
     JsonObject,
+    Path,
+    appended,
     parse_settings,
     read_text,
+    removed,
+    replaced,
+    respelled,
+    spelling,
     table,
     write_atomically,
 )
+from tokwatch.core.sources.claude.setup.user_status_line import ENTRY, INTERVAL, NOTHING, RECORD_ONLY, UserStatusLine
 from tokwatch.core.words import clean
 
+NO_FILE, EMPTY_FILE, NULL_STATUS_LINE = "no file", "empty file", "null status line"
+# A key is one of those names, "hooks" or an event. If that part was empty, the value is its exact text.
+OriginalParts = dict[str, str | None]
 _NEW_FILE = "{}\n"
 _STATUS_COMMAND = (entries.STATUS_LINE, entries.COMMAND)
 _HOOK_CONTAINERS = [*((entries.HOOKS, event) for event in entries.GUARD_EVENTS), (entries.HOOKS,)]  # inner first
+
+
+def _original_parts(path: str) -> OriginalParts:
+    with suppress(OSError, ValueError), open(_original_parts_file(path), encoding="utf-8") as file:
+        lines = (line.partition("=") for line in file.read().splitlines())
+        return {name: str(json.loads(spelled)) if spelled else None for name, _, spelled in lines}
+    return {}
+
+
+def _save_original_parts(path: str, original: OriginalParts) -> None:
+    lines = (name if spelled is None else f"{name}={json.dumps(spelled)}" for name, spelled in original.items())
+    with suppress(OSError):
+        write_atomically(_original_parts_file(path), "\n".join(lines))
+
+
+def _original_parts_file(path: str) -> str:
+    return os.path.join(state_folder(), "installs", f"{crc32(os.fsencode(os.path.realpath(path))):08x}")
 
 
 class Change(NamedTuple):
     path: str
     before: str | None  # None for a file that is not there
     after: str | None
-    kept: Kept | None = None  # the user's own status line
+    user_line: UserStatusLine | None = None  # the user's own status line
 
 
 def no_change(path: str) -> Change:
@@ -65,21 +92,21 @@ def installing_status_line(change: Change, overridden: Sequence[str], record_onl
     """`overridden` are the settings files that this one takes precedence over, the strongest first."""
     path, text = change.path, _or_new(change.after)
     settings = parse_settings(text, path)
-    kept = _their_status_line(text, path)
+    user_line = _their_status_line(text, path)
     inherited: JsonObject = {}
-    if kept is None or kept.added == ENTRY:
-        inherited, kept = _inherited_status_line(overridden)
+    if user_line is None or user_line.added == ENTRY:
+        inherited, user_line = _inherited_status_line(overridden)
     elif entries.REFRESH not in settings[entries.STATUS_LINE]:
-        text = appended(text, [entries.STATUS_LINE], entries.REFRESH, entries.KEPT_REFRESH_SECONDS)
-        kept = Kept(kept.literal, INTERVAL)
-    command = status_line_command(kept, record_only)
+        text = appended(text, [entries.STATUS_LINE], entries.REFRESH, entries.WRAPPED_REFRESH_SECONDS)
+        user_line = UserStatusLine(user_line.literal, INTERVAL)
+    command = status_line_command(user_line, record_only)
     if entries.STATUS_LINE not in settings:
         text = appended(text, [], entries.STATUS_LINE, entries.status_line(command, inherited))
     elif settings[entries.STATUS_LINE] is None:
         text = replaced(text, [entries.STATUS_LINE], entries.status_line(command, inherited))
     elif _status_launch(settings).command != command:
         text = replaced(text, _STATUS_COMMAND, command)
-    return change._replace(after=text, kept=kept)
+    return change._replace(after=text, user_line=user_line)
 
 
 def only_records(change: Change) -> bool:
@@ -92,14 +119,14 @@ def uninstalling(parts: Sequence[str], path: str) -> Change:
     before = text = read_text(path)
     if not text or not text.strip():
         return Change(path, before, before)
-    had = footprint.read(path)
+    original = _original_parts(path)
     if "statusline" in parts:
-        text = _without_status_line(text, path, had)
+        text = _without_status_line(text, path, original)
     if "guard" in parts:
-        text = _without_guard(text, path, had)
+        text = _without_guard(text, path, original)
     if text == before or parse_settings(text, path):
         return Change(path, before, text)
-    return Change(path, before, None if NO_FILE in had else had.get(EMPTY_FILE, text))
+    return Change(path, before, None if NO_FILE in original else original.get(EMPTY_FILE, text))
 
 
 def changed_lines(change: Change) -> list[str]:
@@ -151,40 +178,43 @@ def _status_launch(settings: JsonObject) -> Launch:
     return entries.launch_of(settings.get(entries.STATUS_LINE))
 
 
-def _their_status_line(text: str, path: str) -> Kept | None:
+def _their_status_line(text: str, path: str) -> UserStatusLine | None:
     """The user's own status line, either the entry itself or the one that our entry carries."""
     settings = parse_settings(text, path)
     launch = _status_launch(settings)
     if settings.get(entries.STATUS_LINE) is None or is_our_status_line(launch):
-        return kept_by(launch)
+        return wrapped_status_line(launch)
     if not launch.command or launch.arguments is not None:
         raise UserError(f"{path} already has a status line, of a kind that tokwatch cannot run; remove it first")
     if calls_our_status_line(launch):
-        raise UserError(f"{path} already has a status line that calls tokwatch ({launch.command}); nothing was changed")
-    return Kept(spelling(text, _STATUS_COMMAND), NOTHING)
+        raise UserError(f"{path} already has a status line that calls tokwatch ({launch.command})")
+    return UserStatusLine(spelling(text, _STATUS_COMMAND), NOTHING)
 
 
-def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, Kept | None]:
+def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, UserStatusLine | None]:
     for path in paths:
         text = read_text(path) or ""
         if entry := parse_settings(text, path).get(entries.STATUS_LINE):
             theirs = _their_status_line(text, path)
-            return entry, Kept(theirs.literal, ENTRY) if theirs else None
+            return entry, UserStatusLine(theirs.literal, ENTRY) if theirs else None
     return {}, None
 
 
-def _without_status_line(text: str, path: str, had: Footprint) -> str:
+def _without_status_line(text: str, path: str, original: OriginalParts) -> str:
     settings = parse_settings(text, path)
     if not is_our_status_line(launch := _status_launch(settings)):
         return text
-    kept = kept_by(launch)
-    if kept is None or kept.added == ENTRY:
-        if NULL_STATUS_LINE in had:
+    user_line = wrapped_status_line(launch)
+    if user_line is None or user_line.added == ENTRY:
+        if NULL_STATUS_LINE in original:
             return replaced(text, [entries.STATUS_LINE], None)
         return removed(text, [entries.STATUS_LINE])
-    if kept.added == INTERVAL and settings[entries.STATUS_LINE].get(entries.REFRESH) == entries.KEPT_REFRESH_SECONDS:
+    if (
+        user_line.added == INTERVAL
+        and settings[entries.STATUS_LINE].get(entries.REFRESH) == entries.WRAPPED_REFRESH_SECONDS
+    ):
         text = removed(text, [entries.STATUS_LINE, entries.REFRESH])
-    return respelled(text, _STATUS_COMMAND, kept.literal)
+    return respelled(text, _STATUS_COMMAND, user_line.literal)
 
 
 def _lookup(settings: JsonObject, path: Sequence[str]) -> object:
@@ -211,15 +241,15 @@ def _holds_ours(settings: JsonObject, container: Sequence[str]) -> bool:
     return any(_our_hooks(settings, event) for event in container[1:] or entries.GUARD_EVENTS)
 
 
-def _without_guard(text: str, path: str, had: Footprint) -> str:
+def _without_guard(text: str, path: str, original: OriginalParts) -> str:
     settings = parse_settings(text, path)
     for event in entries.GUARD_EVENTS:
         text = _without_hooks(text, path, event)
     for container in _HOOK_CONTAINERS:
         if _holds_ours(settings, container) and not _lookup(parse_settings(text, path), container):
-            if container[-1] not in had:
+            if container[-1] not in original:
                 text = removed(text, container)
-            elif spelled := had[container[-1]]:
+            elif spelled := original[container[-1]]:
                 text = respelled(text, container, spelled)
     return text
 
@@ -245,16 +275,16 @@ def _remember(change: Change) -> None:
     text = change.before or ""
     settings = parse_settings(text, change.path)
     has_status_line = is_our_status_line(_status_launch(settings))
-    had = footprint.read(change.path) if has_status_line or _holds_ours(settings, [entries.HOOKS]) else {}
+    original = _original_parts(change.path) if has_status_line or _holds_ours(settings, [entries.HOOKS]) else {}
     if change.before is None:
-        had[NO_FILE] = None
+        original[NO_FILE] = None
     elif not settings:
-        had[EMPTY_FILE] = text
+        original[EMPTY_FILE] = text
     if settings.get(entries.STATUS_LINE, "absent") is None:
-        had[NULL_STATUS_LINE] = None
+        original[NULL_STATUS_LINE] = None
     for container in _HOOK_CONTAINERS:
         if not _holds_ours(settings, container):
-            had.pop(container[-1], None)
+            original.pop(container[-1], None)
             if (value := _lookup(settings, container)) is not None:
-                had[container[-1]] = None if value else spelling(text, container)
-    footprint.write(change.path, had)
+                original[container[-1]] = None if value else spelling(text, container)
+    _save_original_parts(change.path, original)

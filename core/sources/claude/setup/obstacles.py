@@ -1,13 +1,14 @@
-"""What keeps the guard or the status line from working. Claude Code says nothing about most of it."""
+"""What keeps the guard or the status line from working, and the change that would mend it."""
 
 from contextlib import suppress
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.command import calls_our_status_line, is_our_status_line, missing_program
-from tokwatch.core.sources.claude.setup.install import guards_in
+from tokwatch.core.sources.claude.setup.entries import calls_our_status_line, is_our_status_line, missing_program
+from tokwatch.core.sources.claude.setup.install import apply, changed_lines, guards_in, installing_guard, no_change
 from tokwatch.core.sources.claude.setup.settings_file import JsonObject, parse_settings, read_text
+from tokwatch.core.sources.protocol import HookSetup
 
 _Files = dict[str, JsonObject]  # by path; each overrides those before it
 
@@ -84,3 +85,18 @@ def read_settings(paths: list[str]) -> _Files:
         with suppress(UserError):
             files[path] = parse_settings(read_text(path) or "", path)
     return files
+
+
+def hook_setup(claude_dir: str, cwd: str) -> HookSetup | None:
+    if not hook_obstacle(claude_dir, cwd, needs_all=True) or hooks_off(claude_dir, cwd):
+        return None
+    users = entries.user_settings(claude_dir)
+    own_files = [*(entries.local_settings_in_force(cwd) if cwd else ()), users]
+    installed = [path for path, settings in read_settings(own_files).items() if guards_in(settings)]
+    try:
+        change = installing_guard(no_change(installed[0] if installed else users), [])
+    except UserError:
+        return None
+    if change.after == change.before:
+        return None
+    return HookSetup(bool(installed), change.path, tuple(changed_lines(change)), lambda: apply(change))

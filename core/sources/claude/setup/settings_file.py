@@ -1,15 +1,18 @@
-"""Reads and writes one of Claude Code's settings files without ever losing any of it."""
+"""Reads, edits and writes a settings file of Claude Code, so that every other byte stays as its owner wrote it."""
 
 import json
 import os
+import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokwatch.core.errors import UserError
 
 JsonObject = dict[str, Any]
+Path = Sequence[str | int]
 
 
 def table(value: object) -> JsonObject:
@@ -30,9 +33,9 @@ def parse_settings(text: str, path: str) -> JsonObject:
     try:
         settings = json.loads(text.removeprefix("\ufeff")) if text.strip() else {}
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}); nothing was changed") from error
+        raise UserError(f"{path} is not valid JSON ({error}); mend that first") from error
     if not isinstance(settings, dict):
-        raise UserError(f"{path} does not hold a JSON object; nothing was changed")
+        raise UserError(f"{path} does not hold a JSON object; mend that first")
     return settings
 
 
@@ -55,3 +58,88 @@ def write_atomically(path: str, text: str) -> None:
     finally:
         with suppress(FileNotFoundError):
             os.remove(draft)
+
+
+_SPACE = re.compile(r"\s*")
+_read_value = json.JSONDecoder().raw_decode
+
+
+class _Member(NamedTuple):
+    key: str | int
+    start: int
+    value_start: int
+    end: int
+
+
+def appended(text: str, container: Path, key: str | None, value: object) -> str:
+    """With a new last member in the object, or a new last item in the array if `key` is None."""
+    opening = _start_of(text, container)
+    members, closing = _members(text, opening)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    step = found[1] if (found := re.search(r"\n([ \t]+)\S", text)) else "  "
+    indent = newline + step * (len(container) + 1)
+    member = (f"{json.dumps(key)}: " if key else "") + json.dumps(value, indent=step, ensure_ascii=False)
+    member = indent + member.replace("\n", indent)
+    if members:
+        return f"{text[: members[-1].end]},{member}{text[members[-1].end :]}"
+    return f"{text[: opening + 1]}{member}{newline}{step * len(container)}{text[closing:]}"
+
+
+def removed(text: str, path: Path) -> str:
+    opening = _start_of(text, path[:-1])
+    members, closing = _members(text, opening)
+    index = _index(members, path[-1])
+    if index:
+        return text[: members[index - 1].end] + text[members[index].end :]
+    if len(members) > 1:
+        return text[: members[0].start] + text[members[1].start :]
+    return text[: opening + 1] + text[closing:]
+
+
+def replaced(text: str, path: Path, value: object) -> str:
+    return respelled(text, path, json.dumps(value, ensure_ascii=False))
+
+
+def spelling(text: str, path: Path) -> str:
+    """A value exactly as it is written."""
+    start = _start_of(text, path)
+    return text[start : _read_value(text, start)[1]]
+
+
+def respelled(text: str, path: Path, literal: str) -> str:
+    start = _start_of(text, path)
+    return text[:start] + literal + text[_read_value(text, start)[1] :]
+
+
+def _start_of(text: str, path: Path) -> int:
+    position = _skip(text, int(text.startswith("\ufeff")))
+    for key in path:
+        members = _members(text, position)[0]
+        position = members[_index(members, key)].value_start
+    return position
+
+
+def _index(members: list[_Member], key: str | int) -> int:
+    """If a key is there twice, the last one counts, as it does for the client."""
+    return max(index for index, member in enumerate(members) if member.key == key)
+
+
+def _members(text: str, opening: int) -> tuple[list[_Member], int]:
+    """The members of the valid object or array that opens here, and where it closes."""
+    members: list[_Member] = []
+    position = _skip(text, opening + 1)
+    while text[position] not in "]}":
+        start, key = position, len(members)
+        if text[opening] == "{":
+            key, position = _read_value(text, position)
+            position = _skip(text, _skip(text, position) + 1)
+        end = _read_value(text, position)[1]
+        members.append(_Member(key, start, position, end))
+        position = _skip(text, end)
+        position = _skip(text, position + 1) if text[position] == "," else position
+    return members, position
+
+
+def _skip(text: str, position: int) -> int:
+    found = _SPACE.match(text, position)
+    return found.end() if found else position

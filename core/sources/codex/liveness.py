@@ -4,18 +4,17 @@ import os
 from contextlib import suppress
 
 from tokwatch.core.files import Lister, version_of
-from tokwatch.core.model.clients import Client
-from tokwatch.core.sources.codex.glance import end_of
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.sources.codex.listing import Listing
-from tokwatch.core.sources.codex.rollout import Head
-from tokwatch.core.sources.processes import process_names, start_on_linux
+from tokwatch.core.sources.codex.rollout import Head, tail_of
+from tokwatch.core.sources.processes import pids_named, start_on_linux
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 _RECENT = 15 * MINUTE  # after this long a silence, nothing counts as live without a process
 _PROCESSES_LISTED_EVERY = 5 * SECOND
 
 
-class Writers:
+class Liveness:
     def __init__(self, home: str, listing: Listing) -> None:
         self.folder, self._listing = os.path.join(home, "thread-writer-locks"), listing
         self._starts: dict[int, int] = {}  # by pid
@@ -23,12 +22,12 @@ class Writers:
         self._sizes_when_left: dict[str, int] = {}  # by session
         self._processes_listed, self._any_is_running = 0, True
 
-    def clients(self) -> dict[str, list[Client]]:
+    def clients(self) -> dict[str, list[ClientProcess]]:
         listing, now = self._listing, wall_clock()
         locks = {entry.name.removesuffix(".lock"): entry for entry in Lister().entries(self.folder)}
         recent = [listing.heads[path] for path, modified in listing.modified.items() if now - modified < _RECENT]
         holders = _lock_holders() if locks or recent or self._once_held else {}
-        held: dict[str, list[Client]] = {}
+        held: dict[str, list[ClientProcess]] = {}
         for thread, entry in locks.items():
             if holders and entry.inode() in holders and (session := listing.session_of.get(thread)):
                 held[session] = [self._client(session, holders[entry.inode()])]
@@ -40,14 +39,14 @@ class Writers:
         sessions = {listing.session_of[head.thread] for head in judged} | (self._once_held & listing.streams.keys())
         return self._still_in_use(held) | self._gone(sessions - held.keys())
 
-    def _gone(self, unheld: set[str]) -> dict[str, list[Client]]:
+    def _gone(self, unheld: set[str]) -> dict[str, list[ClientProcess]]:
         """Leaves out a session that still grows: its writer cannot be seen from here, as in a container."""
         sizes = {name: sum(version_of(stream.id).size for stream in self._listing.streams[name]) for name in unheld}
         self._sizes_when_left = {name: self._sizes_when_left.get(name, size) for name, size in sizes.items()}
         still = (name for name, size in sizes.items() if size == self._sizes_when_left[name])
-        return {name: [Client(f"gone {name}", name, running=False)] for name in still}
+        return {name: [ClientProcess(f"gone {name}", name, running=False)] for name in still}
 
-    def _still_in_use(self, held: dict[str, list[Client]]) -> dict[str, list[Client]]:
+    def _still_in_use(self, held: dict[str, list[ClientProcess]]) -> dict[str, list[ClientProcess]]:
         """Leaves out threads that have been idle since a newer one began: the server keeps them loaded after /new."""
         newest: dict[str, int] = {}
         for session, [client] in held.items():
@@ -55,23 +54,23 @@ class Writers:
         return {name: own for name, own in held.items() if not self._has_rested_since(name, newest[own[0].process])}
 
     def _has_rested_since(self, session: str, moment: int) -> bool:
-        ends = (end_of(stream.id, version_of(stream.id)) for stream in self._listing.streams[session])
+        ends = (tail_of(stream.id, version_of(stream.id)) for stream in self._listing.streams[session])
         return self._head(session).started < moment and all(end.is_at_rest and end.last_active < moment for end in ends)
 
     def _head(self, session: str) -> Head:
         return self._listing.heads[self._listing.streams[session][0].id]
 
-    def _client(self, session: str, pid: int) -> Client:
+    def _client(self, session: str, pid: int) -> ClientProcess:
         cwd = self._head(session).cwd
         if pid not in self._starts:
             self._starts[pid] = _start_of(pid)
         # One background server holds the threads of every terminal, so the folder is part of who the client is.
-        return Client(f"{pid} {cwd}", session, True, cwd, self._starts[pid])
+        return ClientProcess(f"{pid} {cwd}", session, True, cwd, self._starts[pid])
 
     def _any_codex_runs(self, now: int) -> bool:
         if now - self._processes_listed >= _PROCESSES_LISTED_EVERY:
             self._processes_listed = now
-            self._any_is_running = any("codex" in name.lower() for name in process_names())
+            self._any_is_running = bool(pids_named("codex"))
         return self._any_is_running
 
 

@@ -3,16 +3,18 @@
 from collections import Counter
 from contextlib import suppress
 
-from tokwatch.core.model.clients import Client
+from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.projects import same_project
-from tokwatch.core.sources.opencode.processes import Process, find_processes
 from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions, last_written
+from tokwatch.core.sources.processes import Process, find_processes
 from tokwatch.core.words import DAY, HOUR, SECOND, wall_clock
 
 _SEARCH_REST = 10 * SECOND
+_PROCESS_NAME = r"^\.?opencode"
+_SERVER_COMMANDS = {"serve", "web", "acp"}
 
 
-class Claims:
+class Liveness:
     """Matches processes to sessions. Listing processes is slow, so it is done only after the database has changed."""
 
     def __init__(self, sessions: Sessions) -> None:
@@ -20,10 +22,10 @@ class Claims:
         self._generation = 0  # of the database at the last look
         self._searched = 0  # when processes were last listed
         self._processes: list[Process] = []
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[str, ClientProcess] = {}
         self._written: dict[str, int] = {}  # by session, as of the last look
 
-    def clients(self) -> dict[str, Client]:
+    def clients(self) -> dict[str, ClientProcess]:
         """While the database cannot be read, the last answer stands."""
         with suppress(OSError):
             self._sessions.refresh()
@@ -52,21 +54,22 @@ class Claims:
             # Work that goes on with no process in sight is that of a client in a container, or across WSL.
             goes_on = before and not before.running and top.id in unexplained and self._is_at_work(family)
             is_hidden = goes_on or (before and before.running is None)
-            clients[top.id] = Client(top.id, top.id, None if is_hidden else False, top.directory)
+            clients[top.id] = ClientProcess(top.id, top.id, None if is_hidden else False, top.directory)
         self._clients, self._written = clients, written
 
     def _search(self, now: int) -> None:
         # A start time comes out a little differently each time, so the first is kept.
         started = {process.pid: process.started for process in self._processes}
-        self._processes = [each._replace(started=started.get(each.pid, each.started)) for each in find_processes()]
+        found = find_processes(_PROCESS_NAME)
+        self._processes = [each._replace(started=started.get(each.pid, each.started)) for each in found]
         self._searched = now
 
-    def _claim(self, now: int) -> tuple[dict[SessionRow, list[SessionRow]], dict[str, Client]]:
+    def _claim(self, now: int) -> tuple[dict[SessionRow, list[SessionRow]], dict[str, ClientProcess]]:
         """Each terminal holds the newest session of its folder. Any other session has a client only while it works."""
         writers = [process for process in self._processes if process.has_open(self._sessions.database.path)]
-        terminals = [process for process in self._processes if not process.is_server]
+        terminals = [process for process in self._processes if not _is_server(process)]
         families = self._sessions.written_since(min([now - DAY, *(process.started for process in terminals)]))
-        clients: dict[str, Client] = {}
+        clients: dict[str, ClientProcess] = {}
         held: Counter[str] = Counter()
         for top, family in sorted(families.items(), key=lambda pair: last_written(pair[1]), reverse=True):
             written = last_written(family)
@@ -82,7 +85,7 @@ class Claims:
                 process = top.id
             else:
                 continue
-            clients[top.id] = Client(process, top.id, True, top.directory, min(each.started for each in able))
+            clients[top.id] = ClientProcess(process, top.id, True, top.directory, min(each.started for each in able))
         return families, clients
 
     def _is_at_work(self, family: list[SessionRow]) -> bool:
@@ -92,4 +95,9 @@ class Claims:
 def _may_have_written(process: Process, session: SessionRow, written: int) -> bool:
     if process.started > written:
         return False
-    return process.is_server or process.cwd == session.directory or same_project(session.directory, process.cwd)
+    return _is_server(process) or process.cwd == session.directory or same_project(session.directory, process.cwd)
+
+
+def _is_server(process: Process) -> bool:
+    """Whether the process is a server, which works for any folder, and not a terminal."""
+    return "run" not in process.command and not _SERVER_COMMANDS.isdisjoint(process.command[1:])

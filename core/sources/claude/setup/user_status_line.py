@@ -11,7 +11,7 @@ NOTHING, INTERVAL, ENTRY = "nothing", "interval", "entry"
 _COMMAND_VARIABLE = "TOKWATCH_KEPT_COMMAND"
 
 
-class Kept:
+class UserStatusLine:
     def __init__(self, literal: str, added: str) -> None:
         """`literal` is the command as its settings file spelled it, with quotes and escapes."""
         self.literal, self.added = literal, added
@@ -23,13 +23,13 @@ class Kept:
         return packed.rstrip("=").replace("+", "-").replace("/", "_")
 
 
-def kept_in(words: list[str]) -> Kept | None:
+def unpack_status_line(words: list[str]) -> UserStatusLine | None:
     """Raises ValueError if the word is damaged."""
     if AFTER not in words[:-1]:
         return None
     word = words[words.index(AFTER) + 1]
     added, _, literal = a2b_base64(word.replace("-", "+").replace("_", "/") + "==").decode().partition(" ")
-    return Kept(literal, added)
+    return UserStatusLine(literal, added)
 
 
 def in_the_clients_shell(command: str, on_windows: bool = os.name == "nt") -> tuple[list[str], dict[str, str] | None]:

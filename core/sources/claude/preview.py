@@ -51,7 +51,7 @@ class Tail(Struct):
     closed: int = 0  # when the client stopped counting, for a session that it ran in one piece
 
 
-class Glances:
+class Previews:
     """Remembers each look until the file changes. A head that has a call stands while the file only grows."""
 
     def __init__(self) -> None:
