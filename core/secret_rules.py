@@ -72,7 +72,7 @@ def secrets_by_shape(word: str) -> Iterator[tuple[int, int]]:
     if len(word) < 8 or (len(word) < _RANDOM_FROM and (word.islower() or word.isalpha())):
         return
     strong = re.fullmatch(r"""["'`(]?(?:[\w.@-]{2,80}(:))?([A-Za-z0-9][A-Za-z0-9!@#$%^&]{7,60})["'`).,;]{0,3}""", word)
-    if strong and _is_strong(strong[2], follows_a_user=bool(strong[1])):
+    if strong and _is_strong_password(strong[2], follows_a_user=bool(strong[1])):
         yield strong.span(2)
     for run in re.finditer(rf"[A-Za-z0-9+/_-]{{{_RANDOM_FROM},}}={{0,2}}", word):
         if re.match(r"(?:\.\d+)*\.[a-z]{1,6}\b", word[run.end() : run.end() + 12]):  # a file's name
@@ -87,7 +87,7 @@ def secrets_by_shape(word: str) -> Iterator[tuple[int, int]]:
                 yield part.span()
 
 
-def _is_strong(word: str, follows_a_user: bool) -> bool:
+def _is_strong_password(word: str, follows_a_user: bool) -> bool:
     if not (re.search("[A-Z]", word) and re.search("[a-z]", word) and re.search(r"\d", word)):
         return False
     return (follows_a_user or not word.isalnum()) and _looks_secret(word)
@@ -115,12 +115,12 @@ def _is_random(word: str) -> bool:
 
 
 def _is_jumbled(run: str) -> bool:
-    """Names are made of words, so they change between capitals, small letters and digits less often."""
+    """Whether a run changes between capitals, small letters and digits more often than a name made of words does."""
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", run)
     return sum(map(len, pieces)) < 3.2 * len(pieces)
 
 
-def _is_given(found: re.Match[str]) -> bool:
+def _has_value(found: re.Match[str]) -> bool:
     return _is_literal(found["value"])
 
 
@@ -128,8 +128,8 @@ def _has_secret_shape(found: re.Match[str]) -> bool:
     return _looks_secret(found["value"])
 
 
-def _is_said(found: re.Match[str]) -> bool:
-    """In a sentence, a plain word is taken for a password only if it is unusual and ends its clause."""
+def _is_password(found: re.Match[str]) -> bool:
+    """Whether a value in a sentence is a password. A plain word is only if it is unusual and ends its clause."""
     value = found["value"]
     if _looks_secret(value) or (value[0] in "\"'" and _is_literal(value) and not _is_ordinary(value)):
         return True
@@ -137,13 +137,13 @@ def _is_said(found: re.Match[str]) -> bool:
     return bool(ends_clause) and value.isalnum() and not _is_ordinary(value) and not re.fullmatch(_TECHNICAL, value)
 
 
-def _is_a_phrase(found: re.Match[str]) -> bool:
+def _is_a_passphrase(found: re.Match[str]) -> bool:
     words = found["value"].split()
     return sum(map(_is_ordinary, words)) * 2 < len(words)
 
 
-def _is_assigned(found: re.Match[str]) -> bool:
-    """Much that is called a key or a token is none, so the value must look secret unless the name leaves no doubt."""
+def _is_assigned_secret(found: re.Match[str]) -> bool:
+    """Whether an assigned value is a secret. It must look like one, unless the name leaves no doubt."""
     start = re.search(r"[\w-]*\Z", found.string[max(found.start() - 40, 0) : found.start()])
     name, value, sign = (start[0] if start else "") + found["rest"], found["value"], found["sign"]
     if not _is_literal(value) or re.search(_ABOUT_A_SECRET, name):
@@ -154,7 +154,7 @@ def _is_assigned(found: re.Match[str]) -> bool:
         return True
     if sign == "=" or name.startswith("-"):
         return not _is_ordinary(value) and not re.fullmatch(_VARIABLE, value)
-    return _is_said(found)
+    return _is_password(found)
 
 
 _END_OF_CLAUSE = r"[ \t]*(?:[\n\r]|\Z|[.,!)\"'`](?!\S))| (?:and|then|but|so|\w{1,30}:) "
@@ -207,85 +207,95 @@ RULES = (
     Rule(
         "bearer",
         rf"{_GAP}{_VALUE}",
-        lambda found: _is_said(found) or bool(re.fullmatch(r"[\w.+/=~-]{16,}", found["value"])),
+        lambda found: _is_password(found) or bool(re.fullmatch(r"[\w.+/=~-]{16,}", found["value"])),
     ),
     Rule(
         "authorization",
         rf"""\\?["']?[ \t]{{0,40}}[:=][ \t]{{0,40}}\\?["']?(?:(?i:basic|token|bot|digest|api-?key) )?{_VALUE}""",
-        lambda found: _is_said(found) and found["value"].lower() != "bearer",
+        lambda found: _is_password(found) and found["value"].lower() != "bearer",
     ),
     Rule("cookie", r"""\\?["']?: ?\\?["']?(?P<value>[\w.-]{1,80}=[^\n"']+)"""),
-    Rule("://", r"[^\s/:@]{0,200}:(?P<value>(?!\d{1,5}/)[^\s\"']{1,300})@", _is_given, within_words=True),
+    Rule("://", r"[^\s/:@]{0,200}:(?P<value>(?!\d{1,5}/)[^\s\"']{1,300})@", _has_value, within_words=True),
     Rule("://", r"(?P<value>[^\s/:@]{16,300})@", _has_secret_shape, within_words=True),
     Rule("://", r"[\w.-]{1,200}:(?P<value>[A-Za-z][^\s/@]{0,300})\Z", within_words=True),  # cut before its @
     Rule("@tcp( @unix(", "", before=r":(?P<value>[^\s:@]{1,200})", within_words=True),
     # Settings and code
-    Rule(_NAME, rf"(?P<rest>[\w-]{{0,40}}){_ASSIGNED}", _is_assigned, within_words=True),
-    Rule(f"{_SHORT_NAME} passe", rf"(?P<rest>){_ASSIGNED}", _is_assigned),
+    Rule(_NAME, rf"(?P<rest>[\w-]{{0,40}}){_ASSIGNED}", _is_assigned_secret, within_words=True),
+    Rule(f"{_SHORT_NAME} passe", rf"(?P<rest>){_ASSIGNED}", _is_assigned_secret),
     Rule(
         _NAME,
         rf"(?P<rest>[\w-]{{0,40}})(?P<sign>{_GAP})(?![-<>|]){_VALUE}",
-        _is_assigned,
+        _is_assigned_secret,
         before=r"(?<![\w-])--?[\w-]{0,40}",
         within_words=True,
     ),
     Rule(
         f"{_NAME} _pass",
         rf"""\w{{0,40}}["']?,?\s{{0,40}}(?:"value":|value:|--value|--body)[ \t]{{0,40}}{_VALUE}""",
-        _is_given,
+        _has_value,
         within_words=True,
     ),
-    Rule(f"{_PASSWORD} secret token apikey", r">(?P<value>[^<\n]{1,500})</", _is_given, within_words=True),
+    Rule(f"{_PASSWORD} secret token apikey", r">(?P<value>[^<\n]{1,500})</", _has_value, within_words=True),
     Rule(
         f"{_PASSWORD} secret #pass #pw",
         rf"""(?:\(|["'\]]{{1,3}}, ?|["'\]/i)}} ]{{1,6}}\.(?:fill|type|send_?[kK]eys|setValue)\()(?=["']){_VALUE}""",
         lambda found: (
-            _is_said(found) and not re.search("(?i:passw(or)?d|secret|token)|Key|(?i:(?<![a-z])key)", found["value"])
+            _is_password(found)
+            and not re.search("(?i:passw(or)?d|secret|token)|Key|(?i:(?<![a-z])key)", found["value"])
         ),
         within_words=True,
     ),
-    Rule("login signin sign_in", rf"""\w{{0,20}}\(["'][^,)\n]{{1,100}}, ?(?=["']){_VALUE}""", _is_said),
+    Rule("login signin sign_in", rf"""\w{{0,20}}\(["'][^,)\n]{{1,100}}, ?(?=["']){_VALUE}""", _is_password),
     Rule("auth", r""" ?= ?\w{0,20}\([^,)\n]{1,100}, ?(?P<value>["'][^)\n]{1,200})\)"""),
     Rule("identified", rf"(?i)(?: with \w{{1,40}})? by {_VALUE}", lambda found: found["value"][0] in "\"'"),
     # Commands
-    Rule("mysql mariadb 7z", rf"\w{{0,10}}{_SAME_COMMAND}-p{_VALUE}", _is_given),
+    Rule("mysql mariadb 7z", rf"\w{{0,10}}{_SAME_COMMAND}-p{_VALUE}", _has_value),
     Rule(
-        "sshpass mongo unlock-keychain", rf"\w{{0,10}}{_SAME_COMMAND}-p[ \t]{{0,40}}(?!\d{{1,5}}:){_VALUE}", _is_given
+        "sshpass mongo unlock-keychain",
+        rf"\w{{0,10}}{_SAME_COMMAND}-p[ \t]{{0,40}}(?!\d{{1,5}}:){_VALUE}",
+        _has_value,
     ),
-    Rule("login", rf"(?= ){_SAME_COMMAND}-p[ =]{_VALUE}", _is_given),
-    Rule("-u", rf" \S{{1,80}} -[pP] (?=[\d:.]{{0,40}}[^\d:.\s]){_VALUE}", _is_given),
+    Rule("login", rf"(?= ){_SAME_COMMAND}-p[ =]{_VALUE}", _has_value),
+    Rule("-u", rf" \S{{1,80}} -[pP] (?=[\d:.]{{0,40}}[^\d:.\s]){_VALUE}", _has_value),
     Rule(
-        "-u --user --proxy-user", rf"""[ =]?["']?[\w.@-]{{1,80}}(?::|,(?=\w+\d))(?!\d{{1,5}}\b|//){_VALUE}""", _is_given
+        "-u --user --proxy-user",
+        rf"""[ =]?["']?[\w.@-]{{1,80}}(?::|,(?=\w+\d))(?!\d{{1,5}}\b|//){_VALUE}""",
+        _has_value,
     ),
     Rule("curl", rf"""{_SAME_COMMAND}(?:-[a-zA-Z]{{1,6}}u ["']?[^\s:]{{1,80}}:|-b (?=\S{{1,80}}=)){_VALUE}"""),
-    Rule("http", rf"s?(?= ){_SAME_COMMAND}(?:-a|--auth) [^\s:]{{1,80}}:{_VALUE}", _is_given),
-    Rule("redis-cli", rf"{_SAME_COMMAND}(?:-a|(?i:auth)) {_VALUE}", _is_given),
-    Rule("sqlcmd zip unzip", rf"{_SAME_COMMAND}-P ?{_VALUE}", _is_given),
-    Rule("ldap", rf"\w{{1,10}}{_SAME_COMMAND}-w ?{_VALUE}", _is_given),
-    Rule("smbclient", rf"{_SAME_COMMAND}-U ?[^\s%]{{1,80}}%{_VALUE}", _is_given),
-    Rule("openssl", rf"{_SAME_COMMAND}(?:-[kK] |pass:){_VALUE}", _is_given),
-    Rule("ssh-keygen", rf"{_SAME_COMMAND}-[NP] {_VALUE}", _is_given),
-    Rule("net", rf" user \S{{1,80}} (?![/*]){_VALUE}", _is_said),
+    Rule("http", rf"s?(?= ){_SAME_COMMAND}(?:-a|--auth) [^\s:]{{1,80}}:{_VALUE}", _has_value),
+    Rule("redis-cli", rf"{_SAME_COMMAND}(?:-a|(?i:auth)) {_VALUE}", _has_value),
+    Rule("sqlcmd zip unzip", rf"{_SAME_COMMAND}-P ?{_VALUE}", _has_value),
+    Rule("ldap", rf"\w{{1,10}}{_SAME_COMMAND}-w ?{_VALUE}", _has_value),
+    Rule("smbclient", rf"{_SAME_COMMAND}-U ?[^\s%]{{1,80}}%{_VALUE}", _has_value),
+    Rule("openssl", rf"{_SAME_COMMAND}(?:-[kK] |pass:){_VALUE}", _has_value),
+    Rule("ssh-keygen", rf"{_SAME_COMMAND}-[NP] {_VALUE}", _has_value),
+    Rule("net", rf" user \S{{1,80}} (?![/*]){_VALUE}", _is_password),
     Rule("sqlplus", r" [^/\n]{1,80}/(?P<value>[^\s@]+)"),
-    Rule("/user:", rf"\S{{1,80}} (?!/){_VALUE}", _is_given),
+    Rule("/user:", rf"\S{{1,80}} (?!/){_VALUE}", _has_value),
     Rule("htpasswd", r" -\w{0,6}b\w{0,6} (?P<value>[^\n|;&]+)"),
-    Rule("convertto-securestring", rf"(?: -\w{{1,20}}){{0,3}} (?!-){_VALUE}", _is_given),
-    Rule("setx setenv env", rf" [A-Z_]{{0,40}}(?:PASS|SECRET|TOKEN|_KEY)[A-Z_]{{0,40}} {_VALUE}", _is_given),
-    Rule("aws_secret_access_key aws_session_token authtoken", rf"{_GAP}{_VALUE}", _is_said),
-    Rule("-storepass -keypass --pin", rf"(?:=|{_GAP})(?!-){_VALUE}", _is_given),
+    Rule("convertto-securestring", rf"(?: -\w{{1,20}}){{0,3}} (?!-){_VALUE}", _has_value),
+    Rule("setx setenv env", rf" [A-Z_]{{0,40}}(?:PASS|SECRET|TOKEN|_KEY)[A-Z_]{{0,40}} {_VALUE}", _has_value),
+    Rule("aws_secret_access_key aws_session_token authtoken", rf"{_GAP}{_VALUE}", _is_password),
+    Rule("-storepass -keypass --pin", rf"(?:=|{_GAP})(?!-){_VALUE}", _has_value),
     Rule(
         "echo printf",
         r" (?:-n )?(?P<value>[^|\n;]{1,200}?) ?\| ?"
         r"(?:sudo(?: -\w{1,9}){0,3} -\w?S|[^|\n;&]{0,200}?(?:-stdin|passwd\b|-with-token|secret (?:set|put|create)))",
-        _is_given,
+        _has_value,
     ),
-    Rule("sudo passwd chpasswd -stdin -with-token", rf"\b[^\n|;&]{{0,200}}?<<< ?{_VALUE}", _is_said),
+    Rule("sudo passwd chpasswd -stdin -with-token", rf"\b[^\n|;&]{{0,200}}?<<< ?{_VALUE}", _is_password),
     # Sentences
-    Rule(f"{_PASSWORD} pw pwd", rf"{_IS}:?{_GAP}{_VALUE}", _is_said),
-    Rule(_PASSWORD, rf"{_GAP}{_VALUE}", _is_said, before=r"(?i)\b(?:with|and|use|using) "),
-    Rule(_PASSWORD, rf" (?:to|as) {_VALUE}", _is_said, before=r"(?i)\b(?:set|change|reset)\w{0,3} (?:\w{1,20} ){0,2}"),
+    Rule(f"{_PASSWORD} pw pwd", rf"{_IS}:?{_GAP}{_VALUE}", _is_password),
+    Rule(_PASSWORD, rf"{_GAP}{_VALUE}", _is_password, before=r"(?i)\b(?:with|and|use|using) "),
+    Rule(
+        _PASSWORD,
+        rf" (?:to|as) {_VALUE}",
+        _is_password,
+        before=r"(?i)\b(?:set|change|reset)\w{0,3} (?:\w{1,20} ){0,2}",
+    ),
     Rule(_PASSWORD, r"(?::| is)? (?P<value>(?:[a-z]{4} ){3}[a-z]{4})(?!\w| \w)", before="(?i)app "),  # Google's
-    Rule("passphrase", r"(?::| is) (?P<value>[^\n.,;]{1,200})", _is_a_phrase),
+    Rule("passphrase", r"(?::| is) (?P<value>[^\n.,;]{1,200})", _is_a_passphrase),
     Rule(f"{_PASSWORD} secret token key", rf"(?:{_IS})?:?\s{{1,8}}{_VALUE}", _has_secret_shape, within_words=True),
     Rule("pass pw pwd", rf"(?:{_IS})?{_GAP}{_VALUE}", _has_secret_shape),
     Rule("pin passcode otp", r"(?: code)?(?: is|:|=) ?(?P<value>\d{4,8})\b"),
@@ -295,10 +305,13 @@ RULES = (
         _has_secret_shape,
     ),
     Rule(
-        "密码 密碼 パスワード 비밀번호", r"[是为は:\uff1a= ]{1,3}(?P<value>[!-~]{4,200})", _is_said, within_words=True
+        "密码 密碼 パスワード 비밀번호",
+        r"[是为は:\uff1a= ]{1,3}(?P<value>[!-~]{4,200})",
+        _is_password,
+        within_words=True,
     ),
     Rule("log sign", rf" ?in (?:with|as|using) {_USER}{_VALUE}", _has_secret_shape),
-    Rule("@", rf"[\w-]{{1,80}}\.[\w.]{{2,40}} / {_VALUE}", _is_said, within_words=True),
+    Rule("@", rf"[\w-]{{1,80}}\.[\w.]{{2,40}} / {_VALUE}", _is_password, within_words=True),
     Rule(
         f"{_PASSWORD} token secret key",
         r"\b",

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import accumulate, compress
 from typing import NamedTuple
 
 from tokwatch.core.secret_rules import RULES, Rule, secrets_by_shape
@@ -17,8 +16,8 @@ for _rule in RULES:
         _CUES_BY_INITIAL.setdefault(_cue[0], []).append((_cue, _rule))
 
 
-class _Lead(NamedTuple):
-    """A part of a word: a rule's cue, or with no rule, a secret that its shape gives away."""
+class _Clue(NamedTuple):
+    """The part of a word that may point to a secret: a rule's cue, or with no rule, a secret known by its shape."""
 
     start: int
     end: int
@@ -27,10 +26,11 @@ class _Lead(NamedTuple):
 
 def mask_secrets(text: str, is_path: bool = False) -> str:
     """Replaces each secret with MASK. In a path, a name that only looks random stays."""
-    if not any(map(_leads_in, text.split())):
+    suspects = list(filter(_clues_in, text.split()))
+    if not suspects:
         return text
     pieces, done = [], 0
-    for start, end in sorted(_secrets_in(text, is_path)):
+    for start, end in sorted(_secrets_in(text, suspects, is_path)):
         if start >= done:
             pieces += [text[done:start], MASK]
         done = max(done, end)
@@ -39,16 +39,18 @@ def mask_secrets(text: str, is_path: bool = False) -> str:
 
 @lru_cache(maxsize=1024)
 def masked(text: str, limit: int = 200, is_path: bool = False) -> str:
-    """One short line. It is masked before it is cut, as half of a secret looks harmless."""
+    """Returns the text as one short line with its secrets masked. It masks first, as half a secret looks harmless."""
     return clean(mask_secrets(printable(text[: limit + _REACH]), is_path), limit)
 
 
-def _secrets_in(text: str, is_path: bool) -> Iterator[tuple[int, int]]:
+def _secrets_in(text: str, suspects: list[str], is_path: bool) -> Iterator[tuple[int, int]]:
+    """Yields the span of each secret. `suspects` are the words of the text that hold a clue, in order."""
     within = range(0)  # the last secret found. A look at each cue deep within it would take quadratic time.
-    words = re.split(r"(\s+)", text)
-    leads = list(map(_leads_in, words))
-    for offset, found in compress(zip(accumulate(map(len, words), initial=0), leads, strict=False), leads):
-        for start, end, rule in found:
+    word_end = 0
+    for word in suspects:
+        offset = _index_of_word(text, word, word_end)
+        word_end = offset + len(word)
+        for start, end, rule in _clues_in(word):
             start, end = start + offset, end + offset
             if rule is None:
                 if not is_path:
@@ -56,6 +58,14 @@ def _secrets_in(text: str, is_path: bool) -> Iterator[tuple[int, int]]:
             elif start not in within and (span := _secret_at(text, start, end, rule)):
                 yield span
                 within = range(span[0], span[1] - _REACH)
+
+
+def _index_of_word(text: str, word: str, start: int) -> int:
+    """Returns where the word next stands by itself, and not as a part of a longer one."""
+    index = text.index(word, start)
+    while text[max(index - 1, 0) : index + len(word) + 1].strip() != word:
+        index = text.index(word, index + len(word))
+    return index
 
 
 def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] | None:
@@ -72,27 +82,27 @@ def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] |
 
 
 @lru_cache(maxsize=1 << 14)
-def _leads_in(word: str) -> tuple[_Lead, ...]:
-    """Remembered for each word, since most words come again and again, and hold none."""
-    leads = [_Lead(*span) for span in secrets_by_shape(word)]
+def _clues_in(word: str) -> tuple[_Clue, ...]:
+    """Returns the clues in one word. They are remembered, since most words come again and again."""
+    clues = [_Clue(*span) for span in secrets_by_shape(word)]
     lower = word.replace("İ", "I").lower()  # the one letter whose lower case is longer
     for found in _start_of_a_cue().finditer(lower):
         start = found.start()
         for cue, rule in _CUES_BY_INITIAL[found[0]]:
             if lower.startswith(cue, start) and (rule.within_words or _begins_a_word(word, start)):
-                leads.append(_Lead(start, start + len(cue), rule))
-    return tuple(leads)
+                clues.append(_Clue(start, start + len(cue), rule))
+    return tuple(clues)
 
 
 def _begins_a_word(word: str, start: int) -> bool:
-    """It may also follow an escape such as \\n or %3D, or a script that has no spaces."""
+    """Whether a cue at `start` begins a word, follows an escape such as %3D, or follows a non-Latin letter."""
     before = word[max(start - 3, 0) : start]
     return not (before[-1:].isalnum() and before[-1].isascii()) or before[-2:-1] == "\\" or before[-3:-2] == "%"
 
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """On first use, as compiling every rule would slow each launch."""
+    """Compiles a pattern on first use, as compiling every rule would slow each launch."""
     return re.compile(pattern)
 
 

@@ -47,12 +47,15 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see {self.prog} --help)")
 
+    def format_help(self) -> str:
+        return super().format_help() if self.description else _OVERVIEW
+
 
 def parse(command: str, words: list[str]) -> argparse.Namespace:
-    """Takes what `split_command` gives."""
+    """Parses the words of a command, as `split_command` gives them. Raises UserError."""
     if command == "help":
         return parse(split_command(words)[0], ["--help"])
-    parser = _COMMANDS[command]() if command else _monitor()
+    parser = _COMMANDS[command]() if command else _monitor_parser()
     if command == "compare" and "--" not in words:  # intermixed parsing can lose a `--`
         return parser.parse_intermixed_args(words)
     arguments, unknown = parser.parse_known_args(words)
@@ -71,8 +74,8 @@ def _refuse_a_mistyped_command(word: str) -> None:
             raise UserError(f"there is no command {word!r}; did you mean `tokwatch {command}`?")
 
 
-def _parser(command: str, description: str, *examples: str, kind: type[_Parser] = _Parser) -> _Parser:
-    parser = kind(
+def _new_parser(command: str, description: str, *examples: str) -> _Parser:
+    parser = _Parser(
         prog=f"tokwatch {command}".strip(),
         description=description,
         epilog="examples:\n" + "\n".join(f"  {example}" for example in examples) if examples else None,
@@ -84,7 +87,7 @@ def _parser(command: str, description: str, *examples: str, kind: type[_Parser] 
     return parser
 
 
-def _typed(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+def _argument_type(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
         try:
             return parse(text)
@@ -104,8 +107,10 @@ def _add_clients(parser: argparse.ArgumentParser, more: str = "") -> None:
 
 def _add_thresholds(parser: argparse.ArgumentParser) -> None:
     turns = "warn when a subagent reaches N turns; critical at three times that; 0 for neither (default: 50)"
-    parser.add_argument("--turns", metavar="N", type=_typed(parse_count), help=turns)
-    parser.add_argument("--budget", type=_typed(parse_budget), help="alert past this much in the session: 50M, 20usd")
+    parser.add_argument("--turns", metavar="N", type=_argument_type(parse_count), help=turns)
+    parser.add_argument(
+        "--budget", type=_argument_type(parse_budget), help="alert past this much in the session: 50M, 20usd"
+    )
 
 
 def _add_theme(parser: argparse.ArgumentParser) -> None:
@@ -125,7 +130,7 @@ def _add_view_options(parser: argparse.ArgumentParser) -> None:
     _add_clients(parser)
 
 
-class _Version(argparse.Action):
+class _PrintVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version  # slow to import
 
@@ -133,31 +138,26 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _MonitorParser(_Parser):
-    def format_help(self) -> str:
-        return _OVERVIEW
-
-
-def _monitor() -> _Parser:
-    parser = _parser("", "", kind=_MonitorParser)
+def _monitor_parser() -> _Parser:
+    parser = _new_parser("", "")
     _add_session(parser, _SESSION)
     _add_theme(parser)
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
     return parser
 
 
-def _completions() -> _Parser:
+def _completions_parser() -> _Parser:
     examples = (
         'eval "$(tokwatch completions bash)"    # in ~/.bashrc',
         "tokwatch completions zsh > ~/.zfunc/_tokwatch    # a folder on $fpath",
         "tokwatch completions fish > ~/.config/fish/completions/tokwatch.fish",
     )
-    parser = _parser("completions", "Print a script that completes commands and options.", *examples)
+    parser = _new_parser("completions", "Print a script that completes commands and options.", *examples)
     parser.add_argument("shell", type=str.lower, choices=("bash", "zsh", "fish", "tcsh", "powershell"))
     return parser
 
 
-def whole_grammar() -> argparse.ArgumentParser:
+def parser_of_all_commands() -> argparse.ArgumentParser:
     """Every command under one parser, as completion scripts want it. A run builds only the parser that it needs."""
     whole = argparse.ArgumentParser(prog="tokwatch")
     _add_view_options(whole)
@@ -169,28 +169,30 @@ def whole_grammar() -> argparse.ArgumentParser:
     return whole
 
 
-def _demo() -> _Parser:
+def _demo_parser() -> _Parser:
     about = "The live monitor on a made-up plan with a stuck agent, written into a temporary folder."
-    parser = _parser("demo", about, "tokwatch demo", "tokwatch demo --theme light")
+    parser = _new_parser("demo", about, "tokwatch demo", "tokwatch demo --theme light")
     _add_thresholds(parser)
     _add_theme(parser)
     return parser
 
 
-def _show() -> _Parser:
+def _show_parser() -> _Parser:
     examples = (
         "tokwatch show",
         "tokwatch show 3f2a --json",
         "claude -p … --output-format stream-json --verbose | tokwatch show -",
     )
-    parser = _parser("show", "Print a session's tree, alerts and restart advice once.", *examples)
+    parser = _new_parser("show", "Print a session's tree, alerts and restart advice once.", *examples)
     _add_session(parser, f"{_SESSION}; also a stream-json log, or - for one on standard input")
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
 
-def _act(command: str, about: str) -> _Parser:
-    parser = _parser(command, about, f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'")
+def _agent_parser(command: str, about: str) -> _Parser:
+    parser = _new_parser(
+        command, f"{about} Needs the guard.", f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'"
+    )
     agent = "a running subagent of any live session: its id, a prefix of that, or a part of its name"
     parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
     parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)  # out of habit; nothing is asked
@@ -198,17 +200,9 @@ def _act(command: str, about: str) -> _Parser:
     return parser
 
 
-def _stop() -> _Parser:
-    return _act("stop", "End one subagent at its next tool call, and tell its parent. Needs the guard.")
-
-
-def _wrap_up() -> _Parser:
-    return _act("wrap-up", "Ask one subagent to save its work and report. Needs the guard.")
-
-
-def _handover() -> _Parser:
+def _handover_parser() -> _Parser:
     examples = ("tokwatch handover", "tokwatch handover --arm", "tokwatch handover 3f2a --agent 'task 2'")
-    parser = _parser("handover", "Print a note from which a fresh session can carry on.", *examples)
+    parser = _new_parser("handover", "Print a note from which a fresh session can carry on.", *examples)
     parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
     parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
     about = "give it to this session's next /clear, once, within 15 minutes"
@@ -218,7 +212,7 @@ def _handover() -> _Parser:
     return parser
 
 
-def _report() -> _Parser:
+def _report_parser() -> _Parser:
     examples = (
         "tokwatch report --since 7d",
         "tokwatch report --since 2026-12-01 --until 'Dec 24' --project shop-api",
@@ -226,7 +220,7 @@ def _report() -> _Parser:
         "tokwatch report --markdown --anonymous",
         "tokwatch report --csv > calls.csv",
     )
-    parser = _parser("report", "Where the tokens went, from the transcripts and from history.", *examples)
+    parser = _new_parser("report", "Where the tokens went, from the transcripts and from history.", *examples)
     parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
     parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
@@ -241,10 +235,10 @@ def _report() -> _Parser:
     return parser
 
 
-def _profile() -> _Parser:
+def _profile_parser() -> _Parser:
     examples = ("tokwatch profile", "tokwatch profile --since 30d", "tokwatch profile 3f2a --folded > context.folded")
     about = "What filled the context of a session, or of many, and what to change."
-    parser = _parser("profile", about, *examples)
+    parser = _new_parser("profile", about, *examples)
     parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
     parser.add_argument("--since", metavar="WHEN", help="all sessions from a date, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="all sessions up to a day, week or month, which counts in full")
@@ -258,7 +252,7 @@ def _profile() -> _Parser:
     return parser
 
 
-def _compare() -> _Parser:
+def _compare_parser() -> _Parser:
     examples = (
         "tokwatch compare 'last week' 'this week'",
         "tokwatch compare 2026-11 2026-12-01..2026-12-14 --project shop-api",
@@ -266,7 +260,7 @@ def _compare() -> _Parser:
         "tokwatch compare runs/solo runs/with-subagents",
         "tokwatch compare low.jsonl high.jsonl",
     )
-    parser = _parser("compare", "Periods or runs side by side, as ratios to the first.", *examples)
+    parser = _new_parser("compare", "Periods or runs side by side, as ratios to the first.", *examples)
     about = (
         "a period ('last week', 2026-12, A..B), or a run: a session, a transcript, "
         "a stream-json log (- for standard input), or a folder of runs"
@@ -278,9 +272,9 @@ def _compare() -> _Parser:
     return parser
 
 
-def _forget() -> _Parser:
+def _forget_parser() -> _Parser:
     about = "Remove figures from history, and free the space. Says how much and asks first."
-    parser = _parser("forget", about, "tokwatch forget", "tokwatch forget --until 2026-06 --project shop-api")
+    parser = _new_parser("forget", about, "tokwatch forget", "tokwatch forget --until 2026-06 --project shop-api")
     parser.add_argument("--until", metavar="WHEN", help="only calls up to this date, which counts in full")
     parser.add_argument("--project", metavar="NAME", help="only this project's")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
@@ -299,7 +293,7 @@ def _add_settings_choice(parser: _Parser) -> None:
 
 def _add_guard_limits(parser: _Parser) -> None:
     for flag, (parse_value, metavar, about) in guard_flags().items():
-        parser.add_argument(flag, metavar=metavar, type=_typed(parse_value), help=f"guard: {about}")
+        parser.add_argument(flag, metavar=metavar, type=_argument_type(parse_value), help=f"guard: {about}")
 
 
 def _add_record_only(parser: _Parser) -> None:
@@ -307,17 +301,15 @@ def _add_record_only(parser: _Parser) -> None:
     parser.add_argument("--record-only", action="store_true", help=about)
 
 
-def _install() -> _Parser:
+def _install_parser() -> _Parser:
     examples = (
         "tokwatch install",
         "tokwatch install guard --turns 80 --limit 200",
         "tokwatch install statusline",
         "tokwatch install statusline --record-only",
     )
-    parser = _parser(
-        "install",
-        "Add tokwatch to Claude Code's settings. Shows the change and asks first.",
-        *examples,
+    parser = _new_parser(
+        "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
     )
     about = "guard: the hook behind stop, wrap-up and hand-over; statusline: a line under the prompt (default: both)"
     parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=about)
@@ -327,42 +319,42 @@ def _install() -> _Parser:
     return parser
 
 
-def _uninstall() -> _Parser:
+def _uninstall_parser() -> _Parser:
     about = "Take tokwatch out of Claude Code's settings. Shows the change and asks first."
-    parser = _parser("uninstall", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
+    parser = _new_parser("uninstall", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
     parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help="default: both")
     _add_settings_choice(parser)
     return parser
 
 
-def _hook() -> _Parser:
+def _hook_parser() -> _Parser:
     about = "The hook that `tokwatch install guard` sets up. Reads JSON on standard input; always exits 0."
-    parser = _parser("hook", about)
+    parser = _new_parser("hook", about)
     _add_guard_limits(parser)
     return parser
 
 
-def _statusline() -> _Parser:
+def _statusline_parser() -> _Parser:
     about = "The line that `tokwatch install statusline` sets up. Reads JSON on standard input."
-    parser = _parser("statusline", about)
+    parser = _new_parser("statusline", about)
     parser.add_argument("--after", metavar="WORD", help="your own status line, as `install` packed it; it shows first")
     _add_record_only(parser)
     return parser
 
 
-_COMMANDS = {
-    "demo": _demo,
-    "show": _show,
-    "stop": _stop,
-    "wrap-up": _wrap_up,
-    "handover": _handover,
-    "report": _report,
-    "profile": _profile,
-    "compare": _compare,
-    "forget": _forget,
-    "install": _install,
-    "uninstall": _uninstall,
-    "completions": _completions,
-    "hook": _hook,
-    "statusline": _statusline,
+_COMMANDS: dict[str, Callable[[], _Parser]] = {
+    "demo": _demo_parser,
+    "show": _show_parser,
+    "stop": lambda: _agent_parser("stop", "End one subagent at its next tool call, and tell its parent."),
+    "wrap-up": lambda: _agent_parser("wrap-up", "Ask one subagent to save its work and report."),
+    "handover": _handover_parser,
+    "report": _report_parser,
+    "profile": _profile_parser,
+    "compare": _compare_parser,
+    "forget": _forget_parser,
+    "install": _install_parser,
+    "uninstall": _uninstall_parser,
+    "completions": _completions_parser,
+    "hook": _hook_parser,
+    "statusline": _statusline_parser,
 }

@@ -23,13 +23,13 @@ _TAKE_A_VALUE = ("--after", "--agent", "--budget", "--by", "--harness", "--since
 def split_command(words: list[str]) -> tuple[str, list[str]]:
     """The command, which is empty for the monitor, and the other words. Options may stand on either side of it."""
     # `--project` takes a value except for `install` and `uninstall`, and that value may be the name of a command.
-    index = _find(words, (*_TAKE_A_VALUE, "--project"))
+    index = _index_of_command(words, (*_TAKE_A_VALUE, "--project"))
     if index is None or words[index] not in ("report", "profile", "compare", "forget"):
-        index = _find(words, _TAKE_A_VALUE)
+        index = _index_of_command(words, _TAKE_A_VALUE)
     return ("", words) if index is None else (words[index], words[:index] + words[index + 1 :])
 
 
-def _find(words: list[str], take_a_value: tuple[str, ...]) -> int | None:
+def _index_of_command(words: list[str], take_a_value: tuple[str, ...]) -> int | None:
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
         if word in COMMANDS and before not in take_a_value and not (before and _is_folder_or_guard_flag(before)):

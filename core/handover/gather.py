@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from tokwatch.core.model import events
 from tokwatch.core.model.snapshot import Row, SessionView, ToolCall
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
-from tokwatch.core.sources.commands import only_shows
+from tokwatch.core.sources.commands import only_prints
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.prompts import plan_named_in
 from tokwatch.core.store.store import read_batches
@@ -67,7 +67,7 @@ class HandoverFacts(Struct):
         failing: dict[str, Failure] = {}
         for call in self.calls_in_order():
             command = call.start.target
-            if call.start.kind != "shell" or only_shows(command):
+            if call.start.kind != "shell" or only_prints(command):
                 continue
             if call.outcome == "failed":
                 before = failing.pop(command, None)

@@ -30,7 +30,7 @@ class Catalog:
 
     def read_clients(self) -> bool:
         """Reads which processes hold which sessions, and returns whether that has changed."""
-        self.sources.open_arrivals()
+        self.sources.open_new_clients()
         before, self.clients = self.clients, {}
         for source in self.sources:
             clients = source.clients()

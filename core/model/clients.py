@@ -24,7 +24,7 @@ class ClientTraits(Struct, frozen=True):
 
 
 class ClientProcess(Struct, frozen=True):
-    """A process that has claimed a session."""
+    """A process of a client that holds a session, or held it last."""
 
     process: str  # stays the same when the process goes on to another session
     session: str

@@ -43,7 +43,7 @@ def checksum(text: str) -> int:
 
 @lru_cache(maxsize=256)
 def bare_command(command: str) -> str:
-    """Without a change of folder before it, and without what only trims its output."""
+    """Returns the command without a leading `cd`, and without what only trims its output, such as `| tail`."""
     command = re.sub(_CHANGE_OF_FOLDER, "", command).strip()
     if "|" not in command:  # the usual case, and far quicker than the next
         return command.removesuffix("2>&1").rstrip()
@@ -54,14 +54,14 @@ def bare_command(command: str) -> str:
 
 @lru_cache(maxsize=256)
 def folder_of(command: str, cwd: str) -> int:
-    """A key for the folder that it runs in."""
+    """Returns a checksum of the folder that the command runs in, after any leading `cd`."""
     if change := re.match(_CHANGE_OF_FOLDER, command):
         cwd = posixpath.normpath(posixpath.join(cwd, change[1].strip("\"'")))
     return checksum(cwd)
 
 
 def short_target(tool: ToolStarted) -> str:
-    """A file's name, or a command without its set-up. A long one is cut, with an ellipsis."""
+    """Returns a tool call's file name, or its command without the set-up. A long one is cut, with an ellipsis."""
     if tool.kind in ("read", "edit"):
         return tool.target.replace("\\", "/").rpartition("/")[2]
     target = re.sub(_SET_UP, "", tool.target) if tool.kind == "shell" else tool.target
@@ -74,7 +74,7 @@ def describe(tool: ToolStarted) -> str:
 
 @lru_cache(maxsize=256)
 def program_of(command: str) -> str:
-    """Such as "pytest" or "npm run lint", however it is launched and whatever its arguments."""
+    """Returns the program that a command runs, such as "pytest" or "npm run lint", without launcher or arguments."""
     found = re.match(_PROGRAM, re.sub(_LAUNCHER, "", re.sub(_SET_UP, "", command)))
     return found[0] if found else ""
 
@@ -93,12 +93,12 @@ def ends_in_sleep(command: str) -> bool:
 
 
 def may_write(command: str) -> bool:
-    """Any command may, unless it is known only to show something."""
+    """Whether the command may change something. Any command may, unless it is known only to print."""
     return not _is_a_viewer(command) or re.search(_WRITES, " " + command[:TARGET_LIMIT]) is not None
 
 
-def only_shows(command: str) -> bool:
-    """Whether it prints text that was there before, so that a red summary in its output is no news."""
+def only_prints(command: str) -> bool:
+    """Whether the command only prints existing text, so that a test failure in its output is not a new one."""
     if not _is_a_viewer(command.partition(";")[0]):  # the usual case, and far quicker than the next
         return False
     first, *later = (step.strip() for step in re.split(r"&&|;", re.sub(QUOTED, "", command[:_LONGEST_PARSED])))
@@ -111,7 +111,7 @@ def _is_a_viewer(command: str) -> bool:
 
 
 def only_searches(command: str) -> bool:
-    """Whether every step is a search or a comparison."""
+    """Whether every step of the command is a search or a comparison."""
     if not command.lstrip().startswith(_SEARCHES):  # the usual case, and far quicker than the next
         return False
     steps = re.split(r"&&|;|\n", re.sub(QUOTED, "''", command))

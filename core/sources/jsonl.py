@@ -27,7 +27,7 @@ class Position(Struct, array_like=True):
 
 
 def only_grew(file: BinaryIO, position: Position) -> bool:
-    """Whether this is still the file that was read up to here."""
+    """Whether the file is still the one that was read up to `position`, with more added at its end."""
     status = os.fstat(file.fileno())
     return (
         status.st_ino == position.inode
@@ -37,13 +37,13 @@ def only_grew(file: BinaryIO, position: Position) -> bool:
     )
 
 
-def seal(file: BinaryIO, position: Position) -> None:
-    """Notes what `only_grew` will check."""
+def note_identity(file: BinaryIO, position: Position) -> None:
+    """Stores the file's inode and checksum in `position`, for `only_grew` to check later."""
     position.inode, position.checksum = os.fstat(file.fileno()).st_ino, _checksum(file, position.offset)
 
 
 class Lines(Generic[Shape]):
-    """Gives each whole record with its offset, and moves the position on. A half-written last line waits."""
+    """Iterates over a file's whole records and their offsets, moving the position on. A half-written line waits."""
 
     def __init__(self, file: BinaryIO, decoder: Decoder[Shape], position: Position, most: int = BATCH_BYTES) -> None:
         self.damaged = self.too_long = 0
@@ -77,9 +77,9 @@ class Lines(Generic[Shape]):
         self.more, position.size = True, position.offset - 1  # so that the rest of the file counts as growth
 
     def _block_at(self, offset: int) -> tuple[bytes, int]:
-        """Some bytes, and the length of the whole lines in them.
+        """Reads a block at the offset, and returns it with the length of the whole lines in it.
 
-        There is no whole line only if the file ends inside the first, or that one is too long.
+        That length is zero only if the file ends inside the first line, or that line is too long.
         """
         size = min(_BLOCK_SIZE, self._most)
         while True:
@@ -115,7 +115,7 @@ class Lines(Generic[Shape]):
         return records
 
     def _is_whole(self, last_line: bytes) -> bool:
-        """A last line without a newline is either a whole record, or one that is still being written."""
+        """Whether a last line with no newline is a whole record, and not one that is still being written."""
         if not last_line.rstrip().endswith(b"}"):
             return False
         found, damaged = self._decoder.leniently(last_line)
@@ -123,12 +123,12 @@ class Lines(Generic[Shape]):
 
 
 def records_at(file: BinaryIO, offset: int, decoder: Decoder[Shape]) -> list[Shape]:
-    """Those on the line that starts here."""
+    """Returns the records on the line that starts at this offset."""
     return [record for at, record in Lines(file, decoder, Position(offset), most=4096) if at == offset]
 
 
 def _is_between_lines(file: BinaryIO, offset: int) -> bool:
-    """A last line with no newline may have been taken as whole, and then have gone on."""
+    """Whether the offset is at a line break. A last line that was taken as whole may have grown since."""
     file.seek(max(offset - 1, 0))
     return not offset or not set(file.read(2)).isdisjoint(b"\r\n")
 

@@ -1,4 +1,4 @@
-"""The list of sources."""
+"""Chooses which clients' folders to read, and opens a source for each."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ class Home(NamedTuple):
 
 
 def homes_for(named: Mapping[str, Sequence[str]], only: str = "", files: Sequence[str] = ()) -> list[Home]:
-    """The folders that the user named, by harness; else the default of each client that has been used here."""
+    """Returns the folders to read: those that the user named, else the default of each client in use here."""
     homes = [_resolved_home(harness, folder) for harness, folders in named.items() for folder in folders]
     if only and homes and only not in (home.harness for home in homes):
         raise UserError(f"--harness {only} leaves out every folder that you named; add --{only}-dir")
@@ -42,7 +42,7 @@ def default_homes() -> list[Home]:
 
 
 def linked_homes(named: Mapping[str, Sequence[str]]) -> list[tuple[Home, Home]]:
-    """Each named or default folder that is reached through a link: as it is written, and where it really is."""
+    """Returns each named or default folder that is reached through a link, paired with its real place."""
     folders = named or {harness: [client.default_folder()] for harness, client in CLIENTS.items()}
     written = [Home(harness, absolute(folder)) for harness, own in folders.items() for folder in own]
     return [(home, real) for home in written if (real := _resolved_home(*home)) != home]
@@ -58,18 +58,18 @@ def _open_source(home: Home) -> MaskedSource:
 
 
 class Sources:
-    """Open sources. They remember what they have listed, so each thread needs its own."""
+    """The open sources. They remember what they have listed, so each thread needs its own."""
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self.homes = list(homes)
         self._open: dict[tuple[str, str], MaskedSource] = {home: _open_source(home) for home in self.homes}
         self._awaited: list[Home] = []
 
-    def await_others(self) -> None:
-        """For a long run: a client that is first used meanwhile is read from then on."""
+    def watch_for_new_clients(self) -> None:
+        """Makes `open_new_clients` open the default folder of any client that is first used from now on."""
         self._awaited = [home for home in default_homes() if home not in self.homes]
 
-    def open_arrivals(self) -> None:
+    def open_new_clients(self) -> None:
         for home in [home for home in self._awaited if os.path.exists(home.folder)]:
             self._awaited.remove(home)
             self._open[home] = _open_source(home)
@@ -97,12 +97,12 @@ class Sources:
 
     @property
     def names(self) -> str:
-        """Such as "Claude Code or Codex"."""
+        """The clients' names for a sentence, such as "Claude Code or Codex"."""
         return " or ".join(dict.fromkeys(source.traits.name for source in self))
 
     @property
     def flags(self) -> str:
-        """Those that name other folders, such as "--claude-dir or --codex-dir"."""
+        """The clients' folder flags for a sentence, such as "--claude-dir or --codex-dir"."""
         return " or ".join(dict.fromkeys(f"--{home.harness}-dir" for home in self.homes))
 
     @property

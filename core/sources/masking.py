@@ -11,6 +11,7 @@ from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.secrets import MASK, mask_secrets, masked
+from tokwatch.core.sources.prompts import opening_of
 from tokwatch.core.sources.protocol import Batch, HookSetup, SessionInfo, SessionPreview, Source
 from tokwatch.core.sources.records import REFUSALS
 from tokwatch.core.words import printable
@@ -18,7 +19,6 @@ from tokwatch.core.words import printable
 # The field of each event that holds free text, and how many characters of it are kept. Ids and folders stay whole.
 _TEXT_FIELDS: dict[type[Event], tuple[str, int]] = {
     events.Titled: ("title", 200),
-    events.Prompted: ("opening", 1000),
     events.Invoked: ("arguments", 200),
     events.Dispatched: ("description", 200),
     events.Ended: ("error", 100),
@@ -30,14 +30,14 @@ _TEXT_FIELDS: dict[type[Event], tuple[str, int]] = {
 
 
 class MaskedSource:
-    """A source whose events, gists and text hold no secrets."""
+    """Wraps a source so that its events, previews and text hold no secrets."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self.traits, self.home = source.traits, source.home
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail, with_requests: bool = False) -> Batch:
-        """An `Asked` has its words only `with_requests`: they are long, and only a hand-over needs them."""
+        """Reads new events and masks their text. `Asked` events keep their long words only `with_requests`."""
         batch = self._source.read(stream, cursor, detail)
         found = batch.events
         for place, event in enumerate(found):
@@ -47,8 +47,10 @@ class MaskedSource:
                     is_path = type(event) is events.ToolStarted and event.kind in ("read", "edit")
                     if (safe := masked(text, limit, is_path)) != text:
                         found[place] = replace(event, **{name: safe})
+            elif type(event) is events.Prompted and event.opening:
+                found[place] = replace(event, opening=opening_of(event.opening))
             elif type(event) is events.Asked:
-                found[place] = replace(event, words=_whole(event.words) if with_requests else "")
+                found[place] = replace(event, words=_masked_whole(event.words) if with_requests else "")
             elif type(event) is events.Listed:
                 found[place] = replace(event, to_dos=tuple(replace(it, text=masked(it.text)) for it in event.to_dos))
             elif type(event) is events.Described:
@@ -72,9 +74,9 @@ class MaskedSource:
                 given = msgspec.json.decode(text)
                 safe = _masked_json(given)
             except REFUSALS:
-                return _whole(text)
+                return _masked_whole(text)
             return text if safe == given else msgspec.json.encode(safe).decode()
-        return _whole(text)
+        return _masked_whole(text)
 
     # The rest holds no text of a transcript.
 
@@ -113,8 +115,8 @@ class MaskedSource:
         return self._source.hook_setup(cwd)
 
 
-def _whole(text: str) -> str:
-    """Control characters go first, since one could hide a secret."""
+def _masked_whole(text: str) -> str:
+    """Masks a text without shortening it. Control characters go first, since one could hide a secret."""
     return mask_secrets(printable(text))
 
 
@@ -130,4 +132,4 @@ def _masked_json(value: Any, name: str = "") -> Any:
         return value
     if mask_secrets(f'{name}: "{value[:200]}"', is_path=True) == f"{name}: {MASK}":
         return MASK
-    return _whole(value)
+    return _masked_whole(value)

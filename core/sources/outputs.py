@@ -33,7 +33,7 @@ _TELLING = (
 # The next four are for text in lower case, which is searched several times as fast as by ignoring case.
 _TELLING_WORDS = (r"\b(?:error|fatal|panicked|assert\w*|expected|not found|no such|denied|cannot)\b", r"\bfail|[✗✕×]")
 _FAILURE_WORD = "fail|error|exception|fatal|panic|expected|received|actual|not ok"
-_FAILURE_MARK = rf"e {{2,}}|\s*(?:[✗✕×●]|\[-\]|[-+] |(?:left|right|got|want):)|{_GO_MESSAGE}"
+_FAILURE_SIGN = rf"e {{2,}}|\s*(?:[✗✕×●]|\[-\]|[-+] |(?:left|right|got|want):)|{_GO_MESSAGE}"
 _COUNTS_FAILURES = r"[1-9]\d* (?:failed|failing|failures?|errors?)\b|fail(?:ed|ures)?[:= ]+[1-9]"
 _DURATION = r"\d(?<!\w\d)\d*(?:[.,]\d+)? ?(?:[nµum]?s|m|secs?|(?:milli)?seconds?|minutes?)(?![a-z])"
 _ASSERTS = r"(?i)\b(?:assert\w*|expected|received|want)\b"
@@ -50,7 +50,7 @@ _TEMPORARY = r"(?i)(?:/private)?(?:/var/folders|\bte?mp)[/\\][^\s:'\"]*|\btmp[\w
 
 
 def is_red(output: str) -> bool:
-    """A test run or a build that failed often exits 0 behind a pipe. Its own words still tell."""
+    """Whether the output ends like a failed test run or build. Behind a pipe, such a command often exits 0."""
     ending = "\n" + output[-_ENDS // 3 :]
     # Most outputs hold none of these, and looking for them is much quicker than the pattern.
     if not any(sign in ending for sign in _SIGNS_OF_RED):
@@ -59,13 +59,13 @@ def is_red(output: str) -> bool:
 
 
 def result_key(output: str) -> int:
-    """For a call that succeeded. It is equal for the same output, apart from a closing "in 0.3s"."""
+    """Returns a checksum of a successful call's output, which ignores a closing duration such as "in 0.3s"."""
     rest, _, last_line = output.rstrip().rpartition("\n")
     return checksum(rest + last_line[:-40] + re.sub(_DURATION, "", last_line[-40:]))
 
 
 def failure(output: str) -> tuple[str, int]:
-    """The line that tells most about it, and a key that is equal for the same failure."""
+    """Returns the most informative line of a failed call's output, and a key that is equal for the same failure."""
     if len(output) > 2 * _ENDS:
         output = output[:_ENDS].rpartition("\n")[0] + "\n" + output[-_ENDS:].partition("\n")[2]
     lines = [line[:400] for line in re.sub(_COLOURS + "|</?tool_use_error>", "", output).splitlines() if line.strip()]
@@ -74,9 +74,9 @@ def failure(output: str) -> tuple[str, int]:
     is_code, has_passed = re.compile(_PROGRESS_OR_CODE).match, re.compile(_PASSED).match
     lines = [line for line in lines if not is_code(line)] or lines
     suspects = [line for line in lines if not has_passed(line)] or lines  # a test's name may have "error" in it
-    telling = _telling_line(suspects)
-    has_word, has_mark = re.compile(_FAILURE_WORD).search, re.compile(_FAILURE_MARK).match
-    about = [line for line in suspects if has_word(lower := line.lower()) or has_mark(lower)]
+    telling = _most_informative_line(suspects)
+    has_word, has_sign = re.compile(_FAILURE_WORD).search, re.compile(_FAILURE_SIGN).match
+    about = [line for line in suspects if has_word(lower := line.lower()) or has_sign(lower)]
     if not about:
         about = suspects
     elif not re.search(_COUNTS_FAILURES, "\n".join(about).lower()):
@@ -86,7 +86,7 @@ def failure(output: str) -> tuple[str, int]:
     return telling.strip("= "), checksum(" ".join(sorted(words)))
 
 
-def _telling_line(lines: list[str]) -> str:
+def _most_informative_line(lines: list[str]) -> str:
     text = "\n" + "\n".join(lines)
     for pattern in _TELLING:
         if found := re.search(pattern, text):
@@ -99,7 +99,7 @@ def _telling_line(lines: list[str]) -> str:
 
 
 def steady(text: str) -> str:
-    """Without what differs between two runs that fail in the same way. A duration that is asserted on stays."""
+    """Strips what differs between two runs of the same failure, such as times. A duration that is asserted on stays."""
     if re.search("te?mp|/var/folders", text.lower()):
         text = re.sub(_TEMPORARY, "", text)
     text = re.sub(_INCIDENTAL, "", text)

@@ -113,7 +113,7 @@ def _runs_on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
 
 
 def start_on_linux(pid: int) -> tuple[int, str]:
-    """When a process started: as a time, and in the kernel's ticks. Raises OSError or ValueError."""
+    """Returns when a process started, as a time and in the kernel's ticks. Raises OSError or ValueError."""
     if sys.platform != "linux":
         raise OSError("there is no /proc")
     ticks = _state_and_start(pid)[1]

@@ -4,13 +4,14 @@ import re
 
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources.commands import checksum
+from tokwatch.core.words import title_of_prompt
 
 _PLAN = r"[Pp]lan(?:s|ning)?(?![a-z])|PLAN(?:S|NING)?(?![A-Z])"  # not as in "explanation"
 _HEAD, _TAIL = 500, 100  # enough to tell apart prompts from one template
 
 
 def opening_of(prompt: str) -> str:
-    """Its two ends. They are masked here, while what stood beside them can still be seen."""
+    """Returns the two ends of a prompt, each masked while the text beside it can still be seen."""
     prompt = prompt.strip()
     if len(prompt) <= _HEAD + _TAIL:
         return masked(prompt, _HEAD + _TAIL)
@@ -18,12 +19,17 @@ def opening_of(prompt: str) -> str:
     return f"{masked(prompt, _HEAD)} … {ending.partition(' ')[2]}".rstrip()
 
 
+def masked_title(prompt: str) -> str:
+    """Returns the first words of a prompt as a title, masked before they are cut."""
+    return title_of_prompt(masked(prompt.strip()))
+
+
 def prompt_key(prompt: str) -> int:
     return checksum(prompt.strip())
 
 
 def plan_named_in(text: str) -> str:
-    """The first Markdown file with the word `plan` in its path."""
+    """Returns the first Markdown file that the text names with the word `plan` in its path, or ""."""
     return next((path for path in _markdown_files(text) if re.search(_PLAN, path)), "")
 
 

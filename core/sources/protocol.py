@@ -11,7 +11,7 @@ from tokwatch.core.model.streams import Locator, Stream, Version
 
 
 class SessionInfo(Struct, frozen=True, gc=False):
-    """What a listing tells without opening anything."""
+    """A session as a folder listing shows it, without opening any file."""
 
     id: str
     modified: int
@@ -19,7 +19,7 @@ class SessionInfo(Struct, frozen=True, gc=False):
 
 
 class SessionPreview(Struct, frozen=True):
-    """What a quick look at a session tells."""
+    """What can be learnt of a session without reading all of it."""
 
     cwd: str = ""
     title: str = ""
@@ -48,56 +48,59 @@ class HookSetup(Struct, frozen=True):
 
 
 class Source(Protocol):
-    """It hands over text uncut: `MaskedSource` masks and shortens it. Text kept in a cursor needs `masked` first."""
+    """Reads one client's data. It hands over text uncut, for `MaskedSource` to mask and shorten.
+
+    Text that is kept in a cursor must go through `masked` first.
+    """
 
     traits: ClientTraits
     home: str
 
     @property
     def unreadable(self) -> Mapping[str, str]:
-        """What could not be listed, and why."""
+        """The paths that could not be listed, each with the reason."""
 
     def sessions(self) -> Sequence[SessionInfo]: ...
 
     def preview(self, session: str) -> SessionPreview: ...
 
     def last_change(self, session: str, since: int) -> int:
-        """When the session or any of its agents last wrote. If that was before `since`, any earlier time will do."""
+        """Returns when the session or any of its agents last wrote. If before `since`, any earlier time will do."""
 
     def clients(self) -> Mapping[str, Sequence[ClientProcess]]:
-        """The processes that have claimed a session, by its id. Cheap enough to call every second."""
+        """Returns the client processes that hold each session. It is cheap enough to call every second."""
 
     def session_at(self, path: str) -> str | None:
-        """The session that a file or a session's own folder stands for, wherever it is. It can be read from then on."""
+        """Returns the session that a file or folder belongs to, wherever it is, and makes that session readable."""
 
     def predecessor(self, session: str) -> str:
-        """The session that was cleared to begin this one, if any."""
+        """Returns the session that was cleared to begin this one, or "" if none is known."""
         return ""
 
     def streams(self, session: str, copied_from: Collection[str] = ()) -> Sequence[Stream]:
-        """All that bear on the session's figures, other sessions' too. Cheap while nothing has changed."""
+        """Returns every stream that the session's figures depend on, which may include other sessions'."""
 
     def all_streams(self) -> Iterable[Stream]: ...
 
     def version(self, stream: Stream) -> Version:
-        """Raises FileNotFoundError once the stream has gone, and another OSError if it cannot be read."""
+        """Returns the stream's version. Raises FileNotFoundError if it has gone, or OSError if it is unreadable."""
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
-        """What is new since the cursor, which is empty at first. It may tell more than is asked. Raises OSError."""
+        """Reads the events after the cursor, which is empty at first. It may exceed `detail`. Raises OSError."""
 
     def text(self, locator: Locator) -> str:
-        """A prompt, a reply, or a tool's input or result, as it was written. Empty if it has gone."""
+        """Returns a prompt, a reply, or a tool's input or result, as it was written. It is empty if it has gone."""
 
     def watch_paths(self, session: str) -> Iterable[str]:
-        """Files and folders whose change may mean a new stream, or for no session, a new session."""
+        """Returns the paths whose change may mean a new stream of the session, or for "", a new session."""
 
     def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
-        """Why a request to an agent of a session in this folder would not arrive.
+        """Returns why the hook could not reach an agent of a session in this folder, or None if it could.
 
-        With `needs_all`, also why a note to a parent or across /clear would not.
+        With `needs_all`, it must also be able to reach a parent, and the session after a /clear.
         """
         return "tokwatch's hook runs only in Claude Code"
 
     def hook_setup(self, cwd: str) -> HookSetup | None:
-        """None if there is nothing to install, or it cannot be installed."""
+        """Returns the change that would install or upgrade the hook, or None if none is needed or possible."""
         return None

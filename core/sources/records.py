@@ -24,27 +24,29 @@ _UNUSABLE = object()
 
 
 class Decoder(Generic[Shape]):
-    def __init__(self, shape: type[Shape], marks: tuple[str, ...] = (), unused: tuple[bytes, ...] = ()) -> None:
-        """In a damaged line, an object with a `type` and one of the `marks` is a record, not a part of one.
+    """Decodes JSON into one type: strictly where it fits, and otherwise by dropping the fields that do not."""
 
-        A line that opens with one of `unused` need only be checked for damage.
+    def __init__(self, shape: type[Shape], record_keys: tuple[str, ...] = (), unused: tuple[bytes, ...] = ()) -> None:
+        """`record_keys` tell a record in a damaged line: an object that has a `type` and one of these keys.
+
+        A line that starts with one of `unused` is only checked for damage.
         """
         self.strictly, self.unused = msgspec.json.Decoder(shape).decode, unused
-        self._shape, self._marks = shape, marks
+        self._shape, self._record_keys = shape, record_keys
 
     @cached_property
     def _type(self) -> inspect.Type:
         return inspect.type_info(self._shape)
 
     def one(self, content: bytes | str | Raw) -> Shape | None:
-        """None where nothing of that shape can be had."""
+        """Decodes one value, or returns None if nothing of the wanted type is there."""
         try:
             return self.strictly(content) if content else None
         except REFUSALS:
             return next(iter(self.leniently(content.encode() if isinstance(content, str) else bytes(content))[0]), None)
 
     def leniently(self, line: bytes) -> tuple[list[Shape], bool]:
-        """The records in a line that does not fit the structs, less their odd fields, and whether it is damaged."""
+        """Returns the records of a line that does not fit, less their odd fields, and whether it is damaged."""
         import orjson  # slow to import, and seldom needed
 
         if is_too_complex(line):
@@ -52,8 +54,8 @@ class Decoder(Generic[Shape]):
         try:
             values, damaged = [orjson.loads(line)], False
         except orjson.JSONDecodeError:
-            values, damaged = salvage(line, self._marks)
-        fitting = (_fitted(value, self._type) for value in values)
+            values, damaged = salvage(line, self._record_keys)
+        fitting = (_coerced_to_type(value, self._type) for value in values)
         return [self.strictly(msgspec.json.encode(value)) for value in fitting if value is not _UNUSABLE], damaged
 
 
@@ -67,7 +69,7 @@ def is_too_complex(line: bytes) -> bool:
 
 
 def time_of(timestamp: str | None) -> int:
-    """Zero for an ISO time that is missing or makes no sense."""
+    """Converts an ISO time to milliseconds. It returns zero for one that is missing or implausible."""
     try:
         moment = datetime.fromisoformat(timestamp or "")
     except ValueError:
@@ -76,7 +78,7 @@ def time_of(timestamp: str | None) -> int:
     return time if DAY < time < _LATEST_TIME else 0
 
 
-def salvage(line: bytes, marks: tuple[str, ...]) -> tuple[list[Any], bool]:
+def salvage(line: bytes, record_keys: tuple[str, ...]) -> tuple[list[Any], bool]:
     """The whole records in a line that is not valid JSON, and whether it was damaged.
 
     A byte order mark, a lone surrogate or a NaN is no damage. Padding, a cut record or two records on a line is.
@@ -95,7 +97,7 @@ def salvage(line: bytes, marks: tuple[str, ...]) -> tuple[list[Any], bool]:
     while failures < _MOST_FAILED_ATTEMPTS and (found := object_start.search(content, position)):
         try:
             value, position = decoder.raw_decode(content, found.start())
-            if "type" in value and not value.keys().isdisjoint(marks):
+            if "type" in value and not value.keys().isdisjoint(record_keys):
                 records.append(_without_surrogates(value))
         except REFUSALS:
             position, failures = found.end(), failures + 1
@@ -108,18 +110,20 @@ def _without_surrogates(value: object) -> object:
     return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
-def _fitted(value: object, wanted: inspect.Type) -> object:
-    """As much of the value as is of the wanted type."""
+def _coerced_to_type(value: object, wanted: inspect.Type) -> object:
+    """Returns as much of the value as fits the wanted type, or _UNUSABLE if nothing does."""
     match wanted, value:
         case inspect.UnionType(types=options), _:
-            return next((fit for option in options if (fit := _fitted(value, option)) is not _UNUSABLE), _UNUSABLE)
+            return next(
+                (fit for option in options if (fit := _coerced_to_type(value, option)) is not _UNUSABLE), _UNUSABLE
+            )
         case inspect.StructType(fields=fields), dict():
             named = ((field.encode_name, field.type) for field in fields if field.encode_name in value)
-            return {name: fit for name, kind in named if (fit := _fitted(value[name], kind)) is not _UNUSABLE}
+            return {name: fit for name, kind in named if (fit := _coerced_to_type(value[name], kind)) is not _UNUSABLE}
         case inspect.DictType(value_type=kind), dict():
-            return {name: fit for name, item in value.items() if (fit := _fitted(item, kind)) is not _UNUSABLE}
+            return {name: fit for name, item in value.items() if (fit := _coerced_to_type(item, kind)) is not _UNUSABLE}
         case inspect.ListType(item_type=kind), list():
-            return [fit for item in value if (fit := _fitted(item, kind)) is not _UNUSABLE]
+            return [fit for item in value if (fit := _coerced_to_type(item, kind)) is not _UNUSABLE]
         case inspect.IntType(ge=least, lt=limit), int() | float() | str() if not isinstance(value, bool):
             with suppress(ValueError, OverflowError):  # some gateways quote their numbers
                 if (-(2**63) if least is None else least) <= int(value) < (limit or 2**63):
@@ -128,7 +132,7 @@ def _fitted(value: object, wanted: inspect.Type) -> object:
             return value
         case inspect.FloatType(), str():
             with suppress(ValueError):
-                return _fitted(float(value), wanted)
+                return _coerced_to_type(float(value), wanted)
         case (inspect.StrType(), str()) | (inspect.BoolType(), bool()) | (inspect.NoneType(), None):
             return value
         case inspect.RawType() | inspect.AnyType(), _:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tokwatch.core.places import state_folder
-from tokwatch.core.sources.claude.setup.user_status_line import in_the_clients_shell, unpack_status_line
+from tokwatch.core.sources.claude.setup.user_status_line import shell_command_for, unpack_status_line
 
 posix = pytest.mark.skipif(os.name != "posix", reason="the commands are for sh")
 
@@ -160,7 +160,7 @@ def test_the_windows_entry_needs_no_quotes(install, monkeypatch):
 def test_on_windows_theirs_runs_in_git_bash_or_else_powershell(tmp_path, monkeypatch):
     monkeypatch.delenv("CLAUDE_CODE_GIT_BASH_PATH", raising=False)
     monkeypatch.setattr(shutil, "which", {"git": str(tmp_path / "cmd" / "git.exe")}.get)
-    assert in_the_clients_shell("mine", on_windows=True)[0][0] == "powershell"
+    assert shell_command_for("mine", on_windows=True)[0][0] == "powershell"
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "bash.exe").touch()
-    assert Path(in_the_clients_shell("mine", on_windows=True)[0][0]) == tmp_path / "bin" / "bash.exe"
+    assert Path(shell_command_for("mine", on_windows=True)[0][0]) == tmp_path / "bin" / "bash.exe"

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tokwatch.tui.arguments import parse, whole_grammar
+from tokwatch.tui.arguments import parse, parser_of_all_commands
 from tokwatch.tui.command_word import COMMANDS
 
 
@@ -16,7 +16,7 @@ def test_the_overview_fits_a_screen_and_names_everything(capsys):
         parse("", ["--help"])
     overview = capsys.readouterr().out
     assert len(overview.splitlines()) < 24 and max(map(len, overview.splitlines())) <= 80
-    options = re.findall(r"--[a-z-]+", whole_grammar().format_usage())
+    options = re.findall(r"--[a-z-]+", parser_of_all_commands().format_usage())
     assert [word for word in (*COMMANDS, *options) if word not in overview] == []
 
 

@@ -221,7 +221,7 @@ def test_each_clients_limit_is_named(world, all_three):
 @pytest.mark.parametrize("harness", ["opencode", "codex"])
 def test_a_monitor_notices_a_client_that_is_first_used_after_it_started(world, harness):
     sources = Sources(homes_for({}))
-    sources.await_others()
+    sources.watch_for_new_clients()
     monitor = Monitor(Catalog(sources), Target(), Settings(), Store(sources), lambda: world.now)
     assert settled(monitor).sessions == ()
     recording(min(path.name for path in (FIXTURES / "recordings").glob(f"{harness}-*")), world.claude_dir)

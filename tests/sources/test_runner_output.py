@@ -2,7 +2,7 @@
 
 import pytest
 
-from tokwatch.core.sources.commands import bare_command, only_shows
+from tokwatch.core.sources.commands import bare_command, only_prints
 from tokwatch.core.sources.outputs import failure, is_red
 
 # `got` is part of the failure. `n` and `temp` differ from run to run.
@@ -151,4 +151,4 @@ def test_a_green_run_is_not_red(green):
     ],
 )
 def test_a_test_run_after_a_command_that_only_shows_is_still_a_test_run(command, shows):
-    assert only_shows(bare_command(command)) == shows
+    assert only_prints(bare_command(command)) == shows

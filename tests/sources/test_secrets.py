@@ -197,3 +197,21 @@ def test_no_key_leaves_opencode(world, cli, scratch_home, words, major):
         client.step(CHILD, "question", {"questions": [{"question": words}]})
         client.step(TOP, words=words)
         assert_no_key_leaves(cli, TOP, scratch_home.parent)
+
+
+@pytest.mark.parametrize("space", [" ", "\n", "\t", "\u3000"])
+def test_a_cue_is_read_at_its_own_place_and_not_inside_an_earlier_word(space):
+    lead = f"spin{space}spinning{space}"
+    assert mask_secrets(f"{lead}pin is 4821") == f"{lead}pin is [masked]"
+
+
+@pytest.mark.parametrize("padding", [*range(470, 500, 6), *range(1280, 1420, 7)])
+def test_no_part_of_a_secret_survives_where_a_long_first_prompt_is_cut(world, padding):
+    controller = world.stage.session("/work/shop")
+    controller.say(f"{'do it ' * 250:.{padding}} the password is Zq7wXv9Kp2Lm {'go on ' * 250}"[:1420])
+    source = world.sources().first
+    [stream] = source.streams(controller.session)
+    [opening] = [event.opening for event in source.read(stream, b"", "figures").events if hasattr(event, "opening")]
+    assert " … " in opening
+    assert "Zq" not in opening
+    assert "2Lm" not in opening

@@ -8,7 +8,7 @@ from contextlib import suppress
 from threading import Thread
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.sources.claude.setup.user_status_line import RECORD_ONLY, in_the_clients_shell, unpack_status_line
+from tokwatch.core.sources.claude.setup.user_status_line import RECORD_ONLY, shell_command_for, unpack_status_line
 from tokwatch.tui.lean_imports import import_msgspec
 
 _THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
@@ -39,7 +39,7 @@ def run(words: list[str]) -> int:
 
 
 def _start(command: str) -> subprocess.Popen[bytes] | None:
-    words, environment = in_the_clients_shell(command)
+    words, environment = shell_command_for(command)
     try:
         group = None if sys.platform == "win32" else 0  # one of its own, so that its children can be ended with it
         return subprocess.Popen(

@@ -17,7 +17,7 @@ from tokwatch.core.places import cache_folder, settings_file
 from tokwatch.core.settings import Settings, load_for_hook
 from tokwatch.core.sources.claude import hooks
 from tokwatch.core.sources.claude.hooks import Request
-from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, hands_back
+from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, delivers_report
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
@@ -68,7 +68,7 @@ def _decision(request: Request, settings: Settings, shortcuts: Shortcuts, setup:
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
     elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
         tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
-        return None if any(map(hands_back, tools)) else _decision_at_a_tool(request, settings, shortcuts, setup)
+        return None if any(map(delivers_report, tools)) else _decision_at_a_tool(request, settings, shortcuts, setup)
     return None
 
 

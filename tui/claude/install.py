@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
-    """With no part named, the status line goes into the same change."""
+    """Installs the guard, and with no part named, the status line in the same change."""
     if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
     change = installing_guard(no_change(path), _guard_flags(arguments))
@@ -48,12 +48,12 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
     if not arguments.part:
         record_only = arguments.record_only or only_records(change)
         try:
-            change = installing_status_line(change, _overridden(arguments, path, claude_dir, cwd), record_only)
+            change = installing_status_line(change, _overridden_files(arguments, path, claude_dir, cwd), record_only)
             has_status_line = True
         except UserError as error:
             print(clean(f"The status line is left as it is: {error}", 2000))
         _say_what_stays(change)
-    if change.after != change.before and not _offer(change, arguments.yes):
+    if change.after != change.before and not _confirm_and_apply(change, arguments.yes):
         raise UserError("nothing was changed")
     override = status_line_override(claude_dir, cwd) if has_status_line else None
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
@@ -66,7 +66,7 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
 def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
     if flags := _guard_flags(arguments):
         raise UserError(f"{flags[0]} is for the guard, not the status line")
-    overridden, start = _overridden(arguments, path, claude_dir, cwd), no_change(path)
+    overridden, start = _overridden_files(arguments, path, claude_dir, cwd), no_change(path)
     change = installing_status_line(start, overridden, arguments.record_only)
     _say_what_stays(change)
     if change.after != change.before:
@@ -75,12 +75,12 @@ def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: 
             if _chooses_only_to_record():
                 change = installing_status_line(start, overridden, record_only=True)
             apply(change)
-        elif not _offer(change, arguments.yes):
+        elif not _confirm_and_apply(change, arguments.yes):
             raise UserError("nothing was changed")
     _say_outcome(change, "status line", switched_off(claude_dir, cwd), status_line_override(claude_dir, cwd))
 
 
-def _overridden(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
+def _overridden_files(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
     in_force = entries.settings_in_force(claude_dir, cwd) if arguments.project else []
     return [other for other in reversed(in_force) if other != path]
 
@@ -120,7 +120,7 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
         return
     removed = False
     for change in offers:
-        if _offer(change, arguments.yes):
+        if _confirm_and_apply(change, arguments.yes):
             print("Removed.")
             removed = True
     if not removed:
@@ -137,7 +137,7 @@ def _guard_flags(arguments: Namespace) -> list[str]:
     return flags
 
 
-def _offer(change: Change, agreed: bool) -> bool:
+def _confirm_and_apply(change: Change, agreed: bool) -> bool:
     """Shows the change, and makes it if the user agrees."""
     print_lines(_diff(change))
     if not agreed and not user_agrees("Make this change?"):

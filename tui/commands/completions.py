@@ -4,8 +4,8 @@ from argparse import Namespace
 
 import shtab
 
-from tokwatch.tui.arguments import whole_grammar
+from tokwatch.tui.arguments import parser_of_all_commands
 
 
 def run(arguments: Namespace) -> None:
-    print(shtab.complete(whole_grammar(), arguments.shell))
+    print(shtab.complete(parser_of_all_commands(), arguments.shell))

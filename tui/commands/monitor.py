@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
         return
     settings, catalog = settings_for(arguments), open_catalog(arguments)
     if not arguments.harness and not named_folders(arguments):
-        catalog.sources.await_others()
+        catalog.sources.watch_for_new_clients()
     target = target_for(arguments.session, catalog, arguments.all)
     monitor = Monitor(catalog, target, settings, Store(catalog.sources, Cache(cache_folder())), patience=PATIENCE)
     with _sweeping(catalog.sources.homes) if settings.history else nullcontext():

@@ -18,7 +18,7 @@ _MODELS_OWN = ("message", "fallback_message")
 
 
 class LastLine(Struct, array_like=True):
-    """Of a reply whose ids do not settle which call it is."""
+    """The latest line of a reply whose ids alone do not tell which call it belongs to."""
 
     call_id: str
     context: int
@@ -30,10 +30,10 @@ class LastLine(Struct, array_like=True):
 
 
 def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, LastLine], prompts: int) -> str:
-    """The same for all lines of one reply and for their copies in forks, and for nothing else.
+    """Returns an id that is the same for all lines of one reply and their copies in forks, and for nothing else.
 
     The API's own pair of ids does that. A gateway may leave them out, reuse them, or count from 1 in each session.
-    Then the counts and the order of the lines must tell whether one goes on with the last one of its id.
+    Then the counts and the order of the lines must tell whether a line continues the last one of its id.
     """
     message_id, request_id = message.id or "", record.request_id or ""
     if len(request_id) >= _API_ID_LENGTH and len(message_id) >= _API_ID_LENGTH and request_id.startswith("req_"):
@@ -43,7 +43,7 @@ def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, La
     has_stopped = message.stop_reason is not None
     is_whole = bool(usage.context) and (has_stopped or usage.output > _LARGEST_PLACEHOLDER)
     line = LastLine("", usage.context, is_whole, prompts, record.uuid or "", has_stopped, usage.output)
-    if last and _goes_on(last, line, record.parent_uuid, is_random(message_id)):
+    if last and _continues_reply(last, line, record.parent_uuid, is_random(message_id)):
         line.call_id = last.call_id
         if last.context and not usage.context:  # it may as well be the empty opening of the next reply
             line = last
@@ -58,8 +58,8 @@ def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, La
     return line.call_id
 
 
-def _goes_on(last: LastLine, line: LastLine, parent: str | None, has_random_id: bool) -> bool:
-    """Tool results can come between the lines of one reply, so they alone do not end it."""
+def _continues_reply(last: LastLine, line: LastLine, parent: str | None, has_random_id: bool) -> bool:
+    """Whether `line` is part of the same reply as `last`. Tool results between them do not end a reply."""
     if line.prompts != last.prompts:
         return False
     if parent == last.uuid and not last.has_stopped:
@@ -87,7 +87,7 @@ def usage_of(counts: Counts) -> Usage:
 
 
 def uncounted_size(block: Block, message: Message) -> int:
-    """That of a block which its line's count of output tokens cannot cover. Else zero."""
+    """Returns the block's length if it is too long for the logged output tokens, else 0."""
     size = len(block.input) + len(block.text) + len(block.thinking)
     if size < _SMALLEST_UNCOUNTED or message.usage is None:
         return 0
@@ -95,13 +95,13 @@ def uncounted_size(block: Block, message: Message) -> int:
 
 
 def answering_context(iterations: list[Iteration]) -> int:
-    """The top level sums the model's own requests. Only the last of them is its context."""
+    """Returns the context of a reply that took several API requests: that of the model's last request."""
     own = [step for step in iterations if step.type in _MODELS_OWN]
     return usage_of(own[-1]).context if own else 0
 
 
-def spend_beside(usage: ApiUsage) -> Iterator[tuple[int, str, Iteration]]:
-    """The requests that the top level leaves out, each with its place and its kind."""
+def extra_requests(usage: ApiUsage) -> Iterator[tuple[int, str, Iteration]]:
+    """Yields the API requests that a reply's total usage leaves out, each with its index and its kind."""
     steps = usage.iterations or []
     fallback = max((place for place, step in enumerate(steps) if step.type == "fallback_message"), default=0)
     for place, step in enumerate(steps):

@@ -14,7 +14,7 @@ class SideCall(Struct, array_like=True):
 
 
 class Cursor(Struct, array_like=True):
-    """All that the meaning of the next line can depend on."""
+    """What the reader remembers of earlier lines, so that it can go on where it stopped."""
 
     position: Position = field(default_factory=Position)
     is_opened: bool = False

@@ -47,35 +47,35 @@ class _Step(NamedTuple):
     failed: bool = False
 
 
-def _filler(pattern: str, tokens: int) -> str:
-    """Whole lines of about that size."""
+def _filler_text(pattern: str, tokens: int) -> str:
+    """Returns whole lines of the pattern, about that many tokens long."""
     count = tokens * _CHARACTERS_PER_TOKEN // len(pattern)
     return "".join(pattern.format(name=name) for name in islice(cycle(_ROUTES), count))
 
 
-def _passing(tests: int) -> str:
+def _passing_output(tests: int) -> str:
     return "".join(_PASSED.format(name=name) for name in islice(cycle(_ROUTES), tests)) + f"{tests} passed in 0.30s"
 
 
-def _routine() -> Iterator[_Step]:
+def _routine_steps() -> Iterator[_Step]:
     for file in cycle(_FILES):
         yield _Step("Read", {"file_path": file})
         yield _Step("Edit", {"file_path": file})
-        yield _Step("Bash", {"command": f"pytest -q -k {os.path.basename(file)[:-3]}"}, result=_passing(48))
+        yield _Step("Bash", {"command": f"pytest -q -k {os.path.basename(file)[:-3]}"}, result=_passing_output(48))
 
 
 def _going_in_circles() -> Iterator[_Step]:
-    """It flips one line back and forth, and the test fails in the same way each time."""
+    """Yields the steps of a stuck agent, which flips one line back and forth while a test keeps failing."""
     up, even = "rounding=ROUND_HALF_UP", "rounding=ROUND_HALF_EVEN"
     flips = ((up, even, "Still failing; trying half-even"), (even, up, "That did not help; back to half-up"))
-    failure = _TAX_FAILURE.format(captured=_filler(_CAPTURED, 900))
+    failure = _TAX_FAILURE.format(captured=_filler_text(_CAPTURED, 900))
     for old, new, words in cycle(flips):
         yield _Step("Edit", {"file_path": "billing/tax.py", "old_string": old, "new_string": new}, words)
         yield _Step("Bash", {"command": "pytest -k tax"}, result=failure, failed=True)
 
 
 def _making_progress() -> Iterator[_Step]:
-    """Route by route: a test that fails, the code, and the test passing."""
+    """Yields the steps of a healthy agent: for each route a failing test, the code, and the test passing."""
     for done, route in enumerate(cycle(_ROUTES), 1):
         test, check = f"tests/test_{route}.py", {"command": f"pytest -k {route}"}
         red = f"Exit code 1\nE       assert 404 == 200\nFAILED {test}::test_list - assert 404 == 200\n1 failed in 0.22s"
@@ -83,7 +83,7 @@ def _making_progress() -> Iterator[_Step]:
         yield _Step("Bash", check, result=red, failed=True)
         yield _Step("Read", {"file_path": f"api/{route}.py"})
         yield _Step("Edit", {"file_path": f"api/{route}.py"}, "Adding the handler")
-        yield _Step("Bash", check, result=_passing(24))
+        yield _Step("Bash", check, result=_passing_output(24))
         yield _Step("Bash", {"command": f"git commit -am 'Add {route}'"}, "Green; committing", "2 files changed")
 
 
@@ -93,14 +93,14 @@ class Demo:
         self._past: int | None = clock() - 55 * MINUTE
         self._home = MadeUpHome(claude_dir, lambda: self._past or clock(), seed=4)
         self._random = self._home.random
-        self._routine, self._circles, self._progress = _routine(), _going_in_circles(), _making_progress()
+        self._routine_steps, self._circles, self._progress = _routine_steps(), _going_in_circles(), _making_progress()
         self._pending: dict[Writer, tuple[str, _Step, int]] = {}
         self.controller = controller = self._home.session(DEMO_CWD)
         controller.say("Plan phase 4, the background workers, then carry it out.")
         self._preamble(controller)
         controller.title("Phase 4 workers")
         self._work(controller, 9)
-        log = _Step("Read", {"file_path": "logs/jobs.log"}, "Seeing how jobs fail today", _filler(_LOG, 24_000))
+        log = _Step("Read", {"file_path": "logs/jobs.log"}, "Seeing how jobs fail today", _filler_text(_LOG, 24_000))
         self._turn(controller, log)
         self._work(controller, 32)
         controller.result(controller.call("Skill", {"skill": "superpowers:subagent-driven-development"}), 5_000)
@@ -115,7 +115,9 @@ class Demo:
         self.stuck = self._spawn(controller, "Implement Task 7: tax")
         for file in ("docs/plans/phase-4-workers.md", "tests/test_tax.py", "billing/tax.py"):
             self._turn(self.stuck, _Step("Read", {"file_path": file}))
-        self._turn(self.stuck, _Step("Bash", {"command": "cat logs/billing.log"}, result=_filler(_CAPTURED, 14_000)))
+        self._turn(
+            self.stuck, _Step("Bash", {"command": "cat logs/billing.log"}, result=_filler_text(_CAPTURED, 14_000))
+        )
         for _ in range(8):
             self._turn(self.stuck, next(self._circles))
         controller.call()
@@ -159,7 +161,7 @@ class Demo:
         self._work(self.controller, 3)
 
     def _spawn(self, parent: Writer, description: str, model: str = "", kind: str = "general-purpose") -> Writer:
-        self._settle(parent)
+        self._write_pending_result(parent)
         agent = parent.spawn(
             description, _PROMPT.format(description), model, self._random.randint(20_600, 21_400), kind
         )
@@ -167,7 +169,7 @@ class Demo:
         return agent
 
     def _finish(self, agent: Writer, parent: Writer, report: str = "All tests pass. " * 150) -> None:
-        self._settle(agent)
+        self._write_pending_result(agent)
         agent.finish(parent, report, words=report.partition(". ")[0] + ".")
 
     def _preamble(self, writer: Writer) -> None:
@@ -175,21 +177,21 @@ class Demo:
 
     def _work(self, writer: Writer, turns: int) -> None:
         for _ in range(turns):
-            self._turn(writer, next(self._routine))
-        self._settle(writer)
+            self._turn(writer, next(self._routine_steps))
+        self._write_pending_result(writer)
 
     def _turn(self, writer: Writer, step: _Step) -> None:
-        """Its result comes with the writer's next turn, so the call is seen running."""
-        self._settle(writer)
+        """Writes one step's call. Its result is written with the next turn, so that the call is seen running."""
+        self._write_pending_result(writer)
         if self._past:
             self._past += self._random.randint(4, 7) * SECOND
         output = self._random.randint(60, 280)
         self._pending[writer] = writer.call(step.tool, step.arguments, output, words=step.words), step, output
 
-    def _settle(self, writer: Writer) -> None:
-        """The context grows by the call and its result, as a real one does."""
+    def _write_pending_result(self, writer: Writer) -> None:
+        """Writes the result of the agent's open call, and grows its context by both."""
         if writer in self._pending:
             use_id, step, output = self._pending.pop(writer)
             size = self._random.randint(1_200, 3_600) if step.tool == "Read" else self._random.randint(150, 500)
-            result = step.result or _filler(_CODE, size)
+            result = step.result or _filler_text(_CODE, size)
             writer.result(use_id, output + len(result) // _CHARACTERS_PER_TOKEN, result, failed=step.failed)

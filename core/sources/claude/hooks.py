@@ -42,7 +42,7 @@ class Request(Struct):
 
     @property
     def readings(self) -> list[Reading]:
-        """Their time is left at zero, because an idle session repeats the same readings for hours."""
+        """The limit readings in this request. Their time is zero, as an idle session repeats them for hours."""
         windows = ((name, (self.rate_limits or {}).get(name)) for name in (FIVE_HOUR, SEVEN_DAY))
         return [
             Reading(0, name, round(min(window.used_percentage, 100), 4), round(window.resets_at) * SECOND)
@@ -66,13 +66,13 @@ def permission_answer(decision: Literal["deny", "ask"], reason: str) -> dict[str
 
 
 def stop_answer(event: str, reason: str) -> dict[str, Any]:
-    """Without the denial, the tool would still run."""
+    """Returns the answer that stops an agent. Before a tool it also denies that tool, which would otherwise run."""
     denial = permission_answer("deny", reason) if event == BEFORE_A_TOOL else {}
     return {"continue": False, "stopReason": reason, **denial}
 
 
 def notes_in(content: Raw, agent: str, time: int, at: int) -> list[Guarded]:
-    """The content has one entry for each hook that added context. Other hooks' entries are skipped."""
+    """Returns an event for each note of tokwatch's among the context that hooks have added."""
     entries = msgspec.json.decode(content, type=list[Raw]) if is_list(content) else [content]
     notes = [words for words in map(text_of, entries) if words.startswith(SIGNATURE)]
     return [_guarded(agent, time, at, "note" if words.startswith(ASKS) else "news", words) for words in notes]

@@ -31,7 +31,7 @@ class Listing(Lister):
         return sorted(entry.path for entry in self.entries(projects_folder(self.home)) if is_folder(entry))
 
     def add_session_folder(self, folder: str) -> None:
-        """Adds the agents' files anywhere below it, though the client puts them in `subagents`."""
+        """Adds the streams of the agents' files anywhere below a session's folder."""
         self._add_agents(folder, clean(os.path.basename(folder)), _DEEPEST_FOLDER)
 
     def _add_agents(self, folder: str, session: str, depth: int) -> None:
@@ -68,7 +68,7 @@ def agent_path(session_folder: str, agent: str) -> str:
 
 
 def project_stream(home: str, path: str, name: str) -> Stream | None:
-    """What a file directly in a project folder is. Copies that the client has set aside are nothing."""
+    """Returns the stream for a file directly in a project folder, or None if it is no transcript in use."""
     if not name.endswith(".jsonl") or ".orphaned-" in name or name.startswith("."):
         return None
     if name.startswith("agent-"):  # an old client's, which names its session only inside
@@ -77,14 +77,20 @@ def project_stream(home: str, path: str, name: str) -> Stream | None:
 
 
 def slug(cwd: str) -> str:
-    """The start of the project folder's name. A long name goes on with a hash that differs between clients."""
+    """Returns how the project folder's name begins. A long name goes on with a hash that differs between versions."""
     units = re.sub(r"[^\x00-\uffff]", "--", unicodedata.normalize("NFC", cwd))  # the client counts UTF-16 units
     return re.sub(r"[^A-Za-z0-9]", "-", units)[:_LONGEST_SLUG]
 
 
 def main_project(project: str) -> str:
-    """A name shared by a project's folder and those of the worktrees that the client made for it."""
+    """Returns the name that a project's folder shares with those of the worktrees that the client made for it."""
     return os.path.basename(project).partition(_WORKTREE_SLUG)[0][:_LONGEST_SLUG]
+
+
+class Transcript(NamedTuple):
+    modified: int
+    session: str
+    path: str
 
 
 class Project(NamedTuple):
@@ -100,11 +106,12 @@ class ProjectFolders:
         self.by_path: dict[str, Project] = {}
         self.unreadable: dict[str, str] = {}
         self.generation = 0  # moves on whenever a listing has changed
+        self.sorted_by_time: dict[tuple[str, ...], list[Transcript]] = {}  # by project folders; emptied on any change
         self._changes = Changes()
         self._paths: list[str] = []
 
     def scan(self, only: Iterable[str] | None = None) -> None:
-        """All projects, or only these and any new ones."""
+        """Lists again the project folders that have changed: all of them, or `only` these and any new ones."""
         root = projects_folder(self.home)
         if self._changes.changed(root):
             self._changes.note(root)
@@ -112,7 +119,7 @@ class ProjectFolders:
             self._paths, self.unreadable = listing.projects(), listing.unreadable
             for gone in before.difference(self._paths) & self.by_path.keys():
                 del self.by_path[gone]
-                self.generation += 1
+                self.generation, self.sorted_by_time = self.generation + 1, {}
         for path in self._paths if only is None else {*only, *(self._paths - self.by_path.keys())}:
             self.scan_one(path)
 
@@ -133,7 +140,7 @@ class ProjectFolders:
                 project.flat_agents.append(stream)
         if project != self.by_path.get(path):
             self.by_path[path] = project
-            self.generation += 1
+            self.generation, self.sorted_by_time = self.generation + 1, {}
 
     def holding(self, session: str) -> list[str]:
         """The projects that hold any of the session's files."""

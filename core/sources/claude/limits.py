@@ -34,7 +34,7 @@ def readings_in(limit: RateLimit, time: int) -> list[Reading]:
 
 
 def refusal(limit: RateLimit | None, words: str, time: int) -> Reading | None:
-    """None for an error that is not a reached limit. Older clients give only the words."""
+    """Returns the reached limit that an API error reports, or None for another error. Old versions give only words."""
     if limit and limit.status == "rejected":
         return next(reading for reading in readings_in(limit, time) if reading.refused)
     if not re.search(_REACHED, words) or re.search(r"(?i)rate limit|context|spend", words):
@@ -43,7 +43,7 @@ def refusal(limit: RateLimit | None, words: str, time: int) -> Reading | None:
 
 
 def _window_in(words: str) -> str:
-    """Empty where the words name none. Any other name before "limit" is a model's, and such limits are weekly."""
+    """Returns the window that an error message names, or "". A name before "limit" is a model's weekly limit."""
     named = re.search(r"([\w -]*?)limit", words.split("your ", 1)[-1])
     models = [word for word in re.findall(r"[a-z]+", named[1] if named else "") if word not in _NO_MODELS]
     if models:
@@ -54,7 +54,7 @@ def _window_in(words: str) -> str:
 
 
 def _reset_in(words: str, time: int) -> int:
-    """The first moment after the refusal that fits the words. Zero where they name none."""
+    """Returns the reset time that an error message names, as the first such moment after `time`, or else 0."""
     if stamp := re.search(r"\|(\d{10})\b", words):
         return int(stamp[1]) * SECOND
     found = re.search(_RESET, words)

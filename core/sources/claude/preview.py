@@ -14,16 +14,17 @@ from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD
 from tokwatch.core.sources.jsonl import Lines, Position
+from tokwatch.core.sources.prompts import masked_title
 from tokwatch.core.sources.records import time_of
-from tokwatch.core.words import title_of_command, title_of_prompt
+from tokwatch.core.words import title_of_command
 
 _STEP = 32 << 10
 _MOST_BYTES = 16 << 20
-_FIRST_CLIENT_TO_MARK_COPIES = (2, 1, 328)
+_FIRST_VERSION_TO_LABEL_COPIES = (2, 1, 328)
 
 
 class Head(Struct):
-    """Up to the first call."""
+    """What a transcript says from its start up to its first model call."""
 
     opened: events.Opened | None = None
     started: int = 0
@@ -35,13 +36,13 @@ class Head(Struct):
     has_result: bool = False
 
     @property
-    def marks_copies(self) -> bool:
+    def labels_fork_copies(self) -> bool:
         version = self.opened.client_version.split(".") if self.opened else []
-        return tuple(int(part) for part in version if part.isdecimal()) >= _FIRST_CLIENT_TO_MARK_COPIES
+        return tuple(int(part) for part in version if part.isdecimal()) >= _FIRST_VERSION_TO_LABEL_COPIES
 
 
 class Tail(Struct):
-    """Back to the last call."""
+    """What a transcript says from its last model call to its end."""
 
     last_active: int = 0
     context: int = 0
@@ -52,7 +53,7 @@ class Tail(Struct):
 
 
 class Previews:
-    """Remembers each look until the file changes. A head that has a call stands while the file only grows."""
+    """Reads the heads and tails of transcripts, and remembers each until its file changes."""
 
     def __init__(self) -> None:
         self._heads: dict[str, tuple[Version, Head]] = {}
@@ -63,8 +64,8 @@ class Previews:
         seen, head = self._heads.get(path, (None, Head()))
         if seen != version and not (seen and head.first_call and version.size > seen.size):
             head = Head()
-            with suppress(OSError), _opened(path) as file:
-                head = _head(file)
+            with suppress(OSError), _open_regular_file(path) as file:
+                head = _read_head(file)
             self._heads[path] = version, head
         return head
 
@@ -73,18 +74,18 @@ class Previews:
         seen, tail = self._tails.get(path, (None, Tail()))
         if seen != version:
             tail = Tail()
-            with suppress(OSError), _opened(path) as file:
-                tail = _tail(file)
+            with suppress(OSError), _open_regular_file(path) as file:
+                tail = _read_tail(file)
             self._tails[path] = version, tail
         return tail
 
 
-def _opened(path: str) -> BinaryIO:
+def _open_regular_file(path: str) -> BinaryIO:
     file_version(path)
     return open(path, "rb", buffering=0)
 
 
-def _head(file: BinaryIO) -> Head:
+def _read_head(file: BinaryIO) -> Head:
     head, cursor, more = Head(), Cursor(), True
     while more and not cursor.has_replies and cursor.position.offset < _MOST_BYTES:
         lines = Lines(file, RECORD, cursor.position, most=_STEP)
@@ -101,7 +102,7 @@ def _head(file: BinaryIO) -> Head:
                 case events.Invoked(starts_turn=True) if not head.opening:
                     head.opening = title_of_command(event.name, event.arguments)
                 case events.Prompted() if not head.opening:
-                    head.opening = title_of_prompt(event.opening)
+                    head.opening = masked_title(event.opening)
                 case events.Titled():
                     head.title = event.title
                 case events.Answered():
@@ -110,7 +111,7 @@ def _head(file: BinaryIO) -> Head:
     return head
 
 
-def _tail(file: BinaryIO) -> Tail:
+def _read_tail(file: BinaryIO) -> Tail:
     size, reach = os.fstat(file.fileno()).st_size, _STEP
     while True:
         start = max(size - reach, 0)

@@ -49,16 +49,16 @@ class Reader:
         readers = {} if is_side else _READERS if self._tells_sizes else _READERS_OF_FIGURES
         for at, record in records:
             if not cursor.is_opened or cursor.awaits_a_time:
-                self._opening(record, at)
+                self._read_opening(record, at)
             is_inline = shares_file and (record.is_sidechain or record.spawner)
             agent = self._inline_agent(record) if is_inline else OWN
             if reader := readers.get(record.type):
                 reader(self, record, agent, at)
             elif is_side:
-                self._side_call(record, at)
+                self._read_side_call(record, at)
         return self.events
 
-    def _opening(self, record: Record, at: int) -> None:
+    def _read_opening(self, record: Record, at: int) -> None:
         cursor, time = self._cursor, time_of(record.timestamp)
         if cursor.awaits_a_time and time:
             cursor.awaits_a_time = False
@@ -71,17 +71,17 @@ class Reader:
             self.events.append(events.Opened(OWN, time, at, session, record.cwd, version, teammate))
 
     def _inline_agent(self, record: Record) -> str:
-        """Old clients and headless logs keep subagents in the controller's file."""
+        """Returns the id of the subagent that wrote a record in the controller's file, as old versions do."""
         name = record.agent_id if record.is_sidechain else record.spawner
         if not name:
             threads, own = self._cursor.threads, record.uuid or ""
             name = threads[own] = threads.get(record.parent_uuid or "") or own or "inline"
         return clean(name) or "inline"
 
-    def _assistant(self, record: Record, agent: str, at: int) -> None:
+    def _read_assistant(self, record: Record, agent: str, at: int) -> None:
         message = record.message or _NO_MESSAGE
         if message.model == "<synthetic>":
-            self._api_error(record, message, agent, at)
+            self._read_api_error(record, message, agent, at)
             return
         last, request, time = self._last_reply, record.request_id, 0
         # Each block of a reply has a line of its own, and most repeat all that the line before said.
@@ -93,19 +93,19 @@ class Reader:
             or (message.id, message.model, message.usage) != (last.id, last.model, last.usage)
         ):
             self._last_reply, self._last_request, time = message, request, time_of(record.timestamp)
-            self._reply(record, message, agent, time, at)
+            self._read_usage(record, message, agent, time, at)
         if type(message.content) is not list:
             return
         for block in message.content:
             if block.type == "tool_use":
-                if self._tells_sizes or block.name in _TELLING_TOOLS:
-                    self._tool_use(block, record.cwd, agent, time or time_of(record.timestamp), at)
+                if self._tells_sizes or block.name in _TOOLS_IN_FIGURES:
+                    self._read_tool_use(block, record.cwd, agent, time or time_of(record.timestamp), at)
             elif self._tells_all and block.type == "text" and (words := text_of(block.text).lstrip()):
                 self.events.append(events.Said(agent, time, at, words))
             if self._tells_sizes and (size := calls.uncounted_size(block, message)):
                 self.events.append(events.Wrote(agent, 0, at, size))
 
-    def _reply(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
+    def _read_usage(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
         cursor, counts = self._cursor, message.usage or _NO_USAGE
         usage, session = calls.usage_of(counts), record.session_id or record.headless_session
         made_in = record.request_session_id or (record.forked_from and record.forked_from.session_id) or session
@@ -127,13 +127,13 @@ class Reader:
         label = _label(message.model, record.effort, counts.speed, counts.inference_geo, made_in, miss and miss.type)
         if counts.iterations and len(counts.iterations) > 1:
             usage = replace(usage, context=calls.answering_context(counts.iterations) or usage.context)
-            for place, kind, step in calls.spend_beside(counts):
+            for place, kind, step in calls.extra_requests(counts):
                 model = clean(step.model or "") or label.model
                 beside = Label(model, "", label.fast and model == label.model, label.regional, label.session, kind)
                 self.events.append(events.Replied(agent, time, at, f"{call_id}/{place}", beside, calls.usage_of(step)))
         self.events.append(events.Replied(agent, time, at, call_id, label, usage, message.stop_reason in _TURN_ENDINGS))
 
-    def _api_error(self, record: Record, message: Message, agent: str, at: int) -> None:
+    def _read_api_error(self, record: Record, message: Message, agent: str, at: int) -> None:
         if record.is_api_error_message or text_of(record.error):
             time = time_of(record.timestamp)
             words = text_of(message.content)[:300]
@@ -143,10 +143,10 @@ class Reader:
             if limit:
                 self.events.append(events.Metered(OWN, time, at, limit))
 
-    def _tool_use(self, block: Block, cwd: str, agent: str, time: int, at: int) -> None:
+    def _read_tool_use(self, block: Block, cwd: str, agent: str, time: int, at: int) -> None:
         if self._tells_all:
             self.events.append(started := tools.tool_started(agent, time, at, block, cwd))
-            if started.kind == "shell" and not commands.only_shows(started.target):
+            if started.kind == "shell" and not commands.only_prints(started.target):
                 self._cursor.checks.add(block.id)
             elif block.name == "TaskCreate":
                 self._cursor.new_to_dos.add(block.id)
@@ -159,13 +159,13 @@ class Reader:
             about = given.description, clean(given.subagent_type), given.model not in (None, "inherit")
             self._cursor.dispatches.add(block.id)
             self.events.append(events.Dispatched(agent, time, at, block.id, *about, prompt_key(given.prompt)))
-            self._user_text.name_plan(given.prompt, agent, time, at)
+            self._user_text.note_plan_file(given.prompt, agent, time, at)
         elif block.name == "Skill":
             given = tools.arguments_of(block)
             name, plan = clean(given.skill or given.command), markdown_file_in(given.args)
             self.events.append(events.Invoked(agent, time, at, name, block.id, given.args, plan))
 
-    def _user(self, record: Record, agent: str, at: int) -> None:
+    def _read_user(self, record: Record, agent: str, at: int) -> None:
         content, cursor = (record.message or _NO_MESSAGE).content, self._cursor
         cursor.copies_next_reply = has_results = False
         has_words = type(content) is str
@@ -173,21 +173,21 @@ class Reader:
             if block.type == "tool_result":
                 has_results = True
                 if self._tells_sizes and not self._tells_all:
-                    self.events.append(tools.tool_ended_unjudged(agent, at, block))
+                    self.events.append(tools.tool_ended_with_size_only(agent, at, block))
                 if self._tells_all or block.tool_use_id in cursor.dispatches or not cursor.has_replies:
-                    self._tool_result(record, block, agent, at)
+                    self._read_tool_result(record, block, agent, at)
             elif block.type == "text":
                 has_words = True
         if has_words:
             self._user_text.read(record, text_of(content).lstrip(), has_results, agent, at)
 
-    def _tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
+    def _read_tool_result(self, record: Record, block: Block, agent: str, at: int) -> None:
         cursor, time, use_id = self._cursor, time_of(record.timestamp), block.tool_use_id
         if self._tells_all:
             self.events.append(ended := tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
             if ended.outcome == "refused":
                 self.events += hooks.denial_in(text_of(block.content), agent, time, at)
-            self._user_text.dialog(record, block, agent, time, at)
+            self._user_text.read_dialog_answer(record, block, agent, time, at)
             cursor.checks.discard(use_id)
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)
@@ -205,18 +205,18 @@ class Reader:
             has_own_file = details.status in ("completed", "async_launched") and bool(record.session_id)
             self.events.append(events.Launched(agent, time, at, use_id, agent_id, has_own_file))
         if block.is_error:
-            was_stopped = tools.was_not_run(record, words) or "interrupted" in words[:100]
+            was_stopped = tools.was_refused_or_cancelled(record, words) or "interrupted" in words[:100]
             self.events.append(
                 events.Reported(agent, time, at, use_id, "stopped" if was_stopped else "failed", "result")
             )
         elif details.status == "completed" and not words.startswith(("Async agent launched", "Spawned ")):
             self.events.append(events.Reported(agent, time, at, use_id, "done", "result"))
 
-    def _queue_operation(self, record: Record, agent: str, at: int) -> None:
+    def _read_queue_operation(self, record: Record, agent: str, at: int) -> None:
         if record.operation == "enqueue":
-            self._user_text.reports(text_of(record.content), "queued", agent, time_of(record.timestamp), at)
+            self._user_text.read_agent_reports(text_of(record.content), "queued", agent, time_of(record.timestamp), at)
 
-    def _attachment(self, record: Record, agent: str, at: int) -> None:
+    def _read_attachment(self, record: Record, agent: str, at: int) -> None:
         attachment = record.attachment
         if attachment is None:
             return
@@ -224,11 +224,11 @@ class Reader:
             words, time = text_of(attachment.prompt), time_of(record.timestamp)
             senders = ("human", "coordinator") if record.is_sidechain else ("human",)
             is_request = attachment.origin.kind in senders if attachment.origin else not attachment.is_meta
-            if self._user_text.reports(words, "delivered", agent, time, at) or not self._tells_sizes:
+            if self._user_text.read_agent_reports(words, "delivered", agent, time, at) or not self._tells_sizes:
                 return
             self.events.append(events.Loaded(agent, 0, at, "queued prompt", "", len(words)))
             if is_request:
-                self._user_text.ask(words, agent, time, at)
+                self._user_text.add_request(words, agent, time, at)
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
             ours = hooks.stop_in(text_of(attachment.message), agent, time, at)
@@ -240,10 +240,10 @@ class Reader:
             parts = startup.parts_of_attachment(attachment, record.rendered)
             self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
 
-    def _request_shape(self, record: Record, agent: str, at: int) -> None:
+    def _read_request_shape(self, record: Record, agent: str, at: int) -> None:
         self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_request(record.shape)]
 
-    def _system(self, record: Record, agent: str, at: int) -> None:
+    def _read_system(self, record: Record, agent: str, at: int) -> None:
         time = time_of(record.timestamp)
         if record.subtype == "compact_boundary":
             self._cursor.compacted = time
@@ -255,22 +255,22 @@ class Reader:
         elif record.subtype == "task_notification" and (ending := ENDINGS.get(text_of(record.status))):
             self.events.append(events.Reported(agent, time, at, record.task_id, ending, "queued"))
 
-    def _result(self, record: Record, agent: str, at: int) -> None:
+    def _read_result(self, record: Record, agent: str, at: int) -> None:
         time = time_of(record.timestamp)
         if record.agent_id is not None:  # a line of a workflow's journal
             self.events.append(events.Reported(OWN, time, at, record.agent_id, "done", "queued"))
             return
         self.events += [
-            events.Answered(OWN, time, at, record.session, record.is_error, record.duration, _by_model(record)),
+            events.Answered(OWN, time, at, record.session, record.is_error, record.duration, _usage_by_model(record)),
             events.Ended(OWN, time, at, "failed" if record.is_error else "done"),
             events.Exited(OWN, time, at),
         ]
 
-    def _bookkeeping(self, record: Record, agent: str, at: int) -> None:
+    def _read_bookkeeping(self, record: Record, agent: str, at: int) -> None:
         match record.type:
             case "cost-state":
                 self._cursor.awaits_a_time = True
-                if by_model := _by_model(record):
+                if by_model := _usage_by_model(record):
                     self.events.append(events.Totalled(OWN, 0, at, record.start_time, by_model))
                 self.events.append(events.Exited(OWN, 0, at))
             case "ai-title" | "custom-title":
@@ -286,8 +286,8 @@ class Reader:
                     events.Metered(OWN, time, at, each) for each in limits.readings_in(record.rate_limit, time)
                 ]
 
-    def _side_call(self, record: Record, at: int) -> None:
-        """A compaction's reply belongs to the request that its parent links lead to, else to the latest."""
+    def _read_side_call(self, record: Record, at: int) -> None:
+        """Reads a compaction's request or reply. A reply belongs to its parent's request, else to the latest."""
         attachment, known = record.attachment, self._cursor.side_calls
         call = known.get(record.parent_uuid or "") or known.get("")
         if attachment and (sent := SIDE_REQUEST.one(attachment.sent)):
@@ -313,11 +313,11 @@ def _label(
 
 
 def _teammate_key(teammate: str) -> str:
-    """Its id holds its name, which must not outlive the transcript."""
+    """Returns a hash to use as a teammate's id. The real id holds its name, which history must not keep."""
     return f"@{commands.checksum(teammate):08x}"
 
 
-def _by_model(record: Record) -> dict[str, Usage]:
+def _usage_by_model(record: Record) -> dict[str, Usage]:
     return {
         clean(model): Usage(
             input=spent.input_tokens,
@@ -331,15 +331,15 @@ def _by_model(record: Record) -> dict[str, Usage]:
     }
 
 
-_TELLING_TOOLS = frozenset({*tools.DISPATCH_TOOLS, "Skill"})  # those that bear on a report's figures
+_TOOLS_IN_FIGURES = frozenset({*tools.DISPATCH_TOOLS, "Skill"})  # those that bear on a report's figures
 _BOOKKEEPING = ("cost-state", "ai-title", "custom-title", "relocated", "fork-context-ref", "rate_limit_event")
 _READERS_OF_FIGURES: dict[str, Callable[[Reader, Record, str, int], None]] = {
-    "assistant": Reader._assistant,
-    "user": Reader._user,
-    "attachment": Reader._attachment,
-    "system": Reader._system,
-    "queue-operation": Reader._queue_operation,
-    "result": Reader._result,
-    **dict.fromkeys(_BOOKKEEPING, Reader._bookkeeping),
+    "assistant": Reader._read_assistant,
+    "user": Reader._read_user,
+    "attachment": Reader._read_attachment,
+    "system": Reader._read_system,
+    "queue-operation": Reader._read_queue_operation,
+    "result": Reader._read_result,
+    **dict.fromkeys(_BOOKKEEPING, Reader._read_bookkeeping),
 }
-_READERS = _READERS_OF_FIGURES | {"api-request-shape": Reader._request_shape}
+_READERS = _READERS_OF_FIGURES | {"api-request-shape": Reader._read_request_shape}

@@ -124,7 +124,7 @@ class RateLimit(Window, rename="camel"):
 
 
 class Record(Struct, gc=False, rename="camel"):
-    """One line, of any type."""
+    """One line of a transcript or a headless log, of any type."""
 
     parent_uuid: str | None = None
     is_sidechain: bool | None = None
@@ -204,9 +204,9 @@ class SideReply(Struct, rename="camel"):
     usage: ApiUsage | None = None
 
 
-_MARKS = ("sessionId", "session_id", "uuid")
+_RECORD_KEYS = ("sessionId", "session_id", "uuid")
 _UNUSED = (b'{"type":"api-request-blob",', b'{"type":"api-request",')  # up to a quarter of a transcript
-RECORD = Decoder(Record, _MARKS, _UNUSED)
+RECORD = Decoder(Record, _RECORD_KEYS, _UNUSED)
 TOOL_DETAILS = Decoder(ToolDetails)
 SIDE_REQUEST, SIDE_REPLY = Decoder(SideRequest), Decoder(SideReply)
 _TEXT = Decoder(str)

@@ -3,13 +3,11 @@
 import os
 from bisect import bisect_left
 from collections.abc import Collection
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from tokwatch.core.files import Changes, version_of
 from tokwatch.core.model.streams import Stream, is_unique_agent_id
 from tokwatch.core.sources.claude import layout
-from tokwatch.core.sources.claude.layout import ProjectFolders
+from tokwatch.core.sources.claude.layout import ProjectFolders, Transcript
 from tokwatch.core.sources.claude.preview import Head, Previews
 from tokwatch.core.words import SECOND
 
@@ -18,23 +16,9 @@ _CLEAR_TAKES = 5 * SECOND
 _TOO_CLOSE_TO_TELL = SECOND // 5
 
 
-class _Sibling(NamedTuple):
-    modified: int
-    session: str
-    path: str
-
-
-class _Listed(NamedTuple):
-    generation: int
-    by_homes: dict[tuple[str, ...], list[_Sibling]]
-
-
-_shared: WeakKeyDictionary[ProjectFolders, _Listed] = WeakKeyDictionary()
-
-
 class SessionFiles:
     def __init__(self, session: str, projects: ProjectFolders, previews: Previews, file: str = "") -> None:
-        """`file` is a transcript or a log that the user named, which may be anywhere."""
+        """Tracks one session's files. `file` is a transcript or log that the user named, which may be anywhere."""
         self.session, self.file = session, file
         self.homes: list[str] = []  # project folders
         self.transcripts: list[Stream] = []
@@ -54,11 +38,11 @@ class SessionFiles:
         basis = (self._generation, bool(head.opened), head.first_call, sorted(copied_from))
         if basis != self._basis or self._own_changes.any_changed():
             self._basis, self._own_changes = basis, Changes()
-            self._streams = list(dict.fromkeys(self._list(head, copied_from)))
+            self._streams = list(dict.fromkeys(self._list_streams(head, copied_from)))
         return self._streams
 
     def locate(self) -> None:
-        """A session that was just registered may be in any project, and so may one whose transcript has moved away."""
+        """Finds the session's project folders and transcripts. A new or moved session may be in any project."""
         projects, session = self._projects, self.session
         is_at_home = self.transcripts and all(os.path.exists(stream.id) for stream in self.transcripts)
         projects.scan(self.homes if is_at_home else None)
@@ -77,32 +61,32 @@ class SessionFiles:
             self.homes = [os.path.dirname(self.file)]
 
     def check_siblings(self) -> None:
-        """Takes a stat for each of them, so it is done only now and then."""
+        """Drops what is known of the project's other sessions if they have changed. It stats each of them."""
         if self._sibling_changes.any_changed():
             self._generation, self._basis = -1, None
 
     def predecessor(self) -> str:
-        """The old transcript does not name its successor, but it was closed at the moment that this one began.
+        """Returns the session that /clear ended to begin this one: the one that closed at that moment.
 
-        Where another session's end or another client's /clear fits about as well, there is no telling.
+        It returns "" if another session's end or another terminal's /clear fits about as well.
         """
         cleared = self._head().cleared
         if not cleared:
             return ""
         ends, other_clears = self._ends_and_clears_near(cleared)
-        gaps = {other: _gap(moments, cleared) for other, moments in ends.items()}
+        gaps = {other: _distance_to_nearest(moments, cleared) for other, moments in ends.items()}
         best = min(gaps, key=gaps.__getitem__, default="")
         if not best:
             return ""
         rivals = [gap for other, gap in gaps.items() if other != best]
-        rivals += [_gap(ends[best], time) for other, time in other_clears.items() if other != best]
+        rivals += [_distance_to_nearest(ends[best], time) for other, time in other_clears.items() if other != best]
         return best if all(gap > gaps[best] + _TOO_CLOSE_TO_TELL for gap in rivals) else ""
 
     def _ends_and_clears_near(self, cleared: int) -> tuple[dict[str, tuple[int, int]], dict[str, int]]:
-        """By session: the two times that may be its end, and when a /clear began it."""
+        """Returns the other sessions that ended near this time, and those that a /clear began near it."""
         ends, clears = {}, {}
         file_times_are_real = version_of(self.transcripts[0].id).modified >= cleared
-        for other, path in (self._siblings_by_id() | self._nearest(cleared)).items():
+        for other, path in (self._siblings_by_id() | self._siblings_nearest_to(cleared)).items():
             modified = version_of(path).modified
             if file_times_are_real and modified <= cleared - _CLEAR_TAKES:
                 continue
@@ -111,14 +95,14 @@ class SessionFiles:
                 clears[other] = head.cleared
             if head.started <= cleared and head.cleared < cleared and not _is_teammate(head):
                 tail = self._previews.tail(path)
-                if tail.exited and _gap((tail.closed, modified), cleared) < _CLEAR_TAKES:
+                if tail.exited and _distance_to_nearest((tail.closed, modified), cleared) < _CLEAR_TAKES:
                     ends[other] = (tail.closed, modified)
         return ends, clears
 
     def _head(self) -> Head:
         return self._previews.head(self.transcripts[0].id) if self.transcripts else Head()
 
-    def _list(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
+    def _list_streams(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
         teammates = self._teammates(head)
         listing = layout.Listing(self._projects.home)
         own_folders = [os.path.join(home, self.session) for home in self.homes]
@@ -129,15 +113,17 @@ class SessionFiles:
         self._own_changes.note_new(listing.folders)
         self.folders, self.unreadable = [*filter(os.path.isdir, own_folders), *listing.folders], listing.unreadable
         streams = [*self.transcripts, *teammates, *listing.streams]
-        streams += self._continuations({stream.agent for stream in listing.streams if is_unique_agent_id(stream.agent)})
+        streams += self._agents_continued_elsewhere(
+            {stream.agent for stream in listing.streams if is_unique_agent_id(stream.agent)}
+        )
         for project in self._projects.by_path.values() if copied_from else ():
             streams += filter(None, map(project.transcripts.get, copied_from))
-        if not head.marks_copies:
-            streams += self._flat_agents() + self._originals(head)
+        if not head.labels_fork_copies:
+            streams += self._flat_agents() + self._possible_fork_origins(head)
         return streams
 
     def _flat_agents(self) -> list[Stream]:
-        """Old clients keep agents beside the transcripts, and only a record inside names the session."""
+        """Returns the session's agents that old versions keep beside the transcripts, not in its folder."""
         own = []
         for project in filter(None, map(self._projects.by_path.get, self.homes)):
             for stream in project.flat_agents:
@@ -148,8 +134,8 @@ class SessionFiles:
                     own.append(stream)
         return own
 
-    def _continuations(self, agents: set[str]) -> list[Stream]:
-        """An agent that outlives a /clear goes on in a file of the same name under the next session."""
+    def _agents_continued_elsewhere(self, agents: set[str]) -> list[Stream]:
+        """Returns these agents' files under other sessions, where an agent goes on after a /clear."""
         if agents and self._their_agents is None:
             listing, self._their_agents = layout.Listing(self._projects.home), {}
             for transcript in self._siblings_by_id().values():
@@ -163,8 +149,8 @@ class SessionFiles:
         sessions = {stream.session for stream in found}
         return found + [stream for stream in theirs.get("", ()) if stream.session in sessions]  # logs of compactions
 
-    def _originals(self, head: Head) -> list[Stream]:
-        """Old clients do not mark a fork's copies, so any session that was under way at the first call may own it."""
+    def _possible_fork_origins(self, head: Head) -> list[Stream]:
+        """Returns the sessions under way at this one's first call. Old versions do not label a fork's copies."""
         if not head.first_call:
             return []
         return [
@@ -182,7 +168,7 @@ class SessionFiles:
         return self._previews.tail(stream.id).last_active or default
 
     def _teammates(self, head: Head) -> list[Stream]:
-        """One in a pane of its own has a session of its own. The ledger knows which of them this session launched."""
+        """Returns the project's teammate sessions that began after this one. The ledger knows which it launched."""
         if not head.first_call:
             return []
         heads = {stream: self._previews.head(stream.id) for stream in self._siblings_since(head.first_call)}
@@ -201,11 +187,15 @@ class SessionFiles:
         """The transcripts of the project's other sessions: those nearest in time, if there are many."""
         if self._siblings is None:
             own = self.transcripts[0].id if self.transcripts else next(iter(self.homes), "")
-            self._siblings = self._nearest(version_of(own).modified)
+            self._siblings = self._siblings_nearest_to(version_of(own).modified)
         return self._siblings
 
-    def _nearest(self, time: int) -> dict[str, str]:
-        everyone = _shared_by_time(self._projects, tuple(self.homes))
+    def _siblings_nearest_to(self, time: int) -> dict[str, str]:
+        # Sorting takes a stat for each transcript, so a project's sessions share it until a listing changes.
+        known, homes = self._projects.sorted_by_time, tuple(self.homes)
+        if homes not in known:
+            known[homes] = _transcripts_by_time(self._projects, homes)
+        everyone = known[homes]
         middle, reach = bisect_left(everyone, time, key=lambda sibling: sibling.modified), _NEAREST_SIBLINGS + 1
         around = everyone[max(middle - reach, 0) : middle + reach]
         others = [sibling for sibling in around if sibling.session != self.session and sibling.path != self.file]
@@ -213,26 +203,16 @@ class SessionFiles:
         return {sibling.session: sibling.path for sibling in others[:_NEAREST_SIBLINGS]}
 
 
-def _shared_by_time(folders: ProjectFolders, homes: tuple[str, ...]) -> list[_Sibling]:
-    """It takes a stat for each transcript, so a project's sessions share it until a listing changes."""
-    if folders not in _shared or _shared[folders].generation != folders.generation:
-        _shared[folders] = _Listed(folders.generation, {})
-    by_homes = _shared[folders].by_homes
-    if homes not in by_homes:
-        by_homes[homes] = _by_time(folders, homes)
-    return by_homes[homes]
-
-
-def _by_time(folders: ProjectFolders, homes: tuple[str, ...]) -> list[_Sibling]:
+def _transcripts_by_time(folders: ProjectFolders, homes: tuple[str, ...]) -> list[Transcript]:
     projects = folders.with_worktrees(homes)
     paths = {session: f"{path}.jsonl" for project in projects for session, path in project.folders.items()}
     paths |= {session: stream.id for project in projects for session, stream in project.transcripts.items()}
     if len(paths) <= _NEAREST_SIBLINGS:
-        return [_Sibling(0, session, path) for session, path in paths.items()]
-    return sorted(_Sibling(version_of(path).modified, session, path) for session, path in paths.items())
+        return [Transcript(0, session, path) for session, path in paths.items()]
+    return sorted(Transcript(version_of(path).modified, session, path) for session, path in paths.items())
 
 
-def _gap(moments: tuple[int, int], time: int) -> int:
+def _distance_to_nearest(moments: tuple[int, int], time: int) -> int:
     return min(abs(moment - time) for moment in moments)
 
 

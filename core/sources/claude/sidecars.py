@@ -50,7 +50,7 @@ _META, _ENTRY = Decoder(_Meta), Decoder(_Entry)
 
 
 def read_facts(path: str) -> AgentFacts | None:
-    """None while the file holds no whole record. Raises OSError."""
+    """Reads an agent's meta file. It returns None while the file holds no whole record. Raises OSError."""
     meta, written = _read(path, _META)
     if meta is None:
         return None
@@ -70,7 +70,7 @@ def read_facts(path: str) -> AgentFacts | None:
 
 
 def helper_name(agent: str) -> str:
-    """Old clients ran their own requests as agents, and named the files after them."""
+    """Returns the name of the client's own agent with this id, such as "compaction" in old versions, or ""."""
     return _HELPERS.get(agent.partition("-")[0] + "-", "")
 
 
@@ -116,7 +116,7 @@ class Registry:
 
 
 def _read(path: str, decoder: Decoder[Shape]) -> tuple[Shape | None, int]:
-    """Also when it was written."""
+    """Returns a small JSON file's content and its modification time."""
     with open(path, "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
         return decoder.one(file.read(min(status.st_size, _LARGEST_SIDECAR))), status.st_mtime_ns // 1_000_000

@@ -130,7 +130,7 @@ class ClaudeSource(Source):
                 place = Cursor()
             lines = jsonl.Lines(file, RECORD, place.position)
             found: list[Event] = Reader(stream.kind, place, detail).read(lines)
-            jsonl.seal(file, place.position)
+            jsonl.note_identity(file, place.position)
         if from_the_start and (helper := helper_name(stream.agent)):
             found.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))
         return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
@@ -178,7 +178,7 @@ class ClaudeSource(Source):
         return files.transcripts[0].id if files.transcripts else ""
 
     def _named_by(self, path: str) -> tuple[str, str]:
-        """The session and its transcript, which may be gone. A subagent's transcript stands for its session."""
+        """Returns the session that a path belongs to, and that session's transcript, which may be gone."""
         folder, name = os.path.split(path)
         if os.path.isdir(path):
             return (clean(name), f"{path}.jsonl") if os.path.isdir(layout.agents_folder(path)) else ("", "")

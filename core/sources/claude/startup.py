@@ -46,7 +46,7 @@ def parts_of_request(shape: Raw) -> Iterator[Part]:
 
 
 def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]:
-    """`rendered` is what the model saw of it, which only newer clients log."""
+    """Yields what an attachment adds to the context. `rendered` is what the model saw, in newer versions."""
     match attachment.type:
         case "prompt_snapshot":
             yield "system prompt", "", len(attachment.system_prompt)
@@ -55,11 +55,13 @@ def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]
             for file in _FILES.one(attachment.files) or ():
                 yield "instructions", clean(file.path, _PATH_LIMIT) or "CLAUDE.md", len(text_of(file.content))
         case "nested_memory":
-            yield "instructions", clean(text_of(attachment.path), _PATH_LIMIT), _size(attachment, rendered)
+            yield "instructions", clean(text_of(attachment.path), _PATH_LIMIT), _attachment_size(attachment, rendered)
         case "skill_listing":
-            yield from _listed("skill listing", re.split(r"\n(?=- \S+(?:: |\n|$))", text_of(attachment.content)))
+            yield from _parts_of_listing(
+                "skill listing", re.split(r"\n(?=- \S+(?:: |\n|$))", text_of(attachment.content))
+            )
         case "agent_listing_delta":
-            yield from _listed("agent listing", _LINES.one(attachment.added_lines) or ())
+            yield from _parts_of_listing("agent listing", _LINES.one(attachment.added_lines) or ())
         case "deferred_tools_delta":
             names = _LINES.one(attachment.added_lines) or ()
             yield from _by_server("deferred tool names", "MCP tool names", ((name, len(name) + 1) for name in names))
@@ -68,19 +70,23 @@ def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]
                 heading = block.partition("\n")[0].removeprefix("## ")
                 yield "MCP instructions", clean(server_name(heading)), len(block)
         case "file":
-            yield "attached file", clean(text_of(attachment.filename), _PATH_LIMIT), _size(attachment, rendered)
-        case _ if size := _size(attachment, rendered):
+            yield (
+                "attached file",
+                clean(text_of(attachment.filename), _PATH_LIMIT),
+                _attachment_size(attachment, rendered),
+            )
+        case _ if size := _attachment_size(attachment, rendered):
             yield "reminder", clean(attachment.type).replace("_", " "), size
 
 
-def _size(attachment: Attachment, rendered: Raw) -> int:
+def _attachment_size(attachment: Attachment, rendered: Raw) -> int:
     if len(rendered) > _NOTHING:
         return len(rendered)
     texts = attachment.content, attachment.snippet, attachment.skills, attachment.files, attachment.text
     return sum(len(text) for text in texts if len(text) > _NOTHING)
 
 
-def _listed(part: str, entries: Iterable[str]) -> Iterator[Part]:
+def _parts_of_listing(part: str, entries: Iterable[str]) -> Iterator[Part]:
     for entry in entries:
         named = re.match(_LISTED_NAME, entry)
         yield part, clean(named[1]) if named else "", len(entry)

@@ -103,12 +103,12 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:
-    """`is_a_check` is for a command whose output may hold a test runner's verdict."""
+    """Returns the event for a tool's result. `is_a_check` says that the output may hold a test runner's verdict."""
     size = size_of(block.content)
     if not block.is_error and not is_a_check:
         return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", crc32(block.content))
     output = text_of(block.content)
-    if block.is_error and was_not_run(record, output):
+    if block.is_error and was_refused_or_cancelled(record, output):
         return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, outputs.failure(output)[0])
     found_nothing = not is_a_check and re.fullmatch(_NOTHING_FOUND, output)
     if (block.is_error and not found_nothing) or outputs.is_red(output):
@@ -116,8 +116,7 @@ def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_
     return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", outputs.result_key(output))
 
 
-def tool_ended_unjudged(agent: str, at: int, block: Block) -> ToolEnded:
-    """For its size alone."""
+def tool_ended_with_size_only(agent: str, at: int, block: Block) -> ToolEnded:
     return ToolEnded(agent, 0, at, block.tool_use_id, "failed" if block.is_error else "ok", size_of(block.content))
 
 
@@ -131,13 +130,13 @@ def to_dos_changed(agent: str, time: int, at: int, block: Block) -> list[Listed]
 
 
 def to_dos_created(agent: str, time: int, at: int, block: Block) -> list[Listed]:
-    """Only the result tells a new task's id."""
+    """Returns the event for a new to-do, read from TaskCreate's result, which alone tells its id."""
     created = re.match(r"Task #(\w+) created successfully: (.*)", text_of(block.content))
     return [Listed(agent, time, at, (ToDo(created[1], created[2], "pending"),), False)] if created else []
 
 
-def was_not_run(record: Record, output: str) -> bool:
-    """A refusal, an interruption, or a call that was cancelled with its sibling."""
+def was_refused_or_cancelled(record: Record, output: str) -> bool:
+    """Whether a tool call was refused, interrupted, or cancelled along with its sibling."""
     return bool(record.tool_denial_kind or record.tool_call_ended or re.match(_NOT_RUN, output))
 
 
@@ -147,6 +146,6 @@ def size_of(content: Raw) -> int:
     return len(content)
 
 
-def hands_back(tool_name: str) -> bool:
+def delivers_report(tool_name: str) -> bool:
     """Whether an agent needs this tool to deliver its report, or to load the tool that does."""
     return any(name in tool_name.lower() for name in _HAND_BACK)

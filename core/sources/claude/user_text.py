@@ -11,7 +11,7 @@ from tokwatch.core.secrets import masked
 from tokwatch.core.sources.actions import mcp_names
 from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.records import Block, Record, text_of
-from tokwatch.core.sources.prompts import markdown_file_in, opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.prompts import markdown_file_in, plan_named_in, prompt_key
 from tokwatch.core.sources.records import Decoder, time_of
 from tokwatch.core.words import clean
 
@@ -42,8 +42,9 @@ _ANSWERS = Decoder(_Answers)
 
 
 class UserText:
+    """Turns the text of `user` records into events, which it adds to `found`."""
+
     def __init__(self, kind: Kind, cursor: Cursor, detail: Detail, found: list[Event]) -> None:
-        """It adds its events to `found`."""
         self._kind, self._cursor, self._events = kind, cursor, found
         self._tells_sizes, self._tells_all = detail != "figures", detail == "all"
 
@@ -55,8 +56,8 @@ class UserText:
         if words.startswith("[Request interrupted by user"):
             self._events.append(events.Ended(agent, time, at, "stopped", "interrupted"))
         elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
-            self._command(clean(command[1]), words, record.uuid or "", agent, time, at)
-        elif self.reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
+            self._read_command(clean(command[1]), words, record.uuid or "", agent, time, at)
+        elif self.read_agent_reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
             return
         elif (
             record.is_compact_summary or words.startswith(_LOCAL_OUTPUT) or (record.is_meta and not record.is_sidechain)
@@ -65,9 +66,9 @@ class UserText:
                 part = "summary" if record.is_compact_summary else "notices"
                 self._events.append(events.Loaded(agent, time, at, part, "", len(words)))
         else:
-            self._prompt(record, words, agent, time, at)
+            self._read_prompt(record, words, agent, time, at)
 
-    def _command(self, name: str, words: str, record_id: str, agent: str, time: int, at: int) -> None:
+    def _read_command(self, name: str, words: str, record_id: str, agent: str, time: int, at: int) -> None:
         given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
         is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
         about = name, record_id, masked(given), markdown_file_in(given)  # the cursor may keep it
@@ -75,13 +76,13 @@ class UserText:
         if not is_for_the_model and not self._cursor.has_replies and name != "clear":
             self._cursor.first_command = invoked
         if is_for_the_model or " " in given:  # `/model opus` asks for nothing, but a sentence does
-            self.ask(f"/{name} {given}", agent, time, at)
+            self.add_request(f"/{name} {given}", agent, time, at)
         self._cursor.prompts += 1
 
-    def _prompt(self, record: Record, words: str, agent: str, time: int, at: int) -> None:
+    def _read_prompt(self, record: Record, words: str, agent: str, time: int, at: int) -> None:
         cursor = self._cursor
         plain = re.sub(_TEAM_TAGS, "", words) if "teammate-message" in words else words
-        opening = "" if agent in cursor.prompted else opening_of(plain)
+        opening = "" if agent in cursor.prompted else plain.strip()
         sender: events.Sender = "user"
         # The client sends a skill's text, say, and news of a background task that has not ended.
         if record.origin.kind == "task-notification" if record.origin else record.is_meta:
@@ -91,31 +92,33 @@ class UserText:
         cursor.prompted.add(agent)
         cursor.prompts += 1
         self._events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
-        self.name_plan(words, agent, time, at)
+        self.note_plan_file(words, agent, time, at)
         if sender == "user" or (sender == "agent" and record.is_sidechain and not record.is_meta):
-            self.ask(words, agent, time, at)
+            self.add_request(words, agent, time, at)
         if opening == "Warmup":
             self._events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
 
-    def ask(self, words: str, agent: str, time: int, at: int) -> None:
+    def add_request(self, words: str, agent: str, time: int, at: int) -> None:
         if self._tells_all and (typed := _typed_in(words)):
             self._events.append(Asked(agent, time, at, typed))
 
-    def dialog(self, record: Record, result: Block, agent: str, time: int, at: int) -> None:
-        """What the user put into a dialog. Only the client's own fields tell, as a tool's output can imitate words."""
+    def read_dialog_answer(self, record: Record, result: Block, agent: str, time: int, at: int) -> None:
+        """Adds what the user typed into a dialog. Only the client's fields count, as output can imitate words."""
         details = record.tool_use_result or record.headless_tool_result
         if record.tool_denial_kind == "user-rejected":
             if feedback := text_of(result.content).partition(_BEFORE_FEEDBACK)[2].strip():
-                self.ask(f"(On refusing a tool call) {feedback}", agent, time, at)
+                self.add_request(f"(On refusing a tool call) {feedback}", agent, time, at)
         elif _OF_A_QUESTION.match(details) and (given := _ANSWERS.one(details)):
             lines = []
             for question, answer in given.answers.items():
                 lines.append(f'(Asked "{question}") {answer if isinstance(answer, str) else ", ".join(answer)}')
                 if annotation := given.annotations.get(question):
                     lines.append(annotation.notes)
-            self.ask("\n".join(lines), agent, time, at)
+            self.add_request("\n".join(lines), agent, time, at)
 
-    def reports(self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False) -> bool:
+    def read_agent_reports(
+        self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False
+    ) -> bool:
         # A person or a file may quote a notification; a real one opens the message.
         if "<task-notification>" not in words or not (
             announced or words.lstrip().startswith(("<task-", "<system-", "["))
@@ -125,12 +128,12 @@ class UserText:
         self._events += [events.Reported(agent, time, at, *report, route, len(words) // len(found)) for report in found]
         return bool(found)
 
-    def name_plan(self, prompt: str, agent: str, time: int, at: int) -> None:
+    def note_plan_file(self, prompt: str, agent: str, time: int, at: int) -> None:
         if self._kind == "controller" and (path := plan_named_in(prompt)):
             self._events.append(events.PlanNamed(agent, time, at, path))
 
 
 def _typed_in(words: str) -> str:
-    """Without what the client put around it."""
+    """Returns what the user typed, without the reminders and other text that the client put around it."""
     words = re.sub(_ADDED, "", words).strip()
     return "" if words.startswith(_CLIENTS_OWN) else words

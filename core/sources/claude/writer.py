@@ -18,7 +18,7 @@ _CLIENT_VERSION = "2.1.358"
 
 
 class MadeUpHome:
-    """A config folder, with the clock and the source of ids for all that is written into it."""
+    """A made-up config folder of Claude Code, with the clock and the source of ids for what is written into it."""
 
     def __init__(self, claude_dir: str, clock: Callable[[], int], seed: int = 0) -> None:
         self.claude_dir, self.clock, self.random = claude_dir, clock, random.Random(seed)
@@ -41,7 +41,7 @@ class MadeUpHome:
 
 
 class Writer:
-    """One agent's transcript, and the context that the agent has built up."""
+    """Writes one agent's made-up transcript, and tracks the size of its context."""
 
     def __init__(
         self, home: MadeUpHome, path: str, session: str, cwd: str, model: str, context: int, agent: str = ""
@@ -93,7 +93,7 @@ class Writer:
     def call(
         self, tool: str = "", arguments: Record | None = None, output: int = 100, thinking: str = "", words: str = ""
     ) -> str:
-        """One model call, which ends the turn if it uses no tool. Returns the tool-use id."""
+        """Writes one model call, which ends the turn if it uses no tool. Returns the tool-use id."""
         home = self.home
         use_id = home.new_id("toolu_")
         usage = {
@@ -187,7 +187,7 @@ class Writer:
         return successor
 
     def carry_over(self, controller: "Writer") -> None:
-        """Goes on under the session that a /clear began."""
+        """Moves this agent's transcript under the session that a /clear began."""
         self.session = controller.session
         self.path = layout.agent_path(controller.path.removesuffix(".jsonl"), self.agent)
         self.note()

@@ -32,8 +32,8 @@ def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading], mode
         if not 0 <= used <= 1000 or not time < resets <= time + 2 * length or length > _LONGEST_WINDOW:
             continue
         # Just after a change of model, the former one's figures are logged once more.
-        same = (name for name, each in latest.items() if each.resets == resets and window_length(name) == length)
-        window = next(same, window_id(length, meter))
+        same = [name for name, each in latest.items() if each.resets == resets and window_length(name) == length]
+        window = same[0] if same else window_id(length, meter)
         before = latest.get(window)
         if before and abs(resets - before.resets) > _SAME_RESET:
             before = None
@@ -44,7 +44,7 @@ def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading], mode
 
 
 def refusal(time: int, latest: dict[str, Reading]) -> Reading:
-    """The limit that refused a call. The error names no window, so it is the full one that resets last."""
+    """Returns the limit that refused a call. The error names no window, so it is the full one that resets last."""
     model = model_of(max(latest, key=lambda name: latest[name].time, default=""))  # of the meter in use
     full = [
         each for each in latest.values() if each.used >= 100 and each.resets > time and model_of(each.window) == model

@@ -21,7 +21,7 @@ class _Folder:
 
 
 class Listing:
-    """A folder is listed again only once it has changed, and a first line is read only once."""
+    """The rollouts in a Codex folder, by session. A folder is listed again only once it has changed."""
 
     def __init__(self, home: str) -> None:
         self.streams: dict[str, list[Stream]] = {}  # by session, the controller's first
@@ -44,7 +44,7 @@ class Listing:
         return self._failures | {k: v for folder in self._folders.values() for k, v in folder.unreadable.items()}
 
     def newest_folders(self) -> list[str]:
-        """Where a new rollout, or the folder for one, would appear."""
+        """Returns the folders where a new rollout, or the folder for one, would appear."""
         path, found = self._tops[0], list(self._tops)
         while (folder := self._folders.get(path)) and folder.folders:
             path = folder.folders[-1]
@@ -78,7 +78,7 @@ class Listing:
             self._group()
 
     def last_change(self, session: str) -> int:
-        """When any of its files was last written. It also updates `modified`."""
+        """Returns when any of the session's files was last written, and updates `modified`."""
         times = {stream.id: version_of(stream.id).modified for stream in self.streams.get(session, ())}
         self.modified.update(times)
         return max(times.values(), default=0)

@@ -30,24 +30,24 @@ class Liveness:
         held: dict[str, list[ClientProcess]] = {}
         for thread, entry in locks.items():
             if holders and entry.inode() in holders and (session := listing.session_of.get(thread)):
-                held[session] = [self._client(session, holders[entry.inode()])]
+                held[session] = [self._client_process(session, holders[entry.inode()])]
         self._once_held |= held.keys()
         # A free lock shows that the writer has gone only if that version takes locks, and they can be looked up.
         judged = [head for head in recent if holders is not None and (head.is_numbered or head.thread in locks)]
         if len(judged) < len(recent) and not self._any_codex_runs(now):
             judged = recent
         sessions = {listing.session_of[head.thread] for head in judged} | (self._once_held & listing.streams.keys())
-        return self._still_in_use(held) | self._gone(sessions - held.keys())
+        return self._still_in_use(held) | self._ended_sessions(sessions - held.keys())
 
-    def _gone(self, unheld: set[str]) -> dict[str, list[ClientProcess]]:
-        """Leaves out a session that still grows: its writer cannot be seen from here, as in a container."""
+    def _ended_sessions(self, unheld: set[str]) -> dict[str, list[ClientProcess]]:
+        """Returns an ended process for each unlocked session, unless it still grows, as from a container."""
         sizes = {name: sum(version_of(stream.id).size for stream in self._listing.streams[name]) for name in unheld}
         self._sizes_when_left = {name: self._sizes_when_left.get(name, size) for name, size in sizes.items()}
         still = (name for name, size in sizes.items() if size == self._sizes_when_left[name])
         return {name: [ClientProcess(f"gone {name}", name, running=False)] for name in still}
 
     def _still_in_use(self, held: dict[str, list[ClientProcess]]) -> dict[str, list[ClientProcess]]:
-        """Leaves out threads that have been idle since a newer one began: the server keeps them loaded after /new."""
+        """Drops the sessions that have been idle since a newer one began: Codex keeps them loaded after /new."""
         newest: dict[str, int] = {}
         for session, [client] in held.items():
             newest[client.process] = max(newest.get(client.process, 0), self._head(session).started)
@@ -60,7 +60,7 @@ class Liveness:
     def _head(self, session: str) -> Head:
         return self._listing.heads[self._listing.streams[session][0].id]
 
-    def _client(self, session: str, pid: int) -> ClientProcess:
+    def _client_process(self, session: str, pid: int) -> ClientProcess:
         cwd = self._head(session).cwd
         if pid not in self._starts:
             self._starts[pid] = _start_of(pid)
@@ -75,7 +75,7 @@ class Liveness:
 
 
 def _lock_holders() -> dict[int, int] | None:
-    """Pids by inode. The device is left out, as btrfs and overlays give another here than they give to stat."""
+    """Returns the pid that holds each file lock, by inode. The device is ignored, as btrfs reports another one."""
     try:
         with open("/proc/locks", "rb") as file:
             rows = [line.split() for line in file if b"FLOCK" in line and b"->" not in line]

@@ -13,9 +13,9 @@ from tokwatch.core.secrets import masked
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex.records import Payload, words_of
 from tokwatch.core.sources.codex.rollout import lines_within, seekable, spawn_of, subagent_kind
-from tokwatch.core.sources.prompts import opening_of
+from tokwatch.core.sources.prompts import masked_title
 from tokwatch.core.sources.records import Decoder
-from tokwatch.core.words import clean, title_of_prompt
+from tokwatch.core.words import clean
 
 _REVIEW = "review"  # the user asks for it with /review, so it is a task and no helper
 _HELPERS = {"guardian": "approval reviewer", "compact": "compaction"}
@@ -87,5 +87,5 @@ def first_prompt(path: str) -> str:
             if helper := helper_of(payload):
                 return helper
             if payload.type == "user_message" or (payload.item and payload.item.type == "UserMessage"):
-                return title_of_prompt(opening_of(title_text_of(words_of(payload))))
+                return masked_title(title_text_of(words_of(payload)))
     return ""

@@ -18,15 +18,15 @@ from tokwatch.core.sources.codex.records import (
     Payload,
     Tokens,
     blocks_of,
+    readable_text,
     text_of,
-    unless_encrypted,
     words_of,
 )
 from tokwatch.core.sources.codex.rollout import head_in
 from tokwatch.core.sources.codex.tool_calls import SERVER_TOOLS, ToolCalls
-from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.prompts import masked_title, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
-from tokwatch.core.words import clean, title_of_prompt
+from tokwatch.core.words import clean
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
 _UUID7_TIME = 13  # the first characters of such an id give its time
@@ -57,7 +57,7 @@ class Reader:
             if payload is None:
                 continue
             if line.type == "session_meta":
-                self._meta(line, payload, at)
+                self._read_session_meta(line, payload, at)
                 continue
             if cursor.may_copy and 0 < cursor.first_own_ordinal <= (line.ordinal or 0):
                 cursor.may_copy = cursor.is_copying = False
@@ -72,7 +72,7 @@ class Reader:
                 reader(self, payload, time_of(line.timestamp), at)
         return self.events
 
-    def _meta(self, line: Line, meta: Payload, at: int) -> None:
+    def _read_session_meta(self, line: Line, meta: Payload, at: int) -> None:
         cursor, head = self._cursor, head_in(line)
         if head is None:
             return
@@ -126,34 +126,34 @@ class Reader:
         elif turn.turn_id and not cursor.is_copying:
             cursor.turn = ""
 
-    def _renamed(self, news: Payload, time: int, at: int) -> None:
+    def _read_rename(self, news: Payload, time: int, at: int) -> None:
         if news.thread_name and not self._stream.agent:
             self.events.append(events.Titled(OWN, time, at, news.thread_name))
 
     # Calls
 
-    def _usage_record(self, record: Payload, time: int, at: int) -> None:
+    def _read_usage_record(self, record: Payload, time: int, at: int) -> None:
         self._cursor.has_records = True
         call_id = record.response_id or f"{self._cursor.thread} {at}"
         if record.usage and (record.usage.input_tokens or record.usage.output_tokens):
-            self._call(call_id, record.model, record.usage, time, at)
+            self._add_call(call_id, record.model, record.usage, time, at)
         else:
             self.events.append(events.Unreadable(OWN, time, at, call_id))
 
-    def _token_count(self, count: Payload, time: int, at: int) -> None:
+    def _read_token_count(self, count: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         if count.info and not cursor.has_records:
             last, total = count.info.last_token_usage, count.info.total_token_usage
             is_inherited = cursor.total is None and cursor.inherits_count and not cursor.awaits_usage
             if last and last.input_tokens and (total is None or total != cursor.total) and not is_inherited:
                 place = f"{total.input_tokens} {total.cached_input_tokens} {total.output_tokens}" if total else at
-                self._call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
+                self._add_call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
             cursor.total = total
         if count.rate_limits:
             news = limits.new_readings(count.rate_limits, time, cursor.readings, cursor.model)
             self.events += [events.Metered(OWN, time, at, reading) for reading in news]
 
-    def _call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
+    def _add_call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
         cursor, read, written = self._cursor, tokens.cached_input_tokens, tokens.cache_write_input_tokens
         fresh = max(tokens.input_tokens - read - written, 0)
         usage = Usage(fresh, written, 0, read, tokens.output_tokens, tokens.input_tokens)
@@ -162,7 +162,7 @@ class Reader:
         cursor.plain_reply = "" if cursor.used_a_tool else call_id
         cursor.awaits_usage = cursor.used_a_tool = cursor.has_failed = False
 
-    def _compacted(self, compacted: Payload, time: int, at: int) -> None:
+    def _read_compaction(self, compacted: Payload, time: int, at: int) -> None:
         # Older rollouts do not name the call. A compaction by the server has no summary, and no call to rename.
         cursor = self._cursor
         unnamed = cursor.plain_reply if text_of(compacted.message) else ""
@@ -171,27 +171,27 @@ class Reader:
 
     # Tasks
 
-    def _began(self, _: Payload, time: int, at: int) -> None:
+    def _read_task_start(self, _: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         cursor.in_task, cursor.task_prompt, cursor.plain_reply = True, None, ""
         cursor.awaits_usage = cursor.used_a_tool = cursor.has_failed = False
         self._tool_calls.begin_task()
         self.events.append(events.Began(OWN, time, at))
 
-    def _completed(self, task: Payload, time: int, at: int) -> None:
+    def _read_task_end(self, task: Payload, time: int, at: int) -> None:
         self._cursor.in_task = False
         error = Failure(task.error) if isinstance(task.error, str) else task.error
         if error:
-            self._fail(error, time, at)
+            self._add_failure(error, time, at)
         elif not self._cursor.has_failed:
             self.events.append(events.Ended(OWN, time, at, "done"))
 
-    def _error(self, error: Payload, time: int, at: int) -> None:
-        """Older clients log a failure only here, and then end the task as if all were well."""
+    def _read_error(self, error: Payload, time: int, at: int) -> None:
+        """Reads an error event. Older versions log a failure only here, and then end the task as if all were well."""
         if not any(kind in str(error.codex_error_info) for kind in _HARMLESS_ERRORS):
-            self._fail(Failure(text_of(error.message), error.codex_error_info), time, at)
+            self._add_failure(Failure(text_of(error.message), error.codex_error_info), time, at)
 
-    def _fail(self, error: Failure, time: int, at: int) -> None:
+    def _add_failure(self, error: Failure, time: int, at: int) -> None:
         if self._cursor.has_failed:  # some versions log it in both ways
             return
         self._cursor.has_failed, limit = True, None
@@ -203,22 +203,22 @@ class Reader:
         if limit:
             self.events.append(events.Metered(OWN, time, at, limit))
 
-    def _aborted(self, task: Payload, time: int, at: int) -> None:
+    def _read_abort(self, task: Payload, time: int, at: int) -> None:
         self._cursor.in_task = False
         self.events.append(events.Ended(OWN, time, at, "stopped", clean(task.reason or "interrupted", 30)))
 
     # Messages
 
-    def _item(self, completed: Payload, time: int, at: int) -> None:
+    def _read_item(self, completed: Payload, time: int, at: int) -> None:
         item = completed.item
         if item is None:
             return
         if item.type == "UserMessage":
-            self._typed(completed, time, at)
+            self._read_typed_prompt(completed, time, at)
         elif item.type == "AgentMessage":
-            self._said(completed, time, at)
+            self._read_reply(completed, time, at)
         elif item.type == "SubAgentActivity":
-            self._child(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
+            self._add_subagent_event(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
         elif item.type == "CommandExecution":
             self._tool_calls.command_ended(item.id, item, time, at)
         elif item.type == "McpToolCall" and item.status == "failed":
@@ -237,39 +237,39 @@ class Reader:
         if patch.success:
             self._tool_calls.note_patched(patch.changes)
 
-    def _activity(self, news: Payload, time: int, at: int) -> None:
-        self._child(news.kind or "", news.event_id, news.agent_thread_id, news.agent_path or "", time, at)
+    def _read_subagent_activity(self, news: Payload, time: int, at: int) -> None:
+        self._add_subagent_event(news.kind or "", news.event_id, news.agent_thread_id, news.agent_path or "", time, at)
 
-    def _child(self, kind: str, use_id: str, thread: str, path: str, time: int, at: int) -> None:
+    def _add_subagent_event(self, kind: str, use_id: str, thread: str, path: str, time: int, at: int) -> None:
         if kind == "started" and thread:
             self._cursor.children[path] = clean(thread)
             self.events.append(events.Launched(OWN, time, at, use_id, clean(thread)))
         elif kind in _ENDINGS:
             self.events.append(events.Reported(OWN, time, at, clean(thread), _ENDINGS[kind], "result"))
 
-    def _typed(self, message: Payload, time: int, at: int) -> None:
-        self._prompt(words_of(message), "agent" if self._stream.agent else "user", time, at)
+    def _read_typed_prompt(self, message: Payload, time: int, at: int) -> None:
+        self._add_prompt(words_of(message), "agent" if self._stream.agent else "user", time, at)
 
-    def _agent_message(self, mail: Payload, time: int, at: int) -> None:
+    def _read_agent_message(self, mail: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         if not cursor.in_task:  # Codex only keeps it for the next task
             return
         is_from_below = mail.author.startswith(mail.recipient + "/")
         if not is_from_below:
-            self._prompt(words_of(mail), "agent", time, at)
+            self._add_prompt(words_of(mail), "agent", time, at)
         elif (child := cursor.children.get(mail.author)) and "FINAL_ANSWER" in (text := text_of(mail.content))[:40]:
             ending: Ending = "failed" if words_of(mail).startswith("Agent errored") else "done"
             self.events.append(events.Reported(OWN, time, at, child, ending, "delivered", len(text)))
 
-    def _prompt(self, words: str, sender: events.Sender, time: int, at: int) -> None:
+    def _add_prompt(self, words: str, sender: events.Sender, time: int, at: int) -> None:
         cursor, key = self._cursor, prompt_key(words)
         if key == cursor.task_prompt:  # some versions log it both as an event and as an item
             return
         if cursor.in_task and cursor.task_prompt is not None:
             sender = "client"  # words in the middle of a task begin no new run
-        opening = "" if cursor.is_prompted else opening_of(names.title_text_of(words))
+        opening = "" if cursor.is_prompted else names.title_text_of(words).strip()
         if cursor.nicknamed and opening:
-            description = f"{cursor.nicknamed.description}: {title_of_prompt(opening)}"
+            description = f"{cursor.nicknamed.description}: {masked_title(opening)}"
             self.events.append(events.Described(OWN, time, at, replace(cursor.nicknamed, description=description)))
         cursor.is_prompted = True
         cursor.task_prompt = key if cursor.in_task else None
@@ -279,11 +279,11 @@ class Reader:
         if self._detailed and (typed := names.without_preamble(words)):
             self.events.append(events.Asked(OWN, time, at, typed))
 
-    def _said(self, message: Payload, time: int, at: int) -> None:
+    def _read_reply(self, message: Payload, time: int, at: int) -> None:
         if self._detailed and (words := words_of(message).lstrip()):
             self.events.append(events.Said(OWN, time, at, words, before_usage=True))
 
-    def _message(self, message: Payload, time: int, at: int) -> None:
+    def _read_message(self, message: Payload, time: int, at: int) -> None:
         """Reads only what the client added to the context. Prompts and replies come from the `event_msg` lines."""
         cursor = self._cursor
         if message.role == "assistant":
@@ -293,9 +293,9 @@ class Reader:
                 if skill := re.match(r"<skill>\s*<name>([^<]{1,200})</name>", text):
                     self.events.append(events.Invoked(OWN, time, at, clean(skill[1]), f"{cursor.turn} {skill[1]}"))
                 elif self._detailed:
-                    self._injected(text, message.role, time, at)
+                    self._add_injected_context(text, message.role, time, at)
 
-    def _injected(self, text: str, role: str, time: int, at: int) -> None:
+    def _add_injected_context(self, text: str, role: str, time: int, at: int) -> None:
         cursor = self._cursor
         if part := next((part for start, part in _PARTS.items() if text.startswith(start)), None):
             self.events.append(events.Loaded(OWN, time, at, *part, len(text)))
@@ -303,16 +303,16 @@ class Reader:
             cursor.instructions_size += len(text)
             self.events.append(events.Loaded(OWN, time, at, "other instructions", "", cursor.instructions_size))
 
-    def _tool_schemas(self, listed: Payload, time: int, at: int) -> None:
+    def _read_tool_schemas(self, listed: Payload, time: int, at: int) -> None:
         if self._detailed:
             self.events.append(events.Loaded(OWN, time, at, "tool schemas", "", len(listed.tools)))
 
-    def _reasoning(self, _: Payload, time: int, at: int) -> None:
+    def _read_reasoning(self, _: Payload, time: int, at: int) -> None:
         self._cursor.awaits_usage = True
 
     # Tools
 
-    def _tool_call(self, call: Payload, time: int, at: int) -> None:
+    def _read_tool_call(self, call: Payload, time: int, at: int) -> None:
         cursor, call_id = self._cursor, call.call_id or call.id or f"at {at}"
         cursor.awaits_usage = cursor.used_a_tool = True
         if self._detailed:
@@ -320,11 +320,11 @@ class Reader:
         if call.name == "spawn_agent":
             given = tools.arguments_in(tools.input_of(call))
             name, agent_type = given.task_name, clean(given.agent_type or "")
-            key = prompt_key(unless_encrypted(given.message))
+            key = prompt_key(readable_text(given.message))
             self.events.append(events.Dispatched(OWN, time, at, call_id, name, agent_type, bool(given.model), key))
             cursor.spawns.add(call_id)
 
-    def _tool_output(self, output: Payload, time: int, at: int) -> None:
+    def _read_tool_output(self, output: Payload, time: int, at: int) -> None:
         cursor, call_id = self._cursor, output.call_id or ""
         if call_id in cursor.spawns:
             cursor.spawns.remove(call_id)
@@ -344,33 +344,33 @@ def _release_of(version: str) -> tuple[int, ...]:
 
 
 _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
-    ("token_usage_record", ""): Reader._usage_record,
-    ("compacted", ""): Reader._compacted,
-    ("event_msg", "token_count"): Reader._token_count,
-    ("event_msg", "thread_name_updated"): Reader._renamed,
-    ("event_msg", "error"): Reader._error,
-    ("event_msg", "task_started"): Reader._began,
-    ("event_msg", "turn_started"): Reader._began,
-    ("event_msg", "task_complete"): Reader._completed,
-    ("event_msg", "turn_complete"): Reader._completed,
-    ("event_msg", "turn_aborted"): Reader._aborted,
-    ("event_msg", "item_completed"): Reader._item,
-    ("event_msg", "user_message"): Reader._typed,
-    ("event_msg", "agent_message"): Reader._said,
-    ("event_msg", "sub_agent_activity"): Reader._activity,
+    ("token_usage_record", ""): Reader._read_usage_record,
+    ("compacted", ""): Reader._read_compaction,
+    ("event_msg", "token_count"): Reader._read_token_count,
+    ("event_msg", "thread_name_updated"): Reader._read_rename,
+    ("event_msg", "error"): Reader._read_error,
+    ("event_msg", "task_started"): Reader._read_task_start,
+    ("event_msg", "turn_started"): Reader._read_task_start,
+    ("event_msg", "task_complete"): Reader._read_task_end,
+    ("event_msg", "turn_complete"): Reader._read_task_end,
+    ("event_msg", "turn_aborted"): Reader._read_abort,
+    ("event_msg", "item_completed"): Reader._read_item,
+    ("event_msg", "user_message"): Reader._read_typed_prompt,
+    ("event_msg", "agent_message"): Reader._read_reply,
+    ("event_msg", "sub_agent_activity"): Reader._read_subagent_activity,
     ("event_msg", "patch_apply_end"): Reader._patch_ended,
     ("event_msg", "exec_command_end"): Reader._command_ended,
     ("event_msg", "mcp_tool_call_end"): Reader._mcp_ended,
-    ("response_item", "agent_message"): Reader._agent_message,
-    ("response_item", "message"): Reader._message,
-    ("response_item", "reasoning"): Reader._reasoning,
-    ("response_item", "additional_tools"): Reader._tool_schemas,
-    ("response_item", "function_call"): Reader._tool_call,
-    ("response_item", "custom_tool_call"): Reader._tool_call,
-    ("response_item", "local_shell_call"): Reader._tool_call,
-    ("response_item", "tool_search_call"): Reader._tool_call,
-    **{("response_item", tool): Reader._tool_call for tool in SERVER_TOOLS},
-    ("response_item", "tool_search_output"): Reader._tool_output,
-    ("response_item", "function_call_output"): Reader._tool_output,
-    ("response_item", "custom_tool_call_output"): Reader._tool_output,
+    ("response_item", "agent_message"): Reader._read_agent_message,
+    ("response_item", "message"): Reader._read_message,
+    ("response_item", "reasoning"): Reader._read_reasoning,
+    ("response_item", "additional_tools"): Reader._read_tool_schemas,
+    ("response_item", "function_call"): Reader._read_tool_call,
+    ("response_item", "custom_tool_call"): Reader._read_tool_call,
+    ("response_item", "local_shell_call"): Reader._read_tool_call,
+    ("response_item", "tool_search_call"): Reader._read_tool_call,
+    **{("response_item", tool): Reader._read_tool_call for tool in SERVER_TOOLS},
+    ("response_item", "tool_search_output"): Reader._read_tool_output,
+    ("response_item", "function_call_output"): Reader._read_tool_output,
+    ("response_item", "custom_tool_call_output"): Reader._read_tool_output,
 }

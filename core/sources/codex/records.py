@@ -28,8 +28,6 @@ class RateWindow(Struct, gc=False):
 
 class RateLimits(Struct, gc=False):
     limit_id: str | None = None
-    limit_name: str | None = None
-    plan_type: str | None = None
     primary: RateWindow | None = None
     secondary: RateWindow | None = None
 
@@ -149,7 +147,7 @@ class Block(Struct, gc=False):
     encrypted_content: str = ""
 
 
-LINE = Decoder(Line, marks=("payload",))
+LINE = Decoder(Line, record_keys=("payload",))
 _CONTENT: Decoder[str | Block | list[Block] | None] = Decoder(str | Block | list[Block] | None)  # type: ignore[arg-type]
 _SHORTEST_CIPHER = 60
 
@@ -162,11 +160,11 @@ def blocks_of(content: Raw) -> list[Block]:
 
 
 def text_of(content: Raw) -> str:
-    texts = (block.text or unless_encrypted(block.encrypted_content) for block in blocks_of(content))
+    texts = (block.text or readable_text(block.encrypted_content) for block in blocks_of(content))
     return "\n".join(filter(None, texts))
 
 
-def unless_encrypted(words: str) -> str:
+def readable_text(words: str) -> str:
     """OpenAI's servers encrypt what one agent tells another. Other providers leave it readable."""
     return "" if len(words) >= _SHORTEST_CIPHER and words.isascii() and " " not in words else words
 

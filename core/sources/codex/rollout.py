@@ -36,7 +36,7 @@ class Head(NamedTuple):
 
 
 def spawn_of(meta: Payload) -> dict[str, str]:
-    """Some versions describe a subagent only here."""
+    """Returns the `thread_spawn` fields of a rollout's first line. Some versions describe a subagent only there."""
     found = meta.source
     for key in ("subagent", "thread_spawn"):
         found = found.get(key) if isinstance(found, dict) else None
@@ -44,7 +44,7 @@ def spawn_of(meta: Payload) -> dict[str, str]:
 
 
 def subagent_kind(meta: Payload) -> str:
-    """Such as "review" or "guardian". Empty for a session, and for a subagent that a model spawned."""
+    """Returns the kind of Codex's own subagent, such as "review" or "guardian", or "" for any other thread."""
     kind = meta.source.get("subagent") if isinstance(meta.source, dict) else None
     if isinstance(kind, dict):
         kind = kind.get("other")
@@ -63,7 +63,7 @@ def head_in(line: Line | None) -> Head | None:
 
 
 def head_of(path: str) -> Head | None:
-    """None for a file that is no rollout, or not yet one. Raises OSError."""
+    """Reads a rollout's first line. It returns None for a file that is no rollout, or not yet one. Raises OSError."""
     file_version(path)  # opening a pipe would block
     with _opened(path) as file:
         start = file.read(_HEAD_BYTES)

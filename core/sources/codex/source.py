@@ -123,7 +123,7 @@ class CodexSource(Source):
             lines = jsonl.Lines(file, LINE, place.position, 2**62 if is_compressed else jsonl.BATCH_BYTES)
             found = Reader(stream, place, detailed=detail != "figures").read(lines)
             if not is_compressed:
-                jsonl.seal(file, place.position)
+                jsonl.note_identity(file, place.position)
         if title := self._title_of(stream):
             found.append(Titled(OWN, 0, 0, title))
         return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)

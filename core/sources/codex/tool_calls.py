@@ -17,8 +17,9 @@ _PATCH_FAILED = "Script error:\napply_patch "
 
 
 class ToolCalls:
+    """Follows tool calls to their results, and adds their events to `found`."""
+
     def __init__(self, cursor: Cursor, found: list[Event]) -> None:
-        """It adds its events to `found`."""
         self._cursor, self._events = cursor, found
 
     def begin_task(self) -> None:
@@ -57,7 +58,7 @@ class ToolCalls:
         self._follow_slow_commands(call, result, time, at)
 
     def _follow_slow_commands(self, call: OpenCall, result: tools.Result, time: int, at: int) -> None:
-        """A slow command outlasts its call, and a later poll brings its result."""
+        """Tracks the commands that outlast their call, and ends one when a poll brings its result."""
         background, last = self._cursor.background, call.actions[-1]
         polled = background.get(last.awaits)
         awaited = {action.awaits for action in call.actions}
@@ -73,7 +74,7 @@ class ToolCalls:
             self._end_slow(polled, result._replace(size=0), time, at)
 
     def command_ended(self, call_id: str, ended: Item | Payload, time: int, at: int) -> None:
-        """A command that outlasted its call ends here, since the model need never poll it."""
+        """Handles Codex's own record that a command has ended, since the model need never poll a slow one."""
         cursor = self._cursor
         if call_id in cursor.open:  # its result comes next
             return
@@ -87,7 +88,7 @@ class ToolCalls:
             cursor.command_failed = True  # a script need not print the status
 
     def note_mcp_failure(self, call_id: str, tool: str) -> None:
-        """The result that the model gets does not say that the tool failed."""
+        """Remembers that an MCP tool failed, which the result that the model gets does not say."""
         if self._cursor.open:
             self._cursor.mcp_failures.add(call_id if call_id in self._cursor.open else re.sub(r"\W", "_", tool))
 
@@ -120,7 +121,7 @@ class ToolCalls:
 
 
 def _outcome_of(action: Action, call: OpenCall, result: tools.Result) -> Outcome:
-    """How one of the things that a call does came out. The result is that of the last, unless the call broke."""
+    """Returns how one action of a call came out. The result is that of the last action, unless the call broke."""
     last = call.actions[-1]
     if result.outcome == "refused":
         return "refused"
@@ -137,5 +138,5 @@ def _outcome_of(action: Action, call: OpenCall, result: tools.Result) -> Outcome
 
 
 def _is_a_check(action: Action) -> bool:
-    """Whether its output may hold a test runner's verdict."""
-    return action.kind == "shell" and not commands.only_shows(action.target)
+    """Whether the action is a command whose output may hold a test runner's verdict."""
+    return action.kind == "shell" and not commands.only_prints(action.target)

@@ -90,7 +90,7 @@ class _Metadata(Struct, gc=False):
     exit_code: int | None = None
 
 
-class _Ran(Struct, gc=False):
+class _CommandResult(Struct, gc=False):
     output: str
     exit_code: int | None = None
     session_id: int | None = None
@@ -107,7 +107,7 @@ class Result(NamedTuple):
 
 
 _COMMAND, _MCP_RESULT = Decoder(list[str]), Decoder(McpResult)
-_ARGUMENTS, _RAN = Decoder(Arguments), msgspec.json.Decoder(_Ran)
+_ARGUMENTS, _COMMAND_RESULT = Decoder(Arguments), msgspec.json.Decoder(_CommandResult)
 
 
 def input_of(call: Payload) -> str:
@@ -163,7 +163,7 @@ def result_of(output: Payload, tool: str = "") -> Result:
             text = f"{header.splitlines()[0]}\n{rest}" if re.match(f"{_BROKEN}|Script terminated", header) else rest
         if text.startswith("{"):
             with suppress(*REFUSALS):
-                ran = _RAN.decode(text)
+                ran = _COMMAND_RESULT.decode(text)
                 text, code = ran.output, ran.metadata.exit_code if ran.metadata else ran.exit_code
                 if code is None and ran.session_id is not None:
                     goes_on_as.append(str(ran.session_id))
@@ -201,7 +201,7 @@ def has_mcp_failed(ended: Payload) -> bool:
 
 
 def _name_of(call: Payload) -> str:
-    """An MCP tool's name begins with its server's, as it does in a script."""
+    """Returns a call's tool name. An MCP tool's begins with its server's, as it does in a script."""
     name, server = call.name or call.type.removesuffix("_call"), call.namespace or ""
     if not server.startswith("mcp__"):
         return name
@@ -229,14 +229,14 @@ def _actions(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[
 
 
 def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
-    """None for a plan that Codex rejects, as the one before it then stands."""
+    """Converts a plan's steps to to-dos. It returns None for a plan that Codex rejects, as the old one then stands."""
     if plan is None or any(step.status not in _STEP_STATUSES for step in plan):
         return None
     return tuple(ToDo(str(place), masked(each.step), each.status) for place, each in enumerate(plan))
 
 
 def _as_one_command(actions: list[Action]) -> list[Action]:
-    """A script has one result, so its commands are joined into one. It comes last, and gets that result."""
+    """Joins a script's shell commands into one action, placed last, since the script has only one result."""
     shells = [action for action in actions if action.kind == "shell"]
     if len(shells) > 1:
         joined = shells[0]._replace(
@@ -256,7 +256,7 @@ def _command_line(command: str | list[str]) -> str:
 
 
 def _arguments_in_script(code: str) -> Arguments:
-    """The arguments that are written as literals. The script is never run."""
+    """Returns the arguments of a tool call in a script that are written as literals. The script is never run."""
 
     def values(*keys: str) -> list[str]:
         key = "|".join(each for each in keys if each in code)  # the search is slow, so it leaves out what is not there

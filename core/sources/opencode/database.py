@@ -70,7 +70,7 @@ class Database:
             self.generation += 1
 
     def note_failure(self, error: OSError) -> None:
-        """A locked database makes each try wait, so the next try is put off."""
+        """Records why the database cannot be read, and puts off the next try, as a lock makes each try wait."""
         if not self.problem and not isinstance(error, FileNotFoundError):
             self.problem, self._failed_at = error.strerror or str(error), wall_clock()
         self.close()
@@ -81,7 +81,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
-        """Keep it short: while it lasts, the client cannot empty its write-ahead log."""
+        """Opens a read transaction. Keep it short: meanwhile the client cannot empty its write-ahead log."""
         with self._connected() as connection:
             connection.execute("BEGIN")
             try:
@@ -145,7 +145,7 @@ def _reason(error: sqlite3.Error) -> str:
 
 
 def _close_all() -> None:
-    """Called before a fork, as SQLite in the child would believe that it held the parent's locks."""
+    """Closes every connection before a fork, as SQLite in the child would believe that it held the parent's locks."""
     for database in list(_DATABASES):
         database.close()
 

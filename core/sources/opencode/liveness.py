@@ -26,27 +26,27 @@ class Liveness:
         self._written: dict[str, int] = {}  # by session, as of the last look
 
     def clients(self) -> dict[str, ClientProcess]:
-        """While the database cannot be read, the last answer stands."""
+        """Returns the client process of each session. While the database cannot be read, the last answer stands."""
         with suppress(OSError):
             self._sessions.refresh()
             alive = [each for each in self._processes if each.is_alive]
             generation = self._sessions.database.generation
             if generation != self._generation or alive != self._processes:
                 self._processes = alive
-                self._look(wall_clock())
+                self._update(wall_clock())
                 self._generation = generation
         return self._clients
 
-    def _look(self, now: int) -> None:
+    def _update(self, now: int) -> None:
         is_due = not 0 <= now - self._searched < _SEARCH_REST
         if is_due:
-            self._search(now)
-        families, clients = self._claim(now)
+            self._list_processes(now)
+        families, clients = self._match_processes(now)
         written = {top.id: last_written(family) for top, family in families.items()}
         unexplained = {name for name, time in written.items() if time != self._written.get(name)} - clients.keys()
         if unexplained and not is_due:
-            self._search(now)
-            families, clients = self._claim(now)
+            self._list_processes(now)
+            families, clients = self._match_processes(now)
         for top, family in families.items():
             before = self._clients.get(top.id)
             if top.id in clients or not (before or now - last_written(family) < HOUR):
@@ -57,15 +57,18 @@ class Liveness:
             clients[top.id] = ClientProcess(top.id, top.id, None if is_hidden else False, top.directory)
         self._clients, self._written = clients, written
 
-    def _search(self, now: int) -> None:
+    def _list_processes(self, now: int) -> None:
         # A start time comes out a little differently each time, so the first is kept.
         started = {process.pid: process.started for process in self._processes}
         found = find_processes(_PROCESS_NAME)
         self._processes = [each._replace(started=started.get(each.pid, each.started)) for each in found]
         self._searched = now
 
-    def _claim(self, now: int) -> tuple[dict[SessionRow, list[SessionRow]], dict[str, ClientProcess]]:
-        """Each terminal holds the newest session of its folder. Any other session has a client only while it works."""
+    def _match_processes(self, now: int) -> tuple[dict[SessionRow, list[SessionRow]], dict[str, ClientProcess]]:
+        """Returns the recent sessions, and the process of each that has one.
+
+        Each terminal holds the newest session of its folder. Any other session has a process only while it works.
+        """
         writers = [process for process in self._processes if process.has_open(self._sessions.database.path)]
         terminals = [process for process in self._processes if not _is_server(process)]
         families = self._sessions.written_since(min([now - DAY, *(process.started for process in terminals)]))

@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
     @property
     def at(self) -> int:
-        """Its place for a Locator. Made from its time and id, it stays the same after a vacuum or an upgrade."""
+        """The message's place, for a Locator. Made from its time and id, it survives a vacuum or an upgrade."""
         id_bits = crc32(self.id.encode()) % (1 << (_PLACE_BITS - 1))
         return (self.time << _PLACE_BITS) | (id_bits << 1)
 
@@ -40,7 +40,7 @@ class Row(NamedTuple):
 
 
 def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[Row]:
-    """Oldest first, from `starts` on. Copies made by an upgrade are left out, so that a cursor stays valid."""
+    """Returns a session's message rows from `starts` on, oldest first, without the copies that an upgrade made."""
     old, new = [], []
     if database.has_v1:
         query = (
@@ -60,7 +60,7 @@ def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[
 
 
 def last_rows(database: Database, session: str, count: int) -> list[Row]:
-    """Newest first."""
+    """Returns a session's last `count` message rows of each table, newest first."""
     starts = {}
     for table, order in order_columns(database).items():
         query = f"SELECT {order} FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 1 OFFSET ?"
@@ -78,7 +78,7 @@ def exists(database: Database, message: str) -> bool:
 
 
 def order_columns(database: Database) -> dict[str, str]:
-    """Each table of messages that it has, with the indexed column that puts them in order."""
+    """Returns each message table that the database has, with the indexed column that puts it in order."""
     columns = {V1: "time_created"} if database.has_v1 else {}
     if database.has_v2:
         columns[V2] = "seq"

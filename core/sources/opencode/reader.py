@@ -16,7 +16,7 @@ from tokwatch.core.sources.opencode.messages import Row
 from tokwatch.core.sources.opencode.records import Error, Message, Part
 from tokwatch.core.sources.opencode.sessions import SessionRow
 from tokwatch.core.sources.opencode.usage import usage_of
-from tokwatch.core.sources.prompts import opening_of, plan_named_in, prompt_key
+from tokwatch.core.sources.prompts import plan_named_in, prompt_key
 from tokwatch.core.words import clean
 
 _REPORT = r'<(?:task id|subagent sessionID)="([\w-]{1,200})" state="(\w+)"'
@@ -49,7 +49,7 @@ class Reader:
 
     def read(self, database: Database) -> None:
         cursor, session = self._cursor, self._session
-        self._open()
+        self._add_opening()
         rows = messages.rows_from(database, session.id, cursor.starts)
         in_flight: Row | None = None
         for row in rows:
@@ -62,25 +62,25 @@ class Reader:
                     self.damaged += 1
             elif message.is_call:
                 in_flight = None if message.is_finished else row
-                self._call(row, message)
+                self._read_call(row, message)
             elif message.role == "idle":
                 in_flight = None
-                self._end(row.time, row.at, _ENDINGS.get(message.outcome, "done"), message.error)
+                self._add_ending(row.time, row.at, _ENDINGS.get(message.outcome, "done"), message.error)
             else:
-                self._incoming(row, message)
+                self._read_incoming(row, message)
         cursor.starts |= {row.table: row.order for row in rows}
         if in_flight:
             cursor.starts[in_flight.table] = in_flight.order
         cursor.sent = {row.id: cursor.sent.get(row.id, set()) for row in rows if row.order >= cursor.starts[row.table]}
-        self._describe()
+        self._add_description()
 
     def _is_new(self, what: str) -> bool:
-        """True only the first time that it is asked about the current message."""
+        """Whether this event of the current message has not been sent yet. From then on it counts as sent."""
         is_new = what not in self._sent
         self._sent.add(what)
         return is_new
 
-    def _open(self) -> None:
+    def _add_opening(self) -> None:
         cursor, session = self._cursor, self._session
         if cursor.directory is None:
             version = clean(session.version, 20)
@@ -90,7 +90,7 @@ class Reader:
             self.events.append(events.Moved(OWN, 0, 0, session.directory))
         cursor.directory = session.directory
 
-    def _describe(self) -> None:
+    def _add_description(self) -> None:
         cursor, session = self._cursor, self._session
         if self._stream.kind == "agent":
             parent = CONTROLLER if session.parent == self._stream.session else session.parent
@@ -101,8 +101,8 @@ class Reader:
             cursor.title = session.name
             self.events.append(events.Titled(OWN, 0, 0, session.name))
 
-    def _incoming(self, row: Row, message: Message) -> None:
-        """A prompt, an agent's report or a notice. In 1.x the row comes before its parts, so it may be empty yet."""
+    def _read_incoming(self, row: Row, message: Message) -> None:
+        """Reads a prompt, an agent's report or a notice. In 1.x the row comes before its parts, so it may be empty."""
         words, texts = message.words, message.texts
         if not words or not self._is_new("words"):
             return
@@ -112,17 +112,17 @@ class Reader:
             agent, ending = report[1], _ENDINGS[report[2]]
             self.events.append(events.Reported(OWN, row.time, row.at, agent, ending, "delivered", size))
         elif message.role == "user":
-            self._prompt(row, words.removeprefix(_PREAMBLE), size, is_typed)
+            self._add_prompt(row, words.removeprefix(_PREAMBLE), size, is_typed)
         elif self._detailed:
             self.events.append(events.Loaded(OWN, row.time, row.at, "notices", "", size))
         if message.role == "user":
             self._cursor.last_prompt_time = row.time
 
-    def _prompt(self, row: Row, words: str, size: int, is_typed: bool) -> None:
+    def _add_prompt(self, row: Row, words: str, size: int, is_typed: bool) -> None:
         sender: events.Sender = "client"
         if is_typed:
             sender = "agent" if self._stream.kind == "agent" else "user"
-        opening = "" if self._cursor.last_prompt_time else opening_of(words)
+        opening = "" if self._cursor.last_prompt_time else words
         self.events.append(events.Prompted(OWN, row.time, row.at, opening, prompt_key(words), size, sender))
         if is_typed:
             self._name_plan(words, row.time, row.at)
@@ -133,7 +133,7 @@ class Reader:
         if self._stream.kind == "controller" and (path := plan_named_in(prompt)):
             self.events.append(events.PlanNamed(OWN, time, at, path))
 
-    def _call(self, row: Row, message: Message) -> None:
+    def _read_call(self, row: Row, message: Message) -> None:
         usage, ended = usage_of(message, self._session.version), message.time.completed or row.time
         if not message.is_compaction and self._is_new("step"):
             self.events.append(events.Began(OWN, row.time, row.at))
@@ -152,25 +152,25 @@ class Reader:
                 self.events.append(events.Compacted(OWN, ended, row.at))
         else:
             self._cursor.agent_type = self._cursor.agent_type or message.agent
-            self._content(row, message, before_usage=usage is None)
+            self._read_content(row, message, before_usage=usage is None)
             if message.ends_turn and not usage and not message.error and self._is_new("no usage"):
                 self.events.append(events.Unreadable(OWN, ended, row.at, row.id))
         if message.error:
-            self._end(ended, row.at, "stopped" if message.error.is_abort else "failed", message.error)
+            self._add_ending(ended, row.at, "stopped" if message.error.is_abort else "failed", message.error)
         elif message.is_compaction or self._cursor.last_prompt_time > row.time:  # a prompt was queued meanwhile
             return
         elif message.ends_turn:
-            self._end(ended, row.at, "done")
+            self._add_ending(ended, row.at, "done")
         elif message.is_finished and any(map(tools.was_declined, message.content)):
-            self._end(ended, row.at, "stopped")
+            self._add_ending(ended, row.at, "stopped")
 
-    def _end(self, time: int, at: int, ending: Ending, error: Error | None = None) -> None:
+    def _add_ending(self, time: int, at: int, ending: Ending, error: Error | None = None) -> None:
         if self._is_new("ending"):
             reason = {"done": "", "failed": "API error", "stopped": "interrupted"}[ending]
             words = error.words if error and ending == "failed" and self._detailed else ""
             self.events.append(events.Ended(OWN, time, at, ending, reason, error=words))
 
-    def _content(self, row: Row, message: Message, before_usage: bool) -> None:
+    def _read_content(self, row: Row, message: Message, before_usage: bool) -> None:
         called = [part for part in message.content if part.type == "tool" and part.use_id]
         has_spoken = self._detailed and (called or message.is_finished)
         if has_spoken and (words := message.words.lstrip()) and self._is_new("words"):
@@ -182,7 +182,7 @@ class Reader:
         for part in called:
             child = part.state.metadata.child_v1 or part.state.metadata.child_v2
             if child and tools.kind_of(part) == "dispatch" and self._is_new(f"launch {part.use_id}"):
-                self.events.append(events.Launched(OWN, _began(row, part), row.at, use_id_of(row, part), child))
+                self.events.append(events.Launched(OWN, _start_time(row, part), row.at, use_id_of(row, part), child))
             if self._detailed and part.state.status in ("completed", "error") and self._is_new(f"end {part.use_id}"):
                 self._tool_end(row, part)
 
@@ -198,7 +198,7 @@ class Reader:
             self.events.append(events.Listed(OWN, time, row.result_at, to_dos, is_whole=True))
 
     def _tool_start(self, row: Row, part: Part, before_usage: bool) -> None:
-        time, use_id, kind = _began(row, part), use_id_of(row, part), tools.kind_of(part)
+        time, use_id, kind = _start_time(row, part), use_id_of(row, part), tools.kind_of(part)
         if self._detailed:
             actions = tools.actions_of(part, self._session.directory)
             for action_id, action in zip(action_ids(use_id, len(actions)), actions, strict=True):
@@ -214,9 +214,9 @@ class Reader:
 
 
 def use_id_of(row: Row, part: Part) -> str:
-    """Some providers number their tool calls afresh in each reply."""
+    """Returns a tool call's id, led by its message's id, as some providers number calls afresh in each reply."""
     return f"{row.id}/{part.use_id}"
 
 
-def _began(row: Row, part: Part) -> int:
+def _start_time(row: Row, part: Part) -> int:
     return part.state.time.start or part.time.created or row.time

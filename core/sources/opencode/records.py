@@ -35,7 +35,7 @@ class ErrorDetails(Struct, frozen=True, gc=False):
 
 
 class Error(Struct, frozen=True, gc=False):
-    """Without the response's headers and body, which may hold secrets."""
+    """An API or tool error, without the response's headers and body, which may hold secrets."""
 
     name: str = ""
     type: str = ""
@@ -102,7 +102,7 @@ class Model(Struct, frozen=True, gc=False):
 
 
 class Summary(Struct, frozen=True, gc=False):
-    """A user's message has an object as its `summary`. Only `true` there marks a compaction."""
+    """The object in a user message's `summary` field. Only `true` in that field means a compaction."""
 
 
 class Message(Struct, gc=False):
@@ -137,7 +137,7 @@ class Message(Struct, gc=False):
 
     @property
     def ends_turn(self) -> bool:
-        """Some providers say "stop" although they have called a tool, and then the client goes on."""
+        """Whether this reply ends the agent's work. One that calls a tool does not, even if it says "stop"."""
         has_tools = any(part.type == "tool" for part in self.content)
         return self.is_finished and self.finish not in ("", "tool-calls", "unknown") and not has_tools
 

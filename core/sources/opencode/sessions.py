@@ -41,7 +41,7 @@ class SessionRow(NamedTuple):
 
 
 class Sessions:
-    """Answers are remembered until the database changes. Every method may raise OSError."""
+    """Queries the sessions of one database, and remembers answers until it changes. Any method may raise OSError."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -69,7 +69,7 @@ class Sessions:
         return found
 
     def top_of(self, row: SessionRow) -> SessionRow:
-        """Its top-level session. One whose parent has been deleted counts as top-level."""
+        """Returns the top-level session above a row. One whose parent has been deleted counts as top-level."""
         trail = [row]
         while row.parent and (parent := self.get(row.parent)):
             if parent in trail:  # a damaged database can hold a loop
@@ -97,7 +97,7 @@ class Sessions:
         return self._versions[session]
 
     def is_at_work(self, row: SessionRow) -> bool:
-        """Whether it is in the middle of a run. A killed client's session looks the same."""
+        """Whether the session is in the middle of a run. A killed client's session looks the same."""
         if row.is_v2:
             return bool(row.run_began)
         for last in messages.last_rows(self.database, row.id, _ROWS_LOOKED_AT):
@@ -106,7 +106,7 @@ class Sessions:
         return False
 
     def _version(self, row: SessionRow) -> Version:
-        """It changes whenever the session does. Old clients keep no counter, so the newest rows' times count too."""
+        """Computes a version that changes whenever the session does, from its counter and its newest rows' times."""
         database, times, count = self.database, [row.written], 0
         with database.snapshot():
             for table, order in messages.order_columns(database).items():
@@ -125,7 +125,7 @@ class Sessions:
         return Version(max(time for time in times if type(time) is int), count * _BYTES_PER_MESSAGE, mark)
 
     def _select(self, condition: str, value: object) -> Iterable[SessionRow]:
-        """After an upgrade a session is in both tables, and either client may have used it last."""
+        """Returns the sessions that meet an SQL condition. Of one in both tables, the row used last wins."""
         database, found = self.database, dict[str, SessionRow]()
         for message_table, order in messages.order_columns(database).items():
             table = "session" if message_table == messages.V1 else "session_v2"

@@ -81,7 +81,7 @@ class OpenCodeSource(Source):
         return {name: [client] for liveness in self._liveness.values() for name, client in liveness.clients().items()}
 
     def session_at(self, path: str) -> str | None:
-        """A database stands for its newest session."""
+        """Returns the newest session of the database at this path, or None if the path is no database."""
         if not os.path.isfile(path) or not (path == self.home or re.fullmatch(_DATABASE, os.path.basename(path))):
             return None
         sessions = self._open(path)
@@ -114,7 +114,7 @@ class OpenCodeSource(Source):
         return self._versions[stream.id]
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
-        """After an undo it reads from the start again. The store puts back the deleted calls, which were paid for."""
+        """Reads a session's new events, or all of them again after an undo. The store puts back the deleted calls."""
         sessions, name = self._locate(stream)
         sessions.refresh()
         row = sessions.get(name)
@@ -143,7 +143,7 @@ class OpenCodeSource(Source):
         return ""
 
     def watch_paths(self, session: str) -> list[str]:
-        """Only the databases that hold this session. New sessions are noticed through `clients` instead."""
+        """Returns the files of the databases that hold this session. `clients` notices new sessions instead."""
         paths = [path for path in self._databases if self._streams.get((path, session))]
         return [each for path in paths for each in (os.path.dirname(path), path, f"{path}-wal")]
 
@@ -162,7 +162,7 @@ class OpenCodeSource(Source):
         return self._databases[path]
 
     def _ask_each(self, question: Callable[[Sessions], Answer]) -> list[tuple[str, Answer]]:
-        """Each database's path and answer. One that cannot be read gives none, and is named in `unreadable`."""
+        """Calls `question` on each database, and returns the paths and answers. An unreadable one gives none."""
         self._find_databases()
         answers = []
         for path, sessions in self._databases.items():

@@ -99,7 +99,7 @@ def outcome_of(part: Part) -> Outcome:
         found_nothing = state.metadata.exit == NOTHING_FOUND and only_searches(command)
         if state.metadata.exit and not found_nothing:
             return "failed"
-        if not commands.only_shows(command) and outputs.is_red(state.result):
+        if not commands.only_prints(command) and outputs.is_red(state.result):
             return "failed"
     return "ok"
 
@@ -113,5 +113,5 @@ def to_dos_of(part: Part) -> tuple[ToDo, ...] | None:
 
 
 def was_declined(part: Part) -> bool:
-    """Whether the user said no and gave no reason, which ends the run."""
+    """Whether the user refused this tool call and gave no reason, which ends the run."""
     return part.state.status == "error" and re.match(_DECLINED, part.state.result) is not None

@@ -15,7 +15,7 @@ _MOST_DOLLARS = 10**6
 
 
 def usage_of(message: Message, client_version: str) -> Usage | None:
-    """None for a call that is in flight or was cut off."""
+    """Returns the usage of a model call, or None for one that is in flight or was cut off."""
     counts, cost = [message.tokens or Tokens()], message.cost
     steps = [part for part in message.content if part.type == "step-finish" and part.tokens]
     if len(steps) > 1:  # the message itself keeps only the last step's tokens
@@ -37,7 +37,7 @@ def _context(tokens: Tokens) -> int:
 
 
 def _with_cache_once(tokens: Tokens, message: Message, client_version: str) -> Tokens:
-    """Clients 1.3.4 and 1.3.5 left the cached tokens of Anthropic's API in `input`, and in `total` twice."""
+    """Corrects the counts of versions 1.3.4 and 1.3.5, which counted Anthropic's cached tokens as input too."""
     cached = tokens.cache.read + tokens.cache.write
     fresh = tokens.input - cached
     if not cached or fresh < 0 or not [0, 1] <= (version := _numbers(client_version)) < _CACHE_TWICE_UNTIL:
@@ -49,7 +49,7 @@ def _with_cache_once(tokens: Tokens, message: Message, client_version: str) -> T
 
 
 def _output(tokens: Tokens, message: Message, client_version: str) -> int:
-    """Output with reasoning. Old clients log it so; newer ones log the two apart."""
+    """Returns the output tokens including reasoning, which newer versions log apart."""
     whole = tokens.output + tokens.reasoning
     if not tokens.reasoning or message.time.streamed:  # only 2.x logs that time
         return whole

@@ -14,7 +14,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.files import Lister
 from tokwatch.core.projects import ancestors, checkout_of
 from tokwatch.core.sources.claude import hooks
-from tokwatch.core.sources.claude.setup.settings_file import JsonObject, table
+from tokwatch.core.sources.claude.setup.settings_file import JsonObject, as_object
 from tokwatch.core.sources.claude.setup.user_status_line import AFTER, RECORD_ONLY, UserStatusLine, unpack_status_line
 
 HOOKS = "hooks"
@@ -51,7 +51,7 @@ _LAUNCHER_WORD = r"\w+=.*|-[\w-]+|(?:.*[\\/])?(?:env|uv|uvx|pipx|run|tool|python
 
 
 class Launch(NamedTuple):
-    """A line for the shell; or, with arguments, a program that the client starts without a shell."""
+    """How a hook or status line is started: a line for the shell, or a program with arguments and no shell."""
 
     command: str
     arguments: tuple[str, ...] | None = None
@@ -71,14 +71,14 @@ def status_line(command: str, inherited: JsonObject) -> JsonObject:
 
 
 def launch_of(entry: object) -> Launch:
-    command, arguments = table(entry).get(COMMAND), table(entry).get(ARGUMENTS)
+    command, arguments = as_object(entry).get(COMMAND), as_object(entry).get(ARGUMENTS)
     return Launch(
         command if isinstance(command, str) else "", tuple(map(str, arguments)) if isinstance(arguments, list) else None
     )
 
 
 def hooks_in(group: object) -> list[JsonObject]:
-    members = table(group).get(GROUP_HOOKS)
+    members = as_object(group).get(GROUP_HOOKS)
     return [hook for hook in members if isinstance(hook, dict)] if isinstance(members, list) else []
 
 
@@ -92,7 +92,7 @@ def local_settings(folder: str) -> str:
 
 
 def local_settings_in_force(cwd: str) -> list[str]:
-    """Except on Windows, a session that starts in a subfolder also reads the file at the repository's root."""
+    """Returns the local settings files that apply in a folder. Except on Windows, the repository root's does."""
     folders = [cwd, checkout_of(cwd)]
     if sys.platform != "win32":
         root = next((up for up in ancestors(cwd) if os.path.exists(os.path.join(up, ".git"))), cwd)
@@ -101,7 +101,7 @@ def local_settings_in_force(cwd: str) -> list[str]:
 
 
 def settings_in_force(claude_dir: str, cwd: str) -> list[str]:
-    """The files below the managed ones. Each overrides those before it."""
+    """Returns the user's and the project's settings files for a folder. Each overrides those before it."""
     if not cwd:
         return [user_settings(claude_dir)]
     shared = [os.path.join(folder, ".claude", "settings.json") for folder in dict.fromkeys([checkout_of(cwd), cwd])]
@@ -109,7 +109,7 @@ def settings_in_force(claude_dir: str, cwd: str) -> list[str]:
 
 
 def managed_settings() -> list[str]:
-    """An administrator's files. Each overrides those before it."""
+    """Returns the administrator's settings files. Each overrides those before it."""
     folder = os.environ.get("TOKWATCH_MANAGED_DIR") or _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
     drop_ins = sorted(entry.path for entry in Lister().entries(os.path.join(folder, "managed-settings.d")))
     drop_ins = [path for path in drop_ins if path.endswith(".json") and not os.path.basename(path).startswith(".")]
@@ -117,7 +117,7 @@ def managed_settings() -> list[str]:
 
 
 def hook_launch(flags: Sequence[str]) -> Launch:
-    """A shell line, since old clients ignore `args`. Only a Windows path that a shell could misread uses `args`."""
+    """Returns how to start the hook: a shell line, unless it has a Windows path that a shell could misread."""
     program, *arguments = words = [*_own_words(), "hook", *flags]
     if _ON_WINDOWS and shlex.quote(program) != program:
         return Launch(program, tuple(arguments))
@@ -136,14 +136,14 @@ def status_line_command(user_line: UserStatusLine | None, record_only: bool) -> 
     if record_only:
         arguments.append(RECORD_ONLY)
     if _ON_WINDOWS:
-        return f"{_for_both_shells(program)} {shlex.join(arguments)}"
+        return f"{_quoted_for_windows_shells(program)} {shlex.join(arguments)}"
     command = shlex.join([program, *arguments])
     # The user's own line then shows even if tokwatch has been removed. The Windows shells share no syntax for this.
     return command + _FALLBACK + shlex.quote(user_line.command) if user_line else command
 
 
 def wrapped_status_line(launch: Launch) -> UserStatusLine | None:
-    """The user's own status line, if this is an entry of ours that carries one."""
+    """Returns the user's own status line, if this is an entry of tokwatch's that wraps one."""
     ours = Launch(launch.command.partition(_FALLBACK)[0])
     with suppress(ValueError):
         return unpack_status_line(_words_of(ours)) if runs_only(ours, "statusline") else None
@@ -156,11 +156,11 @@ def is_our_status_line(launch: Launch) -> bool:
 
 def calls_our_status_line(launch: Launch) -> bool:
     """Whether any part of a longer command runs `tokwatch statusline`."""
-    return any(_is_ours(program) and word == "statusline" for program, word in pairwise(_words_of(launch)))
+    return any(_is_tokwatch(program) and word == "statusline" for program, word in pairwise(_words_of(launch)))
 
 
-def _for_both_shells(path: str) -> str:
-    """For Git Bash and PowerShell. PowerShell starts a path with quotes in it, but not one that begins with a quote."""
+def _quoted_for_windows_shells(path: str) -> str:
+    """Quotes a path for both Git Bash and PowerShell, which cannot start a path that begins with a quote."""
     if re.fullmatch(r"[\w/:.-]+", path):
         return path
     # PowerShell takes curly apostrophes for quotes too.
@@ -174,7 +174,7 @@ def _own_words() -> list[str]:
     if _ON_WINDOWS and not script.lower().endswith(".exe"):  # the launcher takes it off, and `args` needs it
         script += ".exe"
     # Without -P, a module in whichever project the client has open would be imported in place of the real one.
-    words = [script] if _is_program(script) else [sys.executable, "-P", "-m", _MODULE]
+    words = [script] if _is_tokwatch_script(script) else [sys.executable, "-P", "-m", _MODULE]
     in_a_cache = any(os.path.exists(os.path.join(up, "CACHEDIR.TAG")) for up in ancestors(os.path.dirname(sys.prefix)))
     if in_a_cache or any(re.search(_RUN_CACHE, path + os.sep) for path in (words[0], os.path.realpath(sys.prefix))):
         raise UserError(
@@ -185,16 +185,16 @@ def _own_words() -> list[str]:
 
 
 def runs_only(launch: Launch, subcommand: str) -> bool:
-    """Whether it runs this part of tokwatch, and nothing else that would be lost with it."""
+    """Whether an entry runs this subcommand of tokwatch and nothing else, so that removing it loses nothing."""
     words = _words_of(launch)
     if subcommand not in words[1:] or any(not word.strip("();<>|&") for word in words):
         return False
     *launcher, program = words[: words.index(subcommand, 1)]
-    return _is_ours(program) and all(re.fullmatch(_LAUNCHER_WORD, word) for word in launcher)
+    return _is_tokwatch(program) and all(re.fullmatch(_LAUNCHER_WORD, word) for word in launcher)
 
 
 def missing_program(launch: Launch) -> str | None:
-    """What a hook of ours names but cannot start. A bare name is not judged: the client's PATH may not be ours."""
+    """Returns the path in a hook's command that cannot be started, if any. A bare name is not judged."""
     words = _words_of(launch)
     for word in words[: words.index("hook", 1)]:
         path = os.path.expanduser(word)
@@ -220,9 +220,9 @@ def _words_of(launch: Launch) -> list[str]:
         return []
 
 
-def _is_ours(program: str) -> bool:
-    return _is_program(program) or program == _MODULE
+def _is_tokwatch(program: str) -> bool:
+    return _is_tokwatch_script(program) or program == _MODULE
 
 
-def _is_program(path: str) -> bool:
+def _is_tokwatch_script(path: str) -> bool:
     return re.split(r"[\\/]", path)[-1].lower().removesuffix(".exe") == "tokwatch"

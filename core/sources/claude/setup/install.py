@@ -27,13 +27,13 @@ from tokwatch.core.sources.claude.setup.settings_file import (
     JsonObject,
     Path,
     appended,
+    as_object,
+    literal_at,
     parse_settings,
     read_text,
     removed,
     replaced,
-    respelled,
-    spelling,
-    table,
+    with_literal,
     write_atomically,
 )
 from tokwatch.core.sources.claude.setup.user_status_line import ENTRY, INTERVAL, NOTHING, RECORD_ONLY, UserStatusLine
@@ -48,6 +48,7 @@ _HOOK_CONTAINERS = [*((entries.HOOKS, event) for event in entries.GUARD_EVENTS),
 
 
 def _original_parts(path: str) -> OriginalParts:
+    """Returns what a settings file held before tokwatch was in it, so that uninstall can restore that."""
     with suppress(OSError, ValueError), open(_original_parts_file(path), encoding="utf-8") as file:
         lines = (line.partition("=") for line in file.read().splitlines())
         return {name: str(json.loads(spelled)) if spelled else None for name, _, spelled in lines}
@@ -72,16 +73,16 @@ class Change(NamedTuple):
 
 
 def no_change(path: str) -> Change:
-    """The file as it is, for the changes below to build on."""
+    """Returns a change that leaves the file as it is, for other changes to build on."""
     text = read_text(path)
     return Change(path, text, text)
 
 
 def installing_guard(change: Change, flags: Sequence[str]) -> Change:
-    """The installed hook keeps those of its flags that are not given again."""
-    path, text = change.path, _or_new(change.after)
+    """Adds the guard's hooks to a change. An installed hook keeps those of its flags that are not given again."""
+    path, text = change.path, _or_empty_object(change.after)
     installed = guards_in(parse_settings(text, path))
-    launch = hook_launch(_merged(flags_of(installed[0]) if installed else [], flags))
+    launch = hook_launch(_merged_flags(flags_of(installed[0]) if installed else [], flags))
     for event in entries.GUARD_EVENTS:
         if guards_in(parse_settings(text, path), event) != [launch]:
             text = _with_hook(_without_hooks(text, path, event), path, event, launch)
@@ -89,10 +90,10 @@ def installing_guard(change: Change, flags: Sequence[str]) -> Change:
 
 
 def installing_status_line(change: Change, overridden: Sequence[str], record_only: bool) -> Change:
-    """`overridden` are the settings files that this one takes precedence over, the strongest first."""
-    path, text = change.path, _or_new(change.after)
+    """Adds the status line to a change. `overridden` are the settings files below this one, strongest first."""
+    path, text = change.path, _or_empty_object(change.after)
     settings = parse_settings(text, path)
-    user_line = _their_status_line(text, path)
+    user_line = _users_status_line(text, path)
     inherited: JsonObject = {}
     if user_line is None or user_line.added == ENTRY:
         inherited, user_line = _inherited_status_line(overridden)
@@ -130,7 +131,7 @@ def uninstalling(parts: Sequence[str], path: str) -> Change:
 
 
 def changed_lines(change: Change) -> list[str]:
-    """Only what is added or removed: the lines around it may hold secrets."""
+    """Returns the lines that a change adds or removes, and none around them, as those may hold secrets."""
     before, after = (
         json.dumps(parse_settings(text or "", change.path), indent=2, ensure_ascii=False).splitlines()[1:-1]
         for text in (change.before, change.after)
@@ -149,7 +150,7 @@ def apply(change: Change) -> None:
         raise UserError(f"{change.path} has changed meanwhile; nothing was written, so run this again")
     target = os.path.realpath(change.path)  # a link stays a link
     try:
-        _remember(change)
+        _record_original_parts(change)
         if change.after is None:
             os.remove(target)
         else:
@@ -162,7 +163,7 @@ def guards_in(settings: JsonObject, event: str = BEFORE_A_TOOL) -> list[Launch]:
     return [entries.launch_of(hook) for _, hook in _our_hooks(settings, event)]
 
 
-def _merged(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
+def _merged_flags(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
     if not given:
         return installed
     values = flag_values([*installed, *given])
@@ -170,7 +171,7 @@ def _merged(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
     return [word for flag, value in values.items() if flag in known and value for word in (flag, value)]
 
 
-def _or_new(text: str | None) -> str:
+def _or_empty_object(text: str | None) -> str:
     return text if text and text.strip() else _NEW_FILE
 
 
@@ -178,7 +179,7 @@ def _status_launch(settings: JsonObject) -> Launch:
     return entries.launch_of(settings.get(entries.STATUS_LINE))
 
 
-def _their_status_line(text: str, path: str) -> UserStatusLine | None:
+def _users_status_line(text: str, path: str) -> UserStatusLine | None:
     """The user's own status line, either the entry itself or the one that our entry carries."""
     settings = parse_settings(text, path)
     launch = _status_launch(settings)
@@ -188,14 +189,14 @@ def _their_status_line(text: str, path: str) -> UserStatusLine | None:
         raise UserError(f"{path} already has a status line, of a kind that tokwatch cannot run; remove it first")
     if calls_our_status_line(launch):
         raise UserError(f"{path} already has a status line that calls tokwatch ({launch.command})")
-    return UserStatusLine(spelling(text, _STATUS_COMMAND), NOTHING)
+    return UserStatusLine(literal_at(text, _STATUS_COMMAND), NOTHING)
 
 
 def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, UserStatusLine | None]:
     for path in paths:
         text = read_text(path) or ""
         if entry := parse_settings(text, path).get(entries.STATUS_LINE):
-            theirs = _their_status_line(text, path)
+            theirs = _users_status_line(text, path)
             return entry, UserStatusLine(theirs.literal, ENTRY) if theirs else None
     return {}, None
 
@@ -214,18 +215,18 @@ def _without_status_line(text: str, path: str, original: OriginalParts) -> str:
         and settings[entries.STATUS_LINE].get(entries.REFRESH) == entries.WRAPPED_REFRESH_SECONDS
     ):
         text = removed(text, [entries.STATUS_LINE, entries.REFRESH])
-    return respelled(text, _STATUS_COMMAND, user_line.literal)
+    return with_literal(text, _STATUS_COMMAND, user_line.literal)
 
 
 def _lookup(settings: JsonObject, path: Sequence[str]) -> object:
     value: object = settings
     for key in path:
-        value = table(value).get(key)
+        value = as_object(value).get(key)
     return value
 
 
 def _our_hooks(settings: JsonObject, event: str) -> list[tuple[Path, JsonObject]]:
-    """Each with the path to remove: its whole group, or only the hook if the group has others."""
+    """Returns tokwatch's hooks for an event, each with the JSON path to remove: its group's, if it is alone there."""
     groups = _lookup(settings, (entries.HOOKS, event))
     found: list[tuple[Path, JsonObject]] = []
     for number, group in enumerate(groups if isinstance(groups, list) else ()):
@@ -237,7 +238,7 @@ def _our_hooks(settings: JsonObject, event: str) -> list[tuple[Path, JsonObject]
     return found
 
 
-def _holds_ours(settings: JsonObject, container: Sequence[str]) -> bool:
+def _holds_our_hooks(settings: JsonObject, container: Sequence[str]) -> bool:
     return any(_our_hooks(settings, event) for event in container[1:] or entries.GUARD_EVENTS)
 
 
@@ -246,11 +247,11 @@ def _without_guard(text: str, path: str, original: OriginalParts) -> str:
     for event in entries.GUARD_EVENTS:
         text = _without_hooks(text, path, event)
     for container in _HOOK_CONTAINERS:
-        if _holds_ours(settings, container) and not _lookup(parse_settings(text, path), container):
+        if _holds_our_hooks(settings, container) and not _lookup(parse_settings(text, path), container):
             if container[-1] not in original:
                 text = removed(text, container)
             elif spelled := original[container[-1]]:
-                text = respelled(text, container, spelled)
+                text = with_literal(text, container, spelled)
     return text
 
 
@@ -262,7 +263,7 @@ def _without_hooks(text: str, path: str, event: str) -> str:
 
 def _with_hook(text: str, path: str, event: str, launch: Launch) -> str:
     for container, empty, kind in (([entries.HOOKS], {}, "an object"), ([entries.HOOKS, event], [], "a list")):
-        parent = table(_lookup(parse_settings(text, path), container[:-1]))
+        parent = as_object(_lookup(parse_settings(text, path), container[:-1]))
         if container[-1] not in parent:
             text = appended(text, container[:-1], container[-1], empty)
         elif type(parent[container[-1]]) is not type(empty):
@@ -270,12 +271,12 @@ def _with_hook(text: str, path: str, event: str, launch: Launch) -> str:
     return appended(text, (entries.HOOKS, event), None, entries.hook_group(launch, event))
 
 
-def _remember(change: Change) -> None:
+def _record_original_parts(change: Change) -> None:
     """Records the parts of the file that tokwatch has not changed yet, so that uninstall can restore them."""
     text = change.before or ""
     settings = parse_settings(text, change.path)
     has_status_line = is_our_status_line(_status_launch(settings))
-    original = _original_parts(change.path) if has_status_line or _holds_ours(settings, [entries.HOOKS]) else {}
+    original = _original_parts(change.path) if has_status_line or _holds_our_hooks(settings, [entries.HOOKS]) else {}
     if change.before is None:
         original[NO_FILE] = None
     elif not settings:
@@ -283,8 +284,8 @@ def _remember(change: Change) -> None:
     if settings.get(entries.STATUS_LINE, "absent") is None:
         original[NULL_STATUS_LINE] = None
     for container in _HOOK_CONTAINERS:
-        if not _holds_ours(settings, container):
+        if not _holds_our_hooks(settings, container):
             original.pop(container[-1], None)
             if (value := _lookup(settings, container)) is not None:
-                original[container[-1]] = None if value else spelling(text, container)
+                original[container[-1]] = None if value else literal_at(text, container)
     _save_original_parts(change.path, original)

@@ -15,11 +15,11 @@ _Files = dict[str, JsonObject]  # by path; each overrides those before it
 
 def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | None:
     """Why the guard cannot work for a session that started in this folder."""
-    managed, own = _managed_and_own(claude_dir, cwd)
+    managed, own = _managed_and_own_settings(claude_dir, cwd)
     if any(map(guards_in, managed.values())):  # only an administrator can switch off an administrator's hook
-        switch = _switch(entries.ALL_HOOKS_OFF, managed)
+        switch = _where_set(entries.ALL_HOOKS_OFF, managed)
     else:
-        switch = _hooks_off(managed, own)
+        switch = hooks_off(claude_dir, cwd)
     if switch:
         return switch
     for event in entries.GUARD_EVENTS if needs_all else [BEFORE_A_TOOL]:
@@ -35,18 +35,21 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
 
 
 def hooks_off(claude_dir: str, cwd: str) -> str | None:
-    """The setting that turns off the user's own hooks."""
-    return _hooks_off(*_managed_and_own(claude_dir, cwd))
+    """Says which setting turns off the user's own hooks, or returns None if none does."""
+    return switched_off(claude_dir, cwd) or _where_set(
+        entries.ONLY_FROM_PLUGINS, _read_settings(entries.managed_settings())
+    )
 
 
 def switched_off(claude_dir: str, cwd: str) -> str | None:
-    """The setting that turns off the user's own hooks and status line."""
-    return _switched_off(*_managed_and_own(claude_dir, cwd))
+    """Says which setting turns off both the user's own hooks and status line, or returns None if none does."""
+    managed, own = _managed_and_own_settings(claude_dir, cwd)
+    return _where_set(entries.ONLY_MANAGED_HOOKS, managed) or _where_set(entries.ALL_HOOKS_OFF, own | managed)
 
 
 def status_line_override(claude_dir: str, cwd: str) -> str | None:
     """Why another status line shows in this folder in place of ours."""
-    managed, own = _managed_and_own(claude_dir, cwd)
+    managed, own = _managed_and_own_settings(claude_dir, cwd)
     for path, settings in reversed((own | managed).items()):
         if entry := settings.get(entries.STATUS_LINE):
             launch = entries.launch_of(entry)
@@ -57,19 +60,11 @@ def status_line_override(claude_dir: str, cwd: str) -> str | None:
     return None
 
 
-def _managed_and_own(claude_dir: str, cwd: str) -> tuple[_Files, _Files]:
-    return read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
+def _managed_and_own_settings(claude_dir: str, cwd: str) -> tuple[_Files, _Files]:
+    return _read_settings(entries.managed_settings()), _read_settings(entries.settings_in_force(claude_dir, cwd))
 
 
-def _switched_off(managed: _Files, own: _Files) -> str | None:
-    return _switch(entries.ONLY_MANAGED_HOOKS, managed) or _switch(entries.ALL_HOOKS_OFF, own | managed)
-
-
-def _hooks_off(managed: _Files, own: _Files) -> str | None:
-    return _switched_off(managed, own) or _switch(entries.ONLY_FROM_PLUGINS, managed)
-
-
-def _switch(name: str, files: _Files) -> str | None:
+def _where_set(name: str, files: _Files) -> str | None:
     for path, settings in reversed(files.items()):
         if name in settings:
             value = settings[name]
@@ -78,8 +73,8 @@ def _switch(name: str, files: _Files) -> str | None:
     return None
 
 
-def read_settings(paths: list[str]) -> _Files:
-    """Skips the files that cannot be read or parsed."""
+def _read_settings(paths: list[str]) -> _Files:
+    """Returns the content of each settings file, leaving out those that cannot be read or parsed."""
     files = {}
     for path in paths:
         with suppress(UserError):
@@ -92,7 +87,7 @@ def hook_setup(claude_dir: str, cwd: str) -> HookSetup | None:
         return None
     users = entries.user_settings(claude_dir)
     own_files = [*(entries.local_settings_in_force(cwd) if cwd else ()), users]
-    installed = [path for path, settings in read_settings(own_files).items() if guards_in(settings)]
+    installed = [path for path, settings in _read_settings(own_files).items() if guards_in(settings)]
     try:
         change = installing_guard(no_change(installed[0] if installed else users), [])
     except UserError:

@@ -15,7 +15,7 @@ JsonObject = dict[str, Any]
 Path = Sequence[str | int]
 
 
-def table(value: object) -> JsonObject:
+def as_object(value: object) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
@@ -72,7 +72,7 @@ class _Member(NamedTuple):
 
 
 def appended(text: str, container: Path, key: str | None, value: object) -> str:
-    """With a new last member in the object, or a new last item in the array if `key` is None."""
+    """Returns the JSON text with a new last member in an object, or a new last item in an array if `key` is None."""
     opening = _start_of(text, container)
     members, closing = _members(text, opening)
     newline = "\r\n" if "\r\n" in text else "\n"
@@ -97,22 +97,22 @@ def removed(text: str, path: Path) -> str:
 
 
 def replaced(text: str, path: Path, value: object) -> str:
-    return respelled(text, path, json.dumps(value, ensure_ascii=False))
+    return with_literal(text, path, json.dumps(value, ensure_ascii=False))
 
 
-def spelling(text: str, path: Path) -> str:
-    """A value exactly as it is written."""
+def literal_at(text: str, path: Path) -> str:
+    """Returns the value at a path exactly as it is written in the JSON text."""
     start = _start_of(text, path)
     return text[start : _read_value(text, start)[1]]
 
 
-def respelled(text: str, path: Path, literal: str) -> str:
+def with_literal(text: str, path: Path, literal: str) -> str:
     start = _start_of(text, path)
     return text[:start] + literal + text[_read_value(text, start)[1] :]
 
 
 def _start_of(text: str, path: Path) -> int:
-    position = _skip(text, int(text.startswith("\ufeff")))
+    position = _skip_space(text, int(text.startswith("\ufeff")))
     for key in path:
         members = _members(text, position)[0]
         position = members[_index(members, key)].value_start
@@ -120,26 +120,26 @@ def _start_of(text: str, path: Path) -> int:
 
 
 def _index(members: list[_Member], key: str | int) -> int:
-    """If a key is there twice, the last one counts, as it does for the client."""
+    """Returns the index of the member with this key. Of two, the last one counts, as it does for the client."""
     return max(index for index, member in enumerate(members) if member.key == key)
 
 
 def _members(text: str, opening: int) -> tuple[list[_Member], int]:
     """The members of the valid object or array that opens here, and where it closes."""
     members: list[_Member] = []
-    position = _skip(text, opening + 1)
+    position = _skip_space(text, opening + 1)
     while text[position] not in "]}":
         start, key = position, len(members)
         if text[opening] == "{":
             key, position = _read_value(text, position)
-            position = _skip(text, _skip(text, position) + 1)
+            position = _skip_space(text, _skip_space(text, position) + 1)
         end = _read_value(text, position)[1]
         members.append(_Member(key, start, position, end))
-        position = _skip(text, end)
-        position = _skip(text, position + 1) if text[position] == "," else position
+        position = _skip_space(text, end)
+        position = _skip_space(text, position + 1) if text[position] == "," else position
     return members, position
 
 
-def _skip(text: str, position: int) -> int:
+def _skip_space(text: str, position: int) -> int:
     found = _SPACE.match(text, position)
     return found.end() if found else position

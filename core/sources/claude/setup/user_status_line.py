@@ -13,18 +13,18 @@ _COMMAND_VARIABLE = "TOKWATCH_KEPT_COMMAND"
 
 class UserStatusLine:
     def __init__(self, literal: str, added: str) -> None:
-        """`literal` is the command as its settings file spelled it, with quotes and escapes."""
+        """`literal` is the command as its settings file spelled it. `added` is what `install` added to the entry."""
         self.literal, self.added = literal, added
         self.command = str(json.loads(literal))
 
     def word(self) -> str:
-        """URL-safe Base64, which no shell needs quoted."""
+        """Packs the status line into one word of URL-safe Base64, which no shell needs quoted."""
         packed = b2a_base64(f"{self.added} {self.literal}".encode(), newline=False).decode()
         return packed.rstrip("=").replace("+", "-").replace("/", "_")
 
 
 def unpack_status_line(words: list[str]) -> UserStatusLine | None:
-    """Raises ValueError if the word is damaged."""
+    """Returns the user's status line that follows `--after` in the words. Raises ValueError if it is damaged."""
     if AFTER not in words[:-1]:
         return None
     word = words[words.index(AFTER) + 1]
@@ -32,8 +32,8 @@ def unpack_status_line(words: list[str]) -> UserStatusLine | None:
     return UserStatusLine(literal, added)
 
 
-def in_the_clients_shell(command: str, on_windows: bool = os.name == "nt") -> tuple[list[str], dict[str, str] | None]:
-    """The words and the environment that run it as Claude Code would."""
+def shell_command_for(command: str, on_windows: bool = os.name == "nt") -> tuple[list[str], dict[str, str] | None]:
+    """Returns the arguments and the environment that run a command in a shell as Claude Code would."""
     if not on_windows:
         return ["/bin/sh", "-c", command], None
     from shutil import which
