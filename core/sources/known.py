@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.places import absolute
 from tokwatch.core.sources.clients import CLIENTS
-from tokwatch.core.sources.masking import MaskedSource
 from tokwatch.core.sources.protocol import Source
 
 
@@ -52,9 +51,9 @@ def _resolved_home(harness: str, folder: str) -> Home:
     return Home(harness, os.path.realpath(absolute(folder)))
 
 
-def _open_source(home: Home) -> MaskedSource:
+def _open_source(home: Home) -> Source:
     module = import_module(f"tokwatch.core.sources.{home.harness}.source")
-    return MaskedSource(getattr(module, CLIENTS[home.harness].source_class)(home.folder))
+    return cast(Source, getattr(module, CLIENTS[home.harness].source_class)(home.folder))
 
 
 class Sources:
@@ -62,7 +61,7 @@ class Sources:
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self.homes = list(homes)
-        self._open: dict[tuple[str, str], MaskedSource] = {home: _open_source(home) for home in self.homes}
+        self._open: dict[tuple[str, str], Source] = {home: _open_source(home) for home in self.homes}
         self._awaited: list[Home] = []
 
     def watch_for_new_clients(self) -> None:
@@ -82,7 +81,7 @@ class Sources:
     def first(self) -> Source:
         return next(iter(self))
 
-    def of(self, stream: Stream) -> MaskedSource:
+    def of(self, stream: Stream) -> Source:
         return self._open[stream.harness, stream.home]
 
     def of_harness(self, harness: str) -> Source:

@@ -4,10 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.secrets import masked
+from tokwatch.core.sources.masking import mask_events, masked_text
 
 
 class SessionInfo(Struct, frozen=True, gc=False):
@@ -48,7 +51,7 @@ class HookSetup(Struct, frozen=True):
 
 
 class Source(Protocol):
-    """Reads one client's data. It hands over text uncut, for `MaskedSource` to mask and shorten.
+    """Reads one client's data. Its `_raw` methods hand over text uncut, for the public ones to mask and shorten.
 
     Text that is kept in a cursor must go through `masked` first.
     """
@@ -62,7 +65,9 @@ class Source(Protocol):
 
     def sessions(self) -> Sequence[SessionInfo]: ...
 
-    def preview(self, session: str) -> SessionPreview: ...
+    def preview(self, session: str) -> SessionPreview:
+        preview = self._raw_preview(session)
+        return replace(preview, title=masked(preview.title))
 
     def last_change(self, session: str, since: int) -> int:
         """Returns when the session or any of its agents last wrote. If before `since`, any earlier time will do."""
@@ -85,11 +90,18 @@ class Source(Protocol):
     def version(self, stream: Stream) -> Version:
         """Returns the stream's version. Raises FileNotFoundError if it has gone, or OSError if it is unreadable."""
 
-    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+    def read(self, stream: Stream, cursor: bytes, detail: Detail, with_requests: bool = False) -> Batch:
         """Reads the events after the cursor, which is empty at first. It may exceed `detail`. Raises OSError."""
+        batch = self._raw_batch(stream, cursor, detail)
+        mask_events(batch.events, with_requests)
+        return batch
 
     def text(self, locator: Locator) -> str:
-        """Returns a prompt, a reply, or a tool's input or result, as it was written. It is empty if it has gone."""
+        """Returns a prompt, a reply, or a tool's input or result, masked but whole. It is empty if it has gone."""
+        try:
+            return masked_text(self._raw_text(locator), bool(locator.tool))
+        except OSError:
+            return ""
 
     def watch_paths(self, session: str) -> Iterable[str]:
         """Returns the paths whose change may mean a new stream of the session, or for "", a new session."""
@@ -104,3 +116,9 @@ class Source(Protocol):
     def hook_setup(self, cwd: str) -> HookSetup | None:
         """Returns the change that would install or upgrade the hook, or None if none is needed or possible."""
         return None
+
+    def _raw_preview(self, session: str) -> SessionPreview: ...
+
+    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch: ...
+
+    def _raw_text(self, locator: Locator) -> str: ...

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from tokwatch.core.model.events import OWN, Detail, Event, Loaded, Said, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Home, Sources
-from tokwatch.core.sources.masking import MaskedSource
-from tokwatch.core.sources.protocol import Batch
+from tokwatch.core.sources.protocol import Batch, Source
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History
@@ -177,7 +176,7 @@ class Store:
 
 
 def read_batches(
-    source: MaskedSource, stream: Stream, detail: Detail, cursor: bytes = b"", with_requests: bool = False
+    source: Source, stream: Stream, detail: Detail, cursor: bytes = b"", with_requests: bool = False
 ) -> Iterator[Batch]:
     """Yields all that follows the cursor, in at least one batch. Raises OSError."""
     more = True
@@ -187,7 +186,7 @@ def read_batches(
         yield batch
 
 
-def read_whole(source: MaskedSource, stream: Stream, detail: Detail, so_far: Batch | None = None) -> Batch:
+def read_whole(source: Source, stream: Stream, detail: Detail, so_far: Batch | None = None) -> Batch:
     """Returns the whole stream as one batch, reading on from `so_far`, which it extends. Raises OSError."""
     whole = so_far or Batch([], b"")
     for batch in read_batches(source, stream, detail, whole.cursor):
@@ -200,9 +199,7 @@ def read_whole(source: MaskedSource, stream: Stream, detail: Detail, so_far: Bat
     return whole
 
 
-def _read_on(
-    source: MaskedSource, stream: Stream, version: Version, log: StreamLog | None, detailed: bool
-) -> StreamLog:
+def _read_on(source: Source, stream: Stream, version: Version, log: StreamLog | None, detailed: bool) -> StreamLog:
     """Returns the log brought up to date, or a new one if the stream has been replaced."""
     detailed = detailed or bool(log and log.is_detailed)
     log = log or _empty_log(stream, detailed)
@@ -214,7 +211,7 @@ def _read_on(
     return log
 
 
-def _reread(source: MaskedSource, stream: Stream, stale: StreamLog, seen: list[KnownCalls]) -> StreamLog:
+def _reread(source: Source, stream: Stream, stale: StreamLog, seen: list[KnownCalls]) -> StreamLog:
     """Returns a new log with the deleted calls put back, so that tool calls are numbered among all the turns."""
     log, whole = _empty_log(stream, stale.is_detailed), read_whole(source, stream, _detail(stale.is_detailed))
     log.take(replace(whole, events=list(with_deleted_calls(whole.events, seen))))

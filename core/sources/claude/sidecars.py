@@ -10,6 +10,7 @@ from msgspec import Struct
 from tokwatch.core.files import Changes
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import AgentFacts
+from tokwatch.core.secrets import masked
 from tokwatch.core.sources.processes import is_running
 from tokwatch.core.sources.records import Count, Decoder, Shape
 from tokwatch.core.words import clean, is_safe_id
@@ -93,7 +94,7 @@ class Registry:
                 started=entry.started_at,
                 # A dialog such as /tasks is one that the user opened, and agents work on behind it.
                 status="" if entry.waiting_for == "dialog open" else entry.status,
-                waiting_for=entry.waiting_for,
+                waiting_for=masked(entry.waiting_for),
                 status_since=entry.status_updated_at,
                 asks_permission="permission" in entry.waiting_for,
             )

@@ -71,7 +71,7 @@ class ClaudeSource(Source):
         self._locations |= {name: stream.id for project in projects for name, stream in project.transcripts.items()}
         return [SessionInfo(name, version_of(path).modified, path) for name, path in self._locations.items()]
 
-    def preview(self, session: str) -> SessionPreview:
+    def _raw_preview(self, session: str) -> SessionPreview:
         path = self._location(session)
         head, tail = self._previews.head(path), self._previews.tail(path)
         return SessionPreview(
@@ -119,7 +119,7 @@ class ClaudeSource(Source):
     def version(self, stream: Stream) -> Version:
         return file_version(stream.id)
 
-    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         if stream.kind == "facts":
             facts = read_facts(stream.id)
             return Batch([Described(OWN, 0, 0, facts)] if facts else [], b"")
@@ -135,8 +135,8 @@ class ClaudeSource(Source):
             found.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))
         return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
 
-    def text(self, locator: Locator) -> str:
-        with suppress(OSError), open(locator.stream.id, "rb", buffering=0) as file:
+    def _raw_text(self, locator: Locator) -> str:
+        with open(locator.stream.id, "rb", buffering=0) as file:
             for record in jsonl.records_at(file, locator.at, RECORD):
                 content = record.message.content if record.message else record.result
                 for block in content if locator.tool and isinstance(content, list) else ():

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -61,7 +60,7 @@ class CodexSource(Source):
         own = (session for session in listing.streams if session not in listing.outside)
         return [SessionInfo(session, listing.last_change(session), listing.streams[session][0].id) for session in own]
 
-    def preview(self, session: str) -> SessionPreview:
+    def _raw_preview(self, session: str) -> SessionPreview:
         streams = self._listed().streams.get(session)
         if not streams:
             return SessionPreview()
@@ -113,7 +112,7 @@ class CodexSource(Source):
         version, title = file_version(stream.id), self._title_of(stream)
         return replace(version, stamp=version.stamp ^ checksum(title)) if title else version
 
-    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         is_compressed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once
         with seekable(stream.id) as file:
             place = _CURSOR.decode(cursor) if cursor else Cursor()
@@ -128,8 +127,8 @@ class CodexSource(Source):
             found.append(Titled(OWN, 0, 0, title))
         return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
 
-    def text(self, locator: Locator) -> str:
-        with suppress(OSError), seekable(locator.stream.id) as file:
+    def _raw_text(self, locator: Locator) -> str:
+        with seekable(locator.stream.id) as file:
             for payload in (line.payload for line in jsonl.records_at(file, locator.at, LINE) if line.payload):
                 if not locator.tool:
                     return words_of(payload)

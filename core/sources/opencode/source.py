@@ -4,7 +4,6 @@ import errno
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -67,7 +66,7 @@ class OpenCodeSource(Source):
             for top, family in families.items()
         ]
 
-    def preview(self, session: str) -> SessionPreview:
+    def _raw_preview(self, session: str) -> SessionPreview:
         return next(
             (preview for _, preview in self._ask_each(lambda sessions: _preview(sessions, session)) if preview),
             SessionPreview(),
@@ -113,7 +112,7 @@ class OpenCodeSource(Source):
             sessions.database.note_failure(error)
         return self._versions[stream.id]
 
-    def read(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         """Reads a session's new events, or all of them again after an undo. The store puts back the deleted calls."""
         sessions, name = self._locate(stream)
         sessions.refresh()
@@ -128,18 +127,17 @@ class OpenCodeSource(Source):
         reader.read(sessions.database)
         return Batch(reader.events, msgspec.msgpack.encode(place), from_the_start=is_undone, damaged=reader.damaged)
 
-    def text(self, locator: Locator) -> str:
+    def _raw_text(self, locator: Locator) -> str:
         sessions, name = self._locate(locator.stream)
-        with suppress(OSError):
-            sessions.refresh()
-            row = messages.row_at(sessions.database, name, locator.at)
-            if row and (message := messages.load(sessions.database, row, detailed=True)):
-                if not locator.tool:
-                    return message.words
-                for part in message.content:
-                    if part.type == "tool" and use_id_of(row, part) in (locator.tool, locator.tool.rpartition("#")[0]):
-                        is_input = locator.at == row.at
-                        return bytes(part.state.input).decode(errors="replace") if is_input else part.state.result
+        sessions.refresh()
+        row = messages.row_at(sessions.database, name, locator.at)
+        if row and (message := messages.load(sessions.database, row, detailed=True)):
+            if not locator.tool:
+                return message.words
+            for part in message.content:
+                if part.type == "tool" and use_id_of(row, part) in (locator.tool, locator.tool.rpartition("#")[0]):
+                    is_input = locator.at == row.at
+                    return bytes(part.state.input).decode(errors="replace") if is_input else part.state.result
         return ""
 
     def watch_paths(self, session: str) -> list[str]:
