@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable
+from typing import BinaryIO
 
 from tokwatch.core.model.streams import Version
 from tokwatch.core.words import SECOND
@@ -18,6 +19,12 @@ def file_version(path: str) -> Version:
     if not stat.S_ISREG(status.st_mode):
         raise OSError(0, "not a regular file")
     return _version(status)
+
+
+def open_regular_file(path: str, buffer_size: int = -1) -> BinaryIO:
+    """Opens a file for reading. Raises OSError, also for a pipe."""
+    file_version(path)
+    return open(path, "rb", buffer_size)
 
 
 def version_of(path: str) -> Version:

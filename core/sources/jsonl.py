@@ -1,19 +1,20 @@
 """A file with a JSON record on each line, read on from where the last read stopped."""
 
 import os
-from collections.abc import Iterator
-from itertools import chain
-from typing import BinaryIO, Generic
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, Generic, Protocol, TypeVar
 from zlib import crc32
 
 import msgspec
 from msgspec import Raw, Struct
 
+from tokwatch.core.model.events import Event
+from tokwatch.core.sources.protocol import Batch
 from tokwatch.core.sources.records import MOST_CONTAINERS, REFUSALS, Decoder, Shape, is_too_complex
 
 LONGEST_LINE = 64 << 20
 BATCH_BYTES = 32 << 20
-_BLOCK_SIZE = 256 << 10  # small enough to stay in the processor's cache between reading and decoding
+BUFFER_SIZE = 256 << 10  # small enough to stay in the processor's cache between reading and decoding
 _CHECKED_BYTES = 4096
 _check = msgspec.json.Decoder(Raw).decode
 
@@ -26,20 +27,11 @@ class Position(Struct, array_like=True):
     checksum: int = 0  # of the bytes at both ends of what was read
 
 
-def only_grew(file: BinaryIO, position: Position) -> bool:
-    """Whether the file is still the one that was read up to `position`, with more added at its end."""
-    status = os.fstat(file.fileno())
-    return (
-        status.st_ino == position.inode
-        and status.st_size > position.size
-        and _checksum(file, position.offset) == position.checksum
-        and (position.inside_long_line or _is_between_lines(file, position.offset))
-    )
+class _HasPosition(Protocol):
+    position: Position
 
 
-def note_identity(file: BinaryIO, position: Position) -> None:
-    """Stores the file's inode and checksum in `position`, for `only_grew` to check later."""
-    position.inode, position.checksum = os.fstat(file.fileno()).st_ino, _checksum(file, position.offset)
+Cursor = TypeVar("Cursor", bound=_HasPosition)
 
 
 class Lines(Generic[Shape]):
@@ -51,68 +43,32 @@ class Lines(Generic[Shape]):
         self._file, self._decoder, self._position, self._most = file, decoder, position, most
 
     def __iter__(self) -> Iterator[tuple[int, Shape]]:
-        return chain.from_iterable(self._blocks())
-
-    def _blocks(self) -> Iterator[list[tuple[int, Shape]]]:
-        position = self._position
+        position, decode, unused = self._position, self._decoder.strictly, self._decoder.unused
         stop = position.offset + self._most
-        while position.offset < stop:
-            block, end = self._block_at(position.offset)
-            position.size = position.offset + len(block)
-            if position.inside_long_line and end:
-                position.offset += block.index(b"\n") + 1
-                position.inside_long_line = False
-            elif end:
-                yield self._records(block, end, position.offset)
-                position.offset += end
-            elif len(block) > LONGEST_LINE or (block and position.inside_long_line):
-                self.too_long += not position.inside_long_line
-                position.inside_long_line = True
-                position.offset += len(block)
-            else:
-                if self._is_whole(block):
-                    yield self._records(block + b"\n", len(block) + 1, position.offset)
-                    position.offset += len(block)
+        for line in _lines_from(self._file, position.offset):
+            at = position.offset
+            if at >= stop:
+                self.more = True
                 return
-        self.more, position.size = True, position.offset - 1  # so that the rest of the file counts as growth
-
-    def _block_at(self, offset: int) -> tuple[bytes, int]:
-        """Reads a block at the offset, and returns it with the length of the whole lines in it.
-
-        That length is zero only if the file ends inside the first line, or that line is too long.
-        """
-        size = min(_BLOCK_SIZE, self._most)
-        while True:
-            self._file.seek(offset)
-            block = self._file.read(min(size, LONGEST_LINE + 1))
-            end = block.rfind(b"\n") + 1
-            if not end:
-                block = block.replace(b"\r", b"\n")  # lines that end in a bare CR
-                end = block.rfind(b"\n") + 1
-            if end or len(block) < size or size > LONGEST_LINE:
-                return block, end
-            size *= 8
-
-    def _records(self, block: bytes, stop: int, base: int) -> list[tuple[int, Shape]]:
-        records: list[tuple[int, Shape]] = []
-        view, find, decode, start = memoryview(block), block.find, self._decoder.strictly, 0
-        unused = self._decoder.unused
-        while start < stop:
-            end = find(b"\n", start)
+            position.size, has_ended = at + len(line), line[-1] in b"\r\n"
+            if position.inside_long_line or len(line) > LONGEST_LINE:
+                self.too_long += not position.inside_long_line
+                position.offset, position.inside_long_line = position.size, not has_ended
+                continue
+            if not has_ended and not self._is_whole(line):
+                return
+            position.offset = position.size
             try:
-                if end - start > MOST_CONTAINERS and is_too_complex(block[start:end]):
+                if len(line) > MOST_CONTAINERS and is_too_complex(line):
                     self.damaged += 1
-                elif block.startswith(unused, start):
-                    _check(view[start:end])
+                elif line.startswith(unused):
+                    _check(line)
                 else:
-                    records.append((base + start, decode(view[start:end])))
+                    yield at, decode(line)
             except REFUSALS:
-                if line := block[start:end].strip():
-                    found, damaged = self._decoder.leniently(line)
-                    records += [(base + start, record) for record in found]
-                    self.damaged += damaged
-            start = end + 1
-        return records
+                found, damaged = self._decoder.leniently(line.strip())
+                self.damaged += damaged
+                yield from ((at, record) for record in found)
 
     def _is_whole(self, last_line: bytes) -> bool:
         """Whether a last line with no newline is a whole record, and not one that is still being written."""
@@ -122,15 +78,54 @@ class Lines(Generic[Shape]):
         return bool(found) and not damaged
 
 
+def read_batch(
+    file: BinaryIO,
+    decoder: Decoder[Shape],
+    cursor: bytes,
+    kind: type[Cursor],
+    reader_at: Callable[[Cursor], Callable[[Lines[Shape]], list[Event]]],
+    may_grow: bool = True,
+) -> Batch:
+    """Reads the events after a cursor, or from the start if the file was replaced. If it cannot grow, it reads all."""
+    before = msgspec.msgpack.decode(cursor, type=kind) if cursor and may_grow else None
+    place = before if before and _only_grew(file, before.position) else kind()
+    position = place.position
+    lines = Lines(file, decoder, position) if may_grow else Lines(file, decoder, position, most=2**62)
+    found = reader_at(place)(lines)
+    if may_grow:
+        position.inode, position.checksum = os.fstat(file.fileno()).st_ino, _checksum(file, position.offset)
+    return Batch(found, msgspec.msgpack.encode(place), place is not before, lines.more, lines.damaged, lines.too_long)
+
+
 def records_at(file: BinaryIO, offset: int, decoder: Decoder[Shape]) -> list[Shape]:
     """Returns the records on the line that starts at this offset."""
-    return [record for at, record in Lines(file, decoder, Position(offset), most=4096) if at == offset]
+    return [record for _, record in Lines(file, decoder, Position(offset), most=1)]
 
 
-def _is_between_lines(file: BinaryIO, offset: int) -> bool:
-    """Whether the offset is at a line break. A last line that was taken as whole may have grown since."""
-    file.seek(max(offset - 1, 0))
-    return not offset or not set(file.read(2)).isdisjoint(b"\r\n")
+def last_records(file: BinaryIO, size: int, decoder: Decoder[Shape]) -> list[tuple[int, Shape]]:
+    """Returns the whole records in the file's last `size` bytes, with their offsets."""
+    start = max(file.seek(0, os.SEEK_END) - size, 0)
+    return list(Lines(file, decoder, Position(start, inside_long_line=start > 0)))
+
+
+def _lines_from(file: BinaryIO, offset: int) -> Iterator[bytes]:
+    """Yields each line with its ending, which may be a bare CR. A line that is too long comes in pieces."""
+    file.seek(offset)
+    while line := file.readline(LONGEST_LINE + 1):
+        if line.endswith(b"\n"):
+            yield line
+        else:
+            yield from line.splitlines(keepends=True)
+
+
+def _only_grew(file: BinaryIO, position: Position) -> bool:
+    """Whether the file is still the one that was read up to `position`, with more added at its end."""
+    status = os.fstat(file.fileno())
+    if status.st_ino != position.inode or status.st_size <= position.size:
+        return False
+    file.seek(max(position.offset - 1, 0))  # a last line that was taken as whole may have grown since
+    can_go_on = position.inside_long_line or not position.offset or not set(file.read(2)).isdisjoint(b"\r\n")
+    return can_go_on and _checksum(file, position.offset) == position.checksum
 
 
 def _checksum(file: BinaryIO, length: int) -> int:

@@ -8,7 +8,7 @@ from tokwatch.core.files import Changes, version_of
 from tokwatch.core.model.streams import Stream, is_unique_agent_id
 from tokwatch.core.sources.claude import layout
 from tokwatch.core.sources.claude.layout import ProjectFolders, Transcript
-from tokwatch.core.sources.claude.preview import Head, Previews
+from tokwatch.core.sources.claude.preview import Head, head_of, tail_of
 from tokwatch.core.words import SECOND
 
 _NEAREST_SIBLINGS = 100
@@ -17,14 +17,14 @@ _TOO_CLOSE_TO_TELL = SECOND // 5
 
 
 class SessionFiles:
-    def __init__(self, session: str, projects: ProjectFolders, previews: Previews, file: str = "") -> None:
+    def __init__(self, session: str, projects: ProjectFolders, file: str = "") -> None:
         """Tracks one session's files. `file` is a transcript or log that the user named, which may be anywhere."""
         self.session, self.file = session, file
         self.homes: list[str] = []  # project folders
         self.transcripts: list[Stream] = []
         self.folders: list[str] = []
         self.unreadable: dict[str, str] = {}
-        self._projects, self._previews = projects, previews
+        self._projects = projects
         self._streams: list[Stream] = []
         self._own_changes, self._sibling_changes = Changes(), Changes()
         self._basis: object = None
@@ -90,17 +90,17 @@ class SessionFiles:
             modified = version_of(path).modified
             if file_times_are_real and modified <= cleared - _CLEAR_TAKES:
                 continue
-            head = self._previews.head(path)
+            head = head_of(path)
             if 0 < abs(head.cleared - cleared) < _CLEAR_TAKES:  # a fork's copy of this /clear has the same time
                 clears[other] = head.cleared
             if head.started <= cleared and head.cleared < cleared and not _is_teammate(head):
-                tail = self._previews.tail(path)
+                tail = tail_of(path)
                 if tail.exited and _distance_to_nearest((tail.closed, modified), cleared) < _CLEAR_TAKES:
                     ends[other] = (tail.closed, modified)
         return ends, clears
 
     def _head(self) -> Head:
-        return self._previews.head(self.transcripts[0].id) if self.transcripts else Head()
+        return head_of(self.transcripts[0].id) if self.transcripts else Head()
 
     def _list_streams(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
         teammates = self._teammates(head)
@@ -127,7 +127,7 @@ class SessionFiles:
         own = []
         for project in filter(None, map(self._projects.by_path.get, self.homes)):
             for stream in project.flat_agents:
-                opened = self._previews.head(stream.id).opened
+                opened = head_of(stream.id).opened
                 if opened is None:
                     self._own_changes.note(stream.id)
                 elif opened.session == self.session:
@@ -153,25 +153,22 @@ class SessionFiles:
         """Returns the sessions under way at this one's first call. Old versions do not label a fork's copies."""
         if not head.first_call:
             return []
+        call, named = head.first_call, head.first_session
         return [
             stream
-            for stream in self._siblings_since(head.first_call, also=head.first_session)
-            if stream.session == head.first_session
-            or 0
-            < self._previews.head(stream.id).started
-            <= head.first_call
-            <= self._last_active(stream, head.first_call)
+            for stream in self._siblings_since(call, also=named)
+            if stream.session == named or 0 < head_of(stream.id).started <= call <= self._last_active(stream, call)
         ]
 
     def _last_active(self, stream: Stream, default: int) -> int:
         self._sibling_changes.note(stream.id)
-        return self._previews.tail(stream.id).last_active or default
+        return tail_of(stream.id).last_active or default
 
     def _teammates(self, head: Head) -> list[Stream]:
         """Returns the project's teammate sessions that began after this one. The ledger knows which it launched."""
         if not head.first_call:
             return []
-        heads = {stream: self._previews.head(stream.id) for stream in self._siblings_since(head.first_call)}
+        heads = {stream: head_of(stream.id) for stream in self._siblings_since(head.first_call)}
         self._own_changes.note_new(stream.id for stream, seen in heads.items() if not seen.opened)
         return [stream for stream, seen in heads.items() if _is_teammate(seen) and seen.started >= head.started]
 

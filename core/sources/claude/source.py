@@ -5,12 +5,10 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-import msgspec
-
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import file_version, version_of
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
-from tokwatch.core.model.events import OWN, AgentFacts, Described, Detail, Event
+from tokwatch.core.model.events import OWN, AgentFacts, Described, Detail
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources import jsonl
@@ -18,7 +16,7 @@ from tokwatch.core.sources.claude import layout
 from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
 from tokwatch.core.sources.claude.layout import ProjectFolders
-from tokwatch.core.sources.claude.preview import Previews
+from tokwatch.core.sources.claude.preview import head_of, tail_of
 from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD, text_of
 from tokwatch.core.sources.claude.session_files import SessionFiles
@@ -26,8 +24,6 @@ from tokwatch.core.sources.claude.sidecars import Registry, helper_name, read_fa
 from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.protocol import Batch, HookSetup, SessionInfo, SessionPreview, Source
 from tokwatch.core.words import clean, is_safe_id
-
-_CURSOR = msgspec.msgpack.Decoder(Cursor)
 
 
 class ClaudeSource(Source):
@@ -47,7 +43,7 @@ class ClaudeSource(Source):
         if os.path.basename(home) == layout.projects_folder("") and not os.path.exists(layout.projects_folder(home)):
             raise UserError(f"the config folder is the one that holds `projects`: try {os.path.dirname(home)}")
         self.home = home
-        self._projects, self._previews = ProjectFolders(home), Previews()
+        self._projects = ProjectFolders(home)
         self._registry = Registry(layout.registry_folder(home))
         self._files: dict[str, SessionFiles] = {}
         self._locations: dict[str, str] = {}  # transcripts, by session
@@ -73,7 +69,7 @@ class ClaudeSource(Source):
 
     def _raw_preview(self, session: str) -> SessionPreview:
         path = self._location(session)
-        head, tail = self._previews.head(path), self._previews.tail(path)
+        head, tail = head_of(path), tail_of(path)
         return SessionPreview(
             cwd=tail.cwd or (head.opened.cwd if head.opened else ""),
             title=tail.title or head.title or head.opening,
@@ -89,7 +85,7 @@ class ClaudeSource(Source):
         agents = {stream.id: version_of(stream.id) for stream in listing.streams if stream.kind == "agent"}
         newest = sorted(agents.items(), key=lambda pair: pair[1].modified)[-1:]
         fresh = [pair for pair in ((path, version_of(path)), *newest) if pair[1].modified >= since]
-        return max((version.last_active(self._previews.tail(each).last_active) for each, version in fresh), default=0)
+        return max((version.last_active(tail_of(each).last_active) for each, version in fresh), default=0)
 
     def clients(self) -> dict[str, list[ClientProcess]]:
         return self._registry.clients()
@@ -97,7 +93,7 @@ class ClaudeSource(Source):
     def session_at(self, path: str) -> str | None:
         session, file = self._named_by(path)
         if session:
-            self._files[session] = SessionFiles(session, self._projects, self._previews, file)
+            self._files[session] = SessionFiles(session, self._projects, file)
         return session or None
 
     def predecessor(self, session: str) -> str:
@@ -123,20 +119,14 @@ class ClaudeSource(Source):
         if stream.kind == "facts":
             facts = read_facts(stream.id)
             return Batch([Described(OWN, 0, 0, facts)] if facts else [], b"")
-        with open(stream.id, "rb", buffering=0) as file:
-            place = _CURSOR.decode(cursor) if cursor else None
-            from_the_start = place is None or not jsonl.only_grew(file, place.position)
-            if place is None or from_the_start:
-                place = Cursor()
-            lines = jsonl.Lines(file, RECORD, place.position)
-            found: list[Event] = Reader(stream.kind, place, detail).read(lines)
-            jsonl.note_identity(file, place.position)
-        if from_the_start and (helper := helper_name(stream.agent)):
-            found.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))
-        return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
+        with open(stream.id, "rb", jsonl.BUFFER_SIZE) as file:
+            batch = jsonl.read_batch(file, RECORD, cursor, Cursor, lambda at: Reader(stream.kind, at, detail).read)
+        if batch.from_the_start and (helper := helper_name(stream.agent)):
+            batch.events.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))
+        return batch
 
     def _raw_text(self, locator: Locator) -> str:
-        with open(locator.stream.id, "rb", buffering=0) as file:
+        with open(locator.stream.id, "rb") as file:
             for record in jsonl.records_at(file, locator.at, RECORD):
                 content = record.message.content if record.message else record.result
                 for block in content if locator.tool and isinstance(content, list) else ():
@@ -166,7 +156,7 @@ class ClaudeSource(Source):
 
     def _files_of(self, session: str) -> SessionFiles:
         if session not in self._files:
-            self._files[session] = SessionFiles(session, self._projects, self._previews)
+            self._files[session] = SessionFiles(session, self._projects)
             self._files[session].locate()
         return self._files[session]
 
@@ -189,7 +179,7 @@ class ClaudeSource(Source):
         with suppress(FileNotFoundError), open(path, "rb") as file:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as Windows PowerShell redirects output
                 raise UserError(f"{path} is UTF-16 text; save it as UTF-8")
-        head = self._previews.head(path)
+        head = head_of(path)
         named, stem = head.opened.session if head.opened else "", clean(name.removesuffix(".jsonl"))
         if name.startswith("agent-") and is_safe_id(named):
             project = next((os.path.dirname(up) for up in ancestors(folder) if os.path.basename(up) == named), folder)

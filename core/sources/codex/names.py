@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from tokwatch.core.files import file_version, version_of
+from tokwatch.core.files import open_regular_file, version_of
 from tokwatch.core.model.streams import Version
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources import jsonl
-from tokwatch.core.sources.codex.records import Payload, words_of
-from tokwatch.core.sources.codex.rollout import lines_within, seekable, spawn_of, subagent_kind
+from tokwatch.core.sources.codex.records import LINE, Payload, words_of
+from tokwatch.core.sources.codex.rollout import open_rollout, spawn_of, subagent_kind
 from tokwatch.core.sources.prompts import masked_title
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import clean
@@ -74,16 +74,16 @@ def title_of(home: str, thread: str) -> str:
 
 @lru_cache(maxsize=4)
 def _names_in(path: str, version: Version) -> dict[str, str]:
-    with suppress(OSError):
-        file_version(path)  # opening a pipe would block
-        with open(path, "rb") as file:
-            return {name.id: name.thread_name for _, name in jsonl.Lines(file, Decoder(_Name), jsonl.Position())}
+    with suppress(OSError), open_regular_file(path) as file:
+        return {name.id: name.thread_name for _, name in jsonl.Lines(file, Decoder(_Name), jsonl.Position())}
     return {}
 
 
-def first_prompt(path: str) -> str:
-    with suppress(OSError), seekable(path) as file:
-        for payload in (line.payload for line in lines_within(file, _START_BYTES, at_the_end=False) if line.payload):
+@lru_cache(maxsize=4096)  # `version` makes it miss once the file has changed
+def first_prompt(path: str, version: Version) -> str:
+    with suppress(OSError), open_rollout(path) as file:
+        lines = jsonl.Lines(file, LINE, jsonl.Position(), _START_BYTES)
+        for payload in (line.payload for _, line in lines if line.payload):
             if helper := helper_of(payload):
                 return helper
             if payload.type == "user_message" or (payload.item and payload.item.type == "UserMessage"):

@@ -1,13 +1,12 @@
 """One rollout file, plain or compressed, and whose it is."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple, cast
 
-from tokwatch.core.files import file_version
+from tokwatch.core.files import open_regular_file
 from tokwatch.core.model.streams import Version
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex.records import LINE, Line, Payload
@@ -16,11 +15,8 @@ from tokwatch.core.words import clean
 
 PLAIN, COMPRESSED = ".jsonl", ".jsonl.zst"
 
-_HEAD_BYTES = 2048
 _END_BYTES = (16 << 10, 1 << 20)  # the second only if the first holds no call
-
 _LONGEST_HEAD = 4 << 20
-_UNPACKED_IN_MEMORY = 64 << 20
 
 
 class Head(NamedTuple):
@@ -64,16 +60,8 @@ def head_in(line: Line | None) -> Head | None:
 
 def head_of(path: str) -> Head | None:
     """Reads a rollout's first line. It returns None for a file that is no rollout, or not yet one. Raises OSError."""
-    file_version(path)  # opening a pipe would block
-    with _opened(path) as file:
-        start = file.read(_HEAD_BYTES)
-        # The client's prompt makes up nearly all of the line, and comes after what is wanted here.
-        before, prompt, _ = start.partition(b',"base_instructions":')
-        if prompt and b'"source":' in before and (head := head_in(LINE.one(before + b"}}"))):
-            return head
-        if b"\n" not in start:
-            start += file.readline(_LONGEST_HEAD)
-    first, is_whole, _ = start.partition(b"\n")
+    with open_rollout(path) as file:
+        first, is_whole, _ = file.readline(_LONGEST_HEAD).partition(b"\n")
     line = LINE.one(first)
     if is_whole and line is None:  # otherwise its calls would be left out silently
         raise OSError(0, "its first line, which says whose it is, is damaged")
@@ -81,42 +69,21 @@ def head_of(path: str) -> Head | None:
 
 
 @contextmanager
-def seekable(path: str) -> Iterator[BinaryIO]:
-    """Opens a rollout so that it can be read from any place, unpacking it if need be. Raises OSError."""
-    with _opened(path) as file:
+def open_rollout(path: str, buffer_size: int = 32 << 10) -> Iterator[BinaryIO]:
+    """Opens a rollout, which is unpacked as it is read if it is compressed. Raises OSError."""
+    with open_regular_file(path, buffer_size) as file:
         if not path.endswith(COMPRESSED):
             yield file
             return
-        import shutil
-        from tempfile import SpooledTemporaryFile
-
-        with SpooledTemporaryFile(_UNPACKED_IN_MEMORY) as unpacked:
-            shutil.copyfileobj(file, unpacked)
-            yield cast(BinaryIO, unpacked)
-
-
-def lines_within(file: BinaryIO, size: int, at_the_end: bool) -> Iterator[Line]:
-    """The whole lines in so many bytes at one end of the file."""
-    start = max(file.seek(0, os.SEEK_END) - size, 0) if at_the_end else 0
-    position = jsonl.Position(start, inside_long_line=start > 0)
-    return (line for _, line in jsonl.Lines(file, LINE, position, size))
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[BinaryIO]:
-    if not path.endswith(COMPRESSED):
-        with open(path, "rb", buffering=2 * _HEAD_BYTES) as file:
-            yield file
-        return
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    try:
-        with zstd.open(path) as unpacking:
-            yield cast(BinaryIO, unpacking)
-    except (zstd.ZstdError, EOFError) as error:
-        raise OSError(0, "damaged compressed file") from error
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        try:
+            with zstd.open(file) as unpacking:
+                yield cast(BinaryIO, unpacking)
+        except (zstd.ZstdError, EOFError) as error:
+            raise OSError(0, "damaged compressed file") from error
 
 
 class Tail(NamedTuple):
@@ -128,9 +95,9 @@ class Tail(NamedTuple):
 @lru_cache(maxsize=4096)  # `version` makes it miss once the file has changed
 def tail_of(path: str, version: Version) -> Tail:
     context, last_active, is_at_rest = 0, 0, False
-    with suppress(OSError), seekable(path) as file:
+    with suppress(OSError), open_rollout(path) as file:
         for size in _END_BYTES:
-            for line in lines_within(file, size, at_the_end=True):
+            for _, line in jsonl.last_records(file, size, LINE):
                 last_active = time_of(line.timestamp) or last_active
                 if payload := line.payload:
                     tokens = payload.usage or (payload.info.last_token_usage if payload.info else None)

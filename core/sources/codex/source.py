@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 
-import msgspec
 from msgspec.structs import replace
 
 from tokwatch.core.errors import UserError
@@ -20,11 +19,9 @@ from tokwatch.core.sources.codex.listing import HARNESS, Listing
 from tokwatch.core.sources.codex.liveness import Liveness
 from tokwatch.core.sources.codex.reader import Reader
 from tokwatch.core.sources.codex.records import LINE, words_of
-from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, seekable, tail_of
+from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, open_rollout, tail_of
 from tokwatch.core.sources.commands import checksum
 from tokwatch.core.sources.protocol import Batch, SessionInfo, SessionPreview, Source
-
-_CURSOR = msgspec.msgpack.Decoder(Cursor)
 
 
 class CodexSource(Source):
@@ -48,7 +45,6 @@ class CodexSource(Source):
         self.home = home
         self._listing = Listing(home)
         self._liveness = Liveness(home, self._listing)
-        self._first_prompts: dict[str, str] = {}  # by session
 
     @property
     def unreadable(self) -> Mapping[str, str]:
@@ -65,9 +61,7 @@ class CodexSource(Source):
         if not streams:
             return SessionPreview()
         path = streams[0].id
-        title = names.title_of(self.home, session) or self._first_prompts.get(session)
-        if not title:
-            title = self._first_prompts[session] = names.first_prompt(path)
+        title = names.title_of(self.home, session) or names.first_prompt(path, version_of(path))
         latest = max((stream.id for stream in streams if not stream.agent), key=os.path.basename, default=path)
         end = tail_of(latest, version_of(latest))  # a rewind goes on in a new file
         return SessionPreview(self._listing.heads[path].cwd, title, end.context, end.last_active)
@@ -113,22 +107,15 @@ class CodexSource(Source):
         return replace(version, stamp=version.stamp ^ checksum(title)) if title else version
 
     def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
-        is_compressed = stream.id.endswith(COMPRESSED)  # it never grows, and is unpacked only once
-        with seekable(stream.id) as file:
-            place = _CURSOR.decode(cursor) if cursor else Cursor()
-            from_the_start = not cursor or is_compressed or not jsonl.only_grew(file, place.position)
-            if from_the_start:
-                place = Cursor()
-            lines = jsonl.Lines(file, LINE, place.position, 2**62 if is_compressed else jsonl.BATCH_BYTES)
-            found = Reader(stream, place, detailed=detail != "figures").read(lines)
-            if not is_compressed:
-                jsonl.note_identity(file, place.position)
+        detailed, may_grow = detail != "figures", not stream.id.endswith(COMPRESSED)
+        with open_rollout(stream.id, jsonl.BUFFER_SIZE) as file:
+            batch = jsonl.read_batch(file, LINE, cursor, Cursor, lambda at: Reader(stream, at, detailed).read, may_grow)
         if title := self._title_of(stream):
-            found.append(Titled(OWN, 0, 0, title))
-        return Batch(found, msgspec.msgpack.encode(place), from_the_start, lines.more, lines.damaged, lines.too_long)
+            batch.events.append(Titled(OWN, 0, 0, title))
+        return batch
 
     def _raw_text(self, locator: Locator) -> str:
-        with seekable(locator.stream.id) as file:
+        with open_rollout(locator.stream.id) as file:
             for payload in (line.payload for line in jsonl.records_at(file, locator.at, LINE) if line.payload):
                 if not locator.tool:
                     return words_of(payload)
