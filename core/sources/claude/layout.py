@@ -3,10 +3,10 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from tokwatch.core.files import Changes, Lister, is_folder
+from tokwatch.core.files import Changes, Lister, is_folder, version_of
 from tokwatch.core.model.streams import Kind, Stream
 from tokwatch.core.words import clean
 
@@ -26,9 +26,6 @@ class Listing(Lister):
         super().__init__()
         self.home = home
         self.streams: list[Stream] = []
-
-    def projects(self) -> list[str]:
-        return sorted(entry.path for entry in self.entries(projects_folder(self.home)) if is_folder(entry))
 
     def add_session_folder(self, folder: str) -> None:
         """Adds the streams of the agents' files anywhere below a session's folder."""
@@ -67,15 +64,6 @@ def agent_path(session_folder: str, agent: str) -> str:
     return os.path.join(agents_folder(session_folder), f"agent-{agent}.jsonl")
 
 
-def project_stream(home: str, path: str, name: str) -> Stream | None:
-    """Returns the stream for a file directly in a project folder, or None if it is no transcript in use."""
-    if not name.endswith(".jsonl") or ".orphaned-" in name or name.startswith("."):
-        return None
-    if name.startswith("agent-"):  # an old client's, which names its session only inside
-        return Stream(HARNESS, home, path, "agent", "", clean(name[6:-6]))
-    return Stream(HARNESS, home, path, "controller", clean(name[:-6]))
-
-
 def slug(cwd: str) -> str:
     """Returns how the project folder's name begins. A long name goes on with a hash that differs between versions."""
     units = re.sub(r"[^\x00-\uffff]", "--", unicodedata.normalize("NFC", cwd))  # the client counts UTF-16 units
@@ -85,12 +73,6 @@ def slug(cwd: str) -> str:
 def main_project(project: str) -> str:
     """Returns the name that a project's folder shares with those of the worktrees that the client made for it."""
     return os.path.basename(project).partition(_WORKTREE_SLUG)[0][:_LONGEST_SLUG]
-
-
-class Transcript(NamedTuple):
-    modified: int
-    session: str
-    path: str
 
 
 class Project(NamedTuple):
@@ -106,7 +88,7 @@ class ProjectFolders:
         self.by_path: dict[str, Project] = {}
         self.unreadable: dict[str, str] = {}
         self.generation = 0  # moves on whenever a listing has changed
-        self.sorted_by_time: dict[tuple[str, ...], list[Transcript]] = {}  # by project folders; emptied on any change
+        self._times: dict[tuple[str, ...], list[tuple[int, str, str]]] = {}  # emptied on any change
         self._changes = Changes()
         self._paths: list[str] = []
 
@@ -115,11 +97,12 @@ class ProjectFolders:
         root = projects_folder(self.home)
         if self._changes.changed(root):
             self._changes.note(root)
-            listing, before = Listing(self.home), set(self._paths)
-            self._paths, self.unreadable = listing.projects(), listing.unreadable
+            lister, before = Lister(), set(self._paths)
+            self._paths = sorted(entry.path for entry in lister.entries(root) if is_folder(entry))
+            self.unreadable = lister.unreadable
             for gone in before.difference(self._paths) & self.by_path.keys():
                 del self.by_path[gone]
-                self.generation, self.sorted_by_time = self.generation + 1, {}
+                self.generation, self._times = self.generation + 1, {}
         for path in self._paths if only is None else {*only, *(self._paths - self.by_path.keys())}:
             self.scan_one(path)
 
@@ -130,17 +113,18 @@ class ProjectFolders:
         listing = Listing(self.home)
         project = Project({}, {}, [], listing.unreadable)
         for entry in listing.entries(path):
-            stream = project_stream(self.home, entry.path, entry.name)
-            if stream is None:
-                if is_folder(entry) and entry.name != "memory":
-                    project.folders[clean(entry.name)] = entry.path
-            elif stream.kind == "controller":
-                project.transcripts[stream.session] = stream
+            name = entry.name
+            if not name.endswith(".jsonl") or ".orphaned-" in name or name.startswith("."):
+                if is_folder(entry) and name != "memory":
+                    project.folders[clean(name)] = entry.path
+            elif name.startswith("agent-"):  # an old client's, which names its session only inside
+                project.flat_agents.append(Stream(HARNESS, self.home, entry.path, "agent", "", clean(name[6:-6])))
             else:
-                project.flat_agents.append(stream)
+                session = clean(name[:-6])
+                project.transcripts[session] = Stream(HARNESS, self.home, entry.path, "controller", session)
         if project != self.by_path.get(path):
             self.by_path[path] = project
-            self.generation, self.sorted_by_time = self.generation + 1, {}
+            self.generation, self._times = self.generation + 1, {}
 
     def holding(self, session: str) -> list[str]:
         """The projects that hold any of the session's files."""
@@ -148,6 +132,17 @@ class ProjectFolders:
             path for path, found in self.by_path.items() if session in found.transcripts or session in found.folders
         ]
 
-    def with_worktrees(self, paths: Iterable[str]) -> list[Project]:
-        names = set(map(main_project, paths))
-        return [project for path, project in self.by_path.items() if main_project(path) in names]
+    def sessions_by_time(self, homes: tuple[str, ...]) -> list[tuple[int, str, str]]:
+        """Returns the file time, id and transcript of each session in these projects and their worktrees."""
+        if homes not in self._times:  # it takes a stat for each, so a project's sessions share the answer
+            names = set(map(main_project, homes))
+            projects = [project for path, project in self.by_path.items() if main_project(path) in names]
+            found = transcripts_in(projects).items()
+            self._times[homes] = sorted((version_of(path).modified, session, path) for session, path in found)
+        return self._times[homes]
+
+
+def transcripts_in(projects: Collection[Project]) -> dict[str, str]:
+    """Returns the path of each session's transcript, also where only the session's folder is left."""
+    paths = {session: f"{path}.jsonl" for project in projects for session, path in project.folders.items()}
+    return paths | {session: stream.id for project in projects for session, stream in project.transcripts.items()}

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from tokwatch.core.files import Changes, version_of
 from tokwatch.core.model.streams import Stream, is_unique_agent_id
 from tokwatch.core.sources.claude import layout
-from tokwatch.core.sources.claude.layout import ProjectFolders, Transcript
+from tokwatch.core.sources.claude.layout import ProjectFolders
 from tokwatch.core.sources.claude.preview import Head, head_of, tail_of
 from tokwatch.core.words import SECOND
 
@@ -188,25 +188,11 @@ class SessionFiles:
         return self._siblings
 
     def _siblings_nearest_to(self, time: int) -> dict[str, str]:
-        # Sorting takes a stat for each transcript, so a project's sessions share it until a listing changes.
-        known, homes = self._projects.sorted_by_time, tuple(self.homes)
-        if homes not in known:
-            known[homes] = _transcripts_by_time(self._projects, homes)
-        everyone = known[homes]
-        middle, reach = bisect_left(everyone, time, key=lambda sibling: sibling.modified), _NEAREST_SIBLINGS + 1
-        around = everyone[max(middle - reach, 0) : middle + reach]
-        others = [sibling for sibling in around if sibling.session != self.session and sibling.path != self.file]
-        others.sort(key=lambda sibling: abs(sibling.modified - time))
-        return {sibling.session: sibling.path for sibling in others[:_NEAREST_SIBLINGS]}
-
-
-def _transcripts_by_time(folders: ProjectFolders, homes: tuple[str, ...]) -> list[Transcript]:
-    projects = folders.with_worktrees(homes)
-    paths = {session: f"{path}.jsonl" for project in projects for session, path in project.folders.items()}
-    paths |= {session: stream.id for project in projects for session, stream in project.transcripts.items()}
-    if len(paths) <= _NEAREST_SIBLINGS:
-        return [Transcript(0, session, path) for session, path in paths.items()]
-    return sorted(Transcript(version_of(path).modified, session, path) for session, path in paths.items())
+        everyone = self._projects.sessions_by_time(tuple(self.homes))
+        middle, reach = bisect_left(everyone, (time,)), _NEAREST_SIBLINGS + 1
+        around = sorted(everyone[max(middle - reach, 0) : middle + reach], key=lambda each: abs(each[0] - time))
+        others = [(session, path) for _, session, path in around if session != self.session and path != self.file]
+        return dict(others[:_NEAREST_SIBLINGS])
 
 
 def _distance_to_nearest(moments: tuple[int, int], time: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokwatch.core.files import Changes
+from tokwatch.core.files import Lister
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import AgentFacts
 from tokwatch.core.secrets import masked
@@ -79,11 +79,9 @@ class Registry:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._entries: dict[str, _Entry] = {}
-        self._changes: Changes | None = None
 
     def clients(self) -> dict[str, list[ClientProcess]]:
-        if self._changes is None or self._changes.any_changed():
-            self._read_entries()
+        self._read_entries()
         clients: dict[str, list[ClientProcess]] = {}
         for entry in self._entries.values():
             client = ClientProcess(
@@ -102,18 +100,13 @@ class Registry:
         return clients
 
     def _read_entries(self) -> None:
-        self._changes, before, self._entries = Changes([self._folder]), self._entries, {}
-        with suppress(OSError):
-            for name in os.listdir(self._folder):
-                if re.fullmatch(r"\d+\.json", name):  # the same folder holds secret keys, which are never opened
-                    self._read_entry(os.path.join(self._folder, name), before, self._changes)
-
-    def _read_entry(self, path: str, before: dict[str, _Entry], changes: Changes) -> None:
-        changes.note(path)
-        with suppress(OSError):
-            entry = _read(path, _ENTRY)[0] or before.get(path)  # the client overwrites it in place
-            if entry and is_safe_id(entry.session_id):
-                self._entries[path] = entry
+        before, self._entries = self._entries, {}
+        for file in Lister().entries(self._folder):
+            if re.fullmatch(r"\d+\.json", file.name):  # the same folder holds secret keys, which are never opened
+                with suppress(OSError):
+                    entry = _read(file.path, _ENTRY)[0] or before.get(file.path)  # the client overwrites it in place
+                    if entry and is_safe_id(entry.session_id):
+                        self._entries[file.path] = entry
 
 
 def _read(path: str, decoder: Decoder[Shape]) -> tuple[Shape | None, int]:

@@ -62,9 +62,7 @@ class ClaudeSource(Source):
         self._projects.scan()
         for files in self._files.values():
             files.check_siblings()
-        projects = self._projects.by_path.values()
-        self._locations = {name: f"{path}.jsonl" for project in projects for name, path in project.folders.items()}
-        self._locations |= {name: stream.id for project in projects for name, stream in project.transcripts.items()}
+        self._locations = layout.transcripts_in(self._projects.by_path.values())
         return [SessionInfo(name, version_of(path).modified, path) for name, path in self._locations.items()]
 
     def _raw_preview(self, session: str) -> SessionPreview:

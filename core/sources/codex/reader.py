@@ -210,42 +210,27 @@ class Reader:
     # Messages
 
     def _read_item(self, completed: Payload, time: int, at: int) -> None:
-        item = completed.item
-        if item is None:
-            return
-        if item.type == "UserMessage":
-            self._read_typed_prompt(completed, time, at)
-        elif item.type == "AgentMessage":
-            self._read_reply(completed, time, at)
-        elif item.type == "SubAgentActivity":
-            self._add_subagent_event(item.kind, item.id, item.agent_thread_id, item.agent_path, time, at)
-        elif item.type == "CommandExecution":
-            self._tool_calls.command_ended(item.id, item, time, at)
-        elif item.type == "McpToolCall" and item.status == "failed":
-            self._tool_calls.note_mcp_failure(item.id, item.tool)
-        elif item.type == "FileChange" and item.status == "completed":
-            self._tool_calls.note_patched(item.changes)
+        if (item := completed.item) and (reader := _READERS.get(("item", item.type))):
+            reader(self, item, time, at)
 
     def _command_ended(self, command: Payload, time: int, at: int) -> None:
-        self._tool_calls.command_ended(command.call_id or "", command, time, at)
+        self._tool_calls.command_ended(command.call_id or command.id or "", command, time, at)
 
     def _mcp_ended(self, ended: Payload, time: int, at: int) -> None:
-        if self._detailed and ended.invocation and tools.has_mcp_failed(ended):
-            self._tool_calls.note_mcp_failure(ended.call_id or "", ended.invocation.tool)
+        if self._detailed and (tools.has_mcp_failed(ended) if ended.invocation else ended.status == "failed"):
+            self._tool_calls.note_mcp_failure(ended.call_id or ended.id or "", (ended.invocation or ended).tool)
 
     def _patch_ended(self, patch: Payload, time: int, at: int) -> None:
-        if patch.success:
+        if patch.success or patch.status == "completed":
             self._tool_calls.note_patched(patch.changes)
 
     def _read_subagent_activity(self, news: Payload, time: int, at: int) -> None:
-        self._add_subagent_event(news.kind or "", news.event_id, news.agent_thread_id, news.agent_path or "", time, at)
-
-    def _add_subagent_event(self, kind: str, use_id: str, thread: str, path: str, time: int, at: int) -> None:
-        if kind == "started" and thread:
-            self._cursor.children[path] = clean(thread)
-            self.events.append(events.Launched(OWN, time, at, use_id, clean(thread)))
-        elif kind in _ENDINGS:
-            self.events.append(events.Reported(OWN, time, at, clean(thread), _ENDINGS[kind], "result"))
+        thread = clean(news.agent_thread_id)
+        if news.kind == "started" and thread:
+            self._cursor.children[news.agent_path or ""] = thread
+            self.events.append(events.Launched(OWN, time, at, news.event_id or news.id or "", thread))
+        elif news.kind in _ENDINGS:
+            self.events.append(events.Reported(OWN, time, at, thread, _ENDINGS[news.kind], "result"))
 
     def _read_typed_prompt(self, message: Payload, time: int, at: int) -> None:
         self._add_prompt(words_of(message), "agent" if self._stream.agent else "user", time, at)
@@ -361,6 +346,12 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("event_msg", "patch_apply_end"): Reader._patch_ended,
     ("event_msg", "exec_command_end"): Reader._command_ended,
     ("event_msg", "mcp_tool_call_end"): Reader._mcp_ended,
+    ("item", "UserMessage"): Reader._read_typed_prompt,
+    ("item", "AgentMessage"): Reader._read_reply,
+    ("item", "SubAgentActivity"): Reader._read_subagent_activity,
+    ("item", "FileChange"): Reader._patch_ended,
+    ("item", "CommandExecution"): Reader._command_ended,
+    ("item", "McpToolCall"): Reader._mcp_ended,
     ("response_item", "agent_message"): Reader._read_agent_message,
     ("response_item", "message"): Reader._read_message,
     ("response_item", "reasoning"): Reader._read_reasoning,

@@ -36,29 +36,9 @@ class FileChange(Struct, gc=False):
     move_path: str | None = None
 
 
-class Item(Struct, gc=False):
-    type: str = ""
-    id: str = ""
-    content: Raw = ABSENT
-    kind: str = ""
-    agent_thread_id: str = ""
-    agent_path: str = ""
-    command: Raw = ABSENT
-    aggregated_output: Raw = ABSENT
-    exit_code: int | None = None
-    status: str | None = None
-    process_id: int | str | None = None
-    tool: str = ""
-    changes: dict[str, FileChange] | None = None  # by absolute path
-
-
 class Failure(Struct, gc=False):
     message: str = ""
     codex_error_info: Any = None
-
-
-class Invocation(Struct, gc=False):
-    tool: str = ""
 
 
 class _McpAnswer(Struct, gc=False):
@@ -111,7 +91,7 @@ class Payload(Struct, gc=False):
     message: Raw = ABSENT
     content: Raw = ABSENT
     tools: Raw = ABSENT
-    item: Item | None = None
+    item: "Payload | None" = None
     call_id: str | None = None
     name: str = ""
     namespace: str | None = None
@@ -120,7 +100,7 @@ class Payload(Struct, gc=False):
     arguments: Raw = ABSENT
     action: Raw = ABSENT
     output: Raw = ABSENT
-    # What older rollouts have in place of an item
+    # An item, or the event that older rollouts have in its place
     event_id: str = ""
     kind: str | None = None
     agent_thread_id: str = ""
@@ -129,9 +109,10 @@ class Payload(Struct, gc=False):
     aggregated_output: Raw = ABSENT
     exit_code: int | None = None
     process_id: int | str | None = None
-    invocation: Invocation | None = None
+    tool: str = ""
+    invocation: "Payload | None" = None
     result: Raw = ABSENT
-    changes: dict[str, FileChange] | None = None
+    changes: dict[str, FileChange] | None = None  # by absolute path
 
 
 class Line(Struct, gc=False):

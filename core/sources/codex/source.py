@@ -125,7 +125,7 @@ class CodexSource(Source):
 
     def watch_paths(self, session: str) -> list[str]:
         if not session:
-            return [*self._listed().newest_folders(), self._liveness.folder]
+            return [*self._listed().newest_folders, self._liveness.folder]
         return list({os.path.dirname(stream.id) for stream in self._listed().streams.get(session, ())})
 
     def _listed(self) -> Listing:

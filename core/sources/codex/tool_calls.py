@@ -8,7 +8,7 @@ from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.actions import Action, action_ids, file_target
 from tokwatch.core.sources.codex import tools
 from tokwatch.core.sources.codex.cursor import Cursor, OpenCall, SlowCommand
-from tokwatch.core.sources.codex.records import FileChange, Item, Payload
+from tokwatch.core.sources.codex.records import FileChange, Payload
 from tokwatch.core.sources.commands import NOTHING_FOUND
 
 SERVER_TOOLS = ("web_search_call", "image_generation_call")
@@ -73,7 +73,7 @@ class ToolCalls:
         if polled and was_answered and last.awaits not in result.goes_on_as and result.outcome != "running":
             self._end_slow(polled, result._replace(size=0), time, at)
 
-    def command_ended(self, call_id: str, ended: Item | Payload, time: int, at: int) -> None:
+    def command_ended(self, call_id: str, ended: Payload, time: int, at: int) -> None:
         """Handles Codex's own record that a command has ended, since the model need never poll a slow one."""
         cursor = self._cursor
         if call_id in cursor.open:  # its result comes next

@@ -21,7 +21,7 @@ from tokwatch.core.sources.actions import (
     patched_files,
     shell_action,
 )
-from tokwatch.core.sources.codex.records import Item, McpResult, Payload, blocks_of, text_of
+from tokwatch.core.sources.codex.records import McpResult, Payload, blocks_of, text_of
 from tokwatch.core.sources.records import REFUSALS, Decoder
 from tokwatch.core.words import clean
 
@@ -187,7 +187,7 @@ def result_of(output: Payload, tool: str = "") -> Result:
     return Result(text, size, outcome, goes_on_as, is_broken, max(codes, key=abs, default=None))
 
 
-def execution_of(item: Item | Payload) -> tuple[int, Result]:
+def execution_of(item: Payload) -> tuple[int, Result]:
     """The signature of a command that Codex has logged as ended, and its result."""
     command, code = _command_line(_COMMAND.one(item.command) or ""), item.exit_code
     text = f"Exit code {code}\n{text_of(item.aggregated_output)}" if code else text_of(item.aggregated_output)
