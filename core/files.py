@@ -68,11 +68,12 @@ class Changes:
 class Lister:
     """Lists folders, and remembers which it listed and which it could not."""
 
-    def __init__(self) -> None:
+    def __init__(self, unreadable: dict[str, str] | None = None) -> None:
         self.folders: list[str] = []
-        self.unreadable: dict[str, str] = {}
+        self.unreadable = {} if unreadable is None else unreadable  # the reasons, by folder
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
+        self.unreadable.pop(folder, None)
         try:
             with os.scandir(folder) as entries:
                 found = list(entries)
@@ -83,10 +84,3 @@ class Lister:
             return []
         self.folders.append(folder)
         return found
-
-
-def is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:
-        return False

@@ -1,12 +1,13 @@
 """Runs or periods side by side. Periods compare per turn and per dispatch, so a busy one does not look worse."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tokwatch.core.dates import Period, parse_period, parse_range
 from tokwatch.core.errors import UserError, refuse_unreadable
-from tokwatch.core.files import Lister, is_folder
+from tokwatch.core.files import Lister
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import sessions_in_folder
 from tokwatch.core.model.clients import ClientTraits
@@ -40,7 +41,7 @@ def sessions_in(folder: str, catalog: Catalog) -> list[str]:
 def _candidates(folder: str, catalog: Catalog, depth: int) -> Iterator[str]:
     lister = Lister()
     for entry in lister.entries(folder):
-        if is_folder(entry):
+        if os.path.isdir(entry):
             if depth and entry.name not in _NO_RUNS_INSIDE and not catalog.session_at(entry.path):
                 yield from _candidates(entry.path, catalog, depth - 1)
         elif entry.name.lower().endswith(_LOG_ENDINGS) and not entry.name.startswith(("agent-", ".")):

@@ -1,7 +1,8 @@
 """A file with a JSON record on each line, read on from where the last read stopped."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import BinaryIO, Generic, Protocol, TypeVar
 from zlib import crc32
 
@@ -16,6 +17,7 @@ LONGEST_LINE = 64 << 20
 BATCH_BYTES = 32 << 20
 BUFFER_SIZE = 256 << 10  # small enough to stay in the processor's cache between reading and decoding
 _CHECKED_BYTES = 4096
+_NEWLINE = ord("\n")
 _check = msgspec.json.Decoder(Raw).decode
 
 
@@ -43,15 +45,22 @@ class Lines(Generic[Shape]):
         self._file, self._decoder, self._position, self._most = file, decoder, position, most
 
     def __iter__(self) -> Iterator[tuple[int, Shape]]:
+        self._file.seek(self._position.offset)
+        lines = iter(partial(self._file.readline, LONGEST_LINE + 1), b"")
+        return self._records(lines, self._position.offset + self._most)
+
+    def _records(self, lines: Iterable[bytes], stop: int) -> Iterator[tuple[int, Shape]]:
         position, decode, unused = self._position, self._decoder.strictly, self._decoder.unused
-        stop = position.offset + self._most
-        for line in _lines_from(self._file, position.offset):
-            at = position.offset
+        for line in lines:
+            at, size, has_ended = position.offset, len(line), line[-1] == _NEWLINE
             if at >= stop:
                 self.more = True
                 return
-            position.size, has_ended = at + len(line), line[-1] in b"\r\n"
-            if position.inside_long_line or len(line) > LONGEST_LINE:
+            if not has_ended and b"\r" in line:  # lines that end in a bare CR
+                yield from self._records(line.replace(b"\r", b"\n").splitlines(keepends=True), stop)
+                return
+            position.size = at + size
+            if position.inside_long_line or size > LONGEST_LINE:
                 self.too_long += not position.inside_long_line
                 position.offset, position.inside_long_line = position.size, not has_ended
                 continue
@@ -59,7 +68,7 @@ class Lines(Generic[Shape]):
                 return
             position.offset = position.size
             try:
-                if len(line) > MOST_CONTAINERS and is_too_complex(line):
+                if size > MOST_CONTAINERS and is_too_complex(line):
                     self.damaged += 1
                 elif line.startswith(unused):
                     _check(line)
@@ -106,16 +115,6 @@ def last_records(file: BinaryIO, size: int, decoder: Decoder[Shape]) -> list[tup
     """Returns the whole records in the file's last `size` bytes, with their offsets."""
     start = max(file.seek(0, os.SEEK_END) - size, 0)
     return list(Lines(file, decoder, Position(start, inside_long_line=start > 0)))
-
-
-def _lines_from(file: BinaryIO, offset: int) -> Iterator[bytes]:
-    """Yields each line with its ending, which may be a bare CR. A line that is too long comes in pieces."""
-    file.seek(offset)
-    while line := file.readline(LONGEST_LINE + 1):
-        if line.endswith(b"\n"):
-            yield line
-        else:
-            yield from line.splitlines(keepends=True)
 
 
 def _only_grew(file: BinaryIO, position: Position) -> bool:

@@ -113,12 +113,13 @@ def _runs_on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
 
 
 def start_on_linux(pid: int) -> tuple[int, str]:
-    """Returns when a process started, as a time and in the kernel's ticks. Raises OSError or ValueError."""
-    if sys.platform != "linux":
-        raise OSError("there is no /proc")
-    ticks = _state_and_start(pid)[1]
-    age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(ticks) / os.sysconf("SC_CLK_TCK")
-    return round((time.time() - age) * SECOND), ticks
+    """Returns when a process started, as a time and in the kernel's ticks, or (0, "") if that is unknown."""
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            ticks = _state_and_start(pid)[1]
+            age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(ticks) / os.sysconf("SC_CLK_TCK")
+            return round((time.time() - age) * SECOND), ticks
+    return 0, ""
 
 
 def _state_and_start(pid: int) -> tuple[str, str]:

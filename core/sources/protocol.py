@@ -58,10 +58,7 @@ class Source(Protocol):
 
     traits: ClientTraits
     home: str
-
-    @property
-    def unreadable(self) -> Mapping[str, str]:
-        """The paths that could not be listed, each with the reason."""
+    unreadable: dict[str, str]  # the paths that could not be listed, each with the reason
 
     def sessions(self) -> Sequence[SessionInfo]: ...
 

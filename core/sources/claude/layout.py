@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from tokwatch.core.files import Changes, Lister, is_folder, version_of
+from tokwatch.core.files import Changes, Lister, version_of
 from tokwatch.core.model.streams import Kind, Stream
 from tokwatch.core.words import clean
 
@@ -22,9 +22,9 @@ _SIDE_FILES: dict[str, Kind] = {"calls.jsonl.record": "side", "journal.jsonl": "
 class Listing(Lister):
     """The streams found in some folders."""
 
-    def __init__(self, home: str) -> None:
-        super().__init__()
-        self.home = home
+    def __init__(self, projects: "ProjectFolders") -> None:
+        super().__init__(projects.unreadable)
+        self.home = projects.home
         self.streams: list[Stream] = []
 
     def add_session_folder(self, folder: str) -> None:
@@ -40,7 +40,7 @@ class Listing(Lister):
                 self.streams.append(Stream(HARNESS, self.home, entry.path, "facts", session, clean(name[6:-10])))
             elif name in _SIDE_FILES:
                 self.streams.append(Stream(HARNESS, self.home, entry.path, _SIDE_FILES[name], session))
-            elif depth and name != _TOOL_RESULTS and is_folder(entry):
+            elif depth and name != _TOOL_RESULTS and os.path.isdir(entry):
                 self._add_agents(entry.path, session, depth - 1)
 
 
@@ -79,7 +79,6 @@ class Project(NamedTuple):
     transcripts: dict[str, Stream]  # by session id, as is the next
     folders: dict[str, str]
     flat_agents: list[Stream]
-    unreadable: dict[str, str]
 
 
 class ProjectFolders:
@@ -97,10 +96,9 @@ class ProjectFolders:
         root = projects_folder(self.home)
         if self._changes.changed(root):
             self._changes.note(root)
-            lister, before = Lister(), set(self._paths)
-            self._paths = sorted(entry.path for entry in lister.entries(root) if is_folder(entry))
-            self.unreadable = lister.unreadable
-            for gone in before.difference(self._paths) & self.by_path.keys():
+            entries = Lister(self.unreadable).entries(root)
+            before, self._paths = self._paths, sorted(entry.path for entry in entries if os.path.isdir(entry))
+            for gone in set(before).difference(self._paths) & self.by_path.keys():
                 del self.by_path[gone]
                 self.generation, self._times = self.generation + 1, {}
         for path in self._paths if only is None else {*only, *(self._paths - self.by_path.keys())}:
@@ -110,12 +108,11 @@ class ProjectFolders:
         if path in self.by_path and not self._changes.changed(path):
             return
         self._changes.note(path)
-        listing = Listing(self.home)
-        project = Project({}, {}, [], listing.unreadable)
-        for entry in listing.entries(path):
+        project = Project({}, {}, [])
+        for entry in Lister(self.unreadable).entries(path):
             name = entry.name
             if not name.endswith(".jsonl") or ".orphaned-" in name or name.startswith("."):
-                if is_folder(entry) and name != "memory":
+                if os.path.isdir(entry) and name != "memory":
                     project.folders[clean(name)] = entry.path
             elif name.startswith("agent-"):  # an old client's, which names its session only inside
                 project.flat_agents.append(Stream(HARNESS, self.home, entry.path, "agent", "", clean(name[6:-6])))

@@ -23,7 +23,6 @@ class SessionFiles:
         self.homes: list[str] = []  # project folders
         self.transcripts: list[Stream] = []
         self.folders: list[str] = []
-        self.unreadable: dict[str, str] = {}
         self._projects = projects
         self._streams: list[Stream] = []
         self._own_changes, self._sibling_changes = Changes(), Changes()
@@ -104,14 +103,14 @@ class SessionFiles:
 
     def _list_streams(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
         teammates = self._teammates(head)
-        listing = layout.Listing(self._projects.home)
+        listing = layout.Listing(self._projects)
         own_folders = [os.path.join(home, self.session) for home in self.homes]
         own_folders += [stream.id.removesuffix(".jsonl") for stream in teammates]
         self._own_changes.note_new([*own_folders, *map(layout.agents_folder, own_folders)])
         for folder in own_folders:
             listing.add_session_folder(folder)
         self._own_changes.note_new(listing.folders)
-        self.folders, self.unreadable = [*filter(os.path.isdir, own_folders), *listing.folders], listing.unreadable
+        self.folders = [*filter(os.path.isdir, own_folders), *listing.folders]
         streams = [*self.transcripts, *teammates, *listing.streams]
         streams += self._agents_continued_elsewhere(
             {stream.agent for stream in listing.streams if is_unique_agent_id(stream.agent)}
@@ -137,7 +136,7 @@ class SessionFiles:
     def _agents_continued_elsewhere(self, agents: set[str]) -> list[Stream]:
         """Returns these agents' files under other sessions, where an agent goes on after a /clear."""
         if agents and self._their_agents is None:
-            listing, self._their_agents = layout.Listing(self._projects.home), {}
+            listing, self._their_agents = layout.Listing(self._projects), {}
             for transcript in self._siblings_by_id().values():
                 folder = transcript.removesuffix(".jsonl")
                 self._sibling_changes.note(layout.agents_folder(folder))

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from tokwatch.core.errors import UserError
@@ -47,16 +47,7 @@ class ClaudeSource(Source):
         self._registry = Registry(layout.registry_folder(home))
         self._files: dict[str, SessionFiles] = {}
         self._locations: dict[str, str] = {}  # transcripts, by session
-        self._unreadable: dict[str, str] = {}
-
-    @property
-    def unreadable(self) -> Mapping[str, str]:
-        found = self._projects.unreadable | self._unreadable
-        for project in self._projects.by_path.values():
-            found |= project.unreadable
-        for files in self._files.values():
-            found |= files.unreadable
-        return found
+        self.unreadable = self._projects.unreadable
 
     def sessions(self) -> list[SessionInfo]:
         self._projects.scan()
@@ -78,7 +69,7 @@ class ClaudeSource(Source):
         )
 
     def last_change(self, session: str, since: int) -> int:
-        path, listing = self._location(session), layout.Listing(self.home)
+        path, listing = self._location(session), layout.Listing(self._projects)
         listing.add_session_folder(path.removesuffix(".jsonl"))  # a controller writes nothing while it waits
         agents = {stream.id: version_of(stream.id) for stream in listing.streams if stream.kind == "agent"}
         newest = sorted(agents.items(), key=lambda pair: pair[1].modified)[-1:]
@@ -102,8 +93,7 @@ class ClaudeSource(Source):
 
     def all_streams(self) -> Iterator[Stream]:
         self._projects.scan()
-        listing = layout.Listing(self.home)
-        self._unreadable = listing.unreadable
+        listing = layout.Listing(self._projects)
         for project in self._projects.by_path.values():
             yield from (*project.transcripts.values(), *project.flat_agents)
             for folder in project.folders.values():

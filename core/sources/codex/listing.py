@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tokwatch.core.files import Changes, Lister, is_folder, version_of
+from tokwatch.core.files import Changes, Lister, version_of
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import is_within
 from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, Head, head_of
@@ -49,9 +49,10 @@ class Listing:
     def scan(self) -> None:
         if self._changes and not self._changes.any_changed():
             return
-        lister, changes = Lister(), Changes()
+        self.unreadable.clear()
+        lister, changes = Lister(self.unreadable), Changes()
         paths = [path for top, depth in self._depths.items() for path in _rollouts_in(top, depth, lister, changes)]
-        self._changes, self.unreadable = changes, lister.unreadable
+        self._changes = changes
         newest = max((folder for folder in lister.folders if is_within(folder, self._tops[0])), default="")
         self.newest_folders = sorted({*self._tops, *(each for each in lister.folders if is_within(newest, each))})
         self._read_heads([*paths, *filter(os.path.exists, self._named)], changes)
@@ -100,7 +101,7 @@ def _rollouts_in(folder: str, depth: int, lister: Lister, changes: Changes) -> I
     for entry in sorted(lister.entries(folder), key=lambda entry: entry.name):
         if entry.name.startswith("rollout-") and entry.name.endswith((PLAIN, COMPRESSED)):
             yield entry.path
-        elif depth and is_folder(entry):
+        elif depth and os.path.isdir(entry):
             yield from _rollouts_in(entry.path, depth - 1, lister, changes)
 
 

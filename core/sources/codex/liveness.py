@@ -1,7 +1,6 @@
 """Which sessions a Codex process has loaded. The lock on a thread is only ever looked up, never taken."""
 
 import os
-from contextlib import suppress
 
 from tokwatch.core.files import Lister, version_of
 from tokwatch.core.model.clients import ClientProcess
@@ -62,8 +61,8 @@ class Liveness:
 
     def _client_process(self, session: str, pid: int) -> ClientProcess:
         cwd = self._head(session).cwd
-        if pid not in self._starts:
-            self._starts[pid] = _start_of(pid)
+        if pid not in self._starts:  # it errs on the early side, as the kernel's count is coarse
+            self._starts[pid] = max(start_on_linux(pid)[0] - SECOND // 10, 0)
         # One background server holds the threads of every terminal, so the folder is part of who the client is.
         return ClientProcess(f"{pid} {cwd}", session, True, cwd, self._starts[pid])
 
@@ -82,10 +81,3 @@ def _lock_holders() -> dict[int, int] | None:
         return {int(row[5].rpartition(b":")[2]): int(row[4]) for row in rows}
     except (OSError, ValueError, IndexError):
         return None
-
-
-def _start_of(pid: int) -> int:
-    """When the process started, or 0 if unknown. It errs on the early side, as the kernel's count is coarse."""
-    with suppress(OSError, ValueError):
-        return start_on_linux(pid)[0] - SECOND // 10
-    return 0

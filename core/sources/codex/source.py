@@ -1,7 +1,7 @@
 """Codex CLI as a source. It opens rollouts and `session_index.jsonl`, and nothing else in that folder."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -45,10 +45,7 @@ class CodexSource(Source):
         self.home = home
         self._listing = Listing(home)
         self._liveness = Liveness(home, self._listing)
-
-    @property
-    def unreadable(self) -> Mapping[str, str]:
-        return self._listing.unreadable
+        self.unreadable = self._listing.unreadable
 
     def sessions(self) -> list[SessionInfo]:
         listing = self._listing

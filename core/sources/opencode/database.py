@@ -13,6 +13,8 @@ from weakref import WeakSet
 
 from tokwatch.core.words import SECOND, wall_clock
 
+V1, V2 = "message", "session_message"  # the message tables of 1.x and 2.x
+
 _SESSION = {"id", "parent_id", "directory", "title", "version", "time_created", "time_updated"}
 _ROW = {"session_id", "time_created", "time_updated", "data"}
 # The only tables that are read, with the columns needed. SQLite refuses a statement that names any other.
@@ -25,6 +27,7 @@ _TABLES = {
     "session_part": _ROW | {"message_id", "ordinal"},
     "event_sequence": {"aggregate_id", "seq"},
 }
+_LAYOUTS = ((V1, "time_created", {"session", "part"}), (V2, "seq", {"session_v2"}))  # with order and other tables
 _BUSY_SECONDS = 0.25
 _RETRY_AFTER = 5 * SECOND
 _UNKNOWN = "not a kind of OpenCode database that this tokwatch knows"
@@ -36,6 +39,7 @@ class Database:
         self.problem = ""  # why it cannot be read just now
         self.generation = 0  # moves on whenever the content may have changed
         self.columns: dict[str, set[str]] = {}  # of the tables that are there and usable
+        self.orders: dict[str, str] = {}  # each usable message table, with the indexed column that puts it in order
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._inode = self._failed_at = 0
@@ -44,14 +48,6 @@ class Database:
 
     def __del__(self) -> None:
         self.close()
-
-    @property
-    def has_v1(self) -> bool:
-        return self.columns.keys() >= {"session", "message", "part"}
-
-    @property
-    def has_v2(self) -> bool:
-        return self.columns.keys() >= {"session_v2", "session_message"}
 
     def refresh(self) -> None:
         """Moves `generation` on if the client has written. Raises OSError, without a new try after a recent failure."""
@@ -110,7 +106,8 @@ class Database:
             return
         found = {table: {name for _, name, *_ in self.rows(f"PRAGMA table_info({table})")} for table in _TABLES}
         self.columns = {table: names for table, names in found.items() if names >= _TABLES[table]}
-        is_known = self.has_v2 if found["session_v2"] else self.has_v1
+        self.orders = {table: order for table, order, others in _LAYOUTS if self.columns.keys() >= {table, *others}}
+        is_known = (V2 if found["session_v2"] else V1) in self.orders
         if schema_version and not is_known:  # a file with no tables yet is one that the client is setting up
             raise OSError(errno.EIO, _UNKNOWN)
         self._schema_version = schema_version

@@ -30,7 +30,7 @@ class Liveness:
         with suppress(OSError):
             self._sessions.refresh()
             alive = [each for each in self._processes if each.is_alive]
-            generation = self._sessions.database.generation
+            generation = self._sessions.generation
             if generation != self._generation or alive != self._processes:
                 self._processes = alive
                 self._update(wall_clock())
@@ -69,7 +69,7 @@ class Liveness:
 
         Each terminal holds the newest session of its folder. Any other session has a process only while it works.
         """
-        writers = [process for process in self._processes if process.has_open(self._sessions.database.path)]
+        writers = [process for process in self._processes if process.has_open(self._sessions.path)]
         terminals = [process for process in self._processes if not _is_server(process)]
         families = self._sessions.written_since(min([now - DAY, *(process.started for process in terminals)]))
         clients: dict[str, ClientProcess] = {}

@@ -6,15 +6,11 @@ from heapq import merge
 from typing import NamedTuple
 from zlib import crc32
 
-from tokwatch.core.sources.opencode.database import Database
-from tokwatch.core.sources.opencode.records import MESSAGE, PART, STRING, Message, Part
-
-V1, V2 = "message", "session_message"
+from tokwatch.core.sources.opencode.database import V1, V2, Database
+from tokwatch.core.sources.opencode.records import MESSAGE, PART, STRING, Message
 
 _ENORMOUS = 1 << 20  # bytes; a prompt's row can hold hundreds of megabytes of diffs or attachments
 _HEAD = 1024
-_HAS_FIGURES = rb'"(?:tool|name)": ?"(?:task|subagent|skill)"|"type": ?"step-finish"'
-_IS_TOOL = rb'"type": ?"tool"'
 _TEXT = rb'"text": ?"((?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)'
 _PLACE_BITS = 11
 _IS_WELL_FORMED = "typeof(time_created) = 'integer' AND time_created BETWEEN 0 AND 1e14 AND typeof(id) = 'text'"
@@ -42,14 +38,14 @@ class Row(NamedTuple):
 def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[Row]:
     """Returns a session's message rows from `starts` on, oldest first, without the copies that an upgrade made."""
     old, new = [], []
-    if database.has_v1:
+    if V1 in database.orders:
         query = (
             f"SELECT time_created, id FROM message WHERE session_id = ? AND time_created >= ? AND {_IS_WELL_FORMED}"
             " ORDER BY time_created, id"
         )
         old = [Row(time, name, V1, time) for time, name in database.rows(query, session, starts.get(V1, 0))]
-    if database.has_v2:
-        is_no_copy = "AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = own.id)" if database.has_v1 else ""
+    if V2 in database.orders:
+        is_no_copy = "AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = own.id)" if V1 in database.orders else ""
         query = (
             "SELECT time_created, id, seq, type FROM session_message AS own WHERE session_id = ? AND seq >= ?"
             f" AND typeof(seq) = 'integer' AND {_IS_WELL_FORMED} {is_no_copy} ORDER BY seq"
@@ -62,7 +58,7 @@ def rows_from(database: Database, session: str, starts: dict[str, int]) -> list[
 def last_rows(database: Database, session: str, count: int) -> list[Row]:
     """Returns a session's last `count` message rows of each table, newest first."""
     starts = {}
-    for table, order in order_columns(database).items():
+    for table, order in database.orders.items():
         query = f"SELECT {order} FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 1 OFFSET ?"
         starts[table] = next((start for (start,) in database.rows(query, session, count - 1)), 0)
     return rows_from(database, session, starts)[::-1]
@@ -74,36 +70,21 @@ def row_at(database: Database, session: str, at: int) -> Row | None:
 
 
 def exists(database: Database, message: str) -> bool:
-    return any(database.rows(f"SELECT 1 FROM {table} WHERE id = ?", message) for table in order_columns(database))
+    return any(database.rows(f"SELECT 1 FROM {table} WHERE id = ?", message) for table in database.orders)
 
 
-def order_columns(database: Database) -> dict[str, str]:
-    """Returns each message table that the database has, with the indexed column that puts it in order."""
-    columns = {V1: "time_created"} if database.has_v1 else {}
-    if database.has_v2:
-        columns[V2] = "seq"
-    return columns
-
-
-def load(database: Database, row: Row, detailed: bool) -> Message | None:
-    """The message and its parts, or None if it is damaged. Unless `detailed`, large parts with no figures are cut."""
+def load(database: Database, row: Row) -> Message | None:
+    """Returns the message with its parts, or None if it is damaged."""
     with database.snapshot() as connection:
         found = connection.execute(f"SELECT rowid FROM {row.table} WHERE id = ?", (row.id,)).fetchone()
         if found is None:  # undone a moment ago
             return Message()
         message = _message(connection, row, *found)
-        if message is None:
-            return None
-        if row.table == V1:
-            table, order = "part", "id"
-        elif "session_part" in database.columns:
-            table, order = "session_part", "ordinal"
-        else:
-            return message
-        query = f"SELECT rowid FROM {table} WHERE message_id = ? ORDER BY {order}"
-        wants_all = detailed or message.role == "user"
-        parts = [_part(connection, table, rowid, wants_all) for (rowid,) in connection.execute(query, (row.id,))]
-    message.content = [part for part in parts if part] or message.content
+        table, order = ("part", "id") if row.table == V1 else ("session_part", "ordinal")
+        if message and table in database.columns:
+            query = f"SELECT CAST(data AS BLOB) FROM {table} WHERE message_id = ? ORDER BY {order}"
+            parts = (PART.one(data) for (data,) in connection.execute(query, (row.id,)))
+            message.content = [part for part in parts if part] or message.content
     return message
 
 
@@ -118,22 +99,6 @@ def _message(connection: sqlite3.Connection, row: Row, rowid: int) -> Message | 
     if message and row.type:
         message.role = row.type
     return message
-
-
-def _part(connection: sqlite3.Connection, table: str, rowid: int, wants_all: bool) -> Part | None:
-    with connection.blobopen(table, "data", rowid, readonly=True) as blob:
-        head = blob.read(_HEAD)
-        if len(blob) <= _HEAD:
-            return PART.one(head)
-        is_tool = re.search(_IS_TOOL, head)
-        if not wants_all and not re.search(_HAS_FIGURES, head):
-            return Part("tool") if is_tool else None
-        if len(blob) <= _ENORMOUS or is_tool:
-            return PART.one(head + blob.read())
-        if re.search(rb'"type": ?"text"', head):
-            is_synthetic = re.search(rb'"synthetic": ?true', head) is not None
-            return Part("text", _text_in(head + blob.read(_ENORMOUS)), is_synthetic)
-    return None
 
 
 def _text_in(beginning: bytes) -> str:

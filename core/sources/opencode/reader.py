@@ -55,7 +55,7 @@ class Reader:
         for row in rows:
             if row.time < session.created:  # a fork's copy
                 continue
-            message = messages.load(database, row, self._detailed)
+            message = messages.load(database, row)
             self._sent = cursor.sent.setdefault(row.id, set())
             if message is None:
                 if self._is_new("damage"):

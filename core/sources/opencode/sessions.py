@@ -8,7 +8,7 @@ from zlib import crc32
 from tokwatch.core.model.streams import Version
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources.opencode import messages
-from tokwatch.core.sources.opencode.database import Database
+from tokwatch.core.sources.opencode.database import V1, Database
 
 _BYTES_PER_MESSAGE = 8192  # a guess, which only shares out the work of reading
 _UNTITLED = r"(?:New|Child) session - \d{4}-\d\d-\d\dT"
@@ -40,20 +40,19 @@ class SessionRow(NamedTuple):
         return max(self.created, self.last_message, self.run_began)
 
 
-class Sessions:
-    """Queries the sessions of one database, and remembers answers until it changes. Any method may raise OSError."""
+class Sessions(Database):
+    """A database that is queried by session, and remembers answers until it changes. Any method may raise OSError."""
 
-    def __init__(self, database: Database) -> None:
-        self.database = database
-        self._generation = 0
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
         self._rows: dict[str, SessionRow] = {}
         self._families: dict[str, list[SessionRow]] = {}
         self._versions: dict[str, Version] = {}
 
     def refresh(self) -> None:
-        self.database.refresh()
-        if self._generation != self.database.generation:
-            self._generation = self.database.generation
+        before = self.generation
+        super().refresh()
+        if self.generation != before:
             self._rows, self._families, self._versions = {}, {}, {}
 
     def get(self, session: str) -> SessionRow | None:
@@ -100,37 +99,37 @@ class Sessions:
         """Whether the session is in the middle of a run. A killed client's session looks the same."""
         if row.is_v2:
             return bool(row.run_began)
-        for last in messages.last_rows(self.database, row.id, _ROWS_LOOKED_AT):
-            if last.time >= row.created and (message := messages.load(self.database, last, detailed=False)):
+        for last in messages.last_rows(self, row.id, _ROWS_LOOKED_AT):
+            if last.time >= row.created and (message := messages.load(self, last)):
                 return not (message.error or message.ends_turn)
         return False
 
     def _version(self, row: SessionRow) -> Version:
         """Computes a version that changes whenever the session does, from its counter and its newest rows' times."""
-        database, times, count = self.database, [row.written], 0
-        with database.snapshot():
-            for table, order in messages.order_columns(database).items():
-                [(found,)] = database.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
+        times, count = [row.written], 0
+        with self.snapshot():
+            for table, order in self.orders.items():
+                [(found,)] = self.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
                 count += found
                 newest = f"SELECT id, time_updated FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 2"
-                for message, updated in database.rows(newest, row.id):
+                for message, updated in self.rows(newest, row.id):
                     times.append(updated)
-                    if table == messages.V1:
-                        parts = database.rows("SELECT time_updated FROM part WHERE message_id = ?", message)
+                    if table == V1:
+                        parts = self.rows("SELECT time_updated FROM part WHERE message_id = ?", message)
                         times += [time for (time,) in parts]
             counter = []
-            if "event_sequence" in database.columns:
-                counter = database.rows("SELECT seq FROM event_sequence WHERE aggregate_id = ?", row.id)
+            if "event_sequence" in self.columns:
+                counter = self.rows("SELECT seq FROM event_sequence WHERE aggregate_id = ?", row.id)
         mark = crc32(repr((row, times, counter)).encode())
         return Version(max(time for time in times if type(time) is int), count * _BYTES_PER_MESSAGE, mark)
 
     def _select(self, condition: str, value: object) -> Iterable[SessionRow]:
         """Returns the sessions that meet an SQL condition. Of one in both tables, the row used last wins."""
-        database, found = self.database, dict[str, SessionRow]()
-        for message_table, order in messages.order_columns(database).items():
-            table = "session" if message_table == messages.V1 else "session_v2"
+        found = dict[str, SessionRow]()
+        for message_table, order in self.orders.items():
+            table = "session" if message_table == V1 else "session_v2"
             newest = f"FROM {message_table} WHERE session_id = {table}.id ORDER BY {order} DESC LIMIT 1"
-            columns = database.columns[table]
+            columns = self.columns[table]
             run_began = _time("time_suspended") if "time_suspended" in columns else "0"
             texts = ("id", "parent_id", "directory", "title", "agent" if "agent" in columns else "NULL", "version")
             query = (
@@ -138,7 +137,7 @@ class Sessions:
                 f", {table == 'session_v2'}, ifnull((SELECT {_time('time_created')} {newest}), 0)"
                 f" FROM {table} WHERE {condition.format(run_began=run_began)}"
             )
-            for row in map(SessionRow._make, database.rows(query, value)):
+            for row in map(SessionRow._make, self.rows(query, value)):
                 if row.written >= found.get(row.id, row).written:
                     found[row.id] = row
         self._rows |= found

@@ -3,18 +3,17 @@
 import errno
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
 import msgspec
 
-from tokwatch.core.files import Changes, Lister
+from tokwatch.core.files import Lister
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Detail
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.opencode import messages
-from tokwatch.core.sources.opencode.database import Database
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
 from tokwatch.core.sources.opencode.liveness import Liveness
 from tokwatch.core.sources.opencode.reader import Cursor, Reader, use_id_of
@@ -45,19 +44,12 @@ class OpenCodeSource(Source):
 
     def __init__(self, home: str) -> None:
         """`home` is OpenCode's data folder, the folder above that, or one database."""
-        self.home = home
+        self.home, self.unreadable = home, {}
         self._databases: dict[str, Sessions] = {}  # by path
         self._liveness: dict[str, Liveness] = {}  # by path
-        self._folder_changes: Changes | None = None
-        self._folder_problems: dict[str, str] = {}
         # The last answers, which stand while a database is locked.
         self._streams: dict[tuple[str, str], list[Stream]] = {}
         self._versions: dict[str, Version] = {}
-
-    @property
-    def unreadable(self) -> Mapping[str, str]:
-        databases = (sessions.database for sessions in self._databases.values())
-        return self._folder_problems | {database.path: database.problem for database in databases if database.problem}
 
     def sessions(self) -> list[SessionInfo]:
         return [
@@ -84,7 +76,7 @@ class OpenCodeSource(Source):
         if not os.path.isfile(path) or not (path == self.home or re.fullmatch(_DATABASE, os.path.basename(path))):
             return None
         sessions = self._open(path)
-        sessions.database.close()  # another source may have looked at the file, and closing it dropped SQLite's locks
+        sessions.close()  # another source may have looked at the file, and closing it dropped SQLite's locks
         sessions.refresh()
         families = sessions.written_since(0)
         newest = max(families, key=lambda top: last_written(families[top]), default=None)
@@ -109,7 +101,7 @@ class OpenCodeSource(Source):
         except OSError as error:
             if stream.id not in self._versions:
                 raise
-            sessions.database.note_failure(error)
+            self._note_failure(sessions, error)
         return self._versions[stream.id]
 
     def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
@@ -120,18 +112,18 @@ class OpenCodeSource(Source):
         if row is None:
             raise FileNotFoundError(errno.ENOENT, "the session has been deleted")
         place = _CURSOR.decode(cursor) if cursor else Cursor()
-        is_undone = not all(messages.exists(sessions.database, message) for message in place.sent)
+        is_undone = not all(messages.exists(sessions, message) for message in place.sent)
         if is_undone:
             place = Cursor()
         reader = Reader(stream, row, place, detailed=detail != "figures")
-        reader.read(sessions.database)
+        reader.read(sessions)
         return Batch(reader.events, msgspec.msgpack.encode(place), from_the_start=is_undone, damaged=reader.damaged)
 
     def _raw_text(self, locator: Locator) -> str:
         sessions, name = self._locate(locator.stream)
         sessions.refresh()
-        row = messages.row_at(sessions.database, name, locator.at)
-        if row and (message := messages.load(sessions.database, row, detailed=True)):
+        row = messages.row_at(sessions, name, locator.at)
+        if row and (message := messages.load(sessions, row)):
             if not locator.tool:
                 return message.words
             for part in message.content:
@@ -155,7 +147,7 @@ class OpenCodeSource(Source):
 
     def _open(self, path: str) -> Sessions:
         if path not in self._databases:
-            self._databases[path] = Sessions(Database(path))
+            self._databases[path] = Sessions(path)
             self._liveness[path] = Liveness(self._databases[path])
         return self._databases[path]
 
@@ -168,30 +160,32 @@ class OpenCodeSource(Source):
                 sessions.refresh()
                 answers.append((path, question(sessions)))
             except OSError as error:
-                sessions.database.note_failure(error)
+                self._note_failure(sessions, error)
         return answers
 
+    def _note_failure(self, sessions: Sessions, error: OSError) -> None:
+        sessions.note_failure(error)
+        if sessions.problem:
+            self.unreadable[sessions.path] = sessions.problem
+
     def _find_databases(self) -> None:
-        if self._folder_changes and not self._folder_changes.any_changed():
-            return
         folders, lister = (self.home, os.path.join(self.home, "opencode")), Lister()
-        self._folder_changes = Changes(folders)
+        self.unreadable = lister.unreadable
         entries = (entry for folder in folders for entry in lister.entries(folder))
         found = sorted(entry.path for entry in entries if re.fullmatch(_DATABASE, entry.name))
         for path in [self.home] if os.path.isfile(self.home) else found:
             self._open(os.path.realpath(path))
-        self._folder_problems = lister.unreadable
         for folder in folders:
             if not self._databases and os.path.isdir(os.path.join(folder, "storage", "session")):
-                self._folder_problems[os.path.join(folder, "storage")] = _OLD_STORE
+                self.unreadable[os.path.join(folder, "storage")] = _OLD_STORE
 
 
 def _preview(sessions: Sessions, session: str) -> SessionPreview | None:
     row, context = sessions.get(session), 0
     if row is None:
         return None
-    for last in messages.last_rows(sessions.database, session, _ROWS_IN_A_PREVIEW):
-        message = messages.load(sessions.database, last, detailed=False)
+    for last in messages.last_rows(sessions, session, _ROWS_IN_A_PREVIEW):
+        message = messages.load(sessions, last)
         if message and not message.is_compaction and (usage := usage_of(message, row.version)):
             context = usage.context
             break
