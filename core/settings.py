@@ -32,6 +32,13 @@ class Thresholds(NamedTuple):
     context: int = 250_000
     loop: int = 8
     stuck: int = 5
+    polling: int = 20
+    rebuilding: int = 3
+    compacting: int = 3
+    swarm: int = 20
+    respawning: int = 10
+    unattended: Annotated[float, parse_dollars] = 25
+    runaway: Annotated[float, parse_dollars] = 3  # below this cost, the six rules above give only hints
     waiting: Annotated[int, parse_duration] = 30 * SECOND
     failed: bool = True
     limit: Annotated[int, parse_percent] = 90  # percent of a window

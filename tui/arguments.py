@@ -217,6 +217,7 @@ def _report_parser() -> _Parser:
         "tokwatch report --since 7d",
         "tokwatch report --since 2026-12-01 --until 'Dec 24' --project shop-api",
         "tokwatch report --by model",
+        "tokwatch report --runaways --since 30d",
         "tokwatch report --markdown --anonymous",
         "tokwatch report --csv > calls.csv",
     )
@@ -224,7 +225,9 @@ def _report_parser() -> _Parser:
     parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
     parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
-    parser.add_argument("--by", type=str.lower, choices=GROUPINGS, help="a table of totals instead of the findings")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--by", type=str.lower, choices=GROUPINGS, help="a table of totals instead of the findings")
+    instead.add_argument("--runaways", action="store_true", help="the spend that had nothing to show, dearest first")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print a row for each call")

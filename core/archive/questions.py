@@ -19,13 +19,13 @@ class EventReader:
 
     def __init__(self, sources: Sources, streams: Iterable[Stream], already_read: Mapping[Stream, list[Event]]) -> None:
         self.streams = {storable(stream.id): stream for stream in streams}
-        self._sources, self._already_read = sources, already_read
+        self.sources, self._already_read = sources, already_read
 
     def events_of(self, stream: Stream) -> list[Event]:
         if stream in self._already_read:
             return self._already_read[stream]
         with suppress(OSError):  # it has gone since its calls were read
-            return read_whole(self._sources.of(stream), stream, "sizes").events
+            return read_whole(self.sources.of(stream), stream, "sizes").events
         return []
 
 

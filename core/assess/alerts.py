@@ -1,6 +1,6 @@
 """The alert rules. Each looks at one agent and gives one sentence with its evidence, or nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from tokwatch.core.costs.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.costs.turns import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
-from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.figures import Rebuild
 from tokwatch.core.model.limits import PointsPerDollar, in_points
-from tokwatch.core.model.snapshot import Alert, Row, Streak
+from tokwatch.core.model.runaways import SESSION_RULES, Runaway
+from tokwatch.core.model.snapshot import Alert, Row
 from tokwatch.core.model.totals import Totals
+from tokwatch.core.runaways import wording
+from tokwatch.core.runaways.finder import is_a_warning
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.sources.commands import describe, short_target
 from tokwatch.core.tree.plans import Plan, names_several_tasks
@@ -36,7 +38,8 @@ class SessionFacts(NamedTuple):
     totals: Totals
     plans: list[Plan]
     agents_at_work: int
-    points_per_dollar: PointsPerDollar | None = None
+    points_per_dollar: PointsPerDollar | None
+    runaways: Mapping[str, Sequence[Runaway]]  # the open ones, by agent
 
 
 def _too_many_turns(row: Row, facts: SessionFacts) -> Iterator[Alert]:
@@ -73,20 +76,29 @@ def _context_growth(row: Row, facts: SessionFacts) -> Iterator[Alert]:
         yield Alert("context", "warning", row.name, finding, f"{amount(context)} context")
 
 
-def _repeated_call(row: Row, facts: SessionFacts) -> Iterator[Alert]:
-    repeat, resting = row.repeat, row.role == "controller" and row.state != "running"
-    if repeat and repeat.count >= facts.thresholds.loop and not resting:
-        finding, brief = f"has {loop_finding(repeat)}", f"loop ×{repeat.count}"
-        yield Alert("loop", "warning", row.name, finding, brief, interrupts=True, episode=repeat.since_turn)
+def _runaways(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+    for runaway in facts.runaways.get(row.id, ()):
+        is_resting = (
+            row.state == "idle" if runaway.rule == "stuck" else row.role == "controller" and row.state != "running"
+        )
+        if runaway.rule not in ("stuck", "loop") or not is_resting:
+            yield runaway_alert(runaway, row, facts.thresholds, row.ended)
 
 
-def _repeated_failure(row: Row, facts: SessionFacts) -> Iterator[Alert]:
-    streak = row.failing
-    if not streak or streak.count < facts.thresholds.stuck or row.state == "idle":
-        return
-    finding, brief = f"{'was' if row.ended else 'is'} {stuck_finding(streak)}", f"stuck ×{streak.count}"
-    what = call_words(streak.call.start)
-    yield Alert("stuck", "warning", row.name, finding, brief, True, episode=streak.since_turn, evidence=what)
+def runaway_alert(runaway: Runaway, row: Row, thresholds: Thresholds, is_over: bool) -> Alert:
+    """Makes a runaway's alert, in the past tense if it `is_over`."""
+    warns = is_a_warning(runaway, thresholds)
+    return Alert(
+        runaway.rule,
+        "warning" if warns else "hint",
+        "" if runaway.rule in SESSION_RULES else row.name,
+        f"{wording.what_happens(runaway, is_over)} ({wording.cost_and_rate(runaway)})",
+        wording.brief(runaway),
+        interrupts=warns,
+        episode=runaway.start,
+        evidence=runaway.about if runaway.rule == "stuck" else "",
+        runaway=runaway,
+    )
 
 
 def _waiting_for_user(row: Row, facts: SessionFacts) -> Iterator[Alert]:
@@ -147,7 +159,7 @@ def _over_budget(row: Row, facts: SessionFacts) -> Iterator[Alert]:
 
 
 def _cache_loss(row: Row, facts: SessionFacts) -> Iterator[Alert]:
-    if row.rebuilds:
+    if row.rebuilds and not any(each.rule == "rebuilding" for each in facts.runaways.get(row.id, ())):
         last = row.rebuilds[-1]
         count = f" ({len(row.rebuilds)} rebuilds in all)" if len(row.rebuilds) > 1 else ""
         premium = "" if last.premium is None else f", {estimate(last.premium)} more than reading it"
@@ -201,20 +213,6 @@ def _dispatch_hints(row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
         yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
 
 
-def call_words(tool: ToolStarted) -> str:
-    """Names a tool call in a few words: a shell call by its command alone, any other by its tool and target."""
-    return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
-
-
-def stuck_finding(streak: Streak) -> str:
-    return f"stuck: {call_words(streak.call.start)} failed the same way {streak.count} times"
-
-
-def loop_finding(streak: Streak) -> str:
-    what = describe(streak.call.start)
-    return f"made the same call {streak.count} times with no edit between: {what}"
-
-
 def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
     """Describes a cache rebuild, in full and in brief. Some providers log no cache writes, only plain input."""
     if row.turns.value(rebuild.turn - 1, WRITE):
@@ -245,10 +243,9 @@ def is_costly_search(agent_type: str, rates: Rates | None) -> bool:
 _RULES = {
     _over_budget: "budget",
     _waiting_for_user: "waiting",
-    _repeated_failure: "stuck",
+    _runaways: None,
     _ignored_wrap_up: None,
     _failed_run: "failed",
-    _repeated_call: "loop",
     _long_silence: "stalled",
     _too_many_turns: None,
     _token_outlier: "outlier",

@@ -2,6 +2,9 @@
 
 from collections.abc import Set
 from itertools import count
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tokwatch.core.assess.alerts import FEWEST_PEERS, SessionFacts, with_alerts
 from tokwatch.core.assess.plan_progress import TaskCount
@@ -13,10 +16,13 @@ from tokwatch.core.costs.unlogged import surplus_totals, unattributed_calls, unl
 from tokwatch.core.model.calls import TIME, tokens_of
 from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.limits import Meter
+from tokwatch.core.model.runaways import Runaway
 from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, HeadlessResult, PlanStatus, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Locator
 from tokwatch.core.model.totals import median, total
 from tokwatch.core.projects import checkout_of, project_name
+from tokwatch.core.runaways.finder import RunawayFinder
+from tokwatch.core.runaways.wording import timer_words
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.plans import OPEN, find_plans
@@ -68,6 +74,15 @@ class _EndedAgents:
         self.failed = [row for row in over if row.failure and row.since > now - FAILURE_IS_NEWS_FOR]
 
 
+class Surroundings(NamedTuple):
+    """What a session's view depends on, besides the streams in the ledger."""
+
+    cleared_from: int = 0  # the context that a /clear dropped to begin it
+    meter: Meter = Meter()
+    respawning: Runaway | None = None
+    is_fully_read: bool = True
+
+
 class Assessor:
     def __init__(
         self, session_id: str, traits: ClientTraits, limits: Thresholds, prices: Prices, patience: int = 0
@@ -76,12 +91,14 @@ class Assessor:
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
         self._thresholds = limits
         self._row_maker = RowMaker(session_id, prices)
+        self._finder = RunawayFinder(session_id, limits, prices)
         self._ended: _EndedAgents | None = None
         self.saved_so_far = RestartSaving()  # for the /clear that began the session, as last assessed
 
     def assess(
-        self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, cleared_from: int, meter: Meter
+        self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, outside: Surroundings
     ) -> SessionView:
+        cleared_from, meter = outside.cleared_from, outside.meter
         ended, found = self._ended_and_statuses(ledger, touched, presence, now)
         session, plans, typical = ended.session, ended.plans, ended.typical_tokens
         prices, live = self._prices, presence.live
@@ -90,7 +107,13 @@ class Assessor:
         unattributed = surplus_totals(unattributed_calls(session), prices)
         totals = total([ended.totals, unattributed, *(row.in_session for row in active)])
         at_work = tuple(row.name for row in active[1:] if row.state in AT_WORK and live)
-        facts = SessionFacts(self._thresholds, now, live, prices, typical, totals, plans, len(at_work), meter.rate)
+        if active[0].state == "idle" and not active[0].doing and (timer := timer_words(active[0], now, prices)):
+            active[0] = replace(active[0], doing=timer, will_wake=True)
+        runaways: dict[str, list[Runaway]] = {}
+        for runaway in self._finder.open_runaways(active, outside.respawning, 0 if outside.is_fully_read else now):
+            runaways.setdefault(runaway.agent, []).append(runaway)
+        about = typical, totals, plans, len(at_work), meter.rate, runaways
+        facts = SessionFacts(self._thresholds, now, live, prices, *about)
         if not ended.has_alerts:
             ended.rows = {agent: with_alerts(row, facts) for agent, row in ended.rows.items()}
             ended.has_alerts = True
@@ -140,6 +163,7 @@ class Assessor:
             if not any(found[agent.id].state in ENDED for agent in ended.active):
                 return ended, found
         ended = self._ended = _EndedAgents(ledger, self._session_id, presence, self._row_maker, now)
+        self._finder.set_ended(ended.rows.values())
         return ended, statuses(ended.session.controller, ended.active, presence, now)
 
     def _advice(

@@ -42,15 +42,21 @@ class AlertAnnouncer:
             is_watched = agent_key(session.id, CONTROLLER) in self._watched
             for row in session.alarming:
                 key = agent_key(session.id, row.id)
-                # A limit is the account's, and its alert moves to whichever agent is using most.
+                # A limit is the account's, and a respawn its project's, so their alerts move from row to row.
                 alerts = {
-                    (None if alert.rule == "limit" else key, alert.rule, alert.level, alert.episode): alert
+                    (
+                        None if alert.rule in ("limit", "respawning") else key,
+                        alert.rule,
+                        alert.level,
+                        alert.episode,
+                    ): alert
                     for alert in row.alerts
                     if alert.interrupts
                 }
                 new = [alert for episode, alert in alerts.items() if episode not in self._announced]
                 self._announced.update(alerts)
-                if new and session.live and (is_watched or key in self._watched):
+                respawns = bool(self._watched) and any(alert.rule == "respawning" for alert in new)
+                if respawns or (new and session.live and (is_watched or key in self._watched)):
                     message = ". ".join(alert.message for alert in new)
                     brief = ", ".join(alert.brief for alert in new)
                     notices.append(Notice(session.id, row.id, row.name, new[0].level, message, brief))

@@ -14,8 +14,9 @@ from tokwatch.core.model.streams import AgentKey, Locator
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.tree.ledger import OwnedCalls
 from tokwatch.core.tree.plans import Plan, task_of
-from tokwatch.core.tree.session import Agent
-from tokwatch.core.tree.states import Status
+from tokwatch.core.tree.presence import Presence
+from tokwatch.core.tree.session import Agent, Session
+from tokwatch.core.tree.states import Status, statuses
 
 
 class _Figures(NamedTuple):
@@ -40,13 +41,16 @@ class RowMaker:
         figures = self._figures.get(agent.key)
         if figures is None or figures.calls is not agent.calls:
             figures = self._figures[agent.key] = self._figures_of(agent)
-        turns, prompted, activity = figures.turns, agent.prompted, agent.activity()
+        turns, prompted, activity = figures.turns, agent.first_prompt_part, agent.activity()
         label = turns.label(-1) if turns.rows else None
         copied = sum(part.log.turn_count for part in agent.parts) - len(turns)
         recent, failing = activity.recent, activity.longest_failure()
+        streaks = [*activity.streaks.values()]
         if copied:
+            streaks = [streak for streak in streaks if streak.call.turn > copied]
             recent = [replace(call, turn=call.turn - copied) for call in recent if call.turn > copied]
             failing = failing if failing and failing.call.turn > copied else None
+        streaks += [streak for streak in (failing, activity.repeat) if streak and streak not in streaks]
         spoke = next((part for part in reversed(agent.parts) if part.log.said_at >= 0), None)
         return Row(
             id=agent.id,
@@ -73,6 +77,9 @@ class RowMaker:
             edits=tuple(activity.edits.items()),
             repeat=activity.repeat,
             failing=failing,
+            streaks=tuple(streaks),
+            milestones=agent.milestones(),
+            timers=tuple(sorted(agent.log.timers.values(), key=lambda timer: timer.every)),
             last_words=agent.log.words,
             last_reply=Locator(spoke.stream, spoke.log.said_at) if spoke else None,
             guard=tuple(act for act in _guard_acts(agent, copied) if act.turn >= 0),
@@ -98,6 +105,13 @@ class RowMaker:
     def _sum(self, turns: Calls, side: Calls) -> Totals:
         totals = self._prices.totals(turns)
         return total((totals, self._prices.totals(side))) if side.rows else totals
+
+
+def rows_of(session: Session, prices: Prices, is_live: bool = False) -> list[Row]:
+    """Builds the rows of a session at one moment, the controller's first. They have no alerts and no tasks."""
+    found, maker = statuses(session.controller, session.subagents, Presence(is_live), 0), RowMaker(session.id, prices)
+    own = (agent for agent in session.agents if agent is session.controller or not session.only_copied(agent))
+    return [maker.row(agent, found[agent.id], []) for agent in own]
 
 
 def _guard_acts(agent: Agent, copied: int) -> Iterator[GuardAct]:

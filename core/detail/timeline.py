@@ -1,7 +1,6 @@
 """A session by the clock: a time axis, a spend rate, and a log of each agent's events and past alerts."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, compress, pairwise
 from operator import sub
@@ -9,21 +8,16 @@ from typing import Literal, NamedTuple
 
 from tokwatch.core.assess.alerts import (
     FEWEST_PEERS,
-    loop_finding,
     rebuild_words,
-    stuck_finding,
+    runaway_alert,
 )
 from tokwatch.core.assess.episodes import PastAlert
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
-from tokwatch.core.model.events import Event
-from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, Streak, describe_limit
+from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, describe_limit
 from tokwatch.core.model.totals import median
+from tokwatch.core.runaways.finder import RunawayFinder
 from tokwatch.core.settings import Thresholds
-from tokwatch.core.sources.known import Home
-from tokwatch.core.store.activity import RECENT_CALLS
-from tokwatch.core.store.logs import AgentLog
 from tokwatch.core.words import MINUTE, SECOND, age, amount, estimate, plural
 
 Kind = Literal["alert", "waiting", "limit", "compaction", "rebuild", "guard", "done", "failed", "stopped"]
@@ -31,71 +25,6 @@ Kind = Literal["alert", "waiting", "limit", "compaction", "rebuild", "guard", "d
 _SHORTEST_BREAK = 10 * MINUTE
 _CELLS_WORTH_A_BREAK = 4
 _LONGEST_PAUSE_AT_WORK = MINUTE
-
-
-class PastAlertReader:
-    """Finds the alerts that an agent had earlier, by replaying its transcript. For one thread at a time."""
-
-    def __init__(self, homes: list[Home], limits: Thresholds) -> None:
-        self._homes, self._limits = homes, limits
-        self._readers: dict[str, FeedReader] = {}  # of agents at work, so that only their new lines are read
-        self._found: dict[str, tuple[object, list[PastAlert]]] = {}  # by agent, with what they were found for
-
-    def read(self, row: Row) -> list[PastAlert]:
-        basis = (row.streams, row.recent[-1:], row.since)
-        known_for, found = self._found.get(row.id, (None, []))
-        if basis != known_for and self._may_have_any(row):
-            reader = self._readers.pop(row.id, None) or FeedReader(self._homes)
-            found = _find_past_alerts((event for _, event in reader.events_of(row)), row.copied_turns, self._limits)
-            self._found[row.id] = basis, found
-            if not row.ended:
-                self._readers[row.id] = reader
-        return found
-
-    def _may_have_any(self, row: Row) -> bool:
-        """Whether the agent may have had an alert. A short agent's row has all its calls, and can rule that out."""
-        if len(row.recent) == RECENT_CALLS or any(call.start.kind == "question" for call in row.recent):
-            return True
-        repeats = max(Counter(call.start.signature for call in row.recent).values(), default=0)
-        failures = sum(call.outcome == "failed" for call in row.recent)
-        return 0 < self._limits.stuck <= failures or 0 < self._limits.loop <= repeats
-
-
-def _find_past_alerts(events: Iterable[Event], copied_turns: int, limits: Thresholds) -> list[PastAlert]:
-    log, found = AgentLog(), []
-    stuck, loops = _StreakAlerts("stuck", limits.stuck), _StreakAlerts("loop", limits.loop)
-    for event in events:
-        call = log.take(event)
-        if log.activity is None or log.turn_count <= copied_turns:
-            continue
-        asked_at = call.start.time if call and call.start.kind == "question" else 0
-        if asked_at and 0 < limits.waiting <= event.time - asked_at:
-            text = f"waited {age(event.time - asked_at)} for your answer"
-            found.append(PastAlert("waiting", asked_at + limits.waiting, event.time, text))
-        stuck.note(log.activity.longest_failure(), event.time)
-        loops.note(log.activity.repeat, event.time)
-    return [*found, *stuck.found, *loops.found]
-
-
-class _StreakAlerts:
-    """Makes one alert of each streak that reaches the threshold."""
-
-    def __init__(self, rule: str, threshold: int) -> None:
-        self.found: list[PastAlert] = []
-        self._rule, self._threshold = rule, threshold
-        self._current: Streak | None = None
-
-    def note(self, streak: Streak | None, time: int) -> None:
-        if streak and not 0 < self._threshold <= streak.count:
-            streak = None
-        before, self._current = self._current, streak
-        goes_on = before and streak and before.since_turn == streak.since_turn
-        if before and not goes_on:
-            self.found[-1] = self.found[-1]._replace(until=time)
-        if streak and streak is not before:
-            began = self.found.pop().time if goes_on else time
-            text = f"was {stuck_finding(streak)}" if self._rule == "stuck" else loop_finding(streak)
-            self.found.append(PastAlert(self._rule, began, 0, text))
 
 
 class Moment(NamedTuple):
@@ -107,7 +36,6 @@ class Moment(NamedTuple):
     text: str  # it follows the agent's name
     urgency: int = 0
     is_routine: bool = False
-    is_estimated: bool = False  # whether its time is
     names_agent: bool = True  # otherwise the text is a whole sentence
     rule: str = ""  # of an alert
     until: int = 0  # when that alert cleared; zero if it has not
@@ -191,7 +119,8 @@ class Timeline:
         self.spending = Spending(self._turns)
         self._peers = [row for row in self.rows if row.counts_as_typical]
         self._typical_tokens = median(row.totals.tokens for row in self._peers)
-        moments = [moment for row in self.rows for moment in self._moments(row) if moment.time]
+        moments = [moment for row in self.rows for moment in self._moments(row)]
+        moments = [moment for moment in (*moments, *self._runaways()) if moment.time]
         self.log = sorted(moments, key=lambda moment: moment.time)[::-1]
         earlier = (time for row in self.rows if row.spans_sessions for time in row.turns.column(TIME))
         edges = (time for row in self.rows for time in self.life(row))
@@ -241,7 +170,7 @@ class Timeline:
         for alert in row.alerts:
             if alert.rule == "limit" and alert.level == "critical" and any(each.limit for each in self.rows):
                 continue  # the refusal has its own line, at its own time
-            if alert.level != "hint" and alert.rule not in ("turns", "context", "failed", "cache", "ignored"):
+            if alert.rule in ("waiting", "stalled", "outlier", "budget", "limit"):
                 yield self._alert(row, alert)
         yield from self._past_alerts(row)
         yield from _context_changes(row, self._limits.cache)
@@ -261,11 +190,28 @@ class Timeline:
             else:
                 yield Moment(self._ending(row), "stopped", row, f"was stopped: {figures}")
 
+    def _runaways(self) -> Iterator[Moment]:
+        session = self.session
+        raised = [alert.runaway for row in self.rows for alert in row.alerts if alert.runaway]
+        respawning = next((each for each in raised if each.rule == "respawning"), None)
+        going_on = {(each.rule, each.agent, each.start) for each in raised if session.live}
+        for each in RunawayFinder(session.id, self._limits, self._prices).all_runaways(self.rows, respawning):
+            row = session.rows[each.agent]
+            is_over = row.ended or (each.rule, each.agent, each.start) not in going_on
+            alert = runaway_alert(each, row, self._limits, is_over)
+            if alert.level != "hint":
+                moment = Moment(each.raised, "alert", row, alert.finding, 1, rule=each.rule, needs_the_user=not is_over)
+                yield moment._replace(names_agent=bool(alert.subject), until=each.last + 1 if is_over else 0)
+
     def _past_alerts(self, row: Row) -> Iterator[Moment]:
-        holding = {alert.rule for alert in row.alerts}  # these are in the log already
-        for alert in self._past.get(row.id, ()):
-            has_cleared = 0 < alert.until <= self._now
-            if alert.time <= self._now and (has_cleared or alert.rule not in holding):
+        patience, past = self._limits.waiting, list(self._past.get(row.id, ()))
+        for asked, answered in row.milestones.questions:
+            if 0 < patience <= answered - asked:
+                past.append(
+                    PastAlert("waiting", asked + patience, answered, f"waited {age(answered - asked)} for your answer")
+                )
+        for alert in past:
+            if alert.until <= self._now:
                 kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
                 yield Moment(alert.time, kind, row, alert.text, 1, rule=alert.rule, until=alert.until)
 
@@ -284,12 +230,8 @@ class Timeline:
             yield Moment(turns.value(turn, TIME), "alert", row, text, 1)
 
     def _alert(self, row: Row, alert: Alert) -> Moment:
-        limits, time, text, is_estimated = self._limits, row.since, alert.finding, False
-        if alert.rule == "stuck" and row.failing:
-            time, is_estimated = _time_of_repeat(row, row.failing, limits.stuck)
-        elif alert.rule == "loop" and row.repeat:
-            time, is_estimated = _time_of_repeat(row, row.repeat, limits.loop)
-        elif alert.rule == "waiting":
+        limits, time, text = self._limits, row.since, alert.finding
+        if alert.rule == "waiting":
             time = row.asked_at + limits.waiting
         elif alert.rule == "stalled":
             time = row.since + limits.stalled
@@ -300,7 +242,7 @@ class Timeline:
         is_open = alert.needs_the_user and self.session.live and not row.ended
         kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
         moment = Moment(time, kind, row, text, URGENCY[alert.level], rule=alert.rule, needs_the_user=is_open)
-        return moment._replace(is_estimated=is_estimated, names_agent=bool(alert.subject))
+        return moment._replace(names_agent=bool(alert.subject))
 
     def _became_an_outlier(self, row: Row) -> int:
         """Returns when the agent passed today's outlier threshold, or when there first was a median, if later."""
@@ -346,23 +288,6 @@ def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:
         what, _ = rebuild_words(row, rebuild)
         text = f"{what}: {rebuild.cause}"
         yield Moment(rebuild.time, "rebuild", row, text, is_routine=not 0 < large_cache <= rebuild.tokens)
-
-
-def _time_of_repeat(row: Row, streak: Streak, number: int) -> tuple[int, bool]:
-    """Returns when call `number` of a streak was made, and whether that is an estimate.
-
-    A row keeps only its latest calls. Earlier ones are taken to be evenly spread over the streak's turns.
-    """
-    latest = streak.call
-    kept = [call for call in row.recent if call.start.signature == latest.start.signature]
-    kept = [call for call in kept if call.start.time <= latest.start.time]
-    calls_since = streak.count - number
-    if calls_since < len(kept):
-        call = kept[-1 - calls_since]
-        return (call.end.time if call.end and streak is row.failing else call.start.time), False
-    turn = streak.since_turn + (latest.turn - streak.since_turn) * (number - 1) // max(streak.count - 1, 1)
-    index = min(max(turn - row.copied_turns, 1), len(row.turns)) - 1
-    return (row.turns.value(index, TIME) if row.turns.rows else latest.start.time), True
 
 
 def _tokens_of_each(turns: Calls) -> Iterator[int]:

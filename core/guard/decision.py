@@ -102,7 +102,7 @@ def _decision(
     return Decision("note", f"{progress.summary} {_WISH}") if asked or due else None
 
 
-def decide_after_tools(request: ToolRequest, source: Source, store: Store) -> Decision | None:
+def stop_after_tools_if_asked(request: ToolRequest, source: Source, store: Store) -> Decision | None:
     """Stops the agent if the user asked for that while a tool ran, which saves one more model call."""
     progress = _read_progress(request, source, store) if requests.is_to_stop(request.agent) else None
     return _stop_if_asked(request, progress) if progress and not progress.agent.facts.is_teammate else None

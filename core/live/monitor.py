@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Set
 from functools import partial
 
-from tokwatch.core.assess.assessor import Assessor
+from tokwatch.core.assess.assessor import Assessor, Surroundings
 from tokwatch.core.assess.limit_rule import pressing_limit, with_limit_alerts
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError, refuse_unreadable
@@ -19,9 +19,12 @@ from tokwatch.core.live.choice import SessionFollower, Target
 from tokwatch.core.live.reading import HistoryWriter, LedgerReader
 from tokwatch.core.live.watched import EarlierReader, WatchedSession
 from tokwatch.core.model.limits import Meter
+from tokwatch.core.model.runaways import Runaway
 from tokwatch.core.model.snapshot import CLOCK_STEP, SessionView, Snapshot
 from tokwatch.core.model.streams import by_file, file_of
+from tokwatch.core.runaways.respawning import StartReader, could_respawn
 from tokwatch.core.settings import Settings
+from tokwatch.core.sources.known import Home
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.readings import Readings
 from tokwatch.core.store.store import Progress, Store
@@ -29,6 +32,7 @@ from tokwatch.core.tree.presence import presence
 from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 _UNREADABLE_RETRIED = 20
+_RESPAWN_IS_NEWS_FOR = 10 * MINUTE
 _SURVEY_REST = 2000  # the rest after a survey of all sessions, as a multiple of the CPU time that it took
 _LONGEST_SURVEY_REST = 2 * MINUTE
 
@@ -58,6 +62,8 @@ class Monitor:
         self._folder_changes, self._stream_changes = Changes(), Changes()
         self._active_parts: list[str] = []  # streams that are no file, so only their source can tell of a change
         self._history = HistoryWriter(self._reader, settings.history)
+        self._start_readers: dict[Source, StartReader] = {}
+        self._looked_for_respawns: object = None  # in this listing of the sessions
         self._shown: Snapshot | None = None
 
     @property
@@ -92,6 +98,8 @@ class Monitor:
         self.catalog.read_clients()
         if not self._follower.sessions:
             self._follower.survey(self.clock())
+        elif self._reads_others and not self.catalog.listed:
+            self.catalog.list_sessions()
         while self._list_streams():
             self._reader.read_backlog(at_once=True, progress=progress)
         self._find_predecessors()
@@ -231,6 +239,22 @@ class Monitor:
             return account.meter(ledger, watched.id, now, with_shares=True)
         return meter
 
+    def _respawning(self, watched: WatchedSession, now: int) -> Runaway | None:
+        """Returns the series of respawns that the session is part of, or that is going on in its project."""
+        source, own = watched.source, self.catalog.listed.get(watched.id)
+        modified = now if watched.presence.live or own is None else own.modified
+        if not could_respawn(self.catalog.listed.values(), modified, self.settings.alerts.respawning):
+            return None
+        if source not in self._start_readers:
+            home = Home(source.traits.harness, source.home)
+            self._start_readers[source] = StartReader(home, self.cache, self.prices, self.settings.alerts.respawning)
+        found = [
+            series.runaway
+            for series in self._start_readers[source].series_near(self.catalog.cwd_of(watched.id), modified)
+            if watched.id in series.sessions or now - series.runaway.last < _RESPAWN_IS_NEWS_FOR
+        ]
+        return max(found, key=lambda runaway: runaway.worth, default=None)
+
     def _snapshot(self, is_whole: bool) -> Snapshot:
         """Builds the snapshot. Other sessions are read only if `is_whole`: those on show are read and drawn."""
         reader, ledger, clients, now = self._reader, self._reader.ledger, self.catalog.clients, self.clock()
@@ -242,13 +266,16 @@ class Monitor:
         )
         for watched in self._watched.values():
             was_live = watched.presence.live
-            view = watched.view(
-                ledger, touched, clients.get(watched.id, ()), live, now, self._meter(watched, now, is_whole)
-            )
+            if is_whole and self._reads_others and self._looked_for_respawns is not self.catalog.listed:
+                watched.respawning = self._respawning(watched, now)
+            outside = Surroundings(0, self._meter(watched, now, is_whole), watched.respawning, not reader.backlog)
+            view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, outside)
             view = view._replace(is_armed=view.live and is_armed(view.id))
             views.append(with_requests(view._replace(missing=()) if reader.backlog else view))
             if was_live and not view.live:
                 self._next_survey_at = 0
+        if is_whole:
+            self._looked_for_respawns = self.catalog.listed
         views = with_limit_alerts(views, self.settings.alerts.limit, now)
         unread = reader.backlog.values()
         unreadable = by_file(reader.store.unreadable) | self.catalog.sources.unreadable | self._history.problems

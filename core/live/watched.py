@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence, Set
 
-from tokwatch.core.assess.assessor import Assessor
+from tokwatch.core.assess.assessor import Assessor, Surroundings
 from tokwatch.core.assess.plan_progress import plan_across_clear
 from tokwatch.core.live.earlier import EarlierSession, EarlierSessions
 from tokwatch.core.live.reading import LedgerReader
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.limits import Meter, counts_against, is_account_wide
+from tokwatch.core.model.runaways import Runaway
 from tokwatch.core.model.snapshot import Run, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.model.totals import total
@@ -32,6 +33,7 @@ class WatchedSession:
         self._assessor = assessor
         self._active: tuple[str, ...] = ()
         self.earlier = EarlierSessions(session)
+        self.respawning: Runaway | None = None  # in its project
         self._knows_predecessor = False
         self._second_look_at: int | None = 0  # zero until it is planned, None once it is done
 
@@ -80,15 +82,17 @@ class WatchedSession:
         clients: Sequence[ClientProcess],
         live: frozenset[str],
         now: int,
-        meter: Meter,
+        outside: Surroundings,
     ) -> SessionView:
         logs = [part.stream_log for part in self._controller_parts(ledger) if part.stream.kind == "controller"]
         exited = bool(logs) and max(logs, key=lambda log: log.version.modified).agents[OWN].exited
         self.presence = presence(clients, ledger.last_active.get(self.id, 0), exited, now)
         self.presence = self.presence._replace(live_elsewhere=live - {self.id})
-        view = self._assessor.assess(ledger, touched, self.presence, now, self.earlier.last_context, meter)
+        view = self._assessor.assess(
+            ledger, touched, self.presence, now, outside._replace(cleared_from=self.earlier.last_context)
+        )
         self._active = view.active
-        view = view._replace(meter=_relevant_limits(meter, view))
+        view = view._replace(meter=_relevant_limits(outside.meter, view))
         if not self.earlier.ids:
             return view
         sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))
@@ -128,7 +132,7 @@ class EarlierReader:
             reader.read_all(watched.streams)
         reader.store.save()
         watched.find_predecessor(reader.ledger)
-        view = watched.view(reader.ledger, frozenset(), (), frozenset(), now, Meter())
+        view = watched.view(reader.ledger, frozenset(), (), frozenset(), now, Surroundings())
         last_context = view.controller.context if view.controller.turns.rows else None
         if Session(reader.ledger, session).controller.log.just_compacted:
             last_context = 0

@@ -8,7 +8,7 @@ from tokwatch.core.model.calls import Label, Usage
 
 Ending = Literal["done", "failed", "stopped"]
 Outcome = Literal["ok", "failed", "refused", "running"]
-Sender = Literal["user", "agent", "client"]
+Sender = Literal["user", "agent", "client", "timer", "hook"]  # who or what began a turn
 Route = Literal["result", "queued", "delivered"]
 # How much a reading tells. "sizes" adds to the figures what came into the context, but not how a tool call went.
 Detail = Literal["figures", "sizes", "all"]
@@ -219,6 +219,7 @@ class ToolStarted(Event, frozen=True):
     polls: str = ""  # the id of the earlier call whose command this one waits for
     server: str = ""  # the MCP server that it calls
     server_tool: str = ""  # its name on that server; empty for a client's own tool that reads from a server
+    changes: bool = False  # it plainly changes something, as an edit or a commit does
 
 
 class ToolEnded(Event, frozen=True):
@@ -242,6 +243,15 @@ class Listed(Event, frozen=True):
             to_dos[to_do.id] = ToDo(to_do.id, to_do.text or known.text, to_do.status or known.status)
             if to_do.status == "deleted":
                 del to_dos[to_do.id]
+
+
+class Scheduled(Event, frozen=True):
+    """A timer was set, has fired, or was removed. It wakes the agent with a prompt."""
+
+    id: str
+    every: int  # the mean time between two wake-ups, or the time to the only one; zero if the timer was removed
+    prompt_key: int = 0
+    repeats: bool = True
 
 
 class Guarded(Event, frozen=True):

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.clients import ClientTraits
-from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, ToDo, ToolEnded, ToolStarted
+from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, Scheduled, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.limits import Meter, window_name
+from tokwatch.core.model.runaways import RULES, Milestones, Runaway
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream, agent_key
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import SECOND, clock_time
@@ -31,7 +32,15 @@ AT_WORK = ("running", "waiting")
 ENDED = ("done", "failed", "stopped")
 URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
 # What these rules find waits for the user, so it leads whatever its level. The first is the most pressing.
-_NEEDS_THE_USER = ("waiting", "stuck", "limit", "ignored", "loop", "stalled", "failed")
+_NEEDS_THE_USER = (
+    "waiting",
+    *(rule for rule in RULES if rule != "loop"),
+    "limit",
+    "ignored",
+    "loop",
+    "stalled",
+    "failed",
+)
 
 
 class ToolCall(Struct, frozen=True, array_like=True, gc=False):
@@ -48,9 +57,14 @@ class ToolCall(Struct, frozen=True, array_like=True, gc=False):
 class Streak(Struct, frozen=True, array_like=True, gc=False):
     """One tool call that an agent has made several times."""
 
+    rule: Literal["stuck", "loop"]
     call: ToolCall  # the latest
-    count: int
-    since_turn: int
+    times: tuple[int, ...]  # when each failed, or was made
+    others: tuple[ToolCall, ...] = ()  # the failures that take turns with it
+
+    @property
+    def count(self) -> int:
+        return len(self.times)
 
 
 class GuardAct(Struct, frozen=True, array_like=True, gc=False):
@@ -70,10 +84,11 @@ class Alert(NamedTuple):
     without_reset: str = ""  # the finding of a reached limit, for a screen that gives the reset elsewhere
     briefest: str = ""  # one word, for where even the brief does not fit
     project_suffix: str = ""  # the end of a limit's brief, which names the project of another session's agent
+    runaway: Runaway | None = None  # the incident that it tells of
 
     @property
     def needs_the_user(self) -> bool:
-        return self.rule in _NEEDS_THE_USER
+        return self.rule in _NEEDS_THE_USER and self.level != "hint"
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -121,6 +136,9 @@ class Row(Struct, frozen=True, gc=False):
     edits: tuple[tuple[str, int], ...]  # each file that it edited and how often, the latest last
     repeat: Streak | None  # the same call, with no edit between
     failing: Streak | None  # the same call failing in the same way, whatever was edited
+    streaks: tuple[Streak, ...]  # those two, and the longer ones that it had before
+    milestones: Milestones
+    timers: tuple[Scheduled, ...]  # those that are set, the most frequent first
     last_words: str  # the start of its last reply, if no tool call has followed
     last_reply: Locator | None  # the final report of an agent that has ended
     to_dos: tuple[ToDo, ...]
@@ -129,6 +147,7 @@ class Row(Struct, frozen=True, gc=False):
     prompt: Locator | None
     task: Task | None
     guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
+    will_wake: bool = False  # it is idle, and a timer is set
     request: RequestState = ""
     alerts: tuple[Alert, ...] = ()  # the most pressing first
 

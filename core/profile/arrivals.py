@@ -31,6 +31,7 @@ _OUTPUT = {
     "dispatch": (MODEL_OUTPUT, "briefs for subagents"),
 }
 _SENDERS = {"user": "from you", "agent": "from other agents", "client": "from the client"}
+_SENDERS |= {"timer": "from timers", "hook": "from hooks"}
 _GROUPS = {
     "tool schemas": "built-in tools",
     "deferred tool names": "built-in tools",

@@ -13,6 +13,7 @@ from tokwatch.core.model.profile import OWN_PARTS, ProfilePart, Suggestion
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.profile.tree import MCP_PREFIX
 from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.runaways import PastRunaway
 from tokwatch.core.report.subtotals import PERIODS, Subtotal
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport, named_with_account
 
@@ -61,6 +62,11 @@ class Anonymiser:
         elif fix.to_paste:  # its instruction names a folder of the user's
             fix = Fix("Run without --anonymous to see where this goes:", fix.to_paste)
         return replace(suggestion, subject=subject, tool=self._tool(suggestion.tool), fix=fix)
+
+    def runaway(self, past: PastRunaway) -> PastRunaway:
+        agent = self._agent(past.runaway.agent)
+        runaway = past.runaway._replace(agent=agent, about="", others=tuple(map(self._agent, past.runaway.others)))
+        return PastRunaway(self._session(past.session), agent, runaway)
 
     def findings(self, findings: Findings) -> Findings:
         return findings._replace(

@@ -14,18 +14,23 @@ from tokwatch.core.archive.selection import Selected, Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
+from tokwatch.core.model.fixes import Fix
 from tokwatch.core.model.profile import Suggestion
+from tokwatch.core.model.runaways import SESSION_RULES
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.profile.arrivals import Arrivals
 from tokwatch.core.profile.charge import charge_agent
 from tokwatch.core.profile.tree import PackedTally, Profile, Tally, added_up, packed
 from tokwatch.core.report.findings import findings_of
+from tokwatch.core.report.runaways import PastRunaway, runaways_in
+from tokwatch.core.runaways.wording import sentence
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.suggestions.from_figures import ranked
 from tokwatch.core.suggestions.from_profile import suggest_for_large_parts, suggest_for_unused
 from tokwatch.core.words import DAY
 
 _LATELY = 28 * DAY
+_WATCH_FOR_IT = "Leave tokwatch running beside the client, and it notifies you of the next one."
 
 
 class Advice(NamedTuple):
@@ -37,7 +42,9 @@ def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> P
     return added_up(partial(_tallies, archive, selection, prices)).profile()
 
 
-def advice_for(archive: Archive, selection: Selection, prices: Prices, profile: Profile) -> Advice:
+def advice_for(
+    archive: Archive, selection: Selection, prices: Prices, profile: Profile, thresholds: Thresholds
+) -> Advice:
     """The suggestions that follow from the selected calls and their profile.
 
     A fix for something unused holds in every project, so a recent use anywhere speaks against it. For a single session
@@ -45,8 +52,12 @@ def advice_for(archive: Archive, selection: Selection, prices: Prices, profile: 
     """
     findings = findings_of(archive, selection, prices, Thresholds())
     sessions = [session for session, _ in findings.sessions]
-    fixes = list(archive.fixes_for(sessions).values())
+    clients = archive.fixes_for(sessions)
+    fixes, guarded = list(clients.values()), {client.harness for client in clients if client.has_guard}
     found = [*findings.suggestions, *suggest_for_large_parts(profile, fixes, sessions)]
+    for past in runaways_in(archive, selection, prices, thresholds, is_thorough=bool(selection.stream_ids)):
+        if past.runaway.worth >= thresholds.runaway:
+            found.append(_runaway_suggestion(past, past.session.harness in guarded))
     unused = ranked(suggest_for_unused(profile, fixes, len(sessions)), findings.totals)
     lately = Selection(since=archive.now - _LATELY)
     if unused and selection.stream_ids and not archive.is_quick_to_read(lately.since):
@@ -56,6 +67,15 @@ def advice_for(archive: Archive, selection: Selection, prices: Prices, profile: 
             uses = profile.uses.union(*(tally.always_shown.uses for tally in _tallies(archive, lately, prices)))
             unused = list(suggest_for_unused(profile._replace(uses=uses), fixes, len(sessions)))
     return Advice(ranked([*found, *unused], findings.totals))
+
+
+def _runaway_suggestion(past: PastRunaway, can_be_held: bool) -> Suggestion:
+    runaway, where = past.runaway, f"session {past.session.short_id}"
+    template = sentence(runaway._replace(about=""), "{subject}", is_over=True) + "."
+    if runaway.rule not in SESSION_RULES:
+        where = f"{past.agent_name} in {where}"
+    fix = Fix("Let the brake hold the next one:", "tokwatch install") if can_be_held else Fix(_WATCH_FOR_IT)
+    return Suggestion("runaway", where, runaway.spent.tokens, runaway.spent.cost, template, fix)
 
 
 def _tallies(archive: Archive, selection: Selection, prices: Prices) -> Iterator[PackedTally]:

@@ -16,6 +16,8 @@ from tokwatch.core.words import clean
 
 # Words in the names of plug-ins' and MCP servers' tools.
 _WRITING_TOOL = "edit|write|replace|insert|patch|create|update|click|navigate|press|fill|type|execute"
+_WRITING_TOOL += "|delete|remove|upload|merge|save|post_|add_|set_|move_"
+_READING_TOOL = "(?:get|list|read|search|find|query|view)_"
 _POLLING_TOOL = "wait|poll"
 _PATCHED_FILE = r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)(?:\n\*\*\* Move to: (.+))?"
 
@@ -38,6 +40,7 @@ class Action(NamedTuple):
     only_searches: bool = False
     awaits: str = ""  # the id of the command or script that a poll waits for
     to_dos: tuple[ToDo, ...] | None = None  # the whole list, if it sets one
+    changes: bool = False
 
     def started(
         self, agent: str, time: int, at: int, call_id: str, before_usage: bool = False, polls: str = ""
@@ -45,7 +48,9 @@ class Action(NamedTuple):
         """The event for the start of this action."""
         about = self.name, self.kind, self.target, self.signature, self.may_write
         server, tool = mcp_names(self.name)
-        return ToolStarted(agent, time, at, call_id, *about, before_usage, self.folder, polls, server, tool)
+        return ToolStarted(
+            agent, time, at, call_id, *about, before_usage, self.folder, polls, server, tool, self.changes
+        )
 
 
 class ToolKinds:
@@ -63,18 +68,20 @@ def shell_action(name: str, command: str, cwd: str) -> Action:
     """The action of running a command. Its signature ignores the description, which the model rewords each time."""
     bare = commands.bare_command(command)
     folder = commands.folder_of(command, cwd)
-    return Action(name, "shell", bare, checksum(bare), commands.may_write(bare), folder, commands.only_searches(bare))
+    about = checksum(bare), commands.may_write(bare), folder, commands.only_searches(bare)
+    return Action(name, "shell", bare, *about, changes=commands.plainly_changes(bare))
 
 
 def edit_action(name: str, path: str) -> Action:
     """The action of editing a file. All edits of one file have the same signature."""
-    return Action(name, "edit", path[-TARGET_LIMIT:], checksum(path))
+    return Action(name, "edit", path[-TARGET_LIMIT:], checksum(path), changes=True)
 
 
 def other_action(name: str, kind: ToolKind, target: str, arguments: bytes | Raw) -> Action:
     """The action of any tool that is neither a shell nor an editor. Only its name tells whether it may write."""
-    may_write = kind == "other" and re.search(_WRITING_TOOL, name.rpartition("__")[2]) is not None
-    return Action(name, kind, target, crc32(arguments, checksum(name)), may_write)
+    may_write = kind == "other" and re.search(_WRITING_TOOL, own_name := name.rpartition("__")[2]) is not None
+    changes = may_write and not re.match(_READING_TOOL, own_name)
+    return Action(name, kind, target, crc32(arguments, checksum(name)), may_write, changes=changes)
 
 
 def mcp_names(name: str) -> tuple[str, str]:

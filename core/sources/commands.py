@@ -15,6 +15,18 @@ _WRITES = (
     r"|git (?!status|log|diff|show|grep|blame|ls-)|(?:set|add|clear)-content|out-file"
     r"|(?:new|copy|move|remove|rename)-item|\[(?:system\.)?io\.file\]::write)"
 )
+_CHANGES = (
+    r"(?im)(?<![-=<>])>>? ?(?!/dev/|\$null|nul\b)[^\s>&=]|\s--(?:fix|write|in-place)\b"
+    r"|(?:^|[;&|(]|\b(?:do|then|sudo|xargs(?: -\S+)*|-exec)\s)\s*(?:(?:mv|cp|rm|mkdir|touch|ln|tee|patch|rsync|unzip)\s"
+    r"|(?:g?sed|perl)(?: -\w+)* -\w*i|(?:set|add|clear)-content|out-file|(?:new|copy|move|remove|rename)-item)"
+    r"|\bgit (?:-\S+ \S+ )*(?:commit|push|merge|rebase|cherry-pick|apply|am|mv|rm|revert|restore|tag -a)(?![\w-])"
+    r"|\b(?:gh|glab) \w+ (?:create|comment|merge|edit|close|review)\b"
+    r"|\s(?:-X ?|--(?:request|method) )(?:PUT|POST|PATCH|DELETE)"
+    r"|\b(?:kubectl|terraform|helm) (?:apply|delete|upgrade)"
+    r"|\b(?:npm|pnpm|yarn|bun|uv|cargo|pip) (?:add|remove|install \w)"
+)
+_SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines)?\(|writeFile|\]::Write|\b(?:INSERT INTO|DELETE FROM|ALTER TABLE)\b"
+_FILE_VIEWERS = ("cat ", "sed ", "head ", "nl ", "grep ", "rg ", "git show ", "git diff ", "git blame ", "Get-Content ")
 _CHANGE_OF_FOLDER = r"(?i)^\s*(?:cd|set-location) +(\"[^\"]*\"|'[^']*'|\S+) *(?:&&|;|\n)\s*"
 _WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"'`;&|(])+"""
 _SET_UP = (
@@ -72,6 +84,20 @@ def describe(tool: ToolStarted) -> str:
     return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
 
 
+def call_words(tool: ToolStarted) -> str:
+    """Names a tool call in a few words: a shell call by its command alone, any other by its tool and target."""
+    return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
+
+
+def likeness(tool: ToolStarted) -> int:
+    """Returns a key that is equal for calls that try nothing new. A poll may count up, or sleep a little longer."""
+    if tool.kind == "shell":
+        is_a_check = sleeps(tool.target) or not (tool.may_write or tool.target.startswith(_FILE_VIEWERS))
+    else:
+        is_a_check = tool.kind in ("poll", "other", "to-do") and not tool.server
+    return checksum(tool.name + re.sub(r"\d+", "", tool.target)) if is_a_check else tool.signature
+
+
 @lru_cache(maxsize=256)
 def program_of(command: str) -> str:
     """Returns the program that a command runs, such as "pytest" or "npm run lint", without launcher or arguments."""
@@ -95,6 +121,17 @@ def ends_in_sleep(command: str) -> bool:
 def may_write(command: str) -> bool:
     """Whether the command may change something. Any command may, unless it is known only to print."""
     return not _is_a_viewer(command) or re.search(_WRITES, " " + command[:TARGET_LIMIT]) is not None
+
+
+def plainly_changes(command: str) -> bool:
+    """Whether the command is known to change something: a file, a repository, or a service."""
+    head, heredoc, body = command[:_LONGEST_PARSED].partition("<<")
+    steps = re.sub(QUOTED, "x", head + heredoc + body.partition("\n")[0])
+    return bool(re.search(_CHANGES, steps) or re.search(_SCRIPT_WRITES, command))
+
+
+def commits(command: str) -> bool:
+    return "git commit" in command
 
 
 def only_prints(command: str) -> bool:

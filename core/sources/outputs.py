@@ -45,6 +45,8 @@ _INCIDENTAL = (
     r"|\b(?:\d{1,3}\.){3}\d{1,3}:\d{5}\b|\+0x[0-9a-f]+|0x[0-9a-fA-F]{6,}"
     rf"|(?<=[A-Za-z])(?::\d+)+|\((?:\d+,\d+|\d{{3,}}|cached|{_DURATION})\))"
     r"|\b(?:[0-9a-f]{8}-[0-9a-f-]{27}\b|id='\d+|(?i:line|pid|seed|duration_ms|goroutine)[ :=]+[\d.]+)"
+    # A hash, or the id of a request or a container
+    r"|(?<![A-Za-z0-9])(?:(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,}|(?=(?:[A-Za-z]*\d){3})[A-Za-z0-9]{16,})(?![A-Za-z0-9])"
 )
 _TEMPORARY = r"(?i)(?:/private)?(?:/var/folders|\bte?mp)[/\\][^\s:'\"]*|\btmp[\w.-]{4,}|(?<![\w.-])[\w.-]+\.te?mp\b"
 

@@ -13,6 +13,8 @@ RECENT_CALLS = 30
 _MOVED_ON_AFTER = 12  # other calls; an agent that is stuck still reads and edits between two runs
 _SILENT_NO = "Exit code 1"  # all that a test or a pipe into grep says when its answer is no
 _WRITES_RECALLED = 8
+_SHORTEST_KEPT = 3  # of the streaks that are over
+_MOST_IN_TURN, _FEWEST_ROUNDS = 3, 3  # for different failures that take turns
 
 
 class ToolEvent(Struct, array_like=True, gc=False):
@@ -28,10 +30,12 @@ class Activity(Struct, array_like=True):
     edits: dict[str, int] = {}  # how often each file was edited, the latest last
     failures: dict[int, Streak] = {}  # by `_retry_key`: calls whose latest runs failed in one way
     repeat: Streak | None = None  # the most repeated call since the last edit
-    counts: dict[int, int] = {}  # by `_repeat_key`, since the last edit or change of result
+    repeats: dict[int, tuple[int, ...]] = {}  # when each `_repeat_key` was called, since the last edit or new result
     results: dict[int, int] = {}  # the key of the latest result of each of those
-    counted_from: int = 0  # the turn at which `counts` began
     writes: list[int] = []  # identities of the latest calls that may have written a file
+    last_failures: list[ToolCall] = []  # the latest different ones
+    cycle: Streak | None = None  # of those, if they keep coming back
+    streaks: dict[int, Streak] = {}  # every streak of some length, by a key made of its start
 
     @property
     def last_turn(self) -> int:
@@ -46,8 +50,8 @@ class Activity(Struct, array_like=True):
             del self.recent[:-RECENT_CALLS]
             self._count_repeat(event.call)
         else:
-            self.failures = {}
-            self.begin_afresh(event.turn)
+            self.failures, self.last_failures, self.cycle = {}, [], None
+            self.begin_afresh()
 
     def _take_result(self, call: ToolCall | None, result: ToolEnded) -> None:
         polls = call is not None and call.start.kind == "poll"
@@ -60,8 +64,8 @@ class Activity(Struct, array_like=True):
             self._note_result(call, result)
             self._note_outcome(call, result, polls)
 
-    def begin_afresh(self, turn: int) -> None:
-        self.counts, self.results, self.repeat, self.counted_from = {}, {}, None, turn
+    def begin_afresh(self) -> None:
+        self.repeats, self.results, self.repeat = {}, {}, None
 
     def continued(self, later: list[ToolEvent], turns_before: int) -> "Activity":
         """Returns a copy that includes what the agent went on to do in another stream."""
@@ -73,11 +77,21 @@ class Activity(Struct, array_like=True):
 
     def longest_failure(self) -> Streak | None:
         """Returns the longest run of equal failures among the calls that the agent is still making."""
-        if not self.failures:
+        if not self.failures and not self.cycle:
             return None
         current = {_retry_key(call.start) for call in self.recent[-_MOVED_ON_AFTER - 1 :]}
         streaks = [streak for attempt, streak in self.failures.items() if attempt in current]
+        if self.cycle and self._cycle_goes_on(self.cycle):
+            streaks.append(self.cycle)
         return max(reversed(streaks), key=lambda streak: streak.count, default=None)
+
+    def _cycle_goes_on(self, cycle: Streak) -> bool:
+        """Whether the failures have each come back often enough, the last of them lately, and not all passed since."""
+        lately, failing = self.recent[-_MOVED_ON_AFTER - 1 :], (*cycle.others, cycle.call)
+        if cycle.count < _FEWEST_ROUNDS * len(failing) or cycle.call not in lately:
+            return False
+        passed = {_retry_key(call.start) for call in lately[lately.index(cycle.call) :] if call.outcome == "ok"}
+        return any(_retry_key(call.start) not in passed for call in failing)
 
     def _is_polling(self, index: int) -> bool:
         """Whether that recent call waits for something: by its kind, or as a command with or just after a sleep."""
@@ -91,29 +105,35 @@ class Activity(Struct, array_like=True):
     def _count_repeat(self, call: ToolCall) -> None:
         tool = call.start
         if tool.kind in ("edit", "dispatch"):
-            if self.counts:
-                self.begin_afresh(call.turn)
+            if self.repeats:
+                self.begin_afresh()
             return
         if self._is_polling(len(self.recent) - 1):
             return
         identity = _repeat_key(tool)
         # A command that may change something is an edit the first time. Run again unchanged, it may be the loop itself.
         if tool.may_write and identity not in self.writes:
-            self.begin_afresh(call.turn)
+            self.begin_afresh()
             self.writes = [*self.writes[-_WRITES_RECALLED:], identity]
-        count = self.counts[identity] = self.counts.get(identity, 0) + 1
-        if self.repeat is None or count > self.repeat.count:
-            self.repeat = Streak(call, count, self.counted_from)
+        times = self.repeats[identity] = (*self.repeats.get(identity, ()), tool.time)
+        if self.repeat is None or len(times) > self.repeat.count:
+            self.repeat = self._kept(Streak("loop", call, times), identity)
+
+    def _kept(self, streak: Streak, subject: int) -> Streak:
+        """Remembers the streak in place of its shorter self, and returns it."""
+        if streak.count >= _SHORTEST_KEPT * (len(streak.others) + 1):
+            self.streaks[commands.checksum(f"{streak.rule} {streak.times[0]} {subject}")] = streak
+        return streak
 
     def _note_result(self, call: ToolCall, ended: ToolEnded) -> None:
         """Restarts a call's count of repeats if its result differs from the last one."""
         identity = _repeat_key(call.start)
-        if identity not in self.counts or ended.outcome == "running":
+        if identity not in self.repeats or ended.outcome == "running":
             return
         if self.results.setdefault(identity, ended.result_key) != ended.result_key:
-            self.results[identity], self.counts[identity] = ended.result_key, 1
+            self.results[identity], self.repeats[identity] = ended.result_key, (call.start.time,)
             if self.repeat and _repeat_key(self.repeat.call.start) == identity:
-                self.repeat, self.counted_from = None, call.turn
+                self.repeat = None
 
     def _note_outcome(self, call: ToolCall, ended: ToolEnded, polls: bool) -> None:
         tool = call.start
@@ -125,12 +145,27 @@ class Activity(Struct, array_like=True):
         elif ended.outcome == "failed" and not polls:
             attempt = _retry_key(tool)
             before = self.failures.pop(attempt, None)
-            if before and self._fails_as_before(call, ended, before):
-                self.failures[attempt] = Streak(call, before.count + 1, before.since_turn)
-            else:
-                self.failures[attempt] = Streak(call, 1, call.turn)
+            times = before.times if before and self._fails_as_before(call, ended, before) else ()
+            self.failures[attempt] = self._kept(Streak("stuck", call, (*times, ended.time)), attempt)
+            self._note_cycle(call, ended.time)
             if len(self.failures) > RECENT_CALLS:
                 del self.failures[next(iter(self.failures))]
+
+    def _note_cycle(self, call: ToolCall, time: int) -> None:
+        """Counts a failure that comes back after one or two others. Any new failure starts the count again."""
+        if self.last_failures and self.last_failures[-1] not in self.recent:
+            self.last_failures = []
+        known = list(map(_failure_key, self.last_failures))
+        if (key := _failure_key(call)) not in known:
+            self.cycle = None
+        elif key != known[-1]:
+            since = self.last_failures[known.index(key) :]
+            times = self.cycle.times if self.cycle else tuple(each.end.time for each in since if each.end)
+            taking_turns = (*self.cycle.others, self.cycle.call, *since) if self.cycle else since
+            others = {_failure_key(each): each for each in taking_turns if _failure_key(each) != key}
+            self.cycle = self._kept(Streak("stuck", call, (*times, time), tuple(others.values())), 0)
+        self.last_failures = [each for each in self.last_failures if _failure_key(each) != key][1 - _MOST_IN_TURN :]
+        self.last_failures.append(call)
 
     def _clear_failures(self, passed: ToolStarted) -> None:
         """Forgets the failures of a call that has now passed, and of other runs of the same program."""
@@ -146,7 +181,7 @@ class Activity(Struct, array_like=True):
     def _fails_as_before(self, call: ToolCall, ended: ToolEnded, streak: Streak) -> bool:
         """Whether a call failed as its streak did. Runs with other flags are compared only by their error line."""
         for earlier in (streak.call, *reversed(self.recent)):
-            is_of_the_streak = earlier is not call and earlier.turn >= streak.since_turn
+            is_of_the_streak = earlier is not call and earlier.end and earlier.end.time >= streak.times[0]
             if is_of_the_streak and earlier.end and _repeat_key(earlier.start) == _repeat_key(call.start):
                 return earlier.end.result_key == ended.result_key
         return streak.call.end is not None and outputs.steady(streak.call.end.error) == outputs.steady(ended.error)
@@ -162,3 +197,8 @@ def _retry_key(tool: ToolStarted) -> int:
     if tool.kind == "shell" and commands.checksum(tool.target) == tool.signature:  # neither cut nor masked
         return commands.checksum(commands.without_verbosity(tool.target)) ^ tool.folder
     return _repeat_key(tool)
+
+
+def _failure_key(call: ToolCall) -> tuple[int, int]:
+    """Returns a key that is equal for the same call failing in the same way."""
+    return _retry_key(call.start), call.end.result_key if call.end else 0

@@ -7,10 +7,13 @@ from tokwatch.core.model import events
 from tokwatch.core.model.calls import CONTEXT, TIME, TURN, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
 from tokwatch.core.model.plan_keys import plan_key
+from tokwatch.core.model.runaways import Milestones
 from tokwatch.core.model.snapshot import GuardAct, ToolCall
 from tokwatch.core.model.streams import Version
+from tokwatch.core.sources import commands
+from tokwatch.core.sources.prompts import prompt_key
 from tokwatch.core.sources.protocol import Batch
-from tokwatch.core.store.activity import Activity, ToolEvent
+from tokwatch.core.store.activity import RECENT_CALLS, Activity, ToolEvent
 from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.words import title_of_command
 
@@ -48,6 +51,7 @@ class AgentLog(TurnTracker, Struct):
     started: int = 0
     prompt: events.Prompted | None = None  # the one that it began with
     command: str = ""  # or the command that it began with
+    command_key: int = 0  # the key of that command as it was typed
     dispatches: dict[str, events.Dispatched] = {}  # dispatches and launches are keyed by tool call
     launches: dict[str, events.Launched] = {}
     reports: dict[str, ReportedEnding] = {}  # by agent id, or by the tool call that dispatched it
@@ -67,6 +71,9 @@ class AgentLog(TurnTracker, Struct):
     said_at: int = -1
     guard: list[GuardAct] = []
     to_dos: dict[str, events.ToDo] = {}
+    timers: dict[str, events.Scheduled] = {}
+    milestones: Milestones = field(default_factory=Milestones)
+    recent_kinds: list[int] = []  # `likeness` of its latest tool calls
     activity: Activity | None = None
     tool_events: list[ToolEvent] | None = None  # kept only in a stream that takes up an agent in mid-run
 
@@ -102,24 +109,29 @@ class AgentLog(TurnTracker, Struct):
                 if self.ended and self.ended.ending == "done":
                     self.ended = None
                 self._note_activity(ToolEvent(self.turn_count, call), event.time)
+                if (likeness := commands.likeness(event)) not in self.recent_kinds:
+                    self.milestones.new_calls.append(event.time)
+                self.recent_kinds = [*self.recent_kinds[-RECENT_CALLS:], likeness]
             case events.ToolEnded():
                 self.pending.pop(event.id, None)
                 self._note_activity(ToolEvent(self.turn_count, call, event), event.time)
+                if call and event.outcome in ("ok", "failed"):
+                    self._note_progress(call.start, event)
             case events.Said():
                 self.said_at = event.at
             case events.Asked():
                 self._take_request()
+                self.milestones.requests.append(event.time)
+            case events.Scheduled() if event.every:
+                self.timers[event.id] = event
+            case events.Scheduled():
+                self.timers.pop(event.id, None)
             case events.Guarded():
                 self.guard.append(GuardAct(self.turn_count, event))
             case events.Listed():
                 event.apply_to(self.to_dos)
             case events.Prompted():
-                if self.prompt is None and not self.ids:
-                    self.prompt = event
-                elif event.sender != "client":  # an agent that was killed logged no ending
-                    self.run_began, self.stopped_at = event.time, None
-                self.plan_named = ""
-                self._wake(event.time, resumes=event.sender != "client")
+                self._take_prompt(event)
             case events.Ended() if event.ending != "done" or self.ended is None:
                 self.ended, self.last_active = event, max(self.last_active, event.time)
                 if event.stopped_by == "guard":
@@ -127,7 +139,7 @@ class AgentLog(TurnTracker, Struct):
             case events.Began():
                 self._wake(event.time)
             case events.Exited():
-                self.exited = True
+                self.exited, self.timers = True, {}
             case events.Dispatched():
                 self.dispatches[event.use_id] = event
             case events.Launched():
@@ -148,6 +160,28 @@ class AgentLog(TurnTracker, Struct):
             case events.Unreadable() if event.id not in self.ids:
                 self.unreadable.add(event.id)
         return call
+
+    def _take_prompt(self, prompt: events.Prompted) -> None:
+        resumes = prompt.sender not in ("client", "hook")
+        if self.prompt is None and not self.ids:
+            self.prompt = prompt
+        elif resumes:  # an agent that was killed logged no ending
+            self.run_began, self.stopped_at = prompt.time, None
+        if prompt.sender == "timer":
+            self.timers = {name: timer for name, timer in self.timers.items() if timer.repeats}
+        self.plan_named = ""
+        self._wake(prompt.time, resumes, prompt.sender)
+
+    def _note_progress(self, tool: events.ToolStarted, result: events.ToolEnded) -> None:
+        """Notes an answer from the user, or a change. The same write again changes nothing, unless it is a commit."""
+        if tool.kind == "question" and result.outcome == "ok":
+            self.milestones.questions.append((tool.time, result.time))
+        elif tool.kind == "edit" and result.outcome == "ok":
+            self.milestones.changes.append(result.time)
+        elif tool.changes and tool.kind != "edit" and self.activity:
+            runs = sum(call.start.signature == tool.signature for call in self.activity.recent)
+            if runs <= 1 or (result.outcome == "ok" and commands.commits(tool.target)):
+                self.milestones.changes.append(result.time)
 
     def _begin_turn(self, time: int) -> None:
         if self.ended:
@@ -174,12 +208,14 @@ class AgentLog(TurnTracker, Struct):
                 replace(reply.label, kind=label.kind, cache_miss=reply.label.cache_miss or label.cache_miss),
             )
 
-    def _wake(self, time: int, resumes: bool = True) -> None:
+    def _wake(self, time: int, resumes: bool = True, sender: events.Sender = "client") -> None:
+        if self.ended or (self.ids and sender != "client"):
+            self.milestones.wake_ups.append((time, sender))
         if self.ended:
             if resumes:
                 self.run_began, self.stopped_at = time, None
             if self.activity:  # an agent that has ended keeps its count, but a new piece of work begins afresh
-                self.activity.begin_afresh(self.turn_count)
+                self.activity.begin_afresh()
         self.last_active = self.woke = max(self.last_active, time)
         self.pending, self.ended, self.exited = {}, None, False
 
@@ -214,6 +250,7 @@ class AgentLog(TurnTracker, Struct):
             self._take_request()
             if self.prompt is None and not self.ids:
                 self.command = self.command or title_of_command(invoked.name, invoked.arguments)
+                self.command_key = self.command_key or prompt_key(f"/{invoked.name} {invoked.arguments}")
         # A skill that the model invokes begins with the call that did so.
         by_the_model = self.ids and not invoked.starts_turn and self.ended is None
         time = self.calls.value(-1, TIME) if by_the_model else invoked.time

@@ -1,6 +1,7 @@
 """Counts each call once across all streams, and gives it to the agent and session that made it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from tokwatch.core.model.calls import CONTEXT, OUTPUT, TIME, TURN, Calls, Label,
 from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.store.logs import AgentLog, StreamLog
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import MINUTE
 
 _CALLS_STILL_OPEN = 32  # of a part's latest, whose counts may yet be corrected
@@ -226,6 +228,14 @@ class Ledger:
             return label
         aliases = self._aliases.get(part.session)
         return replace(label, session=part.session) if aliases is None or label.session in aliases else label
+
+
+def read_ledger(store: Store, streams: Sequence[Stream]) -> Ledger:
+    """Reads these streams into a new ledger. Those that cannot be read are left out."""
+    store.refresh(streams)
+    ledger = Ledger()
+    ledger.enter({stream: store.logs[stream.id] for stream in streams if stream.id in store.logs})
+    return ledger
 
 
 def session_of(stream: Stream, log: StreamLog) -> str:

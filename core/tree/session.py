@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.events import OWN, AgentFacts, Dispatched
+from tokwatch.core.model.runaways import Milestones
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key, is_unique_agent_id
 from tokwatch.core.store.activity import Activity
@@ -52,7 +53,7 @@ class Agent:
         return any(part.stream_log.started or part.log.started or part.log.ids for part in self.parts)
 
     @property
-    def prompted(self) -> AgentPart | None:
+    def first_prompt_part(self) -> AgentPart | None:
         """The part that holds the agent's first prompt."""
         return next((part for part in self.parts if part.log.prompt), None)
 
@@ -93,9 +94,24 @@ class Agent:
             elif log.activity:
                 recent = [replace(call, turn=call.turn + turns) for call in log.activity.recent] if turns else None
                 edits = (whole.edits if whole else {}) | log.activity.edits
-                whole = replace(log.activity, recent=recent, edits=edits) if recent else log.activity
+                streaks = (whole.streaks if whole else {}) | log.activity.streaks
+                whole = replace(log.activity, recent=recent, edits=edits, streaks=streaks) if recent else log.activity
             turns += log.turn_count
         return whole or Activity()
+
+    def milestones(self) -> Milestones:
+        """Returns a copy of the agent's milestones in all its streams. Only a person prompts a session's own agent."""
+        whole = Milestones()
+        for part in self.parts:
+            own = part.log.milestones
+            if part.stream.kind == "controller" and part.name == OWN:
+                whole.requests += own.requests
+            whole.requests += [answered for _, answered in own.questions]
+            whole.changes += own.changes
+            whole.new_calls += own.new_calls
+            whole.wake_ups += own.wake_ups
+            whole.questions += own.questions
+        return whole
 
 
 class Session:
@@ -126,6 +142,12 @@ class Session:
         if log is None:
             return ""
         return log.title.title if log.title else log.agents[OWN].command or title_of_prompt(self.controller.opening)
+
+    @property
+    def prompt_key(self) -> int:
+        """A key of the whole first prompt, or of the slash command that began the session."""
+        log = self.controller.parts[0].log if self.controller.parts else _NO_LOG
+        return log.command_key or (log.prompt.key if log.prompt else 0)
 
     def missing(self, before: int = 2**62) -> list[str]:
         """Returns the names of agents that began before that time and have no transcript."""
@@ -225,7 +247,7 @@ def _role(agent: Agent) -> Role:
     if agent.description:
         return "subagent"
     # One call that nothing prompted or described is an old client's warm-up.
-    is_unprompted = agent.facts is _NO_FACTS and not agent.prompted and not is_unique_agent_id(agent.id)
+    is_unprompted = agent.facts is _NO_FACTS and not agent.first_prompt_part and not is_unique_agent_id(agent.id)
     return "helper" if agent.facts.helper or (is_unprompted and len(agent.log.ids) == 1) else "subagent"
 
 

@@ -80,7 +80,8 @@ def test_a_success_ends_it_and_it_notifies_once(world, pair):
         notices += episodes.take(settled(monitor).sessions)
         world.work(pair[1])
         run(world, pair[1], RED)
-    assert [notice.message for notice in notices] == ["Tax is stuck: pytest -k tax failed the same way 5 times"]
+    told = "Tax is stuck: pytest -k tax failed the same way 5 times (≈$0.08, ≈$0.57 a minute)"
+    assert [notice.message for notice in notices] == [told]
     assert rules(world, *pair, stuck=0) == []
     run(world, pair[1], "4 passed in 0.3s", is_error=False)
     assert rules(world, *pair) == []

@@ -61,12 +61,12 @@ def test_an_alert_is_logged_when_it_became_true(world):
     assert (moment.time, moment.text) == (fiftieth, "reached turn 50")
 
 
-@pytest.mark.parametrize(("runs", "is_estimated"), [(7, False), (30, True)])
-def test_stuck_is_logged_at_the_fifth_failure(world, runs, is_estimated):
+@pytest.mark.parametrize("runs", [7, 40])
+def test_stuck_is_logged_at_the_fifth_failure(world, runs):
     controller = world.session()
     failed = fail(world, world.agent(controller, "Tax"), runs)
     [moment] = [moment for moment in timeline(world, controller).log if moment.rule == "stuck"]
-    assert (moment.time, moment.is_estimated) == (failed[4], is_estimated)
+    assert moment.time == failed[4]
     assert "Needs you" in "\n".join(drawn(world, controller, 40, 19)[:19])
 
 
@@ -146,7 +146,7 @@ async def test_alerts_that_cleared_before_the_monitor_opened_are_logged(world, t
         agent.result(question, 10)
     async with pane(world) as screen:
         await screen.press("c")
-        assert [line for line in logged(screen) if "turn" not in line] == [
+        assert [line.partition(" (")[0] for line in logged(screen) if "turn" not in line] == [
             "12:00 ▲ Tax was stuck: pytest -k tax failed the same way 6 times",
             "12:02 ▲ Tax was stuck: pytest -k tax failed the same way 5 times",
             "12:03 ▲ Tax made the same call 9 times with no edit between: Read tax.py",
@@ -163,6 +163,7 @@ async def test_an_alert_is_logged_once_while_it_holds_and_after(world):
     async with pane(world) as screen:
         await screen.press("c")
         [holding] = logged(screen)
+        world.now += SECOND
         agent.result(agent.call("Bash", {"command": "pytest -k tax"}), 10, "3 passed")
         await screen.step()
         assert logged(screen) == [holding.replace("is stuck", "was stuck")]

@@ -11,6 +11,7 @@ from tokwatch.core.archive.group_reader import GroupReader
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.report.profile import advice_for, profile_of_many
+from tokwatch.core.settings import Thresholds
 from tokwatch.core.sources.claude.fixes import ClaudeFixes
 from tokwatch.core.sources.codex.fixes import CodexFixes
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
@@ -25,7 +26,7 @@ def suggested(world, selection=None):
     world.settle()
     archive = Archive(world.sources(), None, None, world.now)
     profile = profile_of_many(archive, selection, Prices())
-    return {each.kind: each for each in advice_for(archive, selection, Prices(), profile).suggestions}
+    return {each.kind: each for each in advice_for(archive, selection, Prices(), profile, Thresholds()).suggestions}
 
 
 def pasted(suggestion):

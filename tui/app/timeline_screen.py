@@ -1,7 +1,6 @@
 """The screen that shows a session's timeline."""
 
-from tokwatch.core.assess.episodes import PastAlert
-from tokwatch.core.detail.timeline import PastAlertReader, Timeline
+from tokwatch.core.detail.timeline import Timeline
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, closing_bindings
@@ -10,7 +9,7 @@ from tokwatch.tui.text.pages.timeline import timeline_page
 
 
 class TimelineScreen(Pager):
-    """Shows a session's timeline. Alerts that have cleared are read from the transcripts, and appear later."""
+    """Shows a session's timeline."""
 
     BINDINGS = closing_bindings(Keys.TIMELINE)
     READS_FILES = True  # a thousand agents take too long for the thread that answers keys
@@ -20,44 +19,23 @@ class TimelineScreen(Pager):
         self._session_id = session
         self._session: SessionView | None = None
         self._now = 0
-        self._reading = self.new_job()
-        self._reader = PastAlertReader(host.homes, host.settings.alerts)
-        self._read_for: SessionView | None = None
-        self._past: dict[str, list[PastAlert]] = {}
 
     def on_unmount(self) -> None:
         # Textual's caches keep a closed screen for a while.
-        self._session = self._read_for = None
-        self._reader = PastAlertReader([], self.host.settings.alerts)
+        self._session = None
 
     def page_inputs(self) -> object:
         """Returns what the timeline is drawn from. A session that the monitor has left stays as last seen."""
         if session := self.host.session(self._session_id):
             self._session, self._now = session, self.host.snapshot.now
         is_live = self._session and self._session.live
-        return self.room, self._now if is_live else 0, self._session, self._past
+        return self.room, self._now if is_live else 0, self._session
 
     def page(self, width: int) -> Page:
         host, session, now = self.host, self._session, self._now
         if session is None:
             return READING
-        past = {agent: [*self._past.get(agent, ()), *host.silences.of(session.id, agent)] for agent in session.order}
+        past = {agent: host.silences.of(session.id, agent) for agent in session.order}
         page = timeline_page(Timeline(session, now, host.settings.alerts, host.prices, past), now, width, self.room)
         links = list(page.links.values())
         return Page(page.lines, list(page.links), lambda link: host.open_feed(session.id, links[link].agent), links)
-
-    def draw(self) -> None:
-        super().draw()
-        if (session := self._session) and session is not self._read_for and not self._reading.is_running:
-            self._read_for = session
-            self._reading.start(lambda: self._read_past(session), self._show_past)
-
-    def _read_past(self, session: SessionView) -> dict[str, list[PastAlert]]:
-        past = {}
-        for row in session.rows.values():
-            self._reading.stop_if_abandoned()
-            past[row.id] = self._reader.read(row)
-        return past
-
-    def _show_past(self, past: dict[str, list[PastAlert]]) -> None:
-        self._past = past

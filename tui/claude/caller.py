@@ -19,7 +19,7 @@ def calling_session() -> str:
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
-def calling_client(request: Request) -> str:
+def calling_process_id(request: Request) -> str:
     """Returns an id for the calling process that stays the same across /clear, and differs between containers."""
     import platform  # slow to import, and the status line has no use for it
 

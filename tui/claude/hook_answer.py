@@ -8,7 +8,7 @@ from zlib import crc32
 import msgspec
 
 from tokwatch.core.guard import arming, marks, requests
-from tokwatch.core.guard.decision import Decision, ToolRequest, decide, decide_after_tools, find_pause
+from tokwatch.core.guard.decision import Decision, ToolRequest, decide, find_pause, stop_after_tools_if_asked
 from tokwatch.core.guard.marks import marks_folder
 from tokwatch.core.guard.shortcuts import Bookmark, HookSetup, QuietUntil, Shortcuts, read_if_exists, session_stamp
 from tokwatch.core.model.events import SIGNATURE
@@ -22,7 +22,7 @@ from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean, is_safe_id, wall_clock
-from tokwatch.tui.claude.caller import calling_client, sessions_with, sources_of
+from tokwatch.tui.claude.caller import calling_process_id, sessions_with, sources_of
 
 _ROOM_FOR_FRAMING = 600
 _UNFINISHED = "Its work is unfinished, although it is reported as completed."
@@ -59,12 +59,12 @@ def _should_report_mistake(request: Request, mistake: str) -> bool:
 def _decision(request: Request, settings: Settings, shortcuts: Shortcuts, setup: HookSetup) -> Decision | None:
     project = os.path.dirname(request.transcript)
     if request.event == hooks.SESSION_ENDS:
-        arming.session_ended(request.session, calling_client(request), project, request.reason == hooks.BY_CLEARING)
+        arming.session_ended(request.session, calling_process_id(request), project, request.reason == hooks.BY_CLEARING)
         arming.renew(
             request.session, lambda agent: _hand_over(request, _view_with_agent(request, agent, settings), agent)
         )
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
-        if note := arming.session_started(request.session, calling_client(request), project):
+        if note := arming.session_started(request.session, calling_process_id(request), project):
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
     elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
         tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
@@ -78,7 +78,7 @@ def _decision_at_a_tool(
     sources = sources_of(request)
     asking, store = _tool_request(request, sources.first), Store(sources, Cache(cache_folder()))
     if request.event == hooks.AFTER_TOOLS:
-        return decide_after_tools(asking, sources.first, store) if request.agent else None
+        return stop_after_tools_if_asked(asking, sources.first, store) if request.agent else None
     pause = find_pause(sources.first, settings, wall_clock(), request.session)
     decision = None
     if request.agent:

@@ -81,7 +81,7 @@ def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: P
     selection = selection_of(arguments, now)
     archive = open_archive(arguments, settings, now, progress)
     profile = profile_of_many(archive, selection, prices)
-    advice = Advice() if arguments.folded else advice_for(archive, selection, prices, profile)
+    advice = Advice() if arguments.folded else advice_for(archive, selection, prices, profile, settings.alerts)
     named = selection._replace(project="one project") if arguments.anonymous and selection.project else selection
     return _Result(clean(f"Sessions{named}"), profile, advice, archive.unreadable, archive.history_problems)
 
@@ -103,7 +103,7 @@ def _profile_one_session(arguments: Namespace, settings: Settings, progress: Pro
         archive = open_archive(arguments, settings, wall_clock(), progress)
         with suppress(NoCalls):  # a log, or a transcript outside the client's folder, is in no archive
             selection = Selection(min(times), sessions=frozenset([session.id]), stream_ids=frozenset(store.logs))
-            advice = advice_for(archive, selection, prices, profile)
+            advice = advice_for(archive, selection, prices, profile, settings.alerts)
     names = filter(None, (session.project, session.title or session.traits.short_id(session.id)))
     about = "One session" if arguments.anonymous else " · ".join(names)
     return _Result(about, profile, advice, dict(snapshot.unreadable), [])

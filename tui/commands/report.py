@@ -28,9 +28,13 @@ def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, now = settings_for(arguments), wall_clock()
     selection, prices = selection_of(arguments, now), Prices(settings.prices)
-    by = arguments.by
+    by, runaways = arguments.by, None
     with progress_bar() as progress:
         archive = open_archive(arguments, settings, now, progress)
+        if arguments.runaways:
+            from tokwatch.core.report.runaways import runaways_in
+
+            runaways = runaways_in(archive, selection, prices, settings.alerts)
         windows = None
         if by == "window":
             from tokwatch.core.report.windows import by_window
@@ -38,27 +42,29 @@ def run(arguments: Namespace) -> None:
             windows = by_window(archive, selection, prices, now)
         subtotals = subtotals_by(archive, selection, by, prices) if by and not windows else []
         has_calls = windows is None or windows.totals.calls > 0  # a window may have been used only elsewhere
-        needs_findings = has_calls and (arguments.json or not (by or arguments.csv))
+        needs_findings = has_calls and (arguments.json or not (by or arguments.csv or arguments.runaways))
         findings = findings_of(archive, selection, prices, settings.alerts) if needs_findings else None
-        groups = archive.calls_by_group(selection) if arguments.csv and not by else iter(())
+        groups = archive.calls_by_group(selection) if arguments.csv and not (by or arguments.runaways) else iter(())
     unreadable, problems = archive.unreadable, archive.history_problems
     if arguments.anonymous:
         from tokwatch.core.report.anonymous import Anonymiser
 
         hide = Anonymiser()
         findings = hide.findings(findings) if findings else None
+        runaways = runaways and list(map(hide.runaway, runaways))
         windows = hide.windows(windows) if windows else None
         subtotals = [hide.subtotal(by, subtotal) for subtotal in subtotals]
         groups = ((time, hide.calls(selected)) for time, selected in groups)
         unreadable, problems = hide.unreadable(unreadable), hide.history_problems(problems)
     if arguments.json:
-        from tokwatch.tui.documents.report import report_document, subtotal_document, window_documents
+        from tokwatch.tui.documents.report import report_document, runaway_document, subtotal_document, window_documents
 
         listed = window_documents(windows) if windows else [subtotal_document(subtotal) for subtotal in subtotals]
-        print_json(report_document(findings, by, listed))
+        document = report_document(findings, by, listed)
+        print_json(document if runaways is None else document | {"runaways": list(map(runaway_document, runaways))})
         return
     from tokwatch.tui.text.kit.blocks import Sentence, as_lines, as_markdown
-    from tokwatch.tui.text.reports.report import flaw_notes, report_blocks, subtotal_blocks
+    from tokwatch.tui.text.reports.report import flaw_notes, report_blocks, runaway_blocks, subtotal_blocks
 
     notes = flaw_notes(archive.flaws, unreadable, problems)
     if windows:
@@ -66,11 +72,13 @@ def run(arguments: Namespace) -> None:
 
         notes += window_notes(windows)
     if arguments.csv:
-        from tokwatch.tui.documents.spreadsheet import write_calls, write_subtotals, write_windows
+        from tokwatch.tui.documents.spreadsheet import write_calls, write_runaways, write_subtotals, write_windows
 
         names_clients = len({home.harness for home in archive.homes}) > 1
         if windows:
             write_windows(windows, names_clients)
+        elif runaways is not None:
+            write_runaways(runaways)
         elif by:
             write_subtotals(by, subtotals, names_clients)
         else:
@@ -80,6 +88,8 @@ def run(arguments: Namespace) -> None:
         return
     if findings:
         blocks = report_blocks(findings, arguments.full)
+    elif runaways is not None:
+        blocks = [*runaway_blocks(runaways, selection), *(Sentence(note, "warning") for note in notes)]
     else:
         blocks = window_blocks(windows, now) if windows else subtotal_blocks(by, subtotals)
         blocks += [Sentence(note, "warning") for note in notes]

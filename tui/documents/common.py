@@ -34,3 +34,7 @@ def unreadable_document(unreadable: dict[str, str]) -> list[Document]:
 
 def overhead_document(overhead: Overhead) -> Document:
     return {"paid_again": overhead.paid_again, "reread": overhead.reread, "cost_usd": usd(overhead.cost)}
+
+
+def spent_document(spent: Totals) -> Document:
+    return {"tokens": spent.tokens, "cost_usd": usd(spent.cost)}

@@ -1,5 +1,7 @@
 """What `report --json` prints."""
 
+from typing import TYPE_CHECKING
+
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
@@ -7,11 +9,23 @@ from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.subtotals import Subtotal, Week
 from tokwatch.core.report.summary import Subagent
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
+from tokwatch.core.runaways.wording import sentence
 from tokwatch.core.suggestions.savings import Saving
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, clean, iso_time
-from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
+from tokwatch.tui.documents.common import (
+    SCHEMA,
+    Document,
+    overhead_document,
+    spent_document,
+    totals_document,
+    unreadable_document,
+    usd,
+)
 from tokwatch.tui.documents.profile import suggestion_document
+
+if TYPE_CHECKING:
+    from tokwatch.core.report.runaways import PastRunaway  # the plain report has no use for the rules
 
 WINDOW_FIELDS = (
     "account",
@@ -181,3 +195,15 @@ def _week(week: Week) -> Document:
 
 def _saving(saving: Saving) -> Document:
     return {"tokens": saving.tokens, "cost_usd": usd(saving.cost), "restarts": saving.restarts}
+
+
+def runaway_document(past: "PastRunaway") -> Document:
+    runaway = past.runaway
+    return {
+        "session_id": past.session.id,
+        "agent": runaway.agent,
+        "rule": runaway.rule,
+        "start": iso_time(runaway.start),
+        "spent": spent_document(runaway.spent),
+        "message": sentence(runaway, past.agent_name, is_over=True),
+    }

@@ -1,10 +1,18 @@
 """What `show --json` prints."""
 
 from tokwatch.core.model.limits import FIVE_HOUR, Limit, Shares
-from tokwatch.core.model.snapshot import Advice, PlanStatus, Row, SessionView, Snapshot
+from tokwatch.core.model.snapshot import Advice, Alert, PlanStatus, Row, SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import iso_time
-from tokwatch.tui.documents.common import SCHEMA, Document, overhead_document, totals_document, unreadable_document, usd
+from tokwatch.tui.documents.common import (
+    SCHEMA,
+    Document,
+    overhead_document,
+    spent_document,
+    totals_document,
+    unreadable_document,
+    usd,
+)
 
 _RECENT_CALLS = 20
 
@@ -81,8 +89,13 @@ def _agent_document(row: Row, session: SessionView) -> Document:
             }
             for rebuild in row.rebuilds
         ],
-        "alerts": [{"rule": alert.rule, "level": alert.level, "message": alert.message} for alert in row.alerts],
+        "alerts": [_alert_document(alert) for alert in row.alerts],
     }
+
+
+def _alert_document(alert: Alert) -> Document:
+    spent = spent_document(alert.runaway.spent) if alert.runaway else None
+    return {"rule": alert.rule, "level": alert.level, "message": alert.message, "spent": spent}
 
 
 def _guard_document(row: Row) -> Document | None:

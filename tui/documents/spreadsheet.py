@@ -14,6 +14,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.projects import project_name
+from tokwatch.core.report.runaways import PastRunaway
 from tokwatch.core.report.subtotals import Subtotal
 from tokwatch.core.report.windows import WindowReport
 from tokwatch.core.words import iso_time
@@ -54,6 +55,14 @@ def write_windows(report: WindowReport, names_clients: bool) -> None:
         rows[-1].append(document["harness"])
     titles = ("window", "label", "calls", *_FIGURES, *WINDOW_FIELDS, "heaviest", "heaviest_points")
     _write(titles, rows, names_clients)
+
+
+def write_runaways(runaways: list[PastRunaway]) -> None:
+    rows = (
+        (iso_time(each.start), each.rule, *map(_defused, (session.id, each.agent, name)), *_figures(each.spent), "")
+        for session, name, each in runaways
+    )
+    _write(("start", "rule", "session", "agent", "description", *_FIGURES), rows, names_clients=False)
 
 
 def _subtotal_cells(subtotal: Subtotal) -> tuple[object, ...]:

@@ -30,5 +30,7 @@ class Cursor(Struct, array_like=True):
     dispatches: set[str] = set()  # tool calls that await their result, as do the next two
     checks: set[str] = set()
     new_to_dos: set[str] = set()
+    timer_requests: dict[str, events.Scheduled] = {}  # by the tool call, until its result comes
+    timer_fired: int = 0  # when, if its prompt is still to come
     threads: dict[str, str] = {}  # record id to inline agent
     side_calls: dict[str, SideCall] = {}  # by the id of any record of the call

@@ -11,7 +11,7 @@ from tokwatch.core.model.calls import TURN, Label, Usage
 from tokwatch.core.model.events import OWN, Detail, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
-from tokwatch.core.sources.claude import calls, hooks, limits, startup, tools
+from tokwatch.core.sources.claude import calls, hooks, limits, startup, timers, tools
 from tokwatch.core.sources.claude.cursor import Cursor, SideCall
 from tokwatch.core.sources.claude.records import (
     SIDE_REPLY,
@@ -150,6 +150,8 @@ class Reader:
                 self._cursor.checks.add(block.id)
             elif block.name == "TaskCreate":
                 self._cursor.new_to_dos.add(block.id)
+            elif block.name in timers.TOOLS:
+                self._cursor.timer_requests[block.id] = timers.requested(block, agent)
             elif started.kind == "to-do":
                 self.events += tools.to_dos_changed(agent, time, at, block)
         elif self._tells_sizes:
@@ -189,6 +191,8 @@ class Reader:
                 self.events += hooks.denial_in(text_of(block.content), agent, time, at)
             self._user_text.read_dialog_answer(record, block, agent, time, at)
             cursor.checks.discard(use_id)
+            if (request := cursor.timer_requests.pop(use_id, None)) and not block.is_error:
+                self.events.append(timers.confirmed(request, block, time, at))
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)
                 self.events += tools.to_dos_created(agent, time, at, block)
@@ -248,6 +252,9 @@ class Reader:
         if record.subtype == "compact_boundary":
             self._cursor.compacted = time
             self.events.append(events.Compacted(agent, time, at))
+        elif record.subtype == "scheduled_task_fire":
+            self._cursor.timer_fired = time
+            self.events += timers.fired(record, agent, time, at)
         elif record.subtype == "turn_duration":
             self.events.append(events.Ended(agent, time, at, "done"))
         elif record.subtype == "task_started" and record.use_id in self._cursor.dispatches:

@@ -155,6 +155,10 @@ class Record(Struct, gc=False, rename="camel"):
     operation: str = ""
     content: Raw = ABSENT
     origin: Origin | None = None
+    turn_origin: str = ""
+    fired_task: str = field(default="", name="taskId")  # a timer's, as are the next two
+    cron: str = ""
+    prompt: Raw = ABSENT
     tool_use_result: Raw = ABSENT
     headless_tool_result: Raw = field(default=ABSENT, name="tool_use_result")
     tool_denial_kind: str = ""

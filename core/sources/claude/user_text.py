@@ -13,7 +13,7 @@ from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.prompts import markdown_file_in, plan_named_in, prompt_key
 from tokwatch.core.sources.records import Decoder, time_of
-from tokwatch.core.words import clean
+from tokwatch.core.words import SECOND, clean
 
 ENDINGS: dict[str, Ending] = {"completed": "done", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
 _NOTIFICATION = r"(?s)<task-id>([^<]{1,200})</task-id>.{0,2000}?<status>(\w+)</status>"
@@ -24,7 +24,9 @@ _ADDED = (
     r"(?s)<(system-reminder|ide_\w{1,30}|task-notification|(?:bash|local-command)-std(?:out|err)"
     r"|user-prompt-submit-hook|teammate-message)\b.*?(?:</\1>|\Z)"
 )
-_CLIENTS_OWN = ("This session is being continued from", "Stop hook feedback:", "Base directory for this skill:")
+_CLIENTS_OWN = ("This session is being continued from", "Base directory for this skill:")
+_HOOK_FEEDBACK = r"\w+ hook (?:feedback|blocking error)\b"
+_PROMPT_FOLLOWS_WITHIN = 5 * SECOND
 _BEFORE_FEEDBACK = "the user said:\n"
 _OF_A_QUESTION = re.compile(rb'\{\s*"(?:questions|answers)"')
 
@@ -53,10 +55,15 @@ class UserText:
         is_announced = record.origin is not None and record.origin.kind == "task-notification"
         if not record.is_meta or is_announced or words.startswith(_LOCAL_OUTPUT):  # a command's text is none of these
             cursor.first_command = None
+        machine = None if beside_results or is_announced else self._machine_behind(record, words, time)
+        if machine:
+            self._events.append(events.Prompted(agent, time, at, "", prompt_key(words), len(words), machine))
         if words.startswith("[Request interrupted by user"):
             self._events.append(events.Ended(agent, time, at, "stopped", "interrupted"))
         elif words.startswith("<command-") and (command := re.search(_COMMAND, words)):
-            self._read_command(clean(command[1]), words, record.uuid or "", agent, time, at)
+            self._read_command(clean(command[1]), words, record.uuid or "", agent, time, at, is_typed=not machine)
+        elif machine:
+            cursor.prompts += 1
         elif self.read_agent_reports(words, "delivered", agent, time, at, is_announced) or beside_results or not words:
             return
         elif (
@@ -68,14 +75,24 @@ class UserText:
         else:
             self._read_prompt(record, words, agent, time, at)
 
-    def _read_command(self, name: str, words: str, record_id: str, agent: str, time: int, at: int) -> None:
+    def _machine_behind(self, record: Record, words: str, time: int) -> events.Sender | None:
+        """Returns "timer" or "hook" if one sent this text. An older client only logs that a timer has just fired."""
+        has_just_fired, self._cursor.timer_fired = 0 <= time - self._cursor.timer_fired < _PROMPT_FOLLOWS_WITHIN, 0
+        is_unmarked = not (record.turn_origin or record.origin)
+        if record.turn_origin == "scheduled" or (time and has_just_fired and is_unmarked):
+            return "timer"
+        return "hook" if is_unmarked and re.match(_HOOK_FEEDBACK, words) else None
+
+    def _read_command(
+        self, name: str, words: str, record_id: str, agent: str, time: int, at: int, is_typed: bool
+    ) -> None:
         given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
         is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
         about = name, record_id, masked(given), markdown_file_in(given)  # the cursor may keep it
         self._events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model, mcp_names(name)[0]))
         if not is_for_the_model and not self._cursor.has_replies and name != "clear":
             self._cursor.first_command = invoked
-        if is_for_the_model or " " in given:  # `/model opus` asks for nothing, but a sentence does
+        if is_typed and (is_for_the_model or " " in given):  # `/model opus` asks for nothing, but a sentence does
             self.add_request(f"/{name} {given}", agent, time, at)
         self._cursor.prompts += 1
 

@@ -243,6 +243,7 @@ def _as_one_command(actions: list[Action]) -> list[Action]:
             target=clean("; ".join(action.target for action in shells)),
             signature=commands.checksum(" ".join(str(action.signature) for action in shells)),
             may_write=any(action.may_write for action in shells),
+            changes=any(action.changes for action in shells),
             only_searches=all(action.only_searches for action in shells),
         )
         shells = [joined]

@@ -247,9 +247,9 @@ def home_key(harness: str, folder: str) -> str:
 
 
 def is_superseded(stored: HistoryRecord, figures: StreamFigures, modified: int) -> bool:
-    """Whether tokwatch 0.1 made the record from the very file that is there now.
+    """Whether tokwatch 0.2 made the record from the very file that is there now.
 
-    A new reading of that file then corrects the record, which may hold copied calls that 0.1 took for new ones.
+    A new reading of that file then corrects the record, which may hold copied calls that 0.2 took for new ones.
     """
     return not figures.is_merged and stored.modified == modified
 

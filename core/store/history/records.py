@@ -45,7 +45,7 @@ class StreamFigures(Struct, omit_defaults=True):
     teammate: str = ""
     aliases: list[str] = []
     totals: list[tuple[int, int, int, dict[str, list[int]]]] = []  # since, time, resumed, and counts as in `calls`
-    is_merged: bool = False  # False in the records of 0.1, which each hold one reading of the stream
+    is_merged: bool = False  # False in the records of 0.2, which each hold one reading of the stream
 
 
 _DECODER = msgspec.msgpack.Decoder(StreamFigures)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from tokwatch.core.assess.alerts import awaited_words, call_words, need_words
+from tokwatch.core.assess.alerts import awaited_words, need_words
 from tokwatch.core.model.events import Guarded
 from tokwatch.core.model.snapshot import CLOCK_STEP, Row, SessionView
+from tokwatch.core.sources.commands import call_words
 from tokwatch.core.words import MINUTE, age, plural
 from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, width_of
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from tokwatch.core.assess.alerts import need_words
+from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import Alert, Row, SessionView, Snapshot, pressing_first
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import (
@@ -21,7 +22,7 @@ from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name, session_name
 
 _SHORTEST_NAME = 11
 _SHORTEST_EVIDENCE = 12
-_ENDING_IT_HELPS = ("limit", "stuck", "ignored", "loop", "turns", "outlier", "context")
+_ENDING_IT_HELPS = (*RULES, "limit", "ignored", "turns", "outlier", "context")
 
 
 def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
@@ -53,7 +54,9 @@ def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, 
     """The agents that have an alert or wait for the user, each with its session, the most pressing first."""
     found = []
     for session in sessions:
-        rows = {row.id: told for row in session.alarming if (told := without_limit_repeats(row, session)).urgency}
+        rows = {
+            row.id: told for row in session.alarming if (told := without_limit_facts_in_header(row, session)).urgency
+        }
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
                 need = need_words(row)
@@ -62,7 +65,7 @@ def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, 
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
 
 
-def without_limit_repeats(row: Row, session: SessionView) -> Row:
+def without_limit_facts_in_header(row: Row, session: SessionView) -> Row:
     """The row without what the header says already while a limit is reached: its refusals, and the reset time."""
     if not any(limit.reached for limit in session.meter.limits):
         return row
@@ -135,6 +138,8 @@ def brief_alert(row: Row, width: int) -> str:
     if row.alerts[0].rule == "failed" and row.was_stopped_by_the_guard and row.turns.rows:
         return _stopped_summary(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
+    if row.alerts[0].runaway and not row.alerts[0].subject:
+        return fit(briefs[0], width)
     evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
 

@@ -6,11 +6,10 @@ from heapq import nlargest
 from itertools import zip_longest
 from pathlib import PureWindowsPath  # it knows both kinds of slash
 
-from tokwatch.core.assess.alerts import call_words
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, Calls
 from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import Row, ToolCall
-from tokwatch.core.sources.commands import describe
+from tokwatch.core.sources.commands import call_words, describe
 from tokwatch.core.store.activity import RECENT_CALLS
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.kit.spans import (

@@ -6,7 +6,12 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_icon, unreadable_usage_lines, without_limit_repeats
+from tokwatch.tui.text.monitor.alerts import (
+    alarming_rows,
+    alert_icon,
+    unreadable_usage_lines,
+    without_limit_facts_in_header,
+)
 from tokwatch.tui.text.monitor.limits import points_title, shares_of, used_elsewhere_note
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.table import Table, session_name
@@ -38,7 +43,7 @@ def tree_lines(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     lines: list[Line] = []
     for row in (session.rows[agent] for agent in reversed(session.order)):
-        for alert in without_limit_repeats(row, session).alerts:
+        for alert in without_limit_facts_in_header(row, session).alerts:
             if row.ended and row.role != "controller" and alert.level != "hint":
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if overhead := header.overhead_sentence(session.overhead, session.totals):

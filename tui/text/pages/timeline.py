@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tokwatch.core.detail.timeline import Axis, Kind, Moment, Timeline
+from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import URGENCY, Row
 from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
 from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, heading, left, merged, width_of, wrap
@@ -28,7 +29,7 @@ _MEANINGS = {
     "!": "critical",
     "━": "worked",
     "·": "between turns",
-    "▒": "stuck",
+    "▒": "ran away",
     "?": "needs you",
     "↩": "told by tokwatch",
     "C": "compacted",
@@ -131,7 +132,7 @@ def _lane_cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
     if not start:
         return cells
     moments = [moment for moment in timeline.log if moment.row is row]
-    stuck = [(moment.time, moment.until or math.inf) for moment in moments if moment.rule in ("stuck", "loop")]
+    stuck = [(moment.time, moment.until or math.inf) for moment in moments if moment.rule in RULES]
     waits = [(moment.time, moment.until) for moment in moments if moment.rule == "waiting" and moment.until]
     if row.state == "waiting":
         waits.append((row.asked_at, stop + 1))
@@ -210,7 +211,7 @@ def _log(timeline: Timeline, width: int) -> TimelinePage:
     for title, moments in parts.items():
         if moments:
             page.lines.append(heading(title, width))
-        times = [("≈" if each.is_estimated else "") + clock_time(each.time, timeline.times[-1]) for each in moments]
+        times = [clock_time(each.time, timeline.times[-1]) for each in moments]
         time_width = max(map(len, times), default=0)
         for moment, time in zip(moments, times, strict=True):
             page.add(_log_entry(moment, time.rjust(time_width), width), Link(moment.row.id, moment.kind, moment.time))

@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from tokwatch.core.archive.groups import Flaws
+from tokwatch.core.archive.selection import Selection
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
 from tokwatch.core.report.plans import PlanSpend
 from tokwatch.core.report.subtotals import Subtotal, Week
+from tokwatch.core.runaways.wording import cost, sentence
 from tokwatch.core.tree.plans import OPEN
-from tokwatch.core.words import SECOND, age, amount, clean, dollars, percent, plural
-from tokwatch.tui.text.kit.blocks import Block, Facts, Gap, Heading, Link, Sentence, Table, as_lines
+from tokwatch.core.words import SECOND, age, amount, clean, dollars, local_time, percent, plural
+from tokwatch.tui.text.kit.blocks import Block, Facts, Gap, Heading, Link, Numbered, Sentence, Table, as_lines
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Line
 from tokwatch.tui.text.monitor.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
 from tokwatch.tui.text.monitor.table import cost_cell, short_model
 from tokwatch.tui.text.reports.suggestions import suggestion_blocks
+
+if TYPE_CHECKING:
+    from tokwatch.core.report.runaways import PastRunaway  # the plain report has no use for the rules
 
 _BRIEF_ROWS = 5
 _BRIEF_PLANS = 12
@@ -41,6 +47,7 @@ def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
         *suggestion_blocks(findings.suggestions[:_BEST_SUGGESTIONS]),
         Gap(),
         Sentence(f"`tokwatch profile --since {since}` names the files and commands that cost most.", "dim"),
+        Sentence(f"`tokwatch report --runaways --since {since}` lists the spend that had nothing to show.", "dim"),
         *_weeks(findings.weeks, in_full),
         *_tokens_by_kind(findings),
         *_plans(findings, in_full),
@@ -59,6 +66,22 @@ def subtotal_blocks(by: str, subtotals: list[Subtotal]) -> list[Block]:
     if len({subtotal.harness for subtotal in subtotals}) > 1:
         _add_client_column(columns, rows, [*(subtotal.harness for subtotal in subtotals), ""])
     return [Table(columns, rows, _bar_lengths([subtotal.totals.tokens for subtotal in subtotals]), has_total=True)]
+
+
+def runaway_blocks(runaways: "list[PastRunaway]", selection: Selection) -> list[Block]:
+    note = Sentence("Sessions whose transcripts have gone cannot be checked.", "dim")
+    if not runaways:
+        return [Sentence(clean(f"No runaways{selection}."), "bold"), note]
+    # They may overlap, so they have no sum.
+    blocks: list[Block] = [Sentence(f"{plural(len(runaways), 'runaway')}, the dearest first", "bold"), Gap()]
+    for number, (session, agent_name, runaway) in enumerate(runaways, 1):
+        where = [local_time(runaway.start), project_name(session.folder), f"tokwatch {session.short_id}"]
+        body: list[Block] = [
+            Sentence(sentence(runaway, agent_name, is_over=True)),
+            Facts([(text, "dim") for text in where if text]),
+        ]
+        blocks.append(Numbered(number, f"{runaway.rule}, {cost(runaway)}", body))
+    return [*blocks, Gap(), note]
 
 
 def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from tokwatch.tui.text.kit.spans import fit
 
 _LONGEST_TARGET = 60
 _TITLES = {
+    "runaway": "Catch runaways: {}",
     "cache-lifetime": "Change the {}",
     "compaction-window": "Set {}",
     "turn-cap": "Cap the turns of {}",

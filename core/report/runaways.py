@@ -1,0 +1,90 @@
+"""The runaways of a period, found by the same rules as in the monitor."""
+
+from functools import partial
+from typing import NamedTuple
+
+from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.questions import EventReader, Question
+from tokwatch.core.archive.selection import Selected, Selection
+from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.assess.rows import rows_of
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.costs.turns import find_rebuilds
+from tokwatch.core.model.calls import AFTER_COMPACTION, TIME
+from tokwatch.core.model.runaways import Runaway
+from tokwatch.core.runaways.finder import RunawayFinder, is_a_warning
+from tokwatch.core.runaways.of_agent import quiet_runs
+from tokwatch.core.runaways.respawning import Start, respawn_series, start_of
+from tokwatch.core.settings import Thresholds
+from tokwatch.core.store.store import Store
+from tokwatch.core.tree.ledger import read_ledger
+from tokwatch.core.tree.session import Session
+from tokwatch.core.words import MINUTE
+
+_SWARMS_WITHIN = 10 * MINUTE
+_CALLS_OF_A_RESPAWN = 5
+
+
+class PastRunaway(NamedTuple):
+    session: SessionName
+    agent_name: str
+    runaway: Runaway
+
+
+class _Found(NamedTuple):
+    runaways: list[PastRunaway]
+    starts: list[tuple[SessionName, Start]]
+
+
+def runaways_in(
+    archive: Archive, selection: Selection, prices: Prices, thresholds: Thresholds, is_thorough: bool = True
+) -> list[PastRunaway]:
+    """Returns the runaways that were warnings and reach into the period, the dearest first. Raises NoCalls.
+
+    It reads transcripts in full. Unless it `is_thorough`, it reads only those whose figures look like a runaway's.
+    """
+    answer = partial(_find, prices, thresholds, is_thorough)
+    parts = archive.ask(Question(f"runaways {thresholds} {is_thorough} {prices.overrides}", answer, _Found), selection)
+    found = [past for part in parts for past in part.runaways]
+    starts = {start: name for part in parts for name, start in part.starts}
+    names = {name.id: name for name in starts.values()}
+    for series in respawn_series(starts, thresholds.respawning):
+        found.append(PastRunaway(names[series.sessions[-1]], "controller", series.runaway))
+    # An agent that goes on after a /clear is in both sessions.
+    once = {(past.runaway.rule, past.runaway.start, past.runaway.spent): past for past in found}.values()
+    in_period = (past for past in once if past.runaway.start < selection.until and past.runaway.last >= selection.since)
+    return sorted(
+        (past for past in in_period if is_a_warning(past.runaway, thresholds)), key=lambda past: -past.runaway.worth
+    )
+
+
+def _find(prices: Prices, thresholds: Thresholds, is_thorough: bool, selected: Selected, events: EventReader) -> _Found:
+    found = _Found([], [])
+    if not is_thorough and not _looks_suspect(selected, prices, thresholds):
+        return found
+    logged = {events.streams.get(name) for spent in selected.by_agent for name, _ in spent.agent.streams}
+    sessions = {stream.session for stream in logged if stream}
+    ledger = read_ledger(Store(events.sources), [each for each in events.streams.values() if each.session in sessions])
+    for name in {spent.session for spent in selected.by_agent}:
+        session = Session(ledger, name.id)
+        if session.controller.has_transcript:  # history does not tell work from waste
+            rows = rows_of(session, prices)
+            runaways = RunawayFinder(name.id, thresholds, prices).all_runaways(rows)
+            names = {row.id: row.name for row in rows}
+            found.runaways.extend(PastRunaway(name, names[each.agent], each) for each in runaways)
+            found.starts.extend((name, start) for start in [start_of(session, prices)] if start)
+    return found
+
+
+def _looks_suspect(selected: Selected, prices: Prices, thresholds: Thresholds) -> bool:
+    """Whether the figures alone have the shape of polling, rebuilding, compacting, a swarm or a respawn."""
+    work = [spent.calls for spent in selected.by_agent if spent.is_work]
+    starts = sorted(turns.value(0, TIME) for turns in work)
+    if any(later - first < _SWARMS_WITHIN for first, later in zip(starts, starts[thresholds.swarm :], strict=False)):
+        return True
+    return sum(map(len, work)) <= _CALLS_OF_A_RESPAWN or any(
+        quiet_runs(turns, thresholds.polling)
+        or sum(turns.column(AFTER_COMPACTION)) >= thresholds.compacting
+        or len(find_rebuilds(turns, prices)) >= thresholds.rebuilding
+        for turns in work
+    )

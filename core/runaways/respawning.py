@@ -1,0 +1,113 @@
+"""The `respawning` rule: sessions of one project that start again and again with one prompt, and change nothing."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.model.runaways import Runaway
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.model.totals import Totals, total
+from tokwatch.core.projects import checkout_of
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.sources.protocol import SessionInfo
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.store.store import Store
+from tokwatch.core.tree.ledger import read_ledger
+from tokwatch.core.tree.session import Session
+from tokwatch.core.words import HOUR
+
+WITHIN = HOUR
+_LARGEST_RESPAWN = 4 << 20  # bytes of its first transcript; a longer session is not worth reading for this
+_MOST_READ = 500  # sessions
+
+
+Job = tuple[str, int]  # a project's folder, and the key of a whole first prompt
+
+
+class Start(NamedTuple):
+    """A session that made at least one call."""
+
+    time: int
+    session: str
+    job: Job
+    spent: Totals
+    made_progress: bool  # beyond its first prompt
+
+
+class Series(NamedTuple):
+    runaway: Runaway
+    job: Job
+    sessions: list[str]
+
+
+class StartReader:
+    """Reads how sessions began. It reads a session again only when its file has changed."""
+
+    def __init__(self, home: Home, cache: Cache | None, prices: Prices, threshold: int) -> None:
+        self._sources = Sources([home])  # its own, because a source goes on checking every session that it has seen
+        self._source, self._cache, self._prices, self._threshold = self._sources.first, cache, prices, threshold
+        self._starts: dict[tuple[str, SessionInfo], Start | None] = {}
+
+    def series_near(self, cwd: str, modified: int) -> list[Series]:
+        """Returns the project's open series among the sessions whose files were written around that time."""
+        project, sessions = checkout_of(cwd), self._source.sessions()
+        if not could_respawn(sessions, modified, self._threshold):
+            return []
+        starts, earliest, latest = [], modified, modified
+        for info in sorted(sessions, key=lambda each: abs(each.modified - modified))[:_MOST_READ]:
+            if not earliest - WITHIN <= info.modified <= latest + WITHIN:
+                continue
+            if (project, info) not in self._starts:
+                is_ours = checkout_of(self._source.preview(info.id).cwd) == project
+                self._starts[project, info] = self._read_start(info.id) if is_ours else None
+            if start := self._starts[project, info]:
+                starts.append(start)
+                if not start.made_progress:
+                    earliest, latest = min(earliest, info.modified), max(latest, info.modified)
+        return [series for series in respawn_series(starts, self._threshold) if series.runaway.is_open]
+
+    def _read_start(self, session_id: str) -> Start | None:
+        streams = [each for each in self._source.streams(session_id) if each.session == session_id]
+        with suppress(OSError):
+            if any(self._source.version(each).size > _LARGEST_RESPAWN for each in streams if each.kind == "controller"):
+                return None
+        store = Store(self._sources, self._cache)
+        start = start_of(Session(read_ledger(store, streams), session_id), self._prices)
+        store.save()
+        return start
+
+
+def start_of(session: Session, prices: Prices) -> Start | None:
+    """Returns the session's start, or None if it made no call or is too long to be a respawn."""
+    spent = total(prices.totals(calls) for agent in session.agents for calls in (agent.calls.turns, agent.calls.side))
+    if not spent.calls or not session.stream_log or session.stream_log.version.size > _LARGEST_RESPAWN:
+        return None
+    milestones = [agent.milestones() for agent in session.agents]
+    made_progress = len(milestones[0].requests) > 1 or any(each.changes for each in milestones)
+    job = checkout_of(session.cwd), session.prompt_key
+    return Start(session.controller.started, session.id, job, spent, made_progress)
+
+
+def could_respawn(sessions: Iterable[SessionInfo], modified: int, threshold: int) -> bool:
+    """Whether enough sessions were written around that time for a series. It opens no file."""
+    return 0 < threshold <= sum(abs(each.modified - modified) <= 2 * WITHIN for each in sessions)
+
+
+def respawn_series(starts: Iterable[Start], threshold: int) -> list[Series]:
+    """Returns each series of starts of one job. An hour's pause ends one, as does a session that gets somewhere."""
+    runs: dict[Job, list[list[Start]]] = {}
+    for start in sorted(starts):
+        own = runs.setdefault(start.job, [[]])
+        if start.made_progress or (own[-1] and start.time - own[-1][-1].time > WITHIN):
+            own.append([])
+        if not start.made_progress:
+            own[-1].append(start)
+    found = []
+    for job, own in runs.items() if threshold else ():
+        for run in own:
+            pairs = zip(run, run[threshold - 1 :], strict=False)
+            if raised := next((later.time for first, later in pairs if later.time - first.time <= WITHIN), 0):
+                about = run[0].time, raised, run[-1].time, total(start.spent for start in run), len(run), run is own[-1]
+                found.append(Series(Runaway("respawning", CONTROLLER, *about), job, [start.session for start in run]))
+    return found

@@ -1,0 +1,68 @@
+"""Claude Code's timers: recurring prompts from `CronCreate`, and single ones from `ScheduleWakeup`."""
+
+import re
+from math import ceil, prod
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokwatch.core.model.events import Scheduled
+from tokwatch.core.sources.claude.records import Block, Record, text_of
+from tokwatch.core.sources.prompts import prompt_key
+from tokwatch.core.sources.records import Decoder
+from tokwatch.core.words import DAY, SECOND, clean
+
+TOOLS = ("CronCreate", "CronDelete", "ScheduleWakeup")
+_FIELD_SIZES = (60, 24, 31, 12, 7)  # minute, hour, day of the month, month, day of the week
+
+
+class _Arguments(Struct, rename="camel"):
+    id: str = ""
+    cron: str = ""
+    prompt: str = ""
+    recurring: bool = True
+    delay_seconds: float = 0
+
+
+_ARGUMENTS = Decoder(_Arguments)
+
+
+def requested(block: Block, agent: str) -> Scheduled:
+    """Returns the change that a call of one of `TOOLS` asks for. It holds once the call has succeeded."""
+    given = _ARGUMENTS.one(block.input) or _Arguments()
+    if block.name == "ScheduleWakeup":
+        return Scheduled(
+            agent, 0, 0, block.name, int(min(given.delay_seconds, DAY) * SECOND), prompt_key(given.prompt), False
+        )
+    every = _interval(given.cron) if block.name == "CronCreate" else 0
+    return Scheduled(agent, 0, 0, clean(given.id), every, prompt_key(given.prompt), given.recurring)
+
+
+def confirmed(request: Scheduled, result: Block, time: int, at: int) -> Scheduled:
+    """Completes a request from its result, which alone has the id of a new timer."""
+    named = re.search(r"\b(?:job|task) (\w+)", text_of(result.content))
+    return replace(request, time=time, at=at, id=request.id or (named[1] if named else result.tool_use_id))
+
+
+def fired(record: Record, agent: str, time: int, at: int) -> list[Scheduled]:
+    """Returns the timer that a `scheduled_task_fire` record names, which another session may have set."""
+    is_recurring = "*" in record.cron.split()[2:4] and record.fired_task
+    key = prompt_key(text_of(record.prompt))
+    return [Scheduled(agent, time, at, clean(record.fired_task), _interval(record.cron), key)] if is_recurring else []
+
+
+def _interval(cron: str) -> int:
+    """Returns the mean time between two runs of a cron expression."""
+    shares = [_values_in(field, size) / size for field, size in zip(cron.split(), _FIELD_SIZES, strict=False)]
+    return round(60 * SECOND / prod(shares))
+
+
+def _values_in(field: str, size: int) -> int:
+    """Counts the values that one field allows, such as 4 for `*/15` of the minutes."""
+    count = 0
+    for first, last, step in re.findall(r"(\*|\w+)(?:-(\w+))?(?:/([1-9]\d?))?", field[:200]):
+        length = size if first == "*" or step else 1
+        if first.isdecimal() and last.isdecimal():
+            length = int(last) - int(first) + 1
+        count += ceil(length / int(step or 1))
+    return min(max(count, 1), size)
