@@ -74,12 +74,10 @@ class Archive:
     def keep(self) -> None:
         """Stores in history every session that it lacks."""
         self._store.read(None)
-        self._store.save()
 
     def readings(self, since: int) -> dict[Home, list[Reading]]:
         """Each account's readings of its limits, from transcripts and history. Some may be older than `since`."""
         self._store.read(None, partial(self._may_have_calls_since, since - window_length(SEVEN_DAY)))
-        self._store.save()
         found = readings_in(self._store.groups.values())
         for home, source in zip(self.homes, self._sources, strict=True):
             key = home_key(*home)
@@ -128,7 +126,6 @@ class Archive:
         else:
             store.read(question, partial(self._may_have_calls_since, selection.since))
             self._read_older_sessions(question, selection)
-        store.save()
         groups = list(store.groups.values())
         if not any(group.first_call for group in groups) and not store.unread():
             refuse_unreadable(self.unreadable)

@@ -51,7 +51,7 @@ class ReadResult(NamedTuple):
 class GroupToLoad(NamedTuple):
     name: str
     sessions: list[SessionStreams]
-    spend: bytes | None  # None where the cache should have it
+    token: bytes
 
 
 class GroupReader(NamedTuple):
@@ -59,7 +59,7 @@ class GroupReader(NamedTuple):
 
     homes: list[Home]
     cache: Cache | None
-    spend_shelf: str
+    label: str  # in the name of each shelf of the cache
     history: History | None
     in_history: set[str]  # the ids of sessions
     clients: Mapping[str, Sequence[ClientProcess]]
@@ -105,9 +105,9 @@ class GroupReader(NamedTuple):
 
     def spends(self, groups: list[GroupToLoad]) -> Iterator[tuple[str, Spend]]:
         """Yields each group's name and calls. A group whose calls the cache has lost is read again."""
-        cached = self.cache.load(self.spend_shelf, [group.name for group in groups]) if self.cache else {}
-        for name, sessions, uncached in groups:
-            packed = uncached or cached.pop(name, None)
+        cached = self.cached("spend", {group.name: group.token for group in groups})
+        for name, sessions, _ in groups:
+            packed = cached.pop(name, None)
             contents = [packed] if packed else [result.spend for result in self.read(None, sessions)]
             spend, *others = (decode(content, Spend) for content in contents)
             for other in others:  # its streams have changed since, and no longer form one group
@@ -125,6 +125,11 @@ class GroupReader(NamedTuple):
             (name, _encoded_answer(question, select(spend, selection), events)) for name, spend in self.spends(groups)
         )
         return [(name, answer) for name, answer in found if answer]
+
+    def cached(self, shelf: str, stamps: dict[str, bytes]) -> dict[str, bytes]:
+        """Returns the named cache entries that begin with their expected stamps, without those stamps."""
+        found = self.cache.load(f"{shelf} {self.label}", list(stamps)) if self.cache else {}
+        return {name: entry[len(stamps[name]) :] for name, entry in found.items() if entry.startswith(stamps[name])}
 
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], HistoryRecord]:
         """Adds the calls that streams have lost, and a log for each stream that has gone.

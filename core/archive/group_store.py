@@ -1,6 +1,5 @@
 """The groups of related sessions, and the answers about them. Both are cached until a stream of the group changes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
@@ -30,9 +29,8 @@ from tokwatch.core.words import HOUR
 AnyQuestion = Question[Any] | None
 
 _JOB_BYTES = 8 << 20
-_GROUPS_AT_A_TIME = 200
-_BYTES_AT_A_TIME = 128 << 20  # of the streams whose cached figures are loaded together
-_BYTES_WORTH_A_COMMIT = 1 << 20
+_SESSIONS_IN_A_JOB = 200
+_GROUPS_AT_A_TIME = 40
 
 
 class GroupStore:
@@ -51,16 +49,11 @@ class GroupStore:
         self.history = history if identity else None  # only if it can be used
         self._in_history = self._sessions_in_history()
         self.sessions = list_sessions(sources, self._in_history)
-        self._label = f"{sources.homes} {identity}"  # in the name of each shelf of the cache
+        self._label = f"{sources.homes} {identity}"
         clients = {session: found for source in sources for session, found in source.clients().items()}
-        self._reader = GroupReader(
-            sources.homes, cache, f"spend {self._label}", self.history, set(self._in_history), clients, now
-        )
+        self._reader = GroupReader(sources.homes, cache, self._label, self.history, set(self._in_history), clients, now)
         self.groups: dict[str, RelatedSessions] = {}
         self._unsaved: dict[str, RelatedSessions] = {}
-        self._uncached_spends: dict[str, bytes] = {}  # of the groups that the cache must not hold
-        # By question and selection (None for all of a group's calls), and then by the group's token.
-        self._answers: dict[tuple[str, Selection | None], dict[bytes, bytes]] = defaultdict(dict)
         if cache:
             cache.forget_deleted((stream for each in self.sessions.values() for stream in each.streams), sources)
             packed = cache.load(f"groups {self._label}")
@@ -92,30 +85,28 @@ class GroupStore:
         self._in_history = self._sessions_in_history()
         for group in self._unsaved.values():
             group.history_checksums = self._history_checksums(group)
-
-    def save(self) -> None:
-        """Writes the groups that were read in this run to the cache."""
-        self._save_in_cache("groups", ((group, encode(group)) for group in self._unsaved.values()))
+        self._save_in_cache("groups", [(group.name, group, encode(group)) for group in self._unsaved.values()])
         self._unsaved.clear()
 
     def spends(self, groups: list[RelatedSessions]) -> Iterator[tuple[str, Spend]]:
         """Yields each group's name and calls, in the order given."""
-        for some in self._in_chunks(groups):
+        for some in _in_chunks(groups):
             yield from self._reader.spends([self._to_load(group) for group in some])
 
     def answers(
         self, question: Question[Any], selection: Selection, groups: list[RelatedSessions]
     ) -> Iterator[tuple[str, bytes]]:
-        """Yields each group's name and encoded answer: from memory, from the cache, or else worked out and stored."""
-        unanswered: dict[str, RelatedSessions] = {}
-        for some in self._in_chunks(groups):
-            for group, packed in zip(some, self._stored_answers(question, selection, some), strict=True):
-                if packed:
-                    yield group.name, packed
+        """Yields each group's name and encoded answer: from the cache, or else worked out and cached."""
+        sizes: dict[str, int] = {}  # of the groups with no cached answer
+        for some in _in_chunks(groups):
+            keys = [_answer_key(group, selection) for group in some]
+            cached = self._reader.cached(question.name, dict(keys))
+            for group, (entry, _) in zip(some, keys, strict=True):
+                if entry in cached:
+                    yield group.name, cached[entry]
                 else:
-                    unanswered[group.name] = group
-        sizes = {name: self._size_of(group) for name, group in unanswered.items()}
-        jobs = [[self._to_load(unanswered[name]) for name in batch] for batch in split_by_size(sizes)]
+                    sizes[group.name] = sum(session.size for session in self.sessions_in(group))
+        jobs = [[self._to_load(self.groups[name]) for name in batch] for batch in split_by_size(sizes)]
         work, total, done = partial(self._reader.answers, question, selection), sum(sizes.values()), 0
         is_worth_a_pool = self._parallel and question.needs_events and total > 2 * _JOB_BYTES
         left_over = ((job, work(job)) for job in jobs if job[0].name in sizes)
@@ -125,50 +116,15 @@ class GroupStore:
             self._store_answers(question, selection, found)
             yield from found
 
-    def _stored_answers(
-        self, question: Question[Any], selection: Selection, groups: list[RelatedSessions]
-    ) -> list[bytes | None]:
-        """The answer for each of these groups, or None where neither memory nor the cache has it."""
-        is_whole = {group.name: selection.covers(group) for group in groups}
-        found = {
-            g.name: self._answers[question.name, None if is_whole[g.name] else selection].get(g.token) for g in groups
-        }
-        if self._cache:
-            wanted = [name for name, packed in found.items() if is_whole[name] and not packed]
-            for name, content in self._cache.load(f"{question.name} {self._label}", wanted).items():
-                if content.startswith(token := self.groups[name].token):
-                    found[name] = content[len(token) :]
-        return list(found.values())
-
     def _store_answers(self, question: Question[Any], selection: Selection, answers: list[tuple[str, bytes]]) -> None:
-        """Caches each answer about a whole group. Memory holds the rest, and small ones too, as a cache can fail."""
-        to_cache = []
+        entries = []
         for name, packed in answers:
-            group = self.groups[name]
-            is_whole = selection.covers(group)
-            if is_cached := is_whole and name not in self._uncached_spends:
-                to_cache.append((group, group.token + packed))
-            if not (is_cached and question.needs_events):
-                self._answers[question.name, None if is_whole else selection][group.token] = packed
-        self._save_in_cache(question.name, to_cache)
+            entry, stamp = _answer_key(self.groups[name], selection)
+            entries.append((entry, self.groups[name], stamp + packed))
+        self._save_in_cache(question.name, entries)
 
     def _to_load(self, group: RelatedSessions) -> GroupToLoad:
-        return GroupToLoad(group.name, self.sessions_in(group), self._uncached_spends.get(group.name))
-
-    def _size_of(self, group: RelatedSessions) -> int:
-        return sum(session.size for session in self.sessions_in(group))
-
-    def _in_chunks(self, groups: list[RelatedSessions]) -> Iterator[list[RelatedSessions]]:
-        """Yields the groups a few at a time, so that what is loaded together does not grow with the data."""
-        some: list[RelatedSessions] = []
-        size = 0
-        for group in groups:
-            some.append(group)
-            size += self._size_of(group)
-            if size >= _BYTES_AT_A_TIME or len(some) >= _GROUPS_AT_A_TIME:
-                yield some
-                some, size = [], 0
-        yield some
+        return GroupToLoad(group.name, self.sessions_in(group), group.token)
 
     def _sessions_in_history(self) -> dict[str, SessionInHistory]:
         return self.history.sessions([home_key(*home) for home in self._sources.homes]) if self.history else {}
@@ -188,18 +144,7 @@ class GroupStore:
         return {name: self._in_history[name].checksum for name in names if name in self._in_history}
 
     def _read_and_store(self, jobs: list[list[SessionStreams]], question: AnyQuestion) -> None:
-        batch: list[ReadResult] = []
-        size = 0
-        for results in self._run_jobs(jobs, question):
-            batch += results
-            size += sum(len(each.spend) + len(each.answer) for each in results)
-            if size > _BYTES_WORTH_A_COMMIT:
-                self._store_results(batch, question)
-                batch, size = [], 0
-        self._store_results(batch, question)
-
-    def _run_jobs(self, jobs: list[list[SessionStreams]], question: AnyQuestion) -> Iterator[list[ReadResult]]:
-        """Yields the groups that each job reads, in worker processes where there is enough to read."""
+        """Reads each job's sessions, in worker processes where there is enough to read, and stores their groups."""
         sizes = {job[0].name: sum(session.size for session in job) for job in jobs}
         total, done = sum(sizes.values()), 0
         # Where one job is most of the data, the store's workers share out its streams instead.
@@ -208,9 +153,9 @@ class GroupStore:
             for job, results in in_parallel(partial(self._reader.read, question), jobs):
                 done += sizes.pop(job[0].name)
                 self._progress(done, total)
-                yield results
+                self._store_results(results, question)
         for job in (job for job in jobs if job[0].name in sizes):
-            yield self._reader.read(question, job, self._parallel, lambda read, _: self._progress(done + read, total))  # noqa: B023
+            self._store_results(self._reader.read(question, job, self._parallel), question)
             done += sizes[job[0].name]
 
     def _store_results(self, batch: list[ReadResult], question: AnyQuestion) -> None:
@@ -218,37 +163,47 @@ class GroupStore:
         records = [record for result in batch for record in result.records]
         readings = readings_in(result.group for result in batch)
         is_in_history = self.history is None or (self.history.keep(records) and store_readings(self.history, readings))
-        for group, spend, _, problems, _ in batch:
+        for group, _, _, problems, _ in batch:
             self.groups[group.name] = group
-            if self._cache and is_in_history and not problems:  # or the next run would not try history again
+            if is_in_history and not problems:  # or the next run would not try history again
                 self._unsaved[group.name] = group
-            else:
-                self._uncached_spends[group.name] = spend
             if self.history:
                 self.history.problems += [problem for problem in problems if problem not in self.history.problems]
-        self._save_in_cache("spend", [(result.group, result.spend) for result in batch])
+        self._save_in_cache("spend", [(group.name, group, group.token + spend) for group, spend, *_ in batch])
         if question:
             self._store_answers(
                 question, Selection(), [(each.group.name, each.answer) for each in batch if each.answer]
             )
 
     def _drop(self, names: Iterable[str]) -> None:
-        """Forgets these groups. Their cached answers no longer match a token, and are overwritten in time."""
+        """Forgets these groups. Their cached calls and answers no longer match a token, and are overwritten in time."""
         names = list(names)
         for name in names:
-            for known in (self.groups, self._unsaved, self._uncached_spends):
+            for known in (self.groups, self._unsaved):
                 known.pop(name, None)
         if self._cache:
             self._cache.remove(f"groups {self._label}", names)
-            self._cache.remove(f"spend {self._label}", names)
 
-    def _save_in_cache(self, shelf: str, contents: Iterable[tuple[RelatedSessions, bytes]]) -> None:
+    def _save_in_cache(self, shelf: str, contents: Iterable[tuple[str, RelatedSessions, bytes]]) -> None:
+        """Saves entries, each given as its name, the group whose streams it may quote, and its content."""
         entries = (
-            Entry(group.name, content, [stream for session in self.sessions_in(group) for stream in session.streams])
-            for group, content in contents
+            Entry(name, content, [stream for session in self.sessions_in(group) for stream in session.streams])
+            for name, group, content in contents
         )
         if self._cache:
             self._cache.save(f"{shelf} {self._label}", entries)
+
+
+def _answer_key(group: RelatedSessions, selection: Selection) -> tuple[str, bytes]:
+    """The name of an answer's cache entry, and its stamp. A group has one entry for all its calls, and one for some."""
+    if selection.covers(group):
+        return group.name, group.token
+    return f"part of {group.name}", group.token + ascii(selection).encode()
+
+
+def _in_chunks(groups: list[RelatedSessions]) -> Iterator[list[RelatedSessions]]:
+    """Yields the groups a few at a time, so that what is loaded together does not grow with the data."""
+    return (groups[start : start + _GROUPS_AT_A_TIME] for start in range(0, len(groups), _GROUPS_AT_A_TIME))
 
 
 def _split_into_jobs(sessions: list[SessionStreams]) -> list[list[SessionStreams]]:
@@ -259,7 +214,7 @@ def _split_into_jobs(sessions: list[SessionStreams]) -> list[list[SessionStreams
         busy_until = 0
         for session in neighbours:
             is_apart = session.first_change > busy_until + HOUR
-            if size >= (_JOB_BYTES if is_apart else largest) or (is_apart and len(jobs[-1]) >= _GROUPS_AT_A_TIME):
+            if size >= (_JOB_BYTES if is_apart else largest) or (is_apart and len(jobs[-1]) >= _SESSIONS_IN_A_JOB):
                 jobs.append([])
                 size = 0
             jobs[-1].append(session)

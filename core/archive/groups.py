@@ -67,7 +67,7 @@ class RelatedSessions(Struct, array_like=True):
     fingerprints: dict[str, int]  # of each of its `SessionStreams`, by name
     history_checksums: dict[str, int]  # by session, as they were once the group had been stored in history
     id_hashes: bytes  # see `id_hashes_of`
-    token: bytes  # random, so that an answer about this group is never taken for one about a later reading of it
+    token: bytes  # random, and stored before its cached calls and answers, so that a later reading never takes those
     members: list[GroupMember]
     live: set[str]  # the ids of the sessions that were running when it was read
     first_call: int  # zero where there is no call
