@@ -28,7 +28,7 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode, encode, storable
 from tokwatch.core.store.history.file import History, HistoryRecord, home_key
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.store import Progress, Store
+from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Ledger, session_of
 from tokwatch.core.tree.session import Session
 from tokwatch.core.tree.to_history import history_records, log_from_record, lost_facts, record_name, restore_lost_calls
@@ -65,13 +65,7 @@ class GroupReader(NamedTuple):
     clients: Mapping[str, Sequence[ClientProcess]]
     now: int
 
-    def read(
-        self,
-        question: Question[Any] | None,
-        sessions: list[SessionStreams],
-        parallel: bool = False,
-        progress: Progress | None = None,
-    ) -> list[ReadResult]:
+    def read(self, question: Question[Any] | None, sessions: list[SessionStreams]) -> list[ReadResult]:
         """Reads these sessions as if there were no others, and returns the groups that they form."""
         sources, streams = Sources(self.homes), [stream for session in sessions for stream in session.streams]
         # Logs are worth caching only for what may grow, or may lose calls. The group itself serves for the rest.
@@ -81,10 +75,10 @@ class GroupReader(NamedTuple):
             question = None  # it is answered later, from a second reading
         reads_events = bool(question and question.needs_events)
         cache = self.cache if may_lose or (may_grow and not reads_events) else None
-        store = Store(sources, cache, detailed=False, parallel=parallel)
+        store = Store(sources, cache, detailed=False)
         store.history = self.history
         events = EventReader(sources, streams, store.read_with_sizes(streams) if reads_events else {})
-        store.refresh(streams, progress)
+        store.refresh(streams)
         store.save()
         logs = {each.name: {s: store.logs[s.id] for s in each.streams if s.id in store.logs} for each in sessions}
         records = self._restore_deleted(logs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -22,12 +22,13 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History, SessionInHistory, home_key
-from tokwatch.core.store.pool import in_parallel, split_by_size
-from tokwatch.core.store.store import BYTES_WORTH_A_POOL, Progress
+from tokwatch.core.store.pool import run_batches, split_by_size
+from tokwatch.core.store.store import Progress
 from tokwatch.core.words import HOUR
 
 AnyQuestion = Question[Any] | None
 
+_BYTES_WORTH_A_POOL = 48 << 20
 _JOB_BYTES = 8 << 20
 _SESSIONS_IN_A_JOB = 200
 _GROUPS_AT_A_TIME = 40
@@ -109,9 +110,8 @@ class GroupStore:
         jobs = [[self._to_load(self.groups[name]) for name in batch] for batch in split_by_size(sizes)]
         work, total, done = partial(self._reader.answers, question, selection), sum(sizes.values()), 0
         is_worth_a_pool = self._parallel and question.needs_events and total > 2 * _JOB_BYTES
-        left_over = ((job, work(job)) for job in jobs if job[0].name in sizes)
-        for job, found in chain(in_parallel(work, jobs) if is_worth_a_pool else (), left_over):
-            done += sum(sizes.pop(each.name) for each in job)
+        for job, found in run_batches(work, jobs, is_worth_a_pool):
+            done += sum(sizes[each.name] for each in job)
             self._progress(done, total)
             self._store_answers(question, selection, found)
             yield from found
@@ -147,16 +147,12 @@ class GroupStore:
         """Reads each job's sessions, in worker processes where there is enough to read, and stores their groups."""
         sizes = {job[0].name: sum(session.size for session in job) for job in jobs}
         total, done = sum(sizes.values()), 0
-        # Where one job is most of the data, the store's workers share out its streams instead.
-        if self._parallel and total > max(BYTES_WORTH_A_POOL, 1.5 * max(sizes.values(), default=0)):
-            jobs.sort(key=lambda job: -sizes[job[0].name])
-            for job, results in in_parallel(partial(self._reader.read, question), jobs):
-                done += sizes.pop(job[0].name)
-                self._progress(done, total)
-                self._store_results(results, question)
-        for job in (job for job in jobs if job[0].name in sizes):
-            self._store_results(self._reader.read(question, job, self._parallel), question)
+        jobs.sort(key=lambda job: -sizes[job[0].name])
+        is_worth_a_pool = self._parallel and total > _BYTES_WORTH_A_POOL
+        for job, results in run_batches(partial(self._reader.read, question), jobs, is_worth_a_pool):
             done += sizes[job[0].name]
+            self._progress(done, total)
+            self._store_results(results, question)
 
     def _store_results(self, batch: list[ReadResult], question: AnyQuestion) -> None:
         """Puts freshly read groups in history, and their calls and answers in the cache."""

@@ -14,21 +14,25 @@ _BATCH_BYTES = 16 << 20
 _MOST_WORKERS = 16
 
 
-def in_parallel(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[tuple[Batch, Result]]:
-    """Runs `work` in worker processes, and yields each batch with its result. It stops early if workers fail."""
+def run_batches(
+    work: Callable[[Batch], Result], batches: Sequence[Batch], uses_workers: bool
+) -> Iterator[tuple[Batch, Result]]:
+    """Yields each batch with the result of `work`, in any order. What workers leave undone is done in this process."""
+    left = dict(enumerate(batches))
     workers = min(os.cpu_count() or 1, len(batches), _MOST_WORKERS)
-    if workers < 2:
-        return
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed  # slow to import
+    if uses_workers and workers > 1:
+        from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed  # slow to import
 
-    with suppress(OSError, NotImplementedError, BrokenExecutor):
-        pool = ProcessPoolExecutor(workers, initializer=_prepare_worker)
-        try:
-            submitted = {pool.submit(work, batch): batch for batch in batches}
-            for finished in as_completed(submitted):
-                yield submitted.pop(finished), finished.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with suppress(OSError, NotImplementedError, BrokenExecutor):
+            pool = ProcessPoolExecutor(workers, initializer=_prepare_worker)
+            try:
+                submitted = {pool.submit(work, batch): index for index, batch in left.items()}
+                for finished in as_completed(submitted):
+                    result = finished.result()
+                    yield left.pop(submitted.pop(finished)), result
+            finally:
+                pool.shutdown(cancel_futures=True)
+    yield from ((batch, work(batch)) for batch in left.values())
 
 
 def split_by_size(sizes: Mapping[Job, int]) -> list[list[Job]]:

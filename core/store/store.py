@@ -2,47 +2,40 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import OWN, Detail, Event, Loaded, Said, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
-from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.protocol import Batch, Source
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History
 from tokwatch.core.store.logs import StreamLog
-from tokwatch.core.store.pool import in_parallel, split_by_size
 from tokwatch.core.store.undone import KnownCalls, calls_in_history, calls_in_log, needs_rereading, with_deleted_calls
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 
-BYTES_WORTH_A_POOL = 48 << 20
 _BYTES_WORTH_SAVING = 64 << 20
 _SHELF = "logs"
 _DETAILS = frozenset({ToolStarted, ToolEnded, Said, Loaded})
 
 
 class Store:
-    def __init__(
-        self, sources: Sources, cache: Cache | None = None, detailed: bool = True, parallel: bool = False
-    ) -> None:
+    def __init__(self, sources: Sources, cache: Cache | None = None, detailed: bool = True) -> None:
         """Makes an empty store. Unless it is `detailed`, its logs leave out tool calls."""
         self.sources, self.cache = sources, cache
         self.logs: dict[str, StreamLog] = {}  # by stream id
         self.unreadable: dict[str, str] = {}  # the error, by stream id
-        self._detailed, self._parallel = detailed, parallel
-        self._unsaved: dict[str, bytes | None] = {}
-        self._streams: dict[str, Stream] = {}
+        self._detailed = detailed
+        self._unsaved: dict[str, Stream] = {}  # by id
         self.history: History | None = None  # gives back the calls that a client has deleted
         self.unkept: set[str] = set()  # streams that have been read since history last took them, and can lose calls
 
     def refresh(self, streams: Iterable[Stream], progress: Progress | None = None) -> list[Stream]:
         """Brings these streams' logs up to date, and returns the streams that are new, have changed, or have gone."""
         streams = list(streams)
-        self._streams |= {stream.id: stream for stream in streams}
         loaded = self._load([stream.id for stream in streams if stream.id not in self.logs])
         cached = {name: log for name, log in loaded.items() if log.is_detailed or not self._detailed}
         self.logs |= cached
@@ -88,16 +81,13 @@ class Store:
         return found
 
     def forget(self, stream_id: str) -> None:
-        for known in (self.logs, self.unreadable, self._unsaved, self._streams):
+        for known in (self.logs, self.unreadable, self._unsaved):
             known.pop(stream_id, None)
         self.unkept.discard(stream_id)
 
     def save(self) -> None:
         if self.cache:
-            entries = (
-                Entry(name, packed or encode(self.logs[name]), [self._streams[name]])
-                for name, packed in self._unsaved.items()
-            )
+            entries = (Entry(name, encode(self.logs[name]), [stream]) for name, stream in self._unsaved.items())
             self.cache.save(_SHELF, entries)
         self._unsaved.clear()
 
@@ -118,7 +108,7 @@ class Store:
             if stream in shrunk or needs_rereading(log, seen):
                 try:
                     self.logs[stream.id] = _reread(self.sources.of(stream), stream, log, seen)
-                    self._unsaved[stream.id] = None
+                    self._unsaved[stream.id] = stream
                 except OSError as error:
                     log = self.logs[stream.id] = before[stream] or log  # that one still has the deleted calls
                     log.version = Version()  # so that it is tried again
@@ -137,19 +127,7 @@ class Store:
             stream: max(version.size - (self.logs[stream.id].version.size if stream.id in self.logs else 0), 0)
             for stream, version in behind.items()
         }
-        total, done = sum(unread.values()), 0
-        if self._parallel and total > BYTES_WORTH_A_POOL:
-            fresh = {
-                (stream, version): version.size for stream, version in behind.items() if stream.id not in self.logs
-            }
-            for _, packed_logs in in_parallel(
-                partial(_read_afresh, self.sources.homes, self._detailed), split_by_size(fresh)
-            ):
-                for stream, packed in packed_logs.items():
-                    self.logs[stream.id], self._unsaved[stream.id] = decode(packed, StreamLog), packed
-                    done += unread.pop(stream)
-                progress(done, total)
-        saved = done
+        total, done, saved = sum(unread.values()), 0, 0
         for stream, size in unread.items():
             try:
                 source = self.sources.of(stream)
@@ -159,7 +137,7 @@ class Store:
             except OSError as error:
                 self._note_read_error(stream, error)
             else:
-                self._unsaved[stream.id] = None
+                self._unsaved[stream.id] = stream
                 self.unreadable.pop(stream.id, None)
             done += size
             if done - saved > _BYTES_WORTH_SAVING:  # so that a run that is cut short has not read in vain
@@ -228,12 +206,3 @@ def _empty_log(stream: Stream, detailed: bool) -> StreamLog:
     if stream.kind in ("controller", "agent"):
         log.agent(OWN)
     return log
-
-
-def _read_afresh(homes: list[Home], detailed: bool, streams: list[tuple[Stream, Version]]) -> dict[Stream, bytes]:
-    """Reads streams into encoded logs, in a worker process. It skips unreadable ones, which the store then reports."""
-    sources, packed = Sources(homes), {}
-    for stream, version in streams:
-        with suppress(OSError):
-            packed[stream] = encode(_read_on(sources.of(stream), stream, version, None, detailed))
-    return packed

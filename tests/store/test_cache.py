@@ -13,7 +13,7 @@ from support import COUNTS, PLAN, counts, recording
 from tokwatch.core.archive import group_store, groups
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources import jsonl
-from tokwatch.core.store import pool, store
+from tokwatch.core.store import store
 from tokwatch.tui.commands import monitor
 
 
@@ -71,34 +71,29 @@ def test_the_answer_is_the_same_whatever_is_wrong_with_it(cli, history, fault):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize(
-    "shared_out, command",
-    [
-        ("sessions", ["report", "--json", "--by", "session"]),
-        ("files", ["report", "--json", "--by", "session"]),
-        ("sessions", ["profile", "--folded", "--since", "2020"]),
-    ],
+    "command", [["report", "--json", "--by", "session"], ["profile", "--folded", "--since", "2020"]]
 )
-def test_workers_give_the_same_answer(world, cli, monkeypatch, method, shared_out, command):
+def test_workers_give_the_same_answer(world, cli, monkeypatch, method, command):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"no {method} here")
     for case in ("resume-fork@2.1.272", "clear-compact", "parallel@2.0.77", "skills"):
         recording(case, world.claude_dir)
     expected = cli(*command)
     database().unlink()
-    context, batches, in_parallel = multiprocessing.get_context(method), [], pool.in_parallel
-    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", partial(ProcessPoolExecutor, mp_context=context))
-    monkeypatch.setattr(
-        group_store if shared_out == "sessions" else store,
-        "in_parallel",
-        lambda *args: batches.extend(in_parallel(*args)) or batches,
-    )
-    monkeypatch.setattr(group_store if shared_out == "sessions" else store, "BYTES_WORTH_A_POOL", 0)
-    if shared_out == "sessions":
-        monkeypatch.setattr(group_store, "_split_into_jobs", lambda sessions: [[session] for session in sessions])
-    monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
+    futures = []
+
+    class Workers(ProcessPoolExecutor):
+        def submit(self, *job):
+            futures.append(super().submit(*job))
+            return futures[-1]
+
+    context = multiprocessing.get_context(method)
+    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", partial(Workers, mp_context=context))
+    monkeypatch.setattr(group_store, "_BYTES_WORTH_A_POOL", 0)
+    monkeypatch.setattr(group_store, "_split_into_jobs", lambda sessions: [[session] for session in sessions])
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     assert cli(*command) == expected
-    assert len(batches) > 5
+    assert len([future.result() for future in futures]) > 5
 
 
 def test_totals_stay_true_as_forks_and_old_layouts_join_a_cached_history(world, cli):
@@ -115,7 +110,7 @@ def test_an_unchanged_group_is_not_read_again(world, cli, history, monkeypatch):
     cli("report")
     loaded, refresh = [], store.Store.refresh
     monkeypatch.setattr(
-        store.Store, "refresh", lambda own, streams, _: loaded.extend(s.id for s in streams) or refresh(own, streams)
+        store.Store, "refresh", lambda own, streams: loaded.extend(s.id for s in streams) or refresh(own, streams)
     )
     world.work(other)
     assert cli.json("report")["totals"]["calls"] == 14

@@ -179,8 +179,8 @@ def test_a_controller_without_calls_does_not_go_missing(world, cli):
 @pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="one core has no workers")
 def test_workers_end_when_their_parent_is_killed():
     script = (
-        "import os, time; from tokwatch.core.store.pool import in_parallel\n"
-        "for _ in in_parallel(time.sleep, [0, 60]): os._exit(9)"
+        "import os, time; from tokwatch.core.store.pool import run_batches\n"
+        "for _ in run_batches(time.sleep, [0, 60], True): os._exit(9)"
     )
     # The output ends only when every process that holds it has.
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=50).returncode == 9

@@ -59,7 +59,7 @@ def open_catalog(arguments: Namespace) -> Catalog:
 
 def store_for(catalog: Catalog, is_cached: bool) -> Store:
     """Makes the store for a command that reads a session once. A copy of a pipe must not be cached."""
-    return Store(catalog.sources, Cache(cache_folder()) if is_cached else None, parallel=True)
+    return Store(catalog.sources, Cache(cache_folder()) if is_cached else None)
 
 
 def warn_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
