@@ -1,9 +1,7 @@
 """Reads sessions through the same ledger as the monitor, and puts related ones in groups."""
 
 import os
-from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 from tokwatch.core.archive.groups import (
@@ -90,7 +88,7 @@ class GroupReader(NamedTuple):
             for name in list(ledger.streams) if records else ():
                 if facts := lost_facts(Session(ledger, name), records):
                     ledger.enter(facts)
-            all_hashes = sorted(chain.from_iterable(hashes[index] for index in related))
+            all_hashes = b"".join(hashes[index] for index in related)
             group, spend, new_records = self._describe(own, ledger, all_hashes, store)
             answer = _encoded_answer(question, select(spend, Selection()), events) if question else b""
             problems = self.history.problems if self.history else []
@@ -157,7 +155,7 @@ class GroupReader(NamedTuple):
         return records
 
     def _describe(
-        self, listed: list[SessionStreams], ledger: Ledger, id_hashes: list[int], store: Store
+        self, listed: list[SessionStreams], ledger: Ledger, id_hashes: bytes, store: Store
     ) -> tuple[RelatedSessions, Spend, list[HistoryRecord]]:
         """The group that a ledger holds, its calls, and its records for history."""
         stream_ids = (stream.id for session in listed for stream in session.streams)
@@ -177,7 +175,7 @@ class GroupReader(NamedTuple):
         group = RelatedSessions(
             fingerprints={session.name: session.fingerprint for session in listed},
             history_checksums={},
-            id_hashes=array("q", id_hashes).tobytes(),
+            id_hashes=id_hashes,
             token=os.urandom(8),
             members=members,
             live=live,

@@ -78,7 +78,7 @@ class GroupStore:
         self._read_and_store(_split_into_jobs(sessions), question)
         # Each job knew nothing of the others. Groups that turn out to be related are read again as one.
         groups, jobs = list(self.groups.values()), []
-        for related in group_by_shared_ids([memoryview(group.id_hashes).cast("q") for group in groups]):
+        for related in group_by_shared_ids([group.id_hashes for group in groups]):
             if len(related) > 1:
                 jobs.append([session for index in related for session in self.sessions_in(groups[index])])
                 self._drop([groups[index].name for index in related])

@@ -2,9 +2,7 @@
 
 import os
 from array import array
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
 from typing import NamedTuple
 from zlib import adler32, crc32
 
@@ -22,9 +20,6 @@ from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.tree.ledger import session_of
 from tokwatch.core.tree.plans import workflow_skill
 from tokwatch.core.tree.presence import presence
-
-_HASHES_AT_A_TIME = 20_000
-_MOST_RANGES = 32
 
 
 class SessionStreams(NamedTuple):
@@ -118,8 +113,8 @@ def _session_streams(name: str, versions: dict[Stream, Version], in_history: Ses
     )
 
 
-def id_hashes_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
-    """Sorted hashes of every id that another session could share. A collision only joins two groups in vain."""
+def id_hashes_of(name: str, logs: Mapping[Stream, StreamLog]) -> bytes:
+    """Eight-byte hashes of every id that another session could share. A collision only joins two groups in vain."""
     names = [name]
     for stream, log in logs.items():
         names += [session_of(stream, log), log.opened.teammate if log.opened else "", *log.aliases]
@@ -136,29 +131,20 @@ def id_hashes_of(name: str, logs: Mapping[Stream, StreamLog]) -> list[int]:
     encoded = "\n".join(filter(None, names)).encode(errors="replace").split(b"\n")
     halves = array("I", bytes(8 * len(encoded)))
     halves[::2], halves[1::2] = array("I", map(adler32, encoded)), array("I", map(crc32, encoded))
-    return sorted(array("q", halves.tobytes()))
+    return halves.tobytes()
 
 
-def group_by_shared_ids(hashes: Sequence[Sequence[int]]) -> Iterator[list[int]]:
-    """Groups the indexes of these sorted lists of hashes, so that no two groups share a hash."""
+def group_by_shared_ids(hashes: Sequence[bytes]) -> Iterator[list[int]]:
+    """Groups the indexes of these results of `id_hashes_of`, so that no two groups share a hash."""
     group_of = [[index] for index in range(len(hashes))]
-    for index, other in _pairs_with_shared_ids(hashes):
-        smaller, larger = sorted((group_of[index], group_of[other]), key=len)
-        if smaller is not larger:
-            larger += smaller
-            for member in smaller:
-                group_of[member] = larger
+    holders: dict[int, int] = {}  # by hash, the latest index that has it
+    for index, packed in enumerate(hashes):
+        own = dict.fromkeys(array("q", packed), index)
+        for other in {holders[shared] for shared in holders.keys() & own.keys()}:
+            smaller, larger = sorted((group_of[index], group_of[other]), key=len)
+            if smaller is not larger:
+                larger += smaller
+                for member in smaller:
+                    group_of[member] = larger
+        holders |= own
     return (sorted(group) for index, group in enumerate(group_of) if group[0] == index)
-
-
-def _pairs_with_shared_ids(hashes: Sequence[Sequence[int]]) -> Iterator[tuple[int, int]]:
-    """Yields indexes of two lists that share a hash. It takes one range of values at a time, to bound memory."""
-    ranges = min(sum(map(len, hashes)) // _HASHES_AT_A_TIME + 1, _MOST_RANGES)
-    width = 2**64 // ranges + 1
-    for least in range(-(2**63), 2**63, width) if len(hashes) > 1 else ():
-        holder: dict[int, int] = {}
-        for index, own in enumerate(hashes):
-            some = own[bisect_left(own, least) : bisect_left(own, least + width)]
-            if not holder.keys().isdisjoint(some):
-                yield from ((index, other) for other in {holder[value] for value in holder.keys() & some})
-            holder.update(zip(some, repeat(index)))

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import shutil
 import sqlite3
+from array import array
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -170,9 +171,12 @@ def test_a_corrupt_name_changes_nothing(cli, history):
     assert cli.json("report") == expected
 
 
-@pytest.mark.parametrize("at_a_time", [1, 20_000])
-def test_shared_ids_are_found_in_every_range_of_values(monkeypatch, at_a_time):
-    monkeypatch.setattr(groups, "_HASHES_AT_A_TIME", at_a_time)
+def test_groups_are_joined_through_any_chain_of_shared_ids():
     least, most = -(2**63), 2**63 - 1
     hashes = [[least, 5], [0, most], [least, -1], [7], [most], [-1, 2**62], []]
-    assert sorted(groups.group_by_shared_ids(hashes)) == [[0, 2, 5], [1, 4], [3], [6]]
+    assert sorted(groups.group_by_shared_ids([array("q", each).tobytes() for each in hashes])) == [
+        [0, 2, 5],
+        [1, 4],
+        [3],
+        [6],
+    ]
