@@ -1,7 +1,7 @@
 """Follows the limits of one config folder, and the calls of every session on this machine that count against them."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from tokwatch.core.costs.prices import Prices
@@ -22,13 +22,13 @@ from tokwatch.core.model.limits import (
     model_of,
     window_length,
 )
-from tokwatch.core.model.streams import AgentKey, Stream
+from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import checkout_of, is_within, project_name
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.logs import StreamLog
 from tokwatch.core.store.readings import Readings, last_status_readings
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import Ledger, OwnedCalls, session_of
+from tokwatch.core.tree.ledger import Ledger, session_of
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import DAY, MINUTE, SECOND
@@ -39,9 +39,6 @@ _LOOK_FOR_READINGS_EVERY = 10 * SECOND
 _NEWEST_SESSIONS_READ = 3  # however old, as the last may have made no call
 _READINGS_LAST_FOR = 31 * DAY  # the longest window that a plan is known to have
 _OVERTAKEN_AFTER = LOGGED_WITHIN + MINUTE // 2
-_CallsByAgent = dict[
-    tuple[str, AgentKey], tuple[OwnedCalls, ConsumerCalls]
-]  # by session and agent, with what each was made from
 
 
 class _SessionUse(NamedTuple):
@@ -84,8 +81,6 @@ class LimitTracker:
         self._sharings: dict[Reading, _CachedShares] = {}  # by their window's first reading
         self._lacks_shares = False
         self._shortest_length = 0  # of the account's windows at its latest reading, some of which may have reset since
-        self._agent_calls: _CallsByAgent = {}
-        self._agent_calls_for: Reading | None = None  # the first reading of the window that they were made for
 
     @property
     def has_news(self) -> bool:
@@ -244,31 +239,24 @@ class LimitTracker:
         sessions = [session for session in sorted(likely) if source.last_change(session, since) >= since]
         self._read([*sessions, *self._others])
         uses = self._session_uses([self._reader.ledger], sessions)
-        before = self._agent_calls if self._agent_calls_for == window.readings[0] else {}
-        self._agent_calls, self._agent_calls_for = {}, window.readings[0]
-        for session in sessions:
-            if uses[session].draws_on(window, now):
-                self._add_agent_calls(session, window, before)
-        return [own_calls for _, own_calls in self._agent_calls.values() if own_calls.times]
+        drawing = (session for session in sessions if uses[session].draws_on(window, now))
+        return [calls for session in drawing for calls in self._agent_calls(session, window) if calls.times]
 
     def _read(self, sessions: list[str]) -> None:
         self._reader.read_all(stream for session in dict.fromkeys(sessions) for stream in self._source.streams(session))
         self._reader.refresh(self._reader.streams)
 
-    def _add_agent_calls(self, session_id: str, window: Window, before: _CallsByAgent) -> None:
+    def _agent_calls(self, session_id: str, window: Window) -> Iterator[ConsumerCalls]:
+        """Yields each agent's calls in this session since the window's first reading."""
         session, since = Session(self._reader.ledger, session_id), window.readings[0].time
         project = project_name(checkout_of(session.cwd))
         for agent in session.agents:
             if agent.log.last_active < since:
                 continue
-            account = agent.calls
-            made_from, own_calls = before.get((session_id, agent.key), (None, None))
             seen_working = 0 if agent.log.ended or agent.log.exited else agent.log.last_active
             consumer = LimitConsumer(session_id, agent.id, agent.name, project, 0, seen_working)
-            if own_calls is None or made_from is not account:
-                calls = joined(part.made_in(session_id).between(since, OPEN) for part in (account.side, account.turns))
-                own_calls = ConsumerCalls.of(consumer, calls, self._prices, window.name)
-            self._agent_calls[session_id, agent.key] = account, own_calls._replace(consumer=consumer)
+            parts = (part.made_in(session_id).between(since, OPEN) for part in (agent.calls.side, agent.calls.turns))
+            yield ConsumerCalls.of(consumer, joined(parts), self._prices, window.name)
 
 
 def _limit(window: Window, uses: Collection[_SessionUse], shares: Shares | None, now: int) -> Limit:
