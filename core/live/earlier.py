@@ -24,70 +24,54 @@ class EarlierSession(NamedTuple):
 class EarlierSessions:
     def __init__(self, session: str) -> None:
         self._session = session
-        self._next = ""  # the next session of the chain to read
         self.predecessor = ""
-        self._chain: dict[str, EarlierSession] = {}  # newest first
-        self._known: dict[str, EarlierSession] = {}  # read before, and perhaps part of the chain
+        self.has_backlog = False  # the chain of sessions has to be followed again
+        self._known: dict[str, EarlierSession] = {}  # by id, those that need no reading
         self._unfinished: list[EarlierSession] = []
         self.ids: tuple[str, ...] = ()  # oldest first. This and the next three are set once the chain is whole.
         self.totals = Totals()
         self.last_context = 0
         self.plan: PlanStatus | None = None  # the latest plan of any of them
 
-    @property
-    def has_backlog(self) -> bool:
-        return bool(self._next)
-
     def set_predecessor(self, predecessor: str) -> None:
         if predecessor != self.predecessor:
-            self.predecessor = predecessor
-            self._restart_chain()
+            self.predecessor, self.has_backlog = predecessor, bool(predecessor)
+            if not predecessor:
+                self._sum_up({})
 
     def inherit(self, others: Iterable["EarlierSessions"]) -> None:
         """Reuses the sessions that others have read, so that after a /clear only the one just ended needs reading."""
         for other in others:
-            self._known |= other._chain
+            self._known |= other._known
 
     def reread_changed(self, version: Callable[[Stream], Version], now: int) -> None:
-        self._unfinished = [earlier for earlier in self._unfinished if now < earlier.unfinished_until]
-        changed = [
-            earlier.id
-            for earlier in self._unfinished
-            if any(version(stream) != seen for stream, seen in earlier.unfinished.items())
-        ]
-        if changed:
-            self._restart_chain()
-            for session in changed:
-                self._known.pop(session, None)
+        """Puts a session back in the backlog if one of its unfinished agents has written more."""
+        for earlier in (each for each in self._unfinished if now < each.unfinished_until):
+            if any(version(stream) != seen for stream, seen in earlier.unfinished.items()):
+                self._known.pop(earlier.id, None)
+                self.has_backlog = True
 
     def read_again(self, predecessor: str) -> None:
-        self.predecessor = predecessor
-        self._restart_chain()
-        self._known = {}
+        self.set_predecessor(predecessor)
+        self._known, self.has_backlog = {}, bool(predecessor)
 
     def read_backlog(self, read: Callable[[str], EarlierSession], at_once: bool) -> None:
-        reads = 0
-        while self._next and (at_once or reads < _SESSIONS_AT_A_TIME):
-            earlier = self._known.get(self._next)
-            if earlier is None:
-                earlier = read(self._next)
+        """Follows the chain of predecessors, and sums it up once it is whole. Unless `at_once`, it reads only a few."""
+        chain: dict[str, EarlierSession] = {}  # newest first
+        session, reads, self._unfinished = self.predecessor, 0, []
+        while session and session != self._session and session not in chain:
+            if session not in self._known:
+                if reads == _SESSIONS_AT_A_TIME and not at_once:
+                    return
+                self._known[session] = read(session)
                 reads += 1
-            self._chain[earlier.id] = earlier
-            is_a_cycle = earlier.predecessor in self._chain or earlier.predecessor == self._session
-            self._next = "" if is_a_cycle else earlier.predecessor
-        if not self._next:
-            self._known = {}
-            self._sum_up()
+            chain[session] = self._known[session]
+            session = chain[session].predecessor
+        self._sum_up(chain)
 
-    def _restart_chain(self) -> None:
-        self._known |= self._chain
-        self._chain, self._unfinished, self._next = {}, [], self.predecessor
-        if not self._next:
-            self._sum_up()
-
-    def _sum_up(self) -> None:
-        chain = self._chain.values()
-        self.ids, self.totals = tuple(reversed(self._chain)), total(earlier.totals for earlier in chain)
+    def _sum_up(self, by_id: dict[str, EarlierSession]) -> None:
+        self._known, self.has_backlog, chain = by_id, False, by_id.values()
+        self.ids, self.totals = tuple(reversed(by_id)), total(earlier.totals for earlier in chain)
         self.last_context = next((each.last_context for each in chain if each.last_context is not None), 0)
         self.plan = None
         for earlier in reversed(chain):
