@@ -151,6 +151,7 @@ class Invoked(Event, frozen=True):
     plan_file: str = ""
     starts_turn: bool = False
     server: str = ""  # the MCP server whose prompt it is
+    key: int = 0  # of the whole command, as `arguments` may be cut
 
 
 class PlanNamed(Event, frozen=True):

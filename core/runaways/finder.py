@@ -122,6 +122,8 @@ class RunawayFinder:
 
 def is_a_warning(runaway: Runaway, thresholds: Thresholds) -> bool:
     """Whether the runaway is more than a hint: `stuck` and `loop` always are, and others once they have cost enough."""
+    if runaway.gets_work_done and runaway.woken_by == "user":  # its steps just take longer than the cache lasts
+        return False
     return runaway.rule in ("stuck", "loop") or runaway.worth >= thresholds.runaway
 
 

@@ -63,14 +63,17 @@ def _polling(row: Row, progress: Progress, threshold: int, prices: Prices) -> It
     times, runs = row.turns.column(TIME), quiet_runs(row.turns, threshold)
     if not runs:
         return
-    breaks = sorted([*progress.requests, *row.milestones.changes])
+    # A controller that waits for agents has their changes to show for it.
+    breaks = progress.times if row.role == "controller" else sorted([*progress.requests, *row.milestones.changes])
     # A turn that tries something new is no poll, though the polls around it still add up.
     explores = {_turn_at(times, time) for time in (*row.milestones.new_calls, *row.milestones.changes)}
     polls: dict[int, list[int]] = {}  # by the number of breaks before them
     for run in runs:
         for number, part in groupby(run, lambda turn: bisect_left(breaks, times[turn])):
-            if len(in_a_row := [turn for turn in part if turn not in explores]) >= threshold:
-                polls.setdefault(number, []).extend(in_a_row)
+            repeats = [turn for turn in part if turn not in explores]
+            # Work that checks after each new step has many repeats too, but not this close together.
+            if any(span < threshold * 4 // 3 for span in map(sub, repeats[threshold - 1 :], repeats)):
+                polls.setdefault(number, []).extend(repeats)
     for turns in polls.values():
         first, last = times[turns[0]], times[turns[-1]]
         has_moved_on = len(times) - turns[-1] > max(_MOVED_ON_AFTER, len(turns) // 10)
@@ -143,7 +146,9 @@ def _runaway(rule: str, row: Row, calls: Calls, raised: int, size: int, is_open:
 def _woken_by(row: Row, start: int, last: int) -> Sender:
     """Returns what kept waking the agent in that time, or "user" if nothing did."""
     senders = Counter(sender for time, sender in row.milestones.wake_ups if start <= time <= last)
-    return next((sender for sender, count in senders.most_common(1) if count >= _FEWEST_WAKE_UPS), "user")
+    frequent = [sender for sender, count in senders.most_common() if count >= _FEWEST_WAKE_UPS]
+    # Codex logs the start of a task before it tells who sent it, so "client" yields to any other sender.
+    return min(frequent, key=lambda sender: sender == "client") if frequent else "user"
 
 
 def _turn_at(times: Sequence[int], time: int) -> int:

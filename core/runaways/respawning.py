@@ -79,9 +79,10 @@ class StartReader:
 
 
 def start_of(session: Session, prices: Prices) -> Start | None:
-    """Returns the session's start, or None if it made no call or is too long to be a respawn."""
+    """Returns the session's start, or None if it has no call or no prompt, or is too long to be a respawn."""
     spent = total(prices.totals(calls) for agent in session.agents for calls in (agent.calls.turns, agent.calls.side))
-    if not spent.calls or not session.stream_log or session.stream_log.version.size > _LARGEST_RESPAWN:
+    log = session.stream_log
+    if not (spent.calls and session.prompt_key and log) or log.version.size > _LARGEST_RESPAWN:
         return None
     milestones = [agent.milestones() for agent in session.agents]
     made_progress = len(milestones[0].requests) > 1 or any(each.changes for each in milestones)

@@ -10,7 +10,7 @@ _WOKEN = {
     "timer": "woken by a timer",
     "hook": "sent back by a hook",
     "agent": "woken by other agents' messages",
-    "client": "woken by notifications",
+    "client": "woken by the client",
 }
 _BRIEFS = {"timer": "timer loop", "hook": "hook loop", "agent": "message loop"}
 

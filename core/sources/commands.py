@@ -26,7 +26,7 @@ _CHANGES = (
     r"|\b(?:npm|pnpm|yarn|bun|uv|cargo|pip) (?:add|remove|install \w)"
 )
 _SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines)?\(|writeFile|\]::Write|\b(?:INSERT INTO|DELETE FROM|ALTER TABLE)\b"
-_FILE_VIEWERS = ("cat ", "sed ", "head ", "nl ", "grep ", "rg ", "git show ", "git diff ", "git blame ", "Get-Content ")
+_COUNTS_UP = r"(?i)(?:\b(?:sleep|echo|printf|tail|write-host|write-output)|\s#) [^;&|]*|\btimeout \d+"
 _CHANGE_OF_FOLDER = r"(?i)^\s*(?:cd|set-location) +(\"[^\"]*\"|'[^']*'|\S+) *(?:&&|;|\n)\s*"
 _WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"'`;&|(])+"""
 _SET_UP = (
@@ -91,11 +91,12 @@ def call_words(tool: ToolStarted) -> str:
 
 def likeness(tool: ToolStarted) -> int:
     """Returns a key that is equal for calls that try nothing new. A poll may count up, or sleep a little longer."""
-    if tool.kind == "shell":
-        is_a_check = sleeps(tool.target) or not (tool.may_write or tool.target.startswith(_FILE_VIEWERS))
-    else:
-        is_a_check = tool.kind in ("poll", "other", "to-do") and not tool.server
-    return checksum(tool.name + re.sub(r"\d+", "", tool.target)) if is_a_check else tool.signature
+    if tool.kind == "poll" or tool.name.lower().replace("_", "") in ("sendmessage", "sendinput"):
+        return checksum(tool.name)
+    # Any other number may name the next page, issue or file.
+    if tool.kind == "shell" and len(tool.target) < TARGET_LIMIT:
+        return checksum(re.sub(_COUNTS_UP, lambda step: re.sub(r"\d+", "", step[0]), tool.target))
+    return tool.signature
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,6 @@ from tokwatch.core.model.runaways import Milestones
 from tokwatch.core.model.snapshot import GuardAct, ToolCall
 from tokwatch.core.model.streams import Version
 from tokwatch.core.sources import commands
-from tokwatch.core.sources.prompts import prompt_key
 from tokwatch.core.sources.protocol import Batch
 from tokwatch.core.store.activity import RECENT_CALLS, Activity, ToolEvent
 from tokwatch.core.store.turns import TurnTracker
@@ -250,7 +249,7 @@ class AgentLog(TurnTracker, Struct):
             self._take_request()
             if self.prompt is None and not self.ids:
                 self.command = self.command or title_of_command(invoked.name, invoked.arguments)
-                self.command_key = self.command_key or prompt_key(f"/{invoked.name} {invoked.arguments}")
+                self.command_key = self.command_key or invoked.key
         # A skill that the model invokes begins with the call that did so.
         by_the_model = self.ids and not invoked.starts_turn and self.ended is None
         time = self.calls.value(-1, TIME) if by_the_model else invoked.time

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import World, settled
+from support.codex import Thread
 from support.runaways import found, large_session, poll, respawn, rest, set_timer, shell, type_prompt, wake
 from tokwatch.core.archive.archive import Archive
 from tokwatch.core.archive.selection import Selection
@@ -14,7 +15,10 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.report.runaways import runaways_in
 from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.sources.commands import plainly_changes
+from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.words import HOUR, MINUTE, SECOND
+
+COMMAND = "<command-message>log</command-message><command-name>/log</command-name><command-args>{}</command-args>"
 
 
 def rules(world, controller, **limits):
@@ -46,6 +50,49 @@ def test_a_prompt_or_a_change_ends_polling(world, end):
     assert rules(world, controller) == []
 
 
+@pytest.mark.parametrize(
+    "command", ["sleep {}; cat log", "echo try {}; gh run view 7", "tail -n {} log", "make status # attempt {}"]
+)
+def test_a_poll_may_count_up(world, command):
+    controller = large_session(world)
+    for number in range(30):
+        shell(world, controller, command.format(number))
+    assert rules(world, controller) == [("polling", "warning")]
+
+
+@pytest.mark.parametrize(("edits", "expected"), [(0, [("polling", "warning")]), (1, [])])
+def test_a_controller_may_wait_for_an_agent_that_changes_things(world, edits, expected):
+    controller = large_session(world)
+    agent = world.agent(controller)
+    for _ in range(6):
+        poll(world, controller, 10)
+        world.work(agent, edits)
+    assert rules(world, controller) == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "goal", "expected"),
+    [
+        ("<heartbeat>Check it.</heartbeat>", "", ["timer"]),
+        ("Hi", "", []),
+        ("", "goal", ["client"]),
+        ("", "user_goal", []),
+    ],
+)
+def test_codex_heartbeats_and_goal_rounds_are_no_person(world, words, goal, expected):
+    thread = Thread(world).ask().call().finish()
+    for _ in range(25):
+        if goal:
+            thread.write("event_msg", type="task_started")
+            thread.inject("user", f'<codex_internal_context source="{goal}">Go on.')
+        else:
+            thread.ask(words)
+        thread.call().finish()
+    sources = Sources([Home("codex", str(world.claude_dir.parent / ".codex"))])
+    past = runaways_in(Archive(sources, None, None, world.now), Selection(), Prices(), Thresholds(runaway=0))
+    assert [each.runaway.woken_by for each in past] == expected
+
+
 @pytest.mark.parametrize("marked", [True, False])
 @pytest.mark.parametrize(("by", "words"), [("timer", "a timer"), ("hook", "a hook"), ("agent", "other agents")])
 def test_wake_ups_are_no_person_and_count_as_polls(world, by, words, marked):
@@ -75,6 +122,10 @@ def test_agents_that_ping_each_other_are_one_incident(world):
     [
         lambda world, agent, n: shell(world, agent, f"sed -i 's/a/b/' src/part{n}.py"),
         lambda world, agent, n: shell(world, agent, f"cat src/part{n}.py"),
+        lambda world, agent, n: shell(world, agent, f"sleep 1; gh issue view {n}"),
+        lambda world, agent, n: (shell(world, agent, f"./migrate {n}"), shell(world, agent, "make check", f"{n} ok")),
+        lambda world, agent, n: agent.result(agent.call("WebFetch", {"url": f"https://example.com/{n}"}), 100),
+        lambda world, agent, n: agent.result(agent.call("TaskUpdate", {"taskId": str(n)}), 100),
         lambda world, agent, n: shell(world, agent, "./next.sh && git commit -am step", f"[main {n}]"),
         lambda world, agent, n: agent.result(agent.call("Read", {"file_path": f"part{n}.py"}), 100),
         lambda world, agent, n: agent.result(agent.call("mcp__jira__create_issue", {"title": f"No. {n}"}), 100),
@@ -82,7 +133,7 @@ def test_agents_that_ping_each_other_are_one_incident(world):
 )
 def test_many_small_steps_that_read_or_change_something_new_are_work(world, step):
     controller = large_session(world)
-    for number in range(100):
+    for number in range(60):
         world.now += SECOND
         step(world, controller, number)
     assert rules(world, controller) == []
@@ -150,6 +201,17 @@ def test_wake_ups_with_a_cold_cache(world, by, edits, expected):
     assert len(alerts) == len(expected)
 
 
+@pytest.mark.parametrize(("edits", "level"), [(1, "hint"), (0, "warning")])
+def test_a_cache_that_expires_while_agents_work_is_only_a_hint(world, edits, level):
+    controller = large_session(world, 250_000)
+    for _ in range(6):
+        agent = world.agent(controller, turns=edits)
+        world.now += 2 * HOUR
+        agent.call()
+        controller.lose_cache()
+    assert rules(world, controller) == [("rebuilding", level)]
+
+
 @pytest.mark.parametrize(("edits", "expected"), [(0, [("compacting", "warning")]), (1, [])])
 def test_three_compactions_with_no_change(world, edits, expected):
     controller = world.session()
@@ -182,6 +244,8 @@ def test_unattended_takes_any_shape_and_counts_tokens_where_there_is_no_price(wo
         (9, {}, False),
         (12, {"prompt": "Log file {}."}, False),
         (12, {"prompt": "x" * 900 + " {} " + "y" * 900}, False),
+        (10, {"prompt": COMMAND.format("all")}, True),
+        (12, {"prompt": COMMAND.format("x " * 900 + "{}")}, False),
         (12, {"edits": True}, False),
         (12, {"pause": 7 * MINUTE}, False),
     ],

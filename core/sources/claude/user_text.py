@@ -89,7 +89,8 @@ class UserText:
         given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
         is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
         about = name, record_id, masked(given), markdown_file_in(given)  # the cursor may keep it
-        self._events.append(invoked := events.Invoked(agent, time, at, *about, is_for_the_model, mcp_names(name)[0]))
+        invoked = events.Invoked(agent, time, at, *about, is_for_the_model, mcp_names(name)[0], prompt_key(words))
+        self._events.append(invoked)
         if not is_for_the_model and not self._cursor.has_replies and name != "clear":
             self._cursor.first_command = invoked
         if is_typed and (is_for_the_model or " " in given):  # `/model opus` asks for nothing, but a sentence does

@@ -233,7 +233,10 @@ class Reader:
             self.events.append(events.Reported(OWN, time, at, thread, _ENDINGS[news.kind], "result"))
 
     def _read_typed_prompt(self, message: Payload, time: int, at: int) -> None:
-        self._add_prompt(words_of(message), "agent" if self._stream.agent else "user", time, at)
+        words = words_of(message)
+        # The app's scheduled prompts have no mark but their tag.
+        sender: events.Sender = "timer" if words.lstrip().startswith("<heartbeat>") else "user"
+        self._add_prompt(words, "agent" if self._stream.agent else sender, time, at)
 
     def _read_agent_message(self, mail: Payload, time: int, at: int) -> None:
         cursor = self._cursor
@@ -261,7 +264,7 @@ class Reader:
         self.events.append(events.Prompted(OWN, time, at, opening, key, len(words), sender))
         if not self._stream.agent and (path := plan_named_in(words)):
             self.events.append(events.PlanNamed(OWN, time, at, path))
-        if self._detailed and (typed := names.without_preamble(words)):
+        if self._detailed and sender != "timer" and (typed := names.without_preamble(words)):
             self.events.append(events.Asked(OWN, time, at, typed))
 
     def _read_reply(self, message: Payload, time: int, at: int) -> None:
@@ -277,6 +280,8 @@ class Reader:
             for text in (block.text for block in blocks_of(message.content)):
                 if skill := re.match(r"<skill>\s*<name>([^<]{1,200})</name>", text):
                     self.events.append(events.Invoked(OWN, time, at, clean(skill[1]), f"{cursor.turn} {skill[1]}"))
+                elif self._detailed and text.startswith('<codex_internal_context source="user_goal">'):
+                    self.events.append(events.Asked(OWN, time, at, "/goal"))
                 elif self._detailed:
                     self._add_injected_context(text, message.role, time, at)
 
