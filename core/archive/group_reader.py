@@ -14,7 +14,7 @@ from tokwatch.core.archive.groups import (
     live_members,
 )
 from tokwatch.core.archive.questions import EventReader, Question
-from tokwatch.core.archive.readings import packed_readings
+from tokwatch.core.archive.readings import useful_readings
 from tokwatch.core.archive.selection import Selected, Selection, select
 from tokwatch.core.archive.spend import Spend, spend_of
 from tokwatch.core.model.calls import TIME
@@ -188,7 +188,7 @@ class GroupReader(NamedTuple):
             ),
             missing=[(s.id, time) for s in sessions if s.id not in live and not unreadable for time, _ in s.gaps()],
             unreadable=unreadable,
-            readings=packed_readings(ledger.metered),
+            readings=useful_readings(ledger.metered),
         )
         return group, spend, [record for s in sessions for record in history_records(s)] if self.history else []
 

@@ -22,7 +22,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.cache import Cache, Entry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History, SessionInHistory, home_key
-from tokwatch.core.store.pool import run_batches, split_by_size
+from tokwatch.core.store.pool import run_batches
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import HOUR
 
@@ -30,8 +30,9 @@ AnyQuestion = Question[Any] | None
 
 _BYTES_WORTH_A_POOL = 48 << 20
 _JOB_BYTES = 8 << 20
+_ANSWER_JOB_BYTES = 16 << 20
 _SESSIONS_IN_A_JOB = 200
-_GROUPS_AT_A_TIME = 40
+_GROUPS_AT_A_TIME = 20
 
 
 class GroupStore:
@@ -107,9 +108,12 @@ class GroupStore:
                     yield group.name, cached[entry]
                 else:
                     sizes[group.name] = sum(session.size for session in self.sessions_in(group))
-        jobs = [[self._to_load(self.groups[name]) for name in batch] for batch in split_by_size(sizes)]
         work, total, done = partial(self._reader.answers, question, selection), sum(sizes.values()), 0
-        is_worth_a_pool = self._parallel and question.needs_events and total > 2 * _JOB_BYTES
+        # Groups are dealt out like cards, the largest first, so that no long job is left to the end.
+        waiting = [self._to_load(self.groups[name]) for name in sorted(sizes, key=sizes.__getitem__, reverse=True)]
+        count = min(total // _ANSWER_JOB_BYTES + len(waiting) // _GROUPS_AT_A_TIME + 1, len(waiting))
+        jobs = [waiting[first::count] for first in range(count)]
+        is_worth_a_pool = self._parallel and question.needs_events and total > _ANSWER_JOB_BYTES
         for job, found in run_batches(work, jobs, is_worth_a_pool):
             done += sum(sizes[each.name] for each in job)
             self._progress(done, total)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model.clients import ClientProcess
+from tokwatch.core.model.events import Reading
 from tokwatch.core.model.plan_keys import name_key
 from tokwatch.core.model.streams import Stream, Version, is_unique_agent_id
 from tokwatch.core.projects import checkout_of, project_name
@@ -70,7 +71,7 @@ class RelatedSessions(Struct, array_like=True):
     flaws: Flaws  # without missing transcripts, which depend on the period
     missing: list[tuple[str, int]]  # for each agent without a transcript: its session, and when it began or zero
     unreadable: dict[str, str]
-    readings: bytes  # see `packed_readings`; only a report by window unpacks them again
+    readings: dict[str, list[Reading]]  # of each account's limits, by `home_key`
 
     @property
     def name(self) -> str:

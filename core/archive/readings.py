@@ -7,30 +7,25 @@ from tokwatch.core.archive.groups import RelatedSessions
 from tokwatch.core.limits.windows import windows_of
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.streams import Stream
-from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.store.logs import StreamLog
 
 ByAccount = dict[str, list[Reading]]  # by `home_key`
 
 
-def packed_readings(logs: Mapping[Stream, StreamLog]) -> bytes:
-    """Encodes the readings that raise a window, and all refusals, as their window may be known only to history."""
+def useful_readings(logs: Mapping[Stream, StreamLog]) -> ByAccount:
+    """Returns the readings that raise a window, and all refusals, as their window may be known only to history."""
     found: ByAccount = defaultdict(list)
     for stream, log in logs.items():
         found[home_key(stream.harness, stream.home)] += log.readings
-    useful = {
-        home: list({*_worth_keeping(own), *(each for each in own if each.refused)}) for home, own in found.items()
-    }
-    return encode(useful) if useful else b""
+    return {home: list({*_worth_keeping(own), *(each for each in own if each.refused)}) for home, own in found.items()}
 
 
 def readings_in(groups: Iterable[RelatedSessions]) -> ByAccount:
     found: ByAccount = defaultdict(list)
     for group in groups:
-        if group.readings:
-            for home, readings in decode(group.readings, ByAccount).items():
-                found[home] += readings
+        for home, readings in group.readings.items():
+            found[home] += readings
     return found
 
 

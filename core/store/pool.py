@@ -2,15 +2,14 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 Batch = TypeVar("Batch")
-Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_BATCH_BYTES = 16 << 20
+_LARGE_BLOCK_BYTES = 16 << 20
 _MOST_WORKERS = 16
 
 
@@ -35,19 +34,6 @@ def run_batches(
     yield from ((batch, work(batch)) for batch in left.values())
 
 
-def split_by_size(sizes: Mapping[Job, int]) -> list[list[Job]]:
-    """Groups jobs into batches of similar size, largest jobs first, so that no long one is left to the end."""
-    batches: list[list[Job]] = []
-    size = _BATCH_BYTES
-    for job in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        if size >= _BATCH_BYTES:
-            batches.append([])
-            size = 0
-        batches[-1].append(job)
-        size += sizes[job]
-    return batches
-
-
 def _prepare_worker() -> None:
     import signal  # slow to import, as is the next
     import threading
@@ -55,7 +41,7 @@ def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.disable()  # reading makes no cycles
     # Once glibc has freed this much at once, it stops handing each block's pages back, which took 4% of the time.
-    bytes(_BATCH_BYTES)
+    bytes(_LARGE_BLOCK_BYTES)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
