@@ -52,3 +52,10 @@ class Suggestion(Struct, frozen=True):
 def server_name(given: str) -> str:
     """An MCP server's name as it is spelled inside the names of its tools."""
     return re.sub(r"[^\w-]", "_", given)
+
+
+def summed(name: str, parts: list[ProfilePart]) -> ProfilePart:
+    """Returns one part that holds these, with the sums of their figures."""
+    costs = [part.cost for part in parts if part.cost is not None]
+    times, size = sum(part.times for part in parts), sum(part.size for part in parts)
+    return ProfilePart(name, sum(part.tokens for part in parts), sum(costs) if costs else None, times, size, parts)

@@ -45,7 +45,7 @@ def test_cells_are_in_proportion_and_leave_no_part_out(sizes, width, name):
     rows = lay_out(root, width, 3)
     assert [part for cell in rows[1] for part in cell.node.part.parts or [cell.node.part]] == parts
     assert all(cell.width and abs(cell.width - cell.node.part.tokens * width / sum(sizes)) <= 1.5 for cell in rows[1])
-    assert {line_width(line) for line in graph_lines(rows, root, sum(sizes), is_tall=True)} == {width}
+    assert {line_width(line) for line in graph_lines(rows, root, sum(sizes))} == {width}
 
 
 @pytest.mark.parametrize("size", [(40, 20), (80, 12), (80, 24), (140, 40)])

@@ -14,7 +14,6 @@ from tokwatch.tui.text.pages import flame
 from tokwatch.tui.text.pages.flame import Cell, Node
 
 _NARROWEST_GRAPH = 60
-_TALL_FROM = 22  # lines
 _BESIDE_THE_GRAPH = 8  # lines that it leaves for the title, the figures and the keys
 
 
@@ -73,7 +72,7 @@ class ProfileScreen(View):
         elif not self._zooms[0].part.tokens:
             lines += wrap("No turns so far.", width, "dim")
         else:
-            method = flame.method_lines(width) if height >= 10 else []
+            method = [flame.method_line(width)] if height >= 10 else []
             self._add_profile(lines, width, height, height - len(method) - 1)
         listed = self._zooms[-1].children if self._zooms and not self._rows else []
         note = [(f"{listed.index(self.selected) + 1}/{len(listed)}", "dim")] if len(listed) > self.room else []
@@ -81,25 +80,21 @@ class ProfileScreen(View):
         return [clip(line, width) for line in body]
 
     def _add_profile(self, lines: list[Line], width: int, height: int, room: int) -> None:
-        top, whole, is_tall = self._zooms[-1], self._zooms[0].part.tokens, height >= _TALL_FROM
-        cell_height = 2 if is_tall else 1
-        rows = flame.lay_out(top, width, (height - _BESIDE_THE_GRAPH) // cell_height)
+        top, whole = self._zooms[-1], self._zooms[0].part.tokens
+        rows = flame.lay_out(top, width, (height - _BESIDE_THE_GRAPH) // 2)
         if width >= _NARROWEST_GRAPH and len(rows) > 1 and rows[1][0].node.first is None:
             self._rows = rows
-            graph = flame.graph_lines(rows, self._highlighted_cell()[1].node, whole, is_tall)
-            self._targets = {len(lines) + y: rows[y // cell_height] for y in range(len(graph))}
+            graph = flame.graph_lines(rows, self._highlighted_cell()[1].node, whole)
+            self._targets = {len(lines) + y: rows[y // 2] for y in range(len(graph))}
             lines += [*graph, BLANK]
             self.top, described = 0, self.selected
         else:
             described = top
-            self.selected = next(
-                (node for node in self.selected.lineage if node in top.children), None
-            ) or _first_child(top)
+            self.selected = next((node for node in self.selected.lineage if node in top.children), _first_child(top))
         if self._rows or top.parent:
             lines.append([(flame.breadcrumbs(described, width), "bold")])
         lines += flame.figure_lines(described, whole, width)
-        if described.children:
-            lines.append(flame.list_titles(width))
+        if described.children and not (self._rows and len(lines) + 1 >= room):
             self._add_list(lines, described, width, room)
         elif origin := described.part.origin:
             agent = self._session.rows[origin.agent].name
@@ -109,19 +104,17 @@ class ProfileScreen(View):
         """Appends the ranked list of a node's parts: what fits under the graph, or a scrolling list without one."""
         children, whole = node.children, self._zooms[0].part.tokens
         below: list[Line] = []
-        if not self._rows and room - len(lines) >= 8:
+        if not self._rows and room - len(lines) > 8:
             title = heading(flame.breadcrumbs(self.selected, width), width)
             below = [title, *flame.figure_lines(self.selected, whole, width), BLANK][:3]
-        self.room = max(room - len(lines) - len(below), 1)
+        self.room = max(room - len(lines) - len(below) - 1, 1)
         if not self._rows:
             self.scroll_to_show(children.index(self.selected), len(children))
         shown = children[self.top : self.top + self.room]
         if self._rows and len(shown) < len(children) and node.first is None:
             shown[-1] = node.gathered(len(shown) - 1)
-        largest = max(child.part.tokens for child in children)
-        for child in shown:
-            self._targets[len(lines)] = [Cell(child, 0, width)]
-            lines.append(flame.list_line(child, largest, whole, width, child is self.selected))
+        self._targets |= {y: [Cell(child, 0, width)] for y, child in enumerate(shown, len(lines) + 1)}
+        lines += flame.list_lines(shown, self.selected, max(child.part.tokens for child in children), whole, width)
         lines += [*[BLANK] * (self.room - len(shown)), *below]
 
     def keys_line(self, width: int) -> Line:
@@ -152,25 +145,17 @@ class ProfileScreen(View):
         level, cell = self._highlighted_cell()
         if lines < 0 and level:
             self.selected = next(above.node for above in self._rows[max(level + lines, 0)] if above.covers(cell.x))
-        elif lines == -1 and len(self._zooms) > 1:
-            self.action_zoom_out()
         elif lines > 0:
             below = [each for row in self._rows[level + 1 : level + 2] for each in row if cell.covers(each.x)]
             if below and cell.node is self.selected:
                 self.selected = below[0].node
-            elif lines == 1:
-                self._zoom_in(self.selected)
 
     def action_walk(self, step: int) -> None:
         if self._rows:
             level, cell = self._highlighted_cell()
             row = self._rows[level]
             self.selected = row[min(max(row.index(cell) + step, 0), len(row) - 1)].node
-        elif step > 0:
-            self.action_zoom()
-        elif len(self._zooms) > 1:
-            self.action_zoom_out()
-        self.draw()
+            self.draw()
 
     def clicked(self, x: int, y: int) -> None:
         node = next((cell.node for cell in self._targets.get(y, ()) if cell.covers(x)), None)

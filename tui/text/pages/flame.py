@@ -5,23 +5,15 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from tokwatch.core.model.profile import ProfilePart
+from tokwatch.core.model.profile import ProfilePart, summed
 from tokwatch.core.words import amount, clean, estimate, percent, plural
-from tokwatch.tui.text.kit.grid import bar
-from tokwatch.tui.text.kit.spans import (
-    Line,
-    Span,
-    fact_lines,
-    first_fitting,
-    fit,
-    left,
-    line_width,
-    width_of,
-    wrap,
-)
+from tokwatch.tui.text.kit.grid import Column, bar, grid
+from tokwatch.tui.text.kit.spans import Line, Span, fact_lines, first_fitting, fit, left, plain, width_of
 
 _NARROWEST_CELL = 5  # an edge and four letters
 _COLOURS = ("accent", "warning", "good", "write")
+_COLUMNS = [Column("PART", is_text=True), *map(Column, ("TOKENS", "SHARE", "    COST", "TIMES", " SIZE"))]
+_FIGURES_WIDTH = 41
 _EDGE, _CURSOR = "▏", "▶"
 _METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
 
@@ -66,16 +58,8 @@ class Node:
         """A single node that stands for this node's parts from index `first` on, such as "12 more"."""
         if first not in self._gathered:
             parts = self.part.parts[first:]
-            costs = [part.cost for part in parts if part.cost is not None]
-            together = ProfilePart(
-                f"{len(parts):,} more" if first else plural(len(parts), "part"),
-                tokens=sum(part.tokens for part in parts),
-                cost=sum(costs) if costs else None,
-                times=sum(part.times for part in parts),
-                size=sum(part.size for part in parts),
-                parts=parts,
-            )
-            self._gathered[first] = Node(together, self, first=first)
+            name = f"{len(parts):,} more" if first else plural(len(parts), "part")
+            self._gathered[first] = Node(summed(name, parts), self, first=first)
         return self._gathered[first]
 
     def counterpart_in(self, root: "Node") -> "Node":
@@ -124,8 +108,8 @@ def _cells_below(cell: Cell) -> Iterator[Cell]:
         start = stop
 
 
-def graph_lines(rows: list[list[Cell]], highlighted: Node, whole: int, is_tall: bool) -> list[Line]:
-    """Draws the flame graph. In a tall one, each level has a second line for its figures."""
+def graph_lines(rows: list[list[Cell]], highlighted: Node, whole: int) -> list[Line]:
+    """Draws the flame graph. Each level has a line of names and a line of figures."""
     lines: list[Line] = []
     for row in rows:
         names: list[Span] = []
@@ -136,14 +120,11 @@ def graph_lines(rows: list[list[Cell]], highlighted: Node, whole: int, is_tall: 
             style = "bold reverse" if node is highlighted else f"{node.colour} reverse" if is_filled else node.colour
             tokens, share = amount(node.part.tokens), percent(node.part.tokens, whole)
             gap, room, end = (" " * (x - end), ""), width - 1, x + width
-            label = _label(node, room)
-            if not is_tall:
-                label = first_fitting((f"{node.name} {share}", label), room)
             figure = first_fitting((f"{tokens} · {share}", f"{tokens} {share}", share, ""), room)
             edge = _CURSOR if node is highlighted else _EDGE
-            names += [gap, (edge + left(label, room), style)]
+            names += [gap, (edge + left(_label(node, room), room), style)]
             figures += [gap, (_EDGE + left(figure, room), style)]
-        lines += [names, figures] if is_tall else [names]
+        lines += [names, figures]
     return lines
 
 
@@ -161,9 +142,8 @@ def _label(node: Node, width: int) -> str:
 def breadcrumbs(node: Node, width: int) -> str:
     """The names from the root down to a part, as "a › b › c". The first ones are left out if it is too wide."""
     names = [each.name for each in node.lineage[1:] or [node]]
-    brief = [_label(each, max(width // 2, 1)) for each in node.lineage[1:] or [node]]
-    shortened = [" › ".join(brief)] + ["… › " + " › ".join(names[start:]) for start in range(1, len(names))]
-    return first_fitting((" › ".join(names), *shortened, _label(node, width)), width)
+    endings = ("… › " * bool(start) + " › ".join(names[start:]) for start in range(len(names)))
+    return first_fitting((*endings, _label(node, width)), width)
 
 
 def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
@@ -178,47 +158,26 @@ def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
     return fact_lines(facts, width)
 
 
-def list_titles(width: int) -> Line:
-    return _list_line(("PART", "dim"), ("", ""), ("TOKENS", "SHARE", "COST", "TIMES", "SIZE"), "dim", width)
+def list_lines(nodes: list[Node], selected: Node, largest: int, whole: int, width: int) -> list[Line]:
+    """Draws a ranked list: its titles, then a line for each node. Figures that do not fit leave from the right."""
+    bar_width = min(width // 6, 24)
+    name_width = min(max(width - bar_width - _FIGURES_WIDTH, 16), 64)  # fixed, so that scrolling moves no column
+    rows = [[left(_label(node, name_width), name_width), *_figures(node.part, whole)] for node in nodes]
+    lines = grid(_COLUMNS, rows, width - bar_width - 1)
+    for place, node in enumerate(nodes, 1):
+        drawn = bar(node.part.tokens, largest, bar_width) if node.first is None else ""
+        # A bar in reverse would show as a hole, so the cursor stops short of it.
+        lines[place] = [(plain(lines[place]), "bold reverse" if node is selected else ""), (f" {drawn}", node.colour)]
+    return lines
 
 
-def list_line(node: Node, largest: int, whole: int, width: int, is_selected: bool) -> Line:
-    part = node.part
-    cells = (
-        amount(part.tokens),
-        percent(part.tokens, whole),
-        estimate(part.cost),
-        f"{part.times:,}",
-        amount(part.size),
-    )
-    name = _label(node, _name_width(width))
-    drawn = bar(part.tokens, largest, _bar_width(width)) if node.first is None else ""
-    *words, gap, end = _list_line((name, ""), (drawn, node.colour), cells, "", width)
-    # A bar in reverse would show as a hole, so the cursor stops short of it.
-    return [*((text, "bold reverse" if is_selected else style) for text, style in words), gap, end]
+def _figures(part: ProfilePart, whole: int) -> list[str]:
+    return [amount(part.tokens), percent(part.tokens, whole), estimate(part.cost), f"{part.times:,}", amount(part.size)]
 
 
-def _figure_widths(width: int) -> tuple[int, ...]:
-    return (7, 6, 10, 7, 6) if width >= 70 else (7, 6)
-
-
-def _bar_width(width: int) -> int:
-    return min(width // 6, 24)
-
-
-def _name_width(width: int) -> int:
-    return min(max(width - sum(_figure_widths(width)) - _bar_width(width) - 1, 1), 64)
-
-
-def _list_line(name: Span, drawn: Span, cells: tuple[str, ...], style: str, width: int) -> Line:
-    figures = "".join(cell.rjust(room) for cell, room in zip(cells, _figure_widths(width), strict=False))
-    line = [(left(name[0], _name_width(width)), name[1]), (figures, style)]
-    return [*line, (" ", ""), (fit(drawn[0], width - line_width(line) - 1), drawn[1])]
-
-
-def method_lines(width: int) -> list[Line]:
+def method_line(width: int) -> Line:
     choices = (f"Re-reads count. {_METHOD}", _METHOD, "Total exact; parts shared out by size")
-    return wrap(next((text for text in choices if len(text) <= width), choices[-1]), width, "dim")
+    return [(first_fitting(choices, width), "dim")]
 
 
 def indented_text(node: Node, whole: int) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tokwatch.core.model.profile import ProfilePart, Suggestion
+from msgspec.structs import replace
+
+from tokwatch.core.model.profile import ProfilePart, Suggestion, summed
 from tokwatch.core.words import amount, dollars, estimate, percent
 from tokwatch.tui.text.kit.blocks import Block, Gap, Sentence, Table
 from tokwatch.tui.text.kit.grid import Column, bar
@@ -73,14 +75,9 @@ def _rows(parent: ProfilePart, whole: ProfilePart, level: int = 0, indent: str =
     shown = [part for part in large if not part.is_fold][: _MOST_SHOWN[level]]
     rest = parent.parts[len(shown) :]
     if shown and rest:
-        shown.append(rest[0] if len(rest) == 1 else _summed_as_one(rest))
+        name = f"{len(rest)}+ more" if rest[-1].is_fold else f"{len(rest)} more"
+        shown.append(rest[0] if len(rest) == 1 else replace(summed(name, rest), parts=[], is_fold=True))
     for part in shown:
         is_last = part is shown[-1]
         yield _Row(part, level, indent + ("└ " if is_last else "├ ") if level else "")
         yield from _rows(part, whole, level + 1, indent + ("  " if is_last else "│ ") if level else "")
-
-
-def _summed_as_one(parts: list[ProfilePart]) -> ProfilePart:
-    costs = [part.cost for part in parts if part.cost is not None]
-    name = f"{len(parts)}+ more" if parts[-1].is_fold else f"{len(parts)} more"
-    return ProfilePart(name, sum(part.tokens for part in parts), sum(costs) if costs else None, is_fold=True)
