@@ -1,7 +1,7 @@
 """Masks the secrets in text, and leaves every other word as it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from tokwatch.core.words import clean, printable
 
 MASK = "[masked]"
 _REACH = 200  # characters that are read beyond a cut, or before a cue, so that a secret is seen whole
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # on first use: all at once would slow each launch
 _CUES_BY_INITIAL: dict[str, list[tuple[str, Rule]]] = {}
 for _rule in RULES:
     for _cue in _rule.cues.split():
@@ -98,12 +99,6 @@ def _begins_a_word(word: str, start: int) -> bool:
     """Whether a cue at `start` begins a word, follows an escape such as %3D, or follows a non-Latin letter."""
     before = word[max(start - 3, 0) : start]
     return not (before[-1:].isalnum() and before[-1].isascii()) or before[-2:-1] == "\\" or before[-3:-2] == "%"
-
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    """Compiles a pattern on first use, as compiling every rule would slow each launch."""
-    return re.compile(pattern)
 
 
 @cache

@@ -4,7 +4,6 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,13 +25,19 @@ class Process(NamedTuple):
     def is_alive(self) -> bool:
         return is_running(self.pid, "", self.started, self.start_ticks) is not False
 
-    def has_open(self, path: str) -> bool:
-        return self.files is None or path in self.files
-
 
 def pids_named(pattern: str) -> list[int]:
     """Lists the processes whose name holds the pattern. It looks at every process, so it is not for every tick."""
-    return [pid for pid, name in _names() if re.search(pattern, name, re.IGNORECASE)]
+    names: dict[int, str] = {}
+    if sys.platform == "linux":
+        for pid in (int(entry.name) for entry in Lister().entries("/proc") if entry.name.isdigit()):
+            with suppress(OSError):  # it has ended
+                names[pid] = _proc_file(pid, "comm")
+    else:
+        import psutil  # slow to import, and not installed on Linux
+
+        names = {process.pid: process.info["name"] or "" for process in psutil.process_iter(["name"])}
+    return [pid for pid, name in names.items() if re.search(pattern, name, re.IGNORECASE)]
 
 
 def find_processes(pattern: str) -> list[Process]:
@@ -49,17 +54,6 @@ def is_running(pid: int, domain: str = "", started: int = 0, start_ticks: str = 
     if not 0 < pid <= _LARGEST_PID or domain.partition(":")[0] not in ("", sys.platform):
         return None
     return _runs_on_linux(pid, domain, start_ticks) if sys.platform == "linux" else _runs_by_psutil(pid, started)
-
-
-def _names() -> Iterator[tuple[int, str]]:
-    if sys.platform == "linux":
-        for pid in (int(entry.name) for entry in Lister().entries("/proc") if entry.name.isdigit()):
-            with suppress(OSError):  # it has ended
-                yield pid, _proc_file(pid, "comm")
-    else:
-        import psutil  # slow to import, and not installed on Linux
-
-        yield from ((process.pid, process.info["name"] or "") for process in psutil.process_iter(["name"]))
 
 
 def _describe_with_psutil(pid: int) -> Process | None:

@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokwatch.core.files import file_version
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Detail, Event
 from tokwatch.core.model.streams import Locator, Stream, Version
@@ -86,6 +87,7 @@ class Source(Protocol):
 
     def version(self, stream: Stream) -> Version:
         """Returns the stream's version. Raises FileNotFoundError if it has gone, or OSError if it is unreadable."""
+        return file_version(stream.id)
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail, with_requests: bool = False) -> Batch:
         """Reads the events after the cursor, which is empty at first. It may exceed `detail`. Raises OSError."""

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from support import PLAN
+from support import PLAN, carry_over
 from support.screens import pane
 from tokwatch.core.live.choice import Target
 from tokwatch.core.settings import Notify, Settings, Thresholds
@@ -262,7 +262,7 @@ async def test_rows_that_sum_agents_show_this_sessions_share(world):
     world.skill(controller, PLAN)
     agents = [world.agent(old, f"Implement Task 1 part {number}", turns=20, growth=0) for number in range(12)]
     for agent in agents:
-        agent.carry_over(controller)
+        carry_over(agent, controller)
         agent.finish(controller, report="")
     world.work(controller)
     # Since the /clear, the controller has used 241,200 tokens and each of the twelve agents 20,100.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import PLAN, settled
+from support import PLAN, compact, settled
 from tokwatch.core.assess.restart import RestartFacts, advise
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds
@@ -82,7 +82,7 @@ def test_wait_names_what_is_in_flight_and_an_ended_session_is_idle(world):
 
 def test_a_compaction_is_a_fresh_start(world):
     controller = idle_at(world, 400_000)
-    controller.compact(40_000)
+    compact(controller, 40_000)
     assert world.view(controller).advice.verdict == "continue"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import PLAN, settled
+from support import PLAN, compact, settled
 from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.quantities import Budget
 from tokwatch.core.words import HOUR, MINUTE
@@ -150,11 +150,11 @@ def test_a_rebuild_has_a_cause_and_a_premium(world, pause, model, cause):
 def test_neither_a_compaction_nor_a_small_write_is_a_rebuild(world):
     controller = world.session()
     agent = world.agent(controller, context=100_000)
-    agent.compact(9_000)
+    compact(agent, 9_000)
     world.work(agent, growth=999)
     agent.lose_cache()
     world.work(agent)
-    agent.compact(50_000)
+    compact(agent, 50_000)
     world.work(agent)
     assert levels(world, controller, agent, "cache") == []
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import carry_over
 from tokwatch.core.words import SECOND
 
 
@@ -26,7 +27,7 @@ def test_a_loop_goes_on_over_clear(world):
     for number in range(9):
         if number == 6:
             controller = controller.clear()
-            agent.carry_over(controller)
+            carry_over(agent, controller)
             world.register(controller)
         world.now += SECOND
         agent.result(agent.call("Bash", {"command": "ls"}), 10)

@@ -31,7 +31,8 @@ class Author:
         random = self.random
         self.now += random.randint(3, 14) * SECOND
         if writer.cached > 900_000:
-            writer.compact(60_000)
+            writer.record("system", subtype="compact_boundary")
+            writer.cached, writer.fresh = 0, 60_000
         elif random.random() < 0.002:
             self.now += 4000 * SECOND * random.randint(0, 1) * (not writer.agent)
             writer.lose_cache()

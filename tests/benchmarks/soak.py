@@ -25,6 +25,7 @@ from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings
+from tokwatch.core.sources.claude.layout import agent_path
 from tokwatch.core.sources.claude.writer import MadeUpHome
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
@@ -74,7 +75,9 @@ class Run:
     def clear(self):
         self.enter(self.controller.clear())
         for agent in self.agents:
-            agent.carry_over(self.controller)
+            agent.session = self.controller.session
+            agent.path = agent_path(self.controller.path.removesuffix(".jsonl"), agent.agent)
+            agent.note()
 
     def kill(self):
         self.client.kill()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import FIXTURES, append, recording, reply_line
+from support import FIXTURES, append, carry_over, recording, reply_line
 from support.hooks import hook_input, outcome
 from support.screens import pane
 from tokwatch.core.guard import requests
@@ -93,7 +93,7 @@ def test_turns_from_before_a_clear_count(world, cli):
     controller = world.session()
     agent = world.agent(controller, turns=4)
     successor = controller.clear()
-    agent.carry_over(successor)
+    carry_over(agent, successor)
     use_id = agent.call("Bash")
     assert "at turn 5 " in cli("hook", "--turns", 5, stdin=hook_input(successor, agent, use_id=use_id))
 
@@ -102,7 +102,7 @@ def test_turns_count_after_a_clear_and_a_move_to_a_worktree(world, cli):
     controller = world.session()
     agent = world.agent(controller, turns=4)
     successor = controller.clear()
-    agent.carry_over(successor)
+    carry_over(agent, successor)
     use_id = agent.call("Bash")
     old = Path(successor.path)
     project = old.parent.with_name(f"{old.parent.name}--claude-worktrees-tax")
@@ -161,7 +161,7 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
         agent.finish(controller)
     if "clear" in between:
         controller = controller.clear()
-        agent.carry_over(controller)
+        carry_over(agent, controller)
     world.now += SECOND
     if between == "a skill":
         agent.record("user", isMeta=True, message={"role": "user", "content": "How to write tests."})

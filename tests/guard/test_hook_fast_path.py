@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from platformdirs.macos import MacOS
 from platformdirs.unix import Unix
 
-from support import World, append, reply_line
+from support import World, append, carry_over, reply_line
 from support.hooks import hook_input, outcome
 from tokwatch.core.guard import marks, requests
 from tokwatch.core.places import likely_state_folder, state_folder
@@ -64,7 +64,7 @@ def test_the_fast_path_never_leaves_where_the_slow_one_would_answer(tmp_path, co
             append(agent, line[-9:])
         elif step == "clear":
             controller = controller.clear()
-            agent.carry_over(controller)
+            carry_over(agent, controller)
         elif step == "resume":
             agent.finish(controller)
             world.work(controller)

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from support import carry_over
 from support.hooks import log, note_of
 from tokwatch.core.guard import arming, requests
 from tokwatch.core.guard.marks import mark_names, marks_folder
@@ -248,7 +249,7 @@ def test_a_nested_parent_that_outlives_a_clear_gets_the_hand_over(world, hook, t
     requests.ask_to_stop(child.agent, world.now)
     log(world, child, hook("PreToolUse", controller, child))
     successor, _ = clear(hook, controller)
-    parent.carry_over(successor)
+    carry_over(parent, successor)
     assert f'Hand-over of agent {child.agent}, "Child"' in note_of(hook("PostToolBatch", successor, parent))
 
 
@@ -274,7 +275,7 @@ def test_an_agent_that_makes_no_turn_after_a_clear_still_has_a_hand_over(world, 
     controller, target, _ = team
     use_id = target.call("Bash")
     successor, _ = clear(hook, controller)
-    target.carry_over(successor)
+    carry_over(target, successor)
     target.result(use_id, 0)
     requests.ask_to_stop(target.agent, world.now)
     stop = hook("PostToolBatch", successor, target)["stopReason"]

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import START, append, counts, reply_line, settled
+from support import START, append, carry_over, counts, reply_line, settled
 from tokwatch.core.live import reading, runner
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.runner import Runner
@@ -104,7 +104,7 @@ def test_clear_is_followed_with_an_agent_still_running(world, pinned):
     agent = world.agent(controller, turns=3)
     settled(monitor)
     successor = controller.clear()
-    agent.carry_over(successor)
+    carry_over(agent, successor)
     world.register(successor)
     world.work(agent, 2)
     world.work(successor)
@@ -332,7 +332,7 @@ def test_an_agent_that_outlives_clear_keeps_its_compactions_and_runs_in_both_ses
     log = [json.dumps({"type": "attachment", "attachment": each}) + "\n" for each in (sent, came)]
     Path(agent.path).with_name("calls.jsonl.record").write_text("".join(log))
     successor = controller.clear()
-    agent.carry_over(successor)
+    carry_over(agent, successor)
     world.register(successor)
     world.work(agent)
     rows = [world.view(session).rows[agent.agent] for session in (controller, successor)]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import PLAN, counts, settled
+from support import PLAN, carry_over, compact, counts, settled
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.watched import EarlierReader
 from tokwatch.core.model.totals import total
@@ -37,7 +37,7 @@ def test_the_total_is_the_same_live_and_afresh_with_an_agent_that_outlives_the_c
     settled(monitor)
     world.work(agent)  # still in the old session's file
     settled(monitor)
-    agent.carry_over(second)
+    carry_over(agent, second)
     world.work(agent, 2)
     world.work(second)
     live = settled(monitor).sessions[0].run
@@ -68,7 +68,7 @@ def test_the_receipt_is_negative_until_the_restart_has_paid_for_itself(world):
     assert view.run.saved_cost == pytest.approx(2_760_000 * rates.cache_read - cost)
     assert view.run.saved_tokens == round(2_760_000 - cost / rates.cache_read)
     assert view.advice.reason.startswith("/clear has saved ≈")
-    second.compact(20_000)
+    compact(second, 20_000)
     world.work(second, 5)
     assert world.view(second).run.saved_tokens == view.run.saved_tokens
 

@@ -2,12 +2,13 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import FIXTURES, recording
+from support import FIXTURES, compact, recording
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.places import cache_folder
@@ -83,7 +84,7 @@ def test_a_period_is_charged_for_what_came_in_before_it(shop, world, cli):
 
 
 def test_a_compaction_keeps_start_up_and_adds_its_summary(shop, cli):
-    shop.compact(30_000)
+    compact(shop, 30_000)
     shop.call()
     found = leaves(cli.json("profile"))
     assert found["Read", "/work/shop/secret.log"] == 3 * 39_900
@@ -93,8 +94,11 @@ def test_a_compaction_keeps_start_up_and_adds_its_summary(shop, cli):
 @pytest.mark.parametrize("where", ["arguments", "thinking", "words"])
 def test_a_reply_whose_count_is_a_placeholder_is_weighed_by_its_size(world, cli, where):
     controller, long = world.session(live=False), "x" * 60_000
-    reply = {"arguments": {"command": "make"}} | {where: {"command": long} if where == "arguments" else long}
-    controller.result(controller.call("Bash", output=8, **reply), 15_000)
+    command, words = (long, "") if where == "arguments" else ("make", long)
+    controller.result(controller.call("Bash", {"command": command}, output=8, words=words), 15_000)
+    if where == "thinking":
+        path = Path(controller.path)
+        path.write_bytes(path.read_bytes().replace(b'"type":"text","text"', b'"type":"thinking","thinking"'))
     controller.call()
     parts = {part["name"]: part["tokens"] for part in cli.json("profile")["parts"]}
     assert parts["model output"] == pytest.approx(15_000, abs=20)

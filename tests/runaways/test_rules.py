@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import World, settled
+from support import World, compact, settled
 from support.codex import Thread
 from support.runaways import found, large_session, poll, respawn, rest, set_timer, shell, type_prompt, wake
 from tokwatch.core.archive.archive import Archive
@@ -220,7 +220,7 @@ def test_three_compactions_with_no_change(world, edits, expected):
         for name in "abc":
             shell(world, controller, f"cat {name}.py", growth=90_000)
         world.work(controller, edits)
-        controller.compact(20_000)
+        compact(controller, 20_000)
     shell(world, controller, "cat a.py")
     assert rules(world, controller) == expected
 
@@ -344,7 +344,7 @@ STEPS = {
     "fail": lambda world, agent: [shell(world, agent, "make", "error: no", failed=True) for _ in range(3)],
     "edit": lambda world, agent: world.work(agent),
     "cold": lambda world, agent: (agent.lose_cache(), poll(world, agent, 1)),
-    "compact": lambda world, agent: (agent.compact(300_000), poll(world, agent, 1)),
+    "compact": lambda world, agent: (compact(agent, 300_000), poll(world, agent, 1)),
     "wake": lambda world, agent: (rest(world, agent), wake(world, agent, "hook")),
     "prompt": type_prompt,
 }

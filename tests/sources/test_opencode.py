@@ -163,7 +163,7 @@ def test_a_real_process_is_found_with_its_folder_and_files(tmp_path):
             os.write(child.stdin.fileno(), b"up\n")
             child.stdout.readline()
             [found] = [each for each in processes.find_processes("opencode") if each.pid == child.pid]
-            assert (found.cwd, found.is_alive, found.has_open(held.name)) == (str(tmp_path), True, True)
+            assert (found.cwd, found.is_alive, held.name in found.files) == (str(tmp_path), True, True)
     assert not found.is_alive
 
 

@@ -11,6 +11,7 @@ from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.settings import Settings, Thresholds
+from tokwatch.core.sources.claude import layout
 from tokwatch.core.sources.claude.writer import MadeUpHome
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.store import Store
@@ -131,6 +132,18 @@ def folder_of_the_client(name, claude_dir):
 
 def counts(totals):
     return {name: totals[name] if isinstance(totals, dict) else getattr(totals, name) for name in COUNTS}
+
+
+def compact(writer, context):
+    writer.record("system", subtype="compact_boundary")
+    writer.cached, writer.fresh = 0, context
+
+
+def carry_over(agent, controller):
+    """Moves an agent's transcript under the session that a /clear began."""
+    agent.session = controller.session
+    agent.path = layout.agent_path(controller.path.removesuffix(".jsonl"), agent.agent)
+    agent.note()
 
 
 def append(writer, content):

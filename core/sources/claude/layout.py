@@ -27,11 +27,9 @@ class Listing(Lister):
         self.home = projects.home
         self.streams: list[Stream] = []
 
-    def add_session_folder(self, folder: str) -> None:
+    def add_session_folder(self, folder: str, session: str = "", depth: int = _DEEPEST_FOLDER) -> None:
         """Adds the streams of the agents' files anywhere below a session's folder."""
-        self._add_agents(folder, clean(os.path.basename(folder)), _DEEPEST_FOLDER)
-
-    def _add_agents(self, folder: str, session: str, depth: int) -> None:
+        session = session or clean(os.path.basename(folder))
         for entry in self.entries(folder):
             name = entry.name
             if name.startswith("agent-") and name.endswith(".jsonl"):
@@ -41,7 +39,7 @@ class Listing(Lister):
             elif name in _SIDE_FILES:
                 self.streams.append(Stream(HARNESS, self.home, entry.path, _SIDE_FILES[name], session))
             elif depth and name != _TOOL_RESULTS and os.path.isdir(entry):
-                self._add_agents(entry.path, session, depth - 1)
+                self.add_session_folder(entry.path, session, depth - 1)
 
 
 def projects_folder(home: str) -> str:

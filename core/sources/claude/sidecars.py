@@ -81,7 +81,13 @@ class Registry:
         self._entries: dict[str, _Entry] = {}
 
     def clients(self) -> dict[str, list[ClientProcess]]:
-        self._read_entries()
+        before, self._entries = self._entries, {}
+        for file in Lister().entries(self._folder):
+            if re.fullmatch(r"\d+\.json", file.name):  # the same folder holds secret keys, which are never opened
+                with suppress(OSError):
+                    entry = _read(file.path, _ENTRY)[0] or before.get(file.path)  # the client overwrites it in place
+                    if entry and is_safe_id(entry.session_id):
+                        self._entries[file.path] = entry
         clients: dict[str, list[ClientProcess]] = {}
         for entry in self._entries.values():
             client = ClientProcess(
@@ -98,15 +104,6 @@ class Registry:
             )
             clients.setdefault(client.session, []).append(client)
         return clients
-
-    def _read_entries(self) -> None:
-        before, self._entries = self._entries, {}
-        for file in Lister().entries(self._folder):
-            if re.fullmatch(r"\d+\.json", file.name):  # the same folder holds secret keys, which are never opened
-                with suppress(OSError):
-                    entry = _read(file.path, _ENTRY)[0] or before.get(file.path)  # the client overwrites it in place
-                    if entry and is_safe_id(entry.session_id):
-                        self._entries[file.path] = entry
 
 
 def _read(path: str, decoder: Decoder[Shape]) -> tuple[Shape | None, int]:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.files import file_version, version_of
+from tokwatch.core.files import version_of
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import OWN, AgentFacts, Described, Detail
-from tokwatch.core.model.streams import Locator, Stream, Version
+from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.claude import layout
@@ -99,9 +99,6 @@ class ClaudeSource(Source):
             for folder in project.folders.values():
                 listing.add_session_folder(folder)
         yield from listing.streams
-
-    def version(self, stream: Stream) -> Version:
-        return file_version(stream.id)
 
     def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         if stream.kind == "facts":

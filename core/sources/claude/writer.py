@@ -9,7 +9,6 @@ from uuid import UUID
 import orjson
 
 from tokwatch.core.sources.claude import layout
-from tokwatch.core.sources.claude.layout import registry_folder
 from tokwatch.core.words import iso_time
 
 Record = dict[str, Any]
@@ -36,7 +35,7 @@ class MadeUpHome:
 
     def register(self, controller: "Writer", pid: int, started: int, status: str = "busy", **more: object) -> None:
         entry = {"pid": pid, "sessionId": controller.session, "cwd": controller.cwd, "startedAt": started}
-        path = os.path.join(registry_folder(self.claude_dir), f"{pid}.json")
+        path = os.path.join(layout.registry_folder(self.claude_dir), f"{pid}.json")
         _write(path, entry | {"status": status, "statusUpdatedAt": self.clock()} | more, "wb")
 
 
@@ -90,9 +89,7 @@ class Writer:
             "attachment", attachment={"type": "prompt_snapshot", "systemPrompt": [system_prompt], "tools": schemas}
         )
 
-    def call(
-        self, tool: str = "", arguments: Record | None = None, output: int = 100, thinking: str = "", words: str = ""
-    ) -> str:
+    def call(self, tool: str = "", arguments: Record | None = None, output: int = 100, words: str = "") -> str:
         """Writes one model call, which ends the turn if it uses no tool. Returns the tool-use id."""
         home = self.home
         use_id = home.new_id("toolu_")
@@ -106,12 +103,8 @@ class Writer:
         call_id = home.new_id("")
         message = {"model": self.model, "id": f"msg_{call_id}", "type": "message", "role": "assistant"}
         use = {"type": "tool_use", "id": use_id, "name": tool, "input": arguments or {}}
-        blocks: list[Record] = [{"type": "thinking", "thinking": thinking}] if thinking else []
-        if words or not tool:
-            blocks.append({"type": "text", "text": words or "Done."})
-        if tool:
-            blocks.append(use)
-        for block in blocks:
+        blocks: list[Record] = [{"type": "text", "text": words or "Done."}] if words or not tool else []
+        for block in [*blocks, use] if tool else blocks:
             reply = {"content": [block], "stop_reason": "tool_use" if tool else "end_turn", "usage": usage}
             self.record("assistant", message=message | reply, requestId=f"req_{call_id}", effort=self.effort)
         self.cached, self.fresh = self.cached + self.fresh, 0
@@ -128,10 +121,6 @@ class Writer:
 
     def lose_cache(self) -> None:
         self.cached, self.fresh = 0, self.cached + self.fresh
-
-    def compact(self, context: int) -> None:
-        self.record("system", subtype="compact_boundary")
-        self.cached, self.fresh = 0, context
 
     def spawn(
         self,
@@ -185,12 +174,6 @@ class Writer:
         successor = self.home.session(self.cwd, self.model, context)
         successor.command("clear")
         return successor
-
-    def carry_over(self, controller: "Writer") -> None:
-        """Moves this agent's transcript under the session that a /clear began."""
-        self.session = controller.session
-        self.path = layout.agent_path(controller.path.removesuffix(".jsonl"), self.agent)
-        self.note()
 
 
 def _write(path: str, fields: Record, mode: str) -> None:

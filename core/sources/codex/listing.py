@@ -8,6 +8,7 @@ from tokwatch.core.files import Changes, Lister, version_of
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.projects import is_within
 from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, Head, head_of
+from tokwatch.core.sources.protocol import SessionInfo
 
 HARNESS = "codex"
 _DEEPEST = 3  # year, month and day
@@ -21,7 +22,6 @@ class Listing:
         self.heads: dict[str, Head] = {}  # by path
         self.modified: dict[str, int] = {}  # by path: the file's time when it was last looked at
         self.session_of: dict[str, str] = {}  # by thread
-        self.outside: set[str] = set()  # sessions that were named by a path, and are not in this folder
         self.unreadable: dict[str, str] = {}
         self.newest_folders: list[str] = []  # where a new rollout, or the folder for one, would appear
         self._home = home
@@ -30,9 +30,11 @@ class Listing:
         self._named: list[str] = []  # rollouts that were named by their path
         self._changes: Changes | None = None  # of the folders, and the files whose first line could not be read yet
 
-    @property
-    def is_scanned(self) -> bool:
-        return self._changes is not None
+    def scanned(self) -> "Listing":
+        """Returns this listing, after a scan if there has been none."""
+        if self._changes is None:
+            self.scan()
+        return self
 
     def add(self, path: str) -> None:
         """Takes in a rollout from anywhere. Its relatives are looked for beside it, or in its Codex folder."""
@@ -58,11 +60,15 @@ class Listing:
         self._read_heads([*paths, *filter(os.path.exists, self._named)], changes)
         self._group()
 
-    def last_change(self, session: str) -> int:
-        """Returns when any of the session's files was last written, and updates `modified`."""
-        times = {stream.id: version_of(stream.id).modified for stream in self.streams.get(session, ())}
-        self.modified.update(times)
-        return max(times.values(), default=0)
+    def sessions(self) -> Iterator[SessionInfo]:
+        """Yields the sessions in the Codex folder, but none that was only named by a path. It updates `modified`."""
+        self.scan()
+        inside = tuple(top + os.sep for top in self._tops)
+        for session, streams in self.streams.items():
+            if streams[0].id.startswith(inside):
+                times = {stream.id: version_of(stream.id).modified for stream in streams}
+                self.modified |= times
+                yield SessionInfo(session, max(times.values()), streams[0].id)
 
     def _read_heads(self, paths: list[str], changes: Changes) -> None:
         # While a file is being compressed or moved, it is there twice. The plain one is whole.
@@ -92,8 +98,7 @@ class Listing:
             agent = "" if head.thread == session else head.thread
             stream = Stream(HARNESS, self._home, path, "agent" if agent else "controller", session, agent)
             streams[session].append(stream)
-        self.streams, inside = dict(streams), tuple(top + os.sep for top in self._tops)
-        self.outside = {session for session, own in streams.items() if not own[0].id.startswith(inside)}
+        self.streams = dict(streams)
 
 
 def _rollouts_in(folder: str, depth: int, lister: Lister, changes: Changes) -> Iterator[str]:

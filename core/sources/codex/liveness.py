@@ -22,7 +22,7 @@ class Liveness:
         self._processes_listed, self._any_is_running = 0, True
 
     def clients(self) -> dict[str, list[ClientProcess]]:
-        listing, now = self._listing, wall_clock()
+        listing, now = self._listing.scanned(), wall_clock()
         locks = {entry.name.removesuffix(".lock"): entry for entry in Lister().entries(self.folder)}
         recent = [listing.heads[path] for path, modified in listing.modified.items() if now - modified < _RECENT]
         holders = _lock_holders() if locks or recent or self._once_held else {}

@@ -12,7 +12,7 @@ from tokwatch.core.model.streams import Version
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources import jsonl
 from tokwatch.core.sources.codex.records import LINE, Payload, words_of
-from tokwatch.core.sources.codex.rollout import open_rollout, spawn_of, subagent_kind
+from tokwatch.core.sources.codex.rollout import about_subagent, open_rollout, subagent_kind
 from tokwatch.core.sources.prompts import masked_title
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import clean
@@ -29,16 +29,8 @@ _START_BYTES = 512 << 10
 
 def task_of(meta: Payload) -> str:
     """The name that a subagent's parent chose for its task. Older clients have none."""
-    path = meta.agent_path or spawn_of(meta).get("agent_path", "")
+    path = about_subagent(meta, "agent_path")
     return masked(path.rpartition("/")[2]) or (_REVIEW if subagent_kind(meta) == _REVIEW else "")
-
-
-def role_of(meta: Payload) -> str:
-    return clean(meta.agent_role or spawn_of(meta).get("agent_role", ""))
-
-
-def nickname_of(meta: Payload) -> str:
-    return clean(meta.agent_nickname or spawn_of(meta).get("agent_nickname", ""), 40)
 
 
 def helper_of(meta: Payload) -> str:

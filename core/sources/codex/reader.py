@@ -22,7 +22,7 @@ from tokwatch.core.sources.codex.records import (
     text_of,
     words_of,
 )
-from tokwatch.core.sources.codex.rollout import head_in
+from tokwatch.core.sources.codex.rollout import about_subagent, head_in
 from tokwatch.core.sources.codex.tool_calls import SERVER_TOOLS, ToolCalls
 from tokwatch.core.sources.prompts import masked_title, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of
@@ -95,13 +95,14 @@ class Reader:
         if self._stream.agent:
             facts = AgentFacts(
                 description=names.task_of(meta),
-                agent_type=names.role_of(meta),
+                agent_type=clean(about_subagent(meta, "agent_role")),
                 helper=names.helper_of(meta),
                 parent=CONTROLLER if head.parent == session else head.parent,
                 is_fork=bool(head.forked_from),
                 written=time,
             )
-            if not (facts.description or facts.helper) and (nickname := names.nickname_of(meta)):
+            nickname = clean(about_subagent(meta, "agent_nickname"), 40)
+            if nickname and not (facts.description or facts.helper):
                 facts = cursor.nicknamed = replace(facts, description=nickname)
             self.events.append(events.Described(OWN, time, at, facts))
         elif helper := names.helper_of(meta):  # older clients do not say whom it helps

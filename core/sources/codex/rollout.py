@@ -31,27 +31,27 @@ class Head(NamedTuple):
     is_numbered: bool  # the clients that number their lines also lock their threads, and copy no usage into a fork
 
 
-def spawn_of(meta: Payload) -> dict[str, str]:
-    """Returns the `thread_spawn` fields of a rollout's first line. Some versions describe a subagent only there."""
-    found = meta.source
-    for key in ("subagent", "thread_spawn"):
-        found = found.get(key) if isinstance(found, dict) else None
-    return {key: value for key, value in found.items() if isinstance(value, str)} if isinstance(found, dict) else {}
+def about_subagent(meta: Payload, field: str) -> str:
+    """Returns a field of a rollout's first line. Some versions describe a subagent only under `thread_spawn`."""
+    return getattr(meta, field) or _text_at(meta.source, "subagent", "thread_spawn", field)
 
 
 def subagent_kind(meta: Payload) -> str:
     """Returns the kind of Codex's own subagent, such as "review" or "guardian", or "" for any other thread."""
-    kind = meta.source.get("subagent") if isinstance(meta.source, dict) else None
-    if isinstance(kind, dict):
-        kind = kind.get("other")
-    return kind if isinstance(kind, str) else ""
+    return _text_at(meta.source, "subagent") or _text_at(meta.source, "subagent", "other")
+
+
+def _text_at(value: object, *keys: str) -> str:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def head_in(line: Line | None) -> Head | None:
     if line is None or line.type != "session_meta" or not line.payload or not line.payload.id:
         return None
     meta, thread = line.payload, clean(line.payload.id)
-    parent = clean(meta.parent_thread_id or spawn_of(meta).get("parent_thread_id", ""))
+    parent = clean(about_subagent(meta, "parent_thread_id"))
     named = clean(meta.session_id or "")
     root = named if parent and named not in ("", thread) else parent or thread
     started = time_of(meta.timestamp) or time_of(line.timestamp)

@@ -48,13 +48,10 @@ class CodexSource(Source):
         self.unreadable = self._listing.unreadable
 
     def sessions(self) -> list[SessionInfo]:
-        listing = self._listing
-        listing.scan()
-        own = (session for session in listing.streams if session not in listing.outside)
-        return [SessionInfo(session, listing.last_change(session), listing.streams[session][0].id) for session in own]
+        return list(self._listing.sessions())
 
     def _raw_preview(self, session: str) -> SessionPreview:
-        streams = self._listed().streams.get(session)
+        streams = self._listing.scanned().streams.get(session)
         if not streams:
             return SessionPreview()
         path = streams[0].id
@@ -64,14 +61,13 @@ class CodexSource(Source):
         return SessionPreview(self._listing.heads[path].cwd, title, end.context, end.last_active)
 
     def last_change(self, session: str, since: int) -> int:
-        versions = {stream.id: version_of(stream.id) for stream in self._listed().streams.get(session, ())}
+        versions = {stream.id: version_of(stream.id) for stream in self._listing.scanned().streams.get(session, ())}
         path = max(versions, key=lambda path: versions[path].modified, default=None)
         if path is None or versions[path].modified < since:
             return 0
         return versions[path].last_active(tail_of(path, versions[path]).last_active)
 
     def clients(self) -> dict[str, list[ClientProcess]]:
-        self._listed()
         return self._liveness.clients()
 
     def session_at(self, path: str) -> str | None:
@@ -122,13 +118,8 @@ class CodexSource(Source):
 
     def watch_paths(self, session: str) -> list[str]:
         if not session:
-            return [*self._listed().newest_folders, self._liveness.folder]
-        return list({os.path.dirname(stream.id) for stream in self._listed().streams.get(session, ())})
-
-    def _listed(self) -> Listing:
-        if not self._listing.is_scanned:
-            self._listing.scan()
-        return self._listing
+            return [*self._listing.scanned().newest_folders, self._liveness.folder]
+        return list({os.path.dirname(stream.id) for stream in self._listing.scanned().streams.get(session, ())})
 
     def _title_of(self, stream: Stream) -> str:
         return names.title_of(self.home, stream.session) if stream.kind == "controller" else ""

@@ -43,7 +43,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._inode = self._failed_at = 0
-        self._data_version = self._schema_version = -1
+        self._data_version = -1
         _DATABASES.add(self)
 
     def __del__(self) -> None:
@@ -65,52 +65,43 @@ class Database:
             self._data_version = data_version
             self.generation += 1
 
-    def note_failure(self, error: OSError) -> None:
-        """Records why the database cannot be read, and puts off the next try, as a lock makes each try wait."""
+    def note_failure(self, error: OSError) -> dict[str, str]:
+        """Puts off the next try, as a lock makes each try wait. Returns the problem by path, if the file exists."""
         if not self.problem and not isinstance(error, FileNotFoundError):
             self.problem, self._failed_at = error.strerror or str(error), wall_clock()
         self.close()
+        return {self.path: self.problem} if self.problem else {}
 
     def rows(self, statement: str, *values: object) -> list[Any]:
-        with self._connected() as connection:
+        with self.snapshot() as connection:
             return connection.execute(statement, values).fetchall()
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """Opens a read transaction. Keep it short: meanwhile the client cannot empty its write-ahead log."""
-        with self._connected() as connection:
-            connection.execute("BEGIN")
+        with self._lock:
             try:
-                yield connection
-            finally:
-                connection.rollback()
+                self._connection = self._connection or _connect(self.path)
+                with self._connection as connection:
+                    connection.execute("BEGIN")
+                    yield connection
+            except sqlite3.Error as error:
+                raise OSError(errno.EIO, _reason(error)) from error
 
     def close(self) -> None:
         with self._lock:
             if self._connection:
                 self._connection.close()
-            self._connection, self._data_version, self._schema_version = None, -1, -1
-
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                self._connection = self._connection or _connect(self.path)
-                yield self._connection
-            except sqlite3.Error as error:
-                raise OSError(errno.EIO, _reason(error)) from error
+            self._connection, self._data_version = None, -1
 
     def _read_schema(self) -> None:
         [(schema_version,)] = self.rows("PRAGMA schema_version")
-        if schema_version == self._schema_version:
-            return
         found = {table: {name for _, name, *_ in self.rows(f"PRAGMA table_info({table})")} for table in _TABLES}
         self.columns = {table: names for table, names in found.items() if names >= _TABLES[table]}
         self.orders = {table: order for table, order, others in _LAYOUTS if self.columns.keys() >= {table, *others}}
         is_known = (V2 if found["session_v2"] else V1) in self.orders
         if schema_version and not is_known:  # a file with no tables yet is one that the client is setting up
             raise OSError(errno.EIO, _UNKNOWN)
-        self._schema_version = schema_version
 
 
 def _connect(path: str) -> sqlite3.Connection:

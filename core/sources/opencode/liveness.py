@@ -69,7 +69,7 @@ class Liveness:
 
         Each terminal holds the newest session of its folder. Any other session has a process only while it works.
         """
-        writers = [process for process in self._processes if process.has_open(self._sessions.path)]
+        writers = [each for each in self._processes if each.files is None or self._sessions.path in each.files]
         terminals = [process for process in self._processes if not _is_server(process)]
         families = self._sessions.written_since(min([now - DAY, *(process.started for process in terminals)]))
         clients: dict[str, ClientProcess] = {}

@@ -101,10 +101,6 @@ class Model(Struct, frozen=True, gc=False):
     variant: str = ""
 
 
-class Summary(Struct, frozen=True, gc=False):
-    """The object in a user message's `summary` field. Only `true` in that field means a compaction."""
-
-
 class Message(Struct, gc=False):
     role: str = ""  # in 2.x, the row's type
     time: Times = Times()
@@ -117,7 +113,7 @@ class Message(Struct, gc=False):
     cost: float = 0
     finish: str = ""
     error: Error | None = None
-    summary: Summary | bool | str | None = None
+    summary: Raw = ABSENT  # `true` marks a compaction
     outcome: str = ""
     status: str = ""
     text: str = ""
@@ -125,7 +121,7 @@ class Message(Struct, gc=False):
 
     @property
     def is_compaction(self) -> bool:
-        return self.role == "compaction" or (self.role == "assistant" and self.summary is True)
+        return self.role == "compaction" or (self.role == "assistant" and self.summary == Raw(b"true"))
 
     @property
     def is_call(self) -> bool:

@@ -107,19 +107,18 @@ class Sessions(Database):
     def _version(self, row: SessionRow) -> Version:
         """Computes a version that changes whenever the session does, from its counter and its newest rows' times."""
         times, count = [row.written], 0
-        with self.snapshot():
-            for table, order in self.orders.items():
-                [(found,)] = self.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
-                count += found
-                newest = f"SELECT id, time_updated FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 2"
-                for message, updated in self.rows(newest, row.id):
-                    times.append(updated)
-                    if table == V1:
-                        parts = self.rows("SELECT time_updated FROM part WHERE message_id = ?", message)
-                        times += [time for (time,) in parts]
-            counter = []
-            if "event_sequence" in self.columns:
-                counter = self.rows("SELECT seq FROM event_sequence WHERE aggregate_id = ?", row.id)
+        for table, order in self.orders.items():
+            [(found,)] = self.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
+            count += found
+            newest = f"SELECT id, time_updated FROM {table} WHERE session_id = ? ORDER BY {order} DESC LIMIT 2"
+            for message, updated in self.rows(newest, row.id):
+                times.append(updated)
+                if table == V1:
+                    parts = self.rows("SELECT time_updated FROM part WHERE message_id = ?", message)
+                    times += [time for (time,) in parts]
+        counter = []
+        if "event_sequence" in self.columns:
+            counter = self.rows("SELECT seq FROM event_sequence WHERE aggregate_id = ?", row.id)
         mark = crc32(repr((row, times, counter)).encode())
         return Version(max(time for time in times if type(time) is int), count * _BYTES_PER_MESSAGE, mark)
 

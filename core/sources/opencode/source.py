@@ -25,7 +25,6 @@ Answer = TypeVar("Answer")
 
 HARNESS = "opencode"
 _DATABASE = r"opencode(?:-.+)?\.db"
-_CURSOR = msgspec.msgpack.Decoder(Cursor)
 _ROWS_IN_A_PREVIEW = 12  # searched for the latest context
 _OLD_STORE = "OpenCode's old JSON store, which tokwatch does not read; OpenCode 1.2.27 imports it into a database"
 
@@ -59,10 +58,8 @@ class OpenCodeSource(Source):
         ]
 
     def _raw_preview(self, session: str) -> SessionPreview:
-        return next(
-            (preview for _, preview in self._ask_each(lambda sessions: _preview(sessions, session)) if preview),
-            SessionPreview(),
-        )
+        answers = self._ask_each(lambda sessions: _preview(sessions, session))
+        return next((preview for _, preview in answers if preview), SessionPreview())
 
     def last_change(self, session: str, since: int) -> int:
         return max((time for _, time in self._ask_each(lambda sessions: _last_change(sessions, session))), default=0)
@@ -101,7 +98,7 @@ class OpenCodeSource(Source):
         except OSError as error:
             if stream.id not in self._versions:
                 raise
-            self._note_failure(sessions, error)
+            self.unreadable |= sessions.note_failure(error)
         return self._versions[stream.id]
 
     def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
@@ -111,7 +108,7 @@ class OpenCodeSource(Source):
         row = sessions.get(name)
         if row is None:
             raise FileNotFoundError(errno.ENOENT, "the session has been deleted")
-        place = _CURSOR.decode(cursor) if cursor else Cursor()
+        place = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         is_undone = not all(messages.exists(sessions, message) for message in place.sent)
         if is_undone:
             place = Cursor()
@@ -160,13 +157,8 @@ class OpenCodeSource(Source):
                 sessions.refresh()
                 answers.append((path, question(sessions)))
             except OSError as error:
-                self._note_failure(sessions, error)
+                self.unreadable |= sessions.note_failure(error)
         return answers
-
-    def _note_failure(self, sessions: Sessions, error: OSError) -> None:
-        sessions.note_failure(error)
-        if sessions.problem:
-            self.unreadable[sessions.path] = sessions.problem
 
     def _find_databases(self) -> None:
         folders, lister = (self.home, os.path.join(self.home, "opencode")), Lister()
@@ -181,14 +173,11 @@ class OpenCodeSource(Source):
 
 
 def _preview(sessions: Sessions, session: str) -> SessionPreview | None:
-    row, context = sessions.get(session), 0
-    if row is None:
+    if (row := sessions.get(session)) is None:
         return None
-    for last in messages.last_rows(sessions, session, _ROWS_IN_A_PREVIEW):
-        message = messages.load(sessions, last)
-        if message and not message.is_compaction and (usage := usage_of(message, row.version)):
-            context = usage.context
-            break
+    loaded = (messages.load(sessions, last) for last in messages.last_rows(sessions, session, _ROWS_IN_A_PREVIEW))
+    usages = (usage_of(message, row.version) for message in loaded if message and not message.is_compaction)
+    context = next((usage.context for usage in usages if usage), 0)
     return SessionPreview(row.directory, row.name, context, _last_change(sessions, session))
 
 
