@@ -82,7 +82,7 @@ def _runaways(row: Row, facts: SessionFacts) -> Iterator[Alert]:
             row.state == "idle" if runaway.rule == "stuck" else row.role == "controller" and row.state != "running"
         )
         if runaway.rule not in ("stuck", "loop") or not is_resting:
-            yield runaway_alert(runaway, row, facts.thresholds, row.ended)
+            yield runaway_alert(runaway, row, facts.thresholds, row.ended or not facts.live)
 
 
 def runaway_alert(runaway: Runaway, row: Row, thresholds: Thresholds, is_over: bool) -> Alert:

@@ -176,6 +176,23 @@ def test_a_swarm_is_one_alert_however_its_agents_behave(world):
     assert "swarm" not in dict(rules(world, controller))
 
 
+def test_the_advice_does_not_say_to_carry_on_beside_a_runaway(world):
+    controller = large_session(world)
+    assert world.view(controller).advice.brief == "Carry on"
+    poll(world, controller, 30)
+    assert world.view(controller).advice.brief == "No restart needed"
+
+
+def test_a_runaway_of_an_ended_session_is_in_the_past_tense(world):
+    controller = world.session()
+    mate = world.agent(controller, "Ann", context=400_000)
+    mate.note(name="ann", teamName="shop", taskKind="in_process_teammate")
+    poll(world, mate, 30)
+    rest(world, mate)
+    world.end_client(controller)
+    assert found(world, controller)[0].message.startswith("Ann was polling")
+
+
 def test_a_cache_that_is_missed_on_each_turn(world):
     controller = large_session(world, 500_000)
     for expected in ([], [], [("rebuilding", "warning")]):
