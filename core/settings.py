@@ -1,7 +1,7 @@
 """The optional settings file, and the guard's flags.
 
 A field of `Thresholds` or `Guard` is all that a setting needs. A `bool` is a switch and an `int` a count. Otherwise
-`Annotated` gives the parser. Each field of `Guard` is also a flag, so it adds the value's name and the help.
+`Annotated` gives the parser. A field of `Guard` that adds the value's name and a help is also a flag.
 """
 
 import os
@@ -79,6 +79,11 @@ class Guard(NamedTuple):
         "PERCENT",
         "past this much of the 5-hour limit, ask subagents to wrap up and ask you before a new one starts",
     ] = 0
+    brake: Annotated[
+        float, parse_dollars, "DOLLARS", "hold a runaway that has cost this much (default: 10); 0 is off"
+    ] = 10
+    budget: Annotated[Budget | None, parse_budget] = None  # no flag: `--budget` only alerts
+    advise: bool = True
 
 
 class Settings(NamedTuple):
@@ -99,7 +104,11 @@ class Settings(NamedTuple):
 def guard_flags() -> dict[str, tuple[Parser, str, str]]:
     """Returns each of the guard's flags, such as `--pause-at`, with its parser, the name of its value and its help."""
     hints = get_type_hints(Guard, include_extras=True)
-    return {f"--{name.replace('_', '-')}": hint.__metadata__ for name, hint in hints.items()}
+    return {
+        f"--{name.replace('_', '-')}": hint.__metadata__
+        for name, hint in hints.items()
+        if len(getattr(hint, "__metadata__", ())) > 1
+    }
 
 
 def load_settings() -> Settings:
@@ -110,6 +119,7 @@ def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
     """Returns the settings with flags such as `--limit 200` applied, and the first mistake in either, or "".
 
     A mistake leaves the other flags in force, and the file's [guard] table too if that can be read by itself.
+    The brake is on only if the flags name it, since `install` asked the user then, and nothing switches it off.
     """
     mistakes = []
     try:
@@ -117,12 +127,17 @@ def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
     except UserError as error:
         mistakes.append(str(error))
         settings = Settings(history=False, guard=_guard_alone())
+    is_allowed = settings.guard.brake and "--brake" in flag_values(flags)
+    is_allowed = is_allowed and _SWITCH_WORDS.get(os.environ.get("TOKWATCH_BRAKE", "").strip().lower(), True)
     for flag, value in flag_values(flags).items():
         try:
             given = _parse_table({flag.removeprefix("--"): value}, _parsers_of(Guard))
             settings = settings._replace(guard=settings.guard._replace(**given))
         except ValueError as error:
             mistakes.append(f"the hook's flag {flag} is ignored ({error})")
+            is_allowed = is_allowed and flag != "--brake"
+    if not is_allowed:
+        settings = settings._replace(guard=settings.guard._replace(brake=0, budget=None))
     return settings, mistakes[0] if mistakes else ""
 
 
@@ -137,14 +152,14 @@ def flag_values(words: list[str]) -> dict[str, str]:
 
 
 def _guard_alone() -> Guard:
-    """Reads just the [guard] table of a faulty file. Notes are off by default, as the file may have said so."""
+    """Reads just the [guard] table of a faulty file. What is on by default is off, as the file may say so."""
     try:
         guard = _load(
             lambda document: _parse_settings({key: document[key] for key in document if _key(key) == "guard"})
         ).guard
     except UserError:
         guard = Guard()
-    return guard._replace(turns=guard.turns or 0)
+    return guard._replace(turns=guard.turns or 0, brake=0, advise=False)
 
 
 def _load(parse: Callable[[dict[str, Any]], Settings]) -> Settings:

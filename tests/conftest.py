@@ -40,6 +40,8 @@ def scratch_home(tmp_path, monkeypatch):
         "XDG_CONFIG_HOME",
         "XDG_STATE_HOME",
         "TOKWATCH_CONFIG",
+        "TOKWATCH_BRAKE",
+        "CLAUDE_CODE_SESSION_ATTENDED",
         "NO_COLOR",
         "COLUMNS",
         "TMUX",
@@ -136,3 +138,4 @@ def plain_terminal(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr("tokwatch.core.guard.decision._LOGGING_TAKES_SECONDS", 0)
+    monkeypatch.setattr("tokwatch.tui.claude.braking.LOGGING_TAKES_SECONDS", 0)

@@ -189,12 +189,15 @@ def _show_parser() -> _Parser:
     return parser
 
 
-def _agent_parser(command: str, about: str) -> _Parser:
+def _agent_parser(command: str, about: str, say: str) -> _Parser:
     parser = _new_parser(
         command, f"{about} Needs the guard.", f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'"
     )
-    agent = "a running subagent of any live session: its id, a prefix of that, or a part of its name"
+    agent = "a running agent of any live session: its id, a prefix of that, or a part of its name"
     parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
+    parser.add_argument("--say", metavar="TEXT", default="", help=say)
+    if command == "stop":
+        parser.add_argument("--all", action="store_true", help="quiet every live session until someone types there")
     parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)  # out of habit; nothing is asked
     _add_clients(parser)
     return parser
@@ -314,7 +317,7 @@ def _install_parser() -> _Parser:
     parser = _new_parser(
         "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
     )
-    about = "guard: the hook behind stop, wrap-up and hand-over; statusline: a line under the prompt (default: both)"
+    about = "guard: the hook, for the brake and the keys that act; statusline: a line under the prompt (default: both)"
     parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=about)
     _add_guard_limits(parser)
     _add_record_only(parser)
@@ -348,8 +351,12 @@ def _statusline_parser() -> _Parser:
 _COMMANDS: dict[str, Callable[[], _Parser]] = {
     "demo": _demo_parser,
     "show": _show_parser,
-    "stop": lambda: _agent_parser("stop", "End one subagent at its next tool call, and tell its parent."),
-    "wrap-up": lambda: _agent_parser("wrap-up", "Ask one subagent to save its work and report."),
+    "stop": lambda: _agent_parser(
+        "stop", "End an agent and those below it at their next tool call.", "a reason for its parent"
+    ),
+    "wrap-up": lambda: _agent_parser(
+        "wrap-up", "Ask one subagent to save its work and report.", "a hint for the agent"
+    ),
     "handover": _handover_parser,
     "report": _report_parser,
     "profile": _profile_parser,

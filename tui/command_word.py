@@ -17,7 +17,7 @@ COMMANDS = (
     "statusline",
     "help",
 )
-_TAKE_A_VALUE = ("--after", "--agent", "--budget", "--by", "--harness", "--since", "--theme", "--until")
+_TAKE_A_VALUE = ("--after", "--agent", "--budget", "--by", "--harness", "--say", "--since", "--theme", "--until")
 
 
 def split_command(words: list[str]) -> tuple[str, list[str]]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
+from zlib import crc32
 
-from tokwatch.core.model.snapshot import Level, Row, SessionView, Snapshot
+from tokwatch.core.model.snapshot import Alert, Level, Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.words import age
+
+# A limit is the account's, and a respawn its project's, so their alerts move from row to row.
+_MOVING = ("limit", "respawning")
 
 
 class Notice(NamedTuple):
@@ -18,6 +22,7 @@ class Notice(NamedTuple):
     level: Level
     message: str
     brief: str
+    key: str = ""  # the same in every monitor, and in the hook
 
 
 class PastAlert(NamedTuple):
@@ -32,7 +37,7 @@ class AlertAnnouncer:
 
     def __init__(self) -> None:
         self._watched: set[AgentKey] = set()
-        self._announced: set[tuple[object, ...]] = set()
+        self._announced: set[str] = set()
 
     def take(self, sessions: Iterable[SessionView]) -> list[Notice]:
         """Returns a notice for each agent with new alerts. The sessions must have been read in full."""
@@ -42,26 +47,25 @@ class AlertAnnouncer:
             is_watched = agent_key(session.id, CONTROLLER) in self._watched
             for row in session.alarming:
                 key = agent_key(session.id, row.id)
-                # A limit is the account's, and a respawn its project's, so their alerts move from row to row.
-                alerts = {
-                    (
-                        None if alert.rule in ("limit", "respawning") else key,
-                        alert.rule,
-                        alert.level,
-                        alert.episode,
-                    ): alert
-                    for alert in row.alerts
-                    if alert.interrupts
-                }
+                alerts = {_key_of(key, alert): alert for alert in row.alerts if alert.interrupts}
                 new = [alert for episode, alert in alerts.items() if episode not in self._announced]
                 self._announced.update(alerts)
                 respawns = bool(self._watched) and any(alert.rule == "respawning" for alert in new)
                 if respawns or (new and session.live and (is_watched or key in self._watched)):
                     message = ". ".join(alert.message for alert in new)
                     brief = ", ".join(alert.brief for alert in new)
-                    notices.append(Notice(session.id, row.id, row.name, new[0].level, message, brief))
+                    notices.append(
+                        Notice(session.id, row.id, row.name, new[0].level, message, brief, _key_of(key, new[0]))
+                    )
         self._watched = watched
         return notices
+
+
+def _key_of(agent: AgentKey, alert: Alert) -> str:
+    if alert.rule == "held":
+        return f"{alert.episode:08x}"  # the hold's name
+    about = None if alert.rule in _MOVING else agent, alert.rule, alert.level, alert.episode
+    return f"{crc32(ascii(about).encode()):08x}"
 
 
 class _OpenSilence(NamedTuple):

@@ -263,7 +263,7 @@ def _guard_acts(row: Row) -> Iterator[Moment]:
     if denials:
         text = f"was denied {plural(len(denials), 'call')} from turn {denials[0].turn}"
         yield Moment(denials[0].event.time, "guard", row, text, 1)
-    ignored = row.ignored_for
+    ignored, told = row.ignored_for, set()
     for act in row.guard:
         time, kind = act.event.time, act.event.kind
         if kind == "note" and ignored and time >= row.run_began:
@@ -272,6 +272,9 @@ def _guard_acts(row: Row) -> Iterator[Moment]:
             ignored = 0  # it counts from the first note
         elif kind == "note":
             yield Moment(time, "guard", row, f"was asked to wrap up at turn {act.turn}")
+        elif kind == "hold" and act.event.words not in told:
+            told.add(act.event.words)
+            yield Moment(time, "guard", row, f"was held: {act.event.words}", 1)
         elif kind == "news":
             yield Moment(time, "guard", row, f"was told: {act.event.words}")
         elif kind == "stop" and act.turn < len(row.turns):

@@ -19,17 +19,16 @@ from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import amount, clock_time, plural
 
-_WISH = "The user wants this agent to save its work now and report what is done and what remains."
-_WARNED, _DENIED = "warned-at-", "denied-at-"
+SAVE_NOW = "The user wants this agent to save its work now and report what is done and what remains."
 _DENIED_TURNS_BEFORE_A_STOP = 3
 _LOGGING_TAKES_SECONDS = 0.25
-_NEVER = 10**9  # a turn
+NEVER = 10**9  # a turn
 
 
 class Decision(NamedTuple):
     """What the hook does about a tool call, and its message. No decision ever grants a permission."""
 
-    kind: Literal["note", "question", "denial", "stop"]
+    kind: Literal["note", "question", "denial", "stop", "refusal"]  # a refusal turns a prompt away
     words: str
 
 
@@ -71,8 +70,10 @@ def decide(
         return None, 0
     # The turn may be a guess that is one too high, and the next run may guess one more than is logged.
     quiet_turns = _next_threshold(progress.turn - 1, settings) - progress.turn - 1
-    decision = None if progress.agent.facts.is_teammate else _decision(request, progress, settings, pause)
-    return decision, quiet_turns
+    stop = _stop_if_asked(request, progress)
+    return stop if stop or progress.agent.facts.is_teammate else _decision(
+        request, progress, settings, pause
+    ), quiet_turns
 
 
 def _next_threshold(turn: int, settings: Settings) -> int:
@@ -80,15 +81,13 @@ def _next_threshold(turn: int, settings: Settings) -> int:
     note_at, guard = settings.guard_turns, settings.guard
     if 0 < note_at <= turn:
         note_at = turn + guard.repeat - (turn - note_at) % guard.repeat if guard.repeat else 0
-    return min(note_at or _NEVER, guard.limit or _NEVER)
+    return min(note_at or NEVER, guard.limit or NEVER)
 
 
 def _decision(
     request: ToolRequest, progress: _AgentProgress, settings: Settings, pause: Pause | None
 ) -> Decision | None:
     agent, guard = request.agent, settings.guard
-    if stop := _stop_if_asked(request, progress):
-        return stop
     turn, first_note = progress.turn, settings.guard_turns
     repeats = (turn - first_note) // guard.repeat if guard.repeat else 0
     due = 0 < first_note <= turn and marks.make(agent, f"noted-{first_note}-{repeats}")
@@ -98,42 +97,57 @@ def _decision(
     # An agent that began after the pause did is one that the user has let through.
     began = max(progress.agent.started, progress.agent.run_began)
     if pause and began <= pause.since and marks.make(agent, f"paused-{pause.since}"):
-        return Decision("note", f"{progress.summary} {pause.reason} {_WISH}")
-    return Decision("note", f"{progress.summary} {_WISH}") if asked or due else None
+        return Decision("note", f"{progress.summary} {pause.reason} {SAVE_NOW}")
+    return Decision("note", f"{progress.summary} {SAVE_NOW}{asked.saying if asked else ''}") if asked or due else None
 
 
 def stop_after_tools_if_asked(request: ToolRequest, source: Source, store: Store) -> Decision | None:
     """Stops the agent if the user asked for that while a tool ran, which saves one more model call."""
-    progress = _read_progress(request, source, store) if requests.is_to_stop(request.agent) else None
-    return _stop_if_asked(request, progress) if progress and not progress.agent.facts.is_teammate else None
+    progress = _read_progress(request, source, store) if requests.wish_to_stop(request.agent) else None
+    return _stop_if_asked(request, progress) if progress else None
 
 
 def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision | None:
     requests.drop_requests_before(request.agent, progress.agent.run_began)
-    return _stop(request, progress, "at the user's request") if requests.is_to_stop(request.agent) else None
+    wish = requests.wish_to_stop(request.agent)
+    if wish is None:
+        return None
+    why = "at the user's request" + (f" ({wish.reason})" if wish.reason else "")
+    return _stop(request, progress, why + wish.saying, wish.tells_parent)
 
 
 def _at_the_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:
-    """Enforces the turn limit: a last note, then denials once the grace from that note is over, then a stop."""
-    agent, turn, limit = request.agent, progress.turn, f"{guard.limit} turns"
-    warned_at = min((at for at in map(int, marks.steps_of(agent, _WARNED)) if at >= guard.limit), default=None)
-    if warned_at is None and marks.make(agent, f"{_WARNED}{turn}"):
-        closing = f"The user's limit is {limit}: tools close after {plural(guard.grace, 'more turn')}."
-        return Decision("note", f"{progress.summary} {closing} {_WISH}")
-    if warned_at is None or turn <= warned_at + guard.grace:
+    limit = f"{guard.limit} turns"
+    match wind_down(request.agent, str(guard.limit), progress.turn, guard.grace):
+        case "note":
+            closing = f"The user's limit is {limit}: tools close after {plural(guard.grace, 'more turn')}."
+            return Decision("note", f"{progress.summary} {closing} {SAVE_NOW}")
+        case "denial":
+            closed = f"That is past the user's limit of {limit}, so tools are closed."
+            return Decision("denial", f"{progress.summary} {closed} Report what is done and what remains.")
+        case "stop":
+            return _stop(request, progress, f"because it kept calling tools past the user's limit of {limit}")
+    return None
+
+
+def wind_down(agent: str, cause: str, turn: int, grace: int) -> Literal["note", "denial", "stop"] | None:
+    """Returns the next step in ending an agent: a last note, denials once the grace from it is over, then a stop."""
+    warned, denied = f"warned-{cause}-at-", f"denied-{cause}-at-"
+    warned_at = min(map(int, filter(str.isdecimal, marks.steps_of(agent, warned))), default=None)
+    if warned_at is None and marks.make(agent, f"{warned}{turn}"):
+        return "note"
+    if warned_at is None or turn <= warned_at + grace:
         return None
-    if sum(warned_at < at < turn for at in map(int, marks.steps_of(agent, _DENIED))) >= _DENIED_TURNS_BEFORE_A_STOP:
-        return _stop(request, progress, f"because it kept calling tools past the user's limit of {limit}")
-    marks.make(agent, f"{_DENIED}{turn}")
-    closed = f"That is past the user's limit of {limit}, so tools are closed."
-    return Decision("denial", f"{progress.summary} {closed} Report what is done and what remains.")
+    if len(set(marks.steps_of(agent, denied)) - {str(turn)}) >= _DENIED_TURNS_BEFORE_A_STOP:
+        return "stop"
+    marks.make(agent, f"{denied}{turn}")
+    return "denial"
 
 
-def _stop(request: ToolRequest, progress: _AgentProgress, why: str) -> Decision:
+def _stop(request: ToolRequest, progress: _AgentProgress, why: str, tells_parent: bool = True) -> Decision:
     agent = progress.agent
-    requests.post_news(
-        request.session, requests.StopNews(request.agent, agent.facts.parent or "", why, agent.run_began, progress.turn)
-    )
+    if tells_parent:
+        requests.post_stop(request.session, request.agent, agent.facts.parent, why, agent.run_began, progress.turn)
     return Decision("stop", f"{STOPS} {why}.")
 
 

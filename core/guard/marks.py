@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+import msgspec
+
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import version_of
 from tokwatch.core.guard.shortcuts import NOTE_KEPT_FOR_SECONDS
@@ -47,6 +49,10 @@ def write(subject: str, step: str, content: str = "") -> None:
     forget_old()
 
 
+def write_as(subject: str, step: str, content: object) -> None:
+    write(subject, step, msgspec.json.encode(content).decode())
+
+
 def make(subject: str, step: str) -> bool:
     """Creates an empty mark, and returns False if it was already there."""
     try:
@@ -56,9 +62,24 @@ def make(subject: str, step: str) -> bool:
     return True
 
 
+def is_first_to(step: str, key: str) -> bool:
+    """Whether this process is the first to take a step that all monitors and hooks should take only once."""
+    try:
+        return make(key, step)
+    except OSError:  # twice is better than never
+        return True
+
+
 def read(subject: str, step: str) -> str | None:
     with suppress(OSError), _with_retries(lambda: open(_path(subject, step), "rb")) as file:
         return file.read().decode(errors="replace")
+    return None
+
+
+def read_as(subject: str, step: str, kind: type[_Result]) -> _Result | None:
+    """Returns a mark that holds JSON, or None if it is missing or damaged."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(read(subject, step) or "", type=kind)
     return None
 
 

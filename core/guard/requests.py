@@ -2,28 +2,79 @@
 
 import os
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard import marks
+from tokwatch.core.guard.holds import Hold, holds_on, stop_session
 from tokwatch.core.model.clients import ClientTraits
-from tokwatch.core.model.snapshot import RequestState, Row, SessionView
+from tokwatch.core.model.snapshot import AT_WORK, Alert, RequestState, Row, SessionView
+from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.sources.commands import call_words
 from tokwatch.core.sources.protocol import Source
-from tokwatch.core.sources.records import Decoder
+from tokwatch.core.words import SECOND, age, plural
 
 _LOST = "lost-"  # a step of the session, before the stopped agent's id. The hook's quick path looks for it.
 _STEPS: tuple[RequestState, ...] = ("delivered", "pending", "stopping")  # if an agent has several, the last one shows
+LONGEST_SAY = 1000  # characters
+_HANGS_AFTER = 30 * SECOND
+_WAYS_ON = {
+    "asking": "Answer the question in the client",
+    "refusing": "Type a prompt in the client to go on",
+    "ending": "It is saving its work",
+    "capping": "No further agent starts",
+}
 
 
-def ask_to_wrap_up(agent: str, seen_at: int | None = None) -> None:
-    """Leaves a wrap-up request for the agent's run that was under way at the time `seen_at`; by default, now."""
-    marks.write(agent, "pending", "" if seen_at is None else str(seen_at))
+class Wish(Struct, frozen=True):
+    """The content of a request."""
+
+    seen_at: int  # it is for the agent's run that was under way at this time
+    say: str = ""  # the user's own line
+    reason: str = ""  # what was wrong with the agent
+    tells_parent: bool = True
+
+    @property
+    def saying(self) -> str:
+        return f" The user says: {self.say}" if self.say else ""
 
 
-def ask_to_stop(agent: str, seen_at: int) -> None:
-    marks.write(agent, "stopping", str(seen_at))
+def ask_to_wrap_up(agent: str, wish: Wish) -> None:
+    marks.write_as(agent, "pending", wish)
+
+
+def ask_to_stop(agent: str, wish: Wish) -> None:
+    marks.write_as(agent, "stopping", wish)
+
+
+def stop_with_descendants(session: SessionView, home: str, row: Row, say: str = "") -> None:
+    """Asks for the agent and all below it to be stopped. For a controller, that lasts until a person types."""
+    if row.role != "subagent":  # a teammate may be a session of its own
+        last_request = max((time for each in session.rows.values() for time in each.milestones.requests), default=0)
+        stop_session(session.id if row.role == "controller" else row.id, home, last_request, say)
+    if row.role != "controller":
+        wrong = (alert.message for alert in row.alerts if alert.runaway and alert.level != "hint")
+        ask_to_stop(row.id, Wish(row.since, say, next(wrong, ""), tells_parent=row.role == "subagent"))
+    for each in session.descendants(row):
+        ask_to_stop(each.id, Wish(each.since, tells_parent=False))
+
+
+def stop_effect(session: SessionView, row: Row, now: int) -> str:
+    """Says what a stop does to this agent, and when."""
+    below = len(session.descendants(row))
+    what = "Its turn ends" if row.role == "controller" else "It ends"
+    effect = f"{what} at its next tool call" + (
+        f", as {'does' if below == 1 else 'do'} {plural(below, 'agent')} below it." if below else "."
+    )
+    if row.role == "controller":
+        effect += " Timers are refused until you type there."
+    running = (call.start for call in row.recent[-3:] if call.end is None and call.start.kind == "shell")
+    if hanging := next((tool for tool in running if now - tool.time >= _HANGS_AFTER), None):
+        key = "Esc in the client ends that at once." if row.role == "controller" else session.traits.how_to_stop
+        length = age(now - hanging.time)
+        effect += f" The stop must wait for a command that has run for {length}: {call_words(hanging)}. {key}"
+    return effect
 
 
 def no_guard_message(traits: ClientTraits) -> str:
@@ -49,12 +100,12 @@ def drop_requests_before(agent: str, run_began: int) -> None:
             marks.remove(agent, step)
 
 
-def is_to_stop(agent: str) -> bool:
-    return marks.read(agent, "stopping") is not None
+def wish_to_stop(agent: str) -> Wish | None:
+    return _wish(agent, "stopping")
 
 
-def take_wrap_up(agent: str) -> bool:
-    return marks.move(agent, "pending", agent, "delivered")
+def take_wrap_up(agent: str) -> Wish | None:
+    return _wish(agent, "delivered") if marks.move(agent, "pending", agent, "delivered") else None
 
 
 def states_by_agent() -> dict[str, RequestState]:
@@ -62,21 +113,40 @@ def states_by_agent() -> dict[str, RequestState]:
     return {agent: step for step in _STEPS for agent, made_step in made if made_step == step}
 
 
-def with_requests(view: SessionView) -> SessionView:
-    """Returns the view with `request` set on each running agent that was asked to wrap up or stop."""
-    progress = states_by_agent() if len(view.active) > 1 else {}
-    rows = [view.rows[agent] for agent in view.active if agent in progress]
-    asked = {
-        row.id: replace(row, request=progress[row.id])
-        for row in rows
-        if _made_at(row.id, progress[row.id]) >= row.run_began
-    }
+def with_requests(view: SessionView, home: str) -> SessionView:
+    """Returns the view with `request` set on each agent that is held, or that was asked to wrap up or stop."""
+    states, asked = states_by_agent() if len(view.active) > 1 else {}, {}
+    for row in (view.rows[agent] for agent in view.active if agent in states):
+        if _made_at(row.id, states[row.id]) >= row.run_began:
+            asked[row.id] = replace(row, request=states[row.id])
+    for hold in holds_on(view.id, home):
+        agent = hold.agents[0] if hold.agents else CONTROLLER
+        if agent in view.rows and hold.last_request >= max(view.controller.milestones.requests, default=0):
+            asked[agent] = _held(view.rows[agent], hold)
     return view._replace(rows={**view.rows, **asked}) if asked else view
 
 
+def _held(row: Row, hold: Hold) -> Row:
+    if hold.rule == "stop":
+        return replace(row, request="stopping" if row.state in AT_WORK else "")
+    if row.ended or hold.manner == "stopped":
+        return replace(row, request="held")
+    brief = next((f"held, {alert.brief}" for alert in row.alerts if alert.rule == hold.rule), "held")
+    finding = f"Held: {hold.reason}. {_WAYS_ON[hold.manner]}"
+    alert = Alert("held", "critical", "", finding, brief, interrupts=True, episode=int(hold.name, 16))
+    # The question in the client is the hold itself.
+    others = (each._replace(interrupts=False) for each in row.alerts if each.rule != "waiting")
+    return replace(row, request="held", alerts=(alert, *others))
+
+
+def _wish(agent: str, step: str) -> Wish | None:
+    written = marks.written_at(agent, step)
+    return marks.read_as(agent, step, Wish) or Wish(written) if written else None
+
+
 def _made_at(agent: str, step: str) -> int:
-    seen_at = marks.read(agent, step) or ""
-    return int(seen_at) if seen_at.isdecimal() else marks.written_at(agent, step)
+    wish = _wish(agent, step)
+    return wish.seen_at if wish else 0
 
 
 class StopNews(Struct):
@@ -91,15 +161,16 @@ class StopNews(Struct):
         return row.run_began > self.run_began or (row.state == "done" and len(row.turns) > self.turn + 1)
 
 
-def post_news(session: str, stop: StopNews) -> None:
+def post_stop(session: str, agent: str, parent: str | None, why: str, run_began: int, turn: int) -> None:
     """Leaves news for a stopped agent's parent, whom the client tells that it completed. It is left once a run."""
-    if marks.make(stop.agent, f"stopped-in-run-{stop.run_began}"):
-        marks.write(session, _LOST + stop.agent, msgspec.json.encode(stop).decode())
+    if marks.make(agent, f"stopped-in-run-{run_began}"):
+        news = StopNews(agent, "" if parent in (None, CONTROLLER) else parent, why, run_began, turn)
+        marks.write_as(session, _LOST + agent, news)
 
 
 def waiting_news(session: str) -> list[StopNews]:
-    contents = (marks.read(session, _LOST + agent) or "" for agent in sorted(marks.steps_of(session, _LOST)))
-    return [stop for content in contents if (stop := Decoder(StopNews).one(content))]
+    found = (marks.read_as(session, _LOST + agent, StopNews) for agent in sorted(marks.steps_of(session, _LOST)))
+    return list(filter(None, found))
 
 
 def take_news(session: str, stop: StopNews) -> bool:

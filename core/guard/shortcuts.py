@@ -20,15 +20,24 @@ _KEPT_FOR_SECONDS = 24 * 3600
 _CHECKED_BYTES = 4096
 _MOST_NEW_BYTES = 4 << 20
 _LARGE_PRIME = 10**18 + 9
-_FOLDER_VARIABLES = ("TOKWATCH_CONFIG", "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
+_VARIABLES = (
+    "TOKWATCH_BRAKE",
+    "TOKWATCH_CONFIG",
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "WIN_PD_OVERRIDE_LOCAL_APPDATA",
+)
 
 
 class HookSetup:
-    """The settings file as the hook last read it, whether the guard may pause, and the folder of its marks."""
+    """The settings file as the hook last read it, the folder of its marks, and whether it pauses and brakes."""
 
-    def __init__(self, settings_path: str, settings: bytes | None, marks_folder: str, pauses: bool) -> None:
+    def __init__(
+        self, settings_path: str, settings: bytes | None, marks_folder: str, pauses: bool, brakes: bool
+    ) -> None:
         self.settings_path, self.settings = settings_path, settings
-        self.marks_folder, self.pauses = marks_folder, pauses
+        self.marks_folder, self.pauses, self.brakes = marks_folder, pauses, brakes
 
 
 class Bookmark:
@@ -62,10 +71,11 @@ class Bookmark:
 
 
 class QuietUntil:
-    """The hook has nothing to say to an agent until it has logged `turns` more turns after the bookmarks."""
+    """The hook has nothing to say to an agent until it has logged so many turns or dollars after the bookmarks."""
 
-    def __init__(self, turns: int, bookmarks: list[Bookmark]) -> None:
-        self.turns, self.bookmarks = turns, bookmarks
+    def __init__(self, turns: int, dollars: float, rates: tuple[float, ...], bookmarks: list[Bookmark]) -> None:
+        """`rates` are the dollars for a token of input, cache write, cache read and output."""
+        self.turns, self.dollars, self.rates, self.bookmarks = turns, dollars, rates, bookmarks
 
 
 class Shortcuts:
@@ -73,7 +83,7 @@ class Shortcuts:
 
     def __init__(self, flags: list[str]) -> None:
         installed = os.stat(__file__).st_mtime_ns  # another version may have other defaults
-        entry = repr((flags, installed, [os.environ.get(name) for name in _FOLDER_VARIABLES]))
+        entry = repr((flags, installed, [os.environ.get(name) for name in _VARIABLES]))
         self._name = f"{_digest(entry.encode()):x}"
 
     def setup(self) -> HookSetup | None:
@@ -89,12 +99,12 @@ class Shortcuts:
         kept = self._load(f"agent-{agent}")
         if (kept["place"], kept["terms"]) != (session_stamp(session, transcript), vars(setup)):
             return None
-        return QuietUntil(kept["turns"], [Bookmark(**fields) for fields in kept["bookmarks"]])
+        return QuietUntil(**kept["quiet"], bookmarks=[Bookmark(**fields) for fields in kept["bookmarks"]])
 
     def keep_quiet_until(self, agent: str, stamp: str, setup: HookSetup, quiet: QuietUntil) -> None:
-        bookmarks = [vars(bookmark) for bookmark in quiet.bookmarks]
-        fields = {"place": stamp, "terms": vars(setup), "turns": quiet.turns, "bookmarks": bookmarks}
-        self._save(f"agent-{agent}", fields)
+        fields = dict(vars(quiet))
+        bookmarks = [vars(bookmark) for bookmark in fields.pop("bookmarks")]
+        self._save(f"agent-{agent}", {"place": stamp, "terms": vars(setup), "quiet": fields, "bookmarks": bookmarks})
 
     def _load(self, subject: str) -> "dict[str, Any]":
         with open(os.path.join(likely_state_folder(), _FOLDER, f"{subject}.{self._name}"), "rb") as file:

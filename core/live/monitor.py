@@ -271,7 +271,7 @@ class Monitor:
             outside = Surroundings(0, self._meter(watched, now, is_whole), watched.respawning, not reader.backlog)
             view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, outside)
             view = view._replace(is_armed=view.live and is_armed(view.id))
-            views.append(with_requests(view._replace(missing=()) if reader.backlog else view))
+            views.append(with_requests(view._replace(missing=()) if reader.backlog else view, watched.source.home))
             if was_live and not view.live:
                 self._next_survey_at = 0
         if is_whole:

@@ -12,13 +12,14 @@ Sender = Literal["user", "agent", "client", "timer", "hook"]  # who or what bega
 Route = Literal["result", "queued", "delivered"]
 # How much a reading tells. "sizes" adds to the figures what came into the context, but not how a tool call went.
 Detail = Literal["figures", "sizes", "all"]
-GuardKind = Literal["note", "denial", "stop", "news"]  # news is of a stopped agent, or a hand-over
+GuardKind = Literal["note", "denial", "stop", "news", "hold"]  # news is of a stopped agent, or a hand-over
 ToolKind = Literal["read", "search", "edit", "shell", "dispatch", "poll", "question", "to-do", "other"]
 
 OWN = ""  # the agent of an event that is about the stream's own agent
 # The hook's messages begin with these, which is how they are known in a transcript.
 SIGNATURE = "tokwatch, the user's token monitor"
 ASKS, STOPS = f"{SIGNATURE}: this agent is at turn", f"{SIGNATURE}, has stopped this agent"
+HOLDS = f"{SIGNATURE}, has held this session:"
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):

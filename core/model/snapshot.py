@@ -23,8 +23,8 @@ Level = Literal["hint", "warning", "critical"]
 Verdict = Literal["continue", "soon", "wait", "restart"]
 ChoiceReason = Literal["named", "live here", "live above", "newest live", "newest on disk"]  # why a session was chosen
 
-# How far the user's own request to an agent has got: a wrap-up that is pending or delivered, or a stop.
-RequestState = Literal["", "pending", "delivered", "stopping"]
+# How far the user's own request to an agent has got: a wrap-up that is pending or delivered, a stop, or a hold.
+RequestState = Literal["", "pending", "delivered", "stopping", "held"]
 
 CLOCK_STEP = 10 * SECOND  # how often a snapshot is taken while nothing happens
 _WRAPPING_UP_TAKES = 3  # turns
@@ -33,6 +33,7 @@ ENDED = ("done", "failed", "stopped")
 URGENCY: dict[Level, int] = {"hint": 0, "warning": 1, "critical": 2}
 # What these rules find waits for the user, so it leads whatever its level. The first is the most pressing.
 _NEEDS_THE_USER = (
+    "held",
     "waiting",
     *(rule for rule in RULES if rule != "loop"),
     "limit",
@@ -158,6 +159,10 @@ class Row(Struct, frozen=True, gc=False):
     @property
     def was_stopped_by_the_guard(self) -> bool:
         return bool(self.failure and self.guard) and self.guard[-1].event.kind == "stop"
+
+    @property
+    def was_held(self) -> bool:
+        return self.request == "held" or self.guarded("hold") > 0
 
     @property
     def ignored_for(self) -> int:
@@ -293,6 +298,16 @@ class SessionView(NamedTuple):
     @property
     def controller(self) -> Row:
         return self.rows[CONTROLLER]
+
+    def descendants(self, row: Row) -> list[Row]:
+        """Returns the subagents and teammates below this agent that have not ended."""
+        below = {row.id}
+        for agent in self.order:  # a parent starts before its children
+            if self.rows[agent].parent in below:
+                below.add(agent)
+        return [
+            each for agent in self.active if agent in below - {row.id} and (each := self.rows[agent]).role != "helper"
+        ]
 
     @property
     def alarming(self) -> list[Row]:

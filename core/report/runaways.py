@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from tokwatch.core.archive.archive import Archive
+from tokwatch.core.archive.archive import Archive, NoCalls
 from tokwatch.core.archive.questions import EventReader, Question
 from tokwatch.core.archive.selection import Selected, Selection
 from tokwatch.core.archive.spend import SessionName
@@ -15,11 +15,11 @@ from tokwatch.core.model.runaways import Runaway
 from tokwatch.core.runaways.finder import RunawayFinder, is_a_warning
 from tokwatch.core.runaways.of_agent import quiet_runs
 from tokwatch.core.runaways.respawning import Start, respawn_series, start_of
-from tokwatch.core.settings import Thresholds
+from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import read_ledger
 from tokwatch.core.tree.session import Session
-from tokwatch.core.words import MINUTE
+from tokwatch.core.words import DAY, MINUTE, dollars, estimate
 
 _SWARMS_WITHIN = 10 * MINUTE
 _CALLS_OF_A_RESPAWN = 5
@@ -56,6 +56,26 @@ def runaways_in(
     return sorted(
         (past for past in in_period if is_a_warning(past.runaway, thresholds)), key=lambda past: -past.runaway.worth
     )
+
+
+def brake_evidence(archive: Archive, settings: Settings, brake: float) -> str:
+    """Says what the brake does, and what it would have done in the last 30 days."""
+    does = f"The brake holds a session when a runaway has cost {dollars(brake)}: it asks you, or ends a headless run."
+    try:
+        found = runaways_in(archive, Selection(since=archive.now - 30 * DAY), Prices(settings.prices), settings.alerts)
+    except NoCalls:
+        return f"{does} You have no sessions from the last 30 days to try it on."
+    held = [past.runaway for past in found if past.runaway.worth >= brake and not past.runaway.gets_work_done]
+    if not held:
+        return f"{does} In your last 30 days it would have held nothing."
+    after = 0.0
+    for runaway in held:  # it is held once it has both its rule's size and this cost
+        threshold = getattr(settings.alerts, runaway.rule)
+        at_threshold = threshold if runaway.rule == "unattended" else runaway.worth * threshold / runaway.size
+        after += max(runaway.worth - max(brake, at_threshold), 0)
+    times = {1: "once", 2: "twice"}.get(len(held), f"{len(held)} times")
+    spent = f"{estimate(after)} was spent after that. `tokwatch report --runaways --since 30d` lists them."
+    return f"{does} In your last 30 days it would have held {times}; {spent}"
 
 
 def _find(prices: Prices, thresholds: Thresholds, is_thorough: bool, selected: Selected, events: EventReader) -> _Found:

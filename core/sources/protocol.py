@@ -112,7 +112,7 @@ class Source(Protocol):
         """
         return "tokwatch's hook runs only in Claude Code"
 
-    def hook_setup(self, cwd: str) -> HookSetup | None:
+    def hook_setup(self, cwd: str, adds_brake: bool = False) -> HookSetup | None:
         """Returns the change that would install or upgrade the hook, or None if none is needed or possible."""
         return None
 

@@ -48,7 +48,7 @@ def wake(world, agent, by, after=SECOND, marked=True):
     """Begins a turn as a timer, a Stop hook or a teammate does. An older client leaves out its marks."""
     if by == "timer":
         fire_timer(world, agent, after)
-        marks = {"isMeta": True, "turnOrigin": "scheduled"} if marked else {}
+        marks = {"isMeta": True, "turnOrigin": "scheduled"} if marked else {"isMeta": True}
         agent.record("user", message={"role": "user", "content": "Check it."}, **marks)
         return
     world.now += after

@@ -2,34 +2,50 @@
 
 from functools import partial
 
+from tokwatch.core.archive.archive import Archive
 from tokwatch.core.guard.arming import arm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
-from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, no_guard_message
+from tokwatch.core.guard.requests import (
+    Wish,
+    ask_to_wrap_up,
+    guard_obstacle,
+    no_guard_message,
+    stop_effect,
+    stop_with_descendants,
+)
 from tokwatch.core.handover.note import hand_over
 from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
-from tokwatch.core.sources.known import Sources
+from tokwatch.core.report.runaways import brake_evidence
+from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import HookSetup, Source
 from tokwatch.core.words import MINUTE, amount, plural
-from tokwatch.tui.app.host import Act, Host, Question, Step
+from tokwatch.tui.app.host import Act, Host, Question, Step, UserLine
 
 
 def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
     """Builds the dialog that asks whether to stop an agent or to have it wrap up, or says why neither can be done."""
     if not session.traits.has_guard:
         return Question(f"Cannot reach {row.name}", no_guard_message(session.traits))
-    if row.role != "subagent":
+    if row.role == "helper" or (act == "wrap up" and row.role != "subagent"):
         return Question(
-            f"{row.name} is a {row.role}", f"The guard acts only on subagents.\n\n{session.traits.how_to_stop}"
+            f"{row.name} is a {row.role}", f"The guard cannot ask it to {act}.\n\n{session.traits.how_to_stop}"
         )
-    standing = f"It is at turn {len(row.turns)} and has used {amount(row.totals.tokens)} tokens."
+    standing, line = f"It is at turn {len(row.turns)} and has used {amount(row.totals.tokens)} tokens.", UserLine()
+
+    def ask() -> None:
+        if act == "stop":
+            stop_with_descendants(session, _source_of(host, session).home, row, line.text)
+        else:
+            ask_to_wrap_up(row.id, Wish(row.since, line.text))
+
     if act == "stop":
-        effect = "It ends at its next tool call. Its parent is told that it is unfinished."
-        question = Question(f"Stop {row.name}?", "", partial(ask_to_stop, row.id, row.since), "stop it")
+        told = " Its parent is told that it is unfinished." if row.role == "subagent" else ""
+        effect = stop_effect(session, row, host.snapshot.now) + told
+        question = Question(f"Stop {row.name}?", f"{standing} {effect}", ask, "stop it", line=line)
     else:
         effect = "With its next tool call it is told to save its work and report. A model may ignore that."
-        question = Question(f"Ask {row.name} to wrap up?", "", partial(ask_to_wrap_up, row.id, row.since), "ask it")
-    question = question._replace(text=f"{standing} {effect}")
+        question = Question(f"Ask {row.name} to wrap up?", f"{standing} {effect}", ask, "ask it", line=line)
     if host.is_demo:
         return Question(question.title, f"{question.text}\n\nIn a real session, y does that. The demo changes nothing.")
 
@@ -40,7 +56,7 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
         if obstacle and setup and source.hook_obstacle(session.cwd):
             title = f"{'Stop' if act == 'stop' else 'Wrap up'} {row.name}? It needs the hook"
             broken = f"\n\nThe guard cannot work: {obstacle}" if setup.is_upgrade else ""
-            return _offer_setup(setup, title, effect + broken, after_setup)
+            return _offer_setup(setup, title, effect + broken, after_setup)._replace(line=line)
         if obstacle:
             reason = f"The guard cannot work: {obstacle}\n\n{session.traits.how_to_stop}"
             return Question(f"Cannot reach {row.name}", reason)
@@ -56,7 +72,10 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
 
     def after_setup() -> Question | str | None:
         checked = check(may_install=False)
-        return checked.act() if checked.act else checked
+        if not checked.act:
+            return checked
+        checked.act()
+        return _brake_question(host, session)
 
     return Question(question.title, "Checking the hook…", prepare=check)
 
@@ -95,6 +114,17 @@ def handover_question(host: Host, session: SessionView, agent: str) -> Question:
         return _with_note("Hand-over", f"{lead}\n\nThe hook cannot deliver it: {obstacle}", note)
 
     return Question("Writing the hand-over…", "Reading the transcripts.", prepare=build)
+
+
+def _brake_question(host: Host, session: SessionView) -> Question | None:
+    """Builds the dialog that offers the brake, with what it would have done. None if it is on, or switched off."""
+    source = _source_of(host, session)
+    setup = source.hook_setup(session.cwd, adds_brake=True) if host.settings.guard.brake else None
+    if setup is None:
+        return None
+    archive = Archive(Sources([Home(source.traits.harness, source.home)]), host.cache, None, host.clock())
+    evidence = brake_evidence(archive, host.settings, host.settings.guard.brake)
+    return Question("Done. Turn the brake on too?", evidence, setup.apply, "turn it on", "not now")
 
 
 def _source_of(host: Host, session: SessionView) -> Source:

@@ -13,6 +13,7 @@ from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
 
 from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, SilenceLog
+from tokwatch.core.guard.marks import is_first_to
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
 from tokwatch.core.words import clean, plural
@@ -174,14 +175,15 @@ class TokwatchApp(App[None]):
         if ways.toast and (len(self.screen_stack) > 1 or self.paused):
             name = fit_name(notice.name, max(min(self.size.width, _TOAST_WIDTH) - len(notice.brief) - 8, 8))
             self.tell(f"{name}: {notice.brief}", "error" if notice.level == "critical" else "warning")
-        if ways.bell:
+        rings = self.is_demo or is_first_to("rang", notice.key)
+        if ways.bell and rings:
             self.bell()
-        if ways.desktop:
+        if ways.desktop and rings:
             if program := notifier.desktop_program(notice.message):
                 self._run_program(program, "The desktop notification failed")
             else:
                 self.write_to_terminal(notifier.desktop_sequence(notice.message))
-        if ways.command:
+        if ways.command and (self.is_demo or is_first_to("notified", notice.key)):
             self._run_program(notifier.notify_command_program(ways.command, notice), "The notify command failed")
 
     def _run_program(self, program: notifier.Program, failure: str, success: str = "") -> None:
@@ -272,7 +274,7 @@ class TokwatchApp(App[None]):
 
         session = self.session(session_id)
         row = session.rows.get(agent) if session else None
-        if session and row and row.role != "controller" and not row.ended:
+        if session and row and not row.ended and (act == "stop" or row.role != "controller"):
             self.confirm(ending_question(self, session, row, act))
         else:
             self.tell("Select a running subagent first.")

@@ -4,6 +4,7 @@ from rich.cells import set_cell_size
 from rich.segment import Segment
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.guard.requests import LONGEST_SAY
 from tokwatch.tui.app.host import Host, Question, Step
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.view import View
@@ -36,6 +37,14 @@ class Dialog(View):
             _, after = Segment(behind[y]).split_cells(x + line_width(line))
             lines[y] = clip([(set_cell_size(behind[y], x), "dim"), *line, (after.text, "dim")], width)
         return lines
+
+    def filter_hint(self) -> str:
+        return "a line of your own" if self.question.line else ""
+
+    def set_filter(self, text: str) -> None:
+        self.filter = text[:LONGEST_SAY]
+        if self.question.line:
+            self.question.line.text = self.filter
 
     def move(self, lines: int) -> None:
         self.top += lines
@@ -72,13 +81,18 @@ class Dialog(View):
 
     def _box(self, width: int, height: int) -> list[Line]:
         question, inside = self.question, width - _FRAME
-        body = joined([folded(question.title, inside, "bold"), [BLANK], folded(question.text, inside)])
+        typed = f"You add: {self.filter}{'▏' * self.is_typing}\n\n" if self.filter or self.is_typing else ""
+        body = joined([folded(question.title, inside, "bold"), [BLANK], folded(typed + question.text, inside)])
         self.room = max(min(len(body), height - 4), 1)
         self.scroll_to_show(None, len(body))
         thumb = self.thumb(len(body))
         keys: Line = [("esc", "bold"), (" close", "dim")]
         if question.act:
             keys = [("y", "bold"), (f" {question.yes}  ", ""), ("n", "bold"), (f" {question.no}", "")]
+        if self.is_typing:
+            keys = [("⏎", "bold"), (" done  ", "dim"), ("esc", "bold"), (" drop it", "dim")]
+        elif question.line:
+            keys = [*keys, ("  /", "bold"), (" add a line", "dim")]
         if thumb and line_width(longer := [*keys, ("  ", ""), *Keys.MOVE.hint]) <= inside:
             keys = longer
         rows = [*body[self.top : self.top + self.room], BLANK, clip(keys, inside)][: height - 2]

@@ -22,6 +22,12 @@ Act = Literal["wrap up", "stop"]
 Step = Callable[[], "Question | str | None"]
 
 
+class UserLine:
+    """A line that the user may type into a dialog, for its `act` to read."""
+
+    text = ""
+
+
 class Question(NamedTuple):
     """What a dialog shows, and what each answer does. Without an `act`, the dialog only informs."""
 
@@ -33,6 +39,7 @@ class Question(NamedTuple):
     otherwise: Step | None = None  # on a no
     prepare: Step | None = None  # runs as soon as this question shows, and returns the real one
     copy: str = ""  # goes to the clipboard when the question shows
+    line: UserLine | None = None
 
 
 class Host(Protocol):

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -112,10 +113,11 @@ def title_sequence(title: str) -> str:
 
 
 def notify_command_program(command: tuple[str, ...], notice: Notice) -> Program:
-    facts = {f"TOKWATCH_{name.upper()}": value for name, value in notice._asdict().items()}
+    fields = {name: value for name, value in notice._asdict().items() if name != "key"}
+    facts = {f"TOKWATCH_{name.upper()}": value for name, value in fields.items()}
     # The fixed start keeps an agent's name from being read as an option.
     arguments = [os.path.expanduser(command[0]), *command[1:], f"{notice.level.capitalize()}: {notice.message}"]
-    return Program(arguments, facts, msgspec.json.encode(notice._asdict()))
+    return Program(arguments, facts, msgspec.json.encode(fields))
 
 
 def run(program: Program) -> str | None:
@@ -136,3 +138,21 @@ def run(program: Program) -> str | None:
     except (OSError, ValueError) as error:
         return f"{name} could not be run: {getattr(error, 'strerror', error)}"
     return f"{name} exited with status {status}" if status else None
+
+
+def start_detached(program: Program) -> None:
+    """Starts the program so that it outlives this one, and so that nobody waits for its output."""
+    nowhere = subprocess.DEVNULL
+    with suppress(OSError, ValueError):
+        process = subprocess.Popen(
+            program.arguments,
+            stdin=subprocess.PIPE,
+            stdout=nowhere,
+            stderr=nowhere,
+            env=os.environ | program.variables,
+            start_new_session=True,
+            creationflags=_CREATION_FLAGS,
+        )
+        if process.stdin:
+            with process.stdin:
+                process.stdin.write(program.stdin)

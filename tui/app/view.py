@@ -29,7 +29,7 @@ class View(Screen[None]):
         self.top = 0  # the first scrolling line that is in view
         self.room = 1  # how many lines are in view
         self.filter = ""
-        self._is_typing = False
+        self.is_typing = False
         self.jobs: list[Job] = []
 
     def new_job(self) -> Job:
@@ -49,6 +49,9 @@ class View(Screen[None]):
     def clicked(self, x: int, y: int) -> None:
         pass
 
+    def filter_hint(self) -> str:
+        return self.FILTERS_BY
+
     def set_filter(self, text: str) -> None:
         self.filter = text
 
@@ -58,8 +61,8 @@ class View(Screen[None]):
 
     def footer(self, note: Line, width: int) -> Line:
         """The bottom line: the filter while it is typed, or else the keys with `note` and the pause at the right."""
-        if self._is_typing:
-            hint = "" if self.filter else self.FILTERS_BY
+        if self.is_typing:
+            hint = "" if self.filter else self.filter_hint()
             return clip([("/" + self.filter, "bold"), ("▏", "accent"), (hint, "dim")], width)
         if self.host.paused:
             note = [*note, (" ", ""), (" PAUSED ", "warning reverse")]
@@ -101,15 +104,15 @@ class View(Screen[None]):
 
     def on_key(self, event: events.Key) -> None:
         """Edits the filter. Textual's Input gets the focus late, and would lose keys that arrive with the slash."""
-        if event.key == "escape" and (self._is_typing or self.filter):
-            self._is_typing = False
+        if event.key == "escape" and (self.is_typing or self.filter):
+            self.is_typing = False
             self.set_filter("")
-        elif not self._is_typing:
-            if event.key != "slash" or not self.FILTERS_BY:
+        elif not self.is_typing:
+            if event.key != "slash" or not self.filter_hint():
                 return
-            self._is_typing = True
+            self.is_typing = True
         elif event.key == "enter":
-            self._is_typing = False
+            self.is_typing = False
         elif event.key in ("backspace", "ctrl+u"):
             self.set_filter(self.filter[:-1] if event.key == "backspace" else "")
         elif event.is_printable and event.character:
@@ -120,7 +123,7 @@ class View(Screen[None]):
         self.draw()
 
     def on_paste(self, event: events.Paste) -> None:
-        if self._is_typing:
+        if self.is_typing:
             self.set_filter(self.filter + clean(event.text))
             self.draw()
 

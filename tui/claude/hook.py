@@ -8,6 +8,10 @@ from tokwatch.core.archive.sweep_start import sweep_for_client
 from tokwatch.core.guard.shortcuts import NOTE_KEPT_FOR_SECONDS, HookSetup, Shortcuts
 from tokwatch.tui.lean_imports import import_msgspec
 
+_STARTS_AGENTS = (b'"Agent"', b'"Task"', b'"Workflow"')
+_WAITING = ("stopping", "pending", "lost-", "held-")  # steps of marks
+_COUNTS = (b"input_tokens", b"cache_creation_input_tokens", b"cache_read_input_tokens", b"output_tokens")
+
 
 def run(words: list[str]) -> int:
     try:
@@ -35,35 +39,49 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
         setup = shortcuts.setup()
         if setup is None or _has_waiting_mark(content, setup):
             return False
-        if b'"PreToolUse"' not in content:
+        if b'"PostToolBatch"' in content and b'"PreToolUse"' not in content:
             return True
-        if b'"agent_id"' in content:
-            return not setup.pauses and _is_still_quiet(content, shortcuts, setup)
-        return not (setup.pauses and (b'"Agent"' in content or b'"Task"' in content))
+        is_at_an_agents_tool = b'"agent_id"' in content and b'"PreToolUse"' in content
+        if setup.pauses and (is_at_an_agents_tool or any(name in content for name in _STARTS_AGENTS)):
+            return False
+        return not (is_at_an_agents_tool or setup.brakes) or _is_still_quiet(content, shortcuts, setup)
     except Exception:  # there is no clearance, or it is damaged
         return False
 
 
 def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
-    """Whether there may be a request to the caller, news of an agent that it started, or an old hand-over to delete."""
+    """Whether the caller may have a request, a hold or news of an agent, or an old hand-over is to be deleted."""
     names = os.listdir(setup.marks_folder) if os.path.exists(setup.marks_folder) else []
     notes = (os.path.join(setup.marks_folder, name) for name in names if name.endswith(".armed"))
     if any(time.time() - os.path.getmtime(note) > NOTE_KEPT_FOR_SECONDS for note in notes):
         return True
-    marks = (name.rpartition(".") for name in names if ".lost-" in name or name.endswith((".stopping", ".pending")))
-    return any(subject.encode() in content for subject, _, _ in marks)
+    marks = (name.rpartition(".") for name in names)
+    return any(step.startswith(_WAITING) and subject.encode() in content for subject, _, step in marks)
 
 
 def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
-    agent, session, transcript = (
-        _json_field(content, name) for name in (b"agent_id", b"session_id", b"transcript_path")
-    )
+    session, transcript = _json_field(content, b"session_id"), _json_field(content, b"transcript_path")
+    agent = _json_field(content, b"agent_id") if b'"agent_id"' in content else session
     quiet = shortcuts.quiet_until(agent, session, transcript, setup)
     if quiet is None:
         return False
     added = b"".join(bookmark.added() for bookmark in quiet.bookmarks)
     # Each turn has at least one record of this type.
-    return added.count(b'"assistant"') - added.count(b'"role":"assistant"') < quiet.turns
+    turns = added.count(b'"assistant"') - added.count(b'"role":"assistant"')
+    return turns < quiet.turns and (not setup.brakes or _cost_of(added, quiet.rates) < quiet.dollars)
+
+
+def _cost_of(lines: bytes, rates: tuple[float, ...]) -> float:
+    """Returns about what the calls in these lines cost. A call that is logged on several lines counts once."""
+    costs = {}
+    for line in lines.split(b"\n"):
+        head, _, usage = line.rpartition(b'"usage":')
+        texts = (usage[:1000].partition(b'"%b":' % name)[2][:16].replace(b"}", b",") for name in _COUNTS)
+        if head:
+            counts = [int(text.partition(b",")[0].replace(b"null", b"").strip() or 0) for text in texts]
+            call = head.partition(b'"id":')[2].partition(b",")[0], *counts
+            costs[call] = sum(count * rate for count, rate in zip(counts, rates, strict=True))
+    return sum(costs.values())
 
 
 def _json_field(content: bytes, name: bytes) -> str:

@@ -1,14 +1,17 @@
 """What the hook says at each of the client's events."""
 
 import os
+import threading
 from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
 import msgspec
 
+from tokwatch.core.errors import UserError
 from tokwatch.core.guard import arming, marks, requests
-from tokwatch.core.guard.decision import Decision, ToolRequest, decide, find_pause, stop_after_tools_if_asked
+from tokwatch.core.guard.decision import NEVER, Decision, ToolRequest, decide, find_pause, stop_after_tools_if_asked
+from tokwatch.core.guard.holds import holds_on
 from tokwatch.core.guard.marks import marks_folder
 from tokwatch.core.guard.shortcuts import Bookmark, HookSetup, QuietUntil, Shortcuts, read_if_exists, session_stamp
 from tokwatch.core.model.events import SIGNATURE
@@ -17,7 +20,7 @@ from tokwatch.core.places import cache_folder, settings_file
 from tokwatch.core.settings import Settings, load_for_hook
 from tokwatch.core.sources.claude import hooks
 from tokwatch.core.sources.claude.hooks import Request
-from tokwatch.core.sources.claude.tools import DISPATCH_TOOLS, delivers_report
+from tokwatch.core.sources.claude.tools import STARTS_AGENTS, delivers_report
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
@@ -26,18 +29,49 @@ from tokwatch.tui.claude.caller import calling_process_id, sessions_with, source
 
 _ROOM_FOR_FRAMING = 600
 _UNFINISHED = "Its work is unfinished, although it is reported as completed."
-_ADVICE = "If the work is still wanted, give this hand-over to a fresh agent rather than resume that one."
+_ADVICE = "If the work is still wanted, give this hand-over to a fresh agent, with a brief that avoids what went wrong."
+
+
+class _TimeOut:
+    """Ends the hook with no decision if it hangs. The client would wait for a day after tools, for the brake's sake."""
+
+    def __init__(self) -> None:
+        self._timer: threading.Timer | None = None
+
+    def restart(self) -> None:
+        self.cancel()
+        self._timer = threading.Timer(hooks.TIMEOUT_SECONDS, os._exit, [0])
+        self._timer.start()
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+
+_time_out = _TimeOut()
 
 
 def answer(content: bytes, words: list[str]) -> str:
+    """Returns what the hook prints."""
+    request = hooks.parse_request(content)
+    try:
+        if request.event == hooks.AFTER_TOOLS and "--brake" in words:
+            _time_out.restart()
+        return _answer(request, words)
+    finally:
+        _time_out.cancel()
+
+
+def _answer(request: Request, words: list[str]) -> str:
     settings_path = settings_file()
     as_written = read_if_exists(settings_path)  # first, so that an edit in between voids the shortcut
-    request = hooks.parse_request(content)
     settings, mistake = load_for_hook(words)
     if not is_safe_id(request.session) or (request.agent and not is_safe_id(request.agent)):
         return ""
     shortcuts = Shortcuts(words)
-    setup = HookSetup(settings_path, as_written, marks_folder(), pauses=bool(settings.guard.pause_at))
+    setup = HookSetup(
+        settings_path, as_written, marks_folder(), bool(settings.guard.pause_at), bool(settings.guard.brake)
+    )
     if not mistake:  # or the next session would take the quick path, and not be told of it
         with suppress(OSError):
             shortcuts.keep_setup(setup)
@@ -66,30 +100,39 @@ def _decision(request: Request, settings: Settings, shortcuts: Shortcuts, setup:
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
         if note := arming.session_started(request.session, calling_process_id(request), project):
             return Decision("note", f"{SIGNATURE}, carries this hand-over across /clear, as the user asked.\n\n{note}")
-    elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS):
-        tools = [request.tool, *(call.tool_name for call in request.tool_calls)]
-        return None if any(map(delivers_report, tools)) else _decision_at_a_tool(request, settings, shortcuts, setup)
+    elif request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS, hooks.ON_A_PROMPT, hooks.TURN_ENDS):
+        return _decision_at_work(request, settings, shortcuts, setup)
     return None
 
 
-def _decision_at_a_tool(
-    request: Request, settings: Settings, shortcuts: Shortcuts, setup: HookSetup
-) -> Decision | None:
+def _decision_at_work(request: Request, settings: Settings, shortcuts: Shortcuts, setup: HookSetup) -> Decision | None:
+    """Returns the stronger of the brake's decision and the one about this agent alone, and leaves the next shortcut."""
     sources = sources_of(request)
-    asking, store = _tool_request(request, sources.first), Store(sources, Cache(cache_folder()))
-    if request.event == hooks.AFTER_TOOLS:
-        return stop_after_tools_if_asked(asking, sources.first, store) if request.agent else None
-    pause = find_pause(sources.first, settings, wall_clock(), request.session)
-    decision = None
-    if request.agent:
-        # Before deciding, so that a turn that is logged meanwhile counts twice, rather than not at all.
-        stamp, bookmarks = _bookmarks(request, sources.first)
-        decision, quiet_turns = decide(asking, sources.first, settings, store, pause)
+    source, store = sources.first, Store(sources, Cache(cache_folder()))
+    # Before deciding, so that a turn that is logged meanwhile counts twice, rather than not at all.
+    stamp, bookmarks = _bookmarks(request, source)
+    own, quiet = None, QuietUntil(NEVER if not request.agent else 0, 0, (), bookmarks)
+    is_a_report = any(map(delivers_report, [request.tool, *(call.tool_name for call in request.tool_calls)]))
+    if request.event == hooks.BEFORE_A_TOOL and not is_a_report:
+        pause = find_pause(source, settings, wall_clock(), request.session)
+        if request.agent:
+            own, quiet.turns = decide(_tool_request(request, source), source, settings, store, pause)
+        if pause and request.tool in STARTS_AGENTS and own is None:
+            own = Decision("question", f"tokwatch: {pause.reason} Start another agent?")
+    elif request.event == hooks.AFTER_TOOLS and request.agent and not is_a_report:
+        own = stop_after_tools_if_asked(_tool_request(request, source), source, store)
+    held = None
+    if (setup.brakes or holds_on(request.session, source.home)) and not (own and own.kind == "stop"):
+        from tokwatch.tui.claude.braking import brake_decision  # slow to import
+
+        with suppress(OSError, UserError, ValueError):  # the decision about the agent alone still holds
+            held = brake_decision(request, source, settings, store, quiet, _time_out.restart)
+    if request.event != hooks.AFTER_TOOLS:
         with suppress(OSError):
-            shortcuts.keep_quiet_until(request.agent, stamp, setup, QuietUntil(quiet_turns, bookmarks))
-    if pause and request.tool in DISPATCH_TOOLS and decision is None:
-        return Decision("question", f"tokwatch: {pause.reason} Start another agent?")
-    return decision
+            shortcuts.keep_quiet_until(request.agent or request.session, stamp, setup, quiet)
+    if held and own and held.kind == own.kind == "note":
+        return Decision("note", f"{held.words}\n\n{own.words}")
+    return own if held is None or (held.kind == "note" and own) else held
 
 
 def _tool_request(request: Request, source: Source) -> ToolRequest:
@@ -104,7 +147,7 @@ def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
     with suppress(OSError):
         stamp = session_stamp(request.session, request.transcript)
         own = [stream for stream in source.streams(request.session) if stream.agent == request.agent]
-        logs = [stream for stream in own if stream.kind == "agent"]
+        logs = [stream for stream in own if stream.kind == ("agent" if request.agent else "controller")]
         if any(stream.session == request.session for stream in logs):  # or its next turn will begin a new file
             return stamp, [Bookmark.at_the_end(stream.id) for stream in logs]
     return "", []
@@ -113,6 +156,8 @@ def _bookmarks(request: Request, source: Source) -> tuple[str, list[Bookmark]]:
 def _answer_document(request: Request, decision: Decision | None, settings: Settings) -> dict[str, Any] | None:
     if decision and decision.kind == "stop":
         return hooks.stop_answer(request.event, decision.words)
+    if decision and decision.kind == "refusal":
+        return hooks.refusal_answer(decision.words)
     if decision and decision.kind != "note":
         return hooks.permission_answer("ask" if decision.kind == "question" else "deny", decision.words)
     notes = [decision.words] if decision else []

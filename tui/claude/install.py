@@ -4,16 +4,21 @@ import os
 from argparse import Namespace
 from contextlib import suppress
 
+from tokwatch.core.archive.archive import Archive
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import remove_notes
 from tokwatch.core.guard.requests import guard_obstacle
-from tokwatch.core.settings import Guard, load_for_hook
+from tokwatch.core.places import cache_folder
+from tokwatch.core.report.runaways import brake_evidence
+from tokwatch.core.settings import guard_flags, load_for_hook
+from tokwatch.core.sources.claude.layout import HARNESS
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.entries import hook_launch
 from tokwatch.core.sources.claude.setup.install import (
     Change,
     apply,
     changed_lines,
+    guard_flags_in,
     installing_guard,
     installing_status_line,
     no_change,
@@ -22,9 +27,11 @@ from tokwatch.core.sources.claude.setup.install import (
 )
 from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
 from tokwatch.core.sources.claude.source import ClaudeSource
-from tokwatch.core.words import clean
+from tokwatch.core.sources.known import Home, Sources
+from tokwatch.core.store.cache import Cache
+from tokwatch.core.words import clean, wall_clock
 from tokwatch.tui.commands.common import ask_user, open_sources, user_agrees
-from tokwatch.tui.output import print_lines
+from tokwatch.tui.output import print_lines, progress_bar
 from tokwatch.tui.text.kit.spans import Line
 
 
@@ -43,7 +50,8 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
     """Installs the guard, and with no part named, the status line in the same change."""
     if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
-    change = installing_guard(no_change(path), _guard_flags(arguments))
+    change = installing_guard(no_change(path), _guard_flags(arguments), adds_brake=True)
+    _say_what_the_brake_does(change, claude_dir)
     has_status_line = False
     if not arguments.part:
         record_only = arguments.record_only or only_records(change)
@@ -61,6 +69,19 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
         print(clean(f"Mend tokwatch's settings, or only the guard's own limits hold: {mistake}", 2000))
     if hook_launch([]).arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
+
+
+def _say_what_the_brake_does(change: Change, claude_dir: str) -> None:
+    """Shows the evidence on which the user decides, unless they have already agreed to this very brake."""
+    before, after = (load_for_hook(guard_flags_in(text, change.path))[0] for text in (change.before, change.after))
+    if not after.guard.brake:
+        print("The brake is off, so the guard holds no runaway.")
+    elif after.guard.brake != before.guard.brake:
+        with progress_bar() as progress:
+            sources = Sources([Home(HARNESS, claude_dir)])
+            archive = Archive(sources, Cache(cache_folder()), None, wall_clock(), progress, parallel=True)
+            evidence = brake_evidence(archive, after, after.guard.brake)
+        print(f"{evidence} To install without it, add --brake 0.")
 
 
 def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
@@ -131,9 +152,9 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
 
 def _guard_flags(arguments: Namespace) -> list[str]:
     flags = []
-    for name in Guard._fields:
-        if (value := getattr(arguments, name)) is not None:
-            flags += [f"--{name.replace('_', '-')}", str(value)]
+    for flag in guard_flags():
+        if (value := getattr(arguments, flag.removeprefix("--").replace("-", "_"))) is not None:
+            flags += [flag, str(value).removesuffix(".0")]
     return flags
 
 

@@ -2,12 +2,24 @@
 
 from argparse import Namespace
 
+from msgspec.structs import replace
+
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.requests import ask_to_stop, ask_to_wrap_up, guard_obstacle, no_guard_message
+from tokwatch.core.guard.requests import (
+    LONGEST_SAY,
+    Wish,
+    ask_to_wrap_up,
+    guard_obstacle,
+    no_guard_message,
+    stop_effect,
+    stop_with_descendants,
+)
+from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, pick_agent
 from tokwatch.core.live.monitor import read_once
-from tokwatch.core.model.snapshot import Row
+from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.places import cache_folder
+from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import amount, clean
@@ -20,36 +32,71 @@ def run(arguments: Namespace) -> None:
     store = Store(catalog.sources, Cache(cache_folder()))
     snapshot = read_once(catalog, Target(every_live=True), settings_for(arguments), store, reads_other_sessions=False)
     warn_of_unreadable(snapshot.unreadable)
-    # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
-    found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
-    by_id = {row.id: (row, session) for row, session in found}
-    by_id |= {row.id: (row, session) for row, session in found if _is_running_subagent(row)}
-    own = [row for row, session in by_id.values() if session.id == calling_session()]
-    rows = own if _matches_any(own, arguments.agent) else [row for row, _ in by_id.values()]
-    named = pick_agent(rows, arguments.agent, _is_running_subagent, "running subagent")
-    row, session = by_id[named.id]
+    say = clean(arguments.say, LONGEST_SAY)
+    if arguments.command == "stop" and arguments.all:
+        if arguments.agent:
+            raise UserError("give either an AGENT or --all, not both")
+        _stop_all(snapshot, catalog, say)
+        return
+    row, session = _named_agent(snapshot, arguments.agent, is_to_stop=arguments.command == "stop")
     source = catalog.source_of(session.id)
-    if source.traits.has_guard:
-        _refuse_other_roles(row, source.traits.name)
     if row.ended:
         raise UserError(f"{row.name} has already ended ({row.state})")
-    if not source.traits.has_guard:
-        raise UserError(no_guard_message(source.traits))
-    if obstacle := guard_obstacle(source, session.cwd):
-        raise UserError(f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}")
+    if obstacle := _obstacle(source, session):
+        raise UserError(obstacle)
+    if row.role == "helper":
+        raise UserError(f"{row.name} is {source.traits.name}'s own helper, and ends by itself")
     who = f"{row.name} ({row.id}, turn {len(row.turns)}, {amount(row.totals.tokens)} tokens)"
-    when = "at its next tool call, once its own agents wake it" if row.state == "idle" else "at its next tool call"
     if arguments.command == "wrap-up":
-        ask_to_wrap_up(row.id, row.since)
-        print(clean(f"{who} is told {when} to save its work and report.", 1000))
+        if row.role != "subagent":
+            raise UserError(f"only a subagent can be asked to wrap up; message the {row.role} in {source.traits.name}")
+        ask_to_wrap_up(row.id, Wish(row.since, say))
+        when = ", once its own agents wake it," if row.state == "idle" else ""
+        print(clean(f"{who} is told at its next tool call{when} to save its work and report.", 1000))
         print(f"A model may ignore that. To end it, run: tokwatch stop {row.id}")
         return
-    ask_to_stop(row.id, row.since)
-    print(clean(f"{who} will be stopped {when}. Other agents go on.", 1000))
-    if source.hook_obstacle(session.cwd, needs_all=True):
+    stop_with_descendants(session, source.home, row, say)
+    print(clean(f"{who} will be stopped. {stop_effect(session, row, snapshot.now)}", 1000))
+    if row.role == "subagent" and source.hook_obstacle(session.cwd, needs_all=True):
         print("The guard is an older install. `tokwatch install` upgrades it, so that the parent is told at once.")
-    else:
+    elif row.role == "subagent":
         print("Its parent is told that the work is unfinished, and gets a hand-over for a fresh agent.")
+
+
+def _stop_all(snapshot: Snapshot, catalog: Catalog, say: str) -> None:
+    missed = []
+    for session in snapshot.sessions:
+        source, name = catalog.source_of(session.id), f"{session.project} ({session.traits.short_id(session.id)})"
+        if obstacle := _obstacle(source, session):
+            missed.append(f"{name}: {obstacle}")
+        else:
+            stop_with_descendants(session, source.home, session.controller, say)
+            print(clean(f"{name} will be stopped. {stop_effect(session, session.controller, snapshot.now)}", 1000))
+    if missed:
+        raise UserError("cannot stop " + " ".join(missed))
+    if not snapshot.sessions:
+        print("No session is live.")
+
+
+def _obstacle(source: Source, session: SessionView) -> str | None:
+    if not source.traits.has_guard:
+        return no_guard_message(source.traits)
+    obstacle = guard_obstacle(source, session.cwd)
+    return obstacle and f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}"
+
+
+def _named_agent(snapshot: Snapshot, words: str, is_to_stop: bool) -> tuple[Row, SessionView]:
+    """Finds the agent that the user means, first in the session from which the command was typed."""
+    found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
+    if len(snapshot.sessions) > 1:  # every controller has the same id, so its session's takes its place
+        found = [(replace(row, id=each.id) if row.role == "controller" else row, each) for row, each in found]
+    # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
+    by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: not pair[0].ended)}
+    own = [row for row, session in by_id.values() if session.id == calling_session()]
+    rows = own if _matches_any(own, words) else [row for row, _ in by_id.values()]
+    roles, kind = (("controller", "subagent", "teammate"), "agent") if is_to_stop else (("subagent",), "subagent")
+    row, session = by_id[pick_agent(rows, words, lambda row: row.role in roles and not row.ended, f"running {kind}").id]
+    return session.controller if row.role == "controller" else row, session
 
 
 def _matches_any(rows: list[Row], words: str) -> bool:
@@ -58,16 +105,3 @@ def _matches_any(rows: list[Row], words: str) -> bool:
     except UserError:
         return False
     return True
-
-
-def _is_running_subagent(row: Row) -> bool:
-    return row.role == "subagent" and not row.ended
-
-
-def _refuse_other_roles(row: Row, client: str) -> None:
-    if row.role == "controller":
-        raise UserError(f"the guard acts on subagents only; interrupt the controller in {client}")
-    if row.role == "teammate":
-        raise UserError(f"{row.name} is a teammate, and the guard leaves those alone; message it in {client}")
-    if row.role == "helper":
-        raise UserError(f"{row.name} is {client}'s own helper, and ends by itself")

@@ -105,6 +105,7 @@ def _guard_document(row: Row) -> Document | None:
         "request": row.request or None,
         "notes": row.guarded("note"),
         "denials": row.guarded("denial"),
+        "held": row.was_held,
         "stopped": row.guarded("stop") > 0,
         "ignored_turns": row.ignored_for,
         "acts": [{"turn": act.turn, "kind": act.event.kind, "message": act.event.words} for act in row.guard],

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct, field
 
-from tokwatch.core.model.events import ASKS, SIGNATURE, STOPS, Guarded, GuardKind, Reading
+from tokwatch.core.model.events import ASKS, HOLDS, SIGNATURE, STOPS, Guarded, GuardKind, Reading
 from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY
 from tokwatch.core.sources.claude.records import text_of
 from tokwatch.core.sources.records import Decoder, is_list
@@ -13,6 +13,8 @@ from tokwatch.core.words import SECOND
 
 BEFORE_A_TOOL, AFTER_TOOLS, ON_A_PROMPT = "PreToolUse", "PostToolBatch", "UserPromptSubmit"
 SESSION_STARTS, SESSION_ENDS = "SessionStart", "SessionEnd"
+TURN_ENDS = "Stop"
+TIMEOUT_SECONDS = 5
 BY_CLEARING = "clear"
 LONGEST_NOTE = 10_000  # characters; the client puts a longer one into a file, and passes on only its start
 _LATEST_SECONDS = 10**10
@@ -36,6 +38,9 @@ class Request(Struct):
     tool: str = field(default="", name="tool_name")
     use_id: str = field(default="", name="tool_use_id")
     tool_calls: list[_ToolCall] = []  # after tools
+    cwd: str = ""
+    prompt: str = ""
+    stop_hook_active: bool = False  # a Stop hook has already sent this turn back
     source: str = ""  # why a session starts
     reason: str = ""  # why it ends
     rate_limits: dict[str, _Window | None] | None = None  # for the status line of a subscriber
@@ -71,20 +76,33 @@ def stop_answer(event: str, reason: str) -> dict[str, Any]:
     return {"continue": False, "stopReason": reason, **denial}
 
 
+def refusal_answer(reason: str) -> dict[str, Any]:
+    return {"decision": "block", "reason": reason}
+
+
+def hold_in(text: str, agent: str, time: int, at: int) -> list[Guarded]:
+    """Returns an event if this message, or this output of a hook, is the brake's."""
+    start = text.find(HOLDS, 0, 2 * _FRAMING + len(HOLDS))
+    words = text[start + len(HOLDS) :].lstrip().removesuffix('"}}\n')
+    return [_guarded(agent, time, at, "hold", words)] if start >= 0 else []
+
+
 def notes_in(content: Raw, agent: str, time: int, at: int) -> list[Guarded]:
     """Returns an event for each note of tokwatch's among the context that hooks have added."""
     entries = msgspec.json.decode(content, type=list[Raw]) if is_list(content) else [content]
     notes = [words for words in map(text_of, entries) if words.startswith(SIGNATURE)]
-    return [_guarded(agent, time, at, "note" if words.startswith(ASKS) else "news", words) for words in notes]
+    held = [event for words in notes for event in hold_in(words, agent, time, at)]
+    return held or [_guarded(agent, time, at, "note" if words.startswith(ASKS) else "news", words) for words in notes]
 
 
 def denial_in(output: str, agent: str, time: int, at: int) -> list[Guarded]:
     start = output.find(ASKS, 0, _FRAMING + len(ASKS))
-    return [_guarded(agent, time, at, "denial", output[start:])] if start >= 0 else []
+    return [_guarded(agent, time, at, "denial", output[start:])] if start >= 0 else hold_in(output, agent, time, at)
 
 
 def stop_in(message: str, agent: str, time: int, at: int) -> list[Guarded]:
-    return [_guarded(agent, time, at, "stop", message)] if message.startswith(STOPS) else []
+    is_ours = message.startswith((STOPS, HOLDS))
+    return [*hold_in(message, agent, time, at), _guarded(agent, time, at, "stop", message)] if is_ours else []
 
 
 def _guarded(agent: str, time: int, at: int, kind: GuardKind, words: str) -> Guarded:

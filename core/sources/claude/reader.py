@@ -241,6 +241,8 @@ class Reader:
         elif self._tells_sizes:
             if attachment.type == "hook_additional_context":
                 self.events += hooks.notes_in(attachment.content, agent, time_of(record.timestamp), at)
+            elif attachment.type == "hook_success":
+                self.events += hooks.hold_in(text_of(attachment.stdout), agent, time_of(record.timestamp), at)
             parts = startup.parts_of_attachment(attachment, record.rendered)
             self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
 
@@ -255,6 +257,8 @@ class Reader:
         elif record.subtype == "scheduled_task_fire":
             self._cursor.timer_fired = time
             self.events += timers.fired(record, agent, time, at)
+        elif record.subtype == "informational" and self._tells_all:
+            self.events += hooks.hold_in(text_of(record.content), agent, time, at)
         elif record.subtype == "turn_duration":
             self.events.append(events.Ended(agent, time, at, "done"))
         elif record.subtype == "task_started" and record.use_id in self._cursor.dispatches:

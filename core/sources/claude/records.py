@@ -88,6 +88,7 @@ class Attachment(Struct, gc=False, rename="camel"):
     snippet: Raw = ABSENT
     skills: Raw = ABSENT
     text: Raw = ABSENT
+    stdout: Raw = ABSENT  # of a hook
     sent: Raw = ABSENT
     came: Raw = ABSENT
 

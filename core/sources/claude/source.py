@@ -134,10 +134,10 @@ class ClaudeSource(Source):
 
         return hook_obstacle(self.home, cwd, needs_all)
 
-    def hook_setup(self, cwd: str) -> HookSetup | None:
+    def hook_setup(self, cwd: str, adds_brake: bool = False) -> HookSetup | None:
         from tokwatch.core.sources.claude.setup.obstacles import hook_setup  # slow to import
 
-        return hook_setup(self.home, cwd)
+        return hook_setup(self.home, cwd, adds_brake)
 
     def _files_of(self, session: str) -> SessionFiles:
         if session not in self._files:

@@ -1,18 +1,21 @@
 """Claude Code's timers: recurring prompts from `CronCreate`, and single ones from `ScheduleWakeup`."""
 
+import os
 import re
+from collections.abc import Iterable
 from math import ceil, prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import Scheduled
-from tokwatch.core.sources.claude.records import Block, Record, text_of
+from tokwatch.core.sources.claude.records import RECORD, Block, Record, text_of
 from tokwatch.core.sources.prompts import prompt_key
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import DAY, SECOND, clean
 
 TOOLS = ("CronCreate", "CronDelete", "ScheduleWakeup")
+_TAIL_BYTES = 1 << 16
 _FIELD_SIZES = (60, 24, 31, 12, 7)  # minute, hour, day of the month, month, day of the week
 
 
@@ -66,3 +69,15 @@ def _values_in(field: str, size: int) -> int:
             length = int(last) - int(first) + 1
         count += ceil(length / int(step or 1))
     return min(max(count, 1), size)
+
+
+def has_sent(transcript: str, prompt: str, timers: Iterable[Scheduled]) -> bool:
+    """Whether a timer has sent the prompt that is being submitted: it has just fired, and this is its text."""
+    with open(transcript, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        records = filter(None, map(RECORD.one, reversed(file.read().splitlines())))
+    last = next((record for record in records if record.type in ("user", "assistant", "system")), None)
+    if last is None or last.subtype != "scheduled_task_fire":
+        return False
+    own = text_of(last.prompt)  # one such as <<autonomous-loop>> stands for a text that the client puts in
+    return own.startswith("<<") or prompt_key(prompt) in (prompt_key(own), *(timer.prompt_key for timer in timers))

@@ -15,6 +15,7 @@ from tokwatch.core.sources.records import Decoder, is_list
 from tokwatch.core.words import clean
 
 DISPATCH_TOOLS = ("Agent", "Task")
+STARTS_AGENTS = (*DISPATCH_TOOLS, "Workflow")
 
 _KINDS = ToolKinds(
     {

@@ -78,8 +78,9 @@ class UserText:
     def _machine_behind(self, record: Record, words: str, time: int) -> events.Sender | None:
         """Returns "timer" or "hook" if one sent this text. An older client only logs that a timer has just fired."""
         has_just_fired, self._cursor.timer_fired = 0 <= time - self._cursor.timer_fired < _PROMPT_FOLLOWS_WITHIN, 0
+        could_be_sent = record.is_meta or words.startswith("<command-")
         is_unmarked = not (record.turn_origin or record.origin)
-        if record.turn_origin == "scheduled" or (time and has_just_fired and is_unmarked):
+        if record.turn_origin == "scheduled" or (time and has_just_fired and is_unmarked and could_be_sent):
             return "timer"
         return "hook" if is_unmarked and re.match(_HOOK_FEEDBACK, words) else None
 

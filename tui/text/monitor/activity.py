@@ -15,6 +15,7 @@ _ACTS = {
     "note": ("wrap-up sent", "accent"),
     "denial": ("denied by tokwatch", "warning"),
     "stop": ("stopped by tokwatch", "warning"),
+    "hold": ("held by tokwatch", "warning"),
     "news": ("told by tokwatch", "accent"),
 }
 
@@ -75,6 +76,8 @@ class GuardStatus(NamedTuple):
 def guard_status(row: Row) -> GuardStatus | None:
     """The most serious step that the guard has taken, or is to take, in the agent's present run."""
     kinds = [act.event.kind for act in row.guard if act.event.time >= row.run_began]
+    if row.request == "held" or (row.ended and "hold" in kinds):
+        return GuardStatus("held", "held", "warning")
     if row.ended:
         return GuardStatus("stopped", "stopped", "dim") if "stop" in kinds else None
     if row.request == "stopping":
@@ -92,12 +95,14 @@ def guard_status(row: Row) -> GuardStatus | None:
 
 def keys_to_end(row: Row, session: SessionView) -> dict[str, str]:
     """The keys that can end this agent, and what each does. Wrap-up is left out once the guard has acted."""
-    if not session.traits.has_guard or row.role != "subagent" or row.ended:
+    if not session.traits.has_guard or row.role == "helper" or row.ended:
         return {}
+    if row.role != "subagent":
+        return {"x": "stop"} if row.urgency else {}
     return {"x": "stop"} if guard_status(row) else {"w": "wrap up", "x": "stop"}
 
 
 def guard_line(turn: int, act: Guarded, width: int) -> Line:
     what, style = _ACTS[act.kind]
-    words = f"  {act.words}" if act.kind == "news" else ""
+    words = f"  {act.words}" if act.kind in ("news", "hold") else ""
     return clip([(f"{max(turn, 0):>4} ", "dim"), (f"↩ {what}", style), (words, "dim")], width)

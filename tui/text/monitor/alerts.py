@@ -58,7 +58,7 @@ def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, 
             row.id: told for row in session.alarming if (told := without_limit_facts_in_header(row, session)).urgency
         }
         for row in (session.rows[agent] for agent in session.active):
-            if row.state == "waiting" and not any(alert.rule == "waiting" for alert in row.alerts):
+            if row.state == "waiting" and not any(alert.rule in ("waiting", "held") for alert in row.alerts):
                 need = need_words(row)
                 rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
         found += [(session, row) for row in rows.values()]

@@ -23,6 +23,7 @@ GUARD_EVENTS = {
     hooks.BEFORE_A_TOOL: "*",
     hooks.AFTER_TOOLS: None,
     hooks.ON_A_PROMPT: None,
+    hooks.TURN_ENDS: None,
     hooks.SESSION_ENDS: hooks.BY_CLEARING,
     hooks.SESSION_STARTS: hooks.BY_CLEARING,
 }
@@ -34,7 +35,8 @@ ALL_HOOKS_OFF = "disableAllHooks"
 ONLY_MANAGED_HOOKS = "allowManagedHooksOnly"
 ONLY_FROM_PLUGINS = "strictPluginOnlyCustomization"  # true, or a list of kinds such as "hooks"
 STATUS_LINE = "statusLine"
-_HOOK_TIMEOUT_SECONDS = 5
+# After its tools, an agent waits here while the brake asks the user. For all else the hook keeps to the short time-out.
+_WAITING_TIMEOUT_SECONDS = 24 * 3600
 REFRESH = "refreshInterval"
 # Without an interval the line would stand still, and no reading arrive, while the controller waits for its agents.
 _REFRESH_SECONDS = 5
@@ -62,7 +64,8 @@ def hook_group(launch: Launch, event: str) -> JsonObject:
     if launch.arguments is not None:
         hook[ARGUMENTS] = list(launch.arguments)
     group: JsonObject = {"matcher": GUARD_EVENTS[event]} if GUARD_EVENTS[event] else {}
-    return group | {GROUP_HOOKS: [hook | {"timeout": _HOOK_TIMEOUT_SECONDS}]}
+    may_wait = event == hooks.AFTER_TOOLS and "--brake" in flags_of(launch)
+    return group | {GROUP_HOOKS: [hook | {"timeout": _WAITING_TIMEOUT_SECONDS if may_wait else hooks.TIMEOUT_SECONDS}]}
 
 
 def status_line(command: str, inherited: JsonObject) -> JsonObject:

@@ -78,15 +78,21 @@ def no_change(path: str) -> Change:
     return Change(path, text, text)
 
 
-def installing_guard(change: Change, flags: Sequence[str]) -> Change:
+def installing_guard(change: Change, flags: Sequence[str], adds_brake: bool) -> Change:
     """Adds the guard's hooks to a change. An installed hook keeps those of its flags that are not given again."""
     path, text = change.path, _or_empty_object(change.after)
-    installed = guards_in(parse_settings(text, path))
-    launch = hook_launch(_merged_flags(flags_of(installed[0]) if installed else [], flags))
+    flags = _merged_flags(guard_flags_in(text, path), flags)
+    launch = hook_launch([*flags, "--brake", "on"] if adds_brake and "--brake" not in flag_values([*flags]) else flags)
     for event in entries.GUARD_EVENTS:
         if guards_in(parse_settings(text, path), event) != [launch]:
             text = _with_hook(_without_hooks(text, path, event), path, event, launch)
     return change._replace(after=text)
+
+
+def guard_flags_in(text: str | None, path: str) -> list[str]:
+    """Returns the flags of the hook that is installed in this text of a settings file."""
+    installed = guards_in(parse_settings(text or "", path))
+    return list(flags_of(installed[0])) if installed else []
 
 
 def installing_status_line(change: Change, overridden: Sequence[str], record_only: bool) -> Change:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
+from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL, TURN_ENDS
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.entries import calls_our_status_line, is_our_status_line, missing_program
 from tokwatch.core.sources.claude.setup.install import apply, changed_lines, guards_in, installing_guard, no_change
@@ -22,7 +22,7 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
         switch = hooks_off(claude_dir, cwd)
     if switch:
         return switch
-    for event in entries.GUARD_EVENTS if needs_all else [BEFORE_A_TOOL]:
+    for event in [each for each in entries.GUARD_EVENTS if each != TURN_ENDS] if needs_all else [BEFORE_A_TOOL]:
         guards = [guard for settings in (own | managed).values() for guard in guards_in(settings, event)]
         if not guards and event == BEFORE_A_TOOL:
             return "it is not installed. To install it, run: tokwatch install guard"
@@ -82,14 +82,14 @@ def _read_settings(paths: list[str]) -> _Files:
     return files
 
 
-def hook_setup(claude_dir: str, cwd: str) -> HookSetup | None:
-    if not hook_obstacle(claude_dir, cwd, needs_all=True) or hooks_off(claude_dir, cwd):
+def hook_setup(claude_dir: str, cwd: str, adds_brake: bool) -> HookSetup | None:
+    if not (adds_brake or hook_obstacle(claude_dir, cwd, needs_all=True)) or hooks_off(claude_dir, cwd):
         return None
     users = entries.user_settings(claude_dir)
     own_files = [*(entries.local_settings_in_force(cwd) if cwd else ()), users]
     installed = [path for path, settings in _read_settings(own_files).items() if guards_in(settings)]
     try:
-        change = installing_guard(no_change(installed[0] if installed else users), [])
+        change = installing_guard(no_change(installed[0] if installed else users), [], adds_brake)
     except UserError:
         return None
     if change.after == change.before:
