@@ -102,12 +102,15 @@ def runaway_alert(runaway: Runaway, row: Row, thresholds: Thresholds, is_over: b
 
 
 def _waiting_for_user(row: Row, facts: SessionFacts) -> Iterator[Alert]:
-    waited = facts.now - row.asked_at
-    if row.state == "waiting" and waited >= facts.thresholds.waiting:
-        need, about = need_words(row), awaited_words(row)
-        finding = f"{need} ({age(waited)})" + (f": {about}" if about else "")
-        briefest = "" if row.need_is_guessed else row.need
-        yield Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
+    if row.state == "waiting" and facts.now - row.asked_at >= facts.thresholds.waiting:
+        yield waiting_alert(row, facts.now)
+
+
+def waiting_alert(row: Row, now: int) -> Alert:
+    need, about = need_words(row), awaited_words(row)
+    finding = f"{need} ({age(now - row.asked_at)})" + (f": {about}" if about else "")
+    briefest = "" if row.need_is_guessed else row.need
+    return Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
 
 
 def _ignored_wrap_up(row: Row, facts: SessionFacts) -> Iterator[Alert]:

@@ -38,6 +38,7 @@ class AlertAnnouncer:
     def __init__(self) -> None:
         self._watched: set[AgentKey] = set()
         self._announced: set[str] = set()
+        self._watches_elsewhere = False
 
     def take(self, sessions: Iterable[SessionView]) -> list[Notice]:
         """Returns a notice for each agent with new alerts. The sessions must have been read in full."""
@@ -46,19 +47,34 @@ class AlertAnnouncer:
             watched.update(agent_key(session.id, agent) for agent in session.active)
             is_watched = agent_key(session.id, CONTROLLER) in self._watched
             for row in session.alarming:
-                key = agent_key(session.id, row.id)
-                alerts = {_key_of(key, alert): alert for alert in row.alerts if alert.interrupts}
-                new = [alert for episode, alert in alerts.items() if episode not in self._announced]
-                self._announced.update(alerts)
+                key, new = agent_key(session.id, row.id), self._take_new(session, row)
                 respawns = bool(self._watched) and any(alert.rule == "respawning" for alert in new)
                 if respawns or (new and session.live and (is_watched or key in self._watched)):
-                    message = ". ".join(alert.message for alert in new)
-                    brief = ", ".join(alert.brief for alert in new)
-                    notices.append(
-                        Notice(session.id, row.id, row.name, new[0].level, message, brief, _key_of(key, new[0]))
-                    )
+                    notices.append(_notice(session, row, new))
         self._watched = watched
         return notices
+
+    def take_elsewhere(self, snapshot: Snapshot) -> list[Notice]:
+        """Returns a notice for each agent with new alerts in the sessions that are not on show."""
+        notices = []
+        for other in snapshot.elsewhere:
+            if (new := self._take_new(*other)) and self._watches_elsewhere:
+                notice = _notice(*other, new)
+                notices.append(notice._replace(name=other.project, message=f"{other.project}: {notice.message}"))
+        self._watches_elsewhere = snapshot.has_read_elsewhere
+        return notices
+
+    def _take_new(self, session: SessionView, row: Row) -> list[Alert]:
+        alerts = {_key_of(agent_key(session.id, row.id), alert): alert for alert in row.alerts if alert.interrupts}
+        new = [alert for episode, alert in alerts.items() if episode not in self._announced]
+        self._announced.update(alerts)
+        return new
+
+
+def _notice(session: SessionView, row: Row, alerts: list[Alert]) -> Notice:
+    message, brief = ". ".join(alert.message for alert in alerts), ", ".join(alert.brief for alert in alerts)
+    key = _key_of(agent_key(session.id, row.id), alerts[0])
+    return Notice(session.id, row.id, row.name, alerts[0].level, message, brief, key)
 
 
 def _key_of(agent: AgentKey, alert: Alert) -> str:

@@ -28,15 +28,14 @@ class Catalog:
             self.listed |= sessions
             self._source_of |= dict.fromkeys(sessions, source)
 
-    def read_clients(self) -> bool:
-        """Reads which processes hold which sessions, and returns whether that has changed."""
+    def read_clients(self) -> None:
+        """Reads which processes hold which sessions."""
         self.sources.open_new_clients()
-        before, self.clients = self.clients, {}
+        self.clients = {}
         for source in self.sources:
             clients = source.clients()
             self.clients |= clients
             self._source_of |= dict.fromkeys(clients, source)
-        return self.clients != before
 
     def session_at(self, path: str) -> str | None:
         for source in self.sources:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tokwatch.core.errors import UserError, refuse_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.model.clients import ClientProcess
-from tokwatch.core.model.snapshot import ChoiceReason, Newcomer, Row
+from tokwatch.core.model.snapshot import ChoiceReason, Row
 from tokwatch.core.places import absolute
-from tokwatch.core.projects import ancestors, checkout_of, project_name, same_project
+from tokwatch.core.projects import ancestors, same_project
 
 _CANDIDATES_NAMED = 6
 
@@ -138,10 +138,14 @@ class SessionFollower:
         self.target = target
         self.sessions = [target.session] if target.session else []
         self.reason: ChoiceReason = "named"
-        self.newcomer: Newcomer | None = None
         self._catalog = catalog
         self._folder = ""  # the one that the session was chosen for, and outside which it is never replaced
-        self._known_live: set[str] | None = None
+        self._live: list[str] = []
+
+    @property
+    def others(self) -> list[str]:
+        """The sessions that were live at the last survey and are not followed, newest first."""
+        return [session for session in self._live if session not in self.sessions]
 
     def follow_client(self, client: ClientProcess) -> None:
         """Moves on to the new session that /clear, /resume or /branch has given the same process."""
@@ -153,21 +157,13 @@ class SessionFollower:
                 self.target = Target(session=now_in[0])
 
     def survey(self, now: int) -> None:
-        """Looks at all sessions, to choose one or to notice a new one."""
+        """Looks at all sessions, to choose one and to learn which others are live."""
         self._catalog.list_sessions()
-        live = self._catalog.live_sessions(now)
+        live = self._live = self._catalog.live_sessions(now)
         if self.target.every_live:
             self.sessions = list(dict.fromkeys([*(session for session in self.sessions if session in live), *live]))
-            return
-        if not self.target.session:
+        elif not self.target.session:
             self._choose(live)
-        if self.newcomer and (self.newcomer.session not in live or self.newcomer.session in self.sessions):
-            self.newcomer = None
-        if self._known_live is not None:
-            for session in reversed(live):
-                if session not in self._known_live and session not in self.sessions:
-                    self.newcomer = Newcomer(session, project_name(checkout_of(self._catalog.cwd_of(session))))
-        self._known_live = set(live)
 
     def _choose(self, live: list[str]) -> None:
         """Switches to a better session to show, but never away from a live one."""

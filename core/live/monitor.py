@@ -3,9 +3,10 @@
 import os
 import time
 from collections.abc import Callable, Set
-from functools import partial
+from functools import lru_cache, partial
 
 from tokwatch.core.assess.assessor import Assessor, Surroundings
+from tokwatch.core.assess.elsewhere import find_elsewhere, last_question
 from tokwatch.core.assess.limit_rule import pressing_limit, with_limit_alerts
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError, refuse_unreadable
@@ -48,7 +49,7 @@ class Monitor:
         patience: int = 0,
         reads_other_sessions: bool = True,
     ) -> None:
-        """Without `reads_other_sessions` there is no run total, and a limit has shares only while it alerts."""
+        """Without `reads_other_sessions` there is no run total or `elsewhere`, and only a pressing limit has shares."""
         self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
         self._patience, self._reads_others = patience, reads_other_sessions
@@ -65,9 +66,14 @@ class Monitor:
         self._start_readers: dict[Source, StartReader] = {}
         self._looked_for_respawns: object = None  # in this listing of the sessions
         self._shown: Snapshot | None = None
+        self._question_in = lru_cache(lambda reply: last_question(catalog.sources.text(reply)))
+        self._clients = catalog.clients  # as last seen
+        self._others = _OtherSessions(self, patience) if reads_other_sessions else None
 
     @property
     def has_backlog(self) -> bool:
+        if self._others and (self._others.has_backlog or not self._others.has_read):
+            return True
         return bool(self._reader.backlog) or any(watched.earlier.has_backlog for watched in self._watched.values())
 
     @property
@@ -78,7 +84,13 @@ class Monitor:
         return sorted({*paths, *(path for each in self._watched.values() for path in each.source.watch_paths(each.id))})
 
     def follow(self, session: str) -> None:
-        """Switches to a session that the user has picked, and stays with it even when it has ended."""
+        """Switches to a session that the user has picked, and stays with it even when it has ended.
+
+        With "" it switches to the newest other live session, if there is one.
+        """
+        if not (session := session or next(iter(self._follower.others), "")):
+            return
+        self.save()
         self._follower = SessionFollower(self.catalog, Target(session=session))
         self.catalog.list_sessions()
         self._next_survey_at = 0
@@ -86,6 +98,8 @@ class Monitor:
     def save(self) -> None:
         self._history.keep(self.catalog.outside, self.clock())
         self._reader.store.save()
+        if self._others:
+            self._others.save()
 
     def tidy_cache(self) -> None:
         self.save()
@@ -93,10 +107,10 @@ class Monitor:
         if self.cache:
             self.cache.forget_deleted(self._reader.streams.values(), self.catalog.sources)
 
-    def read_all(self, progress: Progress | None = None) -> Snapshot:
+    def read_all(self, progress: Progress | None = None, with_elsewhere: bool = False) -> Snapshot:
         """Reads everything at once and returns a complete snapshot, for a command that prints and leaves."""
         self.catalog.read_clients()
-        if not self._follower.sessions:
+        if not self._follower.sessions or with_elsewhere:
             self._follower.survey(self.clock())
         elif self._reads_others and not self.catalog.listed:
             self.catalog.list_sessions()
@@ -105,6 +119,10 @@ class Monitor:
         self._find_predecessors()
         self._read_earlier_sessions(at_once=True)
         self._history.keep(self.catalog.outside, self.clock())
+        if with_elsewhere and self._others:
+            while not self._others.has_read:
+                self._others.read(self._follower.others)
+            self._others.save()
         snapshot = self._snapshot(is_whole=True)
         for account in self._accounts.values():
             account.save()
@@ -123,7 +141,10 @@ class Monitor:
         if tick:
             for watched in self._watched.values():
                 watched.earlier.reread_changed(self._reader.version, self.clock())
-        if self._shown and stale is None and not self.has_backlog and not has_readings:
+        # Other sessions send no hints, so that their calls cost the one on show at most one reading a tick.
+        others = self._others if self._shown and self._next_survey_at and not self._reader.backlog else None
+        others_changed = others and (tick or self.has_backlog) and others.read(self._follower.others)
+        if self._shown and stale is None and not (self.has_backlog or has_readings or others_changed):
             return self._shown
         self._read(stale or set())
         is_whole = self._shown is not None and not self._reader.backlog
@@ -138,24 +159,30 @@ class Monitor:
             self._shown = snapshot
         return self._shown
 
+    def _read_clients(self) -> None:
+        self.catalog.read_clients()
+
     def _stale_streams(self, hints: Set[str], tick: bool, look_is_due: bool) -> set[str] | None:
         """Returns the ids of the streams that may have changed, or None if nothing at all has happened."""
         stale = self._reader.streams.keys() & hints
         if not (tick or look_is_due or len(stale) < len(hints)):
             return stale or None
-        sessions_before = set(self.catalog.clients)
-        clients_changed, folders_changed = self.catalog.read_clients(), self._folder_changes.any_changed()
+        self._read_clients()
+        before, self._clients = self._clients, self.catalog.clients
+        clients_changed, folders_changed = before != self._clients, self._folder_changes.any_changed()
         # A file of many streams does not tell which has changed, so all of them are asked.
         folders_changed = folders_changed or self._reader.any_outdated(self._active_parts)
         if not (look_is_due or clients_changed or folders_changed or self._stream_changes.any_changed()):
             return stale or None
-        self._update_sessions(has_new_sessions=sessions_before != self.catalog.clients.keys())
+        self._choose_sessions(has_new_sessions=before.keys() != self._clients.keys())
+        self._list_streams()
+        self._looked_at = self.clock()
+        self._folder_changes, self._stream_changes = Changes(self.folders), Changes()
         # Without file events, a change to its folder is the only sign that an ended agent has been resumed.
         others = self._reader.streams if folders_changed and tick else self._reader.next_in_rotation()
         return {*stale, *self._active_streams(), *others}
 
-    def _update_sessions(self, has_new_sessions: bool) -> None:
-        """Chooses the sessions to show, and lists their streams."""
+    def _choose_sessions(self, has_new_sessions: bool) -> None:
         now = self.clock()
         for watched in self._watched.values():
             if watched.presence.client:
@@ -167,9 +194,6 @@ class Monitor:
             self._follower.survey(now)
             rest = round((time.thread_time() - began) * SECOND * _SURVEY_REST)
             self._next_survey_at = now + min(max(rest, CLOCK_STEP), _LONGEST_SURVEY_REST)
-        self._list_streams()
-        self._looked_at = now
-        self._folder_changes, self._stream_changes = Changes(self.folders), Changes()
 
     def _read(self, stale: set[str]) -> None:
         self._reader.refresh(stale)
@@ -276,7 +300,9 @@ class Monitor:
                 self._next_survey_at = 0
         if is_whole:
             self._looked_for_respawns = self.catalog.listed
-        views = with_limit_alerts(views, self.settings.alerts.limit, now)
+        others = self._others.views(self._watched.keys()) if self._others else []
+        marked = with_limit_alerts([*views, *others], self.settings.alerts.limit, now)
+        views, others = marked[: len(views)], marked[len(views) :]
         unread = reader.backlog.values()
         unreadable = by_file(reader.store.unreadable) | self.catalog.sources.unreadable | self._history.problems
         return Snapshot(
@@ -291,8 +317,44 @@ class Monitor:
             damaged_lines=sum(log.damaged for log in ledger.flawed.values()),
             too_long_lines=sum(log.too_long for log in ledger.flawed.values()),
             unreadable=tuple(sorted(unreadable.items())),
-            newcomer=self._follower.newcomer,
+            elsewhere=find_elsewhere(others, self._question_in, self.settings.alerts.waiting, now),
+            has_read_elsewhere=bool(self._others and self._others.has_read),
         )
+
+
+class _OtherSessions(Monitor):
+    """Follows the live sessions that another monitor does not show. That one keeps their catalog up to date.
+
+    It has a ledger of its own, so that reading them changes no figure on show.
+    """
+
+    def __init__(self, main: Monitor, patience: int) -> None:
+        store = Store(main.catalog.sources, main.cache)
+        super().__init__(main.catalog, Target(), main.settings, store, main.clock, patience, reads_other_sessions=False)
+        self.has_read = False
+        self._whole: tuple[SessionView, ...] = ()  # as they were when last read in full
+
+    def read(self, sessions: list[str]) -> bool:
+        """Reads what is new in these sessions, and returns whether their views have changed."""
+        if sorted(sessions) != self._follower.sessions:
+            self._follower.sessions, self._next_survey_at = sorted(sessions), 0
+        before = self._whole, self.has_read
+        if (sessions or self._watched) and not self.step().unread_files and self._shown:
+            self._whole = self._shown.sessions
+        self.has_read = self.has_read or not self.has_backlog
+        return before != (self._whole, self.has_read)
+
+    def views(self, on_show: Set[str]) -> list[SessionView]:
+        return [view for view in self._whole if view.id not in on_show]
+
+    def _read_clients(self) -> None:
+        pass
+
+    def _choose_sessions(self, has_new_sessions: bool) -> None:
+        self._next_survey_at = self.clock()
+
+    def _meter(self, watched: WatchedSession, now: int, is_whole: bool) -> Meter:
+        return Meter()
 
 
 def read_once(
@@ -302,9 +364,11 @@ def read_once(
     store: Store,
     progress: Progress | None = None,
     reads_other_sessions: bool = True,
+    with_elsewhere: bool = False,
 ) -> Snapshot:
     """Returns one complete snapshot. Raises UserError, with advice, if there is no such session."""
-    snapshot = Monitor(catalog, target, settings, store, reads_other_sessions=reads_other_sessions).read_all(progress)
+    monitor = Monitor(catalog, target, settings, store, reads_other_sessions=reads_other_sessions)
+    snapshot = monitor.read_all(progress, with_elsewhere)
     store.save()
     if not snapshot.sessions and not target.every_live:
         sources = catalog.sources

@@ -92,7 +92,7 @@ class WatchedSession:
             ledger, touched, self.presence, now, outside._replace(cleared_from=self.earlier.last_context)
         )
         self._active = view.active
-        view = view._replace(meter=_relevant_limits(outside.meter, view))
+        view = view._replace(meter=_relevant_limits(outside.meter, view), client=self.presence.client)
         if not self.earlier.ids:
             return view
         sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))

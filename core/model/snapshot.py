@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from tokwatch.core.model.calls import Calls
-from tokwatch.core.model.clients import ClientTraits
+from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, Scheduled, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.limits import Meter, window_name
@@ -41,6 +41,7 @@ _NEEDS_THE_USER = (
     "loop",
     "stalled",
     "failed",
+    "question",
 )
 
 
@@ -286,6 +287,7 @@ class SessionView(NamedTuple):
     meter: Meter = Meter()  # the limits that concern it
     run: Run | None = None  # None for a session that no /clear began
     is_armed: bool = False  # its next /clear receives a hand-over
+    client: ClientProcess | None = None  # the process that holds it, if one may be running
 
     @property
     def points(self) -> float | None:
@@ -316,9 +318,21 @@ class SessionView(NamedTuple):
         return sorted(rows, key=pressing_first)
 
 
-class Newcomer(NamedTuple):
-    session: str
-    project: str
+class Elsewhere(NamedTuple):
+    """An agent that needs the user, in a live session that is not on show."""
+
+    session: SessionView
+    row: Row  # with only the alerts that are worth leaving the session on show for
+
+    @property
+    def project(self) -> str:
+        return self.session.project or self.session.traits.short_id(self.session.id)
+
+    @property
+    def message(self) -> str:
+        """The leading alert's sentence, to follow the project's name, which stands for its controller."""
+        alert = self.row.alerts[0]
+        return alert.finding if self.row.role == "controller" else alert.message
 
 
 class Snapshot(NamedTuple):
@@ -333,7 +347,8 @@ class Snapshot(NamedTuple):
     damaged_lines: int = 0
     too_long_lines: int = 0
     unreadable: tuple[tuple[str, str], ...] = ()
-    newcomer: Newcomer | None = None
+    elsewhere: tuple[Elsewhere, ...] = ()  # the most pressing first
+    has_read_elsewhere: bool = False  # the other live sessions have been read in full at least once
 
 
 def pressing_first(row: Row) -> tuple[tuple[int, int], bool, int]:

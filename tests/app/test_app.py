@@ -155,7 +155,7 @@ async def test_the_mouse_selects_and_opens(world):
         assert "newest first" in screen.text
 
 
-async def test_sessions_help_and_a_newcomer(world):
+async def test_sessions_help_and_the_newest_other_session(world):
     old = world.session("/work/old", live=False)
     world.agent(old, "Old job", finish=True)
     old.exit()
@@ -171,7 +171,6 @@ async def test_sessions_help_and_a_newcomer(world):
         assert "Old job" in screen.text
         world.session("/work/new", pid=os.getppid())
         await screen.step()
-        assert "New session in new" in screen.text
         await screen.press("n")
         assert screen.lines[0].startswith("new")
 

@@ -200,13 +200,13 @@ def test_the_choice_of_session(world):
 
 
 @pytest.mark.parametrize("pinned", [False, True])
-def test_a_new_session_is_announced_and_taken_up_only_once_this_one_has_ended(world, pinned):
+def test_a_new_session_is_taken_up_only_once_this_one_has_ended(world, pinned):
     first = world.session()
     monitor = world.monitor(Target(first.session) if pinned else None)
     settled(monitor)
     monitor.step()  # other sessions are looked at only after the first frame
     second = world.session(pid=OTHER_PID)
-    assert (watched(monitor), monitor.step().newcomer.session) == ([first.session], second.session)
+    assert watched(monitor) == [first.session]
     world.end_client(first)
     assert watched(monitor) == [first.session if pinned else second.session]
 

@@ -56,7 +56,7 @@ class TokwatchApp(App[None]):
     ToastHolder {{ align-horizontal: left; }}
     """
     BINDINGS = bindings(
-        Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.NEWCOMER
+        Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.ELSEWHERE
     )
 
     def __init__(
@@ -145,7 +145,7 @@ class TokwatchApp(App[None]):
         """Finds a new snapshot's notices and posts both to the UI thread. It runs on the monitor's thread."""
         notices = []
         if not snapshot.unread_files:
-            notices = self._episodes.take(snapshot.sessions)
+            notices = self._episodes.take(snapshot.sessions) + self._episodes.take_elsewhere(snapshot)
             self.silences.take(snapshot)
         self.post_message(SnapshotTaken(snapshot, notices))
 
@@ -213,9 +213,8 @@ class TokwatchApp(App[None]):
         self.paused = not self.paused
         self._draw()
 
-    def action_newcomer(self) -> None:
-        if self.snapshot.newcomer:
-            self.follow(self.snapshot.newcomer.session)
+    def action_elsewhere(self) -> None:
+        self.follow(next((each.session.id for each in self.snapshot.elsewhere), ""))
 
     # The screens below load when they are first opened, to keep the launch short.
 

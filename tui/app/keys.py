@@ -52,7 +52,7 @@ class Keys(Enum):
     PAUSE = KeySpec({"space": "pause"}, "space", help="pause the view; reading goes on")
     SESSIONS = KeySpec({"l": "sessions"}, "l", hint="sessions", help="all sessions")
     COPY = KeySpec({"y": "copy"}, "y", hint="copy", help="copy what is shown, as text")
-    NEWCOMER = KeySpec({"n": "newcomer"}, "n", hint="go", help="go to a newly started session")
+    ELSEWHERE = KeySpec({"n": "elsewhere"}, "n", hint="show", help="show the session that needs you, or the newest")
     REPORT = KeySpec({"r": "report"}, "r", hint="report", help="report: where the tokens went")
     QUIT = KeySpec({"q": "quit"}, "q", hint="quit", help="quit")
     INTERRUPT = KeySpec({"ctrl+c": "quit"}, priority=True)

@@ -6,9 +6,10 @@ from tokwatch.core.words import clean, plural
 from tokwatch.tui.app.host import Act, Host
 from tokwatch.tui.app.keys import Keys, bindings, ending_keys, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, selection_bar, spread, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, selection_bar, wrap
 from tokwatch.tui.text.monitor import header
 from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, offered_keys
+from tokwatch.tui.text.monitor.elsewhere import elsewhere_lines
 from tokwatch.tui.text.monitor.limits import without_reset
 from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, default_selection, outline
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
@@ -246,6 +247,7 @@ def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_ad
     usual = 1 if height < 16 else 2
     alarming = len(alarming_rows(snapshot.sessions))
     alerts = alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
+    alerts = elsewhere_lines(snapshot, width) + alerts
     if not alerts and any(session.live for session in snapshot.sessions):
         alerts = [[(fit("· No alerts so far" if snapshot.unread_files else "· No alerts", width), "dim")]]
     advice = header.advice_line(snapshot, width) if with_advice else None
@@ -264,8 +266,6 @@ def _note_lines(snapshot: Snapshot, width: int) -> list[Line]:
     if flaws := header.flaws(snapshot):
         more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
         notes.append([(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")])
-    if snapshot.newcomer:
-        notes.append(spread([(f"New session in {snapshot.newcomer.project}", "accent")], Keys.NEWCOMER.hint, width))
     return notes
 
 

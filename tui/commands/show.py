@@ -23,7 +23,8 @@ def run(arguments: Namespace) -> None:
     with as_file(arguments.session) as session:
         store = store_for(catalog, is_cached=session == arguments.session)
         with progress_bar() as progress:
-            snapshot = read_once(catalog, target_for(session, catalog, arguments.all), settings, store, progress)
+            target = target_for(session, catalog, arguments.all)
+            snapshot = read_once(catalog, target, settings, store, progress, with_elsewhere=arguments.json)
         if settings.history and store.cache and not named_folders(arguments):  # that may be anyone's folder
             sweep_homes(catalog.sources.homes)
         if arguments.json:

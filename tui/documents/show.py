@@ -1,7 +1,7 @@
 """What `show --json` prints."""
 
 from tokwatch.core.model.limits import FIVE_HOUR, Limit, Shares
-from tokwatch.core.model.snapshot import Advice, Alert, PlanStatus, Row, SessionView, Snapshot
+from tokwatch.core.model.snapshot import Advice, Alert, Elsewhere, PlanStatus, Row, SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import (
@@ -22,6 +22,7 @@ def show_document(snapshot: Snapshot, sources: Sources) -> Document:
     return {
         "schema": SCHEMA,
         **({"sessions": sessions} if snapshot.every_live else sessions[0]),
+        "elsewhere": [_elsewhere_document(other) for other in snapshot.elsewhere],
         "damaged_lines": snapshot.damaged_lines,
         "too_long_lines": snapshot.too_long_lines,
         "unreadable_files": unreadable_document(dict(snapshot.unreadable)),
@@ -96,6 +97,12 @@ def _agent_document(row: Row, session: SessionView) -> Document:
 def _alert_document(alert: Alert) -> Document:
     spent = spent_document(alert.runaway.spent) if alert.runaway else None
     return {"rule": alert.rule, "level": alert.level, "message": alert.message, "spent": spent}
+
+
+def _elsewhere_document(other: Elsewhere) -> Document:
+    alert = other.row.alerts[0]
+    where = {"session_id": other.session.id, "project": other.project, "agent": other.row.id}
+    return where | {"rule": alert.rule, "message": alert.message}
 
 
 def _guard_document(row: Row) -> Document | None:

@@ -1,0 +1,55 @@
+"""What needs the user in the live sessions that are not on show."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from tokwatch.core.assess.alerts import waiting_alert
+from tokwatch.core.model.snapshot import AT_WORK, Alert, Elsewhere, Row, SessionView, pressing_first
+from tokwatch.core.model.streams import Locator
+from tokwatch.core.words import HOUR, age, clean
+
+_QUESTION_IS_NEWS_FOR = HOUR
+
+
+def find_elsewhere(
+    sessions: Iterable[SessionView], question_in: Callable[[Locator], str], patience: int, now: int
+) -> tuple[Elsewhere, ...]:
+    """Returns the agents that wait, are held, run away, use up a limit or have asked something, most pressing first.
+
+    A wait or a question interrupts only after `patience`, as the user may be in that session right now.
+    """
+    found = []
+    for session in (session for session in sessions if session.live):
+        for row in (session.rows[agent] for agent in session.active):
+            alerts = [alert for alert in row.alerts if _is_worth_leaving_for(alert)]
+            if row.state == "waiting" and not any(alert.rule in ("waiting", "held") for alert in alerts):
+                alerts.insert(0, waiting_alert(row, now)._replace(interrupts=False))
+            alerts = alerts or list(_closing_question(row, session, question_in, patience, now))
+            if alerts:
+                found.append(Elsewhere(session, replace(row, alerts=tuple(alerts))))
+    return tuple(sorted(found, key=lambda each: pressing_first(each.row)))
+
+
+def _is_worth_leaving_for(alert: Alert) -> bool:
+    return alert.rule in ("held", "waiting", "limit") or (alert.runaway is not None and alert.level != "hint")
+
+
+def _closing_question(
+    row: Row, session: SessionView, question_in: Callable[[Locator], str], patience: int, now: int
+) -> Iterator[Alert]:
+    waited = now - row.since
+    if row.role != "controller" or not (row.last_words and row.last_reply and session.client):
+        return
+    is_resting = not any(session.rows[agent].state in AT_WORK for agent in session.active)
+    if is_resting and waited < _QUESTION_IS_NEWS_FOR and (question := question_in(row.last_reply)):
+        finding, interrupts = f"asks ({age(waited)}): {question}", 0 < patience <= waited
+        yield Alert("question", "warning", row.name, finding, "has a question", interrupts, row.since, question)
+
+
+def last_question(reply: str) -> str:
+    """Returns the last question in the last paragraph of a reply, or "" if there is none."""
+    paragraph = reply.strip().rpartition("\n\n")[2].replace("*", "")
+    questions = re.findall(r"(?:^|(?<=[.!?:] ))(?:(?![.!?] ).)+(?:\?(?!\S)|\uff1f)", paragraph[-1000:], re.MULTILINE)
+    return clean(questions[-1].strip(), 200) if questions else ""
