@@ -193,7 +193,7 @@ def _agent_parser(command: str, about: str, say: str) -> _Parser:
     parser = _new_parser(
         command, f"{about} Needs the guard.", f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'"
     )
-    agent = "a running agent of any live session: its id, a prefix of that, or a part of its name"
+    agent = "a running agent of any live session: its id or a prefix, a part of its name, or `controller`"
     parser.add_argument("agent", metavar="AGENT", nargs="?", default="", help=agent)
     parser.add_argument("--say", metavar="TEXT", default="", help=say)
     if command == "stop":

@@ -118,6 +118,8 @@ class Brake:
         elif answer is False:
             hold = replace(hold, manner="stopped")
             put_hold(session, hold)
+            if not hold.agents and len(self._rows) > 1:
+                post_stop(session, session, None, f"at the user's request ({hold.reason})", hold.since, 0)
             for row in self._rows.values():  # these stay stopped even if the user now types a prompt
                 if row.role == "subagent" and not row.ended and hold.concerns(row.id):
                     ask_to_stop(row.id, Wish(row.since, reason=hold.reason, tells_parent=bool(hold.agents)))

@@ -56,6 +56,8 @@ def stop_with_descendants(session: SessionView, home: str, row: Row, say: str = 
     if row.role != "controller":
         wrong = (alert.message for alert in row.alerts if alert.runaway and alert.level != "hint")
         ask_to_stop(row.id, Wish(row.since, say, next(wrong, ""), tells_parent=row.role == "subagent"))
+    elif session.descendants(row):
+        post_stop(session.id, session.id, None, "at the user's request", row.since, 0)
     for each in session.descendants(row):
         ask_to_stop(each.id, Wish(each.since, tells_parent=False))
 
@@ -150,7 +152,7 @@ def _made_at(agent: str, step: str) -> int:
 
 
 class StopNews(Struct):
-    agent: str
+    agent: str  # the session's id, if all its agents were stopped
     parent: str  # empty for the controller
     why: str
     run_began: int

@@ -54,7 +54,11 @@ def test_install_twice_then_uninstall_leaves_every_byte_as_it_was(cli, settings,
     assert settings.read_bytes() == installed
     document = json.loads(installed)
     [hook] = document["hooks"]["PreToolUse"][-1]["hooks"]
-    assert (hook["command"].endswith(" hook"), hook["timeout"], document["statusLine"]["refreshInterval"]) == (
+    assert (
+        hook["command"].endswith(" hook --brake on"),
+        hook["timeout"],
+        document["statusLine"]["refreshInterval"],
+    ) == (
         True,
         5,
         10 if "padding" in document["statusLine"] else 5,
@@ -72,7 +76,7 @@ def test_new_limits_replace_the_old_hook_and_one_part_can_go_alone(cli, settings
     document = json.loads(settings.read_text())
     assert list(document) == ["hooks"]
     assert [group["hooks"][0]["command"].partition(" hook")[2] for group in document["hooks"]["PreToolUse"]] == [
-        " --limit 200"
+        " --brake on --limit 200"
     ]
 
 
@@ -165,8 +169,10 @@ def test_a_new_path_keeps_the_users_changes_to_the_status_line(cli, settings):
 
 def whole_guard(command, **more):
     group = {"hooks": [{"type": "command", "command": command, **more, "timeout": 5}]}
+    waiting = {"hooks": [group["hooks"][0] | {"timeout": 86400 if "--brake" in str(group) else 5}]}
     on_clear = [{"matcher": "clear", **group}]
-    events = {"PreToolUse": [{"matcher": "*", **group}], "PostToolBatch": [group], "UserPromptSubmit": [group]}
+    events = {"PreToolUse": [{"matcher": "*", **group}], "PostToolBatch": [waiting], "UserPromptSubmit": [group]}
+    events["Stop"] = [group]
     return {"hooks": events | {"SessionEnd": on_clear, "SessionStart": on_clear}}
 
 
@@ -295,9 +301,9 @@ def test_windows_entries_replace_the_released_ones(cli, settings, monkeypatch, f
     cli("install", "statusline", "--yes")
     document = json.loads(settings.read_bytes())
     if has_args:
-        expected = whole_guard(program, args=["hook", "--limit", "9"])
+        expected = whole_guard(program, args=["hook", "--limit", "9", "--brake", "on"])
     else:
-        expected = whole_guard(f"{program} hook --limit 9")
+        expected = whole_guard(f"{program} hook --limit 9 --brake on")
     assert document == expected | {"statusLine": {"command": f"{status_program} statusline"}}
     assert shlex.split(document["statusLine"]["command"]) == [program, "statusline"]
     for installed in (document, released):
@@ -321,7 +327,7 @@ def test_install_alone_adds_both_parts_and_asks_once(cli, settings):
     assert settings.read_text() == original
     shown = cli("install", "--pause-at", "80%", "--record-only", stdin=b"y\n")
     assert (shown.count("[y/N]"), "SessionStart" in shown, "shows first: mine" in shown) == (1, True, True)
-    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --pause-at 80")
+    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --pause-at 80 --brake on")
     assert "Already installed" in cli("install")
     cli("uninstall", "--yes")
     assert settings.read_text() == original
@@ -348,6 +354,8 @@ def test_the_monitor_upgrades_an_older_install_where_it_is(cli, settings, tmp_pa
     setup.apply()
     assert hook_flags(path) == dict.fromkeys(EVENTS, " --limit 9")
     assert (source.hook_obstacle(cwd, needs_all=True), source.hook_setup(cwd)) == (None, None)
+    source.hook_setup(cwd, adds_brake=True).apply()  # the monitor asks about that separately
+    assert hook_flags(path) == dict.fromkeys(EVENTS, " --limit 9 --brake on")
     monkeypatch.chdir(tmp_path)
     cli("uninstall", "--yes")
     assert path.read_text() == '{"hooks": {"SessionEnd": []}, "env": {"A": "hunter2"}}'
@@ -363,9 +371,9 @@ def test_the_monitor_offers_no_install_that_cannot_work(settings, content):
 def test_installing_again_keeps_the_flags_that_are_not_given(cli, settings, installed):
     write(settings, guard_entry(f"tokwatch hook {installed}"))
     cli("install", "--pause-at", "80", "--yes")
-    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --limit 200 --grace 2 --pause-at 80")
+    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --limit 200 --grace 2 --pause-at 80 --brake on")
     cli("install", "guard", "--limit", "0", "--pause-at", "0", "--yes")
-    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --limit 0 --grace 2 --pause-at 0")
+    assert hook_flags(settings) == dict.fromkeys(EVENTS, " --limit 0 --grace 2 --pause-at 0 --brake on")
 
 
 @pytest.mark.parametrize("part", [[], ["statusline"]])

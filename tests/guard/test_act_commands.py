@@ -38,7 +38,7 @@ def test_wrap_up_by_id(cli, plan):
         ("revi", "matches 2 running subagents"),
         ("nobody", "choose from: Task 10"),
         (" ", "say which running subagent"),
-        ("controller", "subagents only"),
+        ("control", "choose from: Task 10"),
     ],
 )
 def test_refusals_ask_nobody(cli, plan, command, words, cause):

@@ -85,7 +85,7 @@ async def test_an_old_install_still_wraps_up_and_stops(world, runaway, settings,
         await screen.press("n")
         assert "may take it as finished" in words(screen)
         await screen.press("y")
-        assert (settings.read_text(), requests.is_to_stop(runaway.agent)) == (old_install, True)
+        assert (settings.read_text(), bool(requests.wish_to_stop(runaway.agent))) == (old_install, True)
 
 
 async def test_h_copies_and_arms_with_one_key(world, controller, runaway, installed):

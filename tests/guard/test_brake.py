@@ -130,7 +130,8 @@ def test_a_swarm_gets_one_question_and_its_answer_holds_for_all(client, world, n
     monkeypatch.setattr("tokwatch.core.guard.brake.time.sleep", user_answers)
     assert client.hook("PostToolBatch", others[0]) == (None if yes else "stop")
     type_prompt(world, client.controller)
-    assert (client.turn(others[9]), client.turn(), len(notified)) == (None if yes else "stop", None, 1)
+    assert (client.turn(others[9]), client.turn(), len(notified)) == ((None, None, 1) if yes else ("stop", "note", 1))
+    assert yes or "stopped every agent that was at work" in client.words
 
 
 def test_an_agent_is_asked_itself_unless_the_client_shows_a_question(client, world, monkeypatch):
@@ -309,7 +310,7 @@ def test_stopping_a_session_lasts_until_a_person_types(client, world, cli, words
     fire_timer(world, client.controller, MINUTE)
     assert client.hook("UserPromptSubmit", prompt="Check it.") == "block"
     type_prompt(world, client.controller)
-    assert (client.turn(), client.turn(agent)) == (None, "stop")
+    assert (client.turn(), client.turn(agent)) == ("note", "stop")
 
 
 def test_install_shows_what_the_brake_would_have_done_and_upgrades_an_old_entry(client, world, cli):

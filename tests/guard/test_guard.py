@@ -171,7 +171,7 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
     said = outcome(cli("hook", stdin=hook_input(controller, agent)))
     expected = ("note", {agent.agent: "delivered"}) if between == "a skill" else (None, {})
     assert (said, requests.states_by_agent()) == expected
-    requests.ask_to_wrap_up(agent.agent, world.now)
+    requests.ask_to_wrap_up(agent.agent, requests.Wish(world.now))
     assert outcome(cli("hook", stdin=hook_input(controller, agent))) == "note"
 
 
@@ -185,7 +185,7 @@ def test_a_client_that_ignores_the_hooks_arguments_is_not_blocked(world, cli):
 def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):
     controller = world.session()
     asked, sibling = world.agent(controller), world.agent(controller)
-    requests.ask_to_wrap_up(asked.agent)
+    requests.ask_to_wrap_up(asked.agent, requests.Wish(2**60))
     assert decision_for(world, sibling) is None
     assert requests.states_by_agent() == {asked.agent: "pending"}
     with ThreadPoolExecutor(8) as pool:

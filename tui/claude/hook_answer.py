@@ -29,6 +29,7 @@ from tokwatch.tui.claude.caller import calling_process_id, sessions_with, source
 
 _ROOM_FOR_FRAMING = 600
 _UNFINISHED = "Its work is unfinished, although it is reported as completed."
+_ALL_UNFINISHED = "Their work is unfinished, although they are reported as completed."
 _ADVICE = "If the work is still wanted, give this hand-over to a fresh agent, with a brief that avoids what went wrong."
 
 
@@ -171,6 +172,10 @@ def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
     stops = [stop for stop in requests.waiting_news(request.session) if request.agent in ("", stop.parent)]
     notes = []
     for stop in stops:
+        if stop.agent == request.session:
+            if requests.take_news(request.session, stop):
+                notes.append(f"{SIGNATURE}, stopped every agent that was at work, {stop.why}. {_ALL_UNFINISHED}")
+            continue
         starter = f", which agent {stop.parent} had started," if stop.parent != request.agent else ""
         note = f"{SIGNATURE}, stopped agent {stop.agent}{starter} {stop.why}. {_UNFINISHED}"
         with suppress(Exception):  # the news matters more than its details

@@ -2,8 +2,6 @@
 
 from argparse import Namespace
 
-from msgspec.structs import replace
-
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import (
     LONGEST_SAY,
@@ -26,6 +24,8 @@ from tokwatch.core.words import amount, clean
 from tokwatch.tui.claude.caller import calling_session
 from tokwatch.tui.commands.common import open_catalog, settings_for, warn_of_unreadable
 
+_SHORTEST_SESSION_ID = 8
+
 
 def run(arguments: Namespace) -> None:
     catalog = open_catalog(arguments)
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
             raise UserError("give either an AGENT or --all, not both")
         _stop_all(snapshot, catalog, say)
         return
-    row, session = _named_agent(snapshot, arguments.agent, is_to_stop=arguments.command == "stop")
+    row, session = _named_agent(snapshot, arguments.agent)
     source = catalog.source_of(session.id)
     if row.ended:
         raise UserError(f"{row.name} has already ended ({row.state})")
@@ -85,18 +85,25 @@ def _obstacle(source: Source, session: SessionView) -> str | None:
     return obstacle and f"that needs the guard, which cannot work: {obstacle}. {source.traits.how_to_stop}"
 
 
-def _named_agent(snapshot: Snapshot, words: str, is_to_stop: bool) -> tuple[Row, SessionView]:
+def _named_agent(snapshot: Snapshot, words: str) -> tuple[Row, SessionView]:
     """Finds the agent that the user means, first in the session from which the command was typed."""
-    found = [(row, session) for session in snapshot.sessions for row in session.rows.values()]
-    if len(snapshot.sessions) > 1:  # every controller has the same id, so its session's takes its place
-        found = [(replace(row, id=each.id) if row.role == "controller" else row, each) for row, each in found]
+    # Stopping a controller stops its whole session, so a part of that word is not enough.
+    controllers = [
+        each for each in snapshot.sessions if len(words) >= _SHORTEST_SESSION_ID and each.id.startswith(words)
+    ]
+    if words.strip().casefold() == "controller":
+        controllers = [each for each in snapshot.sessions if each.id == calling_session()] or list(snapshot.sessions)
+    if len(controllers) > 1:
+        listed = ", ".join(f"{each.project} ({each.id})" for each in controllers)
+        raise UserError(f"{words!r} matches {len(controllers)} live sessions; give the id of one: {listed}")
+    if controllers:
+        return controllers[0].controller, controllers[0]
+    found = [(row, each) for each in snapshot.sessions for row in each.rows.values() if row.role != "controller"]
     # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
     by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: not pair[0].ended)}
     own = [row for row, session in by_id.values() if session.id == calling_session()]
     rows = own if _matches_any(own, words) else [row for row, _ in by_id.values()]
-    roles, kind = (("controller", "subagent", "teammate"), "agent") if is_to_stop else (("subagent",), "subagent")
-    row, session = by_id[pick_agent(rows, words, lambda row: row.role in roles and not row.ended, f"running {kind}").id]
-    return session.controller if row.role == "controller" else row, session
+    return by_id[pick_agent(rows, words, lambda row: row.role != "helper" and not row.ended, "running subagent").id]
 
 
 def _matches_any(rows: list[Row], words: str) -> bool:

@@ -30,6 +30,10 @@ class _ToolCall(Struct):
     tool_name: str = ""
 
 
+class _Output(Struct, rename="camel"):
+    hook_specific_output: dict[str, str] = {}
+
+
 class Request(Struct):
     session: str = field(default="", name="session_id")
     transcript: str = field(default="", name="transcript_path")  # always the controller's
@@ -81,10 +85,17 @@ def refusal_answer(reason: str) -> dict[str, Any]:
 
 
 def hold_in(text: str, agent: str, time: int, at: int) -> list[Guarded]:
-    """Returns an event if this message, or this output of a hook, is the brake's."""
-    start = text.find(HOLDS, 0, 2 * _FRAMING + len(HOLDS))
-    words = text[start + len(HOLDS) :].lstrip().removesuffix('"}}\n')
-    return [_guarded(agent, time, at, "hold", words)] if start >= 0 else []
+    """Returns an event if this message is the brake's."""
+    start = text.find(HOLDS, 0, _FRAMING + len(HOLDS))
+    return [_guarded(agent, time, at, "hold", text[start + len(HOLDS) :].lstrip())] if start >= 0 else []
+
+
+def question_in(output: str, agent: str, time: int, at: int) -> list[Guarded]:
+    """Returns an event if this output of a hook is the brake's question, of which the client logs nothing else."""
+    answer = Decoder(_Output).one(output) if HOLDS in output else None
+    asked = answer.hook_specific_output if answer else {}
+    is_a_question = asked.get("permissionDecision") == "ask"
+    return hold_in(asked.get("permissionDecisionReason", ""), agent, time, at) if is_a_question else []
 
 
 def notes_in(content: Raw, agent: str, time: int, at: int) -> list[Guarded]:

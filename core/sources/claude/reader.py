@@ -242,7 +242,7 @@ class Reader:
             if attachment.type == "hook_additional_context":
                 self.events += hooks.notes_in(attachment.content, agent, time_of(record.timestamp), at)
             elif attachment.type == "hook_success":
-                self.events += hooks.hold_in(text_of(attachment.stdout), agent, time_of(record.timestamp), at)
+                self.events += hooks.question_in(text_of(attachment.stdout), agent, time_of(record.timestamp), at)
             parts = startup.parts_of_attachment(attachment, record.rendered)
             self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
 
