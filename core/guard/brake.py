@@ -202,7 +202,7 @@ class Brake:
         if (
             hold.manner == "capping"
             and self._caller.agent != CONTROLLER
-            and (not row or row.started > hold.since + SECOND)
+            and (not row or row.first_turn_at > hold.since + SECOND)
         ):
             return self._stop(hold)  # a workflow has started it all the same
         if hold.manner == "ending" and concerns_it and row:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from tokwatch.core.model.calls import Calls
+from tokwatch.core.model.calls import TIME, Calls
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, Scheduled, ToDo, ToolEnded, ToolStarted
 from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
@@ -160,6 +160,11 @@ class Row(Struct, frozen=True, gc=False):
     @property
     def was_stopped_by_the_guard(self) -> bool:
         return bool(self.failure and self.guard) and self.guard[-1].event.kind == "stop"
+
+    @property
+    def first_turn_at(self) -> int:
+        """When it began to work. A workflow's agent logs the user's prompt first, with that prompt's old time."""
+        return self.turns.value(0, TIME) if self.turns.rows else self.started
 
     @property
     def was_held(self) -> bool:

@@ -62,7 +62,7 @@ class RunawayFinder:
         costs = sorted(zip(calls.column(TIME), map(worth, self._prices.each(calls)), strict=True))
         so_far = [0, *accumulate(cost for _, cost in costs)]
         # Only a stretch with many new agents or a high cost needs a closer look.
-        started = Counter(bisect_left(progress.times, row.started) for row in rows)
+        started = Counter(bisect_left(progress.times, row.first_turn_at) for row in rows)
         for number in range(len(progress.times) + 1):
             start, stop = stretch_before(progress.times, number)
             first, end = bisect_left(costs, (start,)), bisect_left(costs, (stop,))
@@ -96,8 +96,8 @@ class RunawayFinder:
     def _spend(self, rows: Iterable[Row], start: int, stop: float) -> _Spend:
         totals, times, starts = [], list[int](), []
         for row in rows:
-            if row.role in ("subagent", "teammate") and start <= row.started < stop:
-                starts.append((row.started, row.id))
+            if row.role in ("subagent", "teammate") and start <= row.first_turn_at < stop:
+                starts.append((row.first_turn_at, row.id))
             for calls in self._calls_of(row) if _last_call(row) >= start else ():
                 if (calls := calls.between(start, stop)).rows:
                     totals.append(self._prices.totals(calls))

@@ -1,6 +1,7 @@
 """The commands that print and leave."""
 
 import json
+import statistics
 
 from bench import print_row
 from live import LiveSession
@@ -62,14 +63,25 @@ def measure_hooks(bench):
         return lambda: session.append() or trial()
 
     trials = {
-        "`hook`, for the controller": after_a_call("hook"),
-        "`hook`, for a subagent far from any line": after_a_call("hook", "--turns", "9000", **subagent),
         "`hook`, for a subagent past the line": after_a_call("hook", "--turns", "5", "--repeat", "1", **subagent),
         "`statusline`, 100 subagents": after_a_call("statusline"),
     }
     for what, trial in trials.items():
         bare, own = bench.medians(timed(bench, [bench.python, "-c", ""], session.name), trial, runs=25)
         print_row(what, own, bare, "bare Python")
+    _measure_brake(bench, after_a_call("hook", "--brake", "on", "--turns", "9000", **subagent), session.name)
+
+
+def _measure_brake(bench, healthy_call, name):
+    pairs = [(bench.run([bench.python, "-c", ""], name)[0], healthy_call()) for _ in range(100)]
+    for average in (statistics.median, statistics.mean):
+        bare, own = map(average, zip(*pairs, strict=True))
+        print_row(f"`hook` with the brake on, over 100 calls, {average.__name__}", own, bare, "bare Python")
+    large = LiveSession(bench, "session-1000")
+    request = {"session_id": large.id, "transcript_path": str(large.transcript), "hook_event_name": "PreToolUse"}
+    stdin = json.dumps(request | {"agent_id": large.agent["id"], "tool_name": "Bash"}).encode()
+    trial = timed(bench, [bench.tokwatch, "hook", "--brake", "on"], large.name, stdin=stdin, cached=False)
+    print_row("`hook` with the brake on, 1,000 subagents, nothing cached", *bench.medians(trial))
 
 
 def measure_others(bench):

@@ -193,6 +193,14 @@ def test_a_runaway_of_an_ended_session_is_in_the_past_tense(world):
     assert found(world, controller)[0].message.startswith("Ann was polling")
 
 
+def test_a_workflows_agents_count_though_they_begin_with_the_users_prompt_and_its_time(world):
+    controller = world.session()
+    agents = [controller.spawn(f"Claim {number}", context=50_000) for number in range(20)]
+    for agent in agents:
+        poll(world, agent, 1)
+    assert rules(world, controller) == [("swarm", "warning")]
+
+
 def test_a_cache_that_is_missed_on_each_turn(world):
     controller = large_session(world, 500_000)
     for expected in ([], [], [("rebuilding", "warning")]):
