@@ -42,15 +42,19 @@ def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int)
 def _with_alert(
     concerned: list[SessionView], limit: Limit, on_show: Sequence[SessionView], now: int
 ) -> list[SessionView]:
-    """Puts a limit's alert on the heaviest agent if that is on show, else on a controller, and adapts the advice."""
+    """Puts a limit's alert on the heaviest agent, or else on a controller, and adapts the advice.
+
+    Once the limit is reached nobody is spending, so the alert stays in the sessions that it concerns.
+    """
     meter = concerned[0].meter
     consumer = _consumer_to_name(meter, limit, on_show, now)
-    holder = next((session for session in concerned if consumer and session.id == consumer.session), concerned[0])
+    possible = concerned if limit.reached else on_show
+    holder = next((session for session in possible if consumer and session.id == consumer.session), concerned[0])
     is_here = consumer is not None and consumer.session == holder.id
     row = holder.rows[consumer.agent if consumer and is_here and consumer.agent in holder.active else CONTROLLER]
     alerts = sorted((_alert(limit, meter, consumer, is_here, now), *row.alerts), key=lambda alert: alert.rank)
     marked = holder._replace(rows={**holder.rows, row.id: replace(row, alerts=tuple(alerts))})
-    changed = (marked if session is holder else session for session in concerned)
+    changed = [marked, *(session for session in concerned if session is not holder)]
     return [each._replace(advice=advice_near_limit(each.advice, limit, each.traits.clear, now)) for each in changed]
 
 

@@ -119,11 +119,13 @@ class Monitor:
         self._find_predecessors()
         self._read_earlier_sessions(at_once=True)
         self._history.keep(self.catalog.outside, self.clock())
-        if with_elsewhere and self._others:
+        snapshot = self._snapshot(is_whole=True)
+        if with_elsewhere and self._others and self._follower.others:
             while not self._others.has_read:
                 self._others.read(self._follower.others)
             self._others.save()
-        snapshot = self._snapshot(is_whole=True)
+            # A limit's alert would move to the agent that is spending, but a script looks for it in this session.
+            snapshot = snapshot._replace(elsewhere=self._snapshot(is_whole=True).elsewhere)
         for account in self._accounts.values():
             account.save()
         return snapshot

@@ -35,3 +35,4 @@ class ClientProcess(Struct, frozen=True):
     waiting_for: str = ""
     status_since: int = 0
     asks_permission: bool = False  # what it waits for is a permission prompt
+    pid: int = 0  # zero where it is not known which process holds the session

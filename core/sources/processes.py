@@ -56,6 +56,20 @@ def is_running(pid: int, domain: str = "", started: int = 0, start_ticks: str = 
     return _runs_on_linux(pid, domain, start_ticks) if sys.platform == "linux" else _runs_by_psutil(pid, started)
 
 
+def terminal_of(pid: int) -> str:
+    """Returns the path of a process's terminal, such as /dev/pts/3, or "" if it has none or that is unknown."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            path = os.readlink(f"/proc/{pid}/fd/0")
+            return path if path.startswith(("/dev/pts/", "/dev/tty")) else ""
+    elif sys.platform != "win32":
+        import psutil
+
+        with suppress(psutil.Error):
+            return psutil.Process(pid).terminal() or ""
+    return ""
+
+
 def _describe_with_psutil(pid: int) -> Process | None:
     import psutil
 

@@ -56,8 +56,8 @@ class TokwatchApp(App[None]):
     ToastHolder {{ align-horizontal: left; }}
     """
     BINDINGS = bindings(
-        Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT, Keys.ELSEWHERE
-    )
+        Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT
+    ) + bindings(Keys.ELSEWHERE, Keys.GO_THERE)
 
     def __init__(
         self, snapshots: Runner, by_task: bool = False, terminal: "Terminal | None" = None, is_demo: bool = False
@@ -215,6 +215,15 @@ class TokwatchApp(App[None]):
 
     def action_elsewhere(self) -> None:
         self.follow(next((each.session.id for each in self.snapshot.elsewhere), ""))
+
+    def action_go_there(self) -> None:
+        """Goes to the client of the session that needs the user, or else to that of the selected session."""
+        from tokwatch.tui.app.going_there import go_to_client
+
+        tree = self.screen_stack[0]
+        selection = tree.selection if isinstance(tree, TreeScreen) else None
+        if place := next(iter(self.snapshot.elsewhere), selection):
+            threading.Thread(target=lambda: self.tell(go_to_client(place[0])), name="tmux", daemon=True).start()
 
     # The screens below load when they are first opened, to keep the launch short.
 

@@ -53,6 +53,7 @@ class Keys(Enum):
     SESSIONS = KeySpec({"l": "sessions"}, "l", hint="sessions", help="all sessions")
     COPY = KeySpec({"y": "copy"}, "y", hint="copy", help="copy what is shown, as text")
     ELSEWHERE = KeySpec({"n": "elsewhere"}, "n", hint="show", help="show the session that needs you, or the newest")
+    GO_THERE = KeySpec({"o": "go_there"}, "o", hint="go there", help="go to that session's client, in tmux")
     REPORT = KeySpec({"r": "report"}, "r", hint="report", help="report: where the tokens went")
     QUIT = KeySpec({"q": "quit"}, "q", hint="quit", help="quit")
     INTERRUPT = KeySpec({"ctrl+c": "quit"}, priority=True)

@@ -101,6 +101,7 @@ class Registry:
                 waiting_for=masked(entry.waiting_for),
                 status_since=entry.status_updated_at,
                 asks_permission="permission" in entry.waiting_for,
+                pid=entry.pid,
             )
             clients.setdefault(client.session, []).append(client)
         return clients

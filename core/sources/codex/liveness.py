@@ -64,7 +64,7 @@ class Liveness:
         if pid not in self._starts:  # it errs on the early side, as the kernel's count is coarse
             self._starts[pid] = max(start_on_linux(pid)[0] - SECOND // 10, 0)
         # One background server holds the threads of every terminal, so the folder is part of who the client is.
-        return ClientProcess(f"{pid} {cwd}", session, True, cwd, self._starts[pid])
+        return ClientProcess(f"{pid} {cwd}", session, True, cwd, self._starts[pid], pid=pid)
 
     def _any_codex_runs(self, now: int) -> bool:
         if now - self._processes_listed >= _PROCESSES_LISTED_EVERY:
