@@ -1,7 +1,7 @@
-"""A session by the clock: a time axis, a spend rate, and a log of each agent's events and past alerts."""
+"""Sessions by the clock: a time axis, a spend rate, and a log of each agent's events and past alerts."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, compress, pairwise
 from operator import sub
 from typing import Literal, NamedTuple
@@ -15,6 +15,7 @@ from tokwatch.core.assess.episodes import PastAlert
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
 from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, describe_limit
+from tokwatch.core.model.streams import agent_key
 from tokwatch.core.model.totals import median
 from tokwatch.core.runaways.finder import RunawayFinder
 from tokwatch.core.settings import Thresholds
@@ -85,7 +86,7 @@ class Axis:
 
 
 class Spending:
-    """A session's rate of spending over time, in tokens a minute."""
+    """The rate of spending over time, in tokens a minute."""
 
     def __init__(self, turns: Calls) -> None:
         timed = sorted(pair for pair in zip(turns.column(TIME), _tokens_of_each(turns), strict=True) if pair[0])
@@ -106,36 +107,32 @@ class Spending:
 class Timeline:
     def __init__(
         self,
-        session: SessionView,
+        sessions: Sequence[SessionView],
         now: int,
         limits: Thresholds,
         prices: Prices,
-        past: Mapping[str, Sequence[PastAlert]],
+        past: Callable[[str, str], Sequence[PastAlert]] = lambda session, agent: (),
     ) -> None:
-        """Builds a session's timeline. `past` has each agent's earlier alerts."""
-        self.session, self._now, self._limits, self._prices, self._past = session, now, limits, prices, past
-        self.rows = [session.rows[agent] for agent in session.order]
-        self._turns = joined(row.turns.made_in(session.id) for row in self.rows)
-        self.spending = Spending(self._turns)
-        self._peers = [row for row in self.rows if row.counts_as_typical]
-        self._typical_tokens = median(row.totals.tokens for row in self._peers)
-        moments = [moment for row in self.rows for moment in self._moments(row)]
-        moments = [moment for moment in (*moments, *self._runaways()) if moment.time]
+        """Builds the timeline of some sessions. `past` gives the earlier alerts of a session's agent."""
+        self.sessions, self._now = sessions, now
+        # An agent that worked on across a /clear has its whole life in its last session's row.
+        last = {agent_key(each.id, agent): (each, each.rows[agent]) for each in sessions for agent in each.order}
+        self.rows = [row for _, row in last.values()]
+        self._session_of = {id(row): session for session, row in last.values()}
+        logs = [_SessionLog(session, now, limits, prices, past) for session in sessions]
+        self.spending = Spending(joined(log.turns for log in logs))
+        moments = [each for log in logs for each in log.moments() if each.time and id(each.row) in self._session_of]
         self.log = sorted(moments, key=lambda moment: moment.time)[::-1]
         earlier = (time for row in self.rows if row.spans_sessions for time in row.turns.column(TIME))
         edges = (time for row in self.rows for time in self.life(row))
         # Every time at which something happened.
         self.times = sorted(filter(None, [*self.spending.times, *earlier, *edges, *(each.time for each in moments)]))
 
+    def session_of(self, row: Row) -> SessionView:
+        return self._session_of[id(row)]
+
     def life(self, row: Row) -> tuple[int, int]:
-        """Returns when the agent began and ended, or zeros if neither is known."""
-        known = [row.since, 0 if row.copied_turns else row.started]  # a fork's start is that of what it copied
-        if row.turns.rows:
-            known += [row.turns.value(0, TIME), row.turns.value(-1, TIME)]
-        known = [time for time in known if time]
-        if known and self.session.live and not row.ended:
-            known.append(self._now)
-        return min(known, default=0), max(known, default=0)
+        return _life(row, self._now if self.session_of(row).live else 0)
 
     def worked(self, row: Row, axis: Axis) -> set[int]:
         """Returns the columns in which the agent took turns, or paused only briefly between two."""
@@ -152,15 +149,37 @@ class Timeline:
         if len(self.rows) <= most:
             return self.rows, []
         by_size = sorted(self.rows, key=lambda row: -row.totals.tokens)
-        biggest = {row.id for row in by_size[: max(most // 3, 1)]}
-        pressing = {row.id for row in self.session.alarming}
+        biggest = {id(row) for row in by_size[: max(most // 3, 1)]}
+        pressing = {id(row) for session in self.sessions for row in session.alarming}
 
         def priority(row: Row) -> tuple[bool, ...]:
             is_alarming = row.urgency > 0 or row.state == "failed"
-            return row.role == "controller", row.id in pressing, row.id in biggest, is_alarming, row.state in AT_WORK
+            leads = row.role == "controller" and (self.session_of(row).live or row is self.sessions[-1].controller)
+            return leads, id(row) in pressing, id(row) in biggest, is_alarming, row.state in AT_WORK
 
-        kept = {row.id for row in sorted(by_size, key=priority, reverse=True)[: most - 1]}
-        return [row for row in self.rows if row.id in kept], [row for row in self.rows if row.id not in kept]
+        kept = {id(row) for row in sorted(by_size, key=priority, reverse=True)[: most - 1]}
+        return [row for row in self.rows if id(row) in kept], [row for row in self.rows if id(row) not in kept]
+
+
+class _SessionLog:
+    """Finds the moments of one session."""
+
+    def __init__(
+        self,
+        session: SessionView,
+        now: int,
+        limits: Thresholds,
+        prices: Prices,
+        past: Callable[[str, str], Sequence[PastAlert]],
+    ) -> None:
+        self.session, self._now, self._limits, self._prices, self._past = session, now, limits, prices, past
+        self.rows = [session.rows[agent] for agent in session.order]
+        self.turns = joined(row.turns.made_in(session.id) for row in self.rows)
+        self._peers = [row for row in self.rows if row.counts_as_typical]
+        self._typical_tokens = median(row.totals.tokens for row in self._peers)
+
+    def moments(self) -> list[Moment]:
+        return [*(moment for row in self.rows for moment in self._moments(row)), *self._runaways()]
 
     def _moments(self, row: Row) -> Iterator[Moment]:
         if row.role == "helper":
@@ -179,16 +198,16 @@ class Timeline:
             yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit, self._now)}", 2)
         if row.was_stopped_by_the_guard:
             text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
-            yield Moment(self._ending(row), "stopped", row, text, 1)
+            yield Moment(_ending(row), "stopped", row, text, 1)
         elif row.failure or row.state == "failed":
             text = f"failed: {row.failure}" if row.failure else "failed"
-            yield Moment(self._ending(row), "limit" if row.limit else "failed", row, text, 2 if row.limit else 1)
+            yield Moment(_ending(row), "limit" if row.limit else "failed", row, text, 2 if row.limit else 1)
         elif row.ended and row.role != "controller":
             figures = f"{plural(len(row.turns), 'turn')}, {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
             if row.state == "done":
-                yield Moment(self._ending(row), "done", row, f"finished: {figures}", is_routine=not row.urgency)
+                yield Moment(_ending(row), "done", row, f"finished: {figures}", is_routine=not row.urgency)
             else:
-                yield Moment(self._ending(row), "stopped", row, f"was stopped: {figures}")
+                yield Moment(_ending(row), "stopped", row, f"was stopped: {figures}")
 
     def _runaways(self) -> Iterator[Moment]:
         session = self.session
@@ -204,7 +223,7 @@ class Timeline:
                 yield moment._replace(names_agent=bool(alert.subject), until=each.last + 1 if is_over else 0)
 
     def _past_alerts(self, row: Row) -> Iterator[Moment]:
-        patience, past = self._limits.waiting, list(self._past.get(row.id, ()))
+        patience, past = self._limits.waiting, list(self._past(self.session.id, row.id))
         for asked, answered in row.milestones.questions:
             if 0 < patience <= answered - asked:
                 past.append(
@@ -214,9 +233,6 @@ class Timeline:
             if alert.until <= self._now:
                 kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
                 yield Moment(alert.time, kind, row, alert.text, 1, rule=alert.rule, until=alert.until)
-
-    def _ending(self, row: Row) -> int:
-        return self.life(row)[1] if row.ended else row.since
 
     def _thresholds_passed(self, row: Row) -> Iterator[Moment]:
         """Yields a moment for each turn or context threshold that the agent passed, even if its alert has gone."""
@@ -237,7 +253,7 @@ class Timeline:
             time = row.since + limits.stalled
         elif alert.rule == "outlier" and row.turns.rows:
             time, text = self._became_an_outlier(row), f"became an outlier, and by now {text}"
-        elif alert.rule == "budget" and alert.level == "critical" and self._turns.rows:
+        elif alert.rule == "budget" and alert.level == "critical" and self.turns.rows:
             time = self._passed_the_budget()
         is_open = alert.needs_the_user and self.session.live and not row.ended
         kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
@@ -252,9 +268,24 @@ class Timeline:
 
     def _passed_the_budget(self) -> int:
         limit, in_dollars = self._limits.budget or (0, False)
-        each = ((totals.cost or 0) if in_dollars else totals.tokens for totals in self._prices.each(self._turns))
-        timed = sorted(zip(self._turns.column(TIME), each, strict=True))
+        each = ((totals.cost or 0) if in_dollars else totals.tokens for totals in self._prices.each(self.turns))
+        timed = sorted(zip(self.turns.column(TIME), each, strict=True))
         return timed[_first_to_reach(accumulate(spent for _, spent in timed), limit)][0]
+
+
+def _life(row: Row, now: int) -> tuple[int, int]:
+    """Returns when the agent began and ended, or zeros if neither is known. `now` is zero in an ended session."""
+    known = [row.since, 0 if row.copied_turns else row.started]  # a fork's start is that of what it copied
+    if row.turns.rows:
+        known += [row.turns.value(0, TIME), row.turns.value(-1, TIME)]
+    known = [time for time in known if time]
+    if known and now and not row.ended:
+        known.append(now)
+    return min(known, default=0), max(known, default=0)
+
+
+def _ending(row: Row) -> int:
+    return _life(row, 0)[1] if row.ended else row.since
 
 
 def _guard_acts(row: Row) -> Iterator[Moment]:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Set
+from contextlib import suppress
 from functools import lru_cache, partial
 
 from tokwatch.core.assess.assessor import Assessor, Surroundings
@@ -381,6 +382,19 @@ def read_once(
         advice = f"try `tokwatch demo`, or name another folder with {sources.flags}"
         raise UserError(f"no {sources.names} session: {sources.folders} does not exist; {advice}")
     return snapshot
+
+
+def read_earlier_sessions(latest: SessionView, settings: Settings, store: Store) -> list[SessionView]:
+    """Returns the views of the sessions that came before this one's /clear, oldest first."""
+    if latest.run is None:
+        return []
+    catalog = Catalog(store.sources)
+    for stream, _ in latest.controller.streams[:1]:
+        with suppress(OSError):
+            catalog.session_at(stream.id)  # it may lie outside the config folder
+    catalog.list_sessions()
+    read = partial(read_once, catalog, settings=settings, store=store, reads_other_sessions=False)
+    return [read(Target(session)).sessions[0]._replace(live=False) for session in latest.run.sessions[:-1]]
 
 
 def read_session(session: str, settings: Settings, store: Store) -> SessionView:

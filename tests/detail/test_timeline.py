@@ -19,7 +19,7 @@ from tokwatch.tui.text.pages.timeline import timeline_page
 
 
 def timeline(world, controller, **limits):
-    return Timeline(world.view(controller, **limits), world.now, Thresholds(**limits), Prices(), {})
+    return Timeline([world.view(controller, **limits)], world.now, Thresholds(**limits), Prices())
 
 
 def drawn(world, controller, width=80, height=23):
@@ -110,7 +110,7 @@ async def test_the_timeline_is_live_opens_an_agent_and_closes(world):
     controller = world.session()
     world.agent(controller, "First job", turns=3, finish=True)
     async with pane(world) as screen:
-        screen.app.open_timeline(controller.session)
+        screen.app.open_timeline()
         await screen.settle()
         timeline_screen, opened = screen.app.screen, []
         await screen.press("j", "j")

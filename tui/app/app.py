@@ -267,10 +267,10 @@ class TokwatchApp(App[None]):
 
         self.push_screen(AdviceScreen(self, session))
 
-    def open_timeline(self, session: str) -> None:
+    def open_timeline(self) -> None:
         from tokwatch.tui.app.timeline_screen import TimelineScreen
 
-        self.push_screen(TimelineScreen(self, session))
+        self.push_screen(TimelineScreen(self))
 
     def confirm(self, question: Question) -> None:
         from tokwatch.tui.app.dialog import Dialog

@@ -1,41 +1,61 @@
-"""The screen that shows a session's timeline."""
+"""The screen that shows the timeline."""
+
+from msgspec.structs import replace
 
 from tokwatch.core.detail.timeline import Timeline
+from tokwatch.core.live.monitor import read_earlier_sessions
 from tokwatch.core.model.snapshot import SessionView
+from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.store import Store
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, closing_bindings
 from tokwatch.tui.app.pager import READING, Page, Pager
-from tokwatch.tui.text.pages.timeline import timeline_page
+from tokwatch.tui.text.pages.timeline import Link, timeline_page
 
 
 class TimelineScreen(Pager):
-    """Shows a session's timeline."""
+    """Shows the timeline of the sessions on show, and of those before their /clear."""
 
     BINDINGS = closing_bindings(Keys.TIMELINE)
     READS_FILES = True  # a thousand agents take too long for the thread that answers keys
 
-    def __init__(self, host: Host, session: str) -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._session_id = session
-        self._session: SessionView | None = None
+        self._sessions: tuple[SessionView, ...] = ()
+        self._earlier: dict[object, list[SessionView]] = {}  # by a run's sessions and what the earlier ones spent
         self._now = 0
 
     def on_unmount(self) -> None:
         # Textual's caches keep a closed screen for a while.
-        self._session = None
+        self._sessions, self._earlier = (), {}
 
     def page_inputs(self) -> object:
-        """Returns what the timeline is drawn from. A session that the monitor has left stays as last seen."""
-        if session := self.host.session(self._session_id):
-            self._session, self._now = session, self.host.snapshot.now
-        is_live = self._session and self._session.live
-        return self.room, self._now if is_live else 0, self._session
+        """Returns what the timeline is drawn from. When no session is left, it stays as last seen."""
+        if self.host.snapshot.sessions:
+            self._sessions, self._now = self.host.snapshot.sessions, self.host.snapshot.now
+        return self.room, self._now if any(session.live for session in self._sessions) else 0, self._sessions
 
     def page(self, width: int) -> Page:
-        host, session, now = self.host, self._session, self._now
-        if session is None:
+        host, on_show, now = self.host, self._sessions, self._now
+        if not on_show:
             return READING
-        past = {agent: host.silences.of(session.id, agent) for agent in session.order}
-        page = timeline_page(Timeline(session, now, host.settings.alerts, host.prices, past), now, width, self.room)
+        sessions = {each.id: each for session in on_show for each in self._run_of(session, len(on_show) > 1)}
+        timeline = Timeline(list(sessions.values()), now, host.settings.alerts, host.prices, host.silences.of)
+        page = timeline_page(timeline, now, width, self.room)
         links = list(page.links.values())
-        return Page(page.lines, list(page.links), lambda link: host.open_feed(session.id, links[link].agent), links)
+        return Page(page.lines, list(page.links), lambda link: self._open(links[link]), links)
+
+    def _run_of(self, latest: SessionView, names_project: bool) -> list[SessionView]:
+        """Returns the sessions of a run, oldest first, with their controllers named so as to tell them apart."""
+        key = latest.run and (latest.run.sessions, latest.run.totals.calls - latest.totals.calls)
+        if (earlier := self._earlier.get(key)) is None:
+            store = Store(Sources(self.host.homes), self.host.cache)
+            earlier = self._earlier[key] = read_earlier_sessions(latest, self.host.settings, store)
+        name, named = (names_project and latest.project) or latest.controller.name, []
+        for number, session in enumerate([*earlier, latest], 1):
+            row = replace(session.controller, name=f"{name} {number}" if earlier else name)
+            named.append(session._replace(rows={**session.rows, row.id: row}))
+        return named
+
+    def _open(self, link: Link) -> None:
+        (self.host.open_feed if self.host.session(link.session) else self.host.follow)(link.session, link.agent)

@@ -201,8 +201,8 @@ class TreeScreen(View):
             self.host.open_advice(selection[0].id)
 
     def action_timeline(self) -> None:
-        if selection := self.selection:
-            self.host.open_timeline(selection[0].id)
+        if self.selection:
+            self.host.open_timeline()
 
     def action_dismiss_advice(self) -> None:
         self._dismissed = () if self._dismissed else _advice_state(self.host.snapshot)

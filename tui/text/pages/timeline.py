@@ -1,4 +1,4 @@
-"""A session by the clock: lanes and the spend rate over one axis, and a log."""
+"""Sessions by the clock: lanes and the spend rate over one axis, and a log."""
 
 import math
 from collections import Counter
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokwatch.core.detail.timeline import Axis, Kind, Moment, Timeline
 from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import URGENCY, Row
+from tokwatch.core.model.totals import total
 from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
 from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, heading, left, merged, width_of, wrap
 from tokwatch.tui.text.monitor.chart import legend
@@ -41,6 +42,7 @@ _WIDE = 70
 
 
 class Link(NamedTuple):
+    session: str
     agent: str
     place: str  # "lane", "shared lane", or the kind of a line of the log
     time: int = 0
@@ -79,12 +81,13 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
         used.update(symbol for symbol, _ in cells)
         is_flagged = row.urgency and row.state in ("running", "idle")
         icon = ("▲", LEVEL_STYLES[row.urgency]) if is_flagged else GLYPHS[row.state]
-        page.add([lane(icon, row.name, cells, row.totals.tokens)], Link(row.id, "lane"))
+        page.add([lane(icon, row.name, cells, row.totals.tokens)], Link(timeline.session_of(row).id, row.id, "lane"))
     if shared:
         tokens = sum(row.totals.tokens for row in shared)
         biggest = max(shared, key=lambda row: row.totals.tokens)
         cells = _shared_lane_cells(shared, timeline, axis)
-        page.add([lane(("+", "dim"), others, cells, tokens)], Link(biggest.id, "shared lane"))
+        link = Link(timeline.session_of(biggest).id, biggest.id, "shared lane")
+        page.add([lane(("+", "dim"), others, cells, tokens)], link)
     page.lines.extend(_spending_chart(timeline, axis, margin, width, chart_height))
     page.lines.extend(_legend(axis, used, width))
     if height >= 22:
@@ -95,14 +98,15 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
 
 
 def _title(timeline: Timeline, now: int, width: int) -> Line:
-    session, first, last = timeline.session, timeline.times[0], timeline.times[-1]
+    sessions, first, last = timeline.sessions, timeline.times[0], timeline.times[-1]
     period = clock_time(first, now)
-    if session.live:
+    if any(session.live for session in sessions):
         period += " to now"
     elif last // MINUTE != first // MINUTE:
         period += f" to {clock_time(last, first)}"
-    spent = f"{amount(session.totals.tokens)} · {estimate(session.totals.cost)}"
-    named = f"{session.project or 'Session'} by the clock"
+    totals = total(session.totals for session in sessions)
+    spent = f"{amount(totals.tokens)} · {estimate(totals.cost)}"
+    named = f"{plural(len(sessions), 'session') if sessions[1:] else sessions[0].project or 'Session'} by the clock"
     return heading(first_fitting((f"{named} · {period} · {spent}", f"{period} · {spent}", period), width), width)
 
 
@@ -214,7 +218,8 @@ def _log(timeline: Timeline, width: int) -> TimelinePage:
         times = [clock_time(each.time, timeline.times[-1]) for each in moments]
         time_width = max(map(len, times), default=0)
         for moment, time in zip(moments, times, strict=True):
-            page.add(_log_entry(moment, time.rjust(time_width), width), Link(moment.row.id, moment.kind, moment.time))
+            link = Link(timeline.session_of(moment.row).id, moment.row.id, moment.kind, moment.time)
+            page.add(_log_entry(moment, time.rjust(time_width), width), link)
     return page if page.lines else TimelinePage([[("No alerts or endings so far.", "dim")]], {})
 
 
