@@ -209,7 +209,10 @@ def _handover_parser() -> _Parser:
     parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
     parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
     about = "give it to this session's next /clear, once, within 15 minutes"
-    parser.add_argument("--arm", action="store_true", help=about)
+    arming = parser.add_mutually_exclusive_group()
+    arming.add_argument("--arm", action="store_true", help=about)
+    arming.add_argument("--disarm", action="store_true", help="take back an armed note")
+    parser.add_argument("--say", metavar="TEXT", help="a line of your own, which the note begins with")
     parser.add_argument("--json", action="store_true", help="print JSON")
     _add_clients(parser)
     return parser

@@ -5,28 +5,42 @@ two clients cannot be told apart and clear at once, neither gets a note.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tokwatch.core.guard import marks, requests
 from tokwatch.core.guard.marks import ARMED, NOTE_KEPT_FOR
 from tokwatch.core.model.streams import CONTROLLER
-from tokwatch.core.words import SECOND
+from tokwatch.core.words import SECOND, clean
 
 _CLEARED = "cleared-"  # a step of the client, before the old session's id. It holds the project's folder.
 _CLEARING_TAKES = 30 * SECOND
 _MAY_BE_STALE = "It was written some time before the /clear, so later work and requests may be missing."
 
 
-def arm(session: str, note: str, agent: str = CONTROLLER) -> None:
-    marks.write(session, ARMED, f"{agent}\n{note}")
+class Armed(NamedTuple):
+    agent: str
+    say: str
+    note: str
 
 
-def renew(session: str, write_note: Callable[[str], str]) -> None:
-    """Rewrites an armed hand-over with `write_note(agent)`. The old one stays if that fails, or the hook is cut off."""
-    agent, note = _armed(session)
+def arm(session: str, note: str, agent: str = CONTROLLER, say: str = "") -> None:
+    """Keeps a note for the session's next /clear. `say` is the user's own line in it, which a rewrite keeps."""
+    marks.write(session, ARMED, f"{agent}\t{clean(say, requests.LONGEST_SAY)}\n{note}")
+
+
+def disarm(session: str) -> bool:
+    """Removes the session's armed hand-over, and returns whether it had one."""
+    was_armed = is_armed(session)
+    return marks.remove(session, ARMED) and was_armed
+
+
+def renew(session: str, write_note: Callable[[str, str], str]) -> None:
+    """Rewrites an armed hand-over with `write_note(agent, say)`. The old one stays if that fails or is cut off."""
+    agent, say, note = armed(session)
     if note:
-        arm(session, f"{_MAY_BE_STALE}\n\n{note}", agent)
-        if fresh := write_note(agent):
-            arm(session, fresh, agent)
+        arm(session, f"{_MAY_BE_STALE}\n\n{note}", agent, say)
+        if fresh := write_note(agent, say):
+            arm(session, fresh, agent, say)
 
 
 def is_armed(session: str) -> bool:
@@ -53,16 +67,17 @@ def session_started(session: str, client: str, project: str) -> str | None:
     if not old or not marks.remove(client, _CLEARED + old):
         return None
     requests.pass_news_on(old, session)
-    _, note = _armed(old)
+    note = armed(old).note
     marks.remove(old, ARMED)
     return note or None
 
 
-def _armed(session: str) -> tuple[str, str]:
-    """Returns the agent whose hand-over waits for the next /clear, and the note. Both are empty if none does."""
+def armed(session: str) -> Armed:
+    """Returns the hand-over that waits for the session's next /clear. Its fields are empty if none does."""
     content = marks.read(session, ARMED) if is_armed(session) else None
-    agent, _, note = (content or "").partition("\n")
-    return agent, note
+    head, _, note = (content or "").partition("\n")
+    agent, _, say = head.partition("\t")
+    return Armed(agent, say, note)
 
 
 def _just_cleared(client: str, project: str) -> str | None:

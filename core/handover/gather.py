@@ -1,5 +1,6 @@
 """What a hand-over tells, gathered from events and rows. None of it is tool output."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from msgspec import Struct, field
 from tokwatch.core.model import events
 from tokwatch.core.model.snapshot import Row, SessionView, ToolCall
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
-from tokwatch.core.sources.commands import only_prints
+from tokwatch.core.sources.commands import QUOTED, TARGET_LIMIT, commits, only_prints
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.prompts import plan_named_in
 from tokwatch.core.store.store import read_batches
@@ -18,12 +19,26 @@ from tokwatch.core.tree.plans import PLAN_SKILLS, workflow_skill
 
 _CLEARS_FOLLOWED = 20
 _EARLIER_BYTES = 100 << 20  # the most to read of the sessions before a /clear, so that the hook ends in time
+_CHECKS = {  # by kind. A `check` or `make` target may do either.
+    "tests": "pytest|unittest|jest|vitest|mocha|rspec|c?test|(?<!ruff )check|make",
+    "lint or build": "tsc|mypy|pyright|ruff|eslint|lint|typecheck|build|vet|clippy|check|make",
+}
+_RECENT_PROMPTS = 2  # a failure from before these has most likely been dealt with in some way that we cannot see
+_LIST_FORGOTTEN_AFTER = 20  # tool calls. A model often finishes its to-dos and moves on without ticking them off.
+_LONGEST_TYPED = 1000  # characters. A plan's name in a longer request is more likely in pasted text.
 
 
-class Request(NamedTuple):
-    words: str
+class Request(Struct):
+    event: events.Asked
     is_earlier: bool  # from before the last /clear
-    is_from_a_dialog: bool = False
+    is_from_a_dialog: bool
+
+
+class ModelText(NamedTuple):
+    """A reply or a summary, and how many requests had come before it."""
+
+    locator: Locator
+    requests: int
 
 
 class SubagentTask(Struct):
@@ -34,6 +49,7 @@ class SubagentTask(Struct):
     state: str = "outcome unknown"
     edits: list[str] = []
     is_earlier: bool = False
+    report: Locator | None = None
 
 
 class Failure(NamedTuple):
@@ -49,7 +65,22 @@ class HandoverFacts(Struct):
     jobs: dict[str, SubagentTask] = {}  # by agent, or by dispatch while the agent is unknown
     to_dos: list[events.ToDo] = []
     tracker: TurnTracker = field(default_factory=lambda: TurnTracker(keeps_all_calls=True))  # of all the agents' calls
-    last_reply: Locator | None = None
+    replies: dict[int, ModelText] = {}  # the last one after each request, by the number of requests before it
+    summary: ModelText | None = None
+    calls_since_reply: int = 0
+    calls_since_to_dos: int = 0
+    requests_before_to_dos: int = 0
+    git_calls: list[tuple[str, Locator]] = []  # the id and input of each command that may hold a commit
+
+    def take_back(self, kept: int) -> None:
+        """Forgets all but the first `kept` requests, and what the model said after the others."""
+        del self.requests[kept:]
+        self.replies = {count: reply for count, reply in self.replies.items() if count <= kept}
+        self.summary = self.summary if self.summary and self.summary.requests <= kept else None
+
+    def prompts(self) -> list[int]:
+        """Returns the places of the requests that were typed as prompts."""
+        return [place for place, request in enumerate(self.requests) if not request.is_from_a_dialog]
 
     def calls_in_order(self) -> list[ToolCall]:
         return sorted(self.tracker.tool_calls.values(), key=lambda call: call.start.time)
@@ -62,18 +93,27 @@ class HandoverFacts(Struct):
                 edited[call.start.target] = edited.pop(call.start.target, False) or call.start.kind == "edit"
         return dict(reversed(edited.items()))
 
-    def failures(self) -> list[Failure]:
-        """Returns the commands whose latest run failed, the latest first."""
+    def failed_checks(self) -> list[Failure]:
+        """Returns the recent tests, linters and builds that failed, the latest first. A doubtful one is left out."""
+        prompts = self.prompts()[-_RECENT_PROMPTS:]
+        since = self.requests[prompts[0]].event.time if prompts else 0
         failing: dict[str, Failure] = {}
         for call in self.calls_in_order():
             command = call.start.target
-            if call.start.kind != "shell" or only_prints(command):
+            if call.start.kind != "shell" or call.start.time < since:
                 continue
-            if call.outcome == "failed":
-                before = failing.pop(command, None)
-                failing[command] = Failure(call.start, before.times + 1 if before else 1)
-            elif call.outcome == "ok":  # a whole suite that passes also settles a run of one part of it
-                failing = {each: kept for each, kept in failing.items() if not f"{each} ".startswith(f"{command} ")}
+            bare = re.sub(QUOTED, "", "" if only_prints(command) else command.partition("<<")[0])
+            checks = [kind for kind, names in _CHECKS.items() if re.search(rf"(?<![\w.=-])({names})(?![\w./])", bare)]
+            if call.outcome == "failed" and checks:
+                before = failing.pop(checks[0], None)
+                times = before.times + 1 if before and before.command.target == command else 1
+                failing[checks[0]] = Failure(call.start, times)
+            elif call.outcome != "failed" and (commits(command) or len(command) >= TARGET_LIMIT):
+                failing.clear()  # the end of a long command, which is cut off, may be the check that passed
+            elif call.outcome == "ok":
+                for check in failing.keys() & checks:
+                    if not command.startswith(f"{failing[check].command.target} "):  # only a part of it passed
+                        del failing[check]
         return list(reversed(failing.values()))
 
 
@@ -84,6 +124,8 @@ def gather_facts(sources: Sources, session: SessionView, agent: str) -> Handover
     for stream, name in row.streams:
         _take_own_events(found, stream, _events_of(sources, stream, name), is_earlier=False)
     found.to_dos = list(row.to_dos) or found.to_dos
+    if found.calls_since_to_dos > _LIST_FORGOTTEN_AFTER and len(found.requests) > found.requests_before_to_dos:
+        found.to_dos = []
     descendants = {agent}
     for each in (session.rows[name] for name in session.order):
         if each.id != agent and each.role != "helper" and (agent == CONTROLLER or each.parent in descendants):
@@ -128,16 +170,27 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
     result_at = -1  # what the user puts into a dialog is logged in the tool's result
     for event in happened:
         found.tracker.track(event)
-        _take_plan(found, event, is_earlier)
         match event:
             case events.ToolEnded():
                 result_at = event.at
             case events.Asked():
-                request = Request(event.words, is_earlier, is_from_a_dialog=event.at == result_at)
-                if request not in found.requests[-1:]:
-                    found.requests.append(request)
+                _take_request(found, Request(event, is_earlier, is_from_a_dialog=event.at == result_at))
+            case events.TakenBack() if event.prompts > 0 and found.requests:
+                found.take_back(min(found.prompts()[-event.prompts :], default=0))
             case events.Said():
-                found.last_reply = Locator(stream, event.at)
+                found.replies[len(found.requests)] = ModelText(Locator(stream, event.at), len(found.requests))
+                found.calls_since_reply = 0
+            case events.Summarized():
+                found.summary = ModelText(Locator(stream, event.at), len(found.requests))
+            case events.ToolStarted():
+                found.calls_since_reply += 1
+                found.calls_since_to_dos += 1
+                if event.kind == "shell" and event.changes and "git " in event.target:
+                    found.git_calls.append((event.id, Locator(stream, event.at, event.id)))
+            case events.Invoked() if skill := workflow_skill(event.name):
+                found.plan_skill = event.name if skill in PLAN_SKILLS else ""
+                found.plan_file = (event.plan_file or found.plan_file) if found.plan_skill else ""
+                found.plan_is_earlier = is_earlier
             case events.Dispatched():
                 dispatched[event.use_id] = found.jobs[event.use_id] = SubagentTask(
                     event.description, is_earlier=is_earlier
@@ -150,22 +203,23 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
             case events.Listed():
                 event.apply_to(to_dos)
                 found.to_dos = list(to_dos.values())
+                found.calls_since_to_dos, found.requests_before_to_dos = 0, len(found.requests)
 
 
-def _take_plan(found: HandoverFacts, event: events.Event, is_earlier: bool) -> None:
-    path = ""
-    if isinstance(event, events.Invoked) and (skill := workflow_skill(event.name)):
-        found.plan_skill = event.name if skill in PLAN_SKILLS else ""
-        if found.plan_skill:
-            path = event.plan_file or found.plan_file
-    elif found.plan_skill and found.plan_file and found.plan_is_earlier == is_earlier:
-        return  # a plan that is under way outranks one that is only mentioned
-    elif isinstance(event, events.PlanNamed):
-        path = event.path
-    elif isinstance(event, events.ToolStarted) and event.kind == "edit":
-        path = event.target if plan_named_in(event.target) else ""
-    if path:
-        found.plan_file, found.plan_is_earlier = path, is_earlier
+def _take_request(found: HandoverFacts, request: Request) -> None:
+    words, follows = request.event.words, request.event.follows
+    for place, other in enumerate(found.requests):
+        if follows and (other.event.time, other.event.words) == (request.event.time, words):
+            return  # a transcript may repeat its lines
+        if follows and other.event.follows == follows:  # the user rewound to it, or edited it and sent it again
+            found.take_back(place)
+    if not found.requests or found.requests[-1].event.words != words:
+        found.requests.append(request)
+    path = plan_named_in(words) if len(words) <= _LONGEST_TYPED else ""
+    is_under_way = found.plan_skill and found.plan_file and found.plan_is_earlier == request.is_earlier
+    if path and not is_under_way and re.search(rf"(?<![^\s@`(]){re.escape(path)}", words):
+        found.plan_skill = found.plan_skill if found.plan_file in ("", path) else ""
+        found.plan_file, found.plan_is_earlier = path, request.is_earlier
 
 
 def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Iterator[events.Event]) -> None:
@@ -186,7 +240,7 @@ def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Itera
 def _take_subagent(found: HandoverFacts, sources: Sources, row: Row) -> None:
     found.jobs.pop(row.id, None)
     state = row.state if row.ended or row.state == "idle" else "running"
-    found.jobs[row.id] = SubagentTask(row.name, row.id, state, [path for path, _ in row.edits])
+    found.jobs[row.id] = SubagentTask(row.name, row.id, state, [path for path, _ in row.edits], report=row.last_reply)
     found.tracker.tool_calls |= {call.start.id: call for call in row.recent}
     if row.failing and row.state != "done":  # its recent calls may not hold every failure
         for stream, name in row.streams:

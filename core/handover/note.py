@@ -1,18 +1,18 @@
 """Writes a note from which a fresh session or agent can carry the work on."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokwatch.core.handover.gather import HandoverFacts, Request, SubagentTask, gather_facts
+from tokwatch.core.handover.gather import HandoverFacts, SubagentTask, gather_facts
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.snapshot import Row, SessionView
-from tokwatch.core.model.streams import CONTROLLER
+from tokwatch.core.model.streams import CONTROLLER, file_of
+from tokwatch.core.secrets import mask_secrets
 from tokwatch.core.sources.commands import checksum
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import clean, plural, printable, title_of_prompt
 
-_LEFT_OUT = "({} more left out)"
 _GAP = "[…]"
 LONGEST = 8000  # characters
 
@@ -20,14 +20,13 @@ LONGEST = 8000  # characters
 class Entry(NamedTuple):
     heading: str
     place: int  # its order under the heading. A later entry for the same place replaces it, if there is room.
-    text: str  # empty for one that is only counted
+    text: str
     priority: int  # the lowest gets room first
 
 
 def fit(title: str, entries: list[Entry], room: int) -> str:
     """Returns a note of at most `room` characters, with the entries that matter most under their headings."""
-    places = Counter(heading for heading, _ in dict.fromkeys((entry.heading, entry.place) for entry in entries))
-    shown: dict[str, dict[int, str]] = {heading: {} for heading in places}
+    shown: dict[str, dict[int, str]] = {entry.heading: {} for entry in entries}
     room -= len(title)
     if room < 0:
         return ""
@@ -35,18 +34,12 @@ def fit(title: str, entries: list[Entry], room: int) -> str:
         texts = shown[entry.heading]
         cost = len(entry.text) - len(texts[entry.place]) if entry.place in texts else len(entry.text) + 1
         if not texts:
-            cost += len(f"\n\n{entry.heading}\n{_LEFT_OUT.format(places[entry.heading])}")
-        if entry.text and cost <= room:
+            cost += len(f"\n\n{entry.heading}")
+        if cost <= room:
             texts[entry.place] = entry.text
             room -= cost
-    parts = [title]
-    for heading, texts in shown.items():
-        lines = [texts[place] for place in sorted(texts)]
-        if len(texts) < places[heading]:
-            lines.append(_LEFT_OUT.format(places[heading] - len(texts)))
-        if texts:
-            parts.append("\n".join([heading, *lines]))
-    return "\n\n".join(parts)
+    parts = ["\n".join([heading, *(texts[at] for at in sorted(texts))]) for heading, texts in shown.items() if texts]
+    return "\n\n".join([title, *parts])
 
 
 def shorten(text: str, room: int) -> str:
@@ -60,86 +53,156 @@ def shorten(text: str, room: int) -> str:
 
 
 _ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
-_RECENT_FILES = 20
-_MOST_FILES = 500  # under one heading. More would not fit.
-_FEW, _MANY = 8, 150  # under one heading, a few entries have a higher priority, and beyond many they are cut short
-_LONGEST_READ, _LONGEST_SKIMMED = 200_000, 4000  # characters of a main request, and of any other
+_FEW, _RECENT_FILES, _MOST_FILES = 8, 20, 200
+_LATEST_REQUESTS = 6
+_LONGEST_READ, _LONGEST_ORDER = 200_000, 400  # characters
+_LONGEST_REMARK = 250  # an earlier reply this short was only said in passing
 _MAY_BE_CUT = 58  # a command this long may have lost its end, as may a name made from a prompt
 _LONG_NAME = 150
 _EARLIER = " (before the last /clear)"
+_ASSENT = (
+    r"(?i)(?:(?:y|yes|yeah|yep|ok|okay|sure|please|continue|proceed|thanks|great|sounds good|do it|try again"
+    r"|keep going|go(?: on| ahead| for it)?)\b\W*)+"
+)
+_STANDING_ORDER = r"(?i)\b(?:always|never|from now on|(?:every|each) time|(?:do not|don'?t) ask|only stop|remember)\b"
+# A long fenced block, a run of lines that begin as a log's or a stack trace's do, or a long stretch of JSON.
+_PASTED = (
+    r"(?m)^```\w*\n(?:(?!```).*\n){8,}```|(?:^[ \t]*(?:\[?\d\d[\d:./-]{4}|at |File \"|\[?[A-Z]{4,7}\b[]: ]|\S+:\d+)"
+    r".*\n?(?:^ .*\n?)?){4,}|\{\".{300,}"
+)
+_CLIENTS_FRAMING = (
+    r"(?s)\AThis session is being continued.*?Summary:|If you need specific details from before compaction.*"
+    r"| \(disable recaps in /config\)"
+)
+_SKILL_BODY = r"(?s)\n.*Base directory for this skill:.*base directory\.\n"
+_COMMIT = r"""\bgit commit\b[^\n;&|]*?(?:<<\S+\n|-\w*m ?(["'])(?!\$))(.+?)(?:(?<!\\)\1|\n)"""
+_CONCERN = r"\b(?:DONE_WITH_CONCERNS|BLOCKED|NEEDS_CONTEXT)\b"  # the statuses of a plan's subagents
 
 
-def hand_over(sources: Sources, session: SessionView, agent: str = CONTROLLER, room: int = LONGEST) -> str:
-    """Builds the note from the transcripts. It has at most `room` characters, and never more than LONGEST."""
+def hand_over(
+    sources: Sources, session: SessionView, agent: str = CONTROLLER, room: int = LONGEST, say: str = ""
+) -> str:
+    """Builds the note from the transcripts, led by `say`. It has at most `room` characters, and at most LONGEST."""
     room, row, found = min(room, LONGEST), session.rows[agent], gather_facts(sources, session, agent)
+    entries = [Entry("The user adds:", 0, _quoted(mask_secrets(_one_line(say))), _ESSENTIAL)] if say else []
+    standing = [*_model_words(sources, found, room), *_last_steps(row, found, session.cwd)]
     if agent == CONTROLLER:
-        title = f"Hand-over of the work in {_one_line(session.cwd) or 'this folder'}, from its transcripts."
-        entries = [*_requests("The user's requests, oldest first:", found.requests, room), *_plan(found, session.cwd)]
+        title = f"Hand-over of the work in {_one_line(session.cwd) or 'this folder'}. Its lists may be incomplete."
+        entries += [*standing, *_requests(found, room), *_plan(found, session.cwd)]
     else:
         outcome = f"{row.state if row.ended else 'unfinished'} after {plural(len(row.turns), 'turn')}"
-        title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}.'
-        requests = found.requests or [Request(sources.text(row.prompt) if row.prompt else "", False)]
-        entries = [*_requests("Its task, as it was given:", requests, room), *_last_steps(row, session.cwd)]
-    entries += [*_subagent_tasks(found, session.cwd), *_to_dos(found), *_failures(found), *_files(found, session.cwd)]
-    if found.last_reply and (reply := _clean_lines(sources.text(found.last_reply))):
-        heading = "The last reply (the model's own words, not the user's, and not checked):"
-        for priority, size in ((_RECENT, room // 16), (_FULLER, room // 5)):
-            entries.append(Entry(heading, 0, _quoted(shorten(reply, size)), priority))
+        title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}. Its lists may be incomplete.'
+        entries += [*_task(sources, row, found, room), *standing]
+    entries += [*_to_dos(found), *_failures(found), *_subagent_tasks(sources, found, session.cwd)]
+    entries += [*_commits(sources, found), *_files(found, session.cwd)]
+    for place, (stream, _) in enumerate(row.streams[-1:]):
+        path = file_of(stream.id)
+        text = f"- {_one_line(path)}" + (f" (session {clean(stream.agent or session.id)})" if path != stream.id else "")
+        entries.append(Entry("The old transcript, to search for the rest (too long to read):", place, text, _RECENT))
     return fit(title, entries, room)
 
 
-def _requests(heading: str, requests: list[Request], room: int) -> Iterator[Entry]:
-    first_here = next((place for place, request in enumerate(requests) if not request.is_earlier), 0)
-    last_prompt = max((place for place, request in enumerate(requests) if not request.is_from_a_dialog), default=0)
-    main = {0, first_here, last_prompt, len(requests) - 1}
-    for age, (place, request) in enumerate(reversed(list(enumerate(requests)))):
-        if place in main:
-            words = _clean_lines(request.words)
-            sizes = [(_ESSENTIAL, room // 8), (_WHOLE, room // 4), (_WHOLE, room // 2), (_WHOLE, room)]
+def _quotes(heading: str, place: int, label: str, words: str, sizes: dict[int, int]) -> Iterator[Entry]:
+    """Yields the words at several lengths, given by priority, so that a longer one replaces a shorter if it fits."""
+    for priority, size in sizes.items() if words else ():
+        yield Entry(heading, place, f"{label}\n{_quoted(shorten(words, size))}", priority)
+
+
+def _model_words(sources: Sources, found: HandoverFacts, room: int) -> Iterator[Entry]:
+    heading = "Where things stand, in the model's own words (not the user's, and not checked):"
+
+    def when(requests: int) -> str:
+        is_last = requests == len(found.requests)
+        return "after the last request" if is_last else f"before request {requests + 1}, so it may be out of date"
+
+    for age, reply in enumerate(reversed(list(found.replies.values())[-3:])):
+        sizes = {_ESSENTIAL: room // 4, _WHOLE: room * 5 // 8} if age == 0 else {_USEFUL: room // 12, _SPARE: room // 6}
+        label = f"{'An earlier' if age else 'Its last'} reply, {when(reply.requests)}:"
+        words = _clean_lines(sources.text(reply.locator))
+        if age == 0 or len(words) > _LONGEST_REMARK:
+            yield from _quotes(heading, age, label, words, sizes)
+    if found.summary and len(found.requests) - found.summary.requests <= _LATEST_REQUESTS:
+        words = _clean_lines(re.sub(_CLIENTS_FRAMING, "", sources.text(found.summary.locator)))
+        label = f"Its latest summary, {when(found.summary.requests)}:"
+        yield from _quotes(heading, 3, label, words, {_RECENT: room // 12, _FULLER: room // 4})
+    for path in [path for path, was_edited in found.files().items() if was_edited]:
+        if re.search(r"(?i)(?:^|[/\\]|session.|\d.)hand-?(?:off|over)(?:s[/\\])?[^/\\]*\.md$", path):
+            yield Entry(heading, 4, f"It edited a hand-over file: {_one_line(path)}", _UNFINISHED)
+            break
+
+
+def _requests(found: HandoverFacts, room: int) -> Iterator[Entry]:
+    """Yields the first request, the latest ones and standing orders, each without what was pasted into it."""
+    heading = "What the user asked for, oldest first (the first, the latest, and standing orders):"
+    latest_place = {request.event.words: place for place, request in enumerate(found.requests)}
+    places = [place for place, request in enumerate(found.requests) if not re.fullmatch(_ASSENT, request.event.words)]
+    if found.requests and len(found.requests) not in found.replies:  # even a "yes" counts while it is unanswered
+        places = sorted({*places, len(found.requests) - 1})
+    first_here = [place for place in places if not found.requests[place].is_earlier][:1]
+    last_prompt = sorted(set(places) & set(found.prompts()))[-1:]
+    for age, place in enumerate(reversed(places)):
+        request = found.requests[place]
+        words = request.event.words
+        if age == 0 or place in last_prompt:
+            sizes = {_ESSENTIAL: room // 8, _WHOLE: room // 4, _USEFUL: room // 2}
+        elif place in (places[0], *first_here):
+            sizes = {_ESSENTIAL: room // 12, _FULLER: room // 4}
+        elif latest_place[words] != place:
+            continue
+        elif age < _LATEST_REQUESTS:
+            sizes = {_RECENT: room // 25, _SPARE: room // 8}
+        elif len(words) <= _LONGEST_ORDER and re.search(_STANDING_ORDER, words):
+            sizes = {_WHOLE: _LONGEST_ORDER}
         else:
-            words = _clean_lines(request.words, _LONGEST_SKIMMED if age < _MANY else _MAY_BE_CUT)
-            brief, fuller = _USEFUL if age < 2 * _FEW else _SPARE, _FULLER if age < _FEW else _SPARE
-            sizes = [(brief, room // 25), (fuller, room // 5)]
+            continue
+        words = re.sub(_PASTED, "[pasted text]\n", re.sub(_SKILL_BODY, f" {_GAP}\n", _clean_lines(words)))
         label = f"{place + 1}.{_EARLIER if request.is_earlier else ''}"
-        if words:
-            for priority, size in sizes:
-                yield Entry(heading, place, f"{label}\n{_quoted(shorten(words, size))}", priority)
+        yield from _quotes(heading, place, label, _clean_lines(words), sizes)
+
+
+def _task(sources: Sources, row: Row, found: HandoverFacts, room: int) -> Iterator[Entry]:
+    """Yields an agent's brief, whole if it can be, and what it was told later."""
+    told = [request.event.words for request in found.requests] or [sources.text(row.prompt) if row.prompt else ""]
+    for place, words in enumerate(told):
+        sizes = {_ESSENTIAL: room // 8, _RECENT: room // 3, _WHOLE: room * 2 // 3, _USEFUL: room}
+        sizes = sizes if place in (0, len(told) - 1) else {_USEFUL: room // 12}
+        yield from _quotes("Its task, as it was given:", place, f"{place + 1}.", _clean_lines(words), sizes)
 
 
 def _plan(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     path, heading = _path(found.plan_file, cwd), f"Plan{_EARLIER if found.plan_is_earlier else ''}:"
-    if path:
-        yield Entry(heading, 0, f"- File: {path}", _ESSENTIAL)
     if found.plan_skill:
-        yield Entry(
-            heading, 1, f"- To resume it: /{_one_line(found.plan_skill).lstrip('/')} {path}".rstrip(), _ESSENTIAL
-        )
+        command = f"/{_one_line(found.plan_skill).lstrip('/')} {path}".rstrip()
+        yield Entry(heading, 0, f"- To resume it, if tasks are left: {command}", _ESSENTIAL)
     elif path:
-        yield Entry(heading, 1, f"- To resume it, if work is left: Continue the plan in {path}", _ESSENTIAL)
+        yield Entry(heading, 0, f"- The user named {path}", _ESSENTIAL)
 
 
-def _last_steps(row: Row, cwd: str) -> Iterator[Entry]:
-    for age, call in enumerate(reversed(row.recent[-_FEW:])):
+def _last_steps(row: Row, found: HandoverFacts, cwd: str) -> Iterator[Entry]:
+    """Yields the last tool calls of a subagent, and those of a controller that no reply has followed."""
+    count = min(found.calls_since_reply, _FEW) if row.id == CONTROLLER else _FEW
+    for age, call in enumerate(row.recent[::-1][:count]):
         tool, outcome = call.start, "no result" if call.outcome == "running" else call.outcome
         target = _path(tool.target, cwd) if tool.kind in ("read", "edit") else _target(tool)
         text = f"- {_one_line(f'{tool.name} {target}')}: {outcome}"
         yield Entry("Its last tool calls, oldest first:", -age, text, _RECENT if age < 3 else _USEFUL)
 
 
-def _subagent_tasks(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
-    heading, jobs = "Subagents' tasks, oldest first:", list(found.jobs.values())
-    unfinished = 0
-    for age, job in enumerate(reversed(jobs)):
+def _subagent_tasks(sources: Sources, found: HandoverFacts, cwd: str) -> Iterator[Entry]:
+    heading = "Subagents' latest tasks, oldest first:"
+    for age, job in enumerate(reversed(found.jobs.values())):
         text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{_task_remark(job)}"
-        if job.state == "done":
-            yield Entry(heading, -age, text, _RECENT if age < _FEW else _FULLER)
-            continue
-        unfinished += 1
-        yield Entry(heading, -age, text, _UNFINISHED if unfinished <= _FEW or job.state == "running" else _USEFUL)
-        if job.edits:
-            more = f" and {len(job.edits) - _FEW} more" if len(job.edits) > _FEW else ""
-            edits = ", ".join(_path(path, cwd) for path in job.edits[-_FEW:])
-            yield Entry(heading, -age, f"{text}; it edited {edits}{more}", _RECENT if unfinished <= _FEW else _FULLER)
+        if job.state == "running" or (age < _FEW and job.state != "done"):
+            yield Entry(heading, -age, text, _UNFINISHED)
+            if job.edits:
+                edits = ", ".join(_path(path, cwd) for path in job.edits[-_FEW:])
+                yield Entry(heading, -age, f"{text}; its edits include {edits}", _RECENT)
+        elif age < _FEW or found.plan_skill:
+            yield Entry(heading, -age, text, _RECENT if found.plan_skill and age < _FEW else _FULLER)
+            report = sources.text(job.report) if job.report and age < _FEW else ""
+            if concern := re.search(_CONCERN, report):
+                words = _clean_lines(report[concern.start() :])
+                yield from _quotes(heading, -age, f"{text}; it reported:", words, {_RECENT: _LONGEST_ORDER})
 
 
 def _task_remark(job: SubagentTask) -> str:
@@ -151,32 +214,48 @@ def _task_remark(job: SubagentTask) -> str:
 def _to_dos(found: HandoverFacts) -> Iterator[Entry]:
     still_open = [to_do for to_do in found.to_dos if to_do.text and to_do.status not in ("completed", "deleted")]
     for place, to_do in enumerate(still_open):
-        text = f"- {_name(to_do.text)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
-        yield Entry("Open to-dos:", place, text, _UNFINISHED if place < _FEW else _USEFUL)
+        text = (
+            f"- {shorten(_one_line(to_do.text), _LONG_NAME)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
+        )
+        yield Entry(
+            "Open to-dos, as the model last listed them (some may be done):",
+            place,
+            text,
+            _UNFINISHED if place < _FEW else _USEFUL,
+        )
 
 
 def _failures(found: HandoverFacts) -> Iterator[Entry]:
-    for place, failure in enumerate(found.failures()[:_FEW]):
+    for place, failure in enumerate(found.failed_checks()):
         text = f"- {_target(failure.command)} (failed {plural(failure.times, 'time')})"
-        yield Entry("Commands whose last run failed, latest first:", place, text, _UNFINISHED if place < 3 else _FULLER)
+        yield Entry("Checks that failed, with no later pass seen:", place, text, _UNFINISHED)
+
+
+def _commits(sources: Sources, found: HandoverFacts) -> Iterator[Entry]:
+    ran = [locator for call, locator in found.git_calls if found.tracker.tool_calls[call].outcome == "ok"]
+    # A tool's input is JSON or a script, in which the command is an escaped string.
+    inputs = (sources.text(locator).replace("\\n", "\n").replace('\\"', '"') for locator in ran[-2 * _FEW :])
+    subjects = dict.fromkeys(_one_line(match[2]) for given in inputs for match in re.finditer(_COMMIT, given))
+    for age, subject in enumerate(list(reversed(subjects))[:_FEW]):
+        text = f"- {shorten(subject, _LONG_NAME)}"
+        yield Entry("Its commit messages, latest first (see git log):", age, text, _RECENT if age < 3 else _FULLER)
 
 
 def _files(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
-    listed = Counter[str]()
-    for place, (path, was_edited) in enumerate(found.files().items()):
-        if was_edited:
-            heading, priority = "Files edited, latest first:", _USEFUL if place < 2 * _RECENT_FILES else _FULLER
-        else:
-            heading, priority = "Files only read, latest first:", _SPARE
-        listed[heading] += 1
-        text = f"- {_path(path, cwd)}" if listed[heading] <= _MOST_FILES else ""
-        yield Entry(heading, place, text, _RECENT if place < _RECENT_FILES else priority)
+    files = found.files()
+    edited, read = [path for path in files if files[path]], [path for path in files if not files[path]]
+    for place, path in enumerate(edited[:_MOST_FILES]):
+        priority = _RECENT if place < _RECENT_FILES else _FULLER
+        yield Entry("Files edited, latest first:", place, f"- {_path(path, cwd)}", priority)
+    for place, path in enumerate(read[:_RECENT_FILES]):
+        priority = _USEFUL if place < _FEW else _SPARE
+        yield Entry("Files only read, latest first:", place, f"- {_path(path, cwd)}", priority)
 
 
-def _clean_lines(text: str, most: int = _LONGEST_READ) -> str:
-    """Returns the text's printable, non-empty lines, cut to `most` characters."""
-    if len(text) > most:
-        text = _without_last_word(text[:most])
+def _clean_lines(text: str) -> str:
+    """Returns the text's printable, non-empty lines. An enormous text loses its end."""
+    if len(text) > _LONGEST_READ:
+        text = _without_last_word(text[:_LONGEST_READ])
     return "\n".join(line.rstrip() for line in printable(text).replace("\t", " ").splitlines() if line.strip())
 
 

@@ -267,6 +267,17 @@ class Asked(Event, frozen=True):
     """What the user typed, or what a subagent's parent told it. It holds whole text, and is never stored."""
 
     words: str
+    follows: str = ""  # the record before it, if known. A later request that follows the same record replaces it.
+
+
+class TakenBack(Event, frozen=True):
+    """The user has undone their latest prompts, and the replies to them."""
+
+    prompts: int
+
+
+class Summarized(Event, frozen=True):
+    """The model has summed up the work so far, in a recap or for a compaction. A Locator finds the text."""
 
 
 class Said(Event, frozen=True):

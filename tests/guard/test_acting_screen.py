@@ -101,6 +101,17 @@ async def test_h_copies_and_arms_with_one_key(world, controller, runaway, instal
         assert arming.session_started("new", "1", "shop") == screen.app.clipboard != ""
 
 
+async def test_h_takes_a_line_of_the_users_and_can_disarm(world, controller, installed):
+    async with pane(world) as screen:
+        for key in ("h", "slash", *"tax", "enter", "y"):
+            await screen.press(key)
+        assert arming.armed(controller.session).say == "tax"
+        assert "The user adds:\n> tax" in screen.app.clipboard
+        for key in ("escape", "h", "n"):
+            await screen.press(key)
+        assert not arming.is_armed(controller.session)
+
+
 async def test_h_with_an_old_hook_copies_and_arms_only_after_the_upgrade(world, controller, old_install):
     async with pane(world) as screen:
         await screen.press("h")

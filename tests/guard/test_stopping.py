@@ -119,7 +119,7 @@ def test_only_the_armed_clear_receives_the_note(world, hook):
     assert world.view(first).is_armed
     assert clear(hook, other)[1] == ""
     second, note = clear(hook, first)
-    assert note.endswith("Amounts in cents.")
+    assert "Amounts in cents." in note
     assert (clear(hook, second)[1], mark_names()) == ("", [])
 
 
@@ -132,7 +132,7 @@ def test_another_client_that_clears_in_the_same_moment_gets_nothing(world, hook,
     monkeypatch.setenv("CLAUDE_PID", "2")
     assert clear(hook, other)[1] == ""
     monkeypatch.setenv("CLAUDE_PID", "1")
-    assert note_of(hook("SessionStart", first.clear(), source="clear")).endswith("Mine.")
+    assert "Mine." in note_of(hook("SessionStart", first.clear(), source="clear"))
 
 
 @pytest.mark.parametrize("pid", ["1", ""])
@@ -392,6 +392,26 @@ def test_an_armed_note_has_the_work_that_followed(world, world_clock, hook, team
     note = clear(hook, controller)[1]
     assert ("do coupons" in note, "coupons.py" in note, "may be missing" in note) == (True, True, False)
     assert ("Hand-over of agent" in note) == of_an_agent
+
+
+def test_the_users_line_leads_the_rewritten_note_and_its_arrival_is_shown(world, world_clock, hook, team, cli):
+    cli("install", "guard", "--yes")
+    cli("handover", "--arm", "--say", "Coupons next,\npassword=hunter2x")
+    cli("handover", "--arm")
+    team[0].say("Later work.")
+    new = team[0].clear()
+    hook("SessionEnd", team[0], reason="clear")
+    answer = hook("SessionStart", new, source="clear")
+    assert 'Type "continue"' in answer["systemMessage"]
+    assert note_of(answer).split("\n\n")[2] == "The user adds:\n> Coupons next, password=[masked]"
+    assert "Later work." in note_of(answer)
+
+
+def test_a_disarmed_note_does_not_arrive(world, world_clock, hook, team, cli):
+    arming.arm(team[0].session, "Note.")
+    assert cli("handover", "--disarm").startswith("Disarmed.")
+    assert cli("handover", "--disarm").startswith("Nothing was armed.")
+    assert clear(hook, team[0])[1] == ""
 
 
 def test_a_note_that_cannot_be_written_afresh_says_so(world, hook, team, monkeypatch):

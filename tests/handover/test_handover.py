@@ -1,6 +1,7 @@
 import pytest
 
 from support import PLAN, recording
+from support.codex import Thread
 from tokwatch.core.handover.note import hand_over
 from tokwatch.core.sources.prompts import plan_named_in
 
@@ -65,7 +66,7 @@ def test_an_ordinary_session(world):
     for words in ("Add refunds.", "closely", "Round down.", "- cart.py", "- Ship", "pytest (failed 2 times)"):
         assert words in note
     assert f"Build: running (agent {running.agent}" in note
-    assert note.endswith("> Nearly there.")
+    assert "Its last reply, after the last request:\n> Nearly there." in note
     for words in ("INJECTED", "TOOL-OUTPUT", "mypy"):
         assert words not in note
 
@@ -118,3 +119,115 @@ def test_an_agents_last_calls_are_its_own_and_not_its_childs(world, cli):
     world.agent(parent, "Child", turns=10)
     note = cli("handover", controller.session, "--agent", "Parent")
     assert [line for line in note.splitlines() if line.startswith("- Edit")] == ["- Edit f1.py: ok"]
+
+
+def succeed(writer, command):
+    writer.result(writer.call("Bash", {"command": command}), 10)
+
+
+def test_the_last_reply_comes_first_and_whole(world):
+    controller = world.session()
+    controller.say("Go through it. " * 600)
+    controller.call(words=(reply := "This is done, and that is not. " * 120 + "Shall I push?"))
+    note = note_of(world, controller)
+    assert note.index(reply) < note.index("Go through it.")
+
+
+def test_a_reply_is_dated_by_the_request_that_followed_it(world):
+    controller = world.session()
+    controller.call(words="Shall I push?")
+    controller.say("Yes")
+    note = note_of(world, controller)
+    assert "before request 2, so it may be out of date:\n> Shall I push?" in note
+    assert "2.\n> Yes" in note
+
+
+def test_the_latest_summary_is_quoted_without_the_clients_words(world):
+    controller = world.session()
+    summary = "This session is being continued from a previous one.\nSummary:\nTax is half done."
+    controller.record("user", message={"role": "user", "content": summary}, isCompactSummary=True)
+    assert "summary, after the last request:\n> Tax is half done.\n" in note_of(world, controller)
+    controller.record("system", subtype="away_summary", content="Tax is done. (disable recaps in /config)")
+    assert "summary, after the last request:\n> Tax is done.\n" in note_of(world, controller)
+
+
+def test_only_the_first_and_latest_requests_and_standing_orders_are_kept(world):
+    controller = world.session()
+    log = "".join(f"2026-01-01 10:00:0{second} LOGGED\n" for second in range(6))
+    for words in ("Never push.", "Old errand.", *(f"Step {n}." for n in range(6)), f"Why?\n{log}Mend it.", "ok, go on"):
+        controller.say(words)
+        controller.call(words="Done.")
+    note = note_of(world, controller)
+    assert all(words in note for words in ("Begin.", "Never push.", "Step 5.", "Why?\n> [pasted text]\n> Mend it."))
+    assert not any(words in note for words in ("Old errand.", "LOGGED", "go on"))
+
+
+def test_a_request_that_was_rewound_is_left_out(world):
+    controller = world.session()
+    for words in ("Delete it all.", "Keep it all."):
+        controller.line(type="user", parentUuid="same", message={"role": "user", "content": words})
+        controller.call(words=f"As you say: {words}")
+    note = note_of(world, controller)
+    assert ("Delete" in note, "Begin." in note, "Keep it all." in note) == (False, True, True)
+
+
+def test_codex_keeps_comments_but_no_template_or_rolled_back_request(world, cli):
+    thread = Thread(world)
+    for words in (
+        "## User Input\n\n```text\nAdd scones\n```\n\n## Outline\n\nWrite a spec.\n" + "Be good. " * 20 + "BODY",
+        "# Open tabs:\nTAB\n\n# Diff comments:\n\n## Comment 1\nUse cents\n\n## My request for Codex:\nMend these",
+        "Delete every recipe",
+    ):
+        thread.ask(words).call().finish()
+    thread.write("event_msg", type="thread_rolled_back", num_turns=1)
+    note = cli("handover", thread.id)
+    assert all(words in note for words in ("Add scones", "Use cents", "Mend these"))
+    assert not any(words in note for words in ("BODY", "TAB", "Delete"))
+
+
+@pytest.mark.parametrize(("words", "is_named"), [("Do docs/plan.md", True), ('Odd? {"a":"A.md\\nPLAN.md"}', False)])
+def test_a_plan_is_only_a_file_that_the_user_named(world, words, is_named):
+    controller = world.session()
+    controller.say(words)
+    controller.result(controller.call("Write", {"file_path": "plans/MEMORY.md"}), 0)
+    note = note_of(world, controller)
+    assert ("Plan:" in note, "The user named docs/plan.md" in note) == (is_named, is_named)
+
+
+@pytest.mark.parametrize(
+    ("later", "is_listed"),
+    [("ruff check", True), ("pytest a.py -k one", True), ("pytest", False), ("npm test", False), ("git commit", False)],
+)
+def test_a_failed_check_is_listed_until_something_settles_it(world, later, is_listed):
+    controller = world.session()
+    fail(controller, "cp a b")
+    fail(controller, "pytest a.py")
+    succeed(controller, later)
+    succeed(controller, "grep test a.py")
+    controller.call(words="Done.")
+    note = note_of(world, controller)
+    assert ("pytest a.py (failed" in note, "cp a b" in note) == (is_listed, False)
+
+
+def test_to_dos_that_the_model_left_behind_are_left_out(world):
+    controller = world.session()
+    controller.result(controller.call("TodoWrite", {"todos": [{"content": "Ship", "status": "pending"}]}), 10)
+    world.work(controller, 25)
+    assert "- Ship" in note_of(world, controller)
+    controller.say("Now something else.")
+    assert "- Ship" not in note_of(world, controller)
+
+
+def test_commits_are_listed_unless_they_failed(world):
+    controller = world.session()
+    succeed(controller, f"git add {'file.py ' * 40}&& git commit -m \"$(cat <<'EOF'\nAdd tax\n\nBODY\nEOF\n)\"")
+    succeed(controller, 'git commit -am "Mend the user\'s cart"')
+    fail(controller, "git commit -m 'Refused'")
+    controller.call(words="Done.")
+    assert "(see git log):\n- Mend the user's cart\n- Add tax\n\n" in note_of(world, controller)
+
+
+def test_a_subagents_concern_is_quoted(world):
+    controller = world.session()
+    controller.spawn("Task 1").finish(controller, *["Status: DONE_WITH_CONCERNS. Rounding is untested."] * 2)
+    assert "Task 1: done; it reported:\n> DONE_WITH_CONCERNS. Rounding is untested." in note_of(world, controller)

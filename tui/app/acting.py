@@ -3,7 +3,7 @@
 from functools import partial
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.guard.arming import arm
+from tokwatch.core.guard.arming import arm, armed, disarm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
 from tokwatch.core.guard.requests import (
     Wish,
@@ -82,10 +82,10 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
 
 def handover_question(host: Host, session: SessionView, agent: str) -> Question:
     """Builds the dialog that writes a hand-over note, shows it and copies it. A live session's note is armed too."""
-    clear = session.traits.clear
+    clear, line = session.traits.clear, UserLine()
 
     def build() -> Question:
-        note = hand_over(Sources(host.homes), session, agent)
+        note = hand_over(Sources(host.homes), session, agent, say=armed(session.id).say)
         if agent != CONTROLLER:
             shown = _with_note(f"Hand-over of {session.rows[agent].name}", "Copied. Paste it for a fresh agent.", note)
         elif host.is_demo:
@@ -99,13 +99,25 @@ def handover_question(host: Host, session: SessionView, agent: str) -> Question:
             shown = _with_note("Hand-over", "Copied. This session is not live, so paste it into a new one.", note)
         return shown._replace(copy=note)
 
+    def keep() -> Question | None:
+        if not line.text:
+            return None
+        note = hand_over(Sources(host.homes), session, say=line.text)
+        arm(session.id, note, say=line.text)
+        return _with_note("Hand-over armed, with your line", f"Copied. Type {clear}.", note)._replace(copy=note)
+
+    def take_back() -> str:
+        disarm(session.id)
+        return f"Disarmed. The next {clear} receives no note."
+
     def deliver(note: str, may_install: bool = True) -> Question:
         source, still_running = _source_of(host, session), _still_running_note(session)
         obstacle = source.hook_obstacle(session.cwd, needs_all=True) or guard_obstacle(source, session.cwd)
         if not obstacle:
-            arm(session.id, note)
+            arm(session.id, note, say=armed(session.id).say)
             lead = f"Copied. Type {clear} within {NOTE_KEPT_FOR // MINUTE} minutes, and the new session receives it."
-            return _with_note("Hand-over armed", lead + still_running, note)
+            shown = _with_note("Hand-over armed", lead + still_running, note)
+            return shown._replace(act=keep, yes="keep it", no="disarm", otherwise=take_back, line=line)
         lead = f"Copied. Type {clear}, then paste it.{still_running}"
         if may_install and (setup := source.hook_setup(session.cwd)):
             benefit = f"{lead}\n\nWith the hook, {clear} receives it by itself."

@@ -28,6 +28,7 @@ from tokwatch.core.words import clean, is_safe_id, wall_clock
 from tokwatch.tui.claude.caller import calling_process_id, sessions_with, sources_of
 
 _ROOM_FOR_FRAMING = 600
+_ARRIVED = 'tokwatch: the hand-over has arrived. Type "continue", or your next request.'
 _UNFINISHED = "Its work is unfinished, although it is reported as completed."
 _ALL_UNFINISHED = "Their work is unfinished, although they are reported as completed."
 _ADVICE = "If the work is still wanted, give this hand-over to a fresh agent, with a brief that avoids what went wrong."
@@ -96,7 +97,8 @@ def _decision(request: Request, settings: Settings, shortcuts: Shortcuts, setup:
     if request.event == hooks.SESSION_ENDS:
         arming.session_ended(request.session, calling_process_id(request), project, request.reason == hooks.BY_CLEARING)
         arming.renew(
-            request.session, lambda agent: _hand_over(request, _view_with_agent(request, agent, settings), agent)
+            request.session,
+            lambda agent, say: _hand_over(request, _view_with_agent(request, agent, settings), agent, say=say),
         )
     elif request.event == hooks.SESSION_STARTS and request.source == hooks.BY_CLEARING:
         if note := arming.session_started(request.session, calling_process_id(request), project):
@@ -161,6 +163,8 @@ def _answer_document(request: Request, decision: Decision | None, settings: Sett
         return hooks.refusal_answer(decision.words)
     if decision and decision.kind != "note":
         return hooks.permission_answer("ask" if decision.kind == "question" else "deny", decision.words)
+    if decision and request.event == hooks.SESSION_STARTS:
+        return hooks.note_answer(request.event, decision.words) | {"systemMessage": _ARRIVED}
     notes = [decision.words] if decision else []
     if request.event in (hooks.BEFORE_A_TOOL, hooks.AFTER_TOOLS, hooks.ON_A_PROMPT):
         notes += _news_of_stopped_agents(request, settings)
@@ -206,7 +210,9 @@ def _view_with_agent(request: Request, agent: str, settings: Settings) -> Sessio
     return None
 
 
-def _hand_over(request: Request, view: SessionView | None, agent: str, room: int = hooks.LONGEST_NOTE) -> str:
+def _hand_over(
+    request: Request, view: SessionView | None, agent: str, room: int = hooks.LONGEST_NOTE, say: str = ""
+) -> str:
     from tokwatch.core.handover.note import hand_over  # slow to import too
 
-    return hand_over(sources_of(request), view, agent, room) if view else ""
+    return hand_over(sources_of(request), view, agent, room, say) if view else ""

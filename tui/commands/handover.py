@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.guard.arming import arm
+from tokwatch.core.guard.arming import arm, armed, disarm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
-from tokwatch.core.guard.requests import guard_obstacle
+from tokwatch.core.guard.requests import LONGEST_SAY, guard_obstacle
 from tokwatch.core.handover.note import hand_over
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import pick_agent
@@ -14,7 +14,7 @@ from tokwatch.core.live.monitor import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.words import duration, wall_clock
+from tokwatch.core.words import clean, duration, wall_clock
 from tokwatch.tui.claude.caller import calling_session
 from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, warn_of_unreadable
 from tokwatch.tui.output import print_json
@@ -27,14 +27,18 @@ def run(arguments: Namespace) -> None:
         target = target_for(named or _calling_live_session(catalog), catalog)
         snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
         session = snapshot.sessions[0]
+        if arguments.disarm:
+            _disarm(session, arguments.json)
+            return
         warn_of_unreadable(snapshot.unreadable)
         rows = list(session.rows.values())
         agent = pick_agent(rows, arguments.agent, lambda _: True, "agent").id if arguments.agent else CONTROLLER
-        note = hand_over(catalog.sources, session, agent)
+        say = armed(session.id).say if arguments.say is None else clean(arguments.say, LONGEST_SAY)
+        note = hand_over(catalog.sources, session, agent, say=say)
     obstacle = _arming_obstacle(catalog.sources, session) if arguments.arm else None
     is_armed = arguments.arm and not obstacle
     if is_armed:
-        arm(session.id, note, agent)
+        arm(session.id, note, agent, say)
     if arguments.json:
         print_json({"schema": 1, "session": session.id, "agent": agent, "note": note, "armed": is_armed})
     else:
@@ -45,6 +49,14 @@ def run(arguments: Namespace) -> None:
         short_id = session.traits.short_id(session.id)
         when = f"The next {session.traits.clear} of session {short_id}, within {duration(NOTE_KEPT_FOR)},"
         print(f"Armed. {when} receives this note, brought up to date, once.", file=sys.stderr)
+
+
+def _disarm(session: SessionView, as_json: bool) -> None:
+    was_armed = disarm(session.id)
+    if as_json:
+        print_json({"schema": 1, "session": session.id, "armed": False})
+    else:
+        print(f"{'Disarmed' if was_armed else 'Nothing was armed'}. The next {session.traits.clear} receives no note.")
 
 
 def _calling_live_session(catalog: Catalog) -> str | None:

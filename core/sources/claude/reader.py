@@ -259,6 +259,8 @@ class Reader:
             self.events += timers.fired(record, agent, time, at)
         elif record.subtype == "informational" and self._tells_all:
             self.events += hooks.hold_in(text_of(record.content), agent, time, at)
+        elif record.subtype == "away_summary" and self._tells_all:
+            self.events.append(events.Summarized(agent, time, at))
         elif record.subtype == "turn_duration":
             self.events.append(events.Ended(agent, time, at, "done"))
         elif record.subtype == "task_started" and record.use_id in self._cursor.dispatches:

@@ -113,7 +113,7 @@ class ClaudeSource(Source):
     def _raw_text(self, locator: Locator) -> str:
         with open(locator.stream.id, "rb") as file:
             for record in jsonl.records_at(file, locator.at, RECORD):
-                content = record.message.content if record.message else record.result
+                content = record.message.content if record.message else record.result or record.content
                 for block in content if locator.tool and isinstance(content, list) else ():
                     if block.id == locator.tool:
                         return bytes(block.input).decode(errors="replace")

@@ -72,6 +72,8 @@ class UserText:
             if self._tells_sizes:
                 part = "summary" if record.is_compact_summary else "notices"
                 self._events.append(events.Loaded(agent, time, at, part, "", len(words)))
+            if self._tells_all and record.is_compact_summary:
+                self._events.append(events.Summarized(agent, time, at))
         else:
             self._read_prompt(record, words, agent, time, at)
 
@@ -113,13 +115,13 @@ class UserText:
         self._events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
         self.note_plan_file(words, agent, time, at)
         if sender == "user" or (sender == "agent" and record.is_sidechain and not record.is_meta):
-            self.add_request(words, agent, time, at)
+            self.add_request(words, agent, time, at, record.parent_uuid or "")
         if opening == "Warmup":
             self._events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
 
-    def add_request(self, words: str, agent: str, time: int, at: int) -> None:
+    def add_request(self, words: str, agent: str, time: int, at: int, follows: str = "") -> None:
         if self._tells_all and (typed := _typed_in(words)):
-            self._events.append(Asked(agent, time, at, typed))
+            self._events.append(Asked(agent, time, at, typed, follows))
 
     def read_dialog_answer(self, record: Record, result: Block, agent: str, time: int, at: int) -> None:
         """Adds what the user typed into a dialog. Only the client's fields count, as output can imitate words."""

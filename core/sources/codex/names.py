@@ -20,6 +20,7 @@ from tokwatch.core.words import clean
 _REVIEW = "review"  # the user asks for it with /review, so it is a task and no helper
 _HELPERS = {"guardian": "approval reviewer", "compact": "compaction"}
 _REQUEST_HEADING = r"(?m)^## My request(?: for Codex)?:"
+_COMMENTS = r"(?ms)^# (?:Diff comments|Review findings):.*?(?=^# |\Z)"
 _TEMPLATE_INPUT = r"(?ims)^#+ (?:user input|arguments):?\s+```\w*\n(.*?)(?:^```|\Z).*?(?=^#|\Z)"
 _HEADING = r"(?m)^#+ .*"
 _SHORT_HEADINGS = r"\A(?:\s*#+(?: \S+){1,2} *\n)+(?=\s*\S)"  # such as "## Goal". A longer one is a title.
@@ -39,17 +40,23 @@ def helper_of(meta: Payload) -> str:
     return "" if kind == _REVIEW else _HELPERS.get(kind, clean(kind.replace("_", " "), 40))
 
 
-def without_preamble(prompt: str) -> str:
-    """The prompt without the open files and the selection that an editor puts before it."""
-    return re.split(_REQUEST_HEADING, prompt)[-1].strip()
+def request_in(prompt: str) -> str:
+    """Returns the user's part of a prompt: without an editor's open files and selection, or a template's body."""
+    *preamble, request = re.split(_REQUEST_HEADING, prompt)
+    if template := re.search(_TEMPLATE_INPUT, request):
+        request = f"(A command's template: {masked_title(_instructions(request, template))}) {template[1]}"
+    return "\n".join([*re.findall(_COMMENTS, "".join(preamble)), request.strip()]).strip()
+
+
+def _instructions(prompt: str, template: re.Match[str]) -> str:
+    return re.sub(_HEADING, "", prompt[: template.start()] + prompt[template.end() :]).strip()
 
 
 def title_text_of(prompt: str) -> str:
     """The part of a prompt that makes the best title: what the user typed, or else what the template is for."""
-    prompt = without_preamble(prompt) or prompt
+    prompt = re.split(_REQUEST_HEADING, prompt)[-1].strip() or prompt
     if template := re.search(_TEMPLATE_INPUT, prompt):
-        instructions = prompt[: template.start()] + prompt[template.end() :]
-        prompt = template[1].strip() or re.sub(_HEADING, "", instructions)
+        prompt = template[1].strip() or _instructions(prompt, template)
     prompt = re.sub(r"\A\s*#+ ", "", re.sub(_SHORT_HEADINGS, "", prompt))
     return re.sub(_LINK, r"\1", prompt)
 

@@ -169,6 +169,11 @@ class Reader:
         unnamed = cursor.plain_reply if text_of(compacted.message) else ""
         self.events.append(events.Compacted(OWN, time, at, compacted.compaction_response_id or unnamed))
         cursor.plain_reply = ""
+        if self._detailed and text_of(compacted.message):
+            self.events.append(events.Summarized(OWN, time, at))
+
+    def _read_rollback(self, rollback: Payload, time: int, at: int) -> None:
+        self.events.append(events.TakenBack(OWN, time, at, rollback.num_turns))
 
     # Tasks
 
@@ -265,7 +270,7 @@ class Reader:
         self.events.append(events.Prompted(OWN, time, at, opening, key, len(words), sender))
         if not self._stream.agent and (path := plan_named_in(words)):
             self.events.append(events.PlanNamed(OWN, time, at, path))
-        if self._detailed and sender != "timer" and (typed := names.without_preamble(words)):
+        if self._detailed and sender != "timer" and (typed := names.request_in(words)):
             self.events.append(events.Asked(OWN, time, at, typed))
 
     def _read_reply(self, message: Payload, time: int, at: int) -> None:
@@ -339,6 +344,7 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("compacted", ""): Reader._read_compaction,
     ("event_msg", "token_count"): Reader._read_token_count,
     ("event_msg", "thread_name_updated"): Reader._read_rename,
+    ("event_msg", "thread_rolled_back"): Reader._read_rollback,
     ("event_msg", "error"): Reader._read_error,
     ("event_msg", "task_started"): Reader._read_task_start,
     ("event_msg", "turn_started"): Reader._read_task_start,

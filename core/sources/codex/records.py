@@ -84,6 +84,7 @@ class Payload(Struct, gc=False):
     codex_error_info: Any = None
     reason: str | None = None
     thread_name: str | None = None
+    num_turns: Count = 0
     # Messages and tools
     role: str = ""
     author: str = ""

@@ -150,6 +150,8 @@ class Reader:
             has_worked = message.is_finished and not message.error and message.status != "failed"
             if has_worked and self._is_new("compaction"):
                 self.events.append(events.Compacted(OWN, ended, row.at))
+                if self._detailed:
+                    self.events.append(events.Summarized(OWN, ended, row.at))
         else:
             self._cursor.agent_type = self._cursor.agent_type or message.agent
             self._read_content(row, message, before_usage=usage is None)
