@@ -65,7 +65,7 @@ class HandoverFacts(Struct):
     jobs: dict[str, SubagentTask] = {}  # by agent, or by dispatch while the agent is unknown
     to_dos: list[events.ToDo] = []
     tracker: TurnTracker = field(default_factory=lambda: TurnTracker(keeps_all_calls=True))  # of all the agents' calls
-    replies: dict[int, ModelText] = {}  # the last one after each request, by the number of requests before it
+    replies: list[ModelText] = []  # the last words before each prompt or wake-up, and the last of all
     summary: ModelText | None = None
     calls_since_reply: int = 0
     calls_since_to_dos: int = 0
@@ -75,7 +75,7 @@ class HandoverFacts(Struct):
     def take_back(self, kept: int) -> None:
         """Forgets all but the first `kept` requests, and what the model said after the others."""
         del self.requests[kept:]
-        self.replies = {count: reply for count, reply in self.replies.items() if count <= kept}
+        self.replies = [reply for reply in self.replies if reply.requests <= kept]
         self.summary = self.summary if self.summary and self.summary.requests <= kept else None
 
     def prompts(self) -> list[int]:
@@ -124,7 +124,8 @@ def gather_facts(sources: Sources, session: SessionView, agent: str) -> Handover
     for stream, name in row.streams:
         _take_own_events(found, stream, _events_of(sources, stream, name), is_earlier=False)
     found.to_dos = list(row.to_dos) or found.to_dos
-    if found.calls_since_to_dos > _LIST_FORGOTTEN_AFTER and len(found.requests) > found.requests_before_to_dos:
+    has_moved_on = len(found.requests) > found.requests_before_to_dos or not found.calls_since_reply
+    if has_moved_on and found.calls_since_to_dos > _LIST_FORGOTTEN_AFTER:
         found.to_dos = []
     descendants = {agent}
     for each in (session.rows[name] for name in session.order):
@@ -168,8 +169,11 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
     dispatched: dict[str, SubagentTask] = {}
     to_dos: dict[str, events.ToDo] = {}
     result_at = -1  # what the user puts into a dialog is logged in the tool's result
+    has_spoken = False  # since it was last prompted or woken
     for event in happened:
         found.tracker.track(event)
+        if isinstance(event, (events.Asked, events.Prompted, events.Ended, events.TakenBack)):
+            has_spoken = False
         match event:
             case events.ToolEnded():
                 result_at = event.at
@@ -178,8 +182,10 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
             case events.TakenBack() if event.prompts > 0 and found.requests:
                 found.take_back(min(found.prompts()[-event.prompts :], default=0))
             case events.Said():
-                found.replies[len(found.requests)] = ModelText(Locator(stream, event.at), len(found.requests))
-                found.calls_since_reply = 0
+                if has_spoken:
+                    found.replies.pop()
+                found.replies.append(ModelText(Locator(stream, event.at), len(found.requests)))
+                found.calls_since_reply, has_spoken = 0, True
             case events.Summarized():
                 found.summary = ModelText(Locator(stream, event.at), len(found.requests))
             case events.ToolStarted():

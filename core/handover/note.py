@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from tokwatch.core.handover.gather import HandoverFacts, SubagentTask, gather_facts
@@ -54,7 +55,7 @@ def shorten(text: str, room: int) -> str:
 
 _ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
 _FEW, _RECENT_FILES, _MOST_FILES = 8, 20, 200
-_LATEST_REQUESTS = 6
+_LATEST_REQUESTS, _REPLIES_READ = 6, 30
 _LONGEST_READ, _LONGEST_ORDER = 200_000, 400  # characters
 _LONGEST_REMARK = 250  # an earlier reply this short was only said in passing
 _MAY_BE_CUT = 58  # a command this long may have lost its end, as may a name made from a prompt
@@ -115,12 +116,13 @@ def _model_words(sources: Sources, found: HandoverFacts, room: int) -> Iterator[
         is_last = requests == len(found.requests)
         return "after the last request" if is_last else f"before request {requests + 1}, so it may be out of date"
 
-    for age, reply in enumerate(reversed(list(found.replies.values())[-3:])):
-        sizes = {_ESSENTIAL: room // 4, _WHOLE: room * 5 // 8} if age == 0 else {_USEFUL: room // 12, _SPARE: room // 6}
+    replies = ((reply, _clean_lines(sources.text(reply.locator))) for reply in found.replies[::-1][:_REPLIES_READ])
+    telling = (each for age, each in enumerate(replies) if age == 0 or len(each[1]) > _LONGEST_REMARK)
+    for age, (reply, words) in enumerate(islice(telling, 3)):
+        sizes = {_USEFUL: room // 12, _FULLER if reply.requests == len(found.requests) else _SPARE: room // 3}
+        sizes = sizes if age else {_ESSENTIAL: room // 4, _WHOLE: room * 5 // 8}
         label = f"{'An earlier' if age else 'Its last'} reply, {when(reply.requests)}:"
-        words = _clean_lines(sources.text(reply.locator))
-        if age == 0 or len(words) > _LONGEST_REMARK:
-            yield from _quotes(heading, age, label, words, sizes)
+        yield from _quotes(heading, age, label, words, sizes)
     if found.summary and len(found.requests) - found.summary.requests <= _LATEST_REQUESTS:
         words = _clean_lines(re.sub(_CLIENTS_FRAMING, "", sources.text(found.summary.locator)))
         label = f"Its latest summary, {when(found.summary.requests)}:"
@@ -136,8 +138,8 @@ def _requests(found: HandoverFacts, room: int) -> Iterator[Entry]:
     heading = "What the user asked for, oldest first (the first, the latest, and standing orders):"
     latest_place = {request.event.words: place for place, request in enumerate(found.requests)}
     places = [place for place, request in enumerate(found.requests) if not re.fullmatch(_ASSENT, request.event.words)]
-    if found.requests and len(found.requests) not in found.replies:  # even a "yes" counts while it is unanswered
-        places = sorted({*places, len(found.requests) - 1})
+    if found.requests and all(reply.requests < len(found.requests) for reply in found.replies):
+        places = sorted({*places, len(found.requests) - 1})  # even a "yes" counts while it is unanswered
     first_here = [place for place in places if not found.requests[place].is_earlier][:1]
     last_prompt = sorted(set(places) & set(found.prompts()))[-1:]
     for age, place in enumerate(reversed(places)):
@@ -198,11 +200,12 @@ def _subagent_tasks(sources: Sources, found: HandoverFacts, cwd: str) -> Iterato
                 edits = ", ".join(_path(path, cwd) for path in job.edits[-_FEW:])
                 yield Entry(heading, -age, f"{text}; its edits include {edits}", _RECENT)
         elif age < _FEW or found.plan_skill:
-            yield Entry(heading, -age, text, _RECENT if found.plan_skill and age < _FEW else _FULLER)
             report = sources.text(job.report) if job.report and age < _FEW else ""
             if concern := re.search(_CONCERN, report):
                 words = _clean_lines(report[concern.start() :])
                 yield from _quotes(heading, -age, f"{text}; it reported:", words, {_RECENT: _LONGEST_ORDER})
+            else:
+                yield Entry(heading, -age, text, _RECENT if found.plan_skill and age < _FEW else _FULLER)
 
 
 def _task_remark(job: SubagentTask) -> str:

@@ -106,9 +106,9 @@ async def test_h_takes_a_line_of_the_users_and_can_disarm(world, controller, ins
         for key in ("h", "slash", *"tax", "enter", "y"):
             await screen.press(key)
         assert arming.armed(controller.session).say == "tax"
+        await screen.press("h")
         assert "The user adds:\n> tax" in screen.app.clipboard
-        for key in ("escape", "h", "n"):
-            await screen.press(key)
+        await screen.press("n")
         assert not arming.is_armed(controller.session)
 
 

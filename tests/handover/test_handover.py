@@ -231,3 +231,11 @@ def test_a_subagents_concern_is_quoted(world):
     controller = world.session()
     controller.spawn("Task 1").finish(controller, *["Status: DONE_WITH_CONCERNS. Rounding is untested."] * 2)
     assert "Task 1: done; it reported:\n> DONE_WITH_CONCERNS. Rounding is untested." in note_of(world, controller)
+
+
+def test_a_remark_after_a_wake_up_does_not_hide_the_real_reply(world):
+    controller = world.session()
+    controller.call(words=(reply := "Here is how it stands. " * 15 + "Go on?"))
+    controller.say("Stop hook feedback: check again")
+    controller.call(words="Nothing to do.")
+    assert f"> Nothing to do.\nAn earlier reply, after the last request:\n> {reply}" in note_of(world, controller)

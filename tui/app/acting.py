@@ -99,12 +99,10 @@ def handover_question(host: Host, session: SessionView, agent: str) -> Question:
             shown = _with_note("Hand-over", "Copied. This session is not live, so paste it into a new one.", note)
         return shown._replace(copy=note)
 
-    def keep() -> Question | None:
-        if not line.text:
-            return None
-        note = hand_over(Sources(host.homes), session, say=line.text)
-        arm(session.id, note, say=line.text)
-        return _with_note("Hand-over armed, with your line", f"Copied. Type {clear}.", note)._replace(copy=note)
+    def keep() -> str | None:
+        if line.text:
+            arm(session.id, hand_over(Sources(host.homes), session, say=line.text), say=line.text)
+        return f"Armed, with your line. Type {clear}." if line.text else None
 
     def take_back() -> str:
         disarm(session.id)
