@@ -49,7 +49,9 @@ def _closing_question(
 
 
 def last_question(reply: str) -> str:
-    """Returns the last question in the last paragraph of a reply, or "" if there is none."""
-    paragraph = reply.strip().rpartition("\n\n")[2].replace("*", "")
+    """Returns the last question in a reply's last paragraph, or in the one before a closing list, or ""."""
+    *earlier, last = reply.strip().split("\n\n")
+    is_a_list = re.match(r"([-*]|\d+\.) ", last)
+    paragraph = "\n".join([*earlier[-1:], last] if is_a_list else [last]).replace("*", "")
     questions = re.findall(r"(?:^|(?<=[.!?:] ))(?:(?![.!?] ).)+(?:\?(?!\S)|\uff1f)", paragraph[-1000:], re.MULTILINE)
     return clean(questions[-1].strip(), 200) if questions else ""
