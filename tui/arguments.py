@@ -97,12 +97,19 @@ def _argument_type(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return convert
 
 
+def _completes(argument: argparse.Action, kind: str) -> None:
+    """Has the completion scripts offer each "file" or "directory" for this argument."""
+    vars(argument)["complete"] = kind  # shtab's attribute
+
+
 def _add_clients(parser: argparse.ArgumentParser, more: str = "") -> None:
     group = parser.add_argument_group(f"clients (with any --…-dir, only the folders named are read{more})")
     group.add_argument("--harness", type=str.lower, choices=list(CLIENTS), help="only this client")
     for harness, client in CLIENTS.items():
         about = f"default: {client.default_folder_help}"
-        group.add_argument(f"--{harness}-dir", metavar="DIR", action="append", default=[], help=about)
+        _completes(
+            group.add_argument(f"--{harness}-dir", metavar="DIR", action="append", default=[], help=about), "directory"
+        )
 
 
 def _add_thresholds(parser: argparse.ArgumentParser) -> None:
@@ -119,7 +126,7 @@ def _add_theme(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_session(parser: _Parser, about: str) -> None:
-    parser.add_argument("session", metavar="SESSION", nargs="?", help=about)
+    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=about), "file")
     _add_view_options(parser)
 
 
@@ -206,7 +213,7 @@ def _agent_parser(command: str, about: str, say: str) -> _Parser:
 def _handover_parser() -> _Parser:
     examples = ("tokwatch handover", "tokwatch handover --arm", "tokwatch handover 3f2a --agent 'task 2'")
     parser = _new_parser("handover", "Print a note from which a fresh session can carry on.", *examples)
-    parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
+    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION), "file")
     parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
     about = "give it to this session's next /clear, once, within 15 minutes"
     arming = parser.add_mutually_exclusive_group()
@@ -248,7 +255,7 @@ def _profile_parser() -> _Parser:
     examples = ("tokwatch profile", "tokwatch profile --since 30d", "tokwatch profile 3f2a --folded > context.folded")
     about = "What filled the context of a session, or of many, and what to change."
     parser = _new_parser("profile", about, *examples)
-    parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION)
+    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION), "file")
     parser.add_argument("--since", metavar="WHEN", help="all sessions from a date, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="all sessions up to a day, week or month, which counts in full")
     parser.add_argument("--project", metavar="NAME", help="all sessions of a project: its name or its folder")
@@ -274,7 +281,7 @@ def _compare_parser() -> _Parser:
         "a period ('last week', 2026-12, A..B), or a run: a session, a transcript, "
         "a stream-json log (- for standard input), or a folder of runs"
     )
-    parser.add_argument("runs", metavar="PERIOD|RUN", nargs="+", help=about)
+    _completes(parser.add_argument("runs", metavar="PERIOD|RUN", nargs="+", help=about), "file")
     parser.add_argument("--project", metavar="NAME", help="for periods: a project's name, a part of it, or its folder")
     parser.add_argument("--json", action="store_true", help="print JSON")
     _add_clients(parser)
@@ -296,7 +303,7 @@ def _add_settings_choice(parser: _Parser) -> None:
     parser.add_argument("--project", action="store_true", help=about)
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     about = f"Claude Code's config folder (default: {CLIENTS['claude'].default_folder_help})"
-    parser.add_argument("--claude-dir", metavar="DIR", action="append", default=[], help=about)
+    _completes(parser.add_argument("--claude-dir", metavar="DIR", action="append", default=[], help=about), "directory")
     parser.set_defaults(harness="claude")
 
 

@@ -32,3 +32,15 @@ def test_bash_completes(cli, typed, expected):
     trial = f"COMP_WORDS=(tokwatch {typed}); COMP_CWORD={len(typed.split())}; _shtab_tokwatch; echo ${{COMPREPLY[@]}}"
     done = subprocess.run(["bash"], input=cli("completions", "bash") + trial, capture_output=True, text=True)
     assert done.stdout.split() == [expected]
+
+
+@pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="needs a POSIX bash")
+@pytest.mark.parametrize("typed, expected", [("show ru", "run.jsonl runs"), ("report --codex-dir ru", "runs")])
+def test_bash_offers_paths(cli, tmp_path, typed, expected):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "run.jsonl").touch()
+    trial = f"COMP_WORDS=(tokwatch {typed}); COMP_CWORD={len(typed.split())}; _shtab_tokwatch; echo ${{COMPREPLY[@]}}"
+    script = cli("completions", "bash") + trial
+    done = subprocess.run(["bash"], input=script, capture_output=True, text=True, cwd=tmp_path)
+    assert "complete -o default" in script
+    assert sorted(done.stdout.split()) == expected.split()

@@ -8,7 +8,7 @@ from tokwatch.core.archive.archive import Archive
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.arming import remove_notes
 from tokwatch.core.guard.requests import guard_obstacle
-from tokwatch.core.places import cache_folder
+from tokwatch.core.places import cache_folder, data_folder, settings_file, state_folder
 from tokwatch.core.report.runaways import brake_evidence
 from tokwatch.core.settings import guard_flags, load_for_hook
 from tokwatch.core.sources.claude.layout import HARNESS
@@ -138,16 +138,30 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
     offers = [change for change in changes.values() if change.after != change.before]
     if not offers:
         print(f"Nothing of tokwatch's to remove from {path}.")
-        return
     removed = False
     for change in offers:
         if _confirm_and_apply(change, arguments.yes):
             print("Removed.")
             removed = True
-    if not removed:
+    if offers and not removed:
         raise UserError("nothing was changed")
-    if "guard" in parts:
+    if removed and "guard" in parts:
         remove_notes()
+    if not arguments.part:
+        _tell_what_stays()
+
+
+def _tell_what_stays() -> None:
+    kept = {
+        state_folder(): "the hook's marks",
+        data_folder(): "history, which outlives the transcripts and cannot be rebuilt",
+        cache_folder(): "the cache",
+        settings_file(): "your settings",
+    }
+    if lines := [f"  {clean(path, 1000)}: {what}" for path, what in kept.items() if os.path.exists(path)]:
+        print("tokwatch's own files stay. To be rid of them, delete:", *lines, sep="\n")
+    print("In any other project where you ran `install --project`, run `uninstall` too.")
+    print("Then remove the program as you installed it, such as with `uv tool uninstall tokwatch`.")
 
 
 def _guard_flags(arguments: Namespace) -> list[str]:

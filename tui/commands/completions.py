@@ -8,4 +8,6 @@ from tokwatch.tui.arguments import parser_of_all_commands
 
 
 def run(arguments: Namespace) -> None:
-    print(shtab.complete(parser_of_all_commands(), arguments.shell))
+    script = shtab.complete(parser_of_all_commands(), arguments.shell)
+    # A transcript may stand in the command's place, so bash is to offer paths where no command matches.
+    print(script.replace("complete -o bashdefault", "complete -o default -o bashdefault"))
