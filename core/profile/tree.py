@@ -70,7 +70,7 @@ class Profile(NamedTuple):
     """
 
     tree: ProfilePart
-    loaded: list[Load]  # the largest first
+    loaded: list[Load]  # the largest first. This and the next leave out what only one of several sessions had.
     large_results: dict[Path, LargeResults]  # by tool and target
     uses: set[tuple[LoadKind, str]]  # by name, of what is in no listing too
     unpriced_calls: int
@@ -82,12 +82,14 @@ class PartSum(Struct, array_like=True, gc=False):
     times: int = 0
     size: int = 0
     large: LargeResults | None = None
+    groups: int = 0  # of sessions that had it, in a profile of many
 
     def add(self, other: "PartSum") -> None:
         self.tokens += other.tokens
         self.cost += other.cost
         self.times += other.times
         self.size += other.size
+        self.groups += other.groups
         if other.large:
             self.large = self.large or LargeResults()
             self.large.add(other.large)
@@ -97,6 +99,7 @@ class Tally(Struct, array_like=True):
     sums: dict[Path, PartSum] = {}
     uses: set[tuple[LoadKind, str]] = set()  # servers called, skills invoked, and types dispatched
     unpriced_calls: int = 0
+    groups: int = 0
 
     def at(self, path: Path) -> PartSum:
         found = self.sums.get(path)
@@ -109,13 +112,15 @@ class Tally(Struct, array_like=True):
             self.at(path).add(theirs)
         self.uses |= other.uses
         self.unpriced_calls += other.unpriced_calls
+        self.groups += other.groups
 
     def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
         """Builds the profile from the sums. `origins` names and locates each part that is a single tool call."""
         carried = [(path, own) for path, own in self.sums.items() if own.tokens]
         tree = self._part((), carried, origins or {})
-        large = {path: own.large for path, own in carried if own.large and len(path) > 1 and SMALL not in path}
-        return Profile(tree, self._loads(carried), large, self.uses, self.unpriced_calls)
+        recurring = [(path, own) for path, own in carried if own.groups >= min(self.groups, 2)]
+        large = {path: own.large for path, own in recurring if own.large and len(path) > 1 and SMALL not in path}
+        return Profile(tree, self._loads(recurring), large, self.uses, self.unpriced_calls)
 
     def _loads(self, carried: list[tuple[Path, PartSum]]) -> list[Load]:
         loads = [
@@ -172,8 +177,9 @@ class PackedTally(Struct, array_like=True):
 
 
 def packed(tally: Tally) -> PackedTally:
-    found = PackedTally(Tally({}, tally.uses, tally.unpriced_calls), {})
+    found = PackedTally(Tally({}, tally.uses, tally.unpriced_calls, groups=1), {})
     for path, own in tally.sums.items():
+        own.groups = 1
         if len(path) == 1 or path[0] == START_UP:
             found.always_shown.sums[path] = own
         else:

@@ -113,7 +113,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
         saved_by_clearing=total_saving(part.saved_by_clearing for part in parts),
         saved_by_splitting=total_saving(part.saved_by_splitting for part in parts),
-        suggestions=from_figures([trial for part in parts for trial in part.trials], clients, totals),
+        suggestions=from_figures([part.trials for part in parts], clients, totals),
         weeks=weeks_of((part.weeks for part in parts), selection, first_call, archive.now),
         flaws=archive.flaws,
         unreadable=archive.unreadable,

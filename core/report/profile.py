@@ -18,6 +18,7 @@ from tokwatch.core.model.fixes import Fix
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.runaways import SESSION_RULES
 from tokwatch.core.model.streams import AgentKey, Stream
+from tokwatch.core.model.totals import Totals
 from tokwatch.core.profile.arrivals import Arrivals
 from tokwatch.core.profile.charge import charge_agent
 from tokwatch.core.profile.tree import PackedTally, Profile, Tally, added_up, packed
@@ -36,6 +37,7 @@ _WATCH_FOR_IT = "Leave tokwatch running beside the client, and it notifies you o
 class Advice(NamedTuple):
     suggestions: Sequence[Suggestion] = ()  # the best first
     has_unchecked: bool = False  # something seems unused, but other sessions were not searched for a use of it
+    totals: Totals = Totals()  # of the calls that it is about, as a report gives them
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
@@ -61,12 +63,12 @@ def advice_for(
     unused = ranked(suggest_for_unused(profile, fixes, len(sessions)), findings.totals)
     lately = Selection(since=archive.now - _LATELY)
     if unused and selection.stream_ids and not archive.is_quick_to_read(lately.since):
-        return Advice(ranked(found, findings.totals), has_unchecked=True)
+        return Advice(ranked(found, findings.totals), has_unchecked=True, totals=findings.totals)
     if unused and selection != Selection(since=min(selection.since, lately.since)):
         with suppress(NoCalls):
             uses = profile.uses.union(*(tally.always_shown.uses for tally in _tallies(archive, lately, prices)))
             unused = list(suggest_for_unused(profile._replace(uses=uses), fixes, len(sessions)))
-    return Advice(ranked([*found, *unused], findings.totals))
+    return Advice(ranked([*found, *unused], findings.totals), totals=findings.totals)
 
 
 def _runaway_suggestion(past: PastRunaway, can_be_held: bool) -> Suggestion:

@@ -1,5 +1,6 @@
 """The suggestions that need only each call's usage, and the ranking of all suggestions."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from tokwatch.core.assess.restart import READING_BACK_IN, SETTLING_TURNS
@@ -65,13 +66,18 @@ _HABITS = {
 }
 
 
-def from_figures(trials: list[Trial], clients: Mapping[ClientTraits, Fixes], whole: Totals) -> list[Suggestion]:
-    """Turns trials into ranked suggestions, each worded for the client that it concerns."""
-    found, trials = [], merge_trials(trials)
+def from_figures(by_group: list[list[Trial]], clients: Mapping[ClientTraits, Fixes], whole: Totals) -> list[Suggestion]:
+    """Turns trials into ranked suggestions, each worded for the client that it concerns.
+
+    `by_group` has the trials of each group of sessions. Among several groups, what helps only one is no habit.
+    """
+    helped = Counter(each.change for own in by_group for each in own if (each.cost or each.tokens) > 0)
+    found, trials = [], merge_trials(each for own in by_group for each in own)
     for client, fixes in clients.items():
         own = [trial for trial in trials if trial.change.harness == client.harness]
         candidates = {trial.change: _suggestion_for(trial, client, fixes) for trial in _without_old_lifetimes(own)}
-        worthwhile = {change: each for change, each in candidates.items() if each and is_worthwhile(each, whole)}
+        recurring = {change: each for change, each in candidates.items() if helped[change] >= min(len(by_group), 2)}
+        worthwhile = {change: each for change, each in recurring.items() if each and is_worthwhile(each, whole)}
         found += _without_overlap(_mildest_values(worthwhile))
     return ranked(found, whole)
 

@@ -28,7 +28,7 @@ def suggest_for_large_parts(
         if load.kind == "instructions" and load.size >= LARGE:
             yield _heavy_file(load, whole)
     for (tool, target, *_), large in profile.large_results.items():
-        if large.times >= _RECURS or large.largest >= _HUGE:
+        if large.times >= _RECURS or (large.times > 1 and large.largest >= _HUGE):
             possible = (_ask_for_less(tool, target, fixes, folders) for fixes in clients)
             if fix := next(filter(None, possible), None):
                 yield _large_result(tool, target, large, whole, fix)
@@ -78,7 +78,9 @@ def _never_used(kind: str, loads: list[Load], fix: Fix) -> Suggestion:
 
 def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> Fix | None:
     """An instruction that makes this tool's results smaller, or None if none is known for it."""
-    short = _as_code(target if len(target) <= _COMMAND_LENGTH else f"{target[:_COMMAND_LENGTH]}…")
+    if target.endswith("…") or (len(target) > _COMMAND_LENGTH and tool not in fixes.read_tools):
+        return None  # a cut line is no use to paste, and so long a command will not come again
+    short = _as_code(target)
     if tool.startswith(MCP_PREFIX):
         server = tool.removeprefix(MCP_PREFIX)
         return fixes.instruct(f"Ask {short} of {_as_code(server)} for only the results and fields needed.")
@@ -102,10 +104,9 @@ def _as_code(text: str) -> str:
 
 
 def _large_result(tool: str, target: str, large: LargeResults, whole: int, fix: Fix) -> Suggestion:
-    often = "once" if large.times == 1 else f"at a time, {large.times} times"
     message = (
-        f"{{tool}} brought in about {amount(large.size / large.times)} tokens {often}. With the later turns that "
-        f"carried it, that is {amount(large.tokens)}, {percent(large.tokens, whole)} of all context. "
-        f"Assumes that {amount(ENOUGH)} of a result would have done."
+        f"{{tool}} brought in about {amount(large.size / large.times)} tokens at a time, {large.times} times. "
+        f"With the later turns that carried it, that is {amount(large.tokens)}, {percent(large.tokens, whole)} of all "
+        f"context. Assumes that {amount(ENOUGH)} of a result would have done."
     )
     return Suggestion("large-result", target, large.spare_tokens, large.spare_cost or None, message, fix, tool=tool)

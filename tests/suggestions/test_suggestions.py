@@ -153,13 +153,11 @@ def test_the_culprits_of_a_real_run_lead_and_agree_with_a_count(world):
     path.write_bytes(content)
     found = suggested(world)
     assert [(kind, each.subject) for kind, each in found.items()] == [
-        ("large-result", "/home/dev/shop-api/build.log"),
         ("unused-server", "stock"),
         ("instructions", "/home/dev/shop-api/CLAUDE.md"),
     ]
-    # Ten turns. The mock charged a token for four bytes of the first, and the second grew by 20,000 with the read.
-    turns, first_output, enough = 10, 672, 2_000
-    assert found["large-result"].tokens == pytest.approx((20_000 - first_output - enough) * (turns - 1), rel=0.01)
+    # Ten turns. The mock charged a token for four bytes of the first. One read of 20,000 is no habit.
+    turns, enough = 10, 2_000
     rules = len("# Rules\n" + "".join(f"- Rule {i}: keep prices in whole cents.\n" for i in range(900))) / 4
     assert found["instructions"].tokens == pytest.approx((rules - enough) * turns, rel=0.01)
     # With the suggested line in its settings, the same client sent 61,879 bytes of tools in place of 94,509.
@@ -327,3 +325,28 @@ def test_a_setting_is_set_or_replaced_in_the_folder_in_use_which_anonymous_hides
     ]
     assert shared["fix"] == 'Run without --anonymous to see where this goes:\n"autoCompactWindow": 500000'
     assert CodexFixes("/codex").compact_at(1).instruction.startswith("Set or replace this key at the top of")
+
+
+def read_large_results(world, controller, tool, arguments):
+    for _ in range(5):
+        world.now += MINUTE
+        controller.result(controller.call(tool, arguments, output=0), 6_000)
+    controller.call()
+
+
+def test_a_command_too_long_to_paste_is_not_suggested(world):
+    read_large_results(world, world.session(live=False), "Bash", {"command": "make " + "target " * 20})
+    assert "large-result" not in suggested(world)
+
+
+def test_among_several_sessions_a_suggestion_needs_two(world):
+    def costly_session():
+        controller = world.session(live=False)
+        read_large_results(world, controller, "Read", {"file_path": "big"})
+        world.work(controller.spawn("Find", kind="Explore", context=80_000), 10, growth=0, output=0)
+
+    world.work(world.session(live=False))
+    costly_session()
+    assert suggested(world) == {}
+    costly_session()
+    assert {"large-result", "search-model"} <= suggested(world).keys()

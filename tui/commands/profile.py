@@ -11,6 +11,7 @@ from tokwatch.core.archive.selection import Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import TIME
+from tokwatch.core.model.totals import Totals
 from tokwatch.core.profile.tree import Profile
 from tokwatch.core.report.profile import Advice, advice_for, profile_of_many
 from tokwatch.core.settings import Settings
@@ -32,6 +33,7 @@ _UNCHECKED = (
 class _Result(NamedTuple):
     about: str  # which sessions were profiled
     profile: Profile
+    totals: Totals
     advice: Advice
     unreadable: dict[str, str]
     history_problems: list[str]
@@ -69,7 +71,7 @@ def run(arguments: Namespace) -> None:
 
     if found.profile.unpriced_calls and tree.cost:
         notes.append(f"Dollars leave out {plural(found.profile.unpriced_calls, 'call')} with no known price.")
-    blocks = profile_blocks(found.about, tree, suggestions[:_MOST_SUGGESTIONS], notes)
+    blocks = profile_blocks(found.about, tree, found.totals, suggestions[:_MOST_SUGGESTIONS], notes)
     if arguments.markdown:
         sys.stdout.write(as_markdown("tokwatch profile", blocks))
     else:
@@ -83,7 +85,8 @@ def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: P
     profile = profile_of_many(archive, selection, prices)
     advice = Advice() if arguments.folded else advice_for(archive, selection, prices, profile, settings.alerts)
     named = selection._replace(project="one project") if arguments.anonymous and selection.project else selection
-    return _Result(clean(f"Sessions{named}"), profile, advice, archive.unreadable, archive.history_problems)
+    about = clean(f"Sessions{named}")
+    return _Result(about, profile, advice.totals, advice, archive.unreadable, archive.history_problems)
 
 
 def _profile_one_session(arguments: Namespace, settings: Settings, progress: Progress) -> _Result:
@@ -106,4 +109,4 @@ def _profile_one_session(arguments: Namespace, settings: Settings, progress: Pro
             advice = advice_for(archive, selection, prices, profile, settings.alerts)
     names = filter(None, (session.project, session.title or session.traits.short_id(session.id)))
     about = "One session" if arguments.anonymous else " · ".join(names)
-    return _Result(about, profile, advice, dict(snapshot.unreadable), [])
+    return _Result(about, profile, session.totals, advice, dict(snapshot.unreadable), [])

@@ -13,6 +13,7 @@ from tokwatch.core.places import cache_folder
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.subtotals import subtotals_by
 from tokwatch.core.settings import Settings
+from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.known import Sources, default_homes
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.history.file import History, home_key
@@ -87,7 +88,7 @@ def run(arguments: Namespace) -> None:
             print(f"tokwatch: {note}", file=sys.stderr)
         return
     if findings:
-        blocks = report_blocks(findings, arguments.full)
+        blocks = report_blocks(findings, arguments.full, _choosing_flags(arguments))
     elif runaways is not None:
         blocks = [*runaway_blocks(runaways, selection), *(Sentence(note, "warning") for note in notes)]
     else:
@@ -98,6 +99,15 @@ def run(arguments: Namespace) -> None:
     else:
         width = terminal_width() if subtotals else min(terminal_width(80), _WIDEST)
         print_lines(as_lines(blocks, width, every_column=arguments.full)[0])
+
+
+def _choosing_flags(arguments: Namespace) -> list[str]:
+    """Returns the flags that chose the report's calls, as they were typed. An anonymous report hides the names."""
+    given = [(f"--{name}", getattr(arguments, name), "") for name in ("since", "until", "harness")]
+    given.append(("--project", arguments.project, "NAME"))
+    given += [(f"--{name}-dir", folder, "DIR") for name in CLIENTS for folder in getattr(arguments, f"{name}_dir")]
+    pairs = ((flag, (arguments.anonymous and stand_in) or value) for flag, value, stand_in in given if value)
+    return [word for pair in pairs for word in pair]
 
 
 def open_archive(arguments: Namespace, settings: Settings, now: int, progress: Progress) -> Archive:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tokwatch.core.model.profile import ProfilePart, Suggestion, summed
+from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import amount, dollars, estimate, percent
 from tokwatch.tui.text.kit.blocks import Block, Gap, Sentence, Table
 from tokwatch.tui.text.kit.grid import Column, bar
 from tokwatch.tui.text.kit.spans import Line, left, width_of
+from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.reports.suggestions import shortened, suggestion_blocks
 
 _MOST_SHOWN = (8, 4, 3)  # by level
@@ -28,12 +30,14 @@ class _Row(NamedTuple):
     lead: str
 
 
-def profile_blocks(about: str, tree: ProfilePart, suggestions: list[Suggestion], notes: list[str]) -> list[Block]:
+def profile_blocks(
+    about: str, tree: ProfilePart, totals: Totals, suggestions: list[Suggestion], notes: list[str]
+) -> list[Block]:
     columns = [Column("Part", is_text=True), Column("Tokens"), Column("Share"), Column("≈Cost")]
     rows = [[row.lead.replace("  ", "· ") + row.part.name, *_figures(row.part, tree)] for row in _rows(tree, tree)]
     return [
         Sentence(about, "bold"),
-        Sentence(f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}"),
+        Sentence(f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}{_rest_of_the_cost(tree, totals)}"),
         Gap(),
         Table(columns, rows, draw=partial(_tree_lines, tree)),
         Gap(),
@@ -41,6 +45,14 @@ def profile_blocks(about: str, tree: ProfilePart, suggestions: list[Suggestion],
         *(Sentence(note, "warning") for note in notes),
         *suggestion_blocks(suggestions),
     ]
+
+
+def _rest_of_the_cost(tree: ProfilePart, totals: Totals) -> str:
+    """Says how the context's dollars add up to those that `report` and `show` give for the same calls."""
+    if tree.cost is None or totals.cost is None:
+        return ""
+    rest = "output and web searches" if totals.search_cost else "output"
+    return f". With {rest}, {cost_text(totals)} in all"
 
 
 def _figures(part: ProfilePart, whole: ProfilePart) -> list[str]:

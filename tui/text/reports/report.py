@@ -1,5 +1,6 @@
 """What a report says: the findings first, then the figures behind them."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -38,16 +39,19 @@ def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[
     return as_lines(report_blocks(findings, in_full), width, every_column=in_full)
 
 
-def report_blocks(findings: Findings, in_full: bool) -> list[Block]:
-    since = datetime.fromtimestamp(findings.first_call / SECOND).date()
+def report_blocks(findings: Findings, in_full: bool, flags: Sequence[str] = ()) -> list[Block]:
+    """The report. `flags` are the words that chose its calls, which the commands that it suggests repeat."""
+    if not {"--since", "--until", "--project"} & set(flags):  # or `profile` would take only one session
+        flags = ["--since", str(datetime.fromtimestamp(findings.first_call / SECOND).date()), *flags]
+    same = clean(shlex.join(flags), 2000)
     return [
         *_opening(findings),
         Gap(),
         *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
         *suggestion_blocks(findings.suggestions[:_BEST_SUGGESTIONS]),
         Gap(),
-        Sentence(f"`tokwatch profile --since {since}` names the files and commands that cost most.", "dim"),
-        Sentence(f"`tokwatch report --runaways --since {since}` lists the spend that had nothing to show.", "dim"),
+        Sentence(f"`tokwatch profile {same}` names the files and commands that cost most.", "dim"),
+        Sentence(f"`tokwatch report --runaways {same}` lists the spend that had nothing to show.", "dim"),
         *_weeks(findings.weeks, in_full),
         *_tokens_by_kind(findings),
         *_plans(findings, in_full),
