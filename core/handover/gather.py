@@ -23,6 +23,7 @@ _CHECKS = {  # by kind. A `check` or `make` target may do either.
     "tests": "pytest|unittest|jest|vitest|mocha|rspec|c?test|(?<!ruff )check|make",
     "lint or build": "tsc|mypy|pyright|ruff|eslint|lint|typecheck|build|vet|clippy|check|make",
 }
+_RETRIED = 3  # any other command counts as a check once it has failed this often
 _RECENT_PROMPTS = 2  # a failure from before these has most likely been dealt with in some way that we cannot see
 _LIST_FORGOTTEN_AFTER = 20  # tool calls. A model often finishes its to-dos and moves on without ticking them off.
 _LONGEST_TYPED = 1000  # characters. A plan's name in a longer request is more likely in pasted text.
@@ -102,8 +103,9 @@ class HandoverFacts(Struct):
             command = call.start.target
             if call.start.kind != "shell" or call.start.time < since:
                 continue
-            bare = re.sub(QUOTED, "", "" if only_prints(command) else command.partition("<<")[0])
+            bare = re.sub(QUOTED, "", command.partition("<<")[0])
             checks = [kind for kind, names in _CHECKS.items() if re.search(rf"(?<![\w.=-])({names})(?![\w./])", bare)]
+            checks = [] if only_prints(command) else checks or [command]
             if call.outcome == "failed" and checks:
                 before = failing.pop(checks[0], None)
                 times = before.times + 1 if before and before.command.target == command else 1
@@ -114,7 +116,7 @@ class HandoverFacts(Struct):
                 for check in failing.keys() & checks:
                     if not command.startswith(f"{failing[check].command.target} "):  # only a part of it passed
                         del failing[check]
-        return list(reversed(failing.values()))
+        return [failure for kind, failure in reversed(failing.items()) if kind in _CHECKS or failure.times >= _RETRIED]
 
 
 def gather_facts(sources: Sources, session: SessionView, agent: str) -> HandoverFacts:

@@ -75,7 +75,7 @@ _CLIENTS_FRAMING = (
     r"(?s)\AThis session is being continued.*?Summary:|If you need specific details from before compaction.*"
     r"| \(disable recaps in /config\)"
 )
-_SKILL_BODY = r"(?s)\n.*Base directory for this skill:.*base directory\.\n"
+_SKILL_BODY = r"(?s)\A([^\n]*+)\n.*Base directory for this skill:.*base directory\.\n"
 _COMMIT = r"""\bgit commit\b[^\n;&|]*?(?:<<\S+\n|-\w*m ?(["'])(?!\$))(.+?)(?:(?<!\\)\1|\n)"""
 _CONCERN = r"\b(?:DONE_WITH_CONCERNS|BLOCKED|NEEDS_CONTEXT)\b"  # the statuses of a plan's subagents
 
@@ -91,7 +91,8 @@ def hand_over(
         title = f"Hand-over of the work in {_one_line(session.cwd) or 'this folder'}. Its lists may be incomplete."
         entries += [*standing, *_requests(found, room), *_plan(found, session.cwd)]
     else:
-        outcome = f"{row.state if row.ended else 'unfinished'} after {plural(len(row.turns), 'turn')}"
+        state = "ended" if row.state == "done" else row.state  # it may have given up
+        outcome = f"{state if row.ended else 'unfinished'} after {plural(len(row.turns), 'turn')}"
         title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}. Its lists may be incomplete.'
         entries += [*_task(sources, row, found, room), *standing]
     entries += [*_to_dos(found), *_failures(found), *_subagent_tasks(sources, found, session.cwd)]
@@ -157,7 +158,7 @@ def _requests(found: HandoverFacts, room: int) -> Iterator[Entry]:
             sizes = {_WHOLE: _LONGEST_ORDER}
         else:
             continue
-        words = re.sub(_PASTED, "[pasted text]\n", re.sub(_SKILL_BODY, f" {_GAP}\n", _clean_lines(words)))
+        words = re.sub(_PASTED, "[pasted text]\n", re.sub(_SKILL_BODY, rf"\1 {_GAP}\n", _clean_lines(words)))
         label = f"{place + 1}.{_EARLIER if request.is_earlier else ''}"
         yield from _quotes(heading, place, label, _clean_lines(words), sizes)
 
@@ -191,7 +192,7 @@ def _last_steps(row: Row, found: HandoverFacts, cwd: str) -> Iterator[Entry]:
 
 
 def _subagent_tasks(sources: Sources, found: HandoverFacts, cwd: str) -> Iterator[Entry]:
-    heading = "Subagents' latest tasks, oldest first:"
+    heading = "Subagents' latest tasks, oldest first (done means that the agent ended, not that it succeeded):"
     for age, job in enumerate(reversed(found.jobs.values())):
         text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{_task_remark(job)}"
         if job.state == "running" or (age < _FEW and job.state != "done"):

@@ -239,3 +239,19 @@ def test_a_remark_after_a_wake_up_does_not_hide_the_real_reply(world):
     controller.say("Stop hook feedback: check again")
     controller.call(words="Nothing to do.")
     assert f"> Nothing to do.\nAn earlier reply, after the last request:\n> {reply}" in note_of(world, controller)
+
+
+def test_any_command_that_an_agent_kept_failing_is_listed(world):
+    controller = world.session()
+    agent = world.agent(controller, "Tax")
+    for _ in range(12):
+        fail(agent, "sh tax.sh")
+    assert "- sh tax.sh (failed 12 times)" in note_of(world, controller, agent.agent)
+
+
+def test_a_skills_body_is_left_out_of_a_request(world):
+    controller = world.session()
+    controller.say(
+        "Implement it.\nBODY\nBase directory for this skill: /s\nPaths are in this base directory.\nTicket 7"
+    )
+    assert "> Implement it. […]\n> Ticket 7" in note_of(world, controller)
