@@ -11,6 +11,8 @@ from tokwatch.core.model.streams import Locator
 from tokwatch.core.words import HOUR, age, clean
 
 _QUESTION_IS_NEWS_FOR = HOUR
+# From a sentence's start to a question mark that ends a word, unlike that of a URL or an operator.
+_QUESTION = r"(?:^|(?<=[.!?:] ))(?:(?![.!?] ).)+(?:(?<![ ?])\?(?!\S)|\uff1f)"
 
 
 def find_elsewhere(
@@ -53,5 +55,5 @@ def last_question(reply: str) -> str:
     *earlier, last = reply.strip().split("\n\n")
     is_a_list = re.match(r"([-*]|\d+\.) ", last)
     paragraph = "\n".join([*earlier[-1:], last] if is_a_list else [last]).replace("*", "")
-    questions = re.findall(r"(?:^|(?<=[.!?:] ))(?:(?![.!?] ).)+(?:\?(?!\S)|\uff1f)", paragraph[-1000:], re.MULTILINE)
+    questions = re.findall(_QUESTION, paragraph[-1000:], re.MULTILINE)
     return clean(questions[-1].strip(), 200) if questions else ""

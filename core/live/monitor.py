@@ -35,6 +35,7 @@ from tokwatch.core.words import MINUTE, SECOND, wall_clock
 
 _UNREADABLE_RETRIED = 20
 _RESPAWN_IS_NEWS_FOR = 10 * MINUTE
+_OTHERS_REST = 4 * SECOND  # between two looks at the files of the sessions that are not on show
 _SURVEY_REST = 2000  # the rest after a survey of all sessions, as a multiple of the CPU time that it took
 _LONGEST_SURVEY_REST = 2 * MINUTE
 
@@ -64,6 +65,7 @@ class Monitor:
         self._folder_changes, self._stream_changes = Changes(), Changes()
         self._active_parts: list[str] = []  # streams that are no file, so only their source can tell of a change
         self._history = HistoryWriter(self._reader, settings.history)
+        self._finds_respawns = reads_other_sessions
         self._start_readers: dict[Source, StartReader] = {}
         self._looked_for_respawns: object = None  # in this listing of the sessions
         self._shown: Snapshot | None = None
@@ -293,7 +295,7 @@ class Monitor:
         )
         for watched in self._watched.values():
             was_live = watched.presence.live
-            if is_whole and self._reads_others and self._looked_for_respawns is not self.catalog.listed:
+            if is_whole and self._finds_respawns and self._looked_for_respawns is not self.catalog.listed:
                 watched.respawning = self._respawning(watched, now)
             outside = Surroundings(0, self._meter(watched, now, is_whole), watched.respawning, not reader.backlog)
             view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, outside)
@@ -334,18 +336,25 @@ class _OtherSessions(Monitor):
     def __init__(self, main: Monitor, patience: int) -> None:
         store = Store(main.catalog.sources, main.cache)
         super().__init__(main.catalog, Target(), main.settings, store, main.clock, patience, reads_other_sessions=False)
-        self.has_read = False
+        self._finds_respawns, self.has_read = True, False
+        self._read_at = 0
         self._whole: tuple[SessionView, ...] = ()  # as they were when last read in full
 
     def read(self, sessions: list[str]) -> bool:
         """Reads what is new in these sessions, and returns whether their views have changed."""
         if sorted(sessions) != self._follower.sessions:
             self._follower.sessions, self._next_survey_at = sorted(sessions), 0
-        before = self._whole, self.has_read
+        elif 0 < self.clock() - self._read_at < _OTHERS_REST and self._is_settled():
+            return False
+        before, self._read_at = (self._whole, self.has_read), self.clock()
         if (sessions or self._watched) and not self.step().unread_files and self._shown:
             self._whole = self._shown.sessions
         self.has_read = self.has_read or not self.has_backlog
         return before != (self._whole, self.has_read)
+
+    def _is_settled(self) -> bool:
+        """Whether all is read, and no client has begun to wait or ended its turn since."""
+        return not self.has_backlog and self._clients == self.catalog.clients
 
     def views(self, on_show: Set[str]) -> list[SessionView]:
         return [view for view in self._whole if view.id not in on_show]

@@ -81,6 +81,7 @@ def test_a_closing_question_shows_for_an_hour_or_until_the_reply(world, billing)
         ("Which one?\n\n1. Merge\n2. Open a pull request", "Which one?"),
         ("Why did it fail? A typo.\n\nIt is fixed.", ""),
         ("See https://example.com/?page=2 and `a?.b`.", ""),
+        ("Git shows ?? for it, after `fmt ? a : b`.", ""),
         ("", ""),
     ],
 )

@@ -12,7 +12,6 @@ from tokwatch.core.words import amount, dollars, estimate, percent
 from tokwatch.tui.text.kit.blocks import Block, Gap, Sentence, Table
 from tokwatch.tui.text.kit.grid import Column, bar
 from tokwatch.tui.text.kit.spans import Line, left, width_of
-from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.reports.suggestions import shortened, suggestion_blocks
 
 _MOST_SHOWN = (8, 4, 3)  # by level
@@ -52,7 +51,7 @@ def _rest_of_the_cost(tree: ProfilePart, totals: Totals) -> str:
     if tree.cost is None or totals.cost is None:
         return ""
     rest = "output and web searches" if totals.search_cost else "output"
-    return f". With {rest}, {cost_text(totals)} in all"
+    return f". With {rest}, {estimate(totals.cost)} in all"
 
 
 def _figures(part: ProfilePart, whole: ProfilePart) -> list[str]:
