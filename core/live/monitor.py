@@ -60,6 +60,7 @@ class Monitor:
         self._follower, self._reader = SessionFollower(catalog, target), LedgerReader(store)
         # A look checks the sessions on show, and a survey all sessions. Both are due if the clock jumps.
         self._looked_at = self._next_survey_at = 0  # zero means at once
+        self._look_every = CLOCK_STEP
         self._watched: dict[str, WatchedSession] = {}
         # The few paths at which news shows first, so that a quiet tick need stat only those.
         self._folder_changes, self._stream_changes = Changes(), Changes()
@@ -140,15 +141,14 @@ class Monitor:
         """
         if self._history.is_due(self.clock()):
             self._history.keep(self.catalog.outside, self.clock())
-        look_is_due = not 0 <= self.clock() - self._looked_at < CLOCK_STEP or not self._next_survey_at
+        look_is_due = not 0 <= self.clock() - self._looked_at < self._look_every or not self._next_survey_at
         stale = self._stale_streams(hints, tick, look_is_due)
         has_readings = tick and any(account.has_news for account in self._accounts.values())
         if tick:
             for watched in self._watched.values():
                 watched.earlier.reread_changed(self._reader.version, self.clock())
         # Other sessions send no hints, so that their calls cost the one on show at most one reading a tick.
-        others = self._others if self._shown and self._next_survey_at and not self._reader.backlog else None
-        others_changed = others and (tick or self.has_backlog) and others.read(self._follower.others)
+        others_changed = (tick or self.has_backlog) and self._read_others()
         if self._shown and stale is None and not (self.has_backlog or has_readings or others_changed):
             return self._shown
         self._read(stale or set())
@@ -163,6 +163,12 @@ class Monitor:
         if self._shown is None or look_is_due or snapshot._replace(now=self._shown.now) != self._shown:
             self._shown = snapshot
         return self._shown
+
+    def _read_others(self) -> bool:
+        """Reads on in the other sessions once those on show are read and drawn, and returns whether any changed."""
+        if not (self._others and self._shown and self._next_survey_at) or self._reader.backlog:
+            return False
+        return self._others.read(self._follower.others, bool(self._shown.elsewhere))
 
     def _read_clients(self) -> None:
         self.catalog.read_clients()
@@ -340,8 +346,9 @@ class _OtherSessions(Monitor):
         self._read_at = 0
         self._whole: tuple[SessionView, ...] = ()  # as they were when last read in full
 
-    def read(self, sessions: list[str]) -> bool:
+    def read(self, sessions: list[str], needs_the_user: bool = False) -> bool:
         """Reads what is new in these sessions, and returns whether their views have changed."""
+        self._look_every = CLOCK_STEP if needs_the_user else MINUTE  # time alone only ages what is there already
         if sorted(sessions) != self._follower.sessions:
             self._follower.sessions, self._next_survey_at = sorted(sessions), 0
         elif 0 < self.clock() - self._read_at < _OTHERS_REST and self._is_settled():

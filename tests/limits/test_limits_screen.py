@@ -82,7 +82,8 @@ async def test_a_narrow_alert_keeps_the_heavy_agents_project_and_task(world, acc
     world.work(shop)
     async with pane(world, (40, 20)) as screen:
         await screen.step()
-        assert "blog: Impl Task 12" in next(line for line in screen.lines if line.startswith("▲"))
+        line = next(line for line in screen.lines if line.startswith("▲"))
+        assert all(part in line for part in ("blog: Impl 12", "5h full"))
     assert "blog: Implement Task 12" in account.tell(shop, 45)
 
 

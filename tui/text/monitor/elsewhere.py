@@ -3,9 +3,10 @@
 from tokwatch.core.model.snapshot import Elsewhere, Snapshot
 from tokwatch.tui.text.kit.spans import Line, first_fitting, fit, line_width, width_of
 from tokwatch.tui.text.monitor.alerts import key_spans
-from tokwatch.tui.text.monitor.table import LEVEL_STYLES
+from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name
 
 _ROOM_FOR_BOTH_KEYS = 70
+_SHORTEST_NAME = 7
 
 
 def elsewhere_lines(snapshot: Snapshot, width: int) -> list[Line]:
@@ -24,5 +25,7 @@ def elsewhere_line(other: Elsewhere, width: int, more: str = "") -> Line:
     lead = fit(other.project, max(room - len(alert.brief) - 2, room // 3)) + ": "
     room -= width_of(lead)
     is_cut_well = alert.rule in ("waiting", "question") and room > width_of(other.message) - len(alert.evidence) + 8
-    text = fit(other.message, room) if is_cut_well else first_fitting((other.message, alert.brief), room)
+    name_room = room - len(alert.brief) - 2
+    who = f"{fit_name(row.name, name_room)}: " if row.role != "controller" and name_room >= _SHORTEST_NAME else ""
+    text = fit(other.message, room) if is_cut_well else first_fitting((other.message, who + alert.brief), room)
     return [(icon + lead + text + more, style), *keys]
