@@ -25,6 +25,8 @@ FEWEST_PEERS = 5
 _TOP_TIER_INPUT_PRICE = 4e-6
 _SEARCH_AGENT_TYPES = ("explore",)
 _TINY_TASK_TURNS = 3
+_SIZE_RULES = ("turns", "outlier", "context")
+_PROGRESS_WITHIN = 25  # turns
 
 
 class SessionFacts(NamedTuple):
@@ -82,7 +84,16 @@ def _runaways(row: Row, facts: SessionFacts) -> Iterator[Alert]:
             row.state == "idle" if runaway.rule == "stuck" else row.role == "controller" and row.state != "running"
         )
         if runaway.rule not in ("stuck", "loop") or not is_resting:
-            yield runaway_alert(runaway, row, facts.thresholds, row.ended or not facts.live)
+            yield runaway_alert(runaway, row, facts.thresholds, _is_over(runaway, row, facts))
+
+
+def _is_over(runaway: Runaway, row: Row, facts: SessionFacts) -> bool:
+    """Whether a runaway has ended: with its agent, or because the controller rests with no timer and no agents."""
+    if row.ended or not facts.live:
+        return True
+    may_be_woken = row.will_wake or (runaway.woken_by != "user" and facts.now - row.since < MINUTE)
+    rests = row.role == "controller" and row.state == "idle" and not facts.agents_at_work
+    return rests and not may_be_woken and runaway.rule != "respawning"
 
 
 def runaway_alert(runaway: Runaway, row: Row, thresholds: Thresholds, is_over: bool) -> Alert:
@@ -98,6 +109,7 @@ def runaway_alert(runaway: Runaway, row: Row, thresholds: Thresholds, is_over: b
         episode=runaway.start,
         evidence=runaway.about if runaway.rule == "stuck" else "",
         runaway=runaway,
+        is_over=is_over and runaway.rule != "respawning",  # the next session may start at any time
     )
 
 
@@ -264,4 +276,16 @@ def with_alerts(row: Row, facts: SessionFacts) -> Row:
         return row
     rules = (rule for rule, setting in _RULES.items() if setting is None or getattr(facts.thresholds, setting))
     alerts = sorted((alert for rule in rules for alert in rule(row, facts)), key=lambda alert: alert.rank)
-    return replace(row, alerts=tuple(alerts)) if alerts else row
+    if not alerts:
+        return row
+    if any(alert.runaway and alert.level != "hint" for alert in alerts):  # one incident is told, and notifies, once
+        alerts = [each._replace(is_row_only=True, interrupts=False) if each.rule in _SIZE_RULES else each for each in alerts]
+    elif _makes_progress(row):
+        alerts = [each._replace(is_row_only=each.rule in _SIZE_RULES and not each.interrupts) for each in alerts]
+    return replace(row, alerts=tuple(alerts))
+
+
+def _makes_progress(row: Row) -> bool:
+    """Whether the agent has changed something in its latest turns."""
+    changes = row.milestones.changes
+    return bool(changes) and len(row.turns) - row.turns.first_from(changes[-1]) < _PROGRESS_WITHIN

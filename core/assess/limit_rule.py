@@ -111,4 +111,4 @@ def _alert(limit: Limit, meter: Meter, consumer: LimitConsumer | None, is_here: 
     alert = Alert(
         "limit", "warning", "", finding + blame, brief + suffix, True, limit.resets, evidence, project_suffix=suffix
     )
-    return alert._replace(level="critical", without_reset=f"The {name} is reached{blame}") if limit.reached else alert
+    return alert._replace(level="critical") if limit.reached else alert

@@ -17,11 +17,12 @@ from tokwatch.core.words import SECOND, age, plural
 
 _LOST = "lost-"  # a step of the session, before the stopped agent's id. The hook's quick path looks for it.
 _STEPS: tuple[RequestState, ...] = ("delivered", "pending", "stopping")  # if an agent has several, the last one shows
+_SEEN = "seen"
 LONGEST_SAY = 1000  # characters
 _HANGS_AFTER = 30 * SECOND
 _WAYS_ON = {
-    "asking": "Answer the question in the client",
-    "refusing": "Type a prompt in the client to go on",
+    "asking": "Answer in the client",
+    "refusing": "Type a prompt to go on",
     "ending": "It is saving its work",
     "capping": "No further agent starts",
 }
@@ -116,16 +117,35 @@ def states_by_agent() -> dict[str, RequestState]:
 
 
 def with_requests(view: SessionView, home: str) -> SessionView:
-    """Returns the view with `request` set on each agent that is held, or that was asked to wrap up or stop."""
+    """Returns the view with `request` set on each agent that is held, or that was asked to wrap up or stop.
+
+    It also has `known`: the agents with past trouble that the user has stopped or seen.
+    """
     states, asked = states_by_agent() if len(view.active) > 1 else {}, {}
     for row in (view.rows[agent] for agent in view.active if agent in states):
         if _made_at(row.id, states[row.id]) >= row.run_began:
             asked[row.id] = replace(row, request=states[row.id])
-    for hold in holds_on(view.id, home):
+    holds = holds_on(view.id, home)
+    for hold in holds:
         agent = hold.agents[0] if hold.agents else CONTROLLER
         if agent in view.rows and hold.last_request >= max(view.controller.milestones.requests, default=0):
             asked[agent] = _held(view.rows[agent], hold)
-    return view._replace(rows={**view.rows, **asked}) if asked else view
+    view = view._replace(rows={**view.rows, **asked}) if asked else view
+    was_stopped = any(hold.rule == "stop" for hold in holds)
+    known = (row.id for row in view.alarming if row.is_past and (was_stopped or _is_known(view, row)))
+    return view._replace(known=frozenset(known))
+
+
+def mark_as_seen(session: SessionView, row: Row) -> None:
+    """Records that the user has seen an agent's past trouble, for every monitor and the status line."""
+    marks.write_as(session.id if row.role == "controller" else row.id, _SEEN, Wish(row.since))
+
+
+def _is_known(session: SessionView, row: Row) -> bool:
+    """Whether the user has seen how the agent's run ended, or asked for that end."""
+    if _made_at(session.id if row.role == "controller" else row.id, _SEEN) >= row.since or row.was_interrupted:
+        return True
+    return not row.was_held and any(_made_at(row.id, step) >= row.run_began > 0 for step in _STEPS)
 
 
 def _held(row: Row, hold: Hold) -> Row:
@@ -133,11 +153,12 @@ def _held(row: Row, hold: Hold) -> Row:
         return replace(row, request="stopping" if row.state in AT_WORK else "")
     if row.ended or hold.manner == "stopped":
         return replace(row, request="held")
-    brief = next((f"held, {alert.brief}" for alert in row.alerts if alert.rule == hold.rule), "held")
-    finding = f"Held: {hold.reason}. {_WAYS_ON[hold.manner]}"
-    alert = Alert("held", "critical", "", finding, brief, interrupts=True, episode=int(hold.name, 16))
+    cause = next((alert for alert in row.alerts if alert.rule == hold.rule), None)
+    finding, way_on = f"Held: {hold.reason}", _WAYS_ON[hold.manner]
+    brief = f"held, {cause.brief}" if cause else "held"
+    alert = Alert("held", "critical", "", f"{finding}. {way_on}", brief, True, int(hold.name, 16), evidence=way_on)
     # The question in the client is the hold itself.
-    others = (each._replace(interrupts=False) for each in row.alerts if each.rule != "waiting")
+    others = (each._replace(interrupts=False, is_row_only=True) for each in row.alerts if each.rule != "waiting")
     return replace(row, request="held", alerts=(alert, *others))
 
 

@@ -83,10 +83,11 @@ class Alert(NamedTuple):
     interrupts: bool = False
     episode: int = 0  # differs between two occasions that each deserve a notification
     evidence: str = ""  # what it is about, such as the command that keeps failing; the finding has it too
-    without_reset: str = ""  # the finding of a reached limit, for a screen that gives the reset elsewhere
     briefest: str = ""  # one word, for where even the brief does not fit
     project_suffix: str = ""  # the end of a limit's brief, which names the project of another session's agent
     runaway: Runaway | None = None  # the incident that it tells of
+    is_over: bool = False  # its runaway has ended
+    is_row_only: bool = False  # it highlights the row and takes no line: all is well, or another alert says more
 
     @property
     def needs_the_user(self) -> bool:
@@ -150,12 +151,19 @@ class Row(Struct, frozen=True, gc=False):
     task: Task | None
     guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
     will_wake: bool = False  # it is idle, and a timer is set
+    was_interrupted: bool = False  # the user cut its last turn short
     request: RequestState = ""
     alerts: tuple[Alert, ...] = ()  # the most pressing first
 
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def is_past(self) -> bool:
+        """Whether the agent's trouble is over: it has ended, or all that needed the user was a runaway that has."""
+        urgent = [alert for alert in self.alerts if alert.needs_the_user]
+        return self.ended or (bool(urgent) and all(alert.is_over for alert in urgent))
 
     @property
     def was_stopped_by_the_guard(self) -> bool:
@@ -293,6 +301,7 @@ class SessionView(NamedTuple):
     run: Run | None = None  # None for a session that no /clear began
     is_armed: bool = False  # its next /clear receives a hand-over
     client: ClientProcess | None = None  # the process that holds it, if one may be running
+    known: frozenset[str] = frozenset()  # agents whose trouble is past, and that the user has stopped or seen
 
     @property
     def points(self) -> float | None:
@@ -318,9 +327,9 @@ class SessionView(NamedTuple):
 
     @property
     def alarming(self) -> list[Row]:
-        """The rows whose alerts can still be acted on, the most pressing first."""
-        rows = [self.rows[agent] for agent in (*self.active, *self.just_failed) if self.rows[agent].urgency]
-        return sorted(rows, key=pressing_first)
+        """The rows whose alerts can still be acted on, or are news to the user, the most pressing first."""
+        rows = (self.rows[agent] for agent in (*self.active, *self.just_failed) if agent not in self.known)
+        return sorted((row for row in rows if row.urgency), key=pressing_first)
 
 
 class Elsewhere(NamedTuple):
@@ -356,9 +365,11 @@ class Snapshot(NamedTuple):
     has_read_elsewhere: bool = False  # the other live sessions have been read in full at least once
 
 
-def pressing_first(row: Row) -> tuple[tuple[int, int], bool, int]:
-    """A sort key that puts the row with the most pressing alert first. The row must have an alert."""
-    return row.alerts[0].rank, not row.alerts[0].interrupts, -row.totals.tokens
+def pressing_first(row: Row) -> tuple[bool, tuple[int, int], bool, int]:
+    """A sort key that puts the most pressing row first, and what is over or being stopped last. It needs an alert."""
+    alert = row.alerts[0]
+    is_settled = (row.is_past or row.request == "stopping") and alert.rule != "limit"
+    return is_settled, alert.rank, not alert.interrupts, -row.totals.tokens
 
 
 def describe_limit(refusal: Reading, now: int = 0) -> str:

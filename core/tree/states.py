@@ -33,6 +33,7 @@ class Status(NamedTuple):
     is_thinking: bool = False
     need: Need = "answer"
     need_is_guessed: bool = False
+    was_interrupted: bool = False
 
 
 def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now: int) -> dict[str, Status]:
@@ -95,7 +96,8 @@ def _status_from_ending(state: State, ended: Ended, since: int, now: int) -> Sta
         failure = reason if ended.limit else ended.error or reason or _UNNAMED_ERROR
     elif ended.stopped_by:
         failure = f"stopped {reason}"
-    return Status(state, reason, since, limit=ended.limit, failure=failure)
+    by_user = ended.ending == "stopped" and not ended.stopped_by
+    return Status(state, reason, since, limit=ended.limit, failure=failure, was_interrupted=by_user)
 
 
 def _status_from_report(ending: Ending, since: int) -> Status:

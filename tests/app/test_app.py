@@ -29,7 +29,7 @@ async def test_a_runaway_lights_up_at_the_threshold_without_moving(world, width)
         world.work(agent)
         await screen.step()
         assert screen.lines[position][0] == "▲"
-        assert "turn 50" in screen.text
+        assert "turn 50" not in screen.text  # it makes progress, so the highlight is all
 
 
 async def test_with_nothing_on_disk_it_says_where_it_looked_and_waits(world):
@@ -118,7 +118,6 @@ async def test_the_detail_explains_a_runaway(world, width):
             "opus 5.6 (inherited)",
             "/tasks",
             "Turn 32: 99k written again",
-            "p profile",
             "Build [b]all[/b] of it.",
             "turn 52",
         ):
@@ -126,7 +125,7 @@ async def test_the_detail_explains_a_runaway(world, width):
         world.work(agent)
         await screen.step()
         assert "53 turns" in screen.text
-        await screen.press("escape", "escape")
+        await screen.press("escape")
         assert "AGENT" in screen.text
 
 

@@ -68,10 +68,12 @@ def test_rows_keep_the_last_outcome_and_show_names_no_keys(world, trouble):
     assert "wrap up" not in "\n".join(lines)
 
 
-def test_several_alerts_of_one_agent_are_one_line(world, trouble):
-    lines = [plain(line) for line in alert_lines(world.snapshot(trouble, turns=10), 140, 5)]
+def test_a_stuck_agent_is_told_and_notifies_once(world, trouble):
+    lines = [plain(line) for line in alert_lines(world.snapshot(trouble, turns=4), 140, 5)]
     [line] = [line for line in lines if "Task 7" in line]
-    assert "is stuck" in line and "turn 15" in line
+    assert "is stuck" in line and "turn 15" not in line
+    [row] = [row for row in world.view(trouble, turns=4).alarming if "Task 7" in row.name]
+    assert [alert.rule for alert in row.alerts if alert.interrupts] == ["stuck"]
 
 
 def test_the_status_line_leads_with_what_needs_the_user(world, trouble):
@@ -94,7 +96,7 @@ def test_every_width_is_kept_and_the_bar_fills_it(world, trouble):
 def test_a_long_name_is_whole_where_there_is_room(world):
     controller, name = world.session(), "Find every caller of the old payment client and list its arguments"
     world.agent(controller, name)
-    assert row_of(shown(world.snapshot(controller), 140), name)
+    assert row_of(shown(world.snapshot(controller), 180), name)
 
 
 def test_a_huge_controller_does_not_flatten_the_sparklines(world):
@@ -167,3 +169,61 @@ async def test_keys_that_end_an_agent_are_offered_only_where_they_work(world, ha
             await screen.press(*keys)
             assert ("wrap up" in screen.text) == has_guard, screen.text
         assert "To stop it in" in screen.text
+
+
+def crash(agent):
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": "API Error: 529 Overloaded"}]}
+    agent.record("assistant", message=message, isApiErrorMessage=True)
+
+
+@pytest.mark.parametrize("keys", [("d",), ("enter", "escape")])
+async def test_a_failure_follows_live_trouble_and_leaves_once_seen(world, keys):
+    controller = world.session()
+    crash(world.agent(controller, "Broken"))
+    fail(world, stuck := world.agent(controller, "Tax"), "pytest", 5)
+    async with pane(world) as screen:
+        assert ([line[0] for line in screen.lines[2:4]], screen.selected) == (["▲", "✗"], "Tax")
+        stuck.finish(controller)
+        await screen.step()
+        assert "✗ Broken failed" in screen.text and screen.selected == "Broken"
+        await screen.press(*keys)
+        await screen.step()
+        assert "No alerts" in screen.text and screen.row("Broken").startswith("✗")
+        assert (screen.selected, screen.app._terminal_title) == ("controller", "tokwatch")
+    assert "Broken" not in plain(status_line(world.view(controller), 100))
+
+
+def test_a_runaway_is_past_once_the_controller_rests(world):
+    controller = world.session(context=900_000)
+    for _ in range(30):
+        world.now += SECOND
+        controller.result(controller.call("Bash", {"command": f"gh run view {world.now}"}), 50)
+    assert not world.view(controller).alarming[0].is_past
+    controller.call()
+    [line] = map(plain, alert_lines(world.snapshot(controller), 160, 2))
+    assert line.startswith("■ controller was polling") and line.endswith("d dismiss")
+
+
+def test_a_failed_agent_never_folds_under_a_tick(world):
+    controller = world.session()
+    crash(world.agent(controller, "Broken"))
+    for number in range(5):
+        world.agent(controller, f"Fine {number}", turns=2, finish=True)
+    snapshot = world.snapshot(controller)
+    assert plain(Table(snapshot, 80).line(outline(snapshot.sessions, Options(), room=2)[-1])).startswith("✗ └ 6 ended")
+
+
+def test_a_swarm_can_be_told_apart_at_40_columns(world):
+    controller = world.session()
+    for number in range(24):
+        world.agent(controller, f"Research the pricing of vendor {number // 2} in {'Asia' if number % 2 else 'Europe'}")
+    assert len({line[:22] for line in shown(world.snapshot(controller), 40) if line[2:3] in ("├", "└")}) == 24
+
+
+def test_columns_depend_on_the_width_alone(world):
+    controller = world.session()
+    before = world.snapshot(controller)
+    world.agent(controller, "Find every caller of the old payment client and list its arguments")
+    after = world.snapshot(controller)
+    for width in range(40, 200):
+        assert plain(Table(before, width).titles()).split() == plain(Table(after, width).titles()).split()

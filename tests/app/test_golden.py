@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import PLAN
+from support.moments import MOMENTS, SIZES, write_moment
 from support.screens import pane
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND
 
@@ -92,6 +93,24 @@ async def test_screen(scene, name, size, keys):
     async with pane(scene, size) as screen:
         await screen.press(*keys)
         assert_golden(name, screen.text)
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+async def test_moment(world, time_zone, moment):
+    time_zone("CET-1")
+    target, screens = write_moment(world, moment), []
+    for size in SIZES:
+        async with pane(world, size, target=target) as screen:
+            await screen.step()
+            screens.append(screen.text)
+    assert_golden(f"moment-{moment}", "\n\n".join(screens))
+
+
+async def test_help_fits_80_by_24(scene):
+    async with pane(scene, (80, 24)) as screen:
+        await screen.press("?")
+        assert "scroll" not in screen.lines[-1]
+        assert_golden("help", screen.text)
 
 
 @pytest.mark.parametrize(

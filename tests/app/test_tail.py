@@ -79,7 +79,7 @@ async def test_the_first_screen_shows_what_the_stuck_agent_is_stuck_on(world, si
     world.agent(controller, "Healthy", turns=40)
     get_stuck(world, world.agent(controller, "Tax", turns=0))
     async with pane(world, size) as screen:
-        assert "Tax · 1 file, edited 6 times" in screen.text
+        assert "Tax · 1 file, 6 edits" in screen.text
         edit, test = screen.lines[-3:-1] if size[0] < 100 else [line for line in screen.lines if "│" in line][-2:]
         assert all(words in edit for words in ("11", "Edit tax.py", '"Trying', "+600"))
         assert all(words in test for words in ("12 ✗", "pytest -k tax", "assert 101 == 100"))
@@ -119,7 +119,7 @@ def test_within_seconds_the_demo_has_one_agent_stuck_and_one_healthy(world):
     [session] = world.monitor(Target(demo.controller.session), patience=0).read_all().sessions
     stuck, healthy = session.rows[demo.stuck.agent], session.rows[demo.healthy.agent]
     assert (stuck.alerts[0].rule, len(stuck.edits)) == ("stuck", 1)
-    assert (healthy.urgency, len(healthy.edits) > 10) == (0, True)
+    assert (healthy.alerts[0].rule, healthy.alerts[0].is_row_only) == ("turns", True)
 
 
 @pytest.mark.parametrize("turns, height, has_chart", [(3, 14, False), (7, 20, True), (30, 9, False)])
@@ -128,6 +128,6 @@ def test_the_chart_takes_only_spare_lines_and_is_no_taller_than_the_tail(world, 
     world.agent(controller, turns=turns)
     row = next(row for row in world.view(controller).rows.values() if row.role == "subagent")
     lines = [plain(line) for line in agent_pane(row, 80, height, ())[1:]]
-    chart = [line for line in lines if line[5] in "┤│└"]
+    chart = [line for line in lines if line[5] in "┤│└" or "cache read" in line]
     assert bool(chart) == has_chart
     assert len(chart) <= len(lines) - len(chart) >= min(turns, height - 1)

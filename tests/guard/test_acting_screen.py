@@ -51,7 +51,7 @@ def words(screen):
 @pytest.mark.parametrize("way", [(), ("enter",)])
 async def test_x_stops_after_a_confirmation_from_the_tree_and_the_feed(world, runaway, installed, way):
     async with pane(world) as screen:
-        assert "w wrap up · x stop" in screen.text
+        assert "w wrap up  x stop" in screen.text
         await screen.press(*way, "x")
         assert "Stop Runaway?" in screen.text
         assert "parent is told that it is unfinished" in words(screen)

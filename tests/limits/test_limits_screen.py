@@ -33,12 +33,12 @@ def filling(world, account):
 async def test_the_gauge_and_the_heavy_agent_survive(world, account, filling, width, monkeypatch):
     async with pane(world, (width, 24)) as screen:
         await screen.step()
-        assert "5h 47%, full 12:20" in screen.text
+        assert screen.text.count("12:20") == 1
         line = next(line for line in screen.lines if line.startswith("▲"))
         assert all(part in line for part in ("12:20", "Heavy", "w wrap up"))
-        assert "↻ Do what matters first" in screen.text
+        assert "↻" not in screen.text
         if width >= 80:
-            assert "resets 14:00 · week 41%" in screen.text
+            assert "week 41%" in screen.text
             assert "≈17%" in screen.row("Heavy")
     monkeypatch.setenv("COLUMNS", str(width))
     monkeypatch.setenv("NO_COLOR", "1")
@@ -140,10 +140,8 @@ async def test_a_reached_limit_shows_its_reset_once(world, account, filling, cli
     world.now += MINUTE
     async with pane(world, (width, 24)) as screen:
         await screen.step()
-        assert screen.text.count("14:00") == 1, screen.text
-        assert ("↻ Resume at 14:00" if width == 40 else "↻ 5-hour limit reached") in screen.text
-        assert ("cold" in screen.text) == (refused == 2)
-    assert cli("show", filling[0].session).count("14:00") == 1
+        assert screen.text.count("resets 14:00") == screen.text.count("limit") == 1, screen.text
+    assert cli("show", filling[0].session).count("resets 14:00") == 1
 
 
 async def test_the_advice_follows_a_refusal_at_once(world, account, filling):
@@ -155,7 +153,8 @@ async def test_the_advice_follows_a_refusal_at_once(world, account, filling):
     world.register(filling[0], "idle")
     async with pane(world, (140, 24)) as screen:
         await screen.step()
-        assert "↻ 5-hour limit reached, resets 14:00: resume this session afterwards; the cache" in screen.text
+        await screen.press("a")
+        assert "resume this session afterwards; the cache" in screen.text
 
 
 async def test_a_limit_that_has_reset_is_told_in_the_past(world, account, filling, cli):

@@ -242,15 +242,10 @@ class TokwatchApp(App[None]):
 
         self._toggle_screen(ReportScreen)
 
-    def open_feed(self, session: str, agent: str) -> None:
+    def open_feed(self, session: str, agent: str, with_info: bool = False) -> None:
         from tokwatch.tui.app.feed_screen import FeedScreen
 
-        self.push_screen(FeedScreen(self, session, agent))
-
-    def open_info(self, session: str, agent: str) -> None:
-        from tokwatch.tui.app.feed_screen import InfoScreen
-
-        self.push_screen(InfoScreen(self, session, agent))
+        self.push_screen(FeedScreen(self, session, agent, with_info))
 
     def open_profile(self, session: SessionView, agent: str, whole_session: bool = False) -> None:
         from tokwatch.tui.app.profile_screen import ProfileScreen

@@ -13,7 +13,8 @@ from tokwatch.tui.text.kit.spans import BLANK, Line
 
 _NAMES = ("failed", "good", "warning", "write", "accent", "read")
 _COLOURS = {
-    "terminal": ("red", "green", "yellow", "magenta", "cyan", "blue"),
+    # A terminal's own yellow and cyan can hardly be read on white. These mid-tones suit either background.
+    "terminal": ("red", "green", "color(166)", "magenta", "color(31)", "blue"),
     "dark": ("#ff6b6b", "#6fcf7f", "#f0b849", "#d98fe0", "#56c8d8", "#5b8fd9"),
     "light": ("#c4192b", "#1b7a34", "#9a5b00", "#9b2fae", "#00707f", "#3b6fc4"),
 }
@@ -29,6 +30,8 @@ def _style(theme: str, names: str) -> Style:
         parts |= {"selected": _BARS.get(theme, "reverse"), "dim": "not dim"}
     if theme in _GREYS and names == "dim":
         parts["dim"] = _GREYS[theme]
+    elif theme == "light":  # a dimmed colour is too pale on white
+        parts["dim"] = "not dim"
     return Style.parse(" ".join(parts.get(name, name) for name in names.split()) or "none")
 
 

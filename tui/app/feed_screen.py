@@ -1,4 +1,4 @@
-"""The screens about one agent: its feed, one item of that in full, and its info."""
+"""The screens about one agent: its feed, and one item of that in full."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import is_unique_agent_id
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Act, Host
-from tokwatch.tui.app.keys import Keys, bindings, closing_bindings, ending_keys
+from tokwatch.tui.app.keys import Keys, bindings, ending_keys
 from tokwatch.tui.app.pager import READING, Page, Pager
 from tokwatch.tui.text.kit.long_text import Lines, folded, joined
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, plain, wrap
 from tokwatch.tui.text.monitor.pane import context_added
-from tokwatch.tui.text.pages.agent import Section, feed_head, info_page, item_line, item_page, section_text
+from tokwatch.tui.text.pages.agent import Section, feed_head, info_lines, item_line, item_page, section_text
 
 _REPORT_LINES = 10
 _COPIED_WIDTH = 160
@@ -64,20 +64,24 @@ class AgentScreen(Pager):
         if self.session:
             self.host.open_profile(self.session, self._agent)
 
-    def _push(self, screen: "AgentScreen") -> None:
-        screen.session = self.session
-        self.app.push_screen(screen)
-
 
 class FeedScreen(AgentScreen):
     BINDINGS = bindings(Keys.INFO, Keys.PROFILE)
     FILTERS_BY = "tool, target, outcome or error"
 
+    def __init__(self, host: Host, session: str, agent: str, with_info: bool = False) -> None:
+        super().__init__(host, session, agent)
+        self._with_info = with_info
+
+    def page_inputs(self) -> object:
+        return super().page_inputs(), self._with_info
+
     def hints(self) -> list[Keys]:
         return [Keys.INFO, *super().hints(), Keys.PROFILE]
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
-        everything = self._reader.read(row).items
+        feed = self._reader.read(row)
+        everything = feed.items
         added = _context_added(row, everything)
         names = {agent: other.name for agent, other in session.rows.items()}
         items = [item for item in reversed(everything) if self._passes_filter(item, names)]
@@ -87,7 +91,12 @@ class FeedScreen(AgentScreen):
         def item_lines(width: int) -> Sequence[Line]:
             return Lines(len(items), lambda n: item_line(items[n], added.get(items[n].key), names, width))
 
-        above, links, targets = [*feed_head(row, width), BLANK], [], []
+        def head(width: int) -> list[Line]:
+            if self._with_info:
+                return info_lines(row, session, feed.prompt, self.host.prices, width, self.host.turn_limits)
+            return feed_head(row, width)
+
+        above, links, targets = [*head(width), BLANK], [], []
         report = Section("Final report" if row.state == "done" else "Last words", "")
         last = row.last_reply
         if row.ended and last and not self.filter:
@@ -101,7 +110,7 @@ class FeedScreen(AgentScreen):
         targets += items
 
         def text() -> str:
-            parts = ["\n".join(map(plain, feed_head(row, _COPIED_WIDTH)))]
+            parts = ["\n".join(map(plain, head(_COPIED_WIDTH)))]
             if report.text:
                 parts.append(section_text([report]))
             return "\n\n".join([*parts, "\n".join([title, *map(plain, item_lines(_COPIED_WIDTH))])])
@@ -109,10 +118,13 @@ class FeedScreen(AgentScreen):
         return Page(joined([above, item_lines(width)]), links, lambda link: self._open(targets[link]), keys, text)
 
     def action_info(self) -> None:
-        self._push(InfoScreen(self.host, self._session_id, self._agent, self._reader))
+        self._with_info, self.top = not self._with_info, 0
+        self.draw()
 
     def _open(self, item: FeedItem) -> None:
-        self._push(ItemScreen(self.host, self._session_id, self._agent, self._reader, item))
+        screen = ItemScreen(self.host, self._session_id, self._agent, self._reader, item)
+        screen.session = self.session
+        self.app.push_screen(screen)
 
     def _passes_filter(self, item: FeedItem, names: dict[str, str]) -> bool:
         if not self.filter:
@@ -139,16 +151,6 @@ class ItemScreen(AgentScreen):
         self._item = item = next((each for each in items if each.key == self._item.key), self._item)
         lines, text = item_page(row, item, _context_added(row, items).get(item.key), self._reader, width)
         return Page(lines, text=text)
-
-
-class InfoScreen(AgentScreen):
-    BINDINGS = bindings(Keys.PROFILE) + closing_bindings(Keys.INFO)
-
-    def hints(self) -> list[Keys]:
-        return [*super().hints(), Keys.PROFILE]
-
-    def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
-        return Page(info_page(row, session, self._reader.read(row), self.host.prices, width, self.host.turn_limits))
 
 
 def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedReader) -> ItemScreen:

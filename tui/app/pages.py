@@ -1,25 +1,31 @@
 """The screens that explain: the advice, and the keys."""
 
+import math
+
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import MINUTE
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.kit.spans import BLANK, Line, under_headings, wrap
+from tokwatch.tui.text.kit.spans import clip, heading, wrap
+from tokwatch.tui.text.monitor.chart import legend
 from tokwatch.tui.text.monitor.limits import points_title, shares_of
 from tokwatch.tui.text.monitor.table import GLYPHS
 from tokwatch.tui.text.pages.advice import advice_page
 
-_STATES = {"waiting": "waiting for you", "stopped": "interrupted, killed, or its client is gone"}
-_COLUMNS = {
-    "TURNS": "model calls so far",
-    "CTX": "tokens sent on the newest turn; subagents' sparklines share one scale",
-    "READ": "all tokens re-read from the cache",
-    "SHARE": "of the session's tokens",
-    "≈COST": "at API list prices; n/a is unpriced, and + partly so",
+_MARKS = {
+    ("▲", "warning"): "has an alert",
+    ("!", "critical"): "a critical one",
+    ("↩", "accent"): "told by tokwatch",
+    ("*", "dim"): "has calls in other sessions",
 }
-_POINTS = "estimated percentage points of the shortest limit; press a to see who else used it"
-_HOW_TO_SEE_LIMITS = "To see a Claude subscription's limits, run: tokwatch install statusline"
+_COLUMNS = {
+    "TURNS": "model calls",
+    "CTX": "tokens sent on the newest turn",
+    "READ": "all cache re-reads",
+    "≈COST": "at API list prices",
+}
+_KEY_WIDTH = 39  # two fit side by side in 80 columns
 
 
 class AdviceScreen(Pager):
@@ -49,25 +55,17 @@ class AdviceScreen(Pager):
 
 class HelpScreen(Pager):
     def page(self, width: int) -> Page:
-        def entries(meanings: dict[str, str], indent: int) -> list[Line]:
-            return [
-                line for name, text in meanings.items() for line in wrap(text, width, lead=(name.ljust(indent), "bold"))
-            ]
-
-        clears = " or ".join(sorted({session.traits.clear for session in self.host.snapshot.sessions}))
-        legend = {glyph: _STATES.get(state, state) for state, glyph in GLYPHS.items()} | {
-            ("▲", "warning"): "has an alert",
-            ("!", "critical"): "a critical one",
-            ("↩", "accent"): "a note, denial or stop from tokwatch",
-            ("*", "dim"): f"includes calls in other sessions, such as before {clears or 'a restart'}",
-        }
-        icons = [
-            line for (glyph, style), text in legend.items() for line in wrap(text, width, lead=(f"{glyph}  ", style))
-        ]
-        keys = entries({key.value.label: key.value.help for key in Keys if key.value.help}, 9)
-        columns = entries(_COLUMNS, 7)
+        described = (key.value for key in Keys if key.value.help)
+        entries = [[(key.label.ljust(8), "bold"), (key.help.ljust(_KEY_WIDTH - 8), "")] for key in described]
+        rows = math.ceil(len(entries) / (2 if width >= 2 * _KEY_WIDTH else 1))
+        keys = [[span for entry in entries[row::rows] for span in entry] for row in range(rows)]
+        marks = [*((glyph, state) for state, glyph in GLYPHS.items()), *_MARKS.items()]
+        columns = [((title, "bold"), text) for title, text in _COLUMNS.items()]
         if shares := shares_of(self.host.snapshot):
-            columns += entries({points_title(shares): _POINTS}, 7)
+            columns.append(((points_title(shares), "bold"), "estimated points of the limit"))
         else:
-            columns += [BLANK, *wrap(_HOW_TO_SEE_LIMITS, width, "dim")]
-        return Page(under_headings({"Keys": keys, "Marks": icons, "Columns": columns}, width)[1:])
+            columns.append((("", ""), "For limits: tokwatch install statusline"))
+        lines = [heading("Keys", width), *(clip(line, width) for line in keys)]
+        for title, items in (("Marks", marks), ("Columns", columns)):
+            lines += [heading(title, width), *legend(items, width)]
+        return Page(lines)

@@ -1,5 +1,7 @@
 """The first screen: totals, alerts, advice, the tree and the tail."""
 
+from tokwatch.core.errors import UserError
+from tokwatch.core.guard.requests import mark_as_seen
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import clean, plural
@@ -117,7 +119,7 @@ class TreeScreen(View):
         if row:
             return agent_pane(without_reset(row, session), width, height, self.host.turn_limits)
         entry = self.entries[self.cursor]
-        name = entry.name if entry.kind == "task" else plural(len(entry.members), "finished agent")
+        name = entry.name if entry.kind == "task" else plural(len(entry.members), "ended agent")
         return group_pane(name, [session.rows[agent] for agent in entry.members], width, height)
 
     def _lay_out(self, snapshot: Snapshot, room: int) -> None:
@@ -147,6 +149,7 @@ class TreeScreen(View):
             session, row = selection
             entry = self.entries[self.cursor]
             if row:
+                self._dismiss_past(session, row)
                 self.host.open_feed(session.id, row.id)
             elif entry.kind == "finished":
                 self._chosen = (session.id, entry.members[-1])
@@ -204,14 +207,28 @@ class TreeScreen(View):
         if self.selection:
             self.host.open_timeline()
 
-    def action_dismiss_advice(self) -> None:
-        self._dismissed = () if self._dismissed else _advice_state(self.host.snapshot)
+    def action_dismiss_lines(self) -> None:
+        """Dismisses the lines about what is over or, if there are none, the advice."""
+        dismissed = [self._dismiss_past(*pair) for pair in alarming_rows(self.host.snapshot.sessions)]
+        if not any(dismissed):
+            self._dismissed = () if self._dismissed else _advice_state(self.host.snapshot)
         self.draw()
+
+    def _dismiss_past(self, session: SessionView, row: Row) -> bool:
+        """Takes the agent's line away if its trouble is over, and returns whether it is."""
+        is_news = row.is_past and any(each.id == row.id for each in session.alarming)
+        try:
+            if is_news:
+                mark_as_seen(session, row)
+        except UserError as error:
+            self.host.tell(str(error), "error")
+        return is_news
 
     def action_info(self) -> None:
         session, row = self.selection or (None, None)
         if session and row:
-            self.host.open_info(session.id, row.id)
+            self._dismiss_past(session, row)
+            self.host.open_feed(session.id, row.id, with_info=True)
 
     def action_profile(self) -> None:
         if selection := self.selection:
@@ -243,15 +260,18 @@ def _advice_state(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
 
 
 def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
-    """The alert lines, the advice and a gap. Two alerts replace the all-clear and the gap, so no row moves."""
-    usual = 1 if height < 16 else 2
+    """The alert lines, the advice and a gap, in as many lines as they take when all is calm, so no row moves."""
+    usual = 2 if height < 16 else 3
     alarming = len(alarming_rows(snapshot.sessions))
-    alerts = alert_lines(snapshot, width, max(usual, min(alarming, height // 6)))
-    alerts = elsewhere_lines(snapshot, width) + alerts
-    if not alerts and any(session.live for session in snapshot.sessions):
-        alerts = [[(fit("· No alerts so far" if snapshot.unread_files else "· No alerts", width), "dim")]]
-    advice = header.advice_line(snapshot, width) if with_advice else None
-    return [*alerts, *([advice] if advice else []), *([BLANK] if len(alerts) < usual else [])]
+    advised = header.advised_session(snapshot)
+    says_carry_on = advised is not None and advised.advice.verdict == "continue" and not advised.is_armed
+    lines = elsewhere_lines(snapshot, width)
+    lines += alert_lines(snapshot, width, max(usual - 1, min(alarming, height // 6)))
+    advice = header.advice_line(snapshot, width) if with_advice and not (lines and says_carry_on) else BLANK
+    if not lines and any(session.live for session in snapshot.sessions):
+        lines = [[(fit("· No alerts so far" if snapshot.unread_files else "· No alerts", width), "dim")]]
+    lines += [advice] if advice else []
+    return padded(lines, max(len(lines), usual))
 
 
 def _tree_room(snapshot: Snapshot, room: int) -> int:
@@ -274,10 +294,8 @@ def _footer_keys(session: SessionView | None, row: Row | None, width: int) -> li
     opening = Keys.FEED if row else Keys.OPEN
     ending = ending_keys(row, session) if session and row else []
     if not ending:
-        return [opening, Keys.PROFILE, Keys.ADVICE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
-    if width < _ROOM_FOR_QUIT:
-        return [*ending, opening, Keys.HELP]
-    return [*ending, opening, Keys.PROFILE, Keys.TIMELINE, Keys.QUIT, Keys.HELP]
+        return [opening, Keys.PROFILE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
+    return [*ending, opening, *([Keys.QUIT] if width >= _ROOM_FOR_QUIT else []), Keys.HELP]
 
 
 def _no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]:

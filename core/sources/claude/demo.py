@@ -1,4 +1,4 @@
-"""A made-up plan with a stuck agent beside a healthy one, written as real transcripts for the real reader to find."""
+"""A made-up story, written as real transcripts: a healthy long agent, a stuck one, and another session that waits."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -107,9 +107,9 @@ class Demo:
         for number, name in enumerate(_EARLIER_TASKS, 1):
             self._whole_task(f"Implement Task {number}: {name}", self._random.randint(14, 26))
             self._whole_task(f"Review Task {number} (spec + quality)", self._random.randint(7, 13))
-        self._past = clock() - 7 * MINUTE
+        self._past = clock() - 10 * MINUTE
         self.healthy = self._spawn(controller, "Implement Task 6: routes")
-        for _ in range(32):
+        for _ in range(62):
             self._turn(self.healthy, next(self._progress))
         self._past = clock() - 2 * MINUTE
         self.stuck = self._spawn(controller, "Implement Task 7: tax")
@@ -125,34 +125,33 @@ class Demo:
         controller.title("Phase 4 workers")
         self._home.register(controller, os.getpid(), 0)
 
-    def play(self) -> Iterator[int]:
-        """Writes the rest, and yields each pause in milliseconds."""
-        controller, stuck, healthy = self.controller, self.stuck, self.healthy
-        for beat in range(56):
-            self._turn(stuck, next(self._circles))
+    def play(self, hold: Callable[[], None] = lambda: None) -> Iterator[int]:
+        """Writes the rest, and yields each pause in milliseconds. `hold` does what the brake would to the stuck agent."""
+        for beat in range(33):
             if beat % 2:
-                self._turn(healthy, next(self._progress))
-            if beat == 30:
-                stuck.lose_cache()
+                self._turn(self.healthy, next(self._progress))
+            self._turn(self.stuck, next(self._circles))
             yield _BEAT
-        yield 5 * SECOND
-        self._finish(healthy, controller)
+        self._write_pending_result(self.healthy)
+        self._home.register(self.controller, os.getpid(), 0, "waiting", waitingFor="permission prompt")
+        hold()
         yield 3 * SECOND
-        self._finish(stuck, controller, "The tax test still fails. Its log follows. " * 4_000)
-        self._work(controller, 3)
-        yield SECOND
-        controller.result(controller.call("Skill", {"skill": "superpowers:finishing-a-development-branch"}), 2_000)
-        controller.call()
-        self._home.register(controller, os.getpid(), 0, "idle")
-        yield 25 * SECOND
-        successor = controller.clear()
-        self._home.register(successor, os.getpid(), 0, "idle")
-        successor.say("Now plan phase 5.")
-        successor.title("Phase 5 invoices")
-        for _ in range(4):
-            self._work(successor, 1)
-            yield SECOND
-        successor.call()
+        for beat in range(16):
+            self._turn(self.healthy, next(self._progress))
+            if beat == 5:
+                self.wait_elsewhere()
+            yield 2 * _BEAT
+        self._finish(self.healthy, self.controller)
+        self.controller.call()
+
+    def wait_elsewhere(self) -> None:
+        """Writes a session of another project, which has been at a permission prompt for a minute."""
+        self._past = self._home.clock() - MINUTE
+        other = self._home.session("/home/you/billing")
+        other.say("Add the invoices table.")
+        other.call("Bash", {"command": "alembic upgrade head"})
+        self._home.register(other, os.getppid(), 0, "waiting", waitingFor="permission prompt")
+        self._past = None
 
     def _whole_task(self, description: str, turns: int) -> None:
         agent = self._spawn(self.controller, description, _SONNET)
@@ -168,9 +167,9 @@ class Demo:
         self._preamble(agent)
         return agent
 
-    def _finish(self, agent: Writer, parent: Writer, report: str = "All tests pass. " * 150) -> None:
+    def _finish(self, agent: Writer, parent: Writer) -> None:
         self._write_pending_result(agent)
-        agent.finish(parent, report, words=report.partition(". ")[0] + ".")
+        agent.finish(parent, "All tests pass. " * 150, words="All tests pass.")
 
     def _preamble(self, writer: Writer) -> None:
         writer.preamble("s" * 9_000, ["t" * 3_200] * 12, "c" * 27_000, "k" * 6_500)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tokwatch.core.assess.alerts import awaited_words, need_words
 from tokwatch.core.model.events import Guarded
-from tokwatch.core.model.snapshot import CLOCK_STEP, Row, SessionView
+from tokwatch.core.model.snapshot import AT_WORK, CLOCK_STEP, Row, SessionView
 from tokwatch.core.sources.commands import call_words
 from tokwatch.core.words import MINUTE, age, plural
 from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, width_of
@@ -30,7 +30,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
             long, short = f"{ending}{why}, {stuck.brief}", f"{row.state}, {stuck.brief}"
             return first_fitting((f"{long}: {stuck.evidence}", long, short, stuck.brief), width), "warning dim"
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
-    if row.state == "waiting":
+    if row.state == "waiting" and row.request != "held":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
         need = row.doing
         if row.need == "permission":
@@ -54,7 +54,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
 
 def _activity(row: Row) -> Span:
     """What the agent is doing: a run of failures, else the running call, else the last call and its outcome."""
-    if row.state != "running" or not row.recent:
+    if row.state not in AT_WORK or not row.recent:
         return row.doing or row.state, ""
     streak, last = row.failing, row.recent[-1]
     if streak and streak.count > 1:

@@ -1,11 +1,14 @@
 """The agents' alerts as lines above the tree, and in short for the status line and the title."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from tokwatch.core.assess.alerts import need_words
 from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import Alert, Row, SessionView, Snapshot, pressing_first
-from tokwatch.core.words import amount
+from tokwatch.core.runaways.wording import cost
+from tokwatch.core.words import clock_time
 from tokwatch.tui.text.kit.spans import (
     DOT,
     Line,
@@ -50,36 +53,35 @@ def unreadable_usage_lines(snapshot: Snapshot, width: int) -> list[Line]:
     return [[("▲ " + first_fitting(choices, width - 2), "critical")]]
 
 
-def alarming_rows(sessions: tuple[SessionView, ...]) -> list[tuple[SessionView, Row]]:
-    """The agents that have an alert or wait for the user, each with its session, the most pressing first."""
+def alarming_rows(sessions: Sequence[SessionView], every_warning: bool = False) -> list[tuple[SessionView, Row]]:
+    """The agents that get a line above the tree, the most pressing first, each with its session.
+
+    A row has only the alerts that its line tells. With `every_warning`, those that are meant for the row stay too.
+    """
     found = []
     for session in sessions:
-        rows = {
-            row.id: told for row in session.alarming if (told := without_limit_facts_in_header(row, session)).urgency
-        }
+        rows = {row.id: told for row in session.alarming if (told := _told(row, session, every_warning)).alerts}
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule in ("waiting", "held") for alert in row.alerts):
-                need = need_words(row)
-                rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *row.alerts))
+                need, others = need_words(row), rows[row.id].alerts if row.id in rows else ()
+                rows[row.id] = replace(row, alerts=(Alert("waiting", "warning", row.name, need, need), *others))
         found += [(session, row) for row in rows.values()]
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
 
 
-def without_limit_facts_in_header(row: Row, session: SessionView) -> Row:
-    """The row without what the header says already while a limit is reached: its refusals, and the reset time."""
-    if not any(limit.reached for limit in session.meter.limits):
-        return row
-    alerts = []
-    for alert in row.alerts:
-        if alert.rule == "limit":
-            alerts.append(alert._replace(finding=alert.without_reset or alert.finding))
-        elif alert.rule != "failed" or not is_locked_out(row, session):
-            alerts.append(alert)
-    return replace(row, alerts=tuple(alerts))
+def _told(row: Row, session: SessionView, every_warning: bool) -> Row:
+    """The row with the alerts that are worth words. A limit's refusals are not, as the limit has its own alert."""
+    alerts = (alert for alert in row.alerts if alert.level != "hint" and (every_warning or not alert.is_row_only))
+    if row.alerts[0].rule == "held":  # its reason is the runaway
+        alerts = (alert for alert in alerts if not alert.runaway)
+    is_refused = is_locked_out(row, session)
+    return replace(row, alerts=tuple(alert for alert in alerts if not (is_refused and alert.rule == "failed")))
 
 
 def alert_icon(row: Row) -> Span:
     """The symbol that begins a line about the row's alerts, and the style of that line."""
+    if row.is_past and row.alerts[0].rule != "limit":
+        return "✗ " if row.state == "failed" else "■ ", "warning"
     return ("? ", "accent bold") if row.alerts[0].rule == "waiting" else ("▲ ", LEVEL_STYLES[row.urgency])
 
 
@@ -95,6 +97,8 @@ def _alert_text(row: Row, session: SessionView, more: str, width: int, height: i
     """All of an agent's alerts as text for the header. What needs the user is one line; the rest may wrap."""
     first, (icon, style) = row.alerts[0], alert_icon(row)
     room = width - len(icon) - len(more)
+    if first.rule == "held":
+        return [[(icon + _held_summary(session.rows[row.id], row.name, room) + more, style)]]
     others = _other_alerts(row)
     offered = offered_keys(row, session)
     keys, first_key = key_spans(offered), key_spans(dict(list(offered.items())[:1]))
@@ -121,6 +125,8 @@ def _alert_text(row: Row, session: SessionView, more: str, width: int, height: i
 
 def offered_keys(row: Row, session: SessionView) -> dict[str, str]:
     """The keys that an alert's line offers, and what each does."""
+    if row.is_past and row.alerts[0].rule != "limit":
+        return {"d": "dismiss"}
     would_help = row.state == "running" and row.request != "stopping" and row.alerts[0].rule in _ENDING_IT_HELPS
     return keys_to_end(row, session) if would_help else {}
 
@@ -135,8 +141,6 @@ def brief_alert(row: Row, width: int) -> str:
         return _stuck_or_waiting_summary(row, width)
     if row.alerts[0].rule == "limit":
         return _limit_summary(row, width)
-    if row.alerts[0].rule == "failed" and row.was_stopped_by_the_guard and row.turns.rows:
-        return _stopped_summary(row, width)
     briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
     if row.alerts[0].runaway and not row.alerts[0].subject:
         return fit(briefs[0], width)
@@ -144,22 +148,27 @@ def brief_alert(row: Row, width: int) -> str:
     return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
 
 
-def _stopped_summary(row: Row, width: int) -> str:
-    when = f": stopped at turn {len(row.turns)}"
-    gists = (f"{when}; each turn re-read {amount(row.context)}", when, ": stopped")
-    preview = first_fitting(gists, max(width - min(width_of(row.name), 16), len(gists[-1])))
-    return fit(fit_name(row.name, max(width - len(preview), 4)) + preview, width)
+def _held_summary(row: Row, name: str, width: int) -> str:
+    """One line about a held agent: who, why, and how to go on. The reason gives way first, as the row has it too."""
+    held, *others = row.alerts
+    why = held.brief.removeprefix("held")
+    if runaway := next((each.runaway for each in others if each.rule in ("stuck", "loop") and each.runaway), None):
+        why += f", {cost(runaway)}"
+    way_on = f". {held.evidence}"
+    short = f"{fit_name(name, max(width - len(way_on) - len(' held'), 4))} held{way_on}"
+    return first_fitting((f"{name} is held{why.replace(',', ':', 1)}{way_on}", short), width)
 
 
 def _limit_summary(row: Row, width: int) -> str:
-    """One line about a limit alert. It names the agent that uses most, which need not be the row's."""
+    """One line about a limit alert: a reached one's reset, or else the agent that uses most, on whichever row."""
     alert, others = row.alerts[0], _other_alerts(row)
+    if alert.level == "critical":
+        return first_fitting((f"{alert.brief}, resets {clock_time(alert.episode, row.since)}", alert.brief), width)
     room = width - len(alert.brief) - 2
     if not alert.evidence or room < 4:
         return first_fitting((alert.brief + others, alert.brief), width)
     who = f"{alert.brief}: {fit_name(alert.evidence, room)}"
-    most = " used most" if alert.level == "critical" else " is using most"
-    return first_fitting((who + most + others, who + most, who), width)
+    return first_fitting((f"{who} is using most{others}", f"{who} is using most", who), width)
 
 
 def _stuck_or_waiting_summary(row: Row, width: int) -> str:

@@ -25,7 +25,7 @@ from tokwatch.tui.text.kit.spans import (
     spread,
     width_of,
 )
-from tokwatch.tui.text.monitor.alerts import key_spans
+from tokwatch.tui.text.monitor.alerts import alarming_rows, key_spans
 from tokwatch.tui.text.monitor.limits import gauge_wordings, used_elsewhere_note
 from tokwatch.tui.text.monitor.table import session_name
 
@@ -47,7 +47,7 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
         about, progress = session.title, _plan_progress(session.plan)
         if snapshot.looked_for != session.traits.name:  # it could have been another client's
             name += f" ({session.traits.harness})"
-        status = _live_status(snapshot.reason, session, width)
+        status = _live_status(snapshot.reason, session)
     end: list[Span] = [(status, "dim")]
     below: list[Line] = []
     if width < _ONE_LINE_FROM:
@@ -73,19 +73,10 @@ def _plan_progress(plan: PlanStatus | None) -> str:
     return f"{plural(plan.done, 'task')} done" if plan.done else plan.task.lower()
 
 
-def _live_status(reason: ChoiceReason, session: SessionView, width: int) -> str:
-    if reason == "newest on disk":
-        return reason
-    if not session.live:
+def _live_status(reason: ChoiceReason, session: SessionView) -> str:
+    if not session.live and reason != "newest on disk":
         return "ended"
-    if width < 60:
-        return "live" if reason == "named" else reason
-    wordings = {
-        "live here": "live in this folder",
-        "live above": f"live in {session.project}",
-        "newest live": "newest live session",
-    }
-    return wordings.get(reason, "live")
+    return "live" if reason == "named" else reason
 
 
 def unlogged_sentence(unlogged: Totals) -> str:
@@ -186,14 +177,12 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
 def _figures_text(snapshot: Snapshot, width: int) -> str:
     """The header's totals and a subscriber's limit gauge, fitted to the width. The totals are shortened first."""
     totals, shorter = _totals_wordings(snapshot)
-    by_use = sorted((each for each in snapshot.sessions if each.meter.limits), key=_highest_use)
+    by_use = sorted((each for each in _without_leading_limit(snapshot) if each.meter.limits), key=_highest_use)
     accounts = {session.traits.harness: session for session in by_use}  # of each client, the one nearest a limit
     if not accounts:
         return first_fitting(totals, width)
-    advised = advised_session(snapshot)
-    advice_has_reset = advised is not None and advised.advice.is_about_a_limit
     metered = sorted(accounts.values(), key=lambda session: -_highest_use(session))
-    in_full, *gauges = _account_gauges(metered, snapshot, tells_reset=not advice_has_reset)
+    in_full, *gauges = _account_gauges(metered, snapshot)
     usual, elsewhere = gauges[0], used_elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
     choices = [f"{totals[0]} · {in_full}{elsewhere}"]
     choices += [f"{text} · {usual}{note}" for note in (elsewhere, "") for text in totals]
@@ -201,16 +190,26 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     return first_fitting(choices, width)
 
 
+def _without_leading_limit(snapshot: Snapshot) -> list[SessionView]:
+    """The sessions without the limit that the first alert line tells of, so that the gauge does not repeat it."""
+    leading = (row.alerts[0] for _, row in alarming_rows(snapshot.sessions)[:1])
+    resets = next((alert.episode for alert in leading if alert.rule == "limit"), None)
+    return [
+        each._replace(meter=each.meter._replace(limits=tuple(x for x in each.meter.limits if x.resets != resets)))
+        for each in snapshot.sessions
+    ]
+
+
 def _highest_use(session: SessionView) -> float:
     return max(limit.used for limit in session.meter.limits)
 
 
-def _account_gauges(metered: list[SessionView], snapshot: Snapshot, tells_reset: bool) -> list[str]:
+def _account_gauges(metered: list[SessionView], snapshot: Snapshot) -> list[str]:
     """The ways to word the accounts' limits, from long to short. With several clients, each account is named."""
     if len({session.traits.harness for session in snapshot.sessions}) == 1:
-        return gauge_wordings(metered[0].meter, snapshot.now, tells_reset)
+        return gauge_wordings(metered[0].meter, snapshot.now)
     named = [
-        [f"{session.traits.harness} {text}" for text in gauge_wordings(session.meter, snapshot.now, tells_reset)]
+        [f"{session.traits.harness} {text}" for text in gauge_wordings(session.meter, snapshot.now)]
         for session in metered
     ]
     return [*(" · ".join(texts) for texts in zip(*named, strict=True)), named[0][-1]]

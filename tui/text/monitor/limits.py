@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.limits import Limit, Meter, Shares, points, short_name, window_length, window_name
+from tokwatch.core.model.limits import Limit, Meter, Shares, points, short_name, window_length
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.words import DAY, HOUR, MINUTE, age, clock_time
 from tokwatch.tui.text.kit.grid import Column, grid
@@ -13,29 +13,28 @@ from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
 _OLD_AFTER = 10 * MINUTE
 
 
-def gauge_wordings(meter: Meter, now: int, tells_reset: bool = True) -> list[str]:
-    """The ways to word all of an account's limits, from long to short. `tells_reset` is for a reached limit."""
+def gauge_wordings(meter: Meter, now: int) -> list[str]:
+    """The ways to word all of an account's limits, from long to short."""
     if not meter.limits:
         return []
     locking = [limit for limit in meter.limits if limit.locks_out]
     lead = max(locking, key=lambda limit: limit.resets, default=meter.limits[0])
     others = [limit for limit in meter.limits if limit is not lead]
-    wordings = limit_wordings(lead, now, tells_reset)
+    wordings = limit_wordings(lead, now)
     whole, preview, _ = wordings
-    rest = [limit_wordings(limit, now, tells_reset) for limit in others]
+    rest = [limit_wordings(limit, now) for limit in others]
     in_full = "".join(f" · {text}" for text, _, _ in rest)
     in_short = "".join(f" · {text}" for _, _, text in rest)
     return [whole + in_full, whole + in_short, preview + in_short, *wordings]
 
 
-def limit_wordings(limit: Limit, now: int, tells_reset: bool = True) -> list[str]:
+def limit_wordings(limit: Limit, now: int) -> list[str]:
     """Three ways to word a limit: with when it is full and resets, with one of those times, and with neither."""
     name = short_name(limit.window)
     resets = f", resets {clock_time(limit.resets, now)}"
     if limit.reached:  # it stays so until the reset, however old the reading is
         use = f"{name} used up"
-        told = use + resets if tells_reset else use
-        return [told, told, use]
+        return [use + resets, use + resets, use]
     use = f"{name} {limit.used:.0f}%"
     if limit.overtaken or now - limit.read_at > _OLD_AFTER:
         use += f" ({age(now - limit.read_at)} ago)"
@@ -54,11 +53,10 @@ def is_locked_out(row: Row, session: SessionView) -> bool:
 
 
 def without_reset(row: Row, session: SessionView) -> Row:
-    """The row without the reset time in its refusal, as the header gives that time already."""
+    """The row with "locked out" in place of its refusal, as the limit's alert has the name and the reset time."""
     refusal = row.limit
     if refusal and is_locked_out(row, session) and all(each.read_at < refusal.resets for each in session.meter.limits):
-        name = window_name(refusal.window)
-        return replace(row, doing=row.doing if row.waits_for else name, failure=row.failure and name)
+        return replace(row, doing=row.doing if row.waits_for else "locked out", failure="")
     return row
 
 

@@ -17,6 +17,7 @@ SORTS: dict[str, Callable[[Row], float]] = {
     "cache read": lambda row: row.totals.cache_read,
     "cost": lambda row: row.totals.cost or 0,
 }
+_WAITING, _ALARMING, _WORKING = range(3)
 _FINISHED = "finished under "
 _WHOLE_SESSION = "whole session"
 
@@ -175,16 +176,13 @@ def _entries(root: _Node, closed: frozenset[Key]) -> Iterator[Entry]:
         stack += [(child, (*lasts, child is shown[-1] and not folded)) for child in reversed(shown)]
 
 
-_WAITING, _ALARMING, _WORKING = range(3)
-
-
 def default_selection(sessions: Sequence[SessionView], shown: Container[Key], present: Key | None) -> Key | None:
     """The row for the cursor until the user moves it: an agent that needs them, or else the largest at work."""
     priorities = {}
     for session in sessions:
         for agent in (*session.active, *session.just_failed):
             key, row = (session.id, agent), session.rows[agent]
-            if key in shown and (priority := _priority(row)):
+            if key in shown and agent not in session.known and (priority := _priority(row)):
                 priorities[key] = priority, -row.totals.tokens * (_LEAD if key == present else 1)
     return min(priorities, key=priorities.__getitem__, default=None)
 
@@ -193,7 +191,6 @@ def _priority(row: Row) -> tuple[object, ...]:
     """A sort key for how much an agent deserves the cursor, lowest first. It is empty if the agent does not."""
     if row.state == "waiting":
         return _WAITING, row.asked_at
-    if row.urgency:
-        rank, is_quiet, _ = pressing_first(row)
-        return _ALARMING, rank, is_quiet
+    if any(alert.level != "hint" and not alert.is_row_only for alert in row.alerts):
+        return _ALARMING, *pressing_first(row)[:-1]
     return (_WORKING,) if row.state in AT_WORK and row.role in ("subagent", "teammate") else ()

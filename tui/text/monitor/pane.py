@@ -27,13 +27,13 @@ from tokwatch.tui.text.kit.spans import (
     wrap,
 )
 from tokwatch.tui.text.monitor.activity import guard_line, guard_status
-from tokwatch.tui.text.monitor.chart import context_chart
+from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text
-from tokwatch.tui.text.monitor.table import GLYPHS, fit_name, short_model
+from tokwatch.tui.text.monitor.table import GLYPHS, fit_name
 
 _BESIDE_FROM = 100  # columns
 _TURNS_WORTH_A_CHART = 6  # with fewer, the row's sparkline shows as much
-_LOWEST_CHART, _HIGHEST_CHART = 3, 8  # lines, with the axis
+_LOWEST_CHART, _HIGHEST_CHART = 4, 8  # lines, with the axis and the legend
 _SHORTEST_NAME = 14
 _INDENT = " " * 5
 
@@ -68,15 +68,11 @@ def group_pane(name: str, rows: Sequence[Row], width: int, height: int) -> list[
 
 
 def _title(row: Row, width: int) -> Line:
-    """The pane's heading: the agent's name, edits and model. As room shrinks, the model goes first."""
-    files, edits = plural(len(row.edits), "file"), sum(count for _, count in row.edits)
-    times = "once" if edits == 1 else f"{edits:,} times"
-    long, short = (f" · {files}, edited {times}", f" · {files}, {plural(edits, 'edit')}") if edits else ("", "")
-    model = " ".join(filter(None, (short_model(row.model), row.effort)))
-    wordings = (f"{long} · {model}" if model else long, long)
-    about = next((wording for wording in wordings if width_of(row.name + wording) <= width), short)
-    title = clip([(fit_name(row.name, max(width - width_of(about), _SHORTEST_NAME)), "bold"), (about, "")], width)
-    return ruled(title, width)
+    """The pane's heading: the agent's name, and how much it has edited."""
+    edits = sum(count for _, count in row.edits)
+    about = f" · {plural(len(row.edits), 'file')}, {plural(edits, 'edit')}" if edits else ""
+    name = fit_name(row.name, max(width - width_of(about), _SHORTEST_NAME))
+    return ruled(clip([(name, "bold"), (about, "")], width), width)
 
 
 def _tail(row: Row, width: int, height: int) -> list[Line]:
@@ -103,14 +99,15 @@ def _lines_after_last_call(row: Row, width: int) -> list[Line]:
     if guard and not row.ended and (row.request in ("pending", "stopping") or row.ignored_for):
         lines.append([(fit(f"{_INDENT}↩ {guard.long}", width), guard.style)])
     failure = "" if guard else row.failure  # a stop has its own line
-    if news := row.doing if row.state == "waiting" else failure:
+    if news := row.doing if row.state == "waiting" and row.request != "held" else failure:
         lines += wrap(news, width, style, (f"{_INDENT}{glyph} ", style))[:2]
     return lines
 
 
 def _chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
-    """The context chart in `height` lines, without the turn numbers, which the tail has."""
-    return context_chart(row, width, height - 1, thresholds)[:height]
+    """The context chart in `height` lines, with its legend in place of the turn numbers, which the tail has."""
+    legend = chart_legend(row, width, thresholds)[:2]
+    return [*context_chart(row, width, height - 1 - len(legend), thresholds)[:-1], *legend]
 
 
 def _edited_files(row: Row, width: int, height: int) -> list[Line]:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from os.path import commonprefix
 
 from tokwatch.core.costs.prices import model_key
 from tokwatch.core.model.calls import CONTEXT, Calls
@@ -37,16 +38,16 @@ _SHORT_SPARK = 6
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
 _SHORTEST_NAME = 20
 _READABLE_NAME = 24
-_NOW_KEEPS = 2  # spare columns that NOW still gets when a name has the guard's badge beside it
 _NAME_BESIDE_A_BADGE = 14
-_LONG_NAME = 44
+_ROOMY_NAME, _LONG_NAME = 32, 40
+_ROOM_BESIDE_A_NAME = 6  # for guides and badges
 _ROOMY_NOW = 28
-_ROOM_FOR_BADGES = 3
+_SHORTEST_START = 5  # of a name whose middle is cut
 _SMALLEST_SCALE = 50_000
 
 
 class Table:
-    """Draws the tree's rows for one snapshot, in columns that fit its names and the width."""
+    """Draws the tree's rows for one snapshot, in columns that depend on the width alone, so none comes or goes."""
 
     def __init__(self, snapshot: Snapshot, width: int) -> None:
         self.width, self._snapshot, self._shares = width, snapshot, shares_of(snapshot)
@@ -54,41 +55,23 @@ class Table:
         self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
         rows = (row for session in snapshot.sessions for row in session.rows.values())
         self._subagent_peak = max((row.peak_context for row in rows if row.role != "controller"), default=0)
-        longest, longest_badge = _SHORTEST_NAME, 0
-        for session in snapshot.sessions:
-            depths: dict[str | None, int] = {None: -1}
-            for agent in session.order:
-                row = session.rows[agent]
-                depths[agent] = depths.get(row.parent, 0) + 1
-                indent = depths[agent] * len(self._guides[0])
-                guard = None if row.ended else guard_status(row)
-                badge = len(guard.long) + 1 if guard else 0
-                badges, longest_badge = _ROOM_FOR_BADGES + badge, max(longest_badge, badge)
-                longest = max(longest, indent + width_of(_display_name(row, session, snapshot)) + badges)
-        self._allot_widths(longest, longest_badge)
-
-    def _allot_widths(self, longest_name: int, longest_badge: int) -> None:
-        """Chooses the columns, and shares what is left of the width between the names and NOW."""
+        self._names = {row.name for session in snapshot.sessions for row in session.rows.values()}
         self._columns: set[str] = set()
         main = _MAIN | {"spark": self._spark_width}
         if not self._shares:
             del main["points"]
-        spare = self._add_columns(main, self.width - _FIXED_WIDTH - _SHORTEST_NAME)
-        if "spark" in self._columns and _SHORTEST_NAME + spare < min(longest_name, _READABLE_NAME + longest_badge):
+        spare = self._add_columns(main, width - _FIXED_WIDTH - _SHORTEST_NAME)
+        if "spark" in self._columns and _SHORTEST_NAME + spare < _READABLE_NAME:
             self._columns.remove("spark")  # who it is matters more than the shape of its run
             spare += self._spark_width
-        to_name, to_now = spare, 0
+        if "spark" in self._columns:
+            kept = _ROOMY_NAME - _SHORTEST_NAME + _ROOMY_NOW - _MAIN["now"]
+            spare = kept + self._add_columns(_EXTRAS, spare - kept)
+        to_name = spare
         if "now" in self._columns:
-            for_names = max(spare * 2 // 3, spare - _NOW_KEEPS if longest_badge else 0)
-            to_name = min(for_names, min(longest_name, _LONG_NAME) - _SHORTEST_NAME)
-            to_now = min(spare - to_name, _ROOMY_NOW - _MAIN["now"])
-            spare -= to_name + to_now
-            if self._columns.issuperset(main):
-                if (missing := longest_name - _SHORTEST_NAME - to_name) <= spare:
-                    to_name, spare = to_name + missing, spare - missing
-                spare = self._add_columns(_EXTRAS, spare)
-            more = min(spare, longest_name - _SHORTEST_NAME - to_name)
-            to_name, to_now = to_name + more, to_now + spare - more
+            wanted = max(_LONG_NAME, *(len(name) + _ROOM_BESIDE_A_NAME for name in self._names), 0)
+            to_name = min(spare - spare // 3, wanted - _SHORTEST_NAME)
+        to_now = spare - to_name
         self._name_width = max(_SHORTEST_NAME + to_name, 4)
         self._now_width = _MAIN["now"] - 2 + to_now
         self._read_width = 12 if "long titles" in self._columns else 7
@@ -131,9 +114,10 @@ class Table:
         totals, in_session = total(row.totals for row in rows), total(row.in_session for row in rows)
         turns, flagged = sum(len(row.turns) for row in rows), sum(row.urgency > 0 for row in rows)
         at_work = entry.kind == "task" and not all(row.ended for row in rows)
+        unfinished = sorted(row.state for row in rows if row.state in ("failed", "stopped"))
         name, flag = entry.name, " ▲"
         if entry.kind == "finished":
-            name = f"{len(entry.members)} finished"
+            name = f"{len(entry.members)} {'ended' if unfinished else 'finished'}"
             flag = f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲"
         badges = [(flag, "warning dim")] if flagged else []
         if totals.calls != in_session.calls:
@@ -141,7 +125,7 @@ class Table:
         style = "dim" if entry.kind == "finished" else "bold"
         cells = {"turns": (str(turns), style), **self._spend_cells(totals, in_session, session, style)}
         cells["points"] = (points_cell(sum(session.points_of(row.id) or 0 for row in rows)), style)
-        glyph = GLYPHS["running" if at_work else "done"]
+        glyph = GLYPHS["running" if at_work else unfinished[0] if unfinished else "done"]
         return self._row_line(self._name_cell(glyph, entry, (name, style), badges), cells)
 
     def _agent_line(self, entry: Entry, session: SessionView) -> Line:
@@ -203,7 +187,7 @@ class Table:
         room = self._name_width - len(guides)
         badges = list(clip(badges, max(room - 4, 0)))
         room -= sum(width_of(text) for text, _ in badges)
-        text = fit_name(name[0], room)
+        text = distinct_name(name[0], self._names, room)
         return [glyph, (f" {guides}", "dim"), (text, name[1]), *badges, (" " * (room - width_of(text)), "")]
 
     def _row_line(self, name: list[Span], cells: Mapping[str, Span], titles: bool = False) -> Line:
@@ -272,20 +256,28 @@ def session_name(session: SessionView, snapshot: Snapshot) -> str:
 
 
 def fit_name(name: str, width: int) -> str:
-    short = _shortened_name(name, width)
-    return short if short == name else re.sub("[ :;,]+…$", "…", short)
+    """The name cut to the width. A plan's "Implement Task 7" always becomes "Impl Task 7" first, to keep the number."""
+    if width_of(name) <= width:
+        return name
+    if found := re.match(r"(?i)(implement|re-review|review)( tasks?)( [\w.–-]+)", name):
+        start = _SHORT_VERBS[found[1].lower()] + found[2] + found[3]
+        if len(start) >= width:
+            return fit(start if len(start) <= width else start.replace(found[2], ""), width)
+        name = start + name[found.end() :]
+    return re.sub("[ :;,]+…$", "…", fit(name, width))
 
 
-def _shortened_name(name: str, width: int) -> str:
-    """The name cut to the width. In a plan's "Implement Task 7" the verb is shortened, so the number stays."""
-    if len(name) > width and (found := re.match(r"(?i)(implement|re-review|review)( tasks? [\w.–-]+)", name)):
-        shortened = _SHORT_VERBS[found[1].lower()] + name[found.end(1) :]
-        if width_of(shortened) <= width:
-            return shortened
-        verb = found[1] if found.end() < width else _SHORT_VERBS[found[1].lower()]
-        task = found[2] if len(verb + found[2]) <= width else " " + found[2].split()[1]
-        return fit(verb + task + name[found.end() :], width) if len(verb + task) < width else fit(verb + task, width)
-    return fit(name, width)
+def distinct_name(name: str, names: Iterable[str], width: int) -> str:
+    """The name cut to the width. If others of `names` would then read the same, it loses the middle that they share."""
+    short = fit_name(name, width)
+    start = short.removesuffix("…")
+    alike = {name, *(other for other in names if other.startswith(start))} if start != short else set()
+    shared = commonprefix(list(alike))  # noqa: RUF071 - these are no paths
+    cut = len(re.sub(r"[^\W_]*$", "", shared)) or len(shared)  # where the first word that differs begins
+    if len(alike) < 2 or cut <= _SHORTEST_START or width < 2 * _SHORTEST_START or not name[cut:]:
+        return short
+    head = fit_name(name, max(width - max(width_of(other[cut:]) for other in alike), _SHORTEST_START))
+    return head + distinct_name(name[cut:], [other[cut:] for other in alike], width - width_of(head))
 
 
 def cost_cell(totals: Totals) -> str:

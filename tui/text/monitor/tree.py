@@ -10,9 +10,8 @@ from tokwatch.tui.text.monitor.alerts import (
     alarming_rows,
     alert_icon,
     unreadable_usage_lines,
-    without_limit_facts_in_header,
 )
-from tokwatch.tui.text.monitor.limits import points_title, shares_of, used_elsewhere_note
+from tokwatch.tui.text.monitor.limits import is_locked_out, points_title, shares_of, used_elsewhere_note
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.table import Table, session_name
 
@@ -21,8 +20,8 @@ def tree_lines(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     sessions, table = snapshot.sessions, Table(snapshot, width)
     lines = header.title_lines(snapshot, width)
     lines += unreadable_usage_lines(snapshot, width)
-    for _, row in alarming_rows(sessions):
-        first, *others = (alert for alert in row.alerts if alert.level != "hint")
+    for _, row in alarming_rows(sessions, every_warning=True):
+        first, *others = row.alerts
         icon, style = alert_icon(row)
         findings = [alert.finding if alert.subject == first.subject else alert.message for alert in others]
         lines += wrap(" · ".join([first.message, *findings]), width, style, (icon, style))
@@ -43,8 +42,8 @@ def tree_lines(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
 def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     lines: list[Line] = []
     for row in (session.rows[agent] for agent in reversed(session.order)):
-        for alert in without_limit_facts_in_header(row, session).alerts:
-            if row.ended and row.role != "controller" and alert.level != "hint":
+        for alert in row.alerts if row.ended and row.role != "controller" else ():
+            if alert.level != "hint" and not (alert.rule == "failed" and is_locked_out(row, session)):
                 lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
     if overhead := header.overhead_sentence(session.overhead, session.totals):
         whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""

@@ -1,25 +1,21 @@
-"""The pages about one agent: its feed, one item of the feed in full, and its info."""
+"""The pages about one agent: its feed with the info at its head, and one item of the feed in full."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import orjson
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import EXPIRED, FORECAST_TURNS, UNEXPLAINED, forecast
-from tokwatch.core.detail.feed import Feed, FeedItem, FeedReader, cause_of
-from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, OUTPUT, WRITE
+from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
+from tokwatch.core.model.calls import WRITE
 from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, ToolCall
 from tokwatch.core.model.streams import Locator
-from tokwatch.core.sources.commands import describe
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural
 from tokwatch.tui.text.kit.long_text import folded, inert, joined
 from tokwatch.tui.text.kit.spans import (
     BLANK,
-    LazyLine,
     Line,
     clip,
     fact_lines,
@@ -56,10 +52,10 @@ def item_line(item: FeedItem, added: int | None, names: dict[str, str], width: i
     return clip([(f"{max(item.turn, 0):>4} › ", "dim"), (what, "accent"), (words, "dim")], width)
 
 
-def info_page(
-    row: Row, session: SessionView, feed: Feed, prices: Prices, width: int, thresholds: tuple[int, ...]
-) -> list[LazyLine]:
-    lines: list[LazyLine] = [*_summary(row, prices, width), *_alert_section(row, session, width)]
+def info_lines(
+    row: Row, session: SessionView, prompt: str, prices: Prices, width: int, thresholds: tuple[int, ...]
+) -> list[Line]:
+    """The head of an agent's feed in full: its figures, alerts, chart, cache rebuilds, start-up and prompt."""
     sections: dict[str, list[Line]] = {}
     if row.turns.rows:
         sections = {
@@ -67,19 +63,9 @@ def info_page(
             "Cache rebuilds": _rebuild_lines(row, width),
             "Start-up overhead": _startup_lines(row, session, width),
         }
-    prompt = paragraphs(feed.prompt[:_PROMPT_CHARACTERS], width)
-    sections["First prompt" if row.role == "controller" else "Dispatch prompt"] = prompt
-    lines += under_headings(sections, width)
-    if row.turns.rows:
-        titles = "TURN   CTX WRITE   OUT  TOOLS" if width >= 60 else "TURN   CTX WRITE  TOOLS"
-        lines += [BLANK, heading("Turns", width), [(titles, "dim")]]
-        tools = defaultdict(list)
-        for call in filter(None, (item.call for item in feed.items)):
-            tools[call.turn].append(describe(call.start))
-        lines += [
-            partial(_turn_line, row, index, ", ".join(tools[index + 1]), width) for index in range(len(row.turns))
-        ]
-    return lines
+    title = "First prompt" if row.role == "controller" else "Dispatch prompt"
+    sections[title] = paragraphs(prompt[:_PROMPT_CHARACTERS], width)
+    return [*_summary(row, prices, width), *_alert_section(row, session, width), *under_headings(sections, width)]
 
 
 def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list[Line]:
@@ -151,16 +137,6 @@ def _startup_lines(row: Row, session: SessionView, width: int) -> list[Line]:
     if overhead := overhead_sentence(session.overhead, session.totals):
         lines += wrap(f"In the whole session, {overhead[0].lower()}{overhead[1:]}", width, "dim")
     return lines
-
-
-def _turn_line(row: Row, index: int, tools: str, width: int) -> Line:
-    turns = row.turns
-    columns = (CONTEXT, WRITE, OUTPUT) if width >= 60 else (CONTEXT, WRITE)
-    figures = "".join(f"{amount(turns.value(index, column)):>6}" for column in columns)
-    rebuilt = any(rebuild.turn == index + 1 for rebuild in row.rebuilds)
-    icon = "C" if turns.value(index, AFTER_COMPACTION) else "R" if rebuilt else " "
-    what = (tools, "") if tools else ("reply", "dim")
-    return clip([(f"{index + 1:>4}", "dim"), (figures, ""), (f"{icon} ", "write bold"), what], width)
 
 
 _OUTCOME_STYLES: dict[Outcome, str] = {"ok": "good", "failed": "failed", "refused": "warning", "running": "good"}
