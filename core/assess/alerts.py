@@ -279,7 +279,9 @@ def with_alerts(row: Row, facts: SessionFacts) -> Row:
     if not alerts:
         return row
     if any(alert.runaway and alert.level != "hint" for alert in alerts):  # one incident is told, and notifies, once
-        alerts = [each._replace(is_row_only=True, interrupts=False) if each.rule in _SIZE_RULES else each for each in alerts]
+        alerts = [
+            each._replace(is_row_only=True, interrupts=False) if each.rule in _SIZE_RULES else each for each in alerts
+        ]
     elif _makes_progress(row):
         alerts = [each._replace(is_row_only=each.rule in _SIZE_RULES and not each.interrupts) for each in alerts]
     return replace(row, alerts=tuple(alerts))

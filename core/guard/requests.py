@@ -145,7 +145,7 @@ def _is_known(session: SessionView, row: Row) -> bool:
     """Whether the user has seen how the agent's run ended, or asked for that end."""
     if _made_at(session.id if row.role == "controller" else row.id, _SEEN) >= row.since or row.was_interrupted:
         return True
-    return not row.was_held and any(_made_at(row.id, step) >= row.run_began > 0 for step in _STEPS)
+    return not row.was_held and any(_made_at(row.id, step) >= max(row.run_began, 1) for step in _STEPS)
 
 
 def _held(row: Row, hold: Hold) -> Row:

@@ -188,7 +188,7 @@ async def test_a_failure_follows_live_trouble_and_leaves_once_seen(world, keys):
         assert "✗ Broken failed" in screen.text and screen.selected == "Broken"
         await screen.press(*keys)
         await screen.step()
-        assert "No alerts" in screen.text and screen.row("Broken").startswith("✗")
+        assert "Nothing needs you" in screen.text and screen.row("Broken").startswith("✗")
         assert (screen.selected, screen.app._terminal_title) == ("controller", "tokwatch")
     assert "Broken" not in plain(status_line(world.view(controller), 100))
 

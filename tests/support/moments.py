@@ -3,7 +3,6 @@
 import os
 from itertools import islice
 
-from support.hooks import log
 from support.limits import refuse
 from tokwatch.core.guard.requests import Wish, ask_to_stop
 from tokwatch.core.live.choice import Target
@@ -24,7 +23,9 @@ def write_moment(world, moment):
         world.now += 6 * SECOND
     if moment == "just-stopped":
         ask_to_stop(demo.stuck.agent, Wish(world.now))
-        log(world, demo.stuck, {"stopReason": "[tokwatch] Stopped."})
+        demo.stuck.record(
+            "attachment", attachment={"type": "hook_stopped_continuation", "message": "tokwatch: stopped"}
+        )
     elif moment == "elsewhere":
         demo.wait_elsewhere()
     elif moment == "locked-out":

@@ -102,7 +102,7 @@ class Demo:
         self._work(controller, 9)
         log = _Step("Read", {"file_path": "logs/jobs.log"}, "Seeing how jobs fail today", _filler_text(_LOG, 24_000))
         self._turn(controller, log)
-        self._work(controller, 32)
+        self._work(controller, 14)
         controller.result(controller.call("Skill", {"skill": "superpowers:subagent-driven-development"}), 5_000)
         for number, name in enumerate(_EARLIER_TASKS, 1):
             self._whole_task(f"Implement Task {number}: {name}", self._random.randint(14, 26))
@@ -126,7 +126,7 @@ class Demo:
         self._home.register(controller, os.getpid(), 0)
 
     def play(self, hold: Callable[[], None] = lambda: None) -> Iterator[int]:
-        """Writes the rest, and yields each pause in milliseconds. `hold` does what the brake would to the stuck agent."""
+        """Writes the rest, and yields each pause in milliseconds. `hold` stands in for the brake."""
         for beat in range(33):
             if beat % 2:
                 self._turn(self.healthy, next(self._progress))

@@ -175,6 +175,7 @@ def _stuck_or_waiting_summary(row: Row, width: int) -> str:
     """One line about a stuck or waiting agent: its name, what is wrong, and the command concerned."""
     alert = row.alerts[0]
     what, about = " " + (need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief), alert.evidence
+    what = f" was{what}" if alert.is_over else what
     room = width - len(what)
     if alert.rule == "stuck":
         name = fit_name(row.name, max(room - 2 - width_of(about), min(max(_SHORTEST_NAME, room // 3), room), 4))

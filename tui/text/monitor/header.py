@@ -114,7 +114,8 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
     keys = key_spans({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
     if width_of(advice.brief) + line_width(keys) > room:
         keys = []
-    text = first_fitting(advice_wordings(advice), room - line_width(keys))
+    is_told = advice.is_about_a_limit and _leading_limit(snapshot)
+    text = advice.brief if is_told else first_fitting(advice_wordings(advice), room - line_width(keys))
     return clip([(lead + text, VERDICT_STYLES[advice.verdict]), *keys], width)
 
 
@@ -190,10 +191,15 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     return first_fitting(choices, width)
 
 
+def _leading_limit(snapshot: Snapshot) -> int | None:
+    """The reset time of the limit that the first alert line tells of, or None if that line is about no limit."""
+    leading = (row.alerts[0] for _, row in alarming_rows(snapshot.sessions)[:1])
+    return next((alert.episode for alert in leading if alert.rule == "limit"), None)
+
+
 def _without_leading_limit(snapshot: Snapshot) -> list[SessionView]:
     """The sessions without the limit that the first alert line tells of, so that the gauge does not repeat it."""
-    leading = (row.alerts[0] for _, row in alarming_rows(snapshot.sessions)[:1])
-    resets = next((alert.episode for alert in leading if alert.rule == "limit"), None)
+    resets = _leading_limit(snapshot)
     return [
         each._replace(meter=each.meter._replace(limits=tuple(x for x in each.meter.limits if x.resets != resets)))
         for each in snapshot.sessions
