@@ -195,9 +195,9 @@ async def test_a_failure_follows_live_trouble_and_leaves_once_seen(world, keys):
 
 def test_a_runaway_is_past_once_the_controller_rests(world):
     controller = world.session(context=900_000)
-    for _ in range(30):
+    for poll in range(60):
         world.now += SECOND
-        controller.result(controller.call("Bash", {"command": f"gh run view {world.now}"}), 50)
+        controller.result(controller.call("Bash", {"command": f"gh run view {poll % 2}"}), 50)
     assert not world.view(controller).alarming[0].is_past
     controller.call()
     [line] = map(plain, alert_lines(world.snapshot(controller), 160, 2))

@@ -87,7 +87,7 @@ async def test_the_first_screen_shows_what_the_stuck_agent_is_stuck_on(world, si
         await screen.press("g")
         assert "wrap up" not in screen.lines[-1]
         await screen.press("G")
-        assert "finished agents · largest first" in screen.text
+        assert "ended agents · largest first" in screen.text
 
 
 async def test_the_cursor_goes_to_what_needs_the_user_and_is_steady_otherwise(world):

@@ -6,6 +6,7 @@ from itertools import islice
 from support.limits import refuse
 from tokwatch.core.guard.requests import Wish, ask_to_stop
 from tokwatch.core.live.choice import Target
+from tokwatch.core.model.events import STOPS
 from tokwatch.core.sources.claude.demo import DEMO_CWD, Demo
 from tokwatch.core.words import HOUR, SECOND
 from tokwatch.tui.commands.demo import hold_runaways
@@ -24,7 +25,7 @@ def write_moment(world, moment):
     if moment == "just-stopped":
         ask_to_stop(demo.stuck.agent, Wish(world.now))
         demo.stuck.record(
-            "attachment", attachment={"type": "hook_stopped_continuation", "message": "tokwatch: stopped"}
+            "attachment", attachment={"type": "hook_stopped_continuation", "message": STOPS}
         )
     elif moment == "elsewhere":
         demo.wait_elsewhere()

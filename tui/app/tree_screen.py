@@ -263,11 +263,10 @@ def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_ad
     """The alert lines, the advice and a gap, in as many lines as they take when all is calm, so no row moves."""
     usual = 2 if height < 16 else 3
     alarming = len(alarming_rows(snapshot.sessions))
-    advised = header.advised_session(snapshot)
-    says_carry_on = advised is not None and advised.advice.verdict in ("continue", "soon") and not advised.is_armed
     lines = elsewhere_lines(snapshot, width)
     lines += alert_lines(snapshot, width, max(usual - 1, min(alarming, height // 6)))
-    advice = header.advice_line(snapshot, width) if with_advice and not (lines and says_carry_on) else BLANK
+    is_replaced = lines and header.says_carry_on(snapshot)
+    advice = header.advice_line(snapshot, width) if with_advice and not is_replaced else BLANK
     if not lines and any(session.live for session in snapshot.sessions):
         lines = [[(fit("· No alerts so far" if snapshot.unread_files else "· Nothing needs you", width), "dim")]]
     lines += [advice] if advice else []

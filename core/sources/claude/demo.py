@@ -102,7 +102,7 @@ class Demo:
         self._work(controller, 9)
         log = _Step("Read", {"file_path": "logs/jobs.log"}, "Seeing how jobs fail today", _filler_text(_LOG, 24_000))
         self._turn(controller, log)
-        self._work(controller, 14)
+        self._work(controller, 2)
         controller.result(controller.call("Skill", {"skill": "superpowers:subagent-driven-development"}), 5_000)
         for number, name in enumerate(_EARLIER_TASKS, 1):
             self._whole_task(f"Implement Task {number}: {name}", self._random.randint(14, 26))
@@ -157,7 +157,7 @@ class Demo:
         agent = self._spawn(self.controller, description, _SONNET)
         self._work(agent, turns - 1)
         self._finish(agent, self.controller)
-        self._work(self.controller, 3)
+        self._work(self.controller, 1)
 
     def _spawn(self, parent: Writer, description: str, model: str = "", kind: str = "general-purpose") -> Writer:
         self._write_pending_result(parent)

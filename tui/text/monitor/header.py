@@ -114,7 +114,7 @@ def advice_line(snapshot: Snapshot, width: int) -> Line:
     keys = key_spans({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
     if width_of(advice.brief) + line_width(keys) > room:
         keys = []
-    is_told = advice.is_about_a_limit and _leading_limit(snapshot)
+    is_told = advice.is_about_a_limit and leading_limit(snapshot)
     text = advice.brief if is_told else first_fitting(advice_wordings(advice), room - line_width(keys))
     return clip([(lead + text, VERDICT_STYLES[advice.verdict]), *keys], width)
 
@@ -124,6 +124,14 @@ def advised_session(snapshot: Snapshot) -> SessionView | None:
     advised = [session for session in snapshot.sessions if needs_advice(session, snapshot.now)]
     verdicts = list(VERDICT_STYLES)
     return max(advised, key=lambda session: (session.is_armed, verdicts.index(session.advice.verdict)), default=None)
+
+
+def says_carry_on(snapshot: Snapshot) -> bool:
+    """Whether the advice asks for nothing now, or repeats the leading alert's limit, so that an alert replaces it."""
+    session = advised_session(snapshot)
+    if session is None or session.is_armed or (session.advice.is_about_a_limit and not leading_limit(snapshot)):
+        return False
+    return session.advice.verdict in ("continue", "soon")
 
 
 def needs_advice(session: SessionView, now: int) -> bool:
@@ -191,7 +199,7 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     return first_fitting(choices, width)
 
 
-def _leading_limit(snapshot: Snapshot) -> int | None:
+def leading_limit(snapshot: Snapshot) -> int | None:
     """The reset time of the limit that the first alert line tells of, or None if that line is about no limit."""
     leading = (row.alerts[0] for _, row in alarming_rows(snapshot.sessions)[:1])
     return next((alert.episode for alert in leading if alert.rule == "limit"), None)
@@ -199,7 +207,7 @@ def _leading_limit(snapshot: Snapshot) -> int | None:
 
 def _without_leading_limit(snapshot: Snapshot) -> list[SessionView]:
     """The sessions without the limit that the first alert line tells of, so that the gauge does not repeat it."""
-    resets = _leading_limit(snapshot)
+    resets = leading_limit(snapshot)
     return [
         each._replace(meter=each.meter._replace(limits=tuple(x for x in each.meter.limits if x.resets != resets)))
         for each in snapshot.sessions

@@ -30,7 +30,8 @@ def tree_lines(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
             continue
         style = header.VERDICT_STYLES[session.advice.verdict]
         lead = f"↻ {session_name(session, snapshot)}: " if snapshot.every_live else "↻ "
-        lines += wrap(session.advice.message, width, style, (lead, style))
+        is_told = session.advice.is_about_a_limit and header.leading_limit(snapshot)
+        lines += wrap(session.advice.brief if is_told else session.advice.message, width, style, (lead, style))
     lines += [BLANK, table.titles(), *map(table.line, outline(sessions, options))]
     notes = [line for session in sessions for line in _notes(session, snapshot, width)]
     notes += [line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")]
