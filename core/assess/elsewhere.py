@@ -35,7 +35,8 @@ def find_elsewhere(
 
 
 def _is_worth_leaving_for(alert: Alert) -> bool:
-    return alert.rule in ("held", "waiting", "limit") or (alert.runaway is not None and alert.level != "hint")
+    runs_away = alert.runaway is not None and alert.level != "hint" and not alert.is_over
+    return runs_away or alert.rule in ("held", "waiting", "limit")
 
 
 def _closing_question(

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from support import PLAN
+from support.runaways import large_session, poll
 from support.screens import pane
 from tokwatch.core.live.choice import Target
 from tokwatch.core.words import HOUR, SECOND, amount
@@ -194,10 +195,8 @@ async def test_a_failure_follows_live_trouble_and_leaves_once_seen(world, keys):
 
 
 def test_a_runaway_is_past_once_the_controller_rests(world):
-    controller = world.session(context=900_000)
-    for poll in range(60):
-        world.now += SECOND
-        controller.result(controller.call("Bash", {"command": f"gh run view {poll % 2}"}), 50)
+    controller = large_session(world)
+    poll(world, controller, 80)
     assert not world.view(controller).alarming[0].is_past
     controller.call()
     [line] = map(plain, alert_lines(world.snapshot(controller), 160, 2))

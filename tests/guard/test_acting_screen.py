@@ -160,6 +160,8 @@ async def test_each_note_denial_and_stop_shows_everywhere(world, runaway, instal
         assert "denied ×2" in await then(DENIAL, DENIAL)
         assert "stopped" in await then(STOP)
         acts = ("51 ↩ wrap-up sent", "65 ↩ denied by tokwatch", "66 ↩ stopped by tokwatch")
+        assert "Nothing needs you" in screen.text  # the user asked for this end
+        await screen.press("j")
         assert all(act in screen.text for act in acts[1:])
         await screen.press("enter")
         assert all(act in screen.text for act in acts)

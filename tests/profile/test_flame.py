@@ -166,4 +166,6 @@ async def test_an_ignored_note_is_not_offered_again_and_a_stop_keeps_its_receipt
         assert screen.lines[-1].startswith("x stop")
         log(world, agent, STOP)
         await screen.step()
-        assert "stopped at turn 8; each turn re-read 2" in screen.text
+        assert "■ Implement Task 7: tax: stopped · d dismiss" in screen.text
+        await screen.press("enter")
+        assert "stopped unfinished at turn 8; each further turn" in screen.text

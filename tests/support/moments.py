@@ -24,9 +24,7 @@ def write_moment(world, moment):
         world.now += 6 * SECOND
     if moment == "just-stopped":
         ask_to_stop(demo.stuck.agent, Wish(world.now))
-        demo.stuck.record(
-            "attachment", attachment={"type": "hook_stopped_continuation", "message": STOPS}
-        )
+        demo.stuck.record("attachment", attachment={"type": "hook_stopped_continuation", "message": STOPS})
     elif moment == "elsewhere":
         demo.wait_elsewhere()
     elif moment == "locked-out":
