@@ -40,8 +40,8 @@ class Author:
             [("Bash", "command"), ("Read", "file_path"), ("Edit", "new_string"), ("Grep", "pattern")]
         )
         writer.line(type="api-request", sessionId=writer.session, id=self.stage.new_uuid())
-        thinking = self.text(700) * random.randint(0, 1)
-        use_id = writer.call(tool, {key: self.text(random.randint(30, 400))}, random.randint(20, 200), thinking)
+        words = self.text(700) * random.randint(0, 1)
+        use_id = writer.call(tool, {key: self.text(random.randint(30, 400))}, random.randint(20, 200), words)
         body = self.text(min(int(random.lognormvariate(7.6, 1.3)), 90_000))
         writer.result(use_id, len(body) // 3, body, {"stdout": body})
         writer.line(type="api-request-blob", sessionId=writer.session, message={"content": body})
