@@ -16,6 +16,7 @@ from tokwatch.core.sources.records import MOST_CONTAINERS, REFUSALS, Decoder, Sh
 LONGEST_LINE = 64 << 20
 BATCH_BYTES = 32 << 20
 BUFFER_SIZE = 256 << 10  # small enough to stay in the processor's cache between reading and decoding
+_SHORTEST_PASSED_OVER = 2000
 _CHECKED_BYTES = 4096
 _NEWLINE = ord("\n")
 _check = msgspec.json.Decoder(Raw).decode
@@ -42,6 +43,7 @@ class Lines(Generic[Shape]):
     def __init__(self, file: BinaryIO, decoder: Decoder[Shape], position: Position, most: int = BATCH_BYTES) -> None:
         self.damaged = self.too_long = 0
         self.more = False
+        self.passes_over: Callable[[bytes], bool] | None = None  # tells a long line that need not be decoded
         self._file, self._decoder, self._position, self._most = file, decoder, position, most
 
     def __iter__(self) -> Iterator[tuple[int, Shape]]:
@@ -67,6 +69,8 @@ class Lines(Generic[Shape]):
             if not has_ended and not self._is_whole(line):
                 return
             position.offset = position.size
+            if size > _SHORTEST_PASSED_OVER and self.passes_over and self.passes_over(line):
+                continue
             try:
                 if size > MOST_CONTAINERS and is_too_complex(line):
                     self.damaged += 1

@@ -1,6 +1,7 @@
 """The little that is kept of a prompt, whichever client it was for."""
 
 import re
+from functools import lru_cache
 
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources.commands import checksum
@@ -10,6 +11,7 @@ _PLAN = r"[Pp]lan(?:s|ning)?(?![a-z])|PLAN(?:S|NING)?(?![A-Z])"  # not as in "ex
 _HEAD, _TAIL = 500, 100  # enough to tell apart prompts from one template
 
 
+@lru_cache(maxsize=16)  # a client's own agents begin with a copy of the session's first prompt
 def opening_of(prompt: str) -> str:
     """Returns the two ends of a prompt, each masked while the text beside it can still be seen."""
     prompt = prompt.strip()

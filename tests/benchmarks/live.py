@@ -35,7 +35,9 @@ class LiveSession:
         [transcript] = folder.glob("projects/*/*.jsonl")
         self.id, self.transcript = transcript.stem, transcript
         self._author = Author(folder, random.getrandbits(32))
-        self._author.stage.register(Writer(self._author.stage, "", self.id, "/home/dev/shop-api", "", 0), os.getpid(), 0)
+        self._author.stage.register(
+            Writer(self._author.stage, "", self.id, "/home/dev/shop-api", "", 0), os.getpid(), 0
+        )
         running = [agent for agent in bench.json(name, "show", self.id)["agents"][1:] if agent["state"] == "running"]
         self.agent = agent = max(running, key=lambda agent: agent["turns"])
         path = transcript.with_suffix("") / "subagents" / f"agent-{agent['id']}.jsonl"

@@ -14,6 +14,7 @@ from tokwatch.core.sources import commands
 from tokwatch.core.sources.claude import calls, hooks, limits, startup, timers, tools
 from tokwatch.core.sources.claude.cursor import Cursor, SideCall
 from tokwatch.core.sources.claude.records import (
+    RECORD,
     SIDE_REPLY,
     SIDE_REQUEST,
     TOOL_DETAILS,
@@ -25,12 +26,14 @@ from tokwatch.core.sources.claude.records import (
     text_of,
 )
 from tokwatch.core.sources.claude.user_text import ENDINGS, UserText
+from tokwatch.core.sources.jsonl import Lines
 from tokwatch.core.sources.prompts import markdown_file_in, prompt_key
 from tokwatch.core.sources.records import time_of
 from tokwatch.core.words import clean
 
 _AGENT_ID = r"(?m)^agentId: ([\w-]+)"
 _TURN_ENDINGS = ("end_turn", "stop_sequence", "refusal")
+_RESULT_WITHIN, _USAGE_WITHIN = 500, 3000  # bytes from a line's start, and from its end
 _NO_MESSAGE, _NO_USAGE, _NO_DETAILS = Message(), ApiUsage(), ToolDetails()
 
 
@@ -47,6 +50,8 @@ class Reader:
         cursor, shares_file = self._cursor, self._kind == "controller"
         is_side = self._kind == "side"
         readers = {} if is_side else _READERS if self._tells_sizes else _READERS_OF_FIGURES
+        if isinstance(records, Lines) and readers is _READERS_OF_FIGURES:
+            records.passes_over = self._holds_no_figure
         for at, record in records:
             if not cursor.is_opened or cursor.awaits_a_time:
                 self._read_opening(record, at)
@@ -57,6 +62,19 @@ class Reader:
             elif is_side:
                 self._read_side_call(record, at)
         return self.events
+
+    def _holds_no_figure(self, line: bytes) -> bool:
+        """Whether the line is a logged request or a plain tool result, with no reply run on after a cut."""
+        cursor = self._cursor
+        if cursor.awaits_a_time or not cursor.has_replies or line.find(b'"usage"', -_USAGE_WITHIN) >= 0:
+            return False
+        if not line.startswith(RECORD.unused):
+            head, _, rest = line[:_RESULT_WITHIN].partition(b'"content":[{"tool_use_id":"')
+            is_inline = self._kind == "controller" and b'"isSidechain":false' not in head
+            if not rest or is_inline or rest.partition(b'"')[0].decode(errors="replace") in cursor.dispatches:
+                return False
+            cursor.copies_next_reply = False
+        return line.endswith((b"}\n", b"}\r\n"))
 
     def _read_opening(self, record: Record, at: int) -> None:
         cursor, time = self._cursor, time_of(record.timestamp)

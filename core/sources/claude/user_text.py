@@ -25,7 +25,7 @@ _ADDED = (
     r"|user-prompt-submit-hook|teammate-message)\b.*?(?:</\1>|\Z)"
 )
 _CLIENTS_OWN = ("This session is being continued from", "Base directory for this skill:")
-_HOOK_FEEDBACK = r"\w+ hook (?:feedback|blocking error)\b"
+_HOOK_FEEDBACK = re.compile(r"\w+ hook (?:feedback|blocking error)\b")
 _PROMPT_FOLLOWS_WITHIN = 5 * SECOND
 _BEFORE_FEEDBACK = "the user said:\n"
 _OF_A_QUESTION = re.compile(rb'\{\s*"(?:questions|answers)"')
@@ -84,7 +84,7 @@ class UserText:
         is_unmarked = not (record.turn_origin or record.origin)
         if record.turn_origin == "scheduled" or (time and has_just_fired and is_unmarked and could_be_sent):
             return "timer"
-        return "hook" if is_unmarked and re.match(_HOOK_FEEDBACK, words) else None
+        return "hook" if is_unmarked and _HOOK_FEEDBACK.match(words) else None
 
     def _read_command(
         self, name: str, words: str, record_id: str, agent: str, time: int, at: int, is_typed: bool
