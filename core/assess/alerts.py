@@ -6,9 +6,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tokwatch.core.costs.prices import Prices, Rates, is_claude, model_key
-from tokwatch.core.costs.turns import FORECAST_TURNS, cache_lifetime, forecast, is_uncached, read_rate, write_rate
+from tokwatch.core.costs.turns import (
+    FORECAST_TURNS,
+    cache_lifetime,
+    forecast,
+    is_compacted_when_idle,
+    is_uncached,
+    read_rate,
+    write_rate,
+)
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
-from tokwatch.core.model.figures import Rebuild
+from tokwatch.core.model.figures import AutoCompaction, Rebuild
 from tokwatch.core.model.limits import PointsPerDollar, in_points
 from tokwatch.core.model.runaways import SESSION_RULES, Runaway
 from tokwatch.core.model.snapshot import Alert, Row
@@ -42,6 +50,8 @@ class SessionFacts(NamedTuple):
     agents_at_work: int
     points_per_dollar: PointsPerDollar | None
     runaways: Mapping[str, Sequence[Runaway]]  # the open ones, by agent
+    auto_compaction: AutoCompaction
+    just_compacted: bool  # the controller has made no turn since
 
 
 def _too_many_turns(row: Row, facts: SessionFacts) -> Iterator[Alert]:
@@ -52,7 +62,7 @@ def _too_many_turns(row: Row, facts: SessionFacts) -> Iterator[Alert]:
     if row.ended:
         finding = f"ran {turns} turns: {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
     else:
-        ahead = forecast(row.turns, facts.prices)
+        ahead = forecast(row.turns, facts.prices, facts.auto_compaction)
         price = in_points(ahead.cost, facts.points_per_dollar) or estimate(ahead.cost)
         finding = f"is at turn {turns}. Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {price}"
     brief = f"{turns} turns" if row.ended else f"turn {turns}"
@@ -188,7 +198,10 @@ def _cache_loss(row: Row, facts: SessionFacts) -> Iterator[Alert]:
 def _cache_about_to_expire(row: Row, facts: SessionFacts) -> Iterator[Alert]:
     last = len(row.turns) - 1
     lifetime, used = cache_lifetime(row.turns, last), row.turns.value(last, TIME)
-    if lifetime is None:
+    if lifetime is None or facts.just_compacted:
+        return
+    is_idle = row.state == "idle" and not facts.agents_at_work
+    if is_idle and is_compacted_when_idle(row.turns, last, row.context, facts.auto_compaction):
         return
     left = used + lifetime - facts.now
     if 0 < left <= min(5 * MINUTE, lifetime // 5):

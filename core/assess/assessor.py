@@ -15,6 +15,7 @@ from tokwatch.core.costs.turns import overhead_of
 from tokwatch.core.costs.unlogged import surplus_totals, unattributed_calls, unlogged_calls
 from tokwatch.core.model.calls import TIME, tokens_of
 from tokwatch.core.model.clients import ClientTraits
+from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.runaways import Runaway
 from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, HeadlessResult, PlanStatus, Row, SessionView
@@ -85,11 +86,12 @@ class Surroundings(NamedTuple):
 
 class Assessor:
     def __init__(
-        self, session_id: str, traits: ClientTraits, limits: Thresholds, prices: Prices, patience: int = 0
+        self, session_id: str, traits: ClientTraits, home: str, limits: Thresholds, prices: Prices, patience: int = 0
     ) -> None:
         """For `patience` milliseconds after an agent ends, the controller counts as at work, as it is about to wake."""
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
-        self._thresholds = limits
+        self._thresholds, self._home = limits, home
+        self._auto, self._auto_read_at = AutoCompaction(), 0
         self._row_maker = RowMaker(session_id, prices)
         self._finder = RunawayFinder(session_id, limits, prices)
         self._ended: _EndedAgents | None = None
@@ -112,13 +114,14 @@ class Assessor:
         runaways: dict[str, list[Runaway]] = {}
         for runaway in self._finder.open_runaways(active, outside.respawning, 0 if outside.is_fully_read else now):
             runaways.setdefault(runaway.agent, []).append(runaway)
-        about = typical, totals, plans, len(at_work), meter.rate, runaways
+        auto = self._auto_compaction(session, presence, now)
+        about = typical, totals, plans, len(at_work), meter.rate, runaways, auto, session.controller.log.just_compacted
         facts = SessionFacts(self._thresholds, now, live, prices, *about)
         if not ended.has_alerts:
             ended.rows = {agent: with_alerts(row, facts) for agent, row in ended.rows.items()}
             ended.has_alerts = True
         plan = _plan_status(ended, active)
-        self.saved_so_far = saving_of_restart(cleared_from, active[0].turns, prices)
+        self.saved_so_far = saving_of_restart(cleared_from, active[0].turns, prices, auto)
         answers = [(part.stream, answer) for part in session.controller.parts for answer in part.stream_log.answers]
         cwd = session.cwd or (presence.client.cwd if presence.client else "")
         return SessionView(
@@ -147,7 +150,18 @@ class Assessor:
             missing=tuple(session.missing(now - MINUTE if live else OPEN)) if ended.lacks_transcripts else (),
             answers=tuple(HeadlessResult(Locator(stream, answer.at), answer.failed) for stream, answer in answers),
             meter=meter,
+            auto_compaction=auto,
         )
+
+    def _auto_compaction(self, session: Session, presence: Presence, now: int) -> AutoCompaction:
+        """Returns when the session's client compacts by itself. Its settings are read at most once a minute."""
+        opened = session.stream_log.opened if session.stream_log else None
+        if opened and not 0 <= now - self._auto_read_at < MINUTE:
+            # A session may have been resumed by a newer client than began it.
+            version = (presence.client and presence.client.version) or opened.client_version or "0"
+            self._auto = self._traits.fixes(self._home, [session.cwd]).auto_compaction(version)
+            self._auto_read_at = now
+        return self._auto
 
     def _ended_and_statuses(
         self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int
@@ -197,6 +211,7 @@ class Assessor:
             limit=row.limit,
             ignores_dips=self._patience > 0,
             points_per_dollar=facts.points_per_dollar,
+            auto_compaction=facts.auto_compaction,
         )
         advice = advise(situation, self._prices)
         runaways = chain(*facts.runaways.values())

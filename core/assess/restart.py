@@ -5,14 +5,25 @@ from typing import NamedTuple
 
 from tokwatch.core.assess.alerts import HEAVY_CONTEXT
 from tokwatch.core.costs.prices import USUAL_RATIOS, Prices
-from tokwatch.core.costs.turns import cache_lifetime, is_uncached, newly_cached_tokens, read_rate, write_rate
+from tokwatch.core.costs.turns import (
+    IDLE_COMPACTION_AFTER,
+    SUMMARY_TOKENS,
+    cache_lifetime,
+    compaction_point,
+    is_compacted_when_idle,
+    is_uncached,
+    newly_cached_tokens,
+    read_rate,
+    turns_until_compaction,
+    write_rate,
+)
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
+from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.model.limits import Limit, PointsPerDollar, in_points, model_of, window_name
 from tokwatch.core.model.snapshot import Advice, PlanStatus, RestartArithmetic, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
-LARGEST_WINDOW = 1_000_000
 READING_BACK_IN = 30_000
 SETTLING_TURNS = 10
 DUE_WITHIN_TURNS = 20
@@ -31,12 +42,12 @@ class RestartSaving(NamedTuple):
     cost: float | None = None
 
 
-def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices) -> RestartSaving:
+def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices, auto: AutoCompaction) -> RestartSaving:
     """Works out what a /clear has saved, from the size of the context that it dropped and the turns since."""
     if not (cleared_from and turns.rows and turns.value(0, CONTEXT)):
         return RestartSaving()
     dropped = cleared_from - turns.value(0, CONTEXT)
-    counted = turns.span(0, _turns_before_compaction(turns, dropped))
+    counted = turns.span(0, _turns_before_compaction(turns, dropped, auto))
     runs = [run for _, run in counted.runs()]
     listed = [own for run in runs if (own := prices.rates_at(run, 0)) and read_rate(turns, own)]
     is_priced = len(listed) == len(runs)
@@ -47,10 +58,15 @@ def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices) -> Restar
     return RestartSaving(round(saved * len(counted) / reading), saved if is_priced else None)
 
 
-def _turns_before_compaction(turns: Calls, dropped: int) -> int:
-    """Counts the turns that a /clear made cheaper: up to a compaction, or while the old context would have fitted."""
+def _turns_before_compaction(turns: Calls, dropped: int, auto: AutoCompaction) -> int:
+    """Counts the turns that a /clear made cheaper: up to a compaction of the new session or of the old one."""
+    point = compaction_point(turns, turns.value(0, CONTEXT) + dropped, auto)
     for index in range(1, len(turns)):
-        if turns.value(index, AFTER_COMPACTION) or turns.value(index, CONTEXT) + dropped > LARGEST_WINDOW:
+        old_context = turns.value(index - 1, CONTEXT) + dropped
+        was_idle = turns.value(index, TIME) - turns.value(index - 1, TIME) >= IDLE_COMPACTION_AFTER
+        if turns.value(index, AFTER_COMPACTION) or old_context >= point:
+            return index
+        if was_idle and is_compacted_when_idle(turns, index - 1, old_context, auto):
             return index
     return len(turns)
 
@@ -69,6 +85,7 @@ class RestartFacts(NamedTuple):
     limit: Reading | None = None  # the one that refused the controller's last request
     ignores_dips: bool = False  # for a line that stays on screen, and must not flicker
     points_per_dollar: PointsPerDollar | None = None
+    auto_compaction: AutoCompaction = AutoCompaction()
 
 
 def advise(situation: RestartFacts, prices: Prices) -> Advice:
@@ -86,8 +103,9 @@ def advise(situation: RestartFacts, prices: Prices) -> Advice:
     context, expires = turns.last_context(), _cache_expiry(turns)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
     steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
-    arithmetic = arithmetic_of(turns, context, situation.smallest_context, prices)
     cold = expires is not None and situation.now >= expires
+    arithmetic = arithmetic_of(turns, context, situation.smallest_context, prices, cold)
+    arithmetic = arithmetic._replace(turns_left=turns_until_compaction(turns, situation.auto_compaction))
     verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
     was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
     was_cleared = was_cleared and verdict == "continue"
@@ -102,12 +120,21 @@ def advise(situation: RestartFacts, prices: Prices) -> Advice:
         message += f". At work: {', '.join(in_flight[:_NAMED_IN_FLIGHT])}{more}; stop at the next task boundary"
     if context >= HEAVY_CONTEXT and expires and not cold and not situation.controller_at_work:
         cache_note = f"cache warm {age(max(expires - situation.now, MINUTE))}"
+        left = turns.value(-1, TIME) + IDLE_COMPACTION_AFTER - situation.now
+        if (
+            left > 0
+            and not in_flight
+            and is_compacted_when_idle(turns, len(turns) - 1, context, situation.auto_compaction)
+        ):
+            cache_note = f"compacts if idle {age(max(left, MINUTE))} more"
         message += f" ({cache_note})"
     advice = Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
     return advice._replace(is_all_clear=verdict == "continue", short_reason=cause)
 
 
-def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Prices) -> RestartArithmetic:
+def arithmetic_of(
+    turns: Calls, context: int, smallest_context: int, prices: Prices, cold: bool = False
+) -> RestartArithmetic:
     last, fresh_start = len(turns) - 1, smallest_context + READING_BACK_IN
     label, time = turns.label(last), turns.value(last, TIME)
     now, afresh = prices.rates(label, time, context), prices.rates(label, time, fresh_start)
@@ -115,14 +142,16 @@ def arithmetic_of(turns: Calls, context: int, smallest_context: int, prices: Pri
     if now is None or afresh is None or not read_rate(turns, now) or not read_rate(turns, afresh):
         now, afresh, priced = USUAL_RATIOS, USUAL_RATIOS, False
     restart_cost = fresh_start * (write_rate(turns, last, afresh) + SETTLING_TURNS * read_rate(turns, afresh))
+    summary_cost = context * (now.input if cold else read_rate(turns, now)) + SUMMARY_TOKENS * now.output
     return RestartArithmetic(
-        context, fresh_start, restart_cost, read_rate(turns, now), read_rate(turns, afresh), priced
+        context, fresh_start, restart_cost, read_rate(turns, now), read_rate(turns, afresh), priced, summary_cost
     )
 
 
-def restart_due_context(arithmetic: RestartArithmetic) -> int:
-    """Returns the size of context from which a restart is due by its price alone."""
-    return max(arithmetic.context_that_pays_back(DUE_WITHIN_TURNS), 2 * arithmetic.fresh_start)
+def restart_due_context(arithmetic: RestartArithmetic, is_a_good_moment: bool = False) -> int:
+    """Returns the size of context from which a restart is due. A good moment is a plan's end, or a cold cache."""
+    by_price = arithmetic.context_that_pays_back(DUE_WITHIN_TURNS)
+    return max(min(by_price, HEAVY_CONTEXT) if is_a_good_moment else by_price, 2 * arithmetic.fresh_start)
 
 
 def _saving_in_words(situation: RestartFacts) -> str:
@@ -200,8 +229,9 @@ def _verdict(situation: RestartFacts, arithmetic: RestartArithmetic, cold: bool)
     context, fresh_start = arithmetic.context, arithmetic.fresh_start
     if context < 2 * fresh_start:
         return "continue"
-    resting_heavy = context >= HEAVY_CONTEXT and not situation.controller_at_work
-    if context >= restart_due_context(arithmetic) or (resting_heavy and (cold or _plan_ended(situation))):
+    if context >= restart_due_context(
+        arithmetic, not situation.controller_at_work and (cold or _plan_ended(situation))
+    ):
         return "wait" if situation.controller_at_work or situation.agents_at_work else "restart"
     soon_from = min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start)
     return "soon" if context >= soon_from else "continue"
@@ -230,6 +260,10 @@ def _reason(verdict: Verdict, situation: RestartFacts, arithmetic: RestartArithm
     if arithmetic.priced and (share := in_points(10 * arithmetic.extra_per_turn, situation.points_per_dollar)):
         saving += f", {share} every 10 turns"
     payback = f"a restart pays for itself in {plural(math.ceil(break_even), 'turn')} and {saving}"
+    if arithmetic.turns_left and arithmetic.turns_left <= DUE_WITHIN_TURNS:
+        until = f"until the client compacts, in about {plural(arithmetic.turns_left, 'turn')}"
+        saving = f"saves {amount(arithmetic.saved_tokens)} a turn {until}"
+        payback = f"a restart {saving}"
     if cold and context >= HEAVY_CONTEXT and not situation.controller_at_work:
         return f"the cache is cold, so the next turn writes all {amount(context)} again", f"a restart {saving}"
     if context >= HEAVY_CONTEXT and _plan_ended(situation):

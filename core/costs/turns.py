@@ -1,17 +1,24 @@
 """What an agent's turns tell beyond their sum: cache rebuilds, start-up overhead, and the price of carrying on."""
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tokwatch.core.costs.prices import Prices, Rates, is_claude
+from tokwatch.core.costs.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.figures import Overhead, Rebuild, Startup
+from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction, Overhead, Rebuild, Startup
 from tokwatch.core.model.snapshot import Role
+from tokwatch.core.model.totals import median
 from tokwatch.core.words import HOUR, MINUTE
 
 FORECAST_TURNS = 25
 EXPIRED, UNEXPLAINED = "cache expired", "no visible cause"
+SUMMARY_TOKENS = 8_000  # what a compaction is taken to write
+IDLE_COMPACTION_AFTER = 54 * MINUTE
+_IDLE_COMPACTION_FROM = 200_000
+_MODELS_WITH_200K = r"(sonnet-3|haiku-[34]|opus-3|opus-4(-[15])?$)"  # the others can have 1M
 _SLOPE_TURNS = 10
 _SMALLEST_REBUILD = 10_000
 _LOGGED_CAUSES = {
@@ -148,14 +155,39 @@ def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | Non
     return Overhead(paid_again, reread, cost, resent)
 
 
-def forecast(turns: Calls, prices: Prices) -> Forecast:
-    """Estimates the tokens and cost of the next `FORECAST_TURNS` turns, if the context keeps growing as of late."""
+def compaction_point(turns: Calls, context: int, auto: AutoCompaction) -> int:
+    """Returns the size at which the client will compact this context. A larger context shows a larger window."""
+    has_small_window = re.match(_MODELS_WITH_200K, model_key(turns.label(-1).model))
+    windows = (auto.window, 200_000) if has_small_window else (auto.window,)
+    return min((window for window in windows if window >= context), default=AutoCompaction().window) - KEPT_FREE
+
+
+def is_compacted_when_idle(turns: Calls, index: int, context: int, auto: AutoCompaction) -> bool:
+    """Whether the client would compact this context by itself, if the session were left idle after this turn."""
+    return auto.when_idle and context >= _IDLE_COMPACTION_FROM and cache_lifetime(turns, index) == HOUR
+
+
+def turns_until_compaction(turns: Calls, auto: AutoCompaction) -> int | None:
+    """Estimates the turns left until the client compacts. Returns None if there is no steady growth to go by."""
+    recent, context = turns.column(CONTEXT)[-_SLOPE_TURNS - 1 :], turns.last_context()
+    growth = median(after - before for before, after in pairwise(recent)) if len(recent) > _SLOPE_TURNS else 0
+    return max(math.ceil((compaction_point(turns, context, auto) - context) / growth), 1) if growth > 0 else None
+
+
+def forecast(turns: Calls, prices: Prices, auto: AutoCompaction) -> Forecast:
+    """Estimates the next `FORECAST_TURNS` turns, if the context keeps growing as of late until the client compacts."""
     last = len(turns) - 1
     recent = turns.span(max(last - _SLOPE_TURNS, 0), last + 1)
-    context = recent.value(-1, CONTEXT)
+    context: float = recent.value(-1, CONTEXT)
     slope = max(context - recent.value(0, CONTEXT), 0) / max(len(recent) - 1, 1)
-    contexts = FORECAST_TURNS * context + slope * FORECAST_TURNS * (FORECAST_TURNS + 1) / 2
-    written, output = FORECAST_TURNS * slope, FORECAST_TURNS * sum(recent.column(OUTPUT)) / len(recent)
+    point, compacted = compaction_point(turns, round(context), auto), min(turns.column(CONTEXT)) + SUMMARY_TOKENS
+    contexts, written, output = 0.0, FORECAST_TURNS * slope, FORECAST_TURNS * sum(recent.column(OUTPUT)) / len(recent)
+    for _ in range(FORECAST_TURNS):
+        if context >= point > compacted:  # the call for the summary reads it all once more
+            contexts, written, output = contexts + context, written + compacted, output + SUMMARY_TOKENS
+            context = compacted
+        context += slope
+        contexts += context
     rates = prices.rates(turns.label(last), turns.value(last, TIME), round(contexts / FORECAST_TURNS))
     cost = None
     if rates:

@@ -78,6 +78,22 @@ class QuietUntil:
         self.turns, self.dollars, self.rates, self.bookmarks = turns, dollars, rates, bookmarks
 
 
+class NoAdviceWhile:
+    """No restart is due while each new turn has a context in this range, this model and this cache lifetime."""
+
+    def __init__(
+        self,
+        least: int,
+        below: int,
+        model: str = "",
+        caches_for_an_hour: bool = False,
+        unless_seen: tuple[str, ...] = (),
+    ) -> None:
+        """Any word of `unless_seen` in the transcript's new lines also calls for a fresh look."""
+        self.least, self.below, self.model = least, below, model
+        self.caches_for_an_hour, self.unless_seen = caches_for_an_hour, unless_seen
+
+
 class Shortcuts:
     """Stores and loads the hook's `HookSetup` and each agent's `QuietUntil`. Other flags or folders have their own."""
 
@@ -105,6 +121,14 @@ class Shortcuts:
         fields = dict(vars(quiet))
         bookmarks = [vars(bookmark) for bookmark in fields.pop("bookmarks")]
         self._save(f"agent-{agent}", {"place": stamp, "terms": vars(setup), "quiet": fields, "bookmarks": bookmarks})
+
+    def no_advice_while(self, session: str, setup: HookSetup) -> tuple[NoAdviceWhile, Bookmark] | None:
+        """Returns how long the session needs no advice, and from where. It is None if the setup has changed."""
+        kept = self._load(f"advice-{session}")
+        return (NoAdviceWhile(**kept["while"]), Bookmark(**kept["from"])) if kept["terms"] == vars(setup) else None
+
+    def keep_no_advice_while(self, session: str, setup: HookSetup, bounds: NoAdviceWhile, bookmark: Bookmark) -> None:
+        self._save(f"advice-{session}", {"terms": vars(setup), "while": vars(bounds), "from": vars(bookmark)})
 
     def _load(self, subject: str) -> "dict[str, Any]":
         with open(os.path.join(likely_state_folder(), _FOLDER, f"{subject}.{self._name}"), "rb") as file:

@@ -251,7 +251,7 @@ class Monitor:
         return watched
 
     def _new_watched(self, session: str, source: Source) -> WatchedSession:
-        assessor = Assessor(session, source.traits, self.settings.alerts, self.prices, self._patience)
+        assessor = Assessor(session, source.traits, source.home, self.settings.alerts, self.prices, self._patience)
         return WatchedSession(session, source, assessor)
 
     def _active_streams(self) -> list[str]:

@@ -36,3 +36,4 @@ class ClientProcess(Struct, frozen=True):
     status_since: int = 0
     asks_permission: bool = False  # what it waits for is a permission prompt
     pid: int = 0  # zero where it is not known which process holds the session
+    version: str = ""

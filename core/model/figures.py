@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+KEPT_FREE = 33_000  # of a window, for a reply and a summary
 PlanRole = Literal["implementer", "reviewer", "fix", "final review"]
 
 
@@ -47,3 +48,10 @@ class Task(NamedTuple):
 
 def is_several(task_number: str) -> bool:
     return bool(task_number) and not task_number.replace(".", "").isalnum()
+
+
+class AutoCompaction(NamedTuple):
+    """When a client compacts a session by itself. The default is for a client of which nothing is known."""
+
+    window: int = 1_000_000  # it compacts a little below this
+    when_idle: bool = False  # it also compacts a large idle session, just before a one-hour cache expires

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.projects import ancestors, project_name
 
 
@@ -37,6 +38,10 @@ class Fixes:
         """`home` is the client's folder, and `projects` are the folders of the sessions that the advice is about."""
         self.home, self.projects = home, projects
         self._instructions_of = cache(self._find_instructions)  # many suggestions ask about the same projects
+
+    def auto_compaction(self, version: str = "") -> AutoCompaction:
+        """Returns when this version of the client, by default the latest in use, compacts with the present settings."""
+        return AutoCompaction()
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix | None:
         return None

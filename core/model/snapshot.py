@@ -8,7 +8,7 @@ from msgspec import Struct
 from tokwatch.core.model.calls import TIME, Calls
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, Scheduled, ToDo, ToolEnded, ToolStarted
-from tokwatch.core.model.figures import Overhead, Rebuild, Startup, Task
+from tokwatch.core.model.figures import AutoCompaction, Overhead, Rebuild, Startup, Task
 from tokwatch.core.model.limits import Meter, window_name
 from tokwatch.core.model.runaways import RULES, Milestones, Runaway
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream, agent_key
@@ -210,6 +210,8 @@ class RestartArithmetic(NamedTuple):
     read_rate: float  # for one token of the present context
     fresh_read_rate: float  # for one token after a restart; lower where a large context is dearer
     priced: bool
+    summary_cost: float = 0  # what a compaction costs beyond a restart
+    turns_left: int | None = None  # until the client compacts by itself, if that can be told
 
     @property
     def saved_tokens(self) -> int:
@@ -221,7 +223,10 @@ class RestartArithmetic(NamedTuple):
 
     @property
     def break_even(self) -> float | None:
-        return round(self.restart_cost / self.extra_per_turn, 6) if self.extra_per_turn > 0 else None
+        """The turns in which a restart pays for itself: at the latest when it spares a compaction, which costs more."""
+        if self.extra_per_turn <= 0:
+            return None
+        return min(round(self.restart_cost / self.extra_per_turn, 6), self.turns_left or float("inf"))
 
     def context_that_pays_back(self, turns: int) -> int:
         """Returns the smallest context at which a restart pays for itself within so many turns."""
@@ -298,6 +303,7 @@ class SessionView(NamedTuple):
     missing: tuple[str, ...]  # the names of agents whose transcripts are not there
     answers: tuple[HeadlessResult, ...]
     meter: Meter = Meter()  # the limits that concern it
+    auto_compaction: AutoCompaction = AutoCompaction()
     run: Run | None = None  # None for a session that no /clear began
     is_armed: bool = False  # its next /clear receives a hand-over
     client: ClientProcess | None = None  # the process that holds it, if one may be running

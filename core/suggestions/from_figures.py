@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from tokwatch.core.assess.restart import READING_BACK_IN, SETTLING_TURNS
 from tokwatch.core.costs.prices import model_key
-from tokwatch.core.costs.turns import EXPIRED
+from tokwatch.core.costs.turns import EXPIRED, SUMMARY_TOKENS
 from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.fixes import Fix, Fixes
 from tokwatch.core.model.profile import Suggestion
@@ -14,9 +14,9 @@ from tokwatch.core.suggestions.savings import (
     MAIN_THREAD,
     SEARCH_MODEL,
     SUBAGENTS,
-    SUMMARY_TOKENS,
     Change,
     Trial,
+    beyond_the_client,
     merge_trials,
 )
 from tokwatch.core.words import HOUR, amount, plural
@@ -75,6 +75,7 @@ def from_figures(by_group: list[list[Trial]], clients: Mapping[ClientTraits, Fix
     found, trials = [], merge_trials(each for own in by_group for each in own)
     for client, fixes in clients.items():
         own = [trial for trial in trials if trial.change.harness == client.harness]
+        own = beyond_the_client(own, fixes.auto_compaction())
         candidates = {trial.change: _suggestion_for(trial, client, fixes) for trial in _without_old_lifetimes(own)}
         recurring = {change: each for change, each in candidates.items() if helped[change] >= min(len(by_group), 2)}
         worthwhile = {change: each for change, each in recurring.items() if each and is_worthwhile(each, whole)}

@@ -12,18 +12,18 @@ from tokwatch.core.archive.selection import AgentCalls
 from tokwatch.core.assess.alerts import is_costly_search
 from tokwatch.core.assess.restart import DIP, READING_BACK_IN, SETTLING_TURNS, arithmetic_of, restart_due_context
 from tokwatch.core.costs.prices import Prices, is_claude
-from tokwatch.core.costs.turns import EXPIRED, cache_lifetime
+from tokwatch.core.costs.turns import EXPIRED, SUMMARY_TOKENS, cache_lifetime, is_compacted_when_idle
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ, TIME, WIDTH, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.figures import Rebuild
+from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction, Rebuild
 from tokwatch.core.model.snapshot import RestartArithmetic
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import HOUR, MINUTE
 
 SHORT_LIFETIME = 5 * MINUTE
-SUMMARY_TOKENS = 8_000  # what a compaction is taken to write
 SEARCH_MODEL = "claude-haiku-5-5"
 MAIN_THREAD, SUBAGENTS = "main thread", "subagents"
-_COMPACTION_POINTS = (117_000, 167_000, 267_000, 467_000)
+_COMPACTION_POINTS = (117_000, 167_000, 267_000, 367_000, 467_000)
+_LEFT_TO_IDLE_COMPACTION = 1  # the value of a change that a client which compacts when idle makes needless
 _TURN_CAPS = (50, 100, 150)
 
 Kind = Literal["cache-lifetime", "compaction-window", "restart", "turn-cap", "search-model", "rebuilds"]
@@ -143,17 +143,40 @@ def merge_trials(trials: Iterable[Trial]) -> list[Trial]:
     return sums
 
 
+def beyond_the_client(trials: list[Trial], auto: AutoCompaction) -> list[Trial]:
+    """Takes out of one client's merged trials what that client now saves by compacting unasked."""
+    point = auto.window - KEPT_FREE
+    # The nearest point that was replayed stands for the client's own. A lower one errs towards promising less.
+    nearest = max((each for each in _COMPACTION_POINTS if each <= point), default=_COMPACTION_POINTS[0])
+    own = next((each for each in trials if each.change[1:] == ("compaction-window", "", nearest)), None)
+    left = []
+    for trial in trials:
+        kind, value = trial.change.kind, trial.change.value
+        if kind == "rebuilds":
+            if not (value == _LEFT_TO_IDLE_COMPACTION and auto.when_idle):
+                left.append(trial._replace(change=trial.change._replace(value=0)))
+        elif kind not in ("compaction-window", "restart") or auto.window == AutoCompaction().window:
+            left.append(trial)
+        elif value < point:
+            tokens, cost = (max(own.tokens, 0), max(own.cost, 0)) if own else (0, 0)
+            left.append(trial._replace(tokens=trial.tokens - tokens, cost=trial.cost - cost))
+    return merge_trials(left)
+
+
 def trials_of(spent: AgentCalls, totals: Totals, rebuilds: list[Rebuild], prices: Prices) -> Iterator[Trial]:
     """Yields a trial for each change that could have touched this agent's turns."""
     harness, agent, turns = spent.session.harness, spent.agent, spent.calls
     is_controller = agent.role == "controller"
     for rebuild in rebuilds:
-        saved = rebuild.premium or 0
+        saved, change = rebuild.premium or 0, Change(harness, "rebuilds", rebuild.cause)
         if rebuild.cause == EXPIRED:  # a break cannot be helped, but a controller can come back with less
-            excess = agent.turns.value(rebuild.turn - 1, CONTEXT) - agent.smallest_context - READING_BACK_IN
+            context = agent.turns.value(rebuild.turn - 1, CONTEXT)
+            if is_compacted_when_idle(agent.turns, rebuild.turn - 2, context, AutoCompaction(when_idle=True)):
+                change = change._replace(value=_LEFT_TO_IDLE_COMPACTION)
+            excess = context - agent.smallest_context - READING_BACK_IN
             saved *= min(excess / rebuild.tokens, 1) if is_controller else 0
         if saved > 0:
-            yield Trial(Change(harness, "rebuilds", rebuild.cause), 0, saved, 1, most=rebuild.tokens)
+            yield Trial(change, 0, saved, 1, most=rebuild.tokens)
     if is_controller:
         peak = max(turns.column(CONTEXT))
         for point in (point for point in _COMPACTION_POINTS if point <= peak):

@@ -12,7 +12,7 @@ from tokwatch.core.tree.session import Agent, Session
 OPEN = 2**62  # the end of a window that has not ended
 
 PLAN_SKILLS = ("subagent-driven-development", "executing-plans", "execute-plan")
-_CLOSING_SKILLS = ("finishing-a-development-branch", "brainstorming", "brainstorm", "writing-plans", "write-plan")
+CLOSING_SKILLS = ("finishing-a-development-branch", "brainstorming", "brainstorm", "writing-plans", "write-plan")
 _NUMBER = r"[a-z]?\d+(?:\.\d+)?[a-z]?\b"
 _TASKS = (
     rf"\btasks[ #]*({_NUMBER}(?: ?(?:[-–+&/,]|,? and|to|through) ?{_NUMBER})*)"
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
 def workflow_skill(name: str) -> str:
     """Returns a skill's name without its plugin's prefix if it starts or ends a plan, and otherwise nothing."""
     skill = name.rpartition(":")[2].strip("/ ").casefold()
-    return skill if skill in PLAN_SKILLS + _CLOSING_SKILLS else ""
+    return skill if skill in PLAN_SKILLS + CLOSING_SKILLS else ""
 
 
 def find_plans(session: Session, live: bool) -> list[Plan]:

@@ -91,6 +91,8 @@ def test_compacting_pays_for_its_summary_and_replaces_restarting(world):
     controller.lifetime = "5m"
     world.work(controller, growth=480_000)
     world.work(controller, 100, growth=0)
+    assert not suggested(world)  # the present client would have compacted it unasked
+    (world.claude_dir / "settings.json").write_text('{"autoCompactWindow": 1000000}')
     found = suggested(world)
     assert list(found) == ["compaction-window"]
     spared, afresh, summarising = 100 * 450_000, 50_000 * (5 + 10 * 0.2), 467_000 * 0.2 + 8_000 * 20
@@ -317,6 +319,7 @@ def test_a_setting_is_set_or_replaced_in_the_folder_in_use_which_anonymous_hides
     controller = world.session(live=False, context=20_000)
     world.work(controller, growth=480_000)
     world.work(controller, 100, growth=0)
+    (world.claude_dir / "settings.json").write_text('{"autoCompactWindow": 1000000}')
     where = suggested(world)["compaction-window"].fix.instruction
     assert where.startswith("Set or replace this key in")
     assert world.claude_dir.name in where

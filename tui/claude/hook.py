@@ -10,6 +10,7 @@ from tokwatch.tui.lean_imports import import_msgspec
 
 _STARTS_AGENTS = (b'"Agent"', b'"Task"', b'"Workflow"')
 _WAITING = ("stopping", "pending", "lost-", "held-")  # steps of marks
+_AGENTS_AT_WORK = (b'"type":"subagent","status":"running"', b'"type":"workflow","status":"running"')
 _COUNTS = (b"input_tokens", b"cache_creation_input_tokens", b"cache_read_input_tokens", b"output_tokens")
 
 
@@ -41,12 +42,35 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
             return False
         if b'"PostToolBatch"' in content and b'"PreToolUse"' not in content:
             return True
+        if may_be_a_break(content) and not _needs_no_advice(content, shortcuts, setup):
+            return False
         is_at_an_agents_tool = b'"agent_id"' in content and b'"PreToolUse"' in content
         if setup.pauses and (is_at_an_agents_tool or any(name in content for name in _STARTS_AGENTS)):
             return False
         return not (is_at_an_agents_tool or setup.brakes) or _is_still_quiet(content, shortcuts, setup)
     except Exception:  # there is no clearance, or it is damaged
         return False
+
+
+def may_be_a_break(content: bytes) -> bool:
+    """Whether a turn has ended with a user there to read a line, and the client lists no agent at work."""
+    if b'"Stop"' not in content or os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0":
+        return False
+    fields = content.replace(b" ", b"")
+    return b'"hook_event_name":"Stop"' in fields and not any(task in fields for task in _AGENTS_AT_WORK)
+
+
+def _needs_no_advice(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
+    kept = shortcuts.no_advice_while(_json_field(content, b"session_id"), setup)
+    if kept is None or kept[1].path != _json_field(content, b"transcript_path"):
+        return False
+    bounds, added = kept[0], kept[1].added()
+    for head, (plain, written, read, _), usage in _calls_in(added):
+        is_cached_briefly = written and not _count(usage, b"ephemeral_1h_input_tokens")
+        has_changed = bounds.model.encode() not in head or (bounds.caches_for_an_hour and is_cached_briefly)
+        if b'"assistant"' in head and (has_changed or not bounds.least <= plain + written + read < bounds.below):
+            return False
+    return bounds.below > 0 and not any(word.encode() in added for word in bounds.unless_seen)
 
 
 def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
@@ -73,15 +97,19 @@ def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> b
 
 def _cost_of(lines: bytes, rates: tuple[float, ...]) -> float:
     """Returns about what the calls in these lines cost. A call that is logged on several lines counts once."""
-    costs = {}
-    for line in lines.split(b"\n"):
-        head, _, usage = line.rpartition(b'"usage":')
-        texts = (usage[:1000].partition(b'"%b":' % name)[2][:16].replace(b"}", b",") for name in _COUNTS)
-        if head:
-            counts = [int(text.partition(b",")[0].replace(b"null", b"").strip() or 0) for text in texts]
-            call = head.partition(b'"id":')[2].partition(b",")[0], *counts
-            costs[call] = sum(count * rate for count, rate in zip(counts, rates, strict=True))
-    return sum(costs.values())
+    calls = {(head.partition(b'"id":')[2].partition(b",")[0], *counts): counts for head, counts, _ in _calls_in(lines)}
+    return sum(count * rate for counts in calls.values() for count, rate in zip(counts, rates, strict=True))
+
+
+def _calls_in(lines: bytes) -> list[tuple[bytes, list[int], bytes]]:
+    """Returns, for each line that logs usage, what comes before the usage, its `_COUNTS`, and the usage itself."""
+    halves = (line.rpartition(b'"usage":') for line in lines.split(b"\n"))
+    return [(head, [_count(usage, name) for name in _COUNTS], usage) for head, _, usage in halves if head]
+
+
+def _count(usage: bytes, name: bytes) -> int:
+    text = usage[:1000].partition(b'"%b":' % name)[2][:16].replace(b"}", b",")
+    return int(text.partition(b",")[0].replace(b"null", b"").strip() or 0)
 
 
 def _json_field(content: bytes, name: bytes) -> str:

@@ -26,6 +26,7 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean, is_safe_id, wall_clock
 from tokwatch.tui.claude.caller import calling_process_id, sessions_with, sources_of
+from tokwatch.tui.claude.hook import may_be_a_break
 
 _ROOM_FOR_FRAMING = 600
 _ARRIVED = 'tokwatch: the hand-over has arrived. Type "continue", or your next request.'
@@ -59,12 +60,12 @@ def answer(content: bytes, words: list[str]) -> str:
     try:
         if request.event == hooks.AFTER_TOOLS and "--brake" in words:
             _time_out.restart()
-        return _answer(request, words)
+        return _answer(request, words, may_be_a_break(content))
     finally:
         _time_out.cancel()
 
 
-def _answer(request: Request, words: list[str]) -> str:
+def _answer(request: Request, words: list[str], may_advise: bool) -> str:
     settings_path = settings_file()
     as_written = read_if_exists(settings_path)  # first, so that an edit in between voids the shortcut
     settings, mistake = load_for_hook(words)
@@ -79,9 +80,23 @@ def _answer(request: Request, words: list[str]) -> str:
             shortcuts.keep_setup(setup)
     marks.forget_old()
     document = _answer_document(request, _decision(request, settings, shortcuts, setup), settings) or {}
+    if may_advise and not document and (line := _restart_line(request, settings, shortcuts, setup)):
+        document["systemMessage"] = line
     if mistake and _should_report_mistake(request, mistake):
         document["systemMessage"] = clean(f"tokwatch: {mistake}. Mend that; the guard's other limits still hold.", 2000)
     return msgspec.json.encode(document).decode() + "\n" if document else ""
+
+
+def _restart_line(request: Request, settings: Settings, shortcuts: Shortcuts, setup: HookSetup) -> str:
+    """Returns the advice to restart, if it is due, and leaves the shortcut for the next turn's end."""
+    from tokwatch.tui.claude.restart_line import restart_line  # slow to import
+
+    line = ""
+    with suppress(OSError, UserError):
+        sources, bookmark = sources_of(request), Bookmark.at_the_end(request.transcript)
+        line, bounds = restart_line(request.session, sources.first, settings, Store(sources, Cache(cache_folder())))
+        shortcuts.keep_no_advice_while(request.session, setup, bounds, bookmark)
+    return line
 
 
 def _should_report_mistake(request: Request, mistake: str) -> bool:

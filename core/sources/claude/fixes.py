@@ -1,9 +1,9 @@
 """What to change in Claude Code, in the words of its settings."""
 
+from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction
 from tokwatch.core.model.fixes import Fix, Fixes, quoted, shown_path
 from tokwatch.core.words import HOUR, amount
 
-_COMPACTS_BELOW_WINDOW = 33_000  # it keeps this much free, for a reply and a summary
 _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "claude-code-guide", "statusline-setup", "fork")
 
 
@@ -14,13 +14,19 @@ class ClaudeFixes(Fixes):
     fetch_tools = ("WebFetch",)
     instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/AGENTS.md")
 
+    def auto_compaction(self, version: str = "") -> AutoCompaction:
+        from tokwatch.core.sources.claude.compaction import auto_compaction, latest_version  # slow to import
+
+        cwd = next(iter(self.projects)) if len(self.projects) == 1 else ""
+        return auto_compaction(self.home, cwd, version or latest_version(self.home))
+
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix:
         name = "subagentPromptCacheTtl" if of_subagents else "promptCacheTtl"
         return self._setting(name, "1h" if lifetime == HOUR else "5m")
 
     def compact_at(self, context: int) -> Fix:
-        note = f" (the client compacts {amount(_COMPACTS_BELOW_WINDOW)} below this window)"
-        return self._setting("autoCompactWindow", context + _COMPACTS_BELOW_WINDOW, note)
+        note = f" (the client compacts {amount(KEPT_FREE)} below this window)"
+        return self._setting("autoCompactWindow", context + KEPT_FREE, note)
 
     def turn_cap(self, agent_type: str, turns: int) -> Fix | None:
         if agent_type in _BUILT_IN_AGENTS or _is_of_a_plugin(agent_type):  # it has no file that the user keeps

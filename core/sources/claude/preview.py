@@ -38,8 +38,7 @@ class Head(Struct):
 
     @property
     def labels_fork_copies(self) -> bool:
-        version = self.opened.client_version.split(".") if self.opened else []
-        return tuple(int(part) for part in version if part.isdecimal()) >= _FIRST_VERSION_TO_LABEL_COPIES
+        return self.opened is not None and version_numbers(self.opened.client_version) >= _FIRST_VERSION_TO_LABEL_COPIES
 
 
 class Tail(Struct):
@@ -51,6 +50,10 @@ class Tail(Struct):
     cwd: str = ""  # where the session has moved to
     exited: bool = False
     closed: int = 0  # when the client stopped counting, for a session that it ran in one piece
+
+
+def version_numbers(client_version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in client_version.split(".") if part.isdecimal())
 
 
 def head_of(path: str) -> Head:

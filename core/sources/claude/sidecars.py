@@ -45,6 +45,7 @@ class _Entry(Struct, rename="camel"):
     status: str = ""
     waiting_for: str = ""
     status_updated_at: Count = 0
+    version: str = ""
 
 
 _META, _ENTRY = Decoder(_Meta), Decoder(_Entry)
@@ -102,6 +103,7 @@ class Registry:
                 status_since=entry.status_updated_at,
                 asks_permission="permission" in entry.waiting_for,
                 pid=entry.pid,
+                version=entry.version[:20],
             )
             clients.setdefault(client.session, []).append(client)
         return clients

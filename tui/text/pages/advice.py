@@ -2,8 +2,8 @@
 
 import math
 
-from tokwatch.core.assess.restart import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS
-from tokwatch.core.costs.turns import cache_lifetime
+from tokwatch.core.assess.restart import DUE_WITHIN_TURNS, READING_BACK_IN, SETTLING_TURNS, SOON_WITHIN_TURNS
+from tokwatch.core.costs.turns import SUMMARY_TOKENS, cache_lifetime
 from tokwatch.core.model.calls import WRITE, Calls
 from tokwatch.core.model.snapshot import RestartArithmetic, SessionView
 from tokwatch.core.words import amount, plural
@@ -42,6 +42,7 @@ def _arithmetic(arithmetic: RestartArithmetic, turns: Calls, width: int) -> list
         ("Saved each turn (C − B)", amount(arithmetic.saved_tokens)),
         ("  which is worth", price(max(arithmetic.extra_per_turn, 0))),
         ("A restart costs", price(arithmetic.restart_cost)),
+        ("/compact costs", price(arithmetic.restart_cost + arithmetic.summary_cost)),
         ("Break-even", "never" if break_even is None else plural(math.ceil(break_even), "turn")),
     ]
     is_automatic = bool(turns.rows) and cache_lifetime(turns, len(turns) - 1) is None
@@ -50,8 +51,10 @@ def _arithmetic(arithmetic: RestartArithmetic, turns: Calls, width: int) -> list
     notes = (
         f"B is the smallest context that this session has had, plus {amount(READING_BACK_IN)} for reading back in. "
         f"A restart {sending} and reads it for {SETTLING_TURNS} turns. It is due when break-even is "
-        f"within {DUE_WITHIN_TURNS} turns."
+        f"within {DUE_WITHIN_TURNS} turns. /compact also reads C once more, and writes about {amount(SUMMARY_TOKENS)}."
     )
+    if arithmetic.turns_left and arithmetic.turns_left <= SOON_WITHIN_TURNS:
+        notes += f" The saving ends when the client compacts, in about {plural(arithmetic.turns_left, 'turn')}."
     if not arithmetic.priced:
         notes += " This model has no known price, so costs are in tokens of plain input: a read is 0.1"
         notes += ", a write 1.25." if shows_writes else "."
@@ -62,6 +65,9 @@ def _arithmetic(arithmetic: RestartArithmetic, turns: Calls, width: int) -> list
 
 def _how_to_carry_on(session: SessionView) -> str:
     steps = f"press h for a hand-over, then type {session.traits.clear}."
+    restart = f"For new work, {steps}"
     if session.plan and session.plan.running:
-        return f"At a task boundary, {steps} The note tells the new session to resume {session.plan.skill}."
-    return f"To carry on in a fresh session, {steps}"
+        restart = f"At a task boundary, {steps} The note tells the new session to resume {session.plan.skill}."
+    return (
+        f"{restart} If the same work goes on, /compact fits better: it costs more, but keeps the model's own summary."
+    )

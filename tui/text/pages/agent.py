@@ -65,7 +65,7 @@ def info_lines(
         }
     title = "First prompt" if row.role == "controller" else "Dispatch prompt"
     sections[title] = paragraphs(prompt[:_PROMPT_CHARACTERS], width)
-    return [*_summary(row, prices, width), *_alert_section(row, session, width), *under_headings(sections, width)]
+    return [*_summary(row, session, prices, width), *_alert_section(row, session, width), *under_headings(sections, width)]
 
 
 def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list[Line]:
@@ -93,10 +93,10 @@ def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list
     return lines + fact_lines([(fact, "") for fact in spend], width)[:most_lines]
 
 
-def _summary(row: Row, prices: Prices, width: int) -> list[Line]:
+def _summary(row: Row, session: SessionView, prices: Prices, width: int) -> list[Line]:
     lines = _name_and_facts(row, width)
     if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
-        ahead = forecast(row.turns, prices)
+        ahead = forecast(row.turns, prices, session.auto_compaction)
         lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
     return lines
 

@@ -171,6 +171,11 @@ def _quoted_for_windows_shells(path: str) -> str:
     return f"{path[:3]}'{rest}'"
 
 
+def command_to_type() -> str:
+    """Returns what starts tokwatch in the client's shell: its name, or its path if it is not on the PATH."""
+    return "tokwatch" if shutil.which("tokwatch") else shlex.join(_own_words())
+
+
 def _own_words() -> list[str]:
     """The words that start this tokwatch. It refuses a path in a cache, which will not last."""
     script = os.path.abspath(shutil.which(sys.argv[0]) or sys.argv[0])
