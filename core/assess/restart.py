@@ -89,7 +89,7 @@ class RestartFacts(NamedTuple):
 
 
 def advise(situation: RestartFacts, prices: Prices) -> Advice:
-    turns = situation.turns
+    turns, auto = situation.turns, situation.auto_compaction
     if situation.limit:
         return _after_a_refusal(situation, situation.limit, prices)
     if not turns.rows or situation.just_compacted:
@@ -105,7 +105,7 @@ def advise(situation: RestartFacts, prices: Prices) -> Advice:
     steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
     cold = expires is not None and situation.now >= expires
     arithmetic = arithmetic_of(turns, context, situation.smallest_context, prices, cold)
-    arithmetic = arithmetic._replace(turns_left=turns_until_compaction(turns, situation.auto_compaction))
+    arithmetic = arithmetic._replace(turns_left=turns_until_compaction(turns, auto))
     verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
     was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
     was_cleared = was_cleared and verdict == "continue"
@@ -121,11 +121,7 @@ def advise(situation: RestartFacts, prices: Prices) -> Advice:
     if context >= HEAVY_CONTEXT and expires and not cold and not situation.controller_at_work:
         cache_note = f"cache warm {age(max(expires - situation.now, MINUTE))}"
         left = turns.value(-1, TIME) + IDLE_COMPACTION_AFTER - situation.now
-        if (
-            left > 0
-            and not in_flight
-            and is_compacted_when_idle(turns, len(turns) - 1, context, situation.auto_compaction)
-        ):
+        if left > 0 and not in_flight and is_compacted_when_idle(turns, len(turns) - 1, context, auto):
             cache_note = f"compacts if idle {age(max(left, MINUTE))} more"
         message += f" ({cache_note})"
     advice = Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
@@ -229,9 +225,8 @@ def _verdict(situation: RestartFacts, arithmetic: RestartArithmetic, cold: bool)
     context, fresh_start = arithmetic.context, arithmetic.fresh_start
     if context < 2 * fresh_start:
         return "continue"
-    if context >= restart_due_context(
-        arithmetic, not situation.controller_at_work and (cold or _plan_ended(situation))
-    ):
+    is_a_good_moment = not situation.controller_at_work and (cold or _plan_ended(situation))
+    if context >= restart_due_context(arithmetic, is_a_good_moment):
         return "wait" if situation.controller_at_work or situation.agents_at_work else "restart"
     soon_from = min(arithmetic.context_that_pays_back(SOON_WITHIN_TURNS), 3 * fresh_start)
     return "soon" if context >= soon_from else "continue"

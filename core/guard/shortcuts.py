@@ -81,17 +81,8 @@ class QuietUntil:
 class NoAdviceWhile:
     """No restart is due while each new turn has a context in this range, this model and this cache lifetime."""
 
-    def __init__(
-        self,
-        least: int,
-        below: int,
-        model: str = "",
-        caches_for_an_hour: bool = False,
-        unless_seen: tuple[str, ...] = (),
-    ) -> None:
-        """Any word of `unless_seen` in the transcript's new lines also calls for a fresh look."""
-        self.least, self.below, self.model = least, below, model
-        self.caches_for_an_hour, self.unless_seen = caches_for_an_hour, unless_seen
+    def __init__(self, least: int, below: int, model: str = "", has_hour_cache: bool = False) -> None:
+        self.least, self.below, self.model, self.has_hour_cache = least, below, model, has_hour_cache
 
 
 class Shortcuts:

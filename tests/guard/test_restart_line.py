@@ -14,6 +14,7 @@ from support.hooks import hook_input
 from tokwatch.core.guard import arming
 from tokwatch.core.guard.holds import Hold, put_hold
 from tokwatch.core.places import state_folder
+from tokwatch.core.tree.plans import CLOSING_SKILLS
 from tokwatch.tui.claude.hook import has_nothing_to_say
 from tokwatch.tui.claude.hook_answer import answer
 
@@ -50,12 +51,13 @@ def test_it_shows_when_due_and_again_only_after_much_growth_or_a_compaction(worl
     assert "215k" in line_after(world, controller, 185_000)
 
 
-def test_it_shows_once_at_the_end_of_each_plan(world):
+@pytest.mark.parametrize("skill", CLOSING_SKILLS)
+def test_it_shows_once_at_the_end_of_each_plan(world, skill):
     controller = world.session(context=30_000)
     for growth in (130_000, 1000):
         world.skill(controller, PLAN)
         assert not line_after(world, controller, growth)
-        world.skill(controller, FINISH)
+        world.skill(controller, skill)
         assert line_after(world, controller).startswith("The plan has ended.")
         assert not line_after(world, controller)
 

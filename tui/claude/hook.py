@@ -11,6 +11,8 @@ from tokwatch.tui.lean_imports import import_msgspec
 _STARTS_AGENTS = (b'"Agent"', b'"Task"', b'"Workflow"')
 _WAITING = ("stopping", "pending", "lost-", "held-")  # steps of marks
 _AGENTS_AT_WORK = (b'"type":"subagent","status":"running"', b'"type":"workflow","status":"running"')
+# A compaction, and a part of the name of each skill that ends a plan.
+_SIGNS_OF_A_NEW_PHASE = (b"compact_boundary", b"finishing-a-", b"brainstorm", b"writing-plans", b"write-plan")
 _COUNTS = (b"input_tokens", b"cache_creation_input_tokens", b"cache_read_input_tokens", b"output_tokens")
 
 
@@ -67,10 +69,10 @@ def _needs_no_advice(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> 
     bounds, added = kept[0], kept[1].added()
     for head, (plain, written, read, _), usage in _calls_in(added):
         is_cached_briefly = written and not _count(usage, b"ephemeral_1h_input_tokens")
-        has_changed = bounds.model.encode() not in head or (bounds.caches_for_an_hour and is_cached_briefly)
+        has_changed = f'"{bounds.model}"'.encode() not in head or (bounds.has_hour_cache and is_cached_briefly)
         if b'"assistant"' in head and (has_changed or not bounds.least <= plain + written + read < bounds.below):
             return False
-    return bounds.below > 0 and not any(word.encode() in added for word in bounds.unless_seen)
+    return bounds.below > 0 and not any(word in added for word in _SIGNS_OF_A_NEW_PHASE)
 
 
 def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:

@@ -15,7 +15,7 @@ from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import Ledger
-from tokwatch.core.tree.plans import CLOSING_SKILLS, OPEN, find_plans
+from tokwatch.core.tree.plans import OPEN, find_plans
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import HOUR, amount
 
@@ -59,8 +59,7 @@ def restart_line(session_id: str, source: Source, settings: Settings, store: Sto
         least=max(round(DIP * context), controller.calls.smallest_context),
         below=min(due_from, _PRICE_STEP if context < _PRICE_STEP else NEVER) if context < due_from else 0,
         model=turns.label(-1).model,
-        caches_for_an_hour=cache_lifetime(turns, len(turns) - 1) == HOUR,
-        unless_seen=("compact_boundary", *CLOSING_SKILLS),
+        has_hour_cache=cache_lifetime(turns, len(turns) - 1) == HOUR,
     )
 
 

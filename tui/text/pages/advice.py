@@ -54,7 +54,8 @@ def _arithmetic(arithmetic: RestartArithmetic, turns: Calls, width: int) -> list
         f"within {DUE_WITHIN_TURNS} turns. /compact also reads C once more, and writes about {amount(SUMMARY_TOKENS)}."
     )
     if arithmetic.turns_left and arithmetic.turns_left <= SOON_WITHIN_TURNS:
-        notes += f" The saving ends when the client compacts, in about {plural(arithmetic.turns_left, 'turn')}."
+        notes += f" In about {plural(arithmetic.turns_left, 'turn')} the client would compact by itself."
+        notes += " A restart spares that, so it has paid for itself by then, and saves no more."
     if not arithmetic.priced:
         notes += " This model has no known price, so costs are in tokens of plain input: a read is 0.1"
         notes += ", a write 1.25." if shows_writes else "."
