@@ -65,7 +65,11 @@ def info_lines(
         }
     title = "First prompt" if row.role == "controller" else "Dispatch prompt"
     sections[title] = paragraphs(prompt[:_PROMPT_CHARACTERS], width)
-    return [*_summary(row, session, prices, width), *_alert_section(row, session, width), *under_headings(sections, width)]
+    return [
+        *_summary(row, session, prices, width),
+        *_alert_section(row, session, width),
+        *under_headings(sections, width),
+    ]
 
 
 def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list[Line]:
