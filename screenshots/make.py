@@ -58,7 +58,7 @@ async def monitor_pictures(folder):
     await shoot("narrow", world, (40, 20))
     await shoot("feed", world, (80, 20), ["enter"])
     await shoot("profile", world, (80, 22), ["p", "s"])
-    for pause in islice(pauses, 20):
+    for pause in islice(pauses, 14):
         world.now += pause * SLOWER
     await shoot("timeline", world, (100, 30), ["c"])
 

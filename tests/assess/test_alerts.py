@@ -240,7 +240,7 @@ def test_only_what_is_new_and_urgent_interrupts_and_only_once(world):
     loop(agent)
     [merged] = notices()
     assert "same call 8 times" in merged
-    assert "turn 150" in merged
+    assert "turn 150" not in merged  # one incident notifies once
     loop(agent)
     assert notices() == []
     world.work(agent)

@@ -159,11 +159,9 @@ class Demo:
         self._finish(agent, self.controller)
         self._work(self.controller, 1)
 
-    def _spawn(self, parent: Writer, description: str, model: str = "", kind: str = "general-purpose") -> Writer:
+    def _spawn(self, parent: Writer, description: str, model: str = "") -> Writer:
         self._write_pending_result(parent)
-        agent = parent.spawn(
-            description, _PROMPT.format(description), model, self._random.randint(20_600, 21_400), kind
-        )
+        agent = parent.spawn(description, _PROMPT.format(description), model, self._random.randint(20_600, 21_400))
         self._preamble(agent)
         return agent
 

@@ -156,7 +156,7 @@ def _held_summary(row: Row, name: str, width: int) -> str:
         why += f", {cost(runaway)}"
     way_on = f". {held.evidence}"
     short = f"{fit_name(name, max(width - len(way_on) - len(' held'), 4))} held{way_on}"
-    return first_fitting((f"{name} is held{why.replace(',', ':', 1)}{way_on}", short), width)
+    return first_fitting((f"{name} is held{why.replace(',', ':', 1)}{way_on}" if why else held.message, short), width)
 
 
 def _limit_summary(row: Row, width: int) -> str:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import zip_longest
-from pathlib import PureWindowsPath  # it knows both kinds of slash
 
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, Calls
 from tokwatch.core.model.events import Outcome
@@ -46,7 +45,6 @@ def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -
         side_width = min(width // 4 + 4, 48)
         tail_width = width - side_width - 3
         side = _chart(row, side_width, min(room, _HIGHEST_CHART), thresholds)
-        side += _edited_files(row, side_width, room - len(side))
         title = [*_title(row, tail_width), ("─┬ ", "dim"), (plain(heading("context per turn", side_width)), "dim")]
         pairs = zip_longest(_tail(row, tail_width, room), side, fillvalue=BLANK)
         return [title, *([*spread(call, BLANK, tail_width), (" │ ", "dim"), *beside] for call, beside in pairs)]
@@ -108,15 +106,6 @@ def _chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> li
     """The context chart in `height` lines, with its legend in place of the turn numbers, which the tail has."""
     legend = chart_legend(row, width, thresholds)[:2]
     return [*context_chart(row, width, height - 1 - len(legend), thresholds)[:-1], *legend]
-
-
-def _edited_files(row: Row, width: int, height: int) -> list[Line]:
-    if not row.edits or height < 3:
-        return []
-    lines = [BLANK, spread([("FILE", "dim")], [("EDITS", "dim")], width)]
-    for path, count in nlargest(height - 2, row.edits, key=lambda edit: edit[1]):
-        lines.append(spread([(PureWindowsPath(path).name, "")], [(f"{count:,}", "dim")], width))
-    return lines
 
 
 _ICONS: dict[Outcome, Span] = {
