@@ -255,7 +255,7 @@ def _reason(verdict: Verdict, situation: RestartFacts, arithmetic: RestartArithm
     if arithmetic.priced and (share := in_points(10 * arithmetic.extra_per_turn, situation.points_per_dollar)):
         saving += f", {share} every 10 turns"
     payback = f"a restart pays for itself in {plural(math.ceil(break_even), 'turn')} and {saving}"
-    if arithmetic.turns_left and arithmetic.turns_left <= DUE_WITHIN_TURNS:
+    if arithmetic.turns_left and arithmetic.turns_left <= break_even:
         until = f"until the client compacts, in about {plural(arithmetic.turns_left, 'turn')}"
         saving = f"saves {amount(arithmetic.saved_tokens)} a turn {until}"
         payback = f"a restart {saving}"
