@@ -140,7 +140,7 @@ def test_flags_go_over_the_settings_file(world, cli, config):
 
 def test_the_demo_makes_its_point(cli):
     text = cli("demo")
-    assert all(words in text for words in ("Implement Task 7: tax is stuck", "pytest -k tax", "/clear"))
+    assert all(words in text for words in ("Implement Task 7: tax is stuck", "pytest -k tax", "Held", "? billing"))
 
 
 def test_a_log_on_standard_input():

@@ -20,6 +20,9 @@ def tree_lines(snapshot: Snapshot, width: int, options: Options) -> list[Line]:
     sessions, table = snapshot.sessions, Table(snapshot, width)
     lines = header.title_lines(snapshot, width)
     lines += unreadable_usage_lines(snapshot, width)
+    for other in snapshot.elsewhere:
+        icon, style = alert_icon(other.row)
+        lines += wrap(f"{other.project}: {other.message}", width, style, (icon, style))
     for _, row in alarming_rows(sessions, every_warning=True):
         first, *others = row.alerts
         icon, style = alert_icon(row)
