@@ -97,7 +97,7 @@ def test_an_old_reading_has_its_age(world, account, filling, cli, monkeypatch):
 async def test_the_advice_page_accounts_for_the_whole_window(world, account, filling):
     world.now += MINUTE
     account.tell(filling[0], 60)
-    async with pane(world, (80, 40)) as screen:
+    async with pane(world, (80, 60)) as screen:
         await screen.step()
         await screen.press("a")
         rows = {" ".join(line.split()) for line in screen.lines}

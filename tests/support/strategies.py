@@ -13,7 +13,7 @@ from tokwatch.tui.documents.show import show_document
 from tokwatch.tui.text.kit.spans import line_width
 from tokwatch.tui.text.monitor.outline import Options
 from tokwatch.tui.text.monitor.tree import tree_lines
-from tokwatch.tui.text.pages.agent import info_page
+from tokwatch.tui.text.pages.agent import info_lines
 
 RECORDINGS = FIXTURES / "recordings"
 
@@ -74,7 +74,7 @@ def assert_all_text_is_inert(sources, snapshot, width):
     session = snapshot.sessions[0]
     pages = [tree_lines(snapshot, width, Options())]
     pages += [
-        info_page(row, session, FeedReader(sources.homes).read(row), Prices(), width, (50, 150))
+        info_lines(row, session, FeedReader(sources.homes).read(row).prompt, Prices(), width, (50, 150))
         for row in session.rows.values()
     ]
     for line in (line() if callable(line) else line for page in pages for line in page):

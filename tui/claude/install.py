@@ -12,6 +12,12 @@ from tokwatch.core.places import cache_folder, data_folder, settings_file, state
 from tokwatch.core.report.runaways import brake_evidence
 from tokwatch.core.settings import guard_flags, load_for_hook
 from tokwatch.core.sources.claude.layout import HARNESS
+from tokwatch.core.sources.claude.settings import (
+    local_settings,
+    local_settings_in_force,
+    settings_in_force,
+    user_settings,
+)
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.entries import hook_launch
 from tokwatch.core.sources.claude.setup.install import (
@@ -37,7 +43,7 @@ from tokwatch.tui.text.kit.spans import Line
 
 def run(arguments: Namespace) -> None:
     claude_dir, cwd = open_sources(arguments).first.home, os.getcwd()
-    path = entries.local_settings(cwd) if arguments.project else entries.user_settings(claude_dir)
+    path = local_settings(cwd) if arguments.project else user_settings(claude_dir)
     if arguments.command == "uninstall":
         _uninstall(arguments, path, cwd)
     elif arguments.part == "statusline":
@@ -102,7 +108,7 @@ def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: 
 
 
 def _overridden_files(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
-    in_force = entries.settings_in_force(claude_dir, cwd) if arguments.project else []
+    in_force = settings_in_force(claude_dir, cwd) if arguments.project else []
     return [other for other in reversed(in_force) if other != path]
 
 
@@ -132,7 +138,7 @@ def _say_outcome(change: Change, name: str, obstacle: str | None, override: str 
 def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
     parts = [arguments.part] if arguments.part else ["guard", "statusline"]
     changes = {os.path.realpath(path): uninstalling(parts, path)}
-    for other in entries.local_settings_in_force(cwd):
+    for other in local_settings_in_force(cwd):
         with suppress(UserError):  # a broken file that the user did not name must not stop the rest
             changes.setdefault(os.path.realpath(other), uninstalling(parts, other))
     offers = [change for change in changes.values() if change.after != change.before]

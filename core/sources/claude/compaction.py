@@ -4,15 +4,14 @@ from tokwatch.core.files import Lister, version_of
 from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.sources.claude.layout import projects_folder
 from tokwatch.core.sources.claude.preview import head_of, version_numbers
-from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.settings_file import as_object, read_settings
+from tokwatch.core.sources.claude.settings import as_object, managed_settings, read_settings, settings_in_force
 
 _COMPACTS_WHEN_IDLE_SINCE, _HAS_A_400K_WINDOW_SINCE = (2, 1, 299), (2, 1, 358)
 
 
 def auto_compaction(claude_dir: str, cwd: str, client_version: str) -> AutoCompaction:
     """Returns when this version compacts in this folder. It cannot see the client's flags or its shell's variables."""
-    files = read_settings([*entries.settings_in_force(claude_dir, cwd), *entries.managed_settings()]).values()
+    files = read_settings([*settings_in_force(claude_dir, cwd), *managed_settings()]).values()
     settings = {name: value for file in files for name, value in file.items()}
     variables = {name: str(value) for file in files for name, value in as_object(file.get("env")).items()}
     switched_on = {name for name, value in variables.items() if value.lower() in ("1", "true")}

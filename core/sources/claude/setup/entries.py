@@ -11,10 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.files import Lister
-from tokwatch.core.projects import ancestors, checkout_of
+from tokwatch.core.projects import ancestors
 from tokwatch.core.sources.claude import hooks
-from tokwatch.core.sources.claude.setup.settings_file import JsonObject, as_object
+from tokwatch.core.sources.claude.settings import JsonObject, as_object
 from tokwatch.core.sources.claude.setup.user_status_line import AFTER, RECORD_ONLY, UserStatusLine, unpack_status_line
 
 HOOKS = "hooks"
@@ -42,7 +41,6 @@ REFRESH = "refreshInterval"
 _REFRESH_SECONDS = 5
 # Each refresh cancels a line that is still running, and the user's own may be slow.
 WRAPPED_REFRESH_SECONDS = 10
-_MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
 _ON_WINDOWS = os.name == "nt"
 _MODULE = "tokwatch.tui"
 _FALLBACK = " || eval "
@@ -83,40 +81,6 @@ def launch_of(entry: object) -> Launch:
 def hooks_in(group: object) -> list[JsonObject]:
     members = as_object(group).get(GROUP_HOOKS)
     return [hook for hook in members if isinstance(hook, dict)] if isinstance(members, list) else []
-
-
-def user_settings(claude_dir: str) -> str:
-    return os.path.join(claude_dir, "settings.json")
-
-
-def local_settings(folder: str) -> str:
-    """The project's settings file that is not shared with others."""
-    return os.path.join(folder, ".claude", "settings.local.json")
-
-
-def local_settings_in_force(cwd: str) -> list[str]:
-    """Returns the local settings files that apply in a folder. Except on Windows, the repository root's does."""
-    folders = [cwd, checkout_of(cwd)]
-    if sys.platform != "win32":
-        root = next((up for up in ancestors(cwd) if os.path.exists(os.path.join(up, ".git"))), cwd)
-        folders += [root, checkout_of(root)]
-    return [local_settings(folder) for folder in dict.fromkeys(folders)]
-
-
-def settings_in_force(claude_dir: str, cwd: str) -> list[str]:
-    """Returns the user's and the project's settings files for a folder. Each overrides those before it."""
-    if not cwd:
-        return [user_settings(claude_dir)]
-    shared = [os.path.join(folder, ".claude", "settings.json") for folder in dict.fromkeys([checkout_of(cwd), cwd])]
-    return [user_settings(claude_dir), *shared, *local_settings_in_force(cwd)]
-
-
-def managed_settings() -> list[str]:
-    """Returns the administrator's settings files. Each overrides those before it."""
-    folder = os.environ.get("TOKWATCH_MANAGED_DIR") or _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
-    drop_ins = sorted(entry.path for entry in Lister().entries(os.path.join(folder, "managed-settings.d")))
-    drop_ins = [path for path in drop_ins if path.endswith(".json") and not os.path.basename(path).startswith(".")]
-    return [os.path.join(folder, "managed-settings.json"), *drop_ins]
 
 
 def hook_launch(flags: Sequence[str]) -> Launch:

@@ -12,6 +12,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.places import state_folder
 from tokwatch.core.settings import flag_values, guard_flags
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
+from tokwatch.core.sources.claude.settings import JsonObject, as_object
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.entries import (
     Launch,
@@ -24,10 +25,8 @@ from tokwatch.core.sources.claude.setup.entries import (
     wrapped_status_line,
 )
 from tokwatch.core.sources.claude.setup.settings_file import (
-    JsonObject,
     Path,
     appended,
-    as_object,
     literal_at,
     parse_settings,
     read_text,

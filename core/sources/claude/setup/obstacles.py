@@ -2,10 +2,17 @@
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL, TURN_ENDS
+from tokwatch.core.sources.claude.settings import (
+    JsonObject,
+    local_settings_in_force,
+    managed_settings,
+    read_settings,
+    settings_in_force,
+    user_settings,
+)
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.entries import calls_our_status_line, is_our_status_line, missing_program
 from tokwatch.core.sources.claude.setup.install import apply, changed_lines, guards_in, installing_guard, no_change
-from tokwatch.core.sources.claude.setup.settings_file import JsonObject, read_settings
 from tokwatch.core.sources.protocol import HookSetup
 
 _Files = dict[str, JsonObject]  # by path; each overrides those before it
@@ -34,9 +41,7 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
 
 def hooks_off(claude_dir: str, cwd: str) -> str | None:
     """Says which setting turns off the user's own hooks, or returns None if none does."""
-    return switched_off(claude_dir, cwd) or _where_set(
-        entries.ONLY_FROM_PLUGINS, read_settings(entries.managed_settings())
-    )
+    return switched_off(claude_dir, cwd) or _where_set(entries.ONLY_FROM_PLUGINS, read_settings(managed_settings()))
 
 
 def switched_off(claude_dir: str, cwd: str) -> str | None:
@@ -59,7 +64,7 @@ def status_line_override(claude_dir: str, cwd: str) -> str | None:
 
 
 def _managed_and_own_settings(claude_dir: str, cwd: str) -> tuple[_Files, _Files]:
-    return read_settings(entries.managed_settings()), read_settings(entries.settings_in_force(claude_dir, cwd))
+    return read_settings(managed_settings()), read_settings(settings_in_force(claude_dir, cwd))
 
 
 def _where_set(name: str, files: _Files) -> str | None:
@@ -74,8 +79,8 @@ def _where_set(name: str, files: _Files) -> str | None:
 def hook_setup(claude_dir: str, cwd: str, adds_brake: bool) -> HookSetup | None:
     if not (adds_brake or hook_obstacle(claude_dir, cwd, needs_all=True)) or hooks_off(claude_dir, cwd):
         return None
-    users = entries.user_settings(claude_dir)
-    own_files = [*(entries.local_settings_in_force(cwd) if cwd else ()), users]
+    users = user_settings(claude_dir)
+    own_files = [*(local_settings_in_force(cwd) if cwd else ()), users]
     installed = [path for path, settings in read_settings(own_files).items() if guards_in(settings)]
     try:
         change = installing_guard(no_change(installed[0] if installed else users), [], adds_brake)

@@ -3,18 +3,16 @@
 import json
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tokwatch.core.errors import UserError
+from tokwatch.core.sources.claude.settings import JsonObject
 
-JsonObject = dict[str, Any]
 Path = Sequence[str | int]
-
-
-def as_object(value: object) -> JsonObject:
-    return value if isinstance(value, dict) else {}
 
 
 def read_text(path: str) -> str | None:
@@ -37,19 +35,7 @@ def parse_settings(text: str, path: str) -> JsonObject:
     return settings
 
 
-def read_settings(paths: list[str]) -> dict[str, JsonObject]:
-    """Returns the content of each settings file, leaving out those that cannot be read or parsed."""
-    files = {}
-    for path in paths:
-        with suppress(UserError):
-            files[path] = parse_settings(read_text(path) or "", path)
-    return files
-
-
 def write_atomically(path: str, text: str) -> None:
-    import shutil  # both are slow to import, and the status line only reads
-    import tempfile
-
     exists = os.path.exists(path)
     if exists:
         open(path, "a").close()  # renaming over a read-only file would succeed, against its owner's wish
