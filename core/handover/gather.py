@@ -25,7 +25,8 @@ _CHECKS = {  # by kind. A `check` or `make` target may do either.
 }
 _RETRIED = 3  # any other command counts as a check once it has failed this often
 _RECENT_PROMPTS = 2  # a failure from before these has most likely been dealt with in some way that we cannot see
-_LIST_FORGOTTEN_AFTER = 20  # tool calls. A model often finishes its to-dos and moves on without ticking them off.
+_LIST_FORGOTTEN_AFTER = 8  # tool calls. A model often finishes its to-dos and moves on without ticking them off.
+_REMOVAL = r"(?i)\b(?:rm|mv|(?:remove|move|rename)-item) [^;&|]*"
 _LONGEST_TYPED = 1000  # characters. A plan's name in a longer request is more likely in pasted text.
 
 
@@ -71,7 +72,6 @@ class HandoverFacts(Struct):
     calls_since_reply: int = 0
     calls_since_to_dos: int = 0
     requests_before_to_dos: int = 0
-    git_calls: list[tuple[str, Locator]] = []  # the id and input of each command that may hold a commit
 
     def take_back(self, kept: int) -> None:
         """Forgets all but the first `kept` requests, and what the model said after the others."""
@@ -87,11 +87,19 @@ class HandoverFacts(Struct):
         return sorted(self.tracker.tool_calls.values(), key=lambda call: call.start.time)
 
     def files(self) -> dict[str, bool]:
-        """Maps each file that was read or edited to whether it was edited, the most recently touched first."""
+        """Maps each file that was read or edited to whether it was edited, the most recently touched first.
+
+        A file is left out if a later command may have deleted or moved it.
+        """
         edited = {path: True for job in self.jobs.values() for path in job.edits}
         for call in self.calls_in_order():
-            if call.start.kind in ("read", "edit") and call.start.target and call.outcome in ("ok", "running"):
-                edited[call.start.target] = edited.pop(call.start.target, False) or call.start.kind == "edit"
+            kind, target = call.start.kind, call.start.target
+            if kind in ("read", "edit") and target and call.outcome in ("ok", "running"):
+                edited[target] = edited.pop(target, False) or kind == "edit"
+            elif kind == "shell" and call.outcome != "refused":
+                words = " ".join(re.findall(_REMOVAL, target)).replace("\\", "/").split()
+                if gone := tuple("/" + word.strip("\"'/").removeprefix("./") for word in words):
+                    edited = {path: was for path, was in edited.items() if not path.replace("\\", "/").endswith(gone)}
         return dict(reversed(edited.items()))
 
     def failed_checks(self) -> list[Failure]:
@@ -127,7 +135,8 @@ def gather_facts(sources: Sources, session: SessionView, agent: str) -> Handover
         _take_own_events(found, stream, _events_of(sources, stream, name), is_earlier=False)
     found.to_dos = list(row.to_dos) or found.to_dos
     has_moved_on = len(found.requests) > found.requests_before_to_dos or not found.calls_since_reply
-    if has_moved_on and found.calls_since_to_dos > _LIST_FORGOTTEN_AFTER:
+    is_kept_up = not has_moved_on and any(to_do.status == "completed" for to_do in found.to_dos)
+    if not is_kept_up and found.calls_since_to_dos > _LIST_FORGOTTEN_AFTER:
         found.to_dos = []
     descendants = {agent}
     for each in (session.rows[name] for name in session.order):
@@ -193,8 +202,6 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
             case events.ToolStarted():
                 found.calls_since_reply += 1
                 found.calls_since_to_dos += 1
-                if event.kind == "shell" and event.changes and "git " in event.target:
-                    found.git_calls.append((event.id, Locator(stream, event.at, event.id)))
             case events.Invoked() if skill := workflow_skill(event.name):
                 found.plan_skill = event.name if skill in PLAN_SKILLS else ""
                 found.plan_file = (event.plan_file or found.plan_file) if found.plan_skill else ""

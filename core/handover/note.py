@@ -10,7 +10,7 @@ from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, file_of
 from tokwatch.core.secrets import mask_secrets
-from tokwatch.core.sources.commands import checksum
+from tokwatch.core.sources.commands import checksum, commits
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import clean, plural, printable, title_of_prompt
 
@@ -53,7 +53,7 @@ def shorten(text: str, room: int) -> str:
     return f"{head} {_GAP} {tail}".strip()
 
 
-_ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE = range(7)  # priorities
+_ESSENTIAL, _UNFINISHED, _RECENT, _WHOLE, _USEFUL, _FULLER, _SPARE, _LEFT_OVER = range(8)  # priorities
 _FEW, _RECENT_FILES, _MOST_FILES = 8, 20, 200
 _LATEST_REQUESTS, _REPLIES_READ = 6, 30
 _LONGEST_READ, _LONGEST_ORDER = 200_000, 400  # characters
@@ -76,7 +76,6 @@ _CLIENTS_FRAMING = (
     r"| \(disable recaps in /config\)"
 )
 _SKILL_BODY = r"(?s)\A([^\n]*+)\n.*Base directory for this skill:.*base directory\.\n"
-_COMMIT = r"""\bgit commit\b[^\n;&|]*?(?:<<\S+\n|-\w*m ?(["'])(?!\$))(.+?)(?:(?<!\\)\1|\n)"""
 _CONCERN = r"\b(?:DONE_WITH_CONCERNS|BLOCKED|NEEDS_CONTEXT)\b"  # the statuses of a plan's subagents
 
 
@@ -96,7 +95,7 @@ def hand_over(
         title = f'Hand-over of agent {clean(row.id)}, "{_name(row.name)}": {outcome}. Its lists may be incomplete.'
         entries += [*_task(sources, row, found, room), *standing]
     entries += [*_to_dos(found), *_failures(found), *_subagent_tasks(sources, found, session.cwd)]
-    entries += [*_commits(sources, found), *_files(found, session.cwd)]
+    entries += [*_commits(found), *_files(found, session.cwd)]
     for place, (stream, _) in enumerate(row.streams[-1:]):
         path = file_of(stream.id)
         text = f"- {_one_line(path)}" + (f" (session {clean(stream.agent or session.id)})" if path != stream.id else "")
@@ -123,7 +122,7 @@ def _model_words(sources: Sources, found: HandoverFacts, room: int) -> Iterator[
         sizes = {_USEFUL: room // 12, _FULLER if reply.requests == len(found.requests) else _SPARE: room // 3}
         sizes = sizes if age else {_ESSENTIAL: room // 4, _WHOLE: room * 5 // 8}
         label = f"{'An earlier' if age else 'Its last'} reply, {when(reply.requests)}:"
-        yield from _quotes(heading, age, label, words, sizes)
+        yield from _quotes(heading, age, label, words, sizes | {_LEFT_OVER: room * 3 // 4})
     if found.summary and len(found.requests) - found.summary.requests <= _LATEST_REQUESTS:
         words = _clean_lines(re.sub(_CLIENTS_FRAMING, "", sources.text(found.summary.locator)))
         label = f"Its latest summary, {when(found.summary.requests)}:"
@@ -136,13 +135,13 @@ def _model_words(sources: Sources, found: HandoverFacts, room: int) -> Iterator[
 
 def _requests(found: HandoverFacts, room: int) -> Iterator[Entry]:
     """Yields the first request, the latest ones and standing orders, each without what was pasted into it."""
-    heading = "What the user asked for, oldest first (the first, the latest, and standing orders):"
+    heading = "What the user asked for, oldest first (a selection, always with the last request):"
     latest_place = {request.event.words: place for place, request in enumerate(found.requests)}
     places = [place for place, request in enumerate(found.requests) if not re.fullmatch(_ASSENT, request.event.words)]
-    if found.requests and all(reply.requests < len(found.requests) for reply in found.replies):
-        places = sorted({*places, len(found.requests) - 1})  # even a "yes" counts while it is unanswered
     first_here = [place for place in places if not found.requests[place].is_earlier][:1]
     last_prompt = sorted(set(places) & set(found.prompts()))[-1:]
+    if found.requests:
+        places = sorted({*places, len(found.requests) - 1})  # without a last "yes", work would look unapproved
     for age, place in enumerate(reversed(places)):
         request = found.requests[place]
         words = request.event.words
@@ -235,14 +234,12 @@ def _failures(found: HandoverFacts) -> Iterator[Entry]:
         yield Entry("Checks that failed, with no later pass seen:", place, text, _UNFINISHED)
 
 
-def _commits(sources: Sources, found: HandoverFacts) -> Iterator[Entry]:
-    ran = [locator for call, locator in found.git_calls if found.tracker.tool_calls[call].outcome == "ok"]
-    # A tool's input is JSON or a script, in which the command is an escaped string.
-    inputs = (sources.text(locator).replace("\\n", "\n").replace('\\"', '"') for locator in ran[-2 * _FEW :])
-    subjects = dict.fromkeys(_one_line(match[2]) for given in inputs for match in re.finditer(_COMMIT, given))
-    for age, subject in enumerate(list(reversed(subjects))[:_FEW]):
-        text = f"- {shorten(subject, _LONG_NAME)}"
-        yield Entry("Its commit messages, latest first (see git log):", age, text, _RECENT if age < 3 else _FULLER)
+def _commits(found: HandoverFacts) -> Iterator[Entry]:
+    """Points to git's log. A list would hold commits that were undone, and lack those that scripts made."""
+    if any(
+        call.start.changes and call.outcome == "ok" and commits(call.start.target) for call in found.calls_in_order()
+    ):
+        yield Entry("Commits:", 0, "- It ran git commit; git log shows which commits stand", _RECENT)
 
 
 def _files(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
@@ -253,7 +250,7 @@ def _files(found: HandoverFacts, cwd: str) -> Iterator[Entry]:
         yield Entry("Files edited, latest first:", place, f"- {_path(path, cwd)}", priority)
     for place, path in enumerate(read[:_RECENT_FILES]):
         priority = _USEFUL if place < _FEW else _SPARE
-        yield Entry("Files only read, latest first:", place, f"- {_path(path, cwd)}", priority)
+        yield Entry("Other files that it read, latest first:", place, f"- {_path(path, cwd)}", priority)
 
 
 def _clean_lines(text: str) -> str:

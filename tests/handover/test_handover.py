@@ -159,7 +159,7 @@ def test_only_the_first_and_latest_requests_and_standing_orders_are_kept(world):
         controller.call(words="Done.")
     note = note_of(world, controller)
     assert all(words in note for words in ("Begin.", "Never push.", "Step 5.", "Why?\n> [pasted text]\n> Mend it."))
-    assert not any(words in note for words in ("Old errand.", "LOGGED", "go on"))
+    assert not any(words in note for words in ("Old errand.", "LOGGED"))
 
 
 def test_a_request_that_was_rewound_is_left_out(world):
@@ -209,22 +209,53 @@ def test_a_failed_check_is_listed_until_something_settles_it(world, later, is_li
     assert ("pytest a.py (failed" in note, "cp a b" in note) == (is_listed, False)
 
 
-def test_to_dos_that_the_model_left_behind_are_left_out(world):
+def test_a_yes_is_kept_only_as_the_last_request(world):
     controller = world.session()
-    controller.result(controller.call("TodoWrite", {"todos": [{"content": "Ship", "status": "pending"}]}), 10)
-    world.work(controller, 25)
-    assert "- Ship" in note_of(world, controller)
+    for words in ("ok, go on", "Make a plan.", "go ahead"):
+        controller.say(words)
+        controller.call(words="Done.")
+    note = note_of(world, controller)
+    assert "3.\n> Make a plan.\n4.\n> go ahead" in note
+    assert "go on" not in note
+
+
+@pytest.mark.parametrize("first", ["completed", "in_progress"])
+def test_to_dos_that_the_model_left_behind_are_left_out(world, first):
+    controller = world.session()
+    to_dos = [{"content": "Build", "status": first}, {"content": "Ship", "status": "pending"}]
+    controller.result(controller.call("TodoWrite", {"todos": to_dos}), 10)
+    world.work(controller, 10)
+    assert ("- Ship" in note_of(world, controller)) == (first == "completed")
     controller.say("Now something else.")
     assert "- Ship" not in note_of(world, controller)
 
 
-def test_commits_are_listed_unless_they_failed(world):
+def test_commits_are_left_to_gits_log(world):
     controller = world.session()
-    succeed(controller, f"git add {'file.py ' * 40}&& git commit -m \"$(cat <<'EOF'\nAdd tax\n\nBODY\nEOF\n)\"")
-    succeed(controller, 'git commit -am "Mend the user\'s cart"')
     fail(controller, "git commit -m 'Refused'")
+    assert "git log" not in note_of(world, controller)
+    succeed(controller, "git commit -am 'Undone later'")
     controller.call(words="Done.")
-    assert "(see git log):\n- Mend the user's cart\n- Add tax\n\n" in note_of(world, controller)
+    note = note_of(world, controller)
+    assert ("git log" in note, "Undone" in note) == (True, False)
+
+
+@pytest.mark.parametrize("command", ["rm -v a.c lib/b.c", "git mv ./a.c c.c && rm '/work/shop/lib/b.c'; cat data.c"])
+def test_a_file_that_was_deleted_or_moved_is_left_out(world, command):
+    controller = world.session()
+    for tool, name in (("Read", "a.c"), ("Write", "lib/b.c"), ("Read", "data.c")):
+        controller.result(controller.call(tool, {"file_path": f"/work/shop/{name}"}), 10)
+    succeed(controller, command)
+    controller.call(words="Done.")
+    assert [line for line in note_of(world, controller).splitlines() if line.endswith(".c")] == ["- data.c"]
+
+
+def test_an_earlier_reply_is_whole_if_there_is_room(world):
+    controller = world.session()
+    controller.call(words=(findings := " ".join(f"Finding {number} is open." for number in range(250))))
+    controller.say("Merge the rest.")
+    controller.call(words="Merged.")
+    assert findings in note_of(world, controller)
 
 
 def test_a_subagents_concern_is_quoted(world):

@@ -47,7 +47,7 @@ def test_the_edited_files_are_those_that_changed(case, edited, world, cli):
 
 @pytest.mark.parametrize("case", OPENCODE)
 def test_a_file_is_one_whether_its_path_is_relative_or_absolute(case, world, cli):
-    assert listed_under("Files only read", hand_over(case, world, cli)) == {"README.md"}
+    assert listed_under("Other files that it read", hand_over(case, world, cli)) == {"README.md"}
 
 
 @pytest.mark.parametrize("case", [*SCRIPTS, "codex-patch-plan-direct", OPENCODE[0]])
