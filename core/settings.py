@@ -111,10 +111,6 @@ def guard_flags() -> dict[str, tuple[Parser, str, str]]:
     }
 
 
-def load_settings() -> Settings:
-    return _load(_parse_settings)
-
-
 def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
     """Returns the settings with flags such as `--limit 200` applied, and the first mistake in either, or "".
 
@@ -154,15 +150,13 @@ def flag_values(words: list[str]) -> dict[str, str]:
 def _guard_alone() -> Guard:
     """Reads just the [guard] table of a faulty file. What is on by default is off, as the file may say so."""
     try:
-        guard = _load(
-            lambda document: _parse_settings({key: document[key] for key in document if _key(key) == "guard"})
-        ).guard
+        guard = load_settings(only_table="guard").guard
     except UserError:
         guard = Guard()
     return guard._replace(turns=guard.turns or 0, brake=0, advise=False)
 
 
-def _load(parse: Callable[[dict[str, Any]], Settings]) -> Settings:
+def load_settings(only_table: str = "") -> Settings:
     path = settings_file()
     if not os.path.lexists(path) and not os.environ.get("TOKWATCH_CONFIG"):
         return Settings()
@@ -170,7 +164,8 @@ def _load(parse: Callable[[dict[str, Any]], Settings]) -> Settings:
 
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return parse(tomllib.loads(file.read()))
+            document = tomllib.loads(file.read())
+        return _parse_settings({key: value for key, value in document.items() if only_table in ("", _key(key))})
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -63,7 +63,6 @@ class _EndedAgents:
         self.typical_tokens = median(row.totals.tokens for row in peers) if len(peers) >= FEWEST_PEERS else 0
         self.totals = total(row.in_session for row in over)
         self.overhead = overhead_of((row.role, row.startup) for row in over)
-        self.peak_context = max((row.peak_context for row in over), default=0)
         self.unreadable_replies = sum(row.unreadable_replies for row in over)
         self.lacks_transcripts = bool(session.missing())
         self.recent = [row for row in over if row.since > now - BURN_WINDOW]
@@ -141,7 +140,6 @@ class Assessor:
             unlogged=None if ended.unlogged is None else surplus_totals(ended.unlogged, prices),
             duration=_duration(active, ended.last_ending) or sum(answer.duration for _, answer in answers),
             burn=_tokens_a_minute([*active, *ended.recent], session, now) if live else 0,
-            peak_context=max(ended.peak_context, *(row.peak_context for row in active)),
             advice=self._advice(ended, active[0], facts, at_work, plan, cleared_from),
             plan=plan,
             overhead=overhead_of(((row.role, row.startup) for row in active), ended.overhead),

@@ -189,11 +189,7 @@ def forecast(turns: Calls, prices: Prices, auto: AutoCompaction) -> Forecast:
         context += slope
         contexts += context
     rates = prices.rates(turns.label(last), turns.value(last, TIME), round(contexts / FORECAST_TURNS))
-    cost = None
-    if rates:
-        cost = (
-            (contexts - written) * read_rate(turns, rates)
-            + written * write_rate(turns, last, rates)
-            + output * rates.output
-        )
-    return Forecast(round(contexts + output), cost)
+    if rates is None:
+        return Forecast(round(contexts + output), None)
+    cost = (contexts - written) * read_rate(turns, rates) + written * write_rate(turns, last, rates)
+    return Forecast(round(contexts + output), cost + output * rates.output)

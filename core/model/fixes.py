@@ -3,12 +3,14 @@
 import os
 from collections.abc import Collection
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.projects import ancestors, project_name
+
+LoadKind = Literal["instructions", "mcp", "skill", "agent type"]  # what a client loads by itself
 
 
 class Fix(NamedTuple):
@@ -55,20 +57,8 @@ class Fixes:
     def search_model(self, agent_type: str, model: str) -> Fix | None:
         return None
 
-    def drop_server(self, name: str) -> Fix | None:
+    def switch_off(self, kind: LoadKind, names: list[str]) -> Fix | None:
         return None
-
-    def drop_skills(self, names: list[str]) -> Fix | None:
-        return None
-
-    def drop_agent_types(self, names: list[str]) -> Fix | None:
-        return None
-
-    def can_drop_skill(self, name: str) -> bool:
-        return False
-
-    def can_drop_agent_type(self, name: str) -> bool:
-        return False
 
     def instruct(self, sentence: str, project: str = "") -> Fix:
         """A fix that adds a sentence to the instructions file of one project, or by default of any of the projects."""

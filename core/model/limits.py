@@ -63,9 +63,7 @@ class Shares(NamedTuple):
     elsewhere: float  # rises that this machine's calls do not explain
     per_dollar: float  # at API prices; zero until enough rises have been seen
     heaviest: tuple[LimitConsumer, ...]  # in the whole window, the heaviest first
-    heaviest_now: (
-        LimitConsumer | None
-    )  # at work, with a large part in the latest rises; its points are the whole window's
+    heaviest_now: LimitConsumer | None  # at work, and large in the latest rises; its points are the whole window's
     ended_at: int  # the last call of the agents that caused most of the latest rises, if they have ended; else zero
 
 
@@ -77,11 +75,8 @@ class Meter(NamedTuple):
 
     @property
     def rate(self) -> PointsPerDollar | None:
-        return (
-            PointsPerDollar(self.shares.window, self.shares.per_dollar)
-            if self.shares and self.shares.per_dollar
-            else None
-        )
+        shares = self.shares
+        return PointsPerDollar(shares.window, shares.per_dollar) if shares and shares.per_dollar else None
 
 
 class _WindowKind(NamedTuple):

@@ -295,7 +295,6 @@ class SessionView(NamedTuple):
     unlogged: Totals | None  # beyond `totals`; None where the client logged no total of its own
     duration: int
     burn: int  # tokens a minute
-    peak_context: int
     advice: Advice
     plan: PlanStatus | None
     overhead: Overhead

@@ -7,18 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
+from tokwatch.core.model.fixes import LoadKind
 from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, Origin
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
-from tokwatch.core.profile.tree import (
-    AGENT_TYPES,
-    INSTRUCTION_FILES,
-    MCP_PREFIX,
-    MCP_SERVERS,
-    SKILLS,
-    LoadKind,
-    Path,
-)
+from tokwatch.core.profile.tree import AGENT_TYPES, INSTRUCTION_FILES, MCP_PREFIX, MCP_SERVERS, SKILLS, Path
 from tokwatch.core.projects import in_main_checkout
 from tokwatch.core.store.turns import TurnTracker
 

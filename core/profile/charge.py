@@ -89,30 +89,13 @@ class Context:
 class _PricedCall(Struct, gc=False):
     id: str
     time: int
-    context: int
-    input: int
-    write: int
-    write_1h: int
-    read: int
     kind: str
+    tokens: int  # of its context: plain input, cache writes and cache reads
+    write: int
+    read: int
     rates: Rates | None
-
-    @property
-    def tokens(self) -> int:
-        return self.input + self.write + self.read
-
-    @property
-    def write_rate(self) -> float:
-        if not self.rates or not self.write:
-            return 0
-        for_an_hour = self.write_1h / self.write
-        return self.rates.cache_write * (1 - for_an_hour) + self.rates.cache_write_1h * for_an_hour
-
-    @property
-    def cost(self) -> float:
-        if not self.rates:
-            return 0
-        return self.input * self.rates.input + self.write * self.write_rate + self.read * self.rates.cache_read
+    write_rate: float = 0  # the mean over both lifetimes
+    context_cost: float = 0  # in dollars, of `tokens`
 
 
 def session_profile(
@@ -162,7 +145,7 @@ def charge_agent(
     replay.finish()
     for call in (*own_calls.values(), *beside):  # what is left has no place in a transcript
         path = _UNDONE if call.kind in (TURN, UNDONE) else _side_call_path(call)
-        tally.at(DELETED if has_gaps else path).add(PartSum(call.tokens, call.cost))
+        tally.at(DELETED if has_gaps else path).add(PartSum(call.tokens, call.context_cost))
 
 
 def _side_call_path(call: _PricedCall) -> Path:
@@ -186,7 +169,12 @@ def _calls_in(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:
         columns = map(run.column, (TIME, CONTEXT, INPUT, WRITE, WRITE_1H, READ))
         for call_id, time, context, plain, write, write_1h, read in zip(run.ids, *columns, strict=True):
             rates = prices.rates(label, time, context)
-            yield _PricedCall(call_id, time, context, plain, write, write_1h, read, label.kind, rates)
+            call = _PricedCall(call_id, time, label.kind, plain + write + read, write, read, rates)
+            if rates:
+                for_an_hour = write_1h / write if write else 0
+                call.write_rate = rates.cache_write * (1 - for_an_hour) + rates.cache_write_1h * for_an_hour
+                call.context_cost = plain * rates.input + write * call.write_rate + read * rates.cache_read
+            yield call
 
 
 class _ContextReplay:
@@ -211,12 +199,10 @@ class _ContextReplay:
         for path, tokens in new:
             if not tokens:
                 continue
-            own = self._tally.at(path)
+            own = carried = self._tally.at(path)
             if tokens >= LARGE and path[0] not in OWN_PARTS:  # a large result is summed by itself first
                 self._large.append((path, tokens, carried := PartSum()))
-                self._context.push(Piece(path, tokens, carried))
-            else:
-                self._context.push(Piece(path, tokens, own))
+            self._context.push(Piece(path, tokens, carried))
             if path[0] == START_UP:
                 self._loaded[path] = max(self._loaded.get(path, 0), tokens)
             elif call:
@@ -224,21 +210,19 @@ class _ContextReplay:
                 own.size += tokens
         if call:
             self.charge(call)
-            if turn.uses:
-                self._tally.uses.update(turn.uses)
+            self._tally.uses.update(turn.uses)
 
     def charge(self, call: _PricedCall) -> None:
         context, tokens, rates = self._context, call.tokens, call.rates
         self._is_charged = True
         if rates and tokens == context.size:
             # The cache holds how a request begins: what was read comes first, then what was written, then plain input.
-            write_rate = call.write_rate
             context.charge(tokens, 1, rates.input)
-            context.charge(call.read + call.write, 0, write_rate - rates.input)
-            context.charge(call.read, 0, rates.cache_read - write_rate)
+            context.charge(call.read + call.write, 0, call.write_rate - rates.input)
+            context.charge(call.read, 0, rates.cache_read - call.write_rate)
         elif tokens:
             # One reply may have taken several requests, each with the context. A call beside the turns took one.
-            rate, passes = call.cost / tokens, tokens // context.size if call.kind == TURN else 0
+            rate, passes = call.context_cost / tokens, tokens // context.size if call.kind == TURN else 0
             rest = min(tokens - passes * context.size, context.size)
             context.charge(context.size, passes, passes * rate)
             context.charge(rest, 1, rate)
@@ -250,9 +234,8 @@ class _ContextReplay:
         for path, size, carried in self._large:
             if carried.tokens:
                 spare = 1 - ENOUGH / size
-                carried.large = LargeResults(
-                    1, size, size, carried.tokens, round(carried.tokens * spare), carried.cost * spare
-                )
+                saved = round(carried.tokens * spare), carried.cost * spare
+                carried.large = LargeResults(1, size, size, carried.tokens, *saved)
                 self._tally.at(path).add(carried)
         for path, tokens in self._loaded.items() if self._is_charged else ():
             self._tally.at(path).add(PartSum(times=1, size=tokens))
@@ -271,9 +254,7 @@ class _ContextReplay:
         """Rebuilds the context after a compaction. Start-up stays, and whatever is unexplained is the summary."""
         arrivals = [arrival for arrival in turn.arrivals if arrival[0] not in self._start_up]
         self._context.cut_to(0)
-        kept = list(self._start_up.items())
-        for path, tokens in _apportion(kept, min(sum(self._start_up.values()), turn.context)):
-            self._keep_in_context(path, tokens)
+        self._keep_in_context(_apportion(list(self._start_up.items()), min(sum(self._start_up.values()), turn.context)))
         shares, rest = _estimate_tokens(arrivals, turn.context - self._context.size)
         summary = rest + sum(tokens for path, tokens in shares if path == SUMMARY)
         return [(SUMMARY, summary), *(share for share in shares if share[0] != SUMMARY)]
@@ -288,13 +269,13 @@ class _ContextReplay:
         old = context.cut_to(min(sum(self._start_up.values()), turn.context))
         new, room = _estimate_tokens(turn.arrivals, turn.context - context.size)
         *kept, output = _apportion([*old, (before.output_path, before.output)], room)
-        for path, tokens in kept:
-            self._keep_in_context(path, tokens)
+        self._keep_in_context(kept)
         return [output, *new]
 
-    def _keep_in_context(self, path: Path, tokens: int) -> None:
-        if tokens:
-            self._context.push(Piece(path, tokens, self._tally.at(path)))
+    def _keep_in_context(self, shares: Shares) -> None:
+        for path, tokens in shares:
+            if tokens:
+                self._context.push(Piece(path, tokens, self._tally.at(path)))
 
 
 def _split_growth(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:

@@ -4,15 +4,15 @@ from array import array
 from collections.abc import Callable, Iterable
 from heapq import nlargest
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
 
+from tokwatch.core.model.fixes import LoadKind
 from tokwatch.core.model.profile import START_UP, Origin, ProfilePart
 
 Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
-LoadKind = Literal["instructions", "mcp", "skill", "agent type"]
 
 WHOLE = "all"
 INSTRUCTION_FILES, MCP_SERVERS, SKILLS, AGENT_TYPES = "instruction files", "MCP servers", "skills", "agent types"

@@ -14,7 +14,7 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.profile.tree import MCP_PREFIX
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.runaways import PastRunaway
-from tokwatch.core.report.subtotals import PERIODS, Subtotal
+from tokwatch.core.report.subtotals import PERIODS, Subagent, Subtotal
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport, named_with_account
 
 # The clients' own tools. Any other may be named after a user's server or plugin.
@@ -25,13 +25,13 @@ _BUILT_IN = (
 )
 _ABOUT_A_SETTING = ("cache-lifetime", "compaction-window", "restart", "rebuilds")
 _ABOUT_A_TYPE = ("turn-cap", "search-model")
-# An OpenCode user can name an effort freely.
-_PUBLIC_EFFORTS = ("unknown", "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "thinking")
-
-# The agent types that the clients bring with them, and our own words for no type.
-_PUBLIC_TYPES = frozenset(
-    ("", "unknown", "controller", "general-purpose", "Explore", "Plan", "fork", "claude-code-guide", "statusline-setup")
-) | frozenset(("general", "explore", "build", "plan", "default", "explorer", "worker"))
+_PUBLIC_NAMES = {  # by kind: those that the clients bring with them, and our own words for none
+    "agent": CONTROLLER,
+    "model": "unknown",
+    "effort": "unknown none minimal low medium high xhigh max ultra thinking",  # an OpenCode user can name others
+    "type": "unknown controller general-purpose Explore Plan fork claude-code-guide statusline-setup "
+    "general explore build plan default explorer worker",
+}
 
 
 class Anonymiser:
@@ -46,15 +46,14 @@ class Anonymiser:
             if top.name in OWN_PARTS:  # the names one level below these are tokwatch's own too
                 parts.append(replace(top, parts=[replace(ours, parts=self._parts(ours)) for ours in top.parts]))
             else:
-                parts.append(
-                    replace(top, name=top.name if top.is_fold else self._tool(top.name), parts=self._parts(top))
-                )
+                name = top.name if top.is_fold else self._tool(top.name)
+                parts.append(replace(top, name=name, parts=self._parts(top)))
         return replace(tree, parts=parts)
 
     def suggestion(self, suggestion: Suggestion) -> Suggestion:
         subject, fix = suggestion.subject, suggestion.fix
         if suggestion.kind in _ABOUT_A_TYPE:
-            subject = self._type(subject)
+            subject = self._stand_in("type", subject)
         elif suggestion.kind not in _ABOUT_A_SETTING:
             subject = self._stand_in("item", subject)
         if subject != suggestion.subject:
@@ -64,22 +63,17 @@ class Anonymiser:
         return replace(suggestion, subject=subject, tool=self._tool(suggestion.tool), fix=fix)
 
     def runaway(self, past: PastRunaway) -> PastRunaway:
-        agent = self._agent(past.runaway.agent)
-        runaway = past.runaway._replace(agent=agent, about="", others=tuple(map(self._agent, past.runaway.others)))
+        agent, *others = (self._stand_in("agent", each) for each in (past.runaway.agent, *past.runaway.others))
+        runaway = past.runaway._replace(agent=agent, about="", others=tuple(others))
         return PastRunaway(self._session(past.session), agent, runaway)
 
     def findings(self, findings: Findings) -> Findings:
         return findings._replace(
             sessions=[(self._session(session), totals) for session, totals in findings.sessions],
-            plans=[spend._replace(session=self._session(spend.session)) for spend in findings.plans],
-            outliers=[
-                agent._replace(
-                    session=self._session(agent.session),
-                    id=self._stand_in("agent", agent.id),
-                    name=self._stand_in("agent", agent.id),
-                    model=self._model(agent.model),
-                )
-                for agent in findings.outliers
+            outliers=list(map(self._subagent, findings.outliers)),
+            plans=[
+                spend._replace(session=self._session(spend.session), agents=list(map(self._subagent, spend.agents)))
+                for spend in findings.plans
             ],
             suggestions=list(map(self.suggestion, findings.suggestions)),
             unreadable=self.unreadable(findings.unreadable),
@@ -96,8 +90,7 @@ class Anonymiser:
     def subtotal(self, by: str, subtotal: Subtotal) -> Subtotal:
         if by in (*PERIODS, "harness"):
             return subtotal
-        keeps_public_names = {"type": self._type, "model": self._model, "effort": self._effort}
-        alias = keeps_public_names[by](subtotal.key) if by in keeps_public_names else self._stand_in(by, subtotal.key)
+        alias = self._stand_in(by, subtotal.key)
         return subtotal._replace(key=alias, label=alias)
 
     def windows(self, report: WindowReport) -> WindowReport:
@@ -111,8 +104,10 @@ class Anonymiser:
         return Selected([], [self._agent_calls(spent) for spent in selected.by_agent], selected.unlogged)
 
     def _stand_in(self, kind: str, name: str) -> str:
+        if not name or name in _PUBLIC_NAMES.get(kind, "").split() or (kind == "model" and is_public(name)):
+            return name
         numbers = self._numbers[kind]
-        return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}" if name else ""
+        return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}"
 
     def _parts(self, parent: ProfilePart) -> list[ProfilePart]:
         return [
@@ -126,44 +121,33 @@ class Anonymiser:
         is_built_in = name.lower() in _BUILT_IN.split()
         return name if is_built_in else self._stand_in("server" if name.startswith(MCP_PREFIX) else "tool", name)
 
-    def _type(self, name: str) -> str:
-        return name if name in _PUBLIC_TYPES else self._stand_in("type", name)
-
     def _session(self, session: SessionName) -> SessionName:
         alias = self._stand_in("session", session.id)
         return SessionName(alias, session.harness, self._stand_in("project", session.folder), "", alias)
 
-    def _model(self, name: str) -> str:
-        return name if name == "unknown" or is_public(name) else self._stand_in("model", name)
-
-    def _effort(self, name: str) -> str:
-        return name if name in _PUBLIC_EFFORTS else self._stand_in("effort", name)
-
-    def _agent(self, identifier: str) -> str:
-        return identifier if identifier == CONTROLLER else self._stand_in("agent", identifier)
+    def _subagent(self, agent: Subagent) -> Subagent:
+        session, alias = self._session(agent.session), self._stand_in("agent", agent.id)
+        return agent._replace(session=session, id=alias, name=alias, model=self._stand_in("model", agent.model))
 
     def _window(self, window: PastWindow) -> PastWindow:
         account = window.account._replace(folder=self._stand_in("account", window.account.folder))
         return window._replace(account=account, heaviest=[self._heavy(agent) for agent in window.heaviest])
 
     def _heavy(self, heavy: HeavyAgent) -> HeavyAgent:
-        session, agent = self._stand_in("session", heavy.consumer.session), self._agent(heavy.consumer.agent)
-        project = self._stand_in("project", heavy.consumer.project)
-        name = f"{session} {agent}".strip()
-        return heavy._replace(
-            consumer=heavy.consumer._replace(session=session, agent=agent, name=name, project=project)
-        )
+        consumer = heavy.consumer
+        session, agent = self._stand_in("session", consumer.session), self._stand_in("agent", consumer.agent)
+        project, name = self._stand_in("project", consumer.project), f"{session} {agent}".strip()
+        return heavy._replace(consumer=consumer._replace(session=session, agent=agent, name=name, project=project))
 
     def _agent_calls(self, spent: AgentCalls) -> AgentCalls:
-        agent, alias = spent.agent, self._agent(spent.agent.id)
-        name = "controller" if agent.role == "controller" else alias
+        agent, alias = spent.agent, self._stand_in("agent", spent.agent.id)
         labels = [
-            replace(label, model=self._model(label.model), effort=self._effort(label.effort))
+            replace(label, model=self._stand_in("model", label.model), effort=self._stand_in("effort", label.effort))
             for label in spent.calls.labels
         ]
         return spent._replace(
             session=self._session(spent.session),
             made_in=self._stand_in("session", spent.made_in),
-            agent=replace(agent, id=alias, name=name, agent_type=self._type(agent.agent_type)),
+            agent=replace(agent, id=alias, name=alias, agent_type=self._stand_in("type", agent.agent_type)),
             calls=Calls(spent.calls.rows, labels),
         )

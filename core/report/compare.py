@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tokwatch.core.dates import Period, parse_period, parse_range
@@ -23,30 +23,24 @@ _RANGE = ".."
 _LONG_AGO = "1970"
 
 
-def run_files_in(folder: str, catalog: Catalog) -> list[str]:
-    """The files in a folder that may be runs, in order."""
-    return sorted(_candidates(folder, catalog, _DEEPEST_RUN))
-
-
 def sessions_in(folder: str, catalog: Catalog) -> list[str]:
     """The ids of the sessions that ran in a folder, without those of teammates."""
     catalog.list_sessions()
-    return [
-        session
-        for session in sessions_in_folder(list(catalog.listed), folder, catalog)
-        if not catalog.preview(session).is_teammate
-    ]
+    sessions = sessions_in_folder(list(catalog.listed), folder, catalog)
+    return [session for session in sessions if not catalog.preview(session).is_teammate]
 
 
-def _candidates(folder: str, catalog: Catalog, depth: int) -> Iterator[str]:
-    lister = Lister()
+def run_files_in(folder: str, catalog: Catalog, depth: int = _DEEPEST_RUN) -> list[str]:
+    """The files in a folder that may be runs, in order."""
+    lister, files = Lister(), []
     for entry in lister.entries(folder):
         if os.path.isdir(entry):
             if depth and entry.name not in _NO_RUNS_INSIDE and not catalog.session_at(entry.path):
-                yield from _candidates(entry.path, catalog, depth - 1)
+                files += run_files_in(entry.path, catalog, depth - 1)
         elif entry.name.lower().endswith(_LOG_ENDINGS) and not entry.name.startswith(("agent-", ".")):
-            yield entry.path
+            files.append(entry.path)
     refuse_unreadable(lister.unreadable)
+    return sorted(files)
 
 
 class MedianAndRange(NamedTuple):
@@ -70,9 +64,10 @@ class RunSide(NamedTuple):
     def clients(self) -> list[ClientTraits]:
         return list(dict.fromkeys(run.traits for run in self.runs))
 
-
-def _subagent_count(run: SessionView) -> int:
-    return sum(row.role in ("subagent", "teammate") for row in run.rows.values())
+    def ratio(self, first: "RunSide", measure: str) -> float | None:
+        """This side's median as a multiple of the first side's, or None if either is unknown."""
+        own, base = self.measures[measure], first.measures[measure]
+        return own.median / base.median if own and base and base.median else None
 
 
 def _median_subagent_startup(run: SessionView) -> float | None:
@@ -95,7 +90,7 @@ MEASURES: dict[str, Callable[[SessionView], float | None]] = {
     "cost_usd": lambda run: None if run.totals.unpriced_calls else run.totals.cost,
     "seconds": lambda run: run.duration / 1000 if run.duration else None,
     "calls": lambda run: run.totals.calls,
-    "subagents": _subagent_count,
+    "subagents": lambda run: sum(row.role in ("subagent", "teammate") for row in run.rows.values()),
     "subagent_tokens": lambda run: sum(row.in_session.tokens for row in run.rows.values() if row.role != "controller"),
     "delegation_multiple": _delegation_multiple,
     "startup_context": lambda run: run.controller.startup.tokens or None,
@@ -105,23 +100,14 @@ MEASURES: dict[str, Callable[[SessionView], float | None]] = {
 
 
 def run_side(name: str, runs: list[SessionView]) -> RunSide:
-    measures: dict[str, MedianAndRange | None] = {}
+    measures: dict[str, MedianAndRange | None] = dict.fromkeys(MEASURES)
     for measure, figure_of in MEASURES.items():
-        figures = [figure for run in runs if (figure := figure_of(run)) is not None]
-        measures[measure] = (
-            MedianAndRange(median(figures), min(figures), max(figures)) if len(figures) == len(runs) else None
-        )
+        if len(figures := [figure for run in runs if (figure := figure_of(run)) is not None]) == len(runs):
+            measures[measure] = MedianAndRange(median(figures), min(figures), max(figures))
     rows = [row for run in runs for row in run.rows.values() if row.turns.rows and row.role != "helper"]
     controllers = Counter((row.model, row.effort) for row in rows if row.role == "controller")
-    return RunSide(
-        name, runs, measures, controllers, Counter((r.model, r.effort) for r in rows if r.role != "controller")
-    )
-
-
-def ratio(side: RunSide, first: RunSide, measure: str) -> float | None:
-    """A side's median as a multiple of the first side's, or None if either is unknown."""
-    own, base = side.measures[measure], first.measures[measure]
-    return own.median / base.median if own and base and base.median else None
+    subagents = Counter((row.model, row.effort) for row in rows if row.role != "controller")
+    return RunSide(name, runs, measures, controllers, subagents)
 
 
 class PeriodSide(NamedTuple):

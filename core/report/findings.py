@@ -13,9 +13,9 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.figures import Overhead, Rebuild
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
-from tokwatch.core.report.plans import AgentSize, PlanSpend
-from tokwatch.core.report.subtotals import Week, local_zone, weeks_of
-from tokwatch.core.report.summary import Subagent, Summary, summarise
+from tokwatch.core.report.plans import PlanSpend
+from tokwatch.core.report.subtotals import Subagent, Week, local_zone, weeks_of
+from tokwatch.core.report.summary import Summary, summarise
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
 from tokwatch.core.suggestions.from_figures import from_figures
 from tokwatch.core.suggestions.savings import Saving, total_saving
@@ -84,10 +84,10 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     parts = archive.ask(Question(name, partial(summarise, prices, long_turns), Summary), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
-    sizes = [AgentSize(agent.turns, agent.totals.tokens) for agent in agents]
-    spread = _spread(sizes)
+    spread = _spread(agents)
     heavy = max(limits.outlier * spread.median_tokens, limits.outlier_tokens) if limits.outlier else math.inf
-    outliers = [a for a, size in zip(agents, sizes, strict=True) if size.turns >= long_turns or size.tokens >= heavy]
+    outliers = [agent for agent in agents if agent.turns >= long_turns or agent.totals.tokens >= heavy]
+    restarts = [trial for part in parts for trial in part.trials if trial.change.kind == "restart"]
     plans = [plan for part in parts for plan in part.plans]
     sessions = [session for part in parts for session in part.sessions]
     controllers, subagents = total(part.controllers for part in parts), total(part.others for part in parts)
@@ -104,15 +104,15 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         subagents=subagents,
         sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
         plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
-        in_plans=_spread([size for plan in plans for size in plan.agents]),
+        in_plans=_spread([agent for plan in plans for agent in plan.agents]),
         spread=spread,
-        bands=_bands(sizes),
+        bands=_bands(agents),
         outliers=sorted(outliers, key=lambda agent: (-agent.totals.tokens, agent.id)),
         median_startup=median(tokens for part in parts for tokens in part.startups),
         overhead=Overhead(*map(sum, zip(*(part.overhead for part in parts), strict=True))),
         rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
-        saved_by_clearing=total_saving(part.saved_by_clearing for part in parts),
-        saved_by_splitting=total_saving(part.saved_by_splitting for part in parts),
+        saved_by_clearing=total_saving(Saving(trial.tokens, trial.cost, trial.times) for trial in restarts),
+        saved_by_splitting=total_saving(saving for part in parts for saving in part.saved_by_splitting),
         suggestions=from_figures([part.trials for part in parts], clients, totals),
         weeks=weeks_of((part.weeks for part in parts), selection, first_call, archive.now),
         flaws=archive.flaws,
@@ -121,22 +121,17 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     )
 
 
-def _spread(sizes: list[AgentSize]) -> Spread:
-    tokens = sorted((size.tokens for size in sizes), reverse=True)
+def _spread(agents: list[Subagent]) -> Spread:
+    tokens = sorted((agent.totals.tokens for agent in agents), reverse=True)
     whole, top = sum(tokens) or 1, max(round(len(tokens) * _TOP_FRACTION), 1)
-    return Spread(
-        len(sizes),
-        median(size.turns for size in sizes),
-        median(tokens),
-        sum(tokens[:_TOP_COUNT]) / whole,
-        sum(tokens[:top]) / whole,
-    )
+    shares = sum(tokens[:_TOP_COUNT]) / whole, sum(tokens[:top]) / whole
+    return Spread(len(agents), median(agent.turns for agent in agents), median(tokens), *shares)
 
 
-def _bands(sizes: list[AgentSize]) -> list[Band]:
+def _bands(agents: list[Subagent]) -> list[Band]:
     bands = []
     for least, following in zip(_BAND_STARTS, (*_BAND_STARTS[1:], None), strict=True):
-        tokens = [size.tokens for size in sizes if least <= (size.turns or 1) < (following or math.inf)]
+        tokens = [agent.totals.tokens for agent in agents if least <= (agent.turns or 1) < (following or math.inf)]
         bands.append(Band(least, following - 1 if following else None, len(tokens), sum(tokens)))
     return bands
 

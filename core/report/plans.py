@@ -6,20 +6,15 @@ from typing import NamedTuple
 from tokwatch.core.archive.selection import AgentCalls, Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.model.calls import CONTEXT, TIME, Calls
+from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.plan_keys import is_same_plan, name_key
-from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.projects import project_name
+from tokwatch.core.report.subtotals import Subagent, subagents_in
 from tokwatch.core.tree.plans import OPEN, Plan
 from tokwatch.core.words import DAY
 
 _LONGEST_BREAK = 7 * DAY  # after that, a file of the same name is taken for another plan
-
-
-class AgentSize(NamedTuple):
-    turns: int
-    tokens: int
 
 
 class PlanSpend(NamedTuple):
@@ -28,56 +23,34 @@ class PlanSpend(NamedTuple):
     controller: Totals
     subagents: Totals
     after: Totals
-    agents: list[AgentSize]
+    agents: list[Subagent]
     controller_turns: int
     median_context: float
-
-
-class _PlanTally:
-    def __init__(self) -> None:
-        self.controller: list[Totals] = []
-        self.subagents: list[Totals] = []
-        self.after: list[Totals] = []
-        self.agents: dict[AgentKey, AgentSize] = {}
-        self.contexts: list[int] = []
-
-    def add(self, spent: AgentCalls, calls: Calls, totals: Totals) -> None:
-        agent = spent.agent
-        if agent.role == "controller":
-            self.controller.append(totals)
-            self.contexts += calls.column(CONTEXT) if spent.are_turns else ()
-            return
-        self.subagents.append(totals)
-        if agent.role != "helper":
-            turns, tokens = self.agents.get(agent.key, (0, 0))
-            self.agents[agent.key] = AgentSize(turns + (len(calls) if spent.are_turns else 0), tokens + totals.tokens)
 
 
 def plan_spends(selected: Selected, priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> list[PlanSpend]:
     """The spend of each plan in a group. A plan with no selected call in or after it is left out."""
     by_session, firsts = _plans_by_session(selected)
-    tallies: dict[str, _PlanTally] = defaultdict(_PlanTally)
+    within: dict[str, list[tuple[AgentCalls, Totals]]] = defaultdict(list)
+    after: dict[str, list[Totals]] = defaultdict(list)
     for spent, whole in priced:
         for plan in by_session.get(spent.session.id, ()):
-            during = spent.calls.between(plan.start, plan.end)
-            if during.rows:
-                tallies[plan.record_id].add(spent, during, whole if during is spent.calls else prices.totals(during))
-            if during is spent.calls:
+            if (calls := spent.calls.between(plan.start, plan.end)) is spent.calls:
+                within[plan.record_id].append((spent, whole))
                 break
-            if (after := spent.calls.between(plan.end, plan.after_end)).rows:
-                tallies[plan.record_id].after.append(whole if after is spent.calls else prices.totals(after))
-    return [
-        PlanSpend(
-            *firsts[record_id],
-            total(tally.controller),
-            total(tally.subagents),
-            total(tally.after),
-            list(tally.agents.values()),
-            len(tally.contexts),
-            median(tally.contexts),
-        )
-        for record_id, tally in tallies.items()
-    ]
+            if calls.rows:
+                within[plan.record_id].append((spent._replace(calls=calls), prices.totals(calls)))
+            if (calls := spent.calls.between(plan.end, plan.after_end)).rows:
+                after[plan.record_id].append(whole if calls is spent.calls else prices.totals(calls))
+    return [_plan_spend(*firsts[name], within[name], total(after[name])) for name in within | after]
+
+
+def _plan_spend(session: SessionName, plan: Plan, priced: list[tuple[AgentCalls, Totals]], after: Totals) -> PlanSpend:
+    own = [(spent, totals) for spent, totals in priced if spent.agent.role == "controller"]
+    others = total(totals for spent, totals in priced if spent.agent.role != "controller")
+    contexts = [context for spent, _ in own if spent.are_turns for context in spent.calls.column(CONTEXT)]
+    controller = total(totals for _, totals in own)
+    return PlanSpend(session, plan, controller, others, after, subagents_in(priced), len(contexts), median(contexts))
 
 
 def _plans_by_session(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
@@ -96,8 +69,8 @@ def _plans_by_session(selected: Selected) -> tuple[dict[str, list[Plan]], dict[s
         first_session, first = run[0][0]
         for found in run:
             end = _furthest_copy(found).end if found is run[-1] else OPEN
-            for session_name, plan in found:
-                by_session[session_name.id].append(
+            for name, plan in found:
+                by_session[name.id].append(
                     plan._replace(record_id=first.record_id, end=end if plan.inferred else plan.end)
                 )
         last = _furthest_copy(run[-1])

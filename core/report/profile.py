@@ -1,9 +1,9 @@
 """The profile of many sessions, and the suggestions that follow from it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -91,21 +91,18 @@ def _tally(prices: Prices, selected: Selected, events: EventReader) -> PackedTal
     for spent in selected.by_agent:
         calls[spent.agent.key].append(spent.calls)
     tally, agents = Tally(), {spent.agent.key: spent.agent for spent in selected.by_agent}
-    streams = events.streams
-    latest: tuple[Stream | None, Mapping[str, list[Event]]] = None, {}
+    streams, by_agent = events.streams, lru_cache(maxsize=1)(partial(_events_by_agent, events))
     # Agents that share a stream come one after another, so that it is read once.
     for agent in sorted(agents.values(), key=lambda agent: agent.streams):
         arrivals = Arrivals()
         for stream, name in ((streams[stream_id], name) for stream_id, name in agent.streams if stream_id in streams):
-            if stream != latest[0]:
-                latest = stream, _by_agent(events.events_of(stream))
-            arrivals.take(stream, latest[1].get(name, ()))
+            arrivals.take(stream, by_agent(stream).get(name, ()))
         charge_agent(tally, arrivals.turns, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
     return packed(tally)
 
 
-def _by_agent(found: Iterable[Event]) -> Mapping[str, list[Event]]:
+def _events_by_agent(events: EventReader, stream: Stream) -> Mapping[str, list[Event]]:
     grouped: dict[str, list[Event]] = defaultdict(list)
-    for agent, run in groupby(found, attrgetter("agent")):
+    for agent, run in groupby(events.events_of(stream), attrgetter("agent")):
         grouped[agent] += run
     return grouped

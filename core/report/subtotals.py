@@ -11,10 +11,13 @@ from typing import NamedTuple
 from tokwatch.core.archive.archive import Archive
 from tokwatch.core.archive.questions import Question
 from tokwatch.core.archive.selection import AgentCalls, Selected, Selection
+from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls, equal_runs
+from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import Projects, project_name
+from tokwatch.core.tree.plans import names_several_tasks
 from tokwatch.core.words import MINUTE, SECOND, clean
 
 PERIODS = ("hour", "day", "week", "month")
@@ -45,9 +48,7 @@ def subtotals_by(archive: Archive, selection: Selection, by: str, prices: Prices
         ]
     subtotals = _merge_by_key(subtotals)
     uses = Counter(subtotal.label for subtotal in subtotals)
-    subtotals = [
-        subtotal._replace(label=subtotal.key) if uses[subtotal.label] > 1 else subtotal for subtotal in subtotals
-    ]
+    subtotals = [each._replace(label=each.key) if uses[each.label] > 1 else each for each in subtotals]
     return sorted(subtotals, key=lambda subtotal: (0 if by in PERIODS else -subtotal.totals.tokens, subtotal.key))
 
 
@@ -115,6 +116,29 @@ def _period_of(quarter: int, period: str) -> str:
     return {"hour": text[:13] + ":00", "month": text[:7]}.get(period, text[:10])
 
 
+class Subagent(NamedTuple):
+    session: SessionName
+    id: str
+    name: str
+    model: str
+    turns: int
+    totals: Totals
+    has_several_tasks: bool
+
+
+def subagents_in(priced: list[tuple[AgentCalls, Totals]]) -> list[Subagent]:
+    """Adds up these calls for each subagent and teammate."""
+    found: dict[AgentKey, Subagent] = {}
+    for spent, totals in priced:
+        agent, turns = spent.agent, len(spent.calls) if spent.are_turns else 0
+        if known := found.get(agent.key):
+            found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
+        elif agent.role in ("subagent", "teammate"):
+            model, several = spent.calls.label(-1).model, names_several_tasks(agent.name)
+            found[agent.key] = Subagent(spent.session, agent.id, agent.name, model, turns, totals, several)
+    return list(found.values())
+
+
 class Work(NamedTuple):
     """Totals, with the counts of turns and dispatches to divide them by."""
 
@@ -163,17 +187,15 @@ def weeks_of(groups: Iterable[dict[str, Work]], selection: Selection, first_call
     for group in groups:
         for monday, work in group.items():
             found[monday].append(work)
-    start, end = (
-        datetime.fromtimestamp(t / SECOND) for t in (selection.since or first_call, min(selection.until, now))
-    )
+    start = datetime.fromtimestamp((selection.since or first_call) / SECOND)
+    end = datetime.fromtimestamp(min(selection.until, now) / SECOND)
     if not selection.since:
         start = datetime(start.year, start.month, start.day)
     weeks = []
     for monday in sorted(found):
         begins = datetime.fromisoformat(monday)
-        weeks.append(
-            Week(begins.date(), begins < start or begins + timedelta(weeks=1) > end, total_work(found[monday]))
-        )
+        is_part = begins < start or begins + timedelta(weeks=1) > end
+        weeks.append(Week(begins.date(), is_part, total_work(found[monday])))
     return weeks
 
 

@@ -8,32 +8,12 @@ from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds, overhead_of, startup_of
 from tokwatch.core.costs.unlogged import surplus_totals
-from tokwatch.core.model.calls import CONTEXT, TIME
+from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.figures import Overhead, Rebuild
-from tokwatch.core.model.streams import AgentKey
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.report.plans import PlanSpend, plan_spends
-from tokwatch.core.report.subtotals import Work, work_by_week
-from tokwatch.core.suggestions.savings import (
-    Change,
-    Saving,
-    Trial,
-    merge_trials,
-    saved_by_restarts,
-    total_saving,
-    trials_of,
-)
-from tokwatch.core.tree.plans import names_several_tasks
-
-
-class Subagent(NamedTuple):
-    session: SessionName
-    id: str
-    name: str
-    model: str
-    turns: int
-    totals: Totals
-    has_several_tasks: bool
+from tokwatch.core.report.subtotals import Subagent, Work, subagents_in, work_by_week
+from tokwatch.core.suggestions.savings import Saving, Trial, merge_trials, saved_by_restarts, trials_of
 
 
 class Summary(NamedTuple):
@@ -49,70 +29,44 @@ class Summary(NamedTuple):
     startups: list[int]
     overhead: Overhead
     rebuilds: list[Rebuild]
-    saved_by_clearing: Saving
-    saved_by_splitting: Saving
+    saved_by_splitting: list[Saving]
     trials: list[Trial]
     weeks: dict[str, Work]
 
 
 def summarise(prices: Prices, long_turns: int, selected: Selected, _events: object) -> Summary:
     """Works out one group's summary. A subagent with `long_turns` turns or more counts as long."""
-    by_agent = selected.by_agent
-    priced = [(spent, prices.totals(spent.calls)) for spent in by_agent]
+    priced = [(spent, prices.totals(spent.calls)) for spent in selected.by_agent]
     by_session: dict[SessionName, list[Totals]] = defaultdict(list)
     for spent, totals in priced:
         by_session[spent.session].append(totals)
     priced_turns = [(s, totals) for s, totals in priced if s.is_work]
     turns = [spent for spent, _ in priced_turns]
     startups = [(s.agent.role, startup_of(s.calls, s.agent.first_context, prices)) for s in turns]
-    controllers = [spent for spent in turns if spent.agent.role == "controller"]
     long_runs = [spent for spent in turns if spent.agent.role != "controller" and len(spent.calls) >= long_turns]
-    restarts = [saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in controllers]
-    trials = [
-        Trial(Change(spent.session.harness, "restart"), *saving, most=max(spent.calls.column(CONTEXT)))
-        for spent, saving in zip(controllers, restarts, strict=True)
-        if saving.restarts
-    ]
-    rebuilds = []
+    rebuilds: list[Rebuild] = []
+    trials: list[Trial] = []
     for spent, totals in priced_turns:
         own = _rebuilds(spent, prices)
         rebuilds += own
         trials += trials_of(spent, totals, own, prices)
     return Summary(
-        first_call=min(spent.calls.value(0, TIME) for spent in by_agent),
-        last_call=max(spent.calls.value(-1, TIME) for spent in by_agent),
+        first_call=min(spent.calls.value(0, TIME) for spent in selected.by_agent),
+        last_call=max(spent.calls.value(-1, TIME) for spent in selected.by_agent),
         sessions=[(session, total(many)) for session, many in by_session.items()],
         controllers=total(totals for spent, totals in priced if spent.agent.role == "controller"),
         others=total(totals for spent, totals in priced if spent.agent.role != "controller"),
         unlogged=total(surplus_totals(calls, prices) for calls in selected.unlogged) if selected.unlogged else None,
         from_history=total(totals for spent, totals in priced if spent.session.id in spent.agent.from_history),
-        subagents=_subagents(priced),
+        subagents=subagents_in(priced),
         plans=plan_spends(selected, priced, prices),
         startups=[startup.tokens for _, startup in startups],
         overhead=overhead_of(startups),
         rebuilds=rebuilds,
-        saved_by_clearing=total_saving(restarts),
-        saved_by_splitting=total_saving(
-            saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in long_runs
-        ),
+        saved_by_splitting=[saved_by_restarts(s.calls, s.agent.smallest_context, prices) for s in long_runs],
         trials=merge_trials(trials),
         weeks=work_by_week(priced, prices),
     )
-
-
-def _subagents(priced: list[tuple[AgentCalls, Totals]]) -> list[Subagent]:
-    found: dict[AgentKey, Subagent] = {}
-    for spent, totals in priced:
-        agent = spent.agent
-        if agent.role in ("subagent", "teammate"):
-            turns = len(spent.calls) if spent.are_turns else 0
-            if known := found.get(agent.key):
-                found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
-            else:
-                model = spent.calls.label(-1).model
-                several = names_several_tasks(agent.name)
-                found[agent.key] = Subagent(spent.session, agent.id, agent.name, model, turns, totals, several)
-    return list(found.values())
 
 
 def _rebuilds(spent: AgentCalls, prices: Prices) -> list[Rebuild]:

@@ -26,8 +26,6 @@ _SMALL_SHARE, _GOOD_COST, _GOOD_TOKENS = 0.01, 1.0, 2_000_000
 _LARGE_SHARE, _LEAST_COST, _LEAST_TOKENS = 0.05, 0.25, 25_000
 _LASTING_KINDS = ("instructions", "unused-server", "unused-skill", "unused-agent", "large-result")
 _NEARLY_AS_GOOD = 0.75
-_FEWEST_STARTS = 3
-_SMALLEST_RISE = 2_000
 
 
 def is_worthwhile(suggestion: Suggestion, whole: Totals) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from tokwatch.core.archive.spend import SessionName
-from tokwatch.core.model.fixes import Fix, Fixes
+from tokwatch.core.model.fixes import Fix, Fixes, LoadKind
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.profile.tree import ENOUGH, LARGE, MCP_PREFIX, LargeResults, Load, Profile
 from tokwatch.core.projects import in_main_checkout, within_project
@@ -16,6 +17,7 @@ _ENOUGH_SESSIONS = 5  # to say that something is never used
 _LARGE_SHARE = 0.05
 _MOST_NAMED = 8
 _COMMAND_LENGTH = 80
+_UNUSED_KINDS: dict[LoadKind, str] = {"mcp": "unused-server", "skill": "unused-skill", "agent type": "unused-agent"}
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
@@ -42,16 +44,11 @@ def suggest_for_unused(profile: Profile, clients: list[Fixes], sessions: int) ->
         if (load.kind, load.name) not in profile.uses
         and (min(load.agents, sessions) >= _ENOUGH_SESSIONS or load.tokens >= _LARGE_SHARE * profile.tree.tokens)
     ]
-    for fixes in clients:
-        for server in (load for load in unused if load.kind == "mcp"):
-            if fix := fixes.drop_server(server.name):
-                yield _never_used("unused-server", [server], fix)
-        skills = [load for load in unused if load.kind == "skill" and fixes.can_drop_skill(load.name)][:_MOST_NAMED]
-        if skills and (fix := fixes.drop_skills([load.name for load in skills])):
-            yield _never_used("unused-skill", skills, fix)
-        types = [load for load in unused if load.kind == "agent type" and fixes.can_drop_agent_type(load.name)]
-        if types and (fix := fixes.drop_agent_types([load.name for load in types[:_MOST_NAMED]])):
-            yield _never_used("unused-agent", types[:_MOST_NAMED], fix)
+    for fixes, kind in product(clients, _UNUSED_KINDS):
+        loads = [load for load in unused if load.kind == kind and fixes.switch_off(kind, [load.name])]
+        for named in [[server] for server in loads] if kind == "mcp" else [loads[:_MOST_NAMED]]:
+            if named and (fix := fixes.switch_off(kind, [load.name for load in named])):
+                yield _never_used(_UNUSED_KINDS[kind], named, fix)
 
 
 def _heavy_file(load: Load, whole: int) -> Suggestion:

@@ -85,12 +85,6 @@ def saved_by_compacting(turns: Calls, smallest_context: int, prices: Prices, con
     return Saving(saving.tokens - count * (context + SUMMARY_TOKENS), saving.cost - count * each, count)
 
 
-def saved_by_capping(turns: Calls, smallest_context: int, prices: Prices, cap: int) -> Saving:
-    """What a fresh agent that takes over the work every `cap` turns would have saved."""
-    arithmetic = arithmetic_of(turns, max(turns.column(CONTEXT)), smallest_context, prices)
-    return _saved_by_cuts(turns, arithmetic, cap=cap)
-
-
 def _saved_by_cuts(turns: Calls, arithmetic: RestartArithmetic, due_at: float = math.inf, cap: int = 0) -> Saving:
     """Replays the turns with a fresh start whenever the context reaches `due_at`, or else every `cap` turns."""
     dropped = spared = restarts = previous = 0
@@ -177,14 +171,16 @@ def trials_of(spent: AgentCalls, totals: Totals, rebuilds: list[Rebuild], prices
             saved *= min(excess / rebuild.tokens, 1) if is_controller else 0
         if saved > 0:
             yield Trial(change, 0, saved, 1, most=rebuild.tokens)
+    peak = max(turns.column(CONTEXT))
     if is_controller:
-        peak = max(turns.column(CONTEXT))
+        if (saving := saved_by_restarts(turns, agent.smallest_context, prices)).restarts:
+            yield Trial(Change(harness, "restart"), *saving, most=peak)
         for point in (point for point in _COMPACTION_POINTS if point <= peak):
             saving = saved_by_compacting(turns, agent.smallest_context, prices, point)
             yield Trial(Change(harness, "compaction-window", value=point), *saving, most=peak)
     elif agent.agent_type:
-        for cap in (cap for cap in _TURN_CAPS if cap < len(turns)):
-            saving = saved_by_capping(turns, agent.smallest_context, prices, cap)
+        for cap in (cap for cap in _TURN_CAPS if cap < len(turns)):  # a fresh agent takes over every `cap` turns
+            saving = _saved_by_cuts(turns, arithmetic_of(turns, peak, agent.smallest_context, prices), cap=cap)
             yield Trial(Change(harness, "turn-cap", agent.agent_type, cap), *saving, most=len(turns))
     if totals.cost is None or not all(is_claude(label.model) for label in turns.labels):
         return

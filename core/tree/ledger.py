@@ -25,9 +25,7 @@ class AgentPart:
         self.log: AgentLog = stream_log.agents[name]
         self.entered = 0
         self.shared: set[str] = set()  # ids of calls that other parts hold too
-        self.copies: dict[
-            str, tuple[AgentPart, int]
-        ] = {}  # those of them that another part owns, and their index there
+        self.copies: dict[str, tuple[AgentPart, int]] = {}  # for each that another part owns: that part, and its index
         self.fuller: dict[str, Usage] = {}  # final counts of its own calls, where only a copy has them
         self.corrected: dict[str, str] = {}  # the id that a call's final counts would give it, and the id that it has
 

@@ -80,7 +80,8 @@ def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
     words = description.lower()
     if "_" in words and " " not in words:  # as Codex names its agents
         words = re.sub(r"(?<=\d)_(?=\d)", "-", words).replace("_", " ")
-    number = _task_number(words)
+    named = re.search(_TASKS, words)
+    number = (named[1] or named[2]).replace("task ", "") if named else ""
     first = re.search(r"\b(implement|(?:re-?)?review|fix)", words)
     verb = first[1] if first else ""
     if number and verb == "fix":
@@ -95,11 +96,6 @@ def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
 def names_several_tasks(description: str) -> bool:
     part = part_in_plan(description)
     return part is not None and is_several(part[0])
-
-
-def _task_number(words: str) -> str:
-    found = re.search(_TASKS, words)
-    return (found[1] or found[2]).replace("task ", "") if found else ""
 
 
 def is_plan_work(description: str) -> bool:

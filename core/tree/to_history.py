@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import OUTPUT, TIME, TURN, WIDTH, Calls, Usage
+from tokwatch.core.model.calls import OUTPUT, TIME, WIDTH, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.figures import PlanRole, Task
 from tokwatch.core.model.streams import Stream, Version
@@ -70,9 +70,8 @@ def log_from_record(record: HistoryRecord, harness: str, home: str) -> tuple[Str
         log.agents[name] = _restored_agent(agent)
         if agent.role not in (None, "controller"):
             log.facts[name] = _restored_facts(agent, name or figures.agent or record.session)
-    return Stream(
-        harness, home, f"history {record.session} {record.name}", figures.kind, record.session, figures.agent
-    ), log
+    stream_id = f"history {record.session} {record.name}"
+    return Stream(harness, home, stream_id, figures.kind, record.session, figures.agent), log
 
 
 def restore_lost_calls(log: StreamLog, record: HistoryRecord) -> None:
@@ -154,11 +153,8 @@ def _agent_figures(part: AgentPart, agent: Agent | None) -> AgentFigures:
     if agent and agent.role == "helper":
         figures.helper = agent.name
     elif agent and agent.role != "controller":
-        figures.agent_type, figures.task, figures.is_plan_work = (
-            agent.agent_type,
-            part_in_plan(agent.name),
-            is_plan_work(agent.name),
-        )
+        figures.agent_type = agent.agent_type
+        figures.task, figures.is_plan_work = part_in_plan(agent.name), is_plan_work(agent.name)
     return figures
 
 
@@ -174,7 +170,7 @@ def _restored_agent(figures: AgentFigures) -> AgentLog:
     return AgentLog(
         calls=calls,
         ids=dict(zip(figures.ids, range(len(figures.ids)), strict=True)),
-        turn_count=len(calls.labelled(lambda label: label.kind == TURN)),
+        turn_count=len(calls.turns()),
         started=figures.started,
         launches={name: events.Launched(OWN, time, 0, name, name, False) for time, name in figures.teammates},
         invocations=[Invocation(time, skill, record_id, plan_key=key) for time, skill, record_id, key in figures.marks],

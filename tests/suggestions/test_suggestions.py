@@ -137,7 +137,7 @@ def test_an_anonymous_suggestion_hides_its_subject_and_no_other_word(world, cli,
 
 def test_odd_names_are_quoted():
     name = 'a"b\\ $(c)'
-    assert json.loads(ClaudeFixes("/claude").drop_agent_types([name]).to_paste) == f"Agent({name})"
+    assert json.loads(ClaudeFixes("/claude").switch_off("agent type", [name]).to_paste) == f"Agent({name})"
 
 
 def test_the_text_fits_40_columns(world):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tokwatch.core.report.compare import PeriodSide, RunSide, ratio
+from tokwatch.core.report.compare import PeriodSide, RunSide
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import SCHEMA, Document, totals_document
 
@@ -34,7 +34,7 @@ def _side(side: RunSide, first: RunSide) -> Document:
         "harnesses": [traits.harness for traits in side.clients],
         "run_count": len(side.runs),
         "measures": {
-            name: measure and measure._asdict() | {"ratio": ratio(side, first, name)}
+            name: measure and measure._asdict() | {"ratio": side.ratio(first, name)}
             for name, measure in side.measures.items()
         },
         "controller_models": _models(side.controller_models),

@@ -6,8 +6,7 @@ from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
 from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
 from tokwatch.core.report.plans import PlanSpend
-from tokwatch.core.report.subtotals import Subtotal, Week
-from tokwatch.core.report.summary import Subagent
+from tokwatch.core.report.subtotals import Subagent, Subtotal, Week
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
 from tokwatch.core.runaways.wording import sentence
 from tokwatch.core.suggestions.savings import Saving

@@ -1,7 +1,7 @@
 """What to change in Claude Code, in the words of its settings."""
 
 from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction
-from tokwatch.core.model.fixes import Fix, Fixes, quoted, shown_path
+from tokwatch.core.model.fixes import Fix, Fixes, LoadKind, quoted, shown_path
 from tokwatch.core.words import HOUR, amount
 
 _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "claude-code-guide", "statusline-setup", "fork")
@@ -39,27 +39,18 @@ class ClaudeFixes(Fixes):
     def search_model(self, agent_type: str, model: str) -> Fix:
         return self.instruct(f'Dispatch {agent_type} agents with model: "haiku".')
 
-    def drop_server(self, name: str) -> Fix:
-        return self._denials([f"mcp__{name}"])
-
-    def drop_skills(self, names: list[str]) -> Fix:
-        return self._entries('"skillOverrides"', [f'{quoted(name)}: "user-invocable-only"' for name in names])
-
-    def drop_agent_types(self, names: list[str]) -> Fix:
-        return self._denials([f"Agent({name})" for name in names])
-
-    def can_drop_skill(self, name: str) -> bool:
-        return not _is_of_a_plugin(name)
-
-    def can_drop_agent_type(self, name: str) -> bool:
-        return name not in _BUILT_IN_AGENTS
+    def switch_off(self, kind: LoadKind, names: list[str]) -> Fix | None:
+        if kind == "skill":
+            overrides = [f'{quoted(name)}: "user-invocable-only"' for name in names]
+            return None if any(map(_is_of_a_plugin, names)) else self._entries('"skillOverrides"', overrides)
+        if kind == "agent type" and any(name in _BUILT_IN_AGENTS for name in names):
+            return None
+        rules = [quoted(f"mcp__{name}" if kind == "mcp" else f"Agent({name})") for name in names]
+        return self._entries('the list "permissions" → "deny"', rules)
 
     def _setting(self, name: str, value: object, note: str = "") -> Fix:
         where = shown_path(self.home, "settings.json")
         return Fix(f"Set or replace this key in {where}{note}:", f"{quoted(name)}: {quoted(value)}")
-
-    def _denials(self, rules: list[str]) -> Fix:
-        return self._entries('the list "permissions" → "deny"', [quoted(rule) for rule in rules])
 
     def _entries(self, container: str, entries: list[str]) -> Fix:
         what, where = "this entry" if len(entries) == 1 else "these entries", shown_path(self.home, "settings.json")

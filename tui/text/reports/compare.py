@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from tokwatch.core.report.compare import PeriodSide, RunSide, ratio
+from tokwatch.core.report.compare import PeriodSide, RunSide
 from tokwatch.core.words import SECOND, amount, dollars, plural
 from tokwatch.tui.text.kit.grid import Column, grid
 from tokwatch.tui.text.kit.spans import BLANK, Line, clip, line_width, wrap
@@ -152,7 +152,7 @@ def _run_table(sides: list[RunSide], names: list[str], first: RunSide) -> list[L
     for measure, (title, written) in _ROWS.items():
         row, spread = [title], [""]
         for side in sides:
-            figure, times = side.measures[measure], ratio(side, first, measure)
+            figure, times = side.measures[measure], side.ratio(first, measure)
             row += [
                 written(figure.median) if figure else "n/a",
                 "" if times is None or side is first else _ratio_text(times),
