@@ -64,7 +64,6 @@ def _run(command: str, words: list[str]) -> int:
 
         return run_chained(words)
     elif command == "statusline":
-        import_msgspec()
         from tokwatch.tui.claude.statusline import run as run_statusline
 
         return run_statusline()

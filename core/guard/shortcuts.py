@@ -1,4 +1,4 @@
-"""What one run of the hook leaves behind, so that the next can tell at once that it has nothing to say.
+"""What one run of the hook or the status line leaves behind, so that the next can tell at once that nothing is new.
 
 A shortcut that is missing, damaged or out of date only sends the hook the slow way. This module runs on every tool
 call, so it imports nothing that Python has not loaded already: not even `typing` or `contextlib`.
@@ -12,9 +12,11 @@ from tokwatch.core.places import likely_state_folder, state_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
 NOTE_KEPT_FOR_SECONDS = 15 * 60  # an armed hand-over
+_STATUS_LINE_HOLDS_FOR_SECONDS = 20  # time alone changes a line only by the minute
 _FOLDER = "clearances"
 _KEPT_FOR_SECONDS = 24 * 3600
 _CHECKED_BYTES = 4096
@@ -121,6 +123,23 @@ class Shortcuts:
     def keep_no_advice_while(self, session: str, setup: HookSetup, bounds: NoAdviceWhile, bookmark: Bookmark) -> None:
         self._save(f"advice-{session}", {"terms": vars(setup), "while": vars(bounds), "from": vars(bookmark)})
 
+    def status_line(self, question: bytes) -> str | None:
+        """Returns the line that was lately made for this input, or None if a file has changed since."""
+        try:
+            kept = self._load(f"status-{_digest(json_field(question, b'session_id').encode()):x}")
+            is_recent = 0 <= time.time() - kept["made"] / 1000 < _STATUS_LINE_HOLDS_FOR_SECONDS
+            is_same = is_recent and kept["question"] == _digest(question) and kept["files"] == _stamps(kept["files"])
+            return str(kept["line"]) if is_same else None
+        except Exception:  # there is none, or it is damaged
+            return None
+
+    def keep_status_line(self, question: bytes, line: str, made: int, paths: list[str], began_ns: int) -> None:
+        """Keeps a line, unless one of the files that it was made from has changed while it was being made."""
+        files = _stamps(paths)
+        if files and all(modified < began_ns for _, modified in files.values()):
+            fields = {"question": _digest(question), "line": line, "made": made, "files": files}
+            self._save(f"status-{_digest(json_field(question, b'session_id').encode()):x}", fields)
+
     def _load(self, subject: str) -> "dict[str, Any]":
         with open(os.path.join(likely_state_folder(), _FOLDER, f"{subject}.{self._name}"), "rb") as file:
             return dict(marshal.loads(file.read()))
@@ -142,12 +161,24 @@ def session_stamp(session: str, transcript: str) -> str:
     return f"{session} {transcript} {os.stat(os.path.dirname(transcript)).st_mtime_ns}"
 
 
+def json_field(content: bytes, name: bytes) -> str:
+    """Returns a string field of raw JSON, unparsed. Raises ValueError unless the name occurs exactly once."""
+    _, after = content.split(b'"%b"' % name)
+    return after.split(b'"', 2)[1].decode().replace("\\\\", "\\")
+
+
 def read_if_exists(path: str) -> bytes | None:
     try:
         with open(path, "rb") as file:
             return file.read()
     except FileNotFoundError:
         return None
+
+
+def _stamps(paths: "Iterable[str]") -> dict[str, tuple[int, int]]:
+    """Returns the size and modification time of each path, or zeros for one that is missing."""
+    found = {path: os.stat(path) if os.path.exists(path) else None for path in paths}
+    return {path: (status.st_size, status.st_mtime_ns) if status else (0, 0) for path, status in found.items()}
 
 
 def _fingerprint(path: str, length: int) -> bytes:

@@ -10,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from tokwatch.core.guard import marks
 from tokwatch.core.places import state_folder
 from tokwatch.core.sources.claude.setup.user_status_line import shell_command_for, unpack_status_line
+from tokwatch.tui.claude import status_answer
+from tokwatch.tui.claude.statusline import respond
 
 posix = pytest.mark.skipif(os.name != "posix", reason="the commands are for sh")
 
@@ -164,3 +167,45 @@ def test_on_windows_theirs_runs_in_git_bash_or_else_powershell(tmp_path, monkeyp
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "bash.exe").touch()
     assert Path(shell_command_for("mine", on_windows=True)[0][0]) == tmp_path / "bin" / "bash.exe"
+
+
+@pytest.fixture
+def lines_worked_out(monkeypatch):
+    made, answer = [], status_answer.answer
+    monkeypatch.setattr(status_answer, "answer", lambda *given: made.append(given) or answer(*given))
+    return made
+
+
+def test_a_line_is_repeated_until_something_changes(world, lines_worked_out, monkeypatch):
+    controller = world.session()
+    world.work(controller)
+    agent = world.agent(controller, "Job")
+    world.work(agent)
+
+    def ask(seconds=1, **fields):
+        told = {"session_id": controller.session, "transcript_path": controller.path}
+        return respond(json.dumps(told | {"cost": {"total_duration_ms": seconds * 1000}} | fields).encode())
+
+    def is_worked_out(**fields):
+        before = len(lines_worked_out)
+        ask(**fields)
+        return len(lines_worked_out) > before
+
+    first = ask()
+    ask()  # the first run may itself have made a file that the line depends on
+    assert not is_worked_out(seconds=6) and ask(seconds=11) == first
+    changes = [
+        lambda: world.work(controller),
+        lambda: world.work(agent),
+        lambda: world.agent(controller, "Another"),
+        lambda: marks.make(agent.agent, "seen"),
+        lambda: monkeypatch.setenv("COLUMNS", "50"),
+    ]
+    for change in changes:
+        change()
+        assert is_worked_out() and not is_worked_out()
+    assert is_worked_out(rate_limits={"five_hour": {"used_percentage": 23, "resets_at": int(time.time()) + 3600}})
+    ask(), ask()
+    later = time.time() + 21
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert is_worked_out()

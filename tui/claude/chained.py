@@ -9,7 +9,7 @@ from threading import Thread
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.setup.user_status_line import RECORD_ONLY, shell_command_for, unpack_status_line
-from tokwatch.tui.lean_imports import import_msgspec
+from tokwatch.tui.claude.statusline import respond
 
 _THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
 _OUR_EXTRA_SECONDS = 3
@@ -76,7 +76,4 @@ def _end_with_children(process: subprocess.Popen[bytes]) -> None:
 
 def _add_our_line(lines: list[str], status_json: bytes, record_only: bool) -> None:
     """Appends our status line to `lines`. It runs on its own thread, so that no exception hides the user's line."""
-    import_msgspec()
-    from tokwatch.tui.claude.statusline import respond
-
     lines.append(respond(status_json, record_only))

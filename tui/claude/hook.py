@@ -5,7 +5,7 @@ import sys
 import time
 
 from tokwatch.core.archive.sweep_start import sweep_for_client
-from tokwatch.core.guard.shortcuts import NOTE_KEPT_FOR_SECONDS, HookSetup, Shortcuts
+from tokwatch.core.guard.shortcuts import NOTE_KEPT_FOR_SECONDS, HookSetup, Shortcuts, json_field
 from tokwatch.tui.lean_imports import import_msgspec
 
 _STARTS_AGENTS = (b'"Agent"', b'"Task"', b'"Workflow"')
@@ -25,7 +25,7 @@ def run(words: list[str]) -> int:
 
             sys.stdout.write(answer(content, words))
             sys.stdout.flush()
-        sweep_for_client("claude", _json_field(content, b"transcript_path"), is_leaving=b'"SessionEnd"' in content)
+        sweep_for_client("claude", json_field(content, b"transcript_path"), is_leaving=b'"SessionEnd"' in content)
     except BaseException:
         pass
     return 0
@@ -63,8 +63,8 @@ def may_be_a_break(content: bytes) -> bool:
 
 
 def _needs_no_advice(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
-    kept = shortcuts.no_advice_while(_json_field(content, b"session_id"), setup)
-    if kept is None or kept[1].path != _json_field(content, b"transcript_path"):
+    kept = shortcuts.no_advice_while(json_field(content, b"session_id"), setup)
+    if kept is None or kept[1].path != json_field(content, b"transcript_path"):
         return False
     bounds, added = kept[0], kept[1].added()
     for head, (plain, written, read, _), usage in _calls_in(added):
@@ -86,8 +86,8 @@ def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
 
 
 def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
-    session, transcript = _json_field(content, b"session_id"), _json_field(content, b"transcript_path")
-    agent = _json_field(content, b"agent_id") if b'"agent_id"' in content else session
+    session, transcript = json_field(content, b"session_id"), json_field(content, b"transcript_path")
+    agent = json_field(content, b"agent_id") if b'"agent_id"' in content else session
     quiet = shortcuts.quiet_until(agent, session, transcript, setup)
     if quiet is None:
         return False
@@ -112,9 +112,3 @@ def _calls_in(lines: bytes) -> list[tuple[bytes, list[int], bytes]]:
 def _count(usage: bytes, name: bytes) -> int:
     text = usage[:1000].partition(b'"%b":' % name)[2][:16].replace(b"}", b",")
     return int(text.partition(b",")[0].replace(b"null", b"").strip() or 0)
-
-
-def _json_field(content: bytes, name: bytes) -> str:
-    """Returns a string field of raw JSON, unparsed. Raises ValueError unless the name occurs exactly once."""
-    _, after = content.split(b'"%b"' % name)
-    return after.split(b'"', 2)[1].decode().replace("\\\\", "\\")
