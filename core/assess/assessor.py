@@ -1,7 +1,7 @@
 """Turns the ledger into a session's view. Ended agents are assessed once, not on every update."""
 
 from collections.abc import Set
-from itertools import chain, count
+from itertools import count
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, HeadlessResult,
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Locator
 from tokwatch.core.model.totals import median, total
 from tokwatch.core.projects import checkout_of, project_name
-from tokwatch.core.runaways.finder import RunawayFinder, is_a_warning
+from tokwatch.core.runaways.finder import RunawayFinder
 from tokwatch.core.runaways.wording import timer_words
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.tree.ledger import Ledger
@@ -211,12 +211,7 @@ class Assessor:
             points_per_dollar=facts.points_per_dollar,
             auto_compaction=facts.auto_compaction,
         )
-        advice = advise(situation, self._prices)
-        runaways = chain(*facts.runaways.values())
-        if advice.is_all_clear and any(is_a_warning(each, self._thresholds) for each in runaways):
-            brief = "No restart needed"  # "Carry on" would contradict the alert above it
-            return advice._replace(message=f"{brief}: {advice.reason}", brief=brief, is_all_clear=False)
-        return advice
+        return advise(situation, self._prices)
 
 
 def _liveness(presence: Presence) -> tuple[bool, int, frozenset[str]]:

@@ -90,25 +90,23 @@ def _alert(limit: Limit, meter: Meter, consumer: LimitConsumer | None, is_here: 
     name, short = window_name(limit.window), short_name(limit.window)
     resets = f"resets {clock_time(limit.resets, now)}"
     if limit.reached:
-        finding, brief = f"The {name} is reached and {resets}", f"{short} limit reached"
+        finding, brief = f"The {name} is reached and {resets}", f"{short} limit reached, {resets}"
     elif limit.full_at:
         full = clock_time(limit.full_at, now)
         finding = f"The {name} is at {limit.used:.0f}%, full by {full} at this rate ({resets})"
         brief = f"{short} full {full}"
     else:
         finding, brief = f"The {name} is at {limit.used:.0f}% and {resets}", f"{short} {limit.used:.0f}%"
-    evidence = blame = suffix = ""
+    evidence = blame = ""
     if consumer and meter.shares:
         who = evidence = consumer.name if consumer.agent != CONTROLLER else "the controller"
         if not is_here:
             project = consumer.project or "another session"
-            who += f" in {project}"
-            suffix = f" · {project[:_LONGEST_PROJECT]}"  # a narrow line cuts the end of the name
+            who, evidence = f"{who} in {project}", f"{project[:_LONGEST_PROJECT]}: {who}"  # a narrow line cuts the end
         of_what = "" if limit.window == meter.shares.window else f" of the {window_name(meter.shares.window)}"
         blame = f"; {who} {'used' if limit.reached else 'is using'} most ({points(consumer.points)}{of_what})"
     elif elsewhere := _points_if_mostly_elsewhere(meter, limit):
         blame = f"; most was used elsewhere ({points(elsewhere)})"
-    alert = Alert(
-        "limit", "warning", "", finding + blame, brief + suffix, True, limit.resets, evidence, project_suffix=suffix
-    )
-    return alert._replace(level="critical") if limit.reached else alert
+    if limit.reached:
+        return Alert("limit", "critical", "", finding + blame, brief, True, limit.resets)
+    return Alert("limit", "warning", "", finding + blame, brief, True, limit.resets, evidence)

@@ -29,7 +29,6 @@ SETTLING_TURNS = 10
 DUE_WITHIN_TURNS = 20
 SOON_WITHIN_TURNS = 40
 DIP = 0.9  # a context that keeps this much of its peak has only dropped some thinking, and will grow back
-_CARRY_ON = "Carry on"
 _DIP_TURNS = 20
 _NAMED_IN_FLIGHT = 3
 _TURNS_TO_RECALL_A_CLEAR = 30
@@ -97,8 +96,9 @@ def advise(situation: RestartFacts, prices: Prices) -> Advice:
         was_cleared = bool(situation.cleared_from) and not turns.rows
         if was_cleared:
             reason = f"{situation.clear} dropped {amount(situation.cleared_from)} of context"
+        brief = _brief("continue", situation)
         return Advice(
-            "continue", f"{_CARRY_ON}: {reason}", _CARRY_ON, reason, reason_stands_alone=was_cleared, is_all_clear=True
+            "continue", f"{brief}: {reason}", brief, reason, reason_stands_alone=was_cleared, is_all_clear=True
         )
     context, expires = turns.last_context(), _cache_expiry(turns)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
@@ -196,20 +196,12 @@ def _at_the_reset(
     if cache:
         state = "still warm" if cache == "warm" else f"cold, so the next turn writes {amount(context)} again"
         step += f"; the cache {'is' if has_reset else 'will be'} {state}"
-    return then._replace(
-        message=f"{cause}: {step}",
-        brief=brief,
-        reason=reason,
-        cache_note="",
-        reason_stands_alone=False,
-        is_about_a_limit=True,
-        is_all_clear=False,
-        short_reason="",
-    )
+    message = f"{cause}: {step}"
+    return Advice(then.verdict, message, brief, reason, then.arithmetic, then.in_flight, is_about_a_limit=True)
 
 
 def advice_near_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
-    """Replaces the advice to carry on, which makes no sense while the account's limit is near or reached."""
+    """Replaces the advice that no restart is needed, while the account's limit is near or reached."""
     if not advice.is_all_clear or (advice.reason_stands_alone and not limit.reached):
         return advice
     if limit.reached:
@@ -243,14 +235,14 @@ def _brief(verdict: Verdict, situation: RestartFacts) -> str:
         return f"{clear} once {plural(agents, 'agent')} {'finishes' if agents == 1 else 'finish'}"
     if verdict == "wait":
         return f"{clear} at the next task boundary" if in_plan else f"{clear} once the controller is done"
-    return {"continue": _CARRY_ON, "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
+    return {"continue": f"No {clear} needed", "soon": f"{clear} soon", "restart": f"{clear} now"}[verdict]
 
 
 def _reason(verdict: Verdict, situation: RestartFacts, arithmetic: RestartArithmetic, cold: bool) -> tuple[str, str]:
     """Returns the special cause for a restart, which may be empty, and what a restart would gain."""
     context, break_even = arithmetic.context, arithmetic.break_even
     if verdict == "continue" or break_even is None:
-        return "", f"at {amount(context)} of context a restart would save little"
+        return "", f"the context is only {amount(context)}"
     saving = f"saves {amount(arithmetic.saved_tokens)} a turn"
     if arithmetic.priced and (share := in_points(10 * arithmetic.extra_per_turn, situation.points_per_dollar)):
         saving += f", {share} every 10 turns"

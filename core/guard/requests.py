@@ -21,7 +21,7 @@ _SEEN = "seen"
 LONGEST_SAY = 1000  # characters
 _HANGS_AFTER = 30 * SECOND
 _WAYS_ON = {
-    "asking": "Answer in the client",
+    "asking": "Answer in Claude Code",
     "refusing": "Type a prompt to go on",
     "ending": "It is saving its work",
     "capping": "No further agent starts",
@@ -155,7 +155,7 @@ def _held(row: Row, hold: Hold) -> Row:
         return replace(row, request="held")
     cause = next((alert for alert in row.alerts if alert.rule == hold.rule), None)
     finding, way_on = f"Held: {hold.reason}", _WAYS_ON[hold.manner]
-    brief = f"held, {cause.brief}" if cause else "held"
+    brief = f"held, {cause.brief if cause else hold.rule}"
     alert = Alert("held", "critical", "", f"{finding}. {way_on}", brief, True, int(hold.name, 16), evidence=way_on)
     # The question in the client is the hold itself.
     others = (each._replace(interrupts=False, is_row_only=True) for each in row.alerts if each.rule != "waiting")

@@ -84,7 +84,6 @@ class Alert(NamedTuple):
     episode: int = 0  # differs between two occasions that each deserve a notification
     evidence: str = ""  # what it is about, such as the command that keeps failing; the finding has it too
     briefest: str = ""  # one word, for where even the brief does not fit
-    project_suffix: str = ""  # the end of a limit's brief, which names the project of another session's agent
     runaway: Runaway | None = None  # the incident that it tells of
     is_over: bool = False  # its runaway has ended
     is_row_only: bool = False  # it highlights the row and takes no line: all is well, or another alert says more
@@ -243,7 +242,7 @@ class Advice(NamedTuple):
     cache_note: str = ""  # the time left on a large warm cache
     reason_stands_alone: bool = False  # it says more than the brief, where there is room for only one
     is_about_a_limit: bool = False
-    is_all_clear: bool = False  # it says only to carry on
+    is_all_clear: bool = False  # it says only that no restart is needed
     short_reason: str = ""  # the cause alone, where the reason also gives the arithmetic
 
 

@@ -10,6 +10,7 @@ import weakref
 from queue import SimpleQueue
 
 import pytest
+from textual.strip import Strip
 
 from support import PLAN, carry_over
 from support.screens import pane
@@ -314,6 +315,22 @@ async def test_closed_screens_are_freed(world):
             await screen.press("escape")
         gc.collect()
         assert [reference() for reference in closed if reference()] == []
+
+
+@pytest.mark.parametrize("key", ["enter", "c", "p", "?", "l"])
+async def test_a_closed_screen_leaves_none_of_its_drawn_lines(world, key):
+    def drawn_lines():
+        gc.collect()
+        return sum(type(each) is Strip for each in gc.get_objects())
+
+    world.agent(world.session(), "Job", turns=6)
+    async with pane(world) as screen:
+        counts = []
+        for _ in range(4):
+            await screen.press(key)
+            await screen.press("escape")
+            counts.append(drawn_lines())
+        assert counts[-1] - counts[1] < 24  # the height of one screen
 
 
 async def test_the_report_and_the_list_do_not_pile_up(world):

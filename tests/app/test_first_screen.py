@@ -57,14 +57,14 @@ async def test_who_waits_and_who_is_stuck_on_what(world, trouble, size):
         assert waits.startswith("? Run the migration needs") and "permission" in waits
         assert all(part in stuck for part in ("Task 7", "stuck", "pytest -k tax"))
         assert ("w wrap up" in stuck) == (size[0] > 40)
-        assert "✗×7" in row_of(screen.lines, "Task 7")
+        assert "✗ 7×" in row_of(screen.lines, "Task 7")
         assert row_of(screen.lines, "Run the migr").startswith("?")
 
 
 def test_rows_keep_the_last_outcome_and_show_names_no_keys(world, trouble):
     lines = shown(world.snapshot(trouble), 100)
     assert row_of(lines, "Task 8").endswith("✓ pytest · 15 files")
-    assert "✗×7 pytest -k tax" in row_of(lines, "Task 7")
+    assert "✗ 7× pytest -k tax" in row_of(lines, "Task 7")
     assert "needs permission" in row_of(lines, "Run the migration")
     assert "wrap up" not in "\n".join(lines)
 

@@ -83,7 +83,7 @@ async def test_the_first_screen_shows_what_the_stuck_agent_is_stuck_on(world, si
         edit, test = screen.lines[-3:-1] if size[0] < 100 else [line for line in screen.lines if "│" in line][-2:]
         assert all(words in edit for words in ("11", "Edit tax.py", '"Trying', "+600"))
         assert all(words in test for words in ("12 ✗", "pytest -k tax", "assert 101 == 100"))
-        assert screen.lines[-1].startswith("w wrap up")
+        assert screen.text.count("w wrap up") == 1
         await screen.press("g")
         assert "wrap up" not in screen.lines[-1]
         await screen.press("G")

@@ -59,7 +59,7 @@ def test_back_from_lunch(world):
             assert advice.message.endswith(f"compacts, in about 2 turns (compacts if idle {54 - minute}m more)")
             assert advice.arithmetic.break_even == 2
         else:
-            assert advice.message == "Carry on: the context was just compacted"
+            assert advice.message == "No /clear needed: the context was just compacted"
 
 
 @pytest.mark.parametrize("reason", ["", "off", "older client", "small", "short cache"])

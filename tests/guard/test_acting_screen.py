@@ -7,7 +7,7 @@ import pytest
 from support.hooks import NOTE, STOP, log
 from support.screens import pane
 from tokwatch.core.guard import arming, requests
-from tokwatch.core.guard.marks import mark_names
+from tokwatch.core.guard.marks import mark_names, read_as
 from tokwatch.core.model.events import ASKS
 from tokwatch.core.model.snapshot import Run
 from tokwatch.core.model.totals import total
@@ -74,6 +74,28 @@ async def test_a_missing_hook_is_installed_on_a_yes_and_the_key_goes_on(world, r
         await screen.press(key)
         await screen.press("y")
         assert (settings.exists(), requests.states_by_agent()) == (True, {runaway.agent: step})
+
+
+@pytest.mark.parametrize("key, step", [("w", "pending"), ("x", "stopping")])
+async def test_a_line_typed_into_the_dialog_goes_with_the_request(world, runaway, installed, key, step):
+    async with pane(world) as screen:
+        await screen.press(key)
+        await screen.press("slash", *"dropped", "escape", "slash", *"try nyx")  # y, n and x are only letters here
+        assert "You add: try nyx" in screen.text and requests.states_by_agent() == {}
+        await screen.press("enter", "y")
+        assert read_as(runaway.agent, step, requests.Wish).say == "try nyx"
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+async def test_the_brake_is_offered_after_the_hook_and_needs_its_own_yes(world, runaway, settings, answer):
+    async with pane(world) as screen:
+        await screen.press("x")
+        await screen.press("y")
+        assert "Turn the brake on too?" in screen.text and "it would have held nothing" in words(screen)
+        assert "--brake" not in settings.read_text()
+        await screen.press(answer)
+        assert ("--brake" in settings.read_text(), len(screen.app.screen_stack)) == (answer == "y", 1)
+        assert requests.states_by_agent() == {runaway.agent: "stopping"}
 
 
 async def test_an_old_install_still_wraps_up_and_stops(world, runaway, settings, old_install):

@@ -347,7 +347,7 @@ def test_a_limit_on_one_model_is_nothing_to_a_session_on_another(world, account)
     world.work(shop)
     refuse(blog, account.resets + DAY, "seven_day_sonnet")
     assert [alert["level"] for _, alert in account.alerts(blog)] == ["critical"]
-    assert (account.alerts(shop), world.view(shop).advice.brief) == ([], "Carry on")
+    assert (account.alerts(shop), world.view(shop).advice.brief) == ([], "No /clear needed")
 
 
 def test_the_status_line_makes_a_refusal_known_to_other_sessions(world, account, busy):

@@ -34,7 +34,7 @@ async def test_the_gauge_and_the_heavy_agent_survive(world, account, filling, wi
     async with pane(world, (width, 24)) as screen:
         await screen.step()
         assert screen.text.count("12:20") == 1
-        line = next(line for line in screen.lines if line.startswith("▲"))
+        line = " ".join(screen.lines[1:4])
         assert all(part in line for part in ("12:20", "Heavy", "w wrap up"))
         assert "↻" not in screen.text
         if width >= 80:
@@ -45,7 +45,7 @@ async def test_the_gauge_and_the_heavy_agent_survive(world, account, filling, wi
     status = account.tell(filling[0], 47)
     assert status.startswith("▲ 5h ") and ": Heavy" in status
     assert (status.count("5h"), status.count("12:20")) == (1, 1)
-    assert "carry on" not in status.lower()
+    assert "needed" not in status
     assert len(status.strip()) <= width - 4
 
 
@@ -58,7 +58,7 @@ def test_the_status_line_tells_a_limit_once(world, account, filling, monkeypatch
     status = account.tell(filling[0], used, week=week).strip()
     assert status.startswith("▲") and len(status) <= width - 4
     assert status.count("5h") <= 1 and status.count("week") <= 1
-    assert "limit reached" not in status and "carry on" not in status.lower()
+    assert "limit reached" not in status and "needed" not in status
     if week == 100:
         assert status.startswith("▲ week used up")
 
@@ -82,8 +82,8 @@ async def test_a_narrow_alert_keeps_the_heavy_agents_project_and_task(world, acc
     world.work(shop)
     async with pane(world, (40, 20)) as screen:
         await screen.step()
-        line = next(line for line in screen.lines if line.startswith("▲"))
-        assert all(part in line for part in ("blog: Impl 12", "5h full"))
+        line = " ".join(screen.lines[1:4])
+        assert all(part in line for part in ("blog: 5h full", "Implement Task 12", "o go there")), line
     assert "blog: Implement Task 12" in account.tell(shop, 45)
 
 

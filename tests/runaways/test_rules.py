@@ -178,9 +178,8 @@ def test_a_swarm_is_one_alert_however_its_agents_behave(world):
 
 def test_the_advice_does_not_say_to_carry_on_beside_a_runaway(world):
     controller = large_session(world)
-    assert world.view(controller).advice.brief == "Carry on"
     poll(world, controller, 30)
-    assert world.view(controller).advice.brief == "No restart needed"
+    assert world.view(controller).advice.brief == "No /clear needed"
 
 
 def test_a_runaway_of_an_ended_session_is_in_the_past_tense(world):

@@ -15,7 +15,7 @@ from textual.theme import BUILTIN_THEMES, Theme
 from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, SilenceLog
 from tokwatch.core.guard.marks import is_first_to
 from tokwatch.core.live.runner import Runner
-from tokwatch.core.model.snapshot import SessionView, Snapshot, pressing_first
+from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.words import clean, plural
 from tokwatch.tui.app import notifier
 from tokwatch.tui.app.host import Act, Question
@@ -289,11 +289,9 @@ class TokwatchApp(App[None]):
 
 
 def _title_for(snapshot: Snapshot) -> str:
-    """The terminal's title: an agent that waits for the user, or else the most pressing alert, or else our name."""
-    active = [session.rows[agent] for session in snapshot.sessions for agent in session.active]
-    if waiting := [row for row in active if row.state == "waiting"]:
-        row = min(waiting, key=lambda row: row.asked_at)
-        return f"? {fit_name(row.name, 32)}: waiting for you · tokwatch"
-    if urgent := [row for _, row in alarming_rows(snapshot.sessions)]:
-        return f"▲ {brief_alert(min(urgent, key=pressing_first), 50)} · tokwatch"
+    """The terminal's title: the most pressing alert, if there is one, and our name."""
+    for _, row in alarming_rows(snapshot.sessions):
+        if row.alerts[0].rule == "waiting":
+            return f"? {fit_name(row.name, 32)}: waiting for you · tokwatch"
+        return f"▲ {brief_alert(row, 50)} · tokwatch"
     return "tokwatch"

@@ -30,8 +30,6 @@ def _style(theme: str, names: str) -> Style:
         parts |= {"selected": _BARS.get(theme, "reverse"), "dim": "not dim"}
     if theme in _GREYS and names == "dim":
         parts["dim"] = _GREYS[theme]
-    elif theme == "light":  # a dimmed colour is too pale on white
-        parts["dim"] = "not dim"
     return Style.parse(" ".join(parts.get(name, name) for name in names.split()) or "none")
 
 
@@ -56,6 +54,9 @@ class Canvas(Widget):
         changed = [y for y in range(max(len(before), len(lines))) if before[y : y + 1] != lines[y : y + 1]]
         if changed:
             self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
+
+    def on_unmount(self) -> None:
+        self.refresh()  # it empties the cache of drawn lines, which Textual keeps for its last thousand widgets
 
     def render_line(self, y: int) -> Strip:
         base = self.rich_style

@@ -67,9 +67,6 @@ class Pager(View):
         note = [*clip([(f"/{self.filter}", "accent")], width // 3), (" ", "")] if self.filter else []
         return [*padded(shown, self.room), self.footer(note, width)]
 
-    def on_unmount(self) -> None:
-        self._page, self._made_for = READING, None  # Textual's caches keep a closed screen for a while
-
     def set_filter(self, text: str) -> None:
         if text != self.filter:
             self.filter, self.top, self.link, self._has_chosen = text, 0, 0, False

@@ -31,11 +31,6 @@ class ProfileScreen(View):
         self._rows: list[list[Cell]] = []  # none while the screen is a list
         self._targets: dict[int, list[Cell]] = {}  # what a click finds on each line
 
-    def on_unmount(self) -> None:
-        # Textual's caches keep a closed screen for a while.
-        self._reader, self.selected = FeedReader(()), Node(ProfilePart(""))
-        self._zooms, self._rows, self._targets = [], [], {}
-
     def _update_profile(self) -> None:
         """Starts a new profile if the totals have changed. A session that the monitor has left stays as last seen."""
         newest = self.host.session(self._session.id)

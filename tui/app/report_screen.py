@@ -26,9 +26,6 @@ class ReportScreen(Pager):
     def on_mount(self) -> None:
         self._reading.start(self._read, self._show_result)
 
-    def on_unmount(self) -> None:
-        self._result = ""  # Textual's caches keep a closed screen for a while
-
     def page_inputs(self) -> object:
         return self._result
 

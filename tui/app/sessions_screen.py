@@ -39,9 +39,6 @@ class SessionsScreen(Pager):
     def on_mount(self) -> None:
         self.set_interval(_REFRESH_SECONDS, self.refresh_live_rows)
 
-    def on_unmount(self) -> None:
-        self._overview, self._reader, self._matching, self._figures = None, None, (), {}
-
     def refresh_live_rows(self) -> None:
         if self.is_current and not self.host.paused:
             self._outdated = {session for session, figures in self._figures.items() if figures.live}
@@ -74,8 +71,7 @@ class SessionsScreen(Pager):
             ]
             title = f"{len(matching):,} of {plural(self._searched, 'session')}"
             title += ", searching…" if self._searched < len(listed) else ""
-        if self.is_attached:
-            self._overview, self._matching = overview, matching
+        self._overview, self._matching = overview, matching
         table = SessionTable(overview, shares_of(self.host.snapshot), width, now)
 
         def line(entry: SessionEntry) -> Line:
@@ -89,9 +85,7 @@ class SessionsScreen(Pager):
     def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, SessionFigures]:
         """Reads the totals of the wanted sessions, in a job. It returns early, so that the first ones show at once."""
         host, found = self.host, {}
-        reader = self._reader or FigureReader(Sources(host.homes), host.settings, host.cache, host.clock)
-        if self.is_attached:
-            self._reader = reader
+        reader = self._reader = self._reader or FigureReader(Sources(host.homes), host.settings, host.cache, host.clock)
         reader.keep_only(near)
         until = monotonic() + _SECONDS_BETWEEN_DRAWS
         for session in wanted:

@@ -25,10 +25,6 @@ class TimelineScreen(Pager):
         self._earlier: dict[object, list[SessionView]] = {}  # by a run's sessions and what the earlier ones spent
         self._now = 0
 
-    def on_unmount(self) -> None:
-        # Textual's caches keep a closed screen for a while.
-        self._sessions, self._earlier = (), {}
-
     def page_inputs(self) -> object:
         """Returns what the timeline is drawn from. When no session is left, it stays as last seen."""
         if self.host.snapshot.sessions:

@@ -10,8 +10,7 @@ from tokwatch.tui.app.keys import Keys, bindings, ending_keys, key_hints
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, selection_bar, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, offered_keys
-from tokwatch.tui.text.monitor.elsewhere import elsewhere_lines
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, elsewhere_lines, offered_keys
 from tokwatch.tui.text.monitor.limits import without_reset
 from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, default_selection, outline
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
@@ -19,7 +18,7 @@ from tokwatch.tui.text.monitor.table import Table
 
 _SMALLEST_PANE, _LARGEST_SHARE = 4, 14  # lines under the tree
 _SMALLEST_TREE = 5
-_ROOM_FOR_QUIT = 41  # columns, beside the keys for a running subagent
+_LAST_KEYS = Keys.QUIT, Keys.HELP
 
 
 class TreeScreen(View):
@@ -52,7 +51,7 @@ class TreeScreen(View):
         self._dismissed: tuple[tuple[str, str, bool], ...] = ()
         self._laid_out_for: object = None
         self._positions: dict[Key, int] = {}
-        self._tree_top = 0
+        self._above: list[Line] = []  # the lines above the tree
 
     @property
     def selection(self) -> tuple[SessionView, Row | None] | None:
@@ -68,9 +67,8 @@ class TreeScreen(View):
             self.entries = []
             return _no_session_lines(snapshot, width, height)
         table = Table(snapshot, width)
-        above, notes = self._header(snapshot, table, width, height), _note_lines(snapshot, width)
-        room = max(height - len(above) - len(notes) - 1, 1)
-        self._tree_top = len(above)
+        self._above, notes = self._header(snapshot, table, width, height), _note_lines(snapshot, width)
+        room = max(height - len(self._above) - len(notes) - 1, 1)
         self._lay_out(snapshot, _tree_room(snapshot, room))
         rows = [table.line(entry) for entry in self.entries[self.top : self.top + self.room]]
         rows[self.cursor - self.top] = selection_bar(rows[self.cursor - self.top], width)
@@ -78,15 +76,15 @@ class TreeScreen(View):
             rows.append([(fit("  no agent matches", width), "dim")])
         body = padded(rows + self._pane(width, room - len(rows)), room)
         position = [(f"{self.cursor + 1}/{len(self.entries)}", "dim")] if len(self.entries) > self.room else []
-        return [*above, *body, *notes, self.footer(position, width)]
+        return [*self._above, *body, *notes, self.footer(position, width)]
 
     def move(self, lines: int) -> None:
         if self.entries:
             self._select(min(max(self.cursor + lines, 0), len(self.entries) - 1))
 
     def clicked(self, x: int, y: int) -> None:
-        index = self.top + y - self._tree_top
-        if 0 <= y - self._tree_top < self.room and index < len(self.entries):
+        index = self.top + y - len(self._above)
+        if 0 <= y - len(self._above) < self.room and index < len(self.entries):
             if index == self.cursor and self._chosen:
                 self.action_open()
             self._select(index)
@@ -110,7 +108,12 @@ class TreeScreen(View):
 
     def keys_line(self, width: int) -> Line:
         session, row = self.selection or (None, None)
-        return key_hints(_footer_keys(session, row, width), width)
+        opening = Keys.FEED if row else Keys.OPEN
+        if not (session and row and (ending := ending_keys(row, session))):
+            return key_hints([opening, Keys.PROFILE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, *_LAST_KEYS], width)
+        if not self._chosen:  # they act on the agent whose alert offers them, and that line may name them
+            ending = [key for key in ending if not any(key.hint[0] in line for line in self._above)]
+        return key_hints([*ending, opening, *_LAST_KEYS], width, kept=1)
 
     def _pane(self, width: int, height: int) -> list[Line]:
         if height < 2 or not self.selection:
@@ -238,8 +241,9 @@ class TreeScreen(View):
 
     def action_end_agent(self, act: Act) -> None:
         """Offers to stop or wrap up the selected agent or, until the user picks one, the one whose alert offers it."""
-        alarming = [] if self._chosen else alarming_rows(self.host.snapshot.sessions)
-        offered = ((session, row) for session, row in alarming if act in offered_keys(row, session).values())
+        snapshot = self.host.snapshot
+        alarming = [] if self._chosen else alarming_rows(snapshot.sessions)
+        offered = ((session, row) for session, row in alarming if act in offered_keys(row, session, snapshot).values())
         if selection := next(offered, self.selection):
             session, row = selection
             self.host.offer(act, session.id, row.id if row else CONTROLLER)
@@ -263,10 +267,9 @@ def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_ad
     """The alert lines, the advice and a gap, in as many lines as they take when all is calm, so no row moves."""
     usual = 2 if height < 16 else 3
     alarming = len(alarming_rows(snapshot.sessions))
-    lines = elsewhere_lines(snapshot, width)
-    lines += alert_lines(snapshot, width, max(usual - 1, min(alarming, height // 6)))
-    is_replaced = lines and header.says_carry_on(snapshot)
-    advice = header.advice_line(snapshot, width) if with_advice and not is_replaced else BLANK
+    lines = alert_lines(snapshot, width, max(usual - 1 - bool(snapshot.elsewhere), min(alarming, height // 6), 1))
+    lines = elsewhere_lines(snapshot, width, max(usual - 1 - len(lines), 1)) + lines
+    advice = header.advice_line(snapshot, width, is_under_an_alert=bool(lines)) if with_advice else BLANK
     if not lines and any(session.live for session in snapshot.sessions):
         lines = [[(fit("· No alerts so far" if snapshot.unread_files else "· Nothing needs you", width), "dim")]]
     lines += [advice] if advice else []
@@ -281,20 +284,9 @@ def _tree_room(snapshot: Snapshot, room: int) -> int:
 
 
 def _note_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    notes: list[Line] = []
-    if flaws := header.flaws(snapshot):
-        more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
-        notes.append([(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")])
-    return notes
-
-
-def _footer_keys(session: SessionView | None, row: Row | None, width: int) -> list[Keys]:
-    """The keys to name in the footer, with those that act on the selected row first."""
-    opening = Keys.FEED if row else Keys.OPEN
-    ending = ending_keys(row, session) if session and row else []
-    if not ending:
-        return [opening, Keys.PROFILE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP]
-    return [*ending, opening, *([Keys.QUIT] if width >= _ROOM_FOR_QUIT else []), Keys.HELP]
+    flaws = header.flaws(snapshot)
+    more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
+    return [[(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")]] if flaws else []
 
 
 def _no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -308,4 +300,4 @@ def _no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]
         BLANK,
         *wrap(tip, width),
     ]
-    return [*padded(lines, height - 1), key_hints((Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP), width)]
+    return [*padded(lines, height - 1), key_hints((Keys.SESSIONS, Keys.REPORT, *_LAST_KEYS), width)]

@@ -1,6 +1,8 @@
 """What all screens share: a canvas, a scroll position, a filter, and the footer."""
 
+import gc
 import math
+import threading
 from typing import ClassVar
 
 from textual import events
@@ -95,6 +97,10 @@ class View(Screen[None]):
     def on_unmount(self) -> None:
         for job in self.jobs:
             job.abandon()
+        self.refresh()  # as the canvas does
+        collection = threading.Timer(1, gc.collect)  # a screen is full of cycles, and an idle monitor seldom collects
+        collection.daemon = True
+        collection.start()
 
     def on_resize(self) -> None:
         self.draw()

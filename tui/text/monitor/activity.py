@@ -28,7 +28,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
         ending, why = row.state + when, f": {row.doing}" if row.doing else ""
         if stuck := next((alert for alert in row.alerts if alert.rule == "stuck"), None):
             long, short = f"{ending}{why}, {stuck.brief}", f"{row.state}, {stuck.brief}"
-            return first_fitting((f"{long}: {stuck.evidence}", long, short, stuck.brief), width), "warning dim"
+            return first_fitting((f"{long}: {stuck.evidence}", long, short, stuck.brief), width), "warning"
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting" and row.request != "held":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
@@ -60,7 +60,7 @@ def _activity(row: Row) -> Span:
     if streak and streak.count > 1:
         is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
         if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
-            return f"✗×{streak.count} {call_words(streak.call.start)}", "failed"
+            return f"✗ {streak.count}× {call_words(streak.call.start)}", "failed"
     # A dispatch returns while its agent works on, so a tick would mislead.
     if not row.is_thinking or last.outcome == "running" or last.start.kind == "dispatch":
         return row.doing, ""

@@ -7,24 +7,14 @@ from msgspec.structs import replace
 from tokwatch.core.assess.alerts import need_words
 from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import Alert, Row, SessionView, Snapshot, pressing_first
-from tokwatch.core.runaways.wording import cost
-from tokwatch.core.words import clock_time
-from tokwatch.tui.text.kit.spans import (
-    DOT,
-    Line,
-    Span,
-    first_fitting,
-    fit,
-    line_width,
-    width_of,
-    wrap,
-)
+from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, fit, line_width, width_of, wrap
 from tokwatch.tui.text.monitor.activity import keys_to_end
 from tokwatch.tui.text.monitor.limits import is_locked_out
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name, session_name
 
 _SHORTEST_NAME = 11
-_SHORTEST_EVIDENCE = 12
+_SHORTEST_EVIDENCE = 8
+_READ_AS_A_VERB = ("waiting", "question", "stuck", "held", "failed")  # these rules' briefs follow a name with no colon
 _ENDING_IT_HELPS = (*RULES, "limit", "ignored", "turns", "outlier", "context")
 
 
@@ -33,10 +23,19 @@ def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     lines, rows = unreadable_usage_lines(snapshot, width), alarming_rows(snapshot.sessions)
     shown = rows[: max(room - len(lines), 0)]
     for position, (session, row) in enumerate(shown, 1):
-        more = f" +{len(rows) - len(shown)}" if position == len(shown) < len(rows) else ""
+        more = len(rows) - len(shown) if position == len(shown) else 0
         height = room - len(lines) - (len(shown) - position)
-        lines += _alert_text(_named_by_session(row, session, snapshot), session, more, width, height)
+        where = session_name(session, snapshot) if row.role == "controller" and len(snapshot.sessions) > 1 else ""
+        lines += _alert_text(row, where, offered_keys(row, session, snapshot), more, width, height)
     return lines
+
+
+def elsewhere_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
+    """The most pressing need of the live sessions that are not on show, with a count of the rest, or no line."""
+    if not snapshot.elsewhere:
+        return []
+    first, *rest = snapshot.elsewhere
+    return _alert_text(first.row, first.project, {"o": "go there", "n": "show"}, len(rest), width, room)
 
 
 def unreadable_usage_lines(snapshot: Snapshot, width: int) -> list[Line]:
@@ -82,52 +81,65 @@ def alert_icon(row: Row) -> Span:
     """The symbol that begins a line about the row's alerts, and the style of that line."""
     if row.is_past and row.alerts[0].rule != "limit":
         return "✗ " if row.state == "failed" else "■ ", "warning"
-    return ("? ", "accent bold") if row.alerts[0].rule == "waiting" else ("▲ ", LEVEL_STYLES[row.urgency])
+    asks = row.alerts[0].rule in ("waiting", "question")
+    return ("? ", "accent bold") if asks else ("▲ ", LEVEL_STYLES[row.urgency])
 
 
-def _named_by_session(row: Row, session: SessionView, snapshot: Snapshot) -> Row:
-    """The row, with a controller renamed after its session if several sessions are on screen."""
-    if row.role != "controller" or len(snapshot.sessions) == 1:
-        return row
-    name = session_name(session, snapshot)
-    return replace(row, name=name, alerts=tuple(a._replace(subject=a.subject and name) for a in row.alerts))
+def _alert_text(row: Row, where: str, keys: dict[str, str], more: int, width: int, height: int) -> list[Line]:
+    """An agent's alerts in full if one line holds them, and otherwise in brief or on a second line.
 
+    `where` names its session, and stands for that session's controller. `more` counts the agents that get no line.
+    """
+    first, (icon, style), count = row.alerts[0], alert_icon(row), f" +{more}" if more else ""
+    lead, hints = f"{fit(where, width // 3)}: " if where else "", key_spans(keys)
+    name = "" if where and row.role == "controller" else row.name
+    room = width - width_of(icon + lead + count)
 
-def _alert_text(row: Row, session: SessionView, more: str, width: int, height: int) -> list[Line]:
-    """All of an agent's alerts as text for the header. What needs the user is one line; the rest may wrap."""
-    first, (icon, style) = row.alerts[0], alert_icon(row)
-    room = width - len(icon) - len(more)
-    if first.rule == "held":
-        return [[(icon + _held_summary(session.rows[row.id], row.name, room) + more, style)]]
-    others = _other_alerts(row)
-    offered = offered_keys(row, session)
-    keys, first_key = key_spans(offered), key_spans(dict(list(offered.items())[:1]))
-    wordings = [(first.message + others, keys)]
-    if first.needs_the_user:
-        preview = brief_alert(row, room)
-        wordings += [(first.message, keys), (preview, keys), (preview, first_key)]
-        beside_keys = room - line_width(first_key)
-        if first.rule == "ignored":  # the way out matters more than the count, which the tail has
-            wordings.append((fit_name(row.name, max(beside_keys - len(": ignored"), 4)) + ": ignored", keys))
-        if first.rule == "limit" and beside_keys >= len(first.brief) + 2 + _SHORTEST_NAME:
-            wordings.append((brief_alert(row, beside_keys), first_key))
-        wordings.append((first.message, []))
-    else:
-        wordings += [(first.message + others, []), (first.message, [])]
-    for text, shown_keys in wordings:
-        if width_of(text) + line_width(shown_keys) <= room:
-            return [[(icon + text + more, style), *shown_keys]]
-    whole = wrap(first.message + more, width, style, (icon, style))
-    if len(whole) <= height and first.rule not in ("waiting", "stuck", "limit"):
+    def line(who: str, text: str, end: Line = ()) -> Line:
+        return [(icon, style), (lead + who, "bold"), (text + count, style), *end]
+
+    subject = first.subject and name
+    finding = f" {first.finding}" if subject else first.finding
+    who, what, about, rest = _brief_parts(row, name)
+    for end in (hints,) if first.needs_the_user else (hints, []):
+        wordings = [(subject, finding + _other_alerts(row)), (subject, finding)]
+        if first.needs_the_user:
+            wordings += [(who, what + about + rest), (who, what + about)]
+        for named, text in wordings:
+            if width_of(named + text) + line_width(end) <= room:
+                return [line(named, text, end)]
+    if first.needs_the_user and height > 1 and about:
+        top, second = (
+            line(fit_name(who, max(room - len(what), 4)), what),
+            [("  " + fit_name(about[2:], width - 2), style)],
+        )
+        keyed = _with_keys(second, keys, width)
+        return [_with_keys(top, keys if keyed == second else {}, width), keyed]
+    whole = wrap(lead + subject + finding + count, width, style, (icon, style))
+    if len(whole) <= height and not first.needs_the_user:
         return whole
-    return [[(icon + brief_alert(row, room) + more, style)]]
+    if where and "o" in keys:  # the footer does not name it
+        room = max(room - line_width(key_spans({"o": keys["o"]})), len(what))
+    return [_with_keys(line(*_fitted_brief(row, name, room)), keys, width)]
 
 
-def offered_keys(row: Row, session: SessionView) -> dict[str, str]:
+def _with_keys(line: Line, keys: dict[str, str], width: int) -> Line:
+    """The line within the width, followed by as many of the keys as fit."""
+    for key, does in keys.items():
+        if line_width(longer := [*line, *key_spans({key: does})]) > width:
+            break
+        line = longer
+    return clip(line, width)
+
+
+def offered_keys(row: Row, session: SessionView, snapshot: Snapshot) -> dict[str, str]:
     """The keys that an alert's line offers, and what each does."""
-    if row.is_past and row.alerts[0].rule != "limit":
+    rule = row.alerts[0].rule
+    if row.is_past and rule != "limit":
         return {"d": "dismiss"}
-    would_help = row.state == "running" and row.request != "stopping" and row.alerts[0].rule in _ENDING_IT_HELPS
+    if rule == "held":  # the key goes first to another session that needs the user
+        return {"o": "go there"} if session.client and session.client.running and not snapshot.elsewhere else {}
+    would_help = row.state == "running" and row.request != "stopping" and rule in _ENDING_IT_HELPS
     return keys_to_end(row, session) if would_help else {}
 
 
@@ -136,55 +148,32 @@ def key_spans(keys: dict[str, str]) -> list[Span]:
 
 
 def brief_alert(row: Row, width: int) -> str:
-    """The row's alerts in one short line. The name is cut before the evidence is."""
-    if row.alerts[0].rule in ("waiting", "stuck"):
-        return _stuck_or_waiting_summary(row, width)
-    if row.alerts[0].rule == "limit":
-        return _limit_summary(row, width)
-    briefs = [alert.brief for alert in row.alerts if alert.level != "hint"]
-    if row.alerts[0].runaway and not row.alerts[0].subject:
-        return fit(briefs[0], width)
-    evidence = ": " + first_fitting((", ".join(briefs), briefs[0]), max(width - 2 - width_of(row.name), len(briefs[0])))
-    return fit(fit_name(row.name, max(width - len(evidence), 4)) + evidence, width)
+    """The row's alerts in one short line."""
+    return fit("".join(_fitted_brief(row, row.name, width)), width)
 
 
-def _held_summary(row: Row, name: str, width: int) -> str:
-    """One line about a held agent: who, why, and how to go on. The reason gives way first, as the row has it too."""
-    held, *others = row.alerts
-    why = held.brief.removeprefix("held")
-    if runaway := next((each.runaway for each in others if each.rule in ("stuck", "loop") and each.runaway), None):
-        why += f", {cost(runaway)}"
-    way_on = f". {held.evidence}"
-    short = f"{fit_name(name, max(width - len(way_on) - len(' held'), 4))} held{way_on}"
-    return first_fitting((f"{name} is held{why.replace(',', ':', 1)}{way_on}" if why else held.message, short), width)
-
-
-def _limit_summary(row: Row, width: int) -> str:
-    """One line about a limit alert: a reached one's reset, or else the agent that uses most, on whichever row."""
-    alert, others = row.alerts[0], _other_alerts(row)
-    if alert.level == "critical":
-        return first_fitting((f"{alert.brief}, resets {clock_time(alert.episode, row.since)}", alert.brief), width)
-    room = width - len(alert.brief) - 2
-    if not alert.evidence or room < 4:
-        return first_fitting((alert.brief + others, alert.brief), width)
-    who = f"{alert.brief}: {fit_name(alert.evidence, room)}"
-    return first_fitting((f"{who} is using most{others}", f"{who} is using most", who), width)
-
-
-def _stuck_or_waiting_summary(row: Row, width: int) -> str:
-    """One line about a stuck or waiting agent: its name, what is wrong, and the command concerned."""
+def _brief_parts(row: Row, name: str) -> tuple[str, str, str, str]:
+    """The row's alerts in brief: who, what is wrong, the evidence, and the rest. Each begins with its separator."""
     alert = row.alerts[0]
-    what, about = " " + (need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief), alert.evidence
-    what = f" was{what}" if alert.is_over else what
+    what = need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief
+    about = alert.evidence and (". " if alert.rule == "held" else ": ") + alert.evidence
+    rest = (" is using most" if about and alert.rule == "limit" else "") + _other_alerts(row)
+    if not name or alert.rule == "limit" or (alert.runaway and not alert.subject):  # it is not about one agent
+        return "", what, about, rest
+    joint = ":" if alert.rule not in _READ_AS_A_VERB else " was" if alert.is_over else ""
+    return name, f"{joint} {what}", about, rest
+
+
+def _fitted_brief(row: Row, name: str, width: int) -> tuple[str, str]:
+    """The name and the rest of the row's alerts in brief, within the width. The name is cut before the evidence is."""
+    who, what, about, rest = _brief_parts(row, name)
     room = width - len(what)
-    if alert.rule == "stuck":
-        name = fit_name(row.name, max(room - 2 - width_of(about), min(max(_SHORTEST_NAME, room // 3), room), 4))
-    else:
-        name = fit_name(row.name, max(room, 4))
-    room -= width_of(name) + 2
-    if about and room >= min(width_of(about), _SHORTEST_EVIDENCE if alert.rule == "waiting" else 4):
-        what += f": {fit(about, room)}"
-    return first_fitting((name + what + _other_alerts(row), name + what), width)
+    least = room if row.alerts[0].rule == "waiting" else min(max(_SHORTEST_NAME, room // 3), room)
+    who = fit_name(who, max(room - width_of(about), least, 4))
+    room -= width_of(who)
+    if about and room >= min(width_of(about), _SHORTEST_EVIDENCE):
+        what += about[:2] + fit_name(about[2:], room - 2)
+    return who, what + rest if width_of(who + what + rest) <= width else what
 
 
 def _other_alerts(row: Row) -> str:

@@ -4,27 +4,11 @@ import math
 from collections.abc import Iterable
 
 from tokwatch.core.model.figures import Overhead
-from tokwatch.core.model.snapshot import (
-    Advice,
-    ChoiceReason,
-    PlanStatus,
-    SessionView,
-    Snapshot,
-    Verdict,
-)
+from tokwatch.core.model.limits import Meter
+from tokwatch.core.model.snapshot import Advice, PlanStatus, SessionView, Snapshot, Verdict
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
-from tokwatch.tui.text.kit.spans import (
-    BLANK,
-    Line,
-    Span,
-    clip,
-    first_fitting,
-    fit,
-    line_width,
-    spread,
-    width_of,
-)
+from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of
 from tokwatch.tui.text.monitor.alerts import alarming_rows, key_spans
 from tokwatch.tui.text.monitor.limits import gauge_wordings, used_elsewhere_note
 from tokwatch.tui.text.monitor.table import session_name
@@ -47,7 +31,9 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
         about, progress = session.title, _plan_progress(session.plan)
         if snapshot.looked_for != session.traits.name:  # it could have been another client's
             name += f" ({session.traits.harness})"
-        status = _live_status(snapshot.reason, session)
+        status = "live" if snapshot.reason == "named" else snapshot.reason
+        if not session.live and snapshot.reason != "newest on disk":
+            status = "ended"
     end: list[Span] = [(status, "dim")]
     below: list[Line] = []
     if width < _ONE_LINE_FROM:
@@ -73,12 +59,6 @@ def _plan_progress(plan: PlanStatus | None) -> str:
     return f"{plural(plan.done, 'task')} done" if plan.done else plan.task.lower()
 
 
-def _live_status(reason: ChoiceReason, session: SessionView) -> str:
-    if not session.live and reason != "newest on disk":
-        return "ended"
-    return "live" if reason == "named" else reason
-
-
 def unlogged_sentence(unlogged: Totals) -> str:
     figures = f"{amount(unlogged.tokens)} more, {cost_text(unlogged)}"
     return f"The client's own total has {figures}, in calls that left no line, such as prompt suggestions."
@@ -98,23 +78,25 @@ def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
     return f"Start-up context took {share} of all tokens{price}: {amount(reread)} in re-reads{again}."
 
 
-def advice_line(snapshot: Snapshot, width: int) -> Line:
+def advice_line(snapshot: Snapshot, width: int, is_under_an_alert: bool = False) -> Line:
+    """The restart advice as one line. Under an alert it is blank if it asks for nothing now, or repeats that alert."""
     session = advised_session(snapshot)
     if session is None:
         return BLANK
     if session.id in snapshot.unread_controllers:
-        return [("↻ reading the controller…", "dim")]
+        return BLANK if is_under_an_alert else [("↻ reading the controller…", "dim")]
     lead = f"↻ {session_name(session, snapshot)}: " if len(snapshot.sessions) > 1 else "↻ "
     advice, room = session.advice, width - width_of(lead)
     if session.is_armed:
-        clear = session.traits.clear
-        when = advice.brief if advice.verdict == "wait" else f"type {clear}"
+        when = advice.brief if advice.verdict == "wait" else f"type {session.traits.clear}"
         text = first_fitting((f"Hand-over armed: {when}", f"Armed: {when}"), room)
         return clip([(lead + text, "accent bold")], width)
+    is_told = advice.is_about_a_limit and leading_limit(snapshot)
+    if is_under_an_alert and advice.verdict in ("continue", "soon") and (is_told or not advice.is_about_a_limit):
+        return BLANK
     keys = key_spans({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
     if width_of(advice.brief) + line_width(keys) > room:
         keys = []
-    is_told = advice.is_about_a_limit and leading_limit(snapshot)
     text = advice.brief if is_told else first_fitting(advice_wordings(advice), room - line_width(keys))
     return clip([(lead + text, VERDICT_STYLES[advice.verdict]), *keys], width)
 
@@ -126,14 +108,6 @@ def advised_session(snapshot: Snapshot) -> SessionView | None:
     return max(advised, key=lambda session: (session.is_armed, verdicts.index(session.advice.verdict)), default=None)
 
 
-def says_carry_on(snapshot: Snapshot) -> bool:
-    """Whether the advice asks for nothing now, or repeats the leading alert's limit, so that an alert replaces it."""
-    session = advised_session(snapshot)
-    if session is None or session.is_armed or (session.advice.is_about_a_limit and not leading_limit(snapshot)):
-        return False
-    return session.advice.verdict in ("continue", "soon")
-
-
 def needs_advice(session: SessionView, now: int) -> bool:
     """Whether restart advice is of use: the session is live, or was active within the last hour."""
     return session.live or now - session.controller.since < _ADVICE_LASTS
@@ -142,19 +116,19 @@ def needs_advice(session: SessionView, now: int) -> bool:
 def advice_wordings(advice: Advice) -> list[str]:
     """The ways to word the advice, from long to short."""
     cache = f" · {advice.cache_note}" if advice.cache_note else ""
+    if advice.is_all_clear:
+        return [
+            *[advice.reason + cache, advice.reason] * advice.reason_stands_alone,
+            advice.brief + cache,
+            advice.brief,
+        ]
     wordings = [advice.message, f"{advice.brief}: {advice.reason}{cache}"]
     if advice.short_reason:
         wordings.append(f"{advice.brief}: {advice.short_reason}")
     break_even = advice.arithmetic.break_even if advice.arithmetic else None
     if break_even is not None and advice.verdict != "continue" and not advice.is_about_a_limit:
-        turns = plural(math.ceil(break_even), "turn")
-        wordings += [
-            f"{advice.brief}: {payback}{note}"
-            for note in (cache, "")
-            for payback in (f"a restart pays for itself in {turns}", f"pays back in {turns}")
-        ]
-    elif advice.reason_stands_alone:
-        wordings.append(advice.reason)
+        payback = f"{advice.brief}: pays back in {plural(math.ceil(break_even), 'turn')}"
+        wordings += [payback + cache, payback]
     return [*wordings, advice.brief + cache, advice.brief]
 
 
@@ -186,13 +160,16 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
 def _figures_text(snapshot: Snapshot, width: int) -> str:
     """The header's totals and a subscriber's limit gauge, fitted to the width. The totals are shortened first."""
     totals, shorter = _totals_wordings(snapshot)
-    by_use = sorted((each for each in _without_leading_limit(snapshot) if each.meter.limits), key=_highest_use)
-    accounts = {session.traits.harness: session for session in by_use}  # of each client, the one nearest a limit
+    accounts = _accounts(snapshot)
     if not accounts:
         return first_fitting(totals, width)
-    metered = sorted(accounts.values(), key=lambda session: -_highest_use(session))
-    in_full, *gauges = _account_gauges(metered, snapshot)
-    usual, elsewhere = gauges[0], used_elsewhere_note(metered[0].meter) if len(metered) == 1 else ""
+    is_named = len({session.traits.harness for session in snapshot.sessions}) > 1
+    each = [
+        [f"{harness} {text}" if is_named else text for text in gauge_wordings(meter, snapshot.now)]
+        for harness, meter in accounts.items()
+    ]
+    in_full, *gauges = *map(" · ".join, zip(*each, strict=True)), each[0][-1]
+    usual, elsewhere = gauges[0], used_elsewhere_note(*accounts.values()) if len(accounts) == 1 else ""
     choices = [f"{totals[0]} · {in_full}{elsewhere}"]
     choices += [f"{text} · {usual}{note}" for note in (elsewhere, "") for text in totals]
     choices += [f"{text} · {gauge}" for gauge in gauges for text in (totals[-1], *shorter)]
@@ -205,28 +182,14 @@ def leading_limit(snapshot: Snapshot) -> int | None:
     return next((alert.episode for alert in leading if alert.rule == "limit"), None)
 
 
-def _without_leading_limit(snapshot: Snapshot) -> list[SessionView]:
-    """The sessions without the limit that the first alert line tells of, so that the gauge does not repeat it."""
-    resets = leading_limit(snapshot)
-    return [
-        each._replace(meter=each.meter._replace(limits=tuple(x for x in each.meter.limits if x.resets != resets)))
-        for each in snapshot.sessions
-    ]
-
-
-def _highest_use(session: SessionView) -> float:
-    return max(limit.used for limit in session.meter.limits)
-
-
-def _account_gauges(metered: list[SessionView], snapshot: Snapshot) -> list[str]:
-    """The ways to word the accounts' limits, from long to short. With several clients, each account is named."""
-    if len({session.traits.harness for session in snapshot.sessions}) == 1:
-        return gauge_wordings(metered[0].meter, snapshot.now)
-    named = [
-        [f"{session.traits.harness} {text}" for text in gauge_wordings(session.meter, snapshot.now)]
-        for session in metered
-    ]
-    return [*(" · ".join(texts) for texts in zip(*named, strict=True)), named[0][-1]]
+def _accounts(snapshot: Snapshot) -> dict[str, Meter]:
+    """Each client's fullest meter, the fullest first, without the limit that the first alert line tells of."""
+    told, accounts = leading_limit(snapshot), dict[str, Meter]()
+    limits = [(limit, each) for each in snapshot.sessions for limit in each.meter.limits if limit.resets != told]
+    for _, session in sorted(limits, key=lambda pair: -pair[0].used):
+        untold = tuple(limit for limit, each in limits if each is session)
+        accounts.setdefault(session.traits.harness, session.meter._replace(limits=untold))
+    return accounts
 
 
 def _totals_wordings(snapshot: Snapshot) -> tuple[list[str], list[str]]:

@@ -18,34 +18,26 @@ _WIDEST_LIMIT = 72
 _ROOM_FOR_A_NAME = 20
 _ROOM_FOR_A_NEED = 34
 _ROOM_BESIDE_THE_GAUGE = 48
-_ROOM_FOR_A_GIST = 24
 
 
 def status_line(session: SessionView, width: int) -> Line:
     """Draws a session as one line for the client's status line. A limit leads if it is the most pressing thing."""
     now = wall_clock()
     gauges = gauge_wordings(session.meter, now)
-    if not gauges or session.unreadable_replies:
+    if session.unreadable_replies:
+        return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
+    if not gauges:
         return _session_part(session, width)
     alarming = [row for _, row in alarming_rows((session,))]
     rest = _without_limit_alerts(session)
     if alarming and alarming[0].alerts[0].rule == "limit":
         return _line_led_by_limit(alarming[0], rest, width, now)
     is_pressing = any(alert.rule == "limit" for row in alarming for alert in row.alerts)
-
-    def gauge_within(room: int) -> Span:
-        return first_fitting(gauges, max(room, len(gauges[-1]))), "warning" if is_pressing else ""
-
-    gauge = gauge_within(max(width - _ROOM_BESIDE_THE_GAUGE, _ROOM_FOR_A_GIST, len(gauges[-2])))
-    room = width - line_width([DOT, gauge])
-    if room >= _ROOM_FOR_A_NEED:
-        return [*_session_part(rest, room), DOT, gauge]
-    if not alarming:
-        context = _context_span(session)
-        return clip([context, DOT, gauge_within(width - line_width([context, DOT]))], width)
-    gauge = gauge_within(0)
-    needs = [row for _, row in alarming_rows((rest,))]
-    return clip([*_line_led_by_needs(needs, [], width - line_width([DOT, gauge])), DOT, gauge], width)
+    for_the_gauge = max(width - _ROOM_BESIDE_THE_GAUGE, len(gauges[-2]))
+    if width - len(gauges[-2]) - len(DOT[0]) < _ROOM_FOR_A_NEED and alarming:
+        for_the_gauge = len(gauges[-1])
+    gauge = first_fitting(gauges, for_the_gauge), "warning" if is_pressing else ""
+    return clip([*_session_part(rest, width - line_width([DOT, gauge])), DOT, gauge], width)
 
 
 def _without_limit_alerts(session: SessionView) -> SessionView:
@@ -59,14 +51,10 @@ def _line_led_by_limit(row: Row, rest: SessionView, width: int, now: int) -> Lin
     """The status line when a limit is the most pressing thing. A reached one tells its reset, not who used it."""
     alert, limits = row.alerts[0], rest.meter.limits
     pressing = max(limits, key=lambda limit: (limit.resets == alert.episode, limit.used))
-    wordings = limit_wordings(pressing, now)
     room = min(width, _WIDEST_LIMIT) - 2
-    if pressing.reached:
-        text = first_fitting(wordings, room)
-    else:
-        longer = [wording + alert.project_suffix for wording in wordings[:2]]
-        brief = first_fitting([*longer, alert.brief], max(room - _ROOM_FOR_A_NAME, len(alert.brief)))
-        text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
+    for_a_name = _ROOM_FOR_A_NAME if alert.evidence else 0
+    brief = first_fitting([*limit_wordings(pressing, now)[:2], alert.brief], max(room - for_a_name, len(alert.brief)))
+    text = brief_alert(replace(row, alerts=(alert._replace(brief=brief),)), room)
     line: list[Span] = [(f"▲ {text}", "critical" if pressing.reached else "warning")]
     others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
     all_limits = [*line, *(span for other in others for span in (DOT, other)), DOT]
@@ -87,37 +75,33 @@ def _append_what_fits(line: Line, parts: list[Span], width: int) -> Line:
 
 
 def _session_part(session: SessionView, width: int) -> Line:
-    if session.unreadable_replies:
-        return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
     line: list[Span] = [_context_span(session)]
     advice = session.advice
     when = {"soon": "soon", "wait": "later", "restart": "now"}.get(advice.verdict)
-    shortest = f"{session.traits.clear} {when}" if when else "carry on"
-    # The gauge tells of a limit, so the advice is left out if it would say only that.
-    is_in_the_gauge = any(limit.reached for limit in session.meter.limits)
-    if advice.is_about_a_limit:
-        refusal = session.controller.limit
-        has_reset = refusal and 0 < refusal.resets <= wall_clock()
-        shortest = "" if is_in_the_gauge else "limit has reset" if has_reset else "limit reached"
-    elif not when and not advice.is_all_clear:
-        shortest = "" if session.meter.limits else advice.brief.lower()
+    shortest = f"{session.traits.clear} {when}" if when and not advice.is_about_a_limit else advice.brief
+    if session.meter.limits and (advice.is_about_a_limit or not (when or advice.is_all_clear)):
+        shortest = ""  # it would only repeat the gauge
     alarming = [row for _, row in alarming_rows((session,))]
     if needs := [row for row in alarming if row.alerts[0].needs_the_user]:
-        if shortest:
+        if shortest and not advice.is_all_clear:
             line.append((f"↻ {shortest}", VERDICT_STYLES[advice.verdict]))
         return _line_led_by_needs(needs, line, width)
     at_work = [row for agent in session.active[1:] if (row := session.rows[agent]).state in AT_WORK]
     worst = next(iter(alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
-    if worst:
+    if worst and width >= _ROOM_FOR_A_NEED:
         room = width - line_width(line) - 8
-        room -= len(advice.brief) if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT else len(shortest)
+        if room - len(advice.brief) >= _ROOM_FOR_AN_AGENT:
+            room -= len(advice.brief)
+        elif not advice.is_all_clear:
+            room -= len(shortest)
         others = [row for row in at_work if row.id != worst.id]
         line += [DOT, _agent_span(worst, min(room, _WIDEST_AGENT), len(others))]
-    if not shortest:
+    room = min(width - line_width(line) - 5, _WIDEST_ADVICE)
+    if not shortest or room < len(shortest):
         return clip(line, width)
     wordings = [advice.brief] if advice.verdict == "continue" else advice_wordings(advice)
-    text = first_fitting([*wordings, shortest], min(width - line_width(line) - 5, _WIDEST_ADVICE))
-    return clip([*line, DOT, (f"↻ {text}", VERDICT_STYLES[advice.verdict])], width)
+    text = first_fitting([*wordings, shortest], room)
+    return [*line, DOT, (f"↻ {text}", VERDICT_STYLES[advice.verdict])]
 
 
 def _line_led_by_needs(needs: list[Row], rest: list[Span], width: int) -> Line:

@@ -119,7 +119,7 @@ class Table:
         if entry.kind == "finished":
             name = f"{len(entry.members)} {'ended' if unfinished else 'finished'}"
             flag = f", {plural(flagged, 'outlier')}" if self._name_width >= 30 else f" {flagged}▲"
-        badges = [(flag, "warning dim")] if flagged else []
+        badges = [(flag, "warning")] if flagged else []
         if totals.calls != in_session.calls:
             badges.append(("*", "dim"))
         style = "dim" if entry.kind == "finished" else "bold"
@@ -133,24 +133,22 @@ class Table:
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
         alarmed = level or base
         if row.ended and level:
-            alarmed = "failed dim" if level == "critical" else "warning dim"
+            alarmed = "failed" if level == "critical" else level
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
         rules = {alert.rule for alert in row.alerts if alert.level != "hint"}
         badges = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
         if rules <= {"waiting"} and row.state == "waiting":
             alarmed = "accent"
         if "stuck" in rules and row.failing and "now" not in self._columns:
-            badges = [(f" ✗×{row.failing.count}", "failed dim" if row.ended else "failed")]
+            badges = [(f" ✗ {row.failing.count}×", "failed")]
+        if (guard := guard_status(row)) and not (row.ended and "now" in self._columns):
+            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - 1
+            is_roomy = room - len(guard.long) >= min(width_of(row.name), _NAME_BESIDE_A_BADGE)
+            badges = [(f" {guard.long if is_roomy else guard.short}", guard.style)]
         if row.spans_sessions:
             badges.append(("*", "dim"))
         if entry.members:
             badges.append((f" +{len(entry.members)}", "accent"))
-        if (guard := guard_status(row)) and not (row.ended and "now" in self._columns):
-            if "now" not in self._columns:  # there is room for one badge, and the alert's line has the rest
-                badges = []
-            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - line_width(badges) - 1
-            is_roomy = room - len(guard.long) >= min(width_of(row.name), _NAME_BESIDE_A_BADGE)
-            badges.append((f" {guard.long if is_roomy else guard.short}", guard.style))
         cell = self._name_cell(glyph, entry, (_display_name(row, session, snapshot), alarmed), badges)
         unread = row.role == "controller" and session.id in snapshot.unread_controllers
         if unread or (not row.turns.rows and (row.unreadable_replies or (row.ended and not row.streams))):
@@ -160,7 +158,7 @@ class Table:
         scale = _scale_for(row.peak_context if row.role == "controller" else self._subagent_peak)
         cells = {
             "turns": (str(len(row.turns)), alarmed),
-            "flag": ("!" if level == "critical" else " ", alarmed),
+            "flag": ("!" if level == "critical" and row.request != "held" else " ", alarmed),
             "context": (amount(row.context), base),
             "spark": (sparkline(row.turns, scale, self._spark_width - 1), alarmed or "read"),
             **self._spend_cells(row.totals, row.in_session, session, base),
@@ -259,10 +257,10 @@ def fit_name(name: str, width: int) -> str:
     """The name cut to the width. A plan's "Implement Task 7" always becomes "Impl Task 7" first, to keep the number."""
     if width_of(name) <= width:
         return name
-    if found := re.match(r"(?i)(implement|re-review|review)( tasks?)( [\w.–-]+)", name):
-        start = _SHORT_VERBS[found[1].lower()] + found[2] + found[3]
+    if found := re.match(r"(?i)(\S+: |)(implement|re-review|review)( tasks?)( [\w.–-]+)", name):
+        start = found[1] + _SHORT_VERBS[found[2].lower()] + found[3] + found[4]
         if len(start) >= width:
-            return fit(start if len(start) <= width else start.replace(found[2], ""), width)
+            return fit(start if len(start) <= width else start.replace(found[3], ""), width)
         name = start + name[found.end() :]
     return re.sub("[ :;,]+…$", "…", fit(name, width))
 

@@ -6,11 +6,7 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.alerts import (
-    alarming_rows,
-    alert_icon,
-    unreadable_usage_lines,
-)
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_icon, unreadable_usage_lines
 from tokwatch.tui.text.monitor.limits import is_locked_out, points_title, shares_of, used_elsewhere_note
 from tokwatch.tui.text.monitor.outline import Options, outline
 from tokwatch.tui.text.monitor.table import Table, session_name
@@ -48,7 +44,7 @@ def _notes(session: SessionView, snapshot: Snapshot, width: int) -> list[Line]:
     for row in (session.rows[agent] for agent in reversed(session.order)):
         for alert in row.alerts if row.ended and row.role != "controller" else ():
             if alert.level != "hint" and not (alert.rule == "failed" and is_locked_out(row, session)):
-                lines += wrap(alert.message, width, "dim", ("▲ ", "warning dim"))
+                lines += wrap(alert.message, width, "dim", ("▲ ", "warning"))
     if overhead := header.overhead_sentence(session.overhead, session.totals):
         whose = f"{session_name(session, snapshot)}: " if snapshot.every_live else ""
         lines += wrap(whose + overhead, width, "dim")
