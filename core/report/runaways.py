@@ -1,6 +1,7 @@
 """The runaways of a period, found by the same rules as in the monitor."""
 
 from functools import partial
+from operator import sub
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive, NoCalls
@@ -11,7 +12,7 @@ from tokwatch.core.assess.rows import rows_of
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds
 from tokwatch.core.model.calls import AFTER_COMPACTION, TIME
-from tokwatch.core.model.runaways import Runaway
+from tokwatch.core.model.runaways import Runaway, worth
 from tokwatch.core.runaways.finder import RunawayFinder, is_a_warning
 from tokwatch.core.runaways.of_agent import quiet_runs
 from tokwatch.core.runaways.respawning import Start, respawn_series, start_of
@@ -23,6 +24,7 @@ from tokwatch.core.words import DAY, MINUTE, dollars, estimate
 
 _SWARMS_WITHIN = 10 * MINUTE
 _CALLS_OF_A_RESPAWN = 5
+_TURNS_OF_A_WAKE_UP = 15
 
 
 class PastRunaway(NamedTuple):
@@ -102,9 +104,13 @@ def _looks_suspect(selected: Selected, prices: Prices, thresholds: Thresholds) -
     starts = sorted(turns.value(0, TIME) for turns in work)
     if any(later - first < _SWARMS_WITHIN for first, later in zip(starts, starts[thresholds.swarm :], strict=False)):
         return True
-    return sum(map(len, work)) <= _CALLS_OF_A_RESPAWN or any(
-        quiet_runs(turns, thresholds.polling)
-        or sum(turns.column(AFTER_COMPACTION)) >= thresholds.compacting
-        or len(find_rebuilds(turns, prices)) >= thresholds.rebuilding
-        for turns in work
-    )
+    for turns in (each for each in work if worth(prices.totals(each)) >= thresholds.runaway):
+        rebuilt = [rebuild.turn for rebuild in find_rebuilds(turns, prices)]
+        spans = map(sub, rebuilt[thresholds.rebuilding - 1 :], rebuilt)
+        if (
+            quiet_runs(turns, thresholds.polling)
+            or sum(turns.column(AFTER_COMPACTION)) >= thresholds.compacting
+            or any(span <= _TURNS_OF_A_WAKE_UP * thresholds.rebuilding for span in spans)
+        ):
+            return True
+    return 0 < sum(map(len, work)) <= _CALLS_OF_A_RESPAWN
