@@ -13,6 +13,7 @@ import data
 MAKERS = {
     "session-100": (data.one_session, 100),
     "session-1000": (data.one_session, 1000),
+    "six-sessions": (data.six_sessions, 100),
     "month": (data.history, 1),
     "ten-months": (data.history, 10),
     "three-years": (data.years_of_history, 3),
@@ -24,6 +25,10 @@ class Bench:
     def __init__(self, arguments, scratch, bin_folder):
         self.arguments, self.scratch = arguments, scratch
         self.tokwatch, self.python = str(bin_folder / "tokwatch"), str(bin_folder / "python")
+
+    @property
+    def has_real_sessions(self):
+        return bool(self.arguments.data) and (self.arguments.data / "real").exists()
 
     def folder(self, name):
         path = (self.arguments.data or self.scratch).absolute() / name

@@ -13,7 +13,7 @@ def timed(bench, command, name, **options):
 
 def measure_report(bench):
     ccusage, sizes = bench.arguments.ccusage, {"month": "one month", "ten-months": "ten months"}
-    if bench.arguments.data and (bench.arguments.data / "real").exists():
+    if bench.has_real_sessions:
         sizes["real"] = "real sessions"
     for name, size in sizes.items():
         own, peer = [bench.tokwatch, "report"], [ccusage, "claude", "daily", "--json", "--offline"]
@@ -64,7 +64,12 @@ def measure_hooks(bench):
 
     trials = {
         "`hook`, for a subagent past the line": after_a_call("hook", "--turns", "5", "--repeat", "1", **subagent),
-        "`statusline`, 100 subagents": after_a_call("statusline"),
+        "`hook`, at the end of a turn": after_a_call("hook", "--brake", "on", hook_event_name="Stop"),
+        "`hook`, before a tool of the controller": after_a_call("hook", "--brake", "on", tool_name="Bash"),
+        "`statusline` after a new call, 100 subagents": after_a_call("statusline"),
+        "`statusline` with nothing changed": timed(
+            bench, [bench.tokwatch, "statusline"], session.name, stdin=json.dumps(request).encode()
+        ),
     }
     for what, trial in trials.items():
         bare, own = bench.medians(timed(bench, [bench.python, "-c", ""], session.name), trial, runs=25)
@@ -103,6 +108,11 @@ def measure_others(bench):
         trial = timed(bench, [bench.tokwatch, *words], name)
         trial()
         print_row(what, *bench.medians(trial, runs=3))
+    for name in ("month", "ten-months", "real") if bench.has_real_sessions else ("month", "ten-months"):
+        for words in (["report", "--runaways"], ["report", "--runaways", "--since", "30d"]):  # as `install` does
+            trials = [timed(bench, [bench.tokwatch, *words], name, cached=cached) for cached in (False, True)]
+            first, cached = bench.medians(*trials, runs=3)
+            print_row(f"`{' '.join(words)}`, first run, {name}", first, cached, "cached")
     print_row(
         "`show`, first run, 1,000 subagents",
         *bench.medians(timed(bench, [bench.tokwatch, "show"], "session-1000", cached=False)),

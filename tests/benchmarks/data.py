@@ -88,6 +88,15 @@ def one_session(claude_dir, seed, subagents):
     author.plan("/home/dev/shop-api", lengths, len(RUNNING_TURNS))
 
 
+def six_sessions(claude_dir, seed, subagents):
+    one_session(claude_dir, seed, subagents)
+    for number in range(5):
+        author = Author(claude_dir, seed + number + 1)
+        lengths = author.lengths(20)
+        author.now -= 10 * SECOND * (sum(lengths) + 6 * len(lengths) + 90)
+        author.plan(f"/home/dev/other-{number}", lengths, running=1)
+
+
 class TerseAuthor(Author):
     """The same calls with next to no text, for when only their figures matter."""
 

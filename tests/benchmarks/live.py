@@ -2,8 +2,10 @@
 
 import os
 import random
+import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from bench import print_row
@@ -24,6 +26,13 @@ IDLE_SECONDS = 20
 BUSY_SECONDS = 10
 CALLS_A_SECOND = 5
 APPENDS = 7
+WATCHED = {
+    "Append to screen": "s",
+    "Append to screen after a quiet spell": "s",
+    "Idle CPU": "%",
+    "CPU at 5 calls a second": "%",
+    "Memory": "MB",
+}
 
 
 class LiveSession:
@@ -32,7 +41,7 @@ class LiveSession:
     def __init__(self, bench, name):
         self.bench, self.name = bench, name
         folder = bench.folder(name)
-        [transcript] = folder.glob("projects/*/*.jsonl")
+        [transcript] = folder.glob("projects/*shop-api/*.jsonl")
         self.id, self.transcript = transcript.stem, transcript
         self._author = Author(folder, random.getrandbits(32))
         self._author.stage.register(
@@ -116,15 +125,27 @@ def measure_monitor(bench):
         print_row(f"Launch, {size:,} subagents", own, bare, "bare Textual app")
         print_row(f"Launch, {size:,} subagents", own, peer, "agents-tree")
         ours, theirs = watch(session, peer=False), watch(session, peer=True) if has_peer else [None] * 5
-        measures = {
-            "Append to screen": "s",
-            "Append to screen after a quiet spell": "s",
-            "Idle CPU": "%",
-            "CPU at 5 calls a second": "%",
-            "Memory": "MB",
-        }
-        for (what, unit), own, peer in zip(measures.items(), ours, theirs, strict=True):
+        for (what, unit), own, peer in zip(WATCHED.items(), ours, theirs, strict=True):
             print_row(f"{what}, {size:,} subagents", own, peer, "agents-tree", unit)
+
+
+def measure_beside_others(bench):
+    """The monitor of 100 subagents, while five other sessions of 20 subagents are live."""
+    session, folder = LiveSession(bench, "six-sessions"), bench.folder("six-sessions")
+    with ExitStack() as clients:
+        for transcript in folder.glob("projects/*other*/*.jsonl"):
+            client = clients.enter_context(subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE))
+            clients.callback(client.kill)
+            home = Author(folder, 0).stage
+            home.register(Writer(home, "", transcript.stem, "/home/dev/other", "", 0), client.pid, 0)
+        launch = partial(launch_time, bench, session.name)
+        own, bare = bench.medians(
+            partial(launch, session.command(), session.figure),
+            partial(launch, [bench.python, "-c", BARE_APP], "first frame"),
+        )
+        print_row("Launch, with five other live sessions", own, bare, "bare Textual app")
+        for (what, unit), own in zip(WATCHED.items(), watch(session, peer=False), strict=True):
+            print_row(f"{what}, with five other live sessions", own, unit=unit)
 
 
 def measure_keys(bench):

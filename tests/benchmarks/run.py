@@ -9,11 +9,12 @@ from pathlib import Path
 
 from bench import MAKERS, Bench
 from commands import measure_history, measure_hooks, measure_others, measure_report
-from live import measure_keys, measure_monitor
+from live import measure_beside_others, measure_keys, measure_monitor
 
 PROJECT = Path(__file__).parents[2]
 PARTS = {
     "monitor": measure_monitor,
+    "beside": measure_beside_others,
     "report": measure_report,
     "hooks": measure_hooks,
     "history": measure_history,

@@ -1,6 +1,8 @@
-"""Twenty agents and a Codex session write at once, through kills and /clears, while reports run beside the monitors.
+"""Twenty agents and a Codex session write at once, through kills and /clears, beside monitors and other processes.
 
-The monitors' totals must be exact and their memory flat. At the end, history alone must give the true total.
+The monitors' totals must be exact and their memory flat. Hooks with the brake on, status lines and reports run all the
+while, and healthy work must never be held. Each round ends in a runaway, which many hooks must hold with one
+notification. At the end, history alone must give the true total.
 """
 
 import argparse
@@ -19,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from tokwatch.core.guard.marks import marks_folder
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
@@ -72,6 +75,20 @@ class Run:
         else:
             agent.result(agent.call("Edit", {"file_path": "a.py"}), 500, "x" * 1000)
 
+    def start_polling(self):
+        """Returns a new agent that has spent $14 on polls."""
+        self.count(self.controller)
+        agent = self.controller.spawn("Poll")
+        agent.cached, agent.fresh = 700_000, 0
+        for number in range(100):
+            self.count(agent)
+            agent.result(agent.call("Bash", {"command": "gh run view 7"}), 0, f"pending {number}")
+        return agent
+
+    def request(self, agent):
+        known = {"session_id": self.controller.session, "transcript_path": self.controller.path, "cwd": CWD}
+        return json.dumps(known | {"hook_event_name": "PreToolUse", "tool_name": "Bash", "agent_id": agent.agent})
+
     def clear(self):
         self.enter(self.controller.clear())
         for agent in self.agents:
@@ -119,12 +136,41 @@ class Watch:
             assert self.news.wait(8), f"shown {self.shown()}, true {truth}"
             self.news.clear()
 
+    def rules(self, agent):
+        return {alert.rule for alert in self.runner.snapshot.sessions[0].rows[agent.agent].alerts}
+
+
+def tokwatch(*words, given=""):
+    """Runs a process of its own, which shares the monitors' cache and history."""
+    done = subprocess.run([sys.executable, "-m", "tokwatch.tui", *words], input=given, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    return done.stdout
+
+
+def hook(request):
+    return tokwatch("hook", "--brake", "on", "--turns", "9999", given=request)
+
+
+def check_healthy(request):
+    assert "has held" not in (answer := hook(request)), answer
+    assert "tokwatch:" not in (line := tokwatch("statusline", given=request)), line
+
+
+def check_held(run, watch, pool):
+    before, agent = len(marks_of_notices()), run.start_polling()
+    answers = list(pool.map(hook, [run.request(agent)] * 8))
+    assert any('"ask"' in answer and "polling" in answer for answer in answers), answers
+    assert len(marks_of_notices()) == before + 1
+    watch.await_totals(run.controller.session, run.truth[run.controller.session])
+    assert "polling" in watch.rules(agent)
+
+
+def marks_of_notices():
+    return list(Path(marks_folder()).glob("*.notified"))
+
 
 def report():
-    """By a process of its own, which shares the monitors' cache and history."""
-    done = subprocess.run([sys.executable, "-m", "tokwatch.tui", "report", "--json"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, ""), done.stderr
-    totals = json.loads(done.stdout)["totals"]
+    totals = json.loads(tokwatch("report", "--json"))["totals"]
     return Counter({name: totals[name] for name in COUNTS})
 
 
@@ -135,6 +181,7 @@ def use_scratch_home(folder):
         os.environ[f"XDG_{kind}_HOME"] = os.path.join(folder, kind)
     for name in ("OPENCODE_DB", "TOKWATCH_CONFIG"):
         os.environ.pop(name, None)
+    os.environ.update(TOKWATCH_NO_SWEEP="1", TOKWATCH_MANAGED_DIR=folder, CLAUDE_CODE_SESSION_ATTENDED="1")
     return Home("claude", os.environ["CLAUDE_CONFIG_DIR"]), Home("codex", os.environ["CODEX_HOME"])
 
 
@@ -144,7 +191,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=10, help="each ends in a /clear or a kill")
     parser.add_argument("--seed", type=int, default=random.randrange(10_000))
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="tokwatch-soak-") as folder, ThreadPoolExecutor(1) as beside:
+    with tempfile.TemporaryDirectory(prefix="tokwatch-soak-") as folder, ThreadPoolExecutor(8) as beside:
         claude, codex = use_scratch_home(folder)
         run, rollout = Run(claude.folder, arguments.seed), Rollout(codex.folder)
         rollout.call()
@@ -155,8 +202,14 @@ def main():
 
         for number in range(1, arguments.rounds + 1):
             before, reporting = truth(), beside.submit(report)
+            checks = []
             for call in range(arguments.calls // arguments.rounds):
                 (run if call % 10 else rollout).call()
+                if call % 1000 == 999:
+                    checks.append(beside.submit(check_healthy, run.request(run.random.choice(run.agents))))
+            for check in checks:
+                check.result()
+            check_held(run, watch, beside)
             watch.await_totals(run.controller.session, run.truth[run.controller.session])
             codex_watch.await_totals(THREAD, rollout.truth)
             assert before <= reporting.result() <= truth(), f"{reporting.result()} is not from {before} to {truth()}"

@@ -1,14 +1,17 @@
 """The brake, through the hook. Each poll at 700k costs $0.14, so the 72nd passes $10."""
 
 import json
+import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from support.hooks import write
 from support.runaways import fire_timer, large_session, poll, respawn, rest, set_timer, shell, type_prompt, wake
 from tokwatch.core.guard import marks
+from tokwatch.core.places import state_folder
 from tokwatch.core.words import HOUR, MINUTE, SECOND
 from tokwatch.tui.claude.hook import has_nothing_to_say
 
@@ -321,3 +324,25 @@ def test_install_shows_what_the_brake_would_have_done_and_upgrades_an_old_entry(
     assert "hook --brake on" in settings.read_text()
     assert "The brake is off" in cli("install", "--yes", "--brake", "0")
     assert "The brake is off" in cli("install", "--yes")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_in_any_order_of_work_and_faults_only_ten_dollars_of_polls_is_held(client, world, seed):
+    chance, polls, asked = random.Random(seed), 0, False
+    for _ in range(6):
+        for _ in range(chance.choice([5, 40, 85])):
+            polls += 1
+            if client.turn() == "ask":
+                assert polls >= 65
+                asked = True
+            assert asked or polls < 80
+        step = chance.choice(["edit", "prompt", "lost state", "cut state"])
+        files = [path for path in Path(state_folder()).rglob("*") if path.is_file()]
+        if step == "edit":
+            client.turn(tool="Edit", file_path="a.py")
+        elif step == "prompt":
+            type_prompt(world, client.controller)
+        for path in chance.sample(files, len(files) // 2) if step.endswith("state") else ():
+            path.unlink() if step == "lost state" else path.write_bytes(path.read_bytes()[:9])
+        if not step.endswith("state"):
+            polls, asked = 0, asked and step == "edit"  # a yes lasts until the next prompt
