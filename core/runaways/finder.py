@@ -82,9 +82,11 @@ class RunawayFinder:
     def _of_agents(self, rows: Iterable[Row], progress: Progress) -> list[Runaway]:
         found = []
         for row in rows:
-            until = row.since + 1 if row.ended else float("inf")
-            seen = bisect_left(progress.requests, until), bisect_left(progress.times, until)
-            basis = row.turns, row.side, row.since, row.ended, row.streaks, row.failing, row.repeat, seen
+            # Of the progress after an agent's last step, it matters only whether there is any.
+            last = max(row.since, _last_call(row))
+            seen = [min(len(times), bisect_left(times, last + 1) + (not row.ended)) for times in progress]
+            own = len(row.milestones.changes), len(row.milestones.new_calls)
+            basis = row.turns, row.side, row.since, row.ended, row.streaks, row.failing, row.repeat, seen, own
             if row.id not in self._found or self._found[row.id][0] != basis:
                 self._found[row.id] = basis, runaways_of_agent(row, progress, self._thresholds, self._prices)
             found += self._found[row.id][1]

@@ -66,9 +66,11 @@ def _polling(row: Row, progress: Progress, threshold: int, prices: Prices) -> It
     # A controller that waits for agents has their changes to show for it.
     breaks = progress.times if row.role == "controller" else sorted([*progress.requests, *row.milestones.changes])
     # A turn that tries something new is no poll, though the polls around it still add up.
-    explores = {_turn_at(times, time) for time in (*row.milestones.new_calls, *row.milestones.changes)}
+    explored = sorted([*row.milestones.new_calls, *row.milestones.changes])
     polls: dict[int, list[int]] = {}  # by the number of breaks before them
     for run in runs:
+        stop = bisect_left(explored, times[run.stop]) if run.stop < len(times) else None
+        explores = {_turn_at(times, time) for time in explored[bisect_left(explored, times[run.start]) : stop]}
         for number, part in groupby(run, lambda turn: bisect_left(breaks, times[turn])):
             repeats = [turn for turn in part if turn not in explores]
             # Work that checks after each new step has many repeats too, but not this close together.
