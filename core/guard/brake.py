@@ -24,7 +24,7 @@ from tokwatch.core.runaways.wording import sentence
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import Ledger
+from tokwatch.core.tree.ledger import Ledger, read_ledger
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import SECOND, amount, dollars, estimate, plural, wall_clock
 
@@ -303,11 +303,9 @@ def _read_lately(caller: Caller, source: Source, store: Store, reads_all: bool) 
     while unread and (count == 2 or reads_all or modified[unread[0]] >= progress):
         streams = [stream for name in unread[:count] for stream in by_agent[name]]
         unread, count = unread[count:], _STREAMS_AT_ONCE
-        store.refresh(streams)
-        logs = {stream: store.logs[stream.id] for stream in streams if stream.id in store.logs}
-        ledger.enter(logs)
-        for stream, log in logs.items():
-            for agent in log.agents.values():
+        read_ledger(store, streams, ledger)
+        for stream in (stream for stream in streams if stream in ledger.logs):
+            for agent in ledger.logs[stream].agents.values():
                 typed = agent.milestones.requests[-1:] if stream.kind == "controller" else []
                 progress = max([progress, *typed, *agent.milestones.changes[-1:]])
         if time.process_time() - began > _READING_SECONDS:

@@ -15,7 +15,7 @@ from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.readings import Readings, last_status_readings
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import Ledger
+from tokwatch.core.tree.ledger import Ledger, read_ledger
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import amount, clock_time, plural
 
@@ -71,9 +71,9 @@ def decide(
     # The turn may be a guess that is one too high, and the next run may guess one more than is logged.
     quiet_turns = _next_threshold(progress.turn - 1, settings) - progress.turn - 1
     stop = _stop_if_asked(request, progress)
-    return stop if stop or progress.agent.facts.is_teammate else _decision(
-        request, progress, settings, pause
-    ), quiet_turns
+    if stop or progress.agent.facts.is_teammate:
+        return stop, quiet_turns
+    return _decision(request, progress, settings, pause), quiet_turns
 
 
 def _next_threshold(turn: int, settings: Settings) -> int:
@@ -155,9 +155,7 @@ def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Agent
     streams, ledger = source.streams(request.logged_in), Ledger()
 
     def read(agent: str) -> None:
-        own = [s for s in streams if (s.agent or CONTROLLER) == agent or s.kind == "side"]
-        store.refresh(own)
-        ledger.enter({stream: store.logs[stream.id] for stream in own if stream.id in store.logs})
+        read_ledger(store, [s for s in streams if (s.agent or CONTROLLER) == agent or s.kind == "side"], ledger)
 
     read(request.agent)
     agent = Agent(ledger, agent_key(request.logged_in, request.agent))

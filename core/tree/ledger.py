@@ -228,10 +228,10 @@ class Ledger:
         return replace(label, session=part.session) if aliases is None or label.session in aliases else label
 
 
-def read_ledger(store: Store, streams: Sequence[Stream]) -> Ledger:
-    """Reads these streams into a new ledger. Those that cannot be read are left out."""
+def read_ledger(store: Store, streams: Sequence[Stream], into: Ledger | None = None) -> Ledger:
+    """Reads these streams into a ledger, by default a new one. Those that cannot be read are left out."""
     store.refresh(streams)
-    ledger = Ledger()
+    ledger = into or Ledger()
     ledger.enter({stream: store.logs[stream.id] for stream in streams if stream.id in store.logs})
     return ledger
 

@@ -14,7 +14,7 @@ from tokwatch.core.model.snapshot import AT_WORK
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import Ledger
+from tokwatch.core.tree.ledger import read_ledger
 from tokwatch.core.tree.plans import OPEN, find_plans
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import HOUR, amount
@@ -38,7 +38,9 @@ def restart_line(session_id: str, source: Source, settings: Settings, store: Sto
     """
     if not settings.guard.advise:
         return "", NoAdviceWhile(0, NEVER)
-    session = _controller_alone(session_id, source, store)
+    streams = [stream for stream in source.streams(session_id) if stream.kind == "controller"]
+    session = Session(read_ledger(store, streams), session_id)
+    store.save()
     controller, turns = session.controller, session.controller.calls.turns
     if not turns.rows or controller.log.just_compacted:
         return "", NoAdviceWhile(0, 0)
@@ -61,14 +63,6 @@ def restart_line(session_id: str, source: Source, settings: Settings, store: Sto
         model=turns.label(-1).model,
         has_hour_cache=cache_lifetime(turns, len(turns) - 1) == HOUR,
     )
-
-
-def _controller_alone(session: str, source: Source, store: Store) -> Session:
-    streams, ledger = [stream for stream in source.streams(session) if stream.kind == "controller"], Ledger()
-    store.refresh(streams)
-    store.save()
-    ledger.enter({stream: store.logs[stream.id] for stream in streams if stream.id in store.logs})
-    return Session(ledger, session)
 
 
 def _is_a_bad_moment(session: str, source: Source, settings: Settings, store: Store) -> bool:
