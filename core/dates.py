@@ -101,15 +101,11 @@ def _span_length(text: str) -> int | None:
 
 def _calendar_period(text: str, today: date, looks_ahead: bool) -> Period:
     found = re.search(_TIME, text)
+    days = _parse_days((re.sub(_TIME, "", text, count=1).strip() or "today") if found else text, today, looks_ahead)
     if not found:
-        days = _parse_days(text, today, looks_ahead)
         # A day ends at the next midnight, which is not 24 hours on when the clocks change.
         after = min(days.last, _LATEST.date()) + timedelta(days=1)
-        return Period(
-            _milliseconds(datetime.combine(days.first, time())), _milliseconds(datetime.combine(after, time()))
-        )
-    rest = (text[: found.start()] + text[found.end() :]).strip()
-    days = _parse_days(rest or "today", today, looks_ahead)
+        return Period(*(_milliseconds(datetime.combine(day, time())) for day in (days.first, after)))
     if days.first != days.last:
         raise ValueError("a time needs one day")
     moment = _milliseconds(datetime.combine(days.first, _time_of_day(found)))
@@ -153,9 +149,8 @@ def _this_or_last(name: str, today: date, is_last: bool) -> _Days:
         current = _whole_unit_around(today, name)
         return _whole_unit_around(current.first - timedelta(days=1), name) if is_last else current
     if weekday := _position_in(name, _WEEKDAYS):
-        return _latest_weekday(
-            weekday, today - timedelta(days=1) if is_last else _whole_unit_around(today, "week").last
-        )
+        up_to = today - timedelta(days=1) if is_last else _whole_unit_around(today, "week").last
+        return _latest_weekday(weekday, up_to)
     if month := _position_in(name, _MONTHS):
         year = today.year - 1 if is_last and month >= today.month else today.year
         return _whole_unit_around(date(year, month, 1), "month")

@@ -193,12 +193,9 @@ class Prices:
 
     def _listed(self, model: str) -> list[Entry]:
         names = _names_of(model)
-        for name in names:
-            if name in self._entries:
-                return self._entries[name]
-        if is_claude(model):
-            return []
-        return next((_other_makers()[name] for name in names if name in _other_makers()), [])
+        is_in_own_table = is_claude(model) or any(name in self._entries for name in names)
+        table = self._entries if is_in_own_table else _other_makers()
+        return next((table[name] for name in names if name in table), [])
 
 
 def _tariff_for(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
@@ -211,7 +208,7 @@ def _tariff_for(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | No
 def _tariff(entry: Entry, modifiers: set[str]) -> _Tariff:
     factor = prod(entry.get(name, 1) for name in MODIFIERS if name in modifiers)
     before = (
-        int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp() * 1000) if "before" in entry else _NEVER
+        int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp()) * 1000 if "before" in entry else _NEVER
     )
     opens, closes = (round(hour * HOUR) for hour in entry.get("hours", _ALL_DAY))
     # Where a maker has no price for a write or a read, those tokens cost what any input does.

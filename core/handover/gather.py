@@ -207,9 +207,8 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
                 found.plan_file = (event.plan_file or found.plan_file) if found.plan_skill else ""
                 found.plan_is_earlier = is_earlier
             case events.Dispatched():
-                dispatched[event.use_id] = found.jobs[event.use_id] = SubagentTask(
-                    event.description, is_earlier=is_earlier
-                )
+                found.jobs[event.use_id] = SubagentTask(event.description, is_earlier=is_earlier)
+                dispatched[event.use_id] = found.jobs[event.use_id]
             case events.Launched() if job := found.jobs.pop(event.use_id, None):
                 job.agent = event.agent_id
                 found.jobs[event.agent_id] = job

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from tokwatch.core.handover.gather import HandoverFacts, SubagentTask, gather_facts
+from tokwatch.core.handover.gather import HandoverFacts, gather_facts
 from tokwatch.core.model.events import ToolStarted
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, file_of
@@ -96,10 +96,10 @@ def hand_over(
         entries += [*_task(sources, row, found, room), *standing]
     entries += [*_to_dos(found), *_failures(found), *_subagent_tasks(sources, found, session.cwd)]
     entries += [*_commits(found), *_files(found, session.cwd)]
-    for place, (stream, _) in enumerate(row.streams[-1:]):
+    for stream, _ in row.streams[-1:]:
         path = file_of(stream.id)
         text = f"- {_one_line(path)}" + (f" (session {clean(stream.agent or session.id)})" if path != stream.id else "")
-        entries.append(Entry("The old transcript, to search for the rest (too long to read):", place, text, _RECENT))
+        entries.append(Entry("The old transcript, to search for the rest (too long to read):", 0, text, _RECENT))
     return fit(title, entries, room)
 
 
@@ -193,7 +193,10 @@ def _last_steps(row: Row, found: HandoverFacts, cwd: str) -> Iterator[Entry]:
 def _subagent_tasks(sources: Sources, found: HandoverFacts, cwd: str) -> Iterator[Entry]:
     heading = "Subagents' latest tasks, oldest first (done means that the agent ended, not that it succeeded):"
     for age, job in enumerate(reversed(found.jobs.values())):
-        text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{_task_remark(job)}"
+        remark = _EARLIER if job.is_earlier else ""
+        if job.state in ("running", "idle"):
+            remark = f" (agent {clean(job.agent)}; do not start it again)"
+        text = f"- {_name(job.name) or 'Unnamed'}: {job.state}{remark}"
         if job.state == "running" or (age < _FEW and job.state != "done"):
             yield Entry(heading, -age, text, _UNFINISHED)
             if job.edits:
@@ -208,24 +211,13 @@ def _subagent_tasks(sources: Sources, found: HandoverFacts, cwd: str) -> Iterato
                 yield Entry(heading, -age, text, _RECENT if found.plan_skill and age < _FEW else _FULLER)
 
 
-def _task_remark(job: SubagentTask) -> str:
-    if job.state in ("running", "idle"):
-        return f" (agent {clean(job.agent)}; do not start it again)"
-    return _EARLIER if job.is_earlier else ""
-
-
 def _to_dos(found: HandoverFacts) -> Iterator[Entry]:
     still_open = [to_do for to_do in found.to_dos if to_do.text and to_do.status not in ("completed", "deleted")]
+    heading = "Open to-dos, as the model last listed them (some may be done):"
     for place, to_do in enumerate(still_open):
-        text = (
-            f"- {shorten(_one_line(to_do.text), _LONG_NAME)}{' (in progress)' if to_do.status == 'in_progress' else ''}"
-        )
-        yield Entry(
-            "Open to-dos, as the model last listed them (some may be done):",
-            place,
-            text,
-            _UNFINISHED if place < _FEW else _USEFUL,
-        )
+        text = f"- {shorten(_one_line(to_do.text), _LONG_NAME)}"
+        text += " (in progress)" if to_do.status == "in_progress" else ""
+        yield Entry(heading, place, text, _UNFINISHED if place < _FEW else _USEFUL)
 
 
 def _failures(found: HandoverFacts) -> Iterator[Entry]:
@@ -236,9 +228,8 @@ def _failures(found: HandoverFacts) -> Iterator[Entry]:
 
 def _commits(found: HandoverFacts) -> Iterator[Entry]:
     """Points to git's log. A list would hold commits that were undone, and lack those that scripts made."""
-    if any(
-        call.start.changes and call.outcome == "ok" and commits(call.start.target) for call in found.calls_in_order()
-    ):
+    passed = (call.start for call in found.calls_in_order() if call.outcome == "ok")
+    if any(tool.changes and commits(tool.target) for tool in passed):
         yield Entry("Commits:", 0, "- It ran git commit; git log shows which commits stand", _RECENT)
 
 

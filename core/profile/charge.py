@@ -170,9 +170,10 @@ def _calls_in(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:
         for call_id, time, context, plain, write, write_1h, read in zip(run.ids, *columns, strict=True):
             rates = prices.rates(label, time, context)
             call = _PricedCall(call_id, time, label.kind, plain + write + read, write, read, rates)
-            if rates:
-                for_an_hour = write_1h / write if write else 0
+            if rates and write:
+                for_an_hour = write_1h / write
                 call.write_rate = rates.cache_write * (1 - for_an_hour) + rates.cache_write_1h * for_an_hour
+            if rates:
                 call.context_cost = plain * rates.input + write * call.write_rate + read * rates.cache_read
             yield call
 

@@ -34,7 +34,7 @@ _LATELY = 28 * DAY
 _WATCH_FOR_IT = "Leave tokwatch running beside the client, and it notifies you of the next one."
 
 
-class Advice(NamedTuple):
+class ProfileAdvice(NamedTuple):
     suggestions: Sequence[Suggestion] = ()  # the best first
     has_unchecked: bool = False  # something seems unused, but other sessions were not searched for a use of it
     totals: Totals = Totals()  # of the calls that it is about, as a report gives them
@@ -46,7 +46,7 @@ def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> P
 
 def advice_for(
     archive: Archive, selection: Selection, prices: Prices, profile: Profile, thresholds: Thresholds
-) -> Advice:
+) -> ProfileAdvice:
     """The suggestions that follow from the selected calls and their profile.
 
     A fix for something unused holds in every project, so a recent use anywhere speaks against it. For a single session
@@ -63,12 +63,12 @@ def advice_for(
     unused = ranked(suggest_for_unused(profile, fixes, len(sessions)), findings.totals)
     lately = Selection(since=archive.now - _LATELY)
     if unused and selection.stream_ids and not archive.is_quick_to_read(lately.since):
-        return Advice(ranked(found, findings.totals), has_unchecked=True, totals=findings.totals)
+        return ProfileAdvice(ranked(found, findings.totals), has_unchecked=True, totals=findings.totals)
     if unused and selection != Selection(since=min(selection.since, lately.since)):
         with suppress(NoCalls):
             uses = profile.uses.union(*(tally.always_shown.uses for tally in _tallies(archive, lately, prices)))
             unused = list(suggest_for_unused(profile._replace(uses=uses), fixes, len(sessions)))
-    return Advice(ranked([*found, *unused], findings.totals), totals=findings.totals)
+    return ProfileAdvice(ranked([*found, *unused], findings.totals), totals=findings.totals)
 
 
 def _runaway_suggestion(past: PastRunaway, can_be_held: bool) -> Suggestion:

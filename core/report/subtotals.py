@@ -89,15 +89,10 @@ def _split_by(spent: AgentCalls, by: str) -> Iterator[tuple[str, Calls]]:
     elif by in ("model", "effort"):
         for label, run in spent.calls.runs():
             yield (label.model if by == "model" else label.effort) or _UNKNOWN, run
-    elif by == "project":
-        yield spent.session.folder, spent.calls
-    elif by == "harness":
-        yield spent.session.harness, spent.calls
-    elif by == "session":
-        yield spent.made_in, spent.calls
     else:
-        agent = spent.agent
-        yield agent.name if agent.role == "helper" else agent.agent_type or _UNKNOWN, spent.calls
+        keys = {"project": spent.session.folder, "harness": spent.session.harness, "session": spent.made_in}
+        agent_type = spent.agent.name if spent.agent.role == "helper" else spent.agent.agent_type or _UNKNOWN
+        yield keys.get(by, agent_type), spent.calls
 
 
 def _label(key: str, spent: AgentCalls, by: str) -> str:

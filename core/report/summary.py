@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.archive.selection import AgentCalls, Selected
+from tokwatch.core.archive.selection import Selected
 from tokwatch.core.archive.spend import SessionName
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds, overhead_of, startup_of
@@ -47,7 +47,8 @@ def summarise(prices: Prices, long_turns: int, selected: Selected, _events: obje
     rebuilds: list[Rebuild] = []
     trials: list[Trial] = []
     for spent, totals in priced_turns:
-        own = _rebuilds(spent, prices)
+        whole, calls = spent.agent.turns, spent.calls  # all turns are searched, as the period may begin with a rebuild
+        own = [each for each in find_rebuilds(whole, prices) if calls is whole or each.time in calls.column(TIME)]
         rebuilds += own
         trials += trials_of(spent, totals, own, prices)
     return Summary(
@@ -67,9 +68,3 @@ def summarise(prices: Prices, long_turns: int, selected: Selected, _events: obje
         trials=merge_trials(trials),
         weeks=work_by_week(priced, prices),
     )
-
-
-def _rebuilds(spent: AgentCalls, prices: Prices) -> list[Rebuild]:
-    """The cache rebuilds in these turns. All of the agent's are searched, as the period may begin with a rebuild."""
-    whole, calls = spent.agent.turns, spent.calls
-    return [rebuild for rebuild in find_rebuilds(whole, prices) if calls is whole or rebuild.time in calls.column(TIME)]

@@ -1,6 +1,6 @@
 """Each account's shortest windows: how full they got, the time locked out, and who used them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,11 +9,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive, NoCalls
-from tokwatch.core.archive.selection import Selection
+from tokwatch.core.archive.selection import AgentCalls, Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.limits.shares import ConsumerCalls, share_out
 from tokwatch.core.limits.windows import Window, windows_of
-from tokwatch.core.model.calls import TIME, Calls, equal_runs
+from tokwatch.core.model.calls import TIME, equal_runs
 from tokwatch.core.model.limits import LimitConsumer, Shares, is_account_wide, window_length
 from tokwatch.core.model.streams import AgentKey, agent_key
 from tokwatch.core.model.totals import Totals, total
@@ -97,9 +97,8 @@ def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) 
         by_length = [_slots_named(windows, name) for name in names]
         slots[home_key(*home)] = _overlapping(selection, _shortest_slots(by_length))
         reached[home] = [slot for own in by_length for slot in _overlapping(selection, own) if slot.window.reached_at]
-    calls = _call_times(archive, [slot for own in reached.values() for slot in own])
-    lockouts = {home: _lockouts(own, calls[home_key(*home)], now) for home, own in reached.items()}
-    _add_all_calls(archive, slots, prices)
+    calls = _add_all_calls(archive, slots, [slot for own in reached.values() for slot in own], prices)
+    lockouts = {home: _lockouts(own, sorted(calls[home_key(*home)]), now) for home, own in reached.items()}
     outside = _add_selected_totals(archive, selection, slots, prices)
     found, locked_outside = [], 0
     for home in readings:
@@ -132,9 +131,7 @@ def _shortest_slots(by_length: list[list[_Slot]]) -> list[_Slot]:
         covered_until = max((each.end for each in chosen if each.start < slot.end and each.end > slot.start), default=0)
         if not covered_until:
             chosen.append(slot)
-        elif alone := [
-            each for each in slot.window.readings if covered_until <= each.time < slot.end and not each.refused
-        ]:
+        elif alone := [r for r in slot.window.readings if covered_until <= r.time < slot.end and not r.refused]:
             rest = _Slot(Window(slot.window.name, alone, slot.window.read_at))
             rest.start, rest.end = covered_until, slot.end
             chosen.append(rest)
@@ -145,25 +142,11 @@ def _overlapping(selection: Selection, slots: list[_Slot]) -> list[_Slot]:
     return [slot for slot in slots if slot.start < selection.until and slot.end > selection.since]
 
 
-def _call_times(archive: Archive, reached: list[_Slot]) -> dict[str, list[int]]:
-    """The sorted times of each account's calls since a limit was reached. Any call can end a lockout."""
-    times: dict[str, list[int]] = defaultdict(list)
-    if reached:
-        reach = Selection(min(slot.window.reached_at for slot in reached), max(slot.end for slot in reached))
-        with suppress(NoCalls):
-            for _, selected in archive.calls_by_group(reach):
-                for spent in selected.by_agent:
-                    times[spent.account] += spent.calls.column(TIME)
-    for own in times.values():
-        own.sort()
-    return times
-
-
 def _lockouts(slots: list[_Slot], calls: list[int], now: int) -> list[_Period]:
     """The periods in which the account was locked out. Time in which two limits were reached counts once."""
     lockouts: list[_Period] = []
-    periods = ((start, min(end, slot.end, now)) for slot in slots for start, end in slot.window.locks(calls))
-    for start, end in sorted(periods):
+    locks = ((slot, lock) for slot in slots for lock in slot.window.locks(calls[: bisect_left(calls, slot.end)]))
+    for start, end in sorted((start, min(end, slot.end, now)) for slot, (start, end) in locks):
         if (start := max(start, lockouts[-1][1]) if lockouts else start) < end:
             lockouts.append((start, end))
     return lockouts
@@ -174,16 +157,23 @@ def _time_within(periods: Iterable[_Period], start: int, end: int) -> int:
     return sum(max(min(stop, end) - max(begin, start), 0) for begin, stop in periods)
 
 
-def _add_all_calls(archive: Archive, slots: dict[str, list[_Slot]], prices: Prices) -> None:
-    """Gives each slot whose use rose all of its calls, selected or not, as the rise is shared among them all."""
-    risen = [slot for own in slots.values() for slot in own if slot.has_rise]
-    if not risen:
-        return
-    reach = Selection(min(slot.start for slot in risen), max(slot.end for slot in risen))
-    with suppress(NoCalls):
-        for slot, consumer, _, calls in _calls_by_slot(archive, reach, slots):
-            if slot and slot.has_rise:
-                slot.all_calls.append(ConsumerCalls.of(consumer, calls, prices, slot.window.name))
+def _add_all_calls(
+    archive: Archive, slots: dict[str, list[_Slot]], reached: list[_Slot], prices: Prices
+) -> dict[str, list[int]]:
+    """Gives each slot whose use rose all of its calls, and returns the times of each account's calls.
+
+    Calls that are not selected count too: they share in a rise, and can end a lockout.
+    """
+    times: dict[str, list[int]] = defaultdict(list)
+    spans = [(slot.start, slot.end) for own in slots.values() for slot in own if slot.has_rise]
+    if spans := spans + [(slot.window.reached_at, slot.end) for slot in reached]:
+        reach = Selection(min(start for start, _ in spans), max(end for _, end in spans))
+        with suppress(NoCalls):
+            for slot, consumer, spent in _calls_by_slot(archive, reach, slots):
+                times[spent.account] += spent.calls.column(TIME)
+                if slot and slot.has_rise:
+                    slot.all_calls.append(ConsumerCalls.of(consumer, spent.calls, prices, slot.window.name))
+    return times
 
 
 def _add_selected_totals(
@@ -192,13 +182,14 @@ def _add_selected_totals(
     """Adds the selected calls' totals to their slots, and returns the totals of the calls in no slot."""
     outside = []
     try:
-        for slot, consumer, title, calls in _calls_by_slot(archive, selection, slots):
+        for slot, consumer, spent in _calls_by_slot(archive, selection, slots):
             if slot:
                 key = agent_key(consumer.session, consumer.agent)
-                slot.consumers[key], slot.titles[consumer.session] = consumer, title
-                slot.totals[key].append(prices.totals(calls))
+                slot.consumers[key] = consumer
+                slot.titles[consumer.session] = spent.session.title or spent.session.short_id
+                slot.totals[key].append(prices.totals(spent.calls))
             else:
-                outside.append(prices.totals(calls))
+                outside.append(prices.totals(spent.calls))
     except NoCalls:
         if selection.project or not any(slots.values()):
             raise
@@ -207,18 +198,17 @@ def _add_selected_totals(
 
 def _calls_by_slot(
     archive: Archive, selection: Selection, slots: dict[str, list[_Slot]]
-) -> Iterator[tuple[_Slot | None, LimitConsumer, str, Calls]]:
-    """Yields each agent's calls with its session's title, cut where a window of its account begins or ends."""
+) -> Iterator[tuple[_Slot | None, LimitConsumer, AgentCalls]]:
+    """Yields each agent's calls, cut where a window of its account begins or ends."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.calls_by_group(selection):
         for spent in selected.by_agent:
             session, agent, account = spent.session, spent.agent, spent.account
             consumer = LimitConsumer(session.id, agent.id, agent.name, project_name(session.folder), 0)
-            title = session.title or session.short_id
             passed = [bisect_right(edges[account], time) for time in spent.calls.column(TIME)]
             for count, start, stop in equal_runs(passed):
-                is_inside = count % 2 == 1
-                yield slots[account][count // 2] if is_inside else None, consumer, title, spent.calls.span(start, stop)
+                slot = slots[account][count // 2] if count % 2 else None  # after an odd number of edges, it is inside
+                yield slot, consumer, spent._replace(calls=spent.calls.span(start, stop))
 
 
 def _past_window(slot: _Slot, home: Home, lockouts: list[_Period], now: int) -> PastWindow:

@@ -77,6 +77,12 @@ def edit_action(name: str, path: str) -> Action:
     return Action(name, "edit", path[-TARGET_LIMIT:], checksum(path), changes=True)
 
 
+def patch_actions(name: str, patch: str, folder: str, path: str = "") -> list[Action]:
+    """An edit for each file that a patch changes, or else one for `path`. A moved file has its new name."""
+    files = [(moved_to or file).strip() for file, moved_to in re.findall(_PATCHED_FILE, patch)] or [path]
+    return [edit_action(name, file) for file in dict.fromkeys(file_target(file, folder) for file in files)]
+
+
 def other_action(name: str, kind: ToolKind, target: str, arguments: bytes | Raw) -> Action:
     """The action of any tool that is neither a shell nor an editor. Only its name tells whether it may write."""
     may_write = kind == "other" and re.search(_WRITING_TOOL, own_name := name.rpartition("__")[2]) is not None
@@ -95,12 +101,6 @@ def mcp_names(name: str) -> tuple[str, str]:
 def action_ids(call_id: str, count: int) -> list[str]:
     """An id for each action of one tool call. The last keeps the call's own id."""
     return [*(f"{call_id}#{place}" for place in range(count - 1)), call_id]
-
-
-def patched_files(patch: str, folder: str) -> list[str]:
-    """The files that a patch of Codex or OpenCode changes, each once. A moved file has its new name."""
-    files = (file_target((moved_to or path).strip(), folder) for path, moved_to in re.findall(_PATCHED_FILE, patch))
-    return list(dict.fromkeys(files))
 
 
 def file_target(path: str, folder: str) -> str:

@@ -78,6 +78,10 @@ def time_of(timestamp: str | None) -> int:
     return time if DAY < time < _LATEST_TIME else 0
 
 
+def version_numbers(client_version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", client_version)[:3]))
+
+
 def salvage(line: bytes, record_keys: tuple[str, ...]) -> tuple[list[Any], bool]:
     """The whole records in a line that is not valid JSON, and whether it was damaged.
 

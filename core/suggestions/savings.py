@@ -31,7 +31,7 @@ Kind = Literal["cache-lifetime", "compaction-window", "restart", "turn-cap", "se
 
 class Saving(NamedTuple):
     tokens: int = 0
-    cost: float = 0
+    cost: float = 0.0
     restarts: int = 0
 
 

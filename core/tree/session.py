@@ -198,19 +198,14 @@ class Session:
             agent.role = _role(agent)
         present = {agent.id for agent in self.subagents}
         left_over = (spawners[use_id] for use_ids in unclaimed.values() for use_id in use_ids)
-        self._unseen = [
-            dispatch for spawner, dispatch in left_over if self._lacks_transcript(spawner, dispatch, present)
-        ]
+        self._unseen = [dispatch for agent, dispatch in left_over if self._lacks_transcript(agent, dispatch, present)]
 
     def _reports(self) -> dict[str, ReportedEnding]:
         """Returns each agent's newest reported ending, by the id of the agent or its dispatch."""
         reports: dict[str, ReportedEnding] = {}
         for stream, log in self.ledger.streams.get(self.id, {}).items():
-            if stream.kind == "reports":
-                for own in log.agents.values():
-                    reports |= {
-                        name: ReportedEnding(log.version.modified, each.ending) for name, each in own.reports.items()
-                    }
+            for own in log.agents.values() if stream.kind == "reports" else ():
+                reports |= {name: replace(each, time=log.version.modified) for name, each in own.reports.items()}
         for agent in (self.controller, *self.subagents):
             for part in agent.parts:
                 for name, report in part.log.reports.items():

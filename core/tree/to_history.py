@@ -181,14 +181,8 @@ def _restored_agent(figures: AgentFigures) -> AgentLog:
 
 def _restored_facts(figures: AgentFigures, agent_id: str) -> AgentFacts:
     """An agent's facts from history. Its name is not stored, so it gets one that says only what part it played."""
-    facts = AgentFacts(
-        agent_type=figures.agent_type,
-        parent=figures.parent,
-        is_fork=figures.is_fork,
-        is_teammate=figures.role == "teammate",
-    )
-    if figures.helper:
-        return replace(facts, helper=figures.helper)
+    name = f"{'review' if figures.is_plan_work else 'agent'} {agent_id[:8]}"
     if figures.task:
-        return replace(facts, description=f"{_VERBS[figures.task[1]]} {Task(0, *figures.task).name}".strip())
-    return replace(facts, description=f"{'review' if figures.is_plan_work else 'agent'} {agent_id[:8]}")
+        name = f"{_VERBS[figures.task[1]]} {Task(0, *figures.task).name}".strip()
+    facts = AgentFacts("" if figures.helper else name, figures.agent_type, parent=figures.parent, helper=figures.helper)
+    return replace(facts, is_fork=figures.is_fork, is_teammate=figures.role == "teammate")

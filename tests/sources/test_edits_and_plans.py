@@ -7,7 +7,7 @@ import pytest
 from support import folder_of_the_client, recording
 from tokwatch.core.model import events
 from tokwatch.core.model.streams import Locator
-from tokwatch.core.sources.actions import ToolKinds, other_action, patched_files
+from tokwatch.core.sources.actions import ToolKinds, other_action, patch_actions
 from tokwatch.core.sources.commands import only_searches
 from tokwatch.core.sources.known import Home, Sources
 
@@ -78,7 +78,7 @@ def test_each_file_of_a_patch_leads_to_the_patch(case, world):
 
 def test_a_patch_from_windows_names_its_files_in_that_systems_way():
     patch = "*** Update File: src/a.py\r\n*** Move to: ./b.py\r\n@@\r\n*** Delete File: D:\\c.py\r\n"
-    assert patched_files(patch, "C:\\shop") == ["C:\\shop\\b.py", "D:\\c.py"]
+    assert [edit.target for edit in patch_actions("patch", patch, "C:\\shop")] == ["C:\\shop\\b.py", "D:\\c.py"]
 
 
 @pytest.mark.parametrize(

@@ -11,26 +11,10 @@ from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.places import cache_folder, data_folder, settings_file, state_folder
 from tokwatch.core.report.runaways import brake_evidence
 from tokwatch.core.settings import guard_flags, load_for_hook
+from tokwatch.core.sources.claude import settings
 from tokwatch.core.sources.claude.layout import HARNESS
-from tokwatch.core.sources.claude.settings import (
-    local_settings,
-    local_settings_in_force,
-    settings_in_force,
-    user_settings,
-)
-from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.entries import hook_launch
-from tokwatch.core.sources.claude.setup.install import (
-    Change,
-    apply,
-    changed_lines,
-    guard_flags_in,
-    installing_guard,
-    installing_status_line,
-    no_change,
-    only_records,
-    uninstalling,
-)
+from tokwatch.core.sources.claude.setup import entries, install
+from tokwatch.core.sources.claude.setup.install import Change
 from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.sources.known import Home, Sources
@@ -43,7 +27,7 @@ from tokwatch.tui.text.kit.spans import Line
 
 def run(arguments: Namespace) -> None:
     claude_dir, cwd = open_sources(arguments).first.home, os.getcwd()
-    path = local_settings(cwd) if arguments.project else user_settings(claude_dir)
+    path = settings.local_settings(cwd) if arguments.project else settings.user_settings(claude_dir)
     if arguments.command == "uninstall":
         _uninstall(arguments, path, cwd)
     elif arguments.part == "statusline":
@@ -56,30 +40,33 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
     """Installs the guard, and with no part named, the status line in the same change."""
     if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
-    change = installing_guard(no_change(path), _guard_flags(arguments), adds_brake=True)
+    change = install.installing_guard(install.no_change(path), _guard_flags(arguments), adds_brake=True)
     _say_what_the_brake_does(change, claude_dir)
     has_status_line = False
     if not arguments.part:
-        record_only = arguments.record_only or only_records(change)
+        record_only = arguments.record_only or install.only_records(change)
+        overridden = _overridden_files(arguments, path, claude_dir, cwd)
         try:
-            change = installing_status_line(change, _overridden_files(arguments, path, claude_dir, cwd), record_only)
+            change = install.installing_status_line(change, overridden, record_only)
             has_status_line = True
         except UserError as error:
             print(clean(f"The status line is left as it is: {error}", 2000))
-        _say_what_stays(change)
+        _say_that_the_users_line_stays(change)
     if change.after != change.before and not _confirm_and_apply(change, arguments.yes):
         raise UserError("nothing was changed")
     override = status_line_override(claude_dir, cwd) if has_status_line else None
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
     if mistake := load_for_hook([])[1]:
         print(clean(f"Mend tokwatch's settings, or only the guard's own limits hold: {mistake}", 2000))
-    if hook_launch([]).arguments is not None:
+    if entries.hook_launch([]).arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
 
 def _say_what_the_brake_does(change: Change, claude_dir: str) -> None:
     """Shows the evidence on which the user decides, unless they have already agreed to this very brake."""
-    before, after = (load_for_hook(guard_flags_in(text, change.path))[0] for text in (change.before, change.after))
+    before, after = (
+        load_for_hook(install.guard_flags_in(text, change.path))[0] for text in (change.before, change.after)
+    )
     if not after.guard.brake:
         print("The brake is off, so the guard holds no runaway.")
     elif after.guard.brake != before.guard.brake:
@@ -93,26 +80,26 @@ def _say_what_the_brake_does(change: Change, claude_dir: str) -> None:
 def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
     if flags := _guard_flags(arguments):
         raise UserError(f"{flags[0]} is for the guard, not the status line")
-    overridden, start = _overridden_files(arguments, path, claude_dir, cwd), no_change(path)
-    change = installing_status_line(start, overridden, arguments.record_only)
-    _say_what_stays(change)
+    overridden, start = _overridden_files(arguments, path, claude_dir, cwd), install.no_change(path)
+    change = install.installing_status_line(start, overridden, arguments.record_only)
+    _say_that_the_users_line_stays(change)
     if change.after != change.before:
         if change.user_line and not arguments.yes and not arguments.record_only:
             print_lines(_diff(change))
             if _chooses_only_to_record():
-                change = installing_status_line(start, overridden, record_only=True)
-            apply(change)
+                change = install.installing_status_line(start, overridden, record_only=True)
+            install.apply(change)
         elif not _confirm_and_apply(change, arguments.yes):
             raise UserError("nothing was changed")
     _say_outcome(change, "status line", switched_off(claude_dir, cwd), status_line_override(claude_dir, cwd))
 
 
 def _overridden_files(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
-    in_force = settings_in_force(claude_dir, cwd) if arguments.project else []
+    in_force = settings.settings_in_force(claude_dir, cwd) if arguments.project else []
     return [other for other in reversed(in_force) if other != path]
 
 
-def _say_what_stays(change: Change) -> None:
+def _say_that_the_users_line_stays(change: Change) -> None:
     if change.user_line and change.after != change.before:
         print(clean(f"Your own status line stays, and shows first: {change.user_line.command}", 2000))
 
@@ -137,10 +124,10 @@ def _say_outcome(change: Change, name: str, obstacle: str | None, override: str 
 
 def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
     parts = [arguments.part] if arguments.part else ["guard", "statusline"]
-    changes = {os.path.realpath(path): uninstalling(parts, path)}
-    for other in local_settings_in_force(cwd):
+    changes = {os.path.realpath(path): install.uninstalling(parts, path)}
+    for other in settings.local_settings_in_force(cwd):
         with suppress(UserError):  # a broken file that the user did not name must not stop the rest
-            changes.setdefault(os.path.realpath(other), uninstalling(parts, other))
+            changes.setdefault(os.path.realpath(other), install.uninstalling(parts, other))
     offers = [change for change in changes.values() if change.after != change.before]
     if not offers:
         print(f"Nothing of tokwatch's to remove from {path}.")
@@ -154,10 +141,10 @@ def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
     if removed and "guard" in parts:
         remove_notes()
     if not arguments.part:
-        _tell_what_stays()
+        _list_our_remaining_files()
 
 
-def _tell_what_stays() -> None:
+def _list_our_remaining_files() -> None:
     kept = {
         state_folder(): "the hook's marks",
         data_folder(): "history, which outlives the transcripts and cannot be rebuilt",
@@ -183,10 +170,12 @@ def _confirm_and_apply(change: Change, agreed: bool) -> bool:
     print_lines(_diff(change))
     if not agreed and not user_agrees("Make this change?"):
         return False
-    apply(change)
+    install.apply(change)
     return True
 
 
 def _diff(change: Change) -> list[Line]:
-    lines: list[Line] = [[(line, "good" if line.startswith("+") else "failed")] for line in changed_lines(change)]
+    lines: list[Line] = [
+        [(line, "good" if line.startswith("+") else "failed")] for line in install.changed_lines(change)
+    ]
     return [[(clean(change.path, 1000), "bold")], *lines]

@@ -13,7 +13,7 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.profile.tree import Profile
-from tokwatch.core.report.profile import Advice, advice_for, profile_of_many
+from tokwatch.core.report.profile import ProfileAdvice, advice_for, profile_of_many
 from tokwatch.core.settings import Settings
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import clean, plural, wall_clock
@@ -34,7 +34,7 @@ class _Result(NamedTuple):
     about: str  # which sessions were profiled
     profile: Profile
     totals: Totals
-    advice: Advice
+    advice: ProfileAdvice
     unreadable: dict[str, str]
     history_problems: list[str]
 
@@ -83,7 +83,7 @@ def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: P
     selection = selection_of(arguments, now)
     archive = open_archive(arguments, settings, now, progress)
     profile = profile_of_many(archive, selection, prices)
-    advice = Advice() if arguments.folded else advice_for(archive, selection, prices, profile, settings.alerts)
+    advice = ProfileAdvice() if arguments.folded else advice_for(archive, selection, prices, profile, settings.alerts)
     named = selection._replace(project="one project") if arguments.anonymous and selection.project else selection
     about = clean(f"Sessions{named}")
     return _Result(about, profile, advice.totals, advice, archive.unreadable, archive.history_problems)
@@ -101,7 +101,7 @@ def _profile_one_session(arguments: Namespace, settings: Settings, progress: Pro
         session = snapshot.sessions[0]
         profile = session_profile(session, session.order, FeedReader(catalog.sources.homes), prices)
     times = [min(row.turns.column(TIME)) for row in session.rows.values() if row.turns.rows]
-    advice = Advice()
+    advice = ProfileAdvice()
     if times and not arguments.folded:
         archive = open_archive(arguments, settings, wall_clock(), progress)
         with suppress(NoCalls):  # a log, or a transcript outside the client's folder, is in no archive

@@ -3,8 +3,9 @@
 from tokwatch.core.files import Lister, version_of
 from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.sources.claude.layout import projects_folder
-from tokwatch.core.sources.claude.preview import head_of, version_numbers
+from tokwatch.core.sources.claude.preview import head_of
 from tokwatch.core.sources.claude.settings import as_object, managed_settings, read_settings, settings_in_force
+from tokwatch.core.sources.records import version_numbers
 
 _COMPACTS_WHEN_IDLE_SINCE, _HAS_A_400K_WINDOW_SINCE = (2, 1, 299), (2, 1, 358)
 

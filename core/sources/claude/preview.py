@@ -15,7 +15,7 @@ from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD, Record
 from tokwatch.core.sources.jsonl import Lines, last_records
 from tokwatch.core.sources.prompts import masked_title
-from tokwatch.core.sources.records import time_of
+from tokwatch.core.sources.records import time_of, version_numbers
 from tokwatch.core.words import title_of_command
 
 _MOST_BYTES = 16 << 20
@@ -50,10 +50,6 @@ class Tail(Struct):
     cwd: str = ""  # where the session has moved to
     exited: bool = False
     closed: int = 0  # when the client stopped counting, for a session that it ran in one piece
-
-
-def version_numbers(client_version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in client_version.split(".") if part.isdecimal())
 
 
 def head_of(path: str) -> Head:

@@ -10,22 +10,13 @@ from tokwatch.core.model import events
 from tokwatch.core.model.calls import Label, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
-from tokwatch.core.sources.codex import limits, names, tools
+from tokwatch.core.sources.codex import limits, names
 from tokwatch.core.sources.codex.cursor import Cursor
-from tokwatch.core.sources.codex.records import (
-    Failure,
-    Line,
-    Payload,
-    Tokens,
-    blocks_of,
-    readable_text,
-    text_of,
-    words_of,
-)
+from tokwatch.core.sources.codex.records import Failure, Line, Payload, Tokens, blocks_of, text_of, words_of
 from tokwatch.core.sources.codex.rollout import about_subagent, head_in
-from tokwatch.core.sources.codex.tool_calls import SERVER_TOOLS, ToolCalls
+from tokwatch.core.sources.codex.tool_calls import TOOL_READERS, ToolCalls
 from tokwatch.core.sources.prompts import masked_title, plan_named_in, prompt_key
-from tokwatch.core.sources.records import time_of
+from tokwatch.core.sources.records import time_of, version_numbers
 from tokwatch.core.words import clean
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f-]{17}"
@@ -48,7 +39,7 @@ class Reader:
     def __init__(self, stream: Stream, cursor: Cursor, detailed: bool) -> None:
         self.events: list[Event] = []
         self._stream, self._cursor, self._detailed = stream, cursor, detailed
-        self._tool_calls = ToolCalls(cursor, self.events)
+        self._tool_calls = ToolCalls(cursor, self.events, detailed)
 
     def read(self, lines: Iterable[tuple[int, Line]]) -> list[Event]:
         cursor = self._cursor
@@ -68,8 +59,13 @@ class Reader:
             elif cursor.is_copying:
                 if payload.info:
                     cursor.total = payload.info.total_token_usage
-            elif reader := _READERS.get((line.type, payload.type)):
-                reader(self, payload, time_of(line.timestamp), at)
+            else:
+                is_an_item = payload.type == "item_completed"
+                kind, told = ("item", payload.item) if is_an_item and payload.item else (line.type, payload)
+                if reader := _READERS.get((kind, told.type)):
+                    reader(self, told, time_of(line.timestamp), at)
+                elif tool_reader := TOOL_READERS.get((kind, told.type)):
+                    tool_reader(self._tool_calls, told, time_of(line.timestamp), at)
         return self.events
 
     def _read_session_meta(self, line: Line, meta: Payload, at: int) -> None:
@@ -88,7 +84,7 @@ class Reader:
         cursor.is_copying = bool(head.forked_from) and not meta.history_base
         cursor.dates_turns = bool(meta.agent_path)
         cursor.inherits_count = bool(head.forked_from or meta.history_base)
-        cursor.has_records = bool(meta.history_base) and _release_of(meta.cli_version) >= _FIRST_WITH_RECORDS
+        cursor.has_records = bool(meta.history_base) and version_numbers(meta.cli_version) >= _FIRST_WITH_RECORDS
         time, session = head.started, self._stream.session
         self.events.append(events.Resumed(OWN, time, at))
         self.events.append(events.Opened(OWN, time, at, session, meta.cwd, clean(meta.cli_version, 20)))
@@ -181,7 +177,8 @@ class Reader:
         cursor = self._cursor
         cursor.in_task, cursor.task_prompt, cursor.plain_reply = True, None, ""
         cursor.awaits_usage = cursor.used_a_tool = cursor.has_failed = False
-        self._tool_calls.begin_task()
+        # The calls that the last task left open are forgotten. Its background commands go on.
+        cursor.open, cursor.patched, cursor.mcp_failures, cursor.command_failed = {}, set(), set(), False
         self.events.append(events.Began(OWN, time, at))
 
     def _read_task_end(self, task: Payload, time: int, at: int) -> None:
@@ -214,21 +211,6 @@ class Reader:
         self.events.append(events.Ended(OWN, time, at, "stopped", clean(task.reason or "interrupted", 30)))
 
     # Messages
-
-    def _read_item(self, completed: Payload, time: int, at: int) -> None:
-        if (item := completed.item) and (reader := _READERS.get(("item", item.type))):
-            reader(self, item, time, at)
-
-    def _command_ended(self, command: Payload, time: int, at: int) -> None:
-        self._tool_calls.command_ended(command.call_id or command.id or "", command, time, at)
-
-    def _mcp_ended(self, ended: Payload, time: int, at: int) -> None:
-        if self._detailed and (tools.has_mcp_failed(ended) if ended.invocation else ended.status == "failed"):
-            self._tool_calls.note_mcp_failure(ended.call_id or ended.id or "", (ended.invocation or ended).tool)
-
-    def _patch_ended(self, patch: Payload, time: int, at: int) -> None:
-        if patch.success or patch.status == "completed":
-            self._tool_calls.note_patched(patch.changes)
 
     def _read_subagent_activity(self, news: Payload, time: int, at: int) -> None:
         thread = clean(news.agent_thread_id)
@@ -306,37 +288,11 @@ class Reader:
     def _read_reasoning(self, _: Payload, time: int, at: int) -> None:
         self._cursor.awaits_usage = True
 
-    # Tools
-
-    def _read_tool_call(self, call: Payload, time: int, at: int) -> None:
-        cursor, call_id = self._cursor, call.call_id or call.id or f"at {at}"
-        cursor.awaits_usage = cursor.used_a_tool = True
-        if self._detailed:
-            self._tool_calls.start(call_id, call, time, at)
-        if call.name == "spawn_agent":
-            given = tools.arguments_in(tools.input_of(call))
-            name, agent_type = given.task_name, clean(given.agent_type or "")
-            key = prompt_key(readable_text(given.message))
-            self.events.append(events.Dispatched(OWN, time, at, call_id, name, agent_type, bool(given.model), key))
-            cursor.spawns.add(call_id)
-
-    def _read_tool_output(self, output: Payload, time: int, at: int) -> None:
-        cursor, call_id = self._cursor, output.call_id or ""
-        if call_id in cursor.spawns:
-            cursor.spawns.remove(call_id)
-            if named := re.search(r'"agent_id": ?"([\w-]+)"', text_of(output.output)):  # the older subagent tools
-                self.events.append(events.Launched(OWN, time, at, call_id, named[1]))
-        self._tool_calls.finish(call_id, output, time, at)
-
 
 @lru_cache(maxsize=256)
 def _label(model: str, effort: str, tier: str) -> Label:
     tier = tier or _DEFAULT_TIERS.get(model, "")
     return Label(clean(model), clean(effort, 20), fast=tier in ("fast", "priority"), flex=tier == "flex")
-
-
-def _release_of(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d{1,9}", version)[:2]))
 
 
 _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
@@ -351,29 +307,14 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("event_msg", "task_complete"): Reader._read_task_end,
     ("event_msg", "turn_complete"): Reader._read_task_end,
     ("event_msg", "turn_aborted"): Reader._read_abort,
-    ("event_msg", "item_completed"): Reader._read_item,
     ("event_msg", "user_message"): Reader._read_typed_prompt,
     ("event_msg", "agent_message"): Reader._read_reply,
     ("event_msg", "sub_agent_activity"): Reader._read_subagent_activity,
-    ("event_msg", "patch_apply_end"): Reader._patch_ended,
-    ("event_msg", "exec_command_end"): Reader._command_ended,
-    ("event_msg", "mcp_tool_call_end"): Reader._mcp_ended,
     ("item", "UserMessage"): Reader._read_typed_prompt,
     ("item", "AgentMessage"): Reader._read_reply,
     ("item", "SubAgentActivity"): Reader._read_subagent_activity,
-    ("item", "FileChange"): Reader._patch_ended,
-    ("item", "CommandExecution"): Reader._command_ended,
-    ("item", "McpToolCall"): Reader._mcp_ended,
     ("response_item", "agent_message"): Reader._read_agent_message,
     ("response_item", "message"): Reader._read_message,
     ("response_item", "reasoning"): Reader._read_reasoning,
     ("response_item", "additional_tools"): Reader._read_tool_schemas,
-    ("response_item", "function_call"): Reader._read_tool_call,
-    ("response_item", "custom_tool_call"): Reader._read_tool_call,
-    ("response_item", "local_shell_call"): Reader._read_tool_call,
-    ("response_item", "tool_search_call"): Reader._read_tool_call,
-    **{("response_item", tool): Reader._read_tool_call for tool in SERVER_TOOLS},
-    ("response_item", "tool_search_output"): Reader._read_tool_output,
-    ("response_item", "function_call_output"): Reader._read_tool_output,
-    ("response_item", "custom_tool_call_output"): Reader._read_tool_output,
 }

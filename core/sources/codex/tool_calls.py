@@ -1,6 +1,7 @@
 """Follows each tool call to its result, which may come with a later poll or in a line of its own."""
 
 import re
+from collections.abc import Callable
 
 from tokwatch.core.model import events
 from tokwatch.core.model.events import OWN, Event, Outcome
@@ -8,10 +9,14 @@ from tokwatch.core.sources import commands, outputs
 from tokwatch.core.sources.actions import Action, action_ids, file_target
 from tokwatch.core.sources.codex import tools
 from tokwatch.core.sources.codex.cursor import Cursor, OpenCall, SlowCommand
-from tokwatch.core.sources.codex.records import FileChange, Payload
+from tokwatch.core.sources.codex.records import Payload, readable_text, text_of
 from tokwatch.core.sources.commands import NOTHING_FOUND
+from tokwatch.core.sources.prompts import prompt_key
+from tokwatch.core.words import clean
 
-SERVER_TOOLS = ("web_search_call", "image_generation_call")
+_SERVER_TOOLS = ("web_search_call", "image_generation_call")
+_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call", *_SERVER_TOOLS)
+_OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 _SLOW_COMMANDS_KEPT = 64  # as many as Codex keeps running
 _PATCH_FAILED = "Script error:\napply_patch "
 
@@ -19,15 +24,22 @@ _PATCH_FAILED = "Script error:\napply_patch "
 class ToolCalls:
     """Follows tool calls to their results, and adds their events to `found`."""
 
-    def __init__(self, cursor: Cursor, found: list[Event]) -> None:
-        self._cursor, self._events = cursor, found
+    def __init__(self, cursor: Cursor, found: list[Event], detailed: bool) -> None:
+        self._cursor, self._events, self._detailed = cursor, found, detailed
 
-    def begin_task(self) -> None:
-        """Forgets the calls that the last task left open. Its background commands go on."""
-        cursor = self._cursor
-        cursor.open, cursor.patched, cursor.mcp_failures, cursor.command_failed = {}, set(), set(), False
+    def _read_call(self, call: Payload, time: int, at: int) -> None:
+        cursor, call_id = self._cursor, call.call_id or call.id or f"at {at}"
+        cursor.awaits_usage = cursor.used_a_tool = True
+        if self._detailed:
+            self._start(call_id, call, time, at)
+        if call.name == "spawn_agent":
+            given = tools.arguments_in(tools.input_of(call))
+            name, agent_type = given.task_name, clean(given.agent_type or "")
+            key = prompt_key(readable_text(given.message))
+            self._events.append(events.Dispatched(OWN, time, at, call_id, name, agent_type, bool(given.model), key))
+            cursor.spawns.add(call_id)
 
-    def start(self, call_id: str, call: Payload, time: int, at: int) -> None:
+    def _start(self, call_id: str, call: Payload, time: int, at: int) -> None:
         cursor = self._cursor
         actions = tools.actions_of(call, cursor.cwd)
         for action_id, action in zip(action_ids(call_id, len(actions)), actions, strict=True):
@@ -36,14 +48,18 @@ class ToolCalls:
             self._events.append(shown.started(OWN, time, at, action_id, True, slow.call.id if slow else ""))
             if action.to_dos is not None:
                 self._events.append(events.Listed(OWN, time, at, action.to_dos, is_whole=True))
-        if call.type in SERVER_TOOLS:  # its one line is written when it has ended, and holds no result
+        if call.type in _SERVER_TOOLS:  # its one line is written when it has ended, and holds no result
             outcome: Outcome = "failed" if call.status == "failed" else "ok"
             self._events.append(events.ToolEnded(OWN, time, at, call_id, outcome, 0))
         else:
             cursor.open[call_id] = OpenCall(call_id, actions)
 
-    def finish(self, call_id: str, output: Payload, time: int, at: int) -> None:
-        cursor = self._cursor
+    def _read_output(self, output: Payload, time: int, at: int) -> None:
+        cursor, call_id = self._cursor, output.call_id or ""
+        if call_id in cursor.spawns:
+            cursor.spawns.remove(call_id)
+            if named := re.search(r'"agent_id": ?"([\w-]+)"', text_of(output.output)):  # the older subagent tools
+                self._events.append(events.Launched(OWN, time, at, call_id, named[1]))
         call = cursor.open.pop(call_id, None)
         if call is None:
             return
@@ -73,10 +89,10 @@ class ToolCalls:
         if polled and was_answered and last.awaits not in result.goes_on_as and result.outcome != "running":
             self._end_slow(polled, result._replace(size=0), time, at)
 
-    def command_ended(self, call_id: str, ended: Payload, time: int, at: int) -> None:
+    def _read_command_end(self, ended: Payload, time: int, at: int) -> None:
         """Handles Codex's own record that a command has ended, since the model need never poll a slow one."""
         cursor = self._cursor
-        if call_id in cursor.open:  # its result comes next
+        if (ended.call_id or ended.id) in cursor.open:  # its result comes next
             return
         if running := {key: slow for key, slow in cursor.background.items() if not slow.has_ended}:
             signature, result = tools.execution_of(ended)
@@ -87,14 +103,15 @@ class ToolCalls:
         if ended.exit_code and cursor.open:
             cursor.command_failed = True  # a script need not print the status
 
-    def note_mcp_failure(self, call_id: str, tool: str) -> None:
+    def _read_mcp_end(self, ended: Payload, time: int, at: int) -> None:
         """Remembers that an MCP tool failed, which the result that the model gets does not say."""
-        if self._cursor.open:
-            self._cursor.mcp_failures.add(call_id if call_id in self._cursor.open else re.sub(r"\W", "_", tool))
+        cursor, call_id, tool = self._cursor, ended.call_id or ended.id or "", (ended.invocation or ended).tool
+        if cursor.open and tools.has_mcp_failed(ended):
+            cursor.mcp_failures.add(call_id if call_id in cursor.open else re.sub(r"\W", "_", tool))
 
-    def note_patched(self, changes: dict[str, FileChange] | None) -> None:
-        cursor = self._cursor
-        if cursor.open and changes:
+    def _read_patch_end(self, patch: Payload, time: int, at: int) -> None:
+        cursor, changes = self._cursor, patch.changes
+        if cursor.open and changes and (patch.success or patch.status == "completed"):
             cursor.patched |= {file_target(change.move_path or path, cursor.cwd) for path, change in changes.items()}
 
     def _end_slow(self, slow: SlowCommand, result: tools.Result, time: int, at: int) -> None:
@@ -111,13 +128,22 @@ class ToolCalls:
                 outcome = "ok"
             elif any(failed == call.id or action.name.endswith(f"_{failed}") for failed in self._cursor.mcp_failures):
                 outcome = "failed"
-            error = (
-                outputs.failure(result.text)
-                if outcome in ("failed", "refused")
-                else ("", outputs.result_key(result.text))
-            )
+            has_failed = outcome in ("failed", "refused")
+            error = outputs.failure(result.text) if has_failed else ("", outputs.result_key(result.text))
             size = result.size if action_id == call.id else 0
             self._events.append(events.ToolEnded(OWN, time, at, action_id, outcome, size, *error))
+
+
+TOOL_READERS: dict[tuple[str, str], Callable[[ToolCalls, Payload, int, int], None]] = {
+    **{("response_item", kind): ToolCalls._read_call for kind in _CALLS},
+    **{("response_item", kind): ToolCalls._read_output for kind in _OUTPUTS},
+    ("event_msg", "patch_apply_end"): ToolCalls._read_patch_end,
+    ("event_msg", "exec_command_end"): ToolCalls._read_command_end,
+    ("event_msg", "mcp_tool_call_end"): ToolCalls._read_mcp_end,
+    ("item", "FileChange"): ToolCalls._read_patch_end,
+    ("item", "CommandExecution"): ToolCalls._read_command_end,
+    ("item", "McpToolCall"): ToolCalls._read_mcp_end,
+}
 
 
 def _outcome_of(action: Action, call: OpenCall, result: tools.Result) -> Outcome:

@@ -12,15 +12,7 @@ from msgspec import Struct
 from tokwatch.core.model.events import Outcome, ToDo
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources import commands, outputs
-from tokwatch.core.sources.actions import (
-    Action,
-    Question,
-    ToolKinds,
-    edit_action,
-    other_action,
-    patched_files,
-    shell_action,
-)
+from tokwatch.core.sources.actions import Action, Question, ToolKinds, other_action, patch_actions, shell_action
 from tokwatch.core.sources.codex.records import McpResult, Payload, blocks_of, text_of
 from tokwatch.core.sources.records import REFUSALS, Decoder
 from tokwatch.core.words import clean
@@ -142,9 +134,8 @@ def actions_of(call: Payload, cwd: str) -> list[Action]:
         elif found["tool"] == "update_plan" and not arguments.plan:
             arguments.plan = _arguments_in_script(given).plan
         actions += _actions(found["tool"], arguments, code if arguments.cmd else given, cwd)
-    return _as_one_command(list(dict.fromkeys(actions))) or [
-        Action(name, "other", masked(given), commands.checksum(given))
-    ]
+    actions = _as_one_command(list(dict.fromkeys(actions)))
+    return actions or [Action(name, "other", masked(given), commands.checksum(given))]
 
 
 def result_of(output: Payload, tool: str = "") -> Result:
@@ -196,8 +187,8 @@ def execution_of(item: Payload) -> tuple[int, Result]:
 
 
 def has_mcp_failed(ended: Payload) -> bool:
-    result = _MCP_RESULT.one(ended.result)
-    return result is not None and (result.answer is None or bool(result.answer.is_error))
+    result = _MCP_RESULT.one(ended.result) if ended.invocation else None  # an item has a status instead
+    return (result.answer is None or bool(result.answer.is_error)) if result else ended.status == "failed"
 
 
 def _name_of(call: Payload) -> str:
@@ -211,8 +202,7 @@ def _name_of(call: Payload) -> str:
 def _actions(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[Action]:
     kind, command = _KINDS.of(name), arguments.cmd or _command_line(arguments.command)
     if kind == "edit" or (kind == "shell" and re.match(r"(?:cd .*&& *)?apply_patch\b", command)):
-        for path in patched_files(command or arguments.input or given, cwd) or [""]:
-            yield edit_action("apply_patch", path)
+        yield from patch_actions("apply_patch", command or arguments.input or given, cwd)
     elif kind == "shell":
         action = shell_action("shell", command or given, arguments.workdir or cwd)
         yield action._replace(target=masked(action.target))  # the cursor keeps it
@@ -261,9 +251,7 @@ def _arguments_in_script(code: str) -> Arguments:
 
     def values(*keys: str) -> list[str]:
         key = "|".join(each for each in keys if each in code)  # the search is slow, so it leaves out what is not there
-        if not key:
-            return []
-        return [_unquoted(each) for each in re.findall(rf"""(?s)\b(?:{key})["']?\s*:\s*{_STRING}""", code)]
+        return list(map(_unquoted, re.findall(rf"""(?s)\b(?:{key})["']?\s*:\s*{_STRING}""", code))) if key else []
 
     steps = [_Step(*each) for each in zip(values("step"), values("status"), strict=False)]
     polled = re.search(r"""\bsession_id["']?\s*:\s*(\d+)""", code)

@@ -93,15 +93,10 @@ def _message(connection: sqlite3.Connection, row: Row, rowid: int) -> Message | 
         content = blob.read(_ENORMOUS)
         if len(blob) > _ENORMOUS:
             if row.type not in ("assistant", "compaction") and not re.search(rb'"role": ?"assistant"', content[:_HEAD]):
-                return Message(role=row.type or "user", text=_text_in(content) if row.type else "")
+                found = re.search(_TEXT, content) if row.type else None  # as much of the text as has been read
+                return Message(role=row.type or "user", text=(STRING.one(b'"%b"' % found[1]) or "") if found else "")
             content += blob.read()
     message = MESSAGE.one(content)
     if message and row.type:
         message.role = row.type
     return message
-
-
-def _text_in(beginning: bytes) -> str:
-    """As much of the text as the beginning of a row holds."""
-    found = re.search(_TEXT, beginning)
-    return (STRING.one(b'"%b"' % found[1]) or "") if found else ""

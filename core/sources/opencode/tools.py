@@ -5,18 +5,8 @@ import re
 from msgspec import Struct, field
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
-from tokwatch.core.sources import commands, outputs
-from tokwatch.core.sources.actions import (
-    Action,
-    Question,
-    ToolKinds,
-    edit_action,
-    file_target,
-    other_action,
-    patched_files,
-    shell_action,
-)
-from tokwatch.core.sources.commands import NOTHING_FOUND, only_searches
+from tokwatch.core.sources import actions, commands, outputs
+from tokwatch.core.sources.actions import Action, Question, ToolKinds
 from tokwatch.core.sources.opencode.records import Error, Part
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import clean
@@ -78,13 +68,14 @@ def actions_of(part: Part, cwd: str) -> list[Action]:
     name, kind, given = clean(part.tool_name), kind_of(part), arguments_of(part)
     path = given.file_path or given.path
     if kind == "shell":
-        return [shell_action(name, given.command, given.workdir or cwd)]
+        return [actions.shell_action(name, given.command, given.workdir or cwd)]
     if kind == "edit":
-        return [edit_action(name, file) for file in patched_files(given.patch, cwd) or [file_target(path, cwd)]]
+        return actions.patch_actions(name, given.patch, cwd, path)
     address = given.url or " ".join(given.urls)
     about = given.query or given.description or given.name or given.id or given.command
-    target = given.pattern or address or file_target(path, cwd if kind == "read" else "") or about
-    return [other_action(name, kind, given.questions[0].question if given.questions else target, part.state.input)]
+    target = given.pattern or address or actions.file_target(path, cwd if kind == "read" else "") or about
+    target = given.questions[0].question if given.questions else target
+    return [actions.other_action(name, kind, target, part.state.input)]
 
 
 def outcome_of(part: Part) -> Outcome:
@@ -96,7 +87,7 @@ def outcome_of(part: Part) -> Outcome:
         return "refused" if re.match(_NOT_RUN, state.result) else "failed"
     if kind_of(part) == "shell":
         command = commands.bare_command(arguments_of(part).command)
-        found_nothing = state.metadata.exit == NOTHING_FOUND and only_searches(command)
+        found_nothing = state.metadata.exit == commands.NOTHING_FOUND and commands.only_searches(command)
         if state.metadata.exit and not found_nothing:
             return "failed"
         if not commands.only_prints(command) and outputs.is_red(state.result):

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from tokwatch.core.model.calls import Usage
 from tokwatch.core.sources.opencode.records import Message, Tokens
+from tokwatch.core.sources.records import version_numbers
 
-_REASONING_APART_SINCE = [1, 3, 16]
-_CACHE_TWICE_SINCE, _CACHE_TWICE_UNTIL = [1, 3, 4], [1, 3, 6]
+_REASONING_APART_SINCE = (1, 3, 16)
+_CACHE_TWICE_SINCE, _CACHE_TWICE_UNTIL = (1, 3, 4), (1, 3, 6)
 _ANTHROPICS_API = r"(?:.*anthropic|amazon-bedrock|minimax[^/]*|kimi-for-coding)/|opencode/claude"  # provider/model
 _FEW_FRESH_TOKENS = 16  # where the client marks a whole request for caching, only a few are left over
 _MOST_DOLLARS = 10**6
@@ -40,7 +41,7 @@ def _with_cache_once(tokens: Tokens, message: Message, client_version: str) -> T
     """Corrects the counts of versions 1.3.4 and 1.3.5, which counted Anthropic's cached tokens as input too."""
     cached = tokens.cache.read + tokens.cache.write
     fresh = tokens.input - cached
-    if not cached or fresh < 0 or not [0, 1] <= (version := _numbers(client_version)) < _CACHE_TWICE_UNTIL:
+    if not cached or fresh < 0 or not (0, 1) <= (version := version_numbers(client_version)) < _CACHE_TWICE_UNTIL:
         return tokens
     is_known = version >= _CACHE_TWICE_SINCE and re.match(_ANTHROPICS_API, f"{message.provider}/{message.model_id}")
     # The counts alone must tell for a gateway, and for a session that an older client began.
@@ -56,8 +57,4 @@ def _output(tokens: Tokens, message: Message, client_version: str) -> int:
     # The version is that of the client that began the session, so the call's own total is better evidence.
     if tokens.total - _context(tokens) in (tokens.output, whole):
         return tokens.total - _context(tokens)
-    return tokens.output if [0, 1] <= _numbers(client_version) < _REASONING_APART_SINCE else whole
-
-
-def _numbers(client_version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", client_version)[:3]]
+    return tokens.output if (0, 1) <= version_numbers(client_version) < _REASONING_APART_SINCE else whole

@@ -26,13 +26,9 @@ GUARD_EVENTS = {
     hooks.SESSION_ENDS: hooks.BY_CLEARING,
     hooks.SESSION_STARTS: hooks.BY_CLEARING,
 }
-GROUP_HOOKS = "hooks"
 COMMAND = "command"
 ARGUMENTS = "args"
 ARGUMENTS_SINCE = "2.1.139"  # older clients ignore the field
-ALL_HOOKS_OFF = "disableAllHooks"
-ONLY_MANAGED_HOOKS = "allowManagedHooksOnly"
-ONLY_FROM_PLUGINS = "strictPluginOnlyCustomization"  # true, or a list of kinds such as "hooks"
 STATUS_LINE = "statusLine"
 # After its tools, an agent waits here while the brake asks the user. For all else the hook keeps to the short time-out.
 _WAITING_TIMEOUT_SECONDS = 24 * 3600
@@ -63,7 +59,7 @@ def hook_group(launch: Launch, event: str) -> JsonObject:
         hook[ARGUMENTS] = list(launch.arguments)
     group: JsonObject = {"matcher": GUARD_EVENTS[event]} if GUARD_EVENTS[event] else {}
     may_wait = event == hooks.AFTER_TOOLS and "--brake" in flags_of(launch)
-    return group | {GROUP_HOOKS: [hook | {"timeout": _WAITING_TIMEOUT_SECONDS if may_wait else hooks.TIMEOUT_SECONDS}]}
+    return group | {HOOKS: [hook | {"timeout": _WAITING_TIMEOUT_SECONDS if may_wait else hooks.TIMEOUT_SECONDS}]}
 
 
 def status_line(command: str, inherited: JsonObject) -> JsonObject:
@@ -73,14 +69,8 @@ def status_line(command: str, inherited: JsonObject) -> JsonObject:
 
 def launch_of(entry: object) -> Launch:
     command, arguments = as_object(entry).get(COMMAND), as_object(entry).get(ARGUMENTS)
-    return Launch(
-        command if isinstance(command, str) else "", tuple(map(str, arguments)) if isinstance(arguments, list) else None
-    )
-
-
-def hooks_in(group: object) -> list[JsonObject]:
-    members = as_object(group).get(GROUP_HOOKS)
-    return [hook for hook in members if isinstance(hook, dict)] if isinstance(members, list) else []
+    words = tuple(map(str, arguments)) if isinstance(arguments, list) else None
+    return Launch(command if isinstance(command, str) else "", words)
 
 
 def hook_launch(flags: Sequence[str]) -> Launch:
@@ -146,7 +136,7 @@ def _own_words() -> list[str]:
     if _ON_WINDOWS and not script.lower().endswith(".exe"):  # the launcher takes it off, and `args` needs it
         script += ".exe"
     # Without -P, a module in whichever project the client has open would be imported in place of the real one.
-    words = [script] if _is_tokwatch_script(script) else [sys.executable, "-P", "-m", _MODULE]
+    words = [script] if _is_tokwatch(script) else [sys.executable, "-P", "-m", _MODULE]
     in_a_cache = any(os.path.exists(os.path.join(up, "CACHEDIR.TAG")) for up in ancestors(os.path.dirname(sys.prefix)))
     if in_a_cache or any(re.search(_RUN_CACHE, path + os.sep) for path in (words[0], os.path.realpath(sys.prefix))):
         raise UserError(
@@ -193,8 +183,4 @@ def _words_of(launch: Launch) -> list[str]:
 
 
 def _is_tokwatch(program: str) -> bool:
-    return _is_tokwatch_script(program) or program == _MODULE
-
-
-def _is_tokwatch_script(path: str) -> bool:
-    return re.split(r"[\\/]", path)[-1].lower().removesuffix(".exe") == "tokwatch"
+    return program == _MODULE or re.split(r"[\\/]", program)[-1].lower().removesuffix(".exe") == "tokwatch"

@@ -14,16 +14,7 @@ from tokwatch.core.settings import flag_values, guard_flags
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL
 from tokwatch.core.sources.claude.settings import JsonObject, as_object
 from tokwatch.core.sources.claude.setup import entries
-from tokwatch.core.sources.claude.setup.entries import (
-    Launch,
-    calls_our_status_line,
-    flags_of,
-    hook_launch,
-    is_our_status_line,
-    runs_only,
-    status_line_command,
-    wrapped_status_line,
-)
+from tokwatch.core.sources.claude.setup.entries import HOOKS, STATUS_LINE, Launch, is_our_status_line
 from tokwatch.core.sources.claude.setup.settings_file import (
     Path,
     appended,
@@ -42,8 +33,8 @@ NO_FILE, EMPTY_FILE, NULL_STATUS_LINE = "no file", "empty file", "null status li
 # A key is one of those names, "hooks" or an event. If that part was empty, the value is its exact text.
 OriginalParts = dict[str, str | None]
 _NEW_FILE = "{}\n"
-_STATUS_COMMAND = (entries.STATUS_LINE, entries.COMMAND)
-_HOOK_CONTAINERS = [*((entries.HOOKS, event) for event in entries.GUARD_EVENTS), (entries.HOOKS,)]  # inner first
+_STATUS_COMMAND = (STATUS_LINE, entries.COMMAND)
+_HOOK_CONTAINERS = [*((HOOKS, event) for event in entries.GUARD_EVENTS), (HOOKS,)]  # inner first
 
 
 def _original_parts(path: str) -> OriginalParts:
@@ -52,12 +43,6 @@ def _original_parts(path: str) -> OriginalParts:
         lines = (line.partition("=") for line in file.read().splitlines())
         return {name: str(json.loads(spelled)) if spelled else None for name, _, spelled in lines}
     return {}
-
-
-def _save_original_parts(path: str, original: OriginalParts) -> None:
-    lines = (name if spelled is None else f"{name}={json.dumps(spelled)}" for name, spelled in original.items())
-    with suppress(OSError):
-        write_atomically(_original_parts_file(path), "\n".join(lines))
 
 
 def _original_parts_file(path: str) -> str:
@@ -80,8 +65,13 @@ def no_change(path: str) -> Change:
 def installing_guard(change: Change, flags: Sequence[str], adds_brake: bool) -> Change:
     """Adds the guard's hooks to a change. An installed hook keeps those of its flags that are not given again."""
     path, text = change.path, _or_empty_object(change.after)
-    flags = _merged_flags(guard_flags_in(text, path), flags)
-    launch = hook_launch([*flags, "--brake", "on"] if adds_brake and "--brake" not in flag_values([*flags]) else flags)
+    kept = guard_flags_in(text, path)
+    if flags:
+        known, values = guard_flags(), flag_values([*kept, *flags])
+        kept = [word for flag, value in values.items() if flag in known and value for word in (flag, value)]
+    launch = entries.hook_launch(
+        [*kept, "--brake", "on"] if adds_brake and "--brake" not in flag_values(kept) else kept
+    )
     for event in entries.GUARD_EVENTS:
         if guards_in(parse_settings(text, path), event) != [launch]:
             text = _with_hook(_without_hooks(text, path, event), path, event, launch)
@@ -91,7 +81,7 @@ def installing_guard(change: Change, flags: Sequence[str], adds_brake: bool) -> 
 def guard_flags_in(text: str | None, path: str) -> list[str]:
     """Returns the flags of the hook that is installed in this text of a settings file."""
     installed = guards_in(parse_settings(text or "", path))
-    return list(flags_of(installed[0])) if installed else []
+    return list(entries.flags_of(installed[0])) if installed else []
 
 
 def installing_status_line(change: Change, overridden: Sequence[str], record_only: bool) -> Change:
@@ -102,14 +92,14 @@ def installing_status_line(change: Change, overridden: Sequence[str], record_onl
     inherited: JsonObject = {}
     if user_line is None or user_line.added == ENTRY:
         inherited, user_line = _inherited_status_line(overridden)
-    elif entries.REFRESH not in settings[entries.STATUS_LINE]:
-        text = appended(text, [entries.STATUS_LINE], entries.REFRESH, entries.WRAPPED_REFRESH_SECONDS)
+    elif entries.REFRESH not in settings[STATUS_LINE]:
+        text = appended(text, [STATUS_LINE], entries.REFRESH, entries.WRAPPED_REFRESH_SECONDS)
         user_line = UserStatusLine(user_line.literal, INTERVAL)
-    command = status_line_command(user_line, record_only)
-    if entries.STATUS_LINE not in settings:
-        text = appended(text, [], entries.STATUS_LINE, entries.status_line(command, inherited))
-    elif settings[entries.STATUS_LINE] is None:
-        text = replaced(text, [entries.STATUS_LINE], entries.status_line(command, inherited))
+    command = entries.status_line_command(user_line, record_only)
+    if STATUS_LINE not in settings:
+        text = appended(text, [], STATUS_LINE, entries.status_line(command, inherited))
+    elif settings[STATUS_LINE] is None:
+        text = replaced(text, [STATUS_LINE], entries.status_line(command, inherited))
     elif _status_launch(settings).command != command:
         text = replaced(text, _STATUS_COMMAND, command)
     return change._replace(after=text, user_line=user_line)
@@ -165,15 +155,7 @@ def apply(change: Change) -> None:
 
 
 def guards_in(settings: JsonObject, event: str = BEFORE_A_TOOL) -> list[Launch]:
-    return [entries.launch_of(hook) for _, hook in _our_hooks(settings, event)]
-
-
-def _merged_flags(installed: Sequence[str], given: Sequence[str]) -> Sequence[str]:
-    if not given:
-        return installed
-    values = flag_values([*installed, *given])
-    known = guard_flags()
-    return [word for flag, value in values.items() if flag in known and value for word in (flag, value)]
+    return [launch for _, launch in _our_hooks(settings, event)]
 
 
 def _or_empty_object(text: str | None) -> str:
@@ -181,18 +163,18 @@ def _or_empty_object(text: str | None) -> str:
 
 
 def _status_launch(settings: JsonObject) -> Launch:
-    return entries.launch_of(settings.get(entries.STATUS_LINE))
+    return entries.launch_of(settings.get(STATUS_LINE))
 
 
 def _users_status_line(text: str, path: str) -> UserStatusLine | None:
     """The user's own status line, either the entry itself or the one that our entry carries."""
     settings = parse_settings(text, path)
     launch = _status_launch(settings)
-    if settings.get(entries.STATUS_LINE) is None or is_our_status_line(launch):
-        return wrapped_status_line(launch)
+    if settings.get(STATUS_LINE) is None or is_our_status_line(launch):
+        return entries.wrapped_status_line(launch)
     if not launch.command or launch.arguments is not None:
         raise UserError(f"{path} already has a status line, of a kind that tokwatch cannot run; remove it first")
-    if calls_our_status_line(launch):
+    if entries.calls_our_status_line(launch):
         raise UserError(f"{path} already has a status line that calls tokwatch ({launch.command})")
     return UserStatusLine(literal_at(text, _STATUS_COMMAND), NOTHING)
 
@@ -200,7 +182,7 @@ def _users_status_line(text: str, path: str) -> UserStatusLine | None:
 def _inherited_status_line(paths: Sequence[str]) -> tuple[JsonObject, UserStatusLine | None]:
     for path in paths:
         text = read_text(path) or ""
-        if entry := parse_settings(text, path).get(entries.STATUS_LINE):
+        if entry := parse_settings(text, path).get(STATUS_LINE):
             theirs = _users_status_line(text, path)
             return entry, UserStatusLine(theirs.literal, ENTRY) if theirs else None
     return {}, None
@@ -210,16 +192,13 @@ def _without_status_line(text: str, path: str, original: OriginalParts) -> str:
     settings = parse_settings(text, path)
     if not is_our_status_line(launch := _status_launch(settings)):
         return text
-    user_line = wrapped_status_line(launch)
+    user_line = entries.wrapped_status_line(launch)
     if user_line is None or user_line.added == ENTRY:
         if NULL_STATUS_LINE in original:
-            return replaced(text, [entries.STATUS_LINE], None)
-        return removed(text, [entries.STATUS_LINE])
-    if (
-        user_line.added == INTERVAL
-        and settings[entries.STATUS_LINE].get(entries.REFRESH) == entries.WRAPPED_REFRESH_SECONDS
-    ):
-        text = removed(text, [entries.STATUS_LINE, entries.REFRESH])
+            return replaced(text, [STATUS_LINE], None)
+        return removed(text, [STATUS_LINE])
+    if user_line.added == INTERVAL and settings[STATUS_LINE].get(entries.REFRESH) == entries.WRAPPED_REFRESH_SECONDS:
+        text = removed(text, [STATUS_LINE, entries.REFRESH])
     return with_literal(text, _STATUS_COMMAND, user_line.literal)
 
 
@@ -230,16 +209,17 @@ def _lookup(settings: JsonObject, path: Sequence[str]) -> object:
     return value
 
 
-def _our_hooks(settings: JsonObject, event: str) -> list[tuple[Path, JsonObject]]:
+def _our_hooks(settings: JsonObject, event: str) -> list[tuple[Path, Launch]]:
     """Returns tokwatch's hooks for an event, each with the JSON path to remove: its group's, if it is alone there."""
-    groups = _lookup(settings, (entries.HOOKS, event))
-    found: list[tuple[Path, JsonObject]] = []
+    groups = _lookup(settings, (HOOKS, event))
+    found: list[tuple[Path, Launch]] = []
     for number, group in enumerate(groups if isinstance(groups, list) else ()):
-        for hook in entries.hooks_in(group):
-            if runs_only(entries.launch_of(hook), "hook"):
-                members = group[entries.GROUP_HOOKS]
-                inner = [entries.GROUP_HOOKS, members.index(hook)] if len(members) > 1 else []
-                found.append(([entries.HOOKS, event, number, *inner], hook))
+        members = as_object(group).get(HOOKS)
+        launches = list(map(entries.launch_of, members)) if isinstance(members, list) else []
+        for place, launch in enumerate(launches):
+            if entries.runs_only(launch, "hook"):
+                inner: Path = (HOOKS, place) if len(launches) > 1 else ()
+                found.append(([HOOKS, event, number, *inner], launch))
     return found
 
 
@@ -267,13 +247,13 @@ def _without_hooks(text: str, path: str, event: str) -> str:
 
 
 def _with_hook(text: str, path: str, event: str, launch: Launch) -> str:
-    for container, empty, kind in (([entries.HOOKS], {}, "an object"), ([entries.HOOKS, event], [], "a list")):
+    for container, empty, kind in (([HOOKS], {}, "an object"), ([HOOKS, event], [], "a list")):
         parent = as_object(_lookup(parse_settings(text, path), container[:-1]))
         if container[-1] not in parent:
             text = appended(text, container[:-1], container[-1], empty)
         elif type(parent[container[-1]]) is not type(empty):
             raise UserError(f"{path}: {'.'.join(container)} is not {kind}; mend that first")
-    return appended(text, (entries.HOOKS, event), None, entries.hook_group(launch, event))
+    return appended(text, (HOOKS, event), None, entries.hook_group(launch, event))
 
 
 def _record_original_parts(change: Change) -> None:
@@ -281,16 +261,18 @@ def _record_original_parts(change: Change) -> None:
     text = change.before or ""
     settings = parse_settings(text, change.path)
     has_status_line = is_our_status_line(_status_launch(settings))
-    original = _original_parts(change.path) if has_status_line or _holds_our_hooks(settings, [entries.HOOKS]) else {}
+    original = _original_parts(change.path) if has_status_line or _holds_our_hooks(settings, [HOOKS]) else {}
     if change.before is None:
         original[NO_FILE] = None
     elif not settings:
         original[EMPTY_FILE] = text
-    if settings.get(entries.STATUS_LINE, "absent") is None:
+    if settings.get(STATUS_LINE, "absent") is None:
         original[NULL_STATUS_LINE] = None
     for container in _HOOK_CONTAINERS:
         if not _holds_our_hooks(settings, container):
             original.pop(container[-1], None)
             if (value := _lookup(settings, container)) is not None:
                 original[container[-1]] = None if value else literal_at(text, container)
-    _save_original_parts(change.path, original)
+    lines = (name if spelled is None else f"{name}={json.dumps(spelled)}" for name, spelled in original.items())
+    with suppress(OSError):
+        write_atomically(_original_parts_file(change.path), "\n".join(lines))

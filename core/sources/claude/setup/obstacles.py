@@ -22,7 +22,7 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
     """Why the guard cannot work for a session that started in this folder."""
     managed, own = _managed_and_own_settings(claude_dir, cwd)
     if any(map(guards_in, managed.values())):  # only an administrator can switch off an administrator's hook
-        switch = _where_set(entries.ALL_HOOKS_OFF, managed)
+        switch = _where_set("disableAllHooks", managed)
     else:
         switch = hooks_off(claude_dir, cwd)
     if switch:
@@ -41,13 +41,15 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
 
 def hooks_off(claude_dir: str, cwd: str) -> str | None:
     """Says which setting turns off the user's own hooks, or returns None if none does."""
-    return switched_off(claude_dir, cwd) or _where_set(entries.ONLY_FROM_PLUGINS, read_settings(managed_settings()))
+    return switched_off(claude_dir, cwd) or _where_set(
+        "strictPluginOnlyCustomization", read_settings(managed_settings())
+    )
 
 
 def switched_off(claude_dir: str, cwd: str) -> str | None:
     """Says which setting turns off both the user's own hooks and status line, or returns None if none does."""
     managed, own = _managed_and_own_settings(claude_dir, cwd)
-    return _where_set(entries.ONLY_MANAGED_HOOKS, managed) or _where_set(entries.ALL_HOOKS_OFF, own | managed)
+    return _where_set("allowManagedHooksOnly", managed) or _where_set("disableAllHooks", own | managed)
 
 
 def status_line_override(claude_dir: str, cwd: str) -> str | None:
@@ -71,7 +73,7 @@ def _where_set(name: str, files: _Files) -> str | None:
     for path, settings in reversed(files.items()):
         if name in settings:
             value = settings[name]
-            is_set = value is True or (isinstance(value, list) and entries.HOOKS in value)
+            is_set = value is True or (isinstance(value, list) and entries.HOOKS in value)  # a list names kinds
             return f"{name} is set in {path}" if is_set else None
     return None
 
