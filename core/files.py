@@ -10,7 +10,6 @@ from tokwatch.core.model.streams import Version
 from tokwatch.core.words import SECOND
 
 _COARSEST_FILE_CLOCK = 2 * SECOND
-_ABSENT = Version()
 
 
 def file_version(path: str) -> Version:
@@ -32,7 +31,7 @@ def version_of(path: str) -> Version:
     try:
         return _version(os.stat(path))
     except (OSError, ValueError):
-        return _ABSENT
+        return Version()
 
 
 def _version(status: os.stat_result) -> Version:

@@ -3,27 +3,23 @@
 import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from platformdirs import PlatformDirsABC
-
 _NAME = "tokwatch"
 
 
 def settings_file() -> str:
-    return os.environ.get("TOKWATCH_CONFIG") or os.path.join(_folders().user_config_dir, "config.toml")
+    return os.environ.get("TOKWATCH_CONFIG") or os.path.join(_user_folder("config"), "config.toml")
 
 
 def cache_folder() -> str:
-    return _folders().user_cache_dir
+    return _user_folder("cache")
 
 
 def data_folder() -> str:
-    return _folders().user_data_dir
+    return _user_folder("data")
 
 
 def state_folder() -> str:
-    return _folders().user_state_dir
+    return _user_folder("state")
 
 
 def likely_state_folder() -> str:
@@ -38,7 +34,7 @@ def absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
-def _folders() -> "PlatformDirsABC":
+def _user_folder(kind: str) -> str:
     from platformdirs import PlatformDirs
 
-    return PlatformDirs(_NAME, appauthor=False)
+    return str(getattr(PlatformDirs(_NAME, appauthor=False), f"user_{kind}_dir"))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 from tokwatch.core.secret_rules import RULES, Rule, secrets_by_shape
 from tokwatch.core.words import clean, printable
@@ -16,13 +15,7 @@ for _rule in RULES:
     for _cue in _rule.cues.split():
         _CUES_BY_INITIAL.setdefault(_cue[0], []).append((_cue, _rule))
 
-
-class _Clue(NamedTuple):
-    """The part of a word that may point to a secret: a rule's cue, or with no rule, a secret known by its shape."""
-
-    start: int
-    end: int
-    rule: Rule | None = None
+_Clue = tuple[int, int, Rule | None]  # where a word has a rule's cue; or with no rule, a secret known by its shape
 
 
 def mask_secrets(text: str, is_path: bool = False) -> str:
@@ -85,13 +78,13 @@ def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] |
 @lru_cache(maxsize=1 << 14)
 def _clues_in(word: str) -> tuple[_Clue, ...]:
     """Returns the clues in one word. They are remembered, since most words come again and again."""
-    clues = [_Clue(*span) for span in secrets_by_shape(word)]
+    clues: list[_Clue] = [(start, end, None) for start, end in secrets_by_shape(word)]
     lower = word.replace("İ", "I").lower()  # the one letter whose lower case is longer
     for found in _start_of_a_cue().finditer(lower):
         start = found.start()
         for cue, rule in _CUES_BY_INITIAL[found[0]]:
             if lower.startswith(cue, start) and (rule.within_words or _begins_a_word(word, start)):
-                clues.append(_Clue(start, start + len(cue), rule))
+                clues.append((start, start + len(cue), rule))
     return tuple(clues)
 
 

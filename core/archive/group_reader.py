@@ -182,8 +182,8 @@ class GroupReader(NamedTuple):
             first_call=max(min(map(min, times)), 1) if times else 0,
             last_call=max(map(max, times), default=0),
             flaws=Flaws(
-                damaged_lines=sum(log.damaged for log in ledger.flawed.values()),
-                too_long_lines=sum(log.too_long for log in ledger.flawed.values()),
+                damaged_lines=sum(log.damaged for log in ledger.logs.values()),
+                too_long_lines=sum(log.too_long for log in ledger.logs.values()),
                 unreadable_replies=sum(len(agent.unreadable) for agent in agents),
             ),
             missing=[(s.id, time) for s in sessions if s.id not in live and not unreadable for time, _ in s.gaps()],

@@ -82,12 +82,12 @@ class GroupStore:
         for related in group_by_shared_ids([group.id_hashes for group in groups]):
             if len(related) > 1:
                 jobs.append([session for index in related for session in self.sessions_in(groups[index])])
-                self._drop([groups[index].name for index in related])
+                self._drop([groups[index].cache_key for index in related])
         self._read_and_store(jobs, question)
         self._in_history = self._sessions_in_history()
         for group in self._unsaved.values():
             group.history_checksums = self._history_checksums(group)
-        self._save_in_cache("groups", [(group.name, group, encode(group)) for group in self._unsaved.values()])
+        self._save_in_cache("groups", [(group.cache_key, group, encode(group)) for group in self._unsaved.values()])
         self._unsaved.clear()
 
     def spends(self, groups: list[RelatedSessions]) -> Iterator[tuple[str, Spend]]:
@@ -105,9 +105,9 @@ class GroupStore:
             cached = self._reader.cached(question.name, dict(keys))
             for group, (entry, _) in zip(some, keys, strict=True):
                 if entry in cached:
-                    yield group.name, cached[entry]
+                    yield group.cache_key, cached[entry]
                 else:
-                    sizes[group.name] = sum(session.size for session in self.sessions_in(group))
+                    sizes[group.cache_key] = sum(session.size for session in self.sessions_in(group))
         work, total, done = partial(self._reader.answers, question, selection), sum(sizes.values()), 0
         # Groups are dealt out like cards, the largest first, so that no long job is left to the end.
         waiting = [self._to_load(self.groups[name]) for name in sorted(sizes, key=sizes.__getitem__, reverse=True)]
@@ -128,7 +128,7 @@ class GroupStore:
         self._save_in_cache(question.name, entries)
 
     def _to_load(self, group: RelatedSessions) -> GroupToLoad:
-        return GroupToLoad(group.name, self.sessions_in(group), group.token)
+        return GroupToLoad(group.cache_key, self.sessions_in(group), group.token)
 
     def _sessions_in_history(self) -> dict[str, SessionInHistory]:
         return self.history.sessions([home_key(*home) for home in self._sources.homes]) if self.history else {}
@@ -164,15 +164,15 @@ class GroupStore:
         readings = readings_in(result.group for result in batch)
         is_in_history = self.history is None or (self.history.keep(records) and store_readings(self.history, readings))
         for group, _, _, problems, _ in batch:
-            self.groups[group.name] = group
+            self.groups[group.cache_key] = group
             if is_in_history and not problems:  # or the next run would not try history again
-                self._unsaved[group.name] = group
+                self._unsaved[group.cache_key] = group
             if self.history:
                 self.history.problems += [problem for problem in problems if problem not in self.history.problems]
-        self._save_in_cache("spend", [(group.name, group, group.token + spend) for group, spend, *_ in batch])
+        self._save_in_cache("spend", [(group.cache_key, group, group.token + spend) for group, spend, *_ in batch])
         if question:
             self._store_answers(
-                question, Selection(), [(each.group.name, each.answer) for each in batch if each.answer]
+                question, Selection(), [(each.group.cache_key, each.answer) for each in batch if each.answer]
             )
 
     def _drop(self, names: Iterable[str]) -> None:
@@ -197,8 +197,8 @@ class GroupStore:
 def _answer_key(group: RelatedSessions, selection: Selection) -> tuple[str, bytes]:
     """The name of an answer's cache entry, and its stamp. A group has one entry for all its calls, and one for some."""
     if selection.covers(group):
-        return group.name, group.token
-    return f"part of {group.name}", group.token + ascii(selection).encode()
+        return group.cache_key, group.token
+    return f"part of {group.cache_key}", group.token + ascii(selection).encode()
 
 
 def _in_chunks(groups: list[RelatedSessions]) -> Iterator[list[RelatedSessions]]:

@@ -74,7 +74,7 @@ class RelatedSessions(Struct, array_like=True):
     readings: dict[str, list[Reading]]  # of each account's limits, by `home_key`
 
     @property
-    def name(self) -> str:
+    def cache_key(self) -> str:
         return min(self.fingerprints)
 
 

@@ -21,12 +21,7 @@ _IDLE_COMPACTION_FROM = 200_000
 _MODELS_WITH_200K = r"(sonnet-3|haiku-[34]|opus-3|opus-4(-[15])?$)"  # the others can have 1M
 _SLOPE_TURNS = 10
 _SMALLEST_REBUILD = 10_000
-_LOGGED_CAUSES = {
-    "tools_changed": "tools changed",
-    "system_changed": "system prompt changed",
-    "messages_changed": "earlier messages changed",
-    "model_changed": "model changed",
-}
+_LOGGED_CAUSES = {"system_changed": "system prompt changed", "messages_changed": "earlier messages changed"}
 _SAYS_NOTHING = ("", "unavailable", "previous_message_not_found")
 
 
@@ -37,9 +32,7 @@ class Forecast(NamedTuple):
 
 def is_uncached(turns: Calls) -> bool:
     """Whether every turn sends the whole context as plain input, as through some gateways."""
-    if len(turns) < 2 or turns.value(-1, READ):
-        return False
-    return not any(turns.column(READ)) and not any(turns.column(WRITE))
+    return len(turns) > 1 and not (turns.value(-1, READ) or any(turns.column(READ)) or any(turns.column(WRITE)))
 
 
 def cache_lifetime(turns: Calls, index: int) -> int | None:
@@ -87,11 +80,7 @@ def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
         pause = time - turns.value(index - 1, TIME)
         rates = prices.rates_at(turns, index)
         premium = tokens * (write_rate(turns, index, rates) - rates.cache_read) if rates else None
-        logged = turns.label(index).cache_miss
-        is_logged = logged not in _SAYS_NOTHING
-        cause = (
-            _LOGGED_CAUSES.get(logged, logged.replace("_", " ")) if is_logged else _likely_cause(turns, index, pause)
-        )
+        cause, is_logged = _cause_of_rebuild(turns, index, pause), turns.label(index).cache_miss not in _SAYS_NOTHING
         found.append(Rebuild(index + 1, time, tokens, cause, is_logged, pause, premium))
     return tuple(found)
 
@@ -109,8 +98,10 @@ def _resent_tokens(turns: Calls) -> Sequence[int]:
     ]
 
 
-def _likely_cause(turns: Calls, index: int, pause: int) -> str:
+def _cause_of_rebuild(turns: Calls, index: int, pause: int) -> str:
     before, after = turns.label(index - 1), turns.label(index)
+    if after.cache_miss not in _SAYS_NOTHING:
+        return _LOGGED_CAUSES.get(after.cache_miss, after.cache_miss.replace("_", " "))
     lifetime = cache_lifetime(turns, index - 1)
     if lifetime is not None and pause > lifetime:
         return EXPIRED
@@ -137,9 +128,8 @@ def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
         return Startup(first_context, first_turn, reread, resent=resent)
     first_cost = first.cache_write * write_rate(turns, 0, rates) + first.cache_read * rates.cache_read
     first_cost += max(first_turn - first.cache_write - first.cache_read, 0) * rates.input
-    return Startup(
-        first_context, first_turn, reread, first_cost if first_turn else 0, reread * read_rate(turns, rates), resent
-    )
+    reread_cost = reread * read_rate(turns, rates)
+    return Startup(first_context, first_turn, reread, first_cost if first_turn else 0, reread_cost, resent)
 
 
 def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | None = None) -> Overhead:

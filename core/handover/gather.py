@@ -238,17 +238,15 @@ def _take_request(found: HandoverFacts, request: Request) -> None:
 
 def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Iterator[events.Event]) -> None:
     ending = ""
-    edits: dict[str, None] = {}
     for event in happened:
         call = found.tracker.track(event)
-        if call and call.start.kind == "edit" and call.outcome == "ok":
-            edits[call.start.target] = None
+        if call and call.start.kind == "edit" and call.outcome == "ok" and call.start.target not in job.edits:
+            job.edits.append(call.start.target)
         elif isinstance(event, events.Ended):
             ending = event.ending
         elif isinstance(event, events.Replied):
             ending = "done" if event.ends_turn else ""
     job.state = ending or job.state  # a client may report a stopped agent as completed
-    job.edits = list(edits)
 
 
 def _take_subagent(found: HandoverFacts, sources: Sources, row: Row) -> None:

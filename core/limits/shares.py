@@ -78,14 +78,15 @@ class _RiseWeights:
         sums = list(accumulate(weight for _, weight in rated))
         self.rate = rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
 
-    def explains(self, index: int) -> bool:
-        """Whether local calls explain this rise. One that includes use elsewhere is far above their usual rate."""
-        interval = self.intervals[index]
-        return bool(interval.weights) and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING
-
     def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
-        """Yields this machine's parts of an unexplained rise: its calls at the usual rate, and calls logged late."""
+        """Yields this machine's parts of a rise, each with the weights of the calls that caused it.
+
+        A rise far above the usual rate includes use elsewhere. Then only that rate counts, and calls logged late.
+        """
         interval, following = self.intervals[index : index + 2]
+        if interval.weights and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING:
+            yield interval.rise, interval.weights
+            return
         expected = self.rate * interval.weight
         if interval.weights:
             yield expected, interval.weights
@@ -105,8 +106,7 @@ def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Sha
     recent = window.recent(now)
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
     for index, interval in enumerate(rises.intervals[:-1]):
-        parts = [(interval.rise, interval.weights)] if rises.explains(index) else rises.local_parts(index)
-        for rise, weights in parts:
+        for rise, weights in rises.local_parts(index):
             per_weight = rise / sum(weights.values())
             for place, weight in weights.items():
                 whole[place] += per_weight * weight
@@ -117,10 +117,8 @@ def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Sha
         by_session[agent_calls[place].consumer.session] += share
     first, explained = window.readings[0].used, sum(whole.values())
     late_rise = window.used - recent[0].used if recent else 0
-    large = _LARGE_PART_OF_LATE * late_rise
-    busy = {
-        key: consumer.points for key, consumer in _consumers(lately, agent_calls).items() if consumer.points >= large
-    }
+    late = _consumers(lately, agent_calls).items()
+    busy = {key: each.points for key, each in late if each.points >= _LARGE_PART_OF_LATE * late_rise}
     at_work = [key for key in busy if is_at_work(consumers[key], now)]
     paid = [interval.weight for interval in rises.intervals[:-1] if interval.weights]
     has_a_rate = len(paid) >= _RISES_FOR_A_RATE and explained >= _POINTS_FOR_A_RATE

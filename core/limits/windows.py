@@ -46,12 +46,10 @@ class Window(Struct):
         return self.readings[-1].time if self.used >= 100 else 0
 
     def locks(self, calls: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """Yields the periods in which the limit stopped work, given the sorted times of successful calls.
+        """Yields the periods in which a reached limit stopped work, given the sorted times of successful calls.
 
         A call that was under way when the limit was reached is logged a little later, and ends no lock.
         """
-        if not self.reached_at:
-            return
         for reading in (self.readings[-1], *self.later_refusals):
             following = bisect_right(calls, reading.time + LOGGED_WITHIN)
             if following == len(calls) or calls[following] >= self.resets:

@@ -325,9 +325,8 @@ class SessionView(NamedTuple):
         for agent in self.order:  # a parent starts before its children
             if self.rows[agent].parent in below:
                 below.add(agent)
-        return [
-            each for agent in self.active if agent in below - {row.id} and (each := self.rows[agent]).role != "helper"
-        ]
+        rows = (self.rows[agent] for agent in self.active if agent in below and agent != row.id)
+        return [each for each in rows if each.role != "helper"]
 
     @property
     def alarming(self) -> list[Row]:

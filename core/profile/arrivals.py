@@ -182,9 +182,8 @@ class Arrivals:
                 self._by_number[turn].uses.append(("agent type", event.agent_type))
             case events.Reported(route="delivered"):
                 launch = calls.get(self._launches.get(event.about, event.about))
-                self._add_arrival(
-                    self._path_of(launch.start) if launch else (PROMPTS, "news of background tasks"), event.size
-                )
+                path = self._path_of(launch.start) if launch else (PROMPTS, "news of background tasks")
+                self._add_arrival(path, event.size)
             case events.Invoked() if call := calls.get(event.record_id):
                 self._skills[event.record_id] = self._path_of(call.start)
                 self._by_number[call.turn].uses.append(("skill", event.name))

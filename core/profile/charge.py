@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from msgspec import Struct
 
@@ -130,7 +130,7 @@ def charge_agent(
 
     `has_gaps` is for an agent of which some transcript has been deleted.
     """
-    turns = list(_joined_over_empty_turns(turns))
+    turns = _joined_over_empty_turns(turns)
     every = [call for some in calls for call in _calls_in(some, prices)]
     tally.unpriced_calls += sum(call.rates is None for call in every)
     own_calls = {call.id: call for call in every if call.kind in (TURN, UNDONE)}
@@ -152,16 +152,13 @@ def _side_call_path(call: _PricedCall) -> Path:
     return OTHER, f"{call.kind} calls"
 
 
-def _joined_over_empty_turns(turns: list[ProfileTurn]) -> Iterator[ProfileTurn]:
-    """Yields the turns that logged a context. What came in before any other turn is moved to the next."""
-    empty: ProfileTurn | None = None
-    for turn in turns:
-        if empty:
-            turn.arrivals, turn.uses = empty.arrivals + turn.arrivals, empty.uses + turn.uses
-            turn.after_compaction |= empty.after_compaction
-        empty = None if turn.context else turn
-        if turn.context:
-            yield turn
+def _joined_over_empty_turns(turns: list[ProfileTurn]) -> list[ProfileTurn]:
+    """Returns the turns that logged a context. What came in before any other turn is moved to the next."""
+    for before, turn in pairwise(turns):
+        if not before.context:
+            turn.arrivals, turn.uses = before.arrivals + turn.arrivals, before.uses + turn.uses
+            turn.after_compaction |= before.after_compaction
+    return [turn for turn in turns if turn.context]
 
 
 def _calls_in(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:

@@ -107,13 +107,6 @@ class Tally(Struct, array_like=True):
             found = self.sums[path] = PartSum()
         return found
 
-    def add(self, other: "Tally") -> None:
-        for path, theirs in other.sums.items():
-            self.at(path).add(theirs)
-        self.uses |= other.uses
-        self.unpriced_calls += other.unpriced_calls
-        self.groups += other.groups
-
     def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
         """Builds the profile from the sums. `origins` names and locates each part that is a single tool call."""
         carried = [(path, own) for path, own in self.sums.items() if own.tokens]
@@ -177,7 +170,7 @@ class PackedTally(Struct, array_like=True):
 
 
 def packed(tally: Tally) -> PackedTally:
-    found = PackedTally(Tally({}, tally.uses, tally.unpriced_calls, groups=1), {})
+    found = PackedTally(Tally({}, tally.uses, tally.unpriced_calls), {})
     for path, own in tally.sums.items():
         own.groups = 1
         if len(path) == 1 or path[0] == START_UP:
@@ -198,7 +191,11 @@ def added_up(tallies: Callable[[], Iterable[PackedTally]]) -> Tally:
     least = largest[-1] if len(largest) == _MOST_SLOTS_NAMED else 0
     whole, large = Tally(), Tally()
     for tally in tallies():
-        whole.add(tally.always_shown)
+        for path, shown in tally.always_shown.sums.items():
+            whole.at(path).add(shown)
+        whole.uses |= tally.always_shown.uses
+        whole.unpriced_calls += tally.always_shown.unpriced_calls
+        whole.groups += 1
         for parent, group in tally.others.items():
             small = whole.at((*parent, SMALL))
             for each in group:

@@ -15,7 +15,7 @@ from tokwatch.core.profile.tree import MCP_PREFIX
 from tokwatch.core.report.findings import Findings
 from tokwatch.core.report.runaways import PastRunaway
 from tokwatch.core.report.subtotals import PERIODS, Subagent, Subtotal
-from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport, named_with_account
+from tokwatch.core.report.windows import HeavyAgent, WindowReport, named_with_account
 
 # The clients' own tools. Any other may be named after a user's server or plugin.
 _BUILT_IN = (
@@ -95,13 +95,15 @@ class Anonymiser:
 
     def windows(self, report: WindowReport) -> WindowReport:
         """Hides the names in a report by window. With several accounts, a window's own name holds a folder too."""
-        windows = [self._window(window) for window in report.windows]
-        if report.has_several_accounts:
-            windows = [named_with_account(window) for window in windows]
+        windows = []
+        for window in report.windows:
+            account = window.account._replace(folder=self._stand_in("account", window.account.folder))
+            hidden = window._replace(account=account, heaviest=list(map(self._heavy, window.heaviest)))
+            windows.append(named_with_account(hidden) if report.has_several_accounts else hidden)
         return report._replace(windows=windows)
 
     def calls(self, selected: Selected) -> Selected:
-        return Selected([], [self._agent_calls(spent) for spent in selected.by_agent], selected.unlogged)
+        return Selected([], list(map(self._agent_calls, selected.by_agent)), selected.unlogged)
 
     def _stand_in(self, kind: str, name: str) -> str:
         if not name or name in _PUBLIC_NAMES.get(kind, "").split() or (kind == "model" and is_public(name)):
@@ -110,12 +112,8 @@ class Anonymiser:
         return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}"
 
     def _parts(self, parent: ProfilePart) -> list[ProfilePart]:
-        return [
-            replace(
-                part, name=part.name if part.is_fold else self._stand_in("item", part.name), parts=self._parts(part)
-            )
-            for part in parent.parts
-        ]
+        named = ((part, part.name if part.is_fold else self._stand_in("item", part.name)) for part in parent.parts)
+        return [replace(part, name=name, parts=self._parts(part)) for part, name in named]
 
     def _tool(self, name: str) -> str:
         is_built_in = name.lower() in _BUILT_IN.split()
@@ -128,10 +126,6 @@ class Anonymiser:
     def _subagent(self, agent: Subagent) -> Subagent:
         session, alias = self._session(agent.session), self._stand_in("agent", agent.id)
         return agent._replace(session=session, id=alias, name=alias, model=self._stand_in("model", agent.model))
-
-    def _window(self, window: PastWindow) -> PastWindow:
-        account = window.account._replace(folder=self._stand_in("account", window.account.folder))
-        return window._replace(account=account, heaviest=[self._heavy(agent) for agent in window.heaviest])
 
     def _heavy(self, heavy: HeavyAgent) -> HeavyAgent:
         consumer = heavy.consumer

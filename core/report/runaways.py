@@ -55,9 +55,8 @@ def runaways_in(
     # An agent that goes on after a /clear is in both sessions.
     once = {(past.runaway.rule, past.runaway.start, past.runaway.spent): past for past in found}.values()
     in_period = (past for past in once if past.runaway.start < selection.until and past.runaway.last >= selection.since)
-    return sorted(
-        (past for past in in_period if is_a_warning(past.runaway, thresholds)), key=lambda past: -past.runaway.worth
-    )
+    warnings = (past for past in in_period if is_a_warning(past.runaway, thresholds))
+    return sorted(warnings, key=lambda past: -past.runaway.worth)
 
 
 def brake_evidence(archive: Archive, settings: Settings, brake: float) -> str:

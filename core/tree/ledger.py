@@ -59,7 +59,6 @@ class Ledger:
         self.members: dict[str, dict[AgentKey, None]] = defaultdict(dict)  # by session, in order of arrival
         self.streams: dict[str, dict[Stream, StreamLog]] = defaultdict(dict)  # by session
         self.last_active: dict[str, int] = {}  # by session
-        self.flawed: dict[Stream, StreamLog] = {}
         self.metered: dict[Stream, StreamLog] = {}  # those with readings of a limit
         self._reshapes: dict[Stream, int] = {}
         self._part_of: dict[tuple[Stream, str], AgentPart] = {}
@@ -121,8 +120,6 @@ class Ledger:
         return None
 
     def _enter(self, stream: Stream, log: StreamLog) -> None:
-        if log.damaged or log.too_long:
-            self.flawed[stream] = log
         if log.readings:
             self.metered[stream] = log
         own_session = session_of(stream, log)
@@ -208,7 +205,7 @@ class Ledger:
         copies: dict[AgentPart, dict[str, tuple[AgentPart, int]]] = {part: {} for part in parts}
         fuller: dict[AgentPart, dict[str, Usage]] = {part: {} for part in parts}
         for call, holders in self._holders.items():
-            owner = min(holders, key=lambda holder: (_is_marked_copy(holder, call), seniority[holder]))
+            owner = min(holders, key=lambda holder: (_is_labelled_as_a_copy(holder, call), seniority[holder]))
             fullest = max(owner, *holders, key=lambda holder: holder.log.calls.value(holder.index_of(call), OUTPUT))
             if fullest is not owner:
                 fuller[owner][owner.own_id(call)] = fullest.log.calls.usage(fullest.index_of(call))
@@ -251,7 +248,7 @@ def _corrected_ids(part: AgentPart, latest: int) -> dict[str, str]:
     return found
 
 
-def _is_marked_copy(part: AgentPart, call: str) -> bool:
+def _is_labelled_as_a_copy(part: AgentPart, call: str) -> bool:
     return part.log.calls.label(part.index_of(call)).session not in (part.stream.session or part.session, "")
 
 

@@ -103,8 +103,7 @@ def is_plan_work(description: str) -> bool:
 
 
 def _has_calls(session: Session, plan: Plan) -> bool:
-    logs = [part.log for part in session.controller.parts]
-    return any(plan.start <= time < plan.end for log in logs for time in log.calls.column(TIME))
+    return any(part.log.calls.between(plan.start, plan.end).rows for part in session.controller.parts)
 
 
 def _with_inferred_end(plan: Plan, session: Session) -> Plan:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.events import Ended, Ending, Reading
+from tokwatch.core.model.events import Ended, Reading
 from tokwatch.core.model.snapshot import AT_WORK, Need, State, describe_limit
 from tokwatch.core.sources.commands import describe
 from tokwatch.core.store.logs import ReportedEnding
@@ -100,10 +100,6 @@ def _status_from_ending(state: State, ended: Ended, since: int, now: int) -> Sta
     return Status(state, reason, since, limit=ended.limit, failure=failure, was_interrupted=by_user)
 
 
-def _status_from_report(ending: Ending, since: int) -> Status:
-    return Status(ending, "", since, failure=_UNNAMED_ERROR if ending == "failed" else "")
-
-
 def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
     log, facts, report = agent.log, agent.facts, _current_report(agent)
     since, own = log.last_active or agent.started, log.ended
@@ -112,11 +108,11 @@ def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
     was_resumed = report is not agent.report
     if agent.role == "teammate" and own:
         return Status("idle", "", since)
-    if own:
-        # A stream that was cut can end in a made-up final reply, so a report from that same moment may know better.
-        return _status_from_report("failed" if report and report.ending == "failed" else "done", since)
-    if report:
-        return _status_from_report(report.ending, since)
+    # A stream that was cut can end in a made-up final reply, so a report from that same moment may know better.
+    if report and report.ending == "failed":
+        return Status("failed", "", since, failure=_UNNAMED_ERROR)
+    if ended := own or report:
+        return Status(ended.ending, "", since)
     if (facts.stopped_by_user or facts.finished) and not was_resumed:
         modified = max((part.stream_log.version.modified for part in agent.parts), default=0)
         wrote_since = min(log.woke, modified - _FLUSH_TAKES) > facts.written

@@ -137,6 +137,17 @@ def test_work_that_goes_on_past_100_percent_was_never_locked_out(world, account,
     assert [(row["peak_percentage"], row["locked_out_seconds"]) for row in rows()] == [(100, 0)]
 
 
+def test_work_after_an_early_reset_does_not_undo_the_lockout_before_it(world, account, rows):
+    controller = world.session()
+    world.work(controller)
+    account.tell(controller, 100)
+    world.now += 30 * MINUTE
+    account.resets = world.now + 5 * HOUR
+    account.tell(controller, 0)
+    account.spend(controller, controller, [50, 100])
+    assert rows()[0]["locked_out_seconds"] == 30 * 60
+
+
 def test_a_weekly_limit_locks_out_too_and_no_time_counts_twice(world, account, rows):
     controller = world.session()
     world.work(controller)

@@ -155,8 +155,8 @@ def test_many_forks_are_settled_in_one_pass(world, cli, monkeypatch):
     world.work(original, 10)
     for _ in range(60):
         shutil.copy(original.path, world.stage.session(original.cwd).path)
-    looks, is_marked_copy = [], ledger._is_marked_copy
-    monkeypatch.setattr(ledger, "_is_marked_copy", lambda *args: looks.append(1) or is_marked_copy(*args))
+    looks, is_marked_copy = [], ledger._is_labelled_as_a_copy
+    monkeypatch.setattr(ledger, "_is_labelled_as_a_copy", lambda *args: looks.append(1) or is_marked_copy(*args))
     assert (cli.json("report")["totals"]["calls"], len(looks)) == (10, 61 * 10)
 
 

@@ -353,3 +353,9 @@ def test_among_several_sessions_a_suggestion_needs_two(world):
     assert suggested(world) == {}
     costly_session()
     assert {"large-result", "search-model"} <= suggested(world).keys()
+
+
+@pytest.mark.parametrize(("kind", "name"), [("skill", "plugin:review"), ("agent type", "Explore")])
+def test_what_the_settings_cannot_switch_off_has_no_fix(kind, name):
+    assert ClaudeFixes("/claude").switch_off(kind, [name]) is None
+    assert "mine" in ClaudeFixes("/claude").switch_off(kind, ["mine"]).to_paste

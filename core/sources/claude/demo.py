@@ -108,16 +108,15 @@ class Demo:
             self._whole_task(f"Implement Task {number}: {name}", self._random.randint(14, 26))
             self._whole_task(f"Review Task {number} (spec + quality)", self._random.randint(7, 13))
         self._past = clock() - 10 * MINUTE
-        self.healthy = self._spawn(controller, "Implement Task 6: routes")
+        self.healthy = self._spawn("Implement Task 6: routes")
         for _ in range(62):
             self._turn(self.healthy, next(self._progress))
         self._past = clock() - 2 * MINUTE
-        self.stuck = self._spawn(controller, "Implement Task 7: tax")
+        self.stuck = self._spawn("Implement Task 7: tax")
         for file in ("docs/plans/phase-4-workers.md", "tests/test_tax.py", "billing/tax.py"):
             self._turn(self.stuck, _Step("Read", {"file_path": file}))
-        self._turn(
-            self.stuck, _Step("Bash", {"command": "cat logs/billing.log"}, result=_filler_text(_CAPTURED, 14_000))
-        )
+        log = _Step("Bash", {"command": "cat logs/billing.log"}, result=_filler_text(_CAPTURED, 14_000))
+        self._turn(self.stuck, log)
         for _ in range(8):
             self._turn(self.stuck, next(self._circles))
         controller.call()
@@ -141,7 +140,7 @@ class Demo:
             if beat == 5:
                 self.wait_elsewhere()
             yield 2 * _BEAT
-        self._finish(self.healthy, self.controller)
+        self._finish(self.healthy)
         self.controller.call()
 
     def wait_elsewhere(self) -> None:
@@ -154,20 +153,20 @@ class Demo:
         self._past = None
 
     def _whole_task(self, description: str, turns: int) -> None:
-        agent = self._spawn(self.controller, description, _SONNET)
+        agent = self._spawn(description, _SONNET)
         self._work(agent, turns - 1)
-        self._finish(agent, self.controller)
+        self._finish(agent)
         self._work(self.controller, 1)
 
-    def _spawn(self, parent: Writer, description: str, model: str = "") -> Writer:
-        self._write_pending_result(parent)
-        agent = parent.spawn(description, _PROMPT.format(description), model, self._random.randint(20_600, 21_400))
+    def _spawn(self, description: str, model: str = "") -> Writer:
+        context = self._random.randint(20_600, 21_400)
+        agent = self.controller.spawn(description, _PROMPT.format(description), model, context)
         self._preamble(agent)
         return agent
 
-    def _finish(self, agent: Writer, parent: Writer) -> None:
+    def _finish(self, agent: Writer) -> None:
         self._write_pending_result(agent)
-        agent.finish(parent, "All tests pass. " * 150, words="All tests pass.")
+        agent.finish(self.controller, "All tests pass. " * 150, words="All tests pass.")
 
     def _preamble(self, writer: Writer) -> None:
         writer.preamble("s" * 9_000, ["t" * 3_200] * 12, "c" * 27_000, "k" * 6_500)

@@ -60,8 +60,7 @@ class Reader:
                 if payload.info:
                     cursor.total = payload.info.total_token_usage
             else:
-                is_an_item = payload.type == "item_completed"
-                kind, told = ("item", payload.item) if is_an_item and payload.item else (line.type, payload)
+                kind, told = (payload.type, payload.item) if payload.item else (line.type, payload)
                 if reader := _READERS.get((kind, told.type)):
                     reader(self, told, time_of(line.timestamp), at)
                 elif tool_reader := TOOL_READERS.get((kind, told.type)):
@@ -310,9 +309,9 @@ _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {
     ("event_msg", "user_message"): Reader._read_typed_prompt,
     ("event_msg", "agent_message"): Reader._read_reply,
     ("event_msg", "sub_agent_activity"): Reader._read_subagent_activity,
-    ("item", "UserMessage"): Reader._read_typed_prompt,
-    ("item", "AgentMessage"): Reader._read_reply,
-    ("item", "SubAgentActivity"): Reader._read_subagent_activity,
+    ("item_completed", "UserMessage"): Reader._read_typed_prompt,
+    ("item_completed", "AgentMessage"): Reader._read_reply,
+    ("item_completed", "SubAgentActivity"): Reader._read_subagent_activity,
     ("response_item", "agent_message"): Reader._read_agent_message,
     ("response_item", "message"): Reader._read_message,
     ("response_item", "reasoning"): Reader._read_reasoning,

@@ -110,10 +110,7 @@ class CodexSource(Source):
     def _raw_text(self, locator: Locator) -> str:
         with open_rollout(locator.stream.id) as file:
             for payload in (line.payload for line in jsonl.records_at(file, locator.at, LINE) if line.payload):
-                if not locator.tool:
-                    return words_of(payload)
-                output = tools.output_of(payload)
-                return tools.input_of(payload) if output is None else output
+                return tools.input_or_output_of(payload) if locator.tool else words_of(payload)
         return ""
 
     def watch_paths(self, session: str) -> list[str]:

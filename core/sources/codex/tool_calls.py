@@ -140,9 +140,9 @@ TOOL_READERS: dict[tuple[str, str], Callable[[ToolCalls, Payload, int, int], Non
     ("event_msg", "patch_apply_end"): ToolCalls._read_patch_end,
     ("event_msg", "exec_command_end"): ToolCalls._read_command_end,
     ("event_msg", "mcp_tool_call_end"): ToolCalls._read_mcp_end,
-    ("item", "FileChange"): ToolCalls._read_patch_end,
-    ("item", "CommandExecution"): ToolCalls._read_command_end,
-    ("item", "McpToolCall"): ToolCalls._read_mcp_end,
+    ("item_completed", "FileChange"): ToolCalls._read_patch_end,
+    ("item_completed", "CommandExecution"): ToolCalls._read_command_end,
+    ("item_completed", "McpToolCall"): ToolCalls._read_mcp_end,
 }
 
 

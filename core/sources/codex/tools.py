@@ -107,12 +107,12 @@ def input_of(call: Payload) -> str:
     return bytes(given).decode(errors="replace") if bytes(memoryview(given)[:1]) == b"{" else text_of(given)
 
 
-def output_of(line: Payload) -> str | None:
-    """The text of a line that holds a tool's result. None for any other line."""
+def input_or_output_of(line: Payload) -> str:
+    """The whole text of a line that holds a tool call or its result."""
     if line.type.endswith("_output"):
         return result_of(line).text
     ended = line.item or line
-    return execution_of(ended)[1].text if ended.command else None
+    return execution_of(ended)[1].text if ended.command else input_of(line)
 
 
 def arguments_in(given: str) -> Arguments:
@@ -229,15 +229,14 @@ def _as_one_command(actions: list[Action]) -> list[Action]:
     """Joins a script's shell commands into one action, placed last, since the script has only one result."""
     shells = [action for action in actions if action.kind == "shell"]
     if len(shells) > 1:
-        joined = shells[0]._replace(
+        shells[0] = shells[0]._replace(
             target=clean("; ".join(action.target for action in shells)),
             signature=commands.checksum(" ".join(str(action.signature) for action in shells)),
             may_write=any(action.may_write for action in shells),
             changes=any(action.changes for action in shells),
             only_searches=all(action.only_searches for action in shells),
         )
-        shells = [joined]
-    return [*(action for action in actions if action.kind != "shell"), *shells]
+    return [*(action for action in actions if action.kind != "shell"), *shells[:1]]
 
 
 def _command_line(command: str | list[str]) -> str:

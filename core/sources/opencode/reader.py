@@ -60,7 +60,7 @@ class Reader:
             if message is None:
                 if self._is_new("damage"):
                     self.damaged += 1
-            elif message.is_call:
+            elif message.role in ("assistant", "compaction"):
                 in_flight = None if message.is_finished else row
                 self._read_call(row, message)
             elif message.role == "idle":
@@ -119,9 +119,8 @@ class Reader:
             self._cursor.last_prompt_time = row.time
 
     def _add_prompt(self, row: Row, words: str, size: int, is_typed: bool) -> None:
-        sender: events.Sender = "client"
-        if is_typed:
-            sender = "agent" if self._stream.kind == "agent" else "user"
+        typist: events.Sender = "agent" if self._stream.kind == "agent" else "user"
+        sender = typist if is_typed else "client"
         opening = "" if self._cursor.last_prompt_time else words
         self.events.append(events.Prompted(OWN, row.time, row.at, opening, prompt_key(words), size, sender))
         if is_typed:

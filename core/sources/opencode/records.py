@@ -124,10 +124,6 @@ class Message(Struct, gc=False):
         return self.role == "compaction" or (self.role == "assistant" and self.summary == Raw(b"true"))
 
     @property
-    def is_call(self) -> bool:
-        return self.role in ("assistant", "compaction")
-
-    @property
     def is_finished(self) -> bool:
         return bool(self.time.completed) or self.status in ("completed", "failed")
 

@@ -21,11 +21,8 @@ _Files = dict[str, JsonObject]  # by path; each overrides those before it
 def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | None:
     """Why the guard cannot work for a session that started in this folder."""
     managed, own = _managed_and_own_settings(claude_dir, cwd)
-    if any(map(guards_in, managed.values())):  # only an administrator can switch off an administrator's hook
-        switch = _where_set("disableAllHooks", managed)
-    else:
-        switch = hooks_off(claude_dir, cwd)
-    if switch:
+    is_managed = any(map(guards_in, managed.values()))  # only an administrator can switch off an administrator's hook
+    if switch := _where_set("disableAllHooks", managed) if is_managed else hooks_off(claude_dir, cwd):
         return switch
     for event in [each for each in entries.GUARD_EVENTS if each != TURN_ENDS] if needs_all else [BEFORE_A_TOOL]:
         guards = [guard for settings in (own | managed).values() for guard in guards_in(settings, event)]
