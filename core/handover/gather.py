@@ -188,7 +188,8 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
         match event:
             case events.ToolEnded():
                 result_at = event.at
-            case events.Asked():
+            # What the user tells /compact is no work to do, and is logged after the summary that it led to.
+            case events.Asked() if not event.words.startswith("/compact "):
                 _take_request(found, Request(event, is_earlier, is_from_a_dialog=event.at == result_at))
             case events.TakenBack() if event.prompts > 0 and found.requests:
                 found.take_back(min(found.prompts()[-event.prompts :], default=0))

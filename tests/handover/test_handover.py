@@ -146,6 +146,7 @@ def test_the_latest_summary_is_quoted_without_the_clients_words(world):
     controller = world.session()
     summary = "This session is being continued from a previous one.\nSummary:\nTax is half done."
     controller.record("user", message={"role": "user", "content": summary}, isCompactSummary=True)
+    controller.command("compact", "keep the tax rules")
     assert "summary, after the last request:\n> Tax is half done.\n" in note_of(world, controller)
     controller.record("system", subtype="away_summary", content="Tax is done. (disable recaps in /config)")
     assert "summary, after the last request:\n> Tax is done.\n" in note_of(world, controller)
