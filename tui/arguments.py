@@ -82,8 +82,7 @@ def _new_parser(command: str, description: str, *examples: str) -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.set_defaults(command=command, turns=None, budget=None, theme=None, json=False, by_task=False)
-    parser.set_defaults(harness="")
+    parser.set_defaults(command=command, turns=None, budget=None, theme=None, json=False, by_task=False, harness="")
     return parser
 
 
@@ -125,9 +124,19 @@ def _add_theme(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--theme", type=str.lower, choices=("terminal", "dark", "light"), help=about)
 
 
-def _add_session(parser: _Parser, about: str) -> None:
-    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=about), "file")
-    _add_view_options(parser)
+def _add_session(parser: _Parser, more: str = "") -> None:
+    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION + more), "file")
+
+
+def _add_period_and_formats(parser: _Parser, **formats: str) -> None:
+    """Adds the options that `report` and `profile` share, and a flag for each further format, with its help."""
+    parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
+    parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
+    parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
+    one_of = parser.add_mutually_exclusive_group()
+    for name, about in {"json": "print JSON", **formats, "markdown": "print Markdown, for sharing"}.items():
+        one_of.add_argument(f"--{name}", action="store_true", help=about)
+    parser.add_argument("--anonymous", action="store_true", help="leave out names, paths, commands and ids")
 
 
 def _add_view_options(parser: argparse.ArgumentParser) -> None:
@@ -147,7 +156,8 @@ class _PrintVersion(argparse.Action):
 
 def _monitor_parser() -> _Parser:
     parser = _new_parser("", "")
-    _add_session(parser, _SESSION)
+    _add_session(parser)
+    _add_view_options(parser)
     _add_theme(parser)
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
     return parser
@@ -191,7 +201,8 @@ def _show_parser() -> _Parser:
         "claude -p … --output-format stream-json --verbose | tokwatch show -",
     )
     parser = _new_parser("show", "Print a session's tree, alerts and restart advice once.", *examples)
-    _add_session(parser, f"{_SESSION}; also a stream-json log, or - for one on standard input")
+    _add_session(parser, "; also a stream-json log, or - for one on standard input")
+    _add_view_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
@@ -213,7 +224,7 @@ def _agent_parser(command: str, about: str, say: str) -> _Parser:
 def _handover_parser() -> _Parser:
     examples = ("tokwatch handover", "tokwatch handover --arm", "tokwatch handover 3f2a --agent 'task 2'")
     parser = _new_parser("handover", "Print a note from which a fresh session can carry on.", *examples)
-    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION), "file")
+    _add_session(parser)
     parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
     about = "give it to this session's next /clear, once, within 15 minutes"
     arming = parser.add_mutually_exclusive_group()
@@ -235,35 +246,21 @@ def _report_parser() -> _Parser:
         "tokwatch report --csv > calls.csv",
     )
     parser = _new_parser("report", "Where the tokens went, from the transcripts and from history.", *examples)
-    parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
-    parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
-    parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
+    _add_period_and_formats(parser, csv="print a row for each call")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--by", type=str.lower, choices=GROUPINGS, help="a table of totals instead of the findings")
     instead.add_argument("--runaways", action="store_true", help="the spend that had nothing to show, dearest first")
-    formats = parser.add_mutually_exclusive_group()
-    formats.add_argument("--json", action="store_true", help="print JSON")
-    formats.add_argument("--csv", action="store_true", help="print a row for each call")
-    formats.add_argument("--markdown", action="store_true", help="print Markdown, for sharing")
     parser.add_argument("--full", action="store_true", help="every week, plan, outlier, session and column")
-    parser.add_argument("--anonymous", action="store_true", help="leave out names, paths and ids")
     _add_clients(parser, "; repeat one to merge several")
     return parser
 
 
 def _profile_parser() -> _Parser:
     examples = ("tokwatch profile", "tokwatch profile --since 30d", "tokwatch profile 3f2a --folded > context.folded")
-    about = "What filled the context of a session, or of many, and what to change."
+    about = "What filled the context of a session, and what to change. With a period or project: of many."
     parser = _new_parser("profile", about, *examples)
-    _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION), "file")
-    parser.add_argument("--since", metavar="WHEN", help="all sessions from a date, 'last week', or a span such as 7d")
-    parser.add_argument("--until", metavar="WHEN", help="all sessions up to a day, week or month, which counts in full")
-    parser.add_argument("--project", metavar="NAME", help="all sessions of a project: its name or its folder")
-    formats = parser.add_mutually_exclusive_group()
-    formats.add_argument("--json", action="store_true", help="print JSON")
-    formats.add_argument("--folded", action="store_true", help="print folded stacks, for a flame-graph viewer")
-    formats.add_argument("--markdown", action="store_true", help="print Markdown")
-    parser.add_argument("--anonymous", action="store_true", help="leave out names, paths and commands")
+    _add_session(parser)
+    _add_period_and_formats(parser, folded="print folded stacks, for a flame-graph viewer")
     _add_clients(parser)
     return parser
 
@@ -298,7 +295,8 @@ def _forget_parser() -> _Parser:
     return parser
 
 
-def _add_settings_choice(parser: _Parser) -> None:
+def _add_settings_choice(parser: _Parser, parts: str) -> None:
+    parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=parts)
     about = "edit this folder's .claude/settings.local.json, not your user settings"
     parser.add_argument("--project", action="store_true", help=about)
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
@@ -328,18 +326,16 @@ def _install_parser() -> _Parser:
         "install", "Add tokwatch to Claude Code's settings. Shows the change and asks first.", *examples
     )
     about = "guard: the hook, for the brake and the keys that act; statusline: a line under the prompt (default: both)"
-    parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=about)
     _add_guard_limits(parser)
     _add_record_only(parser)
-    _add_settings_choice(parser)
+    _add_settings_choice(parser, about)
     return parser
 
 
 def _uninstall_parser() -> _Parser:
     about = "Take tokwatch out of Claude Code's settings. Shows the change and asks first."
     parser = _new_parser("uninstall", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
-    parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help="default: both")
-    _add_settings_choice(parser)
+    _add_settings_choice(parser, "default: both")
     return parser
 
 

@@ -84,13 +84,6 @@ def _key_of(agent: AgentKey, alert: Alert) -> str:
     return f"{crc32(ascii(about).encode()):08x}"
 
 
-class _OpenSilence(NamedTuple):
-    session: str
-    agent: str
-    rule: str
-    began: int
-
-
 class SilenceLog:
     """Remembers the permission prompts and stalls that the monitor saw end, as a transcript does not show them.
 
@@ -99,33 +92,33 @@ class SilenceLog:
 
     def __init__(self, limits: Thresholds) -> None:
         self._limits = limits
-        self._open: dict[_OpenSilence, Row] = {}
+        self._open: dict[tuple[str, str, str, int], Row] = {}  # by session, agent, rule and start
         self._ended: dict[AgentKey, tuple[PastAlert, ...]] = {}
 
     def take(self, snapshot: Snapshot) -> None:
         before = self._open
         self._open = {
-            _OpenSilence(session.id, row.id, alert.rule, alert.episode): row
+            (session.id, row.id, alert.rule, alert.episode): row
             for session in snapshot.sessions
             for row in session.alarming
             for alert in row.alerts
             if alert.rule == "stalled" or (alert.rule == "waiting" and not _asks_a_question(row))
         }
         shown = {session.id for session in snapshot.sessions}  # how a silence went on in any other is not known
-        for silence, row in before.items():
-            if silence not in self._open and silence.session in shown:
-                key = agent_key(silence.session, silence.agent)
-                self._ended[key] = (*self._ended.get(key, ()), self._past_alert(silence, row, snapshot.now))
+        for (session, agent, rule, began), row in before.items():
+            if (session, agent, rule, began) not in self._open and session in shown:
+                alert = past_wait(began, snapshot.now, row.need, self._limits)
+                if rule == "stalled":
+                    text = f"was silent for {age(snapshot.now - began)}"
+                    alert = PastAlert(rule, began + self._limits.stalled, snapshot.now, text)
+                self._ended[agent_key(session, agent)] = (*self.of(session, agent), alert)
 
     def of(self, session: str, agent: str) -> tuple[PastAlert, ...]:
         return self._ended.get(agent_key(session, agent), ())
 
-    def _past_alert(self, silence: _OpenSilence, row: Row, now: int) -> PastAlert:
-        length = age(now - silence.began)
-        if silence.rule == "stalled":
-            return PastAlert("stalled", silence.began + self._limits.stalled, now, f"was silent for {length}")
-        text = f"waited {length} for your {row.need}"
-        return PastAlert("waiting", silence.began + self._limits.waiting, now, text)
+
+def past_wait(asked: int, answered: int, need: str, limits: Thresholds) -> PastAlert:
+    return PastAlert("waiting", asked + limits.waiting, answered, f"waited {age(answered - asked)} for your {need}")
 
 
 def _asks_a_question(row: Row) -> bool:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -40,11 +40,6 @@ class FeedItem(Struct, frozen=True, gc=False):
         return self.stream.id, self.at, self.call.start.id if self.call else self.kind
 
 
-class Feed(NamedTuple):
-    items: list[FeedItem]
-    prompt: str
-
-
 class FeedReader:
     """Reads agents' feeds, each time from where it stopped. Any thread may call it; making one opens nothing."""
 
@@ -54,8 +49,8 @@ class FeedReader:
         self._versions: dict[Stream, Version] = {}
         self._lock = threading.Lock()
 
-    def read(self, row: Row) -> Feed:
-        return _feed_of(self.events_of(row), row.copied_turns, self.text(row.prompt) if row.prompt else "")
+    def read(self, row: Row) -> list[FeedItem]:
+        return _feed_of(self.events_of(row), row.copied_turns)
 
     def events_of(self, row: Row) -> list[tuple[Stream, events.Event]]:
         with self._lock:
@@ -80,7 +75,7 @@ class FeedReader:
         return with_deleted_calls(whole.events, [turns]) if source.traits.deletes_calls else whole.events
 
 
-def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt: str) -> Feed:
+def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int) -> list[FeedItem]:
     items: list[FeedItem] = []
     tracker = TurnTracker(keeps_all_calls=True, turn_count=-copied_turns)
     places: dict[str, int] = {}  # each tool call's index in `items`, by its id
@@ -107,7 +102,7 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int, prompt
                 items.append(FeedItem(turn, "guard", 0, stream, event.at, event.words, guarded=event))
             case events.Invoked():
                 items.append(FeedItem(turn, "skill", 0, stream, event.at, event.name))
-    return Feed(items, prompt)
+    return items
 
 
 def cause_of(item: FeedItem, names: dict[str, str]) -> str:

@@ -6,12 +6,8 @@ from itertools import accumulate, compress, pairwise
 from operator import sub
 from typing import Literal, NamedTuple
 
-from tokwatch.core.assess.alerts import (
-    FEWEST_PEERS,
-    rebuild_words,
-    runaway_alert,
-)
-from tokwatch.core.assess.episodes import PastAlert
+from tokwatch.core.assess.alerts import FEWEST_PEERS, rebuild_words, runaway_alert
+from tokwatch.core.assess.episodes import PastAlert, past_wait
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
 from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, describe_limit
@@ -19,7 +15,7 @@ from tokwatch.core.model.streams import agent_key
 from tokwatch.core.model.totals import median
 from tokwatch.core.runaways.finder import RunawayFinder
 from tokwatch.core.settings import Thresholds
-from tokwatch.core.words import MINUTE, SECOND, age, amount, estimate, plural
+from tokwatch.core.words import MINUTE, SECOND, amount, estimate, plural
 
 Kind = Literal["alert", "waiting", "limit", "compaction", "rebuild", "guard", "done", "failed", "stopped"]
 
@@ -119,9 +115,9 @@ class Timeline:
         last = {agent_key(each.id, agent): (each, each.rows[agent]) for each in sessions for agent in each.order}
         self.rows = [row for _, row in last.values()]
         self._session_of = {id(row): session for session, row in last.values()}
-        logs = [_SessionLog(session, now, limits, prices, past) for session in sessions]
+        logs = [_SessionLog(session, now, limits, prices) for session in sessions]
         self.spending = Spending(joined(log.turns for log in logs))
-        moments = [each for log in logs for each in log.moments() if each.time and id(each.row) in self._session_of]
+        moments = [each for log in logs for each in log.moments(past) if each.time and id(each.row) in self._session_of]
         self.log = sorted(moments, key=lambda moment: moment.time)[::-1]
         earlier = (time for row in self.rows if row.spans_sessions for time in row.turns.column(TIME))
         edges = (time for row in self.rows for time in self.life(row))
@@ -164,26 +160,20 @@ class Timeline:
 class _SessionLog:
     """Finds the moments of one session."""
 
-    def __init__(
-        self,
-        session: SessionView,
-        now: int,
-        limits: Thresholds,
-        prices: Prices,
-        past: Callable[[str, str], Sequence[PastAlert]],
-    ) -> None:
-        self.session, self._now, self._limits, self._prices, self._past = session, now, limits, prices, past
+    def __init__(self, session: SessionView, now: int, limits: Thresholds, prices: Prices) -> None:
+        self.session, self._now, self._limits, self._prices = session, now, limits, prices
         self.rows = [session.rows[agent] for agent in session.order]
         self.turns = joined(row.turns.made_in(session.id) for row in self.rows)
         self._peers = [row for row in self.rows if row.counts_as_typical]
         self._typical_tokens = median(row.totals.tokens for row in self._peers)
 
-    def moments(self) -> list[Moment]:
-        return [*(moment for row in self.rows for moment in self._moments(row)), *self._runaways()]
+    def moments(self, past: Callable[[str, str], Sequence[PastAlert]]) -> Iterator[Moment]:
+        for row in self.rows:
+            if row.role != "helper":
+                yield from self._moments(row, past(self.session.id, row.id))
+        yield from self._runaways()
 
-    def _moments(self, row: Row) -> Iterator[Moment]:
-        if row.role == "helper":
-            return
+    def _moments(self, row: Row, past: Sequence[PastAlert]) -> Iterator[Moment]:
         if row.role != "controller":
             yield from self._thresholds_passed(row)
         for alert in row.alerts:
@@ -191,7 +181,7 @@ class _SessionLog:
                 continue  # the refusal has its own line, at its own time
             if alert.rule in ("waiting", "stalled", "outlier", "budget", "limit"):
                 yield self._alert(row, alert)
-        yield from self._past_alerts(row)
+        yield from self._past_alerts(row, past)
         yield from _context_changes(row, self._limits.cache)
         yield from _guard_acts(row)
         if row.limit and not row.failure:
@@ -222,14 +212,9 @@ class _SessionLog:
                 moment = Moment(each.raised, "alert", row, alert.finding, 1, rule=each.rule, needs_the_user=not is_over)
                 yield moment._replace(names_agent=bool(alert.subject), until=each.last + 1 if is_over else 0)
 
-    def _past_alerts(self, row: Row) -> Iterator[Moment]:
-        patience, past = self._limits.waiting, list(self._past(self.session.id, row.id))
-        for asked, answered in row.milestones.questions:
-            if 0 < patience <= answered - asked:
-                past.append(
-                    PastAlert("waiting", asked + patience, answered, f"waited {age(answered - asked)} for your answer")
-                )
-        for alert in past:
+    def _past_alerts(self, row: Row, silences: Sequence[PastAlert]) -> Iterator[Moment]:
+        questions = (past_wait(*times, "answer", self._limits) for times in row.milestones.questions)
+        for alert in (*silences, *(each for each in questions if self._limits.waiting and each.time <= each.until)):
             if alert.until <= self._now:
                 kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
                 yield Moment(alert.time, kind, row, alert.text, 1, rule=alert.rule, until=alert.until)

@@ -97,7 +97,7 @@ def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool]
 
     It may be an unwanted one: once Review has ended, "Review" must not come to mean "Review docs".
     """
-    matches = _matches(rows, _normalised(words))
+    matches = agents_matching(rows, words)
     wanted = [row for row in matches if is_wanted(row)]
     if len(wanted) > 1:
         raise UserError(f"{words!r} matches {len(wanted)} {kind}s; give the id of one: {_candidates_text(wanted)}")
@@ -108,8 +108,8 @@ def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool]
     raise UserError(f"{fault}; choose from: {_candidates_text(candidates)}" if candidates else f"there is no {kind}")
 
 
-def _matches(rows: Sequence[Row], typed: str) -> list[Row]:
-    if not typed:
+def agents_matching(rows: Sequence[Row], words: str) -> list[Row]:
+    if not (typed := _normalised(words)):
         return []
     return (
         [row for row in rows if _normalised(row.id) == typed]

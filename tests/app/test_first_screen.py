@@ -10,7 +10,6 @@ from support.runaways import large_session, poll
 from support.screens import pane
 from tokwatch.core.live.choice import Target
 from tokwatch.core.words import HOUR, SECOND, amount
-from tokwatch.tui.app.app import SnapshotTaken
 from tokwatch.tui.text.kit.spans import line_width, plain, selection_bar
 from tokwatch.tui.text.monitor import header
 from tokwatch.tui.text.monitor.alerts import alert_lines
@@ -165,7 +164,7 @@ async def test_keys_that_end_an_agent_are_offered_only_where_they_work(world, ha
         snapshot = screen.app.snapshot
         [session] = snapshot.sessions
         session = session._replace(traits=replace(session.traits, has_guard=has_guard))
-        screen.app.post_message(SnapshotTaken(snapshot._replace(sessions=(session,)), []))
+        screen.app.show_snapshot(snapshot._replace(sessions=(session,)), [])
         for keys in ((), ("enter",), ("i",)):
             await screen.press(*keys)
             assert ("wrap up" in screen.text) == has_guard, screen.text

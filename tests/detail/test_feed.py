@@ -118,12 +118,12 @@ def test_the_reader_reads_only_what_is_new(world, monkeypatch):
     controller = world.session()
     world.work(controller, 50)
     row, reader = world.view(controller).controller, FeedReader(world.sources().homes)
-    before = len(reader.read(row).items)
+    before = len(reader.read(row))
     read, batches = ClaudeSource.read, []
     monkeypatch.setattr(ClaudeSource, "read", lambda *a, **k: batches.append(read(*a, **k)) or batches[-1])
-    assert (len(reader.read(row).items), batches) == (before, [])
+    assert (len(reader.read(row)), batches) == (before, [])
     run(controller, "make")
-    assert len(reader.read(row).items) == before + 1
+    assert len(reader.read(row)) == before + 1
     assert [batch.from_the_start for batch in batches] == [False]
 
 

@@ -114,7 +114,7 @@ def test_an_undone_call_keeps_its_place_and_never_sets_the_context(world, openco
 def test_the_feed_numbers_turns_as_before_the_undo(world, opencode):
     def last_turn():
         row = monitor_of(world, opencode.session).read_all().sessions[0].controller
-        return FeedReader(homes_for({})).read(row).items[-1].turn
+        return FeedReader(homes_for({})).read(row)[-1].turn
 
     assert last_turn() == 5
     opencode.undo(1)

@@ -306,13 +306,14 @@ def test_the_hand_over_has_the_request_the_edits_and_the_plan(world, cli, name, 
 def test_the_feed_has_each_call_in_its_turn_with_its_text(world, home):
     [session] = recording("codex-plain", world.claude_dir)["sessions"]
     reader = FeedReader(sources_in(home).homes)
-    feed = reader.read(monitor_of(world, home, session).read_all().sessions[0].rows["controller"])
-    calls = [item for item in feed.items if item.call]
+    row = monitor_of(world, home, session).read_all().sessions[0].controller
+    feed = reader.read(row)
+    calls = [item for item in feed if item.call]
     assert [item.turn for item in calls] == [1, 2, 2, 2, 3, 5]
     assert (calls[0].call.words, calls[4].call.outcome) == ("I will read the cart module.", "failed")
     assert "cat missing.txt" in reader.text(Locator(calls[4].stream, calls[4].at, calls[4].call.start.id))
     assert reader.text(calls[4].result).startswith("Exit code 1\ncat: missing.txt")
-    assert feed.prompt == "Explain how the cart total is worked out."
+    assert reader.text(row.prompt) == "Explain how the cart total is worked out."
 
 
 def test_an_encrypted_task_is_not_shown(world, home):

@@ -85,8 +85,8 @@ def test_the_feed_has_the_texts_and_the_row_has_the_to_dos(client):
     client.step(TOP, words="All done.")
     row, reader = client.view(client.monitor()).rows["controller"], FeedReader(client.homes)
     feed = reader.read(row)
-    ran = [item for item in feed.items if item.call][-1]
-    assert (feed.prompt, reader.text(row.last_reply)) == ("Fix the cart.", "All done.")
+    ran = [item for item in feed if item.call][-1]
+    assert (reader.text(row.prompt), reader.text(row.last_reply)) == ("Fix the cart.", "All done.")
     assert (ran.turn, ran.call.start.target, ran.call.end.outcome) == (2, "pytest", "failed")
     assert json.loads(reader.text(Locator(ran.stream, ran.at, ran.call.start.id))) == {"command": "pytest | tail"}
     assert reader.text(ran.result) == "== 1 failed in 0.1s =="

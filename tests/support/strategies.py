@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from support import FIXTURES, START
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.words import SECOND
 from tokwatch.tui.documents.show import show_document
 from tokwatch.tui.text.kit.spans import line_width
@@ -74,10 +73,10 @@ def assert_all_text_is_inert(sources, snapshot, width):
     session = snapshot.sessions[0]
     pages = [tree_lines(snapshot, width, Options())]
     pages += [
-        info_lines(row, session, FeedReader(sources.homes).read(row).prompt, Prices(), width, (50, 150))
+        info_lines(row, session, sources.text(row.prompt) if row.prompt else "", Prices(), width, (50, 150))
         for row in session.rows.values()
     ]
-    for line in (line() if callable(line) else line for page in pages for line in page):
+    for line in (line for page in pages for line in page):
         assert all(is_inert(text) for text, _ in line), line
         assert line_width(line) <= width, line
     json.dumps(show_document(snapshot, sources), ensure_ascii=False).encode()

@@ -82,21 +82,22 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
 
 def handover_question(host: Host, session: SessionView, agent: str) -> Question:
     """Builds the dialog that writes a hand-over note, shows it and copies it. A live session's note is armed too."""
-    clear, line = session.traits.clear, UserLine()
+    clear, line, still_running = session.traits.clear, UserLine(), _still_running_note(session)
+    to_paste = f"Copied. Type {clear}, then paste it.{still_running}"
 
     def build() -> Question:
         note = hand_over(Sources(host.homes), session, agent, say=armed(session.id).say)
         if agent != CONTROLLER:
-            shown = _with_note(f"Hand-over of {session.rows[agent].name}", "Copied. Paste it for a fresh agent.", note)
+            shown = Question(
+                f"Hand-over of {session.rows[agent].name}", f"Copied. Paste it for a fresh agent.\n\n{note}"
+            )
         elif host.is_demo:
             lead = f"In a real session this is copied, and the next {clear} receives it. The demo changes nothing."
-            return _with_note("Hand-over", lead, note)
-        elif session.live and not session.traits.has_guard:
-            shown = _with_note("Hand-over", f"Copied. Type {clear}, then paste it.{_still_running_note(session)}", note)
+            return Question("Hand-over", f"{lead}\n\n{note}")
         elif session.live:
-            shown = deliver(note)
+            shown = deliver(note) if session.traits.has_guard else Question("Hand-over", f"{to_paste}\n\n{note}")
         else:
-            shown = _with_note("Hand-over", "Copied. This session is not live, so paste it into a new one.", note)
+            shown = Question("Hand-over", f"Copied. This session is not live, so paste it into a new one.\n\n{note}")
         return shown._replace(copy=note)
 
     def keep() -> str | None:
@@ -109,19 +110,18 @@ def handover_question(host: Host, session: SessionView, agent: str) -> Question:
         return f"Disarmed. The next {clear} receives no note."
 
     def deliver(note: str, may_install: bool = True) -> Question:
-        source, still_running = _source_of(host, session), _still_running_note(session)
+        source = _source_of(host, session)
         obstacle = source.hook_obstacle(session.cwd, needs_all=True) or guard_obstacle(source, session.cwd)
         if not obstacle:
             arm(session.id, note, say=armed(session.id).say)
             lead = f"Copied. Type {clear} within {NOTE_KEPT_FOR // MINUTE} minutes, and the new session receives it."
-            shown = _with_note("Hand-over armed", lead + still_running, note)
+            shown = Question("Hand-over armed", f"{lead}{still_running}\n\n{note}")
             return shown._replace(act=keep, yes="keep it", no="disarm", otherwise=take_back, line=line)
-        lead = f"Copied. Type {clear}, then paste it.{still_running}"
         if may_install and (setup := source.hook_setup(session.cwd)):
-            benefit = f"{lead}\n\nWith the hook, {clear} receives it by itself."
+            benefit = f"{to_paste}\n\nWith the hook, {clear} receives it by itself."
             offer = _offer_setup(setup, "Hand-over", benefit, partial(deliver, note, may_install=False))
-            return offer._replace(no="see the note", otherwise=lambda: _with_note("Hand-over", lead, note))
-        return _with_note("Hand-over", f"{lead}\n\nThe hook cannot deliver it: {obstacle}", note)
+            return offer._replace(no="see the note", otherwise=lambda: Question("Hand-over", f"{to_paste}\n\n{note}"))
+        return Question("Hand-over", f"{to_paste}\n\nThe hook cannot deliver it: {obstacle}\n\n{note}")
 
     return Question("Writing the hand-over…", "Reading the transcripts.", prepare=build)
 
@@ -149,10 +149,6 @@ def _offer_setup(setup: HookSetup, title: str, lead: str, after_setup: Step) -> 
     verb = "upgrade" if setup.is_upgrade else "install"
     change = "\n".join([f"To {verb} the hook, this changes in {setup.path}:", *setup.lines])
     return Question(title, f"{lead}\n\n{change}", apply, verb)
-
-
-def _with_note(title: str, lead: str, note: str) -> Question:
-    return Question(title, f"{lead}\n\n{note}")
 
 
 def _still_running_note(session: SessionView) -> str:

@@ -7,7 +7,6 @@ import threading
 from typing import TYPE_CHECKING
 
 from textual.app import App
-from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
@@ -27,8 +26,7 @@ from tokwatch.tui.text.monitor.alerts import alarming_rows, brief_alert
 from tokwatch.tui.text.monitor.table import fit_name
 
 if TYPE_CHECKING:
-    from tokwatch.core.detail.feed import FeedReader
-    from tokwatch.core.model.profile import Origin
+    from tokwatch.core.detail.feed import FeedItem, FeedReader
     from tokwatch.tui.app.terminal import Terminal
 
 _THEMES = {
@@ -38,12 +36,6 @@ _THEMES = {
 }
 _TOAST_WIDTH = 60
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
-
-
-class SnapshotTaken(Message):
-    def __init__(self, snapshot: Snapshot, notices: list[Notice]) -> None:
-        super().__init__()
-        self.snapshot, self.notices = snapshot, notices
 
 
 class TokwatchApp(App[None]):
@@ -57,7 +49,7 @@ class TokwatchApp(App[None]):
     """
     BINDINGS = bindings(
         Keys.QUIT, Keys.INTERRUPT, Keys.SUSPEND, Keys.HELP, Keys.PAUSE, Keys.SESSIONS, Keys.REPORT
-    ) + bindings(Keys.ELSEWHERE, Keys.GO_THERE)
+    ) + bindings(Keys.TIMELINE, Keys.ELSEWHERE, Keys.GO_THERE)
 
     def __init__(
         self, snapshots: Runner, by_task: bool = False, terminal: "Terminal | None" = None, is_demo: bool = False
@@ -147,13 +139,13 @@ class TokwatchApp(App[None]):
         if not snapshot.unread_files:
             notices = self._episodes.take(snapshot.sessions) + self._episodes.take_elsewhere(snapshot)
             self.silences.take(snapshot)
-        self.post_message(SnapshotTaken(snapshot, notices))
+        self.call_later(self.show_snapshot, snapshot, notices)
 
-    def on_snapshot_taken(self, message: SnapshotTaken) -> None:
-        self._newest = message.snapshot
+    def show_snapshot(self, snapshot: Snapshot, notices: list[Notice]) -> None:
+        self._newest = snapshot
         self._draw()
-        self._set_title(message.snapshot)
-        for notice in message.notices:
+        self._set_title(snapshot)
+        for notice in notices:
             self._announce(notice)
 
     def _draw(self) -> None:
@@ -252,20 +244,21 @@ class TokwatchApp(App[None]):
 
         self.push_screen(ProfileScreen(self, session, agent, whole_session))
 
-    def open_call(self, session: SessionView, origin: "Origin", reader: "FeedReader") -> None:
-        from tokwatch.tui.app.feed_screen import call_screen
+    def open_item(self, session: SessionView, agent: str, reader: "FeedReader", item: "FeedItem") -> None:
+        from tokwatch.tui.app.feed_screen import ItemScreen
 
-        self.push_screen(call_screen(self, session, origin, reader))
+        self.push_screen(ItemScreen(self, session, agent, reader, item))
 
     def open_advice(self, session: str) -> None:
         from tokwatch.tui.app.pages import AdviceScreen
 
         self.push_screen(AdviceScreen(self, session))
 
-    def open_timeline(self) -> None:
+    def action_timeline(self) -> None:
         from tokwatch.tui.app.timeline_screen import TimelineScreen
 
-        self.push_screen(TimelineScreen(self))
+        if self.snapshot.sessions or isinstance(self.screen, TimelineScreen):
+            self._toggle_screen(TimelineScreen)
 
     def confirm(self, question: Question) -> None:
         from tokwatch.tui.app.dialog import Dialog

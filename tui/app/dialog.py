@@ -38,9 +38,6 @@ class Dialog(View):
             lines[y] = clip([(set_cell_size(behind[y], x), "dim"), *line, (after.text, "dim")], width)
         return lines
 
-    def filter_hint(self) -> str:
-        return "a line of your own" if self.question.line else ""
-
     def set_filter(self, text: str) -> None:
         self.filter = text[:LONGEST_SAY]
         if self.question.line:
@@ -70,6 +67,7 @@ class Dialog(View):
         # A yes that was typed ahead counts only for the question that was on show.
         is_answered = self._said_yes and outcome.title == self.question.title
         self.question, self.top, self._said_yes = outcome, 0, False
+        self.filter_hint = "a line of your own" if outcome.line else ""
         if outcome.copy:
             self.host.copy(outcome.copy)
         if is_answered:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
-from tokwatch.core.model.profile import Origin
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import is_unique_agent_id
 from tokwatch.core.words import plural
@@ -67,7 +66,7 @@ class AgentScreen(Pager):
 
 class FeedScreen(AgentScreen):
     BINDINGS = bindings(Keys.INFO, Keys.PROFILE)
-    FILTERS_BY = "tool, target, outcome or error"
+    filter_hint = "tool, target, outcome or error"
 
     def __init__(self, host: Host, session: str, agent: str, with_info: bool = False) -> None:
         super().__init__(host, session, agent)
@@ -80,8 +79,7 @@ class FeedScreen(AgentScreen):
         return [Keys.INFO, *super().hints(), Keys.PROFILE]
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
-        feed = self._reader.read(row)
-        everything = feed.items
+        everything = self._reader.read(row)
         added = _context_added(row, everything)
         names = {agent: other.name for agent, other in session.rows.items()}
         items = [item for item in reversed(everything) if self._passes_filter(item, names)]
@@ -93,7 +91,8 @@ class FeedScreen(AgentScreen):
 
         def head(width: int) -> list[Line]:
             if self._with_info:
-                return info_lines(row, session, feed.prompt, self.host.prices, width, self.host.turn_limits)
+                prompt = self._reader.text(row.prompt) if row.prompt else ""
+                return info_lines(row, session, prompt, self.host.prices, width, self.host.turn_limits)
             return feed_head(row, width)
 
         above, links, targets = [*head(width), BLANK], [], []
@@ -115,16 +114,12 @@ class FeedScreen(AgentScreen):
                 parts.append(section_text([report]))
             return "\n\n".join([*parts, "\n".join([title, *map(plain, item_lines(_COPIED_WIDTH))])])
 
-        return Page(joined([above, item_lines(width)]), links, lambda link: self._open(targets[link]), keys, text)
+        lines = joined([above, item_lines(width)])
+        return Page(lines, links, lambda n: self.host.open_item(session, row.id, self._reader, targets[n]), keys, text)
 
     def action_info(self) -> None:
         self._with_info, self.top = not self._with_info, 0
         self.draw()
-
-    def _open(self, item: FeedItem) -> None:
-        screen = ItemScreen(self.host, self._session_id, self._agent, self._reader, item)
-        screen.session = self.session
-        self.app.push_screen(screen)
 
     def _passes_filter(self, item: FeedItem, names: dict[str, str]) -> bool:
         if not self.filter:
@@ -136,9 +131,9 @@ class FeedScreen(AgentScreen):
 
 
 class ItemScreen(AgentScreen):
-    def __init__(self, host: Host, session: str, agent: str, reader: FeedReader, item: FeedItem) -> None:
-        super().__init__(host, session, agent, reader)
-        self._item = item
+    def __init__(self, host: Host, session: SessionView, agent: str, reader: FeedReader, item: FeedItem) -> None:
+        super().__init__(host, session.id, agent, reader)
+        self.session, self._item = session, item
 
     def page_inputs(self) -> object:
         """Returns the agent's row until the call's result and the next turn have come, and then None: it is final."""
@@ -147,18 +142,10 @@ class ItemScreen(AgentScreen):
         return None if is_complete else row
 
     def agent_page(self, session: SessionView, row: Row, width: int) -> Page:
-        items = self._reader.read(row).items
+        items = self._reader.read(row)
         self._item = item = next((each for each in items if each.key == self._item.key), self._item)
         lines, text = item_page(row, item, _context_added(row, items).get(item.key), self._reader, width)
         return Page(lines, text=text)
-
-
-def call_screen(host: Host, session: SessionView, origin: Origin, reader: FeedReader) -> ItemScreen:
-    call, given = origin.call, origin.input
-    item = FeedItem(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
-    screen = ItemScreen(host, session.id, origin.agent, reader, item)
-    screen.session = session
-    return screen
 
 
 def _context_added(row: Row, items: list[FeedItem]) -> dict[object, int | None]:

@@ -13,8 +13,7 @@ from tokwatch.core.sources.known import Home
 from tokwatch.core.store.cache import Cache
 
 if TYPE_CHECKING:
-    from tokwatch.core.detail.feed import FeedReader
-    from tokwatch.core.model.profile import Origin
+    from tokwatch.core.detail.feed import FeedItem, FeedReader
 
 Act = Literal["wrap up", "stop"]
 # A step runs off the UI thread. If it returns a question, the dialog shows that. Otherwise the dialog closes, and any
@@ -66,11 +65,9 @@ class Host(Protocol):
 
     def open_profile(self, session: SessionView, agent: str, whole_session: bool = False) -> None: ...
 
-    def open_call(self, session: SessionView, origin: "Origin", reader: "FeedReader") -> None: ...
+    def open_item(self, session: SessionView, agent: str, reader: "FeedReader", item: "FeedItem") -> None: ...
 
     def open_advice(self, session: str) -> None: ...
-
-    def open_timeline(self) -> None: ...
 
     def offer(self, act: Act, session_id: str, agent: str) -> None: ...
 

@@ -61,6 +61,8 @@ class Keys(Enum):
     HELP = KeySpec({"question_mark,f1": "help"}, "?", hint="help")
     OPEN = KeySpec({"enter": "open"}, "⏎", hint="open")
     BACK = KeySpec({"escape,left,backspace": "app.pop_screen"}, "esc", hint="back")
+    OPEN_INFO = KeySpec({"i": "open(True)"})
+    CLOSE_PROFILE = KeySpec({"p": "app.pop_screen"})
     WALK = KeySpec({"left,h": "walk(-1)", "right,l": "walk(1)"}, "←↓↑→", hint="move")
     ZOOM = KeySpec({"enter": "zoom"}, "⏎", hint="zoom in")
     ZOOM_OUT = KeySpec({"escape,backspace": "zoom_out"}, "esc", hint="zoom out")
@@ -80,11 +82,6 @@ def bindings(*keys: Keys) -> list[BindingType]:
         for key in keys
         for names, action in key.value.actions.items()
     ]
-
-
-def closing_bindings(key: Keys) -> list[BindingType]:
-    """Makes the key that opened a screen close it too."""
-    return [Binding(names, "app.pop_screen") for names in key.value.actions]
 
 
 def ending_keys(row: Row, session: SessionView) -> list[Keys]:

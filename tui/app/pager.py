@@ -8,20 +8,11 @@ from typing import ClassVar, NamedTuple
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import FAR, Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import (
-    BLANK,
-    LazyLine,
-    Line,
-    clip,
-    padded,
-    plain,
-    selection_bar,
-    spread,
-)
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, padded, plain, selection_bar, spread
 
 
 class Page(NamedTuple):
-    lines: Sequence[LazyLine]  # a lazy line may read files, so only a job calls it
+    lines: Sequence[Line]
     links: Sequence[int] = ()  # the lines that can be opened, in order
     open: Callable[[int], object] = lambda link: None
     keys: Sequence[object] = ()  # one for each link. With them, the selection stays on its link when the page changes.
@@ -59,7 +50,7 @@ class Pager(View):
         self._update_page(width - 1)  # the last column is the scrollbar's
         page = self._page
         self.link = min(self.link, max(len(page.links) - 1, 0))
-        shown = [BLANK if callable(line) else line for line in page.lines[self.top : self.top + self.room]]
+        shown = list(page.lines[self.top : self.top + self.room])
         if (selected := self._selected_line()) is not None:
             shown[selected - self.top] = selection_bar(clip(shown[selected - self.top], width - 1), width - 1)
         for y in self.thumb(len(page.lines)):
@@ -78,7 +69,7 @@ class Pager(View):
 
     def keys_line(self, width: int) -> Line:
         keys = [*self.hints(), Keys.COPY]
-        if self.FILTERS_BY:
+        if self.filter_hint:
             keys.insert(0, Keys.FILTER)
         if self._selected_line() is not None:
             keys.insert(0, Keys.OPEN)
@@ -87,21 +78,18 @@ class Pager(View):
         return key_hints([*keys, Keys.BACK], width, kept=1)
 
     def _update_page(self, width: int) -> None:
-        """Remakes an outdated page, or else starts a waiting copy or makes lazy lines. One job runs at a time."""
+        """Remakes an outdated page, or else starts a waiting copy. One job runs at a time."""
         wanted = (width, self.filter, self.page_inputs())
         if wanted != self._made_for and not self.READS_FILES:
             self._take_page(wanted, self.page(width))
         self.scroll_to_show(None, len(self._page.lines))
         if self._job.is_running:
             return
-        page, near = self._page, range(max(self.top - self.room, 0), self.top + 2 * self.room)
         if wanted != self._made_for:
-            self._job.start(lambda: _with_lazy_lines_made(self.page(width), near), partial(self._take_page, wanted))
+            self._job.start(partial(self.page, width), partial(self._take_page, wanted))
         elif self._wants_copy:
-            self._wants_copy = False
-            self._job.start(partial(_text_of, page), self.host.copy)
-        elif any(callable(line) for line in page.lines[self.top : self.top + self.room + 1]):
-            self._job.start(lambda: _with_lazy_lines_made(page, near), partial(self._take_page, wanted))
+            self._wants_copy, page = False, self._page
+            self._job.start(page.text or (lambda: "\n".join(map(plain, page.lines))), self.host.copy)
 
     def _take_page(self, made_for: object, page: Page) -> None:
         old, self._page, self._made_for = self._page, page, made_for
@@ -148,17 +136,3 @@ class Pager(View):
     def _selected_line(self) -> int | None:
         links = self._page.links
         return links[self.link] if links and self.top <= links[self.link] < self.top + self.room else None
-
-
-def _text_of(page: Page) -> str:
-    return page.text() if page.text else "\n".join(plain(line() if callable(line) else line) for line in page.lines)
-
-
-def _with_lazy_lines_made(page: Page, wanted: range) -> Page:
-    if not any(callable(line) for line in page.lines[wanted.start : wanted.stop]):
-        return page
-    lines = list(page.lines)
-    for index in wanted:
-        if index < len(lines) and callable(line := lines[index]):
-            lines[index] = line()
-    return page._replace(lines=lines)

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from tokwatch.core.detail.feed import FeedReader
+from tokwatch.core.detail.feed import FeedItem, FeedReader
 from tokwatch.core.model.profile import ProfilePart
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.profile.charge import session_profile
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, bindings, closing_bindings, key_hints
+from tokwatch.tui.app.keys import Keys, bindings, key_hints
 from tokwatch.tui.app.view import View
 from tokwatch.tui.text.kit.spans import BLANK, Line, clip, first_fitting, heading, padded, wrap
 from tokwatch.tui.text.pages import flame
@@ -18,7 +18,7 @@ _BESIDE_THE_GRAPH = 8  # lines that it leaves for the title, the figures and the
 
 
 class ProfileScreen(View):
-    BINDINGS = bindings(Keys.WALK, Keys.ZOOM, Keys.ZOOM_OUT, Keys.TO_SESSION) + closing_bindings(Keys.PROFILE)
+    BINDINGS = bindings(Keys.WALK, Keys.ZOOM, Keys.ZOOM_OUT, Keys.TO_SESSION, Keys.CLOSE_PROFILE)
 
     def __init__(self, host: Host, session: SessionView, agent: str, whole_session: bool) -> None:
         super().__init__(host)
@@ -168,7 +168,9 @@ class ProfileScreen(View):
 
     def action_zoom(self) -> None:
         if origin := self.selected.part.origin:
-            self.host.open_call(self._session, origin, self._reader)
+            call, given = origin.call, origin.input
+            item = FeedItem(call.turn, "tool", 0, given.stream, given.at, call=call, result=origin.result)
+            self.host.open_item(self._session, origin.agent, self._reader, item)
         elif self._zooms:
             self._zoom_in(self.selected)
             self.draw()

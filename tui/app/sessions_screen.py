@@ -1,15 +1,16 @@
 """The list of sessions. It is up at once, and the figures of the rows near the screen follow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import monotonic
 
-from tokwatch.core.live.overview import FigureReader, Overview, SessionEntry, SessionFigures, figures_of
+from tokwatch.core.live.overview import Caption, FigureReader, Overview, SessionEntry, SessionFigures, figures_of
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.kit.spans import LazyLine, Line, heading, wrap
+from tokwatch.tui.text.kit.long_text import Lines, joined
+from tokwatch.tui.text.kit.spans import Line, heading, plain, wrap
 from tokwatch.tui.text.monitor.header import file_flaws
 from tokwatch.tui.text.monitor.limits import shares_of
 from tokwatch.tui.text.pages.sessions import SessionTable
@@ -22,7 +23,7 @@ _SEARCHED_BETWEEN_DRAWS = 1000
 
 class SessionsScreen(Pager):
     READS_FILES = True
-    FILTERS_BY = "project, title or id"
+    filter_hint = "project, title or id"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -45,17 +46,21 @@ class SessionsScreen(Pager):
             self.draw()
 
     def page_inputs(self) -> object:
-        return self._updates, self._searched
+        return self._updates, self._searched, self.top, self.room
 
     def draw(self) -> None:
         super().draw()
         if self._reading.is_running:
             return
-        first = max(self.top - _HEAD_LINES, 0)
-        near = [*self._matching[first : first + 2 * self.room], *self._matching[max(first - self.room, 0) : first]]
-        sessions = [entry.session for entry in near]
+        sessions = self._near_sessions()
         if wanted := [session for session in sessions if session not in self._figures or session in self._outdated]:
             self._reading.start(partial(self._read_figures, wanted, sessions), self._show_figures)
+
+    def _near_sessions(self) -> list[str]:
+        """The sessions in view, then those of the next screenful and of the one before."""
+        first = max(self.top - _HEAD_LINES, 0)
+        near = [*self._matching[first : first + 2 * self.room], *self._matching[max(first - self.room, 0) : first]]
+        return [entry.session for entry in near]
 
     def page(self, width: int) -> Page:
         now = self.host.clock()
@@ -73,14 +78,22 @@ class SessionsScreen(Pager):
             title += ", searching…" if self._searched < len(listed) else ""
         self._overview, self._matching = overview, matching
         table = SessionTable(overview, shares_of(self.host.snapshot), width, now)
+        captions = {session: overview.caption(session) for session in self._near_sessions()}  # each reads a file
 
-        def line(entry: SessionEntry) -> Line:
-            return table.row(entry, overview.caption(entry.session), self._figures.get(entry.session))
+        def lines(caption_of: Callable[[str], Caption]) -> Lines:
+            def row(index: int) -> Line:
+                entry = matching[index]
+                return table.row(entry, caption_of(entry.session), self._figures.get(entry.session))
 
-        lines: list[LazyLine] = [heading(title, width), table.titles(), *(partial(line, entry) for entry in matching)]
-        links = range(_HEAD_LINES, len(lines))
-        lines += [line for flaw in file_flaws(overview.unreadable.items()) for line in wrap(flaw, width, "warning")]
-        return Page(lines, links, lambda link: self.host.follow(matching[link].session))
+            flaws = [line for flaw in file_flaws(overview.unreadable.items()) for line in wrap(flaw, width, "warning")]
+            return joined([[heading(title, width), table.titles()], Lines(len(matching), row), flaws])
+
+        return Page(
+            lines(lambda session: captions.get(session, Caption("", "…"))),
+            range(_HEAD_LINES, _HEAD_LINES + len(matching)),
+            lambda link: self.host.follow(matching[link].session),
+            text=lambda: "\n".join(map(plain, lines(overview.caption))),
+        )
 
     def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, SessionFigures]:
         """Reads the totals of the wanted sessions, in a job. It returns early, so that the first ones show at once."""

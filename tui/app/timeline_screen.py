@@ -8,7 +8,6 @@ from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.store import Store
 from tokwatch.tui.app.host import Host
-from tokwatch.tui.app.keys import Keys, closing_bindings
 from tokwatch.tui.app.pager import READING, Page, Pager
 from tokwatch.tui.text.pages.timeline import Link, timeline_page
 
@@ -16,7 +15,6 @@ from tokwatch.tui.text.pages.timeline import Link, timeline_page
 class TimelineScreen(Pager):
     """Shows the timeline of the sessions on show, and of those before their /clear."""
 
-    BINDINGS = closing_bindings(Keys.TIMELINE)
     READS_FILES = True  # a thousand agents take too long for the thread that answers keys
 
     def __init__(self, host: Host) -> None:

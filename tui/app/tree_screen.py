@@ -35,11 +35,10 @@ class TreeScreen(View):
         Keys.WRAP_UP,
         Keys.STOP,
         Keys.HAND_OVER,
-        Keys.INFO,
+        Keys.OPEN_INFO,
         Keys.PROFILE,
-        Keys.TIMELINE,
     )
-    FILTERS_BY = "name, model, type or state"
+    filter_hint = "name, model, type or state"
 
     def __init__(self, host: Host, by_task: bool) -> None:
         super().__init__(host)
@@ -147,13 +146,13 @@ class TreeScreen(View):
         self.options, self.filter = options, options.filter
         self.draw()
 
-    def action_open(self) -> None:
+    def action_open(self, with_info: bool = False) -> None:
         if selection := self.selection:
             session, row = selection
             entry = self.entries[self.cursor]
             if row:
                 self._dismiss_past(session, row)
-                self.host.open_feed(session.id, row.id)
+                self.host.open_feed(session.id, row.id, with_info)
             elif entry.kind == "finished":
                 self._chosen = (session.id, entry.members[-1])
                 self._set_options(self.options._replace(show_finished=True))
@@ -206,10 +205,6 @@ class TreeScreen(View):
         if selection := self.selection:
             self.host.open_advice(selection[0].id)
 
-    def action_timeline(self) -> None:
-        if self.selection:
-            self.host.open_timeline()
-
     def action_dismiss_lines(self) -> None:
         """Dismisses the lines about what is over or, if there are none, the advice."""
         dismissed = [self._dismiss_past(*pair) for pair in alarming_rows(self.host.snapshot.sessions)]
@@ -226,12 +221,6 @@ class TreeScreen(View):
         except UserError as error:
             self.host.tell(str(error), "error")
         return is_news
-
-    def action_info(self) -> None:
-        session, row = self.selection or (None, None)
-        if session and row:
-            self._dismiss_past(session, row)
-            self.host.open_feed(session.id, row.id, with_info=True)
 
     def action_profile(self) -> None:
         if selection := self.selection:

@@ -3,7 +3,6 @@
 import gc
 import math
 import threading
-from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -22,7 +21,7 @@ _WHEEL_LINES = 3
 class View(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS = bindings(Keys.MOVE, Keys.TURN_PAGE, Keys.COPY)
-    FILTERS_BY: ClassVar[str] = ""  # the hint in an empty filter; a screen without one cannot be filtered
+    filter_hint = ""  # shows in an empty filter; a screen without one cannot be filtered
 
     def __init__(self, host: Host) -> None:
         super().__init__()
@@ -51,9 +50,6 @@ class View(Screen[None]):
     def clicked(self, x: int, y: int) -> None:
         pass
 
-    def filter_hint(self) -> str:
-        return self.FILTERS_BY
-
     def set_filter(self, text: str) -> None:
         self.filter = text
 
@@ -64,7 +60,7 @@ class View(Screen[None]):
     def footer(self, note: Line, width: int) -> Line:
         """The bottom line: the filter while it is typed, or else the keys with `note` and the pause at the right."""
         if self.is_typing:
-            hint = "" if self.filter else self.filter_hint()
+            hint = "" if self.filter else self.filter_hint
             return clip([("/" + self.filter, "bold"), ("▏", "accent"), (hint, "dim")], width)
         if self.host.paused:
             note = [*note, (" ", ""), (" PAUSED ", "warning reverse")]
@@ -114,7 +110,7 @@ class View(Screen[None]):
             self.is_typing = False
             self.set_filter("")
         elif not self.is_typing:
-            if event.key != "slash" or not self.filter_hint():
+            if event.key != "slash" or not self.filter_hint:
                 return
             self.is_typing = True
         elif event.key == "enter":

@@ -13,7 +13,7 @@ from tokwatch.core.guard.requests import (
     stop_with_descendants,
 )
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import Target, pick_agent
+from tokwatch.core.live.choice import Target, agents_matching, pick_agent
 from tokwatch.core.live.monitor import read_once
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.places import cache_folder
@@ -102,13 +102,5 @@ def _named_agent(snapshot: Snapshot, words: str) -> tuple[Row, SessionView]:
     # An agent that went on across a /clear can be in two sessions. The row that is still at work counts.
     by_id = {row.id: (row, session) for row, session in sorted(found, key=lambda pair: not pair[0].ended)}
     own = [row for row, session in by_id.values() if session.id == calling_session()]
-    rows = own if _matches_any(own, words) else [row for row, _ in by_id.values()]
+    rows = own if agents_matching(own, words) else [row for row, _ in by_id.values()]
     return by_id[pick_agent(rows, words, lambda row: row.role != "helper" and not row.ended, "running subagent").id]
-
-
-def _matches_any(rows: list[Row], words: str) -> bool:
-    try:
-        pick_agent(rows, words, lambda _: False, "agent")  # with none wanted, several matches are no fault
-    except UserError:
-        return False
-    return True

@@ -57,11 +57,6 @@ def open_catalog(arguments: Namespace) -> Catalog:
     return catalog
 
 
-def store_for(catalog: Catalog, is_cached: bool) -> Store:
-    """Makes the store for a command that reads a session once. A copy of a pipe must not be cached."""
-    return Store(catalog.sources, Cache(cache_folder()) if is_cached else None)
-
-
 def warn_of_unreadable(reasons: Iterable[tuple[str, str]]) -> None:
     """Prints each file that could not be read, with the reason, on standard error."""
     for path, reason in reasons:
@@ -91,11 +86,11 @@ def target_for(session: str | None, catalog: Catalog, every_live: bool = False) 
 
 
 @contextmanager
-def as_file(argument: str | None) -> Iterator[str | None]:
-    """Yields a path for the argument: a temporary copy if it is standard input or a pipe, else the argument itself."""
+def opened(argument: str | None, catalog: Catalog, every_live: bool = False) -> Iterator[tuple[Target, Store]]:
+    """Yields what a SESSION argument names, and a store to read it with. A pipe is copied to a file, and not cached."""
     is_pipe = argument and os.path.exists(argument) and not os.path.isfile(argument) and not os.path.isdir(argument)
     if argument is None or not (argument == "-" or is_pipe):
-        yield argument
+        yield target_for(argument, catalog, every_live), Store(catalog.sources, Cache(cache_folder()))
         return
     import shutil
     import tempfile
@@ -108,7 +103,7 @@ def as_file(argument: str | None) -> Iterator[str | None]:
         ):
             shutil.copyfileobj(log, copy)
         try:
-            yield path
+            yield target_for(path, catalog, every_live), Store(catalog.sources)
         except UserError as error:
             name = "standard input" if argument == "-" else argument
             raise UserError(str(error).replace(os.path.realpath(path), name)) from error

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from argparse import Namespace
+from contextlib import suppress
 
 from tokwatch.core.archive.archive import NoCalls
 from tokwatch.core.archive.selection import Selection
@@ -26,8 +27,9 @@ from tokwatch.core.report.compare import (
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
+from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean, wall_clock
-from tokwatch.tui.commands.common import as_file, homes_of, open_catalog, settings_for, store_for, target_for
+from tokwatch.tui.commands.common import homes_of, open_catalog, opened, settings_for, target_for
 from tokwatch.tui.commands.report import open_archive
 from tokwatch.tui.documents.compare import compare_document, periods_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
@@ -56,28 +58,18 @@ def _periods(arguments: Namespace, now: int) -> list[Period]:
     """The periods that the arguments name, or none if they name runs. A file, folder or session wins over a period."""
     catalog = Catalog(Sources(homes_of(arguments)))
     periods: dict[str, Period] = {}
-    errors: dict[str, UserError] = {}
     for typed in arguments.runs:
-        try:
-            period = period_of(typed, now)
-        except UserError as error:
-            errors[typed] = error
-        else:
-            if not _is_run(typed, catalog):
+        with suppress(UserError):
+            if (period := period_of(typed, now)) and not _is_run(typed, catalog):
                 periods[typed] = period
-    if not periods:
-        return []
-    for typed in arguments.runs:
-        if typed in periods:
-            refuse_empty_period(typed, periods[typed])
-        elif _is_run(typed, catalog):
+    for typed in arguments.runs if periods else ():
+        if typed not in periods and _is_run(typed, catalog):
             raise UserError(
                 f"{next(iter(periods))!r} is a period, but {typed!r} is a session, file or folder; "
                 "compare periods with periods, or runs with runs"
             )
-        else:
-            raise errors[typed]
-    return [periods[typed] for typed in arguments.runs]
+        refuse_empty_period(typed, period_of(typed, now))  # it also says what is wrong with one that is neither
+    return [periods[typed] for typed in arguments.runs if periods]
 
 
 def _is_run(typed: str, catalog: Catalog) -> bool:
@@ -116,9 +108,8 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
     runs: list[SessionView] = []
     notes: list[str] = []
 
-    def add_run(target: Target, name: str, is_cached: bool = True) -> None:
-        store = store_for(catalog, is_cached)
-        snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
+    def add_run(target: Target, name: str) -> None:
+        snapshot = read_once(catalog, target, settings, Store(catalog.sources, store.cache), reads_other_sessions=False)
         run = snapshot.sessions[0]
         if run.unreadable_replies:
             notes.append(f"{name}: some replies have no readable usage, so its figures are too low; update tokwatch")
@@ -129,11 +120,10 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
         if run.totals.tokens and not is_known:
             runs.append(run)
 
-    with as_file(argument) as path:
-        target = target_for(path, catalog)
+    with opened(argument, catalog) as (target, store):
         sessions = sessions_in(target.folder, catalog) if target.folder else []
         if not target.folder:
-            add_run(target, argument, is_cached=path == argument)
+            add_run(target, argument)
     for file in run_files_in(target.folder, catalog) if target.folder else ():
         try:
             add_run(target_of_file(file, catalog), file)

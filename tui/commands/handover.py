@@ -16,15 +16,13 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import clean, duration, wall_clock
 from tokwatch.tui.claude.caller import calling_session
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for, warn_of_unreadable
+from tokwatch.tui.commands.common import open_catalog, opened, settings_for, warn_of_unreadable
 from tokwatch.tui.output import print_json
 
 
 def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
-    with as_file(arguments.session) as named:
-        store = store_for(catalog, is_cached=named == arguments.session)
-        target = target_for(named or _calling_live_session(catalog), catalog)
+    with opened(arguments.session or _calling_live_session(catalog), catalog) as (target, store):
         snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
         session = snapshot.sessions[0]
         if arguments.disarm:

@@ -17,7 +17,7 @@ from tokwatch.core.report.profile import ProfileAdvice, advice_for, profile_of_m
 from tokwatch.core.settings import Settings
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import clean, plural, wall_clock
-from tokwatch.tui.commands.common import as_file, open_catalog, settings_for, store_for, target_for
+from tokwatch.tui.commands.common import open_catalog, opened, settings_for
 from tokwatch.tui.commands.report import open_archive, selection_of
 from tokwatch.tui.documents.profile import folded_stacks, profile_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
@@ -44,10 +44,9 @@ def run(arguments: Namespace) -> None:
     is_of_many = any(given is not None for given in (arguments.since, arguments.until, arguments.project))
     if is_of_many and arguments.session:
         raise UserError("give either a SESSION, or --since, --until or --project, not both")
+    profiler = _profile_many_sessions if is_of_many else _profile_one_session
     with progress_bar() as progress:
-        found = (_profile_many_sessions if is_of_many else _profile_one_session)(
-            arguments, settings_for(arguments), progress
-        )
+        found = profiler(arguments, settings_for(arguments), progress)
     tree, suggestions = found.profile.tree, list(found.advice.suggestions)
     notes = [clean(f"Cannot read {path}: {why}.", 2000) for path, why in found.unreadable.items()]
     notes += found.history_problems
@@ -71,11 +70,12 @@ def run(arguments: Namespace) -> None:
 
     if found.profile.unpriced_calls and tree.cost:
         notes.append(f"Dollars leave out {plural(found.profile.unpriced_calls, 'call')} with no known price.")
-    blocks = profile_blocks(found.about, tree, found.totals, suggestions[:_MOST_SUGGESTIONS], notes)
+    width = sys.maxsize if arguments.markdown else min(terminal_width(80), _WIDEST)
+    blocks = profile_blocks(found.about, tree, found.totals, suggestions[:_MOST_SUGGESTIONS], notes, width)
     if arguments.markdown:
         sys.stdout.write(as_markdown("tokwatch profile", blocks))
     else:
-        print_lines(as_lines(blocks, min(terminal_width(80), _WIDEST))[0])
+        print_lines(as_lines(blocks, width)[0])
 
 
 def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: Progress) -> _Result:
@@ -95,9 +95,8 @@ def _profile_one_session(arguments: Namespace, settings: Settings, progress: Pro
     from tokwatch.core.profile.charge import session_profile
 
     catalog, prices = open_catalog(arguments), Prices(settings.prices)
-    with as_file(arguments.session) as typed:
-        store = store_for(catalog, is_cached=typed == arguments.session)
-        snapshot = read_once(catalog, target_for(typed, catalog), settings, store, progress, reads_other_sessions=False)
+    with opened(arguments.session, catalog) as (target, store):
+        snapshot = read_once(catalog, target, settings, store, progress, reads_other_sessions=False)
         session = snapshot.sessions[0]
         profile = session_profile(session, session.order, FeedReader(catalog.sources.homes), prices)
     times = [min(row.turns.column(TIME)) for row in session.rows.values() if row.turns.rows]

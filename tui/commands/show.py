@@ -5,25 +5,15 @@ from argparse import Namespace
 
 from tokwatch.core.archive.sweep_start import sweep_homes
 from tokwatch.core.live.monitor import read_once
-from tokwatch.tui.commands.common import (
-    as_file,
-    named_folders,
-    open_catalog,
-    settings_for,
-    store_for,
-    target_for,
-    warn_of_unreadable,
-)
+from tokwatch.tui.commands.common import named_folders, open_catalog, opened, settings_for, warn_of_unreadable
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 
 def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, catalog = settings_for(arguments), open_catalog(arguments)
-    with as_file(arguments.session) as session:
-        store = store_for(catalog, is_cached=session == arguments.session)
+    with opened(arguments.session, catalog, arguments.all) as (target, store):
         with progress_bar() as progress:
-            target = target_for(session, catalog, arguments.all)
             snapshot = read_once(catalog, target, settings, store, progress, with_elsewhere=arguments.json)
         if settings.history and store.cache and not named_folders(arguments):  # that may be anyone's folder
             sweep_homes(catalog.sources.homes)

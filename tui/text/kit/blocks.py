@@ -1,6 +1,6 @@
 """A page as headings, sentences and tables, which print as lines for a terminal or as Markdown."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokwatch.tui.text.kit import markdown
@@ -34,8 +34,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
     bars: Sequence[float] = ()  # from 0 to 1, for the first rows
     links: Sequence[Link] = ()
-    has_total: bool = False
-    draw: Callable[[int], Iterable[Line]] | None = None  # gives the lines for a width, in place of a grid
+    styles: Sequence[str] = ()  # for each row; an empty one leaves the columns their own
 
 
 class Numbered(NamedTuple):
@@ -50,11 +49,8 @@ class Code(NamedTuple):
     text: str
 
 
-class Gap(NamedTuple):
-    pass
-
-
-Block = Heading | Sentence | Facts | Table | Numbered | Code | Gap
+Block = Heading | Sentence | Facts | Table | Numbered | Code
+GAP = Sentence("")
 
 
 def as_lines(blocks: list[Block], width: int, every_column: bool = False) -> tuple[list[Line], dict[int, Link]]:
@@ -68,28 +64,24 @@ def as_lines(blocks: list[Block], width: int, every_column: bool = False) -> tup
             lines += wrap(block.text, width, block.style, ("• " if block.is_item else "", "accent"))
         elif isinstance(block, Facts):
             lines += flow([[phrase] for phrase in block.phrases], block.separator, width)
-        elif isinstance(block, Table) and block.draw:
-            lines += block.draw(width)
         elif isinstance(block, Table):
             first, *rest = (
                 grids(block.columns, block.rows, width) if every_column else [grid(block.columns, block.rows, width)]
             )
-            lines += _with_total_and_bars(block, first, width)
+            lines += _with_styles_and_bars(block, first, width)
             links |= dict(enumerate(block.links, len(lines) - len(block.rows)))
             lines += [line for more in rest for line in (BLANK, *more)]
         elif isinstance(block, Numbered):
             lead = f"{block.number}. "
             lines += [BLANK] * (block.number > 1) + wrap(block.title, width, "bold", (lead, "bold"))
             lines += [[(" " * len(lead), ""), *line] for line in as_lines(block.body, width - len(lead))[0]]
-        elif isinstance(block, Code):
-            lines += [line for text in block.text.split("\n") for line in wrap(text, width, "accent", ("  ", ""))]
         else:
-            lines.append(BLANK)
+            lines += [line for text in block.text.split("\n") for line in wrap(text, width, "accent", ("  ", ""))]
     return lines, links
 
 
 def as_markdown(title: str, blocks: list[Block]) -> str:
-    return "\n\n".join([f"# {title}", *_paragraphs(blocks)]) + "\n"
+    return "\n\n".join([f"# {title}", *filter(None, _paragraphs(blocks))]) + "\n"
 
 
 def _paragraphs(blocks: list[Block]) -> list[str]:
@@ -115,10 +107,10 @@ def _paragraphs(blocks: list[Block]) -> list[str]:
     return paragraphs
 
 
-def _with_total_and_bars(table: Table, lines: list[Line], width: int) -> list[Line]:
-    """Makes the table's total bold, and adds bars in what room is left."""
-    if table.has_total:
-        lines[-1] = [(text, "bold") for text, _ in lines[-1]]
+def _with_styles_and_bars(table: Table, lines: list[Line], width: int) -> list[Line]:
+    """Gives the table's rows their styles, and adds bars in what room is left."""
+    for index, style in enumerate(table.styles, len(lines) - len(table.rows)):
+        lines[index] = [(text, style or own) for text, own in lines[index]]
     room = min(width - line_width(lines[-1]) - 2, _LONGEST_BAR)
     if room >= _SHORTEST_BAR:
         for index, length in enumerate(table.bars, len(lines) - len(table.rows)):

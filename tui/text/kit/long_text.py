@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import overload
 
-from tokwatch.core.words import JOINERS
+from tokwatch.core.words import printable
 from tokwatch.tui.text.kit.spans import Line, clip, wrap
 
 _WRAPPED_BY_WORD = 100_000  # characters. A longer text is cut by count, which needs no look at each word.
 _LONGEST_PARAGRAPH = 5_000
-_COLOURS = re.compile(r"\x1b\[[0-9;:]*m")
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAY_BE_WIDE = re.compile("[^\x00-\u10ff\u2010-\u22ff\u2500-\u25fc]")
 
 
@@ -43,14 +41,9 @@ def joined(parts: Sequence[Sequence[Line]]) -> Lines:
     return Lines(starts[-1], make)
 
 
-def inert(text: str) -> str:
-    """The text without colours and control characters, safe to paste into a terminal. Tabs and line ends stay."""
-    return _CONTROLS.sub(" ", _COLOURS.sub("", text).replace("\r\n", "\n"))
-
-
 def folded(text: str, width: int, style: str = "") -> Sequence[Line]:
     """Wraps text of any length to the width, and keeps each line's indentation."""
-    lines = _COLOURS.sub("", text).expandtabs(4).rstrip().splitlines()
+    lines = printable(text).expandtabs(4).rstrip().splitlines()
     if len(text) > _WRAPPED_BY_WORD:
         return _cut_by_count(lines, width, style)
     return joined([_wrapped(line, width, style) for line in lines])
@@ -59,7 +52,7 @@ def folded(text: str, width: int, style: str = "") -> Sequence[Line]:
 def _wrapped(line: str, width: int, style: str) -> Sequence[Line]:
     if len(line) > _LONGEST_PARAGRAPH:
         return _cut_by_count([line], width, style)
-    line = _printable(line).rstrip()
+    line = line.rstrip()
     words = line.lstrip()
     return wrap(words, width, style, (" " * min(len(line) - len(words), width // 2), ""))
 
@@ -71,10 +64,6 @@ def _cut_by_count(lines: list[str], width: int, style: str) -> Lines:
     def make(index: int) -> Line:
         number = bisect_right(starts, index) - 1
         start = (index - starts[number]) * steps[number]
-        return clip([(_printable(lines[number][start : start + steps[number]]), style)], width)
+        return clip([(lines[number][start : start + steps[number]], style)], width)
 
     return Lines(starts[-1], make)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() or c in JOINERS else " " for c in text)

@@ -18,7 +18,7 @@ def escaped(text: str) -> str:
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]:
-    """The lines of a table, with every cell escaped and figures on the right."""
+    """The lines of a table, with every cell escaped and figures on the right. Dots stand for indentation."""
 
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(cells)} |"
@@ -26,7 +26,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]
     return [
         line([escaped(column.title) for column in columns]),
         line([":--" if column.is_text else "--:" for column in columns]),
-        *(line([escaped(cell) for cell in row]) for row in rows),
+        *(line([escaped(cell.replace("  ", "· ")) for cell in row]) for row in rows),
     ]
 
 

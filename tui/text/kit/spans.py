@@ -1,14 +1,13 @@
 """Lines of styled text. Nothing here is ever parsed as markup, so transcript text stays text."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from tokwatch.core.words import JOINERS, clean
+from tokwatch.core.words import JOINERS
 
 Span = tuple[str, str]  # the text, and the names of its styles with spaces between
 Line = Sequence[Span]
-LazyLine = Line | Callable[[], Line]  # one that reads a transcript is made only when it comes into view
 
 BLANK: Line = ()
 DOT: Span = (" · ", "dim")
@@ -117,10 +116,6 @@ def flow(items: Iterable[Line], separator: Span, width: int) -> list[Line]:
         else:
             lines.append(clip(item, width))
     return lines
-
-
-def paragraphs(foreign_text: str, width: int) -> list[Line]:
-    return [line for text in foreign_text.splitlines() for line in wrap(clean(text, len(text)), width)]
 
 
 def fact_lines(facts: Iterable[Span], width: int) -> list[Line]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tokwatch.core.assess.alerts import need_words
 from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import Alert, Row, SessionView, Snapshot, pressing_first
-from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, fit, line_width, width_of, wrap
+from tokwatch.tui.text.kit.spans import DOT, Line, Span, first_fitting, fit, flow, line_width, width_of, wrap
 from tokwatch.tui.text.monitor.activity import keys_to_end
 from tokwatch.tui.text.monitor.limits import is_locked_out
 from tokwatch.tui.text.monitor.table import LEVEL_STYLES, fit_name, session_name
@@ -44,12 +44,8 @@ def unreadable_usage_lines(snapshot: Snapshot, width: int) -> list[Line]:
     if not replies:
         return []
     counted = f"{replies:,} {'reply has' if replies == 1 else 'replies have'}"
-    choices = (
-        f"{counted} no readable usage, so the figures are too low. The format may have changed: update tokwatch",
-        f"Figures too low: {counted} no readable usage. Update tokwatch",
-        "Figures too low: usage unreadable",
-    )
-    return [[("▲ " + first_fitting(choices, width - 2), "critical")]]
+    whole = f"Figures too low: {counted} no readable usage. Update tokwatch"
+    return [[("▲ " + first_fitting((whole, "Figures too low: usage unreadable"), width - 2), "critical")]]
 
 
 def alarming_rows(sessions: Sequence[SessionView], every_warning: bool = False) -> list[tuple[SessionView, Row]]:
@@ -125,11 +121,7 @@ def _alert_text(row: Row, where: str, keys: dict[str, str], more: int, width: in
 
 def _with_keys(line: Line, keys: dict[str, str], width: int) -> Line:
     """The line within the width, followed by as many of the keys as fit."""
-    for key, does in keys.items():
-        if line_width(longer := [*line, *key_spans({key: does})]) > width:
-            break
-        line = longer
-    return clip(line, width)
+    return flow([line, *(key_spans({key: does})[1:] for key, does in keys.items())], DOT, width)[0]
 
 
 def offered_keys(row: Row, session: SessionView, snapshot: Snapshot) -> dict[str, str]:

@@ -62,13 +62,8 @@ def _bar_cells(context: float, read: float, height: int) -> list[Span]:
     for level in range(height):
         filled = min(context - level, 1)
         eighths = max(round(filled * len(BARS)), 1 if level == 0 else 0)
-        mostly_read = read - level >= filled / 2
-        if eighths < 1:
-            cells.append((" ", ""))
-        elif eighths == len(BARS):
-            cells.append(_READ if mostly_read else _WRITE)
-        else:
-            cells.append((BARS[eighths - 1], "read" if mostly_read else "write"))
+        full, style = _READ if read - level >= filled / 2 else _WRITE
+        cells.append(([*BARS[:-1], full][eighths - 1], style) if eighths > 0 else (" ", ""))
     return cells
 
 

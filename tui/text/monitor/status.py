@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView
+from tokwatch.core.model.snapshot import AT_WORK, Row, SessionView, pressing_first
 from tokwatch.core.words import amount, wall_clock
-from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, line_width
+from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, flow, line_width
 from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_icon, brief_alert
 from tokwatch.tui.text.monitor.header import VERDICT_STYLES, advice_wordings
 from tokwatch.tui.text.monitor.limits import gauge_wordings, limit_wordings
@@ -22,34 +22,25 @@ _ROOM_BESIDE_THE_GAUGE = 48
 
 def status_line(session: SessionView, width: int) -> Line:
     """Draws a session as one line for the client's status line. A limit leads if it is the most pressing thing."""
-    now = wall_clock()
-    gauges = gauge_wordings(session.meter, now)
     if session.unreadable_replies:
         return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
-    if not gauges:
-        return _session_part(session, width)
-    alarming = [row for _, row in alarming_rows((session,))]
-    rest = _without_limit_alerts(session)
-    if alarming and alarming[0].alerts[0].rule == "limit":
-        return _line_led_by_limit(alarming[0], rest, width, now)
-    is_pressing = any(alert.rule == "limit" for row in alarming for alert in row.alerts)
-    for_the_gauge = max(width - _ROOM_BESIDE_THE_GAUGE, len(gauges[-2]))
-    if width - len(gauges[-2]) - len(DOT[0]) < _ROOM_FOR_A_NEED and alarming:
-        for_the_gauge = len(gauges[-1])
-    gauge = first_fitting(gauges, for_the_gauge), "warning" if is_pressing else ""
-    return clip([*_session_part(rest, width - line_width([DOT, gauge])), DOT, gauge], width)
+    now, told = wall_clock(), [row for _, row in alarming_rows((session,))]
+    without_limits = (replace(row, alerts=tuple(each for each in row.alerts if each.rule != "limit")) for row in told)
+    alarming = sorted((row for row in without_limits if row.alerts), key=pressing_first)
+    if not (gauges := gauge_wordings(session.meter, now)):
+        return _session_part(session, alarming, width)
+    if told and told[0].alerts[0].rule == "limit":
+        return _line_led_by_limit(told[0], session, alarming, width, now)
+    is_pressing = any(alert.rule == "limit" for row in told for alert in row.alerts)
+    is_tight = alarming and width - len(gauges[-2]) - len(DOT[0]) < _ROOM_FOR_A_NEED
+    text = gauges[-1] if is_tight else first_fitting(gauges, max(width - _ROOM_BESIDE_THE_GAUGE, len(gauges[-2])))
+    gauge = [DOT, (text, "warning" if is_pressing else "")]
+    return clip([*_session_part(session, alarming, width - line_width(gauge)), *gauge], width)
 
 
-def _without_limit_alerts(session: SessionView) -> SessionView:
-    rows = dict(session.rows)
-    for row in session.alarming:
-        rows[row.id] = replace(row, alerts=tuple(alert for alert in row.alerts if alert.rule != "limit"))
-    return session._replace(rows=rows)
-
-
-def _line_led_by_limit(row: Row, rest: SessionView, width: int, now: int) -> Line:
+def _line_led_by_limit(row: Row, session: SessionView, alarming: list[Row], width: int, now: int) -> Line:
     """The status line when a limit is the most pressing thing. A reached one tells its reset, not who used it."""
-    alert, limits = row.alerts[0], rest.meter.limits
+    alert, limits = row.alerts[0], session.meter.limits
     pressing = max(limits, key=lambda limit: (limit.resets == alert.episode, limit.used))
     room = min(width, _WIDEST_LIMIT) - 2
     for_a_name = _ROOM_FOR_A_NAME if alert.evidence else 0
@@ -59,29 +50,21 @@ def _line_led_by_limit(row: Row, rest: SessionView, width: int, now: int) -> Lin
     others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
     all_limits = [*line, *(span for other in others for span in (DOT, other)), DOT]
     if (room := width - line_width(all_limits)) >= _ROOM_FOR_A_NEED:
-        return [*all_limits, *_session_part(rest, room)]
-    return _append_what_fits(line, [*others, _context_span(rest)], width)
+        return [*all_limits, *_session_part(session, alarming, room)]
+    return flow([line, *([span] for span in (*others, _context_span(session)))], DOT, width)[0]
 
 
 def _context_span(session: SessionView) -> Span:
     return f"ctx {amount(session.controller.context)}", ""
 
 
-def _append_what_fits(line: Line, parts: list[Span], width: int) -> Line:
-    for part in parts:
-        if line_width([*line, DOT, part]) <= width:
-            line = [*line, DOT, part]
-    return clip(line, width)
-
-
-def _session_part(session: SessionView, width: int) -> Line:
+def _session_part(session: SessionView, alarming: list[Row], width: int) -> Line:
     line: list[Span] = [_context_span(session)]
     advice = session.advice
     when = {"soon": "soon", "wait": "later", "restart": "now"}.get(advice.verdict)
     shortest = f"{session.traits.clear} {when}" if when and not advice.is_about_a_limit else advice.brief
     if session.meter.limits and (advice.is_about_a_limit or not (when or advice.is_all_clear)):
         shortest = ""  # it would only repeat the gauge
-    alarming = [row for _, row in alarming_rows((session,))]
     if needs := [row for row in alarming if row.alerts[0].needs_the_user]:
         if shortest and not advice.is_all_clear:
             line.append((f"↻ {shortest}", VERDICT_STYLES[advice.verdict]))
@@ -113,7 +96,7 @@ def _line_led_by_needs(needs: list[Row], rest: list[Span], width: int) -> Line:
     for row in shown:
         icon, style = alert_icon(row)
         line += [DOT, (icon + brief_alert(row, room - len(icon)), style)]
-    return _append_what_fits([*line[1:], (more, "dim")], rest, width)
+    return flow([[*line[1:], (more, "dim")], *([span] for span in rest)], DOT, width)[0]
 
 
 def _agent_span(row: Row, width: int, others: int) -> Span:

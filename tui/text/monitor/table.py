@@ -28,11 +28,13 @@ GLYPHS: dict[State, Span] = {
 }
 LEVEL_STYLES = ("", "warning", "critical")
 
-_FIXED_WIDTH = 2 + 6 + 6 + 7  # state, turns, context, cache reads
+_FIXED = {"turns": 6, "flag": 1, "context": 5, "read": 7}
+_FIXED_WIDTH = 2 + sum(_FIXED.values())  # with the state
 # Columns and their widths, in the order in which they get room. The extras wait until names and NOW have theirs.
 _MAIN = {"now": 19, "points": 6, "cost": 8, "spark": 9}
 _EXTRAS = {"model": 12, "share": 6, "effort": 7, "long titles": 5}
-_OPTIONAL = _MAIN | _EXTRAS
+_ORDER = ("turns", "flag", "context", "spark", "read", "share", "points", "cost", "model", "effort", "now")
+_TEXT_GAPS = {"spark": 1, "model": 2, "effort": 1, "now": 2}  # before each column of text; figures are on the right
 _WIDE = 100  # columns; in a narrower pane, guides and sparklines are shorter
 _SHORT_SPARK = 6
 _SHORT_VERBS = {"implement": "Impl", "review": "Rev", "re-review": "Re-rev"}
@@ -56,14 +58,13 @@ class Table:
         rows = (row for session in snapshot.sessions for row in session.rows.values())
         self._subagent_peak = max((row.peak_context for row in rows if row.role != "controller"), default=0)
         self._names = {row.name for session in snapshot.sessions for row in session.rows.values()}
-        self._columns: set[str] = set()
+        self._columns = dict(_FIXED)  # with their widths
         main = _MAIN | {"spark": self._spark_width}
         if not self._shares:
             del main["points"]
         spare = self._add_columns(main, width - _FIXED_WIDTH - _SHORTEST_NAME)
         if "spark" in self._columns and _SHORTEST_NAME + spare < _READABLE_NAME:
-            self._columns.remove("spark")  # who it is matters more than the shape of its run
-            spare += self._spark_width
+            spare += self._columns.pop("spark")  # who it is matters more than the shape of its run
         if "spark" in self._columns:
             kept = _ROOMY_NAME - _SHORTEST_NAME + _ROOMY_NOW - _MAIN["now"]
             spare = kept + self._add_columns(_EXTRAS, spare - kept)
@@ -71,35 +72,29 @@ class Table:
         if "now" in self._columns:
             wanted = max(_LONG_NAME, *(len(name) + _ROOM_BESIDE_A_NAME for name in self._names), 0)
             to_name = min(spare - spare // 3, wanted - _SHORTEST_NAME)
-        to_now = spare - to_name
+            self._columns["now"] += spare - to_name
         self._name_width = max(_SHORTEST_NAME + to_name, 4)
-        self._now_width = _MAIN["now"] - 2 + to_now
-        self._read_width = 12 if "long titles" in self._columns else 7
+        self._columns["read"] += self._columns.get("long titles", 0)
 
     def _add_columns(self, columns: Mapping[str, int], spare: int) -> int:
         """Adds columns in order while they fit in `spare`, and returns the room that is left."""
         for column, needs in columns.items():
             if spare < needs:
                 break
-            self._columns.add(column)
+            self._columns[column] = needs
             spare -= needs
         return spare
 
     def titles(self, note: str = "") -> Line:
-        long, spark = "long titles" in self._columns, "spark" in self._columns
-        cells = {
-            "turns": ("TURNS", "dim"),
-            "context": ("CTX", "dim") if not spark else (" CONTEXT", "dim"),
-            "read": ("CACHE READ" if long else "READ", "dim"),
-            "share": ("SHARE", "dim"),
-            "points": (points_title(self._shares), "dim"),
-            "cost": ("≈COST", "dim"),
-            "model": ("MODEL", "dim"),
-            "effort": ("EFFORT", "dim"),
-            "now": ("NOW", "dim"),
-        }
-        name = [("  " + left(note or "AGENT", self._name_width), "accent" if note else "dim")]
-        return self._row_line(name, cells, titles=True)
+        read = "CACHE READ" if "long titles" in self._columns else "READ"
+        titles = {"context": "CTX", "read": read, "points": points_title(self._shares), "cost": "≈COST", "flag": ""}
+        widths = self._columns
+        if "spark" in widths:  # one title is over both the figure and its sparkline
+            titles |= {"context": "CONTEXT", "spark": ""}
+            widths = widths | {"context": 8, "spark": widths["spark"] - 3}
+        cells = {column: (titles.get(column, column.upper()), "dim") for column in widths}
+        name = "  " + left(note or "AGENT", self._name_width), "accent" if note else "dim"
+        return self._row_line([name], cells, widths)
 
     def line(self, entry: Entry) -> Line:
         session = next(session for session in self._snapshot.sessions if session.id == entry.key[0])
@@ -165,7 +160,7 @@ class Table:
             "points": (points_cell(session.points_of(row.id)), base),
             "model": (short_model(row.model), "dim"),
             "effort": (row.effort, "dim"),
-            "now": now_cell(row, snapshot.now, self._now_width),
+            "now": now_cell(row, snapshot.now, self._columns.get("now", 2) - 2),
         }
         return self._row_line(cell, cells)
 
@@ -188,28 +183,11 @@ class Table:
         text = distinct_name(name[0], self._names, room)
         return [glyph, (f" {guides}", "dim"), (text, name[1]), *badges, (" " * (room - width_of(text)), "")]
 
-    def _row_line(self, name: list[Span], cells: Mapping[str, Span], titles: bool = False) -> Line:
-        line = name
-
-        def add(column: str, width: int, right: bool = True, gap: int = 1) -> None:
-            text, style = cells.get(column, ("", ""))
-            line.append((text.rjust(width) if right else " " * gap + left(text, width - gap), style))
-
-        add("turns", 6)
-        if titles and "spark" in self._columns:
-            add("context", 6 + self._spark_width, right=False)
-        else:
-            add("flag", 1)
-            add("context", 5)
-            if "spark" in self._columns:
-                add("spark", self._spark_width, right=False)
-        add("read", self._read_width)
-        for column in ("share", "points", "cost", "model", "effort"):
-            if column in self._columns:
-                is_figure = column in ("share", "points", "cost")
-                add(column, _OPTIONAL[column], right=is_figure, gap=2 if column == "model" else 1)
-        if "now" in self._columns:
-            add("now", self._now_width + 2, right=False, gap=2)
+    def _row_line(self, line: list[Span], cells: Mapping[str, Span], widths: Mapping[str, int] | None = None) -> Line:
+        widths = widths or self._columns
+        for column in filter(widths.get, _ORDER):
+            (text, style), gap, width = cells.get(column, ("", "")), _TEXT_GAPS.get(column), widths[column]
+            line.append((" " * gap + left(text, width - gap) if gap else text.rjust(width), style))
         return clip(line, self.width)
 
 
@@ -228,13 +206,7 @@ def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
     cost = estimate(session.totals.cost) + ("+" if session.totals.partly_priced else "")
     shares = session.meter.shares
     share = f" · {points(session.points)} of {short_name(shares.window)}" if session.points and shares else ""
-    wordings = [
-        f"{tokens} tokens{share} · {cost} · {rate}",
-        f"{tokens}{share} · {cost} · {rate}",
-        f"{tokens}{share} · {rate}",
-    ]
-    if share:
-        wordings.append(tokens + share)
+    wordings = f"{tokens} tokens{share} · {cost} · {rate}", f"{tokens}{share} · {rate}", tokens + share
     figures = [(first_fitting(wordings, width - min(width_of(name), width // 2) - 2), "bold")]
     title = [(name, "bold"), (f" · {session.title}" if session.title else "", "")]
     rule = " " + "─" * (width - line_width(title) - line_width(figures) - 3)

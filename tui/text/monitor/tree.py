@@ -4,7 +4,8 @@ from tokwatch.core.model.limits import window_name
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import amount
-from tokwatch.tui.text.kit.spans import BLANK, Line, heading, paragraphs, wrap
+from tokwatch.tui.text.kit.long_text import folded
+from tokwatch.tui.text.kit.spans import BLANK, Line, heading, wrap
 from tokwatch.tui.text.monitor import header
 from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_icon, unreadable_usage_lines
 from tokwatch.tui.text.monitor.limits import is_locked_out, points_title, shares_of, used_elsewhere_note
@@ -71,5 +72,5 @@ def result_lines(snapshot: Snapshot, sources: Sources, width: int) -> list[Line]
     for session in snapshot.sessions:
         for number, answer in enumerate(session.answers, 1):
             title = f"Result {number} of {len(session.answers)}" + (" (an error)" if answer.failed else "")
-            lines += [BLANK, heading(title, width), *paragraphs(sources.text(answer.text), width)]
+            lines += [BLANK, heading(title, width), *folded(sources.text(answer.text), width)]
     return lines

@@ -12,18 +12,9 @@ from tokwatch.core.model.calls import WRITE
 from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, ToolCall
 from tokwatch.core.model.streams import Locator
-from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural
-from tokwatch.tui.text.kit.long_text import folded, inert, joined
-from tokwatch.tui.text.kit.spans import (
-    BLANK,
-    Line,
-    clip,
-    fact_lines,
-    heading,
-    paragraphs,
-    under_headings,
-    wrap,
-)
+from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural, printable
+from tokwatch.tui.text.kit.long_text import folded, joined
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, fact_lines, heading, under_headings, wrap
 from tokwatch.tui.text.monitor.activity import guard_line, keys_to_end
 from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text, overhead_sentence
@@ -56,7 +47,7 @@ def info_lines(
     row: Row, session: SessionView, prompt: str, prices: Prices, width: int, thresholds: tuple[int, ...]
 ) -> list[Line]:
     """The head of an agent's feed in full: its figures, alerts, chart, cache rebuilds, start-up and prompt."""
-    sections: dict[str, list[Line]] = {}
+    sections: dict[str, Sequence[Line]] = {}
     if row.turns.rows:
         sections = {
             "Context per turn": context_chart(row, width, 8, thresholds) + chart_legend(row, width, thresholds),
@@ -64,12 +55,12 @@ def info_lines(
             "Start-up overhead": _startup_lines(row, session, width),
         }
     title = "First prompt" if row.role == "controller" else "Dispatch prompt"
-    sections[title] = paragraphs(prompt[:_PROMPT_CHARACTERS], width)
-    return [
-        *_summary(row, session, prices, width),
-        *_alert_section(row, session, width),
-        *under_headings(sections, width),
-    ]
+    sections[title] = folded(prompt[:_PROMPT_CHARACTERS], width)
+    lines = _name_and_facts(row, width)
+    if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
+        ahead = forecast(row.turns, prices, session.auto_compaction)
+        lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
+    return lines + _alert_section(row, session, width) + under_headings(sections, width)
 
 
 def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list[Line]:
@@ -95,14 +86,6 @@ def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list
     lines = wrap(row.name, width, "bold", (f"{glyph} ", style))
     lines += fact_lines([(fact, "dim") for fact in about], width)[:most_lines]
     return lines + fact_lines([(fact, "") for fact in spend], width)[:most_lines]
-
-
-def _summary(row: Row, session: SessionView, prices: Prices, width: int) -> list[Line]:
-    lines = _name_and_facts(row, width)
-    if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
-        ahead = forecast(row.turns, prices, session.auto_compaction)
-        lines += wrap(f"Its next {FORECAST_TURNS} turns: {amount(ahead.tokens)}, {estimate(ahead.cost)}", width)
-    return lines
 
 
 def _alert_lines(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
@@ -170,7 +153,7 @@ def item_page(
         return _section_lines(head + _call_facts(call, added, width), sections, width), lambda: section_text(sections)
     words = item.name if item.guarded else reader.text(Locator(item.stream, item.at))
     title = "From tokwatch" if item.guarded else item.kind.capitalize()
-    return _section_lines(head, [_section(title, words)], width), lambda: inert(words)
+    return _section_lines(head, [_section(title, words)], width), lambda: printable(words)
 
 
 def _section(title: str, text: str) -> Section:
@@ -196,7 +179,7 @@ def _section_lines(head: list[Line], sections: list[Section], width: int) -> Seq
 
 def section_text(sections: list[Section]) -> str:
     """The sections as plain text to copy. It is not wrapped, so that a command can be pasted."""
-    return "\n\n".join(f"{section.title}:\n{inert(section.text).rstrip()}" for section in sections)
+    return "\n\n".join(f"{section.title}:\n{printable(section.text).rstrip()}" for section in sections)
 
 
 def _input_sections(given: str) -> list[Section]:
@@ -208,13 +191,14 @@ def _input_sections(given: str) -> list[Section]:
         return [Section("Input", given)] if given else []
     short, blocks = [], []
     for name, text in _flattened(fields):
+        label = clean(name.replace("_", " "))
         if name in _BLOCKS:
             title, style = _BLOCKS[name]
             blocks.append(Section(title, text, style))
         elif "\n" in text or len(text) > _SHORT_FIELD:
-            blocks.append(Section(_field_label(name).capitalize(), text))
+            blocks.append(Section(label.capitalize(), text))
         else:
-            short.append(f"{_field_label(name)}: {text}")
+            short.append(f"{label}: {text}")
     return [Section("Input", "\n".join(short)), *blocks] if short else blocks
 
 
@@ -229,7 +213,3 @@ def _flattened(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
             waiting += [(name, each) for each in reversed(value)]
         else:
             yield name, value if isinstance(value, str) else orjson.dumps(value).decode()
-
-
-def _field_label(name: str) -> str:
-    return clean(name.replace("_", " "))

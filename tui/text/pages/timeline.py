@@ -14,28 +14,17 @@ from tokwatch.tui.text.monitor.chart import legend
 from tokwatch.tui.text.monitor.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
 _WORKED, _PAUSED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
-_ICONS: dict[Kind, Span] = {
-    "rebuild": ("R", "write bold"),
-    "compaction": ("C", "accent bold"),
-    "alert": ("▲", "warning"),
-    "guard": ("↩", "accent bold"),
-    "waiting": GLYPHS["waiting"],
-    "done": GLYPHS["done"],
-    "stopped": GLYPHS["stopped"],
-    "failed": GLYPHS["failed"],
-    "limit": ("!", "critical"),
-}  # of two in one cell, the later one shows
-_MEANINGS = {
-    "▲": "alert",
-    "!": "critical",
-    "━": "worked",
-    "·": "between turns",
-    "▒": "ran away",
-    "?": "needs you",
-    "↩": "told by tokwatch",
-    "C": "compacted",
-    "R": "cache missed",
-}
+_ICONS: dict[Kind, tuple[Span, str]] = {
+    "rebuild": (("R", "write bold"), "cache missed"),
+    "compaction": (("C", "accent bold"), "compacted"),
+    "alert": (("▲", "warning"), "alert"),
+    "guard": (("↩", "accent bold"), "told by tokwatch"),
+    "waiting": (GLYPHS["waiting"], "needs you"),
+    "done": (GLYPHS["done"], ""),
+    "stopped": (GLYPHS["stopped"], ""),
+    "failed": (GLYPHS["failed"], ""),
+    "limit": (("!", "critical"), "critical"),
+}  # with their meanings in the legend; of two in one cell, the later one shows
 _FEWEST_LANES = 5
 _MOST_ROUTINE_AMONG_THE_REST = 8
 _WIDE = 70
@@ -177,11 +166,8 @@ def _spending_chart(timeline: Timeline, axis: Axis, margin: int, width: int, hei
     eighths = [math.ceil(spending.rate(cell) / spending.peak * height * len(BARS)) for cell in axis.cells]
     lines: list[Line] = []
     for level in reversed(range(height)):
-        filled = [min(top - level * len(BARS), len(BARS)) for top in eighths]
-        cells = [
-            (BARS[part - 1], "accent") if part > 0 else empty
-            for part, empty in zip(filled, _empty_lane(axis), strict=True)
-        ]
+        filled = zip((min(top - level * len(BARS), len(BARS)) for top in eighths), _empty_lane(axis), strict=True)
+        cells = [(BARS[part - 1], "accent") if part > 0 else empty for part, empty in filled]
         lines.append([(left("" if level else "  tokens/min", margin - 1) + " ", "dim"), *merged(cells)])
     peak = f"peak {amount(spending.peak)}/min at {clock_time(spending.peak_time, timeline.times[-1])}"
     column = margin + axis.column(spending.peak_time)
@@ -191,8 +177,8 @@ def _spending_chart(timeline: Timeline, axis: Axis, margin: int, width: int, hei
 
 
 def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
-    symbols = [_WORKED, _PAUSED, _STUCK, *_ICONS.values()]
-    items = [(symbol, _MEANINGS[symbol[0]]) for symbol in symbols if symbol[0] in used and symbol[0] in _MEANINGS]
+    meanings = [(_WORKED, "worked"), (_PAUSED, "between turns"), (_STUCK, "ran away"), *_ICONS.values()]
+    items = [(symbol, meaning) for symbol, meaning in meanings if meaning and symbol[0] in used]
     if idle := [cell.stop - cell.start + 1 for cell in axis.cells if cell.is_break]:
         lengths = ", ".join(map(age, idle)) if len(idle) <= 3 else f"{age(sum(idle))} in all"
         items.append((_BREAK, f"idle {lengths}"))
@@ -229,16 +215,11 @@ def _log_entry(moment: Moment, time: str, width: int) -> list[Line]:
     room = width - len(time) - 3
     text, least_name = moment.text, room // 2 if moment.is_routine else room
     name = fit_name(moment.row.name, max(room - len(text) - 1, least_name)) + " " if moment.names_agent else ""
-    if moment.is_routine or width_of(name + text) <= room:
-        return [[*lead, (name, "" if moment.is_routine else "bold"), (text, "dim" if moment.is_routine else "")]]
-    if not name:
-        first, *rest = wrap(text, width, lead=(" " * (width - room), ""))
-        return [[*lead, *first[1:]], *rest]
-    return [
-        [*lead, (name.rstrip(), "bold")],
-        *wrap(text, width, lead=("  " if width < _WIDE else " " * (width - room), "")),
-    ]
+    if moment.is_routine:
+        return [[*lead, (name, ""), (text, "dim")]]
+    (_, (start, _)), *rest = wrap(name + text, width, lead=(" " * (width - room), ""))
+    return [[*lead, (start[: len(name)], "bold"), (start[len(name) :], "")], *rest]
 
 
 def _icon(moment: Moment) -> Span:
-    return _ICONS["limit" if moment.urgency == URGENCY["critical"] else moment.kind]
+    return _ICONS["limit" if moment.urgency == URGENCY["critical"] else moment.kind][0]

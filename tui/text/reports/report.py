@@ -15,7 +15,7 @@ from tokwatch.core.report.subtotals import Subtotal, Week
 from tokwatch.core.runaways.wording import cost, sentence
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, age, amount, clean, dollars, local_time, percent, plural
-from tokwatch.tui.text.kit.blocks import Block, Facts, Gap, Heading, Link, Numbered, Sentence, Table, as_lines
+from tokwatch.tui.text.kit.blocks import GAP, Block, Facts, Heading, Link, Numbered, Sentence, Table, as_lines
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Line
 from tokwatch.tui.text.monitor.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
@@ -46,10 +46,10 @@ def report_blocks(findings: Findings, in_full: bool, flags: Sequence[str] = ()) 
     same = clean(shlex.join(flags), 2000)
     return [
         *_opening(findings),
-        Gap(),
+        GAP,
         *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
         *suggestion_blocks(findings.suggestions[:_BEST_SUGGESTIONS]),
-        Gap(),
+        GAP,
         Sentence(f"`tokwatch profile {same}` names the files and commands that cost most.", "dim"),
         Sentence(f"`tokwatch report --runaways {same}` lists the spend that had nothing to show.", "dim"),
         *_weeks(findings.weeks, in_full),
@@ -69,7 +69,8 @@ def subtotal_blocks(by: str, subtotals: list[Subtotal]) -> list[Block]:
     rows.append(["total", *_sum_cells(whole, whole)])
     if len({subtotal.harness for subtotal in subtotals}) > 1:
         _add_client_column(columns, rows, [*(subtotal.harness for subtotal in subtotals), ""])
-    return [Table(columns, rows, _bar_lengths([subtotal.totals.tokens for subtotal in subtotals]), has_total=True)]
+    bars = _bar_lengths([subtotal.totals.tokens for subtotal in subtotals])
+    return [Table(columns, rows, bars, styles=[""] * len(subtotals) + ["bold"])]
 
 
 def runaway_blocks(runaways: "list[PastRunaway]", selection: Selection) -> list[Block]:
@@ -77,7 +78,7 @@ def runaway_blocks(runaways: "list[PastRunaway]", selection: Selection) -> list[
     if not runaways:
         return [Sentence(clean(f"No runaways{selection}."), "bold"), note]
     # They may overlap, so they have no sum.
-    blocks: list[Block] = [Sentence(f"{plural(len(runaways), 'runaway')}, the dearest first", "bold"), Gap()]
+    blocks: list[Block] = [Sentence(f"{plural(len(runaways), 'runaway')}, the dearest first", "bold"), GAP]
     for number, (session, agent_name, runaway) in enumerate(runaways, 1):
         where = [local_time(runaway.start), project_name(session.folder), f"tokwatch {session.short_id}"]
         body: list[Block] = [
@@ -85,7 +86,7 @@ def runaway_blocks(runaways: "list[PastRunaway]", selection: Selection) -> list[
             Facts([(text, "dim") for text in where if text]),
         ]
         blocks.append(Numbered(number, f"{runaway.rule}, {cost(runaway)}", body))
-    return [*blocks, Gap(), note]
+    return [*blocks, GAP, note]
 
 
 def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
@@ -145,8 +146,7 @@ def _headlines(findings: Findings) -> Iterator[str]:
             percent(part.tokens, totals.tokens) for part in (findings.controllers, findings.subagents)
         )
         yield f"Controllers took {controllers}, subagents {subagents}."
-    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
-        yield _top_sentence(spread)
+    yield from _top_sentence(spread)
     if after := sum(spend.after.tokens for spend in findings.plans):
         yield f"{amount(after)} ({percent(after, totals.tokens)}) was spent in a session whose plan had ended."
 
@@ -217,13 +217,15 @@ def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
         f"controllers {amount(controllers.tokens)}, subagents {amount(subagents.tokens)}."
     )
     if in_full:
-        yield from _plan_spread(findings.in_plans)
+        if (spread := findings.in_plans).subagent_count:
+            yield Sentence(f"Of their {plural(spread.subagent_count, 'subagent')}, the median took {_median(spread)}.")
+        yield from map(Sentence, _top_sentence(spread))
         after = total(spend.after for spend in plans)
         parts = {"in plans": whole, "  controllers": controllers, "  subagents": subagents, "after plans": after}
         yield Table(
             [Column("", True), *_SUMS], [[who, *_sum_cells(sums, findings.totals)] for who, sums in parts.items()]
         )
-        yield Gap()
+        yield GAP
     shown = plans if in_full else plans[-_BRIEF_PLANS:]
     columns = [Column("PROJECT", True), Column("BEGAN"), _TOKENS, Column("≈COST"), Column("AGENTS"), Column("LASTED")]
     columns += [Column("MEDIAN\nCONTROLLER\nCONTEXT"), Column("CONTROLLER\nTURNS PER\nAGENT")]
@@ -232,16 +234,6 @@ def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
         columns, [_plan_row(spend, in_full) for spend in shown], links=[(each.session.id, "") for each in shown]
     )
     yield from _note_if_cut("The last", len(shown), len(plans), "plans")
-
-
-def _plan_spread(spread: Spread) -> Iterator[Block]:
-    if spread.subagent_count:
-        yield Sentence(
-            f"Of their {plural(spread.subagent_count, 'subagent')}, the median took "
-            f"{plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens."
-        )
-    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
-        yield Sentence(_top_sentence(spread))
 
 
 def _plan_row(spend: PlanSpend, with_time: bool) -> list[str]:
@@ -265,9 +257,7 @@ def _subagents(findings: Findings) -> Iterator[Block]:
     if not spread.subagent_count:
         return
     yield Heading("Subagents")
-    yield Sentence(
-        f"The median one took {plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens."
-    )
+    yield Sentence(f"The median one took {_median(spread)}.")
     bands = findings.bands[: max(index for index, band in enumerate(findings.bands) if band.agents) + 1]
     tokens = [band.tokens for band in bands]
     rows = [
@@ -347,9 +337,14 @@ def _note_if_cut(which: str, shown: int, count: int, things: str) -> Iterator[Bl
         yield Sentence(f"{which} {shown} of {count:,} {things}; --full lists all.", "dim")
 
 
-def _top_sentence(spread: Spread) -> str:
-    top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
-    return f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
+def _median(spread: Spread) -> str:
+    return f"{plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens"
+
+
+def _top_sentence(spread: Spread) -> Iterator[str]:
+    if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
+        top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
+        yield f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
 
 
 def _sum_cells(totals: Totals, whole: Totals) -> list[str]:
