@@ -38,7 +38,7 @@ def printable(text: str) -> str:
         text = re.sub(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\a\x1b\n]*(?:\a|\x1b\\))", "", text)
     odd = (each for each in set(text) if not each.isprintable() and each not in "\n\t" + JOINERS)
     changes = {ord(each): " " if each.isspace() else "" for each in odd}
-    return text.replace("\r\n", "\n").translate(changes)
+    return text.replace("\r\n", "\n").translate(changes) if changes else text
 
 
 def amount(tokens: float) -> str:

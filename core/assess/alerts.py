@@ -156,7 +156,7 @@ def _stopped_alert(row: Row, facts: SessionFacts) -> Alert:
         cost = row.context * read_rate(row.turns, rates) if rates else None
         price = in_points(cost, facts.points_per_dollar) or estimate(cost)
         finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
-    return Alert("failed", "warning", row.name, finding, "stopped", evidence=row.failure)
+    return Alert("failed", "warning", row.name, finding, "stopped")
 
 
 def _long_silence(row: Row, facts: SessionFacts) -> Iterator[Alert]:

@@ -110,8 +110,7 @@ async def test_the_timeline_is_live_opens_an_agent_and_closes(world):
     controller = world.session()
     world.agent(controller, "First job", turns=3, finish=True)
     async with pane(world) as screen:
-        screen.app.open_timeline()
-        await screen.settle()
+        await screen.press("c")
         timeline_screen, opened = screen.app.screen, []
         await screen.press("j", "j")
         world.agent(controller, "Second job", turns=3, finish=True)

@@ -163,9 +163,9 @@ async def test_an_ignored_note_is_not_offered_again_and_a_stop_keeps_its_receipt
     log(world, agent, NOTE)
     world.work(agent, 5)
     async with pane(world, (80, 24)) as screen:
-        assert screen.lines[-1].startswith("x stop")
+        assert screen.text.count("x stop") == 1 and "w wrap up" not in screen.text
         log(world, agent, STOP)
         await screen.step()
-        assert "■ Implement Task 7: tax: stopped · d dismiss" in screen.text
+        assert "■ Implement Task 7: tax stopped · d dismiss" in screen.text
         await screen.press("enter")
         assert "stopped unfinished at turn 8; each further turn" in screen.text

@@ -96,10 +96,10 @@ class FeedScreen(AgentScreen):
             return feed_head(row, width)
 
         above, links, targets = [*head(width), BLANK], [], []
-        report = Section("Final report" if row.state == "done" else "Last words", "")
-        last = row.last_reply
-        if row.ended and last and not self.filter:
-            report = report._replace(text=self._reader.text(last))
+        last = row.last_reply if row.ended and not self.filter else None
+        report = Section(
+            "Final report" if row.state == "done" else "Last words", self._reader.text(last) if last else ""
+        )
         if report.text and last:
             links, targets = [len(above)], [FeedItem(len(row.turns), "reply", 0, last.stream, last.at)]
             above += [heading(report.title, width), *_first_lines(report.text, width), BLANK]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -124,15 +124,7 @@ def run(program: Program) -> str | None:
     """Runs the program to its end, and returns what went wrong, or None."""
     name = program.arguments[0]
     try:
-        status = subprocess.run(
-            program.arguments,
-            input=program.stdin,
-            env=os.environ | program.variables,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            timeout=_COMMAND_SECONDS,
-            creationflags=_CREATION_FLAGS,
-        ).returncode
+        status = subprocess.run(**_options(program), input=program.stdin, timeout=_COMMAND_SECONDS).returncode
     except subprocess.TimeoutExpired:
         return f"{name} did not finish in {_COMMAND_SECONDS} seconds"
     except (OSError, ValueError) as error:
@@ -142,17 +134,14 @@ def run(program: Program) -> str | None:
 
 def start_detached(program: Program) -> None:
     """Starts the program so that it outlives this one, and so that nobody waits for its output."""
-    nowhere = subprocess.DEVNULL
     with suppress(OSError, ValueError):
-        process = subprocess.Popen(
-            program.arguments,
-            stdin=subprocess.PIPE,
-            stdout=nowhere,
-            stderr=nowhere,
-            env=os.environ | program.variables,
-            start_new_session=True,
-            creationflags=_CREATION_FLAGS,
-        )
+        process = subprocess.Popen(**_options(program), stdin=subprocess.PIPE, start_new_session=True)
         if process.stdin:
             with process.stdin:
                 process.stdin.write(program.stdin)
+
+
+def _options(program: Program) -> dict[str, Any]:
+    """The arguments for `subprocess` that start the program with its variables, and throw its output away."""
+    unseen = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "creationflags": _CREATION_FLAGS}
+    return {"args": program.arguments, "env": os.environ | program.variables, **unseen}

@@ -67,7 +67,8 @@ class ProfileScreen(View):
         elif not self._zooms[0].part.tokens:
             lines += wrap("No turns so far.", width, "dim")
         else:
-            method = [flame.method_line(width)] if height >= 10 else []
+            wordings = f"Re-reads count. {flame.METHOD}", "Total exact; parts shared out by size"
+            method = [[(first_fitting(wordings, width), "dim")]] if height >= 10 else []
             self._add_profile(lines, width, height, height - len(method) - 1)
         listed = self._zooms[-1].children if self._zooms and not self._rows else []
         note = [(f"{listed.index(self.selected) + 1}/{len(listed)}", "dim")] if len(listed) > self.room else []

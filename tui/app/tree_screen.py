@@ -18,7 +18,8 @@ from tokwatch.tui.text.monitor.table import Table
 
 _SMALLEST_PANE, _LARGEST_SHARE = 4, 14  # lines under the tree
 _SMALLEST_TREE = 5
-_LAST_KEYS = Keys.QUIT, Keys.HELP
+_NARROW = 40  # columns
+_ALWAYS = Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP
 
 
 class TreeScreen(View):
@@ -71,7 +72,7 @@ class TreeScreen(View):
         self._lay_out(snapshot, _tree_room(snapshot, room))
         rows = [table.line(entry) for entry in self.entries[self.top : self.top + self.room]]
         rows[self.cursor - self.top] = selection_bar(rows[self.cursor - self.top], width)
-        if self.options.filter and len(self.entries) == len(snapshot.sessions) < room:
+        if self.filter and len(self.entries) == len(snapshot.sessions) < room:
             rows.append([(fit("  no agent matches", width), "dim")])
         body = padded(rows + self._pane(width, room - len(rows)), room)
         position = [(f"{self.cursor + 1}/{len(self.entries)}", "dim")] if len(self.entries) > self.room else []
@@ -94,25 +95,22 @@ class TreeScreen(View):
     def _header(self, snapshot: Snapshot, table: Table, width: int, height: int) -> list[Line]:
         if self._dismissed != _advice_state(snapshot):
             self._dismissed = ()
-        states = []
-        if self.options.filter:
-            states.append(f"/{self.options.filter}")
-        if self.options.sort != "newest":
-            states.append(f"by {self.options.sort}")
+        filtered = f"/{self.filter}" if self.filter else ""
+        sorted_by = "" if self.options.sort == "newest" else f"by {self.options.sort}"
         return [
             *header.title_lines(snapshot, width),
             *_alert_and_advice_lines(snapshot, width, height, with_advice=not self._dismissed),
-            table.titles(clean(" ".join(states))),
+            table.titles(clean(f"{filtered} {sorted_by}")),
         ]
 
     def keys_line(self, width: int) -> Line:
         session, row = self.selection or (None, None)
         opening = Keys.FEED if row else Keys.OPEN
         if not (session and row and (ending := ending_keys(row, session))):
-            return key_hints([opening, Keys.PROFILE, Keys.TIMELINE, Keys.SESSIONS, Keys.REPORT, *_LAST_KEYS], width)
+            return key_hints([opening, Keys.PROFILE, Keys.TIMELINE, *_ALWAYS], width)
         if not self._chosen:  # they act on the agent whose alert offers them, and that line may name them
             ending = [key for key in ending if not any(key.hint[0] in line for line in self._above)]
-        return key_hints([*ending, opening, *_LAST_KEYS], width, kept=1)
+        return key_hints([*ending, opening, *[Keys.QUIT] * (width > _NARROW), Keys.HELP], width, kept=1)
 
     def _pane(self, width: int, height: int) -> list[Line]:
         if height < 2 or not self.selection:
@@ -126,11 +124,11 @@ class TreeScreen(View):
 
     def _lay_out(self, snapshot: Snapshot, room: int) -> None:
         """Updates the tree's entries if their order may have changed, places the cursor, and scrolls to it."""
-        sessions = snapshot.sessions
-        by_figures = self.options.sort != "newest" or bool(self.options.filter)
-        page_inputs = ([session.layout for session in sessions], self.options, room, snapshot if by_figures else None)
+        sessions, options = snapshot.sessions, self.options._replace(filter=self.filter)
+        by_figures = self.options.sort != "newest" or bool(self.filter)
+        page_inputs = ([session.layout for session in sessions], options, room, snapshot if by_figures else None)
         if page_inputs != self._laid_out_for:
-            self.entries = outline(sessions, self.options, room, self._chosen or self._watched)
+            self.entries = outline(sessions, options, room, self._chosen or self._watched)
             self._positions = {entry.key: index for index, entry in enumerate(self.entries)}
             self._laid_out_for = page_inputs
         self.room = min(room, len(self.entries))
@@ -143,7 +141,7 @@ class TreeScreen(View):
         self.scroll_to_show(self.cursor, len(self.entries))
 
     def _set_options(self, options: Options) -> None:
-        self.options, self.filter = options, options.filter
+        self.options = options
         self.draw()
 
     def action_open(self, with_info: bool = False) -> None:
@@ -191,11 +189,8 @@ class TreeScreen(View):
         if urgent and self.entries:
             current = self.entries[self.cursor].key
             self._chosen = urgent[(urgent.index(current) + 1) % len(urgent) if current in urgent else 0]
-            self._laid_out_for = None  # the agent may have been folded
-            self._set_options(self.options._replace(closed=frozenset(), filter=""))
-
-    def set_filter(self, text: str) -> None:
-        self.filter, self.options = text, self.options._replace(filter=text)
+            self._laid_out_for, self.filter = None, ""  # the agent may have been folded, or filtered out
+            self._set_options(self.options._replace(closed=frozenset()))
 
     def action_reset(self) -> None:
         self._chosen = None
@@ -289,4 +284,4 @@ def _no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]
         BLANK,
         *wrap(tip, width),
     ]
-    return [*padded(lines, height - 1), key_hints((Keys.SESSIONS, Keys.REPORT, *_LAST_KEYS), width)]
+    return [*padded(lines, height - 1), key_hints(_ALWAYS, width)]

@@ -28,15 +28,12 @@ def now_cell(row: Row, now: int, width: int) -> Span:
         ending, why = row.state + when, f": {row.doing}" if row.doing else ""
         if stuck := next((alert for alert in row.alerts if alert.rule == "stuck"), None):
             long, short = f"{ending}{why}, {stuck.brief}", f"{row.state}, {stuck.brief}"
-            return first_fitting((f"{long}: {stuck.evidence}", long, short, stuck.brief), width), "warning"
+            return first_fitting((f"{long}: {stuck.evidence}", long, short, stuck.brief), width), "dim"
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting" and row.request != "held":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
-        need = row.doing
-        if row.need == "permission":
-            need = need_words(row, briefly=True)
-        elif question := awaited_words(row):
-            need = fit(f"asks: {question}", width - len(waited) - 3)
+        question = row.need == "answer" and awaited_words(row)
+        need = fit(f"asks: {question}", width - len(waited) - 3) if question else need_words(row, briefly=True)
         return first_fitting((f"{need} · {waited}", need), width), "accent"
     if row.waits_for:  # the children's rows have the ages that matter
         return fit(row.doing, width), ""

@@ -25,8 +25,7 @@ def status_line(session: SessionView, width: int) -> Line:
     if session.unreadable_replies:
         return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
     now, told = wall_clock(), [row for _, row in alarming_rows((session,))]
-    without_limits = (replace(row, alerts=tuple(each for each in row.alerts if each.rule != "limit")) for row in told)
-    alarming = sorted((row for row in without_limits if row.alerts), key=pressing_first)
+    alarming = sorted((row for row in map(_without_limit, told) if row.alerts), key=pressing_first)
     if not (gauges := gauge_wordings(session.meter, now)):
         return _session_part(session, alarming, width)
     if told and told[0].alerts[0].rule == "limit":
@@ -36,6 +35,10 @@ def status_line(session: SessionView, width: int) -> Line:
     text = gauges[-1] if is_tight else first_fitting(gauges, max(width - _ROOM_BESIDE_THE_GAUGE, len(gauges[-2])))
     gauge = [DOT, (text, "warning" if is_pressing else "")]
     return clip([*_session_part(session, alarming, width - line_width(gauge)), *gauge], width)
+
+
+def _without_limit(row: Row) -> Row:
+    return replace(row, alerts=tuple(alert for alert in row.alerts if alert.rule != "limit"))
 
 
 def _line_led_by_limit(row: Row, session: SessionView, alarming: list[Row], width: int, now: int) -> Line:
@@ -78,7 +81,7 @@ def _session_part(session: SessionView, alarming: list[Row], width: int) -> Line
         elif not advice.is_all_clear:
             room -= len(shortest)
         others = [row for row in at_work if row.id != worst.id]
-        line += [DOT, _agent_span(worst, min(room, _WIDEST_AGENT), len(others))]
+        line += [DOT, _agent_span(_without_limit(worst), min(room, _WIDEST_AGENT), len(others))]
     room = min(width - line_width(line) - 5, _WIDEST_ADVICE)
     if not shortest or room < len(shortest):
         return clip(line, width)

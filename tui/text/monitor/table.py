@@ -126,9 +126,7 @@ class Table:
     def _agent_line(self, entry: Entry, session: SessionView) -> Line:
         snapshot, row = self._snapshot, without_reset(session.rows[entry.key[1]], session)
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
-        alarmed = level or base
-        if row.ended and level:
-            alarmed = "failed" if level == "critical" else level
+        alarmed = base if row.id in session.known else level or base
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
         rules = {alert.rule for alert in row.alerts if alert.level != "hint"}
         badges = [(" ▲", alarmed)] if rules - {"waiting"} and glyph[0] != "▲" else []
@@ -137,9 +135,9 @@ class Table:
         if "stuck" in rules and row.failing and "now" not in self._columns:
             badges = [(f" ✗ {row.failing.count}×", "failed")]
         if (guard := guard_status(row)) and not (row.ended and "now" in self._columns):
-            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - 1
+            room = self._name_width - len(entry.lasts) * len(self._guides[0]) - len(" ()")
             is_roomy = room - len(guard.long) >= min(width_of(row.name), _NAME_BESIDE_A_BADGE)
-            badges = [(f" {guard.long if is_roomy else guard.short}", guard.style)]
+            badges = [(f" ({guard.long})" if is_roomy else f" {guard.short}", guard.style)]
         if row.spans_sessions:
             badges.append(("*", "dim"))
         if entry.members:

@@ -15,7 +15,7 @@ from tokwatch.core.model.streams import Locator
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural, printable
 from tokwatch.tui.text.kit.long_text import folded, joined
 from tokwatch.tui.text.kit.spans import BLANK, Line, clip, fact_lines, heading, under_headings, wrap
-from tokwatch.tui.text.monitor.activity import guard_line, keys_to_end
+from tokwatch.tui.text.monitor.activity import guard_line
 from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text, overhead_sentence
 from tokwatch.tui.text.monitor.pane import call_line
@@ -97,10 +97,7 @@ def _alert_lines(alert: Alert, width: int, briefly: bool = False) -> list[Line]:
 def _alert_section(row: Row, session: SessionView, width: int) -> list[Line]:
     lines = [line for alert in row.alerts for line in _alert_lines(alert, width)]
     if row.urgency and not row.ended and row.role != "controller":
-        ways, advice = keys_to_end(row, session), session.traits.how_to_stop
-        if ways:
-            advice = f"Press {'w to ask it to wrap up, or ' if 'w' in ways else ''}x to stop it. {advice}"
-        lines += wrap(advice, width, "dim", ("  ", ""))
+        lines += wrap(session.traits.how_to_stop, width, "dim", ("  ", ""))  # the footer has the keys for it
     return [BLANK, *lines] if lines else []
 
 

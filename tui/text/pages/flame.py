@@ -15,7 +15,7 @@ _COLOURS = ("accent", "warning", "good", "write")
 _COLUMNS = [Column("PART", is_text=True), *map(Column, ("TOKENS", "SHARE", "    COST", "TIMES", " SIZE"))]
 _FIGURES_WIDTH = 41
 _EDGE, _CURSOR = "▏", "▶"
-_METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
+METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
 
 
 class Node:
@@ -175,11 +175,6 @@ def _figures(part: ProfilePart, whole: int) -> list[str]:
     return [amount(part.tokens), percent(part.tokens, whole), estimate(part.cost), f"{part.times:,}", amount(part.size)]
 
 
-def method_line(width: int) -> Line:
-    choices = (f"Re-reads count. {_METHOD}", _METHOD, "Total exact; parts shared out by size")
-    return [(first_fitting(choices, width), "dim")]
-
-
 def indented_text(node: Node, whole: int) -> str:
     def lines(part: ProfilePart, depth: int) -> Iterator[str]:
         figures = f"{amount(part.tokens):>6} {percent(part.tokens, whole):>5} {estimate(part.cost):>9}"
@@ -187,4 +182,4 @@ def indented_text(node: Node, whole: int) -> str:
         for below in part.parts:
             yield from lines(below, depth + 1)
 
-    return "\n".join([*lines(node.part, 0), "", _METHOD])
+    return "\n".join([*lines(node.part, 0), "", METHOD])

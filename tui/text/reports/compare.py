@@ -5,12 +5,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TypeVar
 
 from tokwatch.core.report.compare import PeriodSide, RunSide
 from tokwatch.core.words import SECOND, amount, dollars, plural
 from tokwatch.tui.text.kit.grid import Column, grid
-from tokwatch.tui.text.kit.spans import BLANK, Line, clip, line_width, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, line_width, plain, wrap
 from tokwatch.tui.text.monitor.table import short_model
 from tokwatch.tui.text.reports.report import unit_cost
 
@@ -57,11 +56,10 @@ _PERIOD_ROWS = {
         "sessions": "sessions",
     },
 }
-_Side = TypeVar("_Side", RunSide, PeriodSide)
 
 
 def periods_page(sides: list[PeriodSide], width: int, now: int) -> list[Line]:
-    lines, names = _fitted_tables(sides, [side.name for side in sides], _period_table, width)
+    lines, names = _fitted_tables(_period_rows(sides), [side.name for side in sides], width)
     for name, side in zip(names, sides, strict=True):
         end = "now" if side.period.end >= now else _moment(side.period.end, is_end=True)
         dates = " to ".join(dict.fromkeys((_moment(side.period.start, is_end=False), end)))
@@ -71,17 +69,16 @@ def periods_page(sides: list[PeriodSide], width: int, now: int) -> list[Line]:
     return lines
 
 
-def _period_table(sides: list[PeriodSide], names: list[str], first: PeriodSide) -> list[Line]:
-    rows = []
+def _period_rows(sides: list[PeriodSide]) -> list[list[str]]:
+    rows, first = [], sides[0]
     for group, titles in _PERIOD_ROWS.items():
         rows.append([group] + [""] * (2 * len(sides)))
         for measure, title in titles.items():
             row = [f"  {title}"]
             for side in sides:
-                times = None if side is first else side.ratio(first, measure)
-                row += [_period_figure(side, measure), "" if times is None else _ratio_text(times)]
+                row += [_period_figure(side, measure), "" if side is first else _ratio_text(side.ratio(first, measure))]
             rows.append(row)
-    return grid(_columns(names), rows, sys.maxsize)
+    return rows
 
 
 def _period_figure(side: PeriodSide, measure: str) -> str:
@@ -104,36 +101,31 @@ def _moment(time: int, is_end: bool) -> str:
     return f"{day.day} {day:%b %Y}"
 
 
-def _columns(names: list[str]) -> list[Column]:
-    return [Column("", True)] + [column for name in names for column in (Column(name), Column("", style="bold"))]
-
-
-def _fitted_tables(
-    sides: list[_Side], names: list[str], table_of: Callable[[list[_Side], list[str], _Side], list[Line]], width: int
-) -> tuple[list[Line], list[str]]:
-    """Fits the sides to a width: with letters for their names if need be, and then in several tables.
+def _fitted_tables(rows: list[list[str]], names: list[str], width: int) -> tuple[list[Line], list[str]]:
+    """Fits rows with a figure and a ratio for each side to a width: with letters for names, and then in several tables.
 
     Returns the lines, and what to call each side below them.
     """
-    titles = names
-    if line_width(table_of(sides, titles, sides[0])[0]) > width:
-        titles = [chr(ord("A") + number) if number < 26 else str(number + 1) for number in range(len(sides))]
+
+    def table(start: int, stop: int) -> list[Line]:
+        pairs = [column for title in titles[start:stop] for column in (Column(title), Column("", style="bold"))]
+        cells = [[row[0], *row[1 + 2 * start : 1 + 2 * stop]] for row in rows]
+        head, *body = grid([Column("", True), *pairs], cells, sys.maxsize)
+        return [head, *(line if row[0] else [(plain(line), "dim")] for row, line in zip(rows, body, strict=True))]
+
+    titles, lines, start = names, list[Line](), 0
+    if line_width(table(0, len(names))[0]) > width:
+        titles = [chr(ord("A") + number) if number < 26 else str(number + 1) for number in range(len(names))]
         names = [f"{title} ({name})" for title, name in zip(titles, names, strict=True)]
-    lines: list[Line] = []
-    table: list[Line] = []
-    start = 0
-    while start < len(sides):
-        for stop in range(len(sides), start, -1):
-            table = table_of(sides[start:stop], titles[start:stop], sides[0])
-            if line_width(table[0]) <= width:
-                break
-        lines += [*(clip(line, width) for line in table), BLANK]
-        start = stop
+    for stop in range(1, len(names) + 1):
+        if stop == len(names) or line_width(table(start, stop + 1)[0]) > width:
+            lines += [*(clip(line, width) for line in table(start, stop)), BLANK]
+            start = stop
     return lines, names
 
 
 def compare_page(sides: list[RunSide], width: int) -> list[Line]:
-    lines, names = _fitted_tables(sides, _short_names([side.name for side in sides]), _run_table, width)
+    lines, names = _fitted_tables(_run_rows(sides), _short_names([side.name for side in sides]), width)
     names_clients = len({traits for side in sides for traits in side.clients}) > 1
     for name, side in zip(names, sides, strict=True):
         agents = f"; subagents on {_models(side.subagent_models, len(side.runs))}" if side.subagent_models else ""
@@ -144,8 +136,8 @@ def compare_page(sides: list[RunSide], width: int) -> list[Line]:
     return lines
 
 
-def _run_table(sides: list[RunSide], names: list[str], first: RunSide) -> list[Line]:
-    rows = []
+def _run_rows(sides: list[RunSide]) -> list[list[str]]:
+    rows, first = [], sides[0]
     several = any(len(side.runs) > 1 for side in sides)
     if several:
         rows.append(["", *(cell for side in sides for cell in (plural(len(side.runs), "run"), ""))])
@@ -153,20 +145,14 @@ def _run_table(sides: list[RunSide], names: list[str], first: RunSide) -> list[L
         row, spread = [title], [""]
         for side in sides:
             figure, times = side.measures[measure], side.ratio(first, measure)
-            row += [
-                written(figure.median) if figure else "n/a",
-                "" if times is None or side is first else _ratio_text(times),
-            ]
+            row += [written(figure.median) if figure else "n/a", "" if side is first else _ratio_text(times)]
             spread += [f"{written(figure.least)}–{written(figure.most)}" if figure and len(side.runs) > 1 else "", ""]
         rows += [row, spread] if several and measure in ("tokens", "cost_usd", "seconds") else [row]
-    lines = grid(_columns(names), rows, sys.maxsize)
-    return lines[:1] + [
-        line if row[0] else [(text, "dim") for text, _ in line] for row, line in zip(rows, lines[1:], strict=True)
-    ]
+    return rows
 
 
-def _ratio_text(times: float) -> str:
-    return f"{times:.2f}×" if times < 9.995 else f"{times:,.0f}×"
+def _ratio_text(times: float | None) -> str:
+    return "" if times is None else f"{times:.2f}×" if times < 9.995 else f"{times:,.0f}×"
 
 
 def _models(counts: Counter[tuple[str, str]], runs: int) -> str:
