@@ -113,7 +113,7 @@ def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision |
     if wish is None:
         return None
     why = "at the user's request" + (f" ({wish.reason})" if wish.reason else "")
-    return _stop(request, progress, why + wish.saying, wish.tells_parent)
+    return _stop(request, progress, f"{why}.{wish.saying}".rstrip("."), wish.tells_parent)
 
 
 def _at_the_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:

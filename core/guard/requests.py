@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard import marks
 from tokwatch.core.guard.holds import Hold, holds_on, stop_session
-from tokwatch.core.model.clients import ClientTraits
+from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.snapshot import AT_WORK, Alert, RequestState, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.commands import call_words
@@ -129,7 +129,7 @@ def with_requests(view: SessionView, home: str) -> SessionView:
     for hold in holds:
         agent = hold.agents[0] if hold.agents else CONTROLLER
         if agent in view.rows and hold.last_request >= max(view.controller.milestones.requests, default=0):
-            asked[agent] = _held(view.rows[agent], hold)
+            asked[agent] = _held(view.rows[agent], hold, view.client)
     view = view._replace(rows={**view.rows, **asked}) if asked else view
     was_stopped = any(hold.rule == "stop" for hold in holds)
     known = (row.id for row in view.alarming if row.is_past and (was_stopped or _is_known(view, row)))
@@ -148,11 +148,15 @@ def _is_known(session: SessionView, row: Row) -> bool:
     return not row.was_held and any(_made_at(row.id, step) >= max(row.run_began, 1) for step in _STEPS)
 
 
-def _held(row: Row, hold: Hold) -> Row:
+def _held(row: Row, hold: Hold, client: ClientProcess | None) -> Row:
     if hold.rule == "stop":
         return replace(row, request="stopping" if row.state in AT_WORK else "")
-    if row.ended or hold.manner == "stopped":
+    # No hook runs after a no to the controller, nor after a yes until the tool has finished.
+    is_asking = hold.manner == "asking"
+    if row.ended or hold.manner == "stopped" or (is_asking and row.was_interrupted):
         return replace(row, request="held")
+    if is_asking and client and client.status == "busy" and client.status_since > max(hold.since, row.since):
+        return row
     cause = next((alert for alert in row.alerts if alert.rule == hold.rule), None)
     finding, way_on = f"Held: {hold.reason}", _WAYS_ON[hold.manner]
     brief = f"held, {cause.brief if cause else hold.rule}"

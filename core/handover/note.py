@@ -117,7 +117,12 @@ def _model_words(sources: Sources, found: HandoverFacts, room: int) -> Iterator[
         return "after the last request" if is_last else f"before request {requests + 1}, so it may be out of date"
 
     replies = ((reply, _clean_lines(sources.text(reply.locator))) for reply in found.replies[::-1][:_REPLIES_READ])
-    telling = (each for age, each in enumerate(replies) if age == 0 or len(each[1]) > _LONGEST_REMARK)
+    answer = next((reply for reply in found.replies if reply.requests == len(found.requests)), None)
+    telling = (
+        (reply, words)
+        for reply, words in replies
+        if reply in (found.replies[-1], answer) or len(words) > _LONGEST_REMARK
+    )
     for age, (reply, words) in enumerate(islice(telling, 3)):
         sizes = {_USEFUL: room // 12, _FULLER if reply.requests == len(found.requests) else _SPARE: room // 3}
         sizes = sizes if age else {_ESSENTIAL: room // 4, _WHOLE: room * 5 // 8}
@@ -138,7 +143,9 @@ def _requests(found: HandoverFacts, room: int) -> Iterator[Entry]:
     heading = "What the user asked for, oldest first (a selection, always with the last request):"
     latest_place = {request.event.words: place for place, request in enumerate(found.requests)}
     places = [place for place, request in enumerate(found.requests) if not re.fullmatch(_ASSENT, request.event.words)]
-    first_here = [place for place in places if not found.requests[place].is_earlier][:1]
+    # A bare slash command may come before the task itself.
+    worded = [place for place in places if not re.fullmatch(r"/\S+", found.requests[place].event.words)]
+    first_here = [place for place in worded if not found.requests[place].is_earlier][:1]
     last_prompt = sorted(set(places) & set(found.prompts()))[-1:]
     if found.requests:
         places = sorted({*places, len(found.requests) - 1})  # without a last "yes", work would look unapproved
@@ -147,7 +154,7 @@ def _requests(found: HandoverFacts, room: int) -> Iterator[Entry]:
         words = request.event.words
         if age == 0 or place in last_prompt:
             sizes = {_ESSENTIAL: room // 8, _WHOLE: room // 4, _USEFUL: room // 2}
-        elif place in (places[0], *first_here):
+        elif place in (places[0], *worded[:1], *first_here):
             sizes = {_ESSENTIAL: room // 12, _FULLER: room // 4}
         elif latest_place[words] != place:
             continue

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.hooks import guard_entry, hook_input, outcome, write
-from tokwatch.core.guard import requests
+from tokwatch.core.guard import arming, requests
 
 
 @pytest.fixture
@@ -88,3 +88,11 @@ def test_typed_in_a_client_the_hand_over_is_that_sessions(cli, world, plan, monk
     for inherited in (ended.session, "unknown"):
         monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", inherited)
         assert cli.json("handover")["session"] in (first.session, second.session)
+
+
+def test_armed_in_the_client_the_note_is_not_printed_for_its_model_to_read(cli, world, plan, monkeypatch):
+    cli("install", "guard", "--yes")
+    assert "Hand-over of" in cli("handover", plan[0].session, "--arm")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", plan[0].session)
+    assert cli("handover", "--arm") == ""
+    assert arming.is_armed(plan[0].session)

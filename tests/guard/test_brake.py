@@ -1,6 +1,7 @@
 """The brake, through the hook. Each poll at 700k costs $0.14, so the 72nd passes $10."""
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -346,3 +347,20 @@ def test_in_any_order_of_work_and_faults_only_ten_dollars_of_polls_is_held(clien
             path.unlink() if step == "lost state" else path.write_bytes(path.read_bytes()[:9])
         if not step.endswith("state"):
             polls, asked = 0, asked and step == "edit"  # a yes lasts until the next prompt
+
+
+@pytest.mark.parametrize("yes", [False, True])
+def test_an_answered_question_leaves_the_screen_before_the_next_hook_runs(client, world, cli, yes):
+    def rules():
+        return [alert["rule"] for alert in cli.json("show", client.controller.session)["agents"][0]["alerts"]]
+
+    client.turns(72)
+    assert client.turn(says=None) == "ask"
+    world.stage.register(client.controller, os.getpid(), 0, "waiting")
+    assert "held" in rules()
+    world.now += SECOND
+    world.stage.register(client.controller, os.getpid(), 0, "busy" if yes else "idle")
+    if not yes:
+        client.answer(False)
+        client.controller.say("[Request interrupted by user for tool use]")
+    assert "held" not in rules()

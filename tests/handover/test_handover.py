@@ -287,3 +287,19 @@ def test_a_skills_body_is_left_out_of_a_request(world):
         "Implement it.\nBODY\nBase directory for this skill: /s\nPaths are in this base directory.\nTicket 7"
     )
     assert "> Implement it. […]\n> Ticket 7" in note_of(world, controller)
+
+
+def test_the_task_after_a_bare_command_and_the_answer_to_the_last_request_stay(world):
+    controller = world.stage.session("/work/shop")
+    controller.command("using-superpowers")
+    for words in ("Build the list.", *(f"Step {n}." for n in range(8)), "Use tabs."):
+        controller.call(words="Done.")
+        controller.say(words)
+    controller.call(words="Tabs from now on.")
+    controller.record("system", subtype="turn_duration")
+    controller.say("Unknown skill: simplify")
+    controller.say("<bash-input>tokwatch handover --arm</bash-input>")
+    controller.call(words="Noted.")
+    note = note_of(world, controller)
+    assert "Build the list." in note and "after the last request:\n> Tabs from now on." in note
+    assert "Unknown skill" not in note

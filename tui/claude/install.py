@@ -41,7 +41,7 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
     if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
     change = install.installing_guard(install.no_change(path), _guard_flags(arguments), adds_brake=True)
-    _say_what_the_brake_does(change, claude_dir)
+    about_the_brake = _about_the_brake(change, claude_dir)
     has_status_line = False
     if not arguments.part:
         record_only = arguments.record_only or install.only_records(change)
@@ -52,7 +52,9 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
         except UserError as error:
             print(clean(f"The status line is left as it is: {error}", 2000))
         _say_that_the_users_line_stays(change)
-    if change.after != change.before and not _confirm_and_apply(change, arguments.yes):
+    if change.after == change.before:
+        print(about_the_brake or "The brake is on.")
+    elif not _confirm_and_apply(change, arguments.yes, about_the_brake):
         raise UserError("nothing was changed")
     override = status_line_override(claude_dir, cwd) if has_status_line else None
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
@@ -62,19 +64,19 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
 
-def _say_what_the_brake_does(change: Change, claude_dir: str) -> None:
-    """Shows the evidence on which the user decides, unless they have already agreed to this very brake."""
+def _about_the_brake(change: Change, claude_dir: str) -> str:
+    """Returns the evidence on which the user decides, or "" if they have already agreed to this very brake."""
     before, after = (
         load_for_hook(install.guard_flags_in(text, change.path))[0] for text in (change.before, change.after)
     )
     if not after.guard.brake:
-        print("The brake is off, so the guard holds no runaway.")
-    elif after.guard.brake != before.guard.brake:
-        with progress_bar() as progress:
-            sources = Sources([Home(HARNESS, claude_dir)])
-            archive = Archive(sources, Cache(cache_folder()), None, wall_clock(), progress, parallel=True)
-            evidence = brake_evidence(archive, after, after.guard.brake)
-        print(f"{evidence} To install without it, add --brake 0.")
+        return "The brake is off, so the guard holds no runaway."
+    if after.guard.brake == before.guard.brake:
+        return ""
+    with progress_bar() as progress:
+        sources = Sources([Home(HARNESS, claude_dir)])
+        archive = Archive(sources, Cache(cache_folder()), None, wall_clock(), progress, parallel=True)
+        return f"{brake_evidence(archive, after, after.guard.brake)} To install without it, add --brake 0."
 
 
 def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
@@ -165,9 +167,11 @@ def _guard_flags(arguments: Namespace) -> list[str]:
     return flags
 
 
-def _confirm_and_apply(change: Change, agreed: bool) -> bool:
+def _confirm_and_apply(change: Change, agreed: bool, last_words: str = "") -> bool:
     """Shows the change, and makes it if the user agrees."""
     print_lines(_diff(change))
+    if last_words:  # next to the question, as the change itself may fill the screen
+        print(last_words)
     if not agreed and not user_agrees("Make this change?"):
         return False
     install.apply(change)

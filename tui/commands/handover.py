@@ -39,14 +39,14 @@ def run(arguments: Namespace) -> None:
         arm(session.id, note, agent, say)
     if arguments.json:
         print_json({"schema": 1, "session": session.id, "agent": agent, "note": note, "armed": is_armed})
-    else:
+    elif not (is_armed and session.id == calling_session()):  # the client would send the note to its model
         print(note, flush=True)
     if obstacle:
         raise UserError(f"not armed: {obstacle.rstrip('.')}. Type {session.traits.clear}, then paste the note.")
     if is_armed:
         short_id = session.traits.short_id(session.id)
-        when = f"The next {session.traits.clear} of session {short_id}, within {duration(NOTE_KEPT_FOR)},"
-        print(f"Armed. {when} receives this note, brought up to date, once.", file=sys.stderr)
+        when = f"Type {session.traits.clear} in session {short_id} within {duration(NOTE_KEPT_FOR)}"
+        print(f"Armed. {when}, and the new session receives the note.", file=sys.stderr)
 
 
 def _disarm(session: SessionView, as_json: bool) -> None:

@@ -24,7 +24,7 @@ _ADDED = (
     r"(?s)<(system-reminder|ide_\w{1,30}|task-notification|(?:bash|local-command)-std(?:out|err)"
     r"|user-prompt-submit-hook|teammate-message)\b.*?(?:</\1>|\Z)"
 )
-_CLIENTS_OWN = ("This session is being continued from", "Base directory for this skill:")
+_CLIENTS_OWN = ("This session is being continued from", "Base directory for this skill:", "Unknown skill: ")
 _HOOK_FEEDBACK = re.compile(r"\w+ hook (?:feedback|blocking error)\b")
 _PROMPT_FOLLOWS_WITHIN = 5 * SECOND
 _BEFORE_FEEDBACK = "the user said:\n"
