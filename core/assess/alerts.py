@@ -156,7 +156,8 @@ def _stopped_alert(row: Row, facts: SessionFacts) -> Alert:
         cost = row.context * read_rate(row.turns, rates) if rates else None
         price = in_points(cost, facts.points_per_dollar) or estimate(cost)
         finding += f"; each further turn would have re-read {amount(row.context)}, {price}"
-    return Alert("failed", "warning", row.name, finding, "stopped")
+    # A stopped controller has not ended, but nothing is left to do about it.
+    return Alert("failed", "warning", row.name, finding, "stopped", is_over=not row.ended)
 
 
 def _long_silence(row: Row, facts: SessionFacts) -> Iterator[Alert]:

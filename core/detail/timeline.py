@@ -293,8 +293,8 @@ def _guard_acts(row: Row) -> Iterator[Moment]:
             yield Moment(time, "guard", row, f"was held: {act.event.words}", 1)
         elif kind == "news":
             yield Moment(time, "guard", row, f"was told: {act.event.words}")
-        elif kind == "stop" and act.turn < len(row.turns):
-            yield Moment(time, "guard", row, f"was stopped at turn {act.turn}, and later went on", 1)
+        elif kind == "stop" and (act.turn < len(row.turns) or not row.was_stopped_by_the_guard):
+            yield Moment(time, "guard", row, f"was stopped at turn {act.turn}, and later resumed", 1)
 
 
 def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:

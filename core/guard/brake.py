@@ -198,7 +198,7 @@ class Brake:
             if not self._is_being_asked(hold):
                 return self._question(hold, use_id)
             wait = "The user is being asked whether to go on, so no agent starts now. Try again after this."
-            return Decision("denial", f"{HOLDS} {hold.reason}. {wait}") if starts_agents else None
+            return Decision("denial", _told(hold, wait)) if starts_agents else None
         if (
             hold.manner == "capping"
             and self._caller.agent != CONTROLLER
@@ -212,13 +212,11 @@ class Brake:
                 return self._stop(hold)
             if step == "note" and not starts_agents:
                 closing = f"Tools close after {plural(grace, 'more turn')}. {SAVE_NOW} Say that the run was held."
-                return Decision("note", f"{HOLDS} {hold.reason}. {closing}")
+                return Decision("note", _told(hold, closing))
             if step == "denial" and not delivers_report:
-                return Decision(
-                    "denial", f"{HOLDS} {hold.reason}. Tools are closed. Report what is done and what remains."
-                )
+                return Decision("denial", _told(hold, "Tools are closed. Report what is done and what remains."))
         if starts_agents:
-            return Decision("denial", f"{HOLDS} {hold.reason}. No further agent starts. Finish with what you have.")
+            return Decision("denial", _told(hold, "No further agent starts. Finish with what you have."))
         return None
 
     def _question(self, hold: Hold, use_id: str) -> Decision:
@@ -227,15 +225,14 @@ class Brake:
         marks.write_as(self._caller.session, f"{_ASKED}{hold.name}-{hold_name(*asker)}", asker)
         in_tokens = hold.rule == "budget" and self._settings.guard.budget and not self._settings.guard.budget.in_dollars
         until = f"{amount(2 * hold.worth)} tokens" if in_tokens else estimate(2 * hold.worth)
-        return Decision("question", f"{HOLDS} {hold.reason}. Yes goes on until {until}. No stops it.")
+        return Decision("question", _told(hold, f"Yes goes on until {until}. No stops it."))
 
     def _stop(self, hold: Hold) -> Decision:
         row = self.own_row
         if row and row.role == "subagent" and hold.agents:
             post_stop(self._caller.session, row.id, row.parent, f"because {hold.reason}", row.run_began, len(row.turns))
-        lead = f"{STOPS}, as" if hold.rule == "stop" else HOLDS
         is_the_users_to_lift = self._caller.agent == CONTROLLER and self._caller.is_attended
-        return Decision("stop", f"{lead} {hold.reason}. {_TYPE_TO_GO_ON if is_the_users_to_lift else ''}".rstrip())
+        return Decision("stop", _told(hold, _TYPE_TO_GO_ON if is_the_users_to_lift else ""))
 
     def _answer(self, hold: Hold) -> bool | None:
         """Returns True for a yes, False for a no, and None while the hold's question has no answer."""
@@ -281,6 +278,12 @@ class Brake:
 
     def _client(self) -> ClientProcess | None:
         return next((each for each in self._source.clients().get(self._caller.session, ()) if each.running), None)
+
+
+def _told(hold: Hold, what_next: str) -> str:
+    """Words a hold for the client. The feed and the timeline show only the first line."""
+    lead = f"{STOPS}, as" if hold.rule == "stop" else HOLDS
+    return f"{lead} {hold.reason}.\n{what_next}".rstrip()
 
 
 def _read_lately(caller: Caller, source: Source, store: Store, reads_all: bool) -> tuple[Session, int]:

@@ -151,6 +151,7 @@ class Row(Struct, frozen=True, gc=False):
     guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
     will_wake: bool = False  # it is idle, and a timer is set
     was_interrupted: bool = False  # the user cut its last turn short
+    was_stopped_by_the_guard: bool = False
     request: RequestState = ""
     alerts: tuple[Alert, ...] = ()  # the most pressing first
 
@@ -163,10 +164,6 @@ class Row(Struct, frozen=True, gc=False):
         """Whether the agent's trouble is over: it has ended, or all that needed the user was a runaway that has."""
         urgent = [alert for alert in self.alerts if alert.needs_the_user]
         return self.ended or (bool(urgent) and all(alert.is_over for alert in urgent))
-
-    @property
-    def was_stopped_by_the_guard(self) -> bool:
-        return bool(self.failure and self.guard) and self.guard[-1].event.kind == "stop"
 
     @property
     def first_turn_at(self) -> int:

@@ -34,6 +34,7 @@ class Status(NamedTuple):
     need: Need = "answer"
     need_is_guessed: bool = False
     was_interrupted: bool = False
+    was_stopped_by_the_guard: bool = False
 
 
 def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now: int) -> dict[str, Status]:
@@ -97,7 +98,8 @@ def _status_from_ending(state: State, ended: Ended, since: int, now: int) -> Sta
     elif ended.stopped_by:
         failure = f"stopped {reason}"
     by_user = ended.ending == "stopped" and not ended.stopped_by
-    return Status(state, reason, since, limit=ended.limit, failure=failure, was_interrupted=by_user)
+    status = Status(state, reason, since, limit=ended.limit, failure=failure, was_interrupted=by_user)
+    return status._replace(was_stopped_by_the_guard=ended.stopped_by == "guard")
 
 
 def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:

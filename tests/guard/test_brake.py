@@ -9,10 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from support.hooks import write
+from support.hooks import log, write
+from support.limits import refuse
 from support.runaways import fire_timer, large_session, poll, respawn, rest, set_timer, shell, type_prompt, wake
+from tokwatch.core.costs.prices import Prices
+from tokwatch.core.detail.timeline import Timeline
 from tokwatch.core.guard import marks
 from tokwatch.core.places import state_folder
+from tokwatch.core.settings import Thresholds
 from tokwatch.core.words import HOUR, MINUTE, SECOND
 from tokwatch.tui.claude.hook import has_nothing_to_say
 
@@ -101,7 +105,7 @@ def test_it_asks_at_ten_dollars_and_after_a_yes_at_twice_the_sum(client, notifie
 def test_the_question_gives_the_cause_the_cost_and_the_way_on_and_the_row_says_held(client, world, cli):
     poll(world, client.controller, 72, growth=0)
     assert client.turn(says=None) == "ask"
-    assert client.words.endswith("gh run view 7 (≈$10.08, ≈$8.39 a minute). Yes goes on until ≈$20.16. No stops it.")
+    assert client.words.endswith("gh run view 7 (≈$10.08, ≈$8.39 a minute).\nYes goes on until ≈$20.16. No stops it.")
     controller = cli.json("show", client.controller.session)["agents"][0]
     assert (controller["guard"]["held"], controller["alerts"][0]["rule"]) == (True, "held")
 
@@ -364,3 +368,33 @@ def test_an_answered_question_leaves_the_screen_before_the_next_hook_runs(client
         client.answer(False)
         client.controller.say("[Request interrupted by user for tool use]")
     assert "held" not in rules()
+
+
+def log_the_answer(client):
+    printed = client.cli("hook", *ON, stdin=client.request(tool_name="Bash"))
+    log(client.world, client.controller, json.loads(printed or "{}"))
+
+
+def timeline_of(client):
+    view = client.world.view(client.controller)
+    return [moment.text for moment in Timeline([view], client.world.now, Thresholds(), Prices({})).log]
+
+
+def test_a_session_that_the_user_stopped_needs_nobody_and_is_not_blamed_for_a_later_lock_out(client, world, cli):
+    cli("install", "--yes")
+    cli("stop", "--all")
+    log_the_answer(client)
+    assert world.view(client.controller).alarming == []
+    assert timeline_of(client)[0].startswith("was stopped by tokwatch")
+    type_prompt(world, client.controller)
+    refuse(client.controller, world.now + HOUR)
+    lock_out, stop = timeline_of(client)[:2]
+    assert lock_out.startswith("failed: 5-hour limit") and stop.endswith("and later resumed")
+
+
+def test_the_timeline_tells_a_hold_once_without_the_words_for_the_model(client, headless, world):
+    poll(world, client.controller, 80, growth=0)
+    for _ in range(7):
+        log_the_answer(client)
+    [held] = [text for text in timeline_of(client) if text.startswith("was held")]
+    assert held.endswith("a minute).")

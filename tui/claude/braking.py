@@ -74,7 +74,7 @@ def _refuse_a_respawn(request: Request, source: Source, settings: Settings, stor
             put_hold(sessions[-1], hold)  # for its row
             if marks.make(name, "notified"):
                 _notify(settings, sessions[-1], hold)
-            return Decision("refusal", f"{HOLDS} {hold.reason}. {_WAY_ROUND}")
+            return Decision("refusal", f"{HOLDS} {hold.reason}.\n{_WAY_ROUND}")
     return None
 
 

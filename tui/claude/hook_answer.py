@@ -193,10 +193,10 @@ def _news_of_stopped_agents(request: Request, settings: Settings) -> list[str]:
     for stop in stops:
         if stop.agent == request.session:
             if requests.take_news(request.session, stop):
-                notes.append(f"{SIGNATURE}, stopped every agent that was at work, {stop.why}. {_ALL_UNFINISHED}")
+                notes.append(f"{SIGNATURE}, stopped every agent that was at work, {stop.why}.\n{_ALL_UNFINISHED}")
             continue
         starter = f", which agent {stop.parent} had started," if stop.parent != request.agent else ""
-        note = f"{SIGNATURE}, stopped agent {stop.agent}{starter} {stop.why}. {_UNFINISHED}"
+        note = f"{SIGNATURE}, stopped agent {stop.agent}{starter} {stop.why}.\n{_UNFINISHED}"
         with suppress(Exception):  # the news matters more than its details
             parent_in = _view_with_agent(request, stop.parent, settings) if stop.parent != request.agent else None
             if parent_in and not parent_in.rows[stop.parent].ended:

@@ -8,9 +8,10 @@ from tokwatch.core.detail.timeline import Axis, Kind, Moment, Timeline
 from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import URGENCY, Row
 from tokwatch.core.model.totals import total
-from tokwatch.core.words import MINUTE, age, amount, clock_time, estimate, plural
+from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, heading, left, merged, width_of, wrap
 from tokwatch.tui.text.monitor.chart import legend
+from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.monitor.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
 
 _WORKED, _PAUSED, _STUCK, _BREAK, _EMPTY = ("━", "read bold"), ("·", "dim"), ("▒", "warning"), ("┊", "dim"), (" ", "")
@@ -94,7 +95,7 @@ def _title(timeline: Timeline, now: int, width: int) -> Line:
     elif last // MINUTE != first // MINUTE:
         period += f" to {clock_time(last, first)}"
     totals = total(session.totals for session in sessions)
-    spent = f"{amount(totals.tokens)} · {estimate(totals.cost)}"
+    spent = f"{amount(totals.tokens)} · {cost_text(totals)}"
     named = f"{plural(len(sessions), 'session') if sessions[1:] else sessions[0].project or 'Session'} by the clock"
     return heading(first_fitting((f"{named} · {period} · {spent}", f"{period} · {spent}", period), width), width)
 
