@@ -201,7 +201,7 @@ class _SessionLog:
 
     def _runaways(self) -> Iterator[Moment]:
         session = self.session
-        raised = [alert.runaway for row in self.rows for alert in row.alerts if alert.runaway]
+        raised = [alert.runaway for row in self.rows for alert in row.alerts if alert.runaway and not alert.is_over]
         respawning = next((each for each in raised if each.rule == "respawning"), None)
         going_on = {(each.rule, each.agent, each.start) for each in raised if session.live}
         for each in RunawayFinder(session.id, self._limits, self._prices).all_runaways(self.rows, respawning):

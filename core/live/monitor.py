@@ -98,6 +98,8 @@ class Monitor:
         self._follower = SessionFollower(self.catalog, Target(session=session))
         self.catalog.list_sessions()
         self._next_survey_at = 0
+        if self._others:  # the session that was on show is now one of them
+            self._others.has_read = False
 
     def save(self) -> None:
         self._history.keep(self.catalog.outside, self.clock())

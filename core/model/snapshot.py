@@ -362,7 +362,7 @@ class Snapshot(NamedTuple):
     too_long_lines: int = 0
     unreadable: tuple[tuple[str, str], ...] = ()
     elsewhere: tuple[Elsewhere, ...] = ()  # the most pressing first
-    has_read_elsewhere: bool = False  # the other live sessions have been read in full at least once
+    has_read_elsewhere: bool = False  # the other live sessions have been read in full
 
 
 def pressing_first(row: Row) -> tuple[bool, tuple[int, int], bool, int]:

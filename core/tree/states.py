@@ -97,6 +97,7 @@ def _status_from_ending(state: State, ended: Ended, since: int, now: int) -> Sta
         failure = reason if ended.limit else ended.error or reason or _UNNAMED_ERROR
     elif ended.stopped_by:
         failure = f"stopped {reason}"
+        reason = failure if state == "idle" else reason  # nothing else on a live controller's row says "stopped"
     by_user = ended.ending == "stopped" and not ended.stopped_by
     status = Status(state, reason, since, limit=ended.limit, failure=failure, was_interrupted=by_user)
     return status._replace(was_stopped_by_the_guard=ended.stopped_by == "guard")

@@ -382,9 +382,12 @@ def timeline_of(client):
 
 def test_a_session_that_the_user_stopped_needs_nobody_and_is_not_blamed_for_a_later_lock_out(client, world, cli):
     cli("install", "--yes")
+    poll(world, client.controller, 40)
     cli("stop", "--all")
     log_the_answer(client)
-    assert world.view(client.controller).alarming == []
+    view = world.view(client.controller)
+    assert (view.alarming, view.controller.doing) == ([], "stopped by tokwatch")
+    assert not any(moment.needs_the_user for moment in Timeline([view], world.now, Thresholds(), Prices({})).log)
     assert timeline_of(client)[0].startswith("was stopped by tokwatch")
     type_prompt(world, client.controller)
     refuse(client.controller, world.now + HOUR)

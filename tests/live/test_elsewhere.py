@@ -170,3 +170,15 @@ def test_going_to_a_client_selects_its_pane_or_says_where_it_runs(world, shop, m
             assert tmux("display-message", "-p", "#{pane_pid}") == pid
         finally:
             tmux("kill-server")
+
+
+async def test_all_is_not_called_calm_until_the_session_that_was_left_has_been_read(world, shop, billing):
+    ask_permission(world, billing)
+    async with pane(world, target=Target(billing.session)) as screen:
+        monitor = screen.feed.monitor
+        monitor.follow(shop.session)
+        screen.app.show_snapshot(monitor.step(), [])
+        await screen.settle()
+        assert "No alerts so far" in screen.text
+        await screen.step()
+        assert "? billing: needs your permission" in screen.text

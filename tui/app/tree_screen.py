@@ -255,7 +255,8 @@ def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_ad
     lines = elsewhere_lines(snapshot, width, max(usual - 1 - len(lines), 1)) + lines
     advice = header.advice_line(snapshot, width, is_under_an_alert=bool(lines)) if with_advice else BLANK
     if not lines and any(session.live for session in snapshot.sessions):
-        lines = [[(fit("· No alerts so far" if snapshot.unread_files else "· Nothing needs you", width), "dim")]]
+        knows_all = snapshot.has_read_elsewhere and not snapshot.unread_files
+        lines = [[(fit("· Nothing needs you" if knows_all else "· No alerts so far", width), "dim")]]
     lines += [advice] if advice else []
     return padded(lines, max(len(lines), usual))
 

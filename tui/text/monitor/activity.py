@@ -95,7 +95,7 @@ def keys_to_end(row: Row, session: SessionView) -> dict[str, str]:
     if not session.traits.has_guard or row.role == "helper" or row.ended:
         return {}
     if row.role != "subagent":
-        return {"x": "stop"} if row.urgency and not row.limit else {}
+        return {"x": "stop"} if row.urgency and not (row.limit or row.is_past) else {}
     return {"x": "stop"} if guard_status(row) else {"w": "wrap up", "x": "stop"}
 
 
