@@ -1,4 +1,4 @@
-"""Dates, times and spans as people type them, in local time. A small grammar, which refuses what it does not know."""
+"""Parses dates, times and spans as people type them, in local time. Anything outside its small grammar is refused."""
 
 import re
 from calendar import isleap, monthrange
@@ -45,13 +45,13 @@ class Period(NamedTuple):
     end: int
 
 
-class _Days(NamedTuple):
+class _DateRange(NamedTuple):
     first: date
     last: date
 
 
 def parse_period(typed: str, now: int, looks_ahead: bool = False) -> Period:
-    """Parses a date, time or span. A named day, week, month or year is whole, and a span runs up to now.
+    """Parses a date, time or span to a period: all of a named day, week, month or year, or a span (`7d`) up to now.
 
     A weekday, or a date with no year, is the latest one up to today; or with `looks_ahead`, one that is soon to come.
     """
@@ -68,13 +68,13 @@ def parse_period(typed: str, now: int, looks_ahead: bool = False) -> Period:
 
 
 def parse_moment(typed: str, now: int, is_end: bool) -> int:
-    """Parses the value of `--since`, or with `is_end` of `--until`. To both, a span means that long ago."""
+    """Parses `--since`, or with `is_end` `--until`, to a timestamp. For both, a span such as `7d` means 7 days ago."""
     period = parse_period(typed, now)
     return period.end if is_end and _span_length(_tidy(typed)) is None else period.start
 
 
 def parse_range(since: str, until: str, now: int) -> Period:
-    """Parses both ends of a range. On 2 January, `Jan 1` to `Jan 31` ends this year, though `Jan 31` alone is past."""
+    """Parses `--since` and `--until` together. An end that would precede the start is read as an upcoming date."""
     start, end = parse_moment(since, now, is_end=False), parse_moment(until, now, is_end=True)
     if end <= start and _span_length(_tidy(until)) is None:
         end = parse_period(until, now, looks_ahead=True).end
@@ -129,22 +129,22 @@ def _milliseconds(moment: datetime) -> int:
     return round((moment if moment.year < _LATEST.year else _LATEST).timestamp() * SECOND)
 
 
-def _parse_days(text: str, today: date, looks_ahead: bool) -> _Days:
+def _parse_days(text: str, today: date, looks_ahead: bool) -> _DateRange:
     if text in ("today", "yesterday"):
         return _whole_unit_around(today if text == "today" else today - timedelta(days=1), "day")
     first_word, _, rest = text.partition(" ")
     if first_word in ("this", "last"):
-        return _this_or_last(rest, today, is_last=first_word == "last")
+        return _parse_this_or_last(rest, today, is_last=first_word == "last")
     latest_date, latest_weekday = (today + _SOON, today + timedelta(days=6)) if looks_ahead else (today, today)
     if weekday := _position_in(first_word, _WEEKDAYS):
-        days = _written_date(rest, latest_date) if rest else _latest_weekday(weekday, latest_weekday)
+        days = _parse_explicit_date(rest, latest_date) if rest else _latest_weekday(weekday, latest_weekday)
         if days.first != days.last or days.first.isoweekday() != weekday:
             raise ValueError("the date is not on that weekday")
         return days
-    return _written_date(text, latest_date)
+    return _parse_explicit_date(text, latest_date)
 
 
-def _this_or_last(name: str, today: date, is_last: bool) -> _Days:
+def _parse_this_or_last(name: str, today: date, is_last: bool) -> _DateRange:
     if name in ("week", "month", "year"):
         current = _whole_unit_around(today, name)
         return _whole_unit_around(current.first - timedelta(days=1), name) if is_last else current
@@ -157,11 +157,11 @@ def _this_or_last(name: str, today: date, is_last: bool) -> _Days:
     raise ValueError(name)
 
 
-def _latest_weekday(weekday: int, up_to: date) -> _Days:
+def _latest_weekday(weekday: int, up_to: date) -> _DateRange:
     return _whole_unit_around(up_to - timedelta(days=(up_to.isoweekday() - weekday) % 7), "day")
 
 
-def _written_date(text: str, today: date) -> _Days:
+def _parse_explicit_date(text: str, today: date) -> _DateRange:
     if re.fullmatch(r"\d{1,3}", text):
         raise UserError(f"{text!r} could be a day of the month or a span; write a whole date, or {text}d")
     found = next(filter(None, (re.fullmatch(form, text) for form in _DATE_FORMS)), None)
@@ -195,19 +195,19 @@ def _latest_date(month: int, day: int, today: date) -> date:
     return date(year, month, day)
 
 
-def _whole_unit_around(day: date, unit: str) -> _Days:
+def _whole_unit_around(day: date, unit: str) -> _DateRange:
     """The whole day, week, month or year that holds a day. A week starts on Monday."""
     if unit == "year":
-        return _Days(date(day.year, 1, 1), date(day.year, 12, 31))
+        return _DateRange(date(day.year, 1, 1), date(day.year, 12, 31))
     if unit == "month":
-        return _Days(day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1]))
+        return _DateRange(day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1]))
     if unit == "week":
         monday = day - timedelta(days=day.weekday())
-        return _Days(monday, monday + timedelta(days=6))
-    return _Days(day, day)
+        return _DateRange(monday, monday + timedelta(days=6))
+    return _DateRange(day, day)
 
 
 def _position_in(word: str, names: str) -> int:
-    """The position, from 1, of the name that begins with this word of three letters or more. Zero if none does."""
+    """Returns the number, from 1, of the month or weekday that `word` abbreviates (3 letters or more), or 0."""
     word = word.removesuffix(".")
     return next((number for number, name in enumerate(names.split(), 1) if len(word) > 2 and name.startswith(word)), 0)

@@ -1,4 +1,4 @@
-"""Whether a file or folder may have changed, for the price of one stat."""
+"""File helpers: detects changes with a single stat, opens only regular files, and lists folders."""
 
 import os
 import stat
@@ -13,7 +13,7 @@ _COARSEST_FILE_CLOCK = 2 * SECOND
 
 
 def file_version(path: str) -> Version:
-    """Returns a file's version. Raises OSError unless it is a regular file: opening a pipe would block for ever."""
+    """Returns a file's stat fingerprint. Raises OSError unless it is a regular file, as opening a pipe would block."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise OSError(0, "not a regular file")
@@ -27,7 +27,7 @@ def open_regular_file(path: str, buffer_size: int = -1) -> BinaryIO:
 
 
 def version_of(path: str) -> Version:
-    """Returns the version of a file or folder, which is all zeros if it is not there."""
+    """Returns a stat fingerprint of a file or folder, for detecting changes. It is all zeros if the path is missing."""
     try:
         return _version(os.stat(path))
     except (OSError, ValueError):
@@ -40,11 +40,11 @@ def _version(status: os.stat_result) -> Version:
 
 
 class Changes:
-    """Remembers the versions of some paths, to tell later whether any has changed."""
+    """Remembers the stat fingerprints of some paths, to tell later whether any has changed."""
 
     def __init__(self, paths: Iterable[str] = ()) -> None:
         self._versions: dict[str, Version | None] = {}
-        self.note_new(paths)
+        self.track_new(paths)
 
     def note(self, path: str) -> None:
         version = version_of(path)
@@ -52,7 +52,7 @@ class Changes:
         is_fresh = abs(time.time() * SECOND - version.modified) < _COARSEST_FILE_CLOCK
         self._versions[path] = None if is_fresh else version
 
-    def note_new(self, paths: Iterable[str]) -> None:
+    def track_new(self, paths: Iterable[str]) -> None:
         for path in paths:
             if path not in self._versions:
                 self.note(path)
@@ -64,7 +64,7 @@ class Changes:
         return any(map(self.changed, self._versions))
 
 
-class Lister:
+class FolderLister:
     """Lists folders, and remembers which it listed and which it could not."""
 
     def __init__(self, unreadable: dict[str, str] | None = None) -> None:

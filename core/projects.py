@@ -68,7 +68,7 @@ def checkout_of(cwd: str) -> str:
 
 
 class Projects:
-    """Gives each folder its project. A deleted worktree is told by its path, and by which projects there are."""
+    """Maps working folders to projects. A deleted git worktree is matched by its path and the other known projects."""
 
     def __init__(self, folders: Iterable[str] = ()) -> None:
         self._spellings: dict[str, str] = {}
@@ -77,21 +77,21 @@ class Projects:
         for folder in sorted(set(folders), key=lambda folder: (_uncertainty(folder), folder)):
             project = self.of(folder)
             self._spellings.setdefault(folder_key(project), project)
-            self._by_name[last_part(folder_key(project)).casefold()].add(folder_key(project))
+            self._by_name[folder_name(folder_key(project)).casefold()].add(folder_key(project))
 
     def of(self, folder: str) -> str:
-        """Returns the project's folder for a folder that went through `checkout_of` when its session was read."""
+        """Returns the project folder for a session's working folder, which must already have passed `checkout_of`."""
         worktree = _worktree_in(folder)
-        project = self._owner(worktree) if worktree else folder
+        project = self._project_of_worktree(worktree) if worktree else folder
         return self._spellings.get(folder_key(project), project)
 
-    def _owner(self, worktree: _Worktree) -> str:
+    def _project_of_worktree(self, worktree: _Worktree) -> str:
         above, below = worktree.above, worktree.below
         if worktree.beside:
             is_known = folder_key(worktree.beside) in self._spellings
             return worktree.beside if is_known else self._project_named_in(below[:-1]) or worktree.beside
-        around = [folder for folder in (above, _above_hidden(above)) if not _is_shared(folder)]
-        if len(below) > 1 and not worktree.is_inside and _is_shared(_above_hidden(above)):
+        around = [folder for folder in (above, _above_tool_dirs(above)) if not _is_shared(folder)]
+        if len(below) > 1 and not worktree.is_inside and _is_shared(_above_tool_dirs(above)):
             around = []  # a session in ~/.tool does not make that the project of ~/.tool/worktrees/repo/x
         neighbour = [f"{above}/{below[0]}"] if len(below) > 1 else []  # code/worktrees/repo/x, beside code/repo
         for folder in around + neighbour if worktree.is_inside else neighbour + around:
@@ -101,7 +101,8 @@ class Projects:
             return above
         if named := self._project_named_in(below):
             return named
-        return _worktrees_folder_of_project(worktree) if _is_shared(_above_hidden(above)) else _above_hidden(above)
+        parent = _above_tool_dirs(above)
+        return _worktrees_folder_of_project(worktree) if _is_shared(parent) else parent
 
     def _project_named_in(self, below: list[str]) -> str:
         """Returns the one known project that a worktree's path names, as in repo/branch or id/repo, or ""."""
@@ -119,7 +120,7 @@ def same_project(one: str, other: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def project_name(folder: str) -> str:
-    return clean(unicodedata.normalize("NFC", last_part(Projects().of(folder))))
+    return clean(unicodedata.normalize("NFC", folder_name(Projects().of(folder))))
 
 
 @lru_cache(maxsize=4096)
@@ -133,22 +134,22 @@ def _worktree_in(folder: str) -> _Worktree | None:
 
 
 def _uncertainty(folder: str) -> int:
-    """Rates from 0 to 3 how little a folder's path says about where its project is."""
+    """Ranks how hard it is to tell a folder's project from its path: 0 (no worktree) to 3 (a shared worktree store)."""
     worktree = _worktree_in(folder)
     if worktree is None:
         return 0
     if worktree.is_inside and not _is_shared(worktree.above):
         return 1
-    return 3 if _is_shared(_above_hidden(worktree.above)) else 2
+    return 3 if _is_shared(_above_tool_dirs(worktree.above)) else 2
 
 
-def _above_hidden(folder: str) -> str:
+def _above_tool_dirs(folder: str) -> str:
     """Returns the path without a tool's own folders at its end, such as .tool or .local/share/tool."""
     return re.sub(r"[\\/]\.[^\\/]+(?:[\\/][^\\/]+){0,2}$", "", folder)
 
 
 def _is_shared(folder: str) -> bool:
-    """Whether the worktrees of many projects are kept under this folder, which is then no project itself."""
+    """Whether this is a general folder, such as home or /tmp, that may hold many projects' worktrees but is none."""
     return re.fullmatch(_SHARED, folder) is not None or folder == os.path.expanduser("~")
 
 
@@ -159,9 +160,9 @@ def _worktrees_folder_of_project(worktree: _Worktree) -> str:
 
 
 def in_main_checkout(path: str, cwd: str) -> str:
-    """Maps a path in a worktree to the same place in the main checkout. Any other path stays as it is.
+    """Maps a path in a git worktree to the same place in the main checkout. Any other path stays as it is.
 
-    A branch's name may have slashes. So a worktree is known only if Claude Code made it, or `cwd` is its top.
+    As branch names may have slashes, a worktree is recognised only if Claude Code made it, or `cwd` is its root.
     """
     worktree = _worktree_in(cwd)
     if worktree and len(worktree.below) == 1 and (worktree.beside or worktree.is_inside) and is_within(path, cwd):
@@ -181,5 +182,5 @@ def is_within(path: str, folder: str) -> bool:
     return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
 
 
-def last_part(folder: str) -> str:
+def folder_name(folder: str) -> str:
     return re.split(r"[\\/]", folder.rstrip("\\/"))[-1]

@@ -1,6 +1,6 @@
-"""What gives a secret away: its shape, or a cue beside it, such as a key's prefix, a name, a flag or a noun.
+"""Rules for spotting secrets in text, by their shape or by a cue: a keyword such as `ghp_`, `--user` or "password".
 
-A rule is matched outwards from one of its cues, so the cue is part of the match. Every repeat that can fail is bounded.
+A rule's patterns match the text before and after its cue. Every repeat that can fail is bounded, to limit backtracking.
 """
 
 import re
@@ -46,20 +46,20 @@ class Rule(NamedTuple):
     within_words: bool = False
 
 
-def _is_ordinary(value: str) -> bool:
-    """Whether it is a word that sentences and code often have after "password"."""
+def _is_common_word(value: str) -> bool:
+    """Whether the value is an everyday word that often follows "password", such as "reset", and so is no secret."""
     word = value.strip(_QUOTES + ".,;:?!").lower()
     return len(word) < 4 or word in _ORDINARY_WORDS or (word.isalpha() and word.endswith(_ENDINGS))
 
 
 def _is_literal(value: str) -> bool:
-    """Whether it is a value itself, and not a variable, a call or a placeholder."""
+    """Whether the text is a literal value, and not a variable, a function call or a placeholder."""
     bare = value.strip(_QUOTES)
     return bool(bare.strip()) and not re.match(_STANDS_FOR_ONE, bare)
 
 
 def _looks_secret(value: str) -> bool:
-    """Whether it mixes letters with digits or signs, as no word, ticket, version, identifier or path does."""
+    """Whether the value mixes letters with digits or symbols, and is no ticket, version, identifier or path."""
     word = value.strip(_QUOTES + ".,;:?*").removesuffix("!")
     if len(word) < 6 or word.isalpha() or not re.fullmatch(r"[\w!@#$%^&*+/=.~?-]+", word, re.ASCII):
         return False
@@ -68,7 +68,7 @@ def _looks_secret(value: str) -> bool:
 
 
 def secrets_by_shape(word: str) -> Iterator[tuple[int, int]]:
-    """The spans of a word that are secret with no cue beside them: a strong password, or a long random run."""
+    """Yields the spans in a word that look secret by themselves: a strong password, or a long random string."""
     if len(word) < 8 or (len(word) < _RANDOM_FROM and (word.islower() or word.isalpha())):
         return
     strong = re.fullmatch(r"""["'`(]?(?:[\w.@-]{2,80}(:))?([A-Za-z0-9][A-Za-z0-9!@#$%^&]{7,60})["'`).,;]{0,3}""", word)
@@ -79,11 +79,11 @@ def secrets_by_shape(word: str) -> Iterator[tuple[int, int]]:
             continue
         if run[0].startswith(_IDS) or re.match(_DIMENSIONS, run[0]):
             continue
-        if _is_encoded(run[0]):
+        if _looks_like_base64(run[0]):
             yield run.span()
             continue
         for part in re.compile(rf"[A-Za-z0-9]{{{_RANDOM_FROM},}}").finditer(word, *run.span()):
-            if _is_random(part[0]) and not _is_an_address(word[max(part.start() - 300, 0) : part.start()]):
+            if _is_random(part[0]) and not _is_checksum_or_path(word[max(part.start() - 300, 0) : part.start()]):
                 yield part.span()
 
 
@@ -93,14 +93,14 @@ def _is_strong_password(word: str, follows_a_user: bool) -> bool:
     return (follows_a_user or not word.isalnum()) and _looks_secret(word)
 
 
-def _is_encoded(run: str) -> bool:
-    """Whether it looks like Base64, and not like a list of short names."""
+def _looks_like_base64(run: str) -> bool:
+    """Whether the text looks like Base64, and not like short names joined by slashes or dashes."""
     capitals, small, signs = sum(map(str.isupper, run)), sum(map(str.islower, run)), len(re.findall("[+/_-]", run))
     return min(capitals, small) > len(run) / 5 and signs <= len(run) / 10 and _is_jumbled(run)
 
 
-def _is_an_address(before: str) -> bool:
-    """Whether what follows is a checksum, or part of a path on disk."""
+def _is_checksum_or_path(before: str) -> bool:
+    """Whether a random-looking string is a checksum or part of a file path, judging by the text `before` it."""
     return before.endswith(("sha256:", "sha256-", "sha256=")) or (
         "://" not in before and re.search(r"/[\w.-]*\Z", before) is not None
     )
@@ -115,12 +115,12 @@ def _is_random(word: str) -> bool:
 
 
 def _is_jumbled(run: str) -> bool:
-    """Whether a run changes between capitals, small letters and digits more often than a name made of words does."""
+    """Whether the text switches between capitals, small letters and digits more often than a camelCase name does."""
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", run)
     return sum(map(len, pieces)) < 3.2 * len(pieces)
 
 
-def _has_value(found: re.Match[str]) -> bool:
+def _has_literal_value(found: re.Match[str]) -> bool:
     return _is_literal(found["value"])
 
 
@@ -129,21 +129,21 @@ def _has_secret_shape(found: re.Match[str]) -> bool:
 
 
 def _is_password(found: re.Match[str]) -> bool:
-    """Whether a value in a sentence is a password. A plain word is only if it is unusual and ends its clause."""
+    """Whether the matched value is a password. A plain word counts only if it is unusual and ends its clause."""
     value = found["value"]
-    if _looks_secret(value) or (value[0] in "\"'" and _is_literal(value) and not _is_ordinary(value)):
+    if _looks_secret(value) or (value[0] in "\"'" and _is_literal(value) and not _is_common_word(value)):
         return True
     ends_clause = re.compile(_END_OF_CLAUSE).match(found.string, found.end("value"))
-    return bool(ends_clause) and value.isalnum() and not _is_ordinary(value) and not re.fullmatch(_TECHNICAL, value)
+    return bool(ends_clause) and value.isalnum() and not _is_common_word(value) and not re.fullmatch(_TECHNICAL, value)
 
 
 def _is_a_passphrase(found: re.Match[str]) -> bool:
     words = found["value"].split()
-    return sum(map(_is_ordinary, words)) * 2 < len(words)
+    return sum(map(_is_common_word, words)) * 2 < len(words)
 
 
 def _is_assigned_secret(found: re.Match[str]) -> bool:
-    """Whether an assigned value is a secret. It must look like one, unless the name leaves no doubt."""
+    """Whether `name = value` holds a secret: the value must look like one, unless the name clearly means a secret."""
     start = re.search(r"[\w-]*\Z", found.string[max(found.start() - 40, 0) : found.start()])
     name, value, sign = (start[0] if start else "") + found["rest"], found["value"], found["sign"]
     if not _is_literal(value) or re.search(_ABOUT_A_SECRET, name):
@@ -153,7 +153,7 @@ def _is_assigned_secret(found: re.Match[str]) -> bool:
     if value[0] in "\"'\\" or (sign == "=" and name.isupper()):
         return True
     if sign == "=" or name.startswith("-"):
-        return not _is_ordinary(value) and not re.fullmatch(_VARIABLE, value)
+        return not _is_common_word(value) and not re.fullmatch(_VARIABLE, value)
     return _is_password(found)
 
 
@@ -215,7 +215,7 @@ RULES = (
         lambda found: _is_password(found) and found["value"].lower() != "bearer",
     ),
     Rule("cookie", r"""\\?["']?: ?\\?["']?(?P<value>[\w.-]{1,80}=[^\n"']+)"""),
-    Rule("://", r"[^\s/:@]{0,200}:(?P<value>(?!\d{1,5}/)[^\s\"']{1,300})@", _has_value, within_words=True),
+    Rule("://", r"[^\s/:@]{0,200}:(?P<value>(?!\d{1,5}/)[^\s\"']{1,300})@", _has_literal_value, within_words=True),
     Rule("://", r"(?P<value>[^\s/:@]{16,300})@", _has_secret_shape, within_words=True),
     Rule("://", r"[\w.-]{1,200}:(?P<value>[A-Za-z][^\s/@]{0,300})\Z", within_words=True),  # cut before its @
     Rule("@tcp( @unix(", "", before=r":(?P<value>[^\s:@]{1,200})", within_words=True),
@@ -232,10 +232,10 @@ RULES = (
     Rule(
         f"{_NAME} _pass",
         rf"""\w{{0,40}}["']?,?\s{{0,40}}(?:"value":|value:|--value|--body)[ \t]{{0,40}}{_VALUE}""",
-        _has_value,
+        _has_literal_value,
         within_words=True,
     ),
-    Rule(f"{_PASSWORD} secret token apikey", r">(?P<value>[^<\n]{1,500})</", _has_value, within_words=True),
+    Rule(f"{_PASSWORD} secret token apikey", r">(?P<value>[^<\n]{1,500})</", _has_literal_value, within_words=True),
     Rule(
         f"{_PASSWORD} secret #pass #pw",
         rf"""(?:\(|["'\]]{{1,3}}, ?|["'\]/i)}} ]{{1,6}}\.(?:fill|type|send_?[kK]eys|setValue)\()(?=["']){_VALUE}""",
@@ -249,40 +249,40 @@ RULES = (
     Rule("auth", r""" ?= ?\w{0,20}\([^,)\n]{1,100}, ?(?P<value>["'][^)\n]{1,200})\)"""),
     Rule("identified", rf"(?i)(?: with \w{{1,40}})? by {_VALUE}", lambda found: found["value"][0] in "\"'"),
     # Commands
-    Rule("mysql mariadb 7z", rf"\w{{0,10}}{_SAME_COMMAND}-p{_VALUE}", _has_value),
+    Rule("mysql mariadb 7z", rf"\w{{0,10}}{_SAME_COMMAND}-p{_VALUE}", _has_literal_value),
     Rule(
         "sshpass mongo unlock-keychain",
         rf"\w{{0,10}}{_SAME_COMMAND}-p[ \t]{{0,40}}(?!\d{{1,5}}:){_VALUE}",
-        _has_value,
+        _has_literal_value,
     ),
-    Rule("login", rf"(?= ){_SAME_COMMAND}-p[ =]{_VALUE}", _has_value),
-    Rule("-u", rf" \S{{1,80}} -[pP] (?=[\d:.]{{0,40}}[^\d:.\s]){_VALUE}", _has_value),
+    Rule("login", rf"(?= ){_SAME_COMMAND}-p[ =]{_VALUE}", _has_literal_value),
+    Rule("-u", rf" \S{{1,80}} -[pP] (?=[\d:.]{{0,40}}[^\d:.\s]){_VALUE}", _has_literal_value),
     Rule(
         "-u --user --proxy-user",
         rf"""[ =]?["']?[\w.@-]{{1,80}}(?::|,(?=\w+\d))(?!\d{{1,5}}\b|//){_VALUE}""",
-        _has_value,
+        _has_literal_value,
     ),
     Rule("curl", rf"""{_SAME_COMMAND}(?:-[a-zA-Z]{{1,6}}u ["']?[^\s:]{{1,80}}:|-b (?=\S{{1,80}}=)){_VALUE}"""),
-    Rule("http", rf"s?(?= ){_SAME_COMMAND}(?:-a|--auth) [^\s:]{{1,80}}:{_VALUE}", _has_value),
-    Rule("redis-cli", rf"{_SAME_COMMAND}(?:-a|(?i:auth)) {_VALUE}", _has_value),
-    Rule("sqlcmd zip unzip", rf"{_SAME_COMMAND}-P ?{_VALUE}", _has_value),
-    Rule("ldap", rf"\w{{1,10}}{_SAME_COMMAND}-w ?{_VALUE}", _has_value),
-    Rule("smbclient", rf"{_SAME_COMMAND}-U ?[^\s%]{{1,80}}%{_VALUE}", _has_value),
-    Rule("openssl", rf"{_SAME_COMMAND}(?:-[kK] |pass:){_VALUE}", _has_value),
-    Rule("ssh-keygen", rf"{_SAME_COMMAND}-[NP] {_VALUE}", _has_value),
+    Rule("http", rf"s?(?= ){_SAME_COMMAND}(?:-a|--auth) [^\s:]{{1,80}}:{_VALUE}", _has_literal_value),
+    Rule("redis-cli", rf"{_SAME_COMMAND}(?:-a|(?i:auth)) {_VALUE}", _has_literal_value),
+    Rule("sqlcmd zip unzip", rf"{_SAME_COMMAND}-P ?{_VALUE}", _has_literal_value),
+    Rule("ldap", rf"\w{{1,10}}{_SAME_COMMAND}-w ?{_VALUE}", _has_literal_value),
+    Rule("smbclient", rf"{_SAME_COMMAND}-U ?[^\s%]{{1,80}}%{_VALUE}", _has_literal_value),
+    Rule("openssl", rf"{_SAME_COMMAND}(?:-[kK] |pass:){_VALUE}", _has_literal_value),
+    Rule("ssh-keygen", rf"{_SAME_COMMAND}-[NP] {_VALUE}", _has_literal_value),
     Rule("net", rf" user \S{{1,80}} (?![/*]){_VALUE}", _is_password),
     Rule("sqlplus", r" [^/\n]{1,80}/(?P<value>[^\s@]+)"),
-    Rule("/user:", rf"\S{{1,80}} (?!/){_VALUE}", _has_value),
+    Rule("/user:", rf"\S{{1,80}} (?!/){_VALUE}", _has_literal_value),
     Rule("htpasswd", r" -\w{0,6}b\w{0,6} (?P<value>[^\n|;&]+)"),
-    Rule("convertto-securestring", rf"(?: -\w{{1,20}}){{0,3}} (?!-){_VALUE}", _has_value),
-    Rule("setx setenv env", rf" [A-Z_]{{0,40}}(?:PASS|SECRET|TOKEN|_KEY)[A-Z_]{{0,40}} {_VALUE}", _has_value),
+    Rule("convertto-securestring", rf"(?: -\w{{1,20}}){{0,3}} (?!-){_VALUE}", _has_literal_value),
+    Rule("setx setenv env", rf" [A-Z_]{{0,40}}(?:PASS|SECRET|TOKEN|_KEY)[A-Z_]{{0,40}} {_VALUE}", _has_literal_value),
     Rule("aws_secret_access_key aws_session_token authtoken", rf"{_GAP}{_VALUE}", _is_password),
-    Rule("-storepass -keypass --pin", rf"(?:=|{_GAP})(?!-){_VALUE}", _has_value),
+    Rule("-storepass -keypass --pin", rf"(?:=|{_GAP})(?!-){_VALUE}", _has_literal_value),
     Rule(
         "echo printf",
         r" (?:-n )?(?P<value>[^|\n;]{1,200}?) ?\| ?"
         r"(?:sudo(?: -\w{1,9}){0,3} -\w?S|[^|\n;&]{0,200}?(?:-stdin|passwd\b|-with-token|secret (?:set|put|create)))",
-        _has_value,
+        _has_literal_value,
     ),
     Rule("sudo passwd chpasswd -stdin -with-token", rf"\b[^\n|;&]{{0,200}}?<<< ?{_VALUE}", _is_password),
     # Sentences

@@ -19,8 +19,8 @@ _Clue = tuple[int, int, Rule | None]  # where a word has a rule's cue; or with n
 
 
 def mask_secrets(text: str, is_path: bool = False) -> str:
-    """Replaces each secret with MASK. In a path, a name that only looks random stays."""
-    suspects = list(filter(_clues_in, text.split()))
+    """Replaces each secret with MASK. With `is_path`, names are not masked merely for looking random."""
+    suspects = list(filter(_suspect_spans, text.split()))
     if not suspects:
         return text
     pieces, done = [], 0
@@ -33,18 +33,18 @@ def mask_secrets(text: str, is_path: bool = False) -> str:
 
 @lru_cache(maxsize=1024)
 def masked(text: str, limit: int = 200, is_path: bool = False) -> str:
-    """Returns the text as one short line with its secrets masked. It masks first, as half a secret looks harmless."""
+    """Masks secrets, then cuts the text to one short line. In the other order, a cut secret could go unrecognised."""
     return clean(mask_secrets(printable(text[: limit + _REACH]), is_path), limit)
 
 
 def _secrets_in(text: str, suspects: list[str], is_path: bool) -> Iterator[tuple[int, int]]:
-    """Yields the span of each secret. `suspects` are the words of the text that hold a clue, in order."""
+    """Yields the span of each secret. `suspects` are the text's words with a rule's keyword or a secret's shape."""
     within = range(0)  # the last secret found. A look at each cue deep within it would take quadratic time.
     word_end = 0
     for word in suspects:
         offset = _index_of_word(text, word, word_end)
         word_end = offset + len(word)
-        for start, end, rule in _clues_in(word):
+        for start, end, rule in _suspect_spans(word):
             start, end = start + offset, end + offset
             if rule is None:
                 if not is_path:
@@ -63,7 +63,7 @@ def _index_of_word(text: str, word: str, start: int) -> int:
 
 
 def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] | None:
-    """The secret that a rule finds around its cue, which is at text[start:end]."""
+    """Returns the span of the secret that a rule finds around its keyword at text[start:end], or None."""
     before = None
     if rule.before and not (before := _compiled(rule.before + r"\Z").search(text, max(start - _REACH, 0), start)):
         return None
@@ -76,11 +76,11 @@ def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] |
 
 
 @lru_cache(maxsize=1 << 14)
-def _clues_in(word: str) -> tuple[_Clue, ...]:
-    """Returns the clues in one word. They are remembered, since most words come again and again."""
+def _suspect_spans(word: str) -> tuple[_Clue, ...]:
+    """Returns the spans in a word that are a rule's keyword or look like a secret. Cached, as words recur often."""
     clues: list[_Clue] = [(start, end, None) for start, end in secrets_by_shape(word)]
     lower = word.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for found in _start_of_a_cue().finditer(lower):
+    for found in _keyword_regex().finditer(lower):
         start = found.start()
         for cue, rule in _CUES_BY_INITIAL[found[0]]:
             if lower.startswith(cue, start) and (rule.within_words or _begins_a_word(word, start)):
@@ -89,13 +89,13 @@ def _clues_in(word: str) -> tuple[_Clue, ...]:
 
 
 def _begins_a_word(word: str, start: int) -> bool:
-    """Whether a cue at `start` begins a word, follows an escape such as %3D, or follows a non-Latin letter."""
+    """Whether `start` is at a word boundary, counting the place after an escape such as %3D or a non-Latin letter."""
     before = word[max(start - 3, 0) : start]
     return not (before[-1:].isalnum() and before[-1].isascii()) or before[-2:-1] == "\\" or before[-3:-2] == "%"
 
 
 @cache
-def _start_of_a_cue() -> re.Pattern[str]:
-    """Matches a cue's first character. Grouping the cues by it makes the search several times quicker."""
+def _keyword_regex() -> re.Pattern[str]:
+    """Builds a regex that finds where any rule's keyword starts. Grouping by first letter makes it much faster."""
     endings = {initial: {re.escape(cue[1:]) for cue, _ in cues} for initial, cues in _CUES_BY_INITIAL.items()}
     return re.compile("|".join(f"{re.escape(initial)}(?={'|'.join(rest)})" for initial, rest in endings.items()))

@@ -1,7 +1,7 @@
-"""The optional settings file, and the guard's flags.
+"""Loads the optional settings file, and the hook's flags.
 
-A field of `Thresholds` or `Guard` is all that a setting needs. A `bool` is a switch and an `int` a count. Otherwise
-`Annotated` gives the parser. A field of `Guard` that adds the value's name and a help is also a flag.
+To add a setting, add a field to `Thresholds` or `Guard`. A `bool` is parsed as on/off, an `int` as a count, and others
+by the parser in `Annotated`. A `Guard` field whose `Annotated` also has a metavar and a help text becomes a flag too.
 """
 
 import os
@@ -102,7 +102,7 @@ class Settings(NamedTuple):
 
 
 def guard_flags() -> dict[str, tuple[Parser, str, str]]:
-    """Returns each of the guard's flags, such as `--pause-at`, with its parser, the name of its value and its help."""
+    """Maps each of the guard's command-line flags, such as `--pause-at`, to its parser, metavar and help text."""
     hints = get_type_hints(Guard, include_extras=True)
     return {
         f"--{name.replace('_', '-')}": hint.__metadata__
@@ -112,17 +112,17 @@ def guard_flags() -> dict[str, tuple[Parser, str, str]]:
 
 
 def load_for_hook(flags: list[str]) -> tuple[Settings, str]:
-    """Returns the settings with flags such as `--limit 200` applied, and the first mistake in either, or "".
+    """Returns the settings with flags such as `--limit 200` applied, and the first error in the file or flags, or "".
 
-    A mistake leaves the other flags in force, and the file's [guard] table too if that can be read by itself.
-    The brake is on only if the flags name it, since `install` asked the user then, and nothing switches it off.
+    An error leaves the other flags in force, and the file's [guard] table too if that can be read by itself.
+    The brake needs `--brake`, which shows that the user agreed at `install`; the file or TOKWATCH_BRAKE can veto it.
     """
     mistakes = []
     try:
         settings = load_settings()
     except UserError as error:
         mistakes.append(str(error))
-        settings = Settings(history=False, guard=_guard_alone())
+        settings = Settings(history=False, guard=_fallback_guard())
     is_allowed = settings.guard.brake and "--brake" in flag_values(flags)
     is_allowed = is_allowed and _SWITCH_WORDS.get(os.environ.get("TOKWATCH_BRAKE", "").strip().lower(), True)
     for flag, value in flag_values(flags).items():
@@ -147,8 +147,8 @@ def flag_values(words: list[str]) -> dict[str, str]:
     }
 
 
-def _guard_alone() -> Guard:
-    """Reads just the [guard] table of a faulty file. What is on by default is off, as the file may say so."""
+def _fallback_guard() -> Guard:
+    """Reads just [guard] from a faulty settings file. Default-on features are off, as the file may disable them."""
     try:
         guard = load_settings(only_table="guard").guard
     except UserError:
@@ -215,12 +215,12 @@ def _key(name: str) -> str:
 def _parsers_of(table: type) -> dict[str, Parser]:
     """Returns the parser of each setting in a table, going by its annotation."""
     return {
-        name: _parse_switch if hint is bool else _or_off(getattr(hint, "__metadata__", [parse_count])[0])
+        name: _parse_switch if hint is bool else _accepting_on_off(getattr(hint, "__metadata__", [parse_count])[0])
         for name, hint in get_type_hints(table, include_extras=True).items()
     }
 
 
-def _or_off(parse: Parser) -> Parser:
+def _accepting_on_off(parse: Parser) -> Parser:
     """Extends a parser to take "off", which gives zero or no budget, and "on", which keeps the default."""
 
     def parse_or_switch(value: object) -> Any:

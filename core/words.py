@@ -1,4 +1,4 @@
-"""Text that is safe to show, and the one format for each kind of figure."""
+"""Cleans text for display, and formats tokens, dollars, percentages and times in one consistent way."""
 
 from datetime import UTC, datetime
 from time import time_ns

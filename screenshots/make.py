@@ -26,7 +26,7 @@ from tokwatch.core.report.findings import findings_of
 from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.sources.claude.demo import DEMO_CWD, Demo
 from tokwatch.tui.app.app import TokwatchApp
-from tokwatch.tui.text.kit.spans import ansi
+from tokwatch.tui.text.kit.spans import ansi_text
 from tokwatch.tui.text.reports.report import report_page
 
 SLOWER = 10  # the demo hurries; a real turn takes some seconds
@@ -68,7 +68,7 @@ def report_picture(folder):
     findings = findings_of(Archive(World(folder).sources(), None, None, START * 2), Selection(), Prices(), Thresholds())
     console = Console(width=80, record=True, file=io.StringIO(), force_terminal=True)
     for line in report_page(findings, 80)[0]:
-        console.print(Text.from_ansi(ansi(line)))
+        console.print(Text.from_ansi(ansi_text(line)))
     save("report", console.export_svg(title="tokwatch report", theme=PALETTE))
 
 

@@ -97,11 +97,11 @@ def _argument_type(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 
 def _completes(argument: argparse.Action, kind: str) -> None:
-    """Has the completion scripts offer each "file" or "directory" for this argument."""
+    """Marks an argument so that shell completion offers paths for it. `kind` is "file" or "directory"."""
     vars(argument)["complete"] = kind  # shtab's attribute
 
 
-def _add_clients(parser: argparse.ArgumentParser, more: str = "") -> None:
+def _add_client_options(parser: argparse.ArgumentParser, more: str = "") -> None:
     group = parser.add_argument_group(f"clients (with any --…-dir, only the folders named are read{more})")
     group.add_argument("--harness", type=str.lower, choices=list(CLIENTS), help="only this client")
     for harness, client in CLIENTS.items():
@@ -124,12 +124,12 @@ def _add_theme(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--theme", type=str.lower, choices=("terminal", "dark", "light"), help=about)
 
 
-def _add_session(parser: _Parser, more: str = "") -> None:
+def _add_session_argument(parser: _Parser, more: str = "") -> None:
     _completes(parser.add_argument("session", metavar="SESSION", nargs="?", help=_SESSION + more), "file")
 
 
 def _add_period_and_formats(parser: _Parser, **formats: str) -> None:
-    """Adds the options that `report` and `profile` share, and a flag for each further format, with its help."""
+    """Adds the filter and output options of `report` and `profile`. `formats` maps extra output flags to their help."""
     parser.add_argument("--since", metavar="WHEN", help="a local date or time, 'last week', or a span such as 7d")
     parser.add_argument("--until", metavar="WHEN", help="the same; a day, week or month counts in full")
     parser.add_argument("--project", metavar="NAME", help="a project's name, a part of it, or its folder")
@@ -143,7 +143,7 @@ def _add_view_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="every live session in one tree")
     parser.add_argument("--by-task", action="store_true", help="group a plan's agents by task")
     _add_thresholds(parser)
-    _add_clients(parser)
+    _add_client_options(parser)
 
 
 class _PrintVersion(argparse.Action):
@@ -156,7 +156,7 @@ class _PrintVersion(argparse.Action):
 
 def _monitor_parser() -> _Parser:
     parser = _new_parser("", "")
-    _add_session(parser)
+    _add_session_argument(parser)
     _add_view_options(parser)
     _add_theme(parser)
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
@@ -201,13 +201,13 @@ def _show_parser() -> _Parser:
         "claude -p … --output-format stream-json --verbose | tokwatch show -",
     )
     parser = _new_parser("show", "Print a session's tree, alerts and restart advice once.", *examples)
-    _add_session(parser, "; also a stream-json log, or - for one on standard input")
+    _add_session_argument(parser, "; also a stream-json log, or - for one on standard input")
     _add_view_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
 
-def _agent_parser(command: str, about: str, say: str) -> _Parser:
+def _end_agent_parser(command: str, about: str, say: str) -> _Parser:
     parser = _new_parser(
         command, f"{about} Needs the guard.", f"tokwatch {command} a3f2", f"tokwatch {command} 'task 2'"
     )
@@ -217,14 +217,14 @@ def _agent_parser(command: str, about: str, say: str) -> _Parser:
     if command == "stop":
         parser.add_argument("--all", action="store_true", help="quiet every live session until someone types there")
     parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)  # out of habit; nothing is asked
-    _add_clients(parser)
+    _add_client_options(parser)
     return parser
 
 
 def _handover_parser() -> _Parser:
     examples = ("tokwatch handover", "tokwatch handover --arm", "tokwatch handover 3f2a --agent 'task 2'")
     parser = _new_parser("handover", "Print a note from which a fresh session can carry on.", *examples)
-    _add_session(parser)
+    _add_session_argument(parser)
     parser.add_argument("--agent", metavar="ID", help="one agent's note: its id, a prefix of that, or its name")
     about = "give it to this session's next /clear, once, within 15 minutes"
     arming = parser.add_mutually_exclusive_group()
@@ -232,7 +232,7 @@ def _handover_parser() -> _Parser:
     arming.add_argument("--disarm", action="store_true", help="take back an armed note")
     parser.add_argument("--say", metavar="TEXT", help="a line of your own, which the note begins with")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    _add_clients(parser)
+    _add_client_options(parser)
     return parser
 
 
@@ -251,7 +251,7 @@ def _report_parser() -> _Parser:
     instead.add_argument("--by", type=str.lower, choices=GROUPINGS, help="a table of totals instead of the findings")
     instead.add_argument("--runaways", action="store_true", help="the spend that had nothing to show, dearest first")
     parser.add_argument("--full", action="store_true", help="every week, plan, outlier, session and column")
-    _add_clients(parser, "; repeat one to merge several")
+    _add_client_options(parser, "; repeat one to merge several")
     return parser
 
 
@@ -259,9 +259,9 @@ def _profile_parser() -> _Parser:
     examples = ("tokwatch profile", "tokwatch profile --since 30d", "tokwatch profile 3f2a --folded > context.folded")
     about = "What filled the context of a session, and what to change. With a period or project: of many."
     parser = _new_parser("profile", about, *examples)
-    _add_session(parser)
+    _add_session_argument(parser)
     _add_period_and_formats(parser, folded="print folded stacks, for a flame-graph viewer")
-    _add_clients(parser)
+    _add_client_options(parser)
     return parser
 
 
@@ -281,7 +281,7 @@ def _compare_parser() -> _Parser:
     _completes(parser.add_argument("runs", metavar="PERIOD|RUN", nargs="+", help=about), "file")
     parser.add_argument("--project", metavar="NAME", help="for periods: a project's name, a part of it, or its folder")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    _add_clients(parser)
+    _add_client_options(parser)
     return parser
 
 
@@ -291,11 +291,11 @@ def _forget_parser() -> _Parser:
     parser.add_argument("--until", metavar="WHEN", help="only calls up to this date, which counts in full")
     parser.add_argument("--project", metavar="NAME", help="only this project's")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
-    _add_clients(parser, "; without any, all")
+    _add_client_options(parser, "; without any, all")
     return parser
 
 
-def _add_settings_choice(parser: _Parser, parts: str) -> None:
+def _add_install_options(parser: _Parser, parts: str) -> None:
     parser.add_argument("part", nargs="?", type=str.lower, choices=("guard", "statusline"), help=parts)
     about = "edit this folder's .claude/settings.local.json, not your user settings"
     parser.add_argument("--project", action="store_true", help=about)
@@ -328,14 +328,14 @@ def _install_parser() -> _Parser:
     about = "guard: the hook, for the brake and the keys that act; statusline: a line under the prompt (default: both)"
     _add_guard_limits(parser)
     _add_record_only(parser)
-    _add_settings_choice(parser, about)
+    _add_install_options(parser, about)
     return parser
 
 
 def _uninstall_parser() -> _Parser:
     about = "Take tokwatch out of Claude Code's settings. Shows the change and asks first."
     parser = _new_parser("uninstall", about, "tokwatch uninstall", "tokwatch uninstall guard --project")
-    _add_settings_choice(parser, "default: both")
+    _add_install_options(parser, "default: both")
     return parser
 
 
@@ -357,10 +357,10 @@ def _statusline_parser() -> _Parser:
 _COMMANDS: dict[str, Callable[[], _Parser]] = {
     "demo": _demo_parser,
     "show": _show_parser,
-    "stop": lambda: _agent_parser(
+    "stop": lambda: _end_agent_parser(
         "stop", "End an agent and those below it at their next tool call.", "a reason for its parent"
     ),
-    "wrap-up": lambda: _agent_parser(
+    "wrap-up": lambda: _end_agent_parser(
         "wrap-up", "Ask one subagent to save its work and report.", "a hint for the agent"
     ),
     "handover": _handover_parser,

@@ -1,4 +1,4 @@
-"""Which word of a command line is the command. It imports nothing, as the hook comes this way on every tool call."""
+"""Finds the subcommand among the arguments. It imports nothing, as the hook runs it on every tool call."""
 
 COMMANDS = (
     "demo",

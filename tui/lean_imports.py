@@ -1,4 +1,4 @@
-"""Imports are most of a short run, and some libraries load more than tokwatch uses."""
+"""Imports libraries without the parts that tokwatch does not use, as imports take most of a short run's time."""
 
 import sys
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from tokwatch.core.store.store import Progress
-from tokwatch.tui.text.kit.spans import Line, ansi, plain
+from tokwatch.tui.text.kit.spans import Line, ansi_text, plain
 
 _WIDTH_WITHOUT_A_TERMINAL = 120
 _NARROWEST = 20
@@ -27,7 +27,7 @@ def wants_colour() -> bool:
 
 
 def print_lines(lines: Iterable[Line]) -> None:
-    render = ansi if sys.stdout.isatty() and wants_colour() else plain
+    render = ansi_text if sys.stdout.isatty() and wants_colour() else plain
     sys.stdout.write("".join(render(line) + "\n" for line in lines))
 
 

@@ -6,13 +6,13 @@ from itertools import chain
 from operator import itemgetter
 
 from tokwatch.core.archive.group_store import AnyQuestion, GroupStore
-from tokwatch.core.archive.groups import Flaws, RelatedSessions, SessionStreams
-from tokwatch.core.archive.questions import Answer, Question
+from tokwatch.core.archive.groups import ReadProblems, RelatedSessions, SessionStreams
+from tokwatch.core.archive.questions import Answer, GroupQuery
 from tokwatch.core.archive.readings import readings_in
-from tokwatch.core.archive.selection import Selected, Selection, select, sessions_of_project
-from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.archive.selection import SelectedCalls, Selection, select, sessions_of_project
+from tokwatch.core.archive.spend import SessionLabel
 from tokwatch.core.archive.sweep_start import sweep_homes
-from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.errors import UserError, raise_if_unreadable
 from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.fixes import Fixes
@@ -31,7 +31,7 @@ _BYTES_READ_QUICKLY = 16 << 20  # less is read faster than a process starts
 
 
 class NoCalls(UserError):
-    """The selection holds no call."""
+    """Raised when no model call matches the chosen period, project or session."""
 
 
 class Archive:
@@ -47,7 +47,7 @@ class Archive:
         self.now, self.homes = now, sources.homes
         self._sources, self._history = sources, history
         self._store = GroupStore(sources, cache, history, now, progress, parallel)
-        self.flaws = Flaws()  # of the latest selection
+        self.flaws = ReadProblems()  # of the latest selection
 
     @property
     def unreadable(self) -> dict[str, str]:
@@ -57,14 +57,14 @@ class Archive:
 
     @property
     def history_problems(self) -> list[str]:
-        return [*self._history.problems, *self._history.losses()] if self._history else []
+        return [*self._history.problems, *self._history.loss_warnings()] if self._history else []
 
     @property
     def project_folders(self) -> set[str]:
         return {member.folder for group in self._store.groups.values() for member in group.members}
 
-    def fixes_for(self, sessions: Collection[SessionName]) -> dict[ClientTraits, Fixes]:
-        """The clients that ran these sessions, each with the settings that can be changed in its first folder."""
+    def fixes_for(self, sessions: Collection[SessionLabel]) -> dict[ClientTraits, Fixes]:
+        """Maps each client that ran these sessions to the config changes it offers, read from its first home."""
         found: dict[ClientTraits, Fixes] = {}
         for source in self._sources:
             if projects := {session.folder for session in sessions if session.harness == source.traits.harness}:
@@ -72,11 +72,11 @@ class Archive:
         return found
 
     def keep(self) -> None:
-        """Stores in history every session that it lacks."""
+        """Copies the figures of every session that is not yet in the history database into it."""
         self._store.read(None)
 
     def readings(self, since: int) -> dict[Home, list[Reading]]:
-        """Each account's readings of its limits, from transcripts and history. Some may be older than `since`."""
+        """Each account's usage-limit readings, from transcripts and history. Some may be older than `since`."""
         self._store.read(None, partial(self._may_have_calls_since, since - window_length(SEVEN_DAY)))
         found = readings_in(self._store.groups.values())
         for home, source in zip(self.homes, self._sources, strict=True):
@@ -84,14 +84,14 @@ class Archive:
             if self._store.history:
                 found[key] += self._store.history.readings(key)
             else:
-                found[key] += Readings(source, keeps_history=False).open_at(self.now)
+                found[key] += Readings(source, keeps_history=False).unexpired(self.now)
         return {home: found[home_key(*home)] for home in self.homes}
 
-    def ask(self, question: Question[Answer], selection: Selection) -> list[Answer]:
-        """An answer for each group that has a selected call, always in the same order. Raises NoCalls."""
+    def ask(self, question: GroupQuery[Answer], selection: Selection) -> list[Answer]:
+        """Runs a query on each session group with selected calls; answers are sorted by group. Raises NoCalls."""
         return [answer for _, answer in sorted(self.answers(question, selection), key=itemgetter(0))]
 
-    def answers(self, question: Question[Answer], selection: Selection) -> Iterator[tuple[str, Answer]]:
+    def answers(self, question: GroupQuery[Answer], selection: Selection) -> Iterator[tuple[str, Answer]]:
         """Yields each group's name and answer as soon as it is ready, so that only a few are in memory at once."""
         # Reading events is slow, so it waits for the choice of groups where that may leave out most of them.
         answers_while_reading = not question.needs_events or selection == Selection(since=selection.since)
@@ -103,7 +103,7 @@ class Archive:
         if is_empty:
             raise self._no_calls_error(f"no calls{selection}")
 
-    def calls_by_group(self, selection: Selection) -> Iterator[tuple[int, Selected]]:
+    def calls_by_group(self, selection: Selection) -> Iterator[tuple[int, SelectedCalls]]:
         """The time of each group's first call and its selected calls, in order of that time. Raises NoCalls at once."""
         selection, groups = self._choose_groups(selection, None)
         spends = self._store.spends(sorted(groups, key=lambda group: group.first_call))
@@ -128,7 +128,7 @@ class Archive:
             self._read_older_sessions(question, selection)
         groups = list(store.groups.values())
         if not any(group.first_call for group in groups) and not store.unread():
-            refuse_unreadable(self.unreadable)
+            raise_if_unreadable(self.unreadable)
             raise self._no_calls_error(self._why_empty())
         if selection.project and (members := [member for group in groups for member in group.members]):
             selection = selection._replace(sessions=frozenset(sessions_of_project(members, selection.project)))
@@ -141,9 +141,9 @@ class Archive:
         return not is_old or any(self._sources.of(stream).traits.keeps_files_open for stream in session.streams)
 
     def _read_older_sessions(self, question: AnyQuestion, selection: Selection) -> None:
-        """Reads sessions from before the period where they may hold a missing transcript, or the project that is meant.
+        """Reads sessions from before the period if they may hold a missing transcript or the requested project.
 
-        History needs all of them, so the rest is read too: now if it is little, and otherwise by a sweep.
+        History needs all sessions, so the rest is read too: now if it is small, or else by a background process.
         """
         store = self._store
         if not store.unread():
@@ -162,8 +162,8 @@ class Archive:
         elif store.history:
             store.read(None, lambda session: bool(session.streams))
 
-    def _flaws_in(self, groups: list[RelatedSessions], selection: Selection) -> Flaws:
-        """Sums the flaws within the period. A damaged line has no time, so it counts wherever its group has calls."""
+    def _flaws_in(self, groups: list[RelatedSessions], selection: Selection) -> ReadProblems:
+        """Counts the period's unreadable data. Damaged lines are undated: they count if their group overlaps it."""
         reached, missing = [], 0
         for group in (group for group in groups if group.missing or any(group.flaws)):
             last = group.last_call or max(session.last_change for session in self._store.sessions_in(group))
@@ -171,10 +171,10 @@ class Archive:
                 reached.append(group.flaws)
             times = [time or last for session, time in group.missing if selection.has_session(session)]
             missing += sum(selection.since <= time < selection.until for time in times)
-        return Flaws(*map(sum, zip(*reached, strict=True)))._replace(missing_transcripts=missing)
+        return ReadProblems(*map(sum, zip(*reached, strict=True)))._replace(missing_transcripts=missing)
 
     def _no_calls_error(self, reason: str) -> NoCalls:
-        """An error that gives the reason, after any trouble with history or a file, which may be the real cause."""
+        """Builds a NoCalls error. History and file problems come before `reason`, as they may be the real cause."""
         unread = [f"cannot read {path}: {why}" for path, why in self.unreadable.items()]
         return NoCalls("; ".join([*self.history_problems, *unread[:1], reason]))
 

@@ -5,22 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tokwatch.core.archive.groups import (
-    Flaws,
     GroupMember,
+    ReadProblems,
     RelatedSessions,
     SessionStreams,
     group_by_shared_ids,
     id_hashes_of,
     live_members,
 )
-from tokwatch.core.archive.questions import EventReader, Question
+from tokwatch.core.archive.questions import EventReader, GroupQuery
 from tokwatch.core.archive.readings import useful_readings
-from tokwatch.core.archive.selection import Selected, Selection, select
-from tokwatch.core.archive.spend import Spend, spend_of
+from tokwatch.core.archive.selection import SelectedCalls, Selection, select
+from tokwatch.core.archive.spend import GroupSpend, spend_of
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.streams import Stream
-from tokwatch.core.projects import checkout_of, last_part
+from tokwatch.core.projects import checkout_of, folder_name
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import decode, encode, storable
@@ -37,7 +37,7 @@ _MOST_BYTES_OF_EVENTS = 96 << 20  # of streams whose events are in memory togeth
 
 
 class ReadResult(NamedTuple):
-    """A group that has just been read, with all that is to be stored of it."""
+    """A freshly read group of sessions, with the data to save in the cache and in history."""
 
     group: RelatedSessions
     spend: bytes
@@ -53,7 +53,7 @@ class GroupToLoad(NamedTuple):
 
 
 class GroupReader(NamedTuple):
-    """Does the slow work on groups. It holds only plain values, so that it can be sent to a worker process."""
+    """Reads session groups and runs queries on them. It holds only plain values, so it can go to a worker process."""
 
     homes: list[Home]
     cache: Cache | None
@@ -63,8 +63,8 @@ class GroupReader(NamedTuple):
     clients: Mapping[str, Sequence[ClientProcess]]
     now: int
 
-    def read(self, question: Question[Any] | None, sessions: list[SessionStreams]) -> list[ReadResult]:
-        """Reads these sessions as if there were no others, and returns the groups that they form."""
+    def read(self, question: GroupQuery[Any] | None, sessions: list[SessionStreams]) -> list[ReadResult]:
+        """Reads these sessions and splits them into groups of related ones. Links to other sessions are not seen."""
         sources, streams = Sources(self.homes), [stream for session in sessions for stream in session.streams]
         # Logs are worth caching only for what may grow, or may lose calls. The group itself serves for the rest.
         may_grow = any(session.last_change > self.now - _MAY_STILL_GROW for session in sessions)
@@ -89,26 +89,26 @@ class GroupReader(NamedTuple):
                 if facts := lost_facts(Session(ledger, name), records):
                     ledger.enter(facts)
             all_hashes = b"".join(hashes[index] for index in related)
-            group, spend, new_records = self._describe(own, ledger, all_hashes, store)
+            group, spend, new_records = self._build_group(own, ledger, all_hashes, store)
             answer = _encoded_answer(question, select(spend, Selection()), events) if question else b""
             problems = self.history.problems if self.history else []
             results.append(ReadResult(group, encode(spend), new_records, problems, answer))
         return results
 
-    def spends(self, groups: list[GroupToLoad]) -> Iterator[tuple[str, Spend]]:
+    def spends(self, groups: list[GroupToLoad]) -> Iterator[tuple[str, GroupSpend]]:
         """Yields each group's name and calls. A group whose calls the cache has lost is read again."""
         cached = self.cached("spend", {group.name: group.token for group in groups})
         for name, sessions, _ in groups:
             packed = cached.pop(name, None)
             contents = [packed] if packed else [result.spend for result in self.read(None, sessions)]
-            spend, *others = (decode(content, Spend) for content in contents)
+            spend, *others = (decode(content, GroupSpend) for content in contents)
             for other in others:  # its streams have changed since, and no longer form one group
                 spend.sessions |= other.sessions
                 spend.agents += other.agents
             yield name, spend
 
     def answers(
-        self, question: Question[Any], selection: Selection, groups: list[GroupToLoad]
+        self, question: GroupQuery[Any], selection: Selection, groups: list[GroupToLoad]
     ) -> list[tuple[str, bytes]]:
         """The name and the encoded answer of each group that has a selected call."""
         streams = (stream for group in groups for session in group.sessions for stream in session.streams)
@@ -119,14 +119,14 @@ class GroupReader(NamedTuple):
         return [(name, answer) for name, answer in found if answer]
 
     def cached(self, shelf: str, stamps: dict[str, bytes]) -> dict[str, bytes]:
-        """Returns the named cache entries that begin with their expected stamps, without those stamps."""
+        """Loads the cache entries named in `stamps` that begin with their expected stamp, and strips that prefix."""
         found = self.cache.load(f"{shelf} {self.label}", list(stamps)) if self.cache else {}
         return {name: entry[len(stamps[name]) :] for name, entry in found.items() if entry.startswith(stamps[name])}
 
     def _restore_deleted(self, logs: dict[str, dict[Stream, StreamLog]]) -> dict[tuple[str, str], HistoryRecord]:
-        """Adds the calls that streams have lost, and a log for each stream that has gone.
+        """Fills in `logs` from history: calls deleted from a transcript, and whole transcripts that were deleted.
 
-        Returns what history has of the streams that exist, by session and name.
+        Returns the history records of the transcripts that are still on disk, by session and record name.
         """
         if self.history is None or not self.in_history:
             return {}
@@ -154,16 +154,16 @@ class GroupReader(NamedTuple):
                 logs[record.session][stream] = log
         return records
 
-    def _describe(
+    def _build_group(
         self, listed: list[SessionStreams], ledger: Ledger, id_hashes: bytes, store: Store
-    ) -> tuple[RelatedSessions, Spend, list[HistoryRecord]]:
-        """The group that a ledger holds, its calls, and its records for history."""
+    ) -> tuple[RelatedSessions, GroupSpend, list[HistoryRecord]]:
+        """Returns the description of the ledger's group of sessions, its calls, and the records to save in history."""
         stream_ids = (stream.id for session in listed for stream in session.streams)
         unreadable = {storable(name): store.unreadable[name] for name in stream_ids if name in store.unreadable}
         sessions = [Session(ledger, name) for name in sorted(ledger.streams)]
         members = [
             GroupMember(
-                s.id, checkout_of(s.cwd), last_part(s.cwd), ledger.last_active.get(s.id, 0), s.controller.log.exited
+                s.id, checkout_of(s.cwd), folder_name(s.cwd), ledger.last_active.get(s.id, 0), s.controller.log.exited
             )
             for s in sessions
         ]
@@ -181,7 +181,7 @@ class GroupReader(NamedTuple):
             live=live,
             first_call=max(min(map(min, times)), 1) if times else 0,
             last_call=max(map(max, times), default=0),
-            flaws=Flaws(
+            flaws=ReadProblems(
                 damaged_lines=sum(log.damaged for log in ledger.logs.values()),
                 too_long_lines=sum(log.too_long for log in ledger.logs.values()),
                 unreadable_replies=sum(len(agent.unreadable) for agent in agents),
@@ -193,6 +193,6 @@ class GroupReader(NamedTuple):
         return group, spend, [record for s in sessions for record in history_records(s)] if self.history else []
 
 
-def _encoded_answer(question: Question[Any], selected: Selected, events: EventReader) -> bytes:
+def _encoded_answer(question: GroupQuery[Any], selected: SelectedCalls, events: EventReader) -> bytes:
     """The question's answer as bytes, which are empty if no call is selected."""
     return encode(question.answer(selected, events)) if selected.by_agent else b""

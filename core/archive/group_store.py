@@ -14,19 +14,19 @@ from tokwatch.core.archive.groups import (
     list_sessions,
     live_members,
 )
-from tokwatch.core.archive.questions import Question
+from tokwatch.core.archive.questions import GroupQuery
 from tokwatch.core.archive.readings import readings_in, store_readings
 from tokwatch.core.archive.selection import Selection
-from tokwatch.core.archive.spend import Spend
+from tokwatch.core.archive.spend import GroupSpend
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.store.cache import Cache, Entry
+from tokwatch.core.store.cache import Cache, CacheEntry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History, SessionInHistory, home_key
 from tokwatch.core.store.pool import run_batches
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import HOUR
 
-AnyQuestion = Question[Any] | None
+AnyQuestion = GroupQuery[Any] | None
 
 _BYTES_WORTH_A_POOL = 48 << 20
 _JOB_BYTES = 8 << 20
@@ -67,12 +67,12 @@ class GroupStore:
         return [self.sessions[name] for name in group.fingerprints]
 
     def unread(self) -> list[SessionStreams]:
-        """The sessions that are in no group yet."""
+        """The sessions that have not been read and put in a group yet."""
         placed = {name for group in self.groups.values() for name in group.fingerprints}
         return [session for name, session in self.sessions.items() if name not in placed]
 
     def read(self, question: AnyQuestion, is_wanted: Callable[[SessionStreams], bool] = lambda _: True) -> None:
-        """Reads the wanted sessions that are in no group yet. Answering the question now saves a second pass."""
+        """Reads and groups the wanted sessions not yet read. Any `question` is answered too, to save a second pass."""
         sessions = list(filter(is_wanted, self.unread()))
         if not sessions:
             return
@@ -90,13 +90,13 @@ class GroupStore:
         self._save_in_cache("groups", [(group.cache_key, group, encode(group)) for group in self._unsaved.values()])
         self._unsaved.clear()
 
-    def spends(self, groups: list[RelatedSessions]) -> Iterator[tuple[str, Spend]]:
+    def spends(self, groups: list[RelatedSessions]) -> Iterator[tuple[str, GroupSpend]]:
         """Yields each group's name and calls, in the order given."""
         for some in _in_chunks(groups):
-            yield from self._reader.spends([self._to_load(group) for group in some])
+            yield from self._reader.spends([self._load_request(group) for group in some])
 
     def answers(
-        self, question: Question[Any], selection: Selection, groups: list[RelatedSessions]
+        self, question: GroupQuery[Any], selection: Selection, groups: list[RelatedSessions]
     ) -> Iterator[tuple[str, bytes]]:
         """Yields each group's name and encoded answer: from the cache, or else worked out and cached."""
         sizes: dict[str, int] = {}  # of the groups with no cached answer
@@ -110,7 +110,7 @@ class GroupStore:
                     sizes[group.cache_key] = sum(session.size for session in self.sessions_in(group))
         work, total, done = partial(self._reader.answers, question, selection), sum(sizes.values()), 0
         # Groups are dealt out like cards, the largest first, so that no long job is left to the end.
-        waiting = [self._to_load(self.groups[name]) for name in sorted(sizes, key=sizes.__getitem__, reverse=True)]
+        waiting = [self._load_request(self.groups[name]) for name in sorted(sizes, key=sizes.__getitem__, reverse=True)]
         count = min(total // _ANSWER_JOB_BYTES + len(waiting) // _GROUPS_AT_A_TIME + 1, len(waiting))
         jobs = [waiting[first::count] for first in range(count)]
         is_worth_a_pool = self._parallel and question.needs_events and total > _ANSWER_JOB_BYTES
@@ -120,14 +120,14 @@ class GroupStore:
             self._store_answers(question, selection, found)
             yield from found
 
-    def _store_answers(self, question: Question[Any], selection: Selection, answers: list[tuple[str, bytes]]) -> None:
+    def _store_answers(self, question: GroupQuery[Any], selection: Selection, answers: list[tuple[str, bytes]]) -> None:
         entries = []
         for name, packed in answers:
             entry, stamp = _answer_key(self.groups[name], selection)
             entries.append((entry, self.groups[name], stamp + packed))
         self._save_in_cache(question.name, entries)
 
-    def _to_load(self, group: RelatedSessions) -> GroupToLoad:
+    def _load_request(self, group: RelatedSessions) -> GroupToLoad:
         return GroupToLoad(group.cache_key, self.sessions_in(group), group.token)
 
     def _sessions_in_history(self) -> dict[str, SessionInHistory]:
@@ -176,7 +176,7 @@ class GroupStore:
             )
 
     def _drop(self, names: Iterable[str]) -> None:
-        """Forgets these groups. Their cached calls and answers no longer match a token, and are overwritten in time."""
+        """Removes these groups. Their cached calls and answers become invalid, and are overwritten later."""
         names = list(names)
         for name in names:
             for known in (self.groups, self._unsaved):
@@ -185,9 +185,9 @@ class GroupStore:
             self._cache.remove(f"groups {self._label}", names)
 
     def _save_in_cache(self, shelf: str, contents: Iterable[tuple[str, RelatedSessions, bytes]]) -> None:
-        """Saves entries, each given as its name, the group whose streams it may quote, and its content."""
+        """Caches each (name, group, content). An entry is deleted when any transcript of its group is."""
         entries = (
-            Entry(name, content, [stream for session in self.sessions_in(group) for stream in session.streams])
+            CacheEntry(name, content, [stream for session in self.sessions_in(group) for stream in session.streams])
             for name, group, content in contents
         )
         if self._cache:
@@ -195,7 +195,7 @@ class GroupStore:
 
 
 def _answer_key(group: RelatedSessions, selection: Selection) -> tuple[str, bytes]:
-    """The name of an answer's cache entry, and its stamp. A group has one entry for all its calls, and one for some."""
+    """Returns an answer's cache key and validity stamp. All partial selections of a group share one key."""
     if selection.covers(group):
         return group.cache_key, group.token
     return f"part of {group.cache_key}", group.token + ascii(selection).encode()

@@ -1,4 +1,4 @@
-"""Sessions that share calls, agents or plans form a group. No figure of one group depends on another's streams."""
+"""Groups the sessions that share calls, agents or plans, so that each group can be totalled on its own."""
 
 import os
 from array import array
@@ -24,7 +24,7 @@ from tokwatch.core.tree.presence import presence
 
 
 class SessionStreams(NamedTuple):
-    """The streams of one session, before they are read. A stream whose name does not tell its session stands alone."""
+    """One session's transcripts, listed but not read. One whose name shows no session id is listed by itself."""
 
     name: str
     streams: tuple[Stream, ...] = ()  # none if only history has the session
@@ -39,7 +39,7 @@ class SessionStreams(NamedTuple):
 
 
 class GroupMember(Struct, array_like=True, gc=False):
-    """What it takes to select a session and to tell whether it is live, without reading it."""
+    """A session in a group: just enough to filter it by project and tell if it is running, without reading it."""
 
     id: str
     folder: str
@@ -48,7 +48,7 @@ class GroupMember(Struct, array_like=True, gc=False):
     exited: bool = False
 
 
-class Flaws(NamedTuple):
+class ReadProblems(NamedTuple):
     """Counts of what could not be read, and may make the figures too low."""
 
     damaged_lines: int = 0
@@ -58,7 +58,7 @@ class Flaws(NamedTuple):
 
 
 class RelatedSessions(Struct, array_like=True):
-    """One group: all that is known of its sessions without loading their calls."""
+    """A group of sessions that share calls, agents or plans: their metadata, without the calls themselves."""
 
     fingerprints: dict[str, int]  # of each of its `SessionStreams`, by name
     history_checksums: dict[str, int]  # by session, as they were once the group had been stored in history
@@ -68,7 +68,7 @@ class RelatedSessions(Struct, array_like=True):
     live: set[str]  # the ids of the sessions that were running when it was read
     first_call: int  # zero where there is no call
     last_call: int
-    flaws: Flaws  # without missing transcripts, which depend on the period
+    flaws: ReadProblems  # without missing transcripts, which depend on the period
     missing: list[tuple[str, int]]  # for each agent without a transcript: its session, and when it began or zero
     unreadable: dict[str, str]
     readings: dict[str, list[Reading]]  # of each account's limits, by `home_key`
@@ -115,7 +115,7 @@ def _session_streams(name: str, versions: dict[Stream, Version], in_history: Ses
 
 
 def id_hashes_of(name: str, logs: Mapping[Stream, StreamLog]) -> bytes:
-    """Eight-byte hashes of every id that another session could share. A collision only joins two groups in vain."""
+    """Packs 8-byte hashes of the ids that may link this session to others. A collision just makes a group larger."""
     names = [name]
     for stream, log in logs.items():
         names += [session_of(stream, log), log.opened.teammate if log.opened else "", *log.aliases]
@@ -136,7 +136,7 @@ def id_hashes_of(name: str, logs: Mapping[Stream, StreamLog]) -> bytes:
 
 
 def group_by_shared_ids(hashes: Sequence[bytes]) -> Iterator[list[int]]:
-    """Groups the indexes of these results of `id_hashes_of`, so that no two groups share a hash."""
+    """Takes each session's or group's packed id hashes, and yields lists of the indexes linked by a shared hash."""
     group_of = [[index] for index in range(len(hashes))]
     holders: dict[int, int] = {}  # by hash, the latest index that has it
     for index, packed in enumerate(hashes):

@@ -1,10 +1,10 @@
-"""A question to the archive. It is answered for each group of related sessions apart, and the caller adds up."""
+"""Queries over all stored sessions. Each runs on one group of related sessions at a time; the caller adds up."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
-from tokwatch.core.archive.selection import Selected
+from tokwatch.core.archive.selection import SelectedCalls
 from tokwatch.core.model.events import Event
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.sources.known import Sources
@@ -29,8 +29,8 @@ class EventReader:
         return []
 
 
-class Question(NamedTuple, Generic[Answer]):
+class GroupQuery(NamedTuple, Generic[Answer]):
     name: str  # the key of its cached answers, so it holds all that they depend on besides the streams
-    answer: Callable[[Selected, EventReader], Answer]
+    answer: Callable[[SelectedCalls, EventReader], Answer]
     answer_type: type[Answer]
     needs_events: bool = False  # such an answer is slow to make, and too large to hold for every group at once

@@ -1,4 +1,4 @@
-"""The readings of a limit that transcripts hold, on their way to history."""
+"""Collects the usage-limit readings found in transcripts, and saves the new ones in history."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -14,11 +14,11 @@ ByAccount = dict[str, list[Reading]]  # by `home_key`
 
 
 def useful_readings(logs: Mapping[Stream, StreamLog]) -> ByAccount:
-    """Returns the readings that raise a window, and all refusals, as their window may be known only to history."""
+    """Returns the limit readings that show a rise in use, and all refusals, as only history may know their window."""
     found: ByAccount = defaultdict(list)
     for stream, log in logs.items():
         found[home_key(stream.harness, stream.home)] += log.readings
-    return {home: list({*_worth_keeping(own), *(each for each in own if each.refused)}) for home, own in found.items()}
+    return {home: list({*_non_redundant(own), *(each for each in own if each.refused)}) for home, own in found.items()}
 
 
 def readings_in(groups: Iterable[RelatedSessions]) -> ByAccount:
@@ -30,15 +30,15 @@ def readings_in(groups: Iterable[RelatedSessions]) -> ByAccount:
 
 
 def store_readings(history: History, found: ByAccount) -> bool:
-    """Adds to history the readings that tell it something new. Returns whether that succeeded."""
+    """Saves the usage-limit readings that add to what history already has. Returns whether that succeeded."""
     are_safe = True
     for home, readings in found.items():
         kept = set(history.readings(home, resetting_after=min((each.time for each in readings), default=0)))
         are_safe &= history.keep_readings(
-            home, [each for each in _worth_keeping([*kept, *readings]) if each not in kept]
+            home, [each for each in _non_redundant([*kept, *readings]) if each not in kept]
         )
     return are_safe
 
 
-def _worth_keeping(readings: list[Reading]) -> list[Reading]:
-    return [reading for window in windows_of(readings) for reading in window.worth_keeping]
+def _non_redundant(readings: list[Reading]) -> list[Reading]:
+    return [reading for window in windows_of(readings) for reading in window.readings_to_store]

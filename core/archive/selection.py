@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tokwatch.core.archive.groups import GroupMember, RelatedSessions
-from tokwatch.core.archive.spend import AgentSpend, SessionName, SessionSpend, Spend
+from tokwatch.core.archive.spend import AgentSpend, GroupSpend, SessionLabel, SessionSpend
 from tokwatch.core.errors import UserError
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.places import absolute
@@ -42,7 +42,7 @@ class Selection(NamedTuple):
 class AgentCalls(NamedTuple):
     """The calls that one agent made in one session: either its turns, or its other calls, such as compactions."""
 
-    session: SessionName
+    session: SessionLabel
     account: str  # see `home_key`
     made_in: str  # differs from `session.id` only for copies whose original is nowhere
     agent: AgentSpend
@@ -51,19 +51,19 @@ class AgentCalls(NamedTuple):
 
     @property
     def is_work(self) -> bool:
-        """Whether these are turns, and not those of one of the client's own helpers."""
+        """Whether these calls are an agent's turns, rather than side calls or a built-in helper's, like a warm-up."""
         return self.are_turns and self.agent.role != "helper"
 
 
-class Selected(NamedTuple):
-    """The selected calls of one group, each once, beside all of the group's sessions."""
+class SelectedCalls(NamedTuple):
+    """The calls of one session group that match a `Selection`, without duplicates, plus all the group's sessions."""
 
     sessions: list[SessionSpend]
     by_agent: list[AgentCalls]
     unlogged: list[Calls]
 
 
-def select(spend: Spend, selection: Selection) -> Selected:
+def select(spend: GroupSpend, selection: Selection) -> SelectedCalls:
     by_agent = [spent for spent in _split_by_session(spend) if selection.has_session(spent.session.id)]
     sessions = (each for name, each in spend.sessions.items() if selection.has_session(name))
     unlogged = [session.unlogged for session in sessions if session.unlogged is not None]
@@ -71,11 +71,11 @@ def select(spend: Spend, selection: Selection) -> Selected:
         cut = (spent._replace(calls=spent.calls.between(selection.since, selection.until)) for spent in by_agent)
         by_agent = [spent for spent in cut if spent.calls.rows]
         unlogged = [calls.between(selection.since, selection.until) for calls in unlogged]
-    return Selected(list(spend.sessions.values()), by_agent, unlogged)
+    return SelectedCalls(list(spend.sessions.values()), by_agent, unlogged)
 
 
-def _split_by_session(spend: Spend) -> Iterator[AgentCalls]:
-    """Yields each agent's turns and other calls, apart for each session that made them."""
+def _split_by_session(spend: GroupSpend) -> Iterator[AgentCalls]:
+    """Splits each agent's calls into turns and other calls, and then by the session that made them."""
     for agent in spend.agents:
         for calls, are_turns in ((agent.turns, True), (agent.side, False)):
             for made_in in dict.fromkeys(label.session for label in calls.labels):

@@ -1,4 +1,4 @@
-"""The calls of some sessions, each counted once and with its owner. Every question of a report starts from here."""
+"""The model calls of a group of sessions, each counted once under the agent that made it. Reports start from these."""
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from tokwatch.core.tree.plans import Plan, find_plans
 from tokwatch.core.tree.session import Session
 
 
-class SessionName(Struct, frozen=True, array_like=True, gc=False):
+class SessionLabel(Struct, frozen=True, array_like=True, gc=False):
     id: str
     harness: str
     folder: str
@@ -23,7 +23,7 @@ class SessionName(Struct, frozen=True, array_like=True, gc=False):
 
 
 class SessionSpend(Struct, array_like=True):
-    name: SessionName
+    name: SessionLabel
     account: str  # see `home_key`
     plans: list[Plan]
     unlogged: Calls | None
@@ -45,14 +45,14 @@ class AgentSpend(Struct, array_like=True):
     is_fork: bool
 
 
-class Spend(Struct, array_like=True):
+class GroupSpend(Struct, array_like=True):
     """All the calls of one group of related sessions."""
 
     sessions: dict[str, SessionSpend]
     agents: list[AgentSpend]
 
 
-def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend:
+def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> GroupSpend:
     agents: dict[AgentKey, AgentSpend] = {}
     for session in sessions:
         for agent in session.agents:
@@ -62,7 +62,7 @@ def spend_of(sessions: list[Session], live: set[str], sources: Sources) -> Spend
                 gone = [part.session for part in agent.parts if part.session not in on_disk]
                 streams = [(storable(p.stream.id), p.name) for p in agent.parts if not p.stream_log.from_history]
                 agents[agent.key] = AgentSpend(*about, *agent.calls, gone, streams, agent.facts.is_fork)
-    return Spend(
+    return GroupSpend(
         {session.id: _session_spend(session, session.id in live, sources) for session in sessions},
         list(agents.values()),
     )
@@ -72,7 +72,7 @@ def _session_spend(session: Session, is_live: bool, sources: Sources) -> Session
     stream = next(iter(session.ledger.streams[session.id]))
     short_id = sources.of(stream).traits.short_id(session.id)
     return SessionSpend(
-        name=SessionName(session.id, stream.harness, checkout_of(session.cwd), session.title, short_id),
+        name=SessionLabel(session.id, stream.harness, checkout_of(session.cwd), session.title, short_id),
         account=home_key(stream.harness, stream.home),
         plans=find_plans(session, is_live),
         unlogged=unlogged_calls(session),

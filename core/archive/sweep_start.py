@@ -1,4 +1,4 @@
-"""Starts the sweep when one is due, as a detached process that nobody waits for.
+"""Starts the sweep, which copies sessions into history, when one is due. It is a detached process nobody waits for.
 
 The hook asks on every tool call, so this module imports nothing that Python has not loaded already.
 """
@@ -20,7 +20,7 @@ _LARGE_PRIME = 10**9 + 7
 
 
 def sweep_for_client(harness: str, transcript: str, is_leaving: bool = False) -> None:
-    """Starts a sweep, if one is due, of the folder that holds this transcript and of each client's default folder."""
+    """Starts a background copy into history, if due, of this transcript's client folder and all the default ones."""
     projects = os.path.dirname(os.path.dirname(transcript))
     if os.path.isabs(projects):
         _start_if_due([harness, os.path.dirname(projects), WITH_DEFAULTS], is_leaving)
@@ -31,7 +31,7 @@ def sweep_homes(homes: "Sequence[tuple[str, str]]", is_leaving: bool = False) ->
 
 
 def _start_if_due(words: list[str], is_leaving: bool) -> None:
-    """Starts a sweep unless one ran lately. The pause is short on leaving, as the next use may be weeks away."""
+    """Starts a sweep unless one ran in the last hour, or minute if `is_leaving`: the next use may be weeks away."""
     if os.environ.get("TOKWATCH_NO_SWEEP"):
         return
     stamp = os.path.join(likely_state_folder(), f"stored-{int.from_bytes(ascii(words).encode()) % _LARGE_PRIME:x}")
@@ -40,10 +40,10 @@ def _start_if_due(words: list[str], is_leaving: bool) -> None:
     except OSError:
         age = _PAUSE_SECONDS
     if age >= (_PAUSE_WHEN_LEAVING_SECONDS if is_leaving else _PAUSE_SECONDS):
-        _start(words, stamp)
+        _spawn_sweep(words, stamp)
 
 
-def _start(words: list[str], stamp: str) -> None:
+def _spawn_sweep(words: list[str], stamp: str) -> None:
     import subprocess  # both are slow to import
     from contextlib import suppress
 

@@ -16,7 +16,7 @@ from tokwatch.core.costs.turns import (
     write_rate,
 )
 from tokwatch.core.model.calls import CONTEXT, TIME, WRITE
-from tokwatch.core.model.figures import AutoCompaction, Rebuild
+from tokwatch.core.model.figures import AutoCompaction, CacheRebuild
 from tokwatch.core.model.limits import PointsPerDollar, in_points
 from tokwatch.core.model.runaways import SESSION_RULES, Runaway
 from tokwatch.core.model.snapshot import Alert, Row
@@ -38,7 +38,7 @@ _PROGRESS_WITHIN = 25  # turns
 
 
 class SessionFacts(NamedTuple):
-    """What a rule may know about the rest of the session."""
+    """The thresholds, clock, prices and session-wide figures that an alert rule gets beside the agent's row."""
 
     thresholds: Thresholds
     now: int
@@ -88,7 +88,7 @@ def _context_growth(row: Row, facts: SessionFacts) -> Iterator[Alert]:
         yield Alert("context", "warning", row.name, finding, f"{amount(context)} context")
 
 
-def _runaways(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+def _runaway_alerts(row: Row, facts: SessionFacts) -> Iterator[Alert]:
     for runaway in facts.runaways.get(row.id, ()):
         is_resting = (
             row.state == "idle" if runaway.rule == "stuck" else row.role == "controller" and row.state != "running"
@@ -98,7 +98,7 @@ def _runaways(row: Row, facts: SessionFacts) -> Iterator[Alert]:
 
 
 def _is_over(runaway: Runaway, row: Row, facts: SessionFacts) -> bool:
-    """Whether a runaway has ended: with its agent, or because the controller rests with no timer and no agents."""
+    """Whether a runaway has ended: its agent or session has, or the controller is idle and nothing will wake it."""
     if row.ended or not facts.live:
         return True
     may_be_woken = row.will_wake or (runaway.woken_by != "user" and facts.now - row.since < MINUTE)
@@ -107,7 +107,7 @@ def _is_over(runaway: Runaway, row: Row, facts: SessionFacts) -> bool:
 
 
 def runaway_alert(runaway: Runaway, row: Row, thresholds: Thresholds, is_over: bool) -> Alert:
-    """Makes a runaway's alert, in the past tense if it `is_over`."""
+    """Builds the alert for a runaway agent or session, worded in the past tense if `is_over`."""
     warns = is_a_warning(runaway, thresholds)
     return Alert(
         runaway.rule,
@@ -129,7 +129,7 @@ def _waiting_for_user(row: Row, facts: SessionFacts) -> Iterator[Alert]:
 
 
 def waiting_alert(row: Row, now: int) -> Alert:
-    need, about = need_words(row), awaited_words(row)
+    need, about = need_words(row), describe_awaited(row)
     finding = f"{need} ({age(now - row.asked_at)})" + (f": {about}" if about else "")
     briefest = "" if row.need_is_guessed else row.need
     return Alert("waiting", "warning", row.name, finding, need, True, row.asked_at, about, briefest=briefest)
@@ -214,9 +214,9 @@ def _cache_about_to_expire(row: Row, facts: SessionFacts) -> Iterator[Alert]:
         yield Alert("cache", "warning", "", finding, f"cache expires {when}", not facts.agents_at_work, used)
 
 
-def _poor_dispatch(row: Row, facts: SessionFacts) -> Iterator[Alert]:
+def _wasteful_delegation(row: Row, facts: SessionFacts) -> Iterator[Alert]:
     if row.role != "controller":
-        yield from (Alert("dispatch", "hint", row.name, *hint) for hint in _dispatch_hints(row, facts))
+        yield from (Alert("dispatch", "hint", row.name, *hint) for hint in _delegation_hints(row, facts))
     elif facts.plans:
         first = row.turns.first_from(facts.plans[-1].start)
         context = row.turns.value(first, CONTEXT) if first < len(row.turns) else 0
@@ -225,7 +225,7 @@ def _poor_dispatch(row: Row, facts: SessionFacts) -> Iterator[Alert]:
             yield Alert("dispatch", "hint", "", finding, "heavy start")
 
 
-def _dispatch_hints(row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
+def _delegation_hints(row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
     if names_several_tasks(row.name):
         yield "was given several tasks at once; a fresh agent for each re-reads less", "several tasks"
     if not row.turns.rows:
@@ -242,8 +242,8 @@ def _dispatch_hints(row: Row, facts: SessionFacts) -> Iterator[tuple[str, str]]:
         yield f"took {amount(first.context)} tokens to start, for {done}", "tiny task"
 
 
-def rebuild_words(row: Row, rebuild: Rebuild) -> tuple[str, str]:
-    """Describes a cache rebuild, in full and in brief. Some providers log no cache writes, only plain input."""
+def rebuild_words(row: Row, rebuild: CacheRebuild) -> tuple[str, str]:
+    """Returns a long and a short text for a cache rebuild. It says "missed" if the provider logged no cache write."""
     if row.turns.value(rebuild.turn - 1, WRITE):
         return f"rebuilt {amount(rebuild.tokens)} of cache", "cache rebuilt"
     return f"sent {amount(rebuild.tokens)} again uncached", "cache missed"
@@ -255,8 +255,8 @@ def need_words(row: Row, briefly: bool = False) -> str:
     return f"{'may need' if row.need_is_guessed else 'needs'} {your}{row.need}"
 
 
-def awaited_words(row: Row) -> str:
-    """Returns a waiting agent's question, or the first of the calls that its permission prompt may be about."""
+def describe_awaited(row: Row) -> str:
+    """Describes what an agent waits on the user for: its question, or its first pending tool call (for permission)."""
     pending = [call.start for call in row.recent if call.end is None and call.start.kind != "dispatch"]
     if row.need == "answer":
         return next((short_target(tool) for tool in reversed(pending) if tool.kind == "question"), "")
@@ -272,7 +272,7 @@ def is_costly_search(agent_type: str, rates: Rates | None) -> bool:
 _RULES = {
     _over_budget: "budget",
     _waiting_for_user: "waiting",
-    _runaways: None,
+    _runaway_alerts: None,
     _ignored_wrap_up: None,
     _failed_run: "failed",
     _long_silence: "stalled",
@@ -280,7 +280,7 @@ _RULES = {
     _token_outlier: "outlier",
     _context_growth: "context",
     _cache_loss: "cache",
-    _poor_dispatch: "dispatch",
+    _wasteful_delegation: "dispatch",
 }
 
 
@@ -302,6 +302,6 @@ def with_alerts(row: Row, facts: SessionFacts) -> Row:
 
 
 def _makes_progress(row: Row) -> bool:
-    """Whether the agent has changed something in its latest turns."""
+    """Whether the agent has made a change, such as an edit or a commit, in its latest turns."""
     changes = row.milestones.changes
     return bool(changes) and len(row.turns) - row.turns.first_from(changes[-1]) < _PROGRESS_WITHIN

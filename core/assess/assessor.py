@@ -1,4 +1,4 @@
-"""Turns the ledger into a session's view. Ended agents are assessed once, not on every update."""
+"""Builds a session's view (rows, totals, alerts, advice) from its calls. Ended agents are computed only once."""
 
 from collections.abc import Set
 from itertools import count
@@ -18,7 +18,7 @@ from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.model.limits import Meter
 from tokwatch.core.model.runaways import Runaway
-from tokwatch.core.model.snapshot import AT_WORK, ENDED, Advice, HeadlessResult, PlanStatus, Row, SessionView
+from tokwatch.core.model.snapshot import AT_WORK, ENDED, HeadlessResult, PlanStatus, RestartAdvice, Row, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Locator
 from tokwatch.core.model.totals import median, total
 from tokwatch.core.projects import checkout_of, project_name
@@ -27,7 +27,7 @@ from tokwatch.core.runaways.wording import timer_words
 from tokwatch.core.settings import Thresholds
 from tokwatch.core.tree.ledger import Ledger
 from tokwatch.core.tree.plans import OPEN, find_plans
-from tokwatch.core.tree.presence import Presence
+from tokwatch.core.tree.presence import SessionLiveness
 from tokwatch.core.tree.session import Session
 from tokwatch.core.tree.states import Status, statuses
 from tokwatch.core.words import MINUTE
@@ -41,7 +41,7 @@ _layouts = count()
 class _EndedAgents:
     """The session's tree and the figures of its ended agents, kept until one of them changes."""
 
-    def __init__(self, ledger: Ledger, session_id: str, presence: Presence, rows: RowMaker, now: int) -> None:
+    def __init__(self, ledger: Ledger, session_id: str, presence: SessionLiveness, rows: RowMaker, now: int) -> None:
         self.ledger, self.shape, self.liveness, self.layout = ledger, ledger.shape, _liveness(presence), next(_layouts)
         self.session = session = Session(ledger, session_id)
         self.plans = find_plans(session, presence.live)
@@ -74,8 +74,8 @@ class _EndedAgents:
         self.failed = [row for row in over if row.failure and row.since > now - FAILURE_IS_NEWS_FOR]
 
 
-class Surroundings(NamedTuple):
-    """What a session's view depends on, besides the streams in the ledger."""
+class ViewInputs(NamedTuple):
+    """Inputs to a session's view from beyond its own transcripts, such as usage limits and the previous session."""
 
     cleared_from: int = 0  # the context that a /clear dropped to begin it
     meter: Meter = Meter()
@@ -87,7 +87,7 @@ class Assessor:
     def __init__(
         self, session_id: str, traits: ClientTraits, home: str, limits: Thresholds, prices: Prices, patience: int = 0
     ) -> None:
-        """For `patience` milliseconds after an agent ends, the controller counts as at work, as it is about to wake."""
+        """`patience` is how many ms after a subagent ends the controller still counts as busy, as it will wake."""
         self._session_id, self._traits, self._prices, self._patience = session_id, traits, prices, patience
         self._thresholds, self._home = limits, home
         self._auto, self._auto_read_at = AutoCompaction(), 0
@@ -97,7 +97,7 @@ class Assessor:
         self.saved_so_far = RestartSaving()  # for the /clear that began the session, as last assessed
 
     def assess(
-        self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int, outside: Surroundings
+        self, ledger: Ledger, touched: Set[AgentKey], presence: SessionLiveness, now: int, outside: ViewInputs
     ) -> SessionView:
         cleared_from, meter = outside.cleared_from, outside.meter
         ended, found = self._ended_and_statuses(ledger, touched, presence, now)
@@ -151,7 +151,7 @@ class Assessor:
             auto_compaction=auto,
         )
 
-    def _auto_compaction(self, session: Session, presence: Presence, now: int) -> AutoCompaction:
+    def _auto_compaction(self, session: Session, presence: SessionLiveness, now: int) -> AutoCompaction:
         """Returns when the session's client compacts by itself. Its settings are read at most once a minute."""
         opened = session.stream_log.opened if session.stream_log else None
         if opened and not 0 <= now - self._auto_read_at < MINUTE:
@@ -162,7 +162,7 @@ class Assessor:
         return self._auto
 
     def _ended_and_statuses(
-        self, ledger: Ledger, touched: Set[AgentKey], presence: Presence, now: int
+        self, ledger: Ledger, touched: Set[AgentKey], presence: SessionLiveness, now: int
     ) -> tuple[_EndedAgents, dict[str, Status]]:
         ended = self._ended
         if (
@@ -186,12 +186,12 @@ class Assessor:
         at_work: tuple[str, ...],
         plan: PlanStatus | None,
         cleared: int,
-    ) -> Advice:
+    ) -> RestartAdvice:
         controller = ended.session.controller
         has_no_input = bool(row.turns.rows) and not row.peak_context
         if row.unreadable_replies or has_no_input or (not row.streams and ended.session.subagents):
             reason = "the controller's " + ("usage cannot be read" if row.streams else "transcript is missing")
-            return Advice("continue", f"No advice: {reason}", "No advice", reason)
+            return RestartAdvice("continue", f"No advice: {reason}", "No advice", reason)
         not_yet_woken = facts.live and not at_work and row.since <= ended.last_ending
         handing_over = not_yet_woken and 0 <= facts.now - ended.last_ending < self._patience
         situation = RestartFacts(
@@ -214,8 +214,8 @@ class Assessor:
         return advise(situation, self._prices)
 
 
-def _liveness(presence: Presence) -> tuple[bool, int, frozenset[str]]:
-    """Returns the parts of a session's presence that decide whether an agent has ended."""
+def _liveness(presence: SessionLiveness) -> tuple[bool, int, frozenset[str]]:
+    """Returns what decides if an agent has ended: is the session live, when its client started, which others are."""
     return presence.live, presence.client.started if presence.client else 0, presence.live_elsewhere
 
 
@@ -233,7 +233,7 @@ def _plan_status(ended: _EndedAgents, active: list[Row]) -> PlanStatus | None:
 
 
 def _duration(active: list[Row], last_ending: int) -> int:
-    """Returns how long the session has run. A fork counts from its first own turn, not from what it copied."""
+    """Returns how long the session has run. A forked session counts from its first own turn, not the copied ones."""
     controller = active[0]
     started = controller.started
     if controller.turns.rows and controller.copied_turns:

@@ -1,4 +1,4 @@
-"""What the monitor remembers of alerts: which it has announced, and those that no transcript records."""
+"""Remembers alerts: which have been notified already, and past waits and stalls, which no transcript records."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class PastAlert(NamedTuple):
 
 
 class AlertAnnouncer:
-    """Announces each alert once, and none that was raised before the watch began."""
+    """Picks the alerts to notify the user of: each only once, and none from before monitoring began."""
 
     def __init__(self) -> None:
         self._watched: set[AgentKey] = set()
@@ -41,30 +41,30 @@ class AlertAnnouncer:
         self._watches_elsewhere = False
 
     def take(self, sessions: Iterable[SessionView]) -> list[Notice]:
-        """Returns a notice for each agent with new alerts. The sessions must have been read in full."""
+        """Returns a notification for each agent with alerts not yet announced. The sessions must be fully read."""
         notices, watched = [], set[AgentKey]()
         for session in sessions:
             watched.update(agent_key(session.id, agent) for agent in session.active)
             is_watched = agent_key(session.id, CONTROLLER) in self._watched
             for row in session.alarming:
-                key, new = agent_key(session.id, row.id), self._take_new(session, row)
+                key, new = agent_key(session.id, row.id), self._claim_new_alerts(session, row)
                 respawns = bool(self._watched) and any(alert.rule == "respawning" for alert in new)
                 if respawns or (new and session.live and (is_watched or key in self._watched)):
                     notices.append(_notice(session, row, new))
         self._watched = watched
         return notices
 
-    def take_elsewhere(self, snapshot: Snapshot) -> list[Notice]:
-        """Returns a notice for each agent with new alerts in the sessions that are not on show."""
+    def off_screen_notices(self, snapshot: Snapshot) -> list[Notice]:
+        """Returns a notification for each agent with alerts not yet announced, in the live sessions off screen."""
         notices = []
         for other in snapshot.elsewhere:
-            if (new := self._take_new(*other)) and self._watches_elsewhere:
+            if (new := self._claim_new_alerts(*other)) and self._watches_elsewhere:
                 notice = _notice(*other, new)
                 notices.append(notice._replace(name=other.project, message=f"{other.project}: {notice.message}"))
         self._watches_elsewhere = snapshot.has_read_elsewhere
         return notices
 
-    def _take_new(self, session: SessionView, row: Row) -> list[Alert]:
+    def _claim_new_alerts(self, session: SessionView, row: Row) -> list[Alert]:
         alerts = {_key_of(agent_key(session.id, row.id), alert): alert for alert in row.alerts if alert.interrupts}
         new = [alert for episode, alert in alerts.items() if episode not in self._announced]
         self._announced.update(alerts)
@@ -84,10 +84,10 @@ def _key_of(agent: AgentKey, alert: Alert) -> str:
     return f"{crc32(ascii(about).encode()):08x}"
 
 
-class SilenceLog:
+class PastWaitLog:
     """Remembers the permission prompts and stalls that the monitor saw end, as a transcript does not show them.
 
-    One thread calls `take`. Any may call `of`.
+    Only one thread may record snapshots, with `take`. Any thread may read an agent's past alerts, with `of`.
     """
 
     def __init__(self, limits: Thresholds) -> None:
@@ -107,7 +107,7 @@ class SilenceLog:
         shown = {session.id for session in snapshot.sessions}  # how a silence went on in any other is not known
         for (session, agent, rule, began), row in before.items():
             if (session, agent, rule, began) not in self._open and session in shown:
-                alert = past_wait(began, snapshot.now, row.need, self._limits)
+                alert = past_wait_alert(began, snapshot.now, row.need, self._limits)
                 if rule == "stalled":
                     text = f"was silent for {age(snapshot.now - began)}"
                     alert = PastAlert(rule, began + self._limits.stalled, snapshot.now, text)
@@ -117,10 +117,10 @@ class SilenceLog:
         return self._ended.get(agent_key(session, agent), ())
 
 
-def past_wait(asked: int, answered: int, need: str, limits: Thresholds) -> PastAlert:
+def past_wait_alert(asked: int, answered: int, need: str, limits: Thresholds) -> PastAlert:
     return PastAlert("waiting", asked + limits.waiting, answered, f"waited {age(answered - asked)} for your {need}")
 
 
 def _asks_a_question(row: Row) -> bool:
-    """Whether the agent has an unanswered question. The transcript records such a wait."""
+    """Whether the agent has asked the user a question that is still unanswered. Transcripts do log such waits."""
     return any(call.start.kind == "question" and call.end is None for call in row.recent)

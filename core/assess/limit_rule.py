@@ -1,4 +1,4 @@
-"""The `limit` rule. A window belongs to the account, so the alert goes on one row of the sessions it concerns."""
+"""The alert for a usage limit that is near or reached. Sessions share a limit, so only one agent's row gets it."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _LARGE_PART = 1 / 4  # of a full window
 
 
 def pressing_limit(limits: Sequence[Limit], threshold: int, now: int) -> Limit | None:
-    """Returns the limit to alert about: the one that locks out for longest, or else that will be full first."""
+    """Returns the usage limit to alert about: the reached one that resets last, else the near one that fills first."""
     if not threshold:
         return None
     if locking := [limit for limit in limits if limit.locks_out]:
@@ -29,7 +29,7 @@ def pressing_limit(limits: Sequence[Limit], threshold: int, now: int) -> Limit |
 
 
 def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int) -> list[SessionView]:
-    """Returns the sessions with one alert added for each limit that is the most pressing of some session."""
+    """Returns the sessions with an alert for each one's most urgent usage limit. A shared limit gets only one alert."""
     concerned: dict[tuple[str, str, int], tuple[Limit, list[SessionView]]] = {}
     for session in sessions:
         limit = pressing_limit(session.meter.limits, threshold, now)
@@ -42,12 +42,12 @@ def with_limit_alerts(sessions: Sequence[SessionView], threshold: int, now: int)
 def _with_alert(
     concerned: list[SessionView], limit: Limit, on_show: Sequence[SessionView], now: int
 ) -> list[SessionView]:
-    """Puts a limit's alert on the heaviest agent, or else on a controller, and adapts the advice.
+    """Returns the sessions with the limit's alert on the top spender (else a main agent), and their advice updated.
 
-    Once the limit is reached nobody is spending, so the alert stays in the sessions that it concerns.
+    Once the limit is reached nobody is spending, so the alert is not put in a session outside `concerned`.
     """
     meter = concerned[0].meter
-    consumer = _consumer_to_name(meter, limit, on_show, now)
+    consumer = _agent_to_blame(meter, limit, on_show, now)
     possible = concerned if limit.reached else on_show
     holder = next((session for session in possible if consumer and session.id == consumer.session), concerned[0])
     is_here = consumer is not None and consumer.session == holder.id
@@ -59,13 +59,13 @@ def _with_alert(
 
 
 def _points_if_mostly_elsewhere(meter: Meter, limit: Limit) -> float:
-    """Returns the percentage points that were not used on this machine, if they are most of the window, else 0."""
+    """Returns the percentage of a limit that was used outside this machine, if that is over half its use, else 0."""
     elsewhere = meter.shares.elsewhere if meter.shares and limit.window == meter.shares.window else 0
     return elsewhere if elsewhere > limit.used / 2 else 0
 
 
-def _consumer_to_name(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> LimitConsumer | None:
-    """Returns the agent to blame for a limit: one with a large share that, before it is reached, is still at work."""
+def _agent_to_blame(meter: Meter, limit: Limit, on_show: Sequence[SessionView], now: int) -> LimitConsumer | None:
+    """Returns the agent with a large share of a limit's use, or None. Until the limit is hit, it must be working."""
     shares = meter.shares
     if (
         shares is None

@@ -1,4 +1,4 @@
-"""How far a plan has got."""
+"""Counts how many of a plan's numbered tasks are done, also across a /clear."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tokwatch.core.model.events import ToDo
 from tokwatch.core.model.plan_keys import is_same_plan
 from tokwatch.core.model.snapshot import PlanStatus, Row
-from tokwatch.core.tree.plans import part_in_plan
+from tokwatch.core.tree.plans import parse_task_and_role
 
 _MOST_TASKS = 500
 
@@ -46,7 +46,7 @@ class TaskCount(NamedTuple):
         later one with a lower number cannot lower the count.
         """
         done = self.implemented.union(range(1, self.first or 1))
-        parts = (part_in_plan(to_do.text) for to_do in to_dos)
+        parts = (parse_task_and_role(to_do.text) for to_do in to_dos)
         listed = {number for part in parts if part for number in _numbers_in(part[0])}
         if not listed:
             return done, 0
@@ -55,9 +55,9 @@ class TaskCount(NamedTuple):
 
 
 def plan_across_clear(before: PlanStatus | None, plan: PlanStatus | None) -> PlanStatus | None:
-    """Adds the tasks that were done before a /clear to the plan, if it is the same plan.
+    """Returns `plan` with the tasks that were done before a /clear added, if `before` is the same plan.
 
-    The plans' files tell whether it is. Where one is not known, it is the same unless it starts afresh.
+    Plans are compared by their files. If either file is unknown, they are the same unless `plan` starts afresh.
     """
     if not before or not plan or before.is_closed:
         return plan

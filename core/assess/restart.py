@@ -1,4 +1,4 @@
-"""Whether to restart the controller now, the arithmetic behind the answer, and what the last restart saved."""
+"""Advises whether to restart the main agent with /clear now, and works out what the last /clear has saved."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, TIME, Calls
 from tokwatch.core.model.events import Reading
 from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.model.limits import Limit, PointsPerDollar, in_points, model_of, window_name
-from tokwatch.core.model.snapshot import Advice, PlanStatus, RestartArithmetic, Verdict
+from tokwatch.core.model.snapshot import PlanStatus, RestartAdvice, RestartArithmetic, Verdict
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
 
 READING_BACK_IN = 30_000
@@ -58,7 +58,7 @@ def saving_of_restart(cleared_from: int, turns: Calls, prices: Prices, auto: Aut
 
 
 def _turns_before_compaction(turns: Calls, dropped: int, auto: AutoCompaction) -> int:
-    """Counts the turns that a /clear made cheaper: up to a compaction of the new session or of the old one."""
+    """Counts the turns that a /clear made cheaper: until this session compacted, or the old one would have."""
     point = compaction_point(turns, turns.value(0, CONTEXT) + dropped, auto)
     for index in range(1, len(turns)):
         old_context = turns.value(index - 1, CONTEXT) + dropped
@@ -87,30 +87,30 @@ class RestartFacts(NamedTuple):
     auto_compaction: AutoCompaction = AutoCompaction()
 
 
-def advise(situation: RestartFacts, prices: Prices) -> Advice:
+def advise(situation: RestartFacts, prices: Prices) -> RestartAdvice:
     turns, auto = situation.turns, situation.auto_compaction
     if situation.limit:
-        return _after_a_refusal(situation, situation.limit, prices)
+        return _advice_when_blocked(situation, situation.limit, prices)
     if not turns.rows or situation.just_compacted:
         reason = "the context was just compacted" if turns.rows else "the context is fresh"
         was_cleared = bool(situation.cleared_from) and not turns.rows
         if was_cleared:
             reason = f"{situation.clear} dropped {amount(situation.cleared_from)} of context"
-        brief = _brief("continue", situation)
-        return Advice(
+        brief = _short_advice("continue", situation)
+        return RestartAdvice(
             "continue", f"{brief}: {reason}", brief, reason, reason_stands_alone=was_cleared, is_all_clear=True
         )
     context, expires = turns.last_context(), _cache_expiry(turns)
     recent_peak = max(turns.span(max(len(turns) - _DIP_TURNS, 0), len(turns)).column(CONTEXT))
     steady_context = recent_peak if situation.ignores_dips and context >= DIP * recent_peak else context
     cold = expires is not None and situation.now >= expires
-    arithmetic = arithmetic_of(turns, context, situation.smallest_context, prices, cold)
+    arithmetic = restart_arithmetic(turns, context, situation.smallest_context, prices, cold)
     arithmetic = arithmetic._replace(turns_left=turns_until_compaction(turns, auto))
-    verdict = _verdict(situation, arithmetic_of(turns, steady_context, situation.smallest_context, prices), cold)
+    verdict = _verdict(situation, restart_arithmetic(turns, steady_context, situation.smallest_context, prices), cold)
     was_cleared = DIP * situation.cleared_from > context and len(turns) <= _TURNS_TO_RECALL_A_CLEAR
     was_cleared = was_cleared and verdict == "continue"
     cause, gain = ("", _saving_in_words(situation)) if was_cleared else _reason(verdict, situation, arithmetic, cold)
-    brief, reason = _brief(verdict, situation), f"{cause}; {gain}" if cause else gain
+    brief, reason = _short_advice(verdict, situation), f"{cause}; {gain}" if cause else gain
     message, cache_note = f"{brief}: {reason}", ""
     in_flight = situation.agents_at_work
     if situation.controller_at_work:
@@ -124,11 +124,11 @@ def advise(situation: RestartFacts, prices: Prices) -> Advice:
         if left > 0 and not in_flight and is_compacted_when_idle(turns, len(turns) - 1, context, auto):
             cache_note = f"compacts if idle {age(max(left, MINUTE))} more"
         message += f" ({cache_note})"
-    advice = Advice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
+    advice = RestartAdvice(verdict, message, brief, reason, arithmetic, in_flight, cache_note, was_cleared)
     return advice._replace(is_all_clear=verdict == "continue", short_reason=cause)
 
 
-def arithmetic_of(
+def restart_arithmetic(
     turns: Calls, context: int, smallest_context: int, prices: Prices, cold: bool = False
 ) -> RestartArithmetic:
     last, fresh_start = len(turns) - 1, smallest_context + READING_BACK_IN
@@ -145,7 +145,7 @@ def arithmetic_of(
 
 
 def restart_due_context(arithmetic: RestartArithmetic, is_a_good_moment: bool = False) -> int:
-    """Returns the size of context from which a restart is due. A good moment is a plan's end, or a cold cache."""
+    """Returns the context size at which to advise /clear. It can be lower at a good moment (plan ended, cache cold)."""
     by_price = arithmetic.context_that_pays_back(DUE_WITHIN_TURNS)
     return max(min(by_price, HEAVY_CONTEXT) if is_a_good_moment else by_price, 2 * arithmetic.fresh_start)
 
@@ -165,21 +165,21 @@ def _cache_expiry(turns: Calls) -> int | None:
     return None if lifetime is None or is_uncached(turns) else turns.value(-1, TIME) + lifetime
 
 
-def _after_a_refusal(situation: RestartFacts, refusal: Reading, prices: Prices) -> Advice:
-    """Advises a controller that a usage limit has refused. The advice is for the moment of the reset."""
+def _advice_when_blocked(situation: RestartFacts, refusal: Reading, prices: Prices) -> RestartAdvice:
+    """Returns the /clear advice for a session that a usage limit has blocked, as of the time when the limit resets."""
     now, turns = situation.now, situation.turns
     at_rest = situation._replace(limit=None, now=max(now, refusal.resets), controller_at_work=False, agents_at_work=())
     cache = ""
     if refusal.resets and turns.rows and (expires := _cache_expiry(turns)):
         cache = "warm" if expires > max(now, refusal.resets) else "cold"
     context = turns.last_context() if cache else 0
-    return _at_the_reset(advise(at_rest, prices), refusal, situation.clear, now, cache, context)
+    return _advice_for_reset(advise(at_rest, prices), refusal, situation.clear, now, cache, context)
 
 
-def _at_the_reset(
-    then: Advice, limit: Limit | Reading, clear: str, now: int, cache: str = "", context: int = 0
-) -> Advice:
-    """Rewords advice for a reached limit. The brief says what to do and when, as a narrow screen shows no more."""
+def _advice_for_reset(
+    then: RestartAdvice, limit: Limit | Reading, clear: str, now: int, cache: str = "", context: int = 0
+) -> RestartAdvice:
+    """Rewords advice as what to do when a reached limit resets. Its short form says both, for narrow screens."""
     name, has_reset, restarts = window_name(limit.window), 0 < limit.resets <= now, then.verdict == "restart"
     cause, when = f"{name[0].upper()}{name[1:]} reached", "after the reset"
     if limit.resets:
@@ -197,18 +197,18 @@ def _at_the_reset(
         state = "still warm" if cache == "warm" else f"cold, so the next turn writes {amount(context)} again"
         step += f"; the cache {'is' if has_reset else 'will be'} {state}"
     message = f"{cause}: {step}"
-    return Advice(then.verdict, message, brief, reason, then.arithmetic, then.in_flight, is_about_a_limit=True)
+    return RestartAdvice(then.verdict, message, brief, reason, then.arithmetic, then.in_flight, is_about_a_limit=True)
 
 
-def advice_near_limit(advice: Advice, limit: Limit, clear: str, now: int) -> Advice:
-    """Replaces the advice that no restart is needed, while the account's limit is near or reached."""
+def advice_near_limit(advice: RestartAdvice, limit: Limit, clear: str, now: int) -> RestartAdvice:
+    """Replaces "no restart needed" with advice about the usage limit, which is near or reached. Other advice stays."""
     if not advice.is_all_clear or (advice.reason_stands_alone and not limit.reached):
         return advice
     if limit.reached:
-        return _at_the_reset(advice, limit, clear, now)
+        return _advice_for_reset(advice, limit, clear, now)
     brief, cause = "Do what matters first", "the limit is near"
     reason = f"{cause}; {clear} would save little"
-    return Advice(
+    return RestartAdvice(
         "continue", f"{brief}: {reason}", brief, reason, advice.arithmetic, advice.in_flight, short_reason=cause
     )
 
@@ -228,7 +228,7 @@ def _plan_ended(situation: RestartFacts) -> bool:
     return situation.plan is not None and not situation.plan.running
 
 
-def _brief(verdict: Verdict, situation: RestartFacts) -> str:
+def _short_advice(verdict: Verdict, situation: RestartFacts) -> str:
     agents, in_plan = len(situation.agents_at_work), situation.plan is not None and situation.plan.running
     clear = situation.clear
     if verdict == "wait" and agents:
@@ -239,7 +239,7 @@ def _brief(verdict: Verdict, situation: RestartFacts) -> str:
 
 
 def _reason(verdict: Verdict, situation: RestartFacts, arithmetic: RestartArithmetic, cold: bool) -> tuple[str, str]:
-    """Returns the special cause for a restart, which may be empty, and what a restart would gain."""
+    """Returns two phrases: why now is a good time to /clear (such as a cold cache, or ""), and what it would save."""
     context, break_even = arithmetic.context, arithmetic.break_even
     if verdict == "continue" or break_even is None:
         return "", f"the context is only {amount(context)}"

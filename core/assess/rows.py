@@ -1,4 +1,4 @@
-"""Builds one agent's row, without its alerts."""
+"""Builds an agent's `Row`: its state, tokens, cost and recent activity. Alerts are added later."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,26 +8,26 @@ from msgspec.structs import replace
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds, startup_of
 from tokwatch.core.model.calls import CONTEXT, Calls
-from tokwatch.core.model.figures import Rebuild, Startup
-from tokwatch.core.model.snapshot import GuardAct, Row
+from tokwatch.core.model.figures import CacheRebuild, StartupCost
+from tokwatch.core.model.snapshot import GuardMessageAtTurn, Row
 from tokwatch.core.model.streams import AgentKey, Locator
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.tree.ledger import OwnedCalls
-from tokwatch.core.tree.plans import Plan, task_of
-from tokwatch.core.tree.presence import Presence
+from tokwatch.core.tree.plans import Plan, plan_task_of
+from tokwatch.core.tree.presence import SessionLiveness
 from tokwatch.core.tree.session import Agent, Session
 from tokwatch.core.tree.states import Status, statuses
 
 
-class _Figures(NamedTuple):
+class _AgentFigures(NamedTuple):
     calls: OwnedCalls
     turns: Calls
     side: Calls
     peak_context: int
     totals: Totals
     in_session: Totals
-    startup: Startup
-    rebuilds: tuple[Rebuild, ...]
+    startup: StartupCost
+    rebuilds: tuple[CacheRebuild, ...]
 
 
 class RowMaker:
@@ -35,7 +35,7 @@ class RowMaker:
 
     def __init__(self, session: str, prices: Prices) -> None:
         self._session, self._prices = session, prices
-        self._figures: dict[AgentKey, _Figures] = {}
+        self._figures: dict[AgentKey, _AgentFigures] = {}
 
     def row(self, agent: Agent, status: Status, plans: list[Plan]) -> Row:
         figures = self._figures.get(agent.key)
@@ -82,17 +82,17 @@ class RowMaker:
             timers=tuple(sorted(agent.log.timers.values(), key=lambda timer: timer.every)),
             last_words=agent.log.words,
             last_reply=Locator(spoke.stream, spoke.log.said_at) if spoke else None,
-            guard=tuple(act for act in _guard_acts(agent, copied) if act.turn >= 0),
+            guard=tuple(act for act in _guard_messages(agent, copied) if act.turn >= 0),
             to_dos=tuple(agent.log.to_dos.values()),
             streams=tuple((part.stream, part.name) for part in agent.parts),
             copied_turns=copied,
             prompt=Locator(prompted.stream, prompted.log.prompt.at) if prompted and prompted.log.prompt else None,
-            task=task_of(agent, plans) if agent.role == "subagent" else None,
+            task=plan_task_of(agent, plans) if agent.role == "subagent" else None,
             **status._asdict(),
         )
 
-    def _figures_of(self, agent: Agent) -> _Figures:
-        """Sums up an agent's calls: a subagent's whole history, or a controller's without what a fork copied."""
+    def _figures_of(self, agent: Agent) -> _AgentFigures:
+        """Sums up an agent's calls: all of a subagent's, but only those that a controller made in this session."""
         calls, prices = agent.calls, self._prices
         turns = own_turns = calls.turns.made_in(self._session)
         side = own_side = calls.side.made_in(self._session)
@@ -100,7 +100,7 @@ class RowMaker:
         if agent.role != "controller" and len(own_turns) + len(own_side) < len(calls.turns) + len(calls.side):
             turns, side, totals = calls.turns, calls.side, self._sum(calls.turns, calls.side)
         startup, peak = startup_of(own_turns, calls.first_context, prices), max(turns.column(CONTEXT), default=0)
-        return _Figures(calls, turns, side, peak, totals, in_session, startup, find_rebuilds(turns, prices))
+        return _AgentFigures(calls, turns, side, peak, totals, in_session, startup, find_rebuilds(turns, prices))
 
     def _sum(self, turns: Calls, side: Calls) -> Totals:
         totals = self._prices.totals(turns)
@@ -108,13 +108,16 @@ class RowMaker:
 
 
 def rows_of(session: Session, prices: Prices, is_live: bool = False) -> list[Row]:
-    """Builds the rows of a session at one moment, the controller's first. They have no alerts and no tasks."""
-    found, maker = statuses(session.controller, session.subagents, Presence(is_live), 0), RowMaker(session.id, prices)
+    """Builds a row for each agent of a session, the controller's first, without alerts or plan tasks."""
+    found, maker = (
+        statuses(session.controller, session.subagents, SessionLiveness(is_live), 0),
+        RowMaker(session.id, prices),
+    )
     own = (agent for agent in session.agents if agent is session.controller or not session.only_copied(agent))
     return [maker.row(agent, found[agent.id], []) for agent in own]
 
 
-def _guard_acts(agent: Agent, copied: int) -> Iterator[GuardAct]:
+def _guard_messages(agent: Agent, copied: int) -> Iterator[GuardMessageAtTurn]:
     turns_before = -copied
     for part in agent.parts:
         yield from (replace(act, turn=act.turn + turns_before) for act in part.log.guard)

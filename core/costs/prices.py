@@ -1,4 +1,4 @@
-"""What a call costs at list price, by its model, date, size, cache lifetime and modifiers."""
+"""Prices model calls at API list prices, by model, date, context size, cache lifetime and service tier."""
 
 import os
 import re
@@ -37,7 +37,7 @@ class Rates(NamedTuple):
     cache_read: float
 
 
-class _Tariff(NamedTuple):
+class _PriceRule(NamedTuple):
     before: int
     above: int
     opens: int  # a time of day in UTC, as some makers charge more at peak hours
@@ -71,7 +71,7 @@ def is_claude(model: str) -> bool:
     return re.search(f"claude|{_CLAUDE_FAMILIES}|^arn:", model.lower()) is not None
 
 
-def _names_of(model: str) -> tuple[str, str, str]:
+def _lookup_names(model: str) -> tuple[str, str, str]:
     """Returns the names to look a price up by, the most exact first: as logged, without its host, without its date."""
     key = model_key(model)
     bare = re.sub(r"^([a-z-]+\.)+", "", key.rpartition("/")[2])
@@ -89,8 +89,8 @@ def by_model(table: Mapping[str, Any]) -> dict[str, list[Entry]]:
 
 
 @cache
-def is_public(model: str) -> bool:
-    """Whether a model's whole name is its maker's own. `acme/gpt-5` has a price, but its name tells who uses it."""
+def is_public_model(model: str) -> bool:
+    """Whether a model's name is a public one, so safe to share. `acme/gpt-5` is not: it tells who uses it."""
     name = re.sub(rf"^{_PUBLIC_HOSTS}|(?:[-@]\d{{8}}|-\d{{4}}-\d\d-\d\d)?(?:-v\d:\d)?(?:\[1m\])?$", "", model)
     if re.fullmatch(rf"(?:claude-)?(?:\d[-.]){{0,2}}(?:{_CLAUDE_FAMILIES})(?:[-.]\d){{0,2}}", name):
         return True
@@ -110,18 +110,18 @@ class Prices:
         self._entries = by_model(table)
         self._given = {model_key(model): given for model, given in self.overrides.items()}
         for model, given in self.overrides.items():  # OpenCode's users write `openai/gpt-5`, and it logs `gpt-5`
-            self._given.setdefault(_names_of(model)[1], given)
-        self._tariffs: dict[tuple[str, bool, bool, bool], list[_Tariff]] = {}
+            self._given.setdefault(_lookup_names(model)[1], given)
+        self._tariffs: dict[tuple[str, bool, bool, bool], list[_PriceRule]] = {}
 
     def rates(self, label: Label, time: int, context: int) -> Rates | None:
-        tariff = _tariff_for(self._tariffs_of(label), time, context)
+        tariff = _rule_for(self._rules_of(label), time, context)
         return tariff.rates if tariff else None
 
     def rates_at(self, calls: Calls, index: int) -> Rates | None:
         return self.rates(calls.label(index), calls.value(index, TIME), calls.value(index, CONTEXT))
 
     def totals(self, calls: Calls) -> Totals:
-        sums = [self._run_totals(label, run) for label, run in calls.runs()]
+        sums = [self._same_label_totals(label, run) for label, run in calls.runs()]
         return sums[0] if len(sums) == 1 else total(sums)
 
     def each(self, calls: Calls) -> Iterator[Totals]:
@@ -129,14 +129,14 @@ class Prices:
             yield self._priced(1, calls.usage(index), self.rates_at(calls, index))
 
     def weights(self, calls: Calls) -> Iterator[float]:
-        """Yields each call's price as a weight. A model with no known price weighs as a middling one."""
+        """Yields each call's cost, for apportioning a total. A model with no known price gets a mid-range one."""
         for index in range(len(calls)):
             usage = calls.usage(index)
             rates = self.rates_at(calls, index) or (None if usage.client_cost > 0 else _MIDDLING)
             yield self._priced(1, usage, rates).cost or 0
 
-    def _run_totals(self, label: Label, run: Calls) -> Totals:
-        tariffs = self._tariffs_of(label)
+    def _same_label_totals(self, label: Label, run: Calls) -> Totals:
+        tariffs = self._rules_of(label)
         if not tariffs:
             logged = [cost for cost in run.column(CLIENT_COST) if cost > 0]
             unpriced = self._priced(len(run), run.summed(), None)
@@ -145,7 +145,7 @@ class Prices:
             return self._priced(len(run), run.summed(), tariffs[0].rates)
         times, contexts = run.column(TIME), run.column(CONTEXT)
         sizes = (min(contexts), max(contexts))
-        tariff, *others = {_tariff_for(tariffs, time, size) for time in (min(times), max(times)) for size in sizes}
+        tariff, *others = {_rule_for(tariffs, time, size) for time in (min(times), max(times)) for size in sizes}
         if tariff and not others and all(each.lasts == DAY for each in tariffs):
             return self._priced(len(run), run.summed(), tariff.rates)
         each = [self.rates(label, time, size) for time, size in zip(times, contexts, strict=True)]
@@ -169,7 +169,7 @@ class Prices:
             usage.searches * self._search_fee,
         )
 
-    def _tariffs_of(self, label: Label) -> list[_Tariff]:
+    def _rules_of(self, label: Label) -> list[_PriceRule]:
         key = (label.model, label.fast, label.flex, label.regional)
         if key not in self._tariffs:
             entries = self._entries_of(label.model)
@@ -179,33 +179,33 @@ class Prices:
                 # OpenCode names a tier as a model: `gpt-5.5-fast`. With no factor for that tier, it has no price.
                 entries = [entry for entry in self._entries_of(model) if tier in entry]
                 modifiers.add(tier)
-            self._tariffs[key] = [_tariff(entry, modifiers) for entry in entries]
+            self._tariffs[key] = [_price_rule(entry, modifiers) for entry in entries]
         return self._tariffs[key]
 
     def _entries_of(self, model: str) -> list[Entry]:
-        """Returns a model's price entries: the user's own, with any listed modifiers it lacks, or the listed ones."""
-        listed = self._listed(model)
-        for name in _names_of(model):
+        """Returns a model's price entries: the user's override, filled in with built-in modifiers, or the built-in."""
+        listed = self._built_in_entries(model)
+        for name in _lookup_names(model):
             if name in self._given:
                 latest = listed[-1] if listed else {}
                 return [{**{each: latest[each] for each in MODIFIERS if each in latest}, **self._given[name]}]
         return listed
 
-    def _listed(self, model: str) -> list[Entry]:
-        names = _names_of(model)
+    def _built_in_entries(self, model: str) -> list[Entry]:
+        names = _lookup_names(model)
         is_in_own_table = is_claude(model) or any(name in self._entries for name in names)
         table = self._entries if is_in_own_table else _other_makers()
         return next((table[name] for name in names if name in table), [])
 
 
-def _tariff_for(tariffs: list[_Tariff], time: int, context: int) -> _Tariff | None:
+def _rule_for(tariffs: list[_PriceRule], time: int, context: int) -> _PriceRule | None:
     for tariff in tariffs:
         if time < tariff.before and context > tariff.above and (time - tariff.opens) % DAY < tariff.lasts:
             return tariff
     return None
 
 
-def _tariff(entry: Entry, modifiers: set[str]) -> _Tariff:
+def _price_rule(entry: Entry, modifiers: set[str]) -> _PriceRule:
     factor = prod(entry.get(name, 1) for name in MODIFIERS if name in modifiers)
     before = (
         int(datetime.fromisoformat(f"{entry['before']}T00:00Z").timestamp()) * 1000 if "before" in entry else _NEVER
@@ -213,4 +213,4 @@ def _tariff(entry: Entry, modifiers: set[str]) -> _Tariff:
     opens, closes = (round(hour * HOUR) for hour in entry.get("hours", _ALL_DAY))
     # Where a maker has no price for a write or a read, those tokens cost what any input does.
     rates = Rates(*(entry.get(name, entry["input"]) * factor / _MILLION for name in Rates._fields))
-    return _Tariff(before, entry.get("above", -1), opens, (closes - opens) % DAY or DAY, rates)
+    return _PriceRule(before, entry.get("above", -1), opens, (closes - opens) % DAY or DAY, rates)

@@ -1,4 +1,4 @@
-"""What an agent's turns tell beyond their sum: cache rebuilds, start-up overhead, and the price of carrying on."""
+"""Analyses an agent's turns: prompt-cache rebuilds, start-up cost, and forecasts of cost and compaction."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tokwatch.core.costs.prices import Prices, Rates, is_claude, model_key
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction, Overhead, Rebuild, Startup
+from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction, CacheRebuild, Overhead, StartupCost
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.totals import median
 from tokwatch.core.words import HOUR, MINUTE
@@ -68,7 +68,7 @@ def read_rate(turns: Calls, rates: Rates) -> float:
     return rates.input if is_uncached(turns) else rates.cache_read
 
 
-def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
+def find_rebuilds(turns: Calls, prices: Prices) -> tuple[CacheRebuild, ...]:
     found, writes = [], _resent_tokens(turns)
     for index in [index for index, write in enumerate(writes) if write >= _SMALLEST_REBUILD and index]:
         before, read = turns.value(index - 1, CONTEXT), turns.value(index, READ)
@@ -81,12 +81,12 @@ def find_rebuilds(turns: Calls, prices: Prices) -> tuple[Rebuild, ...]:
         rates = prices.rates_at(turns, index)
         premium = tokens * (write_rate(turns, index, rates) - rates.cache_read) if rates else None
         cause, is_logged = _cause_of_rebuild(turns, index, pause), turns.label(index).cache_miss not in _SAYS_NOTHING
-        found.append(Rebuild(index + 1, time, tokens, cause, is_logged, pause, premium))
+        found.append(CacheRebuild(index + 1, time, tokens, cause, is_logged, pause, premium))
     return tuple(found)
 
 
 def _resent_tokens(turns: Calls) -> Sequence[int]:
-    """Returns each turn's tokens that missed the cache. Plain input counts only where an automatic cache works."""
+    """Returns each turn's tokens that missed the cache: cache writes, plus plain input if caching is automatic."""
     if all(is_claude(label.model) for label in turns.labels):
         return turns.column(WRITE)
     runs = list(turns.runs())
@@ -112,10 +112,10 @@ def _cause_of_rebuild(turns: Calls, index: int, pause: int) -> str:
     return "previous message not found" if after.cache_miss == "previous_message_not_found" else UNEXPLAINED
 
 
-def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
+def startup_of(turns: Calls, first_context: int, prices: Prices) -> StartupCost:
     """Works out what an agent's starting context cost: once in its first turn, and again in each later re-read."""
     if not turns.rows:
-        return Startup(first_context)
+        return StartupCost(first_context)
     first, rates = turns.usage(0), prices.rates_at(turns, 0)
     first_turn = first_context if first.context == first_context else 0
     again: Sequence[int] = turns.column(READ)[1 if first_turn else 0 :]
@@ -125,15 +125,15 @@ def startup_of(turns: Calls, first_context: int, prices: Prices) -> Startup:
         resent = sum(again)
     reread = sum([tokens if tokens < first_context else first_context for tokens in again])
     if rates is None:
-        return Startup(first_context, first_turn, reread, resent=resent)
+        return StartupCost(first_context, first_turn, reread, resent=resent)
     first_cost = first.cache_write * write_rate(turns, 0, rates) + first.cache_read * rates.cache_read
     first_cost += max(first_turn - first.cache_write - first.cache_read, 0) * rates.input
     reread_cost = reread * read_rate(turns, rates)
-    return Startup(first_context, first_turn, reread, first_cost if first_turn else 0, reread_cost, resent)
+    return StartupCost(first_context, first_turn, reread, first_cost if first_turn else 0, reread_cost, resent)
 
 
-def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | None = None) -> Overhead:
-    """Adds up agents' start-up costs. A controller's first turn is left out, as some agent has to begin."""
+def overhead_of(startups: Iterable[tuple[Role, StartupCost]], so_far: Overhead | None = None) -> Overhead:
+    """Sums the cost of agents' starting contexts, except the main agent's first turn, which cannot be avoided."""
     paid_again, reread, cost, resent = so_far or Overhead()
     for role, startup in startups:
         if role != "controller":
@@ -146,7 +146,7 @@ def overhead_of(startups: Iterable[tuple[Role, Startup]], so_far: Overhead | Non
 
 
 def compaction_point(turns: Calls, context: int, auto: AutoCompaction) -> int:
-    """Returns the size at which the client will compact this context. A larger context shows a larger window."""
+    """Returns the context size at which the client will auto-compact. Windows smaller than `context` are ruled out."""
     has_small_window = re.match(_MODELS_WITH_200K, model_key(turns.label(-1).model))
     windows = (auto.window, 200_000) if has_small_window else (auto.window,)
     return min((window for window in windows if window >= context), default=AutoCompaction().window) - KEPT_FREE
@@ -165,7 +165,7 @@ def turns_until_compaction(turns: Calls, auto: AutoCompaction) -> int | None:
 
 
 def forecast(turns: Calls, prices: Prices, auto: AutoCompaction) -> Forecast:
-    """Estimates the next `FORECAST_TURNS` turns, if the context keeps growing as of late until the client compacts."""
+    """Estimates the tokens and cost of the next `FORECAST_TURNS` turns, from recent growth and auto-compaction."""
     last = len(turns) - 1
     recent = turns.span(max(last - _SLOPE_TURNS, 0), last + 1)
     context: float = recent.value(-1, CONTEXT)

@@ -1,4 +1,4 @@
-"""What a client's own total holds beyond the calls that left a record."""
+"""Finds the usage that is in the client's own running total, but in none of the calls that its transcripts log."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,8 @@ from tokwatch.core.costs.prices import Prices, model_key
 from tokwatch.core.model.calls import TIME, Calls, Label, Usage, joined
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.store.logs import ClientTotal
-from tokwatch.core.tree.ledger import AgentPart
+from tokwatch.core.store.logs import ClientReportedUsage
+from tokwatch.core.tree.ledger import AgentInStream
 from tokwatch.core.tree.session import Session
 
 _COUNTS = ("input", "cache_write", "cache_write_1h", "cache_read", "output", "searches")
@@ -18,35 +18,35 @@ _ByModel = Iterable[tuple[str, Usage]]
 
 
 def unlogged_calls(session: Session) -> Calls | None:
-    """Returns the usage in the client's own totals that no logged call explains, or None if none is usable."""
+    """Returns the usage by which the client's own totals exceed its logged calls, or None with no usable total."""
     parts = [part for agent in session.agents for part in agent.parts if part.name == OWN and part.stream_log.totals]
     # A transcript may be there twice, as after a copy of a project's folder. The one with the most totals counts.
     parts.sort(key=lambda part: len(part.stream_log.totals))
     originals = {(part.key, part.stream_log.started): part for part in parts}
-    found = [surplus for part in originals.values() for surplus in _surpluses(session, part)]
+    found = [surplus for part in originals.values() for surplus in _unlogged_per_total(session, part)]
     return joined(found) if found else None
 
 
 def unattributed_calls(session: Session) -> Calls:
-    """Returns the usage in a headless log's results beyond its replies, which log only placeholders for output."""
+    """Returns the usage by which a headless run's results exceed its replies, whose output counts are placeholders."""
     log = session.stream_log
     if log is None or not log.answers:
         return Calls()
     last_of_each = {answer.session: answer.by_model for answer in log.answers if answer.by_model}
     reported = [pair for by_model in last_of_each.values() for pair in by_model.items()]
     logged = joined(calls for agent in session.agents for calls in (agent.calls.turns, agent.calls.side))
-    return _surplus(reported, _by_model(logged), log.agents[OWN].last_active or log.version.modified, session.id)
+    return _excess_usage(reported, _by_model(logged), log.agents[OWN].last_active or log.version.modified, session.id)
 
 
 def surplus_totals(surplus: Calls, prices: Prices) -> Totals:
-    """Prices usage that has no calls of its own. The count of calls is 0, as it is not known."""
+    """Prices usage that the client reported only as a total. The count of calls is 0, as it is not known."""
     return prices.totals(surplus)._replace(calls=0)
 
 
-def _surpluses(session: Session, own: AgentPart) -> Iterator[Calls]:
-    """Yields the unlogged usage up to each total that the client wrote in this transcript.
+def _unlogged_per_total(session: Session, own: AgentInStream) -> Iterator[Calls]:
+    """Yields, for each running total that the client wrote in this transcript, the usage that no logged call explains.
 
-    The client counts on over resumes, and a fork may count on from its original. After a kill it starts again.
+    The total carries on over a resume, and may carry on into a fork. It restarts at zero if the client is killed.
     """
     ledger, totals = session.ledger, own.stream_log.totals
     parts = [part for key in ledger.members[session.id] for part in ledger.parts.get(key, ())]
@@ -66,11 +66,11 @@ def _surpluses(session: Session, own: AgentPart) -> Iterator[Calls]:
             ]
         )
         if counted is not None:
-            yield _surplus(total.by_model.items(), [*counted.items(), *_by_model(calls)], total.time, session.id)
+            yield _excess_usage(total.by_model.items(), [*counted.items(), *_by_model(calls)], total.time, session.id)
 
 
-def _usage_at_fork(session: Session, original: str, total: ClientTotal, forked: int) -> dict[str, Usage] | None:
-    """Returns the total that a fork took over from its original, or None if the original is gone."""
+def _usage_at_fork(session: Session, original: str, total: ClientReportedUsage, forked: int) -> dict[str, Usage] | None:
+    """Returns the usage total that a forked session inherited from its original, or None if that is gone."""
     logs = session.ledger.streams.get(original, {}).values()
     earlier = [each for log in logs for each in log.totals if each.since == total.since and each.time <= forked]
     return earlier[-1].by_model if earlier else None
@@ -80,7 +80,7 @@ def _by_model(calls: Calls) -> _ByModel:
     return [(label.model, run.summed()) for label, run in calls.runs()]
 
 
-def _surplus(reported: _ByModel, logged: _ByModel, time: int, session: str) -> Calls:
+def _excess_usage(reported: _ByModel, logged: _ByModel, time: int, session: str) -> Calls:
     counts: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
     for sign, by_model in ((1, reported), (-1, logged)):
         for model, usage in by_model:

@@ -1,4 +1,4 @@
-"""All that one agent did, turn by turn. It is read from the source only when someone asks."""
+"""An agent's feed: its prompts, tool calls and replies, turn by turn, read from the transcript on demand."""
 
 import threading
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class FeedItem(Struct, frozen=True, gc=False):
     name: str = ""  # of a skill, the id of the agent that reported, or how a prompt or reply begins
     call: ToolCall | None = None
     result: Locator | None = None
-    guarded: events.Guarded | None = None
+    guarded: events.GuardMessage | None = None
 
     @property
     def key(self) -> tuple[str, int, str]:
@@ -41,7 +41,7 @@ class FeedItem(Struct, frozen=True, gc=False):
 
 
 class FeedReader:
-    """Reads agents' feeds, each time from where it stopped. Any thread may call it; making one opens nothing."""
+    """Reads agents' feeds incrementally from their transcripts. It is thread-safe, and opens no file until asked."""
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self._homes = list(homes)
@@ -58,15 +58,15 @@ class FeedReader:
             return [
                 (stream, event)
                 for stream, name in row.streams
-                for event in self._in_stream(sources, stream, KnownCalls(name, row.turns.ids, row.turns))
+                for event in self._stream_events(sources, stream, KnownCalls(name, row.turns.ids, row.turns))
                 if event.agent == name
             ]
 
     def text(self, locator: Locator) -> str:
         return Sources(self._homes).text(locator)
 
-    def _in_stream(self, sources: Sources, stream: Stream, turns: KnownCalls) -> Iterable[events.Event]:
-        """Returns the stream's events, with the turns that an undo deleted, so that later ones keep their numbers."""
+    def _stream_events(self, sources: Sources, stream: Stream, turns: KnownCalls) -> Iterable[events.Event]:
+        """Returns a stream's events. Turns deleted by an undo are put back, so that later ones keep their numbers."""
         source, whole = sources.of(stream), self._read_so_far.setdefault(stream, Batch([], b""))
         with suppress(OSError):
             if (version := source.version(stream)) != self._versions.get(stream):
@@ -92,20 +92,20 @@ def _feed_of(found: list[tuple[Stream, events.Event]], copied_turns: int) -> lis
             case events.ToolEnded() if call:
                 place, result = places[event.id], Locator(stream, event.at, event.id)
                 items[place] = replace(items[place], size=event.size, call=call, result=result)
-            case events.Said():
+            case events.ReplyText():
                 items.append(FeedItem(turn, "reply", 0, stream, event.at, event.words))
             case events.Prompted():
                 items.append(FeedItem(turn, "prompt", event.size, stream, event.at, event.opening))
-            case events.Reported(route="delivered"):
+            case events.EndReport(route="delivered"):
                 items.append(FeedItem(turn, "report", event.size, stream, event.at, event.about))
-            case events.Guarded():
+            case events.GuardMessage():
                 items.append(FeedItem(turn, "guard", 0, stream, event.at, event.words, guarded=event))
-            case events.Invoked():
+            case events.SkillInvoked():
                 items.append(FeedItem(turn, "skill", 0, stream, event.at, event.name))
     return items
 
 
-def cause_of(item: FeedItem, names: dict[str, str]) -> str:
+def describe_item(item: FeedItem, names: dict[str, str]) -> str:
     if item.call:
         return describe(item.call.start)
     if item.kind == "reply":

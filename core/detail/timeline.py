@@ -1,4 +1,4 @@
-"""Sessions by the clock: a time axis, a spend rate, and a log of each agent's events and past alerts."""
+"""The timeline's data: a time axis, the rate of spending, and a log of each agent's events and past alerts."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from operator import sub
 from typing import Literal, NamedTuple
 
 from tokwatch.core.assess.alerts import FEWEST_PEERS, rebuild_words, runaway_alert
-from tokwatch.core.assess.episodes import PastAlert, past_wait
+from tokwatch.core.assess.episodes import PastAlert, past_wait_alert
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, INPUT, OUTPUT, READ, TIME, WRITE, Calls, joined
 from tokwatch.core.model.snapshot import AT_WORK, URGENCY, Alert, Row, SessionView, describe_limit
@@ -39,7 +39,7 @@ class Moment(NamedTuple):
     needs_the_user: bool = False  # the alert still holds, and waits for the user
 
 
-class Cell(NamedTuple):
+class AxisCell(NamedTuple):
     start: int
     stop: int
     is_break: bool = False  # a long time in which nothing happened
@@ -51,8 +51,8 @@ class Axis:
     def __init__(self, times: Sequence[int], most_cells: int) -> None:
         """Lays out cells that cover `times`, which must be in order and not empty."""
         busy = times[-1] - times[0]
-        gaps = [Cell(start, stop, True) for start, stop in pairwise(times) if stop - start >= _SHORTEST_BREAK]
-        breaks: list[Cell] = []
+        gaps = [AxisCell(start, stop, True) for start, stop in pairwise(times) if stop - start >= _SHORTEST_BREAK]
+        breaks: list[AxisCell] = []
         for gap in sorted(gaps, key=lambda gap: gap.start - gap.stop)[: (most_cells - 1) // 3]:
             length = gap.stop - gap.start
             if length * most_cells < _CELLS_WORTH_A_BREAK * (busy - length):
@@ -62,17 +62,17 @@ class Axis:
         breaks.sort()
         # Each break takes a cell, and leaves the one before it partly empty.
         self.step = max(busy // (most_cells - 2 * len(breaks)) + 1, SECOND // 10)
-        self.cells: list[Cell] = []
+        self.cells: list[AxisCell] = []
         start = times[0]
         for gap in breaks:
-            self._fill(start, gap.start + 1)
+            self._add_cells(start, gap.start + 1)
             self.cells.append(gap._replace(start=gap.start + 1))
             start = gap.stop
-        self._fill(start, times[-1] + 1)
+        self._add_cells(start, times[-1] + 1)
         self._starts = [cell.start for cell in self.cells]
 
-    def _fill(self, start: int, stop: int) -> None:
-        self.cells += [Cell(time, min(time + self.step, stop)) for time in range(start, stop, self.step)]
+    def _add_cells(self, start: int, stop: int) -> None:
+        self.cells += [AxisCell(time, min(time + self.step, stop)) for time in range(start, stop, self.step)]
 
     def column(self, time: int) -> int:
         return max(bisect_right(self._starts, time) - 1, 0)
@@ -93,8 +93,8 @@ class Spending:
         self.peak = max(self._rates, default=0)
         self.peak_time = self.times[self._rates.index(self.peak)] if timed else 0
 
-    def rate(self, cell: Cell) -> int:
-        """Returns the tokens of the cell's busiest minute."""
+    def rate(self, cell: AxisCell) -> int:
+        """Returns the peak tokens a minute within one cell of the time axis."""
         first, stop = bisect_left(self.times, cell.start), bisect_left(self.times, cell.stop)
         carried = self._so_far[first] - self._so_far[bisect_right(self.times, cell.start - MINUTE)]
         return 0 if cell.is_break else max([carried, *self._rates[first:stop]])
@@ -120,19 +120,19 @@ class Timeline:
         moments = [each for log in logs for each in log.moments(past) if each.time and id(each.row) in self._session_of]
         self.log = sorted(moments, key=lambda moment: moment.time)[::-1]
         earlier = (time for row in self.rows if row.spans_sessions for time in row.turns.column(TIME))
-        edges = (time for row in self.rows for time in self.life(row))
+        edges = (time for row in self.rows for time in self.lifespan(row))
         # Every time at which something happened.
         self.times = sorted(filter(None, [*self.spending.times, *earlier, *edges, *(each.time for each in moments)]))
 
     def session_of(self, row: Row) -> SessionView:
         return self._session_of[id(row)]
 
-    def life(self, row: Row) -> tuple[int, int]:
-        return _life(row, self._now if self.session_of(row).live else 0)
+    def lifespan(self, row: Row) -> tuple[int, int]:
+        return _lifespan(row, self._now if self.session_of(row).live else 0)
 
     def worked(self, row: Row, axis: Axis) -> set[int]:
-        """Returns the columns in which the agent took turns, or paused only briefly between two."""
-        began, ended = self.life(row)
+        """Returns the axis columns in which the agent was working. A brief pause between turns counts as work."""
+        began, ended = self.lifespan(row)
         times = sorted(filter(None, [began, *row.turns.column(TIME), ended if row.ended else row.since]))
         if times and row.state == "running" and ended - times[-1] <= _LONGEST_PAUSE_AT_WORK:
             times.append(ended)
@@ -141,7 +141,7 @@ class Timeline:
         return {column for start, stop in zip(starts, stops, strict=True) for column in axis.columns(start, stop)}
 
     def lanes(self, most: int) -> tuple[list[Row], list[Row]]:
-        """Returns the agents that have a lane each, and those that share the last lane."""
+        """Splits the agents into those with their own line in the chart, and the rest, which share the last line."""
         if len(self.rows) <= most:
             return self.rows, []
         by_size = sorted(self.rows, key=lambda row: -row.totals.tokens)
@@ -158,7 +158,7 @@ class Timeline:
 
 
 class _SessionLog:
-    """Finds the moments of one session."""
+    """Collects one session's entries for the timeline's log: alerts, compactions, guard actions and agents' ends."""
 
     def __init__(self, session: SessionView, now: int, limits: Thresholds, prices: Prices) -> None:
         self.session, self._now, self._limits, self._prices = session, now, limits, prices
@@ -182,22 +182,22 @@ class _SessionLog:
             if alert.rule in ("waiting", "stalled", "outlier", "budget", "limit"):
                 yield self._alert(row, alert)
         yield from self._past_alerts(row, past)
-        yield from _context_changes(row, self._limits.cache)
-        yield from _guard_acts(row)
+        yield from _compactions_and_rebuilds(row, self._limits.cache)
+        yield from _guard_entries(row)
         if row.limit and not row.failure:
             yield Moment(row.limit.time, "limit", row, f"hit the {describe_limit(row.limit, self._now)}", 2)
         if row.was_stopped_by_the_guard:
             text = f"was stopped by tokwatch at turn {len(row.turns)}, unfinished"
-            yield Moment(_ending(row), "stopped", row, text, 1)
+            yield Moment(_end_time(row), "stopped", row, text, 1)
         elif row.failure or row.state == "failed":
             text = f"failed: {row.failure}" if row.failure else "failed"
-            yield Moment(_ending(row), "limit" if row.limit else "failed", row, text, 2 if row.limit else 1)
+            yield Moment(_end_time(row), "limit" if row.limit else "failed", row, text, 2 if row.limit else 1)
         elif row.ended and row.role != "controller":
             figures = f"{plural(len(row.turns), 'turn')}, {amount(row.totals.tokens)}, {estimate(row.totals.cost)}"
             if row.state == "done":
-                yield Moment(_ending(row), "done", row, f"finished: {figures}", is_routine=not row.urgency)
+                yield Moment(_end_time(row), "done", row, f"finished: {figures}", is_routine=not row.urgency)
             else:
-                yield Moment(_ending(row), "stopped", row, f"was stopped: {figures}")
+                yield Moment(_end_time(row), "stopped", row, f"was stopped: {figures}")
 
     def _runaways(self) -> Iterator[Moment]:
         session = self.session
@@ -213,14 +213,14 @@ class _SessionLog:
                 yield moment._replace(names_agent=bool(alert.subject), until=each.last + 1 if is_over else 0)
 
     def _past_alerts(self, row: Row, silences: Sequence[PastAlert]) -> Iterator[Moment]:
-        questions = (past_wait(*times, "answer", self._limits) for times in row.milestones.questions)
+        questions = (past_wait_alert(*times, "answer", self._limits) for times in row.milestones.questions)
         for alert in (*silences, *(each for each in questions if self._limits.waiting and each.time <= each.until)):
             if alert.until <= self._now:
                 kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
                 yield Moment(alert.time, kind, row, alert.text, 1, rule=alert.rule, until=alert.until)
 
     def _thresholds_passed(self, row: Row) -> Iterator[Moment]:
-        """Yields a moment for each turn or context threshold that the agent passed, even if its alert has gone."""
+        """Yields a log line for each turn or context threshold that the agent passed, even if its alert has gone."""
         limits, turns = self._limits, row.turns
         for turn, urgency in {limits.turns: 1, limits.critical_turns: 2}.items():
             if 0 < turn <= len(turns):
@@ -237,28 +237,28 @@ class _SessionLog:
         elif alert.rule == "stalled":
             time = row.since + limits.stalled
         elif alert.rule == "outlier" and row.turns.rows:
-            time, text = self._became_an_outlier(row), f"became an outlier, and by now {text}"
+            time, text = self._became_outlier_at(row), f"became an outlier, and by now {text}"
         elif alert.rule == "budget" and alert.level == "critical" and self.turns.rows:
-            time = self._passed_the_budget()
+            time = self._budget_passed_at()
         is_open = alert.needs_the_user and self.session.live and not row.ended
         kind: Kind = "waiting" if alert.rule == "waiting" else "alert"
         moment = Moment(time, kind, row, text, URGENCY[alert.level], rule=alert.rule, needs_the_user=is_open)
         return moment._replace(names_agent=bool(alert.subject))
 
-    def _became_an_outlier(self, row: Row) -> int:
-        """Returns when the agent passed today's outlier threshold, or when there first was a median, if later."""
+    def _became_outlier_at(self, row: Row) -> int:
+        """Returns when the agent's tokens passed the current outlier threshold, but not before a median existed."""
         large = max(self._limits.outlier * self._typical_tokens, self._limits.outlier_tokens)
         passed = row.turns.value(_first_to_reach(accumulate(_tokens_of_each(row.turns)), large), TIME)
         return max([passed, *sorted(peer.since for peer in self._peers)[:FEWEST_PEERS]])
 
-    def _passed_the_budget(self) -> int:
+    def _budget_passed_at(self) -> int:
         limit, in_dollars = self._limits.budget or (0, False)
         each = ((totals.cost or 0) if in_dollars else totals.tokens for totals in self._prices.each(self.turns))
         timed = sorted(zip(self.turns.column(TIME), each, strict=True))
         return timed[_first_to_reach(accumulate(spent for _, spent in timed), limit)][0]
 
 
-def _life(row: Row, now: int) -> tuple[int, int]:
+def _lifespan(row: Row, now: int) -> tuple[int, int]:
     """Returns when the agent began and ended, or zeros if neither is known. `now` is zero in an ended session."""
     known = [row.since, 0 if row.copied_turns else row.started]  # a fork's start is that of what it copied
     if row.turns.rows:
@@ -269,12 +269,12 @@ def _life(row: Row, now: int) -> tuple[int, int]:
     return min(known, default=0), max(known, default=0)
 
 
-def _ending(row: Row) -> int:
-    return _life(row, 0)[1] if row.ended else row.since
+def _end_time(row: Row) -> int:
+    return _lifespan(row, 0)[1] if row.ended else row.since
 
 
-def _guard_acts(row: Row) -> Iterator[Moment]:
-    """Yields a moment for each act of the guard. Denials share one, and a final stop is left to the agent's ending."""
+def _guard_entries(row: Row) -> Iterator[Moment]:
+    """Yields a log line for each guard message to the agent: one for all denials, and none for a final stop."""
     denials = [act for act in row.guard if act.event.kind == "denial"]
     if denials:
         text = f"was denied {plural(len(denials), 'call')} from turn {denials[0].turn}"
@@ -297,7 +297,7 @@ def _guard_acts(row: Row) -> Iterator[Moment]:
             yield Moment(time, "guard", row, f"was stopped at turn {act.turn}, and later resumed", 1)
 
 
-def _context_changes(row: Row, large_cache: int) -> Iterator[Moment]:
+def _compactions_and_rebuilds(row: Row, large_cache: int) -> Iterator[Moment]:
     turns = row.turns
     for turn in compress(range(len(turns)), turns.column(AFTER_COMPACTION)):
         before = f" from {amount(turns.value(turn - 1, CONTEXT))}" if turn else ""

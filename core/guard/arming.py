@@ -1,7 +1,7 @@
-"""Carries a hand-over, and news of stopped agents, from one session to the one that its /clear begins.
+"""Carries a hand-over note, and news of stopped agents, across a /clear to the new session.
 
-The new session is not told the old one's id. So the old session leaves its id in a mark named after its client. Where
-two clients cannot be told apart and clear at once, neither gets a note.
+The new session is not told the old one's id, so the old one leaves it in a marker file named after the client process.
+If two clients cannot be told apart and clear at once, neither gets a note.
 """
 
 from collections.abc import Callable
@@ -17,25 +17,25 @@ _CLEARING_TAKES = 30 * SECOND
 _MAY_BE_STALE = "It was written some time before the /clear, so later work and requests may be missing."
 
 
-class Armed(NamedTuple):
+class PendingHandover(NamedTuple):
     agent: str
     say: str
     note: str
 
 
 def arm(session: str, note: str, agent: str = CONTROLLER, say: str = "") -> None:
-    """Keeps a note for the session's next /clear. `say` is the user's own line in it, which a rewrite keeps."""
+    """Saves a hand-over note to deliver after the session's next /clear. `say` is the user's line, kept on rewrites."""
     marks.write(session, ARMED, f"{agent}\t{clean(say, requests.LONGEST_SAY)}\n{note}")
 
 
 def disarm(session: str) -> bool:
-    """Removes the session's armed hand-over, and returns whether it had one."""
+    """Removes the hand-over note saved for the session's next /clear, and returns whether there was one."""
     was_armed = is_armed(session)
     return marks.remove(session, ARMED) and was_armed
 
 
-def renew(session: str, write_note: Callable[[str, str], str]) -> None:
-    """Rewrites an armed hand-over with `write_note(agent, say)`. The old one stays if that fails or is cut off."""
+def refresh_note(session: str, write_note: Callable[[str, str], str]) -> None:
+    """Refreshes the note saved for /clear with `write_note(agent, say)`. The old one stays if that does not finish."""
     agent, say, note = armed(session)
     if note:
         arm(session, f"{_MAY_BE_STALE}\n\n{note}", agent, say)
@@ -62,22 +62,22 @@ def session_ended(session: str, client: str, project: str, by_clearing: bool) ->
 
 
 def session_started(session: str, client: str, project: str) -> str | None:
-    """Passes the cleared session's news on to the new one, and returns its armed hand-over, only once."""
+    """After a /clear, moves news of stopped agents to the new session, and returns the saved hand-over note, once."""
     old = _just_cleared(client, project)
     if not old or not marks.remove(client, _CLEARED + old):
         return None
-    requests.pass_news_on(old, session)
+    requests.move_stop_news(old, session)
     note = armed(old).note
     marks.remove(old, ARMED)
     return note or None
 
 
-def armed(session: str) -> Armed:
+def armed(session: str) -> PendingHandover:
     """Returns the hand-over that waits for the session's next /clear. Its fields are empty if none does."""
     content = marks.read(session, ARMED) if is_armed(session) else None
     head, _, note = (content or "").partition("\n")
     agent, _, say = head.partition("\t")
-    return Armed(agent, say, note)
+    return PendingHandover(agent, say, note)
 
 
 def _just_cleared(client: str, project: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The brake: holds a session whose runaway, or whose total, has passed the user's limit."""
+"""The brake: halts a session from the hook once a runaway's cost, or the session's total, passes the user's limit."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +11,8 @@ from tokwatch.core.assess.rows import rows_of
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.guard import marks
 from tokwatch.core.guard.decision import SAVE_NOW, Decision, wind_down
-from tokwatch.core.guard.holds import Hold, Manner, hold_name, holds_on, lift_hold, put_hold
-from tokwatch.core.guard.requests import Wish, ask_to_stop, post_stop
+from tokwatch.core.guard.holds import Hold, Manner, hold_id, holds_on, lift_hold, put_hold
+from tokwatch.core.guard.requests import EndRequest, ask_to_stop, post_stop
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import HOLDS, STOPS
 from tokwatch.core.model.runaways import SESSION_RULES, Runaway, worth
@@ -40,14 +40,14 @@ _CHECKS_BEFORE_THE_LIMIT = 4
 _TYPE_TO_GO_ON = "Type a prompt to go on."
 
 
-class Caller(NamedTuple):
+class CallingAgent(NamedTuple):
     session: str
     agent: str  # `CONTROLLER`, or a subagent's or teammate's id
     is_attended: bool  # someone can answer a question
 
 
-class _Allowance(NamedTuple):
-    """What a yes has allowed."""
+class _RaisedLimit(NamedTuple):
+    """The higher spending limit that the user granted by answering yes to the brake's question."""
 
     home: str
     is_budget: bool
@@ -56,12 +56,12 @@ class _Allowance(NamedTuple):
 
 
 class Brake:
-    """Decides one call of the hook. Making it reads the session, and starts or ends holds as that calls for."""
+    """Decides if a hook call must halt an overspending agent. Creating it reads the session and updates its holds."""
 
     def __init__(
-        self, caller: Caller, source: Source, settings: Settings, store: Store, notify: Callable[[Hold], None]
+        self, caller: CallingAgent, source: Source, settings: Settings, store: Store, notify: Callable[[Hold], None]
     ) -> None:
-        """`notify` is called for each new hold, by only one of the hooks that find it."""
+        """`notify` is called once for each new hold, even if several hook processes find it at the same time."""
         self._caller, self._source, self._settings, self._store, self._notify = caller, source, settings, store, notify
         self._prices = Prices(settings.prices)
         self._read()
@@ -77,44 +77,44 @@ class Brake:
         return None
 
     def after_tools(self, is_waiting: Callable[[], None]) -> Decision | None:
-        """Keeps the agent's next request back while the user is asked about it, so that one answer does for all."""
+        """After tools have run, waits for the user's answer to a hold on this agent, and returns a stop on a no."""
         if any(hold.manner == "asking" and hold.concerns(self._caller.agent) for hold in self._holds):
             self._wait_for_the_answer(is_waiting)
         stopped = (hold for hold in self._holds if hold.manner == "stopped" and hold.concerns(self._caller.agent))
         return next(map(self._stop, stopped), None)
 
     def refusal(self, is_a_hooks_round: bool) -> Decision | None:
-        """Refuses a timer's wake-up, or ends a turn that a Stop hook may send back, if the controller is held."""
+        """If the main agent is held, blocks a timer's prompt, or ends a turn that a Stop hook would prolong."""
         for hold in self._holds:
             if hold.concerns(CONTROLLER) and hold.manner != "capping":
                 return self._stop(hold) if is_a_hooks_round else Decision("refusal", self._stop(hold).words)
         return None
 
-    def quiet_dollars(self) -> float:
-        """Returns how much the caller may spend before the brake must look again."""
+    def dollars_until_check(self) -> float:
+        """Returns how many dollars the calling agent may spend before the brake must check it again."""
         at_work = sum(not row.ended for row in self._rows.values())
         return max(self._headroom, 0) / max(at_work / _CHECKS_BEFORE_THE_LIMIT, 1)
 
     def _read(self) -> None:
-        session, unread_until = _read_lately(self._caller, self._source, self._store, bool(self._settings.guard.budget))
+        session, unread_until = _read_recent(self._caller, self._source, self._store, bool(self._settings.guard.budget))
         self._rows = {row.id: row for row in rows_of(session, self._prices, is_live=True)}
         self._last_request = max((time for row in self._rows.values() for time in row.milestones.requests), default=0)
         self._headroom = self._settings.guard.brake / _CHECKS_BEFORE_THE_LIMIT or float("inf")
         finder = RunawayFinder(session.id, self._settings.alerts, self._prices)
         self._runaways = finder.open_runaways(list(self._rows.values()), None, unread_until)
-        self._holds = list(filter(None, map(self._updated, holds_on(session.id, self._source.home))))
+        self._holds = list(filter(None, map(self._refreshed_hold, holds_on(session.id, self._source.home))))
         for hold in self._due_holds() if self._settings.guard.brake else ():
             # A wake-up that goes on and on is held in the middle after all.
             self._holds = [each for each in self._holds if (each.name, each.manner) != (hold.name, "refusing")]
             if not any(each.name == hold.name for each in self._holds):
-                self._begin(hold)
+                self._start_hold(hold)
 
-    def _updated(self, hold: Hold) -> Hold | None:
-        """Returns the hold as it stands after any answer or prompt, or None if it is over."""
+    def _refreshed_hold(self, hold: Hold) -> Hold | None:
+        """Applies the user's answer or new prompt to a hold, and returns the hold, or None if it is now lifted."""
         session, answer = self._caller.session, self._answer(hold) if hold.manner == "asking" else None
         if answer is True:
-            allowance = _Allowance(hold.home, hold.rule == "budget", hold.last_request, 2 * hold.worth)
-            marks.write_as(session, _ALLOWED + hold.name, allowance)
+            allowance = _RaisedLimit(hold.home, hold.rule == "budget", hold.last_request, 2 * hold.worth)
+            marks.write_json(session, _ALLOWED + hold.name, allowance)
         elif answer is False:
             hold = replace(hold, manner="stopped")
             put_hold(session, hold)
@@ -122,22 +122,22 @@ class Brake:
                 post_stop(session, session, None, f"at the user's request ({hold.reason})", hold.since, 0)
             for row in self._rows.values():  # these stay stopped even if the user now types a prompt
                 if row.role == "subagent" and not row.ended and hold.concerns(row.id):
-                    ask_to_stop(row.id, Wish(row.since, reason=hold.reason, tells_parent=bool(hold.agents)))
+                    ask_to_stop(row.id, EndRequest(row.since, reason=hold.reason, tells_parent=bool(hold.agents)))
         is_off = hold.rule != "stop" and not self._settings.guard.brake
         is_lifted = answer is True or self._last_request > hold.last_request
-        if is_off or is_lifted or (hold.manner in ("asking", "capping") and not self._goes_on(hold)):
+        if is_off or is_lifted or (hold.manner in ("asking", "capping") and not self._is_still_needed(hold)):
             lift_hold(session, hold)
             return None
         return hold
 
-    def _goes_on(self, hold: Hold) -> bool:
+    def _is_still_needed(self, hold: Hold) -> bool:
         is_asked = bool(marks.steps_of(self._caller.session, f"{_ASKED}{hold.name}-"))
         return is_asked or hold.rule == "budget" or any(each.rule == hold.rule for each in self._runaways)
 
     def _due_holds(self) -> Iterator[Hold]:
         guard, home = self._settings.guard, self._source.home
         steps = marks.steps_of(self._caller.session, _ALLOWED)
-        allowed = [marks.read_as(self._caller.session, _ALLOWED + step, _Allowance) for step in steps]
+        allowed = [marks.read_json(self._caller.session, _ALLOWED + step, _RaisedLimit) for step in steps]
         allowed_here = [each for each in allowed if each and each.home == home]
         since_typed = (each for each in allowed_here if not each.is_budget and each.last_request == self._last_request)
         limit = max([guard.brake, *(each.worth for each in since_typed)])
@@ -151,8 +151,8 @@ class Brake:
             self._headroom = min(self._headroom, limit - spent)
             if spent >= limit:
                 agents = () if runaway.rule in SESSION_RULES else (runaway.agent, *runaway.others)
-                manner = self._manner_for(runaway, row)
-                name = hold_name(
+                manner = self._how_to_hold(runaway, row)
+                name = hold_id(
                     home,
                     self._caller.session,
                     agents[:1],
@@ -170,10 +170,10 @@ class Brake:
             if spent >= limit:
                 reason = f"it has used about {show(spent)}, and the user's budget is {show(guard.budget.limit)}"
                 manner = "asking" if self._caller.is_attended else "ending"
-                name = hold_name(home, self._caller.session, "budget", self._last_request, limit)
+                name = hold_id(home, self._caller.session, "budget", self._last_request, limit)
                 yield Hold(name, home, manner, "budget", (), reason, self._last_request, 0, spent)
 
-    def _manner_for(self, runaway: Runaway, row: Row) -> Manner:
+    def _how_to_hold(self, runaway: Runaway, row: Row) -> Manner:
         if row.role == "controller" and runaway.woken_by in ("timer", "hook"):
             woke = row.milestones.wake_ups[-1][0]
             if len(row.turns) - row.turns.first_from(woke) <= _TURNS_OF_A_WAKE_UP:  # or this one may never end
@@ -182,7 +182,7 @@ class Brake:
             return "asking"
         return "capping" if runaway.rule in ("swarm", "unattended") else "ending"
 
-    def _begin(self, hold: Hold) -> None:
+    def _start_hold(self, hold: Hold) -> None:
         # Reading and researching can be honest work, so with nobody to ask, `unattended` only notifies.
         if (hold.manner, hold.rule) != ("capping", "unattended"):
             put_hold(self._caller.session, hold)
@@ -196,9 +196,9 @@ class Brake:
             return self._stop(hold) if concerns_it else None
         if hold.manner == "asking" and (concerns_it or starts_agents):
             if not self._is_being_asked(hold):
-                return self._question(hold, use_id)
+                return self._ask_user(hold, use_id)
             wait = "The user is being asked whether to go on, so no agent starts now. Try again after this."
-            return Decision("denial", _told(hold, wait)) if starts_agents else None
+            return Decision("denial", _hold_text(hold, wait)) if starts_agents else None
         if (
             hold.manner == "capping"
             and self._caller.agent != CONTROLLER
@@ -212,33 +212,33 @@ class Brake:
                 return self._stop(hold)
             if step == "note" and not starts_agents:
                 closing = f"Tools close after {plural(grace, 'more turn')}. {SAVE_NOW} Say that the run was held."
-                return Decision("note", _told(hold, closing))
+                return Decision("note", _hold_text(hold, closing))
             if step == "denial" and not delivers_report:
-                return Decision("denial", _told(hold, "Tools are closed. Report what is done and what remains."))
+                return Decision("denial", _hold_text(hold, "Tools are closed. Report what is done and what remains."))
         if starts_agents:
-            return Decision("denial", _told(hold, "No further agent starts. Finish with what you have."))
+            return Decision("denial", _hold_text(hold, "No further agent starts. Finish with what you have."))
         return None
 
-    def _question(self, hold: Hold, use_id: str) -> Decision:
+    def _ask_user(self, hold: Hold, use_id: str) -> Decision:
         row = self.own_row
         asker = self._caller.agent, use_id, len(row.turns) if row else 0
-        marks.write_as(self._caller.session, f"{_ASKED}{hold.name}-{hold_name(*asker)}", asker)
+        marks.write_json(self._caller.session, f"{_ASKED}{hold.name}-{hold_id(*asker)}", asker)
         in_tokens = hold.rule == "budget" and self._settings.guard.budget and not self._settings.guard.budget.in_dollars
         until = f"{amount(2 * hold.worth)} tokens" if in_tokens else estimate(2 * hold.worth)
-        return Decision("question", _told(hold, f"Yes goes on until {until}. No stops it."))
+        return Decision("question", _hold_text(hold, f"Yes goes on until {until}. No stops it."))
 
     def _stop(self, hold: Hold) -> Decision:
         row = self.own_row
         if row and row.role == "subagent" and hold.agents:
             post_stop(self._caller.session, row.id, row.parent, f"because {hold.reason}", row.run_began, len(row.turns))
         is_the_users_to_lift = self._caller.agent == CONTROLLER and self._caller.is_attended
-        return Decision("stop", _told(hold, _TYPE_TO_GO_ON if is_the_users_to_lift else ""))
+        return Decision("stop", _hold_text(hold, _TYPE_TO_GO_ON if is_the_users_to_lift else ""))
 
     def _answer(self, hold: Hold) -> bool | None:
-        """Returns True for a yes, False for a no, and None while the hold's question has no answer."""
+        """Returns the user's answer to whether a held agent may go on: True, False, or None if there is none yet."""
         session, prefix = self._caller.session, f"{_ASKED}{hold.name}-"
         for step in marks.steps_of(session, prefix):
-            agent, use_id, turn = marks.read_as(session, prefix + step, tuple[str, str, int]) or ("", "", 0)
+            agent, use_id, turn = marks.read_json(session, prefix + step, tuple[str, str, int]) or ("", "", 0)
             calls = self._rows[agent].recent if agent in self._rows else ()
             if ended := next((c for c in calls if c.end and (c.start.id == use_id or c.turn > turn + 1)), None):
                 return ended.outcome != "refused"
@@ -252,7 +252,7 @@ class Brake:
         return max((marks.written_at(session, prefix + step) for step in marks.steps_of(session, prefix)), default=0)
 
     def _is_being_asked(self, hold: Hold) -> bool:
-        """Whether the client shows another agent's question about this hold, or has just had the answer."""
+        """Whether another agent's hook is already asking the user about this hold, or has just had the answer."""
         session = self._caller.session
         if marks.make(session, f"asker-{hold.name}"):
             return False
@@ -266,7 +266,7 @@ class Brake:
         return False
 
     def _wait_for_the_answer(self, is_waiting: Callable[[], None]) -> None:
-        """Waits only while the client itself says that it waits for the user, so a fault of ours keeps nobody."""
+        """Blocks until the user answers, but only while the client reports a wait, so our own bug hangs no agent."""
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
         if not any(map(self._asked_at, self._holds)) or not self._client():
             return
@@ -280,16 +280,16 @@ class Brake:
         return next((each for each in self._source.clients().get(self._caller.session, ()) if each.running), None)
 
 
-def _told(hold: Hold, what_next: str) -> str:
-    """Words a hold for the client. The feed and the timeline show only the first line."""
+def _hold_text(hold: Hold, what_next: str) -> str:
+    """Builds the hook's message for a hold: why, then what to do next. The feed and timeline show only line one."""
     lead = f"{STOPS}, as" if hold.rule == "stop" else HOLDS
     return f"{lead} {hold.reason}.\n{what_next}".rstrip()
 
 
-def _read_lately(caller: Caller, source: Source, store: Store, reads_all: bool) -> tuple[Session, int]:
-    """Reads the caller's own streams, and the others that changed since the session's last progress, newest first.
+def _read_recent(caller: CallingAgent, source: Source, store: Store, reads_all: bool) -> tuple[Session, int]:
+    """Reads the caller's transcripts, then any written since the last prompt or edit, newest first, while time lasts.
 
-    Returns the session, and the time up to which something is unread.
+    Returns the session, and the modification time of the newest transcript left unread, or 0.
     """
     began, ledger, by_agent = time.process_time(), Ledger(), dict[str, list[Stream]]()
     modified: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""What to tell a subagent that is about to use a tool, or has just used some."""
+"""Decides what the hook does around a subagent's tool call: nothing, a wrap-up note, a denial or a stop."""
 
 import time
 from typing import Literal, NamedTuple
@@ -60,7 +60,7 @@ class _AgentProgress(NamedTuple):
 def decide(
     request: ToolRequest, source: Source, settings: Settings, store: Store, pause: Pause | None = None
 ) -> tuple[Decision | None, int]:
-    """Returns what to tell the agent, and how many more turns it can log before a note or the limit may be due."""
+    """Returns the hook's decision on a subagent's tool call, and for how many more turns it can skip the check."""
     guard = settings.guard
     progress = _read_progress(request, source, store)
     if progress and not progress.is_logged and 0 < guard.limit <= progress.turn:
@@ -73,26 +73,26 @@ def decide(
     stop = _stop_if_asked(request, progress)
     if stop or progress.agent.facts.is_teammate:
         return stop, quiet_turns
-    return _decision(request, progress, settings, pause), quiet_turns
+    return _note_or_enforce(request, progress, settings, pause), quiet_turns
 
 
 def _next_threshold(turn: int, settings: Settings) -> int:
-    """Returns the first turn after this one at which a note may be due, or the limit if that comes first."""
+    """Returns the next turn at which the guard may act: a wrap-up note or the turn limit, whichever comes first."""
     note_at, guard = settings.guard_turns, settings.guard
     if 0 < note_at <= turn:
         note_at = turn + guard.repeat - (turn - note_at) % guard.repeat if guard.repeat else 0
     return min(note_at or NEVER, guard.limit or NEVER)
 
 
-def _decision(
+def _note_or_enforce(
     request: ToolRequest, progress: _AgentProgress, settings: Settings, pause: Pause | None
 ) -> Decision | None:
     agent, guard = request.agent, settings.guard
     turn, first_note = progress.turn, settings.guard_turns
     repeats = (turn - first_note) // guard.repeat if guard.repeat else 0
     due = 0 < first_note <= turn and marks.make(agent, f"noted-{first_note}-{repeats}")
-    asked = requests.take_wrap_up(agent)
-    if 0 < guard.limit <= turn and (enforced := _at_the_limit(request, progress, guard)):
+    asked = requests.claim_wrap_up_request(agent)
+    if 0 < guard.limit <= turn and (enforced := _enforce_turn_limit(request, progress, guard)):
         return enforced
     # An agent that began after the pause did is one that the user has let through.
     began = max(progress.agent.started, progress.agent.run_began)
@@ -103,20 +103,20 @@ def _decision(
 
 def stop_after_tools_if_asked(request: ToolRequest, source: Source, store: Store) -> Decision | None:
     """Stops the agent if the user asked for that while a tool ran, which saves one more model call."""
-    progress = _read_progress(request, source, store) if requests.wish_to_stop(request.agent) else None
+    progress = _read_progress(request, source, store) if requests.stop_request_for(request.agent) else None
     return _stop_if_asked(request, progress) if progress else None
 
 
 def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision | None:
     requests.drop_requests_before(request.agent, progress.agent.run_began)
-    wish = requests.wish_to_stop(request.agent)
+    wish = requests.stop_request_for(request.agent)
     if wish is None:
         return None
     why = "at the user's request" + (f" ({wish.reason})" if wish.reason else "")
     return _stop(request, progress, f"{why}.{wish.saying}".rstrip("."), wish.tells_parent)
 
 
-def _at_the_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:
+def _enforce_turn_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:
     limit = f"{guard.limit} turns"
     match wind_down(request.agent, str(guard.limit), progress.turn, guard.grace):
         case "note":
@@ -131,7 +131,7 @@ def _at_the_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) 
 
 
 def wind_down(agent: str, cause: str, turn: int, grace: int) -> Literal["note", "denial", "stop"] | None:
-    """Returns the next step in ending an agent: a last note, denials once the grace from it is over, then a stop."""
+    """Returns the next step in ending an agent: a warning note, tool denials after `grace` more turns, then a stop."""
     warned, denied = f"warned-{cause}-at-", f"denied-{cause}-at-"
     warned_at = min(map(int, filter(str.isdecimal, marks.steps_of(agent, warned))), default=None)
     if warned_at is None and marks.make(agent, f"{warned}{turn}"):
@@ -173,11 +173,11 @@ def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Agent
 
 
 def find_pause(source: Source, settings: Settings, now: int, session: str) -> Pause | None:
-    """Returns the pause in force for a session, if its account is past `guard.pause_at`. An API key never pauses."""
+    """Returns a Pause if the session's 5-hour limit is past `guard.pause_at`, else None, as always with an API key."""
     pause_at = settings.guard.pause_at
     if not pause_at:
         return None
-    windows = open_windows(Readings(source, settings.history).open_at(now), now)
+    windows = open_windows(Readings(source, settings.history).unexpired(now), now)
     if not any(window.name == FIVE_HOUR and window.used >= pause_at for window in windows):
         return None
     told = last_status_readings(Cache(cache_folder()), [session]).get(session)

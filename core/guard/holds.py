@@ -1,4 +1,4 @@
-"""Holds: what the brake, or the user's `stop`, has put on a session until a person types there."""
+"""Stores holds: blocks that the spending brake or `tokwatch stop` puts on a session until the user types in it."""
 
 from typing import Literal
 from zlib import crc32
@@ -29,12 +29,12 @@ class Hold(Struct, frozen=True):
         return not self.agents or agent in self.agents
 
 
-def hold_name(*parts: object) -> str:
+def hold_id(*parts: object) -> str:
     return f"{crc32(ascii(parts).encode()):08x}"
 
 
 def put_hold(session: str, hold: Hold) -> None:
-    marks.write_as(session, _HELD + hold.name, hold)
+    marks.write_json(session, _HELD + hold.name, hold)
 
 
 def lift_hold(session: str, hold: Hold) -> None:
@@ -42,12 +42,12 @@ def lift_hold(session: str, hold: Hold) -> None:
 
 
 def holds_on(session: str, home: str) -> list[Hold]:
-    """Returns the session's holds, also those that a prompt has lifted since. A damaged one is left out."""
-    found = (marks.read_as(session, _HELD + name, Hold) for name in sorted(marks.steps_of(session, _HELD)))
+    """Returns the session's stored holds, skipping damaged ones. It includes any that a later prompt has made void."""
+    found = (marks.read_json(session, _HELD + name, Hold) for name in sorted(marks.steps_of(session, _HELD)))
     return [hold for hold in found if hold and hold.home == home]
 
 
 def stop_session(session: str, home: str, last_request: int, say: str = "") -> None:
-    """Ends the turn of every agent of the session at its next tool call, and refuses its timers."""
+    """Stores a hold that stops every agent of the session at its next tool call, and blocks wake-ups by timers."""
     reason = "the user asked for that" + (f", and says: {say}" if say else "")
-    put_hold(session, Hold(hold_name(home, "stop"), home, "stopped", "stop", (), reason, last_request))
+    put_hold(session, Hold(hold_id(home, "stop"), home, "stopped", "stop", (), reason, last_request))

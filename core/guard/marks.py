@@ -1,4 +1,4 @@
-"""What the monitor and the hook tell each other, as small files named `subject.step`, such as `AGENT.stopping`."""
+"""Marks: small files by which the monitor and the hook signal each other, named `subject.step`, as `AGENT.stopping`."""
 
 import os
 import time
@@ -46,15 +46,15 @@ def write(subject: str, step: str, content: str = "") -> None:
     except OSError as error:
         remove(draft, _DRAFT)
         raise UserError(f"cannot write to {marks_folder()}: {error.strerror}") from error
-    forget_old()
+    remove_old_marks()
 
 
-def write_as(subject: str, step: str, content: object) -> None:
+def write_json(subject: str, step: str, content: object) -> None:
     write(subject, step, msgspec.json.encode(content).decode())
 
 
 def make(subject: str, step: str) -> bool:
-    """Creates an empty mark, and returns False if it was already there."""
+    """Atomically creates an empty marker file, and returns False if it already existed."""
     try:
         os.close(_create(subject, step, os.O_EXCL))
     except FileExistsError:
@@ -63,7 +63,7 @@ def make(subject: str, step: str) -> bool:
 
 
 def is_first_to(step: str, key: str) -> bool:
-    """Whether this process is the first to take a step that all monitors and hooks should take only once."""
+    """Claims a once-only action, such as a notification, among all processes. Returns False if another has it."""
     try:
         return make(key, step)
     except OSError:  # twice is better than never
@@ -76,15 +76,15 @@ def read(subject: str, step: str) -> str | None:
     return None
 
 
-def read_as(subject: str, step: str, kind: type[_Result]) -> _Result | None:
-    """Returns a mark that holds JSON, or None if it is missing or damaged."""
+def read_json(subject: str, step: str, kind: type[_Result]) -> _Result | None:
+    """Returns a marker file's JSON decoded as `kind`, or None if the file is missing or damaged."""
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(read(subject, step) or "", type=kind)
     return None
 
 
 def written_at(subject: str, step: str) -> int:
-    """Returns when a mark was written, or 0 if there is none."""
+    """Returns when a marker file was written, or 0 if there is none."""
     return version_of(_path(subject, step)).modified
 
 
@@ -93,7 +93,7 @@ def age_of(subject: str, step: str) -> float:
 
 
 def move(subject: str, step: str, new_subject: str, new_step: str) -> bool:
-    """Renames a mark, and returns whether it did. Of several hooks that run at once, only one does."""
+    """Renames a marker file, and returns whether it did. Of several hooks that try at once, only one succeeds."""
     try:
         _with_retries(lambda: os.replace(_path(subject, step), _path(new_subject, new_step)))
     except OSError:
@@ -102,7 +102,7 @@ def move(subject: str, step: str, new_subject: str, new_step: str) -> bool:
 
 
 def remove(subject: str, step: str) -> bool:
-    """Deletes a mark, and returns whether this call was the one that did."""
+    """Deletes a marker file, and returns whether this call was the one that did."""
     try:
         _with_retries(lambda: os.remove(_path(subject, step)))
     except OSError:
@@ -115,11 +115,11 @@ def all_marks() -> list[tuple[str, str]]:
 
 
 def steps_of(subject: str, prefix: str) -> list[str]:
-    """Lists the subject's marks whose step begins with the prefix, each as the rest of that step."""
+    """Returns the suffix of each marker file that is named `<subject>.<prefix><suffix>`."""
     return [step.removeprefix(prefix) for owner, step in all_marks() if owner == subject and step.startswith(prefix)]
 
 
-def forget_old() -> None:
+def remove_old_marks() -> None:
     for subject, step in all_marks():
         if age_of(subject, step) > (NOTE_KEPT_FOR if step in (ARMED, _DRAFT) else _KEPT_FOR):
             with suppress(OSError):  # the next call tries again

@@ -1,6 +1,6 @@
-"""What one run of the hook or the status line leaves behind, so that the next can tell at once that nothing is new.
+"""Small caches that let the next run of the hook or the status line exit at once when nothing has changed.
 
-A shortcut that is missing, damaged or out of date only sends the hook the slow way. This module runs on every tool
+One that is missing, damaged or out of date only makes the hook do the full check. This module runs on every tool
 call, so it imports nothing that Python has not loaded already: not even `typing` or `contextlib`.
 """
 
@@ -33,7 +33,7 @@ _VARIABLES = (
 
 
 class HookSetup:
-    """The settings file as the hook last read it, the folder of its marks, and whether it pauses and brakes."""
+    """The hook's cached configuration: the settings file's bytes, the marker folder, and if pause and brake are on."""
 
     def __init__(
         self, settings_path: str, settings: bytes | None, marks_folder: str, pauses: bool, brakes: bool
@@ -73,7 +73,7 @@ class Bookmark:
 
 
 class QuietUntil:
-    """The hook has nothing to say to an agent until it has logged so many turns or dollars after the bookmarks."""
+    """How many turns or dollars an agent may add to its transcripts before the hook must check it in full again."""
 
     def __init__(self, turns: int, dollars: float, rates: tuple[float, ...], bookmarks: list[Bookmark]) -> None:
         """`rates` are the dollars for a token of input, cache write, cache read and output."""
@@ -81,14 +81,14 @@ class QuietUntil:
 
 
 class NoAdviceWhile:
-    """No restart is due while each new turn has a context in this range, this model and this cache lifetime."""
+    """The context range, model and cache lifetime within which the hook can skip checking whether to advise /clear."""
 
     def __init__(self, least: int, below: int, model: str = "", has_hour_cache: bool = False) -> None:
         self.least, self.below, self.model, self.has_hour_cache = least, below, model, has_hour_cache
 
 
 class Shortcuts:
-    """Stores and loads the hook's `HookSetup` and each agent's `QuietUntil`. Other flags or folders have their own."""
+    """The on-disk cache that lets the hook and status line skip work. Each set of flags and folders has its own."""
 
     def __init__(self, flags: list[str]) -> None:
         installed = os.stat(__file__).st_mtime_ns  # another version may have other defaults
@@ -96,7 +96,7 @@ class Shortcuts:
         self._name = f"{_digest(entry.encode()):x}"
 
     def setup(self) -> HookSetup | None:
-        """Returns the stored setup, or None if the settings file has changed since."""
+        """Returns the hook's cached configuration, or None if the settings file has changed since."""
         setup = HookSetup(**self._load("terms"))
         return setup if setup.settings == read_if_exists(setup.settings_path) else None
 
@@ -104,7 +104,7 @@ class Shortcuts:
         self._save("terms", vars(setup))
 
     def quiet_until(self, agent: str, session: str, transcript: str, setup: HookSetup) -> QuietUntil | None:
-        """Returns how long the agent needs no check, or None if the setup or its session's stamp has changed."""
+        """Returns how long the hook may skip this agent, or None if the settings or the session's folder changed."""
         kept = self._load(f"agent-{agent}")
         if (kept["place"], kept["terms"]) != (session_stamp(session, transcript), vars(setup)):
             return None
@@ -116,7 +116,7 @@ class Shortcuts:
         self._save(f"agent-{agent}", {"place": stamp, "terms": vars(setup), "quiet": fields, "bookmarks": bookmarks})
 
     def no_advice_while(self, session: str, setup: HookSetup) -> tuple[NoAdviceWhile, Bookmark] | None:
-        """Returns how long the session needs no advice, and from where. It is None if the setup has changed."""
+        """Returns the cached bounds for skipping /clear advice, and their bookmark. None if the settings changed."""
         kept = self._load(f"advice-{session}")
         return (NoAdviceWhile(**kept["while"]), Bookmark(**kept["from"])) if kept["terms"] == vars(setup) else None
 
@@ -124,7 +124,7 @@ class Shortcuts:
         self._save(f"advice-{session}", {"terms": vars(setup), "while": vars(bounds), "from": vars(bookmark)})
 
     def status_line(self, question: bytes) -> str | None:
-        """Returns the line that was lately made for this input, or None if a file has changed since."""
+        """Returns the status line recently cached for this same input, or None if a file has changed since."""
         try:
             kept = self._load(f"status-{_digest(json_field(question, b'session_id').encode()):x}")
             is_recent = 0 <= time.time() - kept["made"] / 1000 < _STATUS_LINE_HOLDS_FOR_SECONDS
@@ -134,7 +134,7 @@ class Shortcuts:
             return None
 
     def keep_status_line(self, question: bytes, line: str, made: int, paths: list[str], began_ns: int) -> None:
-        """Keeps a line, unless one of the files that it was made from has changed while it was being made."""
+        """Caches a status line, unless one of the files that it was made from changed while it was being made."""
         files = _stamps(paths)
         if files and all(modified < began_ns for _, modified in files.values()):
             fields = {"question": _digest(question), "line": line, "made": made, "files": files}
@@ -162,7 +162,7 @@ def session_stamp(session: str, transcript: str) -> str:
 
 
 def json_field(content: bytes, name: bytes) -> str:
-    """Returns a string field of raw JSON, unparsed. Raises ValueError unless the name occurs exactly once."""
+    """Finds a string field in JSON bytes without parsing them. Raises ValueError unless its name occurs just once."""
     _, after = content.split(b'"%b"' % name)
     return after.split(b'"', 2)[1].decode().replace("\\\\", "\\")
 

@@ -1,4 +1,4 @@
-"""What a hand-over tells, gathered from events and rows. None of it is tool output."""
+"""Gathers the facts for a hand-over note from a session's transcripts. Tool output is never included."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from tokwatch.core.model import events
 from tokwatch.core.model.snapshot import Row, SessionView, ToolCall
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream
-from tokwatch.core.sources.commands import QUOTED, TARGET_LIMIT, commits, only_prints
+from tokwatch.core.sources.commands import QUOTED, TARGET_LIMIT, makes_git_commit, only_prints
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.prompts import plan_named_in
 from tokwatch.core.store.store import read_batches
@@ -30,14 +30,14 @@ _REMOVAL = r"(?i)\b(?:rm|mv|(?:remove|move|rename)-item) [^;&|]*"
 _LONGEST_TYPED = 1000  # characters. A plan's name in a longer request is more likely in pasted text.
 
 
-class Request(Struct):
+class UserRequest(Struct):
     event: events.Asked
     is_earlier: bool  # from before the last /clear
     is_from_a_dialog: bool
 
 
 class ModelText(NamedTuple):
-    """A reply or a summary, and how many requests had come before it."""
+    """Where to find a reply or summary by the model, and how many user requests had come before it."""
 
     locator: Locator
     requests: int
@@ -54,13 +54,13 @@ class SubagentTask(Struct):
     report: Locator | None = None
 
 
-class Failure(NamedTuple):
+class FailedCommand(NamedTuple):
     command: events.ToolStarted
     times: int
 
 
 class HandoverFacts(Struct):
-    requests: list[Request] = []
+    requests: list[UserRequest] = []
     plan_file: str = ""
     plan_skill: str = ""  # empty once the plan has been closed
     plan_is_earlier: bool = False
@@ -74,13 +74,13 @@ class HandoverFacts(Struct):
     requests_before_to_dos: int = 0
 
     def take_back(self, kept: int) -> None:
-        """Forgets all but the first `kept` requests, and what the model said after the others."""
+        """Applies an undo: keeps the user's first `kept` requests, and drops later ones and the replies to them."""
         del self.requests[kept:]
         self.replies = [reply for reply in self.replies if reply.requests <= kept]
         self.summary = self.summary if self.summary and self.summary.requests <= kept else None
 
     def prompts(self) -> list[int]:
-        """Returns the places of the requests that were typed as prompts."""
+        """Returns the indexes of the user's requests that were typed as prompts, and not as answers in a dialog."""
         return [place for place, request in enumerate(self.requests) if not request.is_from_a_dialog]
 
     def calls_in_order(self) -> list[ToolCall]:
@@ -102,11 +102,11 @@ class HandoverFacts(Struct):
                     edited = {path: was for path, was in edited.items() if not path.replace("\\", "/").endswith(gone)}
         return dict(reversed(edited.items()))
 
-    def failed_checks(self) -> list[Failure]:
-        """Returns the recent tests, linters and builds that failed, the latest first. A doubtful one is left out."""
+    def failed_checks(self) -> list[FailedCommand]:
+        """Returns the recent tests, linters and builds that failed, latest first, unless they may have passed since."""
         prompts = self.prompts()[-_RECENT_PROMPTS:]
         since = self.requests[prompts[0]].event.time if prompts else 0
-        failing: dict[str, Failure] = {}
+        failing: dict[str, FailedCommand] = {}
         for call in self.calls_in_order():
             command = call.start.target
             if call.start.kind != "shell" or call.start.time < since:
@@ -117,8 +117,8 @@ class HandoverFacts(Struct):
             if call.outcome == "failed" and checks:
                 before = failing.pop(checks[0], None)
                 times = before.times + 1 if before and before.command.target == command else 1
-                failing[checks[0]] = Failure(call.start, times)
-            elif call.outcome != "failed" and (commits(command) or len(command) >= TARGET_LIMIT):
+                failing[checks[0]] = FailedCommand(call.start, times)
+            elif call.outcome != "failed" and (makes_git_commit(command) or len(command) >= TARGET_LIMIT):
                 failing.clear()  # the end of a long command, which is cut off, may be the check that passed
             elif call.outcome == "ok":
                 for check in failing.keys() & checks:
@@ -130,9 +130,9 @@ class HandoverFacts(Struct):
 def gather_facts(sources: Sources, session: SessionView, agent: str) -> HandoverFacts:
     found, row = HandoverFacts(), session.rows[agent]
     if agent == CONTROLLER:
-        _take_earlier_sessions(found, sources, session)
+        _add_earlier_sessions(found, sources, session)
     for stream, name in row.streams:
-        _take_own_events(found, stream, _events_of(sources, stream, name), is_earlier=False)
+        _add_agent_events(found, stream, _events_of(sources, stream, name), is_earlier=False)
     found.to_dos = list(row.to_dos) or found.to_dos
     has_moved_on = len(found.requests) > found.requests_before_to_dos or not found.calls_since_reply
     is_kept_up = not has_moved_on and any(to_do.status == "completed" for to_do in found.to_dos)
@@ -142,7 +142,7 @@ def gather_facts(sources: Sources, session: SessionView, agent: str) -> Handover
     for each in (session.rows[name] for name in session.order):
         if each.id != agent and each.role != "helper" and (agent == CONTROLLER or each.parent in descendants):
             descendants.add(each.id)
-            _take_subagent(found, sources, each)
+            _add_subagent(found, sources, each)
     # A dispatch of this session that has no row never began, or has its row under another id.
     found.jobs = {key: job for key, job in found.jobs.items() if job.is_earlier or key in descendants}
     return found
@@ -156,7 +156,7 @@ def _events_of(sources: Sources, stream: Stream, name: str = events.OWN, whole: 
                 break
 
 
-def _take_earlier_sessions(found: HandoverFacts, sources: Sources, session: SessionView) -> None:
+def _add_earlier_sessions(found: HandoverFacts, sources: Sources, session: SessionView) -> None:
     source, chain = sources.of_harness(session.traits.harness), [session.id]
     while len(chain) <= _CLEARS_FOLLOWED and (before := source.predecessor(chain[-1])) and before not in chain:
         chain.append(before)
@@ -170,30 +170,30 @@ def _take_earlier_sessions(found: HandoverFacts, sources: Sources, session: Sess
             if spent <= _EARLIER_BYTES:
                 affordable.add(stream)
     for stream in reversed(controllers):
-        _take_own_events(found, stream, _events_of(sources, stream, whole=stream in affordable), is_earlier=True)
+        _add_agent_events(found, stream, _events_of(sources, stream, whole=stream in affordable), is_earlier=True)
     for stream in reversed(agents):
         if stream in affordable and (job := found.jobs.get(stream.agent)):
-            _take_earlier_agent(found, job, _events_of(sources, stream))
+            _add_earlier_subagent(found, job, _events_of(sources, stream))
 
 
-def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
+def _add_agent_events(found: HandoverFacts, stream: Stream, happened: Iterator[events.Event], is_earlier: bool) -> None:
     dispatched: dict[str, SubagentTask] = {}
     to_dos: dict[str, events.ToDo] = {}
     result_at = -1  # what the user puts into a dialog is logged in the tool's result
     has_spoken = False  # since it was last prompted or woken
     for event in happened:
         found.tracker.track(event)
-        if isinstance(event, (events.Asked, events.Prompted, events.Ended, events.TakenBack)):
+        if isinstance(event, (events.Asked, events.Prompted, events.Ended, events.PromptsUndone)):
             has_spoken = False
         match event:
             case events.ToolEnded():
                 result_at = event.at
             # What the user tells /compact is no work to do, and is logged after the summary that it led to.
             case events.Asked() if not event.words.startswith("/compact "):
-                _take_request(found, Request(event, is_earlier, is_from_a_dialog=event.at == result_at))
-            case events.TakenBack() if event.prompts > 0 and found.requests:
+                _add_user_request(found, UserRequest(event, is_earlier, is_from_a_dialog=event.at == result_at))
+            case events.PromptsUndone() if event.prompts > 0 and found.requests:
                 found.take_back(min(found.prompts()[-event.prompts :], default=0))
-            case events.Said():
+            case events.ReplyText():
                 if has_spoken:
                     found.replies.pop()
                 found.replies.append(ModelText(Locator(stream, event.at), len(found.requests)))
@@ -203,7 +203,7 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
             case events.ToolStarted():
                 found.calls_since_reply += 1
                 found.calls_since_to_dos += 1
-            case events.Invoked() if skill := workflow_skill(event.name):
+            case events.SkillInvoked() if skill := workflow_skill(event.name):
                 found.plan_skill = event.name if skill in PLAN_SKILLS else ""
                 found.plan_file = (event.plan_file or found.plan_file) if found.plan_skill else ""
                 found.plan_is_earlier = is_earlier
@@ -213,15 +213,15 @@ def _take_own_events(found: HandoverFacts, stream: Stream, happened: Iterator[ev
             case events.Launched() if job := found.jobs.pop(event.use_id, None):
                 job.agent = event.agent_id
                 found.jobs[event.agent_id] = job
-            case events.Reported() if job := found.jobs.get(event.about) or dispatched.get(event.about):
+            case events.EndReport() if job := found.jobs.get(event.about) or dispatched.get(event.about):
                 job.state = event.ending
-            case events.Listed():
+            case events.ToDosListed():
                 event.apply_to(to_dos)
                 found.to_dos = list(to_dos.values())
                 found.calls_since_to_dos, found.requests_before_to_dos = 0, len(found.requests)
 
 
-def _take_request(found: HandoverFacts, request: Request) -> None:
+def _add_user_request(found: HandoverFacts, request: UserRequest) -> None:
     words, follows = request.event.words, request.event.follows
     for place, other in enumerate(found.requests):
         if follows and (other.event.time, other.event.words) == (request.event.time, words):
@@ -237,7 +237,7 @@ def _take_request(found: HandoverFacts, request: Request) -> None:
         found.plan_file, found.plan_is_earlier = path, request.is_earlier
 
 
-def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Iterator[events.Event]) -> None:
+def _add_earlier_subagent(found: HandoverFacts, job: SubagentTask, happened: Iterator[events.Event]) -> None:
     ending = ""
     for event in happened:
         call = found.tracker.track(event)
@@ -250,7 +250,7 @@ def _take_earlier_agent(found: HandoverFacts, job: SubagentTask, happened: Itera
     job.state = ending or job.state  # a client may report a stopped agent as completed
 
 
-def _take_subagent(found: HandoverFacts, sources: Sources, row: Row) -> None:
+def _add_subagent(found: HandoverFacts, sources: Sources, row: Row) -> None:
     found.jobs.pop(row.id, None)
     state = row.state if row.ended or row.state == "idle" else "running"
     found.jobs[row.id] = SubagentTask(row.name, row.id, state, [path for path, _ in row.edits], report=row.last_reply)

@@ -1,6 +1,6 @@
-"""Divides each measured rise of a usage limit among the calls that this machine made since the reading before.
+"""Estimates each agent's share of a usage limit, by splitting each increase between readings among the calls in it.
 
-What a token weighs in a limit is not published. A call weighs its API price.
+How much a token counts towards a limit is not published, so each call is weighted by its API price.
 """
 
 from bisect import bisect_left
@@ -42,7 +42,7 @@ class ConsumerCalls(NamedTuple):
 
 
 class _Interval(NamedTuple):
-    """The time from one reading of a limit to the next, with its rise and the price of each agent's calls in it."""
+    """The time between two readings of a usage limit: how much use increased, and each agent's spend in it."""
 
     end: int
     rise: float
@@ -53,8 +53,8 @@ class _Interval(NamedTuple):
         return sum(self.weights.values())
 
 
-class _RiseWeights:
-    """A window's rises, with the calls behind each."""
+class _UsageIntervals:
+    """The intervals between a usage limit's readings, with each agent's spend, and the usual increase per dollar."""
 
     def __init__(self, window: Window, agent_calls: list[ConsumerCalls]) -> None:
         readings = window.readings
@@ -78,10 +78,11 @@ class _RiseWeights:
         sums = list(accumulate(weight for _, weight in rated))
         self.rate = rated[bisect_left(sums, sums[-1] / 2)][0] if rated else 0
 
-    def local_parts(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
-        """Yields this machine's parts of a rise, each with the weights of the calls that caused it.
+    def local_increases(self, index: int) -> Iterator[tuple[float, dict[int, float]]]:
+        """Yields (percentage points, spend by agent) for the part of an interval's increase that this machine caused.
 
-        A rise far above the usual rate includes use elsewhere. Then only that rate counts, and calls logged late.
+        An increase far above what local spend explains is put down to use elsewhere, unless calls logged just after
+        the interval account for it.
         """
         interval, following = self.intervals[index : index + 2]
         if interval.weights and interval.rise <= _MOST_TIMES_USUAL * self.rate * interval.weight + _ROUNDING:
@@ -96,17 +97,17 @@ class _RiseWeights:
 
 
 def _ends_a_break(moments: list[int], read_at: int) -> bool:
-    """Whether nothing happened for a long while before the reply that brought this reading."""
+    """Whether the usage-limit reading at `read_at` is the first after a long time with no calls on this machine."""
     earlier = bisect_left(moments, read_at - LOGGED_WITHIN)
     return earlier > 0 and read_at - moments[earlier - 1] >= _BREAK
 
 
-def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Shares:
-    rises = _RiseWeights(window, agent_calls)
+def estimate_shares(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Shares:
+    rises = _UsageIntervals(window, agent_calls)
     recent = window.recent(now)
     whole, lately = defaultdict[int, float](float), defaultdict[int, float](float)
     for index, interval in enumerate(rises.intervals[:-1]):
-        for rise, weights in rises.local_parts(index):
+        for rise, weights in rises.local_increases(index):
             per_weight = rise / sum(weights.values())
             for place, weight in weights.items():
                 whole[place] += per_weight * weight
@@ -131,12 +132,12 @@ def share_out(window: Window, agent_calls: list[ConsumerCalls], now: int) -> Sha
         per_dollar=explained / sum(paid) if has_a_rate else 0,
         heaviest=tuple(sorted(consumers.values(), key=lambda consumer: -consumer.points)[:_HEAVIEST]),
         heaviest_now=consumers[max(at_work, key=lambda key: busy[key])] if at_work else None,
-        ended_at=_ended_at(lately, agent_calls, late_rise),
+        ended_at=_top_spenders_ended_at(lately, agent_calls, late_rise),
     )
 
 
-def _ended_at(lately: dict[int, float], agent_calls: list[ConsumerCalls], rise: float) -> int:
-    """Returns the time of the last call of the agents that caused most of this rise, or 0 unless they have ended."""
+def _top_spenders_ended_at(lately: dict[int, float], agent_calls: list[ConsumerCalls], rise: float) -> int:
+    """If agents that have ended caused most of the recent increase in use, returns their last call's time, else 0."""
     ended = {place: share for place, share in lately.items() if not agent_calls[place].consumer.seen_working}
     if sum(ended.values()) <= rise / 2:
         return 0
@@ -149,7 +150,7 @@ def is_at_work(consumer: LimitConsumer, now: int) -> bool:
 
 
 def _consumers(shares: dict[int, float], agent_calls: list[ConsumerCalls]) -> dict[AgentKey, LimitConsumer]:
-    """Sums the shares by agent. An agent that outlives /clear spends in two sessions, and counts as one."""
+    """Sums the shares of a usage limit by agent. One that outlives /clear spends in two sessions, and counts once."""
     consumers: dict[AgentKey, LimitConsumer] = {}
     for place in sorted(shares, key=lambda place: agent_calls[place].times[-1]):
         consumer = agent_calls[place].consumer

@@ -1,4 +1,4 @@
-"""Puts readings of a subscription in order: which window each belongs to, and when that will be full."""
+"""Groups readings of a subscription's usage limits into windows (5-hour, weekly), and forecasts when each fills."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ class Window(Struct):
     later_refusals: list[Reading] = []  # after the reading that filled it
 
     @property
-    def worth_keeping(self) -> list[Reading]:
+    def readings_to_store(self) -> list[Reading]:
         return [*self.readings, *self.later_refusals]
 
     @property
@@ -46,9 +46,9 @@ class Window(Struct):
         return self.readings[-1].time if self.used >= 100 else 0
 
     def locks(self, calls: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """Yields the periods in which a reached limit stopped work, given the sorted times of successful calls.
+        """Yields the (start, end) periods in which this limit blocked work. `calls` are sorted times of successes.
 
-        A call that was under way when the limit was reached is logged a little later, and ends no lock.
+        A call that was under way when the limit was reached is logged a little later, and does not end the block.
         """
         for reading in (self.readings[-1], *self.later_refusals):
             following = bisect_right(calls, reading.time + LOGGED_WITHIN)
@@ -58,7 +58,7 @@ class Window(Struct):
                 yield reading.time, calls[following]
 
     def recent(self, now: int, part: int = _RECENT_PART) -> list[Reading]:
-        """Returns the readings of the last 1/`part` of the window's length, and the one before unless it is too old."""
+        """Returns the readings in the last 1/`part` of the window's length, plus the one before if it is close."""
         span = window_length(self.name) // part
         first = next((place for place, each in enumerate(self.readings) if each.time >= now - span), None)
         if first is None:
@@ -68,18 +68,18 @@ class Window(Struct):
 
 
 def windows_of(readings: Iterable[Reading]) -> list[Window]:
-    """Groups readings into windows, oldest first. Use never falls, so a reading below an earlier one is stale."""
+    """Groups usage readings into limit windows, oldest first. One below an earlier reading is dropped as stale."""
     windows: list[Window] = []
     for reading in sorted(readings, key=lambda each: (each.time, each.used)):
         window = next((each for each in reversed(windows) if belongs(reading, each)), None)
         if window and not reading.fell:
-            _add(replace(reading, window=window.name, resets=reading.resets or window.resets), window)
+            _add_reading(replace(reading, window=window.name, resets=reading.resets or window.resets), window)
         elif reading.window and reading.time < reading.resets:
             windows.append(Window(reading.window, [reading], reading.time))
     return windows
 
 
-def _add(reading: Reading, window: Window) -> None:
+def _add_reading(reading: Reading, window: Window) -> None:
     if reading.used >= window.used:
         window.read_at = reading.time
     if reading.used > window.used and not window.reached_at:
@@ -89,15 +89,15 @@ def _add(reading: Reading, window: Window) -> None:
 
 
 def open_windows(readings: Iterable[Reading], now: int) -> list[Window]:
-    """Returns the windows that have not reset, oldest first. With several accounts, several share a name."""
+    """Returns the limit windows that have not reset yet, oldest first. Those of two accounts may share a name."""
     return [window for window in windows_of(readings) if now < window.resets]
 
 
 def windows_for(windows: Sequence[Window], own: Sequence[Reading], last_call: int, now: int) -> list[Window]:
-    """Picks the open windows of one session's account: one of each name, the shortest first.
+    """Picks the limit windows of one session's account: one of each kind (5-hour, weekly), the shortest first.
 
-    `own` are the session's latest readings, which tell its account. They give way to a window that was first read
-    after the session fell idle, as after a login or an early reset.
+    `own` are the session's latest readings, which identify its account. The newest windows are used instead if they
+    began after the session fell idle, as after a login or an early reset.
     """
     replaced = {(each.name, each.resets): each for each in windows}  # a fall begins a window again
     newest = {each.name: each for each in sorted(replaced.values(), key=lambda each: each.read_at)}
@@ -112,36 +112,36 @@ def windows_for(windows: Sequence[Window], own: Sequence[Reading], last_call: in
 
 
 def shortest(windows: Iterable[Window]) -> Window | None:
-    """Returns the shortest window that covers the whole account, if there is one."""
+    """Returns the shortest limit window that applies to the whole account, not to one model, or None."""
     whole = (window for window in windows if is_account_wide(window.name))
     return min(whole, key=lambda window: window_length(window.name), default=None)
 
 
 def limit_of(window: Window, now: int, last_call: int, ended_at: int = 0) -> Limit:
-    """Returns a window's present state, with a forecast of when it will be full.
+    """Returns a limit window's present state, with a forecast of when it will be full.
 
-    `last_call` is the time of the latest successful call that counts against it. For `ended_at`, see `Shares`.
+    `last_call` is the time of its latest successful call, and `ended_at` when its top spenders ended, or 0.
     """
     reached = bool(window.reached_at)
     worked_past = reached and not any(end == window.resets for _, end in window.locks([last_call]))
     is_in_use = now - max(last_call, window.read_at) < _FRESH_FOR
-    rate = present_rate(window, now, ended_at) if is_in_use and not reached else 0
+    rate = fill_rate(window, now, ended_at) if is_in_use and not reached else 0
     full_at = max(window.readings[-1].time + round((100 - window.used) / rate), now) if rate else 0
     full_at = full_at if full_at < window.resets else 0
     return Limit(window.name, window.used, window.resets, window.read_at, full_at, reached, worked_past)
 
 
 def belongs(reading: Reading, window: Window) -> bool:
-    """Whether a reading is of this window. A refusal may lack the window's name or its reset; either is enough."""
+    """Whether a usage reading is of this limit window, by name and reset time. A refusal may give only one of them."""
     if not reading.resets:
         return reading.window == window.name and reading.time < window.resets
     return reading.window in (window.name, "") and abs(reading.resets - window.resets) <= _SAME_RESET
 
 
-def present_rate(window: Window, now: int, ended_at: int = 0) -> float:
-    """Returns how fast a window fills, in percentage points a millisecond, or 0 if that is unknown or has stopped.
+def fill_rate(window: Window, now: int, ended_at: int = 0) -> float:
+    """Returns how fast a usage limit fills, in percentage points a millisecond, or 0 if unknown or stopped.
 
-    Work comes in bursts, so the latest rises count alone only if they are steep.
+    Work comes in bursts, so it averages over a longer time, unless use has just increased steeply.
     """
     recent = window.recent(now)
     if len(recent) < 2:

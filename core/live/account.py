@@ -1,4 +1,4 @@
-"""Follows the limits of one config folder, and the calls of every session on this machine that count against them."""
+"""Tracks one account's usage limits, and the calls of every session on this machine that count against them."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.files import Changes
-from tokwatch.core.limits.shares import ConsumerCalls, share_out
+from tokwatch.core.limits.shares import ConsumerCalls, estimate_shares
 from tokwatch.core.limits.windows import LOGGED_WITHIN, Window, belongs, limit_of, open_windows, shortest, windows_for
 from tokwatch.core.live.reading import LedgerReader
 from tokwatch.core.model.calls import TIME, joined
@@ -41,7 +41,7 @@ _READINGS_LAST_FOR = 31 * DAY  # the longest window that a plan is known to have
 _OVERTAKEN_AFTER = LOGGED_WITHIN + MINUTE // 2
 
 
-class _SessionUse(NamedTuple):
+class _SessionLimitUse(NamedTuple):
     """What is known of one session's use of the account's limits."""
 
     last_calls: dict[str, int]  # by model: the last call of the agents that now run on it
@@ -50,7 +50,7 @@ class _SessionUse(NamedTuple):
     has_no_plan: bool  # its replies come without readings, as with an API key
 
     def draws_on(self, window: Window, now: int) -> bool:
-        """Whether the session uses this window. One with an API key, or on another account, does not."""
+        """Whether the session counts against this limit window. One with an API key or another account does not."""
         same_name = (each for each in self.own if each.window == window.name and each.resets > now)
         return not self.has_no_plan and all(belongs(each, window) for each in same_name)
 
@@ -69,7 +69,7 @@ class _CachedShares(NamedTuple):
 
 class LimitTracker:
     def __init__(self, source: Source, readings: Readings, store: Store, prices: Prices) -> None:
-        """`store` must not be the monitor's, which holds only the sessions on show."""
+        """`store` must be separate from the monitor's, as this also reads sessions that are not on screen."""
         self._source, self._readings, self._prices = source, readings, prices
         self._reader, self._changes = LedgerReader(store), Changes()
         self._kept: list[Reading] = []
@@ -84,13 +84,13 @@ class LimitTracker:
 
     @property
     def has_news(self) -> bool:
-        """Whether there is a new reading, or other sessions are still to be read."""
+        """Whether an update is due: there is a new usage-limit reading, or other sessions are still to be read."""
         lacks_others = self._source.traits.logs_limits and self._looked_at_others is None
         return self._lacks_shares or lacks_others or self._changes.any_changed()
 
     @property
     def folder(self) -> str:
-        """The folder to watch for new readings."""
+        """The folder to watch for new usage-limit readings."""
         return os.path.dirname(self._readings.history.path)
 
     def read_others(self, now: int) -> None:
@@ -111,7 +111,7 @@ class LimitTracker:
         self._read(self._others)
 
     def meter(self, on_show: Ledger, session: str, now: int, with_shares: bool) -> Meter:
-        """Returns the limits of a session's account. `with_shares` is slower, as it reads other sessions' calls too."""
+        """Returns a session's usage limits. `with_shares` adds who used them, slowly, by reading other sessions."""
         self._update_windows(on_show, now)
         use = self._session_uses([on_show], {session}).get(session) if self._windows else None
         if use is None:
@@ -142,9 +142,9 @@ class LimitTracker:
     def _update_windows(self, on_show: Ledger, now: int) -> None:
         if self._changes.changed(path := self._readings.history.path):
             self._changes.note(path)
-            self._kept = self._readings.open_at(now)
+            self._kept = self._readings.unexpired(now)
             if self._kept and not any(each.window == FIVE_HOUR for each in self._kept):  # it may have reset
-                self._kept = self._readings.open_at(min(max(each.time for each in self._kept), now))
+                self._kept = self._readings.unexpired(min(max(each.time for each in self._kept), now))
         logs = {stream: log for stream, log in on_show.metered.items() if stream.home == self._source.home}
         others = self._reader.ledger.metered if self._others else {}
         counts = [(stream.id, len(log.readings)) for stream, log in (*logs.items(), *others.items())]
@@ -161,7 +161,7 @@ class LimitTracker:
             firsts = {window.readings[0] for window in self._windows}
             self._sharings = {first: each for first, each in self._sharings.items() if first in firsts}
 
-    def _session_uses(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _SessionUse]:
+    def _session_uses(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _SessionLimitUse]:
         """Returns each session's use of the limits, for all sessions in these ledgers or `only` some."""
         calls: dict[str, dict[str, int]] = {session: {} for session in only}
         logged: dict[str, list[Reading]] = {}
@@ -180,11 +180,11 @@ class LimitTracker:
             said, readings = told.get(session), sorted(logged.get(session, ()), key=lambda each: each.time)
             own = {each.window: each for each in (*readings, *(said.readings if said else ()))}
             has_no_plan = bool(last) and not own and (logs_limits or said is not None)
-            uses[session] = _SessionUse(last, list(own.values()), said.time if said else 0, has_no_plan)
+            uses[session] = _SessionLimitUse(last, list(own.values()), said.time if said else 0, has_no_plan)
         return uses
 
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
-        """Returns the sessions on show if all of their files lie outside the config folder, else an empty set."""
+        """Returns the displayed sessions if all their files lie outside the client's config folder, else none."""
         home = self._source.home
         if any(stream.home == home and is_within(stream.id, home) for stream in on_show.logs):
             return set()
@@ -193,9 +193,9 @@ class LimitTracker:
     def _all_readings(
         self, logs: dict[Stream, StreamLog], others: dict[Stream, StreamLog], outside: set[str], now: int
     ) -> list[Reading]:
-        """Merges the logged readings with the stored ones, and stores the new ones.
+        """Merges the limit readings from transcripts with the stored ones, and stores the new ones.
 
-        A log from outside this config folder may be another account's, so its readings are not mixed with ours.
+        A transcript from outside this config folder may be another account's, so its readings are not mixed with ours.
         """
         logged = {reading for log in logs.values() for reading in log.readings}
         if not logged and not others and not (outside and self._kept):
@@ -205,12 +205,12 @@ class LimitTracker:
         if not logging <= own or (outside and not own):
             return list(logged)
         logged.update(reading for log in others.values() for reading in log.readings)
-        telling = (each for window in open_windows([*self._kept, *logged], now) for each in window.worth_keeping)
+        telling = (each for window in open_windows([*self._kept, *logged], now) for each in window.readings_to_store)
         self._readings.keep([reading for reading in telling if reading not in self._kept], now)
         return [*self._kept, *logged]
 
     def _own_sessions(self, sessions: set[str]) -> set[str]:
-        """Returns which of these sessions lie in the config folder, and not beside a file that the user named."""
+        """Returns those of the sessions that are stored in the client's config folder, and not at some other path."""
         home = self._source.home
         paths = {info.id: info.location for info in self._source.sessions() if info.id in sessions}
         return {
@@ -220,7 +220,7 @@ class LimitTracker:
         }
 
     def _update_shares(self, window: Window, windows: list[Window], now: int) -> None:
-        """Divides the window's rises among the calls of all sessions, unless that is up to date."""
+        """Recomputes each agent's share of this limit window from all sessions' calls, unless it is up to date."""
         is_reached = any(each.reached_at for each in windows)
         before = self._sharings.get(window.readings[0])
         if before and before.window.readings == window.readings and not (is_reached and before.window != window):
@@ -230,7 +230,7 @@ class LimitTracker:
                 return
         # Once a limit is reached, the other sessions' calls also tell whether work goes on.
         agent_calls = self._read_agent_calls(window, now) if is_reached or len(window.readings) > 1 else []
-        self._sharings[window.readings[0]] = _CachedShares(window, share_out(window, agent_calls, now), now)
+        self._sharings[window.readings[0]] = _CachedShares(window, estimate_shares(window, agent_calls, now), now)
 
     def _read_agent_calls(self, window: Window, now: int) -> list[ConsumerCalls]:
         source, since = self._source, window.readings[0].time
@@ -259,7 +259,7 @@ class LimitTracker:
             yield ConsumerCalls.of(consumer, joined(parts), self._prices, window.name)
 
 
-def _limit(window: Window, uses: Collection[_SessionUse], shares: Shares | None, now: int) -> Limit:
+def _limit(window: Window, uses: Collection[_SessionLimitUse], shares: Shares | None, now: int) -> Limit:
     calls = [(each.last_call(window), each.status_line_at) for each in uses if each.draws_on(window, now)]
     limit = limit_of(window, now, max((last for last, _ in calls), default=0), shares.ended_at if shares else 0)
     # A status line that ran after a call would have told of a change.

@@ -1,4 +1,4 @@
-"""Which sessions the sources hold, and which of them are live."""
+"""Lists the sessions of all clients, and tells which of them are live."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ class Catalog:
             self._source_of |= dict.fromkeys(sessions, source)
 
     def read_clients(self) -> None:
-        """Reads which processes hold which sessions."""
+        """Refreshes which client processes have which sessions open."""
         self.sources.open_new_clients()
         self.clients = {}
         for source in self.sources:
@@ -66,7 +66,7 @@ class Catalog:
         return sorted([*self.listed.values(), *unwritten], key=_recency, reverse=True)
 
     def last_active_first(self) -> list[SessionInfo]:
-        """Lists all sessions, newest first. If a copy has lost the files' times, the records' own times decide."""
+        """Lists all sessions, newest first, by the times inside their transcripts if copying reset the file times."""
         found = self.newest_first()
 
         def by_records(info: SessionInfo) -> SessionInfo:

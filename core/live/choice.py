@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.errors import UserError, raise_if_unreadable
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.snapshot import ChoiceReason, Row
@@ -30,7 +30,7 @@ class Choice(NamedTuple):
     in_folder: str = ""  # the folder that it was chosen for
 
 
-def resolve(argument: str | None, catalog: Catalog, cwd: str) -> Target:
+def resolve_target(argument: str | None, catalog: Catalog, cwd: str) -> Target:
     if not argument:
         return Target(cwd=cwd)
     path = os.path.realpath(absolute(argument))
@@ -50,7 +50,7 @@ def resolve(argument: str | None, catalog: Catalog, cwd: str) -> Target:
     for stream in (stream for source in catalog.sources for stream in source.all_streams() if not stream.session):
         if (session := catalog.session_at(stream.id)) and session.lower().startswith(typed):
             return Target(session)  # only its agents' streams are left
-    refuse_unreadable(catalog.sources.unreadable)
+    raise_if_unreadable(catalog.sources.unreadable)
     raise UserError(f"no session id, file or folder matches {argument!r}; looked in {catalog.sources.folders}")
 
 
@@ -93,9 +93,9 @@ def sessions_in_folder(sessions: Iterable[str], folder: str, catalog: Catalog) -
 
 
 def pick_agent(rows: Sequence[Row], words: str, is_wanted: Callable[[Row], bool], kind: str) -> Row:
-    """Returns the agent that the typed words name, or raises UserError.
+    """Returns the agent whose name or id matches the typed words, preferring an `is_wanted` one, or raises UserError.
 
-    It may be an unwanted one: once Review has ended, "Review" must not come to mean "Review docs".
+    An exact match wins even if unwanted: once Review has ended, "Review" must not come to mean "Review docs".
     """
     matches = agents_matching(rows, words)
     wanted = [row for row in matches if is_wanted(row)]
@@ -144,11 +144,11 @@ class SessionFollower:
 
     @property
     def others(self) -> list[str]:
-        """The sessions that were live at the last survey and are not followed, newest first."""
+        """The other sessions that were live at the last scan, newest first."""
         return [session for session in self._live if session not in self.sessions]
 
     def follow_client(self, client: ClientProcess) -> None:
-        """Moves on to the new session that /clear, /resume or /branch has given the same process."""
+        """Switches to the session that this client process has moved to by /clear, /resume or /branch."""
         registered = self._catalog.clients.items()
         now_in = [session for session, clients in registered if any(client.process == c.process for c in clients)]
         if now_in and client.session not in now_in and self.sessions == [client.session]:
@@ -157,7 +157,7 @@ class SessionFollower:
                 self.target = Target(session=now_in[0])
 
     def survey(self, now: int) -> None:
-        """Looks at all sessions, to choose one and to learn which others are live."""
+        """Scans all sessions, to choose which to show and to learn which others are live."""
         self._catalog.list_sessions()
         live = self._live = self._catalog.live_sessions(now)
         if self.target.every_live:

@@ -1,4 +1,4 @@
-"""The figures of the sessions that came before a /clear."""
+"""Sums the tokens, cost and plan progress of the chain of sessions that led to this one through /clear."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -40,12 +40,12 @@ class EarlierSessions:
                 self._sum_up({})
 
     def inherit(self, others: Iterable["EarlierSessions"]) -> None:
-        """Reuses the sessions that others have read, so that after a /clear only the one just ended needs reading."""
+        """Copies the sessions that other instances have read, so after a /clear only the one just ended is read."""
         for other in others:
             self._known |= other._known
 
     def reread_changed(self, version: Callable[[Stream], Version], now: int) -> None:
-        """Puts a session back in the backlog if one of its unfinished agents has written more."""
+        """Marks an earlier session to be read again if one of its unfinished agents has written more."""
         for earlier in (each for each in self._unfinished if now < each.unfinished_until):
             if any(version(stream) != seen for stream, seen in earlier.unfinished.items()):
                 self._known.pop(earlier.id, None)
@@ -56,7 +56,7 @@ class EarlierSessions:
         self._known, self.has_backlog = {}, bool(predecessor)
 
     def read_backlog(self, read: Callable[[str], EarlierSession], at_once: bool) -> None:
-        """Follows the chain of predecessors, and sums it up once it is whole. Unless `at_once`, it reads only a few."""
+        """Reads the sessions before each /clear (a few a call, unless `at_once`), and sums them once all are read."""
         chain: dict[str, EarlierSession] = {}  # newest first
         session, reads, self._unfinished = self.predecessor, 0, []
         while session and session != self._session and session not in chain:

@@ -1,4 +1,4 @@
-"""File events, passed on as hints. Where there are none, the monitor's tick finds the changes a little later."""
+"""Watches folders and reports changed paths. If file events are missing, the monitor's polling finds changes later."""
 
 import os
 import sys
@@ -49,10 +49,10 @@ class FileWatcher:
         while not stop.is_set():
             # No watches left, a folder gone, a name that is not UTF-8: none of these may end the monitor.
             with suppress(OSError, RuntimeError, ValueError):
-                self._follow(folders, stop)
+                self._watch_until_stopped(folders, stop)
             stop.wait(_RETRY_SECONDS)
 
-    def _follow(self, folders: list[str], stop: threading.Event) -> None:
+    def _watch_until_stopped(self, folders: list[str], stop: threading.Event) -> None:
         last_change = time.monotonic() - _BRISK_SECONDS
         while not stop.is_set():
             step = _poll_interval_ms(time.monotonic() - last_change)
@@ -63,7 +63,7 @@ class FileWatcher:
                     break
 
     def _poll_events(self, folders: list[str], step: int, stop: threading.Event) -> Iterator[bool]:
-        """Passes changed paths to the callback, and yields now and then whether there were any."""
+        """Passes changed paths to the callback. After each batch or time-out, yields whether there were any."""
         from watchfiles import watch  # slow to import, so it waits for the first frame
 
         wanted = set(folders)

@@ -1,4 +1,4 @@
-"""Keeps a snapshot of the followed sessions. It has no thread and no clock of its own: `step` is told what happened."""
+"""Keeps an up-to-date snapshot of the monitored sessions. It has no thread or timer: its owner calls `step`."""
 
 import os
 import time
@@ -6,14 +6,14 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from tokwatch.core.assess.assessor import Assessor, Surroundings
-from tokwatch.core.assess.elsewhere import find_elsewhere, last_question
+from tokwatch.core.assess.assessor import Assessor, ViewInputs
+from tokwatch.core.assess.elsewhere import find_off_screen_alerts, last_question
 from tokwatch.core.assess.limit_rule import pressing_limit, with_limit_alerts
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.errors import UserError, refuse_unreadable
+from tokwatch.core.errors import UserError, raise_if_unreadable
 from tokwatch.core.files import Changes
 from tokwatch.core.guard.arming import is_armed
-from tokwatch.core.guard.marks import forget_old, marks_folder
+from tokwatch.core.guard.marks import marks_folder, remove_old_marks
 from tokwatch.core.guard.requests import with_requests
 from tokwatch.core.live.account import LimitTracker
 from tokwatch.core.live.catalog import Catalog
@@ -51,7 +51,7 @@ class Monitor:
         patience: int = 0,
         reads_other_sessions: bool = True,
     ) -> None:
-        """Without `reads_other_sessions` there is no run total or `elsewhere`, and only a pressing limit has shares."""
+        """`reads_other_sessions` adds totals across /clear, other sessions' alerts, and shares of limits not near."""
         self.catalog, self.settings, self.clock, self.cache = catalog, settings, clock, store.cache
         self.prices = Prices(settings.prices)
         self._patience, self._reads_others = patience, reads_other_sessions
@@ -109,7 +109,7 @@ class Monitor:
 
     def tidy_cache(self) -> None:
         self.save()
-        forget_old()
+        remove_old_marks()
         if self.cache:
             self.cache.forget_deleted(self._reader.streams.values(), self.catalog.sources)
 
@@ -161,13 +161,13 @@ class Monitor:
         snapshot = self._snapshot(is_whole)
         active = self._active_streams()
         self._active_parts = [name for name in active if file_of(name) != name]
-        self._stream_changes.note_new(set(active).difference(self._active_parts))
+        self._stream_changes.track_new(set(active).difference(self._active_parts))
         if self._shown is None or look_is_due or snapshot._replace(now=self._shown.now) != self._shown:
             self._shown = snapshot
         return self._shown
 
     def _read_others(self) -> bool:
-        """Reads on in the other sessions once those on show are read and drawn, and returns whether any changed."""
+        """Updates the off-screen sessions, once the displayed ones are fully read. Returns whether any changed."""
         if not (self._others and self._shown and self._next_survey_at) or self._reader.backlog:
             return False
         return self._others.read(self._follower.others, bool(self._shown.elsewhere))
@@ -277,7 +277,7 @@ class Monitor:
         return meter
 
     def _respawning(self, watched: WatchedSession, now: int) -> Runaway | None:
-        """Returns the series of respawns that the session is part of, or that is going on in its project."""
+        """Returns the costliest `respawning` runaway that includes this session or is going on in its project."""
         source, own = watched.source, self.catalog.listed.get(watched.id)
         modified = now if watched.presence.live or own is None else own.modified
         if not could_respawn(self.catalog.listed.values(), modified, self.settings.alerts.respawning):
@@ -293,9 +293,9 @@ class Monitor:
         return max(found, key=lambda runaway: runaway.worth, default=None)
 
     def _snapshot(self, is_whole: bool) -> Snapshot:
-        """Builds the snapshot. Other sessions are read only if `is_whole`: those on show are read and drawn."""
+        """Builds the snapshot. Other sessions are read only if `is_whole`, meaning the displayed ones are all read."""
         reader, ledger, clients, now = self._reader, self._reader.ledger, self.catalog.clients, self.clock()
-        touched, target, views = ledger.take_touched(), self._follower.target, []
+        touched, target, views = ledger.pop_changed_agents(), self._follower.target, []
         # Other sessions are read only in part, so their exits may not have been seen.
         claimed = clients.keys() & ledger.members.keys()
         live = frozenset(
@@ -305,7 +305,7 @@ class Monitor:
             was_live = watched.presence.live
             if is_whole and self._finds_respawns and self._looked_for_respawns is not self.catalog.listed:
                 watched.respawning = self._respawning(watched, now)
-            outside = Surroundings(0, self._meter(watched, now, is_whole), watched.respawning, not reader.backlog)
+            outside = ViewInputs(0, self._meter(watched, now, is_whole), watched.respawning, not reader.backlog)
             view = watched.view(ledger, touched, clients.get(watched.id, ()), live, now, outside)
             view = view._replace(is_armed=view.live and is_armed(view.id))
             views.append(with_requests(view._replace(missing=()) if reader.backlog else view, watched.source.home))
@@ -330,15 +330,15 @@ class Monitor:
             damaged_lines=sum(log.damaged for log in ledger.logs.values()),
             too_long_lines=sum(log.too_long for log in ledger.logs.values()),
             unreadable=tuple(sorted(unreadable.items())),
-            elsewhere=find_elsewhere(others, self._question_in, self.settings.alerts.waiting, now),
+            elsewhere=find_off_screen_alerts(others, self._question_in, self.settings.alerts.waiting, now),
             has_read_elsewhere=bool(self._others and self._others.has_read),
         )
 
 
 class _OtherSessions(Monitor):
-    """Follows the live sessions that another monitor does not show. That one keeps their catalog up to date.
+    """A second monitor for the live sessions that are off screen. The main monitor keeps their catalog up to date.
 
-    It has a ledger of its own, so that reading them changes no figure on show.
+    It counts their calls separately, so that reading them changes no figure on screen.
     """
 
     def __init__(self, main: Monitor, patience: int) -> None:
@@ -362,7 +362,7 @@ class _OtherSessions(Monitor):
         return before != (self._whole, self.has_read)
 
     def _is_settled(self) -> bool:
-        """Whether all is read, and no client has begun to wait or ended its turn since."""
+        """Whether nothing is left to read, and no client process has changed its status since the last read."""
         return not self.has_backlog and self._clients == self.catalog.clients
 
     def views(self, on_show: Set[str]) -> list[SessionView]:
@@ -393,7 +393,7 @@ def read_once(
     store.save()
     if not snapshot.sessions and not target.every_live:
         sources = catalog.sources
-        refuse_unreadable(sources.unreadable)
+        raise_if_unreadable(sources.unreadable)
         if any(os.path.exists(home.folder) for home in sources.homes):
             where = f"of {target.folder} in {sources.folders}" if target.folder else f"in {sources.folders}"
             raise UserError(f"no {sources.names} session {where}; try `tokwatch demo`, or {sources.flags}")

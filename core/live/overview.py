@@ -39,7 +39,7 @@ class SessionFigures(NamedTuple):
 
 
 class Overview:
-    """The list of all sessions. It is quick to make, as a session is read only when its caption is asked for."""
+    """The list of all sessions. It is quick to make, as a session's project and title are read only on demand."""
 
     def __init__(self, sources: Sources, now: int) -> None:
         self._catalog = catalog = Catalog(sources)
@@ -68,20 +68,20 @@ class Overview:
 
 
 class FigureReader:
-    """Reads the figures of sessions for the list. Live ones stay in memory, to be read on from where they were."""
+    """Reads each session's totals and alerts for the session list. Live ones stay in memory, to update cheaply."""
 
     def __init__(self, sources: Sources, settings: Settings, cache: Cache | None, clock: Callable[[], int]) -> None:
         self._settings, self._cache, self._clock = settings, cache, clock
-        self._begin(sources)
+        self._reset(sources)
 
-    def _begin(self, sources: Sources) -> None:
+    def _reset(self, sources: Sources) -> None:
         self._catalog, self._reads = Catalog(sources), 0
         self._catalog.list_sessions()
         self._live: dict[str, Monitor] = {}
 
     def read(self, session: str, progress: Progress) -> SessionFigures:
         if self._reads >= _READS_BEFORE_FORGETTING:  # a source remembers the files of every session
-            self._begin(Sources(self._catalog.sources.homes))
+            self._reset(Sources(self._catalog.sources.homes))
         if monitor := self._live.pop(session, None):
             snapshot = monitor.step()
             while monitor.has_backlog:

@@ -1,4 +1,4 @@
-"""Keeps a ledger up to date with a changing set of streams, and the history file up to date with the ledger."""
+"""Reads changing transcripts into the ledger of calls, and saves new calls from there to the history file."""
 
 from collections import deque
 from collections.abc import Iterable, Set
@@ -36,7 +36,7 @@ class LedgerReader:
         if gone := before.keys() - self.streams.keys():
             for name in gone:
                 self.store.forget(name)
-            self._start_over()
+            self._rebuild_ledger()
 
     def read_all(self, streams: Iterable[Stream]) -> None:
         self.set_streams(streams)
@@ -72,7 +72,7 @@ class LedgerReader:
         if not self._has_read:  # the first frame waits for this one, so it looks only at those that changed last
             self._has_read, room = True, _FIRST_BATCH_BYTES
             candidates[_FIRST_CANDIDATES:] = [stream for stream in candidates[_FIRST_CANDIDATES:] if not stream.agent]
-        finished = self._finished({stream.agent for stream in candidates}, described)
+        finished = self._finished_agents({stream.agent for stream in candidates}, described)
         batch: list[Stream] = []
         for stream in sorted(candidates, key=lambda stream: (stream.agent in finished, not stream.agent)):
             room -= versions[stream].size
@@ -89,8 +89,8 @@ class LedgerReader:
         except OSError:
             return Version()
 
-    def _finished(self, agents: set[str], described: list[Stream]) -> set[str]:
-        """Returns which of these agents have a description file that says they have finished."""
+    def _finished_agents(self, agents: set[str], described: list[Stream]) -> set[str]:
+        """Returns those of the agents whose metadata file says that they have finished."""
         logs = self.store.logs
         self.store.refresh(stream for stream in described if stream.agent in agents and stream.id not in logs)
         facts = {stream.agent: logs[stream.id].facts.get(OWN) for stream in described if stream.id in logs}
@@ -99,18 +99,18 @@ class LedgerReader:
     def _add_to_ledger(self, streams: list[Stream]) -> None:
         entered, logs = self.ledger.logs, self.store.logs
         if any(stream in entered and entered[stream] is not logs.get(stream.id) for stream in streams):
-            self._start_over()
+            self._rebuild_ledger()
         else:
             self.ledger.enter({stream: logs[stream.id] for stream in streams if stream.id in logs})
 
-    def _start_over(self) -> None:
+    def _rebuild_ledger(self) -> None:
         """Rebuilds the ledger from the logs in memory, after a stream was replaced or has gone."""
         self.ledger = Ledger()
         self._add_to_ledger([stream for name, stream in self.streams.items() if name not in self.backlog])
 
 
 class HistoryWriter:
-    """Stores calls in the history soon after they are seen, for a client that can delete them."""
+    """Saves model calls to the history file soon after they are seen, for clients that can delete them, as by undo."""
 
     def __init__(self, reader: LedgerReader, keeps_history: bool) -> None:
         self._reader, self._store = reader, reader.store

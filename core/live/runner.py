@@ -1,4 +1,4 @@
-"""The one thread that owns a monitor. It posts a snapshot whenever there is a new one."""
+"""Runs the monitor on a background thread, and posts each new snapshot."""
 
 import threading
 import time
@@ -51,7 +51,7 @@ class Runner:
         next_tick = free_from = time.monotonic()
         while not self._stopping.is_set():
             reading = monitor.has_backlog
-            hints, picked = self._collect(0 if reading else next_tick - time.monotonic())
+            hints, picked = self._drain_inbox(0 if reading else next_tick - time.monotonic())
             now = time.monotonic()
             tick = picked or now >= next_tick
             if tick:
@@ -69,7 +69,7 @@ class Runner:
                 free_from = max(free_from, now - _BURST / _STEPS_A_SECOND) + 1 / _STEPS_A_SECOND
                 self._stopping.wait(free_from - time.monotonic())
 
-    def _collect(self, timeout: float) -> tuple[set[str], bool]:
+    def _drain_inbox(self, timeout: float) -> tuple[set[str], bool]:
         """Waits for messages to the thread. Returns the changed paths, and whether the user has picked a session."""
         hints, picked = set[str](), False
         while True:

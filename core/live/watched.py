@@ -1,8 +1,8 @@
-"""Reads one session into its view: a session on the screen, or one that a /clear has ended."""
+"""Builds the view of one session from its transcripts: a session on screen, or an earlier one that /clear ended."""
 
 from collections.abc import Callable, Sequence, Set
 
-from tokwatch.core.assess.assessor import Assessor, Surroundings
+from tokwatch.core.assess.assessor import Assessor, ViewInputs
 from tokwatch.core.assess.plan_progress import plan_across_clear
 from tokwatch.core.live.earlier import EarlierSession, EarlierSessions
 from tokwatch.core.live.reading import LedgerReader
@@ -10,14 +10,14 @@ from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.limits import Meter, counts_against, is_account_wide
 from tokwatch.core.model.runaways import Runaway
-from tokwatch.core.model.snapshot import Run, SessionView
+from tokwatch.core.model.snapshot import SessionChain, SessionView
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.model.totals import total
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.protocol import Source
 from tokwatch.core.store.store import Store
-from tokwatch.core.tree.ledger import AgentPart, Ledger
-from tokwatch.core.tree.presence import Presence, presence
+from tokwatch.core.tree.ledger import AgentInStream, Ledger
+from tokwatch.core.tree.presence import SessionLiveness, presence
 from tokwatch.core.tree.session import Session
 from tokwatch.core.words import MINUTE
 
@@ -29,7 +29,7 @@ class WatchedSession:
     def __init__(self, session: str, source: Source, assessor: Assessor) -> None:
         self.id, self.source = session, source
         self.streams: Sequence[Stream] = ()
-        self.presence = Presence(False)
+        self.presence = SessionLiveness(False)
         self._assessor = assessor
         self._active: tuple[str, ...] = ()
         self.earlier = EarlierSessions(session)
@@ -61,11 +61,11 @@ class WatchedSession:
             self.earlier.read_again(self._predecessor(ledger))
 
     def _predecessor(self, ledger: Ledger) -> str:
-        """Returns the session whose /clear began this one, or "". A fork has none: its /clear is a copy."""
+        """Returns the id of the session whose /clear began this one, or "". A fork has none: it only copied one."""
         is_a_fork = any(map(ledger.last_copy, self._controller_parts(ledger)))
         return "" if is_a_fork else self.source.predecessor(self.id)
 
-    def _controller_parts(self, ledger: Ledger) -> Sequence[AgentPart]:
+    def _controller_parts(self, ledger: Ledger) -> Sequence[AgentInStream]:
         return ledger.parts.get(agent_key(self.id, CONTROLLER), ())
 
     def active_streams(self, ledger: Ledger) -> list[str]:
@@ -82,7 +82,7 @@ class WatchedSession:
         clients: Sequence[ClientProcess],
         live: frozenset[str],
         now: int,
-        outside: Surroundings,
+        outside: ViewInputs,
     ) -> SessionView:
         logs = [part.stream_log for part in self._controller_parts(ledger) if part.stream.kind == "controller"]
         exited = bool(logs) and max(logs, key=lambda log: log.version.modified).agents[OWN].exited
@@ -97,12 +97,12 @@ class WatchedSession:
             return view
         sessions, totals = (*self.earlier.ids, self.id), total((self.earlier.totals, view.totals))
         saved_so_far = self._assessor.saved_so_far
-        run = Run(sessions, totals, saved_so_far.tokens, saved_so_far.cost)
+        run = SessionChain(sessions, totals, saved_so_far.tokens, saved_so_far.cost)
         return view._replace(run=run, plan=plan_across_clear(self.earlier.plan, view.plan))
 
 
 def _relevant_limits(meter: Meter, session: SessionView) -> Meter:
-    """Keeps the limits on the models that the session runs on, and any that has refused one of its agents."""
+    """Keeps only the usage limits that apply to the session's models, or that have blocked one of its agents."""
     rows = [session.rows[agent] for agent in session.active]
     models = {row.model for row in rows if row.model} or {""}
     refused_by = {row.limit.window for row in rows if row.limit}
@@ -115,9 +115,9 @@ def _relevant_limits(meter: Meter, session: SessionView) -> Meter:
 
 
 class EarlierReader:
-    """Reads the figures of sessions that a /clear has ended.
+    """Reads the totals of the earlier sessions that a /clear has ended.
 
-    It has sources of its own, because a source remembers and checks the files of every session that it has seen.
+    It opens its own sources, as the monitor's would go on checking the files of every session that they had seen.
     """
 
     def __init__(self, latest: WatchedSession, store: Store, watch: Callable[[str, Source], WatchedSession]) -> None:
@@ -132,7 +132,7 @@ class EarlierReader:
             reader.read_all(watched.streams)
         reader.store.save()
         watched.find_predecessor(reader.ledger)
-        view = watched.view(reader.ledger, frozenset(), (), frozenset(), now, Surroundings())
+        view = watched.view(reader.ledger, frozenset(), (), frozenset(), now, ViewInputs())
         last_context = view.controller.context if view.controller.turns.rows else None
         if Session(reader.ledger, session).controller.log.just_compacted:
             last_context = 0

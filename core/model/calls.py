@@ -14,7 +14,7 @@ TURN = "turn"
 
 
 class Usage(Struct, frozen=True, array_like=True, gc=False):
-    """The tokens of a call, in the order of the columns from INPUT to CLIENT_COST."""
+    """The token counts of one model call. The fields are in the order of the `Calls` columns INPUT to CLIENT_COST."""
 
     input: int = 0
     cache_write: int = 0
@@ -27,7 +27,7 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Label(Struct, frozen=True, array_like=True, gc=False):
-    """A call's model and settings, which many calls in a row share."""
+    """A model call's model, settings and session. It is stored once for the many calls that share it."""
 
     model: str
     effort: str = ""
@@ -63,7 +63,7 @@ class Calls:
         self.rows.fromlist([time, *astuple(usage), after_compaction, label_number])
 
     def replace(self, index: int, usage: Usage, label: Label) -> None:
-        """Gives a call new counts and a new label. It keeps its time and its place."""
+        """Overwrites the token counts and the label of the call at `index`, keeping its time."""
         self.add(self.value(index, TIME), usage, label, bool(self.value(index, AFTER_COMPACTION)))
         self.rows[index * WIDTH : (index + 1) * WIDTH] = self.rows[-WIDTH:]
         del self.rows[-WIDTH:]
@@ -87,7 +87,7 @@ class Calls:
         return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels, self.ids[start:stop])
 
     def runs(self) -> Iterator[tuple[Label, "Calls"]]:
-        """Yields each run of consecutive calls that share a label, with that label."""
+        """Yields (label, calls) for each run of consecutive calls with the same label: model, settings and session."""
         if len(self.labels) == 1 and self.rows:
             yield self.labels[0], self
             return
@@ -102,17 +102,17 @@ class Calls:
                 some.ids += self.ids[start:stop]
         return self if len(some) == len(self) else some
 
-    def labelled(self, wanted: Callable[[Label], bool]) -> "Calls":
+    def where_label(self, wanted: Callable[[Label], bool]) -> "Calls":
         keep = [wanted(label) for label in self.labels]
         if all(keep):
             return self
         return self.where(map(keep.__getitem__, self.column(LABEL))) if any(keep) else Calls()
 
     def made_in(self, session: str) -> "Calls":
-        return self.labelled(lambda label: label.session == session)
+        return self.where_label(lambda label: label.session == session)
 
     def turns(self) -> "Calls":
-        return self.labelled(lambda label: label.kind == TURN)
+        return self.where_label(lambda label: label.kind == TURN)
 
     def between(self, start: float, stop: float) -> "Calls":
         times = self.column(TIME)

@@ -1,4 +1,4 @@
-"""The programs that tokwatch watches."""
+"""Describes the clients that tokwatch watches (Claude Code, Codex, OpenCode), and their processes."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from tokwatch.core.model.fixes import Fixes
 
 
 class ClientTraits(Struct, frozen=True):
-    """How one client differs from the others, in the words that its users know."""
+    """What differs between clients (Claude Code, Codex, OpenCode): name, /clear command and capabilities."""
 
     harness: str
     name: str
@@ -24,7 +24,7 @@ class ClientTraits(Struct, frozen=True):
 
 
 class ClientProcess(Struct, frozen=True):
-    """A process of a client that holds a session, or held it last."""
+    """A client's process, such as `claude`, that has a session open or was the last to have it open."""
 
     process: str  # stays the same when the process goes on to another session
     session: str

@@ -1,4 +1,4 @@
-"""What a client's records can mean, in tokwatch's own terms."""
+"""The client-neutral events into which every client's transcript records are translated."""
 
 from typing import Literal
 
@@ -29,7 +29,7 @@ class Event(Struct, frozen=True, array_like=True, gc=False):
 
 
 class AgentFacts(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What a client says about an agent, apart from its conversation."""
+    """An agent's metadata as its client records it, such as its description, type, parent and model."""
 
     description: str = ""
     agent_type: str = ""
@@ -46,7 +46,7 @@ class AgentFacts(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Reading(Struct, frozen=True, array_like=True, gc=False):
-    """How much of a subscription's window had been used at some moment."""
+    """A measurement of what percentage of a subscription's usage limit had been used at some moment."""
 
     time: int
     window: str  # an id such as "five_hour" or "seven_day_opus"; empty if the client names none
@@ -72,7 +72,7 @@ class Opened(Event, frozen=True):
     teammate: str = ""  # for a session that another one launched: the id under which it did
 
 
-class Moved(Event, frozen=True):
+class CwdChanged(Event, frozen=True):
     cwd: str
 
 
@@ -81,25 +81,25 @@ class Titled(Event, frozen=True):
     by_user: bool = False
 
 
-class Renamed(Event, frozen=True):
-    """The stream's session has gained another id."""
+class SessionIdAdded(Event, frozen=True):
+    """The session that this transcript belongs to is now also known by another id."""
 
     session: str
 
 
-class Totalled(Event, frozen=True):
-    """The client's own running total, which includes calls that left no record."""
+class TotalLogged(Event, frozen=True):
+    """The client has logged its own running total of usage, which includes calls that are in no transcript."""
 
     since: int  # when it began to count
     by_model: dict[str, Usage]
 
 
 class Resumed(Event, frozen=True):
-    """The session has begun, or gone on after the client logged a total. It gives the time."""
+    """Marks the time at which a session began, or was resumed after the client had logged its usage total."""
 
 
-class Answered(Event, frozen=True):
-    """A headless run has given a result. It has the usage of the whole process so far."""
+class ResultLogged(Event, frozen=True):
+    """A headless (non-interactive) run has logged a final result, with the usage of its whole process so far."""
 
     session: str
     failed: bool
@@ -107,21 +107,21 @@ class Answered(Event, frozen=True):
     by_model: dict[str, Usage]
 
 
-class Metered(Event, frozen=True):
+class LimitMeasured(Event, frozen=True):
     reading: Reading
 
 
 # About one agent
 
 
-class Described(Event, frozen=True):
+class AgentDescribed(Event, frozen=True):
     facts: AgentFacts
 
 
 class Replied(Event, frozen=True):
-    """A model call. The same id comes again when more is known about it.
+    """A model call, with its token usage. The event is repeated with the same id when more is known about the call.
 
-    An id of the form `name:context` has the context first logged. A copy may have the final one there instead.
+    In an id of the form `name:context`, the context size is the first one logged; a copy may have the final one.
     """
 
     id: str
@@ -130,7 +130,7 @@ class Replied(Event, frozen=True):
     ends_turn: bool = False
 
 
-class Unreadable(Event, frozen=True):
+class UsageUnreadable(Event, frozen=True):
     """A reply whose usage is missing, all zeros, or not numbers."""
 
     id: str
@@ -143,7 +143,7 @@ class Prompted(Event, frozen=True):
     sender: Sender = "user"
 
 
-class Invoked(Event, frozen=True):
+class SkillInvoked(Event, frozen=True):
     """A skill or a slash command has been invoked."""
 
     name: str
@@ -175,8 +175,8 @@ class Launched(Event, frozen=True):
     has_own_stream: bool = True  # one that is named by this id
 
 
-class Reported(Event, frozen=True):
-    """The agent has been told how another agent ended."""
+class EndReport(Event, frozen=True):
+    """The agent has been told that another agent has finished, failed or been stopped."""
 
     about: str  # its id, or that of the tool call that dispatched it
     ending: Ending
@@ -202,7 +202,7 @@ class Compacted(Event, frozen=True):
     call_id: str = ""  # a call that came as a turn and now proves to have been the compaction
 
 
-class Exited(Event, frozen=True):
+class ClientExited(Event, frozen=True):
     pass
 
 
@@ -232,7 +232,7 @@ class ToolEnded(Event, frozen=True):
     result_key: int = 0  # equal for the same failure, or the same output
 
 
-class Listed(Event, frozen=True):
+class ToDosListed(Event, frozen=True):
     to_dos: tuple[ToDo, ...]
     is_whole: bool  # otherwise these add to the list, or update it
 
@@ -247,7 +247,7 @@ class Listed(Event, frozen=True):
                 del to_dos[to_do.id]
 
 
-class Scheduled(Event, frozen=True):
+class TimerSet(Event, frozen=True):
     """A timer was set, has fired, or was removed. It wakes the agent with a prompt."""
 
     id: str
@@ -256,7 +256,7 @@ class Scheduled(Event, frozen=True):
     repeats: bool = True
 
 
-class Guarded(Event, frozen=True):
+class GuardMessage(Event, frozen=True):
     """The agent has received a message from tokwatch's hook."""
 
     kind: GuardKind
@@ -264,13 +264,13 @@ class Guarded(Event, frozen=True):
 
 
 class Asked(Event, frozen=True):
-    """What the user typed, or what a subagent's parent told it. It holds whole text, and is never stored."""
+    """The full text of a user's prompt, or of a parent's message to its subagent. It is never saved to disk."""
 
     words: str
     follows: str = ""  # the record before it, if known. A later request that follows the same record replaces it.
 
 
-class TakenBack(Event, frozen=True):
+class PromptsUndone(Event, frozen=True):
     """The user has undone their latest prompts, and the replies to them."""
 
     prompts: int
@@ -280,18 +280,18 @@ class Summarized(Event, frozen=True):
     """The model has summed up the work so far, in a recap or for a compaction. A Locator finds the text."""
 
 
-class Said(Event, frozen=True):
+class ReplyText(Event, frozen=True):
     words: str  # the start of the agent's text
     before_usage: bool = False  # its turn's `Replied` is still to come
 
 
-class Wrote(Event, frozen=True):
-    """The newest reply has a block far too long for its logged output tokens, so that count is a placeholder."""
+class OutputUndercounted(Event, frozen=True):
+    """The real length of a reply's block that is far too long for the logged output tokens, a mere placeholder."""
 
     size: int
 
 
-class Loaded(Event, frozen=True):
+class ContextLoaded(Event, frozen=True):
     """Something that the client itself put into the context, such as its prompt or an instruction file."""
 
     part: str

@@ -6,7 +6,7 @@ KEPT_FREE = 33_000  # of a window, for a reply and a summary
 PlanRole = Literal["implementer", "reviewer", "fix", "final review"]
 
 
-class Rebuild(NamedTuple):
+class CacheRebuild(NamedTuple):
     turn: int  # counted from 1
     time: int
     tokens: int  # written again, when they could have been read
@@ -16,7 +16,7 @@ class Rebuild(NamedTuple):
     premium: float | None
 
 
-class Startup(NamedTuple):
+class StartupCost(NamedTuple):
     tokens: int
     first_turn: int = 0  # nothing for a fork, whose first turn was another's
     reread: int = 0
@@ -26,7 +26,7 @@ class Startup(NamedTuple):
 
 
 class Overhead(NamedTuple):
-    """What start-up context cost several agents."""
+    """What several agents spent on their starting context, in first turns and in re-reading it on later turns."""
 
     paid_again: int = 0  # tokens, for each subagent's first turn
     reread: int = 0
@@ -34,7 +34,7 @@ class Overhead(NamedTuple):
     resent: int = 0
 
 
-class Task(NamedTuple):
+class PlanTask(NamedTuple):
     plan: int  # its index in the session
     number: str  # empty for the final review and its fixes
     role: PlanRole
@@ -43,15 +43,15 @@ class Task(NamedTuple):
     def name(self) -> str:
         if not self.number:
             return "Final review"
-        return f"Tasks {self.number}" if is_several(self.number) else f"Task {self.number}"
+        return f"Tasks {self.number}" if is_multi_task(self.number) else f"Task {self.number}"
 
 
-def is_several(task_number: str) -> bool:
+def is_multi_task(task_number: str) -> bool:
     return bool(task_number) and not task_number.replace(".", "").isalnum()
 
 
 class AutoCompaction(NamedTuple):
-    """When a client compacts a session by itself. The default is for a client of which nothing is known."""
+    """A client's auto-compaction settings: at what size, and whether when idle. The defaults suit an unknown client."""
 
     window: int = 1_000_000  # it compacts a little below this
     when_idle: bool = False  # it also compacts a large idle session, just before a one-hour cache expires

@@ -1,4 +1,4 @@
-"""The changes that a client's own settings allow. Only its source knows them."""
+"""The base class for turning a cost-saving suggestion into a change of settings. Each client has its own subclass."""
 
 import os
 from collections.abc import Collection
@@ -14,7 +14,7 @@ LoadKind = Literal["instructions", "mcp", "skill", "agent type"]  # what a clien
 
 
 class Fix(NamedTuple):
-    """How to follow a suggestion."""
+    """Instructions for applying a cost-saving suggestion, with any text to paste."""
 
     instruction: str  # what to do, and in which file
     to_paste: str = ""
@@ -24,7 +24,7 @@ class Fix(NamedTuple):
 
 
 class Fixes:
-    """Each method gives the fix for one kind of suggestion, or None if the client has no such setting.
+    """Words the settings change for each kind of suggestion. A method returns None if the client has no such setting.
 
     A fix must be safe to follow twice, and must never replace what the user already has.
     """
@@ -42,7 +42,7 @@ class Fixes:
         self._instructions_of = cache(self._find_instructions)  # many suggestions ask about the same projects
 
     def auto_compaction(self, version: str = "") -> AutoCompaction:
-        """Returns when this version of the client, by default the latest in use, compacts with the present settings."""
+        """Returns the auto-compaction settings in force for this client version, by default the latest in use."""
         return AutoCompaction()
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix | None:
@@ -60,7 +60,7 @@ class Fixes:
     def switch_off(self, kind: LoadKind, names: list[str]) -> Fix | None:
         return None
 
-    def instruct(self, sentence: str, project: str = "") -> Fix:
+    def add_instruction(self, sentence: str, project: str = "") -> Fix:
         """A fix that adds a sentence to the instructions file of one project, or by default of any of the projects."""
         files = {self._instructions_of(folder) for folder in ([project] if project else self.projects)}
         owner = project_name(project) if project else "the project"

@@ -1,4 +1,4 @@
-"""A subscription's windows, and who is using them up.
+"""Types and names for a subscription's usage limits, each with a time window, and for who is using them up.
 
 A window's id gives its length and, after that, its model if it has one: "five_hour", "30_day", "seven_day_opus".
 """
@@ -68,7 +68,7 @@ class Shares(NamedTuple):
 
 
 class Meter(NamedTuple):
-    """All that is known of the limits that concern a session. Empty for one with an API key."""
+    """The usage limits that apply to a session, and who has used them. Empty for a session with an API key."""
 
     limits: tuple[Limit, ...] = ()  # the shortest window first
     shares: Shares | None = None  # of the account's shortest window
@@ -134,15 +134,15 @@ def is_account_wide(window: str) -> bool:
     return bool(_kind_of(window).length) and not model_of(window)
 
 
-def separate_meter(model: str) -> str:
-    """Returns the name of a model's own limit, such as "spark", if it uses none of the account's. Otherwise ""."""
+def own_limit_name(model: str) -> str:
+    """Returns the name of the model's own usage limit, such as "spark", if it is exempt from the account's; else ""."""
     return next((name for name in _SEPARATELY_METERED if name in model.lower()), "")
 
 
 def counts_against(window: str, model: str) -> bool:
-    """Whether a call on the model is known to use this window."""
+    """Whether calls on this model are known to count against this usage limit."""
     if is_account_wide(window):
-        return not separate_meter(model)
+        return not own_limit_name(model)
     return bool(model_of(window)) and model_of(window) in model.lower()
 
 

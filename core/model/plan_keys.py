@@ -13,7 +13,7 @@ def plan_key(path: str) -> int:
 
 
 def name_key(key: int) -> int:
-    """Returns a plan's key without its folder's checksum."""
+    """Returns the part of a plan file's numeric key that stands for its name, without the folder's part."""
     return key % (1 << _NAME_BITS)
 
 

@@ -1,4 +1,4 @@
-"""What filled the context, and what to change."""
+"""Types for the profile (what filled the context, and at what cost) and for cost-saving suggestions."""
 
 import re
 
@@ -12,8 +12,8 @@ from tokwatch.core.model.streams import Locator
 OWN_PARTS = START_UP, MODEL_OUTPUT, PROMPTS, OTHER = "start-up", "model output", "prompts", "other"
 
 
-class Origin(Struct, frozen=True):
-    """One tool call behind a part."""
+class ToolCallOrigin(Struct, frozen=True):
+    """The tool call that brought a profile entry's content into the context, and where to find its input and result."""
 
     agent: str
     call: ToolCall
@@ -22,7 +22,7 @@ class Origin(Struct, frozen=True):
 
 
 class ProfilePart(Struct):
-    """Something that came into the context, charged for every call that carried it. Its own parts add up to it."""
+    """A node of the profile tree: content in the context, charged for every call that sent it. Children sum to it."""
 
     name: str
     tokens: int = 0  # of input, cache writes and cache reads
@@ -30,7 +30,7 @@ class ProfilePart(Struct):
     times: int = 0  # how often it came in
     size: int = 0  # the tokens that it brought, each counted once
     parts: "list[ProfilePart]" = []  # the largest first
-    origin: Origin | None = None  # only at the lowest level, and only in the monitor
+    origin: ToolCallOrigin | None = None  # only at the lowest level, and only in the monitor
     is_fold: bool = False  # it stands for the smallest parts together, as "12 more"
 
 
@@ -55,7 +55,7 @@ def server_name(given: str) -> str:
 
 
 def summed(name: str, parts: list[ProfilePart]) -> ProfilePart:
-    """Returns one part that holds these, with the sums of their figures."""
+    """Returns a profile node with `parts` as its children, and the sums of their tokens and costs."""
     costs = [part.cost for part in parts if part.cost is not None]
     times, size = sum(part.times for part in parts), sum(part.size for part in parts)
     return ProfilePart(name, sum(part.tokens for part in parts), sum(costs) if costs else None, times, size, parts)

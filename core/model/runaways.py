@@ -1,4 +1,4 @@
-"""A runaway is spend with nothing to show. These are the facts that tell one from work, and what is found."""
+"""Types for runaways (spending with no progress to show), and for the agent activity used to detect them."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ TOKENS_PER_DOLLAR = 5_000_000  # what stands for a dollar on a model with no kno
 
 
 class Milestones(Struct, array_like=True):
-    """When one agent did or received the things that the runaway rules go by. Each list is oldest first."""
+    """The times of an agent's prompts, edits, wake-ups and so on, for detecting runaways. Each list is oldest first."""
 
     requests: list[int] = []  # a person's prompts and answers
     changes: list[int] = []  # edits, commits, and other calls that plainly write
@@ -45,6 +45,6 @@ class Runaway(NamedTuple):
 
 
 def worth(spent: Totals) -> float:
-    """Returns the dollars that thresholds compare with. Calls with no known price count by their tokens."""
+    """Returns a cost in dollars to compare with thresholds. Calls with no known price are estimated from tokens."""
     unpriced = spent.tokens * spent.unpriced_calls / spent.calls if spent.unpriced_calls else 0
     return (spent.cost or 0) + unpriced / TOKENS_PER_DOLLAR

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from tokwatch.core.model.calls import TIME, Calls
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
-from tokwatch.core.model.events import Guarded, GuardKind, Outcome, Reading, Scheduled, ToDo, ToolEnded, ToolStarted
-from tokwatch.core.model.figures import AutoCompaction, Overhead, Rebuild, Startup, Task
+from tokwatch.core.model.events import GuardKind, GuardMessage, Outcome, Reading, TimerSet, ToDo, ToolEnded, ToolStarted
+from tokwatch.core.model.figures import AutoCompaction, CacheRebuild, Overhead, PlanTask, StartupCost
 from tokwatch.core.model.limits import Meter, window_name
 from tokwatch.core.model.runaways import RULES, Milestones, Runaway
 from tokwatch.core.model.streams import CONTROLLER, Locator, Stream, agent_key
@@ -57,7 +57,7 @@ class ToolCall(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Streak(Struct, frozen=True, array_like=True, gc=False):
-    """One tool call that an agent has made several times."""
+    """A tool call that an agent keeps repeating (`loop`), or that keeps failing in the same way (`stuck`)."""
 
     rule: Literal["stuck", "loop"]
     call: ToolCall  # the latest
@@ -69,9 +69,9 @@ class Streak(Struct, frozen=True, array_like=True, gc=False):
         return len(self.times)
 
 
-class GuardAct(Struct, frozen=True, array_like=True, gc=False):
+class GuardMessageAtTurn(Struct, frozen=True, array_like=True, gc=False):
     turn: int  # counted from 1
-    event: Guarded
+    event: GuardMessage
 
 
 class Alert(NamedTuple):
@@ -131,8 +131,8 @@ class Row(Struct, frozen=True, gc=False):
     peak_context: int
     totals: Totals
     in_session: Totals  # the part of `totals` that was spent in this session
-    startup: Startup
-    rebuilds: tuple[Rebuild, ...]
+    startup: StartupCost
+    rebuilds: tuple[CacheRebuild, ...]
     unreadable_replies: int
     recent: tuple[ToolCall, ...]  # its latest tool calls, oldest first
     edits: tuple[tuple[str, int], ...]  # each file that it edited and how often, the latest last
@@ -140,15 +140,15 @@ class Row(Struct, frozen=True, gc=False):
     failing: Streak | None  # the same call failing in the same way, whatever was edited
     streaks: tuple[Streak, ...]  # those two, and the longer ones that it had before
     milestones: Milestones
-    timers: tuple[Scheduled, ...]  # those that are set, the most frequent first
+    timers: tuple[TimerSet, ...]  # those that are set, the most frequent first
     last_words: str  # the start of its last reply, if no tool call has followed
     last_reply: Locator | None  # the final report of an agent that has ended
     to_dos: tuple[ToDo, ...]
     streams: tuple[tuple[Stream, str], ...]  # each with the agent's name in it; none if its transcript is missing
     copied_turns: int  # turns at the start of its streams that were copied from another agent
     prompt: Locator | None
-    task: Task | None
-    guard: tuple[GuardAct, ...]  # what the hook has told it, as its transcript shows
+    task: PlanTask | None
+    guard: tuple[GuardMessageAtTurn, ...]  # what the hook has told it, as its transcript shows
     will_wake: bool = False  # it is idle, and a timer is set
     was_interrupted: bool = False  # the user cut its last turn short
     was_stopped_by_the_guard: bool = False
@@ -161,13 +161,13 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def is_past(self) -> bool:
-        """Whether the agent's trouble is over: it has ended, or all that needed the user was a runaway that has."""
+        """Whether there is nothing left to act on: the agent has ended, or all its urgent alerts are over."""
         urgent = [alert for alert in self.alerts if alert.needs_the_user]
         return self.ended or (bool(urgent) and all(alert.is_over for alert in urgent))
 
     @property
     def first_turn_at(self) -> int:
-        """When it began to work. A workflow's agent logs the user's prompt first, with that prompt's old time."""
+        """The time of the agent's first turn. `started` can be earlier, as a workflow's agent logs an old prompt."""
         return self.turns.value(0, TIME) if self.turns.rows else self.started
 
     @property
@@ -176,7 +176,7 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def ignored_for(self) -> int:
-        """The agent's turns since a wrap-up note, or 0 while they are no more than wrapping up takes."""
+        """For how many turns the agent has ignored a note to wrap up. It is 0 during the few that wrapping up takes."""
         asked = (act.turn for act in self.guard if act.event.kind == "note" and act.event.time >= self.run_began)
         turns = len(self.turns) - next(asked, len(self.turns))
         return turns if turns > _WRAPPING_UP_TAKES else 0
@@ -187,7 +187,7 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def counts_as_typical(self) -> bool:
-        """Whether the agent counts towards the median of the session's agents: it has finished a real task."""
+        """Whether the agent is included in the session's median token use: it is done, made turns and is no helper."""
         return self.state == "done" and self.role != "helper" and bool(self.turns.rows)
 
     @property
@@ -219,7 +219,7 @@ class RestartArithmetic(NamedTuple):
 
     @property
     def break_even(self) -> float | None:
-        """The turns in which a restart pays for itself: at the latest when it spares a compaction, which costs more."""
+        """The turns until a /clear pays for itself, or None. It is capped at the next compaction, which costs more."""
         if self.extra_per_turn <= 0:
             return None
         return min(round(self.restart_cost / self.extra_per_turn, 6), self.turns_left or float("inf"))
@@ -229,7 +229,7 @@ class RestartArithmetic(NamedTuple):
         return round((self.restart_cost / turns + self.fresh_start * self.fresh_read_rate) / self.read_rate)
 
 
-class Advice(NamedTuple):
+class RestartAdvice(NamedTuple):
     verdict: Verdict
     message: str
     brief: str
@@ -265,7 +265,7 @@ class HeadlessResult(NamedTuple):
     failed: bool
 
 
-class Run(NamedTuple):
+class SessionChain(NamedTuple):
     """A chain of sessions, each begun by a /clear in the one before, with their joint figures."""
 
     sessions: tuple[str, ...]  # oldest first; the last is the one on show
@@ -291,7 +291,7 @@ class SessionView(NamedTuple):
     unlogged: Totals | None  # beyond `totals`; None where the client logged no total of its own
     duration: int
     burn: int  # tokens a minute
-    advice: Advice
+    advice: RestartAdvice
     plan: PlanStatus | None
     overhead: Overhead
     unreadable_replies: int
@@ -299,7 +299,7 @@ class SessionView(NamedTuple):
     answers: tuple[HeadlessResult, ...]
     meter: Meter = Meter()  # the limits that concern it
     auto_compaction: AutoCompaction = AutoCompaction()
-    run: Run | None = None  # None for a session that no /clear began
+    run: SessionChain | None = None  # None for a session that no /clear began
     is_armed: bool = False  # its next /clear receives a hand-over
     client: ClientProcess | None = None  # the process that holds it, if one may be running
     known: frozenset[str] = frozenset()  # agents whose trouble is past, and that the user has stopped or seen
@@ -327,13 +327,13 @@ class SessionView(NamedTuple):
 
     @property
     def alarming(self) -> list[Row]:
-        """The rows whose alerts can still be acted on, or are news to the user, the most pressing first."""
+        """The agents with a warning that can still be acted on or that the user has not seen, the most urgent first."""
         rows = (self.rows[agent] for agent in (*self.active, *self.just_failed) if agent not in self.known)
         return sorted((row for row in rows if row.urgency), key=pressing_first)
 
 
-class Elsewhere(NamedTuple):
-    """An agent that needs the user, in a live session that is not on show."""
+class OffScreenAgent(NamedTuple):
+    """An agent that needs the user's attention, in a live session other than the one on screen."""
 
     session: SessionView
     row: Row  # with only the alerts that are worth leaving the session on show for
@@ -344,7 +344,7 @@ class Elsewhere(NamedTuple):
 
     @property
     def message(self) -> str:
-        """The leading alert's sentence, to follow the project's name, which stands for its controller."""
+        """The top alert's text, to show after the project's name. It names the agent, unless that is the main one."""
         alert = self.row.alerts[0]
         return alert.finding if self.row.role == "controller" else alert.message
 
@@ -361,19 +361,19 @@ class Snapshot(NamedTuple):
     damaged_lines: int = 0
     too_long_lines: int = 0
     unreadable: tuple[tuple[str, str], ...] = ()
-    elsewhere: tuple[Elsewhere, ...] = ()  # the most pressing first
+    elsewhere: tuple[OffScreenAgent, ...] = ()  # the most pressing first
     has_read_elsewhere: bool = False  # the other live sessions have been read in full
 
 
 def pressing_first(row: Row) -> tuple[bool, tuple[int, int], bool, int]:
-    """A sort key that puts the most pressing row first, and what is over or being stopped last. It needs an alert."""
+    """Sort key for rows that have an alert: the most urgent first, and those that are over or being stopped last."""
     alert = row.alerts[0]
     is_settled = (row.is_past or row.request == "stopping") and alert.rule != "limit"
     return is_settled, alert.rank, not alert.interrupts, -row.totals.tokens
 
 
 def describe_limit(refusal: Reading, now: int = 0) -> str:
-    """Names the limit behind a refusal: "5-hour limit, resets 14:00", or "reset 14:00" once `now` is past that."""
+    """Describes the usage limit that refused a request: "5-hour limit, resets 14:00", or "reset 14:00" afterwards."""
     name = window_name(refusal.window)
     if not refusal.resets:
         return name

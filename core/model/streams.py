@@ -15,7 +15,7 @@ Kind = Literal["controller", "agent", "facts", "side", "reports"]
 
 
 class Stream(Struct, frozen=True, array_like=True, gc=False):
-    """Something that a source reads from start to end, such as a file."""
+    """A transcript or other run of a client's records that is read from start to end: a file, or part of one."""
 
     harness: str
     home: str
@@ -33,12 +33,12 @@ class Version(Struct, frozen=True, array_like=True, gc=False):
     stamp: int = 0
 
     def last_active(self, newest_record: int) -> int:
-        """Returns when the stream was last written. Its newest record caps this, as a copied file has a fresh time."""
+        """Returns the modification time, capped at the newest record's time, as a copied file looks newer."""
         return min(self.modified, newest_record or self.modified)
 
 
 class Locator(Struct, frozen=True, gc=False):
-    """The place of some text in a stream. Only the stream's source can read it."""
+    """Points to some text in a transcript, to load it on demand. Only that client's source can resolve it."""
 
     stream: Stream
     at: int

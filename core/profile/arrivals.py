@@ -1,4 +1,4 @@
-"""What came into one agent's context before each of its turns, and under which name it is charged."""
+"""Lists what entered an agent's context before each turn (prompts, tool results, files), by profile category."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tokwatch.core.model import events
 from tokwatch.core.model.fixes import LoadKind
-from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, Origin
+from tokwatch.core.model.profile import MODEL_OUTPUT, OTHER, OWN_PARTS, PROMPTS, START_UP, ToolCallOrigin
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.profile.tree import AGENT_TYPES, INSTRUCTION_FILES, MCP_PREFIX, MCP_SERVERS, SKILLS, Path
@@ -54,10 +54,10 @@ class ProfileTurn(Struct, gc=False):
     uses: list[tuple[LoadKind, str]] = []  # by its own reply, or by the prompt before it
 
 
-class Arrivals:
+class ContextArrivals:
     def __init__(self, agent: str = "", copied_turns: int = 0) -> None:
-        """Collects what comes into one agent's context. Given the agent's id, it lists each tool call separately."""
-        self.origins: dict[Path, tuple[str, Origin]] = {}
+        """Collects what enters one agent's context. If `agent` is given, each tool call gets its own profile entry."""
+        self.origins: dict[Path, tuple[str, ToolCallOrigin]] = {}
         self._agent, self._copied_turns = agent, copied_turns
         self._tracker = TurnTracker(keeps_all_calls=True)
         self._by_call: dict[str, ProfileTurn] = {}
@@ -74,22 +74,22 @@ class Arrivals:
         return list(self._by_call.values())
 
     def take(self, stream: Stream, found: Iterable[events.Event]) -> None:
-        """Takes the agent's next events, which are all from one stream."""
+        """Records what these events, the agent's next ones from a single stream, added to its context."""
         for event in found:
             turns_before = self._tracker.turn_count
             call = self._tracker.track(event)
             if type(event) is events.Replied:
-                self._take_reply(event, is_new_turn=self._tracker.turn_count > turns_before)
+                self._record_turn_usage(event, is_new_turn=self._tracker.turn_count > turns_before)
             elif type(event) is events.ToolEnded:
                 self._tool_ended(stream, event, call)
             elif call:
                 self._tool_started(stream, call)
-            elif type(event) is events.Loaded:
-                self._take_loaded(event)
+            elif type(event) is events.ContextLoaded:
+                self._add_loaded_content(event)
             elif type(event) is events.Compacted:
-                self._take_compaction(self._by_number.pop(turns_before + 1, ProfileTurn()))
-            elif type(event) is not events.Said:
-                self._take_other(event)
+                self._handle_compaction(self._by_number.pop(turns_before + 1, ProfileTurn()))
+            elif type(event) is not events.ReplyText:
+                self._handle_other_event(event)
 
     @property
     def _next_turn(self) -> ProfileTurn:
@@ -98,12 +98,12 @@ class Arrivals:
     def _add_arrival(self, path: Path, size: int) -> None:
         self._next_turn.arrivals.append((path, size))
 
-    def _take_compaction(self, upcoming: ProfileTurn) -> None:
+    def _handle_compaction(self, upcoming: ProfileTurn) -> None:
         upcoming.after_compaction, self._invoked = True, None
         upcoming.arrivals = [arrival for arrival in upcoming.arrivals if arrival[0][0] == START_UP]
         self._by_number[self._tracker.turn_count + 1] = upcoming  # the compaction may have been counted as a turn
 
-    def _take_reply(self, reply: events.Replied, is_new_turn: bool) -> None:
+    def _record_turn_usage(self, reply: events.Replied, is_new_turn: bool) -> None:
         if is_new_turn:
             begun = self._by_call[reply.id] = self._by_number[self._tracker.turn_count]
             begun.call_id, begun.time, self._invoked = reply.id, reply.time, None
@@ -128,17 +128,17 @@ class Arrivals:
         if began_in is None:  # only a call's first result comes into the context
             return
         turn, tool = call.turn, call.start
-        path, self._invoked = self._path_of(tool), self._skills.get(end.id)
+        path, self._invoked = self._profile_path_of(tool), self._skills.get(end.id)
         if self._agent:
             path = (*path, f"{self._agent} {end.id}")
             call = replace(call, turn=turn - self._copied_turns)
             places = Locator(began_in, tool.at, tool.id), Locator(stream, end.at, end.id)
             name = f"turn {call.turn}" if call.turn > 0 else "before the fork"
-            self.origins[path] = name, Origin(self._agent, call, *places)
+            self.origins[path] = name, ToolCallOrigin(self._agent, call, *places)
             self._invoked = self._invoked and path
         self._by_number[max(turn, self._tracker.turn_count) + 1].arrivals.append((path, end.size + _FRAME))
 
-    def _take_loaded(self, loaded: events.Loaded) -> None:
+    def _add_loaded_content(self, loaded: events.ContextLoaded) -> None:
         part, name, size = loaded.part, in_main_checkout(loaded.name, self._cwd), loaded.size
         match part:
             case "summary":
@@ -152,9 +152,9 @@ class Arrivals:
             case "reminder":
                 self._add_arrival((*REMINDERS, name) if self._by_call else (START_UP, "reminders", name), size)
             case _:
-                self._take_start_up(part, name, size)
+                self._add_start_up_content(part, name, size)
 
-    def _take_start_up(self, part: str, name: str, size: int) -> None:
+    def _add_start_up_content(self, part: str, name: str, size: int) -> None:
         path = (START_UP, _GROUPS.get(part, part), name) if name else (START_UP, _GROUPS.get(part, part))
         if part not in _RESTATED:
             self._add_arrival(path, size)
@@ -164,10 +164,10 @@ class Arrivals:
             self._stated[part, name] = size
             step.arrivals.append((path, more))
 
-    def _take_other(self, event: events.Event) -> None:
+    def _handle_other_event(self, event: events.Event) -> None:
         tracker, calls = self._tracker, self._tracker.tool_calls
         match event:
-            case events.Wrote():
+            case events.OutputUndercounted():
                 self._by_number[tracker.turn_count].written += event.size
             case events.Opened():
                 self._cwd = event.cwd
@@ -180,19 +180,19 @@ class Arrivals:
             case events.Dispatched() if event.agent_type:
                 turn = calls[event.use_id].turn if event.use_id in calls else tracker.turn_count
                 self._by_number[turn].uses.append(("agent type", event.agent_type))
-            case events.Reported(route="delivered"):
+            case events.EndReport(route="delivered"):
                 launch = calls.get(self._launches.get(event.about, event.about))
-                path = self._path_of(launch.start) if launch else (PROMPTS, "news of background tasks")
+                path = self._profile_path_of(launch.start) if launch else (PROMPTS, "news of background tasks")
                 self._add_arrival(path, event.size)
-            case events.Invoked() if call := calls.get(event.record_id):
-                self._skills[event.record_id] = self._path_of(call.start)
+            case events.SkillInvoked() if call := calls.get(event.record_id):
+                self._skills[event.record_id] = self._profile_path_of(call.start)
                 self._by_number[call.turn].uses.append(("skill", event.name))
-            case events.Invoked():
+            case events.SkillInvoked():
                 self._invoked = (PROMPTS, "slash commands", event.name)
                 self._add_arrival(self._invoked, len(event.name) + len(event.arguments) + _FRAME)
                 self._next_turn.uses.append(("mcp", event.server) if event.server else ("skill", event.name))
 
-    def _path_of(self, tool: events.ToolStarted) -> Path:
+    def _profile_path_of(self, tool: events.ToolStarted) -> Path:
         if polled := self._tracker.tool_calls.get(tool.polls):  # what a poll brings is its command's output
             tool = polled.start
         if tool.server_tool:

@@ -1,4 +1,4 @@
-"""Charges every token of context to what brought it in, on every call that carried it."""
+"""Attributes each context token to the file, tool or prompt that added it, once for every call that sent it."""
 
 from bisect import bisect_right
 from collections import defaultdict, deque
@@ -10,10 +10,10 @@ from msgspec import Struct
 from tokwatch.core.costs.prices import Prices, Rates
 from tokwatch.core.detail.feed import CHARACTERS_PER_TOKEN, FeedReader
 from tokwatch.core.model.calls import CONTEXT, INPUT, READ, TIME, TURN, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, Origin
+from tokwatch.core.model.profile import OTHER, OWN_PARTS, START_UP, ToolCallOrigin
 from tokwatch.core.model.snapshot import SessionView
-from tokwatch.core.profile.arrivals import REMINDERS, SUMMARY, Arrivals, ProfileTurn
-from tokwatch.core.profile.tree import ENOUGH, LARGE, LargeResults, PartSum, Path, Profile, Tally
+from tokwatch.core.profile.arrivals import REMINDERS, SUMMARY, ContextArrivals, ProfileTurn
+from tokwatch.core.profile.tree import ENOUGH, LARGE, LargeResults, Path, Profile, ProfileSum, ProfileTally
 from tokwatch.core.store.undone import UNDONE
 
 Shares = Sequence[tuple[Path, int]]
@@ -26,32 +26,32 @@ _UNDONE = (OTHER, "undone turns")
 _SMALL_DROP = 20  # one of less than this fraction of the context
 
 
-class Piece(Struct, gc=False):
-    """Consecutive tokens of the context that have one cause."""
+class ContextPiece(Struct, gc=False):
+    """A run of consecutive context tokens that came from one source, such as a tool result."""
 
     path: Path
     tokens: int
-    sum: PartSum
+    sum: ProfileSum
     # What this piece and all below it still owe for each of their tokens. It is handed down when the piece goes.
     calls: int = 0
     rate: float = 0
 
 
-class Context:
-    """An agent's context as a stack of pieces, which can all be charged for a call in one step."""
+class ContextStack:
+    """An agent's context as a stack of token runs, built so that billing a call to all of them takes one step."""
 
     def __init__(self) -> None:
         self.size = 0
-        self._pieces: list[Piece] = []
+        self._pieces: list[ContextPiece] = []
         self._ends: list[int] = []
 
-    def push(self, piece: Piece) -> None:
+    def push(self, piece: ContextPiece) -> None:
         self.size += piece.tokens
         self._pieces.append(piece)
         self._ends.append(self.size)
 
     def charge(self, first: int, calls: int, rate: float) -> None:
-        """Charges each of the context's `first` tokens for so many calls, and `rate` dollars in all."""
+        """Bills each of the first `first` tokens of the context: it was sent `calls` times, for `rate` dollars."""
         whole = bisect_right(self._ends, first)
         if whole:
             piece = self._pieces[whole - 1]
@@ -64,7 +64,7 @@ class Context:
             partly.cost += first * rate
 
     def cut_to(self, size: int) -> list[tuple[Path, int]]:
-        """Cuts the context to that size, books the charges of what was cut, and returns it, oldest first."""
+        """Truncates the context to `size`, adds the cut tokens' costs to their sums, and returns them oldest first."""
         pieces, cut = self._pieces, []
         calls, rate = 0, 0.0
         while self.size > size:
@@ -76,7 +76,7 @@ class Context:
             tokens = piece.tokens
             if self.size < size:  # its beginning stays
                 tokens -= size - self.size
-                self.push(Piece(piece.path, size - self.size, piece.sum))
+                self.push(ContextPiece(piece.path, size - self.size, piece.sum))
             piece.sum.tokens += tokens * calls
             piece.sum.cost += tokens * rate
             cut.append((piece.path, tokens))
@@ -101,11 +101,11 @@ class _PricedCall(Struct, gc=False):
 def session_profile(
     session: SessionView, agents: Sequence[str], reader: FeedReader, prices: Prices, single_calls: bool = False
 ) -> Profile:
-    """Profiles some agents of a session. A lone agent has all its calls; several, only those made in this session."""
-    tally, is_whole = Tally(), session.rows.keys() <= set(agents)
-    origins: dict[Path, tuple[str, Origin]] = {}
+    """Builds the context profile of these agents. Calls made in other sessions count only for a single agent."""
+    tally, is_whole = ProfileTally(), session.rows.keys() <= set(agents)
+    origins: dict[Path, tuple[str, ToolCallOrigin]] = {}
     for row in (session.rows[agent] for agent in agents):
-        arrivals = Arrivals(row.id if single_calls else "", row.copied_turns)
+        arrivals = ContextArrivals(row.id if single_calls else "", row.copied_turns)
         for stream, found in groupby(reader.events_of(row), lambda pair: pair[0]):
             arrivals.take(stream, (event for _, event in found))
         calls = [each.made_in(session.id) if is_whole or len(agents) > 1 else each for each in (row.turns, row.side)]
@@ -113,25 +113,25 @@ def session_profile(
         origins |= arrivals.origins
     if is_whole and (beside := session.unattributed).tokens:
         cost = beside.input_cost + beside.write_cost + beside.read_cost
-        tally.at((OTHER, "calls known only from a total")).add(PartSum(beside.tokens - beside.output, cost))
+        tally.at((OTHER, "calls known only from a total")).add(ProfileSum(beside.tokens - beside.output, cost))
         tally.unpriced_calls += beside.unpriced_calls
     return tally.profile(origins)
 
 
 def charge_agent(
-    tally: Tally,
+    tally: ProfileTally,
     turns: list[ProfileTurn],
     calls: Sequence[Calls],
     is_fork: bool,
     prices: Prices,
     has_gaps: bool = False,
 ) -> None:
-    """Adds one agent's `calls` to the tally. `turns` are all that its transcripts hold, and rebuild its context.
+    """Attributes one agent's `calls` to what filled its context, in `tally`. `turns` must be all its logged turns.
 
-    `has_gaps` is for an agent of which some transcript has been deleted.
+    `has_gaps` means that one of the agent's transcripts has been deleted.
     """
-    turns = _joined_over_empty_turns(turns)
-    every = [call for some in calls for call in _calls_in(some, prices)]
+    turns = _merge_empty_turns(turns)
+    every = [call for some in calls for call in _priced_calls(some, prices)]
     tally.unpriced_calls += sum(call.rates is None for call in every)
     own_calls = {call.id: call for call in every if call.kind in (TURN, UNDONE)}
     beside = deque(sorted((call for call in every if call.kind not in (TURN, UNDONE)), key=lambda call: call.time))
@@ -139,21 +139,21 @@ def charge_agent(
     for index, turn in enumerate(turns):
         while index and beside and beside[0].time < turn.time:
             replay.charge(beside.popleft())
-        replay.advance(turn, turns[index - 1] if index else None, own_calls.pop(turn.call_id, None))
+        replay.replay_turn(turn, turns[index - 1] if index else None, own_calls.pop(turn.call_id, None))
     while turns and beside:
         replay.charge(beside.popleft())
     replay.finish()
     for call in (*own_calls.values(), *beside):  # what is left has no place in a transcript
         path = _UNDONE if call.kind in (TURN, UNDONE) else _side_call_path(call)
-        tally.at(DELETED if has_gaps else path).add(PartSum(call.tokens, call.context_cost))
+        tally.at(DELETED if has_gaps else path).add(ProfileSum(call.tokens, call.context_cost))
 
 
 def _side_call_path(call: _PricedCall) -> Path:
     return OTHER, f"{call.kind} calls"
 
 
-def _joined_over_empty_turns(turns: list[ProfileTurn]) -> list[ProfileTurn]:
-    """Returns the turns that logged a context. What came in before any other turn is moved to the next."""
+def _merge_empty_turns(turns: list[ProfileTurn]) -> list[ProfileTurn]:
+    """Drops the turns that logged no context size, and moves what arrived before each to the following turn."""
     for before, turn in pairwise(turns):
         if not before.context:
             turn.arrivals, turn.uses = before.arrivals + turn.arrivals, before.uses + turn.uses
@@ -161,7 +161,7 @@ def _joined_over_empty_turns(turns: list[ProfileTurn]) -> list[ProfileTurn]:
     return [turn for turn in turns if turn.context]
 
 
-def _calls_in(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:
+def _priced_calls(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:
     for label, run in calls.runs():
         columns = map(run.column, (TIME, CONTEXT, INPUT, WRITE, WRITE_1H, READ))
         for call_id, time, context, plain, write, write_1h, read in zip(run.ids, *columns, strict=True):
@@ -176,16 +176,16 @@ def _calls_in(calls: Calls, prices: Prices) -> Iterator[_PricedCall]:
 
 
 class _ContextReplay:
-    """Builds one agent's context again, turn by turn."""
+    """Reconstructs what was in one agent's context, turn by turn, and bills each call to those contents."""
 
-    def __init__(self, tally: Tally, remainder: Path) -> None:
-        self._tally, self._remainder, self._context = tally, remainder, Context()
+    def __init__(self, tally: ProfileTally, remainder: Path) -> None:
+        self._tally, self._remainder, self._context = tally, remainder, ContextStack()
         self._start_up: dict[Path, int] = {}  # tokens of each part that the first turn had
         self._loaded: dict[Path, int] = {}  # and of those that came later too
-        self._large: list[tuple[Path, int, PartSum]] = []  # each with its size
+        self._large: list[tuple[Path, int, ProfileSum]] = []  # each with its size
         self._is_charged = False
 
-    def advance(self, turn: ProfileTurn, before: ProfileTurn | None, call: _PricedCall | None) -> None:
+    def replay_turn(self, turn: ProfileTurn, before: ProfileTurn | None, call: _PricedCall | None) -> None:
         if before is None:
             new = self._split_first_context(turn)
         elif turn.after_compaction:
@@ -193,14 +193,14 @@ class _ContextReplay:
         elif turn.context < self._context.size:
             new = self._split_after_drop(turn, before)
         else:
-            new = _split_growth(turn, before, turn.context - self._context.size)
+            new = _attribute_growth(turn, before, turn.context - self._context.size)
         for path, tokens in new:
             if not tokens:
                 continue
             own = carried = self._tally.at(path)
             if tokens >= LARGE and path[0] not in OWN_PARTS:  # a large result is summed by itself first
-                self._large.append((path, tokens, carried := PartSum()))
-            self._context.push(Piece(path, tokens, carried))
+                self._large.append((path, tokens, carried := ProfileSum()))
+            self._context.push(ContextPiece(path, tokens, carried))
             if path[0] == START_UP:
                 self._loaded[path] = max(self._loaded.get(path, 0), tokens)
             elif call:
@@ -225,7 +225,7 @@ class _ContextReplay:
             context.charge(context.size, passes, passes * rate)
             context.charge(rest, 1, rate)
             if beyond := tokens - passes * context.size - rest:
-                self._tally.at(_side_call_path(call)).add(PartSum(beyond, beyond * rate))
+                self._tally.at(_side_call_path(call)).add(ProfileSum(beyond, beyond * rate))
 
     def finish(self) -> None:
         self._context.cut_to(0)
@@ -236,10 +236,10 @@ class _ContextReplay:
                 carried.large = LargeResults(1, size, size, carried.tokens, *saved)
                 self._tally.at(path).add(carried)
         for path, tokens in self._loaded.items() if self._is_charged else ():
-            self._tally.at(path).add(PartSum(times=1, size=tokens))
+            self._tally.at(path).add(ProfileSum(times=1, size=tokens))
 
     def _split_first_context(self, turn: ProfileTurn) -> Shares:
-        """Splits the first turn's context among what had come in, estimating tokens from characters."""
+        """Divides the first turn's context tokens among what was loaded before it, estimating from character counts."""
         sizes: dict[Path, int] = defaultdict(int)
         for path, size in turn.arrivals:
             sizes[path] += size
@@ -249,16 +249,18 @@ class _ContextReplay:
         return shares
 
     def _split_after_compaction(self, turn: ProfileTurn) -> Shares:
-        """Rebuilds the context after a compaction. Start-up stays, and whatever is unexplained is the summary."""
+        """Rebuilds the context after a compaction: start-up content stays, and unexplained tokens count as summary."""
         arrivals = [arrival for arrival in turn.arrivals if arrival[0] not in self._start_up]
         self._context.cut_to(0)
-        self._keep_in_context(_apportion(list(self._start_up.items()), min(sum(self._start_up.values()), turn.context)))
+        self._push_surviving(_apportion(list(self._start_up.items()), min(sum(self._start_up.values()), turn.context)))
         shares, rest = _estimate_tokens(arrivals, turn.context - self._context.size)
         summary = rest + sum(tokens for path, tokens in shares if path == SUMMARY)
         return [(SUMMARY, summary), *(share for share in shares if share[0] != SUMMARY)]
 
     def _split_after_drop(self, turn: ProfileTurn, before: ProfileTurn) -> Shares:
-        """Shrinks the context after an unexplained drop: from its end if small, else all but start-up in proportion."""
+        """Handles a context that shrank without a compaction, and returns the newly added tokens by source.
+        A small drop is cut from the end; a large one shrinks all but the start-up content in proportion.
+        """
         context = self._context
         arrived = sum(size for _, size in turn.arrivals) // CHARACTERS_PER_TOKEN
         if (context.size + arrived - turn.context) * _SMALL_DROP < context.size:
@@ -267,16 +269,16 @@ class _ContextReplay:
         old = context.cut_to(min(sum(self._start_up.values()), turn.context))
         new, room = _estimate_tokens(turn.arrivals, turn.context - context.size)
         *kept, output = _apportion([*old, (before.output_path, before.output)], room)
-        self._keep_in_context(kept)
+        self._push_surviving(kept)
         return [output, *new]
 
-    def _keep_in_context(self, shares: Shares) -> None:
+    def _push_surviving(self, shares: Shares) -> None:
         for path, tokens in shares:
             if tokens:
-                self._context.push(Piece(path, tokens, self._tally.at(path)))
+                self._context.push(ContextPiece(path, tokens, self._tally.at(path)))
 
 
-def _split_growth(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:
+def _attribute_growth(turn: ProfileTurn, before: ProfileTurn, growth: int) -> Shares:
     if before.written > 2 * CHARACTERS_PER_TOKEN * before.output:  # its true count was never logged
         return _apportion([(before.output_path, before.written), *turn.arrivals], growth)
     if before.output > growth:  # not all of it was sent back, as with some models' reasoning

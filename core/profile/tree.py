@@ -1,4 +1,4 @@
-"""A profile's running sums, for one session or many, and the tree that they make."""
+"""Sums tokens and cost by what filled the context, for one session or many, and builds the profile tree from them."""
 
 from array import array
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from tokwatch.core.model.fixes import LoadKind
-from tokwatch.core.model.profile import START_UP, Origin, ProfilePart
+from tokwatch.core.model.profile import START_UP, ProfilePart, ToolCallOrigin
 
 Path = tuple[str, ...]  # a part's name, after those of the parts that it is in
 
@@ -31,8 +31,8 @@ _LOAD_KINDS: dict[str, LoadKind] = {
 _MOST_PARTS = 200
 
 
-class Load(NamedTuple):
-    """Something that the client loaded by itself, whether or not it was used."""
+class LoadedItem(NamedTuple):
+    """An instruction file, MCP server, skill or agent type that the client put in the context, used or not."""
 
     kind: LoadKind
     name: str  # an instruction file's is its path
@@ -43,7 +43,7 @@ class Load(NamedTuple):
 
 
 class LargeResults(Struct, array_like=True, gc=False):
-    """Sums over the times that a part came into the context with LARGE tokens or more."""
+    """Totals for the results of one tool and target that were each LARGE tokens or more."""
 
     times: int = 0
     size: int = 0
@@ -70,13 +70,13 @@ class Profile(NamedTuple):
     """
 
     tree: ProfilePart
-    loaded: list[Load]  # the largest first. This and the next leave out what only one of several sessions had.
+    loaded: list[LoadedItem]  # the largest first. This and the next leave out what only one of several sessions had.
     large_results: dict[Path, LargeResults]  # by tool and target
     uses: set[tuple[LoadKind, str]]  # by name, of what is in no listing too
     unpriced_calls: int
 
 
-class PartSum(Struct, array_like=True, gc=False):
+class ProfileSum(Struct, array_like=True, gc=False):
     tokens: int = 0
     cost: float = 0
     times: int = 0
@@ -84,7 +84,7 @@ class PartSum(Struct, array_like=True, gc=False):
     large: LargeResults | None = None
     groups: int = 0  # of sessions that had it, in a profile of many
 
-    def add(self, other: "PartSum") -> None:
+    def add(self, other: "ProfileSum") -> None:
         self.tokens += other.tokens
         self.cost += other.cost
         self.times += other.times
@@ -95,101 +95,103 @@ class PartSum(Struct, array_like=True, gc=False):
             self.large.add(other.large)
 
 
-class Tally(Struct, array_like=True):
-    sums: dict[Path, PartSum] = {}
+class ProfileTally(Struct, array_like=True):
+    sums: dict[Path, ProfileSum] = {}
     uses: set[tuple[LoadKind, str]] = set()  # servers called, skills invoked, and types dispatched
     unpriced_calls: int = 0
     groups: int = 0
 
-    def at(self, path: Path) -> PartSum:
+    def at(self, path: Path) -> ProfileSum:
         found = self.sums.get(path)
         if found is None:
-            found = self.sums[path] = PartSum()
+            found = self.sums[path] = ProfileSum()
         return found
 
-    def profile(self, origins: dict[Path, tuple[str, Origin]] | None = None) -> Profile:
-        """Builds the profile from the sums. `origins` names and locates each part that is a single tool call."""
+    def profile(self, origins: dict[Path, tuple[str, ToolCallOrigin]] | None = None) -> Profile:
+        """Builds the profile tree. `origins` gives the name and transcript location of each single-tool-call node."""
         carried = [(path, own) for path, own in self.sums.items() if own.tokens]
-        tree = self._part((), carried, origins or {})
+        tree = self._subtree((), carried, origins or {})
         recurring = [(path, own) for path, own in carried if own.groups >= min(self.groups, 2)]
         large = {path: own.large for path, own in recurring if own.large and len(path) > 1 and SMALL not in path}
-        return Profile(tree, self._loads(recurring), large, self.uses, self.unpriced_calls)
+        return Profile(tree, self._loaded_items(recurring), large, self.uses, self.unpriced_calls)
 
-    def _loads(self, carried: list[tuple[Path, PartSum]]) -> list[Load]:
+    def _loaded_items(self, carried: list[tuple[Path, ProfileSum]]) -> list[LoadedItem]:
         loads = [
-            Load(kind, path[2], own.tokens, self._cost(own), own.size // max(own.times, 1), agents=own.times)
+            LoadedItem(
+                kind, path[2], own.tokens, self._known_cost(own), own.size // max(own.times, 1), agents=own.times
+            )
             for path, own in carried
             if len(path) == 3 and path[0] == START_UP and (kind := _LOAD_KINDS.get(path[1]))
         ]
         return sorted(loads, key=lambda load: (-load.tokens, load.name))
 
-    def _part(
-        self, path: Path, within: list[tuple[Path, PartSum]], origins: dict[Path, tuple[str, Origin]]
+    def _subtree(
+        self, path: Path, within: list[tuple[Path, ProfileSum]], origins: dict[Path, tuple[str, ToolCallOrigin]]
     ) -> ProfilePart:
         name, origin = origins.get(path) or (path[-1] if path else WHOLE, None)
-        part, depth = self._summed(name, within), len(path)
+        part, depth = self._sum_node(name, within), len(path)
         part.origin = origin
         if all(len(entry[0]) == depth for entry in within):
             return part
-        groups: dict[str, list[tuple[Path, PartSum]]] = {}
+        groups: dict[str, list[tuple[Path, ProfileSum]]] = {}
         for entry in within:
             groups.setdefault(entry[0][depth] if len(entry[0]) > depth else "", []).append(entry)
         small = groups.pop(SMALL, [])
         sizes = {name: sum([own.tokens for _, own in group]) for name, group in groups.items()}
         names = sorted(sorted(groups), key=sizes.__getitem__, reverse=True)
         part.parts = [
-            self._part((*path, name), groups[name], origins) if name else self._summed("the rest", groups[name])
+            self._subtree((*path, name), groups[name], origins) if name else self._sum_node("the rest", groups[name])
             for name in names[:_MOST_PARTS]
         ]
         if (folded := names[_MOST_PARTS:]) or small:
             count = f"{len(folded) + 1}+" if small else len(folded)
-            more = self._summed(f"{count} more", [*small, *(entry for name in folded for entry in groups[name])])
+            more = self._sum_node(f"{count} more", [*small, *(entry for name in folded for entry in groups[name])])
             more.is_fold = True
             part.parts.append(more)
         return part
 
-    def _summed(self, name: str, entries: Iterable[tuple[Path, PartSum]]) -> ProfilePart:
-        whole = PartSum()
+    def _sum_node(self, name: str, entries: Iterable[tuple[Path, ProfileSum]]) -> ProfilePart:
+        whole = ProfileSum()
         for _, own in entries:
             whole.add(own)
-        return ProfilePart(name, whole.tokens, self._cost(whole), whole.times, whole.size)
+        return ProfilePart(name, whole.tokens, self._known_cost(whole), whole.times, whole.size)
 
-    def _cost(self, own: PartSum) -> float | None:
+    def _known_cost(self, own: ProfileSum) -> float | None:
         return None if self.unpriced_calls and not own.cost else max(own.cost, 0)
 
 
-class _PackedPart(Struct, array_like=True, gc=False):
+class _PackedEntry(Struct, array_like=True, gc=False):
     slot: int
     name: bytes  # most are never shown, and so are not decoded
-    sum: PartSum
+    sum: ProfileSum
 
 
 class PackedTally(Struct, array_like=True):
-    always_shown: Tally
-    others: dict[Path, list[_PackedPart]]  # by the part that they are in
+    always_shown: ProfileTally
+    others: dict[Path, list[_PackedEntry]]  # by the part that they are in
 
 
-def packed(tally: Tally) -> PackedTally:
-    found = PackedTally(Tally({}, tally.uses, tally.unpriced_calls), {})
+def pack_tally(tally: ProfileTally) -> PackedTally:
+    found = PackedTally(ProfileTally({}, tally.uses, tally.unpriced_calls), {})
     for path, own in tally.sums.items():
         own.groups = 1
         if len(path) == 1 or path[0] == START_UP:
             found.always_shown.sums[path] = own
         else:
             name = path[-1].encode()
-            found.others.setdefault(path[:-1], []).append(_PackedPart(crc32(name) % _SLOTS, name, own))
+            found.others.setdefault(path[:-1], []).append(_PackedEntry(crc32(name) % _SLOTS, name, own))
     return found
 
 
-def added_up(tallies: Callable[[], Iterable[PackedTally]]) -> Tally:
-    """Adds up tallies, folding all but the largest names together to bound memory. It calls `tallies` twice."""
+def sum_tallies(tallies: Callable[[], Iterable[PackedTally]]) -> ProfileTally:
+    """Sums profile tallies, lumping the small entries together to bound memory. It calls `tallies` twice."""
     weights = array("q", [0]) * _SLOTS
     for tally in tallies():
         for each in chain.from_iterable(tally.others.values()):
             weights[each.slot] += each.sum.tokens
     largest = nlargest(_MOST_SLOTS_NAMED, filter(None, weights))
     least = largest[-1] if len(largest) == _MOST_SLOTS_NAMED else 0
-    whole, large = Tally(), Tally()
+    whole, large = ProfileTally(), ProfileTally()
     for tally in tallies():
         for path, shown in tally.always_shown.sums.items():
             whole.at(path).add(shown)

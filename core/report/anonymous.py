@@ -4,17 +4,17 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from tokwatch.core.archive.selection import AgentCalls, Selected
-from tokwatch.core.archive.spend import SessionName
-from tokwatch.core.costs.prices import is_public
+from tokwatch.core.archive.selection import AgentCalls, SelectedCalls
+from tokwatch.core.archive.spend import SessionLabel
+from tokwatch.core.costs.prices import is_public_model
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.fixes import Fix
 from tokwatch.core.model.profile import OWN_PARTS, ProfilePart, Suggestion
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.profile.tree import MCP_PREFIX
-from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.findings import ReportFindings
 from tokwatch.core.report.runaways import PastRunaway
-from tokwatch.core.report.subtotals import PERIODS, Subagent, Subtotal
+from tokwatch.core.report.subtotals import PERIODS, SubagentTotals, Subtotal
 from tokwatch.core.report.windows import HeavyAgent, WindowReport, named_with_account
 
 # The clients' own tools. Any other may be named after a user's server or plugin.
@@ -46,7 +46,7 @@ class Anonymiser:
             if top.name in OWN_PARTS:  # the names one level below these are tokwatch's own too
                 parts.append(replace(top, parts=[replace(ours, parts=self._parts(ours)) for ours in top.parts]))
             else:
-                name = top.name if top.is_fold else self._tool(top.name)
+                name = top.name if top.is_fold else self._tool_alias(top.name)
                 parts.append(replace(top, name=name, parts=self._parts(top)))
         return replace(tree, parts=parts)
 
@@ -60,14 +60,14 @@ class Anonymiser:
             fix = Fix("The line to paste holds a name. Run without --anonymous to see it.")
         elif fix.to_paste:  # its instruction names a folder of the user's
             fix = Fix("Run without --anonymous to see where this goes:", fix.to_paste)
-        return replace(suggestion, subject=subject, tool=self._tool(suggestion.tool), fix=fix)
+        return replace(suggestion, subject=subject, tool=self._tool_alias(suggestion.tool), fix=fix)
 
     def runaway(self, past: PastRunaway) -> PastRunaway:
         agent, *others = (self._stand_in("agent", each) for each in (past.runaway.agent, *past.runaway.others))
         runaway = past.runaway._replace(agent=agent, about="", others=tuple(others))
         return PastRunaway(self._session(past.session), agent, runaway)
 
-    def findings(self, findings: Findings) -> Findings:
+    def findings(self, findings: ReportFindings) -> ReportFindings:
         return findings._replace(
             sessions=[(self._session(session), totals) for session, totals in findings.sessions],
             outliers=list(map(self._subagent, findings.outliers)),
@@ -94,19 +94,19 @@ class Anonymiser:
         return subtotal._replace(key=alias, label=alias)
 
     def windows(self, report: WindowReport) -> WindowReport:
-        """Hides the names in a report by window. With several accounts, a window's own name holds a folder too."""
+        """Anonymises `report --by window`, including the account folder in window names if there are several."""
         windows = []
         for window in report.windows:
             account = window.account._replace(folder=self._stand_in("account", window.account.folder))
-            hidden = window._replace(account=account, heaviest=list(map(self._heavy, window.heaviest)))
+            hidden = window._replace(account=account, heaviest=list(map(self._heavy_agent, window.heaviest)))
             windows.append(named_with_account(hidden) if report.has_several_accounts else hidden)
         return report._replace(windows=windows)
 
-    def calls(self, selected: Selected) -> Selected:
-        return Selected([], list(map(self._agent_calls, selected.by_agent)), selected.unlogged)
+    def calls(self, selected: SelectedCalls) -> SelectedCalls:
+        return SelectedCalls([], list(map(self._agent_calls, selected.by_agent)), selected.unlogged)
 
     def _stand_in(self, kind: str, name: str) -> str:
-        if not name or name in _PUBLIC_NAMES.get(kind, "").split() or (kind == "model" and is_public(name)):
+        if not name or name in _PUBLIC_NAMES.get(kind, "").split() or (kind == "model" and is_public_model(name)):
             return name
         numbers = self._numbers[kind]
         return f"{kind}-{numbers.setdefault(name, len(numbers) + 1)}"
@@ -115,19 +115,19 @@ class Anonymiser:
         named = ((part, part.name if part.is_fold else self._stand_in("item", part.name)) for part in parent.parts)
         return [replace(part, name=name, parts=self._parts(part)) for part, name in named]
 
-    def _tool(self, name: str) -> str:
+    def _tool_alias(self, name: str) -> str:
         is_built_in = name.lower() in _BUILT_IN.split()
         return name if is_built_in else self._stand_in("server" if name.startswith(MCP_PREFIX) else "tool", name)
 
-    def _session(self, session: SessionName) -> SessionName:
+    def _session(self, session: SessionLabel) -> SessionLabel:
         alias = self._stand_in("session", session.id)
-        return SessionName(alias, session.harness, self._stand_in("project", session.folder), "", alias)
+        return SessionLabel(alias, session.harness, self._stand_in("project", session.folder), "", alias)
 
-    def _subagent(self, agent: Subagent) -> Subagent:
+    def _subagent(self, agent: SubagentTotals) -> SubagentTotals:
         session, alias = self._session(agent.session), self._stand_in("agent", agent.id)
         return agent._replace(session=session, id=alias, name=alias, model=self._stand_in("model", agent.model))
 
-    def _heavy(self, heavy: HeavyAgent) -> HeavyAgent:
+    def _heavy_agent(self, heavy: HeavyAgent) -> HeavyAgent:
         consumer = heavy.consumer
         session, agent = self._stand_in("session", consumer.session), self._stand_in("agent", consumer.agent)
         project, name = self._stand_in("project", consumer.project), f"{session} {agent}".strip()

@@ -1,4 +1,4 @@
-"""Runs or periods side by side. Periods compare per turn and per dispatch, so a busy one does not look worse."""
+"""Compares runs or periods side by side. Periods use figures per turn and per subagent, so busy ones look no worse."""
 
 import os
 from collections import Counter
@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tokwatch.core.dates import Period, parse_period, parse_range
-from tokwatch.core.errors import UserError, refuse_unreadable
-from tokwatch.core.files import Lister
+from tokwatch.core.errors import UserError, raise_if_unreadable
+from tokwatch.core.files import FolderLister
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import sessions_in_folder
 from tokwatch.core.model.clients import ClientTraits
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.totals import Totals, median
-from tokwatch.core.report.findings import Findings
+from tokwatch.core.report.findings import ReportFindings
 from tokwatch.core.report.subtotals import total_work
 
 _DEEPEST_RUN = 4
@@ -31,20 +31,20 @@ def sessions_in(folder: str, catalog: Catalog) -> list[str]:
 
 
 def run_files_in(folder: str, catalog: Catalog, depth: int = _DEEPEST_RUN) -> list[str]:
-    """The files in a folder that may be runs, in order."""
-    lister, files = Lister(), []
+    """The log files under a folder that may each record a run to compare, sorted by path."""
+    lister, files = FolderLister(), []
     for entry in lister.entries(folder):
         if os.path.isdir(entry):
             if depth and entry.name not in _NO_RUNS_INSIDE and not catalog.session_at(entry.path):
                 files += run_files_in(entry.path, catalog, depth - 1)
         elif entry.name.lower().endswith(_LOG_ENDINGS) and not entry.name.startswith(("agent-", ".")):
             files.append(entry.path)
-    refuse_unreadable(lister.unreadable)
+    raise_if_unreadable(lister.unreadable)
     return sorted(files)
 
 
 class MedianAndRange(NamedTuple):
-    """One figure over the runs of one side."""
+    """The median, minimum and maximum of one measure across a set of compared runs."""
 
     median: float
     least: float
@@ -76,7 +76,7 @@ def _median_subagent_startup(run: SessionView) -> float | None:
 
 
 def _delegation_multiple(run: SessionView) -> float | None:
-    """All of the run's tokens, for each one that its controller took."""
+    """The run's total tokens divided by those of its main agent, or None if that used none."""
     own = run.controller.in_session.tokens
     return round(run.totals.tokens / own, 4) if own else None
 
@@ -99,7 +99,7 @@ MEASURES: dict[str, Callable[[SessionView], float | None]] = {
 }
 
 
-def run_side(name: str, runs: list[SessionView]) -> RunSide:
+def summarise_runs(name: str, runs: list[SessionView]) -> RunSide:
     measures: dict[str, MedianAndRange | None] = dict.fromkeys(MEASURES)
     for measure, figure_of in MEASURES.items():
         if len(figures := [figure for run in runs if (figure := figure_of(run)) is not None]) == len(runs):
@@ -138,7 +138,7 @@ def refuse_empty_period(typed: str, period: Period) -> None:
         raise UserError(f"{typed!r} is a moment, not a period; write a range, such as 14d..7d")
 
 
-def period_side(name: str, period: Period, findings: Findings) -> PeriodSide:
+def summarise_period(name: str, period: Period, findings: ReportFindings) -> PeriodSide:
     totals = findings.totals
     # A subagent that ran in two weeks is one dispatch.
     work = total_work([week.work for week in findings.weeks])._replace(dispatches=findings.spread.subagent_count)

@@ -1,21 +1,21 @@
-"""The findings of a report."""
+"""Works out everything that `tokwatch report` shows: totals, outliers, cache rebuilds, savings and suggestions."""
 
 import math
 from functools import partial
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.archive.groups import Flaws
-from tokwatch.core.archive.questions import Question
+from tokwatch.core.archive.groups import ReadProblems
+from tokwatch.core.archive.questions import GroupQuery
 from tokwatch.core.archive.selection import Selection
-from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.archive.spend import SessionLabel
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.model.figures import Overhead, Rebuild
+from tokwatch.core.model.figures import CacheRebuild, Overhead
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.report.plans import PlanSpend
-from tokwatch.core.report.subtotals import Subagent, Week, local_zone, weeks_of
-from tokwatch.core.report.summary import Summary, summarise
+from tokwatch.core.report.subtotals import SubagentTotals, WeekTotals, local_zone, weeks_of
+from tokwatch.core.report.summary import GroupSummary, summarise
 from tokwatch.core.settings import DEFAULT_TURNS, Thresholds
 from tokwatch.core.suggestions.from_figures import from_figures
 from tokwatch.core.suggestions.savings import Saving, total_saving
@@ -25,8 +25,8 @@ _TOP_FRACTION = 0.04
 _TOP_COUNT = 10
 
 
-class Spread(NamedTuple):
-    """How tokens are spread over some subagents."""
+class SubagentStats(NamedTuple):
+    """Statistics of some subagents: their median turns and tokens, and the share of tokens that the heaviest used."""
 
     subagent_count: int
     median_turns: float
@@ -35,7 +35,7 @@ class Spread(NamedTuple):
     top4_percent_share: float
 
 
-class Band(NamedTuple):
+class HistogramBar(NamedTuple):
     """One bar of the histogram of subagents by their number of turns."""
 
     least_turns: int
@@ -51,7 +51,7 @@ class RebuildSum(NamedTuple):
     premium: float
 
 
-class Findings(NamedTuple):
+class ReportFindings(NamedTuple):
     first_call: int
     last_call: int
     totals: Totals
@@ -59,32 +59,32 @@ class Findings(NamedTuple):
     from_history: Totals  # the part of the totals whose transcripts have gone
     controllers: Totals
     subagents: Totals
-    sessions: list[tuple[SessionName, Totals]]  # the heaviest first
+    sessions: list[tuple[SessionLabel, Totals]]  # the heaviest first
     plans: list[PlanSpend]
-    in_plans: Spread
-    spread: Spread
-    bands: list[Band]
-    outliers: list[Subagent]
+    in_plans: SubagentStats
+    spread: SubagentStats
+    bands: list[HistogramBar]
+    outliers: list[SubagentTotals]
     median_startup: float
     overhead: Overhead
     rebuilds: list[RebuildSum]
     saved_by_clearing: Saving
     saved_by_splitting: Saving
     suggestions: list[Suggestion]  # the best first; only those that need no tool detail
-    weeks: list[Week]
-    flaws: Flaws
+    weeks: list[WeekTotals]
+    flaws: ReadProblems
     unreadable: dict[str, str]
     history_problems: list[str]
 
 
-def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> Findings:
-    """Adds up the summaries of all groups into all that a report says. Raises NoCalls."""
+def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: Thresholds) -> ReportFindings:
+    """Builds the report's contents by adding up the summary of each session group. Raises NoCalls."""
     long_turns = limits.turns or DEFAULT_TURNS
     name = f"summary {long_turns} {prices.overrides} {local_zone()}"
-    parts = archive.ask(Question(name, partial(summarise, prices, long_turns), Summary), selection)
+    parts = archive.ask(GroupQuery(name, partial(summarise, prices, long_turns), GroupSummary), selection)
     unlogged = [part.unlogged for part in parts if part.unlogged is not None]
     agents = [agent for part in parts for agent in part.subagents]
-    spread = _spread(agents)
+    spread = _subagent_stats(agents)
     heavy = max(limits.outlier * spread.median_tokens, limits.outlier_tokens) if limits.outlier else math.inf
     outliers = [agent for agent in agents if agent.turns >= long_turns or agent.totals.tokens >= heavy]
     restarts = [trial for part in parts for trial in part.trials if trial.change.kind == "restart"]
@@ -94,7 +94,7 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     clients = archive.fixes_for([session for session, _ in sessions])
     totals = total((controllers, subagents))
     first_call = min(part.first_call for part in parts)
-    return Findings(
+    return ReportFindings(
         first_call=first_call,
         last_call=max(part.last_call for part in parts),
         totals=totals,
@@ -104,13 +104,13 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
         subagents=subagents,
         sessions=sorted(sessions, key=lambda pair: (-pair[1].tokens, pair[0].id)),
         plans=sorted(plans, key=lambda spend: (spend.plan.start, spend.session.id)),
-        in_plans=_spread([agent for plan in plans for agent in plan.agents]),
+        in_plans=_subagent_stats([agent for plan in plans for agent in plan.agents]),
         spread=spread,
-        bands=_bands(agents),
+        bands=_turn_histogram(agents),
         outliers=sorted(outliers, key=lambda agent: (-agent.totals.tokens, agent.id)),
         median_startup=median(tokens for part in parts for tokens in part.startups),
         overhead=Overhead(*map(sum, zip(*(part.overhead for part in parts), strict=True))),
-        rebuilds=_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
+        rebuilds=_rebuilds_by_cause([rebuild for part in parts for rebuild in part.rebuilds]),
         saved_by_clearing=total_saving(Saving(trial.tokens, trial.cost, trial.times) for trial in restarts),
         saved_by_splitting=total_saving(saving for part in parts for saving in part.saved_by_splitting),
         suggestions=from_figures([part.trials for part in parts], clients, totals),
@@ -121,22 +121,22 @@ def findings_of(archive: Archive, selection: Selection, prices: Prices, limits: 
     )
 
 
-def _spread(agents: list[Subagent]) -> Spread:
+def _subagent_stats(agents: list[SubagentTotals]) -> SubagentStats:
     tokens = sorted((agent.totals.tokens for agent in agents), reverse=True)
     whole, top = sum(tokens) or 1, max(round(len(tokens) * _TOP_FRACTION), 1)
     shares = sum(tokens[:_TOP_COUNT]) / whole, sum(tokens[:top]) / whole
-    return Spread(len(agents), median(agent.turns for agent in agents), median(tokens), *shares)
+    return SubagentStats(len(agents), median(agent.turns for agent in agents), median(tokens), *shares)
 
 
-def _bands(agents: list[Subagent]) -> list[Band]:
+def _turn_histogram(agents: list[SubagentTotals]) -> list[HistogramBar]:
     bands = []
     for least, following in zip(_BAND_STARTS, (*_BAND_STARTS[1:], None), strict=True):
         tokens = [agent.totals.tokens for agent in agents if least <= (agent.turns or 1) < (following or math.inf)]
-        bands.append(Band(least, following - 1 if following else None, len(tokens), sum(tokens)))
+        bands.append(HistogramBar(least, following - 1 if following else None, len(tokens), sum(tokens)))
     return bands
 
 
-def _by_cause(rebuilds: list[Rebuild]) -> list[RebuildSum]:
+def _rebuilds_by_cause(rebuilds: list[CacheRebuild]) -> list[RebuildSum]:
     sums = []
     for cause in sorted({rebuild.cause for rebuild in rebuilds}):
         alike = [rebuild for rebuild in rebuilds if rebuild.cause == cause]
@@ -144,7 +144,7 @@ def _by_cause(rebuilds: list[Rebuild]) -> list[RebuildSum]:
     return sorted(sums, key=lambda rebuilds: -rebuilds.tokens)
 
 
-def totals_by_harness(findings: Findings) -> dict[str, Totals]:
+def totals_by_harness(findings: ReportFindings) -> dict[str, Totals]:
     """The totals of each client, with the heaviest first."""
     harnesses = sorted({session.harness for session, _ in findings.sessions})
     sums = {name: total(spent for each, spent in findings.sessions if each.harness == name) for name in harnesses}

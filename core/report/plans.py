@@ -1,16 +1,16 @@
-"""What each plan spent, and what was spent after it. A plan that goes on in forks or after /clear is one plan."""
+"""The cost of carrying out each written plan, and of the work after it. A plan may span forks and /clear."""
 
 from collections import defaultdict
 from typing import NamedTuple
 
-from tokwatch.core.archive.selection import AgentCalls, Selected
-from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.archive.selection import AgentCalls, SelectedCalls
+from tokwatch.core.archive.spend import SessionLabel
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME
 from tokwatch.core.model.plan_keys import is_same_plan, name_key
 from tokwatch.core.model.totals import Totals, median, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.subtotals import Subagent, subagents_in
+from tokwatch.core.report.subtotals import SubagentTotals, subagents_in
 from tokwatch.core.tree.plans import OPEN, Plan
 from tokwatch.core.words import DAY
 
@@ -18,18 +18,18 @@ _LONGEST_BREAK = 7 * DAY  # after that, a file of the same name is taken for ano
 
 
 class PlanSpend(NamedTuple):
-    session: SessionName  # the first
+    session: SessionLabel  # the first
     plan: Plan
     controller: Totals
     subagents: Totals
     after: Totals
-    agents: list[Subagent]
+    agents: list[SubagentTotals]
     controller_turns: int
     median_context: float
 
 
-def plan_spends(selected: Selected, priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> list[PlanSpend]:
-    """The spend of each plan in a group. A plan with no selected call in or after it is left out."""
+def plan_spends(selected: SelectedCalls, priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> list[PlanSpend]:
+    """What was spent during and after each plan of a session group. Plans with no selected call are left out."""
     by_session, firsts = _plans_by_session(selected)
     within: dict[str, list[tuple[AgentCalls, Totals]]] = defaultdict(list)
     after: dict[str, list[Totals]] = defaultdict(list)
@@ -45,7 +45,7 @@ def plan_spends(selected: Selected, priced: list[tuple[AgentCalls, Totals]], pri
     return [_plan_spend(*firsts[name], within[name], total(after[name])) for name in within | after]
 
 
-def _plan_spend(session: SessionName, plan: Plan, priced: list[tuple[AgentCalls, Totals]], after: Totals) -> PlanSpend:
+def _plan_spend(session: SessionLabel, plan: Plan, priced: list[tuple[AgentCalls, Totals]], after: Totals) -> PlanSpend:
     own = [(spent, totals) for spent, totals in priced if spent.agent.role == "controller"]
     others = total(totals for spent, totals in priced if spent.agent.role != "controller")
     contexts = [context for spent, _ in own if spent.are_turns for context in spent.calls.column(CONTEXT)]
@@ -53,18 +53,18 @@ def _plan_spend(session: SessionName, plan: Plan, priced: list[tuple[AgentCalls,
     return PlanSpend(session, plan, controller, others, after, subagents_in(priced), len(contexts), median(contexts))
 
 
-def _plans_by_session(selected: Selected) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionName, Plan]]]:
-    """Returns each session's pieces of plans, and by its id each whole plan with its first session."""
+def _plans_by_session(selected: SelectedCalls) -> tuple[dict[str, list[Plan]], dict[str, tuple[SessionLabel, Plan]]]:
+    """Returns two maps: session id to the plans that ran in it, and plan id to (first session, whole plan)."""
     first_calls: dict[str, int] = {}
     for spent in selected.by_agent:
         if spent.agent.role == "controller":
             first_calls[spent.made_in] = min(spent.calls.value(0, TIME), first_calls.get(spent.made_in, OPEN))
-    copies: dict[str, list[tuple[SessionName, Plan]]] = defaultdict(list)
+    copies: dict[str, list[tuple[SessionLabel, Plan]]] = defaultdict(list)
     for session in sorted(selected.sessions, key=lambda each: (first_calls.get(each.name.id, OPEN), each.name.id)):
         for plan in session.plans:
             copies[plan.record_id].append((session.name, plan))
     by_session: dict[str, list[Plan]] = defaultdict(list)
-    wholes: dict[str, tuple[SessionName, Plan]] = {}
+    wholes: dict[str, tuple[SessionLabel, Plan]] = {}
     for run in _join_invocations(list(copies.values())):
         first_session, first = run[0][0]
         for found in run:
@@ -78,16 +78,16 @@ def _plans_by_session(selected: Selected) -> tuple[dict[str, list[Plan]], dict[s
     return by_session, wholes
 
 
-_Copies = list[tuple[SessionName, Plan]]  # one invocation of a plan, in each fork that holds it
+_Copies = list[tuple[SessionLabel, Plan]]  # one invocation of a plan, in each fork that holds it
 
 
 def _furthest_copy(copies: _Copies) -> Plan:
-    """The copy of a plan that went furthest. Where one fork stops short, the plan went on in another."""
+    """Of the forks' copies of one plan, returns the one that ended last, preferring those that launched agents."""
     return max((plan for _, plan in copies), key=lambda plan: (plan.has_dispatches, plan.end))
 
 
 def _join_invocations(invocations: list[_Copies]) -> list[list[_Copies]]:
-    """Joins invocations into whole plans: one that nothing ended goes on where its project next invokes its file."""
+    """Groups plan-skill invocations into plans: an unfinished plan resumes when its project runs that file again."""
     runs: list[list[_Copies]] = []
     latest: dict[str, dict[int, list[_Copies]]] = {}  # by project and file name, then by file key; the most recent last
     for copies in sorted(invocations, key=lambda copies: copies[0][1].start):

@@ -9,8 +9,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive, NoCalls
-from tokwatch.core.archive.questions import EventReader, Question
-from tokwatch.core.archive.selection import Selected, Selection
+from tokwatch.core.archive.questions import EventReader, GroupQuery
+from tokwatch.core.archive.selection import SelectedCalls, Selection
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import Calls
 from tokwatch.core.model.events import Event
@@ -19,9 +19,9 @@ from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.model.runaways import SESSION_RULES
 from tokwatch.core.model.streams import AgentKey, Stream
 from tokwatch.core.model.totals import Totals
-from tokwatch.core.profile.arrivals import Arrivals
+from tokwatch.core.profile.arrivals import ContextArrivals
 from tokwatch.core.profile.charge import charge_agent
-from tokwatch.core.profile.tree import PackedTally, Profile, Tally, added_up, packed
+from tokwatch.core.profile.tree import PackedTally, Profile, ProfileTally, pack_tally, sum_tallies
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.report.runaways import PastRunaway, runaways_in
 from tokwatch.core.runaways.wording import sentence
@@ -41,16 +41,16 @@ class ProfileAdvice(NamedTuple):
 
 
 def profile_of_many(archive: Archive, selection: Selection, prices: Prices) -> Profile:
-    return added_up(partial(_tallies, archive, selection, prices)).profile()
+    return sum_tallies(partial(_group_tallies, archive, selection, prices)).profile()
 
 
 def advice_for(
     archive: Archive, selection: Selection, prices: Prices, profile: Profile, thresholds: Thresholds
 ) -> ProfileAdvice:
-    """The suggestions that follow from the selected calls and their profile.
+    """Returns the suggestions for saving tokens, given the selected calls and their context profile.
 
-    A fix for something unused holds in every project, so a recent use anywhere speaks against it. For a single session
-    that search is made only if it is quick; otherwise nothing is called unused.
+    Switching off an unused server or skill affects every project, so all recent sessions are searched for a use of it.
+    For a single session's profile that search is made only if it is quick; otherwise nothing is called unused.
     """
     findings = findings_of(archive, selection, prices, Thresholds())
     sessions = [session for session, _ in findings.sessions]
@@ -66,7 +66,7 @@ def advice_for(
         return ProfileAdvice(ranked(found, findings.totals), has_unchecked=True, totals=findings.totals)
     if unused and selection != Selection(since=min(selection.since, lately.since)):
         with suppress(NoCalls):
-            uses = profile.uses.union(*(tally.always_shown.uses for tally in _tallies(archive, lately, prices)))
+            uses = profile.uses.union(*(tally.always_shown.uses for tally in _group_tallies(archive, lately, prices)))
             unused = list(suggest_for_unused(profile._replace(uses=uses), fixes, len(sessions)))
     return ProfileAdvice(ranked([*found, *unused], findings.totals), totals=findings.totals)
 
@@ -80,25 +80,25 @@ def _runaway_suggestion(past: PastRunaway, can_be_held: bool) -> Suggestion:
     return Suggestion("runaway", where, runaway.spent.tokens, runaway.spent.cost, template, fix)
 
 
-def _tallies(archive: Archive, selection: Selection, prices: Prices) -> Iterator[PackedTally]:
-    question = Question(f"profile {prices.overrides}", partial(_tally, prices), PackedTally, needs_events=True)
+def _group_tallies(archive: Archive, selection: Selection, prices: Prices) -> Iterator[PackedTally]:
+    question = GroupQuery(f"profile {prices.overrides}", partial(_tally_group, prices), PackedTally, needs_events=True)
     return (tally for _, tally in archive.answers(question, selection))
 
 
-def _tally(prices: Prices, selected: Selected, events: EventReader) -> PackedTally:
-    """Charges the selected calls of one group to whatever filled their context."""
+def _tally_group(prices: Prices, selected: SelectedCalls, events: EventReader) -> PackedTally:
+    """Attributes the tokens and cost of one session group's selected calls to whatever filled their context."""
     calls: dict[AgentKey, list[Calls]] = defaultdict(list)
     for spent in selected.by_agent:
         calls[spent.agent.key].append(spent.calls)
-    tally, agents = Tally(), {spent.agent.key: spent.agent for spent in selected.by_agent}
+    tally, agents = ProfileTally(), {spent.agent.key: spent.agent for spent in selected.by_agent}
     streams, by_agent = events.streams, lru_cache(maxsize=1)(partial(_events_by_agent, events))
     # Agents that share a stream come one after another, so that it is read once.
     for agent in sorted(agents.values(), key=lambda agent: agent.streams):
-        arrivals = Arrivals()
+        arrivals = ContextArrivals()
         for stream, name in ((streams[stream_id], name) for stream_id, name in agent.streams if stream_id in streams):
             arrivals.take(stream, by_agent(stream).get(name, ()))
         charge_agent(tally, arrivals.turns, calls[agent.key], agent.is_fork, prices, bool(agent.from_history))
-    return packed(tally)
+    return pack_tally(tally)
 
 
 def _events_by_agent(events: EventReader, stream: Stream) -> Mapping[str, list[Event]]:

@@ -5,17 +5,17 @@ from operator import sub
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive, NoCalls
-from tokwatch.core.archive.questions import EventReader, Question
-from tokwatch.core.archive.selection import Selected, Selection
-from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.archive.questions import EventReader, GroupQuery
+from tokwatch.core.archive.selection import SelectedCalls, Selection
+from tokwatch.core.archive.spend import SessionLabel
 from tokwatch.core.assess.rows import rows_of
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds
 from tokwatch.core.model.calls import AFTER_COMPACTION, TIME
 from tokwatch.core.model.runaways import Runaway, worth
 from tokwatch.core.runaways.finder import RunawayFinder, is_a_warning
-from tokwatch.core.runaways.of_agent import quiet_runs
-from tokwatch.core.runaways.respawning import Start, respawn_series, start_of
+from tokwatch.core.runaways.of_agent import low_growth_runs
+from tokwatch.core.runaways.respawning import RespawnCandidate, respawn_series, start_of
 from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.store.store import Store
 from tokwatch.core.tree.ledger import read_ledger
@@ -28,25 +28,27 @@ _TURNS_OF_A_WAKE_UP = 15
 
 
 class PastRunaway(NamedTuple):
-    session: SessionName
+    session: SessionLabel
     agent_name: str
     runaway: Runaway
 
 
-class _Found(NamedTuple):
+class _GroupRunaways(NamedTuple):
     runaways: list[PastRunaway]
-    starts: list[tuple[SessionName, Start]]
+    starts: list[tuple[SessionLabel, RespawnCandidate]]
 
 
 def runaways_in(
     archive: Archive, selection: Selection, prices: Prices, thresholds: Thresholds, is_thorough: bool = True
 ) -> list[PastRunaway]:
-    """Returns the runaways that were warnings and reach into the period, the dearest first. Raises NoCalls.
+    """Returns the period's runaways that were bad enough for a warning, the costliest first. Raises NoCalls.
 
-    It reads transcripts in full. Unless it `is_thorough`, it reads only those whose figures look like a runaway's.
+    This needs whole transcripts. Unless `is_thorough`, it reads only those whose token figures suggest a runaway.
     """
     answer = partial(_find, prices, thresholds, is_thorough)
-    parts = archive.ask(Question(f"runaways {thresholds} {is_thorough} {prices.overrides}", answer, _Found), selection)
+    parts = archive.ask(
+        GroupQuery(f"runaways {thresholds} {is_thorough} {prices.overrides}", answer, _GroupRunaways), selection
+    )
     found = [past for part in parts for past in part.runaways]
     starts = {start: name for part in parts for name, start in part.starts}
     names = {name.id: name for name in starts.values()}
@@ -60,7 +62,7 @@ def runaways_in(
 
 
 def brake_evidence(archive: Archive, settings: Settings, brake: float) -> str:
-    """Says what the brake does, and what it would have done in the last 30 days."""
+    """Returns text that explains the brake, and how often it would have held a session in the last 30 days."""
     does = f"The brake holds a session when a runaway has cost {dollars(brake)}: it asks you, or ends a headless run."
     try:
         found = runaways_in(archive, Selection(since=archive.now - 30 * DAY), Prices(settings.prices), settings.alerts)
@@ -79,8 +81,10 @@ def brake_evidence(archive: Archive, settings: Settings, brake: float) -> str:
     return f"{does} In your last 30 days it would have held {times}; {spent}"
 
 
-def _find(prices: Prices, thresholds: Thresholds, is_thorough: bool, selected: Selected, events: EventReader) -> _Found:
-    found = _Found([], [])
+def _find(
+    prices: Prices, thresholds: Thresholds, is_thorough: bool, selected: SelectedCalls, events: EventReader
+) -> _GroupRunaways:
+    found = _GroupRunaways([], [])
     if not is_thorough and not _looks_suspect(selected, prices, thresholds):
         return found
     logged = {events.streams.get(name) for spent in selected.by_agent for name, _ in spent.agent.streams}
@@ -97,8 +101,8 @@ def _find(prices: Prices, thresholds: Thresholds, is_thorough: bool, selected: S
     return found
 
 
-def _looks_suspect(selected: Selected, prices: Prices, thresholds: Thresholds) -> bool:
-    """Whether the figures alone have the shape of polling, rebuilding, compacting, a swarm or a respawn."""
+def _looks_suspect(selected: SelectedCalls, prices: Prices, thresholds: Thresholds) -> bool:
+    """Whether token figures alone hint at a runaway: polling, cache rebuilds, compactions, a swarm or respawning."""
     work = [spent.calls for spent in selected.by_agent if spent.is_work]
     starts = sorted(turns.value(0, TIME) for turns in work)
     if any(later - first < _SWARMS_WITHIN for first, later in zip(starts, starts[thresholds.swarm :], strict=False)):
@@ -107,7 +111,7 @@ def _looks_suspect(selected: Selected, prices: Prices, thresholds: Thresholds) -
         rebuilt = [rebuild.turn for rebuild in find_rebuilds(turns, prices)]
         spans = map(sub, rebuilt[thresholds.rebuilding - 1 :], rebuilt)
         if (
-            quiet_runs(turns, thresholds.polling)
+            low_growth_runs(turns, thresholds.polling)
             or sum(turns.column(AFTER_COMPACTION)) >= thresholds.compacting
             or any(span <= _TURNS_OF_A_WAKE_UP * thresholds.rebuilding for span in spans)
         ):

@@ -9,9 +9,9 @@ from time import timezone, tzname
 from typing import NamedTuple
 
 from tokwatch.core.archive.archive import Archive
-from tokwatch.core.archive.questions import Question
-from tokwatch.core.archive.selection import AgentCalls, Selected, Selection
-from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.archive.questions import GroupQuery
+from tokwatch.core.archive.selection import AgentCalls, SelectedCalls, Selection
+from tokwatch.core.archive.spend import SessionLabel
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.calls import CONTEXT, TIME, Calls, equal_runs
 from tokwatch.core.model.streams import AgentKey
@@ -37,7 +37,7 @@ class Subtotal(NamedTuple):
 def subtotals_by(archive: Archive, selection: Selection, by: str, prices: Prices) -> list[Subtotal]:
     """The rows of `report --by`: periods in order of time, and anything else with the heaviest first."""
     name = f"by {by} {prices.overrides} {local_zone()}"
-    answers = archive.ask(Question(name, partial(_subtotals_of, by, prices), list[Subtotal]), selection)
+    answers = archive.ask(GroupQuery(name, partial(_subtotals_of, by, prices), list[Subtotal]), selection)
     subtotals = [subtotal for answer in answers for subtotal in answer]
     if by == "project":  # only now are all projects known
         projects = Projects(archive.project_folders)
@@ -60,15 +60,15 @@ def local_zone() -> str:
 def by_period(calls: Calls, period: str) -> Iterator[tuple[str, Calls]]:
     """Splits calls by local hour, day, week or month, and names each piece. A week is named after its Monday."""
     times = calls.column(TIME)
-    first = _period_of(min(times) // _FINEST_ZONE, period)
-    if first == _period_of(max(times) // _FINEST_ZONE, period):
+    first = _period_label(min(times) // _FINEST_ZONE, period)
+    if first == _period_label(max(times) // _FINEST_ZONE, period):
         yield first, calls
         return
     for quarter, start, stop in equal_runs([time // _FINEST_ZONE for time in times]):
-        yield _period_of(quarter, period), calls.span(start, stop)
+        yield _period_label(quarter, period), calls.span(start, stop)
 
 
-def _subtotals_of(by: str, prices: Prices, selected: Selected, _events: object) -> list[Subtotal]:
+def _subtotals_of(by: str, prices: Prices, selected: SelectedCalls, _events: object) -> list[Subtotal]:
     pieces = ((spent, key, calls) for spent in selected.by_agent for key, calls in _split_by(spent, by))
     return _merge_by_key(
         Subtotal(key, _label(key, spent, by), prices.totals(calls), spent.session.harness if by == "session" else "")
@@ -102,8 +102,8 @@ def _label(key: str, spent: AgentCalls, by: str) -> str:
     return " ".join(filter(None, (key[: len(session.short_id)], project_name(session.folder), session.title)))
 
 
-def _period_of(quarter: int, period: str) -> str:
-    """Names the period that holds this quarter of an hour, counted from 1970."""
+def _period_label(quarter: int, period: str) -> str:
+    """Returns the label of the local hour, day, week or month that holds `quarter`, in quarter-hours since 1970."""
     moment = datetime.fromtimestamp(quarter * _FINEST_ZONE / SECOND)
     if period == "week":
         moment -= timedelta(days=moment.weekday())
@@ -111,8 +111,8 @@ def _period_of(quarter: int, period: str) -> str:
     return {"hour": text[:13] + ":00", "month": text[:7]}.get(period, text[:10])
 
 
-class Subagent(NamedTuple):
-    session: SessionName
+class SubagentTotals(NamedTuple):
+    session: SessionLabel
     id: str
     name: str
     model: str
@@ -121,21 +121,21 @@ class Subagent(NamedTuple):
     has_several_tasks: bool
 
 
-def subagents_in(priced: list[tuple[AgentCalls, Totals]]) -> list[Subagent]:
-    """Adds up these calls for each subagent and teammate."""
-    found: dict[AgentKey, Subagent] = {}
+def subagents_in(priced: list[tuple[AgentCalls, Totals]]) -> list[SubagentTotals]:
+    """Returns the turn count and totals of each subagent and teammate that made any of these calls."""
+    found: dict[AgentKey, SubagentTotals] = {}
     for spent, totals in priced:
         agent, turns = spent.agent, len(spent.calls) if spent.are_turns else 0
         if known := found.get(agent.key):
             found[agent.key] = known._replace(turns=known.turns + turns, totals=total((known.totals, totals)))
         elif agent.role in ("subagent", "teammate"):
             model, several = spent.calls.label(-1).model, names_several_tasks(agent.name)
-            found[agent.key] = Subagent(spent.session, agent.id, agent.name, model, turns, totals, several)
+            found[agent.key] = SubagentTotals(spent.session, agent.id, agent.name, model, turns, totals, several)
     return list(found.values())
 
 
-class Work(NamedTuple):
-    """Totals, with the counts of turns and dispatches to divide them by."""
+class WorkTotals(NamedTuple):
+    """Token and cost totals, with the counts of turns and subagents needed for per-turn and per-subagent averages."""
 
     totals: Totals
     turns: int
@@ -150,14 +150,14 @@ class Work(NamedTuple):
         return figure / self.dispatches if figure is not None and self.dispatches else None
 
 
-class Week(NamedTuple):
+class WeekTotals(NamedTuple):
     monday: date
     is_part: bool  # it is not over, or the period or the records begin or end within it
-    work: Work
+    work: WorkTotals
 
 
-def work_by_week(priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> dict[str, Work]:
-    """The work in these calls for each week, by the date of its Monday in local time."""
+def work_by_week(priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> dict[str, WorkTotals]:
+    """Totals these calls for each week, keyed by the date of its Monday in local time."""
     weeks: dict[str, list[tuple[AgentCalls, Calls, Totals]]] = defaultdict(list)
     for spent, totals in priced:
         for monday, calls in by_period(spent.calls, "week"):
@@ -166,7 +166,7 @@ def work_by_week(priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> dic
     for monday, pieces in weeks.items():
         turns = [calls for spent, calls, _ in pieces if spent.is_work]
         dispatched = [(s.agent.key, totals) for s, _, totals in pieces if s.agent.role in ("subagent", "teammate")]
-        found[monday] = Work(
+        found[monday] = WorkTotals(
             total(totals for *_, totals in pieces),
             sum(map(len, turns)),
             sum(sum(calls.column(CONTEXT)) for calls in turns),
@@ -176,9 +176,11 @@ def work_by_week(priced: list[tuple[AgentCalls, Totals]], prices: Prices) -> dic
     return found
 
 
-def weeks_of(groups: Iterable[dict[str, Work]], selection: Selection, first_call: int, now: int) -> list[Week]:
-    """Adds up the weeks of all groups, with the oldest first. A week with no calls is left out."""
-    found: dict[str, list[Work]] = defaultdict(list)
+def weeks_of(
+    groups: Iterable[dict[str, WorkTotals]], selection: Selection, first_call: int, now: int
+) -> list[WeekTotals]:
+    """Merges the weekly totals of all session groups, oldest week first. A week with no calls is left out."""
+    found: dict[str, list[WorkTotals]] = defaultdict(list)
     for group in groups:
         for monday, work in group.items():
             found[monday].append(work)
@@ -190,12 +192,12 @@ def weeks_of(groups: Iterable[dict[str, Work]], selection: Selection, first_call
     for monday in sorted(found):
         begins = datetime.fromisoformat(monday)
         is_part = begins < start or begins + timedelta(weeks=1) > end
-        weeks.append(Week(begins.date(), is_part, total_work(found[monday])))
+        weeks.append(WeekTotals(begins.date(), is_part, total_work(found[monday])))
     return weeks
 
 
-def total_work(many: list[Work]) -> Work:
-    return Work(
+def total_work(many: list[WorkTotals]) -> WorkTotals:
+    return WorkTotals(
         total(work.totals for work in many),
         sum(work.turns for work in many),
         sum(work.context for work in many),

@@ -1,4 +1,4 @@
-"""Each account's shortest windows: how full they got, the time locked out, and who used them."""
+"""Builds `report --by window`: how full each usage-limit window got, the time locked out, and which agents used it."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tokwatch.core.archive.archive import Archive, NoCalls
 from tokwatch.core.archive.selection import AgentCalls, Selection
 from tokwatch.core.costs.prices import Prices
-from tokwatch.core.limits.shares import ConsumerCalls, share_out
+from tokwatch.core.limits.shares import ConsumerCalls, estimate_shares
 from tokwatch.core.limits.windows import Window, windows_of
 from tokwatch.core.model.calls import TIME, equal_runs
 from tokwatch.core.model.limits import LimitConsumer, Shares, is_account_wide, window_length
@@ -29,7 +29,7 @@ _Period = tuple[int, int]  # its start and its end
 
 
 class HeavyAgent(NamedTuple):
-    """One of the agents that used most of a window."""
+    """One of the agents that used the largest share of a usage-limit window."""
 
     consumer: LimitConsumer
     totals: Totals
@@ -37,7 +37,7 @@ class HeavyAgent(NamedTuple):
 
 
 class PastWindow(NamedTuple):
-    """One window of a limit. Its totals are of the selected calls; its peak, lockout and points are of all calls."""
+    """A usage-limit window in the report. Totals cover the selected calls; peak, lockout and shares cover all calls."""
 
     subtotal: Subtotal
     account: Home
@@ -58,7 +58,7 @@ class WindowReport(NamedTuple):
     has_readings: bool
 
     @property
-    def has_outside(self) -> bool:
+    def has_outside_use(self) -> bool:
         return bool(self.outside.totals.calls or self.locked_outside)
 
     @property
@@ -70,8 +70,8 @@ class WindowReport(NamedTuple):
         return len({window.account for window in self.windows}) > 1
 
 
-class _Slot:
-    """The time in which calls counted against a window. An account's slots never overlap."""
+class _WindowSpan:
+    """The time span in which calls counted against one usage-limit window. An account's spans never overlap."""
 
     def __init__(self, window: Window) -> None:
         self.window, self.end = window, window.resets
@@ -82,22 +82,22 @@ class _Slot:
         self.totals: dict[AgentKey, list[Totals]] = defaultdict(list)
 
     @property
-    def has_rise(self) -> bool:
+    def usage_rose(self) -> bool:
         return len(self.window.readings) > 1
 
 
 def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) -> WindowReport:
     """Builds `report --by window` from each account's readings and calls."""
     readings = archive.readings(selection.since)
-    slots: dict[str, list[_Slot]] = {}
-    reached: dict[Home, list[_Slot]] = {}
+    slots: dict[str, list[_WindowSpan]] = {}
+    reached: dict[Home, list[_WindowSpan]] = {}
     for home, own in readings.items():
         windows = windows_of(own)
         names = sorted({window.name for window in windows if is_account_wide(window.name)}, key=window_length)
-        by_length = [_slots_named(windows, name) for name in names]
-        slots[home_key(*home)] = _overlapping(selection, _shortest_slots(by_length))
+        by_length = [_spans_of_limit(windows, name) for name in names]
+        slots[home_key(*home)] = _overlapping(selection, _spans_to_report(by_length))
         reached[home] = [slot for own in by_length for slot in _overlapping(selection, own) if slot.window.reached_at]
-    calls = _add_all_calls(archive, slots, [slot for own in reached.values() for slot in own], prices)
+    calls = _attach_all_calls(archive, slots, [slot for own in reached.values() for slot in own], prices)
     lockouts = {home: _lockouts(own, sorted(calls[home_key(*home)]), now) for home, own in reached.items()}
     outside = _add_selected_totals(archive, selection, slots, prices)
     found, locked_outside = [], 0
@@ -114,9 +114,9 @@ def by_window(archive: Archive, selection: Selection, prices: Prices, now: int) 
     return report._replace(windows=list(map(named_with_account, found))) if report.has_several_accounts else report
 
 
-def _slots_named(windows: list[Window], name: str) -> list[_Slot]:
-    """A slot for each window of one limit. After an early reset or a change of account, one ends as the next begins."""
-    slots = [_Slot(window) for window in windows if window.name == name]
+def _spans_of_limit(windows: list[Window], name: str) -> list[_WindowSpan]:
+    """The time span of each window of the named limit. One cut short by a reset or account change ends at the next."""
+    slots = [_WindowSpan(window) for window in windows if window.name == name]
     for earlier, later in pairwise(slots):
         if later.start <= earlier.window.readings[-1].time:
             later.start = later.window.readings[0].time
@@ -124,25 +124,25 @@ def _slots_named(windows: list[Window], name: str) -> list[_Slot]:
     return slots
 
 
-def _shortest_slots(by_length: list[list[_Slot]]) -> list[_Slot]:
-    """The slots to report, in order of time. A longer window counts only where no shorter one was read beside it."""
-    chosen: list[_Slot] = []
+def _spans_to_report(by_length: list[list[_WindowSpan]]) -> list[_WindowSpan]:
+    """Picks the limit windows to report, oldest first. A longer limit's are used only where no shorter one is known."""
+    chosen: list[_WindowSpan] = []
     for slot in (slot for own in by_length for slot in own):
         covered_until = max((each.end for each in chosen if each.start < slot.end and each.end > slot.start), default=0)
         if not covered_until:
             chosen.append(slot)
         elif alone := [r for r in slot.window.readings if covered_until <= r.time < slot.end and not r.refused]:
-            rest = _Slot(Window(slot.window.name, alone, slot.window.read_at))
+            rest = _WindowSpan(Window(slot.window.name, alone, slot.window.read_at))
             rest.start, rest.end = covered_until, slot.end
             chosen.append(rest)
     return sorted(chosen, key=attrgetter("start"))
 
 
-def _overlapping(selection: Selection, slots: list[_Slot]) -> list[_Slot]:
+def _overlapping(selection: Selection, slots: list[_WindowSpan]) -> list[_WindowSpan]:
     return [slot for slot in slots if slot.start < selection.until and slot.end > selection.since]
 
 
-def _lockouts(slots: list[_Slot], calls: list[int], now: int) -> list[_Period]:
+def _lockouts(slots: list[_WindowSpan], calls: list[int], now: int) -> list[_Period]:
     """The periods in which the account was locked out. Time in which two limits were reached counts once."""
     lockouts: list[_Period] = []
     locks = ((slot, lock) for slot in slots for lock in slot.window.locks(calls[: bisect_left(calls, slot.end)]))
@@ -157,32 +157,32 @@ def _time_within(periods: Iterable[_Period], start: int, end: int) -> int:
     return sum(max(min(stop, end) - max(begin, start), 0) for begin, stop in periods)
 
 
-def _add_all_calls(
-    archive: Archive, slots: dict[str, list[_Slot]], reached: list[_Slot], prices: Prices
+def _attach_all_calls(
+    archive: Archive, slots: dict[str, list[_WindowSpan]], reached: list[_WindowSpan], prices: Prices
 ) -> dict[str, list[int]]:
-    """Gives each slot whose use rose all of its calls, and returns the times of each account's calls.
+    """Attaches calls to each window in which use of the limit rose, and returns each account's call times.
 
-    Calls that are not selected count too: they share in a rise, and can end a lockout.
+    Calls outside the selection count too: they caused part of the rise, and can show that a lockout had ended.
     """
     times: dict[str, list[int]] = defaultdict(list)
-    spans = [(slot.start, slot.end) for own in slots.values() for slot in own if slot.has_rise]
+    spans = [(slot.start, slot.end) for own in slots.values() for slot in own if slot.usage_rose]
     if spans := spans + [(slot.window.reached_at, slot.end) for slot in reached]:
         reach = Selection(min(start for start, _ in spans), max(end for _, end in spans))
         with suppress(NoCalls):
-            for slot, consumer, spent in _calls_by_slot(archive, reach, slots):
+            for slot, consumer, spent in _calls_by_window(archive, reach, slots):
                 times[spent.account] += spent.calls.column(TIME)
-                if slot and slot.has_rise:
+                if slot and slot.usage_rose:
                     slot.all_calls.append(ConsumerCalls.of(consumer, spent.calls, prices, slot.window.name))
     return times
 
 
 def _add_selected_totals(
-    archive: Archive, selection: Selection, slots: dict[str, list[_Slot]], prices: Prices
+    archive: Archive, selection: Selection, slots: dict[str, list[_WindowSpan]], prices: Prices
 ) -> Totals:
-    """Adds the selected calls' totals to their slots, and returns the totals of the calls in no slot."""
+    """Adds the selected calls' totals to the limit windows they fall in, and returns the totals of those in none."""
     outside = []
     try:
-        for slot, consumer, spent in _calls_by_slot(archive, selection, slots):
+        for slot, consumer, spent in _calls_by_window(archive, selection, slots):
             if slot:
                 key = agent_key(consumer.session, consumer.agent)
                 slot.consumers[key] = consumer
@@ -196,10 +196,10 @@ def _add_selected_totals(
     return total(outside)
 
 
-def _calls_by_slot(
-    archive: Archive, selection: Selection, slots: dict[str, list[_Slot]]
-) -> Iterator[tuple[_Slot | None, LimitConsumer, AgentCalls]]:
-    """Yields each agent's calls, cut where a window of its account begins or ends."""
+def _calls_by_window(
+    archive: Archive, selection: Selection, slots: dict[str, list[_WindowSpan]]
+) -> Iterator[tuple[_WindowSpan | None, LimitConsumer, AgentCalls]]:
+    """Yields (limit window or None, agent, calls), splitting each agent's calls at its account's window boundaries."""
     edges = {account: [edge for slot in own for edge in (slot.start, slot.end)] for account, own in slots.items()}
     for _, selected in archive.calls_by_group(selection):
         for spent in selected.by_agent:
@@ -211,8 +211,8 @@ def _calls_by_slot(
                 yield slot, consumer, spent._replace(calls=spent.calls.span(start, stop))
 
 
-def _past_window(slot: _Slot, home: Home, lockouts: list[_Period], now: int) -> PastWindow:
-    shares = share_out(slot.window, slot.all_calls, now) if slot.has_rise else None
+def _past_window(slot: _WindowSpan, home: Home, lockouts: list[_Period], now: int) -> PastWindow:
+    shares = estimate_shares(slot.window, slot.all_calls, now) if slot.usage_rose else None
     agents = [
         HeavyAgent(consumer, total(slot.totals[key]), shares.by_agent.get(key, 0) if shares else None)
         for key, consumer in slot.consumers.items()

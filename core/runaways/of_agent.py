@@ -12,25 +12,25 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import EXPIRED
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, TIME, Calls, joined
 from tokwatch.core.model.events import Sender
-from tokwatch.core.model.figures import Rebuild
+from tokwatch.core.model.figures import CacheRebuild
 from tokwatch.core.model.runaways import Runaway
 from tokwatch.core.model.snapshot import Row
 from tokwatch.core.settings import Thresholds
-from tokwatch.core.sources.commands import call_words, describe
+from tokwatch.core.sources.commands import call_label, describe
 
 _LITTLE_GROWTH = 1000  # tokens
 _MOVED_ON_AFTER = 5  # turns
 _FEWEST_WAKE_UPS = 3
 
 
-class Progress(NamedTuple):
-    """The times at which a session got somewhere, in order."""
+class ProgressTimes(NamedTuple):
+    """The sorted times at which a session made progress: a user's prompt or answer, or a change such as an edit."""
 
     requests: Sequence[int]  # a person's prompts and answers
     times: Sequence[int]  # those, and every change by any agent
 
 
-def runaways_of_agent(row: Row, progress: Progress, thresholds: Thresholds, prices: Prices) -> list[Runaway]:
+def runaways_of_agent(row: Row, progress: ProgressTimes, thresholds: Thresholds, prices: Prices) -> list[Runaway]:
     """Returns every runaway that the agent has had, whatever it cost. They may overlap."""
     if row.role == "helper" or not row.turns.rows:
         return []
@@ -45,22 +45,22 @@ def runaways_of_agent(row: Row, progress: Progress, thresholds: Thresholds, pric
 
 
 def _streaks(row: Row, thresholds: Thresholds, prices: Prices) -> Iterator[Runaway]:
-    """Yields each run of equal failures or equal calls, with all turns from its first call to its last."""
+    """Yields a `stuck` or `loop` runaway for each long run of identical failures or calls, with the turns it spans."""
     for streak in row.streaks:
         threshold = thresholds.stuck if streak.rule == "stuck" else thresholds.loop
         if not 0 < threshold <= streak.count:
             continue
         times, calls = row.turns.column(TIME), [each.start for each in (*streak.others, streak.call)]
         turns = row.turns.span(_turn_at(times, streak.times[0]), _turn_at(times, streak.times[-1]) + 1)
-        about = " and ".join(dict.fromkeys(map(call_words, calls))) if streak.rule == "stuck" else describe(calls[0])
+        about = " and ".join(dict.fromkeys(map(call_label, calls))) if streak.rule == "stuck" else describe(calls[0])
         is_open = streak in (row.failing, row.repeat)
         runaway = _runaway(streak.rule, row, turns, streak.times[threshold - 1], streak.count, is_open, prices)
         yield runaway._replace(about=about, last=streak.times[-1], takes_turns=bool(streak.others))
 
 
-def _polling(row: Row, progress: Progress, threshold: int, prices: Prices) -> Iterator[Runaway]:
-    """Yields the turns that add next to nothing, if enough come in a row. Only a change or a person parts two runs."""
-    times, runs = row.turns.column(TIME), quiet_runs(row.turns, threshold)
+def _polling(row: Row, progress: ProgressTimes, threshold: int, prices: Prices) -> Iterator[Runaway]:
+    """Yields a `polling` runaway for many turns in a row that barely grow the context. An edit or a prompt ends it."""
+    times, runs = row.turns.column(TIME), low_growth_runs(row.turns, threshold)
     if not runs:
         return
     # A controller that waits for agents has their changes to show for it.
@@ -80,27 +80,27 @@ def _polling(row: Row, progress: Progress, threshold: int, prices: Prices) -> It
         first, last = times[turns[0]], times[turns[-1]]
         has_moved_on = len(times) - turns[-1] > max(_MOVED_ON_AFTER, len(turns) // 10)
         is_open = not has_moved_on and not _any_since(breaks, last, row)
-        calls = [call_words(call.start) for call in row.recent if first <= call.start.time]
+        calls = [call_label(call.start) for call in row.recent if first <= call.start.time]
         runaway = _runaway(
-            "polling", row, _only(row.turns, turns), times[turns[threshold - 1]], len(turns), is_open, prices
+            "polling", row, _select_turns(row.turns, turns), times[turns[threshold - 1]], len(turns), is_open, prices
         )
         about = Counter(calls).most_common(1)[0][0] if calls and is_open else ""
         yield runaway._replace(about=about, woken_by=_woken_by(row, first, last))
 
 
-def quiet_runs(turns: Calls, shortest: int) -> list[range]:
-    """Returns each run of at least so many turns that add next to nothing to the context, as indexes."""
+def low_growth_runs(turns: Calls, shortest: int) -> list[range]:
+    """Returns the index range of each run of `shortest` or more turns that barely grow the context."""
     contexts = turns.column(CONTEXT)
     is_quiet = b"\0" + bytes(map(_LITTLE_GROWTH.__gt__, map(sub, contexts[1:], contexts)))  # this runs on each new call
     return [range(*run.span()) for run in re.finditer(b"\1{%d,}" % max(shortest, 1), is_quiet)]
 
 
-def _rebuilding(row: Row, progress: Progress, threshold: int, prices: Prices) -> Iterator[Runaway]:
-    """Yields each series of turns, or of wake-ups, that all begin by writing the cache again."""
+def _rebuilding(row: Row, progress: ProgressTimes, threshold: int, prices: Prices) -> Iterator[Runaway]:
+    """Yields a `rebuilding` runaway for each series of turns, or of wake-ups, that all rewrite the prompt cache."""
     times = row.turns.column(TIME)
     woke = sorted({bisect_left(times, time) + 1 for time, _ in row.milestones.wake_ups})  # turns, counted from 1
     next_wake_up = dict(zip(woke, [*woke[1:], len(times) + 1], strict=False))
-    series: list[list[Rebuild]] = []
+    series: list[list[CacheRebuild]] = []
     for rebuild in row.rebuilds:
         before = series[-1][-1] if series else None
         follows = before and rebuild.turn in (before.turn + 1, next_wake_up.get(before.turn))
@@ -112,7 +112,7 @@ def _rebuilding(row: Row, progress: Progress, threshold: int, prices: Prices) ->
         first, last = rebuilds[0], rebuilds[-1]
         is_latest = last.turn > len(times) - _MOVED_ON_AFTER or next_wake_up.get(last.turn, 0) > len(times)
         is_open = is_latest and rebuilds is series[-1] and not _any_since(progress.requests, last.time, row)
-        turns = _only(row.turns, [rebuild.turn - 1 for rebuild in rebuilds])
+        turns = _select_turns(row.turns, [rebuild.turn - 1 for rebuild in rebuilds])
         cause = Counter(rebuild.cause for rebuild in rebuilds).most_common(1)[0][0]
         runaway = _runaway("rebuilding", row, turns, rebuilds[threshold - 1].time, len(rebuilds), is_open, prices)
         yield runaway._replace(
@@ -122,19 +122,19 @@ def _rebuilding(row: Row, progress: Progress, threshold: int, prices: Prices) ->
         )
 
 
-def _compacting(row: Row, progress: Progress, threshold: int, prices: Prices) -> Iterator[Runaway]:
-    """Yields each stretch between two progresses in which the context was compacted again and again."""
+def _compacting(row: Row, progress: ProgressTimes, threshold: int, prices: Prices) -> Iterator[Runaway]:
+    """Yields a `compacting` runaway for each period with repeated compactions but no prompt and no edit."""
     compacted = compress(row.turns.column(TIME), row.turns.column(AFTER_COMPACTION))
     for number, group in groupby(compacted, lambda time: bisect_left(progress.times, time)):
         if len(times := list(group)) >= threshold:
-            start, stop = stretch_before(progress.times, number)
+            start, stop = gap_before_progress(progress.times, number)
             calls = joined(each.between(start, stop) for each in (row.side, row.turns))
             is_open = stop > row.since or (not row.ended and number == len(progress.times))
             yield _runaway("compacting", row, calls, times[threshold - 1], len(times), is_open, prices)
 
 
-def stretch_before(progress: Sequence[int], number: int) -> tuple[int, float]:
-    """Returns the start and stop of the time before the progress with this index. The last stretch has no stop."""
+def gap_before_progress(progress: Sequence[int], number: int) -> tuple[int, float]:
+    """Returns the (start, stop) of the gap before the time `progress[number]`. After the last, the stop is infinite."""
     return progress[number - 1] + 1 if number else 0, progress[number] + 1 if number < len(progress) else float("inf")
 
 
@@ -146,7 +146,7 @@ def _runaway(rule: str, row: Row, calls: Calls, raised: int, size: int, is_open:
 
 
 def _woken_by(row: Row, start: int, last: int) -> Sender:
-    """Returns what kept waking the agent in that time, or "user" if nothing did."""
+    """Returns what repeatedly woke the agent from `start` to `last`, such as a timer or a hook; else "user"."""
     senders = Counter(sender for time, sender in row.milestones.wake_ups if start <= time <= last)
     frequent = [sender for sender, count in senders.most_common() if count >= _FEWEST_WAKE_UPS]
     # Codex logs the start of a task before it tells who sent it, so "client" yields to any other sender.
@@ -158,7 +158,7 @@ def _turn_at(times: Sequence[int], time: int) -> int:
     return max(bisect_right(times, time) - 1, 0)
 
 
-def _only(turns: Calls, indexes: Sequence[int]) -> Calls:
+def _select_turns(turns: Calls, indexes: Sequence[int]) -> Calls:
     return turns.where(map(set(indexes).__contains__, range(len(turns))))
 
 
@@ -167,5 +167,5 @@ def _any_between(times: Sequence[int], start: int, stop: float) -> bool:
 
 
 def _any_since(times: Sequence[int], start: int, row: Row) -> bool:
-    """Whether any of the times is at or after `start`. What follows an agent's end does not concern it."""
+    """Whether any of the times is at or after `start`, ignoring those after the agent has ended."""
     return _any_between(times, start, row.since + 1 if row.ended else float("inf"))

@@ -25,8 +25,8 @@ _MOST_READ = 500  # sessions
 Job = tuple[str, int]  # a project's folder, and the key of a whole first prompt
 
 
-class Start(NamedTuple):
-    """A session that made at least one call."""
+class RespawnCandidate(NamedTuple):
+    """One session as the `respawning` rule sees it: its start, project, first prompt, spend and if it made progress."""
 
     time: int
     session: str
@@ -42,15 +42,15 @@ class Series(NamedTuple):
 
 
 class StartReader:
-    """Reads how sessions began. It reads a session again only when its file has changed."""
+    """Reads sessions' first prompts and spend, to detect respawning. It rereads one only if its file has changed."""
 
     def __init__(self, home: Home, cache: Cache | None, prices: Prices, threshold: int) -> None:
         self._sources = Sources([home])  # its own, because a source goes on checking every session that it has seen
         self._source, self._cache, self._prices, self._threshold = self._sources.first, cache, prices, threshold
-        self._starts: dict[tuple[str, SessionInfo], Start | None] = {}
+        self._starts: dict[tuple[str, SessionInfo], RespawnCandidate | None] = {}
 
     def series_near(self, cwd: str, modified: int) -> list[Series]:
-        """Returns the project's open series among the sessions whose files were written around that time."""
+        """Returns the project's ongoing series of respawned sessions, among those written around `modified`."""
         project, sessions = checkout_of(cwd), self._source.sessions()
         if not could_respawn(sessions, modified, self._threshold):
             return []
@@ -67,7 +67,7 @@ class StartReader:
                     earliest, latest = min(earliest, info.modified), max(latest, info.modified)
         return [series for series in respawn_series(starts, self._threshold) if series.runaway.is_open]
 
-    def _read_start(self, session_id: str) -> Start | None:
+    def _read_start(self, session_id: str) -> RespawnCandidate | None:
         streams = [each for each in self._source.streams(session_id) if each.session == session_id]
         with suppress(OSError):
             if any(self._source.version(each).size > _LARGEST_RESPAWN for each in streams if each.kind == "controller"):
@@ -78,8 +78,8 @@ class StartReader:
         return start
 
 
-def start_of(session: Session, prices: Prices) -> Start | None:
-    """Returns the session's start, or None if it has no call or no prompt, or is too long to be a respawn."""
+def start_of(session: Session, prices: Prices) -> RespawnCandidate | None:
+    """Sums up a session for the `respawning` rule. None if it has no call or prompt, or is too long to be a respawn."""
     spent = total(prices.totals(calls) for agent in session.agents for calls in (agent.calls.turns, agent.calls.side))
     log = session.stream_log
     if not (spent.calls and session.prompt_key and log) or log.version.size > _LARGEST_RESPAWN:
@@ -87,17 +87,17 @@ def start_of(session: Session, prices: Prices) -> Start | None:
     milestones = [agent.milestones() for agent in session.agents]
     made_progress = len(milestones[0].requests) > 1 or any(each.changes for each in milestones)
     job = checkout_of(session.cwd), session.prompt_key
-    return Start(session.controller.started, session.id, job, spent, made_progress)
+    return RespawnCandidate(session.controller.started, session.id, job, spent, made_progress)
 
 
 def could_respawn(sessions: Iterable[SessionInfo], modified: int, threshold: int) -> bool:
-    """Whether enough sessions were written around that time for a series. It opens no file."""
+    """A quick check, opening no file: whether enough sessions were written around `modified` to be respawning."""
     return 0 < threshold <= sum(abs(each.modified - modified) <= 2 * WITHIN for each in sessions)
 
 
-def respawn_series(starts: Iterable[Start], threshold: int) -> list[Series]:
-    """Returns each series of starts of one job. An hour's pause ends one, as does a session that gets somewhere."""
-    runs: dict[Job, list[list[Start]]] = {}
+def respawn_series(starts: Iterable[RespawnCandidate], threshold: int) -> list[Series]:
+    """Groups sessions with the same project and prompt into series. An hour's gap or any progress ends a series."""
+    runs: dict[Job, list[list[RespawnCandidate]]] = {}
     for start in sorted(starts):
         own = runs.setdefault(start.job, [[]])
         if start.made_progress or (own[-1] and start.time - own[-1][-1].time > WITHIN):

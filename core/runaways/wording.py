@@ -16,7 +16,7 @@ _BRIEFS = {"timer": "timer loop", "hook": "hook loop", "agent": "message loop"}
 
 
 def what_happens(runaway: Runaway, is_over: bool) -> str:
-    """Says what the runaway does. For an agent's, the words follow its name; a session's is a whole sentence."""
+    """Describes a runaway: as words to follow the agent's name, or as a whole sentence if it is session-wide."""
     size, about, woken = runaway.size, runaway.about, _WOKEN.get(runaway.woken_by)
     be, at = "was" if is_over else "is", f"at {amount(runaway.context)}"
     which = f": {about}" if about else ""  # it is left out where names are hidden
@@ -46,7 +46,7 @@ def what_happens(runaway: Runaway, is_over: bool) -> str:
 
 
 def sentence(runaway: Runaway, name: str, is_over: bool = False) -> str:
-    """Says all of it in one sentence, for a runaway of the agent with this name."""
+    """Describes a runaway in one sentence: the agent's name, what it is doing, its cost and its rate of spending."""
     subject = "" if runaway.rule in SESSION_RULES else f"{name} "
     return f"{subject}{what_happens(runaway, is_over)} ({cost_and_rate(runaway)})"
 
@@ -60,12 +60,12 @@ def brief(runaway: Runaway) -> str:
 
 
 def cost(runaway: Runaway) -> str:
-    """Gives what it has spent: in dollars, or in tokens if any of it has no known price."""
+    """Formats what a runaway has spent: in dollars, or in tokens if any of it has no known price."""
     return f"{amount(runaway.spent.tokens)} tokens" if runaway.spent.unpriced_calls else estimate(runaway.spent.cost)
 
 
 def cost_and_rate(runaway: Runaway) -> str:
-    """Gives the cost and its pace, such as "≈$12, ≈$9 a minute". The unit of time is one that it has about lasted."""
+    """Formats a runaway's cost and rate, as "≈$12, ≈$9 a minute". Longer runaways get a rate by the hour or day."""
     spent, length = runaway.spent, runaway.last - runaway.start
     if length < SECOND or spent.calls < 2:
         return cost(runaway)

@@ -22,14 +22,14 @@ _POLLING_TOOL = "wait|poll"
 _PATCHED_FILE = r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)(?:\n\*\*\* Move to: (.+))?"
 
 
-class Question(Struct, gc=False):
+class ToolQuestion(Struct, gc=False):
     """A question for the user, as every client's question tool takes it."""
 
     question: str = ""
 
 
 class Action(NamedTuple):
-    """One thing that a tool call does. A patch does one for each of its files, and a script may do several."""
+    """One effect of a tool call, such as a command or an edit. A patch has one per file; a script may have several."""
 
     name: str
     kind: ToolKind
@@ -45,7 +45,7 @@ class Action(NamedTuple):
     def started(
         self, agent: str, time: int, at: int, call_id: str, before_usage: bool = False, polls: str = ""
     ) -> ToolStarted:
-        """The event for the start of this action."""
+        """Builds the `ToolStarted` event for this action."""
         about = self.name, self.kind, self.target, self.signature, self.may_write
         server, tool = mcp_names(self.name)
         return ToolStarted(
@@ -57,7 +57,7 @@ class ToolKinds:
     """Tells the kind of a client's tool from its name."""
 
     def __init__(self, names: Mapping[ToolKind, str]) -> None:
-        """`names` lists the client's own tools of each kind, with spaces between."""
+        """`names` maps each kind of tool to the client's tool names of that kind, separated by spaces."""
         self._kinds = {name: kind for kind, listed in names.items() for name in listed.split()}
 
     def of(self, name: str) -> ToolKind:
@@ -65,33 +65,33 @@ class ToolKinds:
 
 
 def shell_action(name: str, command: str, cwd: str) -> Action:
-    """The action of running a command. Its signature ignores the description, which the model rewords each time."""
+    """Builds the Action for a shell command. Its hash for spotting repeats omits the ever-changing description."""
     bare = commands.bare_command(command)
-    folder = commands.folder_of(command, cwd)
+    folder = commands.folder_checksum(command, cwd)
     about = checksum(bare), commands.may_write(bare), folder, commands.only_searches(bare)
-    return Action(name, "shell", bare, *about, changes=commands.plainly_changes(bare))
+    return Action(name, "shell", bare, *about, changes=commands.is_known_to_write(bare))
 
 
 def edit_action(name: str, path: str) -> Action:
-    """The action of editing a file. All edits of one file have the same signature."""
+    """Builds the Action for a file edit. Its hash for spotting repeats depends only on the file's path."""
     return Action(name, "edit", path[-TARGET_LIMIT:], checksum(path), changes=True)
 
 
 def patch_actions(name: str, patch: str, folder: str, path: str = "") -> list[Action]:
-    """An edit for each file that a patch changes, or else one for `path`. A moved file has its new name."""
+    """Returns an edit Action for each file in a patch, or one for `path` if it names none. Moves use the new name."""
     files = [(moved_to or file).strip() for file, moved_to in re.findall(_PATCHED_FILE, patch)] or [path]
-    return [edit_action(name, file) for file in dict.fromkeys(file_target(file, folder) for file in files)]
+    return [edit_action(name, file) for file in dict.fromkeys(absolute_path(file, folder) for file in files)]
 
 
 def other_action(name: str, kind: ToolKind, target: str, arguments: bytes | Raw) -> Action:
-    """The action of any tool that is neither a shell nor an editor. Only its name tells whether it may write."""
+    """Builds the Action for a tool other than a shell or an editor. Whether it writes is guessed from its name."""
     may_write = kind == "other" and re.search(_WRITING_TOOL, own_name := name.rpartition("__")[2]) is not None
     changes = may_write and not re.match(_READING_TOOL, own_name)
     return Action(name, kind, target, crc32(arguments, checksum(name)), may_write, changes=changes)
 
 
 def mcp_names(name: str) -> tuple[str, str]:
-    """Returns the MCP server that a tool or a slash command calls, and its name there. Both are empty for any other."""
+    """Splits a tool or command name such as `mcp__server__tool` into (server, tool). Both are "" if it is not MCP."""
     if not name.startswith("mcp__"):
         return "", ""
     server, _, own_name = name.removeprefix("mcp__").partition("__")
@@ -103,8 +103,8 @@ def action_ids(call_id: str, count: int) -> list[str]:
     return [*(f"{call_id}#{place}" for place in range(count - 1)), call_id]
 
 
-def file_target(path: str, folder: str) -> str:
-    """The absolute path, so that a file has one name however a tool was given it. `folder` may be another system's."""
+def absolute_path(path: str, folder: str) -> str:
+    """Makes a path absolute, so that each file has one name. `folder` may be in Windows or POSIX style, on any OS."""
     if path and folder:
         paths = posixpath if folder.startswith("/") else ntpath
         path = paths.normpath(paths.join(folder, path))

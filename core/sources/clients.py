@@ -1,4 +1,4 @@
-"""The table of clients, from which the flags, the help and the names follow. It imports nothing slow."""
+"""The table of supported clients, used to build the CLI's flags, help and display names. It imports nothing slow."""
 
 import os
 from collections.abc import Callable
@@ -15,12 +15,12 @@ class Client(NamedTuple):
 
 def _opencode_data() -> str:
     """Returns OpenCode's data folder, which is the same on every system, or the database that OPENCODE_DB names."""
-    folder = os.path.join(_folder("XDG_DATA_HOME", ".local", "share"), "opencode")
+    folder = os.path.join(_env_or_home("XDG_DATA_HOME", ".local", "share"), "opencode")
     database = os.environ.get("OPENCODE_DB", "")
     return folder if database in ("", ":memory:") else os.path.join(folder, database)
 
 
-def _folder(variable: str, *default: str) -> str:
+def _env_or_home(variable: str, *default: str) -> str:
     return os.environ.get(variable) or os.path.join("~", *default)
 
 
@@ -28,11 +28,11 @@ CLIENTS = {  # by harness, which is also the name of the client's package
     "claude": Client(
         "Claude Code",
         "ClaudeSource",
-        lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"),
+        lambda: _env_or_home("CLAUDE_CONFIG_DIR", ".claude"),
         "$CLAUDE_CONFIG_DIR, else ~/.claude",
     ),
     "opencode": Client("OpenCode", "OpenCodeSource", _opencode_data, "~/.local/share/opencode", "opencode"),
     "codex": Client(
-        "Codex", "CodexSource", lambda: _folder("CODEX_HOME", ".codex"), "$CODEX_HOME, else ~/.codex", "rollout-"
+        "Codex", "CodexSource", lambda: _env_or_home("CODEX_HOME", ".codex"), "$CODEX_HOME, else ~/.codex", "rollout-"
     ),
 }

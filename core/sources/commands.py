@@ -1,4 +1,4 @@
-"""What a shell command is about, whichever client ran it."""
+"""Analyses the shell commands that agents run: shortens them, compares them, and tells whether they change anything."""
 
 import posixpath
 import re
@@ -65,7 +65,7 @@ def bare_command(command: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def folder_of(command: str, cwd: str) -> int:
+def folder_checksum(command: str, cwd: str) -> int:
     """Returns a checksum of the folder that the command runs in, after any leading `cd`."""
     if change := re.match(_CHANGE_OF_FOLDER, command):
         cwd = posixpath.normpath(posixpath.join(cwd, change[1].strip("\"'")))
@@ -73,7 +73,7 @@ def folder_of(command: str, cwd: str) -> int:
 
 
 def short_target(tool: ToolStarted) -> str:
-    """Returns a tool call's file name, or its command without the set-up. A long one is cut, with an ellipsis."""
+    """Returns a tool call's file name, or its command without leading `cd` or `export` steps, cut short if long."""
     if tool.kind in ("read", "edit"):
         return tool.target.replace("\\", "/").rpartition("/")[2]
     target = re.sub(_SET_UP, "", tool.target) if tool.kind == "shell" else tool.target
@@ -84,13 +84,13 @@ def describe(tool: ToolStarted) -> str:
     return f"{tool.name.removeprefix('mcp__')} {short_target(tool)}".strip()
 
 
-def call_words(tool: ToolStarted) -> str:
+def call_label(tool: ToolStarted) -> str:
     """Names a tool call in a few words: a shell call by its command alone, any other by its tool and target."""
     return short_target(tool) if tool.kind == "shell" and tool.target else describe(tool)
 
 
-def likeness(tool: ToolStarted) -> int:
-    """Returns a key that is equal for calls that try nothing new. A poll may count up, or sleep a little longer."""
+def repeat_key(tool: ToolStarted) -> int:
+    """Returns a hash that is equal for repeats of a tool call, ignoring numbers such as sleep times and counters."""
     if tool.kind == "poll" or tool.name.lower().replace("_", "") in ("sendmessage", "sendinput"):
         return checksum(tool.name)
     # Any other number may name the next page, issue or file.
@@ -120,18 +120,18 @@ def ends_in_sleep(command: str) -> bool:
 
 
 def may_write(command: str) -> bool:
-    """Whether the command may change something. Any command may, unless it is known only to print."""
+    """Whether the command might change something. True unless it is known to be read-only, as `cat` and `grep` are."""
     return not _is_a_viewer(command) or re.search(_WRITES, " " + command[:TARGET_LIMIT]) is not None
 
 
-def plainly_changes(command: str) -> bool:
+def is_known_to_write(command: str) -> bool:
     """Whether the command is known to change something: a file, a repository, or a service."""
     head, heredoc, body = command[:_LONGEST_PARSED].partition("<<")
     steps = re.sub(QUOTED, "x", head + heredoc + body.partition("\n")[0])
     return bool(re.search(_CHANGES, steps) or re.search(_SCRIPT_WRITES, command))
 
 
-def commits(command: str) -> bool:
+def makes_git_commit(command: str) -> bool:
     return "git commit" in command
 
 

@@ -1,4 +1,4 @@
-"""A file with a JSON record on each line, read on from where the last read stopped."""
+"""Reads JSON Lines files incrementally, resuming where the last read stopped."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -38,7 +38,7 @@ Cursor = TypeVar("Cursor", bound=_HasPosition)
 
 
 class Lines(Generic[Shape]):
-    """Iterates over a file's whole records and their offsets, moving the position on. A half-written line waits."""
+    """Yields (offset, record) for each complete line and advances `position`. A half-written line is left for later."""
 
     def __init__(self, file: BinaryIO, decoder: Decoder[Shape], position: Position, most: int = BATCH_BYTES) -> None:
         self.damaged = self.too_long = 0
@@ -66,7 +66,7 @@ class Lines(Generic[Shape]):
                 self.too_long += not position.inside_long_line
                 position.offset, position.inside_long_line = position.size, not has_ended
                 continue
-            if not has_ended and not self._is_whole(line):
+            if not has_ended and not self._is_complete_record(line):
                 return
             position.offset = position.size
             if size > _SHORTEST_PASSED_OVER and self.passes_over and self.passes_over(line):
@@ -83,7 +83,7 @@ class Lines(Generic[Shape]):
                 self.damaged += damaged
                 yield from ((at, record) for record in found)
 
-    def _is_whole(self, last_line: bytes) -> bool:
+    def _is_complete_record(self, last_line: bytes) -> bool:
         """Whether a last line with no newline is a whole record, and not one that is still being written."""
         if not last_line.rstrip().endswith(b"}"):
             return False
@@ -99,9 +99,9 @@ def read_batch(
     reader_at: Callable[[Cursor], Callable[[Lines[Shape]], list[Event]]],
     may_grow: bool = True,
 ) -> Batch:
-    """Reads the events after a cursor, or from the start if the file was replaced. If it cannot grow, it reads all."""
+    """Reads the events after `cursor`, or from the start if the file was replaced. Unless `may_grow`, it reads all."""
     before = msgspec.msgpack.decode(cursor, type=kind) if cursor and may_grow else None
-    place = before if before and _only_grew(file, before.position) else kind()
+    place = before if before and _was_only_appended_to(file, before.position) else kind()
     position = place.position
     lines = Lines(file, decoder, position) if may_grow else Lines(file, decoder, position, most=2**62)
     found = reader_at(place)(lines)
@@ -121,7 +121,7 @@ def last_records(file: BinaryIO, size: int, decoder: Decoder[Shape]) -> list[tup
     return list(Lines(file, decoder, Position(start, inside_long_line=start > 0)))
 
 
-def _only_grew(file: BinaryIO, position: Position) -> bool:
+def _was_only_appended_to(file: BinaryIO, position: Position) -> bool:
     """Whether the file is still the one that was read up to `position`, with more added at its end."""
     status = os.fstat(file.fileno())
     if status.st_ino != position.inode or status.st_size <= position.size:

@@ -13,7 +13,7 @@ from tokwatch.core.sources.protocol import Source
 
 
 class Home(NamedTuple):
-    """A folder of one client's data. It is all that another process needs to open the same source."""
+    """A client's name and data folder: all that is needed to open its `Source`, even in another process."""
 
     harness: str
     folder: str
@@ -41,7 +41,7 @@ def default_homes() -> list[Home]:
 
 
 def linked_homes(named: Mapping[str, Sequence[str]]) -> list[tuple[Home, Home]]:
-    """Returns each named or default folder that is reached through a link, paired with its real place."""
+    """Returns (path as given, real path) for each client data folder that is reached through a symlink."""
     folders = named or {harness: [client.default_folder()] for harness, client in CLIENTS.items()}
     written = [Home(harness, absolute(folder)) for harness, own in folders.items() for folder in own]
     return [(home, real) for home in written if (real := _resolved_home(*home)) != home]
@@ -57,7 +57,7 @@ def _open_source(home: Home) -> Source:
 
 
 class Sources:
-    """The open sources. They remember what they have listed, so each thread needs its own."""
+    """The `Source` readers of all clients in use. They cache their file listings, so each thread needs its own set."""
 
     def __init__(self, homes: Iterable[Home]) -> None:
         self.homes = list(homes)
@@ -65,7 +65,7 @@ class Sources:
         self._awaited: list[Home] = []
 
     def watch_for_new_clients(self) -> None:
-        """Makes `open_new_clients` open the default folder of any client that is first used from now on."""
+        """Notes the clients not yet open, so that `open_new_clients` opens each once its default folder appears."""
         self._awaited = [home for home in default_homes() if home not in self.homes]
 
     def open_new_clients(self) -> None:

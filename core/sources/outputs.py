@@ -1,4 +1,4 @@
-"""What a tool's output says: whether it is red, and whether it is the same as before."""
+"""Analyses a tool's output: whether it shows failed tests or builds, and whether it repeats an earlier output."""
 
 import re
 
@@ -51,7 +51,7 @@ _INCIDENTAL = (
 _TEMPORARY = r"(?i)(?:/private)?(?:/var/folders|\bte?mp)[/\\][^\s:'\"]*|\btmp[\w.-]{4,}|(?<![\w.-])[\w.-]+\.te?mp\b"
 
 
-def is_red(output: str) -> bool:
+def shows_failure(output: str) -> bool:
     """Whether the output ends like a failed test run or build. Behind a pipe, such a command often exits 0."""
     ending = "\n" + output[-_ENDS // 3 :]
     # Most outputs hold none of these, and looking for them is much quicker than the pattern.
@@ -66,7 +66,7 @@ def result_key(output: str) -> int:
     return checksum(rest + last_line[:-40] + re.sub(_DURATION, "", last_line[-40:]))
 
 
-def failure(output: str) -> tuple[str, int]:
+def failure_and_key(output: str) -> tuple[str, int]:
     """Returns the most informative line of a failed call's output, and a key that is equal for the same failure."""
     if len(output) > 2 * _ENDS:
         output = output[:_ENDS].rpartition("\n")[0] + "\n" + output[-_ENDS:].partition("\n")[2]
@@ -84,7 +84,7 @@ def failure(output: str) -> tuple[str, int]:
     elif not re.search(_COUNTS_FAILURES, "\n".join(about).lower()):
         # With no count to go by, any line may be a finding. Those that are indented are mostly code or a stack.
         about += [line for line in lines if not line[0].isspace()]
-    words = steady("\n".join(dict.fromkeys([*about, telling]))).split()
+    words = denoised("\n".join(dict.fromkeys([*about, telling]))).split()
     return telling.strip("= "), checksum(" ".join(sorted(words)))
 
 
@@ -100,8 +100,8 @@ def _most_informative_line(lines: list[str]) -> str:
     return lines[0] if lines else ""
 
 
-def steady(text: str) -> str:
-    """Strips what differs between two runs of the same failure, such as times. A duration that is asserted on stays."""
+def denoised(text: str) -> str:
+    """Strips times, ids and paths that differ between two runs of the same failure. Durations in assertions stay."""
     if re.search("te?mp|/var/folders", text.lower()):
         text = re.sub(_TEMPORARY, "", text)
     text = re.sub(_INCIDENTAL, "", text)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from tokwatch.core.files import Lister
+from tokwatch.core.files import FolderLister
 from tokwatch.core.words import MINUTE, SECOND
 
 _LARGEST_PID = 2**31 - 1
@@ -27,21 +27,23 @@ class Process(NamedTuple):
 
 
 def pids_named(pattern: str) -> list[int]:
-    """Lists the processes whose name holds the pattern. It looks at every process, so it is not for every tick."""
+    """Returns the pids whose process name matches the regex. It scans every process, so it should be called rarely."""
     names: dict[int, str] = {}
     if sys.platform == "linux":
-        for pid in (int(entry.name) for entry in Lister().entries("/proc") if entry.name.isdigit()):
+        for pid in (int(entry.name) for entry in FolderLister().entries("/proc") if entry.name.isdigit()):
             with suppress(OSError):  # it has ended
                 names[pid] = _proc_file(pid, "comm")
     else:
         import psutil  # slow to import, and not installed on Linux
 
-        names = {process.pid: process.info["name"] or "" for process in psutil.process_iter(["name"])}
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):  # Windows refuses some with a plain OSError
+                names[process.pid] = process.name()
     return [pid for pid, name in names.items() if re.search(pattern, name, re.IGNORECASE)]
 
 
 def find_processes(pattern: str) -> list[Process]:
-    """Describes the processes whose name holds the pattern, except those of other users."""
+    """Returns the details of each process whose name matches the regex, except those of other users."""
     describe = _describe_on_linux if sys.platform == "linux" else _describe_with_psutil
     return [process for process in map(describe, pids_named(pattern)) if process]
 
@@ -49,7 +51,7 @@ def find_processes(pattern: str) -> list[Process]:
 def is_running(pid: int, domain: str = "", started: int = 0, start_ticks: str = "") -> bool | None:
     """Whether a process still runs. None where this machine cannot tell, as for one in a container or across WSL.
 
-    A killed client's pid may since have gone to another process, which the two start times rule out.
+    `started` and `start_ticks` say when it started, so that another process that reuses the pid is not mistaken for it.
     """
     if not 0 < pid <= _LARGEST_PID or domain.partition(":")[0] not in ("", sys.platform):
         return None
@@ -73,7 +75,7 @@ def terminal_of(pid: int) -> str:
 def _describe_with_psutil(pid: int) -> Process | None:
     import psutil
 
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         # On Windows psutil's list of open files is slow, and leaves some out.
         files = None if sys.platform == "win32" else frozenset(file.path for file in process.open_files())
@@ -90,13 +92,13 @@ def _runs_by_psutil(pid: int, started: int) -> bool | None:
         return is_same_process and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return None
 
 
 def _describe_on_linux(pid: int) -> Process | None:
     with suppress(OSError, ValueError):
-        (started, ticks), cwd, files = start_on_linux(pid), os.readlink(f"/proc/{pid}/cwd"), set()
+        (started, ticks), cwd, files = start_time_on_linux(pid), os.readlink(f"/proc/{pid}/cwd"), set()
         for number in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):  # it was closed meanwhile
                 files.add(os.readlink(f"/proc/{pid}/fd/{number}"))
@@ -120,7 +122,7 @@ def _runs_on_linux(pid: int, domain: str, start_ticks: str) -> bool | None:
     return is_same_process and state not in ("Z", "X")
 
 
-def start_on_linux(pid: int) -> tuple[int, str]:
+def start_time_on_linux(pid: int) -> tuple[int, str]:
     """Returns when a process started, as a time and in the kernel's ticks, or (0, "") if that is unknown."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError):

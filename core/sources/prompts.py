@@ -1,4 +1,4 @@
-"""The little that is kept of a prompt, whichever client it was for."""
+"""Extracts what tokwatch keeps of a prompt: an excerpt, a title, a checksum, and any plan file that it names."""
 
 import re
 from functools import lru_cache
@@ -12,8 +12,8 @@ _HEAD, _TAIL = 500, 100  # enough to tell apart prompts from one template
 
 
 @lru_cache(maxsize=16)  # a client's own agents begin with a copy of the session's first prompt
-def opening_of(prompt: str) -> str:
-    """Returns the two ends of a prompt, each masked while the text beside it can still be seen."""
+def masked_excerpt(prompt: str) -> str:
+    """Returns a prompt's start and end as an excerpt. Secrets are masked before cutting, so that none is missed."""
     prompt = prompt.strip()
     if len(prompt) <= _HEAD + _TAIL:
         return masked(prompt, _HEAD + _TAIL)
@@ -22,7 +22,7 @@ def opening_of(prompt: str) -> str:
 
 
 def masked_title(prompt: str) -> str:
-    """Returns the first words of a prompt as a title, masked before they are cut."""
+    """Returns a prompt's first words as a title. Secrets are masked before the text is cut."""
     return title_of_prompt(masked(prompt.strip()))
 
 

@@ -1,4 +1,4 @@
-"""What tokwatch needs of a client. Only a source knows that client's files, fields, tools and commands."""
+"""`Source`, the interface that each client's reader implements. Only it knows that client's files and formats."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
@@ -52,9 +52,9 @@ class HookSetup(Struct, frozen=True):
 
 
 class Source(Protocol):
-    """Reads one client's data. Its `_raw` methods hand over text uncut, for the public ones to mask and shorten.
+    """Reads one client's data. `_unmasked_*` methods return raw text; the public ones mask secrets and shorten it.
 
-    Text that is kept in a cursor must go through `masked` first.
+    Text that is saved in a cursor must have its secrets removed with `masked` first.
     """
 
     traits: ClientTraits
@@ -64,14 +64,14 @@ class Source(Protocol):
     def sessions(self) -> Sequence[SessionInfo]: ...
 
     def preview(self, session: str) -> SessionPreview:
-        preview = self._raw_preview(session)
+        preview = self._unmasked_preview(session)
         return replace(preview, title=masked(preview.title))
 
     def last_change(self, session: str, since: int) -> int:
-        """Returns when the session or any of its agents last wrote. If before `since`, any earlier time will do."""
+        """Returns when the session or any of its agents last wrote. If that was before `since`, it may return 0."""
 
     def clients(self) -> Mapping[str, Sequence[ClientProcess]]:
-        """Returns the client processes that hold each session. It is cheap enough to call every second."""
+        """Returns the client processes of each session, by session id. It is cheap enough to call every second."""
 
     def session_at(self, path: str) -> str | None:
         """Returns the session that a file or folder belongs to, wherever it is, and makes that session readable."""
@@ -81,34 +81,34 @@ class Source(Protocol):
         return ""
 
     def streams(self, session: str, copied_from: Collection[str] = ()) -> Sequence[Stream]:
-        """Returns every stream that the session's figures depend on, which may include other sessions'."""
+        """Returns every transcript needed to total the session, which may include those of related sessions."""
 
     def all_streams(self) -> Iterable[Stream]: ...
 
     def version(self, stream: Stream) -> Version:
-        """Returns the stream's version. Raises FileNotFoundError if it has gone, or OSError if it is unreadable."""
+        """Returns a fingerprint of the stream's content. Raises FileNotFoundError if gone, OSError if unreadable."""
         return file_version(stream.id)
 
     def read(self, stream: Stream, cursor: bytes, detail: Detail, with_requests: bool = False) -> Batch:
-        """Reads the events after the cursor, which is empty at first. It may exceed `detail`. Raises OSError."""
-        batch = self._raw_batch(stream, cursor, detail)
+        """Reads the events after `cursor` (b"" at first), with at least the `detail` asked for. Raises OSError."""
+        batch = self._unmasked_events(stream, cursor, detail)
         mask_events(batch.events, with_requests)
         return batch
 
     def text(self, locator: Locator) -> str:
-        """Returns a prompt, a reply, or a tool's input or result, masked but whole. It is empty if it has gone."""
+        """Returns the full text of a prompt, reply, tool input or tool result, with secrets masked, or "" if gone."""
         try:
-            return masked_text(self._raw_text(locator), bool(locator.tool))
+            return masked_text(self._unmasked_text(locator), bool(locator.tool))
         except OSError:
             return ""
 
     def watch_paths(self, session: str) -> Iterable[str]:
-        """Returns the paths whose change may mean a new stream of the session, or for "", a new session."""
+        """Returns the paths to watch for new transcripts of this session, or for new sessions if `session` is ""."""
 
     def hook_obstacle(self, cwd: str, needs_all: bool = False) -> str | None:
-        """Returns why the hook could not reach an agent of a session in this folder, or None if it could.
+        """Returns why tokwatch's hook cannot work for a session in this folder, or None if it can.
 
-        With `needs_all`, it must also be able to reach a parent, and the session after a /clear.
+        `needs_all` also requires the hook events that message a parent agent, and the new session after a /clear.
         """
         return "tokwatch's hook runs only in Claude Code"
 
@@ -116,8 +116,8 @@ class Source(Protocol):
         """Returns the change that would install or upgrade the hook, or None if none is needed or possible."""
         return None
 
-    def _raw_preview(self, session: str) -> SessionPreview: ...
+    def _unmasked_preview(self, session: str) -> SessionPreview: ...
 
-    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch: ...
+    def _unmasked_events(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch: ...
 
-    def _raw_text(self, locator: Locator) -> str: ...
+    def _unmasked_text(self, locator: Locator) -> str: ...

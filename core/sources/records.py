@@ -27,9 +27,9 @@ class Decoder(Generic[Shape]):
     """Decodes JSON into one type: strictly where it fits, and otherwise by dropping the fields that do not."""
 
     def __init__(self, shape: type[Shape], record_keys: tuple[str, ...] = (), unused: tuple[bytes, ...] = ()) -> None:
-        """`record_keys` tell a record in a damaged line: an object that has a `type` and one of these keys.
+        """When a damaged line is salvaged, an object counts as a record if it has a `type` and one of `record_keys`.
 
-        A line that starts with one of `unused` is only checked for damage.
+        A line that starts with one of the `unused` prefixes is not decoded, only checked for damage.
         """
         self.strictly, self.unused = msgspec.json.Decoder(shape).decode, unused
         self._shape, self._record_keys = shape, record_keys
@@ -46,7 +46,7 @@ class Decoder(Generic[Shape]):
             return next(iter(self.leniently(content.encode() if isinstance(content, str) else bytes(content))[0]), None)
 
     def leniently(self, line: bytes) -> tuple[list[Shape], bool]:
-        """Returns the records of a line that does not fit, less their odd fields, and whether it is damaged."""
+        """Decodes a line that failed strict decoding, dropping bad fields. Returns (records, is damaged)."""
         import orjson  # slow to import, and seldom needed
 
         if is_too_complex(line):
@@ -54,7 +54,7 @@ class Decoder(Generic[Shape]):
         try:
             values, damaged = [orjson.loads(line)], False
         except orjson.JSONDecodeError:
-            values, damaged = salvage(line, self._record_keys)
+            values, damaged = salvage_records(line, self._record_keys)
         fitting = (_coerced_to_type(value, self._type) for value in values)
         return [self.strictly(msgspec.json.encode(value)) for value in fitting if value is not _UNUSABLE], damaged
 
@@ -82,10 +82,10 @@ def version_numbers(client_version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d{1,9}", client_version)[:3]))
 
 
-def salvage(line: bytes, record_keys: tuple[str, ...]) -> tuple[list[Any], bool]:
-    """The whole records in a line that is not valid JSON, and whether it was damaged.
+def salvage_records(line: bytes, record_keys: tuple[str, ...]) -> tuple[list[Any], bool]:
+    """Returns the complete records that can be recovered from a line of invalid JSON, and whether it counts as damaged.
 
-    A byte order mark, a lone surrogate or a NaN is no damage. Padding, a cut record or two records on a line is.
+    A byte order mark, a lone surrogate or a NaN does not count. Padding, a cut-off record or two on a line does.
     """
     import json
 

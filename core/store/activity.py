@@ -18,14 +18,14 @@ _MOST_IN_TURN, _FEWEST_ROUNDS = 3, 3  # for different failures that take turns
 
 
 class ToolEvent(Struct, array_like=True, gc=False):
-    """The start or the result of a tool call. With neither, it is a new request to the agent."""
+    """A tool call's start or its result. With neither `call` nor `result`, it marks a new request to the agent."""
 
     turn: int  # the agent's count of turns at that moment
     call: ToolCall | None = None  # None for a result whose call is in an earlier stream
     result: ToolEnded | None = None
 
 
-class Activity(Struct, array_like=True):
+class ToolActivity(Struct, array_like=True):
     recent: list[ToolCall] = []
     edits: dict[str, int] = {}  # how often each file was edited, the latest last
     failures: dict[int, Streak] = {}  # by `_retry_key`: calls whose latest runs failed in one way
@@ -39,21 +39,21 @@ class Activity(Struct, array_like=True):
 
     @property
     def last_turn(self) -> int:
-        """The latest turn in which it used a tool."""
+        """The number of the latest turn in which the agent used a tool, or 0."""
         return self.recent[-1].turn if self.recent else 0
 
     def take(self, event: ToolEvent) -> None:
         if event.result:
-            self._take_result(event.call, event.result)
+            self._record_result(event.call, event.result)
         elif event.call:
             self.recent.append(event.call)
             del self.recent[:-RECENT_CALLS]
             self._count_repeat(event.call)
         else:
             self.failures, self.last_failures, self.cycle = {}, [], None
-            self.begin_afresh()
+            self.reset_repeats()
 
-    def _take_result(self, call: ToolCall | None, result: ToolEnded) -> None:
+    def _record_result(self, call: ToolCall | None, result: ToolEnded) -> None:
         polls = call is not None and call.start.kind == "poll"
         for index in reversed(range(len(self.recent))):  # a slow call may no longer be among them
             if self.recent[index].start.id == result.id:
@@ -61,14 +61,14 @@ class Activity(Struct, array_like=True):
                 polls = self._is_polling(index)
                 break
         if call:
-            self._note_result(call, result)
-            self._note_outcome(call, result, polls)
+            self._reset_if_new_result(call, result)
+            self._track_failures_and_edits(call, result, polls)
 
-    def begin_afresh(self) -> None:
+    def reset_repeats(self) -> None:
         self.repeats, self.results, self.repeat = {}, {}, None
 
-    def continued(self, later: list[ToolEvent], turns_before: int) -> "Activity":
-        """Returns a copy that includes what the agent went on to do in another stream."""
+    def continued(self, later: list[ToolEvent], turns_before: int) -> "ToolActivity":
+        """Returns a copy with the `later` events applied: those of the agent's next transcript, as after a /clear."""
         whole = deepcopy(self)
         for event in later:
             call = event.call and replace(event.call, turn=event.call.turn + turns_before)
@@ -76,7 +76,7 @@ class Activity(Struct, array_like=True):
         return whole
 
     def longest_failure(self) -> Streak | None:
-        """Returns the longest run of equal failures among the calls that the agent is still making."""
+        """Returns the longest streak of identical failures among the tool calls that the agent is still retrying."""
         if not self.failures and not self.cycle:
             return None
         current = {_retry_key(call.start) for call in self.recent[-_MOVED_ON_AFTER - 1 :]}
@@ -86,7 +86,7 @@ class Activity(Struct, array_like=True):
         return max(reversed(streaks), key=lambda streak: streak.count, default=None)
 
     def _cycle_goes_on(self, cycle: Streak) -> bool:
-        """Whether the failures have each come back often enough, the last of them lately, and not all passed since."""
+        """Whether the agent is still cycling through these failures: enough rounds, one recent, and not all fixed."""
         lately, failing = self.recent[-_MOVED_ON_AFTER - 1 :], (*cycle.others, cycle.call)
         if cycle.count < _FEWEST_ROUNDS * len(failing) or cycle.call not in lately:
             return False
@@ -94,7 +94,7 @@ class Activity(Struct, array_like=True):
         return any(_retry_key(call.start) not in passed for call in failing)
 
     def _is_polling(self, index: int) -> bool:
-        """Whether that recent call waits for something: by its kind, or as a command with or just after a sleep."""
+        """Whether `recent[index]` is waiting: a polling tool, or a shell command that sleeps or follows a sleep."""
         tool = self.recent[index].start
         if tool.kind != "shell":
             return tool.kind == "poll"
@@ -106,26 +106,26 @@ class Activity(Struct, array_like=True):
         tool = call.start
         if tool.kind in ("edit", "dispatch"):
             if self.repeats:
-                self.begin_afresh()
+                self.reset_repeats()
             return
         if self._is_polling(len(self.recent) - 1):
             return
         identity = _repeat_key(tool)
         # A command that may change something is an edit the first time. Run again unchanged, it may be the loop itself.
         if tool.may_write and identity not in self.writes:
-            self.begin_afresh()
+            self.reset_repeats()
             self.writes = [*self.writes[-_WRITES_RECALLED:], identity]
         times = self.repeats[identity] = (*self.repeats.get(identity, ()), tool.time)
         if self.repeat is None or len(times) > self.repeat.count:
-            self.repeat = self._kept(Streak("loop", call, times), identity)
+            self.repeat = self._record_streak(Streak("loop", call, times), identity)
 
-    def _kept(self, streak: Streak, subject: int) -> Streak:
-        """Remembers the streak in place of its shorter self, and returns it."""
+    def _record_streak(self, streak: Streak, subject: int) -> Streak:
+        """Records a long enough streak in `streaks`, replacing its earlier, shorter version. Returns the streak."""
         if streak.count >= _SHORTEST_KEPT * (len(streak.others) + 1):
             self.streaks[commands.checksum(f"{streak.rule} {streak.times[0]} {subject}")] = streak
         return streak
 
-    def _note_result(self, call: ToolCall, ended: ToolEnded) -> None:
+    def _reset_if_new_result(self, call: ToolCall, ended: ToolEnded) -> None:
         """Restarts a call's count of repeats if its result differs from the last one."""
         identity = _repeat_key(call.start)
         if identity not in self.repeats or ended.outcome == "running":
@@ -135,7 +135,7 @@ class Activity(Struct, array_like=True):
             if self.repeat and _repeat_key(self.repeat.call.start) == identity:
                 self.repeat = None
 
-    def _note_outcome(self, call: ToolCall, ended: ToolEnded, polls: bool) -> None:
+    def _track_failures_and_edits(self, call: ToolCall, ended: ToolEnded, polls: bool) -> None:
         tool = call.start
         if ended.outcome == "ok" or ended.error == _SILENT_NO:
             if self.failures:
@@ -146,13 +146,13 @@ class Activity(Struct, array_like=True):
             attempt = _retry_key(tool)
             before = self.failures.pop(attempt, None)
             times = before.times if before and self._fails_as_before(call, ended, before) else ()
-            self.failures[attempt] = self._kept(Streak("stuck", call, (*times, ended.time)), attempt)
+            self.failures[attempt] = self._record_streak(Streak("stuck", call, (*times, ended.time)), attempt)
             self._note_cycle(call, ended.time)
             if len(self.failures) > RECENT_CALLS:
                 del self.failures[next(iter(self.failures))]
 
     def _note_cycle(self, call: ToolCall, time: int) -> None:
-        """Counts a failure that comes back after one or two others. Any new failure starts the count again."""
+        """Tracks failures that alternate, as in A B A B or A B C A B C. A failure not seen lately resets the count."""
         if self.last_failures and self.last_failures[-1] not in self.recent:
             self.last_failures = []
         known = list(map(_failure_key, self.last_failures))
@@ -163,7 +163,7 @@ class Activity(Struct, array_like=True):
             times = self.cycle.times if self.cycle else tuple(each.end.time for each in since if each.end)
             taking_turns = (*self.cycle.others, self.cycle.call, *since) if self.cycle else since
             others = {_failure_key(each): each for each in taking_turns if _failure_key(each) != key}
-            self.cycle = self._kept(Streak("stuck", call, (*times, time), tuple(others.values())), 0)
+            self.cycle = self._record_streak(Streak("stuck", call, (*times, time), tuple(others.values())), 0)
         self.last_failures = [each for each in self.last_failures if _failure_key(each) != key][1 - _MOST_IN_TURN :]
         self.last_failures.append(call)
 
@@ -179,12 +179,12 @@ class Activity(Struct, array_like=True):
             }
 
     def _fails_as_before(self, call: ToolCall, ended: ToolEnded, streak: Streak) -> bool:
-        """Whether a call failed as its streak did. Runs with other flags are compared only by their error line."""
+        """Whether this failure matches the streak's. If the command's flags differ, only error lines are compared."""
         for earlier in (streak.call, *reversed(self.recent)):
             is_of_the_streak = earlier is not call and earlier.end and earlier.end.time >= streak.times[0]
             if is_of_the_streak and earlier.end and _repeat_key(earlier.start) == _repeat_key(call.start):
                 return earlier.end.result_key == ended.result_key
-        return streak.call.end is not None and outputs.steady(streak.call.end.error) == outputs.steady(ended.error)
+        return streak.call.end is not None and outputs.denoised(streak.call.end.error) == outputs.denoised(ended.error)
 
 
 def _repeat_key(tool: ToolStarted) -> int:

@@ -13,14 +13,14 @@ from msgspec.structs import astuple
 
 from tokwatch.core.model.streams import Stream, file_of
 from tokwatch.core.sources.known import Sources
-from tokwatch.core.store.database import connected, is_damage
+from tokwatch.core.store.database import is_damage, open_database
 
 _LOCK_WAIT_SECONDS = 0.2
 _BETWEEN_FIELDS = "\x1f"
 _FORMER_FILE = "digests.sqlite"  # it holds titles too, so it must not be left behind
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     name: str
     content: bytes
     streams: Sequence[Stream]  # those that it was made from. It may quote them, so it goes when any of them does.
@@ -45,9 +45,9 @@ class Cache:
             if type(name) is bytes and type(content) is bytes and checksum == _checksum(name, content)
         }
 
-    def save(self, shelf: str, entries: Iterable[Entry]) -> None:
+    def save(self, shelf: str, entries: Iterable[CacheEntry]) -> None:
         rows = (
-            (_key(shelf), _key(name), b"\0".join(map(_reference, streams)), _checksum(_key(name), content), content)
+            (_key(shelf), _key(name), b"\0".join(map(_encode_stream, streams)), _checksum(_key(name), content), content)
             for name, content, streams in entries
         )
         self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
@@ -56,8 +56,8 @@ class Cache:
         self._run("DELETE FROM entries WHERE shelf = ? AND name = ?", [(_key(shelf), _key(name)) for name in names])
 
     def forget_deleted(self, known_to_exist: Iterable[Stream], sources: Sources) -> None:
-        known = {b"", *map(_reference, known_to_exist)}
-        exists = cache(partial(_exists, sources))
+        known = {b"", *map(_encode_stream, known_to_exist)}
+        exists = cache(partial(_stream_exists, sources))
         gone = [
             (row,)
             for row, streams in self._run("SELECT rowid, streams FROM entries INDEXED BY by_streams", [()])
@@ -78,7 +78,7 @@ class Cache:
         if (first := next(bindings, None)) is None:
             return []
         try:
-            with connected(self._path, _LOCK_WAIT_SECONDS) as database:
+            with open_database(self._path, _LOCK_WAIT_SECONDS) as database:
                 database.execute("PRAGMA synchronous = OFF")
                 if not os.path.getsize(self._path):
                     self._create(database)
@@ -105,13 +105,13 @@ def _key(name: str) -> bytes:
     return name.encode(errors="surrogatepass")  # a file's name need not be UTF-8
 
 
-def _reference(stream: Stream) -> bytes:
-    """Encodes a stream so that `_exists` can check it later: its id, and for a part of a file its other fields too."""
+def _encode_stream(stream: Stream) -> bytes:
+    """Encodes a stream for a later check that it exists: its id, plus its other fields if it shares a file."""
     return _key(_BETWEEN_FIELDS.join([stream.id, *astuple(stream)]) if "#" in stream.id else stream.id)
 
 
-def _exists(sources: Sources, reference: bytes) -> bool:
-    """Whether a referenced stream is still there. A part of a file is, unless its source says that it has gone."""
+def _stream_exists(sources: Sources, reference: bytes) -> bool:
+    """Whether the encoded stream still exists. One that shares a file is assumed to, unless its source denies it."""
     try:
         stream_id, *fields = reference.decode(errors="surrogatepass").split(_BETWEEN_FIELDS)
         if file_of(stream_id) == stream_id:
@@ -137,7 +137,7 @@ def _code_checksum() -> int:
 
 
 def _file_stamps(folder: str) -> Iterator[tuple[str, int, int]]:
-    """Yields the name, size and time of each file below a folder, which is faster than reading them."""
+    """Yields the name, size and mtime of each file below a folder: a cheaper sign of change than its content."""
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.is_dir():

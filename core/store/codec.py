@@ -11,18 +11,18 @@ from tokwatch.core.model.calls import Calls, Label
 Value = TypeVar("Value")
 
 
-def _from_calls(calls: object) -> object:
+def _encode_calls(calls: object) -> object:
     if not isinstance(calls, Calls):
         raise NotImplementedError
     return calls.rows.tobytes(), calls.labels, calls.ids
 
 
-def _to_calls(_: type, stored: Any) -> Calls:
+def _decode_calls(_: type, stored: Any) -> Calls:
     rows, labels, ids = stored
     return Calls(array("q", rows), [Label(*label) for label in labels], ids)
 
 
-_ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_calls)
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_encode_calls)
 
 
 def storable(name: str) -> str:
@@ -41,4 +41,4 @@ def decode(content: bytes, shape: type[Value]) -> Value:
 
 @cache
 def _decoder(shape: type) -> "msgspec.msgpack.Decoder[Any]":
-    return msgspec.msgpack.Decoder(shape, dec_hook=_to_calls)
+    return msgspec.msgpack.Decoder(shape, dec_hook=_decode_calls)

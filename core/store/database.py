@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 
 @contextmanager
-def connected(path: str, patience: float) -> Iterator[sqlite3.Connection]:
+def open_database(path: str, patience: float) -> Iterator[sqlite3.Connection]:
     """Opens a new connection, creating the file if need be. The caller begins and ends transactions."""
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)

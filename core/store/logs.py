@@ -1,4 +1,4 @@
-"""All that tokwatch keeps of one stream. It can be cached, and taken up where it stopped."""
+"""The state built up from one transcript's events. It can be cached, so that reading resumes where it stopped."""
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -8,11 +8,11 @@ from tokwatch.core.model.calls import CONTEXT, TIME, TURN, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event, Reading
 from tokwatch.core.model.plan_keys import plan_key
 from tokwatch.core.model.runaways import Milestones
-from tokwatch.core.model.snapshot import GuardAct, ToolCall
+from tokwatch.core.model.snapshot import GuardMessageAtTurn, ToolCall
 from tokwatch.core.model.streams import Version
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.protocol import Batch
-from tokwatch.core.store.activity import RECENT_CALLS, Activity, ToolEvent
+from tokwatch.core.store.activity import RECENT_CALLS, ToolActivity, ToolEvent
 from tokwatch.core.store.turns import TurnTracker
 from tokwatch.core.words import title_of_command
 
@@ -31,11 +31,11 @@ class Invocation(Struct, array_like=True, gc=False):
     plan_file: str = ""
     plan_key: int = 0
 
-    def name_plan(self, path: str) -> None:
+    def set_plan_file(self, path: str) -> None:
         self.plan_file, self.plan_key = path, plan_key(path)
 
 
-class ClientTotal(Struct, array_like=True):
+class ClientReportedUsage(Struct, array_like=True):
     since: int
     time: int
     by_model: dict[str, Usage]
@@ -43,7 +43,7 @@ class ClientTotal(Struct, array_like=True):
 
 
 class AgentLog(TurnTracker, Struct):
-    """What one stream says about one agent."""
+    """One agent's calls, tool activity and current state, as read from a single transcript."""
 
     calls: Calls = field(default_factory=Calls)  # its turns and any spend beside them, in the order of `ids`
     unreadable: set[str] = set()  # ids of replies
@@ -68,15 +68,15 @@ class AgentLog(TurnTracker, Struct):
     pending: dict[str, events.ToolStarted] = {}
     used_a_tool: bool = False  # in its newest turn
     said_at: int = -1
-    guard: list[GuardAct] = []
+    guard: list[GuardMessageAtTurn] = []
     to_dos: dict[str, events.ToDo] = {}
-    timers: dict[str, events.Scheduled] = {}
+    timers: dict[str, events.TimerSet] = {}
     milestones: Milestones = field(default_factory=Milestones)
-    recent_kinds: list[int] = []  # `likeness` of its latest tool calls
-    activity: Activity | None = None
+    recent_kinds: list[int] = []  # `repeat_key` of its latest tool calls
+    activity: ToolActivity | None = None
     tool_events: list[ToolEvent] | None = None  # kept only in a stream that takes up an agent in mid-run
 
-    def _take_reply(self, reply: events.Replied) -> None:
+    def _record_model_call(self, reply: events.Replied) -> None:
         is_turn = reply.label.kind == TURN
         if self.count_call(reply):
             time = reply.time or (self.calls.value(-1, TIME) if self.calls.rows else self.started)
@@ -86,7 +86,7 @@ class AgentLog(TurnTracker, Struct):
             if is_turn:
                 self._begin_turn(time)
         else:
-            self._revise(self.ids[reply.id], reply)
+            self._update_call(self.ids[reply.id], reply)
         if is_turn and reply.time > self.last_active:
             self.last_active = reply.time
         if reply.ends_turn and not self.used_a_tool and self.ended is None and reply.id == self.newest_turn:
@@ -99,7 +99,7 @@ class AgentLog(TurnTracker, Struct):
     def take(self, event: Event) -> ToolCall | None:
         """Takes the agent's next event, and returns the tool call that it starts or ends, if any."""
         if type(event) is events.Replied:
-            self._take_reply(event)
+            self._record_model_call(event)
             return None
         call = self.track(event)
         match event:
@@ -108,7 +108,7 @@ class AgentLog(TurnTracker, Struct):
                 if self.ended and self.ended.ending == "done":
                     self.ended = None
                 self._note_activity(ToolEvent(self.turn_count, call), event.time)
-                if (likeness := commands.likeness(event)) not in self.recent_kinds:
+                if (likeness := commands.repeat_key(event)) not in self.recent_kinds:
                     self.milestones.new_calls.append(event.time)
                 self.recent_kinds = [*self.recent_kinds[-RECENT_CALLS:], likeness]
             case events.ToolEnded():
@@ -116,18 +116,18 @@ class AgentLog(TurnTracker, Struct):
                 self._note_activity(ToolEvent(self.turn_count, call, event), event.time)
                 if call and event.outcome in ("ok", "failed"):
                     self._note_progress(call.start, event)
-            case events.Said():
+            case events.ReplyText():
                 self.said_at = event.at
             case events.Asked():
-                self._take_request()
+                self._note_new_request()
                 self.milestones.requests.append(event.time)
-            case events.Scheduled() if event.every:
+            case events.TimerSet() if event.every:
                 self.timers[event.id] = event
-            case events.Scheduled():
+            case events.TimerSet():
                 self.timers.pop(event.id, None)
-            case events.Guarded():
-                self.guard.append(GuardAct(self.turn_count, event))
-            case events.Listed():
+            case events.GuardMessage():
+                self.guard.append(GuardMessageAtTurn(self.turn_count, event))
+            case events.ToDosListed():
                 event.apply_to(self.to_dos)
             case events.Prompted():
                 self._take_prompt(event)
@@ -136,27 +136,27 @@ class AgentLog(TurnTracker, Struct):
                 if event.stopped_by == "guard":
                     self.stopped_at = self.turn_count
             case events.Began():
-                self._wake(event.time)
-            case events.Exited():
+                self._mark_active(event.time)
+            case events.ClientExited():
                 self.exited, self.timers = True, {}
             case events.Dispatched():
                 self.dispatches[event.use_id] = event
             case events.Launched():
                 self.launches[event.use_id] = event
-            case events.Reported():
-                self._take_report(event)
-            case events.Invoked():
+            case events.EndReport():
+                self._note_subagent_ending(event)
+            case events.SkillInvoked():
                 self._take_invocation(event)
             case events.PlanNamed():
                 self.plan_named = event.path
                 if self.invocations and not self.invocations[-1].plan_file:
-                    self.invocations[-1].name_plan(event.path)
+                    self.invocations[-1].set_plan_file(event.path)
             case events.Compacted():
                 self.just_compacted, self.last_active = True, max(self.last_active, event.time)
                 if (index := self.ids.get(event.call_id)) is not None:
                     label = replace(self.calls.label(index), kind="compaction")
                     self.calls.replace(index, self.calls.usage(index), label)
-            case events.Unreadable() if event.id not in self.ids:
+            case events.UsageUnreadable() if event.id not in self.ids:
                 self.unreadable.add(event.id)
         return call
 
@@ -169,22 +169,22 @@ class AgentLog(TurnTracker, Struct):
         if prompt.sender == "timer":
             self.timers = {name: timer for name, timer in self.timers.items() if timer.repeats}
         self.plan_named = ""
-        self._wake(prompt.time, resumes, prompt.sender)
+        self._mark_active(prompt.time, resumes, prompt.sender)
 
     def _note_progress(self, tool: events.ToolStarted, result: events.ToolEnded) -> None:
-        """Notes an answer from the user, or a change. The same write again changes nothing, unless it is a commit."""
+        """Records a user's answer or a file change as progress. A repeated command counts only if it is a commit."""
         if tool.kind == "question" and result.outcome == "ok":
             self.milestones.questions.append((tool.time, result.time))
         elif tool.kind == "edit" and result.outcome == "ok":
             self.milestones.changes.append(result.time)
         elif tool.changes and tool.kind != "edit" and self.activity:
             runs = sum(call.start.signature == tool.signature for call in self.activity.recent)
-            if runs <= 1 or (result.outcome == "ok" and commands.commits(tool.target)):
+            if runs <= 1 or (result.outcome == "ok" and commands.makes_git_commit(tool.target)):
                 self.milestones.changes.append(result.time)
 
     def _begin_turn(self, time: int) -> None:
         if self.ended:
-            self._wake(time)
+            self._mark_active(time)
         if self.pending:  # some clients log a call's usage only after its tools have begun
             current = (call.start for call in self.tool_calls.values() if call.turn == self.turn_count)
             self.pending = {tool.id: tool for tool in current if tool.id in self.pending}
@@ -192,7 +192,7 @@ class AgentLog(TurnTracker, Struct):
         self.just_compacted = self.exited = False
         self.used_a_tool = bool(self.activity and self.activity.last_turn == self.turn_count)
 
-    def _revise(self, index: int, reply: events.Replied) -> None:
+    def _update_call(self, index: int, reply: events.Replied) -> None:
         """Updates a known call from a later record of it, as early records carry estimates and placeholders."""
         known = self.calls.usage(index)
         usage = reply.usage if reply.usage.context else known
@@ -207,20 +207,20 @@ class AgentLog(TurnTracker, Struct):
                 replace(reply.label, kind=label.kind, cache_miss=reply.label.cache_miss or label.cache_miss),
             )
 
-    def _wake(self, time: int, resumes: bool = True, sender: events.Sender = "client") -> None:
+    def _mark_active(self, time: int, resumes: bool = True, sender: events.Sender = "client") -> None:
         if self.ended or (self.ids and sender != "client"):
             self.milestones.wake_ups.append((time, sender))
         if self.ended:
             if resumes:
                 self.run_began, self.stopped_at = time, None
             if self.activity:  # an agent that has ended keeps its count, but a new piece of work begins afresh
-                self.activity.begin_afresh()
+                self.activity.reset_repeats()
         self.last_active = self.woke = max(self.last_active, time)
         self.pending, self.ended, self.exited = {}, None, False
 
     def _note_activity(self, event: ToolEvent, time: int) -> None:
         if self.activity is None:
-            self.activity = Activity()
+            self.activity = ToolActivity()
             self.tool_events = None if self.prompt or self.invocations else []
         self.activity.take(event)
         if self.tool_events is not None:
@@ -228,11 +228,11 @@ class AgentLog(TurnTracker, Struct):
         if time > self.last_active:
             self.last_active = time
 
-    def _take_request(self) -> None:
+    def _note_new_request(self) -> None:
         if self.activity:
             self._note_activity(ToolEvent(self.turn_count), 0)
 
-    def _take_report(self, report: events.Reported) -> None:
+    def _note_subagent_ending(self, report: events.EndReport) -> None:
         # A report is logged when queued and again when delivered. By then the agent may have been resumed.
         if report.route != "delivered" or report.about not in self.undelivered:
             self.reports[report.about] = ReportedEnding(report.time, report.ending)
@@ -241,12 +241,12 @@ class AgentLog(TurnTracker, Struct):
         elif report.route == "delivered":
             self.undelivered.discard(report.about)
             if self.ended:  # the delivery starts a turn
-                self._wake(report.time, resumes=False)
+                self._mark_active(report.time, resumes=False)
 
-    def _take_invocation(self, invoked: events.Invoked) -> None:
+    def _take_invocation(self, invoked: events.SkillInvoked) -> None:
         if invoked.starts_turn:
-            self._wake(invoked.time)
-            self._take_request()
+            self._mark_active(invoked.time)
+            self._note_new_request()
             if self.prompt is None and not self.ids:
                 self.command = self.command or title_of_command(invoked.name, invoked.arguments)
                 self.command_key = self.command_key or invoked.key
@@ -255,7 +255,7 @@ class AgentLog(TurnTracker, Struct):
         time = self.calls.value(-1, TIME) if by_the_model else invoked.time
         if not any(known.record_id == invoked.record_id != "" for known in self.invocations[-8:]):
             self.invocations.append(Invocation(time, invoked.name, invoked.record_id))
-            self.invocations[-1].name_plan(invoked.plan_file or self.plan_named)
+            self.invocations[-1].set_plan_file(invoked.plan_file or self.plan_named)
 
     def context_bounds(self) -> tuple[int, int]:
         """Returns the agent's first context size and its smallest, counting turns that a fork copied."""
@@ -278,8 +278,8 @@ class StreamLog(Struct, array_like=True):
     cwd: str = ""
     title: events.Titled | None = None
     aliases: set[str] = set()
-    totals: list[ClientTotal] = []
-    answers: list[events.Answered] = []
+    totals: list[ClientReportedUsage] = []
+    answers: list[events.ResultLogged] = []
     readings: list[Reading] = []
 
     @property
@@ -312,32 +312,32 @@ class StreamLog(Struct, array_like=True):
             case events.Opened():
                 self.opened, self.cwd = event, event.cwd
                 self.reshapes += 1
-            case events.Moved():
+            case events.CwdChanged():
                 self.cwd = event.cwd or self.cwd
             case events.Titled() if event.title and (event.by_user or not (self.title and self.title.by_user)):
                 self.title = event
-            case events.Renamed():
+            case events.SessionIdAdded():
                 self.aliases.add(event.session)
-            case events.Described() if event.facts != self.facts.get(event.agent):
+            case events.AgentDescribed() if event.facts != self.facts.get(event.agent):
                 self.facts[event.agent] = event.facts
                 self.reshapes += 1
-            case events.Totalled():
-                self.totals.append(ClientTotal(event.since, self.agent(OWN).last_active, event.by_model))
+            case events.TotalLogged():
+                self.totals.append(ClientReportedUsage(event.since, self.agent(OWN).last_active, event.by_model))
                 self.reshapes += 1
             case events.Resumed():
                 self.started = self.started or event.time
                 for total in self.totals[-2:]:
                     total.resumed = total.resumed or event.time
-            case events.Answered():
+            case events.ResultLogged():
                 self.answers.append(event)
-            case events.Metered():
+            case events.LimitMeasured():
                 self.readings.append(event.reading)
 
 
 _FINISHED = events.Ended(OWN, 0, 0, "done")
 _STILL_STOPPED = events.Ended(OWN, 0, 0, "stopped", stopped_by="guard")
-_RESHAPING = frozenset({events.Prompted, events.Dispatched, events.Launched, events.Reported, events.Invoked})
+_RESHAPING = frozenset({events.Prompted, events.Dispatched, events.Launched, events.EndReport, events.SkillInvoked})
 _ABOUT_THE_STREAM = frozenset(
-    {events.Opened, events.Moved, events.Titled, events.Renamed, events.Described, events.Totalled, events.Resumed}
-    | {events.Answered, events.Metered, events.Loaded, events.Wrote}
+    {events.Opened, events.CwdChanged, events.Titled, events.SessionIdAdded, events.AgentDescribed, events.Resumed}
+    | {events.TotalLogged, events.ResultLogged, events.LimitMeasured, events.ContextLoaded, events.OutputUndercounted}
 )

@@ -16,7 +16,7 @@ _MOST_WORKERS = 16
 def run_batches(
     work: Callable[[Batch], Result], batches: Sequence[Batch], uses_workers: bool
 ) -> Iterator[tuple[Batch, Result]]:
-    """Yields each batch with the result of `work`, in any order. What workers leave undone is done in this process."""
+    """Yields (batch, `work(batch)`) in any order. If the worker pool fails, the rest runs in this process."""
     left = dict(enumerate(batches))
     workers = min(os.cpu_count() or 1, len(batches), _MOST_WORKERS)
     if uses_workers and workers > 1:

@@ -9,7 +9,7 @@ from tokwatch.core.model.events import Reading
 from tokwatch.core.model.limits import Limit, window_length
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.protocol import Source
-from tokwatch.core.store.cache import Cache, Entry
+from tokwatch.core.store.cache import Cache, CacheEntry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History, home_key
 from tokwatch.core.words import MINUTE
@@ -36,12 +36,12 @@ def last_status_readings(cache: Cache | None, sessions: Sequence[str]) -> Mappin
 
 class Readings:
     def __init__(self, source: Source, keeps_history: bool) -> None:
-        """Opens the account's readings. With history off, only open windows are kept, in the cache folder."""
+        """Opens an account's stored limit readings. With history off, only current windows are kept, in the cache."""
         self._source, self._keeps_history = source, keeps_history
         self._home = home_key(source.traits.harness, source.home)
         self.history = History(None if keeps_history else cache_folder(), _LOCK_WAIT_SECONDS)
 
-    def open_at(self, now: int) -> list[Reading]:
+    def unexpired(self, now: int) -> list[Reading]:
         return self.history.readings(self._home, resetting_after=now)
 
     def keep(self, readings: Sequence[Reading], now: int) -> bool:
@@ -50,35 +50,35 @@ class Readings:
             readings = [reading for reading in readings if reading.resets > now]
         return self.history.keep_readings(self._home, readings)
 
-    def take_repeated(self, session: str, told: Sequence[Reading], now: int, cache: Cache) -> None:
-        """Stores what is new in the readings that a session passes to the status line, which are undated and repeat."""
+    def save_if_new(self, session: str, told: Sequence[Reading], now: int, cache: Cache) -> None:
+        """Saves the limit readings passed to the status line, skipping repeats. Their time has to be estimated."""
         last = last_status_readings(cache, [session]).get(session)
         before = {each.window: each for each in last.readings} if last else {}
         if changed := [each for each in told if each != before.get(each.window) and each.resets > now]:
-            known = sorted(self.open_at(now), key=lambda each: each.time)
+            known = sorted(self.unexpired(now), key=lambda each: each.time)
             dated = [self._with_time(each, session, before.get(each.window), known, now) for each in changed]
             if not self.keep([each for each in dated if each], now):
                 return
         if last is None or last.readings != list(told) or (told and now - last.time >= _NOTE_A_RUN_EVERY):
-            cache.save(_SHELF, [Entry(session, encode(StatusLineReadings(now, list(told))), [])])
+            cache.save(_SHELF, [CacheEntry(session, encode(StatusLineReadings(now, list(told))), [])])
 
     def may_confirm(self, session: str, told: Sequence[Reading], now: int) -> bool:
-        """Whether the session has written late enough for `confirm` to find something new."""
-        latest = {(each.window, each.resets): each for each in sorted(self.open_at(now), key=lambda each: each.time)}
+        """A cheap check before `confirm`: whether the session wrote recently enough to give a reading worth saving."""
+        latest = {(each.window, each.resets): each for each in sorted(self.unexpired(now), key=lambda each: each.time)}
         pairs = ((each, kept) for each in told if (kept := latest.get((each.window, each.resets))))
         due = min(
-            filter(None, (_worth_keeping_from(each, kept.used, kept.time) for each, kept in pairs)), default=now + 1
+            filter(None, (_earliest_time_to_store(each, kept.used, kept.time) for each, kept in pairs)), default=now + 1
         )
         return due <= now and self._source.last_change(session, since=due) >= due
 
     def confirm(self, told: Sequence[Reading], limits: Sequence[Limit], replied: int, now: int) -> bool:
-        """Dates a session's readings by its last reply, stores those that are new, and returns whether any was."""
+        """Saves status-line limit readings, timed at the last reply, if they add anything. Returns whether any did."""
         known = {(limit.window, limit.resets): limit for limit in limits}
         news = [
             replace(each, time=replied, fell=each.used < limit.used)
             for each in told
             if (limit := known.get((each.window, each.resets)))
-            if 0 < _worth_keeping_from(each, limit.used, limit.read_at) <= replied <= now
+            if 0 < _earliest_time_to_store(each, limit.used, limit.read_at) <= replied <= now
         ]
         return bool(news) and self.keep(news, now)
 
@@ -103,8 +103,8 @@ class Readings:
         return None
 
 
-def _worth_keeping_from(told: Reading, used: float, read_at: int) -> int:
-    """Returns the time from which a reply makes `told` worth storing beside the latest reading, or 0 for never."""
+def _earliest_time_to_store(told: Reading, used: float, read_at: int) -> int:
+    """Returns the earliest time at which `told` is worth storing after the last stored reading, or 0 for never."""
     if told.used == used:
         return read_at + _CONFIRM_EVERY
     if used - _REAL_FALL < told.used < used:

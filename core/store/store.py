@@ -1,15 +1,15 @@
-"""The current log of each stream: from memory, from the cache, or read on from the source."""
+"""Keeps each transcript's parsed log up to date: from memory, from the cache, or by reading what was added."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.events import OWN, Detail, Event, Loaded, Said, ToolEnded, ToolStarted
+from tokwatch.core.model.events import OWN, ContextLoaded, Detail, Event, ReplyText, ToolEnded, ToolStarted
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.sources.protocol import Batch, Source
-from tokwatch.core.store.cache import Cache, Entry
+from tokwatch.core.store.cache import Cache, CacheEntry
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.history.file import History
 from tokwatch.core.store.logs import StreamLog
@@ -19,7 +19,7 @@ Progress = Callable[[int, int], None]  # bytes read, and bytes to read
 
 _BYTES_WORTH_SAVING = 64 << 20
 _SHELF = "logs"
-_DETAILS = frozenset({ToolStarted, ToolEnded, Said, Loaded})
+_DETAILS = frozenset({ToolStarted, ToolEnded, ReplyText, ContextLoaded})
 
 
 class Store:
@@ -36,7 +36,7 @@ class Store:
     def refresh(self, streams: Iterable[Stream], progress: Progress | None = None) -> list[Stream]:
         """Brings these streams' logs up to date, and returns the streams that are new, have changed, or have gone."""
         streams = list(streams)
-        loaded = self._load([stream.id for stream in streams if stream.id not in self.logs])
+        loaded = self._load_from_cache([stream.id for stream in streams if stream.id not in self.logs])
         cached = {name: log for name, log in loaded.items() if log.is_detailed or not self._detailed}
         self.logs |= cached
         changed: list[Stream] = []
@@ -60,14 +60,14 @@ class Store:
         before = {stream: self.logs.get(stream.id) or loaded.get(stream.id) for stream in deleting}
         shrunk = {s for s, log in before.items() if log and s in behind and behind[s].size < log.version.size}
         if behind:
-            self._catch_up(behind, progress or (lambda done, total: None))
+            self._read_changed_streams(behind, progress or (lambda done, total: None))
         self._restore_calls(before, shrunk)
         return changed
 
     def read_with_sizes(self, streams: Iterable[Stream]) -> dict[Stream, list[Event]]:
-        """Returns these streams' events, with sizes. Their logs get only the figures, and are not cached.
+        """Reads these streams' events, with text sizes. It also builds their logs, without tool calls and uncached.
 
-        What cannot be read is left for `refresh` to try, and to report.
+        A stream that cannot be read is skipped; `refresh` tries it again and reports the error.
         """
         found = {}
         for stream in streams:
@@ -87,18 +87,18 @@ class Store:
 
     def save(self) -> None:
         if self.cache:
-            entries = (Entry(name, encode(self.logs[name]), [stream]) for name, stream in self._unsaved.items())
+            entries = (CacheEntry(name, encode(self.logs[name]), [stream]) for name, stream in self._unsaved.items())
             self.cache.save(_SHELF, entries)
         self._unsaved.clear()
 
-    def _load(self, stream_ids: list[str]) -> dict[str, StreamLog]:
+    def _load_from_cache(self, stream_ids: list[str]) -> dict[str, StreamLog]:
         packed = self.cache.load(_SHELF, stream_ids) if self.cache and stream_ids else {}
         return {name: decode(content, StreamLog) for name, content in packed.items()}
 
     def _restore_calls(self, before: dict[Stream, StreamLog | None], shrunk: set[Stream]) -> None:
-        """Gives each log back the deleted calls that only history, or the log that it replaces, still has.
+        """Puts calls that the client deleted back into each log, taking them from history or from the previous log.
 
-        A stream that has shrunk may have lost its last turn, which then no longer gives the context.
+        A stream that has shrunk is always read again: if its last turn is gone, that must not set the context size.
         """
         streams = [stream for stream in before if stream.id in self.logs and stream.id not in self.unreadable]
         kept = calls_in_history(self.history, streams) if self.history and streams else {}
@@ -122,7 +122,7 @@ class Store:
         if self.cache:
             self.cache.remove(_SHELF, stream_ids)
 
-    def _catch_up(self, behind: dict[Stream, Version], progress: Progress) -> None:
+    def _read_changed_streams(self, behind: dict[Stream, Version], progress: Progress) -> None:
         unread = {
             stream: max(version.size - (self.logs[stream.id].version.size if stream.id in self.logs else 0), 0)
             for stream, version in behind.items()
@@ -131,7 +131,7 @@ class Store:
         for stream, size in unread.items():
             try:
                 source = self.sources.of(stream)
-                self.logs[stream.id] = _read_on(
+                self.logs[stream.id] = _update_log(
                     source, stream, behind[stream], self.logs.get(stream.id), self._detailed
                 )
             except OSError as error:
@@ -177,11 +177,11 @@ def read_whole(source: Source, stream: Stream, detail: Detail, so_far: Batch | N
     return whole
 
 
-def _read_on(source: Source, stream: Stream, version: Version, log: StreamLog | None, detailed: bool) -> StreamLog:
-    """Returns the log brought up to date, or a new one if the stream has been replaced."""
+def _update_log(source: Source, stream: Stream, version: Version, log: StreamLog | None, detailed: bool) -> StreamLog:
+    """Reads what was added to the stream into its log, and returns that, or a new log if the stream was replaced."""
     detailed = detailed or bool(log and log.is_detailed)
     log = log or _empty_log(stream, detailed)
-    for batch in read_batches(source, stream, _detail(detailed), log.cursor):
+    for batch in read_batches(source, stream, _detail_level(detailed), log.cursor):
         if batch.from_the_start:
             log = _empty_log(stream, detailed)
         log.take(batch)
@@ -190,14 +190,14 @@ def _read_on(source: Source, stream: Stream, version: Version, log: StreamLog | 
 
 
 def _reread(source: Source, stream: Stream, stale: StreamLog, seen: list[KnownCalls]) -> StreamLog:
-    """Returns a new log with the deleted calls put back, so that tool calls are numbered among all the turns."""
-    log, whole = _empty_log(stream, stale.is_detailed), read_whole(source, stream, _detail(stale.is_detailed))
+    """Reads the stream again into a new log, with its deleted calls put back so that turn numbers include them."""
+    log, whole = _empty_log(stream, stale.is_detailed), read_whole(source, stream, _detail_level(stale.is_detailed))
     log.take(replace(whole, events=list(with_deleted_calls(whole.events, seen))))
     log.version = stale.version
     return log
 
 
-def _detail(detailed: bool) -> Detail:
+def _detail_level(detailed: bool) -> Detail:
     return "all" if detailed else "figures"
 
 

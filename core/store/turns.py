@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from tokwatch.core.model.calls import TURN
-from tokwatch.core.model.events import Compacted, Event, Replied, Said, ToolEnded, ToolStarted
+from tokwatch.core.model.events import Compacted, Event, Replied, ReplyText, ToolEnded, ToolStarted
 from tokwatch.core.model.snapshot import ToolCall
 
 _MOST_OPEN_CALLS = 128  # a result may never come, so the oldest is given up
@@ -27,7 +27,7 @@ class TurnTracker(Struct, array_like=True):
             return self._start_tool(event)
         elif type(event) is ToolEnded:
             return self._end_tool(event)
-        elif type(event) is Said:
+        elif type(event) is ReplyText:
             self.words = event.words
         elif type(event) is Compacted and event.call_id and event.call_id == self.newest_turn:
             self.turn_count, self.newest_turn = self.turn_count - 1, ""
@@ -44,7 +44,7 @@ class TurnTracker(Struct, array_like=True):
 
     def turn_of(self, event: Event) -> int:
         """Returns the turn that the event just tracked is part of, or follows. Turns count from 1."""
-        is_early = isinstance(event, (ToolStarted, Said)) and event.before_usage
+        is_early = isinstance(event, (ToolStarted, ReplyText)) and event.before_usage
         return self.turn_count + 1 if is_early else self.turn_count
 
     def _start_tool(self, start: ToolStarted) -> ToolCall | None:

@@ -19,7 +19,7 @@ _NOWHERE = -1
 
 
 class KnownCalls(NamedTuple):
-    """One agent's calls, as they were once read."""
+    """One agent's calls from an earlier read or from history, used to find those since deleted from its transcript."""
 
     agent: str
     ids: Iterable[str]
@@ -42,7 +42,7 @@ def calls_in_history(history: History, streams: Sequence[Stream]) -> dict[Stream
 
 
 def needs_rereading(log: StreamLog, seen: Iterable[KnownCalls]) -> bool:
-    """Whether a log lacks a known call, or has an undone call that a real turn may follow by now."""
+    """Whether the log lacks a call seen earlier, or has an undone last turn that newer turns may now follow."""
     held = {call for agent in log.agents.values() for call in agent.ids}
     is_unsettled = any(label.kind == UNDONE for agent in log.agents.values() for label in agent.calls.labels)
     return is_unsettled or not all(held.issuperset(each.ids) for each in seen)

@@ -1,4 +1,4 @@
-"""The suggestions that need only each call's usage, and the ranking of all suggestions."""
+"""Suggestions that come from token counts alone, without the context profile, and the ranking of all suggestions."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,10 +14,10 @@ from tokwatch.core.suggestions.savings import (
     MAIN_THREAD,
     SEARCH_MODEL,
     SUBAGENTS,
-    Change,
-    Trial,
-    beyond_the_client,
+    Proposal,
+    SavingTrial,
     merge_trials,
+    net_of_auto_compaction,
 )
 from tokwatch.core.words import HOUR, amount, plural
 
@@ -64,16 +64,18 @@ _HABITS = {
 }
 
 
-def from_figures(by_group: list[list[Trial]], clients: Mapping[ClientTraits, Fixes], whole: Totals) -> list[Suggestion]:
-    """Turns trials into ranked suggestions, each worded for the client that it concerns.
+def from_figures(
+    by_group: list[list[SavingTrial]], clients: Mapping[ClientTraits, Fixes], whole: Totals
+) -> list[Suggestion]:
+    """Turns simulated savings into ranked suggestions, each worded for the client that it concerns.
 
-    `by_group` has the trials of each group of sessions. Among several groups, what helps only one is no habit.
+    `by_group` has each session group's simulations. Given several groups, a change must help at least two.
     """
     helped = Counter(each.change for own in by_group for each in own if (each.cost or each.tokens) > 0)
     found, trials = [], merge_trials(each for own in by_group for each in own)
     for client, fixes in clients.items():
         own = [trial for trial in trials if trial.change.harness == client.harness]
-        own = beyond_the_client(own, fixes.auto_compaction())
+        own = net_of_auto_compaction(own, fixes.auto_compaction())
         candidates = {trial.change: _suggestion_for(trial, client, fixes) for trial in _without_old_lifetimes(own)}
         recurring = {change: each for change, each in candidates.items() if helped[change] >= min(len(by_group), 2)}
         worthwhile = {change: each for change, each in recurring.items() if each and is_worthwhile(each, whole)}
@@ -81,31 +83,31 @@ def from_figures(by_group: list[list[Trial]], clients: Mapping[ClientTraits, Fix
     return ranked(found, whole)
 
 
-def _without_old_lifetimes(trials: list[Trial]) -> list[Trial]:
-    """Keeps only the latest trial of each cache lifetime, as the user may have changed the setting since."""
+def _without_old_lifetimes(trials: list[SavingTrial]) -> list[SavingTrial]:
+    """Keeps the newest cache-lifetime trial for the main thread and for subagents: the setting may have changed."""
     lifetimes = sorted((each for each in trials if each.change.kind == "cache-lifetime"), key=lambda each: each.last)
     latest = {trial.change.subject: trial for trial in lifetimes}
     return [*(trial for trial in trials if trial.change.kind != "cache-lifetime"), *latest.values()]
 
 
-def _saving(suggestion: Suggestion) -> float:
+def _amount_saved(suggestion: Suggestion) -> float:
     return suggestion.cost or suggestion.tokens
 
 
-def _mildest_values(suggestions: Mapping[Change, Suggestion]) -> dict[Change, Suggestion]:
-    """Keeps, for each setting, the highest value that saves nearly as much as any, as every cut loses detail."""
-    by_setting: dict[Change, list[Change]] = {}
+def _mildest_values(suggestions: Mapping[Proposal, Suggestion]) -> dict[Proposal, Suggestion]:
+    """For each setting, keeps the highest limit that saves nearly as much as the best, as lower ones lose detail."""
+    by_setting: dict[Proposal, list[Proposal]] = {}
     for change in sorted(suggestions, reverse=True):
         by_setting.setdefault(change._replace(value=0), []).append(change)
     chosen = []
     for changes in by_setting.values():
-        enough = _NEARLY_AS_GOOD * max(_saving(suggestions[change]) for change in changes)
-        chosen.append(next(change for change in changes if _saving(suggestions[change]) >= enough))
+        enough = _NEARLY_AS_GOOD * max(_amount_saved(suggestions[change]) for change in changes)
+        chosen.append(next(change for change in changes if _amount_saved(suggestions[change]) >= enough))
     return {change: suggestions[change] for change in chosen}
 
 
-def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestion]:
-    """Keeps only one of compacting, restarting when due and restarting after a break: all cut the same context."""
+def _without_overlap(suggestions: Mapping[Proposal, Suggestion]) -> list[Suggestion]:
+    """Keeps only the best of the suggestions to compact or restart, as they would all save the same tokens."""
     keeps_cache_longer = any(change.subject == MAIN_THREAD and change.value == HOUR for change in suggestions)
     cuts, others = [], []
     for change, suggestion in suggestions.items():
@@ -115,12 +117,12 @@ def _without_overlap(suggestions: Mapping[Change, Suggestion]) -> list[Suggestio
         elif not (is_after_a_break and keeps_cache_longer):
             cuts.append(suggestion)
     # A setting is less trouble than a habit, so it need only be nearly as good.
-    cuts.sort(key=lambda each: _saving(each) * (1 if each.kind == "compaction-window" else _NEARLY_AS_GOOD))
+    cuts.sort(key=lambda each: _amount_saved(each) * (1 if each.kind == "compaction-window" else _NEARLY_AS_GOOD))
     return others + cuts[-1:]
 
 
-def _suggestion_for(trial: Trial, client: ClientTraits, fixes: Fixes) -> Suggestion | None:
-    """Words a trial as a suggestion. Returns None if the client has no way to make the change."""
+def _suggestion_for(trial: SavingTrial, client: ClientTraits, fixes: Fixes) -> Suggestion | None:
+    """Turns a simulated saving into a worded suggestion. Returns None if the client cannot make that change."""
     _, kind, subject, value = trial.change
     match kind:
         case "cache-lifetime":
@@ -147,7 +149,7 @@ def _suggestion_for(trial: Trial, client: ClientTraits, fixes: Fixes) -> Suggest
                 f"{plural(trial.agents, '{subject} agent')} ran past {value} turns, up to {trial.most}. Replayed "
                 f"with a fresh agent taking over every {value} turns, each taken to cost {_RESTART_COST}."
             )
-            fix = fixes.turn_cap(subject, value) or fixes.instruct(
+            fix = fixes.turn_cap(subject, value) or fixes.add_instruction(
                 f"Give each {subject} agent a task that fits in {value} turns; split larger ones."
             )
         case "search-model":
@@ -168,7 +170,7 @@ def _suggestion_for(trial: Trial, client: ClientTraits, fixes: Fixes) -> Suggest
     return Suggestion(kind, subject, max(trial.tokens, 0), trial.cost or None, message, fix) if fix else None
 
 
-def _cache_lifetime_message(trial: Trial) -> str:
+def _cache_lifetime_message(trial: SavingTrial) -> str:
     who, pauses = trial.change.subject, f"{plural(trial.times, 'pause')} of 5 to 60 minutes"
     if trial.change.value == HOUR:
         return (

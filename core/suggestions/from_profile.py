@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from tokwatch.core.archive.spend import SessionName
+from tokwatch.core.archive.spend import SessionLabel
 from tokwatch.core.model.fixes import Fix, Fixes, LoadKind
 from tokwatch.core.model.profile import Suggestion
-from tokwatch.core.profile.tree import ENOUGH, LARGE, MCP_PREFIX, LargeResults, Load, Profile
+from tokwatch.core.profile.tree import ENOUGH, LARGE, MCP_PREFIX, LargeResults, LoadedItem, Profile
 from tokwatch.core.projects import in_main_checkout, within_project
 from tokwatch.core.words import amount, percent, plural
 
@@ -22,18 +22,18 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def suggest_for_large_parts(
-    profile: Profile, clients: list[Fixes], sessions: list[SessionName]
+    profile: Profile, clients: list[Fixes], sessions: list[SessionLabel]
 ) -> Iterator[Suggestion]:
-    """Yields a suggestion for each long instruction file, and each target of huge or often large tool results."""
+    """Yields a suggestion for each long instruction file, and each file or command with repeatedly large results."""
     whole, folders = profile.tree.tokens, {in_main_checkout(session.folder, session.folder) for session in sessions}
     for load in profile.loaded:
         if load.kind == "instructions" and load.size >= LARGE:
-            yield _heavy_file(load, whole)
+            yield _suggest_shorter_file(load, whole)
     for (tool, target, *_), large in profile.large_results.items():
         if large.times >= _RECURS or (large.times > 1 and large.largest >= _HUGE):
             possible = (_ask_for_less(tool, target, fixes, folders) for fixes in clients)
             if fix := next(filter(None, possible), None):
-                yield _large_result(tool, target, large, whole, fix)
+                yield _suggest_smaller_results(tool, target, large, whole, fix)
 
 
 def suggest_for_unused(profile: Profile, clients: list[Fixes], sessions: int) -> Iterator[Suggestion]:
@@ -48,10 +48,10 @@ def suggest_for_unused(profile: Profile, clients: list[Fixes], sessions: int) ->
         loads = [load for load in unused if load.kind == kind and fixes.switch_off(kind, [load.name])]
         for named in [[server] for server in loads] if kind == "mcp" else [loads[:_MOST_NAMED]]:
             if named and (fix := fixes.switch_off(kind, [load.name for load in named])):
-                yield _never_used(_UNUSED_KINDS[kind], named, fix)
+                yield _suggest_switching_off(_UNUSED_KINDS[kind], named, fix)
 
 
-def _heavy_file(load: Load, whole: int) -> Suggestion:
+def _suggest_shorter_file(load: LoadedItem, whole: int) -> Suggestion:
     message = (
         f"It is about {amount(load.size)} tokens, and every turn of {plural(load.agents, 'agent')} carried it: "
         f"{amount(load.tokens)}, {percent(load.tokens, whole)} of all context. Assumes a cut to {amount(ENOUGH)}."
@@ -62,7 +62,7 @@ def _heavy_file(load: Load, whole: int) -> Suggestion:
     return Suggestion("instructions", load.name, round(load.tokens * spare), cost, message, Fix(fix))
 
 
-def _never_used(kind: str, loads: list[Load], fix: Fix) -> Suggestion:
+def _suggest_switching_off(kind: str, loads: list[LoadedItem], fix: Fix) -> Suggestion:
     costs = [load.cost for load in loads if load.cost is not None]
     agents, them = plural(max(load.agents for load in loads), "agent"), "it" if len(loads) == 1 else "them"
     message = (
@@ -80,17 +80,17 @@ def _ask_for_less(tool: str, target: str, fixes: Fixes, folders: set[str]) -> Fi
     short = _as_code(target)
     if tool.startswith(MCP_PREFIX):
         server = tool.removeprefix(MCP_PREFIX)
-        return fixes.instruct(f"Ask {short} of {_as_code(server)} for only the results and fields needed.")
+        return fixes.add_instruction(f"Ask {short} of {_as_code(server)} for only the results and fields needed.")
     if tool in fixes.read_tools and not target.lower().endswith(_PICTURES):
         folder, path = within_project(target, folders) or ("", target)
         sentence = f"Search {_as_code(path)} first, then read only the few lines needed."
-        return fixes.instruct(sentence, folder)
+        return fixes.add_instruction(sentence, folder)
     if tool in fixes.shell_tools:
-        return fixes.instruct(f"Send the output of {short} to a file, and search that or read its end.")
+        return fixes.add_instruction(f"Send the output of {short} to a file, and search that or read its end.")
     if tool in fixes.search_tools:
-        return fixes.instruct(f"Narrow a search for {short} to one folder, or limit its results.")
+        return fixes.add_instruction(f"Narrow a search for {short} to one folder, or limit its results.")
     if tool in fixes.fetch_tools:
-        return fixes.instruct(f"Have a subagent fetch {short}, and report only what is needed.")
+        return fixes.add_instruction(f"Have a subagent fetch {short}, and report only what is needed.")
     return None
 
 
@@ -100,7 +100,7 @@ def _as_code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _large_result(tool: str, target: str, large: LargeResults, whole: int, fix: Fix) -> Suggestion:
+def _suggest_smaller_results(tool: str, target: str, large: LargeResults, whole: int, fix: Fix) -> Suggestion:
     message = (
         f"{{tool}} brought in about {amount(large.size / large.times)} tokens at a time, {large.times} times. "
         f"With the later turns that carried it, that is {amount(large.tokens)}, {percent(large.tokens, whole)} of all "

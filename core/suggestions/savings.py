@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from tokwatch.core.archive.selection import AgentCalls
 from tokwatch.core.assess.alerts import is_costly_search
-from tokwatch.core.assess.restart import DIP, READING_BACK_IN, SETTLING_TURNS, arithmetic_of, restart_due_context
+from tokwatch.core.assess.restart import DIP, READING_BACK_IN, SETTLING_TURNS, restart_arithmetic, restart_due_context
 from tokwatch.core.costs.prices import Prices, is_claude
 from tokwatch.core.costs.turns import EXPIRED, SUMMARY_TOKENS, cache_lifetime, is_compacted_when_idle
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, READ, TIME, WIDTH, WRITE, WRITE_1H, Calls
-from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction, Rebuild
+from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction, CacheRebuild
 from tokwatch.core.model.snapshot import RestartArithmetic
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.words import HOUR, MINUTE
@@ -36,7 +36,7 @@ class Saving(NamedTuple):
 
 
 def with_cache_lifetime(turns: Calls, lifetime: int, turn_before: int) -> tuple[Calls, int]:
-    """A Claude model's turns as billed with another cache lifetime, and the number of pauses where it differs.
+    """Replays Claude turns with another prompt-cache lifetime. Returns them, and how many pauses billed differently.
 
     `turn_before` is the time of the agent's turn before these, or zero for none.
     """
@@ -58,7 +58,7 @@ def with_cache_lifetime(turns: Calls, lifetime: int, turn_before: int) -> tuple[
 
 
 def _lost_to_the_pause(turns: Calls, index: int) -> int:
-    """The cached tokens that the pause before this turn lost. Zero if they would have been lost anyway."""
+    """The tokens that expired from the cache in the pause before this turn. Zero if it would have missed anyway."""
     before, after = turns.label(index - 1), turns.label(index)
     has_changed = (before.model, before.effort) != (after.model, after.effort) or after.cache_miss.endswith("_changed")
     context, read = turns.value(index - 1, CONTEXT), turns.value(index, READ)
@@ -68,17 +68,17 @@ def _lost_to_the_pause(turns: Calls, index: int) -> int:
 
 
 def saved_by_restarts(turns: Calls, smallest_context: int, prices: Prices) -> Saving:
-    """What starting afresh each time that a restart was due would have saved. It can be negative."""
+    """What restarting with a fresh context whenever tokwatch advises it would have saved. It can be negative."""
     peak = max(turns.column(CONTEXT))
     if peak < 2 * (smallest_context + READING_BACK_IN):
         return Saving()
-    arithmetic = arithmetic_of(turns, peak, smallest_context, prices)
+    arithmetic = restart_arithmetic(turns, peak, smallest_context, prices)
     return _saved_by_cuts(turns, arithmetic, restart_due_context(arithmetic))
 
 
 def saved_by_compacting(turns: Calls, smallest_context: int, prices: Prices, context: int) -> Saving:
-    """What compacting at this context would have saved. Each time costs a restart, and a call for the summary."""
-    arithmetic = arithmetic_of(turns, max(turns.column(CONTEXT)), smallest_context, prices)
+    """What compacting at `context` tokens would have saved, less the cost of each restart and summary call."""
+    arithmetic = restart_arithmetic(turns, max(turns.column(CONTEXT)), smallest_context, prices)
     saving, rates = _saved_by_cuts(turns, arithmetic, context), prices.rates_at(turns, -1)
     each = context * arithmetic.read_rate + SUMMARY_TOKENS * rates.output if rates and arithmetic.priced else 0
     count = saving.restarts
@@ -86,7 +86,7 @@ def saved_by_compacting(turns: Calls, smallest_context: int, prices: Prices, con
 
 
 def _saved_by_cuts(turns: Calls, arithmetic: RestartArithmetic, due_at: float = math.inf, cap: int = 0) -> Saving:
-    """Replays the turns with a fresh start whenever the context reaches `due_at`, or else every `cap` turns."""
+    """What restarting whenever the context reaches `due_at`, or else every `cap` turns, would have saved."""
     dropped = spared = restarts = previous = 0
     fresh_start = arithmetic.fresh_start
     for index, context in enumerate(turns.column(CONTEXT)):
@@ -100,7 +100,7 @@ def _saved_by_cuts(turns: Calls, arithmetic: RestartArithmetic, due_at: float = 
     return Saving(spared - restarts * fresh_start * (1 + SETTLING_TURNS), cost, restarts)
 
 
-class Change(NamedTuple):
+class Proposal(NamedTuple):
     """A setting or habit that could be changed."""
 
     harness: str
@@ -109,10 +109,10 @@ class Change(NamedTuple):
     value: int = 0  # of the setting, where several are tried
 
 
-class Trial(NamedTuple):
-    """What a change would have saved, found by replaying the agents that it would have touched."""
+class SavingTrial(NamedTuple):
+    """The simulated saving from one change of setting or habit, found by replaying the agents that it would affect."""
 
-    change: Change
+    change: Proposal
     tokens: int = 0
     cost: float = 0
     times: int = 0  # of pauses, compactions, restarts or rebuilds
@@ -125,20 +125,20 @@ def total_saving(savings: Iterable[Saving]) -> Saving:
     return Saving(*map(sum, zip(*savings, strict=True)))
 
 
-def merge_trials(trials: Iterable[Trial]) -> list[Trial]:
-    """Adds up the trials of each change into one."""
-    by_change: dict[Change, list[Trial]] = {}
+def merge_trials(trials: Iterable[SavingTrial]) -> list[SavingTrial]:
+    """Adds up the simulated savings that are about the same change, leaving one for each change."""
+    by_change: dict[Proposal, list[SavingTrial]] = {}
     for trial in trials:
         by_change.setdefault(trial.change, []).append(trial)
     sums = []
     for change, alike in by_change.items():
         _, tokens, cost, times, agents, most, last = zip(*alike, strict=True)
-        sums.append(Trial(change, sum(tokens), sum(cost), sum(times), sum(agents), max(most), max(last)))
+        sums.append(SavingTrial(change, sum(tokens), sum(cost), sum(times), sum(agents), max(most), max(last)))
     return sums
 
 
-def beyond_the_client(trials: list[Trial], auto: AutoCompaction) -> list[Trial]:
-    """Takes out of one client's merged trials what that client now saves by compacting unasked."""
+def net_of_auto_compaction(trials: list[SavingTrial], auto: AutoCompaction) -> list[SavingTrial]:
+    """Subtracts from one client's simulated savings what its automatic compaction already saves."""
     point = auto.window - KEPT_FREE
     # The nearest point that was replayed stands for the client's own. A lower one errs towards promising less.
     nearest = max((each for each in _COMPACTION_POINTS if each <= point), default=_COMPACTION_POINTS[0])
@@ -157,12 +157,12 @@ def beyond_the_client(trials: list[Trial], auto: AutoCompaction) -> list[Trial]:
     return merge_trials(left)
 
 
-def trials_of(spent: AgentCalls, totals: Totals, rebuilds: list[Rebuild], prices: Prices) -> Iterator[Trial]:
-    """Yields a trial for each change that could have touched this agent's turns."""
+def trials_of(spent: AgentCalls, totals: Totals, rebuilds: list[CacheRebuild], prices: Prices) -> Iterator[SavingTrial]:
+    """Yields the simulated saving of each change of setting or habit that could have affected this agent's turns."""
     harness, agent, turns = spent.session.harness, spent.agent, spent.calls
     is_controller = agent.role == "controller"
     for rebuild in rebuilds:
-        saved, change = rebuild.premium or 0, Change(harness, "rebuilds", rebuild.cause)
+        saved, change = rebuild.premium or 0, Proposal(harness, "rebuilds", rebuild.cause)
         if rebuild.cause == EXPIRED:  # a break cannot be helped, but a controller can come back with less
             context = agent.turns.value(rebuild.turn - 1, CONTEXT)
             if is_compacted_when_idle(agent.turns, rebuild.turn - 2, context, AutoCompaction(when_idle=True)):
@@ -170,29 +170,29 @@ def trials_of(spent: AgentCalls, totals: Totals, rebuilds: list[Rebuild], prices
             excess = context - agent.smallest_context - READING_BACK_IN
             saved *= min(excess / rebuild.tokens, 1) if is_controller else 0
         if saved > 0:
-            yield Trial(change, 0, saved, 1, most=rebuild.tokens)
+            yield SavingTrial(change, 0, saved, 1, most=rebuild.tokens)
     peak = max(turns.column(CONTEXT))
     if is_controller:
         if (saving := saved_by_restarts(turns, agent.smallest_context, prices)).restarts:
-            yield Trial(Change(harness, "restart"), *saving, most=peak)
+            yield SavingTrial(Proposal(harness, "restart"), *saving, most=peak)
         for point in (point for point in _COMPACTION_POINTS if point <= peak):
             saving = saved_by_compacting(turns, agent.smallest_context, prices, point)
-            yield Trial(Change(harness, "compaction-window", value=point), *saving, most=peak)
+            yield SavingTrial(Proposal(harness, "compaction-window", value=point), *saving, most=peak)
     elif agent.agent_type:
         for cap in (cap for cap in _TURN_CAPS if cap < len(turns)):  # a fresh agent takes over every `cap` turns
-            saving = _saved_by_cuts(turns, arithmetic_of(turns, peak, agent.smallest_context, prices), cap=cap)
-            yield Trial(Change(harness, "turn-cap", agent.agent_type, cap), *saving, most=len(turns))
+            saving = _saved_by_cuts(turns, restart_arithmetic(turns, peak, agent.smallest_context, prices), cap=cap)
+            yield SavingTrial(Proposal(harness, "turn-cap", agent.agent_type, cap), *saving, most=len(turns))
     if totals.cost is None or not all(is_claude(label.model) for label in turns.labels):
         return
-    yield from _other_lifetimes(spent, totals.cost, prices)
+    yield from _cache_lifetime_trials(spent, totals.cost, prices)
     if not is_controller and is_costly_search(agent.agent_type, prices.rates_at(turns, 0)):
         labels = [replace(label, model=SEARCH_MODEL, fast=False) for label in turns.labels]
         cheaper = prices.totals(Calls(turns.rows, labels)).cost or 0
-        yield Trial(Change(harness, "search-model", agent.agent_type), 0, totals.cost - cheaper, len(turns))
+        yield SavingTrial(Proposal(harness, "search-model", agent.agent_type), 0, totals.cost - cheaper, len(turns))
 
 
-def _other_lifetimes(spent: AgentCalls, cost: float, prices: Prices) -> Iterator[Trial]:
-    """Yields a trial for each cache lifetime that these turns did not use throughout."""
+def _cache_lifetime_trials(spent: AgentCalls, cost: float, prices: Prices) -> Iterator[SavingTrial]:
+    """Yields the simulated saving of each cache lifetime (5 minutes, an hour) that these turns did not always use."""
     turns, who = spent.calls, MAIN_THREAD if spent.agent.role == "controller" else SUBAGENTS
     for_an_hour, earlier = sum(turns.column(WRITE_1H)), spent.agent.turns.first_from(turns.value(0, TIME))
     turn_before = spent.agent.turns.value(earlier - 1, TIME) if earlier else 0
@@ -200,5 +200,5 @@ def _other_lifetimes(spent: AgentCalls, cost: float, prices: Prices) -> Iterator
         if written_otherwise:
             replayed, pauses = with_cache_lifetime(turns, lifetime, turn_before)
             saved = cost - (prices.totals(replayed).cost or 0)
-            change = Change(spent.session.harness, "cache-lifetime", who, lifetime)
-            yield Trial(change, 0, saved, pauses, last=turns.value(-1, TIME))
+            change = Proposal(spent.session.harness, "cache-lifetime", who, lifetime)
+            yield SavingTrial(change, 0, saved, pauses, last=turns.value(-1, TIME))

@@ -1,11 +1,11 @@
-"""Plans in a session, and the part that each subagent plays in one."""
+"""Finds where a session carries out a written plan through a skill, and each subagent's task and role in it."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from tokwatch.core.model.calls import TIME
-from tokwatch.core.model.figures import PlanRole, Task, is_several
+from tokwatch.core.model.figures import PlanRole, PlanTask, is_multi_task
 from tokwatch.core.model.plan_keys import is_same_plan
 from tokwatch.core.tree.session import Agent, Session
 
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
 
 def workflow_skill(name: str) -> str:
-    """Returns a skill's name without its plugin's prefix if it starts or ends a plan, and otherwise nothing."""
+    """If this skill starts or ends a plan, returns its name without the plugin prefix; otherwise an empty string."""
     skill = name.rpartition(":")[2].strip("/ ").casefold()
     return skill if skill in PLAN_SKILLS + CLOSING_SKILLS else ""
 
@@ -67,15 +67,15 @@ def find_plans(session: Session, live: bool) -> list[Plan]:
     return plans
 
 
-def task_of(agent: Agent, plans: list[Plan]) -> Task | None:
+def plan_task_of(agent: Agent, plans: list[Plan]) -> PlanTask | None:
     for index, plan in enumerate(plans):
-        if plan.start <= agent.started < plan.end and (part := part_in_plan(agent.name)):
-            return Task(index, *part)
+        if plan.start <= agent.started < plan.end and (part := parse_task_and_role(agent.name)):
+            return PlanTask(index, *part)
     return None
 
 
 @lru_cache(maxsize=8192)
-def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
+def parse_task_and_role(description: str) -> tuple[str, PlanRole] | None:
     """Returns the task number and role that an agent's description names, if any. It is matched loosely."""
     words = description.lower()
     if "_" in words and " " not in words:  # as Codex names its agents
@@ -94,12 +94,12 @@ def part_in_plan(description: str) -> tuple[str, PlanRole] | None:
 
 
 def names_several_tasks(description: str) -> bool:
-    part = part_in_plan(description)
-    return part is not None and is_several(part[0])
+    part = parse_task_and_role(description)
+    return part is not None and is_multi_task(part[0])
 
 
 def is_plan_work(description: str) -> bool:
-    return part_in_plan(description) is not None or "review" in description.lower()
+    return parse_task_and_role(description) is not None or "review" in description.lower()
 
 
 def _has_calls(session: Session, plan: Plan) -> bool:
@@ -107,7 +107,7 @@ def _has_calls(session: Session, plan: Plan) -> bool:
 
 
 def _with_inferred_end(plan: Plan, session: Session) -> Plan:
-    """Ends the plan with the last turn of its task and review agents. If it had none, it ends with the session."""
+    """Returns the plan ended at the last turn of its task and review agents, or of the session if it had none."""
     dispatched = [agent for agent in session.subagents if agent.started >= plan.start and is_plan_work(agent.name)]
     ends = [max(agent.calls.turns.column(TIME), default=agent.started) for agent in dispatched or session.agents]
     return plan._replace(end=max(plan.start, *ends) + 1, inferred=True, has_dispatches=bool(dispatched))

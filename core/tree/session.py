@@ -9,9 +9,9 @@ from tokwatch.core.model.events import OWN, AgentFacts, Dispatched
 from tokwatch.core.model.runaways import Milestones
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, agent_key, is_unique_agent_id
-from tokwatch.core.store.activity import Activity
+from tokwatch.core.store.activity import ToolActivity
 from tokwatch.core.store.logs import AgentLog, ReportedEnding, StreamLog
-from tokwatch.core.tree.ledger import AgentPart, Ledger, OwnedCalls
+from tokwatch.core.tree.ledger import AgentInStream, Ledger, OwnedCalls
 from tokwatch.core.words import title_of_prompt
 
 _ALIKE_FOR = 24  # characters, which is about what a narrow pane shows of a name
@@ -53,13 +53,13 @@ class Agent:
         return any(part.stream_log.started or part.log.started or part.log.ids for part in self.parts)
 
     @property
-    def first_prompt_part(self) -> AgentPart | None:
-        """The part that holds the agent's first prompt."""
+    def first_prompt_part(self) -> AgentInStream | None:
+        """The agent's record in the stream that holds its first prompt, or None."""
         return next((part for part in self.parts if part.log.prompt), None)
 
     @property
     def run_began(self) -> int:
-        """When the agent was last resumed, or zero. After a /clear, the resuming prompt may begin a new stream."""
+        """When the agent was last resumed, or zero. A prompt that opens a later stream, as after /clear, counts too."""
         later_prompts = (part.log.prompt for part in self.parts[1:])
         reopenings = [prompt.time for prompt in later_prompts if prompt and prompt.sender != "client"]
         return max([*reopenings, *(part.log.run_began for part in self.parts)], default=0)
@@ -85,7 +85,7 @@ class Agent:
             return True
         return False if self.facts.model or (self.dispatch and self.dispatch.names_model) else None
 
-    def activity(self) -> Activity:
+    def activity(self) -> ToolActivity:
         """Returns the agent's tool activity over its whole run, even if a /clear split it between streams."""
         whole, turns = None, 0
         for log in (part.log for part in self.parts):
@@ -97,10 +97,10 @@ class Agent:
                 streaks = (whole.streaks if whole else {}) | log.activity.streaks
                 whole = replace(log.activity, recent=recent, edits=edits, streaks=streaks) if recent else log.activity
             turns += log.turn_count
-        return whole or Activity()
+        return whole or ToolActivity()
 
     def milestones(self) -> Milestones:
-        """Returns a copy of the agent's milestones in all its streams. Only a person prompts a session's own agent."""
+        """Merges the times of the agent's prompts, edits and wake-ups. Only a main agent's prompts count as human."""
         whole = Milestones()
         for part in self.parts:
             own = part.log.milestones
@@ -145,7 +145,7 @@ class Session:
 
     @property
     def prompt_key(self) -> int:
-        """A key of the whole first prompt, or of the slash command that began the session."""
+        """A hash of the whole first prompt, or of the slash command that began the session."""
         log = self.controller.parts[0].log if self.controller.parts else _NO_LOG
         return log.command_key or (log.prompt.key if log.prompt else 0)
 
@@ -164,7 +164,7 @@ class Session:
         return [(min(starts), "the controller"), *gaps] if starts and not self.controller.has_transcript else gaps
 
     def only_copied(self, agent: Agent) -> bool:
-        """Whether the agent is here only because a fork copied its stream."""
+        """Whether the agent made no turn in this session, and appears in it only because a fork copied its stream."""
         turns = agent.calls.turns
         return bool(turns.rows) and not turns.made_in(self.id).rows
 
@@ -182,7 +182,7 @@ class Session:
                     agent_of[use_id] = launch.agent_id
         uses = {a: a.facts.use_id or use_of.get(_teammate_id(a) or a.id, a.id) for a in self.subagents}
         unclaimed: dict[int, list[str]] = defaultdict(list)
-        claimed, reports = set(uses.values()), self._reports()
+        claimed, reports = set(uses.values()), self._reported_endings()
         for use_id, (_, dispatch) in reversed(spawners.items()):
             if use_id not in claimed:
                 unclaimed[dispatch.prompt_key].append(use_id)
@@ -195,12 +195,12 @@ class Session:
             spawner, agent.dispatch = spawners.get(use_id, (self.controller, None))
             agent.parent = agent.facts.parent or spawner.id
             agent.report = max((reports[name] for name in (agent.id, use_id) if name in reports), default=None)
-            agent.role = _role(agent)
+            agent.role = _infer_role(agent)
         present = {agent.id for agent in self.subagents}
         left_over = (spawners[use_id] for use_ids in unclaimed.values() for use_id in use_ids)
         self._unseen = [dispatch for agent, dispatch in left_over if self._lacks_transcript(agent, dispatch, present)]
 
-    def _reports(self) -> dict[str, ReportedEnding]:
+    def _reported_endings(self) -> dict[str, ReportedEnding]:
         """Returns each agent's newest reported ending, by the id of the agent or its dispatch."""
         reports: dict[str, ReportedEnding] = {}
         for stream, log in self.ledger.streams.get(self.id, {}).items():
@@ -228,7 +228,7 @@ def _teammate_id(agent: Agent) -> str:
 
 
 def _merged_facts(described: list[AgentFacts]) -> AgentFacts:
-    """Merges an agent's descriptions, one from each session that /clear joined. The newest tells how it ended."""
+    """Merges an agent's metadata from the sessions it spanned through /clear. The newest says how it ended."""
     if len(described) < 2:
         return described[0] if described else _NO_FACTS
     described.sort(key=lambda facts: (facts.written, facts.finished))
@@ -236,7 +236,7 @@ def _merged_facts(described: list[AgentFacts]) -> AgentFacts:
     return replace(fullest, finished=newest.finished, stopped_by_user=newest.stopped_by_user, written=newest.written)
 
 
-def _role(agent: Agent) -> Role:
+def _infer_role(agent: Agent) -> Role:
     if agent.facts.is_teammate or _teammate_id(agent):
         return "teammate"
     if agent.description:

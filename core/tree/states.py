@@ -9,7 +9,7 @@ from tokwatch.core.model.events import Ended, Reading
 from tokwatch.core.model.snapshot import AT_WORK, Need, State, describe_limit
 from tokwatch.core.sources.commands import describe
 from tokwatch.core.store.logs import ReportedEnding
-from tokwatch.core.tree.presence import Presence
+from tokwatch.core.tree.presence import SessionLiveness
 from tokwatch.core.tree.session import Agent
 from tokwatch.core.words import SECOND
 
@@ -20,7 +20,7 @@ _QUICK_TOOLS = ("read", "search", "edit", "to-do")
 
 
 class Status(NamedTuple):
-    """An agent's state. Each field becomes the field of that name in its `Row`, and is described there."""
+    """An agent's state and what it is doing. The fields are copied to `Row`, which documents them."""
 
     state: State
     doing: str
@@ -37,7 +37,7 @@ class Status(NamedTuple):
     was_stopped_by_the_guard: bool = False
 
 
-def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now: int) -> dict[str, Status]:
+def statuses(controller: Agent, subagents: list[Agent], presence: SessionLiveness, now: int) -> dict[str, Status]:
     """Returns the status of the controller and each subagent, by id. Ended subagents need not be passed."""
     found = {agent.id: _subagent_status(agent, presence, now) for agent in subagents}
     working = [agent for agent in subagents if found[agent.id].state in AT_WORK]
@@ -46,12 +46,12 @@ def statuses(controller: Agent, subagents: list[Agent], presence: Presence, now:
     for agent, below in Counter(above for each in working for above in _ancestors(each)).items():
         if agent.id in found and found[agent.id].state == "done" and not _current_report(agent):
             # It has replied, but the client holds that back, and wakes it when its own agents end.
-            found[agent.id] = _waiting_on(below, found[agent.id]._replace(state="idle"))
+            found[agent.id] = _waiting_on_subagents(below, found[agent.id]._replace(state="idle"))
     for agent in (controller, *working):
         status, pending = found[agent.id], agent.log.pending.values()
         if children[agent.id] and status.state == "running":
             if pending and all(tool.kind in ("dispatch", "poll") for tool in pending):
-                status = _waiting_on(children[agent.id], status)
+                status = _waiting_on_subagents(children[agent.id], status)
             found[agent.id] = status._replace(silence_explained=True)
     client = presence.client
     if client and client.status == "waiting":
@@ -82,11 +82,11 @@ def _ancestors(agent: Agent) -> Iterator[Agent]:
 
 
 def _current_report(agent: Agent) -> ReportedEnding | None:
-    """Returns what the agent's parent was told of its ending, or None if the agent has woken since."""
+    """Returns the agent's ending as reported to its parent, or None if the agent has been active again since."""
     return None if agent.report and 0 < agent.report.time < agent.log.woke else agent.report
 
 
-def _waiting_on(agents: int, status: Status) -> Status:
+def _waiting_on_subagents(agents: int, status: Status) -> Status:
     return status._replace(doing=f"waiting on {agents}", waits_for=agents)
 
 
@@ -103,7 +103,7 @@ def _status_from_ending(state: State, ended: Ended, since: int, now: int) -> Sta
     return status._replace(was_stopped_by_the_guard=ended.stopped_by == "guard")
 
 
-def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
+def _subagent_status(agent: Agent, presence: SessionLiveness, now: int) -> Status:
     log, facts, report = agent.log, agent.facts, _current_report(agent)
     since, own = log.last_active or agent.started, log.ended
     if own and own.ending != "done":
@@ -130,7 +130,7 @@ def _subagent_status(agent: Agent, presence: Presence, now: int) -> Status:
     return _working_status(agent, since)
 
 
-def _controller_status(controller: Agent, presence: Presence, working_agents: int, now: int) -> Status:
+def _controller_status(controller: Agent, presence: SessionLiveness, working_agents: int, now: int) -> Status:
     log, client = controller.log, presence.client
     since, own = log.last_active or controller.started or (client.started if client else 0), log.ended
     if not presence.live:
@@ -143,7 +143,7 @@ def _controller_status(controller: Agent, presence: Presence, working_agents: in
     )
     if own or rests or not log.last_active:
         status = _status_from_ending("idle", own, since, now) if own else Status("idle", "", since)
-        return _waiting_on(working_agents, status) if working_agents else status
+        return _waiting_on_subagents(working_agents, status) if working_agents else status
     return _working_status(controller, since)
 
 

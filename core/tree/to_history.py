@@ -1,4 +1,4 @@
-"""What history keeps of a stream, and the log that stands in for the stream once it has gone."""
+"""Converts a transcript's log to a history record, and back again once the transcript has been deleted."""
 
 from array import array
 from collections.abc import Container, Iterator, Mapping
@@ -9,14 +9,14 @@ from msgspec.structs import astuple, replace
 from tokwatch.core.model import events
 from tokwatch.core.model.calls import OUTPUT, TIME, WIDTH, Calls, Usage
 from tokwatch.core.model.events import OWN, AgentFacts
-from tokwatch.core.model.figures import PlanRole, Task
+from tokwatch.core.model.figures import PlanRole, PlanTask
 from tokwatch.core.model.streams import Stream, Version
 from tokwatch.core.projects import checkout_of
 from tokwatch.core.store.history.file import HistoryRecord, home_key, is_superseded
 from tokwatch.core.store.history.records import AgentFigures, StreamFigures, adds_calls, decode_figures, merged_calls
-from tokwatch.core.store.logs import AgentLog, ClientTotal, Invocation, StreamLog
-from tokwatch.core.tree.ledger import AgentPart, session_of
-from tokwatch.core.tree.plans import is_plan_work, part_in_plan, workflow_skill
+from tokwatch.core.store.logs import AgentLog, ClientReportedUsage, Invocation, StreamLog
+from tokwatch.core.tree.ledger import AgentInStream, session_of
+from tokwatch.core.tree.plans import is_plan_work, parse_task_and_role, workflow_skill
 from tokwatch.core.tree.session import Agent, Session
 
 _VERBS: dict[PlanRole, str] = {"implementer": "Implement", "reviewer": "Review", "fix": "Fix", "final review": ""}
@@ -28,7 +28,7 @@ def record_name(stream: Stream, log: StreamLog) -> str:
 
 
 def history_records(session: Session, only: Container[str] | None = None) -> Iterator[HistoryRecord]:
-    """Yields a record for each stream on disk with a call, and for the controller's. `only` limits the stream ids."""
+    """Yields a history record for the main transcript and each other one with calls. `only` filters by stream id."""
     described = {part: agent for agent in session.agents for part in agent.parts}
     agents: dict[Stream, dict[str, AgentFigures]] = {}
     for key in session.ledger.members.get(session.id, ()):
@@ -36,7 +36,7 @@ def history_records(session: Session, only: Container[str] | None = None) -> Ite
             is_wanted = only is None or part.stream.id in only
             if is_wanted and part.session == session.id and not part.stream_log.from_history:
                 agents.setdefault(part.stream, {})[part.name] = _agent_figures(part, described.get(part))
-    latest = max(map(_last_call, agents.values()), default=0)
+    latest = max(map(_last_call_time, agents.values()), default=0)
     for stream, own in agents.items():
         log = session.ledger.logs[stream]
         totals = [
@@ -47,7 +47,7 @@ def history_records(session: Session, only: Container[str] | None = None) -> Ite
         figures = StreamFigures(
             stream.kind, stream.agent, log.started, own, version, teammate, sorted(log.aliases), totals, is_merged=True
         )
-        if last_call := _last_call(own) or (latest if stream.kind == "controller" else 0):
+        if last_call := _last_call_time(own) or (latest if stream.kind == "controller" else 0):
             about = home_key(stream.harness, stream.home), session_of(stream, log), record_name(stream, log)
             yield HistoryRecord(
                 *about, checkout_of(session.cwd), last_call, log.version.modified, msgspec.msgpack.encode(figures)
@@ -75,7 +75,7 @@ def log_from_record(record: HistoryRecord, harness: str, home: str) -> tuple[Str
 
 
 def restore_lost_calls(log: StreamLog, record: HistoryRecord) -> None:
-    """Gives a log what its stream once held and holds no longer, as after a cut or the return of a backup."""
+    """Adds to the log the calls that history has and the transcript has lost, as by truncation or a restored backup."""
     figures = decode_figures(record.figures)
     if is_superseded(record, figures, log.version.modified):
         return
@@ -97,7 +97,7 @@ def restore_lost_calls(log: StreamLog, record: HistoryRecord) -> None:
 
 
 def lost_facts(session: Session, stored: Mapping[tuple[str, str], HistoryRecord]) -> dict[Stream, StreamLog]:
-    """Logs with the type and name of agents still on disk, from history, where the file that held those has gone."""
+    """Recovers from history the type and name of subagents whose metadata file is gone, as logs for the ledger."""
     logs: dict[Stream, StreamLog] = {}
     nameless = (agent for agent in session.subagents if not (agent.agent_type or agent.description))
     for part in (part for agent in nameless if agent.role != "helper" for part in agent.parts):
@@ -135,11 +135,11 @@ def call_ids_before(record: HistoryRecord, before: int) -> list[str]:
     return [call for call, time in timed if time < before]
 
 
-def _last_call(agents: dict[str, AgentFigures]) -> int:
+def _last_call_time(agents: dict[str, AgentFigures]) -> int:
     return max((max(agent.calls[TIME::WIDTH]) or 1 for agent in agents.values() if agent.ids), default=0)
 
 
-def _agent_figures(part: AgentPart, agent: Agent | None) -> AgentFigures:
+def _agent_figures(part: AgentInStream, agent: Agent | None) -> AgentFigures:
     log = part.log
     figures = AgentFigures(log.started, list(log.ids), log.calls.rows.tolist(), list(log.calls.labels))
     if agent:
@@ -154,13 +154,13 @@ def _agent_figures(part: AgentPart, agent: Agent | None) -> AgentFigures:
         figures.helper = agent.name
     elif agent and agent.role != "controller":
         figures.agent_type = agent.agent_type
-        figures.task, figures.is_plan_work = part_in_plan(agent.name), is_plan_work(agent.name)
+        figures.task, figures.is_plan_work = parse_task_and_role(agent.name), is_plan_work(agent.name)
     return figures
 
 
-def _restored_totals(figures: StreamFigures) -> list[ClientTotal]:
+def _restored_totals(figures: StreamFigures) -> list[ClientReportedUsage]:
     return [
-        ClientTotal(since, time, {model: Usage(*counts) for model, counts in by_model.items()}, resumed)
+        ClientReportedUsage(since, time, {model: Usage(*counts) for model, counts in by_model.items()}, resumed)
         for since, time, resumed, by_model in figures.totals
     ]
 
@@ -180,9 +180,9 @@ def _restored_agent(figures: AgentFigures) -> AgentLog:
 
 
 def _restored_facts(figures: AgentFigures, agent_id: str) -> AgentFacts:
-    """An agent's facts from history. Its name is not stored, so it gets one that says only what part it played."""
+    """Rebuilds an agent's metadata from history. Names are not stored, so one is made from its task or its id."""
     name = f"{'review' if figures.is_plan_work else 'agent'} {agent_id[:8]}"
     if figures.task:
-        name = f"{_VERBS[figures.task[1]]} {Task(0, *figures.task).name}".strip()
+        name = f"{_VERBS[figures.task[1]]} {PlanTask(0, *figures.task).name}".strip()
     facts = AgentFacts("" if figures.helper else name, figures.agent_type, parent=figures.parent, helper=figures.helper)
     return replace(facts, is_fork=figures.is_fork, is_teammate=figures.role == "teammate")

@@ -106,7 +106,7 @@ async def test_tasks_have_totals(world):
 async def test_the_detail_explains_a_runaway(world, width):
     controller = world.session()
     agent = controller.spawn("Runaway", "Build [b]all[/b] of it.")
-    agent.preamble("s" * 8000, ["t" * 4000], "c" * 16_000, "k" * 400)
+    agent.startup_context("s" * 8000, ["t" * 4000], "c" * 16_000, "k" * 400)
     world.work(agent, 10)
     agent.result(agent.call("Bash", {"command": "cat big.log"}), 50_000, "x" * 9000)
     world.work(agent, 20)

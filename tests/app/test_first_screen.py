@@ -13,9 +13,9 @@ from tokwatch.core.words import HOUR, SECOND, amount
 from tokwatch.tui.text.kit.spans import line_width, plain, selection_bar
 from tokwatch.tui.text.monitor import header
 from tokwatch.tui.text.monitor.alerts import alert_lines
-from tokwatch.tui.text.monitor.outline import Options, outline
+from tokwatch.tui.text.monitor.outline import TreeOptions, outline
 from tokwatch.tui.text.monitor.status import status_line
-from tokwatch.tui.text.monitor.table import Table
+from tokwatch.tui.text.monitor.table import TreeTable
 from tokwatch.tui.text.monitor.tree import tree_lines
 
 
@@ -42,7 +42,7 @@ def trouble(world):
 
 
 def shown(snapshot, width):
-    return [plain(line) for line in tree_lines(snapshot, width, Options())]
+    return [plain(line) for line in tree_lines(snapshot, width, TreeOptions())]
 
 
 def row_of(lines, name):
@@ -85,8 +85,8 @@ def test_the_status_line_leads_with_what_needs_the_user(world, trouble):
 def test_every_width_is_kept_and_the_bar_fills_it(world, trouble):
     snapshot = world.snapshot(trouble)
     for width in range(20, 200):
-        table = Table(snapshot, width)
-        for entry in outline(snapshot.sessions, Options()):
+        table = TreeTable(snapshot, width)
+        for entry in outline(snapshot.sessions, TreeOptions()):
             bar = selection_bar(table.line(entry), width)
             assert line_width(bar) == width and all("selected" in style for _, style in bar)
         lines = [*header.title_lines(snapshot, width), *alert_lines(snapshot, width, 2)]
@@ -111,7 +111,7 @@ def test_a_finished_outlier_outlasts_small_recent_agents(world):
     big = world.agent(controller, "Big", turns=70, finish=True)
     for number in range(12):
         world.agent(controller, f"Small {number}", turns=2, finish=True)
-    entries = outline(world.snapshot(controller).sessions, Options(), room=5)
+    entries = outline(world.snapshot(controller).sessions, TreeOptions(), room=5)
     assert len(entries) == 5 and big.agent in [entry.key[1] for entry in entries]
 
 
@@ -208,7 +208,9 @@ def test_a_failed_agent_never_folds_under_a_tick(world):
     for number in range(5):
         world.agent(controller, f"Fine {number}", turns=2, finish=True)
     snapshot = world.snapshot(controller)
-    assert plain(Table(snapshot, 80).line(outline(snapshot.sessions, Options(), room=2)[-1])).startswith("✗ └ 6 ended")
+    assert plain(TreeTable(snapshot, 80).line(outline(snapshot.sessions, TreeOptions(), room=2)[-1])).startswith(
+        "✗ └ 6 ended"
+    )
 
 
 def test_a_swarm_can_be_told_apart_at_40_columns(world):
@@ -224,4 +226,4 @@ def test_columns_depend_on_the_width_alone(world):
     world.agent(controller, "Find every caller of the old payment client and list its arguments")
     after = world.snapshot(controller)
     for width in range(40, 200):
-        assert plain(Table(before, width).titles()).split() == plain(Table(after, width).titles()).split()
+        assert plain(TreeTable(before, width).titles()).split() == plain(TreeTable(after, width).titles()).split()

@@ -50,7 +50,7 @@ def write_running_plan(world):
         world.work(controller, 2, growth=7500)
         world.now += 2 * MINUTE
     runaway = controller.spawn("Implement Task 13: refunds", "Add refunds to the checkout, with tests.")
-    runaway.preamble("s" * 8000, ["t" * 4000], "c" * 16_000, "k" * 400)
+    runaway.startup_context("s" * 8000, ["t" * 4000], "c" * 16_000, "k" * 400)
     world.work(runaway, 12, growth=2000)
     runaway.result(runaway.call("Bash", {"command": "cat build.log"}), 40_000, "x" * 9000)
     world.work(runaway, 20, growth=2000)

@@ -99,7 +99,7 @@ def test_the_controller_is_at_work_from_the_moment_that_it_is_woken(world, event
     controller = idle_at(world, 300_000, before=lambda writer: agents.append(world.agent(writer)))
     agents[0].call()
     if event == "report":
-        controller.hear_of(agents[0], "completed")
+        controller.notify_agent_ended(agents[0], "completed")
     else:
         controller.command(event)
     assert world.view(controller).advice.verdict == verdict

@@ -9,7 +9,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import forecast
 from tokwatch.core.model.figures import AutoCompaction
 from tokwatch.core.sources.claude.compaction import auto_compaction
-from tokwatch.core.suggestions.savings import Change, Trial, beyond_the_client
+from tokwatch.core.suggestions.savings import Proposal, SavingTrial, net_of_auto_compaction
 from tokwatch.core.words import HOUR, MINUTE
 from tokwatch.tui.text.kit.spans import plain
 from tokwatch.tui.text.pages.advice import advice_page
@@ -106,12 +106,12 @@ def test_a_receipt_stops_where_the_old_session_would_have_been_compacted(world, 
 
 def test_a_suggestion_promises_only_what_the_client_does_not_save():
     def trial(kind, value, cost, subject=""):
-        return Trial(Change("claude", kind, subject, value), cost=cost)
+        return SavingTrial(Proposal("claude", kind, subject, value), cost=cost)
 
     windows = [trial("compaction-window", *each) for each in ((267_000, 9), (367_000, 7), (467_000, 4))]
     trials = [*windows, trial("restart", 0, 10), trial("rebuilds", 0, 1, "expired"), trial("rebuilds", 1, 5, "expired")]
-    assert [each.cost for each in beyond_the_client(trials, TODAY)] == [2, 3, 1]
-    assert [each.cost for each in beyond_the_client(trials, AutoCompaction())] == [9, 7, 4, 10, 6]
+    assert [each.cost for each in net_of_auto_compaction(trials, TODAY)] == [2, 3, 1]
+    assert [each.cost for each in net_of_auto_compaction(trials, AutoCompaction())] == [9, 7, 4, 10, 6]
 
 
 def test_the_full_advice_prices_both_ways(world):

@@ -7,9 +7,9 @@ from support import settled
 from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.model.snapshot import Alert
 from tokwatch.core.secrets import masked
-from tokwatch.core.sources.outputs import is_red
+from tokwatch.core.sources.outputs import shows_failure
 from tokwatch.core.words import MINUTE, SECOND
-from tokwatch.tui.text.monitor.activity import now_cell
+from tokwatch.tui.text.monitor.activity import activity_cell
 from tokwatch.tui.text.monitor.alerts import alarming_rows, brief_alert
 
 RED = "E   assert 101 == 100\nFAILED tests/test_tax.py::test_round - assert 101 == 100\n1 failed, 3 passed in 0.31s"
@@ -175,7 +175,7 @@ def test_the_same_failure_is_known_behind_a_pipe_and_through_noise(shell, run):
     ["  File a.py\nKeyError: 'rate'\nretried, and done", "a.go:12: a note", "a.c:1:2: warning: error is unused"],
 )
 def test_talk_of_an_error_is_not_red(output):
-    assert not is_red(output)
+    assert not shows_failure(output)
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_a_question_is_shown(shell):
     shell.agent.call("AskUserQuestion", {"questions": [{"question": "Postgres or SQLite?", "options": []}]})
     shell.world.now += MINUTE
     assert shell.row.alerts[0].message == "Tax needs your answer (1m): Postgres or SQLite?"
-    assert now_cell(shell.row, shell.world.now, 40)[0] == "asks: Postgres or SQLite? · 1m"
+    assert activity_cell(shell.row, shell.world.now, 40)[0] == "asks: Postgres or SQLite? · 1m"
 
 
 def test_a_guess_at_who_needs_permission_is_shown_as_one(shell, world):
@@ -231,13 +231,13 @@ def test_a_guess_at_who_needs_permission_is_shown_as_one(shell, world):
     world.register(shell.controller, "waiting", waitingFor="permission prompt")
     world.now += MINUTE
     assert shell.row.alerts[0].message == "Tax may need your permission (1m): Bash make migrate"
-    assert now_cell(shell.row, world.now, 40)[0] == "may need permission · 1m"
+    assert activity_cell(shell.row, world.now, 40)[0] == "may need permission · 1m"
 
 
 def test_an_agent_that_ended_stuck_says_so(shell):
     shell.get_stuck()
     shell.agent.finish(shell.controller)
-    cells = [now_cell(shell.row, shell.world.now, width)[0] for width in (40, 16, 10)]
+    cells = [activity_cell(shell.row, shell.world.now, width)[0] for width in (40, 16, 10)]
     assert cells == ["done, stuck ×5: pytest -k tax", "done, stuck ×5", "stuck ×5"]
 
 

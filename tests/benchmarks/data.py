@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path
 
-from tokwatch.core.sources.claude.writer import MadeUpHome
+from tokwatch.core.sources.claude.writer import FakeClaudeHome
 from tokwatch.core.words import DAY, SECOND, wall_clock
 
 PLAN_SIZES = (98, 74, 52, 41, 33, 28, 24, 19, 16, 13, 9)
@@ -16,7 +16,7 @@ _WORDS = 'for item in cart: total += "price" * count # naïve → assert ( ) [ ]
 class Author:
     def __init__(self, claude_dir, seed):
         self.now = wall_clock()
-        self.stage = MadeUpHome(str(claude_dir), lambda: self.now, seed)
+        self.stage = FakeClaudeHome(str(claude_dir), lambda: self.now, seed)
         self.random = self.stage.random
         self._prose = "\n".join(" ".join(self.random.choices(_WORDS.split(), k=9)) for _ in range(9000))
 
@@ -25,7 +25,9 @@ class Author:
         return self._prose[start : start + size]
 
     def begin(self, writer):
-        writer.preamble(self.text(14_000), [self.text(2_600) for _ in range(12)], self.text(2_000), self.text(6_500))
+        writer.startup_context(
+            self.text(14_000), [self.text(2_600) for _ in range(12)], self.text(2_000), self.text(6_500)
+        )
 
     def turn(self, writer):
         random = self.random

@@ -17,7 +17,7 @@ from statistics import median, quantiles
 from tokwatch.core.assess.limit_rule import pressing_limit
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.limits.shares import ConsumerCalls
-from tokwatch.core.limits.windows import Window, limit_of, present_rate, windows_of
+from tokwatch.core.limits.windows import Window, fill_rate, limit_of, windows_of
 from tokwatch.core.live.reading import LedgerReader
 from tokwatch.core.model.limits import LimitConsumer, window_length
 from tokwatch.core.settings import Settings
@@ -47,7 +47,7 @@ def forecasts(window, times):
     read, length = [reading.time for reading in window.readings], window_length(window.name)
     for count, now in enumerate(read, 1):
         known = Window(window.name, window.readings[:count], now)
-        rate, ratios = present_rate(known, now), {}
+        rate, ratios = fill_rate(known, now), {}
         for ahead in AHEAD if rate and not known.reached_at else ():
             end = min(now + length // ahead, now + round((100 - known.used) / rate))
             if now < end < window.resets:

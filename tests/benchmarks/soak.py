@@ -29,7 +29,7 @@ from tokwatch.core.live.runner import Runner
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.claude.layout import agent_path
-from tokwatch.core.sources.claude.writer import MadeUpHome
+from tokwatch.core.sources.claude.writer import FakeClaudeHome
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
@@ -45,7 +45,7 @@ class Run:
     """A made-up client, which keeps the true totals of each of its sessions."""
 
     def __init__(self, folder, seed):
-        self.stage, self.random = MadeUpHome(folder, wall_clock, seed), random.Random(seed)
+        self.stage, self.random = FakeClaudeHome(folder, wall_clock, seed), random.Random(seed)
         self.truth = {}
         self.start_client()
 

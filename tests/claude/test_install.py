@@ -11,7 +11,7 @@ from support.screens import pane
 from tokwatch.core.guard import requests
 from tokwatch.core.guard.requests import guard_obstacle
 from tokwatch.core.places import state_folder
-from tokwatch.core.sources.claude.setup.entries import Launch, runs_only
+from tokwatch.core.sources.claude.setup.entries import EntryCommand, runs_only_tokwatch
 from tokwatch.core.sources.claude.source import ClaudeSource
 
 THEIRS = {"type": "command", "command": "notify tokwatch hook"}
@@ -157,7 +157,7 @@ def test_a_full_disk_loses_nothing(cli, settings, monkeypatch):
     ],
 )
 def test_which_commands_are_ours(command, is_ours):
-    assert runs_only(Launch(command), "hook") == is_ours
+    assert runs_only_tokwatch(EntryCommand(command), "hook") == is_ours
 
 
 def test_a_new_path_keeps_the_users_changes_to_the_status_line(cli, settings):
@@ -246,7 +246,7 @@ async def test_w_names_a_program_that_has_moved_and_install_mends_it(cli, world,
         await screen.press("w")
         assert "The guard cannot work: it needs" in screen.text
         assert f"it needs {gone}" in screen.app.screen.question.text
-        assert requests.states_by_agent() == {}
+        assert requests.request_states() == {}
         cli("install", "guard", "--yes")
         await screen.press("escape", "w")
         assert "Ask Runaway to wrap up?" in screen.text

@@ -14,7 +14,7 @@ from tokwatch.core.guard import marks
 from tokwatch.core.places import state_folder
 from tokwatch.core.sources.claude.setup.user_status_line import shell_command_for, unpack_status_line
 from tokwatch.tui.claude import status_answer
-from tokwatch.tui.claude.statusline import respond
+from tokwatch.tui.claude.statusline import cached_status_line
 
 posix = pytest.mark.skipif(os.name != "posix", reason="the commands are for sh")
 
@@ -184,7 +184,7 @@ def test_a_line_is_repeated_until_something_changes(world, lines_worked_out, mon
 
     def ask(seconds=1, **fields):
         told = {"session_id": controller.session, "transcript_path": controller.path}
-        return respond(json.dumps(told | {"cost": {"total_duration_ms": seconds * 1000}} | fields).encode())
+        return cached_status_line(json.dumps(told | {"cost": {"total_duration_ms": seconds * 1000}} | fields).encode())
 
     def is_worked_out(**fields):
         before = len(lines_worked_out)

@@ -12,7 +12,7 @@ from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.words import SECOND
 from tokwatch.tui.app.host import Question
 from tokwatch.tui.app.notifier import copy_program
-from tokwatch.tui.text.kit.long_text import folded
+from tokwatch.tui.text.kit.long_text import wrap_long
 from tokwatch.tui.text.kit.spans import line_width, plain
 
 
@@ -93,7 +93,7 @@ async def test_a_huge_result_scrolls_to_its_end_with_a_scrollbar(world, piece):
 
 @given(text=st.text(max_size=60), times=st.sampled_from([1, 200]), width=st.integers(8, 60))
 def test_folded_text_is_inert_and_fits(text, times, width):
-    for line in folded(text * times, width)[:50]:
+    for line in wrap_long(text * times, width)[:50]:
         assert plain(line).replace("\u200c", "").replace("\u200d", "").isprintable()
         assert line_width(line) <= width
 

@@ -43,26 +43,26 @@ def test_wrap_up_by_id(cli, plan):
 )
 def test_refusals_ask_nobody(cli, plan, command, words, cause):
     assert cause in cli.error(command, words)
-    assert requests.states_by_agent() == {}
+    assert requests.request_states() == {}
 
 
 def test_a_name_in_two_live_sessions_is_refused(cli, world, plan):
     other = world.agent(world.session(), "Review", turns=2)
     assert other.agent in cli.error("stop", "Review")
     cli("stop", other.agent)
-    assert requests.states_by_agent() == {other.agent: "stopping"}
+    assert requests.request_states() == {other.agent: "stopping"}
 
 
 def test_without_the_guard_it_says_both_ways_out(cli, plan):
     cli("uninstall", "--yes")
     refusal = cli.error("stop", "Review")
-    assert ("tokwatch install" in refusal, "/tasks" in refusal, requests.states_by_agent()) == (True, True, {})
+    assert ("tokwatch install" in refusal, "/tasks" in refusal, requests.request_states()) == (True, True, {})
 
 
 def test_an_older_install_stops_and_names_the_upgrade(cli, world, plan):
     write(world.claude_dir / "settings.json", guard_entry("tokwatch hook"))
     assert "`tokwatch install` upgrades" in cli("stop", "Review")
-    assert list(requests.states_by_agent().values()) == ["stopping"]
+    assert list(requests.request_states().values()) == ["stopping"]
 
 
 @pytest.mark.parametrize("command", ["stop", "wrap-up"])

@@ -7,9 +7,9 @@ import pytest
 from support.hooks import NOTE, STOP, log
 from support.screens import pane
 from tokwatch.core.guard import arming, requests
-from tokwatch.core.guard.marks import mark_names, read_as
+from tokwatch.core.guard.marks import mark_names, read_json
 from tokwatch.core.model.events import ASKS
-from tokwatch.core.model.snapshot import Run
+from tokwatch.core.model.snapshot import SessionChain
 from tokwatch.core.model.totals import total
 from tokwatch.tui.text.kit.spans import plain
 from tokwatch.tui.text.monitor.header import title_lines
@@ -56,9 +56,9 @@ async def test_x_stops_after_a_confirmation_from_the_tree_and_the_feed(world, ru
         assert "Stop Runaway?" in screen.text
         assert "parent is told that it is unfinished" in words(screen)
         await screen.press("n")
-        assert requests.states_by_agent() == {}
+        assert requests.request_states() == {}
         await screen.press("x", "y")
-        assert requests.states_by_agent() == {runaway.agent: "stopping"}
+        assert requests.request_states() == {runaway.agent: "stopping"}
         await screen.press("escape")
         await screen.step()
         assert "stopping" in screen.row("Runaway")
@@ -70,10 +70,10 @@ async def test_a_missing_hook_is_installed_on_a_yes_and_the_key_goes_on(world, r
         await screen.press(key)
         assert ("y install" in screen.text, "PreToolUse" in words(screen)) == (True, True)
         await screen.press("n")
-        assert (settings.exists(), requests.states_by_agent()) == (False, {})
+        assert (settings.exists(), requests.request_states()) == (False, {})
         await screen.press(key)
         await screen.press("y")
-        assert (settings.exists(), requests.states_by_agent()) == (True, {runaway.agent: step})
+        assert (settings.exists(), requests.request_states()) == (True, {runaway.agent: step})
 
 
 @pytest.mark.parametrize("key, step", [("w", "pending"), ("x", "stopping")])
@@ -81,9 +81,9 @@ async def test_a_line_typed_into_the_dialog_goes_with_the_request(world, runaway
     async with pane(world) as screen:
         await screen.press(key)
         await screen.press("slash", *"dropped", "escape", "slash", *"try nyx")  # y, n and x are only letters here
-        assert "You add: try nyx" in screen.text and requests.states_by_agent() == {}
+        assert "You add: try nyx" in screen.text and requests.request_states() == {}
         await screen.press("enter", "y")
-        assert read_as(runaway.agent, step, requests.Wish).say == "try nyx"
+        assert read_json(runaway.agent, step, requests.EndRequest).say == "try nyx"
 
 
 @pytest.mark.parametrize("answer", ["y", "n"])
@@ -95,7 +95,7 @@ async def test_the_brake_is_offered_after_the_hook_and_needs_its_own_yes(world, 
         assert "--brake" not in settings.read_text()
         await screen.press(answer)
         assert ("--brake" in settings.read_text(), len(screen.app.screen_stack)) == (answer == "y", 1)
-        assert requests.states_by_agent() == {runaway.agent: "stopping"}
+        assert requests.request_states() == {runaway.agent: "stopping"}
 
 
 async def test_an_old_install_still_wraps_up_and_stops(world, runaway, settings, old_install):
@@ -107,7 +107,7 @@ async def test_an_old_install_still_wraps_up_and_stops(world, runaway, settings,
         await screen.press("n")
         assert "may take it as finished" in words(screen)
         await screen.press("y")
-        assert (settings.read_text(), bool(requests.wish_to_stop(runaway.agent))) == (old_install, True)
+        assert (settings.read_text(), bool(requests.stop_request_for(runaway.agent))) == (old_install, True)
 
 
 async def test_h_copies_and_arms_with_one_key(world, controller, runaway, installed):
@@ -175,7 +175,7 @@ async def test_each_note_denial_and_stop_shows_everywhere(world, runaway, instal
 
         await screen.press("w", "y")
         assert "wrap-up pending" in await then()
-        requests.take_wrap_up(runaway.agent)
+        requests.claim_wrap_up_request(runaway.agent)
         assert "wrap-up sent" in await then(NOTE)
         assert "ignored for 12 turns" in await then(*[{}] * 12)
         assert "for 12 turns" in screen.lines[1] and "x stop" in screen.lines[1] and "w wrap" not in screen.lines[1]
@@ -196,7 +196,7 @@ def test_the_header_has_one_total_for_the_run(world, controller, width):
     world.work(controller, growth=0)
     snapshot = world.snapshot(controller)
     [session] = snapshot.sessions
-    run = Run(("a", "b", session.id), total([session.totals] * 1000), 0, None)
+    run = SessionChain(("a", "b", session.id), total([session.totals] * 1000), 0, None)
     lines = title_lines(snapshot._replace(sessions=(session._replace(run=run),)), width)
     assert f"run of 3: {session.totals.tokens / 1000:.3g}M" in plain(lines[-1])
 

@@ -153,7 +153,7 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
     cli("install", "guard", "--yes")
     async with pane(world, (140, 24)) as screen:
         await screen.press("w", "y")
-    assert requests.states_by_agent() == {agent.agent: "pending"}
+    assert requests.request_states() == {agent.agent: "pending"}
     world.now += SECOND
     if between == "interrupted":
         agent.say("[Request interrupted by user]")
@@ -170,8 +170,8 @@ async def test_a_request_ends_with_the_run_though_no_monitor_is_open(world, cli,
     world.work(agent, 2)
     said = outcome(cli("hook", stdin=hook_input(controller, agent)))
     expected = ("note", {agent.agent: "delivered"}) if between == "a skill" else (None, {})
-    assert (said, requests.states_by_agent()) == expected
-    requests.ask_to_wrap_up(agent.agent, requests.Wish(world.now))
+    assert (said, requests.request_states()) == expected
+    requests.ask_to_wrap_up(agent.agent, requests.EndRequest(world.now))
     assert outcome(cli("hook", stdin=hook_input(controller, agent))) == "note"
 
 
@@ -185,13 +185,13 @@ def test_a_client_that_ignores_the_hooks_arguments_is_not_blocked(world, cli):
 def test_a_request_is_delivered_once_to_its_agent_even_by_parallel_hooks(world):
     controller = world.session()
     asked, sibling = world.agent(controller), world.agent(controller)
-    requests.ask_to_wrap_up(asked.agent, requests.Wish(2**60))
+    requests.ask_to_wrap_up(asked.agent, requests.EndRequest(2**60))
     assert decision_for(world, sibling) is None
-    assert requests.states_by_agent() == {asked.agent: "pending"}
+    assert requests.request_states() == {asked.agent: "pending"}
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda _: decision_for(world, asked), range(8)))
     assert len([one for one in answers if one]) == 1
-    assert requests.states_by_agent() == {asked.agent: "delivered"}
+    assert requests.request_states() == {asked.agent: "delivered"}
 
 
 @pytest.mark.parametrize(

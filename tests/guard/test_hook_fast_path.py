@@ -75,9 +75,9 @@ def test_the_fast_path_never_leaves_where_the_slow_one_would_answer(tmp_path, co
         elif step == "settings":
             config(f"[guard]\n{SETTINGS[size]}")
         elif step == "wrap up":
-            requests.ask_to_wrap_up(agent.agent, requests.Wish(2**60))
+            requests.ask_to_wrap_up(agent.agent, requests.EndRequest(2**60))
         elif step == "stop":
-            requests.ask_to_stop(agent.agent, requests.Wish(world.now))
+            requests.ask_to_stop(agent.agent, requests.EndRequest(world.now))
         elif step == "news":
             marks.write(agent.agent if size % 2 else controller.session, "lost-a1", "for a reason")
         check()

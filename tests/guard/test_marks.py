@@ -42,23 +42,23 @@ def hold(monkeypatch):
 
 
 def test_a_request_replaces_one_that_is_being_read(hold):
-    requests.ask_to_stop("a1", requests.Wish(1))
+    requests.ask_to_stop("a1", requests.EndRequest(1))
     hold("a1.stopping")
-    requests.ask_to_stop("a1", requests.Wish(2))
-    assert requests.wish_to_stop("a1").seen_at == 2
+    requests.ask_to_stop("a1", requests.EndRequest(2))
+    assert requests.stop_request_for("a1").seen_at == 2
 
 
 def test_a_request_that_is_being_read_is_delivered_once(hold):
-    requests.ask_to_wrap_up("a1", requests.Wish(2**60))
+    requests.ask_to_wrap_up("a1", requests.EndRequest(2**60))
     hold("a1.pending")
-    assert [bool(requests.take_wrap_up("a1")) for _ in range(2)] == [True, False]
+    assert [bool(requests.claim_wrap_up_request("a1")) for _ in range(2)] == [True, False]
 
 
 def test_an_outdated_stop_that_is_being_read_does_not_end_the_next_run(hold):
-    requests.ask_to_stop("a1", requests.Wish(1))
+    requests.ask_to_stop("a1", requests.EndRequest(1))
     hold("a1.stopping")
     requests.drop_requests_before("a1", 2)
-    assert not bool(requests.wish_to_stop("a1"))
+    assert not bool(requests.stop_request_for("a1"))
 
 
 def test_a_hand_over_that_is_being_read_arrives(hold):
@@ -69,10 +69,10 @@ def test_a_hand_over_that_is_being_read_arrives(hold):
 
 
 def test_a_mark_that_stays_open_gives_a_clear_error_and_leaves_no_draft(hold):
-    requests.ask_to_stop("a1", requests.Wish(1))
+    requests.ask_to_stop("a1", requests.EndRequest(1))
     hold("a1.stopping", waits=1000)
     with pytest.raises(UserError, match="cannot write to"):
-        requests.ask_to_stop("a1", requests.Wish(2))
+        requests.ask_to_stop("a1", requests.EndRequest(2))
     assert mark_names() == ["a1.stopping"]
 
 

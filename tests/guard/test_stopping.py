@@ -38,7 +38,7 @@ def team(world):
 @pytest.mark.parametrize("parents_event", ["UserPromptSubmit", "PostToolBatch", "PreToolUse"])
 def test_a_stop_ends_one_agent_and_its_parent_is_told_once(world, hook, team, event, denies, parents_event):
     controller, target, sibling = team
-    requests.ask_to_stop(target.agent, requests.Wish(world.now))
+    requests.ask_to_stop(target.agent, requests.EndRequest(world.now))
     assert (hook(event, controller, sibling), hook(parents_event, controller)) == ({}, {})
     answer = hook(event, controller, target)
     assert (answer["continue"], "hookSpecificOutput" in answer) == (False, denies)
@@ -56,7 +56,7 @@ def test_a_stop_ends_one_agent_and_its_parent_is_told_once(world, hook, team, ev
 
 def test_a_nested_agents_parent_is_told_and_not_the_controller(world, hook, team):
     child = world.agent(team[1], "Child")
-    requests.ask_to_stop(child.agent, requests.Wish(world.now))
+    requests.ask_to_stop(child.agent, requests.EndRequest(world.now))
     hook("PreToolUse", team[0], child)
     assert hook("PostToolBatch", team[0]) == {}
     assert child.agent in note_of(hook("PostToolBatch", team[0], team[1]))
@@ -66,7 +66,7 @@ def test_a_nested_agents_parent_is_told_and_not_the_controller(world, hook, team
 def test_news_of_many_agents_fits_what_the_client_passes_on(world, hook, team, count):
     agents = [world.agent(team[0], turns=40, prompt="word " * 3000) for _ in range(count)]
     for agent in agents:
-        requests.ask_to_stop(agent.agent, requests.Wish(world.now))
+        requests.ask_to_stop(agent.agent, requests.EndRequest(world.now))
         hook("PreToolUse", team[0], agent)
     news = note_of(hook("UserPromptSubmit", team[0]))
     assert len(news) <= 10_000 and all(agent.agent in news for agent in agents)
@@ -75,7 +75,7 @@ def test_news_of_many_agents_fits_what_the_client_passes_on(world, hook, team, c
 
 def test_a_stopped_agent_that_is_resumed_goes_on(world, hook, team):
     controller, target, _ = team
-    requests.ask_to_stop(target.agent, requests.Wish(world.now))
+    requests.ask_to_stop(target.agent, requests.EndRequest(world.now))
     log(world, target, hook("PreToolUse", controller, target))
     world.now += SECOND
     target.say("Go on.")
@@ -98,7 +98,7 @@ def test_an_agent_that_keeps_calling_past_the_limit_is_ended_and_all_of_it_shows
 
 def test_an_ignored_note_is_counted_in_turns(world, hook, team):
     controller, target, _ = team
-    requests.ask_to_wrap_up(target.agent, requests.Wish(world.now))
+    requests.ask_to_wrap_up(target.agent, requests.EndRequest(world.now))
     log(world, target, hook("PreToolUse", controller, target))
     world.work(target, 3)
     assert world.view(controller).alarming == []
@@ -231,7 +231,7 @@ def test_another_accounts_window_pauses_nothing(world, world_clock, hook, team, 
 def test_news_of_a_stop_follows_the_parent_across_a_clear(world, hook, team, clears):
     controller, target, _ = team
     other = world.session()
-    requests.ask_to_stop(target.agent, requests.Wish(world.now))
+    requests.ask_to_stop(target.agent, requests.EndRequest(world.now))
     log(world, target, hook("PreToolUse", controller, target))
     assert hook("UserPromptSubmit", clear(hook, other)[0]) == {}
     for _ in range(clears):
@@ -246,7 +246,7 @@ def test_news_of_a_stop_follows_the_parent_across_a_clear(world, hook, team, cle
 def test_a_nested_parent_that_outlives_a_clear_gets_the_hand_over(world, hook, team):
     controller, parent, _ = team
     child = world.agent(parent, "Child", turns=3)
-    requests.ask_to_stop(child.agent, requests.Wish(world.now))
+    requests.ask_to_stop(child.agent, requests.EndRequest(world.now))
     log(world, child, hook("PreToolUse", controller, child))
     successor, _ = clear(hook, controller)
     carry_over(parent, successor)
@@ -260,14 +260,14 @@ def test_an_agent_that_has_written_nothing_since_a_clear_is_stopped_at_once(worl
     for _ in range(clears):
         world.now += MINUTE
         controller, _ = clear(hook, controller)
-    requests.ask_to_stop(target.agent, requests.Wish(world.now))
+    requests.ask_to_stop(target.agent, requests.EndRequest(world.now))
     assert (hook(event, controller, sibling), decision_of(hook(event, controller, target))) == ({}, "stop")
     assert "f3.py" in note_of(hook("UserPromptSubmit", controller))
 
 
 def test_an_agent_that_has_written_nothing_since_a_clear_gets_its_note_at_once(world, hook, team):
     successor, _ = clear(hook, team[0])
-    requests.ask_to_wrap_up(team[1].agent, requests.Wish(world.now))
+    requests.ask_to_wrap_up(team[1].agent, requests.EndRequest(world.now))
     assert "at turn 4 " in note_of(hook("PreToolUse", successor, team[1]))
 
 
@@ -277,7 +277,7 @@ def test_an_agent_that_makes_no_turn_after_a_clear_still_has_a_hand_over(world, 
     successor, _ = clear(hook, controller)
     carry_over(target, successor)
     target.result(use_id, 0)
-    requests.ask_to_stop(target.agent, requests.Wish(world.now))
+    requests.ask_to_stop(target.agent, requests.EndRequest(world.now))
     stop = hook("PostToolBatch", successor, target)["stopReason"]
     target.record("attachment", attachment={"type": "hook_stopped_continuation", "message": stop})
     assert "f3.py" in note_of(hook("UserPromptSubmit", successor))
@@ -298,7 +298,7 @@ def resume(world, agent):
 
 
 def stop(world, hook, controller, agent):
-    requests.ask_to_stop(agent.agent, requests.Wish(world.now))
+    requests.ask_to_stop(agent.agent, requests.EndRequest(world.now))
     log(world, agent, hook("PreToolUse", controller, agent))
 
 

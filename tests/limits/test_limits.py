@@ -11,10 +11,10 @@ import pytest
 from support import settled
 from support.limits import Account, refuse
 from tokwatch.core.assess.episodes import AlertAnnouncer
-from tokwatch.core.sources.claude.limits import _reset_in, refusal
+from tokwatch.core.sources.claude.limits import _reset_time_in, reached_limit
 from tokwatch.core.store.history.file import History
 from tokwatch.core.words import DAY, HOUR, MINUTE, SECOND, iso_time
-from tokwatch.tui.claude.statusline import respond
+from tokwatch.tui.claude.statusline import cached_status_line
 
 pytestmark = pytest.mark.usefixtures("world_clock")
 
@@ -283,7 +283,7 @@ def test_a_transcript_of_another_config_folder_is_not_given_this_ones_limits(wor
 
 def test_a_reset_in_a_named_zone_is_read_where_the_system_has_no_zones_of_its_own():
     noon_utc = 1_797_508_800_000
-    assert _reset_in("You've hit your limit · resets 3pm (Europe/Berlin)", noon_utc) == noon_utc + 2 * 3_600_000
+    assert _reset_time_in("You've hit your limit · resets 3pm (Europe/Berlin)", noon_utc) == noon_utc + 2 * 3_600_000
 
 
 @pytest.mark.parametrize("record_only", [False, True])
@@ -295,17 +295,17 @@ def test_a_reply_confirms_a_figure_and_an_idle_session_does_not(world, account, 
         world.now += 29 * SECOND
         world.work(agent)
         world.settle()
-        assert "5h 30% (" not in respond(told.encode(), record_only)
+        assert "5h 30% (" not in cached_status_line(told.encode(), record_only)
     replied = world.now
     assert History().count_readings(None, 2**62) == 2 + 4
     world.now += HOUR
     controller.record("user", message={"role": "user", "content": "No reply has come to this."})
     world.settle()
-    respond(told.encode(), record_only)
+    cached_status_line(told.encode(), record_only)
     assert account.five_hour(controller)["read_at"] == iso_time(replied)
     world.work(agent)
     world.settle()
-    assert "5h 30% (" not in respond(told.encode(), record_only)
+    assert "5h 30% (" not in cached_status_line(told.encode(), record_only)
     assert account.five_hour(controller)["read_at"] == iso_time(world.now)
 
 
@@ -421,7 +421,7 @@ def test_a_window_of_another_model_or_of_an_unknown_kind_is_not_the_accounts(wor
     ],
 )
 def test_a_refusal_without_fields_names_its_window_in_words(words, window):
-    assert refusal(None, words, 0).window == window
+    assert reached_limit(None, words, 0).window == window
 
 
 def test_a_fall_that_a_new_session_is_the_first_to_report(world, account):

@@ -95,7 +95,7 @@ def test_a_wait_from_before_the_watch_is_not_announced(world, billing):
     monitor, announcer = world.monitor(), AlertAnnouncer()
     snapshots = [monitor.step(), settled(monitor), settled(monitor)]
     assert snapshots[-1].elsewhere[0].row.alerts[0].interrupts
-    assert [announcer.take_elsewhere(each) for each in snapshots] == [[], [], []]
+    assert [announcer.off_screen_notices(each) for each in snapshots] == [[], [], []]
 
 
 @pytest.mark.parametrize("second_shows_it", [False, True])

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -17,7 +18,7 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.projects import project_name
 from tokwatch.core.sources.claude import layout
-from tokwatch.core.sources.processes import is_running
+from tokwatch.core.sources.processes import is_running, pids_named
 from tokwatch.core.words import DAY, MINUTE, SECOND, wall_clock
 
 OTHER_PID = os.getppid()
@@ -160,7 +161,7 @@ def test_the_newest_evidence_wins(world, status, ending):
     controller, monitor = world.session(), world.monitor()
     agent = world.agent(controller)
     agent.note(finished=True)
-    controller.hear_of(agent, status)
+    controller.notify_agent_ended(agent, status)
     assert rows(monitor)["Helper"][0] == ending
     world.work(agent)
     assert rows(monitor)["Helper"] == ("running", 2)
@@ -281,8 +282,8 @@ def test_the_thread_posts_new_calls_with_or_without_file_events(world, monkeypat
 
 
 def test_folder_names():
-    assert layout.slug("/café/商店/🛒") == "-caf-------"
-    assert layout.slug("C:\\Users\\me\\shop") == "C--Users-me-shop"
+    assert layout.project_slug("/café/商店/🛒") == "-caf-------"
+    assert layout.project_slug("C:\\Users\\me\\shop") == "C--Users-me-shop"
     assert project_name("C:\\Users\\me\\shop\\.claude\\worktrees\\fix") == "shop"
 
 
@@ -370,3 +371,13 @@ def test_a_long_run_watched_live_equals_the_report(world, cli):
     assert session.totals.cost == pytest.approx(report["totals"]["cost_usd"])
     assert [rebuild.turn for rebuild in session.controller.rebuilds] == [2, 257, 258, 513]
     assert (session.controller.peak_context, session.overhead.reread) == (650_000, 50_000 * (601 - 4))
+
+
+def test_one_process_that_cannot_be_named_hides_no_other(monkeypatch):
+    def refuse():
+        raise OSError(87, "Invalid parameter")
+
+    listed = [SimpleNamespace(pid=4, name=refuse), SimpleNamespace(pid=8, name=lambda: "codex.exe")]
+    monkeypatch.setattr(psutil, "process_iter", lambda: listed)
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert pids_named("codex") == [8]

@@ -12,7 +12,7 @@ from tokwatch.core.model.profile import ProfilePart
 from tokwatch.core.sources.claude.demo import Demo
 from tokwatch.core.words import amount
 from tokwatch.tui.text.kit.spans import line_width
-from tokwatch.tui.text.pages.flame import Node, graph_lines, lay_out
+from tokwatch.tui.text.pages.flame import FlameNode, graph_lines, lay_out
 
 
 def read(writer, file, tokens):
@@ -41,7 +41,7 @@ def reader(world):
 @given(st.lists(st.integers(0, 10**6), min_size=1, max_size=40).filter(any), st.integers(60, 200), st.text(max_size=9))
 def test_cells_are_in_proportion_and_leave_no_part_out(sizes, width, name):
     parts = [ProfilePart(f"{name}{rank}", tokens) for rank, tokens in enumerate(sorted(sizes, reverse=True))]
-    root = Node(ProfilePart("all", sum(sizes), parts=parts))
+    root = FlameNode(ProfilePart("all", sum(sizes), parts=parts))
     rows = lay_out(root, width, 3)
     assert [part for cell in rows[1] for part in cell.node.part.parts or [cell.node.part]] == parts
     assert all(cell.width and abs(cell.width - cell.node.part.tokens * width / sum(sizes)) <= 1.5 for cell in rows[1])

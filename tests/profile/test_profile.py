@@ -12,9 +12,9 @@ from support import FIXTURES, compact, recording
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.detail.feed import FeedReader
 from tokwatch.core.places import cache_folder
-from tokwatch.core.profile.arrivals import Arrivals
-from tokwatch.core.profile.charge import Context, Piece, session_profile
-from tokwatch.core.profile.tree import PartSum, Tally, added_up, packed
+from tokwatch.core.profile.arrivals import ContextArrivals
+from tokwatch.core.profile.charge import ContextPiece, ContextStack, session_profile
+from tokwatch.core.profile.tree import ProfileSum, ProfileTally, pack_tally, sum_tallies
 from tokwatch.core.sources import jsonl
 from tokwatch.core.words import DAY, iso_time
 
@@ -193,10 +193,10 @@ def test_among_very_many_names_the_largest_are_exact_and_the_rest_are_folded():
 
     def tallies():
         for family in range(30):
-            once = {("Read", f"{family} {rank}"): PartSum(size) for rank, size in enumerate(sizes)}
-            yield packed(Tally(once | {("Read", "small everywhere"): PartSum(4000, times=1)}))
+            once = {("Read", f"{family} {rank}"): ProfileSum(size) for rank, size in enumerate(sizes)}
+            yield pack_tally(ProfileTally(once | {("Read", "small everywhere"): ProfileSum(4000, times=1)}))
 
-    whole = added_up(tallies)
+    whole = sum_tallies(tallies)
     [read] = whole.profile().tree.parts
     first, *others, fold = read.parts
     assert len(whole.sums) <= 2100
@@ -209,7 +209,7 @@ def test_among_very_many_names_the_largest_are_exact_and_the_rest_are_folded():
 @pytest.mark.parametrize("case", sorted(path.name for path in (FIXTURES / "recordings").iterdir()))
 def test_a_reading_of_sizes_finds_what_a_whole_one_does(case, world):
     def steps(source, stream, detail):
-        arrivals = Arrivals()
+        arrivals = ContextArrivals()
         arrivals.take(stream, source.read(stream, b"", detail).events)
         return arrivals.turns
 
@@ -221,11 +221,11 @@ def test_a_reading_of_sizes_finds_what_a_whole_one_does(case, world):
 
 @given(st.lists(st.tuples(st.sampled_from(["push", "charge", "cut"]), st.integers(1, 30))))
 def test_running_sums_equal_a_count_of_every_token(moves):
-    context, sums, owners, counted = Context(), [], [], [0] * len(moves)
+    context, sums, owners, counted = ContextStack(), [], [], [0] * len(moves)
     for index, (move, tokens) in enumerate(moves):
-        sums.append(PartSum())
+        sums.append(ProfileSum())
         if move == "push":
-            context.push(Piece((), tokens, sums[index]))
+            context.push(ContextPiece((), tokens, sums[index]))
             owners += [index] * tokens
         elif move == "cut":
             context.cut_to(tokens)

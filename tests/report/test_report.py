@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import FIXTURES, PLAN, World
-from tokwatch.core.tree.plans import part_in_plan
+from tokwatch.core.tree.plans import parse_task_and_role
 from tokwatch.core.words import DAY, SECOND
 
 FINISH = "superpowers:finishing-a-development-branch"
@@ -108,7 +108,7 @@ def test_a_skill_that_is_only_mentioned_starts_no_plan(world, cli):
     ],
 )
 def test_roles_in_a_plan(description, part):
-    assert part_in_plan(description) == part
+    assert parse_task_and_role(description) == part
 
 
 def test_outliers_rebuilds_and_savings(world, cli, plan):

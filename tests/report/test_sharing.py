@@ -3,7 +3,7 @@
 import pytest
 
 from support import PLAN, append, reply_line
-from tokwatch.core.costs.prices import is_public
+from tokwatch.core.costs.prices import is_public_model
 from tokwatch.core.words import DAY
 from tokwatch.tui.arguments import GROUPINGS
 
@@ -44,7 +44,7 @@ def test_anonymous_names_only_public_models_and_efforts(world, cli, model, form)
 
 @pytest.mark.parametrize("model", ["gpt-5.1-codex", "claude-3-5-haiku-20241022", "us.anthropic.claude-opus-4-1-v1:0"])
 def test_a_makers_own_model_is_public(model):
-    assert is_public(model)
+    assert is_public_model(model)
 
 
 def test_markdown_keeps_a_name_as_text(world, cli):

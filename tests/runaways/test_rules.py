@@ -14,7 +14,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.live.choice import Target
 from tokwatch.core.report.runaways import runaways_in
 from tokwatch.core.settings import Settings, Thresholds
-from tokwatch.core.sources.commands import plainly_changes
+from tokwatch.core.sources.commands import is_known_to_write
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.words import HOUR, MINUTE, SECOND
 
@@ -158,7 +158,7 @@ def test_many_small_steps_that_read_or_change_something_new_are_work(world, step
     ],
 )
 def test_what_plainly_changes_something(command, changes):
-    assert plainly_changes(command) == changes
+    assert is_known_to_write(command) == changes
 
 
 def test_a_swarm_is_one_alert_however_its_agents_behave(world):

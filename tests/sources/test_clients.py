@@ -22,7 +22,7 @@ from tokwatch.core.sources.known import Sources, homes_for
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import HOUR, SECOND
-from tokwatch.tui.app.acting import ending_question
+from tokwatch.tui.app.acting import end_agent_question
 from tokwatch.tui.text.kit.spans import plain
 from tokwatch.tui.text.monitor.header import title_lines
 
@@ -194,7 +194,7 @@ def test_the_guard_is_claude_codes(world, cli, opencode):
     status, note, error = cli.run("handover", opencode.session, "--arm")
     assert (status, bool(note), "The guard is Claude Code's" in error) == (1, True, True)
     session = monitor_of(world, opencode.session).read_all().sessions[0]
-    question = ending_question(None, session, session.rows[session.order[-1]], "stop")
+    question = end_agent_question(None, session, session.rows[session.order[-1]], "stop")
     assert session.traits.how_to_stop in question.text
     assert (question.act, question.prepare) == (None, None)
 

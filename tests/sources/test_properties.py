@@ -21,7 +21,7 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.model.streams import Stream
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.settings import Thresholds
-from tokwatch.core.sources.records import salvage
+from tokwatch.core.sources.records import salvage_records
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import DAY
@@ -114,7 +114,7 @@ def test_a_whole_record_survives_whatever_comes_before_it_on_the_line(noise, oth
         .replace(b"\n", b"")
         .lstrip(b"\xef\xbb\xbf/ \t\r\v\f\x1c\x1d\x1e\x1f")
     )
-    assert json.loads(line) in salvage(b"x" + before + line, ("sessionId",))[0]
+    assert json.loads(line) in salvage_records(b"x" + before + line, ("sessionId",))[0]
 
 
 @given(st.sampled_from(TRANSCRIPTS), st.data())

@@ -3,7 +3,7 @@
 import pytest
 
 from tokwatch.core.sources.commands import bare_command, only_prints
-from tokwatch.core.sources.outputs import failure, is_red
+from tokwatch.core.sources.outputs import failure_and_key, shows_failure
 
 # `got` is part of the failure. `n` and `temp` differ from run to run.
 RUNS = {
@@ -99,17 +99,17 @@ def output(runner, n=1, got=101):
 
 @pytest.mark.parametrize("runner", RUNS)
 def test_a_red_run_is_seen_behind_a_pipe(runner):
-    assert is_red(output(runner))
+    assert shows_failure(output(runner))
 
 
 @pytest.mark.parametrize("runner", RUNS)
 def test_what_differs_in_every_run_makes_no_new_failure(runner):
-    assert len({failure(output(runner, n=n))[1] for n in range(1, 9)}) == 1
+    assert len({failure_and_key(output(runner, n=n))[1] for n in range(1, 9)}) == 1
 
 
 @pytest.mark.parametrize("runner", RUNS)
 def test_another_value_is_a_new_failure(runner):
-    assert len({failure(output(runner, got=got))[1] for got in range(101, 109)}) == 8
+    assert len({failure_and_key(output(runner, got=got))[1] for got in range(101, 109)}) == 8
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_another_value_is_a_new_failure(runner):
     ],
 )
 def test_the_telling_line_is_never_a_test_that_passed(runner, telling):
-    assert failure(output(runner))[0] == telling
+    assert failure_and_key(output(runner))[0] == telling
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_the_telling_line_is_never_a_test_that_passed(runner, telling):
     ],
 )
 def test_a_green_run_is_not_red(green):
-    assert not is_red(green)
+    assert not shows_failure(green)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from tokwatch.core.guard import arming
 from tokwatch.core.model.events import Reading, Replied
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.known import Sources
+from tokwatch.core.sources.opencode.database import close_all
 from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.codec import encode
 from tokwatch.core.store.history.file import History
@@ -80,6 +81,7 @@ def test_the_last_report_has_every_call_that_any_saw_once(tmp_path_factory, harn
                 path.unlink()
         seen |= ids_on_disk(home)
         assert calls_reported(home, random.choice([cache, None]), History(data)) == len(seen)
+        close_all()  # Windows deletes no open file
     shutil.rmtree(played.folder)
     assert calls_reported(home, cache, History(data)) == len(seen)
 
@@ -146,6 +148,7 @@ def test_a_new_reading_of_the_same_file_corrects_a_record_of_the_first_release(w
 def test_history_stays_when_a_clients_folder_is_removed(world, cli, scratch_home, harness):
     truth = recording(sorted(RECORDINGS.glob(f"{harness}-*"))[0].name, world.claude_dir)
     cli("report")
+    close_all()
     shutil.rmtree(scratch_home / (".codex" if harness == "codex" else ".local/share/opencode"))
     assert counts(cli.json("report")["totals"]) == counts(truth["totals"])
     assert "no Claude Code calls" in cli.error("report", "--harness", "claude")

@@ -1,7 +1,7 @@
 """Turn numbers, and tool calls paired with their results."""
 
 from tokwatch.core.model.calls import Label, Usage
-from tokwatch.core.model.events import OWN, Compacted, Replied, Said, ToolEnded, ToolStarted
+from tokwatch.core.model.events import OWN, Compacted, Replied, ReplyText, ToolEnded, ToolStarted
 from tokwatch.core.store.activity import RECENT_CALLS
 from tokwatch.core.store.codec import decode, encode
 from tokwatch.core.store.logs import AgentLog
@@ -41,7 +41,7 @@ def test_a_turn_that_proves_to_be_a_compaction_gives_its_number_back():
 
 def test_it_goes_on_from_the_cache_and_waits_for_a_slow_commands_last_result():
     tracker = TurnTracker()
-    tracked(tracker, reply("a"), Said(OWN, 1, 0, "Testing"), start("x"), end("x", "running"), reply("b"))
+    tracked(tracker, reply("a"), ReplyText(OWN, 1, 0, "Testing"), start("x"), end("x", "running"), reply("b"))
     tracker = decode(encode(tracker), TurnTracker)
     call = tracker.track(end("x", "failed"))
     assert (call.turn, call.outcome, call.words, tracker.tool_calls) == (1, "failed", "Testing", {})

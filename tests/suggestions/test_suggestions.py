@@ -310,8 +310,11 @@ def test_an_instruction_goes_into_the_file_that_the_client_loads(tmp_path, fixes
     for name in [*files, ".git/HEAD"]:
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).touch()
-    assert fixes("/home", [str(project)]).instruct("Be brief.") == (f"Add to the project's {named}:", "Be brief.")
-    elsewhere = fixes("/home", [str(project), str(tmp_path / "gone")]).instruct("Be brief.")
+    assert fixes("/home", [str(project)]).add_instruction("Be brief.") == (
+        f"Add to the project's {named}:",
+        "Be brief.",
+    )
+    elsewhere = fixes("/home", [str(project), str(tmp_path / "gone")]).add_instruction("Be brief.")
     assert "the instructions file that the project already has" in elsewhere.instruction
 
 

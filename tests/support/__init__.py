@@ -12,7 +12,7 @@ from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
 from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.sources.claude import layout
-from tokwatch.core.sources.claude.writer import MadeUpHome
+from tokwatch.core.sources.claude.writer import FakeClaudeHome
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
@@ -26,7 +26,7 @@ PLAN = "superpowers:subagent-driven-development"
 class World:
     def __init__(self, claude_dir, seed=0):
         self.claude_dir, self.now = Path(claude_dir), START
-        self.stage = MadeUpHome(str(claude_dir), lambda: self.now, seed)
+        self.stage = FakeClaudeHome(str(claude_dir), lambda: self.now, seed)
         self._edits = 0
 
     def session(self, cwd="/work/shop", live=True, pid=None, **options):

@@ -4,7 +4,7 @@ import os
 from itertools import islice
 
 from support.limits import refuse
-from tokwatch.core.guard.requests import Wish, ask_to_stop
+from tokwatch.core.guard.requests import EndRequest, ask_to_stop
 from tokwatch.core.live.choice import Target
 from tokwatch.core.model.events import STOPS
 from tokwatch.core.sources.claude.demo import DEMO_CWD, Demo
@@ -23,10 +23,10 @@ def write_moment(world, moment):
     for _ in islice(demo.play(lambda: hold_runaways(world.view(demo.controller), home)), _BEATS.get(moment, 0)):
         world.now += 6 * SECOND
     if moment == "just-stopped":
-        ask_to_stop(demo.stuck.agent, Wish(world.now))
+        ask_to_stop(demo.stuck.agent, EndRequest(world.now))
         demo.stuck.record("attachment", attachment={"type": "hook_stopped_continuation", "message": STOPS})
     elif moment == "elsewhere":
-        demo.wait_elsewhere()
+        demo.add_waiting_session()
     elif moment == "locked-out":
         for writer in (demo.stuck, demo.healthy, demo.controller):
             refuse(writer, world.now + 2 * HOUR)

@@ -10,7 +10,7 @@ from tokwatch.core.costs.prices import Prices
 from tokwatch.core.words import SECOND
 from tokwatch.tui.documents.show import show_document
 from tokwatch.tui.text.kit.spans import line_width
-from tokwatch.tui.text.monitor.outline import Options
+from tokwatch.tui.text.monitor.outline import TreeOptions
 from tokwatch.tui.text.monitor.tree import tree_lines
 from tokwatch.tui.text.pages.agent import info_lines
 
@@ -71,7 +71,7 @@ def is_inert(text):
 
 def assert_all_text_is_inert(sources, snapshot, width):
     session = snapshot.sessions[0]
-    pages = [tree_lines(snapshot, width, Options())]
+    pages = [tree_lines(snapshot, width, TreeOptions())]
     pages += [
         info_lines(row, session, sources.text(row.prompt) if row.prompt else "", Prices(), width, (50, 150))
         for row in session.rows.values()

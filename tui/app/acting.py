@@ -1,4 +1,4 @@
-"""The dialogs for wrapping up, stopping and handing over. Each step runs off the UI thread."""
+"""Builds the dialogs that wrap up, stop or hand over an agent. Their slow work runs off the UI thread."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ from tokwatch.core.archive.archive import Archive
 from tokwatch.core.guard.arming import arm, armed, disarm
 from tokwatch.core.guard.marks import NOTE_KEPT_FOR
 from tokwatch.core.guard.requests import (
-    Wish,
+    EndRequest,
     ask_to_wrap_up,
     guard_obstacle,
     no_guard_message,
@@ -20,10 +20,10 @@ from tokwatch.core.report.runaways import brake_evidence
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.sources.protocol import HookSetup, Source
 from tokwatch.core.words import MINUTE, amount, plural
-from tokwatch.tui.app.host import Act, Host, Question, Step, UserLine
+from tokwatch.tui.app.host import Act, Host, Question, Step, TypedText
 
 
-def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
+def end_agent_question(host: Host, session: SessionView, row: Row, act: Act) -> Question:
     """Builds the dialog that asks whether to stop an agent or to have it wrap up, or says why neither can be done."""
     if not session.traits.has_guard:
         return Question(f"Cannot reach {row.name}", no_guard_message(session.traits))
@@ -31,13 +31,13 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
         return Question(
             f"{row.name} is a {row.role}", f"The guard cannot ask it to {act}.\n\n{session.traits.how_to_stop}"
         )
-    standing, line = f"It is at turn {len(row.turns)} and has used {amount(row.totals.tokens)} tokens.", UserLine()
+    standing, line = f"It is at turn {len(row.turns)} and has used {amount(row.totals.tokens)} tokens.", TypedText()
 
     def ask() -> None:
         if act == "stop":
             stop_with_descendants(session, _source_of(host, session).home, row, line.text)
         else:
-            ask_to_wrap_up(row.id, Wish(row.since, line.text))
+            ask_to_wrap_up(row.id, EndRequest(row.since, line.text))
 
     if act == "stop":
         told = " Its parent is told that it is unfinished." if row.role == "subagent" else ""
@@ -56,7 +56,7 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
         if obstacle and setup and source.hook_obstacle(session.cwd):
             title = f"{'Stop' if act == 'stop' else 'Wrap up'} {row.name}? It needs the hook"
             broken = f"\n\nThe guard cannot work: {obstacle}" if setup.is_upgrade else ""
-            return _offer_setup(setup, title, effect + broken, after_setup)._replace(line=line)
+            return _hook_setup_question(setup, title, effect + broken, after_setup)._replace(line=line)
         if obstacle:
             reason = f"The guard cannot work: {obstacle}\n\n{session.traits.how_to_stop}"
             return Question(f"Cannot reach {row.name}", reason)
@@ -66,7 +66,7 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
             text=f"{standing} It ends at its next tool call. With this older hook, its parent may take it as finished."
         )
         if setup:
-            offer = _offer_setup(setup, f"Upgrade the hook and stop {row.name}?", effect, after_setup)
+            offer = _hook_setup_question(setup, f"Upgrade the hook and stop {row.name}?", effect, after_setup)
             return offer._replace(no="not now", otherwise=lambda: untold)
         return untold
 
@@ -81,8 +81,8 @@ def ending_question(host: Host, session: SessionView, row: Row, act: Act) -> Que
 
 
 def handover_question(host: Host, session: SessionView, agent: str) -> Question:
-    """Builds the dialog that writes a hand-over note, shows it and copies it. A live session's note is armed too."""
-    clear, line, still_running = session.traits.clear, UserLine(), _still_running_note(session)
+    """Builds the dialog that writes, shows and copies a hand-over note. A live session's next /clear gets it too."""
+    clear, line, still_running = session.traits.clear, TypedText(), _still_running_note(session)
     to_paste = f"Copied. Type {clear}, then paste it.{still_running}"
 
     def build() -> Question:
@@ -119,7 +119,7 @@ def handover_question(host: Host, session: SessionView, agent: str) -> Question:
             return shown._replace(act=keep, yes="keep it", no="disarm", otherwise=take_back, line=line)
         if may_install and (setup := source.hook_setup(session.cwd)):
             benefit = f"{to_paste}\n\nWith the hook, {clear} receives it by itself."
-            offer = _offer_setup(setup, "Hand-over", benefit, partial(deliver, note, may_install=False))
+            offer = _hook_setup_question(setup, "Hand-over", benefit, partial(deliver, note, may_install=False))
             return offer._replace(no="see the note", otherwise=lambda: Question("Hand-over", f"{to_paste}\n\n{note}"))
         return Question("Hand-over", f"{to_paste}\n\nThe hook cannot deliver it: {obstacle}\n\n{note}")
 
@@ -127,7 +127,7 @@ def handover_question(host: Host, session: SessionView, agent: str) -> Question:
 
 
 def _brake_question(host: Host, session: SessionView) -> Question | None:
-    """Builds the dialog that offers the brake, with what it would have done. None if it is on, or switched off."""
+    """Builds the dialog that offers the runaway brake, with what it would have done. None if it is on or disabled."""
     source = _source_of(host, session)
     setup = source.hook_setup(session.cwd, adds_brake=True) if host.settings.guard.brake else None
     if setup is None:
@@ -141,7 +141,7 @@ def _source_of(host: Host, session: SessionView) -> Source:
     return Sources(host.homes).of_harness(session.traits.harness)
 
 
-def _offer_setup(setup: HookSetup, title: str, lead: str, after_setup: Step) -> Question:
+def _hook_setup_question(setup: HookSetup, title: str, lead: str, after_setup: Step) -> Question:
     def apply() -> Question | str | None:
         setup.apply()
         return after_setup()

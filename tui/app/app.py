@@ -1,4 +1,4 @@
-"""The app: it holds the newest snapshot, opens screens, and passes on notices."""
+"""The Textual app: it holds the newest snapshot, opens screens, and sends notifications of alerts."""
 
 import asyncio
 import gc
@@ -11,7 +11,7 @@ from textual.notifications import SeverityLevel
 from textual.reactive import Reactive
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, SilenceLog
+from tokwatch.core.assess.episodes import AlertAnnouncer, Notice, PastWaitLog
 from tokwatch.core.guard.marks import is_first_to
 from tokwatch.core.live.runner import Runner
 from tokwatch.core.model.snapshot import SessionView, Snapshot
@@ -21,7 +21,7 @@ from tokwatch.tui.app.host import Act, Question
 from tokwatch.tui.app.jobs import reraise
 from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.tree_screen import TreeScreen
-from tokwatch.tui.app.view import View
+from tokwatch.tui.app.view import BaseScreen
 from tokwatch.tui.text.monitor.alerts import alarming_rows, brief_alert
 from tokwatch.tui.text.monitor.table import fit_name
 
@@ -64,7 +64,7 @@ class TokwatchApp(App[None]):
         self.is_demo = is_demo
         self.turn_limits = (self.settings.alerts.turns, self.settings.alerts.critical_turns)
         self.snapshot = self._newest = snapshots.snapshot
-        self.silences = SilenceLog(self.settings.alerts)
+        self.silences = PastWaitLog(self.settings.alerts)
         self.paused = False
         self._snapshots, self._by_task, self._terminal = snapshots, by_task, terminal
         self._episodes = AlertAnnouncer()
@@ -75,7 +75,7 @@ class TokwatchApp(App[None]):
 
     def on_mount(self) -> None:
         if self._terminal:  # before the first frame: Textual's own handler would start its threads a second time
-            self._terminal.handle_stops(self)
+            self._terminal.handle_suspends(self)
 
     def on_ready(self) -> None:
         gc.freeze()  # what is loaded by now lives for ever, so no collection need look at it again
@@ -88,7 +88,7 @@ class TokwatchApp(App[None]):
         if self._terminal_title:
             self.write_to_terminal(notifier.title_sequence("") + _RESTORE_TITLE)
 
-    def leave(self) -> None:
+    def quit_safely(self) -> None:
         """Quits the app. It is safe to call from a signal handler."""
         try:
             asyncio.get_running_loop().call_soon_threadsafe(self.exit)
@@ -119,7 +119,7 @@ class TokwatchApp(App[None]):
             self.tell(done)
 
     def write_to_terminal(self, sequence: str) -> None:
-        """Writes an escape sequence to Textual's stream, whose lock keeps it out of the middle of a frame."""
+        """Writes an escape sequence through Textual's own stream, whose lock keeps it from interrupting a frame."""
         stream = sys.__stdout__ if sys.platform == "win32" else sys.__stderr__
         if stream and not self.is_headless:
             stream.write(sequence)
@@ -134,10 +134,10 @@ class TokwatchApp(App[None]):
             self.open_feed(session, agent)
 
     def _on_snapshot(self, snapshot: Snapshot) -> None:
-        """Finds a new snapshot's notices and posts both to the UI thread. It runs on the monitor's thread."""
+        """Finds a snapshot's new alerts, and posts them with it to the UI thread. Runs on the monitor's thread."""
         notices = []
         if not snapshot.unread_files:
-            notices = self._episodes.take(snapshot.sessions) + self._episodes.take_elsewhere(snapshot)
+            notices = self._episodes.take(snapshot.sessions) + self._episodes.off_screen_notices(snapshot)
             self.silences.take(snapshot)
         self.call_later(self.show_snapshot, snapshot, notices)
 
@@ -151,7 +151,7 @@ class TokwatchApp(App[None]):
     def _draw(self) -> None:
         if not self.paused:
             self.snapshot = self._newest
-        if self.screen_stack and isinstance(self.screen, View):
+        if self.screen_stack and isinstance(self.screen, BaseScreen):
             self.screen.draw()
 
     def _set_title(self, snapshot: Snapshot) -> None:
@@ -188,7 +188,7 @@ class TokwatchApp(App[None]):
         # Not one of Textual's workers, which a slow program would keep from quitting.
         threading.Thread(target=run, name="notify", daemon=True).start()
 
-    def _toggle_screen(self, kind: type[View]) -> None:
+    def _toggle_screen(self, kind: type[BaseScreen]) -> None:
         """Closes the screen if it is on top, and otherwise opens it. An older copy closes first, so none pile up."""
         if isinstance(self.screen, kind):
             self.pop_screen()
@@ -265,13 +265,13 @@ class TokwatchApp(App[None]):
 
         self.push_screen(Dialog(self, question))
 
-    def offer(self, act: Act, session_id: str, agent: str) -> None:
-        from tokwatch.tui.app.acting import ending_question
+    def confirm_ending(self, act: Act, session_id: str, agent: str) -> None:
+        from tokwatch.tui.app.acting import end_agent_question
 
         session = self.session(session_id)
         row = session.rows.get(agent) if session else None
         if session and row and not row.ended and (act == "stop" or row.role != "controller"):
-            self.confirm(ending_question(self, session, row, act))
+            self.confirm(end_agent_question(self, session, row, act))
         else:
             self.tell("Select a running subagent first.")
 
@@ -282,7 +282,7 @@ class TokwatchApp(App[None]):
 
 
 def _title_for(snapshot: Snapshot) -> str:
-    """The terminal's title: the most pressing alert, if there is one, and our name."""
+    """The terminal's title: the most urgent alert, if there is one, and "tokwatch"."""
     for _, row in alarming_rows(snapshot.sessions):
         if row.alerts[0].rule == "waiting":
             return f"? {fit_name(row.name, 32)}: waiting for you · tokwatch"

@@ -1,4 +1,4 @@
-"""The one widget: it draws lines of spans, and repaints only those that have changed."""
+"""The app's only widget: it draws lines of styled text, and repaints only those that have changed."""
 
 from functools import cache
 from typing import ClassVar
@@ -34,7 +34,7 @@ def _style(theme: str, names: str) -> Style:
 
 
 def _in_one_colour(bar: Line) -> Line:
-    """Gives a reversed selection bar one colour, so that it is not patchy: its icon's, if that is an alarm."""
+    """Gives the selected row one colour, as reverse video would look patchy: its icon's, if that is an alert."""
     icon = {name for _, names in bar[:2] for name in names.split()}
     colour = next((name for name in ("critical", "failed", "warning") if name in icon), "")
     return [(text, f"{colour} {'bold' if 'bold' in names else ''} selected") for text, names in bar]

@@ -7,15 +7,15 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import LONGEST_SAY
 from tokwatch.tui.app.host import Host, Question, Step
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.long_text import folded, joined
-from tokwatch.tui.text.kit.spans import BLANK, Line, clip, line_width, plain, spread
+from tokwatch.tui.app.view import BaseScreen
+from tokwatch.tui.text.kit.long_text import concat_lines, wrap_long
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, justify, line_width, plain
 
 _WIDEST = 72
 _FRAME = 4  # a border and a space on each side
 
 
-class Dialog(View):
+class Dialog(BaseScreen):
     BINDINGS = bindings(Keys.BACK, Keys.YES, Keys.NO)
 
     def __init__(self, host: Host, question: Question) -> None:
@@ -58,9 +58,9 @@ class Dialog(View):
 
     def _run(self, step: Step | None) -> None:
         if step and not self._acting.is_running:
-            self._acting.start(lambda: _outcome_of(step), self._take_outcome)
+            self._acting.start(lambda: _outcome_of(step), self._handle_outcome)
 
-    def _take_outcome(self, outcome: Question | str | UserError | None) -> None:
+    def _handle_outcome(self, outcome: Question | str | UserError | None) -> None:
         if not isinstance(outcome, Question):
             self._close(outcome)
             return
@@ -74,16 +74,18 @@ class Dialog(View):
             self._run(outcome.act)
 
     def _lines_behind(self, width: int, height: int) -> list[Line]:
-        views = [screen for screen in self.app.screen_stack if isinstance(screen, View)]
+        views = [screen for screen in self.app.screen_stack if isinstance(screen, BaseScreen)]
         return views[views.index(self) - 1].lines(width, height) if self in views else []
 
     def _box(self, width: int, height: int) -> list[Line]:
         question, inside = self.question, width - _FRAME
         typed = f"You add: {self.filter}{'▏' * self.is_typing}\n\n" if self.filter or self.is_typing else ""
-        body = joined([folded(question.title, inside, "bold"), [BLANK], folded(typed + question.text, inside)])
+        body = concat_lines(
+            [wrap_long(question.title, inside, "bold"), [BLANK], wrap_long(typed + question.text, inside)]
+        )
         self.room = max(min(len(body), height - 4), 1)
         self.scroll_to_show(None, len(body))
-        thumb = self.thumb(len(body))
+        thumb = self.scrollbar_thumb(len(body))
         keys: Line = [("esc", "bold"), (" close", "dim")]
         if question.act:
             keys = [("y", "bold"), (f" {question.yes}  ", ""), ("n", "bold"), (f" {question.no}", "")]
@@ -96,7 +98,7 @@ class Dialog(View):
         rows = [*body[self.top : self.top + self.room], BLANK, clip(keys, inside)][: height - 2]
         box: list[Line] = [[("╭" + "─" * (width - 2) + "╮", "accent")]]
         for y, row in enumerate(rows):
-            box.append([("│ ", "accent"), *spread(row, BLANK, inside), (" █" if y in thumb else " │", "accent")])
+            box.append([("│ ", "accent"), *justify(row, BLANK, inside), (" █" if y in thumb else " │", "accent")])
         return [*box, [("╰" + "─" * (width - 2) + "╯", "accent")]]
 
     def _close(self, outcome: str | UserError | None) -> None:

@@ -1,18 +1,18 @@
-"""The screens about one agent: its feed, and one item of that in full."""
+"""The screens about one agent: its feed (the log of its tool calls and messages), and one feed item in full."""
 
 from collections.abc import Sequence
 
-from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
+from tokwatch.core.detail.feed import FeedItem, FeedReader, describe_item
 from tokwatch.core.model.snapshot import Row, SessionView
 from tokwatch.core.model.streams import is_unique_agent_id
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Act, Host
-from tokwatch.tui.app.keys import Keys, bindings, ending_keys
+from tokwatch.tui.app.keys import Keys, bindings, end_agent_keys
 from tokwatch.tui.app.pager import READING, Page, Pager
-from tokwatch.tui.text.kit.long_text import Lines, folded, joined
+from tokwatch.tui.text.kit.long_text import LazyLines, concat_lines, wrap_long
 from tokwatch.tui.text.kit.spans import BLANK, Line, heading, plain, wrap
 from tokwatch.tui.text.monitor.pane import context_added
-from tokwatch.tui.text.pages.agent import Section, feed_head, info_lines, item_line, item_page, section_text
+from tokwatch.tui.text.pages.agent import TextSection, feed_head, info_lines, item_line, item_page, section_text
 
 _REPORT_LINES = 10
 _COPIED_WIDTH = 160
@@ -31,7 +31,7 @@ class AgentScreen(Pager):
         self.session: SessionView | None = None  # the one in which the agent was last found
 
     def page_inputs(self) -> object:
-        """Returns the agent's row, from whichever session it has moved to. If it is in none, its last row stays."""
+        """Returns the agent's row, even if it moved to another session. If it has gone, returns its last known row."""
         for session in sorted(self.host.snapshot.sessions, key=lambda session: session.id != self._session_id):
             is_same_agent = session.id == self._session_id or is_unique_agent_id(self._agent)
             is_read = session.id not in self.host.snapshot.unread_controllers
@@ -48,12 +48,12 @@ class AgentScreen(Pager):
         raise NotImplementedError
 
     def hints(self) -> list[Keys]:
-        ending = ending_keys(self.session.rows[self._agent], self.session) if self.session else []
+        ending = end_agent_keys(self.session.rows[self._agent], self.session) if self.session else []
         return ending or [Keys.HAND_OVER]
 
     def action_end_agent(self, act: Act) -> None:
         if self.session:
-            self.host.offer(act, self.session.id, self._agent)
+            self.host.confirm_ending(act, self.session.id, self._agent)
 
     def action_hand_over(self) -> None:
         if self.session:
@@ -87,7 +87,7 @@ class FeedScreen(AgentScreen):
         title = f"{len(items)} found in {calls}" if self.filter else f"{calls}, newest first"
 
         def item_lines(width: int) -> Sequence[Line]:
-            return Lines(len(items), lambda n: item_line(items[n], added.get(items[n].key), names, width))
+            return LazyLines(len(items), lambda n: item_line(items[n], added.get(items[n].key), names, width))
 
         def head(width: int) -> list[Line]:
             if self._with_info:
@@ -97,7 +97,7 @@ class FeedScreen(AgentScreen):
 
         above, links, targets = [*head(width), BLANK], [], []
         last = row.last_reply if row.ended and not self.filter else None
-        report = Section(
+        report = TextSection(
             "Final report" if row.state == "done" else "Last words", self._reader.text(last) if last else ""
         )
         if report.text and last:
@@ -114,7 +114,7 @@ class FeedScreen(AgentScreen):
                 parts.append(section_text([report]))
             return "\n\n".join([*parts, "\n".join([title, *map(plain, item_lines(_COPIED_WIDTH))])])
 
-        lines = joined([above, item_lines(width)])
+        lines = concat_lines([above, item_lines(width)])
         return Page(lines, links, lambda n: self.host.open_item(session, row.id, self._reader, targets[n]), keys, text)
 
     def action_info(self) -> None:
@@ -127,7 +127,7 @@ class FeedScreen(AgentScreen):
         if call := item.call:
             error = call.end.error if call.end else ""
             return self.matches_filter(call.start.name, call.start.target, call.outcome, error, call.words)
-        return self.matches_filter(cause_of(item, names), item.name)
+        return self.matches_filter(describe_item(item, names), item.name)
 
 
 class ItemScreen(AgentScreen):
@@ -136,7 +136,7 @@ class ItemScreen(AgentScreen):
         self.session, self._item = session, item
 
     def page_inputs(self) -> object:
-        """Returns the agent's row until the call's result and the next turn have come, and then None: it is final."""
+        """Returns the agent's row while the item can still change, and None once its result and next turn exist."""
         row = super().page_inputs()
         is_complete = self.session and self._item.result and len(self.session.rows[self._agent].turns) > self._item.turn
         return None if is_complete else row
@@ -154,7 +154,7 @@ def _context_added(row: Row, items: list[FeedItem]) -> dict[object, int | None]:
 
 
 def _first_lines(text: str, width: int) -> Sequence[Line]:
-    lines = folded(text, width)
+    lines = wrap_long(text, width)
     if len(lines) <= _REPORT_LINES:
         return lines
     shown = lines[: _REPORT_LINES - 1]

@@ -1,11 +1,11 @@
-"""What a screen may ask of the app. Screens know only this, so none imports the app or another screen."""
+"""The interface that screens use to call the app, so that no screen imports the app or another screen."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from textual.notifications import SeverityLevel
 
-from tokwatch.core.assess.episodes import SilenceLog
+from tokwatch.core.assess.episodes import PastWaitLog
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.model.snapshot import SessionView, Snapshot
 from tokwatch.core.settings import Settings
@@ -21,14 +21,14 @@ Act = Literal["wrap up", "stop"]
 Step = Callable[[], "Question | str | None"]
 
 
-class UserLine:
-    """A line that the user may type into a dialog, for its `act` to read."""
+class TypedText:
+    """Holds the optional text that the user types into a dialog, for the confirming action to read."""
 
     text = ""
 
 
 class Question(NamedTuple):
-    """What a dialog shows, and what each answer does. Without an `act`, the dialog only informs."""
+    """What a dialog shows, and what each answer does. Without `act`, the action for "yes", the dialog only informs."""
 
     title: str
     text: str  # of any length
@@ -38,7 +38,7 @@ class Question(NamedTuple):
     otherwise: Step | None = None  # on a no
     prepare: Step | None = None  # runs as soon as this question shows, and returns the real one
     copy: str = ""  # goes to the clipboard when the question shows
-    line: UserLine | None = None
+    line: TypedText | None = None
 
 
 class Host(Protocol):
@@ -49,7 +49,7 @@ class Host(Protocol):
     cache: Cache | None
     turn_limits: tuple[int, int]
     snapshot: Snapshot  # the one on show, which is not the newest while paused
-    silences: SilenceLog
+    silences: PastWaitLog
     paused: bool
     is_demo: bool
 
@@ -69,6 +69,6 @@ class Host(Protocol):
 
     def open_advice(self, session: str) -> None: ...
 
-    def offer(self, act: Act, session_id: str, agent: str) -> None: ...
+    def confirm_ending(self, act: Act, session_id: str, agent: str) -> None: ...
 
     def hand_over(self, session: SessionView, agent: str) -> None: ...

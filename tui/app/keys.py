@@ -1,4 +1,4 @@
-"""Every key, once: what it is bound to, its hint in the footer, and its line in the help."""
+"""The one table of keyboard shortcuts: each key's action, its hint in the footer, and its line in the help."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -84,12 +84,12 @@ def bindings(*keys: Keys) -> list[BindingType]:
     ]
 
 
-def ending_keys(row: Row, session: SessionView) -> list[Keys]:
+def end_agent_keys(row: Row, session: SessionView) -> list[Keys]:
     return [key for key in (Keys.WRAP_UP, Keys.STOP) if key.value.label in keys_to_end(row, session)]
 
 
 def key_hints(keys: Sequence[Keys], width: int, kept: int = 2) -> Line:
-    """A line of as many hints as fit. They are left out from the right, but the last `kept` go last."""
+    """A line of as many key hints as fit. They are dropped from the right, but the final `kept` are dropped last."""
     items = [key.hint for key in keys]
     while len(lines := flow(items, ("  ", ""), width)) > 1:
         del items[max(len(items) - 1 - kept, 0)]

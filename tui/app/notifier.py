@@ -1,4 +1,4 @@
-"""What reaches outside the pane: notifications, the terminal's title and the clipboard."""
+"""Sends desktop notifications, sets the terminal's title and copies to the clipboard."""
 
 import ntpath
 import os
@@ -40,7 +40,7 @@ class Program(NamedTuple):
 
 def desktop_program(message: str, environment: Mapping[str, str] = os.environ) -> Program | None:
     """The system's program for a desktop notification, or None where an escape sequence is the better way."""
-    if _is_remote(environment):  # it would show on the wrong machine
+    if _is_over_ssh(environment):  # it would show on the wrong machine
         return None
     terminal = _terminal_name(environment)
     if terminal == "apple_terminal":
@@ -72,14 +72,14 @@ def desktop_sequence(message: str, environment: Mapping[str, str] = os.environ) 
 def copy_program(text: str, environment: Mapping[str, str] = os.environ, system: str = sys.platform) -> Program | None:
     """The program that copies `text`, or None where the OSC 52 sequence will do. Apple Terminal and tmux need one."""
     data = text.encode(errors="replace")
-    if system == "darwin" and not _is_remote(environment):
+    if system == "darwin" and not _is_over_ssh(environment):
         return Program(["/usr/bin/pbcopy"], {"LC_ALL": "en_US.UTF-8"}, data)
     if environment.get("TMUX"):
         return Program(["tmux", "load-buffer", "-w", "-"], {}, data)  # -w passes it on to the terminal
     return None
 
 
-def _is_remote(environment: Mapping[str, str]) -> bool:
+def _is_over_ssh(environment: Mapping[str, str]) -> bool:
     return "SSH_CONNECTION" in environment or "SSH_TTY" in environment
 
 

@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import FAR, Keys, bindings, key_hints
-from tokwatch.tui.app.view import View
-from tokwatch.tui.text.kit.spans import BLANK, Line, clip, padded, plain, selection_bar, spread
+from tokwatch.tui.app.view import BaseScreen
+from tokwatch.tui.text.kit.spans import BLANK, Line, clip, justify, padded, plain, selection_bar
 
 
 class Page(NamedTuple):
@@ -22,7 +22,7 @@ class Page(NamedTuple):
 READING = Page([[("Reading…", "dim")]])
 
 
-class Pager(View):
+class Pager(BaseScreen):
     BINDINGS = bindings(Keys.BACK, Keys.OPEN)
     READS_FILES: ClassVar[bool] = False  # if so, `page` runs in a job, and the last page shows meanwhile
 
@@ -53,8 +53,8 @@ class Pager(View):
         shown = list(page.lines[self.top : self.top + self.room])
         if (selected := self._selected_line()) is not None:
             shown[selected - self.top] = selection_bar(clip(shown[selected - self.top], width - 1), width - 1)
-        for y in self.thumb(len(page.lines)):
-            shown[y] = [*spread(shown[y], BLANK, width - 1), ("▐", "dim")]
+        for y in self.scrollbar_thumb(len(page.lines)):
+            shown[y] = [*justify(shown[y], BLANK, width - 1), ("▐", "dim")]
         note = [*clip([(f"/{self.filter}", "accent")], width // 3), (" ", "")] if self.filter else []
         return [*padded(shown, self.room), self.footer(note, width)]
 
@@ -78,20 +78,20 @@ class Pager(View):
         return key_hints([*keys, Keys.BACK], width, kept=1)
 
     def _update_page(self, width: int) -> None:
-        """Remakes an outdated page, or else starts a waiting copy. One job runs at a time."""
+        """Rebuilds an outdated page, or else starts a pending copy to the clipboard. One job runs at a time."""
         wanted = (width, self.filter, self.page_inputs())
         if wanted != self._made_for and not self.READS_FILES:
-            self._take_page(wanted, self.page(width))
+            self._set_page(wanted, self.page(width))
         self.scroll_to_show(None, len(self._page.lines))
         if self._job.is_running:
             return
         if wanted != self._made_for:
-            self._job.start(partial(self.page, width), partial(self._take_page, wanted))
+            self._job.start(partial(self.page, width), partial(self._set_page, wanted))
         elif self._wants_copy:
             self._wants_copy, page = False, self._page
             self._job.start(page.text or (lambda: "\n".join(map(plain, page.lines))), self.host.copy)
 
-    def _take_page(self, made_for: object, page: Page) -> None:
+    def _set_page(self, made_for: object, page: Page) -> None:
         old, self._page, self._made_for = self._page, page, made_for
         if self._has_chosen and self.link < len(old.keys) and old.keys[self.link] in page.keys:
             link = page.keys.index(old.keys[self.link])

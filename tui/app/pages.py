@@ -1,4 +1,4 @@
-"""The screens that explain: the advice, and the keys."""
+"""Two text screens: the full advice on /clear, and the help."""
 
 import math
 
@@ -9,7 +9,7 @@ from tokwatch.tui.app.keys import Keys, bindings
 from tokwatch.tui.app.pager import Page, Pager
 from tokwatch.tui.text.kit.spans import clip, heading, wrap
 from tokwatch.tui.text.monitor.chart import legend
-from tokwatch.tui.text.monitor.limits import points_title, shares_of
+from tokwatch.tui.text.monitor.limits import limit_shares_of, points_title
 from tokwatch.tui.text.monitor.table import GLYPHS
 from tokwatch.tui.text.pages.advice import advice_page
 
@@ -61,7 +61,7 @@ class HelpScreen(Pager):
         keys = [[span for entry in entries[row::rows] for span in entry] for row in range(rows)]
         marks = [*((glyph, state) for state, glyph in GLYPHS.items()), *_MARKS.items()]
         columns = [((title, "bold"), text) for title, text in _COLUMNS.items()]
-        if shares := shares_of(self.host.snapshot):
+        if shares := limit_shares_of(self.host.snapshot):
             columns.append(((points_title(shares), "bold"), "estimated points of the limit"))
         else:
             columns.append((("", ""), "For limits: tokwatch install statusline"))

@@ -8,16 +8,16 @@ from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.profile.charge import session_profile
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.keys import Keys, bindings, key_hints
-from tokwatch.tui.app.view import View
+from tokwatch.tui.app.view import BaseScreen
 from tokwatch.tui.text.kit.spans import BLANK, Line, clip, first_fitting, heading, padded, wrap
 from tokwatch.tui.text.pages import flame
-from tokwatch.tui.text.pages.flame import Cell, Node
+from tokwatch.tui.text.pages.flame import FlameCell, FlameNode
 
 _NARROWEST_GRAPH = 60
 _BESIDE_THE_GRAPH = 8  # lines that it leaves for the title, the figures and the keys
 
 
-class ProfileScreen(View):
+class ProfileScreen(BaseScreen):
     BINDINGS = bindings(Keys.WALK, Keys.ZOOM, Keys.ZOOM_OUT, Keys.TO_SESSION, Keys.CLOSE_PROFILE)
 
     def __init__(self, host: Host, session: SessionView, agent: str, whole_session: bool) -> None:
@@ -26,13 +26,13 @@ class ProfileScreen(View):
         self._reader = FeedReader(host.homes)
         self._profiling, self._copying = self.new_job(), self.new_job()
         self._asked_for: object = None
-        self._zooms: list[Node] = []  # the root first, and last the part that fills the width
-        self.selected = Node(ProfilePart(""))
-        self._rows: list[list[Cell]] = []  # none while the screen is a list
-        self._targets: dict[int, list[Cell]] = {}  # what a click finds on each line
+        self._zooms: list[FlameNode] = []  # the root first, and last the part that fills the width
+        self.selected = FlameNode(ProfilePart(""))
+        self._rows: list[list[FlameCell]] = []  # none while the screen is a list
+        self._targets: dict[int, list[FlameCell]] = {}  # what a click finds on each line
 
     def _update_profile(self) -> None:
-        """Starts a new profile if the totals have changed. A session that the monitor has left stays as last seen."""
+        """Recomputes the profile if the totals have changed. A session no longer monitored stays as last seen."""
         newest = self.host.session(self._session.id)
         if newest and self._agent in newest.rows:
             self._session = newest
@@ -45,11 +45,11 @@ class ProfileScreen(View):
                 lambda: replace(
                     session_profile(session, agents, reader, self.host.prices, single_calls=True).tree, name=name
                 ),
-                self._take_profile,
+                self._set_profile,
             )
 
-    def _take_profile(self, profile: ProfilePart) -> None:
-        root = Node(profile)
+    def _set_profile(self, profile: ProfilePart) -> None:
+        root = FlameNode(profile)
         if self._zooms:
             self._zooms = list(dict.fromkeys(node.counterpart_in(root) for node in self._zooms))
             self.selected = self.selected.counterpart_in(root)
@@ -89,27 +89,27 @@ class ProfileScreen(View):
             self.selected = next((node for node in self.selected.lineage if node in top.children), _first_child(top))
         if self._rows or top.parent:
             lines.append([(flame.breadcrumbs(described, width), "bold")])
-        lines += flame.figure_lines(described, whole, width)
+        lines += flame.node_stats_lines(described, whole, width)
         if described.children and not (self._rows and len(lines) + 1 >= room):
             self._add_list(lines, described, width, room)
         elif origin := described.part.origin:
             agent = self._session.rows[origin.agent].name
             lines += wrap(f"Turn {origin.call.turn} of {agent}; ⏎ opens the call.", width, "dim")
 
-    def _add_list(self, lines: list[Line], node: Node, width: int, room: int) -> None:
-        """Appends the ranked list of a node's parts: what fits under the graph, or a scrolling list without one."""
+    def _add_list(self, lines: list[Line], node: FlameNode, width: int, room: int) -> None:
+        """Appends a ranked list of the node's children: as many as fit under the graph, or with no graph, scrolling."""
         children, whole = node.children, self._zooms[0].part.tokens
         below: list[Line] = []
         if not self._rows and room - len(lines) > 8:
             title = heading(flame.breadcrumbs(self.selected, width), width)
-            below = [title, *flame.figure_lines(self.selected, whole, width), BLANK][:3]
+            below = [title, *flame.node_stats_lines(self.selected, whole, width), BLANK][:3]
         self.room = max(room - len(lines) - len(below) - 1, 1)
         if not self._rows:
             self.scroll_to_show(children.index(self.selected), len(children))
         shown = children[self.top : self.top + self.room]
         if self._rows and len(shown) < len(children) and node.first is None:
-            shown[-1] = node.gathered(len(shown) - 1)
-        self._targets |= {y: [Cell(child, 0, width)] for y, child in enumerate(shown, len(lines) + 1)}
+            shown[-1] = node.lump_from(len(shown) - 1)
+        self._targets |= {y: [FlameCell(child, 0, width)] for y, child in enumerate(shown, len(lines) + 1)}
         lines += flame.list_lines(shown, self.selected, max(child.part.tokens for child in children), whole, width)
         lines += [*[BLANK] * (self.room - len(shown)), *below]
 
@@ -122,8 +122,8 @@ class ProfileScreen(View):
         back = Keys.ZOOM_OUT if len(self._zooms) > 1 else Keys.BACK
         return key_hints([*keys, back], width, kept=1)
 
-    def _highlighted_cell(self) -> tuple[int, Cell]:
-        """The level and the cell of the selected part. If it is not drawn, those of the cell that contains it."""
+    def _highlighted_cell(self) -> tuple[int, FlameCell]:
+        """The depth and the graph cell of the selected node or, if it is not drawn, of the cell that contains it."""
         drawn = {cell.node: (level, cell) for level, row in enumerate(self._rows) for cell in row}
         gathering = {node.parent: place for node, place in drawn.items() if node.first is not None}
         for node in reversed(self.selected.lineage):
@@ -162,7 +162,7 @@ class ProfileScreen(View):
         elif node:
             self.selected = node
 
-    def _zoom_in(self, node: Node) -> None:
+    def _zoom_in(self, node: FlameNode) -> None:
         if not self._zooms or (node.children and node is not self._zooms[-1]):
             self._zooms.append(node)
             self.selected, self.top = _first_child(node), 0
@@ -186,7 +186,7 @@ class ProfileScreen(View):
     def action_switch_scope(self) -> None:
         self._whole_session = not self._whole_session
         self._profiling.abandon()
-        self._asked_for, self._zooms, self.selected = None, [], Node(ProfilePart(""))
+        self._asked_for, self._zooms, self.selected = None, [], FlameNode(ProfilePart(""))
         self.draw()
 
     def action_copy(self) -> None:
@@ -195,5 +195,5 @@ class ProfileScreen(View):
             self._copying.start(lambda: flame.indented_text(top, whole), self.host.copy)
 
 
-def _first_child(node: Node) -> Node:
+def _first_child(node: FlameNode) -> FlameNode:
     return node.children[0] if node.children else node

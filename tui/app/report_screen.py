@@ -1,9 +1,9 @@
-"""The report as a screen, from which any session or outlier opens."""
+"""The report as a screen. The user can open any session or outlier agent that it lists."""
 
 from tokwatch.core.archive.archive import Archive
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.errors import UserError
-from tokwatch.core.report.findings import Findings, findings_of
+from tokwatch.core.report.findings import ReportFindings, findings_of
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.history.file import History
 from tokwatch.tui.app.host import Host
@@ -20,7 +20,7 @@ class ReportScreen(Pager):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._result: Findings | str = "Reading…"  # the findings, or the text that shows in their place
+        self._result: ReportFindings | str = "Reading…"  # the findings, or the text that shows in their place
         self._reading = self.new_job()
 
     def on_mount(self) -> None:
@@ -37,7 +37,7 @@ class ReportScreen(Pager):
         targets = list(links.values())
         return Page(lines, list(links), lambda link: self.host.follow(*targets[link]))
 
-    def _read(self) -> Findings | str:
+    def _read(self) -> ReportFindings | str:
         """Reads the report, in a job. Returns the findings, or a message that says why there are none."""
         host = self.host
 
@@ -55,5 +55,5 @@ class ReportScreen(Pager):
         except UserError as error:
             return str(error)
 
-    def _show_result(self, result: Findings | str) -> None:
+    def _show_result(self, result: ReportFindings | str) -> None:
         self._result = result

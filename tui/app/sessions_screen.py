@@ -1,4 +1,4 @@
-"""The list of sessions. It is up at once, and the figures of the rows near the screen follow."""
+"""The screen that lists sessions. It shows at once; totals load in the background for rows in or near view."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,10 +9,10 @@ from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import plural
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.pager import Page, Pager
-from tokwatch.tui.text.kit.long_text import Lines, joined
+from tokwatch.tui.text.kit.long_text import LazyLines, concat_lines
 from tokwatch.tui.text.kit.spans import Line, heading, plain, wrap
 from tokwatch.tui.text.monitor.header import file_flaws
-from tokwatch.tui.text.monitor.limits import shares_of
+from tokwatch.tui.text.monitor.limits import limit_shares_of
 from tokwatch.tui.text.pages.sessions import SessionTable
 
 _HEAD_LINES = 2
@@ -52,11 +52,11 @@ class SessionsScreen(Pager):
         super().draw()
         if self._reading.is_running:
             return
-        sessions = self._near_sessions()
+        sessions = self._sessions_near_view()
         if wanted := [session for session in sessions if session not in self._figures or session in self._outdated]:
             self._reading.start(partial(self._read_figures, wanted, sessions), self._show_figures)
 
-    def _near_sessions(self) -> list[str]:
+    def _sessions_near_view(self) -> list[str]:
         """The sessions in view, then those of the next screenful and of the one before."""
         first = max(self.top - _HEAD_LINES, 0)
         near = [*self._matching[first : first + 2 * self.room], *self._matching[max(first - self.room, 0) : first]]
@@ -77,16 +77,16 @@ class SessionsScreen(Pager):
             title = f"{len(matching):,} of {plural(self._searched, 'session')}"
             title += ", searching…" if self._searched < len(listed) else ""
         self._overview, self._matching = overview, matching
-        table = SessionTable(overview, shares_of(self.host.snapshot), width, now)
-        captions = {session: overview.caption(session) for session in self._near_sessions()}  # each reads a file
+        table = SessionTable(overview, limit_shares_of(self.host.snapshot), width, now)
+        captions = {session: overview.caption(session) for session in self._sessions_near_view()}  # each reads a file
 
-        def lines(caption_of: Callable[[str], Caption]) -> Lines:
+        def lines(caption_of: Callable[[str], Caption]) -> LazyLines:
             def row(index: int) -> Line:
                 entry = matching[index]
                 return table.row(entry, caption_of(entry.session), self._figures.get(entry.session))
 
             flaws = [line for flaw in file_flaws(overview.unreadable.items()) for line in wrap(flaw, width, "warning")]
-            return joined([[heading(title, width), table.titles()], Lines(len(matching), row), flaws])
+            return concat_lines([[heading(title, width), table.titles()], LazyLines(len(matching), row), flaws])
 
         return Page(
             lines(lambda session: captions.get(session, Caption("", "…"))),
@@ -96,7 +96,7 @@ class SessionsScreen(Pager):
         )
 
     def _read_figures(self, wanted: list[str], near: list[str]) -> dict[str, SessionFigures]:
-        """Reads the totals of the wanted sessions, in a job. It returns early, so that the first ones show at once."""
+        """Reads the wanted sessions' totals in the background. Returns after 0.1 s, so that the first show soon."""
         host, found = self.host, {}
         reader = self._reader = self._reader or FigureReader(Sources(host.homes), host.settings, host.cache, host.clock)
         reader.keep_only(near)

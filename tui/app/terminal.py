@@ -1,7 +1,7 @@
-"""Stands between a POSIX terminal and Textual.
+"""Shields Textual from faults of a POSIX terminal.
 
 On its own, Textual crashes on input that is not UTF-8, hangs when the terminal has gone, and forgets the terminal's
-modes when it is continued after a stop. So it reads cleaned input from a pseudo-terminal, and the real one is ours.
+modes on resuming after a stop. So this module owns the real terminal, and relays cleaned input via a pseudo-terminal.
 """
 
 import asyncio
@@ -58,7 +58,7 @@ class Terminal:
             signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a second hang-up must not cut short the way out
             self._restore_modes()
 
-    def handle_stops(self, app: App[None]) -> None:
+    def handle_suspends(self, app: App[None]) -> None:
         """Installs our handlers for suspending and resuming. They replace Textual's, so call it once the app runs."""
         signal.signal(signal.SIGCONT, signal.SIG_DFL)  # a stop from outside undid nothing
         asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, app.call_later, self.stop_process, app)

@@ -13,7 +13,7 @@ from tokwatch.tui.text.pages.timeline import Link, timeline_page
 
 
 class TimelineScreen(Pager):
-    """Shows the timeline of the sessions on show, and of those before their /clear."""
+    """Shows the timeline of the displayed sessions, and of the earlier sessions that /clear links them to."""
 
     READS_FILES = True  # a thousand agents take too long for the thread that answers keys
 
@@ -24,7 +24,7 @@ class TimelineScreen(Pager):
         self._now = 0
 
     def page_inputs(self) -> object:
-        """Returns what the timeline is drawn from. When no session is left, it stays as last seen."""
+        """Returns the values that the timeline depends on. If no session is left, it keeps the last ones seen."""
         if self.host.snapshot.sessions:
             self._sessions, self._now = self.host.snapshot.sessions, self.host.snapshot.now
         return self.room, self._now if any(session.live for session in self._sessions) else 0, self._sessions
@@ -33,14 +33,14 @@ class TimelineScreen(Pager):
         host, on_show, now = self.host, self._sessions, self._now
         if not on_show:
             return READING
-        sessions = {each.id: each for session in on_show for each in self._run_of(session, len(on_show) > 1)}
+        sessions = {each.id: each for session in on_show for each in self._with_earlier(session, len(on_show) > 1)}
         timeline = Timeline(list(sessions.values()), now, host.settings.alerts, host.prices, host.silences.of)
         page = timeline_page(timeline, now, width, self.room)
         links = list(page.links.values())
         return Page(page.lines, list(page.links), lambda link: self._open(links[link]), links)
 
-    def _run_of(self, latest: SessionView, names_project: bool) -> list[SessionView]:
-        """Returns the sessions of a run, oldest first, with their controllers named so as to tell them apart."""
+    def _with_earlier(self, latest: SessionView, names_project: bool) -> list[SessionView]:
+        """Returns `latest` and the sessions before its /clears, oldest first, with their controllers numbered."""
         key = latest.run and (latest.run.sessions, latest.run.totals.calls - latest.totals.calls)
         if (earlier := self._earlier.get(key)) is None:
             store = Store(Sources(self.host.homes), self.host.cache)

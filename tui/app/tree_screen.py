@@ -1,4 +1,4 @@
-"""The first screen: totals, alerts, advice, the tree and the tail."""
+"""The main screen: totals, alerts, advice, the agent tree, and the selected agent's latest calls."""
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import mark_as_seen
@@ -6,15 +6,15 @@ from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.words import clean, plural
 from tokwatch.tui.app.host import Act, Host
-from tokwatch.tui.app.keys import Keys, bindings, ending_keys, key_hints
-from tokwatch.tui.app.view import View
+from tokwatch.tui.app.keys import Keys, bindings, end_agent_keys, key_hints
+from tokwatch.tui.app.view import BaseScreen
 from tokwatch.tui.text.kit.spans import BLANK, Line, fit, padded, selection_bar, wrap
 from tokwatch.tui.text.monitor import header
-from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, elsewhere_lines, offered_keys
-from tokwatch.tui.text.monitor.limits import without_reset
-from tokwatch.tui.text.monitor.outline import SORTS, Entry, Key, Options, default_selection, outline
+from tokwatch.tui.text.monitor.alerts import alarming_rows, alert_lines, offered_keys, other_session_alerts
+from tokwatch.tui.text.monitor.limits import with_lockout_label
+from tokwatch.tui.text.monitor.outline import SORTS, Key, TreeEntry, TreeOptions, default_selection, outline
 from tokwatch.tui.text.monitor.pane import agent_pane, group_pane
-from tokwatch.tui.text.monitor.table import Table
+from tokwatch.tui.text.monitor.table import TreeTable
 
 _SMALLEST_PANE, _LARGEST_SHARE = 4, 14  # lines under the tree
 _SMALLEST_TREE = 5
@@ -22,7 +22,7 @@ _NARROW = 40  # columns
 _ALWAYS = Keys.SESSIONS, Keys.REPORT, Keys.QUIT, Keys.HELP
 
 
-class TreeScreen(View):
+class TreeScreen(BaseScreen):
     BINDINGS = bindings(
         Keys.FEED,
         Keys.BRANCH,
@@ -43,8 +43,8 @@ class TreeScreen(View):
 
     def __init__(self, host: Host, by_task: bool) -> None:
         super().__init__(host)
-        self.options = Options(by_task=by_task)
-        self.entries: list[Entry] = []
+        self.options = TreeOptions(by_task=by_task)
+        self.entries: list[TreeEntry] = []
         self.cursor = 0
         self._chosen: Key | None = None  # by the user
         self._watched: Key | None = None  # the cursor's own choice, until the user has made one
@@ -66,10 +66,10 @@ class TreeScreen(View):
         if not snapshot.sessions:
             self.entries = []
             return _no_session_lines(snapshot, width, height)
-        table = Table(snapshot, width)
-        self._above, notes = self._header(snapshot, table, width, height), _note_lines(snapshot, width)
+        table = TreeTable(snapshot, width)
+        self._above, notes = self._header(snapshot, table, width, height), _missing_data_lines(snapshot, width)
         room = max(height - len(self._above) - len(notes) - 1, 1)
-        self._lay_out(snapshot, _tree_room(snapshot, room))
+        self._lay_out(snapshot, _max_tree_height(snapshot, room))
         rows = [table.line(entry) for entry in self.entries[self.top : self.top + self.room]]
         rows[self.cursor - self.top] = selection_bar(rows[self.cursor - self.top], width)
         if self.filter and len(self.entries) == len(snapshot.sessions) < room:
@@ -92,7 +92,7 @@ class TreeScreen(View):
     def _select(self, index: int) -> None:
         self.cursor, self._chosen = index, self.entries[index].key
 
-    def _header(self, snapshot: Snapshot, table: Table, width: int, height: int) -> list[Line]:
+    def _header(self, snapshot: Snapshot, table: TreeTable, width: int, height: int) -> list[Line]:
         if self._dismissed != _advice_state(snapshot):
             self._dismissed = ()
         filtered = f"/{self.filter}" if self.filter else ""
@@ -106,7 +106,7 @@ class TreeScreen(View):
     def keys_line(self, width: int) -> Line:
         session, row = self.selection or (None, None)
         opening = Keys.FEED if row else Keys.OPEN
-        if not (session and row and (ending := ending_keys(row, session))):
+        if not (session and row and (ending := end_agent_keys(row, session))):
             return key_hints([opening, Keys.PROFILE, Keys.TIMELINE, *_ALWAYS], width)
         if not self._chosen:  # they act on the agent whose alert offers them, and that line may name them
             ending = [key for key in ending if not any(key.hint[0] in line for line in self._above)]
@@ -117,7 +117,7 @@ class TreeScreen(View):
             return []
         session, row = self.selection
         if row:
-            return agent_pane(without_reset(row, session), width, height, self.host.turn_limits)
+            return agent_pane(with_lockout_label(row, session), width, height, self.host.turn_limits)
         entry = self.entries[self.cursor]
         name = entry.name if entry.kind == "task" else plural(len(entry.members), "ended agent")
         return group_pane(name, [session.rows[agent] for agent in entry.members], width, height)
@@ -140,7 +140,7 @@ class TreeScreen(View):
             self.top = 0
         self.scroll_to_show(self.cursor, len(self.entries))
 
-    def _set_options(self, options: Options) -> None:
+    def _set_options(self, options: TreeOptions) -> None:
         self.options = options
         self.draw()
 
@@ -149,7 +149,7 @@ class TreeScreen(View):
             session, row = selection
             entry = self.entries[self.cursor]
             if row:
-                self._dismiss_past(session, row)
+                self._dismiss_past_alert(session, row)
                 self.host.open_feed(session.id, row.id, with_info)
             elif entry.kind == "finished":
                 self._chosen = (session.id, entry.members[-1])
@@ -201,14 +201,14 @@ class TreeScreen(View):
             self.host.open_advice(selection[0].id)
 
     def action_dismiss_lines(self) -> None:
-        """Dismisses the lines about what is over or, if there are none, the advice."""
-        dismissed = [self._dismiss_past(*pair) for pair in alarming_rows(self.host.snapshot.sessions)]
+        """Dismisses the alerts whose trouble is over. If there are none, it hides or restores the advice line."""
+        dismissed = [self._dismiss_past_alert(*pair) for pair in alarming_rows(self.host.snapshot.sessions)]
         if not any(dismissed):
             self._dismissed = () if self._dismissed else _advice_state(self.host.snapshot)
         self.draw()
 
-    def _dismiss_past(self, session: SessionView, row: Row) -> bool:
-        """Takes the agent's line away if its trouble is over, and returns whether it is."""
+    def _dismiss_past_alert(self, session: SessionView, row: Row) -> bool:
+        """Dismisses the agent's alert if its trouble is over, and returns whether there was such an alert."""
         is_news = row.is_past and any(each.id == row.id for each in session.alarming)
         try:
             if is_news:
@@ -224,13 +224,13 @@ class TreeScreen(View):
             self.host.open_profile(session, agent, whole_session=agent == CONTROLLER)
 
     def action_end_agent(self, act: Act) -> None:
-        """Offers to stop or wrap up the selected agent or, until the user picks one, the one whose alert offers it."""
+        """Asks to stop or wrap up the selected agent. If the user has picked none, an alerting agent comes first."""
         snapshot = self.host.snapshot
         alarming = [] if self._chosen else alarming_rows(snapshot.sessions)
         offered = ((session, row) for session, row in alarming if act in offered_keys(row, session, snapshot).values())
         if selection := next(offered, self.selection):
             session, row = selection
-            self.host.offer(act, session.id, row.id if row else CONTROLLER)
+            self.host.confirm_ending(act, session.id, row.id if row else CONTROLLER)
 
     def action_hand_over(self) -> None:
         """Hands over the selected session or, until the user picks a row, the session that the advice is about."""
@@ -240,7 +240,7 @@ class TreeScreen(View):
 
 
 def _advice_state(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
-    """Sums up each session's advice; dismissed advice returns when this changes. "wait" counts as "restart"."""
+    """A key for all sessions' advice: dismissed advice shows again when it changes. "wait" counts as "restart"."""
     return tuple(
         (session.id, session.advice.verdict.replace("wait", "restart"), session.is_armed)
         for session in snapshot.sessions
@@ -248,11 +248,11 @@ def _advice_state(snapshot: Snapshot) -> tuple[tuple[str, str, bool], ...]:
 
 
 def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_advice: bool) -> list[Line]:
-    """The alert lines, the advice and a gap, in as many lines as they take when all is calm, so no row moves."""
+    """The alert and advice lines, padded to a usual height so that the tree does not jump as alerts come and go."""
     usual = 2 if height < 16 else 3
     alarming = len(alarming_rows(snapshot.sessions))
     lines = alert_lines(snapshot, width, max(usual - 1 - bool(snapshot.elsewhere), min(alarming, height // 6), 1))
-    lines = elsewhere_lines(snapshot, width, max(usual - 1 - len(lines), 1)) + lines
+    lines = other_session_alerts(snapshot, width, max(usual - 1 - len(lines), 1)) + lines
     advice = header.advice_line(snapshot, width, is_under_an_alert=bool(lines)) if with_advice else BLANK
     if not lines and any(session.live for session in snapshot.sessions):
         knows_all = snapshot.has_read_elsewhere and not snapshot.unread_files
@@ -261,15 +261,15 @@ def _alert_and_advice_lines(snapshot: Snapshot, width: int, height: int, with_ad
     return padded(lines, max(len(lines), usual))
 
 
-def _tree_room(snapshot: Snapshot, room: int) -> int:
-    """The most lines that the tree may take. The pane below shrinks for agents at work, but not for finished ones."""
+def _max_tree_height(snapshot: Snapshot, room: int) -> int:
+    """The most lines that the tree may take. The pane below it shrinks to fit working agents, but not finished ones."""
     at_work = sum(len(session.active) + len(session.just_failed) + 1 for session in snapshot.sessions)
     pane = max(min((room + 1) // 2, _LARGEST_SHARE, room - at_work), _SMALLEST_PANE)
     return room - pane if room - pane >= _SMALLEST_TREE else room
 
 
-def _note_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    flaws = header.flaws(snapshot)
+def _missing_data_lines(snapshot: Snapshot, width: int) -> list[Line]:
+    flaws = header.missing_data_notes(snapshot)
     more = f" (+{len(flaws) - 2})" if len(flaws) > 2 else ""
     return [[(fit(" · ".join(flaws[:2]), width - len(more)) + more, "warning")]] if flaws else []
 
@@ -281,7 +281,7 @@ def _no_session_lines(snapshot: Snapshot, width: int, height: int) -> list[Line]
         *wrap(what, width, "bold"),
         BLANK,
         *wrap(f"Looked in {clean(snapshot.looked_in, 1000)}", width, "dim"),
-        *(line for flaw in header.flaws(snapshot) for line in wrap(flaw, width, "warning")),
+        *(line for flaw in header.missing_data_notes(snapshot) for line in wrap(flaw, width, "warning")),
         BLANK,
         *wrap(tip, width),
     ]

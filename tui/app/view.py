@@ -13,12 +13,12 @@ from tokwatch.tui.app.canvas import Canvas
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.jobs import Job
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.text.kit.spans import Line, clip, line_width, plain, spread
+from tokwatch.tui.text.kit.spans import Line, clip, justify, line_width, plain
 
 _WHEEL_LINES = 3
 
 
-class View(Screen[None]):
+class BaseScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS = bindings(Keys.MOVE, Keys.TURN_PAGE, Keys.COPY)
     filter_hint = ""  # shows in an empty filter; a screen without one cannot be filtered
@@ -58,13 +58,13 @@ class View(Screen[None]):
         raise NotImplementedError
 
     def footer(self, note: Line, width: int) -> Line:
-        """The bottom line: the filter while it is typed, or else the keys with `note` and the pause at the right."""
+        """The bottom line: the filter while it is typed, or else key hints, with `note` and any PAUSED at the right."""
         if self.is_typing:
             hint = "" if self.filter else self.filter_hint
             return clip([("/" + self.filter, "bold"), ("▏", "accent"), (hint, "dim")], width)
         if self.host.paused:
             note = [*note, (" ", ""), (" PAUSED ", "warning reverse")]
-        return spread(self.keys_line(width - line_width(note) - 2 if note else width), note, width)
+        return justify(self.keys_line(width - line_width(note) - 2 if note else width), note, width)
 
     def draw(self) -> None:
         width, height = self.size if self.size else self.app.size
@@ -75,8 +75,8 @@ class View(Screen[None]):
             self.top = min(max(self.top, index - self.room + 1), index)
         self.top = max(min(self.top, count - self.room), 0)
 
-    def thumb(self, count: int) -> range:
-        """The lines of the scrollbar's thumb; none if all fits. It touches an end only when that is in view."""
+    def scrollbar_thumb(self, count: int) -> range:
+        """The rows of the scrollbar's thumb; empty if all fits. It touches an end only if that end is in view."""
         hidden = count - self.room
         if hidden <= 0:
             return range(0)
@@ -105,7 +105,7 @@ class View(Screen[None]):
         self.draw()
 
     def on_key(self, event: events.Key) -> None:
-        """Edits the filter. Textual's Input gets the focus late, and would lose keys that arrive with the slash."""
+        """Edits the filter. Textual's Input is not used: it gets focus late, and would lose keys typed just after /."""
         if event.key == "escape" and (self.is_typing or self.filter):
             self.is_typing = False
             self.set_filter("")

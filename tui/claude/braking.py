@@ -1,4 +1,4 @@
-"""Puts the brake's decisions into Claude Code's events, and tells the user of a hold."""
+"""Asks the runaway brake what to do at each Claude Code hook event, and notifies the user when it holds an agent."""
 
 import os
 import time
@@ -7,9 +7,9 @@ from collections.abc import Callable
 from tokwatch.core.assess.episodes import Notice
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.guard import marks
-from tokwatch.core.guard.brake import Brake, Caller
+from tokwatch.core.guard.brake import Brake, CallingAgent
 from tokwatch.core.guard.decision import Decision
-from tokwatch.core.guard.holds import Hold, hold_name, put_hold
+from tokwatch.core.guard.holds import Hold, hold_id, put_hold
 from tokwatch.core.guard.shortcuts import QuietUntil
 from tokwatch.core.model.events import HOLDS
 from tokwatch.core.model.runaways import TOKENS_PER_DOLLAR
@@ -18,7 +18,7 @@ from tokwatch.core.runaways.respawning import WITHIN, StartReader
 from tokwatch.core.runaways.wording import sentence
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.claude import hooks, timers
-from tokwatch.core.sources.claude.hooks import Request
+from tokwatch.core.sources.claude.hooks import HookRequest
 from tokwatch.core.sources.claude.tools import STARTS_AGENTS, delivers_report
 from tokwatch.core.sources.known import Home
 from tokwatch.core.sources.prompts import prompt_key
@@ -31,25 +31,25 @@ _WAY_ROUND = "Such starts are refused until an hour after the last. To run one a
 
 
 def brake_decision(
-    request: Request,
+    request: HookRequest,
     source: Source,
     settings: Settings,
     store: Store,
     quiet: QuietUntil,
     is_waiting: Callable[[], None],
 ) -> Decision | None:
-    """Returns the brake's decision, and puts into `quiet` how much the caller may spend before the next.
+    """Returns the brake's decision on this hook event, and sets in `quiet` how much may be spent before the next check.
 
-    It calls `is_waiting` again and again while it waits for the user on purpose.
+    While it waits for the user, it calls `is_waiting` repeatedly, so that the wait is not taken for a hang.
     """
     is_attended = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
-    caller = Caller(request.session, request.agent or CONTROLLER, is_attended)
+    caller = CallingAgent(request.session, request.agent or CONTROLLER, is_attended)
     brake = Brake(caller, source, settings, store, lambda hold: _notify(settings, request.session, hold))
     row, prices = brake.own_row, Prices(settings.prices)
     if row and row.turns.rows:
         rates = prices.rates_at(row.turns, -1)
         priced = rates and (rates.input, rates.cache_write_1h, rates.cache_read, rates.output)
-        quiet.dollars, quiet.rates = brake.quiet_dollars(), priced or (1 / TOKENS_PER_DOLLAR,) * 4
+        quiet.dollars, quiet.rates = brake.dollars_until_check(), priced or (1 / TOKENS_PER_DOLLAR,) * 4
     if request.event == hooks.BEFORE_A_TOOL:
         return brake.before_a_tool(request.use_id, request.tool in STARTS_AGENTS, delivers_report(request.tool))
     if request.event == hooks.AFTER_TOOLS:
@@ -58,18 +58,18 @@ def brake_decision(
         return brake.refusal(is_a_hooks_round=True) if request.stop_hook_active else None
     if row and row.turns.rows:
         refusal = brake.refusal(is_a_hooks_round=False)
-        if refusal and not timers.has_sent(request.transcript, request.prompt, row.timers):
+        if refusal and not timers.is_timer_prompt(request.transcript, request.prompt, row.timers):
             time.sleep(LOGGING_TAKES_SECONDS)  # the client may not have logged the timer yet
-        return refusal if refusal and timers.has_sent(request.transcript, request.prompt, row.timers) else None
+        return refusal if refusal and timers.is_timer_prompt(request.transcript, request.prompt, row.timers) else None
     return None if is_attended or not settings.guard.brake else _refuse_a_respawn(request, source, settings, store)
 
 
-def _refuse_a_respawn(request: Request, source: Source, settings: Settings, store: Store) -> Decision | None:
+def _refuse_a_respawn(request: HookRequest, source: Source, settings: Settings, store: Store) -> Decision | None:
     home, now = Home(source.traits.harness, source.home), wall_clock()
     reader = StartReader(home, store.cache, Prices(settings.prices), settings.alerts.respawning)
     for runaway, (_, key), sessions in reader.series_near(request.cwd, now):
         if key == prompt_key(request.prompt) and runaway.worth >= settings.guard.brake and now - runaway.last < WITHIN:
-            name = hold_name(source.home, runaway.start)
+            name = hold_id(source.home, runaway.start)
             hold = Hold(name, source.home, "stopped", runaway.rule, (), sentence(runaway, ""), runaway.last + MINUTE)
             put_hold(sessions[-1], hold)  # for its row
             if marks.make(name, "notified"):

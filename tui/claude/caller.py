@@ -1,12 +1,12 @@
-"""The Claude Code that has called the hook or the status line, or in whose shell a command was typed."""
+"""Identifies the Claude Code session and process that ran tokwatch: as a hook, as a status line, or in its shell."""
 
 import os
 from zlib import crc32
 
 from tokwatch.core.errors import UserError
-from tokwatch.core.files import Lister, version_of
+from tokwatch.core.files import FolderLister, version_of
 from tokwatch.core.model.streams import is_unique_agent_id
-from tokwatch.core.sources.claude.hooks import Request
+from tokwatch.core.sources.claude.hooks import HookRequest
 from tokwatch.core.sources.claude.layout import HARNESS, agent_path
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.words import is_safe_id
@@ -19,7 +19,7 @@ def calling_session() -> str:
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
-def calling_process_id(request: Request) -> str:
+def calling_process_id(request: HookRequest) -> str:
     """Returns an id for the calling process that stays the same across /clear, and differs between containers."""
     import platform  # slow to import, and the status line has no use for it
 
@@ -29,7 +29,7 @@ def calling_process_id(request: Request) -> str:
     return f"client-{crc32(ascii(process).encode()):08x}"
 
 
-def sources_of(request: Request) -> Sources:
+def sources_of(request: HookRequest) -> Sources:
     """Opens the caller's config folder, which is found from the path of its transcript."""
     if not is_safe_id(request.session) or not os.path.isabs(request.transcript) or "\0" in request.transcript:
         raise UserError("expected Claude Code's status JSON on standard input; see `tokwatch install statusline`")
@@ -41,8 +41,8 @@ def sources_of(request: Request) -> Sources:
     return sources
 
 
-def sessions_with(request: Request, agent: str) -> list[str]:
-    """Lists the project's sessions that hold a transcript of the agent, newest first. A /clear can split one."""
-    folders = Lister().entries(os.path.dirname(request.transcript)) if is_unique_agent_id(agent) else []
+def sessions_with_agent(request: HookRequest, agent: str) -> list[str]:
+    """Lists the project's sessions with a transcript of the agent, newest first. A /clear can leave several."""
+    folders = FolderLister().entries(os.path.dirname(request.transcript)) if is_unique_agent_id(agent) else []
     modified = {folder.name: version_of(agent_path(folder.path, agent)).modified for folder in folders}
     return sorted((session for session in modified if modified[session]), key=modified.__getitem__, reverse=True)

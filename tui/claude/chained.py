@@ -9,7 +9,7 @@ from threading import Thread
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.setup.user_status_line import RECORD_ONLY, shell_command_for, unpack_status_line
-from tokwatch.tui.claude.statusline import respond
+from tokwatch.tui.claude.statusline import cached_status_line
 
 _THEIR_SECONDS = 9  # so that a line still shows before the next refresh cancels it
 _OUR_EXTRA_SECONDS = 3
@@ -22,7 +22,7 @@ def run(words: list[str]) -> int:
     except ValueError:  # before the input is read, so that the entry's fallback still gets it
         raise UserError("the word after --after is damaged; put your own status line back and install again") from None
     status_json = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
-    process = _start(kept.command) if kept else None
+    process = _start_user_command(kept.command) if kept else None
     lines: list[str] = []
     ours = Thread(target=_add_our_line, args=(lines, status_json, RECORD_ONLY in words), daemon=True)
     ours.start()
@@ -38,7 +38,7 @@ def run(words: list[str]) -> int:
     return 0  # the client shows nothing after any other status
 
 
-def _start(command: str) -> subprocess.Popen[bytes] | None:
+def _start_user_command(command: str) -> subprocess.Popen[bytes] | None:
     words, environment = shell_command_for(command)
     try:
         group = None if sys.platform == "win32" else 0  # one of its own, so that its children can be ended with it
@@ -76,4 +76,4 @@ def _end_with_children(process: subprocess.Popen[bytes]) -> None:
 
 def _add_our_line(lines: list[str], status_json: bytes, record_only: bool) -> None:
     """Appends our status line to `lines`. It runs on its own thread, so that no exception hides the user's line."""
-    lines.append(respond(status_json, record_only))
+    lines.append(cached_status_line(status_json, record_only))

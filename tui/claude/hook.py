@@ -32,7 +32,7 @@ def run(words: list[str]) -> int:
 
 
 def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
-    """Whether the hook can leave at once, before importing anything slow, even a JSON parser. In doubt it is False."""
+    """Whether the hook can exit at once, before importing anything slow, even a JSON parser. False when in doubt."""
     if b'"hook_event_name"' not in content:
         return True
     if b'"SessionStart"' in content or b'"SessionEnd"' in content:
@@ -40,22 +40,22 @@ def has_nothing_to_say(content: bytes, words: list[str]) -> bool:
     try:
         shortcuts = Shortcuts(words)
         setup = shortcuts.setup()
-        if setup is None or _has_waiting_mark(content, setup):
+        if setup is None or _has_pending_marker(content, setup):
             return False
         if b'"PostToolBatch"' in content and b'"PreToolUse"' not in content:
             return True
-        if may_be_a_break(content) and not _needs_no_advice(content, shortcuts, setup):
+        if may_be_time_to_advise(content) and not _needs_no_advice(content, shortcuts, setup):
             return False
         is_at_an_agents_tool = b'"agent_id"' in content and b'"PreToolUse"' in content
         if setup.pauses and (is_at_an_agents_tool or any(name in content for name in _STARTS_AGENTS)):
             return False
-        return not (is_at_an_agents_tool or setup.brakes) or _is_still_quiet(content, shortcuts, setup)
+        return not (is_at_an_agents_tool or setup.brakes) or _can_skip_checks(content, shortcuts, setup)
     except Exception:  # there is no clearance, or it is damaged
         return False
 
 
-def may_be_a_break(content: bytes) -> bool:
-    """Whether a turn has ended with a user there to read a line, and the client lists no agent at work."""
+def may_be_time_to_advise(content: bytes) -> bool:
+    """Whether it may be time to advise /clear: a turn has ended, a user is present, and no subagent is running."""
     if b'"Stop"' not in content or os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0":
         return False
     fields = content.replace(b" ", b"")
@@ -68,15 +68,15 @@ def _needs_no_advice(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> 
         return False
     bounds, added = kept[0], kept[1].added()
     for head, (plain, written, read, _), usage in _calls_in(added):
-        is_cached_briefly = written and not _count(usage, b"ephemeral_1h_input_tokens")
+        is_cached_briefly = written and not _token_count(usage, b"ephemeral_1h_input_tokens")
         has_changed = f'"{bounds.model}"'.encode() not in head or (bounds.has_hour_cache and is_cached_briefly)
         if b'"assistant"' in head and (has_changed or not bounds.least <= plain + written + read < bounds.below):
             return False
     return bounds.below > 0 and not any(word in added for word in _SIGNS_OF_A_NEW_PHASE)
 
 
-def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
-    """Whether the caller may have a request, a hold or news of an agent, or an old hand-over is to be deleted."""
+def _has_pending_marker(content: bytes, setup: HookSetup) -> bool:
+    """Whether a marker file needs handling: a request, hold or stop notice for this caller, or an expired hand-over."""
     names = os.listdir(setup.marks_folder) if os.path.exists(setup.marks_folder) else []
     notes = (os.path.join(setup.marks_folder, name) for name in names if name.endswith(".armed"))
     if any(time.time() - os.path.getmtime(note) > NOTE_KEPT_FOR_SECONDS for note in notes):
@@ -85,7 +85,7 @@ def _has_waiting_mark(content: bytes, setup: HookSetup) -> bool:
     return any(step.startswith(_WAITING) and subject.encode() in content for subject, _, step in marks)
 
 
-def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
+def _can_skip_checks(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> bool:
     session, transcript = json_field(content, b"session_id"), json_field(content, b"transcript_path")
     agent = json_field(content, b"agent_id") if b'"agent_id"' in content else session
     quiet = shortcuts.quiet_until(agent, session, transcript, setup)
@@ -98,17 +98,17 @@ def _is_still_quiet(content: bytes, shortcuts: Shortcuts, setup: HookSetup) -> b
 
 
 def _cost_of(lines: bytes, rates: tuple[float, ...]) -> float:
-    """Returns about what the calls in these lines cost. A call that is logged on several lines counts once."""
+    """Estimates the dollar cost of the calls in raw transcript lines. A call logged on several lines counts once."""
     calls = {(head.partition(b'"id":')[2].partition(b",")[0], *counts): counts for head, counts, _ in _calls_in(lines)}
     return sum(count * rate for counts in calls.values() for count, rate in zip(counts, rates, strict=True))
 
 
 def _calls_in(lines: bytes) -> list[tuple[bytes, list[int], bytes]]:
-    """Returns, for each line that logs usage, what comes before the usage, its `_COUNTS`, and the usage itself."""
+    """Splits each raw transcript line that logs usage into (bytes before "usage", token counts, bytes after it)."""
     halves = (line.rpartition(b'"usage":') for line in lines.split(b"\n"))
-    return [(head, [_count(usage, name) for name in _COUNTS], usage) for head, _, usage in halves if head]
+    return [(head, [_token_count(usage, name) for name in _COUNTS], usage) for head, _, usage in halves if head]
 
 
-def _count(usage: bytes, name: bytes) -> int:
+def _token_count(usage: bytes, name: bytes) -> int:
     text = usage[:1000].partition(b'"%b":' % name)[2][:16].replace(b"}", b",")
     return int(text.partition(b",")[0].replace(b"null", b"").strip() or 0)

@@ -14,8 +14,8 @@ from tokwatch.core.settings import guard_flags, load_for_hook
 from tokwatch.core.sources.claude import settings
 from tokwatch.core.sources.claude.layout import HARNESS
 from tokwatch.core.sources.claude.setup import entries, install
-from tokwatch.core.sources.claude.setup.install import Change
-from tokwatch.core.sources.claude.setup.obstacles import status_line_override, switched_off
+from tokwatch.core.sources.claude.setup.install import SettingsChange
+from tokwatch.core.sources.claude.setup.obstacles import status_line_override, why_hooks_and_line_off
 from tokwatch.core.sources.claude.source import ClaudeSource
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.cache import Cache
@@ -37,17 +37,17 @@ def run(arguments: Namespace) -> None:
 
 
 def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> None:
-    """Installs the guard, and with no part named, the status line in the same change."""
+    """Installs the guard's hook. Unless the user asked for only `guard`, it installs the status line with it."""
     if arguments.part and arguments.record_only:
         raise UserError("--record-only is for the status line, not the guard")
-    change = install.installing_guard(install.no_change(path), _guard_flags(arguments), adds_brake=True)
-    about_the_brake = _about_the_brake(change, claude_dir)
+    change = install.with_our_hooks(install.no_change(path), _guard_flags(arguments), adds_brake=True)
+    about_the_brake = _brake_explanation(change, claude_dir)
     has_status_line = False
     if not arguments.part:
-        record_only = arguments.record_only or install.only_records(change)
+        record_only = arguments.record_only or install.is_record_only(change)
         overridden = _overridden_files(arguments, path, claude_dir, cwd)
         try:
-            change = install.installing_status_line(change, overridden, record_only)
+            change = install.with_status_line(change, overridden, record_only)
             has_status_line = True
         except UserError as error:
             print(clean(f"The status line is left as it is: {error}", 2000))
@@ -60,12 +60,12 @@ def _install_guard(arguments: Namespace, path: str, claude_dir: str, cwd: str) -
     _say_outcome(change, "guard", guard_obstacle(ClaudeSource(claude_dir), cwd), override)
     if mistake := load_for_hook([])[1]:
         print(clean(f"Mend tokwatch's settings, or only the guard's own limits hold: {mistake}", 2000))
-    if entries.hook_launch([]).arguments is not None:
+    if entries.hook_command([]).arguments is not None:
         print(f"With this path it needs Claude Code {entries.ARGUMENTS_SINCE} or later.")
 
 
-def _about_the_brake(change: Change, claude_dir: str) -> str:
-    """Returns the evidence on which the user decides, or "" if they have already agreed to this very brake."""
+def _brake_explanation(change: SettingsChange, claude_dir: str) -> str:
+    """Says what the brake would have done in past sessions, or that it is off. Empty if already installed as is."""
     before, after = (
         load_for_hook(install.guard_flags_in(text, change.path))[0] for text in (change.before, change.after)
     )
@@ -83,17 +83,17 @@ def _install_status_line(arguments: Namespace, path: str, claude_dir: str, cwd: 
     if flags := _guard_flags(arguments):
         raise UserError(f"{flags[0]} is for the guard, not the status line")
     overridden, start = _overridden_files(arguments, path, claude_dir, cwd), install.no_change(path)
-    change = install.installing_status_line(start, overridden, arguments.record_only)
+    change = install.with_status_line(start, overridden, arguments.record_only)
     _say_that_the_users_line_stays(change)
     if change.after != change.before:
         if change.user_line and not arguments.yes and not arguments.record_only:
             print_lines(_diff(change))
-            if _chooses_only_to_record():
-                change = install.installing_status_line(start, overridden, record_only=True)
+            if _ask_if_record_only():
+                change = install.with_status_line(start, overridden, record_only=True)
             install.apply(change)
         elif not _confirm_and_apply(change, arguments.yes):
             raise UserError("nothing was changed")
-    _say_outcome(change, "status line", switched_off(claude_dir, cwd), status_line_override(claude_dir, cwd))
+    _say_outcome(change, "status line", why_hooks_and_line_off(claude_dir, cwd), status_line_override(claude_dir, cwd))
 
 
 def _overridden_files(arguments: Namespace, path: str, claude_dir: str, cwd: str) -> list[str]:
@@ -101,19 +101,19 @@ def _overridden_files(arguments: Namespace, path: str, claude_dir: str, cwd: str
     return [other for other in reversed(in_force) if other != path]
 
 
-def _say_that_the_users_line_stays(change: Change) -> None:
+def _say_that_the_users_line_stays(change: SettingsChange) -> None:
     if change.user_line and change.after != change.before:
         print(clean(f"Your own status line stays, and shows first: {change.user_line.command}", 2000))
 
 
-def _chooses_only_to_record() -> bool:
+def _ask_if_record_only() -> bool:
     reply = ask_user("Add tokwatch's line below yours (a), only record the limits (r), or change nothing? [a/r/N] ")
     if reply not in ("a", "add", "y", "yes", "r", "record"):
         raise UserError("nothing was changed")
     return reply.startswith("r")
 
 
-def _say_outcome(change: Change, name: str, obstacle: str | None, override: str | None) -> None:
+def _say_outcome(change: SettingsChange, name: str, obstacle: str | None, override: str | None) -> None:
     if obstacle:
         print(clean(f"The entry is in {change.path}, but the {name} cannot work: {obstacle}", 2000))
     elif override:
@@ -126,10 +126,10 @@ def _say_outcome(change: Change, name: str, obstacle: str | None, override: str 
 
 def _uninstall(arguments: Namespace, path: str, cwd: str) -> None:
     parts = [arguments.part] if arguments.part else ["guard", "statusline"]
-    changes = {os.path.realpath(path): install.uninstalling(parts, path)}
+    changes = {os.path.realpath(path): install.uninstall_change(parts, path)}
     for other in settings.local_settings_in_force(cwd):
         with suppress(UserError):  # a broken file that the user did not name must not stop the rest
-            changes.setdefault(os.path.realpath(other), install.uninstalling(parts, other))
+            changes.setdefault(os.path.realpath(other), install.uninstall_change(parts, other))
     offers = [change for change in changes.values() if change.after != change.before]
     if not offers:
         print(f"Nothing of tokwatch's to remove from {path}.")
@@ -167,7 +167,7 @@ def _guard_flags(arguments: Namespace) -> list[str]:
     return flags
 
 
-def _confirm_and_apply(change: Change, agreed: bool, last_words: str = "") -> bool:
+def _confirm_and_apply(change: SettingsChange, agreed: bool, last_words: str = "") -> bool:
     """Shows the change, and makes it if the user agrees."""
     print_lines(_diff(change))
     if last_words:  # next to the question, as the change itself may fill the screen
@@ -178,7 +178,7 @@ def _confirm_and_apply(change: Change, agreed: bool, last_words: str = "") -> bo
     return True
 
 
-def _diff(change: Change) -> list[Line]:
+def _diff(change: SettingsChange) -> list[Line]:
     lines: list[Line] = [
         [(line, "good" if line.startswith("+") else "failed")] for line in install.changed_lines(change)
     ]

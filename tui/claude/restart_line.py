@@ -1,8 +1,8 @@
-"""The line that tells the user, in the client, that a restart is due at a natural break."""
+"""The message in Claude Code that advises the user to /clear, shown between turns when no agent is working."""
 
 from typing import NamedTuple
 
-from tokwatch.core.assess.restart import DIP, arithmetic_of, restart_due_context
+from tokwatch.core.assess.restart import DIP, restart_arithmetic, restart_due_context
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import cache_lifetime
 from tokwatch.core.guard import arming, marks
@@ -24,17 +24,17 @@ _AGAIN_AFTER_GROWTH = 100_000
 _PRICE_STEP = 200_000  # a model's price may rise here
 
 
-class _LastLine(NamedTuple):
+class _LastAdvice(NamedTuple):
     context: int
     time: int  # of the turn that it followed
     plan_end: int
 
 
 def restart_line(session_id: str, source: Source, settings: Settings, store: Store) -> tuple[str, NoAdviceWhile]:
-    """Returns the line for a turn that has just ended, or "", and for how long later turns will need none.
+    """Returns the advice to /clear after a turn, or "", and the conditions under which later turns need no check.
 
-    A line is repeated only after another plan, a compaction, or much growth. The controller's own state is ignored,
-    as the client logs the turn's end only after its hooks.
+    It is repeated only after another plan, a compaction, or much context growth. The controller may still look busy,
+    as the client logs the turn's end only after its hooks, so its state is ignored.
     """
     if not settings.guard.advise:
         return "", NoAdviceWhile(0, NEVER)
@@ -46,17 +46,17 @@ def restart_line(session_id: str, source: Source, settings: Settings, store: Sto
         return "", NoAdviceWhile(0, 0)
     context, plans = turns.last_context(), find_plans(session, live=True)
     plan_end = plans[-1].end if plans and plans[-1].end != OPEN else 0
-    arithmetic = arithmetic_of(turns, context, controller.calls.smallest_context, Prices(settings.prices))
+    arithmetic = restart_arithmetic(turns, context, controller.calls.smallest_context, Prices(settings.prices))
     due_from = restart_due_context(arithmetic, is_a_good_moment=bool(plan_end))
-    last = marks.read_as(session_id, _ADVISED, _LastLine)
+    last = marks.read_json(session_id, _ADVISED, _LastAdvice)
     if last and plan_end <= last.plan_end and not any(turns.between(last.time + 1, OPEN).column(AFTER_COMPACTION)):
         due_from = max(due_from, last.context + _AGAIN_AFTER_GROWTH)
     line = ""
     if context >= due_from and not _is_a_bad_moment(session_id, source, settings, store):
-        marks.write_as(session_id, _ADVISED, _LastLine(context, turns.value(-1, TIME), plan_end))
+        marks.write_json(session_id, _ADVISED, _LastAdvice(context, turns.value(-1, TIME), plan_end))
         due_from = context + _AGAIN_AFTER_GROWTH
         has_just_ended = plan_end >= max(controller.milestones().requests, default=OPEN)
-        line = _words(context, arithmetic.fresh_start, has_just_ended)
+        line = _advice_text(context, arithmetic.fresh_start, has_just_ended)
     return line, NoAdviceWhile(
         least=max(round(DIP * context), controller.calls.smallest_context),
         below=min(due_from, _PRICE_STEP if context < _PRICE_STEP else NEVER) if context < due_from else 0,
@@ -75,7 +75,7 @@ def _is_a_bad_moment(session: str, source: Source, settings: Settings, store: St
     return any(view.rows[agent].state in AT_WORK for agent in view.active[1:])
 
 
-def _words(context: int, fresh_start: int, plan_has_just_ended: bool) -> str:
+def _advice_text(context: int, fresh_start: int, plan_has_just_ended: bool) -> str:
     from tokwatch.core.sources.claude.setup.entries import command_to_type  # slow to import too
 
     lead = "The plan has ended." if plan_has_just_ended else "A restart is due."

@@ -11,12 +11,12 @@ _ALWAYS_NEW = b'"total_duration_ms":'
 
 
 def run() -> int:
-    print(respond(b"" if sys.stdin.isatty() else sys.stdin.buffer.read()))
+    print(cached_status_line(b"" if sys.stdin.isatty() else sys.stdin.buffer.read()))
     return 0
 
 
-def respond(status: bytes, record_only: bool = False) -> str:
-    """Stores the readings in the client's status JSON, and returns our line: the last one, if nothing has changed."""
+def cached_status_line(status: bytes, record_only: bool = False) -> str:
+    """Saves the usage-limit readings from the status JSON, and returns our status line, cached if nothing changed."""
     began = time.time_ns()
     shortcuts = Shortcuts([str(record_only), *(os.environ.get(name, "") for name in ("COLUMNS", "NO_COLOR", "TERM"))])
     before, _, after = status.partition(_ALWAYS_NEW)

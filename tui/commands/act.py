@@ -5,7 +5,7 @@ from argparse import Namespace
 from tokwatch.core.errors import UserError
 from tokwatch.core.guard.requests import (
     LONGEST_SAY,
-    Wish,
+    EndRequest,
     ask_to_wrap_up,
     guard_obstacle,
     no_guard_message,
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
     source = catalog.source_of(session.id)
     if row.ended:
         raise UserError(f"{row.name} has already ended ({row.state})")
-    if obstacle := _obstacle(source, session):
+    if obstacle := _why_guard_cannot_act(source, session):
         raise UserError(obstacle)
     if row.role == "helper":
         raise UserError(f"{row.name} is {source.traits.name}'s own helper, and ends by itself")
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
     if arguments.command == "wrap-up":
         if row.role != "subagent":
             raise UserError(f"only a subagent can be asked to wrap up; message the {row.role} in {source.traits.name}")
-        ask_to_wrap_up(row.id, Wish(row.since, say))
+        ask_to_wrap_up(row.id, EndRequest(row.since, say))
         when = ", once its own agents wake it," if row.state == "idle" else ""
         print(clean(f"{who} is told at its next tool call{when} to save its work and report.", 1000))
         print(f"A model may ignore that. To end it, run: tokwatch stop {row.id}")
@@ -67,7 +67,7 @@ def _stop_all(snapshot: Snapshot, catalog: Catalog, say: str) -> None:
     missed = []
     for session in snapshot.sessions:
         source, name = catalog.source_of(session.id), f"{session.project} ({session.traits.short_id(session.id)})"
-        if obstacle := _obstacle(source, session):
+        if obstacle := _why_guard_cannot_act(source, session):
             missed.append(f"{name}: {obstacle}")
         else:
             stop_with_descendants(session, source.home, session.controller, say)
@@ -78,7 +78,7 @@ def _stop_all(snapshot: Snapshot, catalog: Catalog, say: str) -> None:
         print("No session is live.")
 
 
-def _obstacle(source: Source, session: SessionView) -> str | None:
+def _why_guard_cannot_act(source: Source, session: SessionView) -> str | None:
     if not source.traits.has_guard:
         return no_guard_message(source.traits)
     obstacle = guard_obstacle(source, session.cwd)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
-from tokwatch.core.live.choice import Target, resolve
+from tokwatch.core.live.choice import Target, resolve_target
 from tokwatch.core.places import cache_folder
 from tokwatch.core.settings import Settings, load_settings
 from tokwatch.core.sources.clients import CLIENTS
@@ -82,12 +82,12 @@ def target_for(session: str | None, catalog: Catalog, every_live: bool = False) 
         cwd = os.getcwd()
     except OSError:  # the folder was deleted under us
         cwd = os.sep
-    return Target(every_live=True) if every_live else resolve(session, catalog, cwd)
+    return Target(every_live=True) if every_live else resolve_target(session, catalog, cwd)
 
 
 @contextmanager
-def opened(argument: str | None, catalog: Catalog, every_live: bool = False) -> Iterator[tuple[Target, Store]]:
-    """Yields what a SESSION argument names, and a store to read it with. A pipe is copied to a file, and not cached."""
+def open_target(argument: str | None, catalog: Catalog, every_live: bool = False) -> Iterator[tuple[Target, Store]]:
+    """Yields the target that a SESSION argument names, and a store to read it. A pipe is copied to a file, uncached."""
     is_pipe = argument and os.path.exists(argument) and not os.path.isfile(argument) and not os.path.isdir(argument)
     if argument is None or not (argument == "-" or is_pipe):
         yield target_for(argument, catalog, every_live), Store(catalog.sources, Cache(cache_folder()))

@@ -18,43 +18,43 @@ from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.report.compare import (
     RunSide,
     period_of,
-    period_side,
     refuse_empty_period,
     run_files_in,
-    run_side,
     sessions_in,
+    summarise_period,
+    summarise_runs,
 )
 from tokwatch.core.report.findings import findings_of
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import clean, wall_clock
-from tokwatch.tui.commands.common import homes_of, open_catalog, opened, settings_for, target_for
+from tokwatch.tui.commands.common import homes_of, open_catalog, open_target, settings_for, target_for
 from tokwatch.tui.commands.report import open_archive
 from tokwatch.tui.documents.compare import compare_document, periods_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
-from tokwatch.tui.text.monitor.header import flaws
+from tokwatch.tui.text.monitor.header import missing_data_notes
 from tokwatch.tui.text.reports.compare import compare_page, periods_page
-from tokwatch.tui.text.reports.report import flaw_notes
+from tokwatch.tui.text.reports.report import missing_data_warnings
 
 
 def run(arguments: Namespace) -> None:
     if len(arguments.runs) < 2:
         raise UserError("compare needs at least two runs or periods, such as: tokwatch compare 'last week' 'this week'")
     settings, now = settings_for(arguments), wall_clock()
-    if periods := _periods(arguments, now):
+    if periods := _parse_periods(arguments, now):
         _compare_periods(arguments, periods, settings, now)
         return
     if arguments.project:
         raise UserError("--project narrows periods, not runs; name the runs that you want")
-    sides = [_side(argument, open_catalog(arguments), settings) for argument in arguments.runs]
+    sides = [_read_side(argument, open_catalog(arguments), settings) for argument in arguments.runs]
     if arguments.json:
         print_json(compare_document(sides))
     else:
         print_lines(compare_page(sides, terminal_width()))
 
 
-def _periods(arguments: Namespace, now: int) -> list[Period]:
+def _parse_periods(arguments: Namespace, now: int) -> list[Period]:
     """The periods that the arguments name, or none if they name runs. A file, folder or session wins over a period."""
     catalog = Catalog(Sources(homes_of(arguments)))
     periods: dict[str, Period] = {}
@@ -93,8 +93,8 @@ def _compare_periods(arguments: Namespace, periods: list[Period], settings: Sett
                 findings = findings_of(archive, selection, prices, settings.alerts)
             except NoCalls as error:
                 raise UserError(f"nothing to compare in {typed!r}: {error}") from error
-            sides.append(period_side(clean(typed), period, findings))
-            notes += flaw_notes(findings.flaws, findings.unreadable, findings.history_problems)
+            sides.append(summarise_period(clean(typed), period, findings))
+            notes += missing_data_warnings(findings.flaws, findings.unreadable, findings.history_problems)
     for note in dict.fromkeys(notes):
         print(f"tokwatch: {note}", file=sys.stderr)
     if arguments.json:
@@ -103,8 +103,8 @@ def _compare_periods(arguments: Namespace, periods: list[Period], settings: Sett
         print_lines(periods_page(sides, terminal_width(), now))
 
 
-def _side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
-    """Reads the runs that one argument names, and prints a note on each that is flawed."""
+def _read_side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
+    """Reads the runs that one argument names, as one side of the comparison. Warns of any with incomplete data."""
     runs: list[SessionView] = []
     notes: list[str] = []
 
@@ -115,12 +115,12 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
             notes.append(f"{name}: some replies have no readable usage, so its figures are too low; update tokwatch")
         elif not run.totals.tokens:  # other programs' logs have a `message` or a `result` too
             raise UserError(f"{name} holds no calls of its own")
-        notes.extend(f"{name}: {flaw}" for flaw in flaws(snapshot))
+        notes.extend(f"{name}: {flaw}" for flaw in missing_data_notes(snapshot))
         is_known = any((run.id, run.totals) == (other.id, other.totals) for other in runs)  # by a subagent's file
         if run.totals.tokens and not is_known:
             runs.append(run)
 
-    with opened(argument, catalog) as (target, store):
+    with open_target(argument, catalog) as (target, store):
         sessions = sessions_in(target.folder, catalog) if target.folder else []
         if not target.folder:
             add_run(target, argument)
@@ -142,4 +142,4 @@ def _side(argument: str, catalog: Catalog, settings: Settings) -> RunSide:
         raise UserError(notes[0] if notes else f"{argument} holds no transcript or stream-json log")
     for note in notes:
         print(f"tokwatch: {clean(note, 2000)}", file=sys.stderr)
-    return run_side(clean(argument, 1000), runs)
+    return summarise_runs(clean(argument, 1000), runs)

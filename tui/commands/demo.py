@@ -6,7 +6,7 @@ import threading
 from argparse import Namespace
 from collections.abc import Iterator
 
-from tokwatch.core.guard.holds import Hold, hold_name, put_hold
+from tokwatch.core.guard.holds import Hold, hold_id, put_hold
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
 from tokwatch.core.live.monitor import Monitor
@@ -19,7 +19,7 @@ from tokwatch.core.words import SECOND, wall_clock
 from tokwatch.tui.commands.common import settings_for
 from tokwatch.tui.commands.monitor import PATIENCE, has_terminal, run_app
 from tokwatch.tui.output import print_lines, terminal_width
-from tokwatch.tui.text.monitor.outline import Options
+from tokwatch.tui.text.monitor.outline import TreeOptions
 from tokwatch.tui.text.monitor.tree import tree_lines
 
 
@@ -38,10 +38,10 @@ def run(arguments: Namespace) -> None:
         pauses = demo.play(lambda: hold_runaways(new_monitor().read_all().sessions[0], folder))
         if not has_terminal():
             list(pauses)
-            print_lines(tree_lines(new_monitor().read_all(with_elsewhere=True), terminal_width(), Options()))
+            print_lines(tree_lines(new_monitor().read_all(with_elsewhere=True), terminal_width(), TreeOptions()))
             return
         stop = threading.Event()
-        player = threading.Thread(target=_play, args=(pauses, stop))
+        player = threading.Thread(target=_play_until_stopped, args=(pauses, stop))
         player.start()
         try:
             run_app(new_monitor(), is_demo=True)
@@ -51,15 +51,15 @@ def run(arguments: Namespace) -> None:
 
 
 def hold_runaways(session: SessionView, home: str) -> None:
-    """Holds each agent that runs away, as the brake of an interactive client does."""
+    """Marks each runaway agent of the demo as held, as the brake would in a real interactive session."""
     typed = max(session.controller.milestones.requests)
     for row in session.alarming:
         if runaway := row.alerts[0].runaway:
-            hold = Hold(hold_name(row.id), home, "asking", runaway.rule, (row.id,), row.alerts[0].message, typed)
+            hold = Hold(hold_id(row.id), home, "asking", runaway.rule, (row.id,), row.alerts[0].message, typed)
             put_hold(session.id, hold)
 
 
-def _play(pauses: Iterator[int], stop: threading.Event) -> None:
+def _play_until_stopped(pauses: Iterator[int], stop: threading.Event) -> None:
     for pause in pauses:
         if stop.wait(pause / SECOND):
             return

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     # Readings are an account's, not a project's. With history off, those of open windows are in the cache folder.
     holders = [] if arguments.project else [history, History(cache_folder())]
     readings = {holder: count for holder in holders if (count := holder.count_readings(homes, until))}
-    _refuse_problems([history])
+    _raise_history_problem([history])
     parts = []
     if to_forget.sessions:
         parts.append(f"{plural(to_forget.calls, 'call')} of {plural(len(to_forget.sessions), 'session')}")
@@ -50,11 +50,11 @@ def run(arguments: Namespace) -> None:
     cache.clear()
     if is_whole:
         remove_notes()
-    _refuse_problems(readings)
+    _raise_history_problem(readings)
     print(f"Forgot {what}. Transcripts that are still on disk are stored again, unless you set history = false.")
 
 
-def _refuse_problems(histories: Iterable[History]) -> None:
+def _raise_history_problem(histories: Iterable[History]) -> None:
     for history in histories:
         if history.problems:
             raise UserError(history.problems[0])

@@ -16,13 +16,13 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import clean, duration, wall_clock
 from tokwatch.tui.claude.caller import calling_session
-from tokwatch.tui.commands.common import open_catalog, opened, settings_for, warn_of_unreadable
+from tokwatch.tui.commands.common import open_catalog, open_target, settings_for, warn_of_unreadable
 from tokwatch.tui.output import print_json
 
 
 def run(arguments: Namespace) -> None:
     settings, catalog = settings_for(arguments), open_catalog(arguments)
-    with opened(arguments.session or _calling_live_session(catalog), catalog) as (target, store):
+    with open_target(arguments.session or _calling_live_session(catalog), catalog) as (target, store):
         snapshot = read_once(catalog, target, settings, store, reads_other_sessions=False)
         session = snapshot.sessions[0]
         if arguments.disarm:
@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
         agent = pick_agent(rows, arguments.agent, lambda _: True, "agent").id if arguments.agent else CONTROLLER
         say = armed(session.id).say if arguments.say is None else clean(arguments.say, LONGEST_SAY)
         note = hand_over(catalog.sources, session, agent, say=say)
-    obstacle = _arming_obstacle(catalog.sources, session) if arguments.arm else None
+    obstacle = _why_cannot_arm(catalog.sources, session) if arguments.arm else None
     is_armed = arguments.arm and not obstacle
     if is_armed:
         arm(session.id, note, agent, say)
@@ -58,14 +58,14 @@ def _disarm(session: SessionView, as_json: bool) -> None:
 
 
 def _calling_live_session(catalog: Catalog) -> str | None:
-    """The live session in which the command was typed. The newest one in its folder may be another client's."""
+    """The live session whose shell ran this command, or None. The folder's newest session may be another client's."""
     if not (own := calling_session()):
         return None
     catalog.list_sessions()
     return own if own in catalog.live_sessions(wall_clock()) else None
 
 
-def _arming_obstacle(sources: Sources, session: SessionView) -> str | None:
+def _why_cannot_arm(sources: Sources, session: SessionView) -> str | None:
     if not session.traits.has_guard:
         return f"The guard is Claude Code's, and does not run in {session.traits.name}"
     if not session.live:

@@ -36,13 +36,13 @@ def run(arguments: Namespace) -> None:
         catalog.sources.watch_for_new_clients()
     target = target_for(arguments.session, catalog, arguments.all)
     monitor = Monitor(catalog, target, settings, Store(catalog.sources, Cache(cache_folder())), patience=PATIENCE)
-    with _sweeping(catalog.sources.homes) if settings.history else nullcontext():
+    with _saving_history(catalog.sources.homes) if settings.history else nullcontext():
         run_app(monitor, arguments.by_task)
 
 
 @contextmanager
-def _sweeping(homes: list[Home]) -> Iterator[None]:
-    """A context that starts a sweep of sessions into history whenever one is due, and once more on leaving."""
+def _saving_history(homes: list[Home]) -> Iterator[None]:
+    """A context that saves sessions to history in the background whenever that is due, and once more on exit."""
     leaving = threading.Event()
 
     def sweep_when_due() -> None:
@@ -77,9 +77,9 @@ def run_app(monitor: Monitor, by_task: bool = False, is_demo: bool = False) -> N
         terminal = Terminal()
     app = TokwatchApp(runner, by_task, terminal, is_demo)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: app.leave())
+        signal.signal(number, lambda *_: app.quit_safely())
     try:
-        with terminal.attached(app.leave) if terminal else nullcontext():
+        with terminal.attached(app.quit_safely) if terminal else nullcontext():
             app.run()
     finally:
         runner.stop()

@@ -17,7 +17,7 @@ from tokwatch.core.report.profile import ProfileAdvice, advice_for, profile_of_m
 from tokwatch.core.settings import Settings
 from tokwatch.core.store.store import Progress
 from tokwatch.core.words import clean, plural, wall_clock
-from tokwatch.tui.commands.common import open_catalog, opened, settings_for
+from tokwatch.tui.commands.common import open_catalog, open_target, settings_for
 from tokwatch.tui.commands.report import open_archive, selection_of
 from tokwatch.tui.documents.profile import folded_stacks, profile_document
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
@@ -30,7 +30,7 @@ _UNCHECKED = (
 )
 
 
-class _Result(NamedTuple):
+class _ProfileResult(NamedTuple):
     about: str  # which sessions were profiled
     profile: Profile
     totals: Totals
@@ -78,7 +78,7 @@ def run(arguments: Namespace) -> None:
         print_lines(as_lines(blocks, width)[0])
 
 
-def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: Progress) -> _Result:
+def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: Progress) -> _ProfileResult:
     now, prices = wall_clock(), Prices(settings.prices)
     selection = selection_of(arguments, now)
     archive = open_archive(arguments, settings, now, progress)
@@ -86,16 +86,16 @@ def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: P
     advice = ProfileAdvice() if arguments.folded else advice_for(archive, selection, prices, profile, settings.alerts)
     named = selection._replace(project="one project") if arguments.anonymous and selection.project else selection
     about = clean(f"Sessions{named}")
-    return _Result(about, profile, advice.totals, advice, archive.unreadable, archive.history_problems)
+    return _ProfileResult(about, profile, advice.totals, advice, archive.unreadable, archive.history_problems)
 
 
-def _profile_one_session(arguments: Namespace, settings: Settings, progress: Progress) -> _Result:
+def _profile_one_session(arguments: Namespace, settings: Settings, progress: Progress) -> _ProfileResult:
     from tokwatch.core.detail.feed import FeedReader
     from tokwatch.core.live.monitor import read_once
     from tokwatch.core.profile.charge import session_profile
 
     catalog, prices = open_catalog(arguments), Prices(settings.prices)
-    with opened(arguments.session, catalog) as (target, store):
+    with open_target(arguments.session, catalog) as (target, store):
         snapshot = read_once(catalog, target, settings, store, progress, reads_other_sessions=False)
         session = snapshot.sessions[0]
         profile = session_profile(session, session.order, FeedReader(catalog.sources.homes), prices)
@@ -108,4 +108,4 @@ def _profile_one_session(arguments: Namespace, settings: Settings, progress: Pro
             advice = advice_for(archive, selection, prices, profile, settings.alerts)
     names = filter(None, (session.project, session.title or session.traits.short_id(session.id)))
     about = "One session" if arguments.anonymous else " · ".join(names)
-    return _Result(about, profile, session.totals, advice, dict(snapshot.unreadable), [])
+    return _ProfileResult(about, profile, session.totals, advice, dict(snapshot.unreadable), [])

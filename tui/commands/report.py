@@ -65,9 +65,9 @@ def run(arguments: Namespace) -> None:
         print_json(document if runaways is None else document | {"runaways": list(map(runaway_document, runaways))})
         return
     from tokwatch.tui.text.kit.blocks import Sentence, as_lines, as_markdown
-    from tokwatch.tui.text.reports.report import flaw_notes, report_blocks, runaway_blocks, subtotal_blocks
+    from tokwatch.tui.text.reports.report import missing_data_warnings, report_blocks, runaway_blocks, subtotal_blocks
 
-    notes = flaw_notes(archive.flaws, unreadable, problems)
+    notes = missing_data_warnings(archive.flaws, unreadable, problems)
     if windows:
         from tokwatch.tui.text.reports.windows import window_blocks, window_notes
 
@@ -88,7 +88,7 @@ def run(arguments: Namespace) -> None:
             print(f"tokwatch: {note}", file=sys.stderr)
         return
     if findings:
-        blocks = report_blocks(findings, arguments.full, _choosing_flags(arguments))
+        blocks = report_blocks(findings, arguments.full, _filter_flags(arguments))
     elif runaways is not None:
         blocks = [*runaway_blocks(runaways, selection), *(Sentence(note, "warning") for note in notes)]
     else:
@@ -101,8 +101,8 @@ def run(arguments: Namespace) -> None:
         print_lines(as_lines(blocks, width, every_column=arguments.full)[0])
 
 
-def _choosing_flags(arguments: Namespace) -> list[str]:
-    """Returns the flags that chose the report's calls, as they were typed. An anonymous report hides the names."""
+def _filter_flags(arguments: Namespace) -> list[str]:
+    """Returns the report's filter options, such as --since, as typed. With --anonymous, placeholders replace names."""
     given = [(f"--{name}", getattr(arguments, name), "") for name in ("since", "until", "harness")]
     given.append(("--project", arguments.project, "NAME"))
     given += [(f"--{name}-dir", folder, "DIR") for name in CLIENTS for folder in getattr(arguments, f"{name}_dir")]

@@ -5,14 +5,14 @@ from argparse import Namespace
 
 from tokwatch.core.archive.sweep_start import sweep_homes
 from tokwatch.core.live.monitor import read_once
-from tokwatch.tui.commands.common import named_folders, open_catalog, opened, settings_for, warn_of_unreadable
+from tokwatch.tui.commands.common import named_folders, open_catalog, open_target, settings_for, warn_of_unreadable
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
 
 def run(arguments: Namespace) -> None:
     gc.disable()  # a short run that makes many objects and no cycles
     settings, catalog = settings_for(arguments), open_catalog(arguments)
-    with opened(arguments.session, catalog, arguments.all) as (target, store):
+    with open_target(arguments.session, catalog, arguments.all) as (target, store):
         with progress_bar() as progress:
             snapshot = read_once(catalog, target, settings, store, progress, with_elsewhere=arguments.json)
         if settings.history and store.cache and not named_folders(arguments):  # that may be anyone's folder
@@ -25,9 +25,9 @@ def run(arguments: Namespace) -> None:
             print("No session is live.")
             warn_of_unreadable(snapshot.unreadable)
         else:
-            from tokwatch.tui.text.monitor.outline import Options
+            from tokwatch.tui.text.monitor.outline import TreeOptions
             from tokwatch.tui.text.monitor.tree import result_lines, tree_lines
 
             width = terminal_width()
-            tree = tree_lines(snapshot, width, Options(by_task=arguments.by_task))
+            tree = tree_lines(snapshot, width, TreeOptions(by_task=arguments.by_task))
             print_lines(tree + result_lines(snapshot, catalog.sources, width))

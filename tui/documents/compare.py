@@ -8,14 +8,14 @@ from tokwatch.tui.documents.common import SCHEMA, Document, totals_document
 
 
 def compare_document(sides: list[RunSide]) -> Document:
-    return {"schema": SCHEMA, "sides": [_side(side, sides[0]) for side in sides]}
+    return {"schema": SCHEMA, "sides": [_run_side_document(side, sides[0]) for side in sides]}
 
 
 def periods_document(sides: list[PeriodSide]) -> Document:
-    return {"schema": SCHEMA, "periods": [_period(side, sides[0]) for side in sides]}
+    return {"schema": SCHEMA, "periods": [_period_document(side, sides[0]) for side in sides]}
 
 
-def _period(side: PeriodSide, first: PeriodSide) -> Document:
+def _period_document(side: PeriodSide, first: PeriodSide) -> Document:
     return {
         "name": side.name,
         "start": iso_time(side.period.start),
@@ -28,7 +28,7 @@ def _period(side: PeriodSide, first: PeriodSide) -> Document:
     }
 
 
-def _side(side: RunSide, first: RunSide) -> Document:
+def _run_side_document(side: RunSide, first: RunSide) -> Document:
     return {
         "name": side.name,
         "harnesses": [traits.harness for traits in side.clients],
@@ -37,8 +37,8 @@ def _side(side: RunSide, first: RunSide) -> Document:
             name: measure and measure._asdict() | {"ratio": side.ratio(first, name)}
             for name, measure in side.measures.items()
         },
-        "controller_models": _models(side.controller_models),
-        "subagent_models": _models(side.subagent_models),
+        "controller_models": _model_documents(side.controller_models),
+        "subagent_models": _model_documents(side.subagent_models),
         "runs": [
             {"session_id": run.id, "harness": run.traits.harness, "totals": totals_document(run.totals)}
             for run in side.runs
@@ -46,7 +46,7 @@ def _side(side: RunSide, first: RunSide) -> Document:
     }
 
 
-def _models(counts: Counter[tuple[str, str]]) -> list[Document]:
+def _model_documents(counts: Counter[tuple[str, str]]) -> list[Document]:
     return [
         {"model": model, "effort": effort or None, "agents": count} for (model, effort), count in counts.most_common()
     ]

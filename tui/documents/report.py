@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
+from tokwatch.core.report.findings import ReportFindings, SubagentStats, totals_by_harness
 from tokwatch.core.report.plans import PlanSpend
-from tokwatch.core.report.subtotals import Subagent, Subtotal, Week
+from tokwatch.core.report.subtotals import SubagentTotals, Subtotal, WeekTotals
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
 from tokwatch.core.runaways.wording import sentence
 from tokwatch.core.suggestions.savings import Saving
@@ -16,10 +16,10 @@ from tokwatch.tui.documents.common import (
     SCHEMA,
     Document,
     overhead_document,
+    rounded_usd,
     spent_document,
     totals_document,
-    unreadable_document,
-    usd,
+    unreadable_files_document,
 )
 from tokwatch.tui.documents.profile import suggestion_document
 
@@ -37,8 +37,8 @@ WINDOW_FIELDS = (
 )
 
 
-def report_document(findings: Findings | None, by: str | None, subtotals: list[Document]) -> Document:
-    """The whole report. `findings` is None where windows are known but no calls are."""
+def report_document(findings: ReportFindings | None, by: str | None, subtotals: list[Document]) -> Document:
+    """Builds the report's JSON. `findings` is None if there are usage-limit windows to list but no calls."""
     if findings is None:
         return {"schema": SCHEMA, "totals": totals_document(Totals()), "by": by, "groups": subtotals}
     totals, flaws = findings.totals, findings.flaws
@@ -55,44 +55,44 @@ def report_document(findings: Findings | None, by: str | None, subtotals: list[D
         "cost_by_kind": None
         if totals.cost is None
         else {
-            "input": usd(totals.input_cost),
-            "cache_write": usd(totals.write_cost),
-            "cache_read": usd(totals.read_cost),
-            "output": usd(totals.output_cost),
-            "web_search": usd(totals.search_cost),
-            **({"logged_by_client": usd(totals.client_cost)} if totals.client_cost else {}),
+            "input": rounded_usd(totals.input_cost),
+            "cache_write": rounded_usd(totals.write_cost),
+            "cache_read": rounded_usd(totals.read_cost),
+            "output": rounded_usd(totals.output_cost),
+            "web_search": rounded_usd(totals.search_cost),
+            **({"logged_by_client": rounded_usd(totals.client_cost)} if totals.client_cost else {}),
         },
         "controllers": totals_document(findings.controllers),
         "subagents": {
             "totals": totals_document(findings.subagents),
-            **_spread(findings.spread),
+            **_subagent_stats_document(findings.spread),
             "histogram": [band._asdict() for band in findings.bands],
-            "outliers": [_outlier(outlier) for outlier in findings.outliers],
+            "outliers": [_outlier_document(outlier) for outlier in findings.outliers],
         },
-        "plans": [_plan(spend) for spend in findings.plans],
+        "plans": [_plan_document(spend) for spend in findings.plans],
         "in_plans": {
             "controllers": totals_document(total(spend.controller for spend in findings.plans)),
             "subagents": totals_document(total(spend.subagents for spend in findings.plans)),
-            **_spread(findings.in_plans),
+            **_subagent_stats_document(findings.in_plans),
         },
         "after_plans": totals_document(total(spend.after for spend in findings.plans)),
         "startup": {"median_tokens": findings.median_startup, **overhead_document(findings.overhead)},
         "rebuilds": [
-            {"cause": cause, "count": count, "tokens": tokens, "premium_usd": usd(premium)}
+            {"cause": cause, "count": count, "tokens": tokens, "premium_usd": rounded_usd(premium)}
             for cause, count, tokens, premium in findings.rebuilds
         ],
         "suggestions": [suggestion_document(suggestion) for suggestion in findings.suggestions],
         "estimated_savings": {
-            "clearing_when_due": _saving(findings.saved_by_clearing),
-            "splitting_long_subagents": _saving(findings.saved_by_splitting),
+            "clearing_when_due": _saving_document(findings.saved_by_clearing),
+            "splitting_long_subagents": _saving_document(findings.saved_by_splitting),
         },
-        "weeks": [_week(week) for week in findings.weeks],
+        "weeks": [_week_document(week) for week in findings.weeks],
         "damaged_lines": flaws.damaged_lines,
         "too_long_lines": flaws.too_long_lines,
         "unreadable_replies": flaws.unreadable_replies,
         "missing_transcripts": flaws.missing_transcripts,
         "history_problems": [clean(problem, 2000) for problem in findings.history_problems],
-        "unreadable_files": unreadable_document(findings.unreadable),
+        "unreadable_files": unreadable_files_document(findings.unreadable),
     }
 
 
@@ -102,8 +102,8 @@ def subtotal_document(subtotal: Subtotal) -> Document:
 
 
 def window_documents(report: WindowReport) -> list[Document]:
-    documents = [subtotal_document(window.subtotal) | _window(window) for window in report.windows]
-    if report.has_outside:
+    documents = [subtotal_document(window.subtotal) | _window_document(window) for window in report.windows]
+    if report.has_outside_use:
         locked_out = {"locked_out_seconds": report.locked_outside // SECOND, "heaviest": []}
         documents.append(
             subtotal_document(report.outside) | dict.fromkeys(("harness", "window", *WINDOW_FIELDS)) | locked_out
@@ -111,7 +111,7 @@ def window_documents(report: WindowReport) -> list[Document]:
     return documents
 
 
-def _window(window: PastWindow) -> Document:
+def _window_document(window: PastWindow) -> Document:
     shares = window.shares
     return {
         "harness": window.account.harness,
@@ -123,11 +123,13 @@ def _window(window: PastWindow) -> Document:
         "locked_out_seconds": window.locked_out // SECOND,
         "before_first_reading": shares.before if shares else None,
         "elsewhere": round(shares.elsewhere, 2) if shares else None,
-        "heaviest": [_heavy(agent) | {"title": window.titles.get(agent.consumer.session)} for agent in window.heaviest],
+        "heaviest": [
+            _heavy_agent(agent) | {"title": window.titles.get(agent.consumer.session)} for agent in window.heaviest
+        ],
     }
 
 
-def _heavy(agent: HeavyAgent) -> Document:
+def _heavy_agent(agent: HeavyAgent) -> Document:
     return {
         "session_id": agent.consumer.session,
         "id": agent.consumer.agent,
@@ -138,13 +140,13 @@ def _heavy(agent: HeavyAgent) -> Document:
     }
 
 
-def _spread(spread: Spread) -> Document:
-    """The medians and shares of some subagents, which are null if there are none."""
+def _subagent_stats_document(spread: SubagentStats) -> Document:
+    """JSON for a set of subagents: count, medians, and the heaviest ones' share. With none, the figures are null."""
     figures = {name: value if spread.subagent_count else None for name, value in spread._asdict().items()}
     return figures | {"subagent_count": spread.subagent_count}
 
 
-def _outlier(outlier: Subagent) -> Document:
+def _outlier_document(outlier: SubagentTotals) -> Document:
     return {
         "session_id": outlier.session.id,
         "harness": outlier.session.harness,
@@ -157,7 +159,7 @@ def _outlier(outlier: Subagent) -> Document:
     }
 
 
-def _plan(spend: PlanSpend) -> Document:
+def _plan_document(spend: PlanSpend) -> Document:
     plan = spend.plan
     return {
         "session_id": spend.session.id,
@@ -176,7 +178,7 @@ def _plan(spend: PlanSpend) -> Document:
     }
 
 
-def _week(week: Week) -> Document:
+def _week_document(week: WeekTotals) -> Document:
     work = week.work
     return {
         "monday": week.monday.isoformat(),
@@ -186,14 +188,14 @@ def _week(week: Week) -> Document:
         "dispatches": work.dispatches,
         "tokens_per_turn": work.per_turn(work.totals.tokens),
         "context_per_turn": work.per_turn(work.context),
-        "cost_usd_per_turn": usd(work.per_turn(work.totals.cost)),
+        "cost_usd_per_turn": rounded_usd(work.per_turn(work.totals.cost)),
         "tokens_per_dispatch": work.per_dispatch(work.dispatched.tokens),
-        "cost_usd_per_dispatch": usd(work.per_dispatch(work.dispatched.cost)),
+        "cost_usd_per_dispatch": rounded_usd(work.per_dispatch(work.dispatched.cost)),
     }
 
 
-def _saving(saving: Saving) -> Document:
-    return {"tokens": saving.tokens, "cost_usd": usd(saving.cost), "restarts": saving.restarts}
+def _saving_document(saving: Saving) -> Document:
+    return {"tokens": saving.tokens, "cost_usd": rounded_usd(saving.cost), "restarts": saving.restarts}
 
 
 def runaway_document(past: "PastRunaway") -> Document:

@@ -1,17 +1,17 @@
 """What `show --json` prints."""
 
 from tokwatch.core.model.limits import FIVE_HOUR, Limit, Shares
-from tokwatch.core.model.snapshot import Advice, Alert, Elsewhere, PlanStatus, Row, SessionView, Snapshot
+from tokwatch.core.model.snapshot import Alert, OffScreenAgent, PlanStatus, RestartAdvice, Row, SessionView, Snapshot
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.words import iso_time
 from tokwatch.tui.documents.common import (
     SCHEMA,
     Document,
     overhead_document,
+    rounded_usd,
     spent_document,
     totals_document,
-    unreadable_document,
-    usd,
+    unreadable_files_document,
 )
 
 _RECENT_CALLS = 20
@@ -22,10 +22,10 @@ def show_document(snapshot: Snapshot, sources: Sources) -> Document:
     return {
         "schema": SCHEMA,
         **({"sessions": sessions} if snapshot.every_live else sessions[0]),
-        "elsewhere": [_elsewhere_document(other) for other in snapshot.elsewhere],
+        "elsewhere": [_other_session_document(other) for other in snapshot.elsewhere],
         "damaged_lines": snapshot.damaged_lines,
         "too_long_lines": snapshot.too_long_lines,
-        "unreadable_files": unreadable_document(dict(snapshot.unreadable)),
+        "unreadable_files": unreadable_files_document(dict(snapshot.unreadable)),
     }
 
 
@@ -39,9 +39,9 @@ def _session_document(session: SessionView, sources: Sources) -> Document:
         "totals": totals_document(session.totals),
         "unlogged": totals_document(session.unlogged) if session.unlogged else None,
         "tokens_per_minute": session.burn,
-        "run": _run_document(session),
+        "run": _linked_sessions_document(session),
         "limits": [_limit_document(limit, session.meter.shares) for limit in session.meter.limits],
-        "limit_points": _points_document(session.points, session.meter.shares),
+        "limit_points": _limit_share_document(session.points, session.meter.shares),
         "agents": [_agent_document(session.rows[agent], session) for agent in session.order],
         "advice": _advice_document(session.advice),
         "plan": _plan_document(session.plan) if session.plan else None,
@@ -74,7 +74,7 @@ def _agent_document(row: Row, session: SessionView) -> Document:
         "startup_context": row.startup.tokens,
         "task": {"name": row.task.name, "role": row.task.role} if row.task else None,
         "totals": totals_document(row.totals),
-        "limit_points": _points_document(session.points_of(row.id), session.meter.shares),
+        "limit_points": _limit_share_document(session.points_of(row.id), session.meter.shares),
         "guard": _guard_document(row),
         "files_edited": len(row.edits),
         "recent": [
@@ -86,7 +86,7 @@ def _agent_document(row: Row, session: SessionView) -> Document:
                 "turn": rebuild.turn,
                 "tokens": rebuild.tokens,
                 "cause": rebuild.cause,
-                "premium_usd": usd(rebuild.premium),
+                "premium_usd": rounded_usd(rebuild.premium),
             }
             for rebuild in row.rebuilds
         ],
@@ -99,7 +99,7 @@ def _alert_document(alert: Alert) -> Document:
     return {"rule": alert.rule, "level": alert.level, "message": alert.message, "spent": spent}
 
 
-def _elsewhere_document(other: Elsewhere) -> Document:
+def _other_session_document(other: OffScreenAgent) -> Document:
     alert = other.row.alerts[0]
     where = {"session_id": other.session.id, "project": other.project, "agent": other.row.id}
     return where | {"rule": alert.rule, "message": alert.message}
@@ -119,12 +119,12 @@ def _guard_document(row: Row) -> Document | None:
     }
 
 
-def _run_document(session: SessionView) -> Document:
+def _linked_sessions_document(session: SessionView) -> Document:
     run = session.run
     return {
         "sessions": run.sessions if run else [session.id],
         "totals": totals_document(run.totals if run else session.totals),
-        "saved": {"tokens": run.saved_tokens, "cost_usd": usd(run.saved_cost)} if run else None,
+        "saved": {"tokens": run.saved_tokens, "cost_usd": rounded_usd(run.saved_cost)} if run else None,
     }
 
 
@@ -143,7 +143,7 @@ def _limit_document(limit: Limit, shares: Shares | None) -> Document:
     return document
 
 
-def _points_document(share: float | None, shares: Shares | None) -> Document | None:
+def _limit_share_document(share: float | None, shares: Shares | None) -> Document | None:
     return None if share is None or shares is None else {FIVE_HOUR: None, shares.window: round(share, 2)}
 
 
@@ -157,7 +157,7 @@ def _plan_document(plan: PlanStatus) -> Document:
     }
 
 
-def _advice_document(advice: Advice) -> Document:
+def _advice_document(advice: RestartAdvice) -> Document:
     arithmetic = advice.arithmetic
     break_even = arithmetic.break_even if arithmetic else None
     return {

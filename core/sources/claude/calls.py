@@ -1,4 +1,4 @@
-"""What a call is: which lines are one reply, how it is known in every copy, and what it spent."""
+"""Groups transcript lines into model calls, gives each call an id that survives forks, and reads its token usage."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tokwatch.core.model.calls import Usage
-from tokwatch.core.sources.claude.records import ApiUsage, Block, Counts, Iteration, Message, Record
+from tokwatch.core.sources.claude.records import ApiUsage, Block, Iteration, Message, Record, TokenCounts
 
 _API_ID_LENGTH = 26
 _SHORTEST_UNIQUE_ID = 16
@@ -17,8 +17,8 @@ _MOST_CHARACTERS_PER_TOKEN = 10
 _MODELS_OWN = ("message", "fallback_message")
 
 
-class LastLine(Struct, array_like=True):
-    """The latest line of a reply whose ids alone do not tell which call it belongs to."""
+class ReplyLine(Struct, array_like=True):
+    """The latest line seen of a reply that lacks reliable API ids, kept to tell whether the next line continues it."""
 
     call_id: str
     context: int
@@ -29,11 +29,11 @@ class LastLine(Struct, array_like=True):
     output: int = 0
 
 
-def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, LastLine], prompts: int) -> str:
-    """Returns an id that is the same for all lines of one reply and their copies in forks, and for nothing else.
+def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, ReplyLine], prompts: int) -> str:
+    """Returns a unique id for a model call, shared by all lines of its reply and by their copies in forked sessions.
 
-    The API's own pair of ids does that. A gateway may leave them out, reuse them, or count from 1 in each session.
-    Then the counts and the order of the lines must tell whether a line continues the last one of its id.
+    Normally it is made from the API's message and request ids. A gateway may omit them, reuse them, or count from 1 in
+    each session; then token counts and line order decide whether a line continues the previous reply with that id.
     """
     message_id, request_id = message.id or "", record.request_id or ""
     if len(request_id) >= _API_ID_LENGTH and len(message_id) >= _API_ID_LENGTH and request_id.startswith("req_"):
@@ -42,12 +42,12 @@ def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, La
     last = recent.pop(name, None)
     has_stopped = message.stop_reason is not None
     is_whole = bool(usage.context) and (has_stopped or usage.output > _LARGEST_PLACEHOLDER)
-    line = LastLine("", usage.context, is_whole, prompts, record.uuid or "", has_stopped, usage.output)
-    if last and _continues_reply(last, line, record.parent_uuid, is_random(message_id)):
+    line = ReplyLine("", usage.context, is_whole, prompts, record.uuid or "", has_stopped, usage.output)
+    if last and _continues_reply(last, line, record.parent_uuid, is_random_id(message_id)):
         line.call_id = last.call_id
         if last.context and not usage.context:  # it may as well be the empty opening of the next reply
             line = last
-    elif is_random(message_id):
+    elif is_random_id(message_id):
         line.call_id = f"{message_id}:{usage.context}"
     else:  # a fork keeps each line's own id, or names it
         original = record.forked_from.message_uuid if record.forked_from else ""
@@ -58,7 +58,7 @@ def call_id(record: Record, message: Message, usage: Usage, recent: dict[str, La
     return line.call_id
 
 
-def _continues_reply(last: LastLine, line: LastLine, parent: str | None, has_random_id: bool) -> bool:
+def _continues_reply(last: ReplyLine, line: ReplyLine, parent: str | None, has_random_id: bool) -> bool:
     """Whether `line` is part of the same reply as `last`. Tool results between them do not end a reply."""
     if line.prompts != last.prompts:
         return False
@@ -71,11 +71,11 @@ def _continues_reply(last: LastLine, line: LastLine, parent: str | None, has_ran
     return True
 
 
-def is_random(identifier: str) -> bool:
+def is_random_id(identifier: str) -> bool:
     return len(identifier) >= _SHORTEST_UNIQUE_ID and len(set(identifier[-12:])) >= 6
 
 
-def usage_of(counts: Counts) -> Usage:
+def usage_of(counts: TokenCounts) -> Usage:
     fresh, write = counts.input_tokens or 0, counts.cache_creation_input_tokens or 0
     read, lifetimes, tools = counts.cache_read_input_tokens or 0, counts.cache_creation, counts.server_tool_use
     for_an_hour = (lifetimes.ephemeral_1h_input_tokens or 0) if lifetimes else 0
@@ -87,15 +87,15 @@ def usage_of(counts: Counts) -> Usage:
 
 
 def uncounted_size(block: Block, message: Message) -> int:
-    """Returns the block's length if it is too long for the logged output tokens, else 0."""
+    """Returns a content block's length if the reply's logged output tokens are too few to account for it, else 0."""
     size = len(block.input) + len(block.text) + len(block.thinking)
     if size < _SMALLEST_UNCOUNTED or message.usage is None:
         return 0
     return size if size > _MOST_CHARACTERS_PER_TOKEN * (message.usage.output_tokens or 0) else 0
 
 
-def answering_context(iterations: list[Iteration]) -> int:
-    """Returns the context of a reply that took several API requests: that of the model's last request."""
+def final_context_size(iterations: list[Iteration]) -> int:
+    """Returns the context size, in tokens, of a reply that took several API requests: that of the model's last one."""
     own = [step for step in iterations if step.type in _MODELS_OWN]
     return usage_of(own[-1]).context if own else 0
 
@@ -108,9 +108,9 @@ def extra_requests(usage: ApiUsage) -> Iterator[tuple[int, str, Iteration]]:
         if step.type not in _MODELS_OWN:
             if step.type:
                 yield place, re.sub(r"\W|_message$", "", step.type)[:20], step
-        elif place < fallback and step.output_tokens and _is_declined(step, steps[fallback]):
+        elif place < fallback and step.output_tokens and _was_declined_by_model(step, steps[fallback]):
             yield place, "declined", step
 
 
-def _is_declined(step: Iteration, answer: Iteration) -> bool:
+def _was_declined_by_model(step: Iteration, answer: Iteration) -> bool:
     return step.type == "message" or step.model != answer.model

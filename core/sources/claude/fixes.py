@@ -1,4 +1,4 @@
-"""What to change in Claude Code, in the words of its settings."""
+"""Turns tokwatch's cost-saving suggestions into the Claude Code settings that the user should change."""
 
 from tokwatch.core.model.figures import KEPT_FREE, AutoCompaction
 from tokwatch.core.model.fixes import Fix, Fixes, LoadKind, quoted, shown_path
@@ -22,11 +22,11 @@ class ClaudeFixes(Fixes):
 
     def cache_lifetime(self, lifetime: int, of_subagents: bool) -> Fix:
         name = "subagentPromptCacheTtl" if of_subagents else "promptCacheTtl"
-        return self._setting(name, "1h" if lifetime == HOUR else "5m")
+        return self._set_key_fix(name, "1h" if lifetime == HOUR else "5m")
 
     def compact_at(self, context: int) -> Fix:
         note = f" (the client compacts {amount(KEPT_FREE)} below this window)"
-        return self._setting("autoCompactWindow", context + KEPT_FREE, note)
+        return self._set_key_fix("autoCompactWindow", context + KEPT_FREE, note)
 
     def turn_cap(self, agent_type: str, turns: int) -> Fix | None:
         if agent_type in _BUILT_IN_AGENTS or _is_of_a_plugin(agent_type):  # it has no file that the user keeps
@@ -37,22 +37,22 @@ class ClaudeFixes(Fixes):
         )
 
     def search_model(self, agent_type: str, model: str) -> Fix:
-        return self.instruct(f'Dispatch {agent_type} agents with model: "haiku".')
+        return self.add_instruction(f'Dispatch {agent_type} agents with model: "haiku".')
 
     def switch_off(self, kind: LoadKind, names: list[str]) -> Fix | None:
         if kind == "skill":
             overrides = [f'{quoted(name)}: "user-invocable-only"' for name in names]
-            return None if any(map(_is_of_a_plugin, names)) else self._entries('"skillOverrides"', overrides)
+            return None if any(map(_is_of_a_plugin, names)) else self._add_entries_fix('"skillOverrides"', overrides)
         if kind == "agent type" and any(name in _BUILT_IN_AGENTS for name in names):
             return None
         rules = [quoted(f"mcp__{name}" if kind == "mcp" else f"Agent({name})") for name in names]
-        return self._entries('the list "permissions" → "deny"', rules)
+        return self._add_entries_fix('the list "permissions" → "deny"', rules)
 
-    def _setting(self, name: str, value: object, note: str = "") -> Fix:
+    def _set_key_fix(self, name: str, value: object, note: str = "") -> Fix:
         where = shown_path(self.home, "settings.json")
         return Fix(f"Set or replace this key in {where}{note}:", f"{quoted(name)}: {quoted(value)}")
 
-    def _entries(self, container: str, entries: list[str]) -> Fix:
+    def _add_entries_fix(self, container: str, entries: list[str]) -> Fix:
         what, where = "this entry" if len(entries) == 1 else "these entries", shown_path(self.home, "settings.json")
         return Fix(f"Add {what} to {container} in {where}, and keep those that are there:", ",\n".join(entries))
 

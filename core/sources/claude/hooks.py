@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct, field
 
-from tokwatch.core.model.events import ASKS, HOLDS, SIGNATURE, STOPS, Guarded, GuardKind, Reading
+from tokwatch.core.model.events import ASKS, HOLDS, SIGNATURE, STOPS, GuardKind, GuardMessage, Reading
 from tokwatch.core.model.limits import FIVE_HOUR, SEVEN_DAY
 from tokwatch.core.sources.claude.records import text_of
 from tokwatch.core.sources.records import Decoder, is_list
@@ -21,7 +21,7 @@ _LATEST_SECONDS = 10**10
 _FRAMING = 80  # characters that the client may put before a denial's reason
 
 
-class _Window(Struct):
+class _LimitWindow(Struct):
     used_percentage: float | None = None
     resets_at: float = 0
 
@@ -30,11 +30,11 @@ class _ToolCall(Struct):
     tool_name: str = ""
 
 
-class _Output(Struct, rename="camel"):
+class _HookOutput(Struct, rename="camel"):
     hook_specific_output: dict[str, str] = {}
 
 
-class Request(Struct):
+class HookRequest(Struct):
     session: str = field(default="", name="session_id")
     transcript: str = field(default="", name="transcript_path")  # always the controller's
     event: str = field(default="", name="hook_event_name")
@@ -47,11 +47,11 @@ class Request(Struct):
     stop_hook_active: bool = False  # a Stop hook has already sent this turn back
     source: str = ""  # why a session starts
     reason: str = ""  # why it ends
-    rate_limits: dict[str, _Window | None] | None = None  # for the status line of a subscriber
+    rate_limits: dict[str, _LimitWindow | None] | None = None  # for the status line of a subscriber
 
     @property
     def readings(self) -> list[Reading]:
-        """The limit readings in this request. Their time is zero, as an idle session repeats them for hours."""
+        """The subscription usage percentages in this input. They get time 0, as an idle session repeats stale ones."""
         windows = ((name, (self.rate_limits or {}).get(name)) for name in (FIVE_HOUR, SEVEN_DAY))
         return [
             Reading(0, name, round(min(window.used_percentage, 100), 4), round(window.resets_at) * SECOND)
@@ -61,11 +61,11 @@ class Request(Struct):
         ]
 
 
-def parse_request(content: bytes) -> Request:
-    return Decoder(Request).one(content) or Request()
+def parse_hook_request(content: bytes) -> HookRequest:
+    return Decoder(HookRequest).one(content) or HookRequest()
 
 
-def note_answer(event: str, note: str) -> dict[str, Any]:
+def add_context_answer(event: str, note: str) -> dict[str, Any]:
     return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": note}}
 
 
@@ -80,41 +80,41 @@ def stop_answer(event: str, reason: str) -> dict[str, Any]:
     return {"continue": False, "stopReason": reason, **denial}
 
 
-def refusal_answer(reason: str) -> dict[str, Any]:
+def block_answer(reason: str) -> dict[str, Any]:
     return {"decision": "block", "reason": reason}
 
 
-def hold_in(text: str, agent: str, time: int, at: int) -> list[Guarded]:
-    """Returns an event if this message is the brake's."""
+def holds_in(text: str, agent: str, time: int, at: int) -> list[GuardMessage]:
+    """Returns a "hold" event if this text is tokwatch's message that it has held the session, else an empty list."""
     start = text.find(HOLDS, 0, _FRAMING + len(HOLDS))
     return [_guarded(agent, time, at, "hold", text[start + len(HOLDS) :].lstrip())] if start >= 0 else []
 
 
-def question_in(output: str, agent: str, time: int, at: int) -> list[Guarded]:
-    """Returns an event if this output of a hook is the brake's question, of which the client logs nothing else."""
-    answer = Decoder(_Output).one(output) if HOLDS in output else None
+def ask_events_in(output: str, agent: str, time: int, at: int) -> list[GuardMessage]:
+    """Returns a "hold" event if this hook output is tokwatch's permission prompt, which is logged nowhere else."""
+    answer = Decoder(_HookOutput).one(output) if HOLDS in output else None
     asked = answer.hook_specific_output if answer else {}
     is_a_question = asked.get("permissionDecision") == "ask"
-    return hold_in(asked.get("permissionDecisionReason", ""), agent, time, at) if is_a_question else []
+    return holds_in(asked.get("permissionDecisionReason", ""), agent, time, at) if is_a_question else []
 
 
-def notes_in(content: Raw, agent: str, time: int, at: int) -> list[Guarded]:
-    """Returns an event for each note of tokwatch's among the context that hooks have added."""
+def note_events_in(content: Raw, agent: str, time: int, at: int) -> list[GuardMessage]:
+    """Returns an event for each message from tokwatch in the text that hooks added to the model's context."""
     entries = msgspec.json.decode(content, type=list[Raw]) if is_list(content) else [content]
     notes = [words for words in map(text_of, entries) if words.startswith(SIGNATURE)]
-    held = [event for words in notes for event in hold_in(words, agent, time, at)]
+    held = [event for words in notes for event in holds_in(words, agent, time, at)]
     return held or [_guarded(agent, time, at, "note" if words.startswith(ASKS) else "news", words) for words in notes]
 
 
-def denial_in(output: str, agent: str, time: int, at: int) -> list[Guarded]:
+def denial_events_in(output: str, agent: str, time: int, at: int) -> list[GuardMessage]:
     start = output.find(ASKS, 0, _FRAMING + len(ASKS))
-    return [_guarded(agent, time, at, "denial", output[start:])] if start >= 0 else hold_in(output, agent, time, at)
+    return [_guarded(agent, time, at, "denial", output[start:])] if start >= 0 else holds_in(output, agent, time, at)
 
 
-def stop_in(message: str, agent: str, time: int, at: int) -> list[Guarded]:
+def stop_events_in(message: str, agent: str, time: int, at: int) -> list[GuardMessage]:
     is_ours = message.startswith((STOPS, HOLDS))
-    return [*hold_in(message, agent, time, at), _guarded(agent, time, at, "stop", message)] if is_ours else []
+    return [*holds_in(message, agent, time, at), _guarded(agent, time, at, "stop", message)] if is_ours else []
 
 
-def _guarded(agent: str, time: int, at: int, kind: GuardKind, words: str) -> Guarded:
-    return Guarded(agent, time, at, kind, words.removeprefix(SIGNATURE).lstrip(":, ").partition("\n")[0])
+def _guarded(agent: str, time: int, at: int, kind: GuardKind, words: str) -> GuardMessage:
+    return GuardMessage(agent, time, at, kind, words.removeprefix(SIGNATURE).lstrip(":, ").partition("\n")[0])

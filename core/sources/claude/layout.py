@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from tokwatch.core.files import Changes, Lister, version_of
+from tokwatch.core.files import Changes, FolderLister, version_of
 from tokwatch.core.model.streams import Kind, Stream
 from tokwatch.core.words import clean
 
@@ -19,8 +19,8 @@ _TOOL_RESULTS = "tool-results"  # a large folder that holds no transcripts
 _SIDE_FILES: dict[str, Kind] = {"calls.jsonl.record": "side", "journal.jsonl": "reports"}
 
 
-class Listing(Lister):
-    """The streams found in some folders."""
+class AgentFileLister(FolderLister):
+    """Walks session folders, and collects their subagent transcripts and related files in `streams`."""
 
     def __init__(self, projects: "ProjectFolders") -> None:
         super().__init__(projects.unreadable)
@@ -28,7 +28,7 @@ class Listing(Lister):
         self.streams: list[Stream] = []
 
     def add_session_folder(self, folder: str, session: str = "", depth: int = _DEEPEST_FOLDER) -> None:
-        """Adds the streams of the agents' files anywhere below a session's folder."""
+        """Adds every subagent transcript and related file below a session's folder to `streams`."""
         session = session or clean(os.path.basename(folder))
         for entry in self.entries(folder):
             name = entry.name
@@ -46,7 +46,7 @@ def projects_folder(home: str) -> str:
     return os.path.join(home, "projects")
 
 
-def registry_folder(home: str) -> str:
+def running_clients_folder(home: str) -> str:
     return os.path.join(home, "sessions")
 
 
@@ -62,18 +62,18 @@ def agent_path(session_folder: str, agent: str) -> str:
     return os.path.join(agents_folder(session_folder), f"agent-{agent}.jsonl")
 
 
-def slug(cwd: str) -> str:
-    """Returns how the project folder's name begins. A long name goes on with a hash that differs between versions."""
+def project_slug(cwd: str) -> str:
+    """Encodes a cwd as Claude Code names its project folder, less the version-dependent hash that ends a long name."""
     units = re.sub(r"[^\x00-\uffff]", "--", unicodedata.normalize("NFC", cwd))  # the client counts UTF-16 units
     return re.sub(r"[^A-Za-z0-9]", "-", units)[:_LONGEST_SLUG]
 
 
-def main_project(project: str) -> str:
-    """Returns the name that a project's folder shares with those of the worktrees that the client made for it."""
+def main_project_name(project: str) -> str:
+    """Returns a project folder's name without its worktree suffix, so that a project and its worktrees match."""
     return os.path.basename(project).partition(_WORKTREE_SLUG)[0][:_LONGEST_SLUG]
 
 
-class Project(NamedTuple):
+class ProjectFiles(NamedTuple):
     transcripts: dict[str, Stream]  # by session id, as is the next
     folders: dict[str, str]
     flat_agents: list[Stream]
@@ -82,7 +82,7 @@ class Project(NamedTuple):
 class ProjectFolders:
     def __init__(self, home: str) -> None:
         self.home = home
-        self.by_path: dict[str, Project] = {}
+        self.by_path: dict[str, ProjectFiles] = {}
         self.unreadable: dict[str, str] = {}
         self.generation = 0  # moves on whenever a listing has changed
         self._times: dict[tuple[str, ...], list[tuple[int, str, str]]] = {}  # emptied on any change
@@ -90,11 +90,11 @@ class ProjectFolders:
         self._paths: list[str] = []
 
     def scan(self, only: Iterable[str] | None = None) -> None:
-        """Lists again the project folders that have changed: all of them, or `only` these and any new ones."""
+        """Rescans the project folders that have changed. With `only`, it checks just those folders and any new ones."""
         root = projects_folder(self.home)
         if self._changes.changed(root):
             self._changes.note(root)
-            entries = Lister(self.unreadable).entries(root)
+            entries = FolderLister(self.unreadable).entries(root)
             before, self._paths = self._paths, sorted(entry.path for entry in entries if os.path.isdir(entry))
             for gone in set(before).difference(self._paths) & self.by_path.keys():
                 del self.by_path[gone]
@@ -106,8 +106,8 @@ class ProjectFolders:
         if path in self.by_path and not self._changes.changed(path):
             return
         self._changes.note(path)
-        project = Project({}, {}, [])
-        for entry in Lister(self.unreadable).entries(path):
+        project = ProjectFiles({}, {}, [])
+        for entry in FolderLister(self.unreadable).entries(path):
             name = entry.name
             if not name.endswith(".jsonl") or ".orphaned-" in name or name.startswith("."):
                 if os.path.isdir(entry) and name != "memory":
@@ -121,23 +121,23 @@ class ProjectFolders:
             self.by_path[path] = project
             self.generation, self._times = self.generation + 1, {}
 
-    def holding(self, session: str) -> list[str]:
+    def folders_with_session(self, session: str) -> list[str]:
         """The projects that hold any of the session's files."""
         return [
             path for path, found in self.by_path.items() if session in found.transcripts or session in found.folders
         ]
 
     def sessions_by_time(self, homes: tuple[str, ...]) -> list[tuple[int, str, str]]:
-        """Returns the file time, id and transcript of each session in these projects and their worktrees."""
+        """Returns (mtime, id, transcript path) for each session in these projects and their worktrees, oldest first."""
         if homes not in self._times:  # it takes a stat for each, so a project's sessions share the answer
-            names = set(map(main_project, homes))
-            projects = [project for path, project in self.by_path.items() if main_project(path) in names]
+            names = set(map(main_project_name, homes))
+            projects = [project for path, project in self.by_path.items() if main_project_name(path) in names]
             found = transcripts_in(projects).items()
             self._times[homes] = sorted((version_of(path).modified, session, path) for session, path in found)
         return self._times[homes]
 
 
-def transcripts_in(projects: Collection[Project]) -> dict[str, str]:
-    """Returns the path of each session's transcript, also where only the session's folder is left."""
+def transcripts_in(projects: Collection[ProjectFiles]) -> dict[str, str]:
+    """Maps each session id to its transcript's path, even if the transcript is gone and only its folder remains."""
     paths = {session: f"{path}.jsonl" for project in projects for session, path in project.folders.items()}
     return paths | {session: stream.id for project in projects for session, stream in project.transcripts.items()}

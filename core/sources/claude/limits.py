@@ -1,4 +1,4 @@
-"""A subscription's limits, as a refusal or a headless log tells them."""
+"""Reads a subscription's usage limits from Claude Code's "limit reached" errors and its headless logs."""
 
 import re
 from contextlib import suppress
@@ -21,7 +21,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _WEEKDAYS = "mon tue wed thu fri sat sun"
 
 
-def readings_in(limit: RateLimit, time: int) -> list[Reading]:
+def limit_readings(limit: RateLimit, time: int) -> list[Reading]:
     windows = {limit.rate_limit_type: limit, **limit.unified_windows}
     found = {
         name: Reading(time, name, round(100 * window.utilization, 4), window.resets_at * SECOND)
@@ -33,17 +33,17 @@ def readings_in(limit: RateLimit, time: int) -> list[Reading]:
     return list(found.values())
 
 
-def refusal(limit: RateLimit | None, words: str, time: int) -> Reading | None:
-    """Returns the reached limit that an API error reports, or None for another error. Old versions give only words."""
+def reached_limit(limit: RateLimit | None, words: str, time: int) -> Reading | None:
+    """Returns the usage limit that an API error says was hit, or None. For old versions it parses the error's text."""
     if limit and limit.status == "rejected":
-        return next(reading for reading in readings_in(limit, time) if reading.refused)
+        return next(reading for reading in limit_readings(limit, time) if reading.refused)
     if not re.search(_REACHED, words) or re.search(r"(?i)rate limit|context|spend", words):
         return None
-    return Reading(time, _window_in(words.lower()), 100, _reset_in(words, time), refused=True)
+    return Reading(time, _limit_named_in(words.lower()), 100, _reset_time_in(words, time), refused=True)
 
 
-def _window_in(words: str) -> str:
-    """Returns the window that an error message names, or "". A name before "limit" is a model's weekly limit."""
+def _limit_named_in(words: str) -> str:
+    """Returns the usage limit that an error names: five-hour, weekly or one model's weekly, or "" if it names none."""
     named = re.search(r"([\w -]*?)limit", words.split("your ", 1)[-1])
     models = [word for word in re.findall(r"[a-z]+", named[1] if named else "") if word not in _NO_MODELS]
     if models:
@@ -53,7 +53,7 @@ def _window_in(words: str) -> str:
     return FIVE_HOUR if re.search(r"5-hour|session", words) else ""
 
 
-def _reset_in(words: str, time: int) -> int:
+def _reset_time_in(words: str, time: int) -> int:
     """Returns the reset time that an error message names, as the first such moment after `time`, or else 0."""
     if stamp := re.search(r"\|(\d{10})\b", words):
         return int(stamp[1]) * SECOND

@@ -1,4 +1,4 @@
-"""A quick look at the two ends of a transcript."""
+"""Reads only the start and the end of a transcript, to get a session's title, times and context size cheaply."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -24,7 +24,7 @@ _REMEMBERED = 4096  # files
 _FIRST_VERSION_TO_LABEL_COPIES = (2, 1, 328)
 
 
-class Head(Struct):
+class TranscriptHead(Struct):
     """What a transcript says from its start up to its first model call."""
 
     opened: events.Opened | None = None
@@ -37,11 +37,11 @@ class Head(Struct):
     has_result: bool = False
 
     @property
-    def labels_fork_copies(self) -> bool:
+    def marks_forked_lines(self) -> bool:
         return self.opened is not None and version_numbers(self.opened.client_version) >= _FIRST_VERSION_TO_LABEL_COPIES
 
 
-class Tail(Struct):
+class TranscriptTail(Struct):
     """What a transcript says from its last model call to its end."""
 
     last_active: int = 0
@@ -52,17 +52,17 @@ class Tail(Struct):
     closed: int = 0  # when the client stopped counting, for a session that it ran in one piece
 
 
-def head_of(path: str) -> Head:
+def head_of(path: str) -> TranscriptHead:
     return _read_head(path, version_of(path))
 
 
-def tail_of(path: str) -> Tail:
+def tail_of(path: str) -> TranscriptTail:
     return _read_tail(path, version_of(path))
 
 
 @lru_cache(maxsize=_REMEMBERED)  # `version` makes it miss once the file has changed
-def _read_head(path: str, version: Version) -> Head:
-    head, cursor, found = Head(), Cursor(), []
+def _read_head(path: str, version: Version) -> TranscriptHead:
+    head, cursor, found = TranscriptHead(), Cursor(), []
 
     def is_wanted(line: tuple[int, Record]) -> bool:
         return not cursor.has_replies or line[0] < _TAIL_BYTES[0]  # a title may follow the first call
@@ -76,28 +76,28 @@ def _read_head(path: str, version: Version) -> Head:
                 head.opened = event
             case events.Resumed() if not head.started:
                 head.started = event.time
-            case events.Renamed() if not head.first_call:
+            case events.SessionIdAdded() if not head.first_call:
                 head.first_call, head.first_session = event.time or 1, event.session
-            case events.Invoked(name="clear") if not head.first_call:
+            case events.SkillInvoked(name="clear") if not head.first_call:
                 head.cleared = event.time
-            case events.Invoked(starts_turn=True) if not head.opening:
+            case events.SkillInvoked(starts_turn=True) if not head.opening:
                 head.opening = title_of_command(event.name, event.arguments)
             case events.Prompted() if not head.opening:
                 head.opening = masked_title(event.opening)
             case events.Titled():
                 head.title = event.title
-            case events.Answered():
+            case events.ResultLogged():
                 head.has_result = True
     return head
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _read_tail(path: str, version: Version) -> Tail:
+def _read_tail(path: str, version: Version) -> TranscriptTail:
     records = []
     for reach in _TAIL_BYTES:
         with suppress(OSError), open_regular_file(path) as file:
             records = last_records(file, reach, RECORD)
-        tail, by_user = Tail(), False
+        tail, by_user = TranscriptTail(), False
         for event in Reader("controller", Cursor(), "figures").read(records):
             match event:
                 case events.Replied(agent=events.OWN) if event.label.kind == TURN:
@@ -106,9 +106,9 @@ def _read_tail(path: str, version: Version) -> Tail:
                     tail.exited = False
                 case events.Titled() if event.by_user >= by_user:
                     tail.title, by_user = event.title, event.by_user
-                case events.Moved():
+                case events.CwdChanged():
                     tail.cwd = event.cwd
-                case events.Exited():
+                case events.ClientExited():
                     tail.exited = True
         if tail.context or reach >= version.size:
             break

@@ -12,20 +12,20 @@ from tokwatch.core.model.events import OWN, Detail, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
 from tokwatch.core.sources.claude import calls, hooks, limits, startup, timers, tools
-from tokwatch.core.sources.claude.cursor import Cursor, SideCall
+from tokwatch.core.sources.claude.cursor import CompactionCall, Cursor
 from tokwatch.core.sources.claude.records import (
     RECORD,
     SIDE_REPLY,
     SIDE_REQUEST,
     TOOL_DETAILS,
+    AgentToolResult,
     ApiUsage,
     Block,
     Message,
     Record,
-    ToolDetails,
     text_of,
 )
-from tokwatch.core.sources.claude.user_text import ENDINGS, UserText
+from tokwatch.core.sources.claude.user_text import ENDINGS, UserTextReader
 from tokwatch.core.sources.jsonl import Lines
 from tokwatch.core.sources.prompts import markdown_file_in, prompt_key
 from tokwatch.core.sources.records import time_of
@@ -34,7 +34,7 @@ from tokwatch.core.words import clean
 _AGENT_ID = r"(?m)^agentId: ([\w-]+)"
 _TURN_ENDINGS = ("end_turn", "stop_sequence", "refusal")
 _RESULT_WITHIN, _USAGE_WITHIN = 500, 3000  # bytes from a line's start, and from its end
-_NO_MESSAGE, _NO_USAGE, _NO_DETAILS = Message(), ApiUsage(), ToolDetails()
+_NO_MESSAGE, _NO_USAGE, _NO_DETAILS = Message(), ApiUsage(), AgentToolResult()
 
 
 class Reader:
@@ -42,7 +42,7 @@ class Reader:
         self.events: list[Event] = []
         self._kind, self._cursor = kind, cursor
         self._tells_sizes, self._tells_all = detail != "figures", detail == "all"
-        self._user_text = UserText(kind, cursor, detail, self.events)
+        self._user_text = UserTextReader(kind, cursor, detail, self.events)
         self._last_reply = Message()
         self._last_request: str | None = None
 
@@ -51,20 +51,20 @@ class Reader:
         is_side = self._kind == "side"
         readers = {} if is_side else _READERS if self._tells_sizes else _READERS_OF_FIGURES
         if isinstance(records, Lines) and readers is _READERS_OF_FIGURES:
-            records.passes_over = self._holds_no_figure
+            records.passes_over = self._can_skip_for_totals
         for at, record in records:
             if not cursor.is_opened or cursor.awaits_a_time:
-                self._read_opening(record, at)
+                self._read_session_start(record, at)
             is_inline = shares_file and (record.is_sidechain or record.spawner)
-            agent = self._inline_agent(record) if is_inline else OWN
+            agent = self._inline_subagent_id(record) if is_inline else OWN
             if reader := readers.get(record.type):
                 reader(self, record, agent, at)
             elif is_side:
-                self._read_side_call(record, at)
+                self._read_compaction_call(record, at)
         return self.events
 
-    def _holds_no_figure(self, line: bytes) -> bool:
-        """Whether the line is a logged request or a plain tool result, with no reply run on after a cut."""
+    def _can_skip_for_totals(self, line: bytes) -> bool:
+        """Whether totals can skip this line: a request dump or plain tool result, with no reply joined on by damage."""
         cursor = self._cursor
         if cursor.awaits_a_time or not cursor.has_replies or line.find(b'"usage"', -_USAGE_WITHIN) >= 0:
             return False
@@ -76,7 +76,7 @@ class Reader:
             cursor.copies_next_reply = False
         return line.endswith((b"}\n", b"}\r\n"))
 
-    def _read_opening(self, record: Record, at: int) -> None:
+    def _read_session_start(self, record: Record, at: int) -> None:
         cursor, time = self._cursor, time_of(record.timestamp)
         if cursor.awaits_a_time and time:
             cursor.awaits_a_time = False
@@ -88,8 +88,8 @@ class Reader:
             session, version = clean(record.session), clean(record.version, 20)
             self.events.append(events.Opened(OWN, time, at, session, record.cwd, version, teammate))
 
-    def _inline_agent(self, record: Record) -> str:
-        """Returns the id of the subagent that wrote a record in the controller's file, as old versions do."""
+    def _inline_subagent_id(self, record: Record) -> str:
+        """Returns the id of the subagent that wrote this record. Old versions log subagents in the main transcript."""
         name = record.agent_id if record.is_sidechain else record.spawner
         if not name:
             threads, own = self._cursor.threads, record.uuid or ""
@@ -119,9 +119,9 @@ class Reader:
                 if self._tells_sizes or block.name in _TOOLS_IN_FIGURES:
                     self._read_tool_use(block, record.cwd, agent, time or time_of(record.timestamp), at)
             elif self._tells_all and block.type == "text" and (words := text_of(block.text).lstrip()):
-                self.events.append(events.Said(agent, time, at, words))
+                self.events.append(events.ReplyText(agent, time, at, words))
             if self._tells_sizes and (size := calls.uncounted_size(block, message)):
-                self.events.append(events.Wrote(agent, 0, at, size))
+                self.events.append(events.OutputUndercounted(agent, 0, at, size))
 
     def _read_usage(self, record: Record, message: Message, agent: str, time: int, at: int) -> None:
         cursor, counts = self._cursor, message.usage or _NO_USAGE
@@ -133,18 +133,18 @@ class Reader:
                 self.events.append(replace(cursor.first_command, starts_turn=True))
                 cursor.first_command = None
             cursor.session, cursor.has_replies = session, True
-            self.events.append(events.Renamed(OWN, time, at, clean(session)))
-        if cursor.copies_next_reply and not calls.is_random(message.id or ""):
+            self.events.append(events.SessionIdAdded(OWN, time, at, clean(session)))
+        if cursor.copies_next_reply and not calls.is_random_id(message.id or ""):
             return  # a fork agent begins with its parent's reply, which has no id to be known by
         if not usage.context and not usage.output:
             # A fork zeroes its copies of the replies that a compaction kept. No real call is all zeros.
             if made_in == session and not 0 < time < cursor.compacted:
-                self.events.append(events.Unreadable(agent, time, at, call_id))
+                self.events.append(events.UsageUnreadable(agent, time, at, call_id))
             return
         miss = message.diagnostics.cache_miss_reason if message.diagnostics else None
         label = _label(message.model, record.effort, counts.speed, counts.inference_geo, made_in, miss and miss.type)
         if counts.iterations and len(counts.iterations) > 1:
-            usage = replace(usage, context=calls.answering_context(counts.iterations) or usage.context)
+            usage = replace(usage, context=calls.final_context_size(counts.iterations) or usage.context)
             for place, kind, step in calls.extra_requests(counts):
                 model = clean(step.model or "") or label.model
                 beside = Label(model, "", label.fast and model == label.model, label.regional, label.session, kind)
@@ -155,11 +155,11 @@ class Reader:
         if record.is_api_error_message or text_of(record.error):
             time = time_of(record.timestamp)
             words = text_of(message.content)[:300]
-            limit = limits.refusal(record.quota_limits, words, time)
+            limit = limits.reached_limit(record.quota_limits, words, time)
             error = words if self._tells_all else ""
             self.events.append(events.Ended(agent, time, at, "failed", "" if limit else "API error", limit, error))
             if limit:
-                self.events.append(events.Metered(OWN, time, at, limit))
+                self.events.append(events.LimitMeasured(OWN, time, at, limit))
 
     def _read_tool_use(self, block: Block, cwd: str, agent: str, time: int, at: int) -> None:
         if self._tells_all:
@@ -169,7 +169,7 @@ class Reader:
             elif block.name == "TaskCreate":
                 self._cursor.new_to_dos.add(block.id)
             elif block.name in timers.TOOLS:
-                self._cursor.timer_requests[block.id] = timers.requested(block, agent)
+                self._cursor.timer_requests[block.id] = timers.requested_timer(block, agent)
             elif started.kind == "to-do":
                 self.events += tools.to_dos_changed(agent, time, at, block)
         elif self._tells_sizes:
@@ -183,7 +183,7 @@ class Reader:
         elif block.name == "Skill":
             given = tools.arguments_of(block)
             name, plan = clean(given.skill or given.command), markdown_file_in(given.args)
-            self.events.append(events.Invoked(agent, time, at, name, block.id, given.args, plan))
+            self.events.append(events.SkillInvoked(agent, time, at, name, block.id, given.args, plan))
 
     def _read_user(self, record: Record, agent: str, at: int) -> None:
         content, cursor = (record.message or _NO_MESSAGE).content, self._cursor
@@ -206,16 +206,16 @@ class Reader:
         if self._tells_all:
             self.events.append(ended := tools.tool_ended(agent, time, at, block, record, use_id in cursor.checks))
             if ended.outcome == "refused":
-                self.events += hooks.denial_in(text_of(block.content), agent, time, at)
+                self.events += hooks.denial_events_in(text_of(block.content), agent, time, at)
             self._user_text.read_dialog_answer(record, block, agent, time, at)
             cursor.checks.discard(use_id)
             if (request := cursor.timer_requests.pop(use_id, None)) and not block.is_error:
-                self.events.append(timers.confirmed(request, block, time, at))
+                self.events.append(timers.confirmed_timer(request, block, time, at))
             if use_id in cursor.new_to_dos:
                 cursor.new_to_dos.remove(use_id)
                 self.events += tools.to_dos_created(agent, time, at, block)
         if agent in cursor.prompted and not cursor.has_replies:
-            self.events.append(events.Unreadable(agent, time, at, use_id))  # a result, yet no reply was recognised
+            self.events.append(events.UsageUnreadable(agent, time, at, use_id))  # a result, yet no reply was recognised
         if use_id not in cursor.dispatches:
             return
         cursor.dispatches.remove(use_id)
@@ -229,10 +229,10 @@ class Reader:
         if block.is_error:
             was_stopped = tools.was_refused_or_cancelled(record, words) or "interrupted" in words[:100]
             self.events.append(
-                events.Reported(agent, time, at, use_id, "stopped" if was_stopped else "failed", "result")
+                events.EndReport(agent, time, at, use_id, "stopped" if was_stopped else "failed", "result")
             )
         elif details.status == "completed" and not words.startswith(("Async agent launched", "Spawned ")):
-            self.events.append(events.Reported(agent, time, at, use_id, "done", "result"))
+            self.events.append(events.EndReport(agent, time, at, use_id, "done", "result"))
 
     def _read_queue_operation(self, record: Record, agent: str, at: int) -> None:
         if record.operation == "enqueue":
@@ -248,24 +248,24 @@ class Reader:
             is_request = attachment.origin.kind in senders if attachment.origin else not attachment.is_meta
             if self._user_text.read_agent_reports(words, "delivered", agent, time, at) or not self._tells_sizes:
                 return
-            self.events.append(events.Loaded(agent, 0, at, "queued prompt", "", len(words)))
+            self.events.append(events.ContextLoaded(agent, 0, at, "queued prompt", "", len(words)))
             if is_request:
-                self._user_text.add_request(words, agent, time, at)
+                self._user_text.add_typed_request(words, agent, time, at)
         elif attachment.type == "hook_stopped_continuation":
             time = time_of(record.timestamp)
-            ours = hooks.stop_in(text_of(attachment.message), agent, time, at)
+            ours = hooks.stop_events_in(text_of(attachment.message), agent, time, at)
             ended = events.Ended(agent, time, at, "stopped", stopped_by="guard" if ours else "other hook")
             self.events += [*(ours if self._tells_all else ()), ended]
         elif self._tells_sizes:
             if attachment.type == "hook_additional_context":
-                self.events += hooks.notes_in(attachment.content, agent, time_of(record.timestamp), at)
+                self.events += hooks.note_events_in(attachment.content, agent, time_of(record.timestamp), at)
             elif attachment.type == "hook_success":
-                self.events += hooks.question_in(text_of(attachment.stdout), agent, time_of(record.timestamp), at)
-            parts = startup.parts_of_attachment(attachment, record.rendered)
-            self.events += [events.Loaded(agent, 0, at, *part) for part in parts]
+                self.events += hooks.ask_events_in(text_of(attachment.stdout), agent, time_of(record.timestamp), at)
+            parts = startup.attachment_sizes(attachment, record.rendered)
+            self.events += [events.ContextLoaded(agent, 0, at, *part) for part in parts]
 
-    def _read_request_shape(self, record: Record, agent: str, at: int) -> None:
-        self.events += [events.Loaded(agent, 0, at, *part) for part in startup.parts_of_request(record.shape)]
+    def _read_prompt_and_tools(self, record: Record, agent: str, at: int) -> None:
+        self.events += [events.ContextLoaded(agent, 0, at, *part) for part in startup.request_sizes(record.shape)]
 
     def _read_system(self, record: Record, agent: str, at: int) -> None:
         time = time_of(record.timestamp)
@@ -274,9 +274,9 @@ class Reader:
             self.events.append(events.Compacted(agent, time, at))
         elif record.subtype == "scheduled_task_fire":
             self._cursor.timer_fired = time
-            self.events += timers.fired(record, agent, time, at)
+            self.events += timers.fired_timers(record, agent, time, at)
         elif record.subtype == "informational" and self._tells_all:
-            self.events += hooks.hold_in(text_of(record.content), agent, time, at)
+            self.events += hooks.holds_in(text_of(record.content), agent, time, at)
         elif record.subtype == "away_summary" and self._tells_all:
             self.events.append(events.Summarized(agent, time, at))
         elif record.subtype == "turn_duration":
@@ -284,48 +284,50 @@ class Reader:
         elif record.subtype == "task_started" and record.use_id in self._cursor.dispatches:
             self.events.append(events.Launched(agent, time, at, record.use_id, record.task_id, has_own_stream=False))
         elif record.subtype == "task_notification" and (ending := ENDINGS.get(text_of(record.status))):
-            self.events.append(events.Reported(agent, time, at, record.task_id, ending, "queued"))
+            self.events.append(events.EndReport(agent, time, at, record.task_id, ending, "queued"))
 
-    def _read_result(self, record: Record, agent: str, at: int) -> None:
+    def _read_run_result(self, record: Record, agent: str, at: int) -> None:
         time = time_of(record.timestamp)
         if record.agent_id is not None:  # a line of a workflow's journal
-            self.events.append(events.Reported(OWN, time, at, record.agent_id, "done", "queued"))
+            self.events.append(events.EndReport(OWN, time, at, record.agent_id, "done", "queued"))
             return
         self.events += [
-            events.Answered(OWN, time, at, record.session, record.is_error, record.duration, _usage_by_model(record)),
+            events.ResultLogged(
+                OWN, time, at, record.session, record.is_error, record.duration, _usage_by_model(record)
+            ),
             events.Ended(OWN, time, at, "failed" if record.is_error else "done"),
-            events.Exited(OWN, time, at),
+            events.ClientExited(OWN, time, at),
         ]
 
-    def _read_bookkeeping(self, record: Record, agent: str, at: int) -> None:
+    def _read_session_metadata(self, record: Record, agent: str, at: int) -> None:
         match record.type:
             case "cost-state":
                 self._cursor.awaits_a_time = True
                 if by_model := _usage_by_model(record):
-                    self.events.append(events.Totalled(OWN, 0, at, record.start_time, by_model))
-                self.events.append(events.Exited(OWN, 0, at))
+                    self.events.append(events.TotalLogged(OWN, 0, at, record.start_time, by_model))
+                self.events.append(events.ClientExited(OWN, 0, at))
             case "ai-title" | "custom-title":
                 title = (record.custom_title or record.ai_title).strip()
                 self.events.append(events.Titled(OWN, 0, at, title, by_user=bool(record.custom_title)))
             case "relocated":
-                self.events.append(events.Moved(OWN, 0, at, record.relocated_cwd))
+                self.events.append(events.CwdChanged(OWN, 0, at, record.relocated_cwd))
             case "fork-context-ref":
                 self._cursor.copies_next_reply = True
             case "rate_limit_event" if record.rate_limit:
                 time = time_of(record.written_at or record.timestamp)
                 self.events += [
-                    events.Metered(OWN, time, at, each) for each in limits.readings_in(record.rate_limit, time)
+                    events.LimitMeasured(OWN, time, at, each) for each in limits.limit_readings(record.rate_limit, time)
                 ]
 
-    def _read_side_call(self, record: Record, at: int) -> None:
-        """Reads a compaction's request or reply. A reply belongs to its parent's request, else to the latest."""
+    def _read_compaction_call(self, record: Record, at: int) -> None:
+        """Reads a compaction's API request or reply. A reply is paired by parent id, else with the latest request."""
         attachment, known = record.attachment, self._cursor.side_calls
         call = known.get(record.parent_uuid or "") or known.get("")
         if attachment and (sent := SIDE_REQUEST.one(attachment.sent)):
             caller = sent.caller.runs[0].agent_id if sent.caller and sent.caller.runs else ""
             effort = sent.output_config.effort if sent.output_config else ""
             label = replace(_label(sent.model, effort, None, None, record.session, None), kind="compaction")
-            call = known[""] = SideCall(OWN if caller == record.agent_id else clean(caller), label)
+            call = known[""] = CompactionCall(OWN if caller == record.agent_id else clean(caller), label)
         if call is None:
             return
         known[record.uuid or ""] = call
@@ -370,7 +372,7 @@ _READERS_OF_FIGURES: dict[str, Callable[[Reader, Record, str, int], None]] = {
     "attachment": Reader._read_attachment,
     "system": Reader._read_system,
     "queue-operation": Reader._read_queue_operation,
-    "result": Reader._read_result,
-    **dict.fromkeys(_BOOKKEEPING, Reader._read_bookkeeping),
+    "result": Reader._read_run_result,
+    **dict.fromkeys(_BOOKKEEPING, Reader._read_session_metadata),
 }
-_READERS = _READERS_OF_FIGURES | {"api-request-shape": Reader._read_request_shape}
+_READERS = _READERS_OF_FIGURES | {"api-request-shape": Reader._read_prompt_and_tools}

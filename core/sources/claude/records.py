@@ -8,31 +8,31 @@ from msgspec import Raw, Struct, field
 from tokwatch.core.sources.records import ABSENT, Count, Decoder, is_list
 
 
-class Lifetimes(Struct, gc=False):
+class CacheWritesByTtl(Struct, gc=False):
     ephemeral_1h_input_tokens: Count | None = None
 
 
-class ServerTools(Struct, gc=False):
+class ServerToolUsage(Struct, gc=False):
     web_search_requests: Count | None = None
 
 
-class Counts(Struct, gc=False):
+class TokenCounts(Struct, gc=False):
     input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     output_tokens: Count | None = None
-    cache_creation: Lifetimes | None = None
-    server_tool_use: ServerTools | None = None
+    cache_creation: CacheWritesByTtl | None = None
+    server_tool_use: ServerToolUsage | None = None
 
 
-class Iteration(Counts, gc=False):
+class Iteration(TokenCounts, gc=False):
     """One of the requests that the API made for a single reply."""
 
     type: str | None = None
     model: str | None = None
 
 
-class ApiUsage(Counts, gc=False):
+class ApiUsage(TokenCounts, gc=False):
     speed: str | None = None
     inference_geo: str | None = None
     iterations: list[Iteration] | None = None
@@ -54,7 +54,7 @@ class CacheMiss(Struct, gc=False):
     type: str = ""
 
 
-class Diagnostics(Struct, gc=False):
+class CacheDiagnostics(Struct, gc=False):
     cache_miss_reason: CacheMiss | None = None
 
 
@@ -64,10 +64,10 @@ class Message(Struct, gc=False):
     content: list[Block] | str | None = None
     stop_reason: str | None = None
     usage: ApiUsage | None = None
-    diagnostics: Diagnostics | None = None
+    diagnostics: CacheDiagnostics | None = None
 
 
-class Origin(Struct):
+class MessageOrigin(Struct):
     kind: str = ""
 
 
@@ -75,7 +75,7 @@ class Attachment(Struct, gc=False, rename="camel"):
     type: str = ""
     content: Raw = ABSENT
     prompt: Raw = ABSENT
-    origin: Origin | None = None
+    origin: MessageOrigin | None = None
     is_meta: bool | None = None
     message: Raw = ABSENT
     system_prompt: Raw = ABSENT
@@ -107,21 +107,21 @@ class ModelUsage(Struct, rename="camel"):
     web_search_requests: Count = 0
 
 
-class ToolDetails(Struct, rename="camel"):
+class AgentToolResult(Struct, rename="camel"):
     status: str = "completed"
     agent_id: str = ""
     teammate: str = field(default="", name="teammate_id")
 
 
-class Window(Struct, rename="camel"):
+class LimitWindow(Struct, rename="camel"):
     utilization: float | None = None
     resets_at: Count = 0
 
 
-class RateLimit(Window, rename="camel"):
+class RateLimit(LimitWindow, rename="camel"):
     status: str = ""
     rate_limit_type: str = ""
-    unified_windows: dict[str, Window] = {}
+    unified_windows: dict[str, LimitWindow] = {}
 
 
 class Record(Struct, gc=False, rename="camel"):
@@ -155,7 +155,7 @@ class Record(Struct, gc=False, rename="camel"):
     relocated_cwd: str = ""
     operation: str = ""
     content: Raw = ABSENT
-    origin: Origin | None = None
+    origin: MessageOrigin | None = None
     turn_origin: str = ""
     fired_task: str = field(default="", name="taskId")  # a timer's, as are the next two
     cron: str = ""
@@ -186,25 +186,25 @@ class Record(Struct, gc=False, rename="camel"):
         return self.session_id or self.headless_session
 
 
-class Run(Struct, rename="camel"):
+class CallingAgent(Struct, rename="camel"):
     agent_id: str = ""
 
 
-class Caller(Struct):
-    runs: list[Run] = []
+class CompactionCaller(Struct):
+    runs: list[CallingAgent] = []
 
 
 class OutputConfig(Struct):
     effort: str = ""
 
 
-class SideRequest(Struct):
+class CompactionRequest(Struct):
     model: str = ""
     output_config: OutputConfig | None = None
-    caller: Caller | None = field(default=None, name="from")
+    caller: CompactionCaller | None = field(default=None, name="from")
 
 
-class SideReply(Struct, rename="camel"):
+class CompactionReply(Struct, rename="camel"):
     request_id: str = ""
     usage: ApiUsage | None = None
 
@@ -212,8 +212,8 @@ class SideReply(Struct, rename="camel"):
 _RECORD_KEYS = ("sessionId", "session_id", "uuid")
 _UNUSED = (b'{"type":"api-request-blob",', b'{"type":"api-request",')  # up to a quarter of a transcript
 RECORD = Decoder(Record, _RECORD_KEYS, _UNUSED)
-TOOL_DETAILS = Decoder(ToolDetails)
-SIDE_REQUEST, SIDE_REPLY = Decoder(SideRequest), Decoder(SideReply)
+TOOL_DETAILS = Decoder(AgentToolResult)
+SIDE_REQUEST, SIDE_REPLY = Decoder(CompactionRequest), Decoder(CompactionReply)
 _TEXT = Decoder(str)
 _BLOCKS = Decoder(list[Block])
 

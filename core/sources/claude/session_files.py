@@ -1,4 +1,4 @@
-"""The files that one session's figures depend on: its own, and those of sessions tied to it by a /clear or a fork."""
+"""Finds the files needed to total one session: its own, and those of sessions linked to it by a /clear or a fork."""
 
 import os
 from bisect import bisect_left
@@ -8,7 +8,7 @@ from tokwatch.core.files import Changes, version_of
 from tokwatch.core.model.streams import Stream, is_unique_agent_id
 from tokwatch.core.sources.claude import layout
 from tokwatch.core.sources.claude.layout import ProjectFolders
-from tokwatch.core.sources.claude.preview import Head, head_of, tail_of
+from tokwatch.core.sources.claude.preview import TranscriptHead, head_of, tail_of
 from tokwatch.core.words import SECOND
 
 _NEAREST_SIBLINGS = 100
@@ -51,7 +51,7 @@ class SessionFiles:
             return
         self._generation, self._siblings, self._their_agents = projects.generation, None, None
         self._sibling_changes = Changes()
-        self.homes = projects.holding(session)
+        self.homes = projects.folders_with_session(session)
         self.transcripts = [found for home in self.homes if (found := projects.by_path[home].transcripts.get(session))]
         if self.file and self.file not in (stream.id for stream in self.transcripts) and os.path.exists(self.file):
             self.transcripts = [Stream(layout.HARNESS, projects.home, self.file, "controller", session)]
@@ -60,14 +60,14 @@ class SessionFiles:
             self.homes = [os.path.dirname(self.file)]
 
     def check_siblings(self) -> None:
-        """Drops what is known of the project's other sessions if they have changed. It stats each of them."""
+        """Invalidates the cached data on the project's other sessions if their files changed. It stats each of them."""
         if self._sibling_changes.any_changed():
             self._generation, self._basis = -1, None
 
     def predecessor(self) -> str:
-        """Returns the session that /clear ended to begin this one: the one that closed at that moment.
+        """Returns the id of the session that /clear ended to start this one, found by matching their times.
 
-        It returns "" if another session's end or another terminal's /clear fits about as well.
+        It returns "" if that is ambiguous: another session ended, or another /clear ran, at about the same time.
         """
         cleared = self._head().cleared
         if not cleared:
@@ -82,7 +82,7 @@ class SessionFiles:
         return best if all(gap > gaps[best] + _TOO_CLOSE_TO_TELL for gap in rivals) else ""
 
     def _ends_and_clears_near(self, cleared: int) -> tuple[dict[str, tuple[int, int]], dict[str, int]]:
-        """Returns the other sessions that ended near this time, and those that a /clear began near it."""
+        """Returns two maps by session id: when others ended, and when a /clear started others, close to `cleared`."""
         ends, clears = {}, {}
         file_times_are_real = version_of(self.transcripts[0].id).modified >= cleared
         for other, path in (self._siblings_by_id() | self._siblings_nearest_to(cleared)).items():
@@ -98,18 +98,18 @@ class SessionFiles:
                     ends[other] = (tail.closed, modified)
         return ends, clears
 
-    def _head(self) -> Head:
-        return head_of(self.transcripts[0].id) if self.transcripts else Head()
+    def _head(self) -> TranscriptHead:
+        return head_of(self.transcripts[0].id) if self.transcripts else TranscriptHead()
 
-    def _list_streams(self, head: Head, copied_from: Collection[str]) -> list[Stream]:
+    def _list_streams(self, head: TranscriptHead, copied_from: Collection[str]) -> list[Stream]:
         teammates = self._teammates(head)
-        listing = layout.Listing(self._projects)
+        listing = layout.AgentFileLister(self._projects)
         own_folders = [os.path.join(home, self.session) for home in self.homes]
         own_folders += [stream.id.removesuffix(".jsonl") for stream in teammates]
-        self._own_changes.note_new([*own_folders, *map(layout.agents_folder, own_folders)])
+        self._own_changes.track_new([*own_folders, *map(layout.agents_folder, own_folders)])
         for folder in own_folders:
             listing.add_session_folder(folder)
-        self._own_changes.note_new(listing.folders)
+        self._own_changes.track_new(listing.folders)
         self.folders = [*filter(os.path.isdir, own_folders), *listing.folders]
         streams = [*self.transcripts, *teammates, *listing.streams]
         streams += self._agents_continued_elsewhere(
@@ -117,12 +117,12 @@ class SessionFiles:
         )
         for project in self._projects.by_path.values() if copied_from else ():
             streams += filter(None, map(project.transcripts.get, copied_from))
-        if not head.labels_fork_copies:
-            streams += self._flat_agents() + self._possible_fork_origins(head)
+        if not head.marks_forked_lines:
+            streams += self._old_layout_agents() + self._possible_fork_origins(head)
         return streams
 
-    def _flat_agents(self) -> list[Stream]:
-        """Returns the session's agents that old versions keep beside the transcripts, not in its folder."""
+    def _old_layout_agents(self) -> list[Stream]:
+        """Returns the session's subagent files in the old layout: in the project's folder, not the session's."""
         own = []
         for project in filter(None, map(self._projects.by_path.get, self.homes)):
             for stream in project.flat_agents:
@@ -134,9 +134,9 @@ class SessionFiles:
         return own
 
     def _agents_continued_elsewhere(self, agents: set[str]) -> list[Stream]:
-        """Returns these agents' files under other sessions, where an agent goes on after a /clear."""
+        """Returns these subagents' files in other sessions' folders, where they keep writing after a /clear."""
         if agents and self._their_agents is None:
-            listing, self._their_agents = layout.Listing(self._projects), {}
+            listing, self._their_agents = layout.AgentFileLister(self._projects), {}
             for transcript in self._siblings_by_id().values():
                 folder = transcript.removesuffix(".jsonl")
                 self._sibling_changes.note(layout.agents_folder(folder))
@@ -148,14 +148,14 @@ class SessionFiles:
         sessions = {stream.session for stream in found}
         return found + [stream for stream in theirs.get("", ()) if stream.session in sessions]  # logs of compactions
 
-    def _possible_fork_origins(self, head: Head) -> list[Stream]:
-        """Returns the sessions under way at this one's first call. Old versions do not label a fork's copies."""
+    def _possible_fork_origins(self, head: TranscriptHead) -> list[Stream]:
+        """Returns the sessions that this may be a fork of: those active at its first call. Old versions do not say."""
         if not head.first_call:
             return []
         call, named = head.first_call, head.first_session
         return [
             stream
-            for stream in self._siblings_since(call, also=named)
+            for stream in self._other_sessions_since(call, also=named)
             if stream.session == named or 0 < head_of(stream.id).started <= call <= self._last_active(stream, call)
         ]
 
@@ -163,15 +163,15 @@ class SessionFiles:
         self._sibling_changes.note(stream.id)
         return tail_of(stream.id).last_active or default
 
-    def _teammates(self, head: Head) -> list[Stream]:
-        """Returns the project's teammate sessions that began after this one. The ledger knows which it launched."""
+    def _teammates(self, head: TranscriptHead) -> list[Stream]:
+        """Returns the project's agent-team sessions that began after this one. The caller picks those it launched."""
         if not head.first_call:
             return []
-        heads = {stream: head_of(stream.id) for stream in self._siblings_since(head.first_call)}
-        self._own_changes.note_new(stream.id for stream, seen in heads.items() if not seen.opened)
+        heads = {stream: head_of(stream.id) for stream in self._other_sessions_since(head.first_call)}
+        self._own_changes.track_new(stream.id for stream, seen in heads.items() if not seen.opened)
         return [stream for stream, seen in heads.items() if _is_teammate(seen) and seen.started >= head.started]
 
-    def _siblings_since(self, time: int, also: str = "") -> list[Stream]:
+    def _other_sessions_since(self, time: int, also: str = "") -> list[Stream]:
         file_times_are_real = version_of(self.transcripts[0].id).modified >= time
         return [
             Stream(layout.HARNESS, self._projects.home, path, "controller", other)
@@ -198,5 +198,5 @@ def _distance_to_nearest(moments: tuple[int, int], time: int) -> int:
     return min(abs(moment - time) for moment in moments)
 
 
-def _is_teammate(head: Head) -> bool:
+def _is_teammate(head: TranscriptHead) -> bool:
     return head.opened is not None and bool(head.opened.teammate)

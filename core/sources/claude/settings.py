@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from tokwatch.core.files import Lister
+from tokwatch.core.files import FolderLister
 from tokwatch.core.projects import ancestors, checkout_of
 
 JsonObject = dict[str, Any]
 _MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
 
 
-def as_object(value: object) -> JsonObject:
+def dict_or_empty(value: object) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
@@ -32,12 +32,12 @@ def user_settings(claude_dir: str) -> str:
 
 
 def local_settings(folder: str) -> str:
-    """The project's settings file that is not shared with others."""
+    """Returns the path of a project's `settings.local.json`, which is not shared with others."""
     return os.path.join(folder, ".claude", "settings.local.json")
 
 
 def local_settings_in_force(cwd: str) -> list[str]:
-    """Returns the local settings files that apply in a folder. Except on Windows, the repository root's does."""
+    """Returns the `settings.local.json` paths that apply in a folder, with the repository root's except on Windows."""
     folders = [cwd, checkout_of(cwd)]
     if sys.platform != "win32":
         root = next((up for up in ancestors(cwd) if os.path.exists(os.path.join(up, ".git"))), cwd)
@@ -56,6 +56,6 @@ def settings_in_force(claude_dir: str, cwd: str) -> list[str]:
 def managed_settings() -> list[str]:
     """Returns the administrator's settings files. Each overrides those before it."""
     folder = os.environ.get("TOKWATCH_MANAGED_DIR") or _MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code")
-    drop_ins = sorted(entry.path for entry in Lister().entries(os.path.join(folder, "managed-settings.d")))
+    drop_ins = sorted(entry.path for entry in FolderLister().entries(os.path.join(folder, "managed-settings.d")))
     drop_ins = [path for path in drop_ins if path.endswith(".json") and not os.path.basename(path).startswith(".")]
     return [os.path.join(folder, "managed-settings.json"), *drop_ins]

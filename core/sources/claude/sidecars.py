@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokwatch.core.files import Lister
+from tokwatch.core.files import FolderLister
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.model.events import AgentFacts
 from tokwatch.core.secrets import masked
@@ -19,7 +19,7 @@ _LARGEST_SIDECAR = 4 << 20
 _HELPERS = {"acompact-": "compaction", "aside_question-": "side question", "aprompt_suggestion-": "prompt suggestion"}
 
 
-class _Meta(Struct, rename="camel"):
+class _AgentMetaFile(Struct, rename="camel"):
     description: str = ""
     name: str = ""
     agent_type: str = ""
@@ -35,7 +35,7 @@ class _Meta(Struct, rename="camel"):
     stopped_by_user: Any = False
 
 
-class _Entry(Struct, rename="camel"):
+class _RunningClientFile(Struct, rename="camel"):
     pid: Count = 0
     session_id: str = ""
     cwd: str = ""
@@ -48,10 +48,10 @@ class _Entry(Struct, rename="camel"):
     version: str = ""
 
 
-_META, _ENTRY = Decoder(_Meta), Decoder(_Entry)
+_META, _ENTRY = Decoder(_AgentMetaFile), Decoder(_RunningClientFile)
 
 
-def read_facts(path: str) -> AgentFacts | None:
+def read_agent_meta(path: str) -> AgentFacts | None:
     """Reads an agent's meta file. It returns None while the file holds no whole record. Raises OSError."""
     meta, written = _read(path, _META)
     if meta is None:
@@ -71,19 +71,19 @@ def read_facts(path: str) -> AgentFacts | None:
     )
 
 
-def helper_name(agent: str) -> str:
-    """Returns the name of the client's own agent with this id, such as "compaction" in old versions, or ""."""
+def internal_agent_name(agent: str) -> str:
+    """Names the internal agent that this id belongs to, such as old versions' "compaction". It is "" for any other."""
     return _HELPERS.get(agent.partition("-")[0] + "-", "")
 
 
-class Registry:
+class RunningClients:
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _RunningClientFile] = {}
 
     def clients(self) -> dict[str, list[ClientProcess]]:
         before, self._entries = self._entries, {}
-        for file in Lister().entries(self._folder):
+        for file in FolderLister().entries(self._folder):
             if re.fullmatch(r"\d+\.json", file.name):  # the same folder holds secret keys, which are never opened
                 with suppress(OSError):
                     entry = _read(file.path, _ENTRY)[0] or before.get(file.path)  # the client overwrites it in place

@@ -1,4 +1,4 @@
-"""Claude Code as a source."""
+"""Finds and reads Claude Code's sessions, by implementing the `Source` protocol."""
 
 import codecs
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import version_of
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
-from tokwatch.core.model.events import OWN, AgentFacts, Described, Detail
+from tokwatch.core.model.events import OWN, AgentDescribed, AgentFacts, Detail
 from tokwatch.core.model.streams import Locator, Stream
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources import jsonl
@@ -20,7 +20,7 @@ from tokwatch.core.sources.claude.preview import head_of, tail_of
 from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD, text_of
 from tokwatch.core.sources.claude.session_files import SessionFiles
-from tokwatch.core.sources.claude.sidecars import Registry, helper_name, read_facts
+from tokwatch.core.sources.claude.sidecars import RunningClients, internal_agent_name, read_agent_meta
 from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.protocol import Batch, HookSetup, SessionInfo, SessionPreview, Source
 from tokwatch.core.words import clean, is_safe_id
@@ -44,7 +44,7 @@ class ClaudeSource(Source):
             raise UserError(f"the config folder is the one that holds `projects`: try {os.path.dirname(home)}")
         self.home = home
         self._projects = ProjectFolders(home)
-        self._registry = Registry(layout.registry_folder(home))
+        self._registry = RunningClients(layout.running_clients_folder(home))
         self._files: dict[str, SessionFiles] = {}
         self._locations: dict[str, str] = {}  # transcripts, by session
         self.unreadable = self._projects.unreadable
@@ -56,8 +56,8 @@ class ClaudeSource(Source):
         self._locations = layout.transcripts_in(self._projects.by_path.values())
         return [SessionInfo(name, version_of(path).modified, path) for name, path in self._locations.items()]
 
-    def _raw_preview(self, session: str) -> SessionPreview:
-        path = self._location(session)
+    def _unmasked_preview(self, session: str) -> SessionPreview:
+        path = self._transcript_path(session)
         head, tail = head_of(path), tail_of(path)
         return SessionPreview(
             cwd=tail.cwd or (head.opened.cwd if head.opened else ""),
@@ -69,7 +69,7 @@ class ClaudeSource(Source):
         )
 
     def last_change(self, session: str, since: int) -> int:
-        path, listing = self._location(session), layout.Listing(self._projects)
+        path, listing = self._transcript_path(session), layout.AgentFileLister(self._projects)
         listing.add_session_folder(path.removesuffix(".jsonl"))  # a controller writes nothing while it waits
         agents = {stream.id: version_of(stream.id) for stream in listing.streams if stream.kind == "agent"}
         newest = sorted(agents.items(), key=lambda pair: pair[1].modified)[-1:]
@@ -80,7 +80,7 @@ class ClaudeSource(Source):
         return self._registry.clients()
 
     def session_at(self, path: str) -> str | None:
-        session, file = self._named_by(path)
+        session, file = self._session_of_path(path)
         if session:
             self._files[session] = SessionFiles(session, self._projects, file)
         return session or None
@@ -93,24 +93,24 @@ class ClaudeSource(Source):
 
     def all_streams(self) -> Iterator[Stream]:
         self._projects.scan()
-        listing = layout.Listing(self._projects)
+        listing = layout.AgentFileLister(self._projects)
         for project in self._projects.by_path.values():
             yield from (*project.transcripts.values(), *project.flat_agents)
             for folder in project.folders.values():
                 listing.add_session_folder(folder)
         yield from listing.streams
 
-    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+    def _unmasked_events(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         if stream.kind == "facts":
-            facts = read_facts(stream.id)
-            return Batch([Described(OWN, 0, 0, facts)] if facts else [], b"")
+            facts = read_agent_meta(stream.id)
+            return Batch([AgentDescribed(OWN, 0, 0, facts)] if facts else [], b"")
         with open(stream.id, "rb", jsonl.BUFFER_SIZE) as file:
             batch = jsonl.read_batch(file, RECORD, cursor, Cursor, lambda at: Reader(stream.kind, at, detail).read)
-        if batch.from_the_start and (helper := helper_name(stream.agent)):
-            batch.events.append(Described(OWN, 0, 0, AgentFacts(helper=helper)))
+        if batch.from_the_start and (helper := internal_agent_name(stream.agent)):
+            batch.events.append(AgentDescribed(OWN, 0, 0, AgentFacts(helper=helper)))
         return batch
 
-    def _raw_text(self, locator: Locator) -> str:
+    def _unmasked_text(self, locator: Locator) -> str:
         with open(locator.stream.id, "rb") as file:
             for record in jsonl.records_at(file, locator.at, RECORD):
                 content = record.message.content if record.message else record.result or record.content
@@ -125,7 +125,7 @@ class ClaudeSource(Source):
 
     def watch_paths(self, session: str) -> list[str]:
         if not session:
-            return [layout.projects_folder(self.home), layout.registry_folder(self.home)]
+            return [layout.projects_folder(self.home), layout.running_clients_folder(self.home)]
         files = self._files_of(session)
         return [*files.homes, *files.folders]
 
@@ -145,14 +145,14 @@ class ClaudeSource(Source):
             self._files[session].locate()
         return self._files[session]
 
-    def _location(self, session: str) -> str:
+    def _transcript_path(self, session: str) -> str:
         if session in self._locations and session not in self._files:
             return self._locations[session]
         files = self._files_of(session)
         files.locate()
         return files.transcripts[0].id if files.transcripts else ""
 
-    def _named_by(self, path: str) -> tuple[str, str]:
+    def _session_of_path(self, path: str) -> tuple[str, str]:
         """Returns the session that a path belongs to, and that session's transcript, which may be gone."""
         folder, name = os.path.split(path)
         if os.path.isdir(path):

@@ -1,4 +1,4 @@
-"""What the client itself puts into the context, measured in characters."""
+"""Measures, in characters, what Claude Code adds to the context, such as the system prompt and tool schemas."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ _NOTHING = len("null")  # an empty value is no longer than this
 _LISTED_NAME = r"- (\S+?):?(?:\s|$)"
 
 
-class _Shape(Struct):
+class _ApiRequest(Struct):
     system: Raw = ABSENT
     tools: Raw = ABSENT
 
@@ -36,32 +36,32 @@ class _File(Struct):
     content: Raw = ABSENT
 
 
-_SHAPE, _TOOLS, _FILES, _LINES = Decoder(_Shape), Decoder(list[_Tool]), Decoder(list[_File]), Decoder(list[str])
+_SHAPE, _TOOLS, _FILES, _LINES = Decoder(_ApiRequest), Decoder(list[_Tool]), Decoder(list[_File]), Decoder(list[str])
 
 
-def parts_of_request(shape: Raw) -> Iterator[Part]:
+def request_sizes(shape: Raw) -> Iterator[Part]:
     if request := _SHAPE.one(shape):
         yield "system prompt", "", len(request.system)
-        yield from _tool_parts(request.tools)
+        yield from _tool_schema_sizes(request.tools)
 
 
-def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]:
-    """Yields what an attachment adds to the context. `rendered` is what the model saw, in newer versions."""
+def attachment_sizes(attachment: Attachment, rendered: Raw) -> Iterator[Part]:
+    """Yields (kind, name, size) of all that an attachment adds to the context. `rendered` is what the model saw."""
     match attachment.type:
         case "prompt_snapshot":
             yield "system prompt", "", len(attachment.system_prompt)
-            yield from _tool_parts(attachment.tools)
+            yield from _tool_schema_sizes(attachment.tools)
         case "instructions":
             for file in _FILES.one(attachment.files) or ():
                 yield "instructions", clean(file.path, _PATH_LIMIT) or "CLAUDE.md", len(text_of(file.content))
         case "nested_memory":
-            yield "instructions", clean(text_of(attachment.path), _PATH_LIMIT), _attachment_size(attachment, rendered)
+            yield "instructions", clean(text_of(attachment.path), _PATH_LIMIT), _attachment_length(attachment, rendered)
         case "skill_listing":
-            yield from _parts_of_listing(
+            yield from _listing_entry_sizes(
                 "skill listing", re.split(r"\n(?=- \S+(?:: |\n|$))", text_of(attachment.content))
             )
         case "agent_listing_delta":
-            yield from _parts_of_listing("agent listing", _LINES.one(attachment.added_lines) or ())
+            yield from _listing_entry_sizes("agent listing", _LINES.one(attachment.added_lines) or ())
         case "deferred_tools_delta":
             names = _LINES.one(attachment.added_lines) or ()
             yield from _by_server("deferred tool names", "MCP tool names", ((name, len(name) + 1) for name in names))
@@ -73,26 +73,26 @@ def parts_of_attachment(attachment: Attachment, rendered: Raw) -> Iterator[Part]
             yield (
                 "attached file",
                 clean(text_of(attachment.filename), _PATH_LIMIT),
-                _attachment_size(attachment, rendered),
+                _attachment_length(attachment, rendered),
             )
-        case _ if size := _attachment_size(attachment, rendered):
+        case _ if size := _attachment_length(attachment, rendered):
             yield "reminder", clean(attachment.type).replace("_", " "), size
 
 
-def _attachment_size(attachment: Attachment, rendered: Raw) -> int:
+def _attachment_length(attachment: Attachment, rendered: Raw) -> int:
     if len(rendered) > _NOTHING:
         return len(rendered)
     texts = attachment.content, attachment.snippet, attachment.skills, attachment.files, attachment.text
     return sum(len(text) for text in texts if len(text) > _NOTHING)
 
 
-def _parts_of_listing(part: str, entries: Iterable[str]) -> Iterator[Part]:
+def _listing_entry_sizes(part: str, entries: Iterable[str]) -> Iterator[Part]:
     for entry in entries:
         named = re.match(_LISTED_NAME, entry)
         yield part, clean(named[1]) if named else "", len(entry)
 
 
-def _tool_parts(tools: Raw) -> Iterator[Part]:
+def _tool_schema_sizes(tools: Raw) -> Iterator[Part]:
     sent = (tool for tool in _TOOLS.one(tools) or () if not tool.defer_loading)
     sizes = ((tool.name, len(tool.schema) or len(tool.description) + len(tool.input_schema)) for tool in sent)
     return _by_server("tool schemas", "MCP tool schemas", sizes)

@@ -1,4 +1,4 @@
-"""Claude Code's tools: what kind each is, what a call of it is about, and how it came out."""
+"""Turns Claude Code's tool calls and results into events, with each call's kind, target and outcome."""
 
 import re
 from zlib import crc32
@@ -6,10 +6,10 @@ from zlib import crc32
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from tokwatch.core.model.events import Listed, ToDo, ToolEnded, ToolStarted
+from tokwatch.core.model.events import ToDo, ToDosListed, ToolEnded, ToolStarted
 from tokwatch.core.model.profile import server_name
 from tokwatch.core.sources import commands, outputs
-from tokwatch.core.sources.actions import Action, Question, ToolKinds, edit_action, other_action, shell_action
+from tokwatch.core.sources.actions import Action, ToolKinds, ToolQuestion, edit_action, other_action, shell_action
 from tokwatch.core.sources.claude.records import Block, Record, text_of
 from tokwatch.core.sources.records import Decoder, is_list
 from tokwatch.core.words import clean
@@ -67,11 +67,11 @@ class Arguments(Struct, gc=False):
     prompt: str = ""
     subagent_type: str = ""
     model: str | None = None
-    questions: tuple[Question, ...] = ()
+    questions: tuple[ToolQuestion, ...] = ()
 
     @property
     def target(self) -> str:
-        """The argument that tells best what the call is about."""
+        """The argument that best describes the tool call, such as its file path, search pattern or URL."""
         if self.questions:
             return self.questions[0].question
         path = (self.file_path or self.notebook_path)[-commands.TARGET_LIMIT :]
@@ -88,7 +88,7 @@ def arguments_of(block: Block) -> Arguments:
 
 
 def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is_judged: bool = True) -> ToolStarted:
-    """The event for a tool call. Only one that `is_judged` gets the signature that shows a repeat."""
+    """Builds the event for a tool call's start. The hash for spotting repeats is computed only if `is_judged`."""
     name, kind, given = clean(block.name), _KINDS.of(block.name), arguments_of(block)
     if not is_judged:
         target = commands.bare_command(given.command) if kind == "shell" else given.target
@@ -104,36 +104,36 @@ def tool_started(agent: str, time: int, at: int, block: Block, cwd: str = "", is
 
 
 def tool_ended(agent: str, time: int, at: int, block: Block, record: Record, is_a_check: bool) -> ToolEnded:
-    """Returns the event for a tool's result. `is_a_check` says that the output may hold a test runner's verdict."""
-    size = size_of(block.content)
+    """Builds the event for a tool's result. With `is_a_check`, the output is also searched for failed tests."""
+    size = result_size(block.content)
     if not block.is_error and not is_a_check:
         return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", crc32(block.content))
     output = text_of(block.content)
     if block.is_error and was_refused_or_cancelled(record, output):
-        return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, outputs.failure(output)[0])
+        return ToolEnded(agent, time, at, block.tool_use_id, "refused", size, outputs.failure_and_key(output)[0])
     found_nothing = not is_a_check and re.fullmatch(_NOTHING_FOUND, output)
-    if (block.is_error and not found_nothing) or outputs.is_red(output):
-        return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *outputs.failure(output))
+    if (block.is_error and not found_nothing) or outputs.shows_failure(output):
+        return ToolEnded(agent, time, at, block.tool_use_id, "failed", size, *outputs.failure_and_key(output))
     return ToolEnded(agent, time, at, block.tool_use_id, "ok", size, "", outputs.result_key(output))
 
 
 def tool_ended_with_size_only(agent: str, at: int, block: Block) -> ToolEnded:
-    return ToolEnded(agent, 0, at, block.tool_use_id, "failed" if block.is_error else "ok", size_of(block.content))
+    return ToolEnded(agent, 0, at, block.tool_use_id, "failed" if block.is_error else "ok", result_size(block.content))
 
 
-def to_dos_changed(agent: str, time: int, at: int, block: Block) -> list[Listed]:
+def to_dos_changed(agent: str, time: int, at: int, block: Block) -> list[ToDosListed]:
     change = _TO_DO_CHANGE.one(block.input) or _ToDoChange()
     if change.todos is not None:
         whole = (ToDo(str(place), each.content, clean(each.status)) for place, each in enumerate(change.todos))
-        return [Listed(agent, time, at, tuple(whole), is_whole=True)]
+        return [ToDosListed(agent, time, at, tuple(whole), is_whole=True)]
     changed = ToDo(clean(str(change.task_id)), change.subject, clean(change.status))
-    return [Listed(agent, time, at, (changed,), is_whole=False)] if changed.id else []
+    return [ToDosListed(agent, time, at, (changed,), is_whole=False)] if changed.id else []
 
 
-def to_dos_created(agent: str, time: int, at: int, block: Block) -> list[Listed]:
+def to_dos_created(agent: str, time: int, at: int, block: Block) -> list[ToDosListed]:
     """Returns the event for a new to-do, read from TaskCreate's result, which alone tells its id."""
     created = re.match(r"Task #(\w+) created successfully: (.*)", text_of(block.content))
-    return [Listed(agent, time, at, (ToDo(created[1], created[2], "pending"),), False)] if created else []
+    return [ToDosListed(agent, time, at, (ToDo(created[1], created[2], "pending"),), False)] if created else []
 
 
 def was_refused_or_cancelled(record: Record, output: str) -> bool:
@@ -141,12 +141,12 @@ def was_refused_or_cancelled(record: Record, output: str) -> bool:
     return bool(record.tool_denial_kind or record.tool_call_ended or re.match(_NOT_RUN, output))
 
 
-def size_of(content: Raw) -> int:
+def result_size(content: Raw) -> int:
     if len(content) > outputs.IMAGE_SIZE and is_list(content) and (images := bytes(content).count(b'"base64"')):
         return len(text_of(content)) + images * outputs.IMAGE_SIZE
     return len(content)
 
 
 def delivers_report(tool_name: str) -> bool:
-    """Whether an agent needs this tool to deliver its report, or to load the tool that does."""
+    """Whether a subagent needs this tool to report back to its parent, or to load the tool that does so."""
     return any(name in tool_name.lower() for name in _HAND_BACK)

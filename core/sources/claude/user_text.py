@@ -1,4 +1,4 @@
-"""Text in the user's role: a prompt, a slash command, news of an agent, or the client's own words."""
+"""Parses the text in `user` records: prompts, slash commands, notices that an agent ended, and Claude Code's notes."""
 
 import re
 
@@ -31,19 +31,19 @@ _BEFORE_FEEDBACK = "the user said:\n"
 _OF_A_QUESTION = re.compile(rb'\{\s*"(?:questions|answers)"')
 
 
-class _Annotation(Struct):
+class _AnswerNotes(Struct):
     notes: str = ""
 
 
-class _Answers(Struct):
+class _DialogAnswers(Struct):
     answers: dict[str, str | list[str]] = {}  # by question, as is the next
-    annotations: dict[str, _Annotation] = {}
+    annotations: dict[str, _AnswerNotes] = {}
 
 
-_ANSWERS = Decoder(_Answers)
+_ANSWERS = Decoder(_DialogAnswers)
 
 
-class UserText:
+class UserTextReader:
     """Turns the text of `user` records into events, which it adds to `found`."""
 
     def __init__(self, kind: Kind, cursor: Cursor, detail: Detail, found: list[Event]) -> None:
@@ -55,7 +55,7 @@ class UserText:
         is_announced = record.origin is not None and record.origin.kind == "task-notification"
         if not record.is_meta or is_announced or words.startswith(_LOCAL_OUTPUT):  # a command's text is none of these
             cursor.first_command = None
-        machine = None if beside_results or is_announced else self._machine_behind(record, words, time)
+        machine = None if beside_results or is_announced else self._automatic_sender(record, words, time)
         if machine:
             self._events.append(events.Prompted(agent, time, at, "", prompt_key(words), len(words), machine))
         if words.startswith("[Request interrupted by user"):
@@ -71,14 +71,14 @@ class UserText:
         ):
             if self._tells_sizes:
                 part = "summary" if record.is_compact_summary else "notices"
-                self._events.append(events.Loaded(agent, time, at, part, "", len(words)))
+                self._events.append(events.ContextLoaded(agent, time, at, part, "", len(words)))
             if self._tells_all and record.is_compact_summary:
                 self._events.append(events.Summarized(agent, time, at))
         else:
             self._read_prompt(record, words, agent, time, at)
 
-    def _machine_behind(self, record: Record, words: str, time: int) -> events.Sender | None:
-        """Returns "timer" or "hook" if one sent this text. An older client only logs that a timer has just fired."""
+    def _automatic_sender(self, record: Record, words: str, time: int) -> events.Sender | None:
+        """Returns "timer" or "hook" if one sent this text, else None. For older clients a timer is inferred by time."""
         has_just_fired, self._cursor.timer_fired = 0 <= time - self._cursor.timer_fired < _PROMPT_FOLLOWS_WITHIN, 0
         could_be_sent = record.is_meta or words.startswith("<command-")
         is_unmarked = not (record.turn_origin or record.origin)
@@ -92,12 +92,12 @@ class UserText:
         given = words.partition("<command-args>")[2].partition("</command-args>")[0].strip()
         is_for_the_model = words.startswith("<command-message>")  # the client's own commands start with their name
         about = name, record_id, masked(given), markdown_file_in(given)  # the cursor may keep it
-        invoked = events.Invoked(agent, time, at, *about, is_for_the_model, mcp_names(name)[0], prompt_key(words))
+        invoked = events.SkillInvoked(agent, time, at, *about, is_for_the_model, mcp_names(name)[0], prompt_key(words))
         self._events.append(invoked)
         if not is_for_the_model and not self._cursor.has_replies and name != "clear":
             self._cursor.first_command = invoked
         if is_typed and (is_for_the_model or " " in given):  # `/model opus` asks for nothing, but a sentence does
-            self.add_request(f"/{name} {given}", agent, time, at)
+            self.add_typed_request(f"/{name} {given}", agent, time, at)
         self._cursor.prompts += 1
 
     def _read_prompt(self, record: Record, words: str, agent: str, time: int, at: int) -> None:
@@ -115,27 +115,27 @@ class UserText:
         self._events.append(events.Prompted(agent, time, at, opening, prompt_key(plain), len(words), sender))
         self.note_plan_file(words, agent, time, at)
         if sender == "user" or (sender == "agent" and record.is_sidechain and not record.is_meta):
-            self.add_request(words, agent, time, at, record.parent_uuid or "")
+            self.add_typed_request(words, agent, time, at, record.parent_uuid or "")
         if opening == "Warmup":
-            self._events.append(events.Described(agent, time, at, AgentFacts(helper="warm-up")))
+            self._events.append(events.AgentDescribed(agent, time, at, AgentFacts(helper="warm-up")))
 
-    def add_request(self, words: str, agent: str, time: int, at: int, follows: str = "") -> None:
-        if self._tells_all and (typed := _typed_in(words)):
+    def add_typed_request(self, words: str, agent: str, time: int, at: int, follows: str = "") -> None:
+        if self._tells_all and (typed := _user_typed_text(words)):
             self._events.append(Asked(agent, time, at, typed, follows))
 
     def read_dialog_answer(self, record: Record, result: Block, agent: str, time: int, at: int) -> None:
-        """Adds what the user typed into a dialog. Only the client's fields count, as output can imitate words."""
+        """Records the user's answer to a question or permission dialog. It trusts record fields, not tool output."""
         details = record.tool_use_result or record.headless_tool_result
         if record.tool_denial_kind == "user-rejected":
             if feedback := text_of(result.content).partition(_BEFORE_FEEDBACK)[2].strip():
-                self.add_request(f"(On refusing a tool call) {feedback}", agent, time, at)
+                self.add_typed_request(f"(On refusing a tool call) {feedback}", agent, time, at)
         elif _OF_A_QUESTION.match(details) and (given := _ANSWERS.one(details)):
             lines = []
             for question, answer in given.answers.items():
                 lines.append(f'(Asked "{question}") {answer if isinstance(answer, str) else ", ".join(answer)}')
                 if annotation := given.annotations.get(question):
                     lines.append(annotation.notes)
-            self.add_request("\n".join(lines), agent, time, at)
+            self.add_typed_request("\n".join(lines), agent, time, at)
 
     def read_agent_reports(
         self, words: str, route: events.Route, agent: str, time: int, at: int, announced: bool = False
@@ -146,7 +146,9 @@ class UserText:
         ):
             return False
         found = [(about, ENDINGS[status]) for about, status in re.findall(_NOTIFICATION, words) if status in ENDINGS]
-        self._events += [events.Reported(agent, time, at, *report, route, len(words) // len(found)) for report in found]
+        self._events += [
+            events.EndReport(agent, time, at, *report, route, len(words) // len(found)) for report in found
+        ]
         return bool(found)
 
     def note_plan_file(self, prompt: str, agent: str, time: int, at: int) -> None:
@@ -154,7 +156,7 @@ class UserText:
             self._events.append(events.PlanNamed(agent, time, at, path))
 
 
-def _typed_in(words: str) -> str:
+def _user_typed_text(words: str) -> str:
     """Returns what the user typed, without the reminders and other text that the client put around it."""
     words = re.sub(_ADDED, "", words).strip()
     return "" if words.startswith(_CLIENTS_OWN) else words

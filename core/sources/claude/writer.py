@@ -16,8 +16,8 @@ Record = dict[str, Any]
 _CLIENT_VERSION = "2.1.358"
 
 
-class MadeUpHome:
-    """A made-up config folder of Claude Code, with the clock and the source of ids for what is written into it."""
+class FakeClaudeHome:
+    """A fake Claude Code config folder to write sessions into, with its own clock and seeded random ids."""
 
     def __init__(self, claude_dir: str, clock: Callable[[], int], seed: int = 0) -> None:
         self.claude_dir, self.clock, self.random = claude_dir, clock, random.Random(seed)
@@ -29,13 +29,13 @@ class MadeUpHome:
         return str(UUID(int=self.random.getrandbits(128), version=4))
 
     def session(self, cwd: str, model: str = "claude-opus-5-6", context: int = 24_000) -> "Writer":
-        project = os.path.join(layout.projects_folder(self.claude_dir), layout.slug(cwd))
+        project = os.path.join(layout.projects_folder(self.claude_dir), layout.project_slug(cwd))
         session = self.new_uuid()
         return Writer(self, layout.transcript_path(project, session), session, cwd, model, context)
 
     def register(self, controller: "Writer", pid: int, started: int, status: str = "busy", **more: object) -> None:
         entry = {"pid": pid, "sessionId": controller.session, "cwd": controller.cwd, "startedAt": started}
-        path = os.path.join(layout.registry_folder(self.claude_dir), f"{pid}.json")
+        path = os.path.join(layout.running_clients_folder(self.claude_dir), f"{pid}.json")
         _write(path, entry | {"status": status, "statusUpdatedAt": self.clock()} | more, "wb")
 
 
@@ -43,7 +43,7 @@ class Writer:
     """Writes one agent's made-up transcript, and tracks the size of its context."""
 
     def __init__(
-        self, home: MadeUpHome, path: str, session: str, cwd: str, model: str, context: int, agent: str = ""
+        self, home: FakeClaudeHome, path: str, session: str, cwd: str, model: str, context: int, agent: str = ""
     ) -> None:
         self.home, self.path, self.session, self.cwd, self.model, self.agent = home, path, session, cwd, model, agent
         self.cached, self.fresh = 0, context
@@ -80,7 +80,7 @@ class Writer:
     def title(self, title: str) -> None:
         self.line(type="ai-title", aiTitle=title, sessionId=self.session)
 
-    def preamble(self, system_prompt: str, tools: list[str], instructions: str, skills: str) -> None:
+    def startup_context(self, system_prompt: str, tools: list[str], instructions: str, skills: str) -> None:
         schemas = [{"name": f"Tool{number}", "description": tool} for number, tool in enumerate(tools)]
         files = [{"path": f"{self.cwd}/CLAUDE.md", "content": instructions}]
         self.record("attachment", attachment={"type": "skill_listing", "content": skills})
@@ -150,7 +150,7 @@ class Writer:
         return child
 
     def note(self, **fields: object) -> None:
-        """Adds to the agent's meta file."""
+        """Writes these fields into the subagent's `.meta.json` file, keeping the earlier ones."""
         self.meta |= fields
         path = self.path.removesuffix(".jsonl") + ".meta.json"
         _write(f"{path}.tmp", self.meta, "wb")
@@ -159,9 +159,9 @@ class Writer:
     def finish(self, parent: "Writer", report: str = "Done.", words: str = "") -> None:
         self.call(words=words)
         self.note(finished=True)
-        parent.hear_of(self, "completed", report)
+        parent.notify_agent_ended(self, "completed", report)
 
-    def hear_of(self, agent: "Writer", status: str, report: str = "") -> None:
+    def notify_agent_ended(self, agent: "Writer", status: str, report: str = "") -> None:
         self.fresh += len(report) // 4
         fields = f"<task-id>{agent.agent}</task-id>\n<status>{status}</status>\n<result>{report}</result>"
         self.say(f"<task-notification>\n{fields}\n</task-notification>")

@@ -1,4 +1,4 @@
-"""Where the reading of a rollout has got to."""
+"""The saved state that lets the reading of a Codex transcript (a rollout) resume where it stopped."""
 
 from msgspec import Struct, field
 
@@ -8,17 +8,17 @@ from tokwatch.core.sources.codex.records import Tokens
 from tokwatch.core.sources.jsonl import Position
 
 
-class OpenCall(Struct, array_like=True):
+class PendingToolCall(Struct, array_like=True):
     """A tool call that awaits its result."""
 
     id: str
     actions: list[Action]
 
 
-class SlowCommand(Struct, array_like=True):
-    """A command or script that outlasted its call."""
+class BackgroundCommand(Struct, array_like=True):
+    """A command or script that kept running in the background after its tool call returned."""
 
-    call: OpenCall
+    call: PendingToolCall
     has_ended: bool = False  # the model may still poll it
 
 
@@ -53,8 +53,8 @@ class Cursor(Struct, array_like=True):
     readings: dict[str, Reading] = {}  # the latest, by limit window
     children: dict[str, str] = {}  # thread ids by agent path
     spawns: set[str] = set()  # the ids of `spawn_agent` calls that await their result
-    open: dict[str, OpenCall] = {}  # by tool call
-    background: dict[str, SlowCommand] = {}  # by the id that they are polled with
+    open: dict[str, PendingToolCall] = {}  # by tool call
+    background: dict[str, BackgroundCommand] = {}  # by the id that they are polled with
     command_failed: bool = False  # since the last tool result, as are the next two
     patched: set[str] = set()  # files
     mcp_failures: set[str] = set()  # the ids of calls, or the names of tools that a script called

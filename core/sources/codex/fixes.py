@@ -1,4 +1,4 @@
-"""What to change in Codex, in the words of its settings."""
+"""Turns tokwatch's cost-saving suggestions into the Codex settings that the user should change."""
 
 from tokwatch.core.model.fixes import Fix, Fixes, shown_path
 

@@ -1,11 +1,11 @@
-"""The readings of a plan's limits that Codex logs after every call."""
+"""Reads how much of the subscription's usage limits is used, which Codex logs after every model call."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from tokwatch.core.model.events import Reading
-from tokwatch.core.model.limits import model_of, separate_meter, window_id, window_length
+from tokwatch.core.model.limits import model_of, own_limit_name, window_id, window_length
 from tokwatch.core.sources.codex.records import RateLimits
 from tokwatch.core.words import DAY, MINUTE, SECOND
 
@@ -16,11 +16,11 @@ _REAL_FALL = 10  # points
 
 
 def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading], model: str) -> Iterator[Reading]:
-    """The readings that differ from their window's in `latest`, or confirm it a while later. They go into `latest`.
+    """Yields each usage limit reading that has changed, or is a minute newer than the last, and stores it in `latest`.
 
-    `model` is the one in use, since some versions log a model's own meter under the id of the plan's.
+    `model` is the model in use: some versions log a model's separate limit under the id of the plan-wide one.
     """
-    meter = separate_meter(model)
+    meter = own_limit_name(model)
     if not time or (limits.limit_id not in (None, "codex") and not meter):  # an unknown meter is not the plan's
         return
     for logged in (limits.primary, limits.secondary):
@@ -43,8 +43,8 @@ def new_readings(limits: RateLimits, time: int, latest: dict[str, Reading], mode
             yield latest[window]
 
 
-def refusal(time: int, latest: dict[str, Reading]) -> Reading:
-    """Returns the limit that refused a call. The error names no window, so it is the full one that resets last."""
+def reached_limit(time: int, latest: dict[str, Reading]) -> Reading:
+    """Guesses which usage limit refused a call, as the error does not say: of those at 100%, the last to reset."""
     model = model_of(max(latest, key=lambda name: latest[name].time, default=""))  # of the meter in use
     full = [
         each for each in latest.values() if each.used >= 100 and each.resets > time and model_of(each.window) == model

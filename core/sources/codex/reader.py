@@ -1,4 +1,4 @@
-"""Turns the lines of a rollout into events."""
+"""Turns the lines of a Codex transcript (a rollout) into events."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,9 +12,9 @@ from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
 from tokwatch.core.sources.codex import limits, names
 from tokwatch.core.sources.codex.cursor import Cursor
-from tokwatch.core.sources.codex.records import Failure, Line, Payload, Tokens, blocks_of, text_of, words_of
-from tokwatch.core.sources.codex.rollout import about_subagent, head_in
-from tokwatch.core.sources.codex.tool_calls import TOOL_READERS, ToolCalls
+from tokwatch.core.sources.codex.records import Failure, Payload, RolloutLine, Tokens, blocks_of, message_text, text_of
+from tokwatch.core.sources.codex.rollout import parse_head, subagent_field
+from tokwatch.core.sources.codex.tool_calls import TOOL_READERS, ToolCallTracker
 from tokwatch.core.sources.prompts import masked_title, plan_named_in, prompt_key
 from tokwatch.core.sources.records import time_of, version_numbers
 from tokwatch.core.words import clean
@@ -39,9 +39,9 @@ class Reader:
     def __init__(self, stream: Stream, cursor: Cursor, detailed: bool) -> None:
         self.events: list[Event] = []
         self._stream, self._cursor, self._detailed = stream, cursor, detailed
-        self._tool_calls = ToolCalls(cursor, self.events, detailed)
+        self._tool_calls = ToolCallTracker(cursor, self.events, detailed)
 
-    def read(self, lines: Iterable[tuple[int, Line]]) -> list[Event]:
+    def read(self, lines: Iterable[tuple[int, RolloutLine]]) -> list[Event]:
         cursor = self._cursor
         for at, line in lines:
             payload = line.payload
@@ -53,7 +53,7 @@ class Reader:
             if cursor.may_copy and 0 < cursor.first_own_ordinal <= (line.ordinal or 0):
                 cursor.may_copy = cursor.is_copying = False
             if line.type == "turn_context" or payload.type in ("task_started", "turn_started"):
-                self._note_turn(payload)
+                self._read_turn_context(payload)
             if payload.thread_settings:  # a fork inherits the settings that it copies
                 cursor.tier = payload.thread_settings.service_tier or ""
             elif cursor.is_copying:
@@ -67,8 +67,8 @@ class Reader:
                     tool_reader(self._tool_calls, told, time_of(line.timestamp), at)
         return self.events
 
-    def _read_session_meta(self, line: Line, meta: Payload, at: int) -> None:
-        cursor, head = self._cursor, head_in(line)
+    def _read_session_meta(self, line: RolloutLine, meta: Payload, at: int) -> None:
+        cursor, head = self._cursor, parse_head(line)
         if head is None:
             return
         if cursor.thread:  # a copy of an original's first line
@@ -89,24 +89,24 @@ class Reader:
         self.events.append(events.Opened(OWN, time, at, session, meta.cwd, clean(meta.cli_version, 20)))
         if self._stream.agent:
             facts = AgentFacts(
-                description=names.task_of(meta),
-                agent_type=clean(about_subagent(meta, "agent_role")),
-                helper=names.helper_of(meta),
+                description=names.subagent_task_name(meta),
+                agent_type=clean(subagent_field(meta, "agent_role")),
+                helper=names.internal_agent_name(meta),
                 parent=CONTROLLER if head.parent == session else head.parent,
                 is_fork=bool(head.forked_from),
                 written=time,
             )
-            nickname = clean(about_subagent(meta, "agent_nickname"), 40)
+            nickname = clean(subagent_field(meta, "agent_nickname"), 40)
             if nickname and not (facts.description or facts.helper):
                 facts = cursor.nicknamed = replace(facts, description=nickname)
-            self.events.append(events.Described(OWN, time, at, facts))
-        elif helper := names.helper_of(meta):  # older clients do not say whom it helps
+            self.events.append(events.AgentDescribed(OWN, time, at, facts))
+        elif helper := names.internal_agent_name(meta):  # older clients do not say whom it helps
             self.events.append(events.Titled(OWN, time, at, helper))
         if self._detailed:
             cursor.system_prompt_size = len(text_of(meta.base_instructions))
-            self.events.append(events.Loaded(OWN, time, at, "system prompt", "", cursor.system_prompt_size))
+            self.events.append(events.ContextLoaded(OWN, time, at, "system prompt", "", cursor.system_prompt_size))
 
-    def _note_turn(self, turn: Payload) -> None:
+    def _read_turn_context(self, turn: Payload) -> None:
         cursor = self._cursor
         cursor.cwd = turn.cwd or cursor.cwd
         if turn.model:
@@ -132,9 +132,9 @@ class Reader:
         self._cursor.has_records = True
         call_id = record.response_id or f"{self._cursor.thread} {at}"
         if record.usage and (record.usage.input_tokens or record.usage.output_tokens):
-            self._add_call(call_id, record.model, record.usage, time, at)
+            self._add_model_call(call_id, record.model, record.usage, time, at)
         else:
-            self.events.append(events.Unreadable(OWN, time, at, call_id))
+            self.events.append(events.UsageUnreadable(OWN, time, at, call_id))
 
     def _read_token_count(self, count: Payload, time: int, at: int) -> None:
         cursor = self._cursor
@@ -143,13 +143,13 @@ class Reader:
             is_inherited = cursor.total is None and cursor.inherits_count and not cursor.awaits_usage
             if last and last.input_tokens and (total is None or total != cursor.total) and not is_inherited:
                 place = f"{total.input_tokens} {total.cached_input_tokens} {total.output_tokens}" if total else at
-                self._add_call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
+                self._add_model_call(f"{cursor.turn or cursor.origin} {place}", None, last, time, at)
             cursor.total = total
         if count.rate_limits:
             news = limits.new_readings(count.rate_limits, time, cursor.readings, cursor.model)
-            self.events += [events.Metered(OWN, time, at, reading) for reading in news]
+            self.events += [events.LimitMeasured(OWN, time, at, reading) for reading in news]
 
-    def _add_call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
+    def _add_model_call(self, call_id: str, model: str | None, tokens: Tokens, time: int, at: int) -> None:
         cursor, read, written = self._cursor, tokens.cached_input_tokens, tokens.cache_write_input_tokens
         fresh = max(tokens.input_tokens - read - written, 0)
         usage = Usage(fresh, written, 0, read, tokens.output_tokens, tokens.input_tokens)
@@ -168,7 +168,7 @@ class Reader:
             self.events.append(events.Summarized(OWN, time, at))
 
     def _read_rollback(self, rollback: Payload, time: int, at: int) -> None:
-        self.events.append(events.TakenBack(OWN, time, at, rollback.num_turns))
+        self.events.append(events.PromptsUndone(OWN, time, at, rollback.num_turns))
 
     # Tasks
 
@@ -198,12 +198,12 @@ class Reader:
             return
         self._cursor.has_failed, limit = True, None
         if error.codex_error_info == "usage_limit_exceeded" or "hit your usage limit" in error.message:
-            limit = limits.refusal(time, self._cursor.readings)
+            limit = limits.reached_limit(time, self._cursor.readings)
         inner = re.search(r'"message": ?"([^"]+)', error.message)  # it may be the server's whole answer
         words = (inner[1] if inner else error.message) if self._detailed else ""
         self.events.append(events.Ended(OWN, time, at, "failed", "" if limit else "API error", limit, words))
         if limit:
-            self.events.append(events.Metered(OWN, time, at, limit))
+            self.events.append(events.LimitMeasured(OWN, time, at, limit))
 
     def _read_abort(self, task: Payload, time: int, at: int) -> None:
         self._cursor.in_task = False
@@ -217,10 +217,10 @@ class Reader:
             self._cursor.children[news.agent_path or ""] = thread
             self.events.append(events.Launched(OWN, time, at, news.event_id or news.id or "", thread))
         elif news.kind in _ENDINGS:
-            self.events.append(events.Reported(OWN, time, at, thread, _ENDINGS[news.kind], "result"))
+            self.events.append(events.EndReport(OWN, time, at, thread, _ENDINGS[news.kind], "result"))
 
     def _read_typed_prompt(self, message: Payload, time: int, at: int) -> None:
-        words = words_of(message)
+        words = message_text(message)
         # The app's scheduled prompts have no mark but their tag.
         sender: events.Sender = "timer" if words.lstrip().startswith("<heartbeat>") else "user"
         self._add_prompt(words, "agent" if self._stream.agent else sender, time, at)
@@ -231,10 +231,10 @@ class Reader:
             return
         is_from_below = mail.author.startswith(mail.recipient + "/")
         if not is_from_below:
-            self._add_prompt(words_of(mail), "agent", time, at)
+            self._add_prompt(message_text(mail), "agent", time, at)
         elif (child := cursor.children.get(mail.author)) and "FINAL_ANSWER" in (text := text_of(mail.content))[:40]:
-            ending: Ending = "failed" if words_of(mail).startswith("Agent errored") else "done"
-            self.events.append(events.Reported(OWN, time, at, child, ending, "delivered", len(text)))
+            ending: Ending = "failed" if message_text(mail).startswith("Agent errored") else "done"
+            self.events.append(events.EndReport(OWN, time, at, child, ending, "delivered", len(text)))
 
     def _add_prompt(self, words: str, sender: events.Sender, time: int, at: int) -> None:
         cursor, key = self._cursor, prompt_key(words)
@@ -245,28 +245,28 @@ class Reader:
         opening = "" if cursor.is_prompted else names.title_text_of(words).strip()
         if cursor.nicknamed and opening:
             description = f"{cursor.nicknamed.description}: {masked_title(opening)}"
-            self.events.append(events.Described(OWN, time, at, replace(cursor.nicknamed, description=description)))
+            self.events.append(events.AgentDescribed(OWN, time, at, replace(cursor.nicknamed, description=description)))
         cursor.is_prompted = True
         cursor.task_prompt = key if cursor.in_task else None
         self.events.append(events.Prompted(OWN, time, at, opening, key, len(words), sender))
         if not self._stream.agent and (path := plan_named_in(words)):
             self.events.append(events.PlanNamed(OWN, time, at, path))
-        if self._detailed and sender != "timer" and (typed := names.request_in(words)):
+        if self._detailed and sender != "timer" and (typed := names.user_typed_text(words)):
             self.events.append(events.Asked(OWN, time, at, typed))
 
     def _read_reply(self, message: Payload, time: int, at: int) -> None:
-        if self._detailed and (words := words_of(message).lstrip()):
-            self.events.append(events.Said(OWN, time, at, words, before_usage=True))
+        if self._detailed and (words := message_text(message).lstrip()):
+            self.events.append(events.ReplyText(OWN, time, at, words, before_usage=True))
 
     def _read_message(self, message: Payload, time: int, at: int) -> None:
-        """Reads only what the client added to the context. Prompts and replies come from the `event_msg` lines."""
+        """Reads the context that Codex injected, such as AGENTS.md. Prompts and replies come from `event_msg` lines."""
         cursor = self._cursor
         if message.role == "assistant":
             cursor.awaits_usage = True
         elif self._detailed or message.role == "user":
             for text in (block.text for block in blocks_of(message.content)):
                 if skill := re.match(r"<skill>\s*<name>([^<]{1,200})</name>", text):
-                    self.events.append(events.Invoked(OWN, time, at, clean(skill[1]), f"{cursor.turn} {skill[1]}"))
+                    self.events.append(events.SkillInvoked(OWN, time, at, clean(skill[1]), f"{cursor.turn} {skill[1]}"))
                 elif self._detailed and text.startswith('<codex_internal_context source="user_goal">'):
                     self.events.append(events.Asked(OWN, time, at, "/goal"))
                 elif self._detailed:
@@ -275,14 +275,14 @@ class Reader:
     def _add_injected_context(self, text: str, role: str, time: int, at: int) -> None:
         cursor = self._cursor
         if part := next((part for start, part in _PARTS.items() if text.startswith(start)), None):
-            self.events.append(events.Loaded(OWN, time, at, *part, len(text)))
+            self.events.append(events.ContextLoaded(OWN, time, at, *part, len(text)))
         elif role == "developer" and len(text) != cursor.system_prompt_size and not cursor.is_prompted:
             cursor.instructions_size += len(text)
-            self.events.append(events.Loaded(OWN, time, at, "other instructions", "", cursor.instructions_size))
+            self.events.append(events.ContextLoaded(OWN, time, at, "other instructions", "", cursor.instructions_size))
 
     def _read_tool_schemas(self, listed: Payload, time: int, at: int) -> None:
         if self._detailed:
-            self.events.append(events.Loaded(OWN, time, at, "tool schemas", "", len(listed.tools)))
+            self.events.append(events.ContextLoaded(OWN, time, at, "tool schemas", "", len(listed.tools)))
 
     def _read_reasoning(self, _: Payload, time: int, at: int) -> None:
         self._cursor.awaits_usage = True

@@ -1,4 +1,4 @@
-"""The lines of a rollout. Only the fields that tokwatch uses are named."""
+"""Typed structs for the JSON lines of a Codex transcript (a rollout), with only the fields that tokwatch uses."""
 
 from typing import Any
 
@@ -49,7 +49,7 @@ class McpResult(Struct, gc=False):
     answer: _McpAnswer | None = field(default=None, name="Ok")  # None if the server gave none
 
 
-class Settings(Struct, gc=False):
+class ThreadSettings(Struct, gc=False):
     service_tier: str | None = None
 
 
@@ -74,7 +74,7 @@ class Payload(Struct, gc=False):
     turn_id: str | None = None
     model: str | None = None
     effort: str | None = None
-    thread_settings: Settings | None = None
+    thread_settings: ThreadSettings | None = None
     response_id: str | None = None
     compaction_response_id: str | None = None
     usage: Tokens | None = None
@@ -116,7 +116,7 @@ class Payload(Struct, gc=False):
     changes: dict[str, FileChange] | None = None  # by absolute path
 
 
-class Line(Struct, gc=False):
+class RolloutLine(Struct, gc=False):
     type: str = ""
     timestamp: str | None = None
     ordinal: int | None = None
@@ -129,7 +129,7 @@ class Block(Struct, gc=False):
     encrypted_content: str = ""
 
 
-LINE = Decoder(Line, record_keys=("payload",))
+LINE = Decoder(RolloutLine, record_keys=("payload",))
 _CONTENT: Decoder[str | Block | list[Block] | None] = Decoder(str | Block | list[Block] | None)  # type: ignore[arg-type]
 _SHORTEST_CIPHER = 60
 
@@ -142,16 +142,16 @@ def blocks_of(content: Raw) -> list[Block]:
 
 
 def text_of(content: Raw) -> str:
-    texts = (block.text or readable_text(block.encrypted_content) for block in blocks_of(content))
+    texts = (block.text or unless_encrypted(block.encrypted_content) for block in blocks_of(content))
     return "\n".join(filter(None, texts))
 
 
-def readable_text(words: str) -> str:
-    """OpenAI's servers encrypt what one agent tells another. Other providers leave it readable."""
+def unless_encrypted(words: str) -> str:
+    """Returns the text, or "" if it looks encrypted, as OpenAI's servers encrypt messages between agents."""
     return "" if len(words) >= _SHORTEST_CIPHER and words.isascii() and " " not in words else words
 
 
-def words_of(payload: Payload) -> str:
-    """The text of a prompt, a reply, or a message between agents without its header."""
+def message_text(payload: Payload) -> str:
+    """Returns the text of a prompt, a reply or a message between agents. The last has its header removed."""
     words = text_of(payload.item.content if payload.item else payload.message or payload.content)
     return words.partition("Payload:\n")[2].strip() if payload.author and "Payload:\n" in words else words

@@ -1,4 +1,4 @@
-"""One rollout file, plain or compressed, and whose it is."""
+"""Opens a Codex transcript (a rollout), plain or compressed, and reads its first line and its last few."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple, cast
 from tokwatch.core.files import open_regular_file
 from tokwatch.core.model.streams import Version
 from tokwatch.core.sources import jsonl
-from tokwatch.core.sources.codex.records import LINE, Line, Payload
+from tokwatch.core.sources.codex.records import LINE, Payload, RolloutLine
 from tokwatch.core.sources.records import time_of
 from tokwatch.core.words import clean
 
@@ -19,8 +19,8 @@ _END_BYTES = (16 << 10, 1 << 20)  # the second only if the first holds no call
 _LONGEST_HEAD = 4 << 20
 
 
-class Head(NamedTuple):
-    """What a rollout's first line says."""
+class RolloutHead(NamedTuple):
+    """The metadata in a Codex transcript's first line: its thread, parent, session, folder and start time."""
 
     thread: str
     parent: str  # only a subagent has one
@@ -31,8 +31,8 @@ class Head(NamedTuple):
     is_numbered: bool  # the clients that number their lines also lock their threads, and copy no usage into a fork
 
 
-def about_subagent(meta: Payload, field: str) -> str:
-    """Returns a field of a rollout's first line. Some versions describe a subagent only under `thread_spawn`."""
+def subagent_field(meta: Payload, field: str) -> str:
+    """Returns a subagent's metadata field from the top level or, as some versions nest it, from `thread_spawn`."""
     return getattr(meta, field) or _text_at(meta.source, "subagent", "thread_spawn", field)
 
 
@@ -47,25 +47,27 @@ def _text_at(value: object, *keys: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def head_in(line: Line | None) -> Head | None:
+def parse_head(line: RolloutLine | None) -> RolloutHead | None:
     if line is None or line.type != "session_meta" or not line.payload or not line.payload.id:
         return None
     meta, thread = line.payload, clean(line.payload.id)
-    parent = clean(about_subagent(meta, "parent_thread_id"))
+    parent = clean(subagent_field(meta, "parent_thread_id"))
     named = clean(meta.session_id or "")
     root = named if parent and named not in ("", thread) else parent or thread
     started = time_of(meta.timestamp) or time_of(line.timestamp)
-    return Head(thread, parent, root, clean(meta.forked_from_id or ""), meta.cwd, started, line.ordinal is not None)
+    return RolloutHead(
+        thread, parent, root, clean(meta.forked_from_id or ""), meta.cwd, started, line.ordinal is not None
+    )
 
 
-def head_of(path: str) -> Head | None:
-    """Reads a rollout's first line. It returns None for a file that is no rollout, or not yet one. Raises OSError."""
+def head_of(path: str) -> RolloutHead | None:
+    """Parses a file's first line. Returns None if the file is not a Codex transcript, or not yet. Raises OSError."""
     with open_rollout(path) as file:
         first, is_whole, _ = file.readline(_LONGEST_HEAD).partition(b"\n")
     line = LINE.one(first)
     if is_whole and line is None:  # otherwise its calls would be left out silently
         raise OSError(0, "its first line, which says whose it is, is damaged")
-    return head_in(line)
+    return parse_head(line)
 
 
 @contextmanager
@@ -86,14 +88,14 @@ def open_rollout(path: str, buffer_size: int = 32 << 10) -> Iterator[BinaryIO]:
             raise OSError(0, "damaged compressed file") from error
 
 
-class Tail(NamedTuple):
+class RolloutTail(NamedTuple):
     context: int = 0
     last_active: int = 0
     is_at_rest: bool = False  # its last task has ended
 
 
 @lru_cache(maxsize=4096)  # `version` makes it miss once the file has changed
-def tail_of(path: str, version: Version) -> Tail:
+def tail_of(path: str, version: Version) -> RolloutTail:
     context, last_active, is_at_rest = 0, 0, False
     with suppress(OSError), open_rollout(path) as file:
         for size in _END_BYTES:
@@ -107,4 +109,4 @@ def tail_of(path: str, version: Version) -> Tail:
                         is_at_rest = payload.type != "task_started"
             if context:
                 break
-    return Tail(context, last_active, is_at_rest)
+    return RolloutTail(context, last_active, is_at_rest)

@@ -1,4 +1,4 @@
-"""Codex CLI as a source. It opens rollouts and `session_index.jsonl`, and nothing else in that folder."""
+"""Finds and reads Codex CLI's sessions. It opens only their transcripts and `session_index.jsonl` in Codex's folder."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -15,10 +15,10 @@ from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.codex import names, tools
 from tokwatch.core.sources.codex.cursor import Cursor
 from tokwatch.core.sources.codex.fixes import CodexFixes
-from tokwatch.core.sources.codex.listing import HARNESS, Listing
-from tokwatch.core.sources.codex.liveness import Liveness
+from tokwatch.core.sources.codex.listing import HARNESS, RolloutIndex
+from tokwatch.core.sources.codex.liveness import LiveSessions
 from tokwatch.core.sources.codex.reader import Reader
-from tokwatch.core.sources.codex.records import LINE, words_of
+from tokwatch.core.sources.codex.records import LINE, message_text
 from tokwatch.core.sources.codex.rollout import COMPRESSED, PLAIN, head_of, open_rollout, tail_of
 from tokwatch.core.sources.commands import checksum
 from tokwatch.core.sources.protocol import Batch, SessionInfo, SessionPreview, Source
@@ -43,25 +43,25 @@ class CodexSource(Source):
         if os.path.basename(home) == "sessions" and not os.path.exists(os.path.join(home, "sessions")):
             raise UserError(f"Codex's folder is the one that holds `sessions`: try {os.path.dirname(home)}")
         self.home = home
-        self._listing = Listing(home)
-        self._liveness = Liveness(home, self._listing)
+        self._listing = RolloutIndex(home)
+        self._liveness = LiveSessions(home, self._listing)
         self.unreadable = self._listing.unreadable
 
     def sessions(self) -> list[SessionInfo]:
         return list(self._listing.sessions())
 
-    def _raw_preview(self, session: str) -> SessionPreview:
-        streams = self._listing.scanned().streams.get(session)
+    def _unmasked_preview(self, session: str) -> SessionPreview:
+        streams = self._listing.scan_once().streams.get(session)
         if not streams:
             return SessionPreview()
         path = streams[0].id
-        title = names.title_of(self.home, session) or names.first_prompt(path, version_of(path))
+        title = names.title_of(self.home, session) or names.first_prompt_title(path, version_of(path))
         latest = max((stream.id for stream in streams if not stream.agent), key=os.path.basename, default=path)
         end = tail_of(latest, version_of(latest))  # a rewind goes on in a new file
         return SessionPreview(self._listing.heads[path].cwd, title, end.context, end.last_active)
 
     def last_change(self, session: str, since: int) -> int:
-        versions = {stream.id: version_of(stream.id) for stream in self._listing.scanned().streams.get(session, ())}
+        versions = {stream.id: version_of(stream.id) for stream in self._listing.scan_once().streams.get(session, ())}
         path = max(versions, key=lambda path: versions[path].modified, default=None)
         if path is None or versions[path].modified < since:
             return 0
@@ -99,7 +99,7 @@ class CodexSource(Source):
         version, title = file_version(stream.id), self._title_of(stream)
         return replace(version, stamp=version.stamp ^ checksum(title)) if title else version
 
-    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+    def _unmasked_events(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
         detailed, may_grow = detail != "figures", not stream.id.endswith(COMPRESSED)
         with open_rollout(stream.id, jsonl.BUFFER_SIZE) as file:
             batch = jsonl.read_batch(file, LINE, cursor, Cursor, lambda at: Reader(stream, at, detailed).read, may_grow)
@@ -107,16 +107,16 @@ class CodexSource(Source):
             batch.events.append(Titled(OWN, 0, 0, title))
         return batch
 
-    def _raw_text(self, locator: Locator) -> str:
+    def _unmasked_text(self, locator: Locator) -> str:
         with open_rollout(locator.stream.id) as file:
             for payload in (line.payload for line in jsonl.records_at(file, locator.at, LINE) if line.payload):
-                return tools.input_or_output_of(payload) if locator.tool else words_of(payload)
+                return tools.input_or_output_of(payload) if locator.tool else message_text(payload)
         return ""
 
     def watch_paths(self, session: str) -> list[str]:
         if not session:
-            return [*self._listing.scanned().newest_folders, self._liveness.folder]
-        return list({os.path.dirname(stream.id) for stream in self._listing.scanned().streams.get(session, ())})
+            return [*self._listing.scan_once().newest_folders, self._liveness.folder]
+        return list({os.path.dirname(stream.id) for stream in self._listing.scan_once().streams.get(session, ())})
 
     def _title_of(self, stream: Stream) -> str:
         return names.title_of(self.home, stream.session) if stream.kind == "controller" else ""

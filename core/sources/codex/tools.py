@@ -1,4 +1,4 @@
-"""Codex's tools: what a call is about, and how it came out. Newer models call them from a script, through `exec`."""
+"""Parses Codex's tool calls and results. Newer models call their tools from inside a script, through `exec`."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from msgspec import Struct
 from tokwatch.core.model.events import Outcome, ToDo
 from tokwatch.core.secrets import masked
 from tokwatch.core.sources import commands, outputs
-from tokwatch.core.sources.actions import Action, Question, ToolKinds, other_action, patch_actions, shell_action
+from tokwatch.core.sources.actions import Action, ToolKinds, ToolQuestion, other_action, patch_actions, shell_action
 from tokwatch.core.sources.codex.records import McpResult, Payload, blocks_of, text_of
 from tokwatch.core.sources.records import REFUSALS, Decoder
 from tokwatch.core.words import clean
@@ -53,7 +53,7 @@ _ANSWERS_IN_JSON = (
 _STEP_STATUSES = ("pending", "in_progress", "completed")
 
 
-class _Step(Struct, gc=False):
+class _PlanStep(Struct, gc=False):
     step: str = ""
     status: str = ""
 
@@ -73,12 +73,12 @@ class Arguments(Struct, gc=False):
     model: str | None = None
     session_id: int | str = ""
     cell_id: int | str = ""
-    plan: list[_Step] | None = None
+    plan: list[_PlanStep] | None = None
     workdir: str | None = None
-    questions: tuple[Question, ...] = ()
+    questions: tuple[ToolQuestion, ...] = ()
 
 
-class _Metadata(Struct, gc=False):
+class _CommandMetadata(Struct, gc=False):
     exit_code: int | None = None
 
 
@@ -86,10 +86,10 @@ class _CommandResult(Struct, gc=False):
     output: str
     exit_code: int | None = None
     session_id: int | None = None
-    metadata: _Metadata | None = None
+    metadata: _CommandMetadata | None = None
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     text: str
     size: int
     outcome: Outcome
@@ -112,7 +112,7 @@ def input_or_output_of(line: Payload) -> str:
     if line.type.endswith("_output"):
         return result_of(line).text
     ended = line.item or line
-    return execution_of(ended)[1].text if ended.command else input_of(line)
+    return parse_ended_command(ended)[1].text if ended.command else input_of(line)
 
 
 def arguments_in(given: str) -> Arguments:
@@ -138,7 +138,7 @@ def actions_of(call: Payload, cwd: str) -> list[Action]:
     return actions or [Action(name, "other", masked(given), commands.checksum(given))]
 
 
-def result_of(output: Payload, tool: str = "") -> Result:
+def result_of(output: Payload, tool: str = "") -> ToolResult:
     texts, codes, goes_on_as, script_failed = [], [], [], False
     size = len(output.tools)  # those that a tool search found
     for block in blocks_of(output.output):
@@ -175,15 +175,15 @@ def result_of(output: Payload, tool: str = "") -> Result:
         outcome = "refused"
     elif any(codes) or (is_broken and not codes):
         outcome = "failed"
-    return Result(text, size, outcome, goes_on_as, is_broken, max(codes, key=abs, default=None))
+    return ToolResult(text, size, outcome, goes_on_as, is_broken, max(codes, key=abs, default=None))
 
 
-def execution_of(item: Payload) -> tuple[int, Result]:
-    """The signature of a command that Codex has logged as ended, and its result."""
+def parse_ended_command(item: Payload) -> tuple[int, ToolResult]:
+    """Parses Codex's "command ended" event into a hash of the command, to match it to its call, and its result."""
     command, code = _command_line(_COMMAND.one(item.command) or ""), item.exit_code
     text = f"Exit code {code}\n{text_of(item.aggregated_output)}" if code else text_of(item.aggregated_output)
     outcome: Outcome = "refused" if item.status == "declined" else "ok" if code == 0 else "failed"
-    return commands.checksum(commands.bare_command(command)), Result(text, 0, outcome, [], False, code)
+    return commands.checksum(commands.bare_command(command)), ToolResult(text, 0, outcome, [], False, code)
 
 
 def has_mcp_failed(ended: Payload) -> bool:
@@ -192,7 +192,7 @@ def has_mcp_failed(ended: Payload) -> bool:
 
 
 def _name_of(call: Payload) -> str:
-    """Returns a call's tool name. An MCP tool's begins with its server's, as it does in a script."""
+    """Returns a call's tool name. An MCP tool's name gets its `mcp__server__` prefix, as it has in scripts."""
     name, server = call.name or call.type.removesuffix("_call"), call.namespace or ""
     if not server.startswith("mcp__"):
         return name
@@ -218,8 +218,8 @@ def _actions(name: str, arguments: Arguments, given: str, cwd: str) -> Iterator[
         yield other_action(name, kind, target, given.encode(errors="replace"))._replace(to_dos=to_dos, awaits=awaits)
 
 
-def _to_dos(plan: list[_Step] | None) -> tuple[ToDo, ...] | None:
-    """Converts a plan's steps to to-dos. It returns None for a plan that Codex rejects, as the old one then stands."""
+def _to_dos(plan: list[_PlanStep] | None) -> tuple[ToDo, ...] | None:
+    """Converts `update_plan` steps to to-dos. Returns None for an invalid plan, as Codex then keeps the old one."""
     if plan is None or any(step.status not in _STEP_STATUSES for step in plan):
         return None
     return tuple(ToDo(str(place), masked(each.step), each.status) for place, each in enumerate(plan))
@@ -252,7 +252,7 @@ def _arguments_in_script(code: str) -> Arguments:
         key = "|".join(each for each in keys if each in code)  # the search is slow, so it leaves out what is not there
         return list(map(_unquoted, re.findall(rf"""(?s)\b(?:{key})["']?\s*:\s*{_STRING}""", code))) if key else []
 
-    steps = [_Step(*each) for each in zip(values("step"), values("status"), strict=False)]
+    steps = [_PlanStep(*each) for each in zip(values("step"), values("status"), strict=False)]
     polled = re.search(r"""\bsession_id["']?\s*:\s*(\d+)""", code)
     return Arguments(
         cmd=next(iter(values("cmd", "command")), ""),

@@ -50,7 +50,7 @@ class Database:
         self.close()
 
     def refresh(self) -> None:
-        """Moves `generation` on if the client has written. Raises OSError, without a new try after a recent failure."""
+        """Increments `generation` if OpenCode has written. Raises OSError, without retrying after a recent failure."""
         if self.problem and 0 <= wall_clock() - self._failed_at < _RETRY_AFTER:
             raise OSError(errno.EIO, self.problem)
         status = os.stat(self.path)
@@ -66,7 +66,7 @@ class Database:
             self.generation += 1
 
     def note_failure(self, error: OSError) -> dict[str, str]:
-        """Puts off the next try, as a lock makes each try wait. Returns the problem by path, if the file exists."""
+        """Records a read error and delays retries, which wait on locks. Returns {path: reason} if the file exists."""
         if not self.problem and not isinstance(error, FileNotFoundError):
             self.problem, self._failed_at = error.strerror or str(error), wall_clock()
         self.close()
@@ -86,7 +86,7 @@ class Database:
                     connection.execute("BEGIN")
                     yield connection
             except sqlite3.Error as error:
-                raise OSError(errno.EIO, _reason(error)) from error
+                raise OSError(errno.EIO, _error_message(error)) from error
 
     def close(self) -> None:
         with self._lock:
@@ -113,15 +113,15 @@ def _connect(path: str) -> sqlite3.Connection:
         f"{address}?mode=ro", uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
     connection.text_factory = lambda text: text.decode(errors="replace")
-    connection.set_authorizer(_authorize)
+    connection.set_authorizer(_allow_known_tables)
     return connection
 
 
-def _authorize(action: int, table: str | None, *_: str | None) -> int:
+def _allow_known_tables(action: int, table: str | None, *_: str | None) -> int:
     return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _TABLES else sqlite3.SQLITE_OK
 
 
-def _reason(error: sqlite3.Error) -> str:
+def _error_message(error: sqlite3.Error) -> str:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
         return "OpenCode's database is locked"
@@ -132,7 +132,7 @@ def _reason(error: sqlite3.Error) -> str:
     return str(error)
 
 
-def _close_all() -> None:
+def close_all() -> None:
     """Closes every connection before a fork, as SQLite in the child would believe that it held the parent's locks."""
     for database in list(_DATABASES):
         database.close()
@@ -140,4 +140,4 @@ def _close_all() -> None:
 
 _DATABASES: WeakSet[Database] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_all)
+    os.register_at_fork(before=close_all)

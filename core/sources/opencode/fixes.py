@@ -1,4 +1,4 @@
-"""What to change in OpenCode, in the words of its settings."""
+"""Turns tokwatch's cost-saving suggestions into the OpenCode settings that the user should change."""
 
 import os
 

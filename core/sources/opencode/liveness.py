@@ -1,11 +1,11 @@
-"""Which sessions have a client. Nothing on disk says so, and a killed client leaves its rows as running."""
+"""Finds which OpenCode sessions have a live process, since the database still says running after one is killed."""
 
 from collections import Counter
 from contextlib import suppress
 
 from tokwatch.core.model.clients import ClientProcess
 from tokwatch.core.projects import same_project
-from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions, last_written
+from tokwatch.core.sources.opencode.sessions import SessionDatabase, SessionRow, last_written
 from tokwatch.core.sources.processes import Process, find_processes
 from tokwatch.core.words import DAY, HOUR, SECOND, wall_clock
 
@@ -14,10 +14,10 @@ _PROCESS_NAME = r"^\.?opencode"
 _SERVER_COMMANDS = {"serve", "web", "acp"}
 
 
-class Liveness:
+class LiveSessions:
     """Matches processes to sessions. Listing processes is slow, so it is done only after the database has changed."""
 
-    def __init__(self, sessions: Sessions) -> None:
+    def __init__(self, sessions: SessionDatabase) -> None:
         self._sessions = sessions
         self._generation = 0  # of the database at the last look
         self._searched = 0  # when processes were last listed
@@ -65,9 +65,9 @@ class Liveness:
         self._searched = now
 
     def _match_processes(self, now: int) -> tuple[dict[SessionRow, list[SessionRow]], dict[str, ClientProcess]]:
-        """Returns the recent sessions, and the process of each that has one.
+        """Returns the recent sessions, grouped by top-level session, and the process that runs each, if any.
 
-        Each terminal holds the newest session of its folder. Any other session has a process only while it works.
+        Each open terminal is matched to its folder's newest session. Any other session gets a process only mid-run.
         """
         writers = [each for each in self._processes if each.files is None or self._sessions.path in each.files]
         terminals = [process for process in self._processes if not _is_server(process)]

@@ -5,7 +5,7 @@ from msgspec import Raw, Struct, field
 from tokwatch.core.sources.records import ABSENT, Count, Decoder
 
 
-class Cached(Struct, frozen=True, gc=False):
+class CacheTokens(Struct, frozen=True, gc=False):
     read: Count = 0
     write: Count = 0
 
@@ -15,10 +15,10 @@ class Tokens(Struct, frozen=True, gc=False):
     output: Count = 0
     reasoning: Count = 0
     total: Count = 0
-    cache: Cached = Cached()
+    cache: CacheTokens = CacheTokens()
 
 
-class Times(Struct, frozen=True, gc=False):
+class Timestamps(Struct, frozen=True, gc=False):
     created: Count = 0
     streamed: Count = 0
     completed: Count = 0
@@ -26,7 +26,7 @@ class Times(Struct, frozen=True, gc=False):
     end: Count = 0
 
 
-class Text(Struct, frozen=True, gc=False):
+class TextBlock(Struct, frozen=True, gc=False):
     text: str = ""
 
 
@@ -62,10 +62,10 @@ class ToolState(Struct, frozen=True, gc=False):
     status: str = ""
     input: Raw = ABSENT
     output: str = ""
-    content: list[Text] = []
+    content: list[TextBlock] = []
     error: Error | str | None = None
     metadata: ToolDetails = ToolDetails()
-    time: Times = Times()
+    time: Timestamps = Timestamps()
 
     @property
     def result(self) -> str:
@@ -73,12 +73,12 @@ class ToolState(Struct, frozen=True, gc=False):
         return error or self.output or "\n".join(each.text for each in self.content)
 
 
-class Part(Struct, frozen=True, gc=False):
+class MessagePart(Struct, frozen=True, gc=False):
     type: str = ""
     text: str = ""
     synthetic: bool = False
     ignored: bool = False  # shown to the user, and not sent to the model
-    time: Times = Times()
+    time: Timestamps = Timestamps()
     tool: str = ""
     name: str = ""
     call_id: str = field(default="", name="callID")
@@ -103,7 +103,7 @@ class Model(Struct, frozen=True, gc=False):
 
 class Message(Struct, gc=False):
     role: str = ""  # in 2.x, the row's type
-    time: Times = Times()
+    time: Timestamps = Timestamps()
     agent: str = ""
     model_id: str = field(default="", name="modelID")
     provider: str = field(default="", name="providerID")  # in 1.x
@@ -117,7 +117,7 @@ class Message(Struct, gc=False):
     outcome: str = ""
     status: str = ""
     text: str = ""
-    content: list[Part] = []
+    content: list[MessagePart] = []
 
     @property
     def is_compaction(self) -> bool:
@@ -134,14 +134,14 @@ class Message(Struct, gc=False):
         return self.is_finished and self.finish not in ("", "tool-calls", "unknown") and not has_tools
 
     @property
-    def texts(self) -> list[Part]:
+    def texts(self) -> list[MessagePart]:
         return [part for part in self.content if part.type == "text" and not part.ignored]
 
     @property
     def words(self) -> str:
-        """A prompt as it was typed, or a reply."""
+        """The message's text. Parts that OpenCode added by itself are left out, unless there are no others."""
         typed = [part for part in self.texts if not part.synthetic]
         return self.text or "\n\n".join(part.text for part in typed or self.texts)
 
 
-MESSAGE, PART, STRING = Decoder(Message), Decoder(Part), Decoder(str)
+MESSAGE, PART, STRING = Decoder(Message), Decoder(MessagePart), Decoder(str)

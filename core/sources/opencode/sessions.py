@@ -1,4 +1,4 @@
-"""The sessions in one database: how they hang together, and whether each has changed."""
+"""Queries the sessions in one OpenCode database: their parents and children, and whether each has changed."""
 
 import re
 from collections.abc import Iterable
@@ -36,12 +36,12 @@ class SessionRow(NamedTuple):
 
     @property
     def written(self) -> int:
-        """When work last began in it."""
+        """The time of the session's latest activity: its creation, its newest message or the start of its run."""
         return max(self.created, self.last_message, self.run_began)
 
 
-class Sessions(Database):
-    """A database that is queried by session, and remembers answers until it changes. Any method may raise OSError."""
+class SessionDatabase(Database):
+    """Queries OpenCode's sessions, caching the results until the database changes. Any method may raise OSError."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
@@ -64,10 +64,10 @@ class Sessions(Database):
         """The sessions whose rows have changed since then, grouped under their top-level sessions."""
         found: dict[SessionRow, list[SessionRow]] = {}
         for row in self._select("max(time_updated, {run_began}) >= ?", time):
-            found.setdefault(self.top_of(row), []).append(row)
+            found.setdefault(self.root_session_of(row), []).append(row)
         return found
 
-    def top_of(self, row: SessionRow) -> SessionRow:
+    def root_session_of(self, row: SessionRow) -> SessionRow:
         """Returns the top-level session above a row. One whose parent has been deleted counts as top-level."""
         trail = [row]
         while row.parent and (parent := self.get(row.parent)):
@@ -105,7 +105,7 @@ class Sessions(Database):
         return False
 
     def _version(self, row: SessionRow) -> Version:
-        """Computes a version that changes whenever the session does, from its counter and its newest rows' times."""
+        """Computes a fingerprint that changes with the session, from its event counter and its newest rows' times."""
         times, count = [row.written], 0
         for table, order in self.orders.items():
             [(found,)] = self.rows(f"SELECT count(*) FROM {table} WHERE session_id = ?", row.id)
@@ -123,17 +123,17 @@ class Sessions(Database):
         return Version(max(time for time in times if type(time) is int), count * _BYTES_PER_MESSAGE, mark)
 
     def _select(self, condition: str, value: object) -> Iterable[SessionRow]:
-        """Returns the sessions that meet an SQL condition. Of one in both tables, the row used last wins."""
+        """Returns the sessions that meet an SQL condition. If one is in both the 1.x and 2.x tables, the newer wins."""
         found = dict[str, SessionRow]()
         for message_table, order in self.orders.items():
             table = "session" if message_table == V1 else "session_v2"
             newest = f"FROM {message_table} WHERE session_id = {table}.id ORDER BY {order} DESC LIMIT 1"
             columns = self.columns[table]
-            run_began = _time("time_suspended") if "time_suspended" in columns else "0"
+            run_began = _time_sql("time_suspended") if "time_suspended" in columns else "0"
             texts = ("id", "parent_id", "directory", "title", "agent" if "agent" in columns else "NULL", "version")
             query = (
-                f"SELECT {', '.join(map(_text, texts))}, {_time('time_created')}, {_time('time_updated')}, {run_began}"
-                f", {table == 'session_v2'}, ifnull((SELECT {_time('time_created')} {newest}), 0)"
+                f"SELECT {', '.join(map(_text_sql, texts))}, {_time_sql('time_created')}, {_time_sql('time_updated')}"
+                f", {run_began}, {table == 'session_v2'}, ifnull((SELECT {_time_sql('time_created')} {newest}), 0)"
                 f" FROM {table} WHERE {condition.format(run_began=run_began)}"
             )
             for row in map(SessionRow._make, self.rows(query, value)):
@@ -147,9 +147,9 @@ def last_written(family: list[SessionRow]) -> int:
     return max(row.written for row in family)
 
 
-def _text(column: str) -> str:
+def _text_sql(column: str) -> str:
     return f"ifnull(CAST({column} AS TEXT), '')"
 
 
-def _time(column: str) -> str:
+def _time_sql(column: str) -> str:
     return f"CASE WHEN {column} BETWEEN 0 AND 1e14 THEN CAST({column} AS INTEGER) ELSE 0 END"

@@ -1,4 +1,4 @@
-"""OpenCode as a source."""
+"""Finds and reads OpenCode's sessions, by implementing the `Source` protocol."""
 
 import errno
 import os
@@ -8,16 +8,16 @@ from typing import TypeVar
 
 import msgspec
 
-from tokwatch.core.files import Lister
+from tokwatch.core.files import FolderLister
 from tokwatch.core.model.clients import ClientProcess, ClientTraits
 from tokwatch.core.model.events import Detail
 from tokwatch.core.model.streams import Locator, Stream, Version
 from tokwatch.core.sources.clients import CLIENTS
 from tokwatch.core.sources.opencode import messages
 from tokwatch.core.sources.opencode.fixes import OpenCodeFixes
-from tokwatch.core.sources.opencode.liveness import Liveness
+from tokwatch.core.sources.opencode.liveness import LiveSessions
 from tokwatch.core.sources.opencode.reader import Cursor, Reader, use_id_of
-from tokwatch.core.sources.opencode.sessions import SessionRow, Sessions, last_written
+from tokwatch.core.sources.opencode.sessions import SessionDatabase, SessionRow, last_written
 from tokwatch.core.sources.opencode.usage import usage_of
 from tokwatch.core.sources.protocol import Batch, SessionInfo, SessionPreview, Source
 
@@ -44,8 +44,8 @@ class OpenCodeSource(Source):
     def __init__(self, home: str) -> None:
         """`home` is OpenCode's data folder, the folder above that, or one database."""
         self.home, self.unreadable = home, {}
-        self._databases: dict[str, Sessions] = {}  # by path
-        self._liveness: dict[str, Liveness] = {}  # by path
+        self._databases: dict[str, SessionDatabase] = {}  # by path
+        self._liveness: dict[str, LiveSessions] = {}  # by path
         # The last answers, which stand while a database is locked.
         self._streams: dict[tuple[str, str], list[Stream]] = {}
         self._versions: dict[str, Version] = {}
@@ -53,19 +53,19 @@ class OpenCodeSource(Source):
     def sessions(self) -> list[SessionInfo]:
         return [
             SessionInfo(top.id, last_written(family), path)
-            for path, families in self._ask_each(lambda sessions: sessions.written_since(0))
+            for path, families in self._query_all(lambda sessions: sessions.written_since(0))
             for top, family in families.items()
         ]
 
-    def _raw_preview(self, session: str) -> SessionPreview:
-        answers = self._ask_each(lambda sessions: _preview(sessions, session))
+    def _unmasked_preview(self, session: str) -> SessionPreview:
+        answers = self._query_all(lambda sessions: _preview(sessions, session))
         return next((preview for _, preview in answers if preview), SessionPreview())
 
     def last_change(self, session: str, since: int) -> int:
-        return max((time for _, time in self._ask_each(lambda sessions: _last_change(sessions, session))), default=0)
+        return max((time for _, time in self._query_all(lambda sessions: _last_change(sessions, session))), default=0)
 
     def clients(self) -> dict[str, list[ClientProcess]]:
-        self._ask_each(lambda sessions: None)  # finds new databases, and notes those that cannot be read
+        self._query_all(lambda sessions: None)  # finds new databases, and notes those that cannot be read
         return {name: [client] for liveness in self._liveness.values() for name, client in liveness.clients().items()}
 
     def session_at(self, path: str) -> str | None:
@@ -80,16 +80,16 @@ class OpenCodeSource(Source):
         return newest.id if newest else None
 
     def streams(self, session: str, copied_from: Collection[str] = ()) -> list[Stream]:
-        for path, family in self._ask_each(lambda sessions: sessions.family(session)):
+        for path, family in self._query_all(lambda sessions: sessions.family(session)):
             self._streams[path, session] = [self._stream(path, session, row) for row in family]
         return [stream for path in self._databases for stream in self._streams.get((path, session), ())]
 
     def all_streams(self) -> Iterator[Stream]:
-        for path, families in self._ask_each(lambda sessions: sessions.written_since(0)):
+        for path, families in self._query_all(lambda sessions: sessions.written_since(0)):
             yield from (self._stream(path, top.id, row) for top, family in families.items() for row in family)
 
     def version(self, stream: Stream) -> Version:
-        sessions, name = self._locate(stream)
+        sessions, name = self._database_and_id(stream)
         try:
             sessions.refresh()
             self._versions[stream.id] = sessions.version(name)
@@ -101,9 +101,9 @@ class OpenCodeSource(Source):
             self.unreadable |= sessions.note_failure(error)
         return self._versions[stream.id]
 
-    def _raw_batch(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
-        """Reads a session's new events, or all of them again after an undo. The store puts back the deleted calls."""
-        sessions, name = self._locate(stream)
+    def _unmasked_events(self, stream: Stream, cursor: bytes, detail: Detail) -> Batch:
+        """Reads a session's new events, or all of them if an undo deleted messages. Deleted calls stay counted."""
+        sessions, name = self._database_and_id(stream)
         sessions.refresh()
         row = sessions.get(name)
         if row is None:
@@ -116,8 +116,8 @@ class OpenCodeSource(Source):
         reader.read(sessions)
         return Batch(reader.events, msgspec.msgpack.encode(place), from_the_start=is_undone, damaged=reader.damaged)
 
-    def _raw_text(self, locator: Locator) -> str:
-        sessions, name = self._locate(locator.stream)
+    def _unmasked_text(self, locator: Locator) -> str:
+        sessions, name = self._database_and_id(locator.stream)
         sessions.refresh()
         row = messages.row_at(sessions, name, locator.at)
         if row and (message := messages.load(sessions, row)):
@@ -130,7 +130,7 @@ class OpenCodeSource(Source):
         return ""
 
     def watch_paths(self, session: str) -> list[str]:
-        """Returns the files of the databases that hold this session. `clients` notices new sessions instead."""
+        """Returns the database files to watch for changes to this session. New sessions are found by `clients`."""
         paths = [path for path in self._databases if self._streams.get((path, session))]
         return [each for path in paths for each in (os.path.dirname(path), path, f"{path}-wal")]
 
@@ -138,18 +138,18 @@ class OpenCodeSource(Source):
         agent = "" if row.id == session else row.id
         return Stream(HARNESS, self.home, f"{path}#{row.id}", "agent" if agent else "controller", session, agent)
 
-    def _locate(self, stream: Stream) -> tuple[Sessions, str]:
+    def _database_and_id(self, stream: Stream) -> tuple[SessionDatabase, str]:
         path, _, name = stream.id.rpartition("#")
         return self._open(path), name
 
-    def _open(self, path: str) -> Sessions:
+    def _open(self, path: str) -> SessionDatabase:
         if path not in self._databases:
-            self._databases[path] = Sessions(path)
-            self._liveness[path] = Liveness(self._databases[path])
+            self._databases[path] = SessionDatabase(path)
+            self._liveness[path] = LiveSessions(self._databases[path])
         return self._databases[path]
 
-    def _ask_each(self, question: Callable[[Sessions], Answer]) -> list[tuple[str, Answer]]:
-        """Calls `question` on each database, and returns the paths and answers. An unreadable one gives none."""
+    def _query_all(self, question: Callable[[SessionDatabase], Answer]) -> list[tuple[str, Answer]]:
+        """Runs `question` on each database, and returns (path, result) pairs. Unreadable databases are skipped."""
         self._find_databases()
         answers = []
         for path, sessions in self._databases.items():
@@ -161,7 +161,7 @@ class OpenCodeSource(Source):
         return answers
 
     def _find_databases(self) -> None:
-        folders, lister = (self.home, os.path.join(self.home, "opencode")), Lister()
+        folders, lister = (self.home, os.path.join(self.home, "opencode")), FolderLister()
         self.unreadable = lister.unreadable
         entries = (entry for folder in folders for entry in lister.entries(folder))
         found = sorted(entry.path for entry in entries if re.fullmatch(_DATABASE, entry.name))
@@ -172,7 +172,7 @@ class OpenCodeSource(Source):
                 self.unreadable[os.path.join(folder, "storage")] = _OLD_STORE
 
 
-def _preview(sessions: Sessions, session: str) -> SessionPreview | None:
+def _preview(sessions: SessionDatabase, session: str) -> SessionPreview | None:
     if (row := sessions.get(session)) is None:
         return None
     loaded = (messages.load(sessions, last) for last in messages.last_rows(sessions, session, _ROWS_IN_A_PREVIEW))
@@ -181,6 +181,6 @@ def _preview(sessions: Sessions, session: str) -> SessionPreview | None:
     return SessionPreview(row.directory, row.name, context, _last_change(sessions, session))
 
 
-def _last_change(sessions: Sessions, session: str) -> int:
+def _last_change(sessions: SessionDatabase, session: str) -> int:
     newest = max(sessions.family(session), key=lambda row: row.written, default=None)
     return sessions.version(newest.id).modified if newest else 0

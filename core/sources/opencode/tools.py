@@ -1,4 +1,4 @@
-"""OpenCode's tools: what kind each is, what a call of it is about, and how it came out."""
+"""Parses OpenCode's tool calls and results: each call's kind, target and outcome."""
 
 import re
 
@@ -6,8 +6,8 @@ from msgspec import Struct, field
 
 from tokwatch.core.model.events import Outcome, ToDo, ToolKind
 from tokwatch.core.sources import actions, commands, outputs
-from tokwatch.core.sources.actions import Action, Question, ToolKinds
-from tokwatch.core.sources.opencode.records import Error, Part
+from tokwatch.core.sources.actions import Action, ToolKinds, ToolQuestion
+from tokwatch.core.sources.opencode.records import Error, MessagePart
 from tokwatch.core.sources.records import Decoder
 from tokwatch.core.words import clean
 
@@ -50,21 +50,21 @@ class Arguments(Struct, gc=False):
     model: str | None = None
     todos: list[_ToDo] | None = None
     workdir: str | None = None
-    questions: tuple[Question, ...] = ()
+    questions: tuple[ToolQuestion, ...] = ()
 
 
 _ARGUMENTS = Decoder(Arguments)
 
 
-def arguments_of(part: Part) -> Arguments:
+def arguments_of(part: MessagePart) -> Arguments:
     return _ARGUMENTS.one(part.state.input) or Arguments()
 
 
-def kind_of(part: Part) -> ToolKind:
+def kind_of(part: MessagePart) -> ToolKind:
     return _KINDS.of(part.tool_name)
 
 
-def actions_of(part: Part, cwd: str) -> list[Action]:
+def actions_of(part: MessagePart, cwd: str) -> list[Action]:
     name, kind, given = clean(part.tool_name), kind_of(part), arguments_of(part)
     path = given.file_path or given.path
     if kind == "shell":
@@ -73,13 +73,13 @@ def actions_of(part: Part, cwd: str) -> list[Action]:
         return actions.patch_actions(name, given.patch, cwd, path)
     address = given.url or " ".join(given.urls)
     about = given.query or given.description or given.name or given.id or given.command
-    target = given.pattern or address or actions.file_target(path, cwd if kind == "read" else "") or about
+    target = given.pattern or address or actions.absolute_path(path, cwd if kind == "read" else "") or about
     target = given.questions[0].question if given.questions else target
     return [actions.other_action(name, kind, target, part.state.input)]
 
 
-def outcome_of(part: Part) -> Outcome:
-    """How a call that has ended came out."""
+def outcome_of(part: MessagePart) -> Outcome:
+    """Returns whether a finished tool call was "ok", "failed" or "refused"."""
     state = part.state
     if state.metadata.interrupted or (isinstance(state.error, Error) and state.error.is_abort):
         return "refused"
@@ -90,19 +90,19 @@ def outcome_of(part: Part) -> Outcome:
         found_nothing = state.metadata.exit == commands.NOTHING_FOUND and commands.only_searches(command)
         if state.metadata.exit and not found_nothing:
             return "failed"
-        if not commands.only_prints(command) and outputs.is_red(state.result):
+        if not commands.only_prints(command) and outputs.shows_failure(state.result):
             return "failed"
     return "ok"
 
 
-def to_dos_of(part: Part) -> tuple[ToDo, ...] | None:
-    """The whole list that a call has set, or None if it has set none."""
+def to_dos_of(part: MessagePart) -> tuple[ToDo, ...] | None:
+    """Returns the full to-do list that this tool call wrote, or None if it wrote none."""
     if kind_of(part) != "to-do" or part.state.status != "completed" or (listed := arguments_of(part).todos) is None:
         return None
     kept = (each for each in listed if each.status != "cancelled")
     return tuple(ToDo(str(place), each.content, clean(each.status)) for place, each in enumerate(kept))
 
 
-def was_declined(part: Part) -> bool:
+def was_declined(part: MessagePart) -> bool:
     """Whether the user refused this tool call and gave no reason, which ends the run."""
     return part.state.status == "error" and re.match(_DECLINED, part.state.result) is not None

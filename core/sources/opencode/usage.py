@@ -1,4 +1,4 @@
-"""The usage of one call."""
+"""Works out the token usage of one OpenCode model call, correcting for differences between versions."""
 
 import re
 
@@ -21,23 +21,23 @@ def usage_of(message: Message, client_version: str) -> Usage | None:
     steps = [part for part in message.content if part.type == "step-finish" and part.tokens]
     if len(steps) > 1:  # the message itself keeps only the last step's tokens
         counts, cost = [step.tokens for step in steps if step.tokens], sum(step.cost for step in steps)
-    counts = [_with_cache_once(each, message, client_version) for each in counts]
+    counts = [_undo_double_count(each, message, client_version) for each in counts]
     usage = Usage(
         input=sum(each.input for each in counts),
         cache_write=sum(each.cache.write for each in counts),
         cache_read=sum(each.cache.read for each in counts),
-        output=sum(_output(each, message, client_version) for each in counts),
-        context=_context(counts[-1]),
+        output=sum(_output_tokens(each, message, client_version) for each in counts),
+        context=_context_size(counts[-1]),
         client_cost=round(cost * 10**9) if 0 < cost < _MOST_DOLLARS else 0,
     )
     return usage if usage.context or usage.output else None
 
 
-def _context(tokens: Tokens) -> int:
+def _context_size(tokens: Tokens) -> int:
     return tokens.input + tokens.cache.read + tokens.cache.write
 
 
-def _with_cache_once(tokens: Tokens, message: Message, client_version: str) -> Tokens:
+def _undo_double_count(tokens: Tokens, message: Message, client_version: str) -> Tokens:
     """Corrects the counts of versions 1.3.4 and 1.3.5, which counted Anthropic's cached tokens as input too."""
     cached = tokens.cache.read + tokens.cache.write
     fresh = tokens.input - cached
@@ -49,12 +49,12 @@ def _with_cache_once(tokens: Tokens, message: Message, client_version: str) -> T
     return replace(tokens, input=fresh, total=max(tokens.total - cached, 0)) if is_known or is_evident else tokens
 
 
-def _output(tokens: Tokens, message: Message, client_version: str) -> int:
+def _output_tokens(tokens: Tokens, message: Message, client_version: str) -> int:
     """Returns the output tokens including reasoning, which newer versions log apart."""
     whole = tokens.output + tokens.reasoning
     if not tokens.reasoning or message.time.streamed:  # only 2.x logs that time
         return whole
     # The version is that of the client that began the session, so the call's own total is better evidence.
-    if tokens.total - _context(tokens) in (tokens.output, whole):
-        return tokens.total - _context(tokens)
+    if tokens.total - _context_size(tokens) in (tokens.output, whole):
+        return tokens.total - _context_size(tokens)
     return tokens.output if (0, 1) <= version_numbers(client_version) < _REASONING_APART_SINCE else whole

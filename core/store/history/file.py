@@ -15,8 +15,8 @@ from tokwatch.core.errors import UserError
 from tokwatch.core.model.events import Reading
 from tokwatch.core.places import data_folder
 from tokwatch.core.store.codec import encode
-from tokwatch.core.store.database import connected, is_damage
-from tokwatch.core.store.history.records import StreamFigures, decode_figures, merged
+from tokwatch.core.store.database import is_damage, open_database
+from tokwatch.core.store.history.records import StreamFigures, decode_figures, merge_figures
 
 FORMAT = 2
 _LOCK_WAIT_SECONDS = 20.0
@@ -55,7 +55,7 @@ class SessionInHistory(NamedTuple):
     last_call: int
 
 
-class _NewerFormat(Exception):
+class _NewerFormatError(Exception):
     pass
 
 
@@ -67,8 +67,8 @@ class History:
         self.path = os.path.join(folder or data_folder(), "history.sqlite")
         self.problems: list[str] = []
 
-    def losses(self) -> list[str]:
-        """A message for each damaged file that was set aside, for as long as the user keeps that file."""
+    def loss_warnings(self) -> list[str]:
+        """Returns a data-loss warning for each damaged history file that was set aside and is still on disk."""
         folder, name = os.path.split(self.path)
         try:
             aside = [each for each in os.listdir(folder) if each.startswith(name + _DAMAGED)]
@@ -82,7 +82,7 @@ class History:
         ]
 
     def identity(self) -> str:
-        """A random id that changes when the file is replaced or anything is forgotten. Empty if it is unusable."""
+        """A random id of this database, renewed when it is replaced or records are removed. Empty if it is unusable."""
         return "".join(identity for [identity] in self._rows("SELECT identity FROM about", ()))
 
     def sessions(self, homes: Iterable[str]) -> dict[str, SessionInHistory]:
@@ -100,7 +100,7 @@ class History:
         query = f"SELECT {_COLUMNS} FROM streams WHERE session = ? AND home IN ({_placeholders(homes)})"
         found = [_record_from_row(row) for row in self._rows(query, *([session, *homes] for session in sessions))]
         if not all(record.figures for record in found):
-            self._note(f"a record in {self.path} is damaged, and is left out")
+            self._note_problem(f"a record in {self.path} is damaged, and is left out")
         return [record for record in found if record.figures]
 
     def all_records(self, homes: Sequence[str] | None) -> list[HistoryRecord]:
@@ -115,7 +115,7 @@ class History:
 
         def merge(database: sqlite3.Connection) -> None:
             for record in streams:
-                _merge(database, record)
+                _merge_record(database, record)
 
         return not streams or self._transact(merge, writing=True)
 
@@ -147,12 +147,12 @@ class History:
         self._transact(lambda database: database.execute(statement, values), writing=True)
 
     def move_home(self, old: str, new: str) -> None:
-        """Moves all that is stored under one home's key to another's."""
+        """Moves all records and readings stored under one client folder's key to another key."""
 
         def move(database: sqlite3.Connection) -> None:
             for row in database.execute(f"SELECT {_COLUMNS} FROM streams WHERE home = ?", [old]).fetchall():
                 if (record := _record_from_row(row)).figures:
-                    _merge(database, record._replace(home=new))
+                    _merge_record(database, record._replace(home=new))
             database.execute("UPDATE OR IGNORE readings SET home = ? WHERE home = ?", [new, old])
             for table in ("streams", "readings"):
                 database.execute(f"DELETE FROM {table} WHERE home = ?", [old])
@@ -162,7 +162,7 @@ class History:
             self._transact(move, writing=True)
 
     def rewrite(self, homes: Sequence[str] | None, change: Callable[[HistoryRecord], HistoryRecord | None]) -> None:
-        """Replaces or removes each stream of these homes, or of all, and frees the space. Raises UserError."""
+        """Replaces each record of these homes (None: all) with `change(record)`; None deletes it. Raises UserError."""
 
         def change_each(database: sqlite3.Connection) -> None:
             query = f"SELECT rowid, {_COLUMNS} FROM streams {_where_home_in(homes)}"
@@ -171,7 +171,7 @@ class History:
                 if (after := change(before)) != before:
                     database.execute("DELETE FROM streams WHERE rowid = ?", [row])
                     if after:
-                        _put(database, after)
+                        _write_record(database, after)
             database.execute(_RENEW_IDENTITY)
 
         self._transact(change_each, writing=True)
@@ -179,7 +179,7 @@ class History:
             raise UserError(self.problems[0])
 
     def _rows(self, query: str, *bindings: Sequence[object]) -> list[Any]:
-        """The query's rows for each set of values in turn. There are none where the file cannot be used."""
+        """Runs the query once for each binding, and returns all rows. Returns none if the file cannot be used."""
         rows: list[Any] = []
 
         def fetch(database: sqlite3.Connection) -> None:
@@ -193,25 +193,25 @@ class History:
         for may_rebuild in (True, False):
             file = _inode(self.path)
             try:
-                with connected(self.path, self._patience) as database:
+                with open_database(self.path, self._patience) as database:
                     _migrate(database)
                     database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                     work(database)
                     database.execute("COMMIT")
                 return True
-            except _NewerFormat:
-                self._note(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
+            except _NewerFormatError:
+                self._note_problem(f"{self.path} is from a newer tokwatch, so history is left out; update tokwatch")
             except (sqlite3.Error, OSError) as error:
                 if may_rebuild and is_damage(error):
                     with suppress(sqlite3.Error, OSError):  # the second try then reports the damage
                         self._rebuild(file)
                     continue
-                self._note(f"history cannot be used ({getattr(error, 'strerror', error)}): {self.path}")
+                self._note_problem(f"history cannot be used ({getattr(error, 'strerror', error)}): {self.path}")
             break
         return False
 
     def _rebuild(self, damaged_file: int) -> None:
-        """Puts a file with all the readable rows in place of the damaged one, of which a copy is kept."""
+        """Replaces the damaged file with a new one that holds its readable rows, and keeps a copy of the old one."""
         import shutil  # both imports are slow, and seldom needed
 
         from tokwatch.core.store.history.salvage import readable_rows
@@ -221,7 +221,7 @@ class History:
         leftovers = [draft, aside]
         try:
             shutil.copy(self.path, aside)
-            with connected(draft, self._patience) as database, open(aside, "rb") as file:
+            with open_database(draft, self._patience) as database, open(aside, "rb") as file:
                 _migrate(database)
                 database.execute("BEGIN")
                 for row in readable_rows(file.read()):
@@ -235,7 +235,7 @@ class History:
                 with suppress(OSError):
                     os.remove(path)
 
-    def _note(self, problem: str) -> None:
+    def _note_problem(self, problem: str) -> None:
         if problem not in self.problems:
             self.problems.append(problem)
 
@@ -247,28 +247,28 @@ def home_key(harness: str, folder: str) -> str:
 
 
 def is_superseded(stored: HistoryRecord, figures: StreamFigures, modified: int) -> bool:
-    """Whether tokwatch 0.2 made the record from the very file that is there now.
+    """Whether the record was written by tokwatch 0.2 from a transcript that has not changed since.
 
-    A new reading of that file then corrects the record, which may hold copied calls that 0.2 took for new ones.
+    Such a record is replaced rather than merged, as 0.2 may have counted copied calls as new ones.
     """
     return not figures.is_merged and stored.modified == modified
 
 
-def _merge(database: sqlite3.Connection, record: HistoryRecord) -> None:
+def _merge_record(database: sqlite3.Connection, record: HistoryRecord) -> None:
     query = f"SELECT {_COLUMNS} FROM streams WHERE home = ? AND session = ? AND name = ?"
     row = database.execute(query, [record.home, record.session, record.name]).fetchone()
     stored = _record_from_row(row) if row else None
     if stored and stored.figures and stored.figures != record.figures:
         earlier = decode_figures(stored.figures)
         if not is_superseded(stored, earlier, record.modified):
-            later = merged(earlier, decode_figures(record.figures))
+            later = merge_figures(earlier, decode_figures(record.figures))
             later.is_merged = True
             record = record._replace(figures=encode(later), last_call=max(stored.last_call, record.last_call))
     if record != stored:
-        _put(database, record)
+        _write_record(database, record)
 
 
-def _put(database: sqlite3.Connection, record: HistoryRecord) -> None:
+def _write_record(database: sqlite3.Connection, record: HistoryRecord) -> None:
     statement = f"INSERT OR REPLACE INTO streams ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
     database.execute(statement, (*record, crc32(record.figures)))
 
@@ -277,7 +277,7 @@ def _put_salvaged(database: sqlite3.Connection, row: list[Any]) -> None:
     """Stores a row from a damaged file. The types of its values, in SQLite's own order, tell its table."""
     match row:
         case [str(), str(), str(), str(), int(), int(), int(checksum), bytes(figures)] if crc32(figures) == checksum:
-            _merge(database, HistoryRecord._make([*row[:6], figures]))
+            _merge_record(database, HistoryRecord._make([*row[:6], figures]))
         case [str(home), int(resets), str(window), int(when), int(used) | float(used), int(refused), int(fell)]:
             database.execute(_ADD_READING, [home, when, window, used, resets, refused, fell])
 
@@ -312,7 +312,7 @@ def _migrate(database: sqlite3.Connection) -> None:
 def _format_of(database: sqlite3.Connection) -> int:
     [version] = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT:
-        raise _NewerFormat
+        raise _NewerFormatError
     return int(version)
 
 

@@ -55,8 +55,8 @@ def decode_figures(content: bytes) -> StreamFigures:
     return _DECODER.decode(content)
 
 
-def merged(earlier: StreamFigures, later: StreamFigures) -> StreamFigures:
-    """Changes the later figures so that they also hold all that only the earlier ones have, and returns them."""
+def merge_figures(earlier: StreamFigures, later: StreamFigures) -> StreamFigures:
+    """Adds to `later`, in place, the calls and other data that only `earlier` has, and returns it."""
     for name, before in earlier.agents.items():
         agent = later.agents.setdefault(name, before)
         if adds_calls(before, agent.ids, agent.calls[OUTPUT::WIDTH]):
@@ -72,16 +72,16 @@ def merged(earlier: StreamFigures, later: StreamFigures) -> StreamFigures:
 
 
 def adds_calls(earlier: AgentFigures, ids: Iterable[str], outputs: Iterable[int]) -> bool:
-    """Whether the earlier figures have a call that is not among these, or more output for one that is."""
+    """Whether `earlier` has a call that is missing from `ids`, or more output tokens for a call than `outputs` has."""
     known = dict(zip(ids, outputs, strict=True))
     pairs = zip(earlier.ids, earlier.calls[OUTPUT::WIDTH], strict=True)
     return any(output > known.get(call, -1) for call, output in pairs)
 
 
 def merged_calls(earlier: AgentFigures, ids: Iterable[str], calls: Calls) -> tuple[list[str], Calls]:
-    """Returns the ids and the calls of both readings, each call once and in order of time.
+    """Merges an agent's stored calls with freshly read ones, without duplicates. Returns ids and calls in time order.
 
-    Where both have a call, the later counts win unless they have less output: a file can be cut in mid-call.
+    Where both have a call, the fresh counts win unless they have less output: a file can be cut in mid-call.
     """
     places: dict[str, tuple[Calls, int]] = {}
     for own_ids, own in ((earlier.ids, earlier.as_calls()), (ids, calls)):

@@ -30,7 +30,7 @@ def readable_rows(content: bytes) -> Iterator[list[Value]]:
             first, cells = 12 if page[0] == _INDEX_BRANCH else 8, int.from_bytes(page[3:5])
             for pointer in range(first, min(first + 2 * cells, size), 2):
                 with suppress(IndexError, KeyError, ValueError, struct.error):
-                    yield _values(_payload(pages, page, int.from_bytes(page[pointer : pointer + 2])))
+                    yield _decode_record(_payload(pages, page, int.from_bytes(page[pointer : pointer + 2])))
 
 
 def _payload(pages: list[bytes], page: bytes, at: int) -> bytes:
@@ -56,7 +56,7 @@ def _payload(pages: list[bytes], page: bytes, at: int) -> bytes:
     return bytes(payload[:length])
 
 
-def _values(record: bytes) -> list[Value]:
+def _decode_record(record: bytes) -> list[Value]:
     header_end, at = _varint(record, 0)
     values: list[Value] = []
     start = header_end

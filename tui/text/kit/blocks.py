@@ -22,8 +22,8 @@ class Sentence(NamedTuple):
     is_item: bool = False
 
 
-class Facts(NamedTuple):
-    """Short phrases in a row, each with its style."""
+class PhraseRow(NamedTuple):
+    """A row of short styled phrases with a separator between them, such as "3 sessions · 120 calls"."""
 
     phrases: list[Span]
     separator: Span = " · ", "dim"
@@ -37,7 +37,7 @@ class Table(NamedTuple):
     styles: Sequence[str] = ()  # for each row; an empty one leaves the columns their own
 
 
-class Numbered(NamedTuple):
+class NumberedItem(NamedTuple):
     """An entry of a numbered list: a title, and blocks that are indented under it."""
 
     number: int
@@ -45,16 +45,16 @@ class Numbered(NamedTuple):
     body: "list[Block]"
 
 
-class Code(NamedTuple):
+class CodeBlock(NamedTuple):
     text: str
 
 
-Block = Heading | Sentence | Facts | Table | Numbered | Code
+Block = Heading | Sentence | PhraseRow | Table | NumberedItem | CodeBlock
 GAP = Sentence("")
 
 
 def as_lines(blocks: list[Block], width: int, every_column: bool = False) -> tuple[list[Line], dict[int, Link]]:
-    """Lays blocks out for a terminal. Returns the lines, and by line number the session or agent that each opens."""
+    """Lays blocks out for a terminal. Returns the lines, and maps line numbers to the session or agent each opens."""
     lines: list[Line] = []
     links: dict[int, Link] = {}
     for block in blocks:
@@ -62,7 +62,7 @@ def as_lines(blocks: list[Block], width: int, every_column: bool = False) -> tup
             lines += [BLANK, heading(block.title, width)] if lines else [heading(block.title, width)]
         elif isinstance(block, Sentence):
             lines += wrap(block.text, width, block.style, ("• " if block.is_item else "", "accent"))
-        elif isinstance(block, Facts):
+        elif isinstance(block, PhraseRow):
             lines += flow([[phrase] for phrase in block.phrases], block.separator, width)
         elif isinstance(block, Table):
             first, *rest = (
@@ -71,7 +71,7 @@ def as_lines(blocks: list[Block], width: int, every_column: bool = False) -> tup
             lines += _with_styles_and_bars(block, first, width)
             links |= dict(enumerate(block.links, len(lines) - len(block.rows)))
             lines += [line for more in rest for line in (BLANK, *more)]
-        elif isinstance(block, Numbered):
+        elif isinstance(block, NumberedItem):
             lead = f"{block.number}. "
             lines += [BLANK] * (block.number > 1) + wrap(block.title, width, "bold", (lead, "bold"))
             lines += [[(" " * len(lead), ""), *line] for line in as_lines(block.body, width - len(lead))[0]]
@@ -81,10 +81,10 @@ def as_lines(blocks: list[Block], width: int, every_column: bool = False) -> tup
 
 
 def as_markdown(title: str, blocks: list[Block]) -> str:
-    return "\n\n".join([f"# {title}", *filter(None, _paragraphs(blocks))]) + "\n"
+    return "\n\n".join([f"# {title}", *filter(None, _markdown_paragraphs(blocks))]) + "\n"
 
 
-def _paragraphs(blocks: list[Block]) -> list[str]:
+def _markdown_paragraphs(blocks: list[Block]) -> list[str]:
     paragraphs: list[str] = []
     for block in blocks:
         match block:
@@ -96,13 +96,13 @@ def _paragraphs(blocks: list[Block]) -> list[str]:
                 paragraphs.append(f"- {markdown.escaped(text)}")
             case Sentence(text, style):
                 paragraphs.append(f"**{markdown.escaped(text)}**" if style == "bold" else markdown.escaped(text))
-            case Facts(phrases, separator):
+            case PhraseRow(phrases, separator):
                 paragraphs.append(markdown.escaped(separator[0].join(text for text, _ in phrases)))
             case Table(columns, rows):
                 paragraphs.append("\n".join(markdown.table(columns, rows)))
-            case Numbered(_, title, body):
-                paragraphs += [f"### {markdown.escaped(title)}", *_paragraphs(body)]
-            case Code(text):
+            case NumberedItem(_, title, body):
+                paragraphs += [f"### {markdown.escaped(title)}", *_markdown_paragraphs(body)]
+            case CodeBlock(text):
                 paragraphs.append("\n".join(markdown.code_block(text)))
     return paragraphs
 

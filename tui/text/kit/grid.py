@@ -1,9 +1,9 @@
-"""Small tables of figures. One column of names takes what room is left; the others leave from the right."""
+"""Lays out small tables. If one is too wide, its name column shrinks and other columns are dropped from the right."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tokwatch.tui.text.kit.spans import Line, Span, clip, left, width_of
+from tokwatch.tui.text.kit.spans import Line, Span, clip, ljust, width_of
 
 _GAP = 2
 _SHORTEST_NAME = 16
@@ -16,7 +16,7 @@ class Column(NamedTuple):
 
 
 def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, name: int = 0) -> list[Line]:
-    """Lays out a table: the titles, unless all are empty, then a line for each row. Column `name` gives way."""
+    """Lays out a table: a header, unless all titles are empty, then the rows. Column number `name` is cut to fit."""
     widths = _column_widths(columns, rows)
     shown = _columns_that_fit(widths, width, name)
     widths[name] = max(min(widths[name], _room_for_names(widths, shown, width, name)), 1)
@@ -25,7 +25,7 @@ def grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int, n
         spans: list[Span] = []
         for index in shown:
             column = columns[index]
-            text = left(cells[index], widths[index]) if column.is_text else cells[index].rjust(widths[index])
+            text = ljust(cells[index], widths[index]) if column.is_text else cells[index].rjust(widths[index])
             gap = " " * _GAP if spans else ""
             spans.append((gap + text, column.style if style is None else style))
         return clip(spans, width)

@@ -1,4 +1,4 @@
-"""Text of any length from a transcript, with its indentation kept. A line is made only when it is looked at."""
+"""Wraps transcript text of any length, keeping its indentation. Lines are built lazily, when they are accessed."""
 
 import re
 from bisect import bisect_right
@@ -14,7 +14,7 @@ _LONGEST_PARAGRAPH = 5_000
 _MAY_BE_WIDE = re.compile("[^\x00-\u10ff\u2010-\u22ff\u2500-\u25fc]")
 
 
-class Lines(Sequence[Line]):
+class LazyLines(Sequence[Line]):
     def __init__(self, count: int, make: Callable[[int], Line]) -> None:
         self._indexes, self._make = range(count), make
 
@@ -31,33 +31,33 @@ class Lines(Sequence[Line]):
         return self._make(self._indexes[index])
 
 
-def joined(parts: Sequence[Sequence[Line]]) -> Lines:
+def concat_lines(parts: Sequence[Sequence[Line]]) -> LazyLines:
     starts = [0, *accumulate(map(len, parts))]
 
     def make(index: int) -> Line:
         part = bisect_right(starts, index) - 1
         return parts[part][index - starts[part]]
 
-    return Lines(starts[-1], make)
+    return LazyLines(starts[-1], make)
 
 
-def folded(text: str, width: int, style: str = "") -> Sequence[Line]:
+def wrap_long(text: str, width: int, style: str = "") -> Sequence[Line]:
     """Wraps text of any length to the width, and keeps each line's indentation."""
     lines = printable(text).expandtabs(4).rstrip().splitlines()
     if len(text) > _WRAPPED_BY_WORD:
-        return _cut_by_count(lines, width, style)
-    return joined([_wrapped(line, width, style) for line in lines])
+        return _wrap_by_characters(lines, width, style)
+    return concat_lines([_wrapped(line, width, style) for line in lines])
 
 
 def _wrapped(line: str, width: int, style: str) -> Sequence[Line]:
     if len(line) > _LONGEST_PARAGRAPH:
-        return _cut_by_count([line], width, style)
+        return _wrap_by_characters([line], width, style)
     line = line.rstrip()
     words = line.lstrip()
     return wrap(words, width, style, (" " * min(len(line) - len(words), width // 2), ""))
 
 
-def _cut_by_count(lines: list[str], width: int, style: str) -> Lines:
+def _wrap_by_characters(lines: list[str], width: int, style: str) -> LazyLines:
     steps = [width if line.isascii() or not _MAY_BE_WIDE.search(line) else width // 2 for line in lines]
     starts = [0, *accumulate([(len(line) + step - 1) // step or 1 for line, step in zip(lines, steps, strict=True)])]
 
@@ -66,4 +66,4 @@ def _cut_by_count(lines: list[str], width: int, style: str) -> Lines:
         start = (index - starts[number]) * steps[number]
         return clip([(lines[number][start : start + steps[number]], style)], width)
 
-    return Lines(starts[-1], make)
+    return LazyLines(starts[-1], make)

@@ -1,4 +1,4 @@
-"""Markdown for sharing. Whatever a transcript holds is shown as text, and links to nothing."""
+"""Writes Markdown for sharing. Transcript text is escaped, so that it never becomes formatting or a link."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def escaped(text: str) -> str:
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]:
-    """The lines of a table, with every cell escaped and figures on the right. Dots stand for indentation."""
+    """The lines of a Markdown table, with cells escaped and numbers right-aligned. Indentation is shown as dots."""
 
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(cells)} |"
@@ -31,8 +31,8 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]
 
 
 def code_block(text: str) -> list[str]:
-    """The lines of a block whose fence is longer than any in the text."""
-    fence = "`" * max(3, _most_backticks(text) + 1)
+    """The text as a fenced Markdown code block. The fence is longer than any run of backticks in the text."""
+    fence = "`" * max(3, _longest_backtick_run(text) + 1)
     return [fence, *_CONTROL.sub("", text).splitlines(), fence]
 
 
@@ -44,11 +44,11 @@ def _as_code(word: str) -> str:
     """Puts a word in code spans. A pipe ends a table's cell even inside one, so it goes between spans."""
     spans = []
     for piece in word.split("|"):
-        ticks = "`" * (_most_backticks(piece) + 1)
+        ticks = "`" * (_longest_backtick_run(piece) + 1)
         padding = " " if "`" in piece else ""
         spans.append(f"{ticks}{padding}{piece}{padding}{ticks}" if piece else "")
     return "\\|".join(spans)
 
 
-def _most_backticks(text: str) -> int:
+def _longest_backtick_run(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

@@ -51,7 +51,7 @@ def _with_ellipsis(text: str, width: int) -> str:
     return _prefix_within(text, width - 1).rstrip(f" {JOINERS}") + "…" if width > 0 else ""
 
 
-def left(text: str, width: int) -> str:
+def ljust(text: str, width: int) -> str:
     """The text in exactly `width` columns: cut, or padded on the right."""
     text = fit(text, width)
     return text + " " * (width - width_of(text))
@@ -78,7 +78,7 @@ def clip(line: Line, width: int) -> Line:
     return clipped
 
 
-def spread(start: Line, end: Line, width: int) -> Line:
+def justify(start: Line, end: Line, width: int) -> Line:
     """A line with `start` at the left edge and `end` at the right. If both do not fit, `start` is cut."""
     end = clip(end, width)
     gap = 2 if end else 0
@@ -119,21 +119,21 @@ def flow(items: Iterable[Line], separator: Span, width: int) -> list[Line]:
 
 
 def fact_lines(facts: Iterable[Span], width: int) -> list[Line]:
-    """The facts that are not empty, with dots between, on as many lines as they need."""
+    """Joins short phrases with " · ", skipping empty ones, and wraps them onto as many lines as they need."""
     return flow([[fact] for fact in facts if fact[0]], DOT, width)
 
 
 def heading(title: str, width: int) -> Line:
-    return ruled([(fit(title, width), "bold")], width)
+    return with_rule([(fit(title, width), "bold")], width)
 
 
-def ruled(line: Line, width: int) -> Line:
+def with_rule(line: Line, width: int) -> Line:
     """The line, followed by a horizontal rule up to `width`."""
     return [*line, ((" " + "─" * width)[: width - line_width(line)], "dim")]
 
 
 def under_headings(sections: Mapping[str, Sequence[Line]], width: int) -> list[Line]:
-    """Each section that has lines, after a blank line and its title."""
+    """Joins the sections into one list of lines, each under a blank line and its title. Empty ones are skipped."""
     return [line for title, body in sections.items() if body for line in (BLANK, heading(title, width), *body)]
 
 
@@ -146,7 +146,7 @@ def plain(line: Line) -> str:
     return "".join(text for text, _ in line).rstrip()
 
 
-def ansi(line: Line) -> str:
+def ansi_text(line: Line) -> str:
     return "".join(
         f"\x1b[{';'.join(_ANSI[name] for name in style.split())}m{text}\x1b[0m" if style and text.strip() else text
         for text, style in line

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from tokwatch.core.assess.alerts import awaited_words, need_words
-from tokwatch.core.model.events import Guarded
+from tokwatch.core.assess.alerts import describe_awaited, need_words
+from tokwatch.core.model.events import GuardMessage
 from tokwatch.core.model.snapshot import AT_WORK, CLOCK_STEP, Row, SessionView
-from tokwatch.core.sources.commands import call_words
+from tokwatch.core.sources.commands import call_label
 from tokwatch.core.words import MINUTE, age, plural
 from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, width_of
 
@@ -20,7 +20,7 @@ _ACTS = {
 }
 
 
-def now_cell(row: Row, now: int, width: int) -> Span:
+def activity_cell(row: Row, now: int, width: int) -> Span:
     elapsed = now - row.since if row.since else 0
     files = f" · {plural(len(row.edits), 'file')}" if row.edits else ""
     if row.ended:
@@ -32,7 +32,7 @@ def now_cell(row: Row, now: int, width: int) -> Span:
         return first_fitting((ending + why + files, ending + why, ending, row.state), width), "dim"
     if row.state == "waiting" and row.request != "held":
         waited = age(now - row.asked_at if row.asked_at else elapsed)
-        question = row.need == "answer" and awaited_words(row)
+        question = row.need == "answer" and describe_awaited(row)
         need = fit(f"asks: {question}", width - len(waited) - 3) if question else need_words(row, briefly=True)
         return first_fitting((f"{need} · {waited}", need), width), "accent"
     if row.waits_for:  # the children's rows have the ages that matter
@@ -57,11 +57,11 @@ def _activity(row: Row) -> Span:
     if streak and streak.count > 1:
         is_stuck = any(alert.rule == "stuck" for alert in row.alerts)
         if is_stuck or streak.call in row.recent[-_CALLS_THAT_ARE_NEWS:]:
-            return f"✗ {streak.count}× {call_words(streak.call.start)}", "failed"
+            return f"✗ {streak.count}× {call_label(streak.call.start)}", "failed"
     # A dispatch returns while its agent works on, so a tick would mislead.
     if not row.is_thinking or last.outcome == "running" or last.start.kind == "dispatch":
         return row.doing, ""
-    return f"{_OUTCOME_ICONS[last.outcome]} {call_words(last.start)}", "" if last.outcome == "ok" else "failed"
+    return f"{_OUTCOME_ICONS[last.outcome]} {call_label(last.start)}", "" if last.outcome == "ok" else "failed"
 
 
 class GuardStatus(NamedTuple):
@@ -71,7 +71,7 @@ class GuardStatus(NamedTuple):
 
 
 def guard_status(row: Row) -> GuardStatus | None:
-    """The most serious step that the guard has taken, or is to take, in the agent's present run."""
+    """A label for the guard's most serious action, done or pending, since the agent last started, or None."""
     kinds = [act.event.kind for act in row.guard if act.event.time >= row.run_began]
     if row.request == "held" or (row.ended and "hold" in kinds):
         return GuardStatus("held", "held", "warning")
@@ -99,7 +99,7 @@ def keys_to_end(row: Row, session: SessionView) -> dict[str, str]:
     return {"x": "stop"} if guard_status(row) else {"w": "wrap up", "x": "stop"}
 
 
-def guard_line(turn: int, act: Guarded, width: int) -> Line:
+def guard_action_line(turn: int, act: GuardMessage, width: int) -> Line:
     what, style = _ACTS[act.kind]
     words = f"  {act.words}" if act.kind in ("news", "hold") else ""
     return clip([(f"{max(turn, 0):>4} ", "dim"), (f"↩ {what}", style), (words, "dim")], width)

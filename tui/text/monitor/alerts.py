@@ -1,4 +1,4 @@
-"""The agents' alerts as lines above the tree, and in short for the status line and the title."""
+"""Formats alerts: as lines above the agent tree, and in short for the status line and the terminal's title."""
 
 from collections.abc import Sequence
 
@@ -30,8 +30,8 @@ def alert_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
     return lines
 
 
-def elsewhere_lines(snapshot: Snapshot, width: int, room: int) -> list[Line]:
-    """The most pressing need of the live sessions that are not on show, with a count of the rest, or no line."""
+def other_session_alerts(snapshot: Snapshot, width: int, room: int) -> list[Line]:
+    """The most urgent alert of the live sessions that are not displayed, with a count of the others. Empty if none."""
     if not snapshot.elsewhere:
         return []
     first, *rest = snapshot.elsewhere
@@ -49,13 +49,13 @@ def unreadable_usage_lines(snapshot: Snapshot, width: int) -> list[Line]:
 
 
 def alarming_rows(sessions: Sequence[SessionView], every_warning: bool = False) -> list[tuple[SessionView, Row]]:
-    """The agents that get a line above the tree, the most pressing first, each with its session.
+    """The agents that get an alert line above the tree, the most urgent first, each with its session.
 
-    A row has only the alerts that its line tells. With `every_warning`, those that are meant for the row stay too.
+    Each row keeps only the alerts for that line. `every_warning` also keeps those that normally only flag the row.
     """
     found = []
     for session in sessions:
-        rows = {row.id: told for row in session.alarming if (told := _told(row, session, every_warning)).alerts}
+        rows = {row.id: told for row in session.alarming if (told := _shown_alerts(row, session, every_warning)).alerts}
         for row in (session.rows[agent] for agent in session.active):
             if row.state == "waiting" and not any(alert.rule in ("waiting", "held") for alert in row.alerts):
                 need, others = need_words(row), rows[row.id].alerts if row.id in rows else ()
@@ -64,8 +64,8 @@ def alarming_rows(sessions: Sequence[SessionView], every_warning: bool = False) 
     return sorted(found, key=lambda pair: pressing_first(pair[1]))
 
 
-def _told(row: Row, session: SessionView, every_warning: bool) -> Row:
-    """The row with the alerts that are worth words. A limit's refusals are not, as the limit has its own alert."""
+def _shown_alerts(row: Row, session: SessionView, every_warning: bool) -> Row:
+    """The row with only the alerts to spell out: no hints, and no failure due to a usage limit, which alerts itself."""
     alerts = (alert for alert in row.alerts if alert.level != "hint" and (every_warning or not alert.is_row_only))
     if row.alerts[0].rule == "held":  # its reason is the runaway
         alerts = (alert for alert in alerts if not alert.runaway)
@@ -82,12 +82,12 @@ def alert_icon(row: Row) -> Span:
 
 
 def _alert_text(row: Row, where: str, keys: dict[str, str], more: int, width: int, height: int) -> list[Line]:
-    """An agent's alerts in full if one line holds them, and otherwise in brief or on a second line.
+    """Draws an agent's alerts: in full if they fit on one line, and otherwise shortened or on a second line.
 
-    `where` names its session, and stands for that session's controller. `more` counts the agents that get no line.
+    `where` names the session, and replaces a controller's name. `more` is the number of agents left without a line.
     """
     first, (icon, style), count = row.alerts[0], alert_icon(row), f" +{more}" if more else ""
-    lead, hints = f"{fit(where, width // 3)}: " if where else "", key_spans(keys)
+    lead, hints = f"{fit(where, width // 3)}: " if where else "", key_hint_spans(keys)
     name = "" if where and row.role == "controller" else row.name
     room = width - width_of(icon + lead + count)
 
@@ -98,7 +98,7 @@ def _alert_text(row: Row, where: str, keys: dict[str, str], more: int, width: in
     finding = f" {first.finding}" if subject else first.finding
     who, what, about, rest = _brief_parts(row, name)
     for end in (hints,) if first.needs_the_user else (hints, []):
-        wordings = [(subject, finding + _other_alerts(row)), (subject, finding)]
+        wordings = [(subject, finding + _other_alerts_suffix(row)), (subject, finding)]
         if first.needs_the_user:
             wordings += [(who, what + about + rest), (who, what + about)]
         for named, text in wordings:
@@ -115,13 +115,13 @@ def _alert_text(row: Row, where: str, keys: dict[str, str], more: int, width: in
     if len(whole) <= height and not first.needs_the_user:
         return whole
     if where and "o" in keys:  # the footer does not name it
-        room = max(room - line_width(key_spans({"o": keys["o"]})), len(what))
+        room = max(room - line_width(key_hint_spans({"o": keys["o"]})), len(what))
     return [_with_keys(line(*_fitted_brief(row, name, room)), keys, width)]
 
 
 def _with_keys(line: Line, keys: dict[str, str], width: int) -> Line:
-    """The line within the width, followed by as many of the keys as fit."""
-    return flow([line, *(key_spans({key: does})[1:] for key, does in keys.items())], DOT, width)[0]
+    """The line, cut to the width, followed by as many key hints as fit."""
+    return flow([line, *(key_hint_spans({key: does})[1:] for key, does in keys.items())], DOT, width)[0]
 
 
 def offered_keys(row: Row, session: SessionView, snapshot: Snapshot) -> dict[str, str]:
@@ -135,7 +135,7 @@ def offered_keys(row: Row, session: SessionView, snapshot: Snapshot) -> dict[str
     return keys_to_end(row, session) if would_help else {}
 
 
-def key_spans(keys: dict[str, str]) -> list[Span]:
+def key_hint_spans(keys: dict[str, str]) -> list[Span]:
     return [span for key, does in keys.items() for span in (DOT, (key, "bold"), (f" {does}", "dim"))]
 
 
@@ -149,7 +149,7 @@ def _brief_parts(row: Row, name: str) -> tuple[str, str, str, str]:
     alert = row.alerts[0]
     what = need_words(row, briefly=True) if alert.rule == "waiting" else alert.brief
     about = alert.evidence and (". " if alert.rule == "held" else ": ") + alert.evidence
-    rest = (" is using most" if about and alert.rule == "limit" else "") + _other_alerts(row)
+    rest = (" is using most" if about and alert.rule == "limit" else "") + _other_alerts_suffix(row)
     if not name or alert.rule == "limit" or (alert.runaway and not alert.subject):  # it is not about one agent
         return "", what, about, rest
     joint = ":" if alert.rule not in _READ_AS_A_VERB else " was" if alert.is_over else ""
@@ -157,7 +157,7 @@ def _brief_parts(row: Row, name: str) -> tuple[str, str, str, str]:
 
 
 def _fitted_brief(row: Row, name: str, width: int) -> tuple[str, str]:
-    """The name and the rest of the row's alerts in brief, within the width. The name is cut before the evidence is."""
+    """Returns (agent name, short alert text), fitted to the width. The name is shortened before the alert's details."""
     who, what, about, rest = _brief_parts(row, name)
     room = width - len(what)
     least = room if row.alerts[0].rule == "waiting" else min(max(_SHORTEST_NAME, room // 3), room)
@@ -168,5 +168,5 @@ def _fitted_brief(row: Row, name: str, width: int) -> tuple[str, str]:
     return who, what + rest if width_of(who + what + rest) <= width else what
 
 
-def _other_alerts(row: Row) -> str:
+def _other_alerts_suffix(row: Row) -> str:
     return "".join(f" · {alert.brief}" for alert in row.alerts[1:] if alert.level != "hint")

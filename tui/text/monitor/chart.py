@@ -17,7 +17,7 @@ _COMPACTION, _REBUILD, _THRESHOLD = ("C", "accent bold"), ("R", "write bold"), (
 def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
     """Draws an agent's context per turn: `height` lines of bars, the axis with its icons, and turn numbers."""
     contexts, reads = row.turns.column(CONTEXT), row.turns.column(READ)
-    top, icons = max(*contexts, 1), _icons(row, thresholds)
+    top, icons = max(*contexts, 1), _icons_by_turn(row, thresholds)
     shown = []
     for bucket in _turns_by_column(len(contexts), width):
         highlighted = [turn for turn in bucket if turn in icons]
@@ -27,18 +27,18 @@ def context_chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]
     axis = [rule if turn == before else icons.get(turn, rule) for before, turn in pairwise([-1, *shown])]
     last = f"turn {len(contexts)}"
     numbers = "1" + last.rjust(len(shown) - 1) if len(shown) > len(last) + 1 else last
-    return [*_with_scale(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
+    return [*_bars_with_y_axis(bars, top), [("    0└", "dim"), *merged(axis)], [(" " * _AXIS + numbers, "dim")]]
 
 
 def chart_legend(row: Row, width: int, thresholds: tuple[int, ...]) -> list[Line]:
-    used = set(_icons(row, thresholds).values())
+    used = set(_icons_by_turn(row, thresholds).values())
     icons = [(_REBUILD, "rebuild"), (_COMPACTION, "compaction"), (_THRESHOLD, "turn threshold")]
     items = [(_READ, "cache read"), (_WRITE, "written"), *(icon for icon in icons if icon[0] in used)]
     return legend(items, width)
 
 
 def legend(items: list[tuple[Span, str]], width: int) -> list[Line]:
-    """Each symbol with its meaning, on as many lines as they need. A symbol may be empty."""
+    """Draws a legend from (symbol, meaning) pairs, wrapped to the width. A symbol may be empty."""
     return flow([[symbol, (f" {text}" if symbol[0] else text, "dim")] for symbol, text in items], ("  ", ""), width)
 
 
@@ -50,7 +50,7 @@ def _turns_by_column(turns: int, width: int) -> list[range]:
     return [range(start, max(stop, start + 1)) for start, stop in pairwise(starts)]
 
 
-def _icons(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
+def _icons_by_turn(row: Row, thresholds: tuple[int, ...]) -> dict[int, Span]:
     icons = {turn - 1: _THRESHOLD for turn in thresholds if 0 < turn <= len(row.turns) and row.role != "controller"}
     icons |= {rebuild.turn - 1: _REBUILD for rebuild in row.rebuilds}
     return icons | {turn: _COMPACTION for turn, flag in enumerate(row.turns.column(AFTER_COMPACTION)) if flag}
@@ -67,7 +67,7 @@ def _bar_cells(context: float, read: float, height: int) -> list[Span]:
     return cells
 
 
-def _with_scale(bars: list[list[Span]], top: int) -> list[Line]:
+def _bars_with_y_axis(bars: list[list[Span]], top: int) -> list[Line]:
     height = len(bars[0])
     lines: list[Line] = []
     for level in reversed(range(height)):

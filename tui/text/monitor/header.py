@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from tokwatch.core.model.figures import Overhead
 from tokwatch.core.model.limits import Meter
-from tokwatch.core.model.snapshot import Advice, PlanStatus, SessionView, Snapshot, Verdict
+from tokwatch.core.model.snapshot import PlanStatus, RestartAdvice, SessionView, Snapshot, Verdict
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import HOUR, amount, clean, estimate, percent, plural
-from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, fit, line_width, spread, width_of
-from tokwatch.tui.text.monitor.alerts import alarming_rows, key_spans
+from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, fit, justify, line_width, width_of
+from tokwatch.tui.text.monitor.alerts import alarming_rows, key_hint_spans
 from tokwatch.tui.text.monitor.limits import gauge_wordings, used_elsewhere_note
 from tokwatch.tui.text.monitor.table import session_name
 
@@ -37,16 +37,16 @@ def title_lines(snapshot: Snapshot, width: int) -> list[Line]:
     end: list[Span] = [(status, "dim")]
     below: list[Line] = []
     if width < _ONE_LINE_FROM:
-        below.append([(_figures_text(snapshot, width), "")])
+        below.append([(_totals_and_limits_text(snapshot, width), "")])
     else:
         has_gauge = any(session.meter.limits for session in sessions)
-        figures = _figures_text(snapshot, width - (_ROOM_BESIDE_A_GAUGE if has_gauge else _ROOM_FOR_THE_NAME))
+        figures = _totals_and_limits_text(snapshot, width - (_ROOM_BESIDE_A_GAUGE if has_gauge else _ROOM_FOR_THE_NAME))
         end.append((("   " if status else "") + figures, ""))
     # The session's title gives way before the progress does.
     room = width - line_width(end) - 2 - width_of(f"{name} · {progress} · " if progress else f"{name} · ")
     about = fit(about, room) if room >= min(_SHORTEST_TITLE, width_of(about)) else ""
     return [
-        spread([(name, "bold"), ("".join(f" · {part}" for part in (about, progress) if part), "")], end, width),
+        justify([(name, "bold"), ("".join(f" · {part}" for part in (about, progress) if part), "")], end, width),
         *below,
     ]
 
@@ -79,7 +79,7 @@ def overhead_sentence(overhead: Overhead, totals: Totals) -> str:
 
 
 def advice_line(snapshot: Snapshot, width: int, is_under_an_alert: bool = False) -> Line:
-    """The restart advice as one line. Under an alert it is blank if it asks for nothing now, or repeats that alert."""
+    """The line of advice on when to /clear. Below an alert, it is blank if it is not urgent or repeats that alert."""
     session = advised_session(snapshot)
     if session is None:
         return BLANK
@@ -91,10 +91,10 @@ def advice_line(snapshot: Snapshot, width: int, is_under_an_alert: bool = False)
         when = advice.brief if advice.verdict == "wait" else f"type {session.traits.clear}"
         text = first_fitting((f"Hand-over armed: {when}", f"Armed: {when}"), room)
         return clip([(lead + text, "accent bold")], width)
-    is_told = advice.is_about_a_limit and leading_limit(snapshot)
+    is_told = advice.is_about_a_limit and top_alert_limit_reset(snapshot)
     if is_under_an_alert and advice.verdict in ("continue", "soon") and (is_told or not advice.is_about_a_limit):
         return BLANK
-    keys = key_spans({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
+    keys = key_hint_spans({"h": "hand-over"}) if advice.verdict != "continue" and not advice.is_about_a_limit else []
     if width_of(advice.brief) + line_width(keys) > room:
         keys = []
     text = advice.brief if is_told else first_fitting(advice_wordings(advice), room - line_width(keys))
@@ -113,7 +113,7 @@ def needs_advice(session: SessionView, now: int) -> bool:
     return session.live or now - session.controller.since < _ADVICE_LASTS
 
 
-def advice_wordings(advice: Advice) -> list[str]:
+def advice_wordings(advice: RestartAdvice) -> list[str]:
     """The ways to word the advice, from long to short."""
     cache = f" · {advice.cache_note}" if advice.cache_note else ""
     if advice.is_all_clear:
@@ -132,7 +132,7 @@ def advice_wordings(advice: Advice) -> list[str]:
     return [*wordings, advice.brief + cache, advice.brief]
 
 
-def flaws(snapshot: Snapshot) -> list[str]:
+def missing_data_notes(snapshot: Snapshot) -> list[str]:
     """A note for each thing that keeps the figures from being complete, such as an unreadable file."""
     notes = []
     if snapshot.unread_files:
@@ -157,10 +157,10 @@ def line_flaws(damaged: int, too_long: int) -> list[str]:
     return [plural(count, noun) + rest for count, noun, rest in counted if count]
 
 
-def _figures_text(snapshot: Snapshot, width: int) -> str:
+def _totals_and_limits_text(snapshot: Snapshot, width: int) -> str:
     """The header's totals and a subscriber's limit gauge, fitted to the width. The totals are shortened first."""
     totals, shorter = _totals_wordings(snapshot)
-    accounts = _accounts(snapshot)
+    accounts = _meters_by_client(snapshot)
     if not accounts:
         return first_fitting(totals, width)
     is_named = len({session.traits.harness for session in snapshot.sessions}) > 1
@@ -176,15 +176,15 @@ def _figures_text(snapshot: Snapshot, width: int) -> str:
     return first_fitting(choices, width)
 
 
-def leading_limit(snapshot: Snapshot) -> int | None:
-    """The reset time of the limit that the first alert line tells of, or None if that line is about no limit."""
+def top_alert_limit_reset(snapshot: Snapshot) -> int | None:
+    """If the top alert is about a usage limit, returns that limit's reset time, which identifies it. Otherwise None."""
     leading = (row.alerts[0] for _, row in alarming_rows(snapshot.sessions)[:1])
     return next((alert.episode for alert in leading if alert.rule == "limit"), None)
 
 
-def _accounts(snapshot: Snapshot) -> dict[str, Meter]:
-    """Each client's fullest meter, the fullest first, without the limit that the first alert line tells of."""
-    told, accounts = leading_limit(snapshot), dict[str, Meter]()
+def _meters_by_client(snapshot: Snapshot) -> dict[str, Meter]:
+    """Each client's usage limits for the header, the most used first. A limit that the top alert shows is left out."""
+    told, accounts = top_alert_limit_reset(snapshot), dict[str, Meter]()
     limits = [(limit, each) for each in snapshot.sessions for limit in each.meter.limits if limit.resets != told]
     for _, session in sorted(limits, key=lambda pair: -pair[0].used):
         untold = tuple(limit for limit, each in limits if each is session)
@@ -193,7 +193,7 @@ def _accounts(snapshot: Snapshot) -> dict[str, Meter]:
 
 
 def _totals_wordings(snapshot: Snapshot) -> tuple[list[str], list[str]]:
-    """Returns wordings of the totals from long to short, and shorter ones that leave out the rate, then the cost."""
+    """Returns two lists of texts for the totals, longest first: with cost and tokens/min, and fallbacks without."""
     run = None if snapshot.every_live else snapshot.sessions[0].run
     totals = run.totals if run else total(session.totals for session in snapshot.sessions)
     if not totals.calls and any(session.unreadable_replies for session in snapshot.sessions):

@@ -1,4 +1,4 @@
-"""A subscription's windows as text: the gauge, and who used the shortest one."""
+"""Formats a subscription's usage limits: how full each is, and which agents used the one with the shortest window."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ _OLD_AFTER = 10 * MINUTE
 
 
 def gauge_wordings(meter: Meter, now: int) -> list[str]:
-    """The ways to word all of an account's limits, from long to short."""
+    """Texts that show how full all of an account's usage limits are, longest first, for the caller to pick by width."""
     if not meter.limits:
         return []
     locking = [limit for limit in meter.limits if limit.locks_out]
@@ -29,7 +29,7 @@ def gauge_wordings(meter: Meter, now: int) -> list[str]:
 
 
 def limit_wordings(limit: Limit, now: int) -> list[str]:
-    """Three ways to word a limit: with when it is full and resets, with one of those times, and with neither."""
+    """Three texts for a limit's % used: with the times it will fill up and reset, with one time, and with neither."""
     name = short_name(limit.window)
     resets = f", resets {clock_time(limit.resets, now)}"
     if limit.reached:  # it stays so until the reset, however old the reading is
@@ -52,21 +52,21 @@ def is_locked_out(row: Row, session: SessionView) -> bool:
     return refusal is not None and any(each.locks_out and each.window == refusal.window for each in limits)
 
 
-def without_reset(row: Row, session: SessionView) -> Row:
-    """The row with "locked out" in place of its refusal, as the limit's alert has the name and the reset time."""
+def with_lockout_label(row: Row, session: SessionView) -> Row:
+    """The row with "locked out" in place of a usage-limit error, whose details the limit's own alert already shows."""
     refusal = row.limit
     if refusal and is_locked_out(row, session) and all(each.read_at < refusal.resets for each in session.meter.limits):
         return replace(row, doing=row.doing if row.waits_for else "locked out", failure="")
     return row
 
 
-def shares_of(snapshot: Snapshot) -> list[Shares]:
-    """Who used the shortest limit, for each session that knows it."""
+def limit_shares_of(snapshot: Snapshot) -> list[Shares]:
+    """For each session that has one, the breakdown by agent of the usage limit with the shortest window."""
     return [session.meter.shares for session in snapshot.sessions if session.meter.shares]
 
 
 def points_title(shares: Iterable[Shares]) -> str:
-    """The title of a column of points, such as "5H" or "7D". It is "LIM" where windows differ in length."""
+    """The title of the column with each agent's % of a usage limit: "5H", "7D", or "LIM" if window lengths differ."""
     lengths = {window_length(each.window) for each in shares}
     if len(lengths) != 1:
         return "LIM"
@@ -91,11 +91,11 @@ def limits_section(session: SessionView, now: int, width: int) -> list[Line]:
             "Rises are measured by the client. Shares are estimated: each rise is split among this machine's calls "
             "by their API price. The rest counts as elsewhere."
         )
-        lines += [BLANK, *grid(columns, _consumer_rows(session, shares), width), BLANK, *wrap(note, width, "dim")]
+        lines += [BLANK, *grid(columns, _limit_consumer_rows(session, shares), width), BLANK, *wrap(note, width, "dim")]
     return lines
 
 
-def _consumer_rows(session: SessionView, shares: Shares) -> list[tuple[str, str]]:
+def _limit_consumer_rows(session: SessionView, shares: Shares) -> list[tuple[str, str]]:
     rows = [("This session", points_cell(session.points) or "0%")]
     rows += [(f"  {user.name}", points(user.points)) for user in shares.heaviest if user.session == session.id]
     if others := sum(share for other, share in shares.by_session.items() if other != session.id):

@@ -22,7 +22,7 @@ _FINISHED = "finished under "
 _WHOLE_SESSION = "whole session"
 
 
-class Options(NamedTuple):
+class TreeOptions(NamedTuple):
     sort: str = "newest"
     by_task: bool = False
     filter: str = ""
@@ -30,7 +30,7 @@ class Options(NamedTuple):
     closed: frozenset[Key] = frozenset()
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     key: Key
     kind: Literal["agent", "task", "finished", "session"]
     lasts: tuple[bool, ...]  # at each depth, whether this branch is the last
@@ -57,7 +57,7 @@ class _Node:
         return nodes
 
     def outlier_tokens(self) -> int:
-        """One more than the tokens of the branch's largest agent with an alert, or zero if none has an alert."""
+        """A sort key for folding: 0 if no agent in this branch has an alert, else the largest one's tokens plus 1."""
         rows = (node.row for node in self.walk() if node.row and node.row.alerts)
         return max((row.totals.tokens + 1 for row in rows if row.urgency), default=0)
 
@@ -66,29 +66,29 @@ class _Node:
 
 
 def outline(
-    sessions: Sequence[SessionView], options: Options, room: int | None = None, keep: Key | None = None
-) -> list[Entry]:
-    """Lists the tree's rows. Finished agents fold until the rest fits `room`: the lowest first, outliers last.
+    sessions: Sequence[SessionView], options: TreeOptions, room: int | None = None, keep: Key | None = None
+) -> list[TreeEntry]:
+    """Lists the tree's rows. To fit `room`, finished agents fold into one row: bottom ones first, alerting ones last.
 
-    `keep` never folds. Of several sessions, each begins with a row for the whole of it.
+    The row `keep` is never folded. If there are several sessions, each begins with a heading row.
     """
     headings = {}
     if len(sessions) > 1 and not options.filter:
-        headings = {s.id: Entry((s.id, _WHOLE_SESSION), "session", (), (), has_children=True) for s in sessions}
+        headings = {s.id: TreeEntry((s.id, _WHOLE_SESSION), "session", (), (), has_children=True) for s in sessions}
     shut = {session for session, heading in headings.items() if heading.key in options.closed}
     roots = {session.id: _tree_of(session, options) for session in sessions if session.id not in shut}
     if room is not None and not options.show_finished and not options.filter:
         _fold_finished(list(roots.values()), options.closed, room - len(headings), keep)
-    entries: list[Entry] = []
+    entries: list[TreeEntry] = []
     for session in sessions:
         if session.id in headings:
             entries.append(headings[session.id])
         if session.id in roots:
-            entries += _entries(roots[session.id], options.closed)
+            entries += _visible_entries(roots[session.id], options.closed)
     return entries
 
 
-def _tree_of(session: SessionView, options: Options) -> _Node:
+def _tree_of(session: SessionView, options: TreeOptions) -> _Node:
     rows, measure = session.rows, SORTS[options.sort]
     wanted = _matching_agents(rows, options.filter.strip().casefold()) if options.filter else rows
     nodes = {agent: _Node((session.id, agent), rows[agent]) for agent in session.order if agent in wanted}
@@ -152,43 +152,43 @@ def _fold_finished(roots: list[_Node], closed: frozenset[Key], room: int, keep: 
             parent.finished = []  # folding one row saves nothing
 
 
-def _entries(root: _Node, closed: frozenset[Key]) -> Iterator[Entry]:
-    stack: list[Entry | tuple[_Node, tuple[bool, ...]]] = [(root, ())]
+def _visible_entries(root: _Node, closed: frozenset[Key]) -> Iterator[TreeEntry]:
+    stack: list[TreeEntry | tuple[_Node, tuple[bool, ...]]] = [(root, ())]
     while stack:
         item = stack.pop()
-        if isinstance(item, Entry):
+        if isinstance(item, TreeEntry):
             yield item
             continue
         node, lasts = item
         is_closed = node.key in closed
         if node.row:
             hidden = tuple(node.agents()[1:]) if is_closed else ()
-            yield Entry(node.key, "agent", lasts, hidden, has_children=bool(node.children))
+            yield TreeEntry(node.key, "agent", lasts, hidden, has_children=bool(node.children))
         else:
-            yield Entry(node.key, "task", lasts, tuple(node.agents()), node.name, True)
+            yield TreeEntry(node.key, "task", lasts, tuple(node.agents()), node.name, True)
         if is_closed or not node.children:
             continue
         folded = set(node.finished)
         if folded:
             members = tuple(agent for child in node.finished for agent in child.agents())
-            stack.append(Entry((node.key[0], _FINISHED + node.key[1]), "finished", (*lasts, True), members))
+            stack.append(TreeEntry((node.key[0], _FINISHED + node.key[1]), "finished", (*lasts, True), members))
         shown = [child for child in node.children if child not in folded]
         stack += [(child, (*lasts, child is shown[-1] and not folded)) for child in reversed(shown)]
 
 
 def default_selection(sessions: Sequence[SessionView], shown: Container[Key], present: Key | None) -> Key | None:
-    """The row for the cursor until the user moves it: an agent that needs them, or else the largest at work."""
+    """The row to select until the user picks one: an agent that needs attention, else the heaviest working one."""
     priorities = {}
     for session in sessions:
         for agent in (*session.active, *session.just_failed):
             key, row = (session.id, agent), session.rows[agent]
-            if key in shown and agent not in session.known and (priority := _priority(row)):
+            if key in shown and agent not in session.known and (priority := _selection_priority(row)):
                 priorities[key] = priority, -row.totals.tokens * (_LEAD if key == present else 1)
     return min(priorities, key=priorities.__getitem__, default=None)
 
 
-def _priority(row: Row) -> tuple[object, ...]:
-    """A sort key for how much an agent deserves the cursor, lowest first. It is empty if the agent does not."""
+def _selection_priority(row: Row) -> tuple[object, ...]:
+    """A sort key for choosing the agent to select by default, lowest first. Empty if the agent is no candidate."""
     if row.state == "waiting":
         return _WAITING, row.asked_at
     if any(alert.level != "hint" and not alert.is_row_only for alert in row.alerts):

@@ -1,4 +1,4 @@
-"""What is under the tree: the selected agent's tail and context chart, or the agents that a row sums."""
+"""The pane under the tree: the selected agent's latest calls and context chart, or a summary row's list of agents."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from itertools import zip_longest
 from tokwatch.core.model.calls import AFTER_COMPACTION, CONTEXT, Calls
 from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import Row, ToolCall
-from tokwatch.core.sources.commands import call_words, describe
+from tokwatch.core.sources.commands import call_label, describe
 from tokwatch.core.store.activity import RECENT_CALLS
 from tokwatch.core.words import amount, plural
 from tokwatch.tui.text.kit.spans import (
@@ -18,14 +18,14 @@ from tokwatch.tui.text.kit.spans import (
     clip,
     fit,
     heading,
-    left,
+    justify,
+    ljust,
     plain,
-    ruled,
-    spread,
     width_of,
+    with_rule,
     wrap,
 )
-from tokwatch.tui.text.monitor.activity import guard_line, guard_status
+from tokwatch.tui.text.monitor.activity import guard_action_line, guard_status
 from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.monitor.table import GLYPHS, fit_name
@@ -46,9 +46,9 @@ def agent_pane(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -
         tail_width = width - side_width - 3
         side = _chart(row, side_width, min(room, _HIGHEST_CHART), thresholds)
         title = [*_title(row, tail_width), ("─┬ ", "dim"), (plain(heading("context per turn", side_width)), "dim")]
-        pairs = zip_longest(_tail(row, tail_width, room), side, fillvalue=BLANK)
-        return [title, *([*spread(call, BLANK, tail_width), (" │ ", "dim"), *beside] for call, beside in pairs)]
-    tail = _tail(row, width, room)
+        pairs = zip_longest(_recent_call_lines(row, tail_width, room), side, fillvalue=BLANK)
+        return [title, *([*justify(call, BLANK, tail_width), (" │ ", "dim"), *beside] for call, beside in pairs)]
+    tail = _recent_call_lines(row, width, room)
     chart_height = min(room - len(tail), len(tail), _HIGHEST_CHART)  # the calls come first
     chart = _chart(row, width, chart_height, thresholds) if has_chart and chart_height >= _LOWEST_CHART else []
     return [_title(row, width), *chart, *tail][:height]
@@ -61,7 +61,7 @@ def group_pane(name: str, rows: Sequence[Row], width: int, height: int) -> list[
         figures = f"{amount(row.totals.tokens):>5} tokens"
         if width >= 70:
             figures = f"{plural(len(row.turns), 'turn')}  {figures}  {cost_text(row.totals):>8}"
-        lines.append(spread([GLYPHS[row.state], (f" {row.name}", "")], [(figures, "dim")], min(width, 100)))
+        lines.append(justify([GLYPHS[row.state], (f" {row.name}", "")], [(figures, "dim")], min(width, 100)))
     return lines
 
 
@@ -70,10 +70,10 @@ def _title(row: Row, width: int) -> Line:
     edits = sum(count for _, count in row.edits)
     about = f" · {plural(len(row.edits), 'file')}, {plural(edits, 'edit')}" if edits else ""
     name = fit_name(row.name, max(width - width_of(about), _SHORTEST_NAME))
-    return ruled(clip([(name, "bold"), (about, "")], width), width)
+    return with_rule(clip([(name, "bold"), (about, "")], width), width)
 
 
-def _tail(row: Row, width: int, height: int) -> list[Line]:
+def _recent_call_lines(row: Row, width: int, height: int) -> list[Line]:
     added = context_added(row.turns, row.recent)
     if len(row.recent) == RECENT_CALLS:  # some calls of the oldest turn may be missing, so its split is unknown
         added = [None if call.turn == row.recent[0].turn else own for call, own in zip(row.recent, added, strict=True)]
@@ -81,7 +81,7 @@ def _tail(row: Row, width: int, height: int) -> list[Line]:
     by_turn = [(call.turn, call_line(call, own, width)) for call, own in calls]
     first_turn = row.recent[0].turn if len(row.recent) == RECENT_CALLS else 0
     acts = [act for act in row.guard[-height:] if act.turn >= first_turn]
-    by_turn += [(act.turn, guard_line(act.turn, act.event, width)) for act in acts]
+    by_turn += [(act.turn, guard_action_line(act.turn, act.event, width)) for act in acts]
     lines = [line for _, line in sorted(by_turn, key=lambda pair: pair[0])]
     lines += _lines_after_last_call(row, width)
     return lines[-height:] or [[(fit(f"{_INDENT}  no tool calls{'' if row.ended else ' yet'}", width), "dim")]]
@@ -103,7 +103,7 @@ def _lines_after_last_call(row: Row, width: int) -> list[Line]:
 
 
 def _chart(row: Row, width: int, height: int, thresholds: tuple[int, ...]) -> list[Line]:
-    """The context chart in `height` lines, with its legend in place of the turn numbers, which the tail has."""
+    """The context chart in `height` lines. A legend replaces its turn numbers, which the call list already shows."""
     legend = chart_legend(row, width, thresholds)[:2]
     return [*context_chart(row, width, height - 1 - len(legend), thresholds)[:-1], *legend]
 
@@ -123,9 +123,9 @@ _LARGE = 10_000  # tokens
 
 
 def context_added(turns: Calls, calls: Sequence[ToolCall]) -> list[int | None]:
-    """For each call, its part of what the context grew by from its turn to the next.
+    """Estimates how many tokens each tool call added to the context.
 
-    The calls of one turn share that by the size of their results. None until the next turn, and where it shrank.
+    A turn's growth is split among its calls by result size. None if there is no next turn yet, or the context shrank.
     """
     places = defaultdict(list)
     for place, call in enumerate(calls):
@@ -154,16 +154,16 @@ def call_line(call: ToolCall, added: int | None, width: int) -> Line:
     room = width - _LEAD - _ADDED
     if width >= _COLUMNS_FROM:
         column = max(min(room * 2 // 5 + 2, _WIDEST_COLUMN), min(width_of(what), room - 2 - width_of(note)))
-        what = left(what, column) if note else fit(what, room)
+        what = ljust(what, column) if note else fit(what, room)
     elif call.outcome == "failed" and note:
         # The error says more than the figure does, and a command more than the name of the shell tool.
         growth, room = [], width - _LEAD
-        what = call_words(call.start)
+        what = call_label(call.start)
         what = fit(what, max(room - 2 - width_of(note), room // 2 - 1))
     elif room - width_of(what) - 2 < _SHORTEST_NOTE:
         note = ""
     remark = [("  ", ""), (fit(note, room - width_of(what) - 2), note_style)] if note else []
-    return spread([*lead, (what, ""), *remark], growth, width)
+    return justify([*lead, (what, ""), *remark], growth, width)
 
 
 def _call_remark(call: ToolCall) -> Span:

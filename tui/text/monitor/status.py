@@ -21,20 +21,20 @@ _ROOM_BESIDE_THE_GAUGE = 48
 
 
 def status_line(session: SessionView, width: int) -> Line:
-    """Draws a session as one line for the client's status line. A limit leads if it is the most pressing thing."""
+    """Draws a session as one line for the client's status line. A usage limit comes first if it is the top alert."""
     if session.unreadable_replies:
         return clip([("▲ tokwatch cannot read this client's usage; update it", "critical")], width)
     now, told = wall_clock(), [row for _, row in alarming_rows((session,))]
     alarming = sorted((row for row in map(_without_limit, told) if row.alerts), key=pressing_first)
     if not (gauges := gauge_wordings(session.meter, now)):
-        return _session_part(session, alarming, width)
+        return _status_without_limits(session, alarming, width)
     if told and told[0].alerts[0].rule == "limit":
         return _line_led_by_limit(told[0], session, alarming, width, now)
     is_pressing = any(alert.rule == "limit" for row in told for alert in row.alerts)
     is_tight = alarming and width - len(gauges[-2]) - len(DOT[0]) < _ROOM_FOR_A_NEED
     text = gauges[-1] if is_tight else first_fitting(gauges, max(width - _ROOM_BESIDE_THE_GAUGE, len(gauges[-2])))
     gauge = [DOT, (text, "warning" if is_pressing else "")]
-    return clip([*_session_part(session, alarming, width - line_width(gauge)), *gauge], width)
+    return clip([*_status_without_limits(session, alarming, width - line_width(gauge)), *gauge], width)
 
 
 def _without_limit(row: Row) -> Row:
@@ -42,7 +42,7 @@ def _without_limit(row: Row) -> Row:
 
 
 def _line_led_by_limit(row: Row, session: SessionView, alarming: list[Row], width: int, now: int) -> Line:
-    """The status line when a limit is the most pressing thing. A reached one tells its reset, not who used it."""
+    """The status line when the top alert is a usage limit. Once reached, it shows the reset time, not who used it."""
     alert, limits = row.alerts[0], session.meter.limits
     pressing = max(limits, key=lambda limit: (limit.resets == alert.episode, limit.used))
     room = min(width, _WIDEST_LIMIT) - 2
@@ -53,7 +53,7 @@ def _line_led_by_limit(row: Row, session: SessionView, alarming: list[Row], widt
     others = [(limit_wordings(limit, now)[-1], "") for limit in limits if limit is not pressing]
     all_limits = [*line, *(span for other in others for span in (DOT, other)), DOT]
     if (room := width - line_width(all_limits)) >= _ROOM_FOR_A_NEED:
-        return [*all_limits, *_session_part(session, alarming, room)]
+        return [*all_limits, *_status_without_limits(session, alarming, room)]
     return flow([line, *([span] for span in (*others, _context_span(session)))], DOT, width)[0]
 
 
@@ -61,7 +61,7 @@ def _context_span(session: SessionView) -> Span:
     return f"ctx {amount(session.controller.context)}", ""
 
 
-def _session_part(session: SessionView, alarming: list[Row], width: int) -> Line:
+def _status_without_limits(session: SessionView, alarming: list[Row], width: int) -> Line:
     line: list[Span] = [_context_span(session)]
     advice = session.advice
     when = {"soon": "soon", "wait": "later", "restart": "now"}.get(advice.verdict)
@@ -71,7 +71,7 @@ def _session_part(session: SessionView, alarming: list[Row], width: int) -> Line
     if needs := [row for row in alarming if row.alerts[0].needs_the_user]:
         if shortest and not advice.is_all_clear:
             line.append((f"↻ {shortest}", VERDICT_STYLES[advice.verdict]))
-        return _line_led_by_needs(needs, line, width)
+        return _line_led_by_alerts(needs, line, width)
     at_work = [row for agent in session.active[1:] if (row := session.rows[agent]).state in AT_WORK]
     worst = next(iter(alarming), None) or max(at_work, key=lambda row: row.totals.tokens, default=None)
     if worst and width >= _ROOM_FOR_A_NEED:
@@ -90,7 +90,7 @@ def _session_part(session: SessionView, alarming: list[Row], width: int) -> Line
     return [*line, DOT, (f"↻ {text}", VERDICT_STYLES[advice.verdict])]
 
 
-def _line_led_by_needs(needs: list[Row], rest: list[Span], width: int) -> Line:
+def _line_led_by_alerts(needs: list[Row], rest: list[Span], width: int) -> Line:
     """A line with the agents that need the user, and then as much of `rest` as fits."""
     shown = needs[: 2 if width >= 2 * _ROOM_FOR_A_NEED + len(DOT[0]) else 1]
     more = f" +{len(needs) - len(shown)}" if len(needs) > len(shown) else ""

@@ -1,4 +1,4 @@
-"""The tree's rows as text. Columns leave by priority as the pane narrows."""
+"""Draws the agent tree's rows as a table. As the pane narrows, the least important columns are dropped first."""
 
 import math
 import re
@@ -12,10 +12,10 @@ from tokwatch.core.model.limits import points, short_name
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot, State
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import amount, dollars, estimate, percent, plural
-from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, left, line_width, spread, width_of
-from tokwatch.tui.text.monitor.activity import guard_status, now_cell
-from tokwatch.tui.text.monitor.limits import points_cell, points_title, shares_of, without_reset
-from tokwatch.tui.text.monitor.outline import Entry
+from tokwatch.tui.text.kit.spans import Line, Span, clip, first_fitting, fit, justify, line_width, ljust, width_of
+from tokwatch.tui.text.monitor.activity import activity_cell, guard_status
+from tokwatch.tui.text.monitor.limits import limit_shares_of, points_cell, points_title, with_lockout_label
+from tokwatch.tui.text.monitor.outline import TreeEntry
 
 BARS = "▁▂▃▄▅▆▇█"
 GLYPHS: dict[State, Span] = {
@@ -48,11 +48,11 @@ _SHORTEST_START = 5  # of a name whose middle is cut
 _SMALLEST_SCALE = 50_000
 
 
-class Table:
-    """Draws the tree's rows for one snapshot, in columns that depend on the width alone, so none comes or goes."""
+class TreeTable:
+    """Draws one snapshot's agent tree. The width decides which columns show, so they stay put as figures change."""
 
     def __init__(self, snapshot: Snapshot, width: int) -> None:
-        self.width, self._snapshot, self._shares = width, snapshot, shares_of(snapshot)
+        self.width, self._snapshot, self._shares = width, snapshot, limit_shares_of(snapshot)
         self._guides = ("│  ", "   ", "├─ ", "└─ ") if width >= _WIDE else ("│ ", "  ", "├ ", "└ ")
         self._spark_width = _MAIN["spark"] if width >= _WIDE else _SHORT_SPARK
         rows = (row for session in snapshot.sessions for row in session.rows.values())
@@ -93,18 +93,18 @@ class Table:
             titles |= {"context": "CONTEXT", "spark": ""}
             widths = widths | {"context": 8, "spark": widths["spark"] - 3}
         cells = {column: (titles.get(column, column.upper()), "dim") for column in widths}
-        name = "  " + left(note or "AGENT", self._name_width), "accent" if note else "dim"
+        name = "  " + ljust(note or "AGENT", self._name_width), "accent" if note else "dim"
         return self._row_line([name], cells, widths)
 
-    def line(self, entry: Entry) -> Line:
+    def line(self, entry: TreeEntry) -> Line:
         session = next(session for session in self._snapshot.sessions if session.id == entry.key[0])
         if entry.kind == "agent":
             return self._agent_line(entry, session)
         if entry.kind == "session":
             return _session_line(session, self._snapshot, self.width)
-        return self._sum_line(entry, session)
+        return self._summary_line(entry, session)
 
-    def _sum_line(self, entry: Entry, session: SessionView) -> Line:
+    def _summary_line(self, entry: TreeEntry, session: SessionView) -> Line:
         rows = [session.rows[agent] for agent in entry.members]
         totals, in_session = total(row.totals for row in rows), total(row.in_session for row in rows)
         turns, flagged = sum(len(row.turns) for row in rows), sum(row.urgency > 0 for row in rows)
@@ -123,8 +123,8 @@ class Table:
         glyph = GLYPHS["running" if at_work else unfinished[0] if unfinished else "done"]
         return self._row_line(self._name_cell(glyph, entry, (name, style), badges), cells)
 
-    def _agent_line(self, entry: Entry, session: SessionView) -> Line:
-        snapshot, row = self._snapshot, without_reset(session.rows[entry.key[1]], session)
+    def _agent_line(self, entry: TreeEntry, session: SessionView) -> Line:
+        snapshot, row = self._snapshot, with_lockout_label(session.rows[entry.key[1]], session)
         level, base = LEVEL_STYLES[row.urgency], "dim" if row.ended else ""
         alarmed = base if row.id in session.known else level or base
         glyph = ("▲", level) if level and row.state == "running" else GLYPHS[row.state]
@@ -158,7 +158,7 @@ class Table:
             "points": (points_cell(session.points_of(row.id)), base),
             "model": (short_model(row.model), "dim"),
             "effort": (row.effort, "dim"),
-            "now": now_cell(row, snapshot.now, self._columns.get("now", 2) - 2),
+            "now": activity_cell(row, snapshot.now, self._columns.get("now", 2) - 2),
         }
         return self._row_line(cell, cells)
 
@@ -169,7 +169,7 @@ class Table:
             "cost": (cost_cell(totals), style),
         }
 
-    def _name_cell(self, glyph: Span, entry: Entry, name: Span, badges: list[Span]) -> list[Span]:
+    def _name_cell(self, glyph: Span, entry: TreeEntry, name: Span, badges: list[Span]) -> list[Span]:
         through, past, branch, last_branch = self._guides
         guides = "".join(past if last else through for last in entry.lasts[:-1])
         guides += (last_branch if entry.lasts[-1] else branch) if entry.lasts else ""
@@ -185,7 +185,7 @@ class Table:
         widths = widths or self._columns
         for column in filter(widths.get, _ORDER):
             (text, style), gap, width = cells.get(column, ("", "")), _TEXT_GAPS.get(column), widths[column]
-            line.append((" " * gap + left(text, width - gap) if gap else text.rjust(width), style))
+            line.append((" " * gap + ljust(text, width - gap) if gap else text.rjust(width), style))
         return clip(line, self.width)
 
 
@@ -208,7 +208,7 @@ def _session_line(session: SessionView, snapshot: Snapshot, width: int) -> Line:
     figures = [(first_fitting(wordings, width - min(width_of(name), width // 2) - 2), "bold")]
     title = [(name, "bold"), (f" · {session.title}" if session.title else "", "")]
     rule = " " + "─" * (width - line_width(title) - line_width(figures) - 3)
-    return spread([*title, (rule.rstrip(), "dim")], figures, width)
+    return justify([*title, (rule.rstrip(), "dim")], figures, width)
 
 
 def session_name(session: SessionView, snapshot: Snapshot) -> str:
@@ -224,7 +224,7 @@ def session_name(session: SessionView, snapshot: Snapshot) -> str:
 
 
 def fit_name(name: str, width: int) -> str:
-    """The name cut to the width. A plan's "Implement Task 7" always becomes "Impl Task 7" first, to keep the number."""
+    """Cuts a name to the width. "Implement Task 7" is first shortened to "Impl Task 7", so that the number survives."""
     if width_of(name) <= width:
         return name
     if found := re.match(r"(?i)(\S+: |)(implement|re-review|review)( tasks?)( [\w.–-]+)", name):
@@ -236,7 +236,7 @@ def fit_name(name: str, width: int) -> str:
 
 
 def distinct_name(name: str, names: Iterable[str], width: int) -> str:
-    """The name cut to the width. If others of `names` would then read the same, it loses the middle that they share."""
+    """Cuts a name to the width. If it would then look like another of `names`, their shared middle is cut instead."""
     short = fit_name(name, width)
     start = short.removesuffix("…")
     alike = {name, *(other for other in names if other.startswith(start))} if start != short else set()
@@ -249,7 +249,7 @@ def distinct_name(name: str, names: Iterable[str], width: int) -> str:
 
 
 def cost_cell(totals: Totals) -> str:
-    """A cost as text for a table: "n/a" if it is unpriced, and with a plus if some of its calls are."""
+    """A cost as text for a table: "n/a" if no price is known, and with a "+" if only some calls have a price."""
     cost = totals.cost
     return "n/a" if cost is None else dollars(cost) + ("+" if totals.partly_priced else "")
 
@@ -262,13 +262,13 @@ def short_model(model: str) -> str:
 
 @lru_cache(maxsize=256)
 def sparkline(turns: Calls, scale: int, width: int) -> str:
-    """Draws an agent's context over its whole run as a few bar characters. `scale` fills a bar."""
+    """Draws an agent's context size over its turns as a few bar characters. `scale` is the tokens of a full bar."""
     count, cells = len(turns), min(len(turns), width)
     contexts = (turns.value((cell + 1) * count // cells - 1, CONTEXT) for cell in range(cells))
     return "".join(BARS[min(context * len(BARS) // scale, len(BARS) - 1)] for context in contexts)
 
 
 def _scale_for(peak: int) -> int:
-    """The peak rounded up to a sparkline's scale. That rises in steps, so lines are not redrawn on every turn."""
+    """Rounds a peak context up to a sparkline's scale. Steps of 10% avoid redrawing all sparklines on every turn."""
     peak = max(_SMALLEST_SCALE, peak)
     return round(1.1 ** math.ceil(math.log(peak, 1.1)))

@@ -1,4 +1,4 @@
-"""The restart advice in full: its arithmetic, how to carry on, and what it cannot price."""
+"""The page of advice on /clear: the break-even calculation, how to carry on, and what a restart may lose."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The pages about one agent: its feed with the info at its head, and one item of the feed in full."""
+"""The pages about one agent: the heading and lines of its feed (its activity log), and one feed item in full."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,15 +7,15 @@ import orjson
 
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import EXPIRED, FORECAST_TURNS, UNEXPLAINED, forecast
-from tokwatch.core.detail.feed import FeedItem, FeedReader, cause_of
+from tokwatch.core.detail.feed import FeedItem, FeedReader, describe_item
 from tokwatch.core.model.calls import WRITE
 from tokwatch.core.model.events import Outcome
 from tokwatch.core.model.snapshot import URGENCY, Alert, Row, SessionView, ToolCall
 from tokwatch.core.model.streams import Locator
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, duration, estimate, percent, plural, printable
-from tokwatch.tui.text.kit.long_text import folded, joined
+from tokwatch.tui.text.kit.long_text import concat_lines, wrap_long
 from tokwatch.tui.text.kit.spans import BLANK, Line, clip, fact_lines, heading, under_headings, wrap
-from tokwatch.tui.text.monitor.activity import guard_line
+from tokwatch.tui.text.monitor.activity import guard_action_line
 from tokwatch.tui.text.monitor.chart import chart_legend, context_chart
 from tokwatch.tui.text.monitor.header import cost_text, overhead_sentence
 from tokwatch.tui.text.monitor.pane import call_line
@@ -37,16 +37,16 @@ def item_line(item: FeedItem, added: int | None, names: dict[str, str], width: i
     if item.call:
         return call_line(item.call, added, width)
     if item.guarded:
-        return guard_line(item.turn, item.guarded, width)
+        return guard_action_line(item.turn, item.guarded, width)
     words = f'"{clean(item.name)}"' if item.name and item.kind in ("reply", "prompt") else ""
-    what = "" if item.kind == "reply" else cause_of(item, names) + "  "
+    what = "" if item.kind == "reply" else describe_item(item, names) + "  "
     return clip([(f"{max(item.turn, 0):>4} › ", "dim"), (what, "accent"), (words, "dim")], width)
 
 
 def info_lines(
     row: Row, session: SessionView, prompt: str, prices: Prices, width: int, thresholds: tuple[int, ...]
 ) -> list[Line]:
-    """The head of an agent's feed in full: its figures, alerts, chart, cache rebuilds, start-up and prompt."""
+    """The expanded heading of an agent's feed: figures, alerts, chart, cache rebuilds, start-up overhead and prompt."""
     sections: dict[str, Sequence[Line]] = {}
     if row.turns.rows:
         sections = {
@@ -55,7 +55,7 @@ def info_lines(
             "Start-up overhead": _startup_lines(row, session, width),
         }
     title = "First prompt" if row.role == "controller" else "Dispatch prompt"
-    sections[title] = folded(prompt[:_PROMPT_CHARACTERS], width)
+    sections[title] = wrap_long(prompt[:_PROMPT_CHARACTERS], width)
     lines = _name_and_facts(row, width)
     if row.turns.rows and not row.ended and not any(alert.rule == "turns" for alert in row.alerts):
         ahead = forecast(row.turns, prices, session.auto_compaction)
@@ -64,7 +64,7 @@ def info_lines(
 
 
 def _name_and_facts(row: Row, width: int, most_lines: int | None = None) -> list[Line]:
-    """The agent's name, then what it is and what it has spent, each of those two cut to `most_lines`."""
+    """Lines with the agent's name, its state and model, and its spend. The last two each take `most_lines` at most."""
     (glyph, style), totals = GLYPHS[row.state], row.totals
     origin = {True: " (inherited)", False: " (chosen for it)", None: ""}[row.inherits_model]
     about = [
@@ -132,7 +132,7 @@ _BLOCKS = {  # the fields that stand under a heading of their own, however short
 _SHORT_FIELD = 300
 
 
-class Section(NamedTuple):
+class TextSection(NamedTuple):
     title: str
     text: str
     style: str = ""
@@ -146,15 +146,15 @@ def item_page(
     if call := item.call:
         sections = _input_sections(reader.text(Locator(item.stream, item.at, call.start.id)))
         result = reader.text(item.result) if call.end and item.result else ""
-        sections.append(_section("Result", result) if call.end else Section("Result", "None yet.", "dim"))
+        sections.append(_section("Result", result) if call.end else TextSection("Result", "None yet.", "dim"))
         return _section_lines(head + _call_facts(call, added, width), sections, width), lambda: section_text(sections)
     words = item.name if item.guarded else reader.text(Locator(item.stream, item.at))
     title = "From tokwatch" if item.guarded else item.kind.capitalize()
     return _section_lines(head, [_section(title, words)], width), lambda: printable(words)
 
 
-def _section(title: str, text: str) -> Section:
-    return Section(title, text) if text.strip() else Section(title, "No text.", "dim")
+def _section(title: str, text: str) -> TextSection:
+    return TextSection(title, text) if text.strip() else TextSection(title, "No text.", "dim")
 
 
 def _call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
@@ -167,36 +167,36 @@ def _call_facts(call: ToolCall, added: int | None, width: int) -> list[Line]:
     return fact_lines(facts, width)
 
 
-def _section_lines(head: list[Line], sections: list[Section], width: int) -> Sequence[Line]:
+def _section_lines(head: list[Line], sections: list[TextSection], width: int) -> Sequence[Line]:
     parts: list[Sequence[Line]] = [head]
     for section in sections:
-        parts += [[BLANK, heading(section.title, width)], folded(section.text, width, section.style)]
-    return joined(parts)
+        parts += [[BLANK, heading(section.title, width)], wrap_long(section.text, width, section.style)]
+    return concat_lines(parts)
 
 
-def section_text(sections: list[Section]) -> str:
+def section_text(sections: list[TextSection]) -> str:
     """The sections as plain text to copy. It is not wrapped, so that a command can be pasted."""
     return "\n\n".join(f"{section.title}:\n{printable(section.text).rstrip()}" for section in sections)
 
 
-def _input_sections(given: str) -> list[Section]:
+def _input_sections(given: str) -> list[TextSection]:
     try:
         fields = orjson.loads(given)
     except orjson.JSONDecodeError:
         fields = None
     if not isinstance(fields, dict):
-        return [Section("Input", given)] if given else []
+        return [TextSection("Input", given)] if given else []
     short, blocks = [], []
     for name, text in _flattened(fields):
         label = clean(name.replace("_", " "))
         if name in _BLOCKS:
             title, style = _BLOCKS[name]
-            blocks.append(Section(title, text, style))
+            blocks.append(TextSection(title, text, style))
         elif "\n" in text or len(text) > _SHORT_FIELD:
-            blocks.append(Section(label.capitalize(), text))
+            blocks.append(TextSection(label.capitalize(), text))
         else:
             short.append(f"{label}: {text}")
-    return [Section("Input", "\n".join(short)), *blocks] if short else blocks
+    return [TextSection("Input", "\n".join(short)), *blocks] if short else blocks
 
 
 def _flattened(fields: dict[str, object]) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tokwatch.core.model.profile import ProfilePart, summed
 from tokwatch.core.words import amount, clean, estimate, percent, plural
 from tokwatch.tui.text.kit.grid import Column, bar, grid
-from tokwatch.tui.text.kit.spans import Line, Span, fact_lines, first_fitting, fit, left, plain, width_of
+from tokwatch.tui.text.kit.spans import Line, Span, fact_lines, first_fitting, fit, ljust, plain, width_of
 
 _NARROWEST_CELL = 5  # an edge and four letters
 _COLOURS = ("accent", "warning", "good", "write")
@@ -18,56 +18,56 @@ _EDGE, _CURSOR = "▏", "▶"
 METHOD = "Each turn's tokens are exact. Its growth is shared out by size."
 
 
-class Node:
-    """A profile's part and its place in the tree. With `first` set, it stands for its parent's parts from there on."""
+class FlameNode:
+    """A flame-graph node. If `first` is set, it is an "N more" node for its parent's children from that index."""
 
     def __init__(
-        self, part: ProfilePart, parent: "Node | None" = None, rank: int = 0, first: int | None = None
+        self, part: ProfilePart, parent: "FlameNode | None" = None, rank: int = 0, first: int | None = None
     ) -> None:
         self.part, self.parent, self.rank, self.first = part, parent, rank, first
-        self._gathered: dict[int, Node] = {}
+        self._gathered: dict[int, FlameNode] = {}
 
     @cached_property
     def name(self) -> str:
         return clean(self.part.name, 300)
 
     @cached_property
-    def children(self) -> "list[Node]":
+    def children(self) -> "list[FlameNode]":
         if self.parent and self.first is not None:
             return self.parent.children[self.first :]
-        return [Node(part, self, rank) for rank, part in enumerate(self.part.parts)]
+        return [FlameNode(part, self, rank) for rank, part in enumerate(self.part.parts)]
 
     @property
-    def lineage(self) -> "list[Node]":
+    def lineage(self) -> "list[FlameNode]":
         """The nodes from the root down to this one."""
         return [*self.parent.lineage, self] if self.parent else [self]
 
     @property
     def key(self) -> tuple[str, str]:
-        """An identity that tells this part from its siblings, even after their order has changed."""
+        """A key that identifies this node among its siblings, even after their order has changed."""
         origin = self.part.origin
         return (origin.agent, origin.call.start.id) if origin else ("", self.part.name)
 
     @property
     def colour(self) -> str:
-        """The style of the top-level part that this one belongs to."""
+        """The colour that this node takes from its top-level ancestor."""
         top = self.lineage[:2][-1]
         return _COLOURS[top.rank % len(_COLOURS)] if top.parent and top.first is None else "dim"
 
-    def gathered(self, first: int) -> "Node":
-        """A single node that stands for this node's parts from index `first` on, such as "12 more"."""
+    def lump_from(self, first: int) -> "FlameNode":
+        """Returns one node, such as "12 more", that sums this node's children from index `first` on."""
         if first not in self._gathered:
             parts = self.part.parts[first:]
             name = f"{len(parts):,} more" if first else plural(len(parts), "part")
-            self._gathered[first] = Node(summed(name, parts), self, first=first)
+            self._gathered[first] = FlameNode(summed(name, parts), self, first=first)
         return self._gathered[first]
 
-    def counterpart_in(self, root: "Node") -> "Node":
+    def counterpart_in(self, root: "FlameNode") -> "FlameNode":
         """Finds the same part in a newer profile, or else its nearest ancestor that is still there."""
         found = root
         for old in self.lineage[1:]:
             if old.first is not None:
-                return found.gathered(old.first) if old.first < len(found.children) else found
+                return found.lump_from(old.first) if old.first < len(found.children) else found
             same = next((child for child in found.children if child.key == old.key), None)
             if same is None:
                 break
@@ -75,8 +75,8 @@ class Node:
         return found
 
 
-class Cell(NamedTuple):
-    node: Node
+class FlameCell(NamedTuple):
+    node: FlameNode
     x: int
     width: int
 
@@ -84,31 +84,31 @@ class Cell(NamedTuple):
         return self.x <= x < self.x + self.width
 
 
-def lay_out(top: Node, width: int, levels: int) -> list[list[Cell]]:
+def lay_out(top: FlameNode, width: int, levels: int) -> list[list[FlameCell]]:
     """Places the flame graph's cells: a row of them for each level, from `top` down."""
-    rows = [[Cell(top, 0, width)]]
+    rows = [[FlameCell(top, 0, width)]]
     while len(rows) < levels and (row := [below for cell in rows[-1] for below in _cells_below(cell)]):
         rows.append(row)
     return rows
 
 
-def _cells_below(cell: Cell) -> Iterator[Cell]:
+def _cells_below(cell: FlameCell) -> Iterator[FlameCell]:
     node, whole = cell.node, cell.node.part.tokens
     if node.first is not None or cell.width < _NARROWEST_CELL or not whole:
         return
     parts = node.part.parts
     readable = len(list(takewhile(lambda part: part.tokens * cell.width >= _NARROWEST_CELL * whole, parts)))
-    shown = node.children if len(parts) - readable < 2 else [*node.children[:readable], node.gathered(readable)]
+    shown = node.children if len(parts) - readable < 2 else [*node.children[:readable], node.lump_from(readable)]
     start, so_far = 0, 0
     for child in shown:
         so_far += child.part.tokens
         # The last one keeps a column, however small it is.
         stop = min(round(so_far * cell.width / whole), cell.width if child is shown[-1] else cell.width - 1)
-        yield Cell(child, cell.x + start, stop - start)
+        yield FlameCell(child, cell.x + start, stop - start)
         start = stop
 
 
-def graph_lines(rows: list[list[Cell]], highlighted: Node, whole: int) -> list[Line]:
+def graph_lines(rows: list[list[FlameCell]], highlighted: FlameNode, whole: int) -> list[Line]:
     """Draws the flame graph. Each level has a line of names and a line of figures."""
     lines: list[Line] = []
     for row in rows:
@@ -122,14 +122,14 @@ def graph_lines(rows: list[list[Cell]], highlighted: Node, whole: int) -> list[L
             gap, room, end = (" " * (x - end), ""), width - 1, x + width
             figure = first_fitting((f"{tokens} · {share}", f"{tokens} {share}", share, ""), room)
             edge = _CURSOR if node is highlighted else _EDGE
-            names += [gap, (edge + left(_label(node, room), room), style)]
-            figures += [gap, (_EDGE + left(figure, room), style)]
+            names += [gap, (edge + ljust(_label(node, room), room), style)]
+            figures += [gap, (_EDGE + ljust(figure, room), style)]
         lines += [names, figures]
     return lines
 
 
-def _label(node: Node, width: int) -> str:
-    """The part's name, cut to the width. A path loses its folders before its file's name."""
+def _label(node: FlameNode, width: int) -> str:
+    """The node's name, cut to the width. A path is shortened to its file name first."""
     name = node.name
     if node.first is not None:
         return first_fitting((name, f"+{len(node.part.parts):,}", "…"), width)
@@ -139,14 +139,14 @@ def _label(node: Node, width: int) -> str:
     return fit(name, width) if file == name else first_fitting((f"…/{file}", file), width)
 
 
-def breadcrumbs(node: Node, width: int) -> str:
+def breadcrumbs(node: FlameNode, width: int) -> str:
     """The names from the root down to a part, as "a › b › c". The first ones are left out if it is too wide."""
     names = [each.name for each in node.lineage[1:] or [node]]
     endings = ("… › " * bool(start) + " › ".join(names[start:]) for start in range(len(names)))
     return first_fitting((*endings, _label(node, width)), width)
 
 
-def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
+def node_stats_lines(node: FlameNode, whole: int, width: int) -> list[Line]:
     part = node.part
     facts = [(f"{amount(part.tokens)} tokens with re-reads", "bold"), (percent(part.tokens, whole), "")]
     if part.cost is not None:  # the agent's cost elsewhere on screen includes its output
@@ -158,11 +158,11 @@ def figure_lines(node: Node, whole: int, width: int) -> list[Line]:
     return fact_lines(facts, width)
 
 
-def list_lines(nodes: list[Node], selected: Node, largest: int, whole: int, width: int) -> list[Line]:
-    """Draws a ranked list: its titles, then a line for each node. Figures that do not fit leave from the right."""
+def list_lines(nodes: list[FlameNode], selected: FlameNode, largest: int, whole: int, width: int) -> list[Line]:
+    """Draws nodes as a ranked table with a header. Columns that do not fit are dropped from the right."""
     bar_width = min(width // 6, 24)
     name_width = min(max(width - bar_width - _FIGURES_WIDTH, 16), 64)  # fixed, so that scrolling moves no column
-    rows = [[left(_label(node, name_width), name_width), *_figures(node.part, whole)] for node in nodes]
+    rows = [[ljust(_label(node, name_width), name_width), *_number_cells(node.part, whole)] for node in nodes]
     lines = grid(_COLUMNS, rows, width - bar_width - 1)
     for place, node in enumerate(nodes, 1):
         drawn = bar(node.part.tokens, largest, bar_width) if node.first is None else ""
@@ -171,11 +171,11 @@ def list_lines(nodes: list[Node], selected: Node, largest: int, whole: int, widt
     return lines
 
 
-def _figures(part: ProfilePart, whole: int) -> list[str]:
+def _number_cells(part: ProfilePart, whole: int) -> list[str]:
     return [amount(part.tokens), percent(part.tokens, whole), estimate(part.cost), f"{part.times:,}", amount(part.size)]
 
 
-def indented_text(node: Node, whole: int) -> str:
+def indented_text(node: FlameNode, whole: int) -> str:
     def lines(part: ProfilePart, depth: int) -> Iterator[str]:
         figures = f"{amount(part.tokens):>6} {percent(part.tokens, whole):>5} {estimate(part.cost):>9}"
         yield f"{figures}  {'  ' * depth}{clean(part.name, 300)}"

@@ -1,10 +1,10 @@
-"""The list of sessions as text. Columns leave as the pane narrows."""
+"""Draws the list of sessions as a table. Columns are dropped as the pane narrows."""
 
 from tokwatch.core.live.overview import Caption, Overview, SessionEntry, SessionFigures
 from tokwatch.core.model.limits import Shares
 from tokwatch.core.model.snapshot import URGENCY
 from tokwatch.core.words import age, amount
-from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, left, line_width, width_of
+from tokwatch.tui.text.kit.spans import DOT, Line, Span, clip, first_fitting, line_width, ljust, width_of
 from tokwatch.tui.text.monitor.limits import points_cell, points_title
 from tokwatch.tui.text.monitor.table import GLYPHS, LEVEL_STYLES, cost_cell
 
@@ -55,7 +55,7 @@ class SessionTable:
     def _figures(self, client: str, context: str, tokens: str, share: str, cost: str, when: str, session: str) -> Line:
         cells: list[Span] = []
         if self._shows_client:
-            cells.append((" " + left(client[: self._client_width], self._client_width), "dim"))
+            cells.append((" " + ljust(client[: self._client_width], self._client_width), "dim"))
         if self._shows_context:
             cells.append((f" {context:>7}", "dim"))
         if self._width >= 50:
@@ -64,7 +64,7 @@ class SessionTable:
         else:
             cells += [(f" {tokens:>5} {share if self._points else cost:>6}", ""), (f" {when:>3}", "dim")]
         if self._shows_id:
-            cells.append(("  " + left(session, self._id_width), "dim"))
+            cells.append(("  " + ljust(session, self._id_width), "dim"))
         return cells
 
     def _title_width(self, figures: Line) -> int:
@@ -74,5 +74,5 @@ class SessionTable:
         room = self._title_width(figures)
         title = clip(title, room)
         gap = " " * (room - line_width(title))
-        project = f" {left(project, self._project_width)} "
+        project = f" {ljust(project, self._project_width)} "
         return clip([icon, (project, "bold"), *title, (gap, ""), *figures], self._width)

@@ -1,4 +1,4 @@
-"""Sessions by the clock: lanes and the spend rate over one axis, and a log."""
+"""Draws the timeline page: a lane for each agent and a tokens/min chart on one time axis, then a log of events."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ from tokwatch.core.model.runaways import RULES
 from tokwatch.core.model.snapshot import URGENCY, Row
 from tokwatch.core.model.totals import total
 from tokwatch.core.words import MINUTE, age, amount, clock_time, plural
-from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, heading, left, merged, width_of, wrap
+from tokwatch.tui.text.kit.spans import BLANK, Line, Span, clip, first_fitting, heading, ljust, merged, width_of, wrap
 from tokwatch.tui.text.monitor.chart import legend
 from tokwatch.tui.text.monitor.header import cost_text
 from tokwatch.tui.text.monitor.table import BARS, GLYPHS, LEVEL_STYLES, fit_name
@@ -48,10 +48,10 @@ class TimelinePage(NamedTuple):
 
 
 def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> TimelinePage:
-    """Draws the lanes, the spend rate and the log. The lanes leave room for the log's start within `height`."""
+    """Draws the agents' lanes, the tokens/min chart and the event log. Lanes leave room for the log's start."""
     if not timeline.times:
         return TimelinePage([heading("By the clock", width), [("Nothing has happened yet.", "dim")]], {})
-    page, log = TimelinePage([_title(timeline, now, width)], {}), _log(timeline, width)
+    page, log = TimelinePage([_title(timeline, now, width)], {}), _event_log(timeline, width)
     chart_height = min(max(height // 10, 1), 4)
     for_lanes = height - 6 - chart_height - min(len(log.lines), height // 3)
     own, shared = timeline.lanes(max(for_lanes, _FEWEST_LANES))
@@ -62,9 +62,9 @@ def timeline_page(timeline: Timeline, now: int, width: int, height: int) -> Time
 
     def lane(icon: Span, name: str, cells: list[Span], tokens: int) -> Line:
         figure = amount(tokens).rjust(width - margin - len(cells)) if figure_width else ""
-        return [icon, (f" {left(fit_name(name, name_width), name_width)} ", ""), *merged(cells), (figure, "dim")]
+        return [icon, (f" {ljust(fit_name(name, name_width), name_width)} ", ""), *merged(cells), (figure, "dim")]
 
-    page.lines.append([(" " * margin + _ticks(axis, timeline.times[-1], width - margin), "dim")])
+    page.lines.append([(" " * margin + _axis_labels(axis, timeline.times[-1], width - margin), "dim")])
     used: set[str] = set()
     for row in own:
         cells = _lane_cells(row, timeline, axis)
@@ -100,8 +100,8 @@ def _title(timeline: Timeline, now: int, width: int) -> Line:
     return heading(first_fitting((f"{named} · {period} · {spent}", f"{period} · {spent}", period), width), width)
 
 
-def _ticks(axis: Axis, end: int, width: int) -> str:
-    """The times along the axis. Those that follow a break are placed first, and the rest where there is room."""
+def _axis_labels(axis: Axis, end: int, width: int) -> str:
+    """The time labels of the axis. Those after an idle gap are placed first, and the rest where there is room."""
     cells, text = axis.cells, [" "] * width
     resumed = [column + 1 for column, cell in enumerate(cells) if cell.is_break]
     taken: set[int] = set()
@@ -122,7 +122,7 @@ def _empty_lane(axis: Axis) -> list[Span]:
 
 
 def _lane_cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
-    cells, (start, stop) = _empty_lane(axis), timeline.life(row)
+    cells, (start, stop) = _empty_lane(axis), timeline.lifespan(row)
     if not start:
         return cells
     moments = [moment for moment in timeline.log if moment.row is row]
@@ -149,7 +149,7 @@ def _lane_cells(row: Row, timeline: Timeline, axis: Axis) -> list[Span]:
 
 
 def _shared_lane_cells(rows: list[Row], timeline: Timeline, axis: Axis) -> list[Span]:
-    """The cells of the lane that many agents share. The more of them worked, the higher the bar."""
+    """Draws the single lane for all agents without their own. The more of them were working, the higher the bar."""
     cells, at_work = _empty_lane(axis), Counter(column for row in rows for column in timeline.worked(row, axis))
     most = max(at_work.values(), default=1)
     for column, count in at_work.items():
@@ -169,7 +169,7 @@ def _spending_chart(timeline: Timeline, axis: Axis, margin: int, width: int, hei
     for level in reversed(range(height)):
         filled = zip((min(top - level * len(BARS), len(BARS)) for top in eighths), _empty_lane(axis), strict=True)
         cells = [(BARS[part - 1], "accent") if part > 0 else empty for part, empty in filled]
-        lines.append([(left("" if level else "  tokens/min", margin - 1) + " ", "dim"), *merged(cells)])
+        lines.append([(ljust("" if level else "  tokens/min", margin - 1) + " ", "dim"), *merged(cells)])
     peak = f"peak {amount(spending.peak)}/min at {clock_time(spending.peak_time, timeline.times[-1])}"
     column = margin + axis.column(spending.peak_time)
     if column + 2 + len(peak) <= width:
@@ -188,8 +188,8 @@ def _legend(axis: Axis, used: set[str], width: int) -> list[Line]:
     return legend(items, width)
 
 
-def _log(timeline: Timeline, width: int) -> TimelinePage:
-    """Draws the timeline's log. What still needs the user comes first, and many routine lines come last."""
+def _event_log(timeline: Timeline, width: int) -> TimelinePage:
+    """Draws the event log: first what still needs the user, then the rest. Routine events, if many, are listed last."""
     rest = [moment for moment in timeline.log if not moment.needs_the_user]
     routine = [moment for moment in rest if moment.is_routine]
     parts = {"Needs you": [moment for moment in timeline.log if moment.needs_the_user]}

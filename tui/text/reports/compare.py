@@ -14,11 +14,11 @@ from tokwatch.tui.text.monitor.table import short_model
 from tokwatch.tui.text.reports.report import unit_cost
 
 
-def _count(count: float) -> str:
+def _count_text(count: float) -> str:
     return f"{count:,.10g}"
 
 
-def _duration(seconds: float) -> str:
+def _duration_text(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return (
         f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
@@ -32,9 +32,9 @@ _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "input": ("  plain input", amount),
     "output": ("  output", amount),
     "cost_usd": ("≈cost", dollars),
-    "seconds": ("time", _duration),
-    "calls": ("calls", _count),
-    "subagents": ("subagents", _count),
+    "seconds": ("time", _duration_text),
+    "calls": ("calls", _count_text),
+    "subagents": ("subagents", _count_text),
     "subagent_tokens": ("  their tokens", amount),
     "delegation_multiple": ("  all ÷ controller", "{:.1f}".format),
     "startup_context": ("start-up context", amount),
@@ -61,8 +61,8 @@ _PERIOD_ROWS = {
 def periods_page(sides: list[PeriodSide], width: int, now: int) -> list[Line]:
     lines, names = _fitted_tables(_period_rows(sides), [side.name for side in sides], width)
     for name, side in zip(names, sides, strict=True):
-        end = "now" if side.period.end >= now else _moment(side.period.end, is_end=True)
-        dates = " to ".join(dict.fromkeys((_moment(side.period.start, is_end=False), end)))
+        end = "now" if side.period.end >= now else _date_text(side.period.end, is_end=True)
+        dates = " to ".join(dict.fromkeys((_date_text(side.period.start, is_end=False), end)))
         lines += wrap(f"{name}: {dates}", width, "dim")
         if unpriced := side.totals.unpriced_calls:
             lines += wrap(f"Its dollars leave out {plural(unpriced, 'call')} with no known price.", width, "warning")
@@ -89,11 +89,11 @@ def _period_figure(side: PeriodSide, measure: str) -> str:
         return unit_cost(figure, side.totals)
     if measure == "rebuilds_per_100_turns":
         return f"{figure:.2f}"
-    return _count(figure) if measure in ("turns", "dispatches", "sessions") else amount(figure)
+    return _count_text(figure) if measure in ("turns", "dispatches", "sessions") else amount(figure)
 
 
-def _moment(time: int, is_end: bool) -> str:
-    """Writes a period's start or end as a date. One that ends at midnight is said to end with the day before."""
+def _date_text(time: int, is_end: bool) -> str:
+    """Formats a period's start or end as a date, with any time of day. An end at midnight shows as the day before."""
     moment = datetime.fromtimestamp(time / SECOND)
     if moment.hour or moment.minute:
         return f"{moment.day} {moment:%b %Y %H:%M}"
@@ -102,9 +102,9 @@ def _moment(time: int, is_end: bool) -> str:
 
 
 def _fitted_tables(rows: list[list[str]], names: list[str], width: int) -> tuple[list[Line], list[str]]:
-    """Fits rows with a figure and a ratio for each side to a width: with letters for names, and then in several tables.
+    """Lays out the comparison table. If it is too wide, letters replace the names, and then it is split into several.
 
-    Returns the lines, and what to call each side below them.
+    Returns the lines, and a label for each compared run or period to use in the notes below.
     """
 
     def table(start: int, stop: int) -> list[Line]:

@@ -26,7 +26,7 @@ def profile_blocks(
 ) -> list[Block]:
     return [
         Sentence(about, "bold"),
-        Sentence(f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}{_rest_of_the_cost(tree, totals)}"),
+        Sentence(f"{amount(tree.tokens)} tokens of context · {estimate(tree.cost)}{_total_cost_phrase(tree, totals)}"),
         GAP,
         _tree_table(tree, width),
         GAP,
@@ -36,8 +36,8 @@ def profile_blocks(
     ]
 
 
-def _rest_of_the_cost(tree: ProfilePart, totals: Totals) -> str:
-    """Says how the context's dollars add up to those that `report` and `show` give for the same calls."""
+def _total_cost_phrase(tree: ProfilePart, totals: Totals) -> str:
+    """A phrase with the total cost including output, which a profile omits, so that it matches `report` and `show`."""
     if tree.cost is None or totals.cost is None:
         return ""
     rest = "output and web searches" if totals.search_cost else "output"
@@ -45,8 +45,8 @@ def _rest_of_the_cost(tree: ProfilePart, totals: Totals) -> str:
 
 
 def _tree_table(tree: ProfilePart, width: int) -> Table:
-    """The largest parts as a table whose names are cut for the width. A narrow one has no shares."""
-    parts, is_wide, rows = list(_rows(tree, tree)), width >= _NARROW, []
+    """The profile's largest entries as a table, with names cut to fit. A narrow table has no SHARE column."""
+    parts, is_wide, rows = list(_tree_rows(tree, tree)), width >= _NARROW, []
     room = width - (_BESIDE_NAMES if is_wide else _BESIDE_NARROW_NAMES)
     for lead, part in parts:
         times = f" ×{part.times}" if lead and part.times > 1 and not part.parts and not part.is_fold else ""
@@ -57,10 +57,10 @@ def _tree_table(tree: ProfilePart, width: int) -> Table:
     return Table(columns, rows, [part.tokens / (tree.parts[0].tokens or 1) for _, part in parts], styles=styles)
 
 
-def _rows(
+def _tree_rows(
     parent: ProfilePart, whole: ProfilePart, level: int = 0, indent: str = ""
 ) -> Iterator[tuple[str, ProfilePart]]:
-    """Yields the largest parts below a parent after their guides, depth first. The rest of each level is one part."""
+    """Yields (tree-line prefix, entry) for `parent`'s largest descendants, depth first. The rest become "N more"."""
     if level == len(_MOST_SHOWN):
         return
     large = (part for part in parent.parts if part.tokens >= _SMALLEST_SHARE[level] * whole.tokens)
@@ -72,4 +72,4 @@ def _rows(
     for part in shown:
         is_last = part is shown[-1]
         yield indent + ("└ " if is_last else "├ ") if level else "", part
-        yield from _rows(part, whole, level + 1, indent + ("  " if is_last else "│ ") if level else "")
+        yield from _tree_rows(part, whole, level + 1, indent + ("  " if is_last else "│ ") if level else "")

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from tokwatch.core.archive.groups import Flaws
+from tokwatch.core.archive.groups import ReadProblems
 from tokwatch.core.archive.selection import Selection
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.projects import project_name
-from tokwatch.core.report.findings import Findings, Spread, totals_by_harness
+from tokwatch.core.report.findings import ReportFindings, SubagentStats, totals_by_harness
 from tokwatch.core.report.plans import PlanSpend
-from tokwatch.core.report.subtotals import Subtotal, Week
+from tokwatch.core.report.subtotals import Subtotal, WeekTotals
 from tokwatch.core.runaways.wording import cost, sentence
 from tokwatch.core.tree.plans import OPEN
 from tokwatch.core.words import SECOND, age, amount, clean, dollars, local_time, percent, plural
-from tokwatch.tui.text.kit.blocks import GAP, Block, Facts, Heading, Link, Numbered, Sentence, Table, as_lines
+from tokwatch.tui.text.kit.blocks import GAP, Block, Heading, Link, NumberedItem, PhraseRow, Sentence, Table, as_lines
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Line
 from tokwatch.tui.text.monitor.header import cost_text, file_flaws, line_flaws, overhead_sentence, unlogged_sentence
@@ -34,39 +34,39 @@ _SUMS = [_TOKENS, Column("≈COST"), Column("SHARE"), Column("CALLS")]
 _SUMS += [Column("CACHE\nREAD"), Column("CACHE\nWRITE"), Column("OUTPUT")]
 
 
-def report_page(findings: Findings, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
-    """The report as lines, and by line number the session or agent that each row opens."""
+def report_page(findings: ReportFindings, width: int, in_full: bool = False) -> tuple[list[Line], dict[int, Link]]:
+    """Returns the report's lines, and a map from line number to the session or agent that the line opens."""
     return as_lines(report_blocks(findings, in_full), width, every_column=in_full)
 
 
-def report_blocks(findings: Findings, in_full: bool, flags: Sequence[str] = ()) -> list[Block]:
-    """The report. `flags` are the words that chose its calls, which the commands that it suggests repeat."""
+def report_blocks(findings: ReportFindings, in_full: bool, flags: Sequence[str] = ()) -> list[Block]:
+    """Builds the report's content. `flags` are its filter options, such as --since, to repeat in suggested commands."""
     if not {"--since", "--until", "--project"} & set(flags):  # or `profile` would take only one session
         flags = ["--since", str(datetime.fromtimestamp(findings.first_call / SECOND).date()), *flags]
     same = clean(shlex.join(flags), 2000)
     return [
-        *_opening(findings),
+        *_opening_summary(findings),
         GAP,
         *(Sentence(finding, is_item=True) for finding in _headlines(findings)),
         *suggestion_blocks(findings.suggestions[:_BEST_SUGGESTIONS]),
         GAP,
         Sentence(f"`tokwatch profile {same}` names the files and commands that cost most.", "dim"),
         Sentence(f"`tokwatch report --runaways {same}` lists the spend that had nothing to show.", "dim"),
-        *_weeks(findings.weeks, in_full),
+        *_weeks_section(findings.weeks, in_full),
         *_tokens_by_kind(findings),
-        *_plans(findings, in_full),
-        *_subagents(findings),
-        *_outliers(findings, in_full),
-        *_overhead(findings),
-        *_sessions(findings, in_full),
+        *_plans_section(findings, in_full),
+        *_subagents_section(findings),
+        *_outliers_section(findings, in_full),
+        *_overhead_section(findings),
+        *_sessions_section(findings, in_full),
     ]
 
 
 def subtotal_blocks(by: str, subtotals: list[Subtotal]) -> list[Block]:
     whole = total(subtotal.totals for subtotal in subtotals)
     columns = [Column(by.upper(), True), *_SUMS]
-    rows = [[subtotal.label, *_sum_cells(subtotal.totals, whole)] for subtotal in subtotals]
-    rows.append(["total", *_sum_cells(whole, whole)])
+    rows = [[subtotal.label, *_totals_cells(subtotal.totals, whole)] for subtotal in subtotals]
+    rows.append(["total", *_totals_cells(whole, whole)])
     if len({subtotal.harness for subtotal in subtotals}) > 1:
         _add_client_column(columns, rows, [*(subtotal.harness for subtotal in subtotals), ""])
     bars = _bar_lengths([subtotal.totals.tokens for subtotal in subtotals])
@@ -83,13 +83,13 @@ def runaway_blocks(runaways: "list[PastRunaway]", selection: Selection) -> list[
         where = [local_time(runaway.start), project_name(session.folder), f"tokwatch {session.short_id}"]
         body: list[Block] = [
             Sentence(sentence(runaway, agent_name, is_over=True)),
-            Facts([(text, "dim") for text in where if text]),
+            PhraseRow([(text, "dim") for text in where if text]),
         ]
-        blocks.append(Numbered(number, f"{runaway.rule}, {cost(runaway)}", body))
+        blocks.append(NumberedItem(number, f"{runaway.rule}, {cost(runaway)}", body))
     return [*blocks, GAP, note]
 
 
-def flaw_notes(flaws: Flaws, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
+def missing_data_warnings(flaws: ReadProblems, unreadable: dict[str, str], history_problems: list[str]) -> list[str]:
     """A warning for each thing that may make the figures too low."""
     notes = line_flaws(flaws.damaged_lines, flaws.too_long_lines)
     if flaws.unreadable_replies:
@@ -109,7 +109,7 @@ def unit_cost(cost: float | None, of: Totals) -> str:
     return f"{figure}+" if of.partly_priced else figure
 
 
-def _opening(findings: Findings) -> Iterator[Block]:
+def _opening_summary(findings: ReportFindings) -> Iterator[Block]:
     totals = findings.totals
     period = " to ".join(dict.fromkeys(_day(time, year=True) for time in (findings.first_call, findings.last_call)))
     yield Sentence(f"{amount(totals.tokens)} tokens, {cost_text(totals)} at API prices", "bold")
@@ -118,7 +118,7 @@ def _opening(findings: Findings) -> Iterator[Block]:
         plural(findings.spread.subagent_count, "subagent"),
         plural(totals.calls, "call"),
     )
-    yield Facts([(text, "dim") for text in (period, *counts)])
+    yield PhraseRow([(text, "dim") for text in (period, *counts)])
     if findings.unlogged and findings.unlogged.tokens:
         yield Sentence(unlogged_sentence(findings.unlogged))
     if findings.from_history.calls:
@@ -127,14 +127,14 @@ def _opening(findings: Findings) -> Iterator[Block]:
         yield Sentence(
             f"{amount(kept)} ({percent(kept, totals.tokens)}) is from history: its transcripts {why}.", "dim"
         )
-    for note in flaw_notes(findings.flaws, findings.unreadable, findings.history_problems):
+    for note in missing_data_warnings(findings.flaws, findings.unreadable, findings.history_problems):
         yield Sentence(note, "warning")
     if totals.unpriced_calls:
         unpriced = plural(totals.unpriced_calls, "call")
         yield Sentence(f"All dollars leave out {unpriced} with no known price; --by model names the models.", "warning")
 
 
-def _headlines(findings: Findings) -> Iterator[str]:
+def _headlines(findings: ReportFindings) -> Iterator[str]:
     totals, spread = findings.totals, findings.spread
     read, output = _share(totals.cache_read + findings.overhead.resent, totals), _share(totals.output, totals)
     if len(clients := totals_by_harness(findings)) > 1:
@@ -146,12 +146,12 @@ def _headlines(findings: Findings) -> Iterator[str]:
             percent(part.tokens, totals.tokens) for part in (findings.controllers, findings.subagents)
         )
         yield f"Controllers took {controllers}, subagents {subagents}."
-    yield from _top_sentence(spread)
+    yield from _top_subagents_sentence(spread)
     if after := sum(spend.after.tokens for spend in findings.plans):
         yield f"{amount(after)} ({percent(after, totals.tokens)}) was spent in a session whose plan had ended."
 
 
-def _weeks(weeks: list[Week], in_full: bool) -> Iterator[Block]:
+def _weeks_section(weeks: list[WeekTotals], in_full: bool) -> Iterator[Block]:
     if len(weeks) < 2:
         return
     shown = weeks if in_full else weeks[-_BRIEF_ROWS:]
@@ -164,7 +164,7 @@ def _weeks(weeks: list[Week], in_full: bool) -> Iterator[Block]:
     yield from _note_if_cut("The last", len(shown), len(weeks), "weeks")
 
 
-def _week_row(week: Week, with_year: bool) -> list[str]:
+def _week_row(week: WeekTotals, with_year: bool) -> list[str]:
     work, monday = week.work, week.monday
     name = f"{monday.day} {monday:%b}" + (f" {monday.year}" if with_year else "")
     tokens = work.totals.tokens, work.per_turn(work.totals.tokens), work.per_dispatch(work.dispatched.tokens)
@@ -177,7 +177,7 @@ def _week_row(week: Week, with_year: bool) -> list[str]:
     ]
 
 
-def _tokens_by_kind(findings: Findings) -> Iterator[Block]:
+def _tokens_by_kind(findings: ReportFindings) -> Iterator[Block]:
     totals = findings.totals
     kinds = [
         ("cache read", totals.cache_read, totals.read_cost),
@@ -205,7 +205,7 @@ def _tokens_by_kind(findings: Findings) -> Iterator[Block]:
     yield Table([Column("", True), _TOKENS, Column("SHARE"), Column("≈COST")], rows, _bar_lengths(costs))
 
 
-def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
+def _plans_section(findings: ReportFindings, in_full: bool) -> Iterator[Block]:
     plans = findings.plans
     if not plans:
         return
@@ -219,11 +219,11 @@ def _plans(findings: Findings, in_full: bool) -> Iterator[Block]:
     if in_full:
         if (spread := findings.in_plans).subagent_count:
             yield Sentence(f"Of their {plural(spread.subagent_count, 'subagent')}, the median took {_median(spread)}.")
-        yield from map(Sentence, _top_sentence(spread))
+        yield from map(Sentence, _top_subagents_sentence(spread))
         after = total(spend.after for spend in plans)
         parts = {"in plans": whole, "  controllers": controllers, "  subagents": subagents, "after plans": after}
         yield Table(
-            [Column("", True), *_SUMS], [[who, *_sum_cells(sums, findings.totals)] for who, sums in parts.items()]
+            [Column("", True), *_SUMS], [[who, *_totals_cells(sums, findings.totals)] for who, sums in parts.items()]
         )
         yield GAP
     shown = plans if in_full else plans[-_BRIEF_PLANS:]
@@ -252,7 +252,7 @@ def _plan_row(spend: PlanSpend, with_time: bool) -> list[str]:
     ]
 
 
-def _subagents(findings: Findings) -> Iterator[Block]:
+def _subagents_section(findings: ReportFindings) -> Iterator[Block]:
     spread = findings.spread
     if not spread.subagent_count:
         return
@@ -272,7 +272,7 @@ def _subagents(findings: Findings) -> Iterator[Block]:
     yield Table([Column("TURNS", True), Column("AGENTS"), _TOKENS, Column("SHARE")], rows, _bar_lengths(tokens))
 
 
-def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
+def _outliers_section(findings: ReportFindings, in_full: bool) -> Iterator[Block]:
     shown = findings.outliers if in_full else findings.outliers[:_BRIEF_ROWS]
     if not shown:
         return
@@ -295,7 +295,7 @@ def _outliers(findings: Findings, in_full: bool) -> Iterator[Block]:
     yield from _note_if_cut("The heaviest", len(shown), len(findings.outliers), "outliers")
 
 
-def _overhead(findings: Findings) -> Iterator[Block]:
+def _overhead_section(findings: ReportFindings) -> Iterator[Block]:
     yield Heading("Start-up overhead and cache rebuilds")
     overhead = overhead_sentence(findings.overhead, findings.totals)
     yield Sentence(f"The median agent starts with {amount(findings.median_startup)} of context. {overhead}".strip())
@@ -309,8 +309,8 @@ def _overhead(findings: Findings) -> Iterator[Block]:
         yield Sentence("No cache was rebuilt.")
 
 
-def _sessions(findings: Findings, in_full: bool) -> Iterator[Block]:
-    """The table of the heaviest sessions. A brief report with plans leaves it out, as their table names them."""
+def _sessions_section(findings: ReportFindings, in_full: bool) -> Iterator[Block]:
+    """The table of the heaviest sessions. A brief report omits it if there is a table of plans, which covers them."""
     if findings.plans and not in_full:
         return
     shown = findings.sessions if in_full else findings.sessions[:_BRIEF_ROWS]
@@ -337,17 +337,17 @@ def _note_if_cut(which: str, shown: int, count: int, things: str) -> Iterator[Bl
         yield Sentence(f"{which} {shown} of {count:,} {things}; --full lists all.", "dim")
 
 
-def _median(spread: Spread) -> str:
+def _median(spread: SubagentStats) -> str:
     return f"{plural(spread.median_turns, 'turn')} and {amount(spread.median_tokens)} tokens"
 
 
-def _top_sentence(spread: Spread) -> Iterator[str]:
+def _top_subagents_sentence(spread: SubagentStats) -> Iterator[str]:
     if spread.subagent_count >= _ENOUGH_FOR_A_TOP:
         top, ten = percent(spread.top4_percent_share, 1), percent(spread.top10_share, 1)
         yield f"The top 4% of subagents took {top} of their tokens, the top ten {ten}."
 
 
-def _sum_cells(totals: Totals, whole: Totals) -> list[str]:
+def _totals_cells(totals: Totals, whole: Totals) -> list[str]:
     figures = [amount(totals.tokens), cost_cell(totals), percent(totals.tokens, whole.tokens), f"{totals.calls:,}"]
     return [*figures, *map(amount, (totals.cache_read, totals.cache_write, totals.output))]
 

@@ -1,10 +1,10 @@
-"""Suggestions as text: the thing and its saving, the evidence, and what to paste."""
+"""Formats cost-saving suggestions: what to change, what it would have saved, the evidence, and a setting to paste."""
 
 from collections.abc import Sequence
 
 from tokwatch.core.model.profile import Suggestion
 from tokwatch.core.words import amount, estimate
-from tokwatch.tui.text.kit.blocks import Block, Code, Facts, Heading, Numbered, Sentence
+from tokwatch.tui.text.kit.blocks import Block, CodeBlock, Heading, NumberedItem, PhraseRow, Sentence
 from tokwatch.tui.text.kit.spans import fit
 
 _LONGEST_TARGET = 60
@@ -24,7 +24,7 @@ _TITLES = {
 
 
 def suggestion_blocks(suggestions: Sequence[Suggestion]) -> list[Block]:
-    entries = [Numbered(number, _title(each), _body(each)) for number, each in enumerate(suggestions, 1)]
+    entries = [NumberedItem(number, _title(each), _body(each)) for number, each in enumerate(suggestions, 1)]
     return [Heading("What to change"), *entries] if entries else []
 
 
@@ -37,9 +37,9 @@ def _body(suggestion: Suggestion) -> list[Block]:
     figures = [] if suggestion.cost is None else [estimate(suggestion.cost)]
     if suggestion.tokens:
         figures.append(f"{'and ' if figures else ''}≈{amount(suggestion.tokens)} tokens")
-    saving = Facts([("Would have saved", ""), *((figure, "good") for figure in figures)], separator=(" ", ""))
+    saving = PhraseRow([("Would have saved", ""), *((figure, "good") for figure in figures)], separator=(" ", ""))
     blocks: list[Block] = [saving, Sentence(suggestion.message, "dim"), Sentence(suggestion.fix.instruction)]
-    return [*blocks, Code(suggestion.fix.to_paste)] if suggestion.fix.to_paste else blocks
+    return [*blocks, CodeBlock(suggestion.fix.to_paste)] if suggestion.fix.to_paste else blocks
 
 
 def shortened(name: str, width: int) -> str:

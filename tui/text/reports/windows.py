@@ -1,4 +1,4 @@
-"""`report --by window` as text: a few lines for each window."""
+"""`report --by window` as text: a few lines for each usage-limit window."""
 
 from datetime import datetime
 
@@ -7,7 +7,7 @@ from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.report.windows import HeavyAgent, PastWindow, WindowReport
 from tokwatch.core.words import MINUTE, SECOND, amount, clean, plural
-from tokwatch.tui.text.kit.blocks import Block, Facts, Heading, Sentence, Table
+from tokwatch.tui.text.kit.blocks import Block, Heading, PhraseRow, Sentence, Table
 from tokwatch.tui.text.kit.grid import Column
 from tokwatch.tui.text.kit.spans import Span
 from tokwatch.tui.text.monitor.header import cost_text
@@ -23,18 +23,18 @@ def window_blocks(report: WindowReport, now: int) -> list[Block]:
             blocks.append(Sentence(clean(window.account.folder, 1000), "dim"))
         peak = f"peak {window.peak:.4g}%", "bold"
         blocks += [
-            Facts([peak, *_lockout_phrase(window.locked_out), _spend_phrase(window.subtotal.totals)]),
+            PhraseRow([peak, *_lockout_phrase(window.locked_out), _spend_phrase(window.subtotal.totals)]),
             *_consumer_table(window),
         ]
-    if report.has_outside:
+    if report.has_outside_use:
         blocks += [
             Heading("In no known window"),
-            Facts([*_lockout_phrase(report.locked_outside), _spend_phrase(report.outside.totals)]),
+            PhraseRow([*_lockout_phrase(report.locked_outside), _spend_phrase(report.outside.totals)]),
         ]
     if report.windows:
         locked_out = report.locked_outside + sum(window.locked_out for window in report.windows)
         count = plural(len(report.windows), "window"), ""
-        blocks += [Heading("Total"), Facts([count, *_lockout_phrase(locked_out), _spend_phrase(report.totals)])]
+        blocks += [Heading("Total"), PhraseRow([count, *_lockout_phrase(locked_out), _spend_phrase(report.totals)])]
         blocks.append(Sentence("Peaks are measured. Tokens are this machine's. ≈ marks an estimate.", "dim"))
     return blocks
 
@@ -66,8 +66,8 @@ def _spend_phrase(totals: Totals) -> Span:
     return f"{amount(totals.tokens)} tokens, {cost_text(totals)}" if totals.calls else "no calls here", ""
 
 
-def _name(agent: HeavyAgent, window: PastWindow) -> str:
-    """An agent's name. A controller goes by its session's title."""
+def _agent_name(agent: HeavyAgent, window: PastWindow) -> str:
+    """The name to show for an agent. For a controller (the main agent), that is its session's title."""
     consumer = agent.consumer
     return (
         clean(window.titles.get(consumer.session, consumer.name), 60) if consumer.agent == CONTROLLER else consumer.name
@@ -77,7 +77,7 @@ def _name(agent: HeavyAgent, window: PastWindow) -> str:
 def _consumer_table(window: PastWindow) -> list[Block]:
     rows = [
         [
-            _name(agent, window),
+            _agent_name(agent, window),
             "" if agent.points is None else points(agent.points) if agent.points else "–",
             amount(agent.totals.tokens),
             cost_cell(agent.totals),

@@ -1,4 +1,4 @@
-"""tokwatch's entries in Claude Code's settings: their fields, their commands, and the files that hold them."""
+"""Builds and recognises the hook and status line entries that tokwatch puts in Claude Code's settings."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tokwatch.core.errors import UserError
 from tokwatch.core.projects import ancestors
 from tokwatch.core.sources.claude import hooks
-from tokwatch.core.sources.claude.settings import JsonObject, as_object
+from tokwatch.core.sources.claude.settings import JsonObject, dict_or_empty
 from tokwatch.core.sources.claude.setup.user_status_line import AFTER, RECORD_ONLY, UserStatusLine, unpack_status_line
 
 HOOKS = "hooks"
@@ -46,50 +46,50 @@ _RUN_CACHE = (
 _LAUNCHER_WORD = r"\w+=.*|-[\w-]+|(?:.*[\\/])?(?:env|uv|uvx|pipx|run|tool|python[\d.]*w?)(?:\.exe)?"
 
 
-class Launch(NamedTuple):
+class EntryCommand(NamedTuple):
     """How a hook or status line is started: a line for the shell, or a program with arguments and no shell."""
 
     command: str
     arguments: tuple[str, ...] | None = None
 
 
-def hook_group(launch: Launch, event: str) -> JsonObject:
+def hook_entry(launch: EntryCommand, event: str) -> JsonObject:
     hook: JsonObject = {"type": "command", COMMAND: launch.command}
     if launch.arguments is not None:
         hook[ARGUMENTS] = list(launch.arguments)
     group: JsonObject = {"matcher": GUARD_EVENTS[event]} if GUARD_EVENTS[event] else {}
-    may_wait = event == hooks.AFTER_TOOLS and "--brake" in flags_of(launch)
+    may_wait = event == hooks.AFTER_TOOLS and "--brake" in hook_flags(launch)
     return group | {HOOKS: [hook | {"timeout": _WAITING_TIMEOUT_SECONDS if may_wait else hooks.TIMEOUT_SECONDS}]}
 
 
-def status_line(command: str, inherited: JsonObject) -> JsonObject:
+def status_line_entry(command: str, inherited: JsonObject) -> JsonObject:
     seconds = WRAPPED_REFRESH_SECONDS if inherited else _REFRESH_SECONDS
     return {"type": "command", COMMAND: command, REFRESH: seconds} | inherited | {COMMAND: command}
 
 
-def launch_of(entry: object) -> Launch:
-    command, arguments = as_object(entry).get(COMMAND), as_object(entry).get(ARGUMENTS)
+def command_of(entry: object) -> EntryCommand:
+    command, arguments = dict_or_empty(entry).get(COMMAND), dict_or_empty(entry).get(ARGUMENTS)
     words = tuple(map(str, arguments)) if isinstance(arguments, list) else None
-    return Launch(command if isinstance(command, str) else "", words)
+    return EntryCommand(command if isinstance(command, str) else "", words)
 
 
-def hook_launch(flags: Sequence[str]) -> Launch:
-    """Returns how to start the hook: a shell line, unless it has a Windows path that a shell could misread."""
+def hook_command(flags: Sequence[str]) -> EntryCommand:
+    """Returns the hook's command: a shell line, or an argv list if a shell could misread its Windows path."""
     program, *arguments = words = [*_own_words(), "hook", *flags]
     if _ON_WINDOWS and shlex.quote(program) != program:
-        return Launch(program, tuple(arguments))
-    return Launch(shlex.join(words))
+        return EntryCommand(program, tuple(arguments))
+    return EntryCommand(shlex.join(words))
 
 
-def flags_of(hook: Launch) -> list[str]:
-    words = _words_of(hook)
+def hook_flags(hook: EntryCommand) -> list[str]:
+    words = _argv_of(hook)
     return words[words.index("hook", 1) + 1 :]
 
 
 def status_line_command(user_line: UserStatusLine | None, record_only: bool) -> str:
     program, *arguments = [*_own_words(), "statusline"]
     if user_line:
-        arguments += [AFTER, user_line.word()]
+        arguments += [AFTER, user_line.argument()]
     if record_only:
         arguments.append(RECORD_ONLY)
     if _ON_WINDOWS:
@@ -99,21 +99,22 @@ def status_line_command(user_line: UserStatusLine | None, record_only: bool) -> 
     return command + _FALLBACK + shlex.quote(user_line.command) if user_line else command
 
 
-def wrapped_status_line(launch: Launch) -> UserStatusLine | None:
+def wrapped_status_line(launch: EntryCommand) -> UserStatusLine | None:
     """Returns the user's own status line, if this is an entry of tokwatch's that wraps one."""
-    ours = Launch(launch.command.partition(_FALLBACK)[0])
+    ours = EntryCommand(launch.command.partition(_FALLBACK)[0])
     with suppress(ValueError):
-        return unpack_status_line(_words_of(ours)) if runs_only(ours, "statusline") else None
+        return unpack_status_line(_argv_of(ours)) if runs_only_tokwatch(ours, "statusline") else None
     return None
 
 
-def is_our_status_line(launch: Launch) -> bool:
-    return bool(wrapped_status_line(launch)) or (runs_only(launch, "statusline") and AFTER not in _words_of(launch))
+def is_our_status_line(launch: EntryCommand) -> bool:
+    is_ours_alone = runs_only_tokwatch(launch, "statusline") and AFTER not in _argv_of(launch)
+    return is_ours_alone or bool(wrapped_status_line(launch))
 
 
-def calls_our_status_line(launch: Launch) -> bool:
+def calls_our_status_line(launch: EntryCommand) -> bool:
     """Whether any part of a longer command runs `tokwatch statusline`."""
-    return any(_is_tokwatch(program) and word == "statusline" for program, word in pairwise(_words_of(launch)))
+    return any(_is_tokwatch(program) and word == "statusline" for program, word in pairwise(_argv_of(launch)))
 
 
 def _quoted_for_windows_shells(path: str) -> str:
@@ -126,12 +127,12 @@ def _quoted_for_windows_shells(path: str) -> str:
 
 
 def command_to_type() -> str:
-    """Returns what starts tokwatch in the client's shell: its name, or its path if it is not on the PATH."""
+    """Returns the command that a user types to run tokwatch: its name, or its full path if it is not on the PATH."""
     return "tokwatch" if shutil.which("tokwatch") else shlex.join(_own_words())
 
 
 def _own_words() -> list[str]:
-    """The words that start this tokwatch. It refuses a path in a cache, which will not last."""
+    """Returns the argv that runs this tokwatch. Raises UserError if it is in a temporary uvx or pipx cache."""
     script = os.path.abspath(shutil.which(sys.argv[0]) or sys.argv[0])
     if _ON_WINDOWS and not script.lower().endswith(".exe"):  # the launcher takes it off, and `args` needs it
         script += ".exe"
@@ -146,18 +147,18 @@ def _own_words() -> list[str]:
     return [word.replace(os.sep, "/") for word in words]  # Git Bash would drop backslashes
 
 
-def runs_only(launch: Launch, subcommand: str) -> bool:
+def runs_only_tokwatch(launch: EntryCommand, subcommand: str) -> bool:
     """Whether an entry runs this subcommand of tokwatch and nothing else, so that removing it loses nothing."""
-    words = _words_of(launch)
+    words = _argv_of(launch)
     if subcommand not in words[1:] or any(not word.strip("();<>|&") for word in words):
         return False
     *launcher, program = words[: words.index(subcommand, 1)]
     return _is_tokwatch(program) and all(re.fullmatch(_LAUNCHER_WORD, word) for word in launcher)
 
 
-def missing_program(launch: Launch) -> str | None:
-    """Returns the path in a hook's command that cannot be started, if any. A bare name is not judged."""
-    words = _words_of(launch)
+def missing_program(launch: EntryCommand) -> str | None:
+    """Returns any path in a hook's command that is missing or not executable. Bare program names are not checked."""
+    words = _argv_of(launch)
     for word in words[: words.index("hook", 1)]:
         path = os.path.expanduser(word)
         if not os.path.isabs(path) or "$" in path:
@@ -171,7 +172,7 @@ def missing_program(launch: Launch) -> str | None:
     return None
 
 
-def _words_of(launch: Launch) -> list[str]:
+def _argv_of(launch: EntryCommand) -> list[str]:
     if launch.arguments is not None:
         return [launch.command, *launch.arguments]
     lexer = shlex.shlex(launch.command.replace("\n", ";"), posix=True, punctuation_chars=True)

@@ -1,4 +1,4 @@
-"""What keeps the guard or the status line from working, and the change that would mend it."""
+"""Finds why tokwatch's hook or status line cannot work in Claude Code, and the settings change that would fix it."""
 
 from tokwatch.core.errors import UserError
 from tokwatch.core.sources.claude.hooks import BEFORE_A_TOOL, TURN_ENDS
@@ -12,20 +12,20 @@ from tokwatch.core.sources.claude.settings import (
 )
 from tokwatch.core.sources.claude.setup import entries
 from tokwatch.core.sources.claude.setup.entries import calls_our_status_line, is_our_status_line, missing_program
-from tokwatch.core.sources.claude.setup.install import apply, changed_lines, guards_in, installing_guard, no_change
+from tokwatch.core.sources.claude.setup.install import apply, changed_lines, no_change, our_hooks, with_our_hooks
 from tokwatch.core.sources.protocol import HookSetup
 
 _Files = dict[str, JsonObject]  # by path; each overrides those before it
 
 
 def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | None:
-    """Why the guard cannot work for a session that started in this folder."""
+    """Returns why tokwatch's hook cannot work for a session that started in this folder, or None if it can."""
     managed, own = _managed_and_own_settings(claude_dir, cwd)
-    is_managed = any(map(guards_in, managed.values()))  # only an administrator can switch off an administrator's hook
-    if switch := _where_set("disableAllHooks", managed) if is_managed else hooks_off(claude_dir, cwd):
+    is_managed = any(map(our_hooks, managed.values()))  # only an administrator can switch off an administrator's hook
+    if switch := _where_set("disableAllHooks", managed) if is_managed else why_hooks_off(claude_dir, cwd):
         return switch
     for event in [each for each in entries.GUARD_EVENTS if each != TURN_ENDS] if needs_all else [BEFORE_A_TOOL]:
-        guards = [guard for settings in (own | managed).values() for guard in guards_in(settings, event)]
+        guards = [guard for settings in (own | managed).values() for guard in our_hooks(settings, event)]
         if not guards and event == BEFORE_A_TOOL:
             return "it is not installed. To install it, run: tokwatch install guard"
         if not guards:
@@ -36,25 +36,25 @@ def hook_obstacle(claude_dir: str, cwd: str, needs_all: bool = False) -> str | N
     return None
 
 
-def hooks_off(claude_dir: str, cwd: str) -> str | None:
+def why_hooks_off(claude_dir: str, cwd: str) -> str | None:
     """Says which setting turns off the user's own hooks, or returns None if none does."""
-    return switched_off(claude_dir, cwd) or _where_set(
+    return why_hooks_and_line_off(claude_dir, cwd) or _where_set(
         "strictPluginOnlyCustomization", read_settings(managed_settings())
     )
 
 
-def switched_off(claude_dir: str, cwd: str) -> str | None:
+def why_hooks_and_line_off(claude_dir: str, cwd: str) -> str | None:
     """Says which setting turns off both the user's own hooks and status line, or returns None if none does."""
     managed, own = _managed_and_own_settings(claude_dir, cwd)
     return _where_set("allowManagedHooksOnly", managed) or _where_set("disableAllHooks", own | managed)
 
 
 def status_line_override(claude_dir: str, cwd: str) -> str | None:
-    """Why another status line shows in this folder in place of ours."""
+    """Returns a message that names the settings file whose status line overrides tokwatch's here, or None."""
     managed, own = _managed_and_own_settings(claude_dir, cwd)
     for path, settings in reversed((own | managed).items()):
         if entry := settings.get(entries.STATUS_LINE):
-            launch = entries.launch_of(entry)
+            launch = entries.command_of(entry)
             if is_our_status_line(launch) or calls_our_status_line(launch):
                 return None
             advice = "" if path in managed else " To show both, run: tokwatch install statusline --project"
@@ -76,13 +76,13 @@ def _where_set(name: str, files: _Files) -> str | None:
 
 
 def hook_setup(claude_dir: str, cwd: str, adds_brake: bool) -> HookSetup | None:
-    if not (adds_brake or hook_obstacle(claude_dir, cwd, needs_all=True)) or hooks_off(claude_dir, cwd):
+    if not (adds_brake or hook_obstacle(claude_dir, cwd, needs_all=True)) or why_hooks_off(claude_dir, cwd):
         return None
     users = user_settings(claude_dir)
     own_files = [*(local_settings_in_force(cwd) if cwd else ()), users]
-    installed = [path for path, settings in read_settings(own_files).items() if guards_in(settings)]
+    installed = [path for path, settings in read_settings(own_files).items() if our_hooks(settings)]
     try:
-        change = installing_guard(no_change(installed[0] if installed else users), [], adds_brake)
+        change = with_our_hooks(no_change(installed[0] if installed else users), [], adds_brake)
     except UserError:
         return None
     if change.after == change.before:

@@ -60,16 +60,16 @@ _SPACE = re.compile(r"\s*")
 _read_value = json.JSONDecoder().raw_decode
 
 
-class _Member(NamedTuple):
+class _JsonMemberSpan(NamedTuple):
     key: str | int
     start: int
     value_start: int
     end: int
 
 
-def appended(text: str, container: Path, key: str | None, value: object) -> str:
+def json_append(text: str, container: Path, key: str | None, value: object) -> str:
     """Returns the JSON text with a new last member in an object, or a new last item in an array if `key` is None."""
-    opening = _start_of(text, container)
+    opening = _value_offset(text, container)
     members, closing = _members(text, opening)
     newline = "\r\n" if "\r\n" in text else "\n"
     step = found[1] if (found := re.search(r"\n([ \t]+)\S", text)) else "  "
@@ -81,10 +81,10 @@ def appended(text: str, container: Path, key: str | None, value: object) -> str:
     return f"{text[: opening + 1]}{member}{newline}{step * len(container)}{text[closing:]}"
 
 
-def removed(text: str, path: Path) -> str:
-    opening = _start_of(text, path[:-1])
+def json_remove(text: str, path: Path) -> str:
+    opening = _value_offset(text, path[:-1])
     members, closing = _members(text, opening)
-    index = _index(members, path[-1])
+    index = _member_index(members, path[-1])
     if index:
         return text[: members[index - 1].end] + text[members[index].end :]
     if len(members) > 1:
@@ -92,37 +92,37 @@ def removed(text: str, path: Path) -> str:
     return text[: opening + 1] + text[closing:]
 
 
-def replaced(text: str, path: Path, value: object) -> str:
-    return with_literal(text, path, json.dumps(value, ensure_ascii=False))
+def json_replace(text: str, path: Path, value: object) -> str:
+    return json_replace_raw(text, path, json.dumps(value, ensure_ascii=False))
 
 
-def literal_at(text: str, path: Path) -> str:
+def json_raw_at(text: str, path: Path) -> str:
     """Returns the value at a path exactly as it is written in the JSON text."""
-    start = _start_of(text, path)
+    start = _value_offset(text, path)
     return text[start : _read_value(text, start)[1]]
 
 
-def with_literal(text: str, path: Path, literal: str) -> str:
-    start = _start_of(text, path)
+def json_replace_raw(text: str, path: Path, literal: str) -> str:
+    start = _value_offset(text, path)
     return text[:start] + literal + text[_read_value(text, start)[1] :]
 
 
-def _start_of(text: str, path: Path) -> int:
+def _value_offset(text: str, path: Path) -> int:
     position = _skip_space(text, int(text.startswith("\ufeff")))
     for key in path:
         members = _members(text, position)[0]
-        position = members[_index(members, key)].value_start
+        position = members[_member_index(members, key)].value_start
     return position
 
 
-def _index(members: list[_Member], key: str | int) -> int:
+def _member_index(members: list[_JsonMemberSpan], key: str | int) -> int:
     """Returns the index of the member with this key. Of two, the last one counts, as it does for the client."""
     return max(index for index, member in enumerate(members) if member.key == key)
 
 
-def _members(text: str, opening: int) -> tuple[list[_Member], int]:
-    """The members of the valid object or array that opens here, and where it closes."""
-    members: list[_Member] = []
+def _members(text: str, opening: int) -> tuple[list[_JsonMemberSpan], int]:
+    """Returns the members of the valid JSON object or array at offset `opening`, and its closing bracket's offset."""
+    members: list[_JsonMemberSpan] = []
     position = _skip_space(text, opening + 1)
     while text[position] not in "]}":
         start, key = position, len(members)
@@ -130,7 +130,7 @@ def _members(text: str, opening: int) -> tuple[list[_Member], int]:
             key, position = _read_value(text, position)
             position = _skip_space(text, _skip_space(text, position) + 1)
         end = _read_value(text, position)[1]
-        members.append(_Member(key, start, position, end))
+        members.append(_JsonMemberSpan(key, start, position, end))
         position = _skip_space(text, end)
         position = _skip_space(text, position + 1) if text[position] == "," else position
     return members, position

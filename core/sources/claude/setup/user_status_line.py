@@ -1,4 +1,4 @@
-"""The user's own status line, carried inside our entry. It imports nothing of ours, so no fault there hides it."""
+"""Keeps the user's own status line running inside ours. It imports no tokwatch code, so our bugs cannot hide it."""
 
 import json
 import os
@@ -13,11 +13,11 @@ _COMMAND_VARIABLE = "TOKWATCH_KEPT_COMMAND"
 
 class UserStatusLine:
     def __init__(self, literal: str, added: str) -> None:
-        """`literal` is the command as its settings file spelled it. `added` is what `install` added to the entry."""
+        """`literal` is the user's command as raw JSON. `added` is what install added, for uninstall to remove."""
         self.literal, self.added = literal, added
         self.command = str(json.loads(literal))
 
-    def word(self) -> str:
+    def argument(self) -> str:
         """Packs the status line into one word of URL-safe Base64, which no shell needs quoted."""
         packed = b2a_base64(f"{self.added} {self.literal}".encode(), newline=False).decode()
         return packed.rstrip("=").replace("+", "-").replace("/", "_")
