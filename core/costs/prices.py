@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tokwatch.core.model.calls import CLIENT_COST, CONTEXT, TIME, Calls, Label, Usage
+from tokwatch.core.model.calls import CLIENT_COST, CONTEXT, TIME, CallInfo, Calls, Usage
 from tokwatch.core.model.totals import Totals, total
 from tokwatch.core.words import DAY, HOUR
 
@@ -113,7 +113,7 @@ class Prices:
             self._given.setdefault(_lookup_names(model)[1], given)
         self._tariffs: dict[tuple[str, bool, bool, bool], list[_PriceRule]] = {}
 
-    def rates(self, label: Label, time: int, context: int) -> Rates | None:
+    def rates(self, label: CallInfo, time: int, context: int) -> Rates | None:
         tariff = _rule_for(self._rules_of(label), time, context)
         return tariff.rates if tariff else None
 
@@ -135,7 +135,7 @@ class Prices:
             rates = self.rates_at(calls, index) or (None if usage.client_cost > 0 else _MIDDLING)
             yield self._priced(1, usage, rates).cost or 0
 
-    def _same_label_totals(self, label: Label, run: Calls) -> Totals:
+    def _same_label_totals(self, label: CallInfo, run: Calls) -> Totals:
         tariffs = self._rules_of(label)
         if not tariffs:
             logged = [cost for cost in run.column(CLIENT_COST) if cost > 0]
@@ -169,7 +169,7 @@ class Prices:
             usage.searches * self._search_fee,
         )
 
-    def _rules_of(self, label: Label) -> list[_PriceRule]:
+    def _rules_of(self, label: CallInfo) -> list[_PriceRule]:
         key = (label.model, label.fast, label.flex, label.regional)
         if key not in self._tariffs:
             entries = self._entries_of(label.model)

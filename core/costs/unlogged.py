@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from tokwatch.core.costs.prices import Prices, model_key
-from tokwatch.core.model.calls import TIME, Calls, Label, Usage, joined
+from tokwatch.core.model.calls import TIME, CallInfo, Calls, Usage, joined
 from tokwatch.core.model.events import OWN
 from tokwatch.core.model.totals import Totals
 from tokwatch.core.store.logs import ClientReportedUsage
@@ -96,5 +96,5 @@ def _excess_usage(reported: _ByModel, logged: _ByModel, time: int, session: str)
     for model, own in counts.items():
         own["cache_write_1h"] = min(own["cache_write_1h"], own["cache_write"])
         if any(own.values()):
-            surplus.add(time, Usage(**own), Label(model, session=session, kind="unlogged"))
+            surplus.add(time, Usage(**own), CallInfo(model, session=session, kind="unlogged"))
     return surplus

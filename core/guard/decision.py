@@ -46,7 +46,7 @@ class Pause(NamedTuple):
     reason: str
 
 
-class _AgentProgress(NamedTuple):
+class _UsageSoFar(NamedTuple):
     turn: int
     tokens: int
     is_logged: bool  # whether the transcript has this tool call yet
@@ -85,7 +85,7 @@ def _next_threshold(turn: int, settings: Settings) -> int:
 
 
 def _note_or_enforce(
-    request: ToolRequest, progress: _AgentProgress, settings: Settings, pause: Pause | None
+    request: ToolRequest, progress: _UsageSoFar, settings: Settings, pause: Pause | None
 ) -> Decision | None:
     agent, guard = request.agent, settings.guard
     turn, first_note = progress.turn, settings.guard_turns
@@ -107,7 +107,7 @@ def stop_after_tools_if_asked(request: ToolRequest, source: Source, store: Store
     return _stop_if_asked(request, progress) if progress else None
 
 
-def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision | None:
+def _stop_if_asked(request: ToolRequest, progress: _UsageSoFar) -> Decision | None:
     requests.drop_requests_before(request.agent, progress.agent.run_began)
     wish = requests.stop_request_for(request.agent)
     if wish is None:
@@ -116,7 +116,7 @@ def _stop_if_asked(request: ToolRequest, progress: _AgentProgress) -> Decision |
     return _stop(request, progress, f"{why}.{wish.saying}".rstrip("."), wish.tells_parent)
 
 
-def _enforce_turn_limit(request: ToolRequest, progress: _AgentProgress, guard: Guard) -> Decision | None:
+def _enforce_turn_limit(request: ToolRequest, progress: _UsageSoFar, guard: Guard) -> Decision | None:
     limit = f"{guard.limit} turns"
     match wind_down(request.agent, str(guard.limit), progress.turn, guard.grace):
         case "note":
@@ -144,14 +144,14 @@ def wind_down(agent: str, cause: str, turn: int, grace: int) -> Literal["note", 
     return "denial"
 
 
-def _stop(request: ToolRequest, progress: _AgentProgress, why: str, tells_parent: bool = True) -> Decision:
+def _stop(request: ToolRequest, progress: _UsageSoFar, why: str, tells_parent: bool = True) -> Decision:
     agent = progress.agent
     if tells_parent:
         requests.post_stop(request.session, request.agent, agent.facts.parent, why, agent.run_began, progress.turn)
     return Decision("stop", f"{STOPS} {why}.")
 
 
-def _read_progress(request: ToolRequest, source: Source, store: Store) -> _AgentProgress | None:
+def _read_progress(request: ToolRequest, source: Source, store: Store) -> _UsageSoFar | None:
     streams, ledger = source.streams(request.logged_in), Ledger()
 
     def read(agent: str) -> None:
@@ -169,7 +169,7 @@ def _read_progress(request: ToolRequest, source: Source, store: Store) -> _Agent
     # No turn begins while a tool of the last one is unanswered, so such a call runs in parallel with that tool.
     begins_a_turn = not is_logged and not agent.log.pending
     turn = len(calls.turns) + 1 if begins_a_turn else len(calls.turns)
-    return _AgentProgress(turn, tokens_of(calls.turns) + tokens_of(calls.side), is_logged, agent)
+    return _UsageSoFar(turn, tokens_of(calls.turns) + tokens_of(calls.side), is_logged, agent)
 
 
 def find_pause(source: Source, settings: Settings, now: int, session: str) -> Pause | None:

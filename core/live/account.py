@@ -41,7 +41,7 @@ _READINGS_LAST_FOR = 31 * DAY  # the longest window that a plan is known to have
 _OVERTAKEN_AFTER = LOGGED_WITHIN + MINUTE // 2
 
 
-class _SessionLimitUse(NamedTuple):
+class _LimitFacts(NamedTuple):
     """What is known of one session's use of the account's limits."""
 
     last_calls: dict[str, int]  # by model: the last call of the agents that now run on it
@@ -113,7 +113,7 @@ class LimitTracker:
     def meter(self, on_show: Ledger, session: str, now: int, with_shares: bool) -> Meter:
         """Returns a session's usage limits. `with_shares` adds who used them, slowly, by reading other sessions."""
         self._update_windows(on_show, now)
-        use = self._session_uses([on_show], {session}).get(session) if self._windows else None
+        use = self._limit_facts([on_show], {session}).get(session) if self._windows else None
         if use is None:
             self._lacks_shares = False
             return Meter()
@@ -133,7 +133,7 @@ class LimitTracker:
         self._lacks_shares = window is not None and sharing is None
         shares = sharing.shares if sharing else None
         ledgers = [on_show] if self._sessions_outside(on_show) else [on_show, self._reader.ledger]
-        uses = self._session_uses(ledgers).values() if windows else ()
+        uses = self._limit_facts(ledgers).values() if windows else ()
         return Meter(tuple(_limit(each, uses, shares, now) for each in windows), shares)
 
     def save(self) -> None:
@@ -161,8 +161,8 @@ class LimitTracker:
             firsts = {window.readings[0] for window in self._windows}
             self._sharings = {first: each for first, each in self._sharings.items() if first in firsts}
 
-    def _session_uses(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _SessionLimitUse]:
-        """Returns each session's use of the limits, for all sessions in these ledgers or `only` some."""
+    def _limit_facts(self, ledgers: list[Ledger], only: Collection[str] = ()) -> Mapping[str, _LimitFacts]:
+        """Returns each session's last calls and readings of limits, for all in these ledgers or `only` some."""
         calls: dict[str, dict[str, int]] = {session: {} for session in only}
         logged: dict[str, list[Reading]] = {}
         for stream, log in (pair for ledger in ledgers for pair in ledger.logs.items()):
@@ -180,7 +180,7 @@ class LimitTracker:
             said, readings = told.get(session), sorted(logged.get(session, ()), key=lambda each: each.time)
             own = {each.window: each for each in (*readings, *(said.readings if said else ()))}
             has_no_plan = bool(last) and not own and (logs_limits or said is not None)
-            uses[session] = _SessionLimitUse(last, list(own.values()), said.time if said else 0, has_no_plan)
+            uses[session] = _LimitFacts(last, list(own.values()), said.time if said else 0, has_no_plan)
         return uses
 
     def _sessions_outside(self, on_show: Ledger) -> set[str]:
@@ -238,7 +238,7 @@ class LimitTracker:
         likely = {info.id for info in source.sessions() if info.modified >= since - DAY} | source.clients().keys()
         sessions = [session for session in sorted(likely) if source.last_change(session, since) >= since]
         self._read([*sessions, *self._others])
-        uses = self._session_uses([self._reader.ledger], sessions)
+        uses = self._limit_facts([self._reader.ledger], sessions)
         drawing = (session for session in sessions if uses[session].draws_on(window, now))
         return [calls for session in drawing for calls in self._agent_calls(session, window) if calls.times]
 
@@ -259,7 +259,7 @@ class LimitTracker:
             yield ConsumerCalls.of(consumer, joined(parts), self._prices, window.name)
 
 
-def _limit(window: Window, uses: Collection[_SessionLimitUse], shares: Shares | None, now: int) -> Limit:
+def _limit(window: Window, uses: Collection[_LimitFacts], shares: Shares | None, now: int) -> Limit:
     calls = [(each.last_call(window), each.status_line_at) for each in uses if each.draws_on(window, now)]
     limit = limit_of(window, now, max((last for last, _ in calls), default=0), shares.ended_at if shares else 0)
     # A status line that ran after a call would have told of a change.

@@ -147,7 +147,7 @@ class HistoryWriter:
         store.save()
 
     def _reread_after_forget(self, history: History) -> None:
-        """After `tokwatch forget`, reads the streams afresh, so that forgotten calls are not stored again."""
+        """After `tokwatch forget`, rereads the streams of clients that delete calls, so none is stored again."""
         if self._identity:
             history.problems.clear()  # they have been shown, and may have been only a passing lock
         before, self._identity = self._identity, history.identity() or self._identity

@@ -26,7 +26,7 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     client_cost: int = 0  # billionths of a dollar, where the client logs a price
 
 
-class Label(Struct, frozen=True, array_like=True, gc=False):
+class CallInfo(Struct, frozen=True, array_like=True, gc=False):
     """A model call's model, settings and session. It is stored once for the many calls that share it."""
 
     model: str
@@ -45,7 +45,7 @@ class Calls:
     __slots__ = ("ids", "labels", "rows")
 
     def __init__(
-        self, rows: "array[int] | None" = None, labels: list[Label] | None = None, ids: list[str] | None = None
+        self, rows: "array[int] | None" = None, labels: list[CallInfo] | None = None, ids: list[str] | None = None
     ) -> None:
         self.rows = array("q") if rows is None else rows
         self.labels = [] if labels is None else labels
@@ -54,7 +54,7 @@ class Calls:
     def __len__(self) -> int:
         return len(self.rows) // WIDTH
 
-    def add(self, time: int, usage: Usage, label: Label, after_compaction: bool = False) -> None:
+    def add(self, time: int, usage: Usage, label: CallInfo, after_compaction: bool = False) -> None:
         try:
             label_number = self.labels.index(label)
         except ValueError:
@@ -62,7 +62,7 @@ class Calls:
             self.labels.append(label)
         self.rows.fromlist([time, *astuple(usage), after_compaction, label_number])
 
-    def replace(self, index: int, usage: Usage, label: Label) -> None:
+    def replace(self, index: int, usage: Usage, label: CallInfo) -> None:
         """Overwrites the token counts and the label of the call at `index`, keeping its time."""
         self.add(self.value(index, TIME), usage, label, bool(self.value(index, AFTER_COMPACTION)))
         self.rows[index * WIDTH : (index + 1) * WIDTH] = self.rows[-WIDTH:]
@@ -77,7 +77,7 @@ class Calls:
     def summed(self) -> Usage:
         return Usage(*[sum(self.rows[column::WIDTH]) for column in range(INPUT, CLIENT_COST + 1)])
 
-    def label(self, index: int) -> Label:
+    def label(self, index: int) -> CallInfo:
         return self.labels[self.rows[index * WIDTH + LABEL]]
 
     def column(self, column: int) -> "array[int]":
@@ -86,7 +86,7 @@ class Calls:
     def span(self, start: int, stop: int) -> "Calls":
         return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels, self.ids[start:stop])
 
-    def runs(self) -> Iterator[tuple[Label, "Calls"]]:
+    def runs(self) -> Iterator[tuple[CallInfo, "Calls"]]:
         """Yields (label, calls) for each run of consecutive calls with the same label: model, settings and session."""
         if len(self.labels) == 1 and self.rows:
             yield self.labels[0], self
@@ -102,7 +102,7 @@ class Calls:
                 some.ids += self.ids[start:stop]
         return self if len(some) == len(self) else some
 
-    def where_label(self, wanted: Callable[[Label], bool]) -> "Calls":
+    def where_label(self, wanted: Callable[[CallInfo], bool]) -> "Calls":
         keep = [wanted(label) for label in self.labels]
         if all(keep):
             return self

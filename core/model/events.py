@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tokwatch.core.model.calls import Label, Usage
+from tokwatch.core.model.calls import CallInfo, Usage
 
 Ending = Literal["done", "failed", "stopped"]
 Outcome = Literal["ok", "failed", "refused", "running"]
@@ -125,7 +125,7 @@ class Replied(Event, frozen=True):
     """
 
     id: str
-    label: Label
+    label: CallInfo
     usage: Usage
     ends_turn: bool = False
 

@@ -38,7 +38,7 @@ Cursor = TypeVar("Cursor", bound=_HasPosition)
 
 
 class Lines(Generic[Shape]):
-    """Yields (offset, record) for each complete line and advances `position`. A half-written line is left for later."""
+    """Yields (offset, record) for about `most` bytes of usable lines. A half-written line is left for later."""
 
     def __init__(self, file: BinaryIO, decoder: Decoder[Shape], position: Position, most: int = BATCH_BYTES) -> None:
         self.damaged = self.too_long = 0

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tokwatch.core.model.calls import Calls, Label
+from tokwatch.core.model.calls import CallInfo, Calls
 
 Value = TypeVar("Value")
 
@@ -19,7 +19,7 @@ def _encode_calls(calls: object) -> object:
 
 def _decode_calls(_: type, stored: Any) -> Calls:
     rows, labels, ids = stored
-    return Calls(array("q", rows), [Label(*label) for label in labels], ids)
+    return Calls(array("q", rows), [CallInfo(*label) for label in labels], ids)
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_encode_calls)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tokwatch.core.model.calls import CONTEXT, OUTPUT, TIME, TURN, Calls, Label, Usage, joined
+from tokwatch.core.model.calls import CONTEXT, OUTPUT, TIME, TURN, CallInfo, Calls, Usage, joined
 from tokwatch.core.model.events import OWN, AgentFacts
 from tokwatch.core.model.streams import CONTROLLER, AgentKey, Stream, agent_key
 from tokwatch.core.store.logs import AgentLog, StreamLog
@@ -219,7 +219,7 @@ class Ledger:
                 self._mark_changed(part.key)
                 self.shape += 1
 
-    def _fix_session(self, label: Label, part: AgentInStream) -> Label:
+    def _fix_session(self, label: CallInfo, part: AgentInStream) -> CallInfo:
         if label.session == part.session:
             return label
         aliases = self._aliases.get(part.session)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.screens import pane
 from tokwatch.core.live.choice import Target
-from tokwatch.core.model.calls import Calls, Label, Usage
+from tokwatch.core.model.calls import CallInfo, Calls, Usage
 from tokwatch.core.model.events import ToolEnded, ToolStarted
 from tokwatch.core.model.snapshot import ToolCall
 from tokwatch.core.sources.claude.demo import Demo
@@ -27,7 +27,7 @@ def call(turn, size=1, target="ls", outcome="ok", error="", words=""):
 def turns_of(*contexts):
     turns = Calls()
     for context in contexts:
-        turns.add(0, Usage(context=context), Label("model"))
+        turns.add(0, Usage(context=context), CallInfo("model"))
     return turns
 
 

@@ -6,7 +6,7 @@ from support import PLAN, compact, settled
 from tokwatch.core.assess.restart import RestartFacts, advise
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.costs.turns import find_rebuilds
-from tokwatch.core.model.calls import TIME, Calls, Label, Usage
+from tokwatch.core.model.calls import TIME, CallInfo, Calls, Usage
 from tokwatch.core.words import HOUR, SECOND
 
 
@@ -126,7 +126,9 @@ def turns_on(model, *plain_and_read):
     """An hour apart, with no writes, as a provider that caches by itself logs them."""
     turns = Calls()
     for number, (plain, read) in enumerate(plain_and_read):
-        turns.add(1_798_761_600_000 + number * HOUR, Usage(plain, cache_read=read, context=plain + read), Label(model))
+        turns.add(
+            1_798_761_600_000 + number * HOUR, Usage(plain, cache_read=read, context=plain + read), CallInfo(model)
+        )
     return turns
 
 

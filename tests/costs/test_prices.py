@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from support import START, append, reply_line
 from tokwatch.core.costs import prices
 from tokwatch.core.costs.prices import Prices, model_key
-from tokwatch.core.model.calls import Calls, Label, Usage
+from tokwatch.core.model.calls import CallInfo, Calls, Usage
 from tokwatch.core.words import DAY
 
 
@@ -23,7 +23,7 @@ def cost(model, *calls, fast=False, regional=False):
         rows.add(
             time,
             Usage(fresh, write, hour, read, output, fresh + write + read, searches),
-            Label(model, "", fast, regional),
+            CallInfo(model, "", fast, regional),
         )
     return Prices().totals(rows).cost
 
@@ -138,7 +138,7 @@ def calls_of(model, *times_and_costs):
     rows = Calls()
     for time, logged in times_and_costs:
         when = int(datetime.fromisoformat(time + "Z").timestamp() * 1000)
-        rows.add(when, Usage(input=100_000, context=100_000, client_cost=logged), Label(model))
+        rows.add(when, Usage(input=100_000, context=100_000, client_cost=logged), CallInfo(model))
     return rows
 
 
@@ -172,7 +172,7 @@ def test_every_model_has_a_price_above_zero_for_any_call():
     table = json.loads((update_prices.FOLDER / "other_prices.json").read_text(encoding="utf-8"))
     for model, entries in prices.by_model(table).items():
         assert not {"before", "above", "hours"} & entries[-1].keys(), model
-        assert min(Prices().rates(Label(model), 0, 1)) > 0, model
+        assert min(Prices().rates(CallInfo(model), 0, 1)) > 0, model
 
 
 def test_a_refresh_shows_a_disagreement_and_keeps_our_dates_and_modifiers():
@@ -206,16 +206,16 @@ def test_a_report_accounts_for_the_clients_own_cost(world, cli, monkeypatch):
 @pytest.mark.parametrize(
     "label, dollars",
     [
-        (Label("gpt-5.5"), 0.5),
-        (Label("gpt-5.5", fast=True), 1.25),
-        (Label("gpt-5.5", flex=True), 0.25),
-        (Label("gpt-5.4", fast=True), 0.5),
-        (Label("gpt-5.5-fast"), 1.25),
-        (Label("openai/GPT-5.5-Flex"), 0.25),
-        (Label("claude-opus-5-6-fast"), 0.8),
-        (Label("gpt-6.2-sol-ultrafast"), 0.6),
-        (Label("gpt-5-pro", fast=True), 1.5),
-        (Label("gpt-5-pro-fast"), None),
+        (CallInfo("gpt-5.5"), 0.5),
+        (CallInfo("gpt-5.5", fast=True), 1.25),
+        (CallInfo("gpt-5.5", flex=True), 0.25),
+        (CallInfo("gpt-5.4", fast=True), 0.5),
+        (CallInfo("gpt-5.5-fast"), 1.25),
+        (CallInfo("openai/GPT-5.5-Flex"), 0.25),
+        (CallInfo("claude-opus-5-6-fast"), 0.8),
+        (CallInfo("gpt-6.2-sol-ultrafast"), 0.6),
+        (CallInfo("gpt-5-pro", fast=True), 1.5),
+        (CallInfo("gpt-5-pro-fast"), None),
     ],
 )
 def test_each_service_tier_has_its_price(label, dollars):

@@ -1,6 +1,6 @@
 """Turn numbers, and tool calls paired with their results."""
 
-from tokwatch.core.model.calls import Label, Usage
+from tokwatch.core.model.calls import CallInfo, Usage
 from tokwatch.core.model.events import OWN, Compacted, Replied, ReplyText, ToolEnded, ToolStarted
 from tokwatch.core.store.activity import RECENT_CALLS
 from tokwatch.core.store.codec import decode, encode
@@ -9,7 +9,7 @@ from tokwatch.core.store.turns import TurnTracker
 
 
 def reply(call_id, kind="turn"):
-    return Replied(OWN, 1, 0, call_id, Label("model", kind=kind), Usage(context=10))
+    return Replied(OWN, 1, 0, call_id, CallInfo("model", kind=kind), Usage(context=10))
 
 
 def start(use_id, before_usage=False, kind="shell"):

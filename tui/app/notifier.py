@@ -70,7 +70,7 @@ def desktop_sequence(message: str, environment: Mapping[str, str] = os.environ) 
 
 
 def copy_program(text: str, environment: Mapping[str, str] = os.environ, system: str = sys.platform) -> Program | None:
-    """The program that copies `text`, or None where the OSC 52 sequence will do. Apple Terminal and tmux need one."""
+    """The program that copies `text`: pbcopy on a local Mac, or tmux inside tmux. None means to use OSC 52."""
     data = text.encode(errors="replace")
     if system == "darwin" and not _is_over_ssh(environment):
         return Program(["/usr/bin/pbcopy"], {"LC_ALL": "en_US.UTF-8"}, data)

@@ -39,13 +39,13 @@ class TimelineScreen(Pager):
         links = list(page.links.values())
         return Page(page.lines, list(page.links), lambda link: self._open(links[link]), links)
 
-    def _with_earlier(self, latest: SessionView, names_project: bool) -> list[SessionView]:
+    def _with_earlier(self, latest: SessionView, uses_project_name: bool) -> list[SessionView]:
         """Returns `latest` and the sessions before its /clears, oldest first, with their controllers numbered."""
         key = latest.run and (latest.run.sessions, latest.run.totals.calls - latest.totals.calls)
         if (earlier := self._earlier.get(key)) is None:
             store = Store(Sources(self.host.homes), self.host.cache)
             earlier = self._earlier[key] = read_earlier_sessions(latest, self.host.settings, store)
-        name, named = (names_project and latest.project) or latest.controller.name, []
+        name, named = (uses_project_name and latest.project) or latest.controller.name, []
         for number, session in enumerate([*earlier, latest], 1):
             row = replace(session.controller, name=f"{name} {number}" if earlier else name)
             named.append(session._replace(rows={**session.rows, row.id: row}))

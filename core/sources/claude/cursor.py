@@ -3,14 +3,14 @@
 from msgspec import Struct, field
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import Label
+from tokwatch.core.model.calls import CallInfo
 from tokwatch.core.sources.claude import calls
 from tokwatch.core.sources.jsonl import Position
 
 
 class CompactionCall(Struct, array_like=True):
     agent: str
-    label: Label
+    label: CallInfo
 
 
 class Cursor(Struct, array_like=True):

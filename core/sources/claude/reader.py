@@ -7,7 +7,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import TURN, Label, Usage
+from tokwatch.core.model.calls import TURN, CallInfo, Usage
 from tokwatch.core.model.events import OWN, Detail, Event
 from tokwatch.core.model.streams import Kind
 from tokwatch.core.sources import commands
@@ -147,7 +147,7 @@ class Reader:
             usage = replace(usage, context=calls.final_context_size(counts.iterations) or usage.context)
             for place, kind, step in calls.extra_requests(counts):
                 model = clean(step.model or "") or label.model
-                beside = Label(model, "", label.fast and model == label.model, label.regional, label.session, kind)
+                beside = CallInfo(model, "", label.fast and model == label.model, label.regional, label.session, kind)
                 self.events.append(events.Replied(agent, time, at, f"{call_id}/{place}", beside, calls.usage_of(step)))
         self.events.append(events.Replied(agent, time, at, call_id, label, usage, message.stop_reason in _TURN_ENDINGS))
 
@@ -340,9 +340,9 @@ class Reader:
 @lru_cache(maxsize=1024)
 def _label(
     model: str | None, effort: str | None, speed: str | None, region: str | None, session: str, miss: str | None
-) -> Label:
+) -> CallInfo:
     about = clean(model or ""), clean(effort or "", 20)
-    return Label(*about, speed == "fast", region == "us", clean(session), TURN, clean(miss or "", 40))
+    return CallInfo(*about, speed == "fast", region == "us", clean(session), TURN, clean(miss or "", 40))
 
 
 def _teammate_key(teammate: str) -> str:

@@ -82,7 +82,7 @@ class SessionFiles:
         return best if all(gap > gaps[best] + _TOO_CLOSE_TO_TELL for gap in rivals) else ""
 
     def _ends_and_clears_near(self, cleared: int) -> tuple[dict[str, tuple[int, int]], dict[str, int]]:
-        """Returns two maps by session id: when others ended, and when a /clear started others, close to `cleared`."""
+        """Maps nearby sessions to (logged exit time, file's mtime), and those begun by a /clear to their start."""
         ends, clears = {}, {}
         file_times_are_real = version_of(self.transcripts[0].id).modified >= cleared
         for other, path in (self._siblings_by_id() | self._siblings_nearest_to(cleared)).items():

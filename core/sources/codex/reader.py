@@ -7,7 +7,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import Label, Usage
+from tokwatch.core.model.calls import CallInfo, Usage
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
 from tokwatch.core.sources.codex import limits, names
@@ -289,9 +289,9 @@ class Reader:
 
 
 @lru_cache(maxsize=256)
-def _label(model: str, effort: str, tier: str) -> Label:
+def _label(model: str, effort: str, tier: str) -> CallInfo:
     tier = tier or _DEFAULT_TIERS.get(model, "")
-    return Label(clean(model), clean(effort, 20), fast=tier in ("fast", "priority"), flex=tier == "flex")
+    return CallInfo(clean(model), clean(effort, 20), fast=tier in ("fast", "priority"), flex=tier == "flex")
 
 
 _READERS: dict[tuple[str, str], Callable[[Reader, Payload, int, int], None]] = {

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from tokwatch.core.model import events
-from tokwatch.core.model.calls import TURN, Label
+from tokwatch.core.model.calls import TURN, CallInfo
 from tokwatch.core.model.events import OWN, AgentFacts, Ending, Event
 from tokwatch.core.model.streams import CONTROLLER, Stream
 from tokwatch.core.sources import outputs
@@ -138,7 +138,7 @@ class Reader:
             self.events.append(events.Began(OWN, row.time, row.at))
         if usage and self._is_new(f"usage {usage.context} {usage.output}"):
             variant = message.variant or message.model.variant
-            label = Label(
+            label = CallInfo(
                 model=clean(message.model_id or message.model.id),
                 effort="" if variant == "default" else clean(variant, 20),
                 session=self._stream.session,

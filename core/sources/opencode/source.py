@@ -69,7 +69,7 @@ class OpenCodeSource(Source):
         return {name: [client] for liveness in self._liveness.values() for name, client in liveness.clients().items()}
 
     def session_at(self, path: str) -> str | None:
-        """Returns the newest session of the database at this path, or None if the path is no database."""
+        """Returns the newest session of the OpenCode database at this path, or None if there is none."""
         if not os.path.isfile(path) or not (path == self.home or re.fullmatch(_DATABASE, os.path.basename(path))):
             return None
         sessions = self._open(path)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from tokwatch.core.model.calls import AFTER_COMPACTION, OUTPUT, TIME, WIDTH, Calls, Label
+from tokwatch.core.model.calls import AFTER_COMPACTION, OUTPUT, TIME, WIDTH, CallInfo, Calls
 from tokwatch.core.model.figures import PlanRole
 from tokwatch.core.model.snapshot import Role
 from tokwatch.core.model.streams import Kind
@@ -21,7 +21,7 @@ class AgentFigures(Struct, omit_defaults=True):
     # For each call: time, input, cache write, its one-hour part, cache read, output, context, web searches, the
     # client's own price in billionths of a dollar, whether a compaction came before it, and its label's number.
     calls: list[int]
-    labels: list[Label]  # each is stored as an array, so a new field goes last, with a default
+    labels: list[CallInfo]  # each is stored as an array, so a new field goes last, with a default
     role: Role | None = None  # None for calls beside an agent that another stream describes
     parent: str = ""
     agent_type: str = ""
