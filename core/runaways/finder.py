@@ -67,7 +67,8 @@ class RunawayFinder:
             start, stop = gap_before_progress(progress.times, number)
             first, end = bisect_left(costs, (start,)), bisect_left(costs, (stop,))
             too_dear = so_far[first] + self._thresholds.unattended
-            if 0 < self._thresholds.swarm <= started[number] or so_far[end] >= too_dear * 0.9 > so_far[first] * 0.9:
+            is_dear = 0 < self._thresholds.unattended * 0.9 <= so_far[end] - so_far[first]
+            if is_dear or 0 < self._thresholds.swarm <= started[number]:
                 passed = costs[min(max(bisect_left(so_far, too_dear), 1), end) - 1][0] if costs else 0
                 for each in self._session_runaways([self._spend(rows, start, stop)], number == len(progress.times)):
                     found.append(each._replace(raised=passed) if each.rule == "unattended" else each)

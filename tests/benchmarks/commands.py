@@ -109,7 +109,8 @@ def measure_others(bench):
         trial()
         print_row(what, *bench.medians(trial, runs=3))
     for name in ("month", "ten-months", "real") if bench.has_real_sessions else ("month", "ten-months"):
-        for words in (["report", "--runaways"], ["report", "--runaways", "--since", "30d"]):  # as `install` does
+        as_install_does = [["report", "--runaways", "--since", "30d"]] if name == "ten-months" else []
+        for words in (["report", "--runaways"], *as_install_does):
             trials = [timed(bench, [bench.tokwatch, *words], name, cached=cached) for cached in (False, True)]
             first, cached = bench.medians(*trials, runs=3)
             print_row(f"`{' '.join(words)}`, first run, {name}", first, cached, "cached")

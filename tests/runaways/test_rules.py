@@ -13,6 +13,7 @@ from tokwatch.core.assess.episodes import AlertAnnouncer
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.live.choice import Target
 from tokwatch.core.report.runaways import runaways_in
+from tokwatch.core.runaways.finder import RunawayFinder
 from tokwatch.core.settings import Settings, Thresholds
 from tokwatch.core.sources.commands import is_known_to_write
 from tokwatch.core.sources.known import Home, Sources
@@ -394,3 +395,13 @@ def test_live_fresh_and_looking_back_agree(tmp_path_factory, steps):
     past = runaways_in(Archive(world.sources(), None, None, world.now), Selection(), Prices(), LOW)
     listed = {(each.rule, each.agent, each.start, each.spent.tokens) for _, _, each in past}
     assert {(each.rule, each.agent, each.start, each.spent.tokens) for each in live} <= listed
+
+
+def test_looking_back_prices_no_stretch_of_a_dear_but_healthy_session_again(world, monkeypatch):
+    controller = large_session(world)
+    world.work(controller, 600, growth=0)  # each turn edits, and together they cost many times the threshold
+    rows, prices, priced = list(world.view(controller).rows.values()), Prices({}), []
+    monkeypatch.setattr(prices, "totals", lambda calls: priced.append(calls) or Prices({}).totals(calls))
+    finder = RunawayFinder(controller.session, Thresholds(unattended=7), prices)
+    assert finder.all_runaways(rows) == []
+    assert len(priced) < 5
