@@ -55,7 +55,7 @@ class _EndedAgents:
             for agent in finished
             if not session.only_copied(agent)
         }
-        self.has_alerts = False
+        self.alerted_with: object = None  # the runaways from which the rows' alerts were made
         shown = {CONTROLLER, *self.rows, *(agent.id for agent in self.active)}
         self.order = tuple(dict.fromkeys(agent.id for agent in session.agents if agent.id in shown))
         over = self.rows.values()
@@ -116,9 +116,10 @@ class Assessor:
         auto = self._auto_compaction(session, presence, now)
         about = typical, totals, plans, len(at_work), meter.rate, runaways, auto, session.controller.log.just_compacted
         facts = SessionFacts(self._thresholds, now, live, prices, *about)
-        if not ended.has_alerts:
-            ended.rows = {agent: with_alerts(row, facts) for agent, row in ended.rows.items()}
-            ended.has_alerts = True
+        # An ended agent's runaway is part of a swarm only for as long as that goes on.
+        if ended.alerted_with != (of_ended := [own for agent, own in runaways.items() if agent in ended.rows]):
+            ended.rows = {agent: with_alerts(replace(row, alerts=()), facts) for agent, row in ended.rows.items()}
+            ended.alerted_with, ended.layout = of_ended, next(_layouts)
         plan = _plan_status(ended, active)
         self.saved_so_far = saving_of_restart(cleared_from, active[0].turns, prices, auto)
         answers = [(part.stream, answer) for part in session.controller.parts for answer in part.stream_log.answers]

@@ -159,7 +159,7 @@ def _explains(exact: Runaway, broad: Runaway) -> bool:
 
 
 def _is_within(own: Runaway, swarm: Runaway, members: set[str]) -> bool:
-    return own.agent in members and own.last <= swarm.last
+    return own.agent in members and own.last <= swarm.last and swarm.is_open >= own.is_open
 
 
 def _overlap(one: Runaway, other: Runaway) -> bool:

@@ -164,7 +164,7 @@ def test_a_new_path_keeps_the_users_changes_to_the_status_line(cli, settings):
     settings.write_text('{"statusLine": {"command": "/old/tokwatch statusline", "padding": 2}}')
     cli("install", "statusline", "--yes")
     line = json.loads(settings.read_text())["statusLine"]
-    assert (line["padding"], "/old/" in line["command"]) == (2, False)
+    assert (line["padding"], "/old/tokwatch" in line["command"]) == (2, False)
 
 
 def whole_guard(command, **more):

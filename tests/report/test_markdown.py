@@ -1,7 +1,7 @@
 """Transcript text stays text, as a Markdown parser sees it."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -20,10 +20,16 @@ def texts(markdown):
 
 
 @given(HOSTILE)
+@example("two  spaces")
 def test_text_comes_back_as_it_was(text):
     words = " ".join(text.split())
     assert "".join(texts(escaped(text))) == words
-    assert texts("\n".join(table([Column("A", True), Column("B")], [[text, "1"]]))) == ["A", "B", words, "1"]
+    assert texts("\n".join(table([Column("A", True), Column("B")], [[text.lstrip(" "), "1"]]))) == [
+        "A",
+        "B",
+        words,
+        "1",
+    ]
 
 
 @given(HOSTILE)

@@ -1,7 +1,7 @@
 """Each runaway rule on both sides of its threshold, beside healthy work that looks like it."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from support import World, compact, settled
@@ -374,9 +374,12 @@ STEPS = {
     "prompt": type_prompt,
 }
 LOW = Thresholds(polling=6, rebuilding=2, compacting=2, swarm=3, unattended=9, runaway=0.01)
+SWARM_WITH_A_POLLER = [("poll", 0), ("spawn", 0), ("spawn", 0), ("poll", 2), ("poll", 2), ("spawn", 0)]
 
 
 @given(st.lists(st.tuples(st.sampled_from([*STEPS, "spawn", "finish"]), st.integers(0, 5)), min_size=8, max_size=30))
+@example(steps=[*SWARM_WITH_A_POLLER, ("edit", 0)])
+@example(steps=[*SWARM_WITH_A_POLLER, ("finish", 2), ("edit", 0)])
 def test_live_fresh_and_looking_back_agree(tmp_path_factory, steps):
     world = World(tmp_path_factory.mktemp("claude"))
     agents = [large_session(world, 300_000)]

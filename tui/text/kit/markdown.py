@@ -20,13 +20,16 @@ def escaped(text: str) -> str:
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]:
     """The lines of a Markdown table, with cells escaped and numbers right-aligned. Indentation is shown as dots."""
 
+    def dotted(cell: str) -> str:
+        return "· " * ((len(cell) - len(cell.lstrip(" "))) // 2) + cell
+
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
     return [
         line([escaped(column.title) for column in columns]),
         line([":--" if column.is_text else "--:" for column in columns]),
-        *(line([escaped(cell.replace("  ", "· ")) for cell in row]) for row in rows),
+        *(line([escaped(dotted(cell)) for cell in row]) for row in rows),
     ]
 
 

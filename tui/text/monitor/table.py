@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from os.path import commonprefix
 
 from tokwatch.core.costs.prices import model_key
 from tokwatch.core.model.calls import CONTEXT, Calls
@@ -240,7 +239,9 @@ def distinct_name(name: str, names: Iterable[str], width: int) -> str:
     short = fit_name(name, width)
     start = short.removesuffix("…")
     alike = {name, *(other for other in names if other.startswith(start))} if start != short else set()
-    shared = commonprefix(list(alike))  # noqa: RUF071 - these are no paths
+    shared = name if alike else ""
+    while not all(other.startswith(shared) for other in alike):
+        shared = shared[:-1]
     cut = len(re.sub(r"[^\W_]*$", "", shared)) or len(shared)  # where the first word that differs begins
     if len(alike) < 2 or cut <= _SHORTEST_START or width < 2 * _SHORTEST_START or not name[cut:]:
         return short
