@@ -198,7 +198,7 @@ class Brake:
             if not self._is_being_asked(hold):
                 return self._ask_user(hold, use_id)
             wait = "The user is being asked whether to go on, so no agent starts now. Try again after this."
-            return Decision("denial", _hold_text(hold, wait)) if starts_agents else None
+            return Decision("denial", hold_text(hold, wait)) if starts_agents else None
         if (
             hold.manner == "capping"
             and self._caller.agent != CONTROLLER
@@ -212,11 +212,11 @@ class Brake:
                 return self._stop(hold)
             if step == "note" and not starts_agents:
                 closing = f"Tools close after {plural(grace, 'more turn')}. {SAVE_NOW} Say that the run was held."
-                return Decision("note", _hold_text(hold, closing))
+                return Decision("note", hold_text(hold, closing))
             if step == "denial" and not delivers_report:
-                return Decision("denial", _hold_text(hold, "Tools are closed. Report what is done and what remains."))
+                return Decision("denial", hold_text(hold, "Tools are closed. Report what is done and what remains."))
         if starts_agents:
-            return Decision("denial", _hold_text(hold, "No further agent starts. Finish with what you have."))
+            return Decision("denial", hold_text(hold, "No further agent starts. Finish with what you have."))
         return None
 
     def _ask_user(self, hold: Hold, use_id: str) -> Decision:
@@ -225,14 +225,14 @@ class Brake:
         marks.write_json(self._caller.session, f"{_ASKED}{hold.name}-{hold_id(*asker)}", asker)
         in_tokens = hold.rule == "budget" and self._settings.guard.budget and not self._settings.guard.budget.in_dollars
         until = f"{amount(2 * hold.worth)} tokens" if in_tokens else estimate(2 * hold.worth)
-        return Decision("question", _hold_text(hold, f"Yes goes on until {until}. No stops it."))
+        return Decision("question", hold_text(hold, f"Yes goes on until {until}. No stops it."))
 
     def _stop(self, hold: Hold) -> Decision:
         row = self.own_row
         if row and row.role == "subagent" and hold.agents:
             post_stop(self._caller.session, row.id, row.parent, f"because {hold.reason}", row.run_began, len(row.turns))
         is_the_users_to_lift = self._caller.agent == CONTROLLER and self._caller.is_attended
-        return Decision("stop", _hold_text(hold, _TYPE_TO_GO_ON if is_the_users_to_lift else ""))
+        return Decision("stop", hold_text(hold, _TYPE_TO_GO_ON if is_the_users_to_lift else ""))
 
     def _answer(self, hold: Hold) -> bool | None:
         """Returns the user's answer to whether a held agent may go on: True, False, or None if there is none yet."""
@@ -280,7 +280,7 @@ class Brake:
         return next((each for each in self._source.clients().get(self._caller.session, ()) if each.running), None)
 
 
-def _hold_text(hold: Hold, what_next: str) -> str:
+def hold_text(hold: Hold, what_next: str) -> str:
     """Builds the hook's message for a hold: why, then what to do next. The feed and timeline show only line one."""
     lead = f"{STOPS}, as" if hold.rule == "stop" else HOLDS
     return f"{lead} {hold.reason}.\n{what_next}".rstrip()

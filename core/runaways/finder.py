@@ -159,6 +159,7 @@ def _explains(exact: Runaway, broad: Runaway) -> bool:
 
 
 def _is_within(own: Runaway, swarm: Runaway, members: set[str]) -> bool:
+    """Whether an agent's runaway is part of the swarm. A swarm that is over covers none that is still open."""
     return own.agent in members and own.last <= swarm.last and swarm.is_open >= own.is_open
 
 

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from tokwatch.core.assess.episodes import Notice
 from tokwatch.core.costs.prices import Prices
 from tokwatch.core.guard import marks
-from tokwatch.core.guard.brake import Brake, CallingAgent
+from tokwatch.core.guard.brake import Brake, CallingAgent, hold_text
 from tokwatch.core.guard.decision import Decision
 from tokwatch.core.guard.holds import Hold, hold_id, put_hold
 from tokwatch.core.guard.shortcuts import QuietUntil
-from tokwatch.core.model.events import HOLDS
 from tokwatch.core.model.runaways import TOKENS_PER_DOLLAR
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.runaways.respawning import WITHIN, StartReader
@@ -74,7 +73,7 @@ def _refuse_a_respawn(request: HookRequest, source: Source, settings: Settings, 
             put_hold(sessions[-1], hold)  # for its row
             if marks.make(name, "notified"):
                 _notify(settings, sessions[-1], hold)
-            return Decision("refusal", f"{HOLDS} {hold.reason}.\n{_WAY_ROUND}")
+            return Decision("refusal", hold_text(hold, _WAY_ROUND))
     return None
 
 
