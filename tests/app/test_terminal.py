@@ -1,6 +1,7 @@
 """The real command in a real pseudo-terminal."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -12,7 +13,8 @@ import pytest
 
 termios = pytest.importorskip("termios")
 
-LEAVES_THE_ALTERNATE_SCREEN = b"\x1b[?1049l"
+ENTERS_THE_ALTERNATE_SCREEN, LEAVES_THE_ALTERNATE_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
+WAYS_OUT = [b"q", b"\x03", signal.SIGTERM, signal.SIGINT]
 
 
 def read_until(master, wanted):
@@ -24,7 +26,7 @@ def read_until(master, wanted):
 
 
 @pytest.fixture
-def running(world):
+def launched(world):
     agent = world.agent(world.session(), "Runaway")
     master, slave = os.openpty()
     termios.tcsetwinsize(slave, (24, 80))
@@ -32,22 +34,54 @@ def running(world):
     environment = os.environ | {"TERM": "xterm-256color"}
     command = [sys.executable, "-m", "tokwatch.tui"]
     with subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, env=environment) as process:
-        read_until(master, b"Runaway")
         yield process, master, agent, lambda: termios.tcgetattr(slave) == modes
         process.kill()
     os.close(slave)
 
 
-@pytest.mark.parametrize("way_out", [b"q", b"\x03", signal.SIGTERM, signal.SIGINT])
+@pytest.fixture
+def running(launched):
+    read_until(launched[1], b" help")
+    return launched
+
+
+def leave_by(way_out, process, master):
+    if isinstance(way_out, bytes):
+        os.write(master, way_out)
+    else:
+        process.send_signal(way_out)
+
+
+@pytest.mark.parametrize("way_out", [*WAYS_OUT, signal.SIGHUP])
+def test_it_can_be_left_as_soon_as_the_first_frame_shows(launched, way_out):
+    process, master, _, is_restored = launched
+    seen = read_until(master, b"Runaway")
+    leave_by(way_out, process, master)
+    seen += read_until(master, LEAVES_THE_ALTERNATE_SCREEN)
+    assert (process.wait(60), is_restored(), seen.count(ENTERS_THE_ALTERNATE_SCREEN)) == (0, True, 1)
+    os.close(master)
+
+
+def test_the_first_frame_is_the_apps_screen_without_its_footer(launched):
+    _, master, _, _ = launched
+    seen = read_until(master, b" help")
+    first_frame, _, _ = seen.partition(b"\x1b[?1000h")  # Textual begins by asking for the mouse
+    screens = pyte.Screen(80, 24), pyte.Screen(80, 24)
+    for screen, content in zip(screens, (first_frame, seen), strict=True):
+        pyte.ByteStream(screen).feed(content)
+    early, whole = ([re.sub(r"[\d\s]+", " ", line) for line in each.display] for each in screens)  # ages may tick
+    assert "Runaway" in "".join(early)
+    assert early == [*whole[:-1], " "]
+    os.close(master)
+
+
+@pytest.mark.parametrize("way_out", WAYS_OUT)
 def test_it_shows_a_new_call_and_leaves_the_terminal_as_it_was(world, running, way_out):
     process, master, agent, is_restored = running
     agent.fresh = 777_000 - agent.cached
     world.work(agent)
     read_until(master, b"777k")
-    if isinstance(way_out, bytes):
-        os.write(master, way_out)
-    else:
-        process.send_signal(way_out)
+    leave_by(way_out, process, master)
     read_until(master, LEAVES_THE_ALTERNATE_SCREEN)
     assert (process.wait(60), is_restored()) == (0, True)
     os.close(master)

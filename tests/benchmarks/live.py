@@ -22,6 +22,7 @@ class Bare(App):
         yield Static("first frame")
 Bare().run()
 """
+FOOTER = r"\? help"  # the first frame has none
 IDLE_SECONDS = 20
 BUSY_SECONDS = 10
 CALLS_A_SECOND = 5
@@ -117,13 +118,15 @@ def measure_monitor(bench):
     for size in (100, 1000):
         session = LiveSession(bench, f"session-{size}")
         launch = partial(launch_time, bench, session.name)
-        own, bare, peer = bench.medians(
+        own, with_keys, bare, peer = bench.medians(
             partial(launch, session.command(), session.figure),
+            partial(launch, session.command(), FOOTER),
             partial(launch, [bench.python, "-c", BARE_APP], "first frame"),
             partial(launch, session.command(peer=True), session.figure) if has_peer else None,
         )
         print_row(f"Launch, {size:,} subagents", own, bare, "bare Textual app")
         print_row(f"Launch, {size:,} subagents", own, peer, "agents-tree")
+        print_row(f"Launch until keys answer, {size:,} subagents", with_keys, bare, "bare Textual app")
         ours, theirs = watch(session, peer=False), watch(session, peer=True) if has_peer else [None] * 5
         for (what, unit), own, peer in zip(WATCHED.items(), ours, theirs, strict=True):
             print_row(f"{what}, {size:,} subagents", own, peer, "agents-tree", unit)
@@ -139,11 +142,13 @@ def measure_beside_others(bench):
             home = Author(folder, 0).stage
             home.register(Writer(home, "", transcript.stem, "/home/dev/other", "", 0), client.pid, 0)
         launch = partial(launch_time, bench, session.name)
-        own, bare = bench.medians(
+        own, with_keys, bare = bench.medians(
             partial(launch, session.command(), session.figure),
+            partial(launch, session.command(), FOOTER),
             partial(launch, [bench.python, "-c", BARE_APP], "first frame"),
         )
         print_row("Launch, with five other live sessions", own, bare, "bare Textual app")
+        print_row("Launch until keys answer, with five other live sessions", with_keys, bare, "bare Textual app")
         for (what, unit), own in zip(WATCHED.items(), watch(session, peer=False), strict=True):
             print_row(f"{what}, with five other live sessions", own, unit=unit)
 
@@ -151,7 +156,7 @@ def measure_beside_others(bench):
 def measure_keys(bench):
     session = LiveSession(bench, "session-1000")
     with Terminal(session.command(), bench.environment(session.name, cached=False)) as terminal:
-        terminal.wait_for("more files")
+        terminal.wait_for(f"(?s)more files.*{FOOTER}")
         print_row("A key while 1,000 subagents are still being read", terminal.answer_time("s", "by turns"))
         print_row("Launch until all 1,000 are read", terminal.wait_for("more files", present=False) - terminal.started)
         print_row("Sort 1,000 agents", terminal.answer_time("s", "by context"))

@@ -92,8 +92,8 @@ class TokwatchApp(App[None]):
         """Quits the app. It is safe to call from a signal handler."""
         try:
             asyncio.get_running_loop().call_soon_threadsafe(self.exit)
-        except RuntimeError:
-            raise KeyboardInterrupt from None
+        except RuntimeError:  # it has not begun to run, or has ended
+            sys.exit()
 
     def session(self, session_id: str) -> SessionView | None:
         return next((session for session in self.snapshot.sessions if session.id == session_id), None)

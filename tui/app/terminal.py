@@ -1,10 +1,9 @@
-"""Shields Textual from faults of a POSIX terminal.
+"""Shields Textual from faults of a POSIX terminal, and shows a first frame while Textual loads.
 
 On its own, Textual crashes on input that is not UTF-8, hangs when the terminal has gone, and forgets the terminal's
 modes on resuming after a stop. So this module owns the real terminal, and relays cleaned input via a pseudo-terminal.
 """
 
-import asyncio
 import codecs
 import copy
 import io
@@ -18,12 +17,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from textual.app import App
-
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+    from textual.app import App
 
 _STDIN, _STDERR = 0, 2  # Textual draws on standard error
+_TO_ALTERNATE_SCREEN, _TO_MAIN_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
+_CLEAR, _HIDE_CURSOR, _SHOW_CURSOR = "\x1b[2J", "\x1b[?25l", "\x1b[?25h"
 
 
 class _ForgivingOutput(io.FileIO):
@@ -36,34 +36,59 @@ class _ForgivingOutput(io.FileIO):
             return memoryview(data).nbytes
 
 
+class _Display(io.TextIOWrapper):
+    """The stream that Textual draws on. It can show a frame before Textual starts."""
+
+    shows_first_frame = False
+
+    def show_first_frame(self, lines: list[str]) -> None:
+        placed = "".join(f"\x1b[{number};1H{line}" for number, line in enumerate(lines, 1))
+        print(_TO_ALTERNATE_SCREEN + _CLEAR + _HIDE_CURSOR + placed, end="", file=self, flush=True)
+        self.shows_first_frame = True
+
+    def write(self, text: str, /) -> int:
+        if self.shows_first_frame and _TO_ALTERNATE_SCREEN in text:
+            # Textual is starting. A second switch would blank the frame, and could lose the place of the prompt.
+            self.shows_first_frame, text = False, text.replace(_TO_ALTERNATE_SCREEN, "")
+        return super().write(text)
+
+
 class Terminal:
     def __init__(self) -> None:
         self._modes = termios.tcgetattr(_STDIN)
 
     @contextmanager
-    def attached(self, on_loss: Callable[[], object]) -> Iterator[None]:
-        """A context in which Textual reads cleaned input from a pseudo-terminal. `on_loss` is called on a hang-up."""
+    def attached(self, first_frame: list[str], on_loss: Callable[[], object]) -> Iterator[None]:
+        """A context in which Textual reads cleaned input from a pseudo-terminal. `on_loss` is called on a hang-up.
+
+        `first_frame` shows at once, until Textual draws over it. Keys that are typed meanwhile wait for Textual.
+        """
         relay, keyboard = os.openpty()
         tty.setraw(keyboard)
         output = io.BufferedWriter(_ForgivingOutput(_STDERR, "w", closefd=False))
         # These two are where Textual looks for its terminal.
         sys.__stdin__ = io.TextIOWrapper(io.FileIO(keyboard), "utf-8")  # type: ignore[misc]
-        sys.__stderr__ = io.TextIOWrapper(output, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
+        sys.__stderr__ = display = _Display(output, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
         signal.signal(signal.SIGHUP, lambda *_: on_loss())
         self._enter_raw_mode()
         threading.Thread(target=_relay_keys, args=(relay,), name="keys", daemon=True).start()
+        display.show_first_frame(first_frame)
         try:
             yield
         finally:
             signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a second hang-up must not cut short the way out
+            if display.shows_first_frame:  # Textual never started
+                print(_TO_MAIN_SCREEN + _SHOW_CURSOR, end="", file=display, flush=True)
             self._restore_modes()
 
-    def handle_suspends(self, app: App[None]) -> None:
+    def handle_suspends(self, app: "App[None]") -> None:
         """Installs our handlers for suspending and resuming. They replace Textual's, so call it once the app runs."""
+        import asyncio  # slow to import, so not before the first frame
+
         signal.signal(signal.SIGCONT, signal.SIG_DFL)  # a stop from outside undid nothing
         asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, app.call_later, self.stop_process, app)
 
-    def stop_process(self, app: App[None]) -> None:
+    def stop_process(self, app: "App[None]") -> None:
         """Gives the terminal back to the shell, and returns once the process is in the foreground again."""
         with app.suspend():
             self._restore_modes()

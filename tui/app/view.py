@@ -13,7 +13,7 @@ from tokwatch.tui.app.canvas import Canvas
 from tokwatch.tui.app.host import Host
 from tokwatch.tui.app.jobs import Job
 from tokwatch.tui.app.keys import Keys, bindings
-from tokwatch.tui.text.kit.spans import Line, clip, justify, line_width, plain
+from tokwatch.tui.text.kit.spans import Line, clip, justify, line_width, plain, scrolled_top, usable_size
 
 _WHEEL_LINES = 3
 
@@ -67,13 +67,10 @@ class BaseScreen(Screen[None]):
         return justify(self.keys_line(width - line_width(note) - 2 if note else width), note, width)
 
     def draw(self) -> None:
-        width, height = self.size if self.size else self.app.size
-        self.canvas.show(self.lines(max(width, 12), max(height, 4)))
+        self.canvas.show(self.lines(*usable_size(*(self.size or self.app.size))))
 
     def scroll_to_show(self, index: int | None, count: int) -> None:
-        if index is not None:
-            self.top = min(max(self.top, index - self.room + 1), index)
-        self.top = max(min(self.top, count - self.room), 0)
+        self.top = scrolled_top(self.top, self.room, count, index)
 
     def scrollbar_thumb(self, count: int) -> range:
         """The rows of the scrollbar's thumb; empty if all fits. It touches an end only if that end is in view."""

@@ -2,12 +2,13 @@
 
 import gc
 import os
+import shutil
 import signal
 import sys
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from tokwatch.core.archive.sweep_start import sweep_homes
 from tokwatch.core.errors import UserError
@@ -19,6 +20,8 @@ from tokwatch.core.store.cache import Cache
 from tokwatch.core.store.store import Store
 from tokwatch.core.words import SECOND
 from tokwatch.tui.commands.common import named_folders, open_catalog, settings_for, target_for
+from tokwatch.tui.text.kit.spans import clip, plain, usable_size
+from tokwatch.tui.text.monitor.main_page import MainPage
 
 PATIENCE = 5 * SECOND
 _FIRST_SWEEP_SECONDS = 3  # so that the first screen has the machine to itself
@@ -68,20 +71,34 @@ def run_app(monitor: Monitor, by_task: bool = False, is_demo: bool = False) -> N
     for name in ("COLUMNS", "LINES"):  # Textual would trust these over the pane's real size
         os.environ.pop(name, None)
     runner = Runner(monitor)
-    from tokwatch.tui.app.app import TokwatchApp
+    app, leaving = None, threading.Event()
 
-    terminal = None
-    if sys.platform != "win32":
-        from tokwatch.tui.app.terminal import Terminal
+    def leave(*_: object) -> None:
+        leaving.set()
+        if app:
+            app.quit_safely()
 
-        terminal = Terminal()
-    app = TokwatchApp(runner, by_task, terminal, is_demo)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: app.quit_safely())
-    try:
-        with terminal.attached(app.quit_safely) if terminal else nullcontext():
+        signal.signal(number, leave)
+    with ExitStack() as stack:
+        stack.callback(runner.stop)
+        terminal = None
+        if sys.platform != "win32":
+            from tokwatch.tui.app.terminal import Terminal
+
+            terminal = Terminal()
+            stack.enter_context(terminal.attached(_first_frame(runner, by_task), leave))
+        from tokwatch.tui.app.app import TokwatchApp
+
+        app = TokwatchApp(runner, by_task, terminal, is_demo)
+        if not leaving.is_set():
             app.run()
-    finally:
-        runner.stop()
     if app.return_code:
         raise UserError("the monitor stopped on the error above, which is a fault in tokwatch")
+
+
+def _first_frame(runner: Runner, by_task: bool) -> list[str]:
+    """The main screen as plain text, to show while Textual loads: that takes longer than all the rest of a launch."""
+    width, height = shutil.get_terminal_size()
+    page = MainPage(runner.monitor.settings, by_task)
+    return [plain(clip(line, width)) for line in page.lines(runner.snapshot, *usable_size(width, height))[:height]]

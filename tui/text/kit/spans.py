@@ -142,6 +142,18 @@ def padded(lines: list[Line], height: int) -> list[Line]:
     return lines[:height] + [BLANK] * (height - len(lines))
 
 
+def usable_size(width: int, height: int) -> tuple[int, int]:
+    """The size to lay a screen out for. A pane that is smaller than any layout shows the top left corner."""
+    return max(width, 12), max(height, 4)
+
+
+def scrolled_top(top: int, room: int, count: int, index: int | None) -> int:
+    """The first of `count` lines to show in a view of `room`: the nearest to `top` that keeps line `index` in view."""
+    if index is not None:
+        top = min(max(top, index - room + 1), index)
+    return max(min(top, count - room), 0)
+
+
 def plain(line: Line) -> str:
     return "".join(text for text, _ in line).rstrip()
 
