@@ -5,10 +5,13 @@ A rule's patterns match the text before and after its cue. Every repeat that can
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 _QUOTES = "\"'`\\"
 _RANDOM_FROM = 20  # characters
+_LONG_RUN = rf"[A-Za-z0-9+/_-]{{{_RANDOM_FROM},}}={{0,2}}"
+_MAYBE_A_PASSWORD = r"""["'`(]?(?:[\w.@-]{2,80}(:))?([A-Za-z0-9][A-Za-z0-9!@#$%^&]{7,60})["'`).,;]{0,3}"""
 _GIT_HASH_LENGTH = 40
 _IDS = ("toolu_", "msg_", "req_", "call_", "ses_", "prt_", "resp_")  # of the clients' own calls and sessions
 _ORDINARY = """a about after again all also always an and any are as ask at auth authentication avoid bad be before
@@ -34,6 +37,8 @@ _TECHNICAL = (
     r"|\d+-?[A-Za-z]{1,7}|[0-9a-f]{7}|[\w./\\@-]+\.[A-Za-z]{1,10}(?::[\d:-]+)?|\S*://\S*|[\w.@-]*(?:/[\w.@-]*)+"
     rf"|(?!(?:[A-Z][a-z]+-){{2,}}\d\d){_NAME_PART}(?:[_.:-]+{_NAME_PART})+|#\d+|-.*|{_DIMENSIONS}\w*"
 )
+
+compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # on first use: all at once would slow each launch
 
 Judge = Callable[[re.Match[str]], bool]
 
@@ -67,14 +72,18 @@ def _looks_secret(value: str) -> bool:
     return bool(is_mixed) and _is_literal(word) and not re.fullmatch(_TECHNICAL, word)
 
 
-def secrets_by_shape(word: str) -> Iterator[tuple[int, int]]:
-    """Yields the spans in a word that look secret by themselves: a strong password, or a long random string."""
-    if len(word) < 8 or (len(word) < _RANDOM_FROM and (word.islower() or word.isalpha())):
-        return
-    strong = re.fullmatch(r"""["'`(]?(?:[\w.@-]{2,80}(:))?([A-Za-z0-9][A-Za-z0-9!@#$%^&]{7,60})["'`).,;]{0,3}""", word)
-    if strong and _is_strong_password(strong[2], follows_a_user=bool(strong[1])):
-        yield strong.span(2)
-    for run in re.finditer(rf"[A-Za-z0-9+/_-]{{{_RANDOM_FROM},}}={{0,2}}", word):
+def secrets_by_shape(word: str) -> list[tuple[int, int]]:
+    """Returns the spans in a word that look secret by themselves: a strong password, or a long random string."""
+    found = list(_random_spans(word)) if len(word) >= _RANDOM_FROM else []
+    if len(word) >= 8 and not (word.islower() or word.isalpha()):
+        strong = compiled(_MAYBE_A_PASSWORD).fullmatch(word)
+        if strong and _is_strong_password(strong[2], follows_a_user=bool(strong[1])):
+            found.append(strong.span(2))
+    return found
+
+
+def _random_spans(word: str) -> Iterator[tuple[int, int]]:
+    for run in compiled(_LONG_RUN).finditer(word):
         if re.match(r"(?:\.\d+)*\.[a-z]{1,6}\b", word[run.end() : run.end() + 12]):  # a file's name
             continue
         if run[0].startswith(_IDS) or re.match(_DIMENSIONS, run[0]):

@@ -1,15 +1,14 @@
 """Masks the secrets in text, and leaves every other word as it is."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from tokwatch.core.secret_rules import RULES, Rule, secrets_by_shape
+from tokwatch.core.secret_rules import RULES, Rule, compiled, secrets_by_shape
 from tokwatch.core.words import clean, printable
 
 MASK = "[masked]"
 _REACH = 200  # characters that are read beyond a cut, or before a cue, so that a secret is seen whole
-_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # on first use: all at once would slow each launch
 _CUES_BY_INITIAL: dict[str, list[tuple[str, Rule]]] = {}
 for _rule in RULES:
     for _cue in _rule.cues.split():
@@ -65,9 +64,9 @@ def _index_of_word(text: str, word: str, start: int) -> int:
 def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] | None:
     """Returns the span of the secret that a rule finds around its keyword at text[start:end], or None."""
     before = None
-    if rule.before and not (before := _compiled(rule.before + r"\Z").search(text, max(start - _REACH, 0), start)):
+    if rule.before and not (before := compiled(rule.before + r"\Z").search(text, max(start - _REACH, 0), start)):
         return None
-    if not (after := _compiled(rule.after).match(text, end)):
+    if not (after := compiled(rule.after).match(text, end)):
         return None
     found = before if before and "value" in before.re.groupindex else after
     if rule.judge and not rule.judge(found):
@@ -78,11 +77,14 @@ def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] |
 @lru_cache(maxsize=1 << 14)
 def _suspect_spans(word: str) -> tuple[_Clue, ...]:
     """Returns the spans in a word that are a rule's keyword or look like a secret. Cached, as words recur often."""
-    clues: list[_Clue] = [(start, end, None) for start, end in secrets_by_shape(word)]
+    clues: list[_Clue] = []
+    for start, end in secrets_by_shape(word):
+        clues.append((start, end, None))
     lower = word.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for found in _keyword_regex().finditer(lower):
+    start = -1
+    while found := _keyword_regex().search(lower, start + 1):  # keywords may overlap
         start = found.start()
-        for cue, rule in _CUES_BY_INITIAL[found[0]]:
+        for cue, rule in _CUES_BY_INITIAL[lower[start]]:
             if lower.startswith(cue, start) and (rule.within_words or _begins_a_word(word, start)):
                 clues.append((start, start + len(cue), rule))
     return tuple(clues)
@@ -96,6 +98,6 @@ def _begins_a_word(word: str, start: int) -> bool:
 
 @cache
 def _keyword_regex() -> re.Pattern[str]:
-    """Builds a regex that finds where any rule's keyword starts. Grouping by first letter makes it much faster."""
+    """Builds a regex that finds any rule's keyword. Grouping by first letter makes it much faster."""
     endings = {initial: {re.escape(cue[1:]) for cue, _ in cues} for initial, cues in _CUES_BY_INITIAL.items()}
-    return re.compile("|".join(f"{re.escape(initial)}(?={'|'.join(rest)})" for initial, rest in endings.items()))
+    return re.compile("|".join(f"{re.escape(initial)}(?:{'|'.join(rest)})" for initial, rest in endings.items()))

@@ -14,13 +14,13 @@ from tokwatch.core.sources.claude.cursor import Cursor
 from tokwatch.core.sources.claude.reader import Reader
 from tokwatch.core.sources.claude.records import RECORD, Record
 from tokwatch.core.sources.jsonl import Lines, last_records
-from tokwatch.core.sources.prompts import masked_title
 from tokwatch.core.sources.records import time_of, version_numbers
 from tokwatch.core.words import title_of_command
 
 _MOST_BYTES = 16 << 20
 _TAIL_BYTES = (32 << 10, 256 << 10, 2 << 20, _MOST_BYTES)  # each only if the one before holds no call
 _REMEMBERED = 4096  # files
+_KEPT_OF_A_PROMPT = 500  # characters: more than is read to mask a title
 _FIRST_VERSION_TO_LABEL_COPIES = (2, 1, 328)
 
 
@@ -32,7 +32,8 @@ class TranscriptHead(Struct):
     first_call: int = 0
     first_session: str = ""  # the id on that call's line
     cleared: int = 0  # when /clear began the session, if it did
-    opening: str = ""
+    command: str = ""  # the title of the command that it began with
+    prompt: str = ""  # or the start of its first prompt, not yet masked
     title: str = ""
     has_result: bool = False
 
@@ -80,10 +81,10 @@ def _read_head(path: str, version: Version) -> TranscriptHead:
                 head.first_call, head.first_session = event.time or 1, event.session
             case events.SkillInvoked(name="clear") if not head.first_call:
                 head.cleared = event.time
-            case events.SkillInvoked(starts_turn=True) if not head.opening:
-                head.opening = title_of_command(event.name, event.arguments)
-            case events.Prompted() if not head.opening:
-                head.opening = masked_title(event.opening)
+            case events.SkillInvoked(starts_turn=True) if not (head.command or head.prompt):
+                head.command = title_of_command(event.name, event.arguments)
+            case events.Prompted() if not (head.command or head.prompt):
+                head.prompt = event.opening[:_KEPT_OF_A_PROMPT]
             case events.Titled():
                 head.title = event.title
             case events.ResultLogged():

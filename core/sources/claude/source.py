@@ -22,6 +22,7 @@ from tokwatch.core.sources.claude.records import RECORD, text_of
 from tokwatch.core.sources.claude.session_files import SessionFiles
 from tokwatch.core.sources.claude.sidecars import RunningClients, internal_agent_name, read_agent_meta
 from tokwatch.core.sources.clients import CLIENTS
+from tokwatch.core.sources.prompts import masked_title
 from tokwatch.core.sources.protocol import Batch, HookSetup, SessionInfo, SessionPreview, Source
 from tokwatch.core.words import clean, is_safe_id
 
@@ -61,7 +62,7 @@ class ClaudeSource(Source):
         head, tail = head_of(path), tail_of(path)
         return SessionPreview(
             cwd=tail.cwd or (head.opened.cwd if head.opened else ""),
-            title=tail.title or head.title or head.opening,
+            title=tail.title or head.title or head.command or masked_title(head.prompt),
             context=tail.context,
             last_active=tail.last_active,
             exited=tail.exited,
