@@ -67,7 +67,8 @@ class GroupReader(NamedTuple):
         """Reads these sessions and splits them into groups of related ones. Links to other sessions are not seen."""
         sources, streams = Sources(self.homes), [stream for session in sessions for stream in session.streams]
         # Logs are worth caching only for what may grow, or may lose calls. The group itself serves for the rest.
-        may_grow = any(session.last_change > self.now - _MAY_STILL_GROW for session in sessions)
+        recent = self.now - _MAY_STILL_GROW
+        may_grow = any(session.last_change > recent for session in sessions)
         may_lose = any(sources.of(stream).traits.deletes_calls for stream in streams)
         if question and question.needs_events and (may_lose or sum(s.size for s in sessions) > _MOST_BYTES_OF_EVENTS):
             question = None  # it is answered later, from a second reading
@@ -77,7 +78,8 @@ class GroupReader(NamedTuple):
         store.history = self.history
         events = EventReader(sources, streams, store.read_with_sizes(streams) if reads_events else {})
         store.refresh(streams)
-        store.save()
+        if may_lose or any(agent.last_active > recent for log in store.logs.values() for agent in log.agents.values()):
+            store.save()  # but not for an old session whose files are only freshly copied
         logs = {each.name: {s: store.logs[s.id] for s in each.streams if s.id in store.logs} for each in sessions}
         records = self._restore_deleted(logs)
         hashes = [id_hashes_of(name, own) for name, own in logs.items()]

@@ -31,6 +31,7 @@ AnyQuestion = GroupQuery[Any] | None
 _BYTES_WORTH_A_POOL = 48 << 20
 _JOB_BYTES = 8 << 20
 _ANSWER_JOB_BYTES = 16 << 20
+_BYTES_WORTH_A_COMMIT = 1 << 20  # of results. Each commit to history waits for the disk.
 _SESSIONS_IN_A_JOB = 200
 _GROUPS_AT_A_TIME = 20
 
@@ -153,10 +154,15 @@ class GroupStore:
         total, done = sum(sizes.values()), 0
         jobs.sort(key=lambda job: -sizes[job[0].name])
         is_worth_a_pool = self._parallel and total > _BYTES_WORTH_A_POOL
+        unstored: list[ReadResult] = []
         for job, results in run_batches(partial(self._reader.read, question), jobs, is_worth_a_pool):
             done += sizes[job[0].name]
             self._progress(done, total)
-            self._store_results(results, question)
+            unstored += results
+            if sum(len(each.spend) + len(each.answer) for each in unstored) > _BYTES_WORTH_A_COMMIT:
+                self._store_results(unstored, question)
+                unstored = []
+        self._store_results(unstored, question)
 
     def _store_results(self, batch: list[ReadResult], question: AnyQuestion) -> None:
         """Puts freshly read groups in history, and their calls and answers in the cache."""

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import BinaryIO, Generic, Protocol, TypeVar
+from io import BufferedReader
+from typing import BinaryIO, Generic, Protocol, TypeVar, cast
 from zlib import crc32
 
 import msgspec
@@ -134,6 +135,6 @@ def _was_only_appended_to(file: BinaryIO, position: Position) -> bool:
 def _checksum(file: BinaryIO, length: int) -> int:
     size = min(length, _CHECKED_BYTES)
     file.seek(0)
-    head = file.read(size)
+    head = cast(BufferedReader, file).read1(size)  # `read` would fill the whole buffer
     file.seek(length - size)
     return crc32(file.read(size), crc32(head))

@@ -15,6 +15,7 @@ from tokwatch.core.archive import group_store, groups
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources import jsonl
 from tokwatch.core.store import store
+from tokwatch.core.words import wall_clock
 from tokwatch.tui.commands import monitor
 
 
@@ -31,11 +32,13 @@ def database():
 
 
 def test_a_later_run_reads_only_new_bytes(world, cli, history, monkeypatch):
+    world.now = wall_clock()
+    world.work(history)
     cli("report")
     size, starts, lines = os.path.getsize(history.path), [], jsonl.Lines
     monkeypatch.setattr(jsonl, "Lines", lambda file, decoder, at: starts.append(at.offset) or lines(file, decoder, at))
     world.work(history)
-    assert cli.json("report")["totals"]["calls"] == 13
+    assert cli.json("report")["totals"]["calls"] == 14
     assert starts == [size]
 
 
