@@ -22,7 +22,7 @@ _MODULES = {  # every other command has a module of its own name in `commands`
 def start() -> int:
     """Runs the installed `tokwatch` program, and returns its exit status."""
     status = main()
-    if status == 0 and split_command(sys.argv[1:])[0] == "statusline":
+    if status == 0 and split_command(sys.argv[1:])[0] in ("statusline", "hook"):
         os._exit(0)  # all is written and closed, and taking the modules apart would add a twentieth to the run
     return status
 

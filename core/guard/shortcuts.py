@@ -12,7 +12,6 @@ from tokwatch.core.places import likely_state_folder, state_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import Any
 
 NOTE_KEPT_FOR_SECONDS = 15 * 60  # an armed hand-over
@@ -128,15 +127,15 @@ class Shortcuts:
         try:
             kept = self._load(f"status-{_digest(json_field(question, b'session_id').encode()):x}")
             is_recent = 0 <= time.time() - kept["made"] / 1000 < _STATUS_LINE_HOLDS_FOR_SECONDS
-            is_same = is_recent and kept["question"] == _digest(question) and kept["files"] == _stamps(kept["files"])
-            return str(kept["line"]) if is_same else None
+            is_same = is_recent and kept["question"] == _digest(question)
+            return str(kept["line"]) if is_same and all(_stamp(path) == old for path, old in kept["files"]) else None
         except Exception:  # there is none, or it is damaged
             return None
 
     def keep_status_line(self, question: bytes, line: str, made: int, paths: list[str], began_ns: int) -> None:
         """Caches a status line, unless one of the files that it was made from changed while it was being made."""
-        files = _stamps(paths)
-        if files and all(modified < began_ns for _, modified in files.values()):
+        files = [(path, _stamp(path)) for path in paths]
+        if files and all(modified < began_ns for _, (_, modified) in files):
             fields = {"question": _digest(question), "line": line, "made": made, "files": files}
             self._save(f"status-{_digest(json_field(question, b'session_id').encode()):x}", fields)
 
@@ -175,10 +174,13 @@ def read_if_exists(path: str) -> bytes | None:
         return None
 
 
-def _stamps(paths: "Iterable[str]") -> dict[str, tuple[int, int]]:
-    """Returns the size and modification time of each path, or zeros for one that is missing."""
-    found = {path: os.stat(path) if os.path.exists(path) else None for path in paths}
-    return {path: (status.st_size, status.st_mtime_ns) if status else (0, 0) for path, status in found.items()}
+def _stamp(path: str) -> tuple[int, int]:
+    """Returns a path's size and modification time, or zeros if it is missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
 
 
 def _fingerprint(path: str, length: int) -> bytes:
