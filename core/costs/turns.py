@@ -118,18 +118,18 @@ def startup_of(turns: Calls, first_context: int, prices: Prices) -> StartupCost:
         return StartupCost(first_context)
     first, rates = turns.usage(0), prices.rates_at(turns, 0)
     first_turn = first_context if first.context == first_context else 0
-    again: Sequence[int] = turns.column(READ)[1 if first_turn else 0 :]
-    resent = 0
-    if is_uncached(turns):
-        again = list(map(min, pairwise(turns.column(CONTEXT))))
-        resent = sum(again)
-    reread = sum([tokens if tokens < first_context else first_context for tokens in again])
-    if rates is None:
-        return StartupCost(first_context, first_turn, reread, resent=resent)
+    uncached = is_uncached(turns)
+    again = [0, *map(min, pairwise(turns.column(CONTEXT)))] if uncached else turns.column(READ)
+    rereads = [tokens if tokens < first_context else first_context for tokens in again]
+    if first_turn:
+        rereads[0] = 0
+    totals = prices.totals(turns.with_column(INPUT if uncached else READ, rereads))  # each at its own turn's price
+    reread_cost, resent = (totals.input_cost, sum(again)) if uncached else (totals.read_cost, 0)
+    if rates is None or not first_turn:
+        return StartupCost(first_context, first_turn, sum(rereads), 0, reread_cost, resent)
     first_cost = first.cache_write * write_rate(turns, 0, rates) + first.cache_read * rates.cache_read
     first_cost += max(first_turn - first.cache_write - first.cache_read, 0) * rates.input
-    reread_cost = reread * read_rate(turns, rates)
-    return StartupCost(first_context, first_turn, reread, first_cost if first_turn else 0, reread_cost, resent)
+    return StartupCost(first_context, first_turn, sum(rereads), first_cost, reread_cost, resent)
 
 
 def overhead_of(startups: Iterable[tuple[Role, StartupCost]], so_far: Overhead | None = None) -> Overhead:

@@ -83,6 +83,11 @@ class Calls:
     def column(self, column: int) -> "array[int]":
         return self.rows[column::WIDTH]
 
+    def with_column(self, column: int, values: list[int]) -> "Calls":
+        rows = self.rows[:]
+        rows[column::WIDTH] = array("q", values)
+        return Calls(rows, self.labels)
+
     def span(self, start: int, stop: int) -> "Calls":
         return Calls(self.rows[start * WIDTH : stop * WIDTH], self.labels, self.ids[start:stop])
 

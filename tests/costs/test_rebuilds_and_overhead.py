@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import append, reply_line
 from tokwatch.core.words import HOUR
 
@@ -47,3 +49,13 @@ def test_a_session_of_one_turn_has_no_overhead(world, cli):
     world.now += HOUR
     assert cli.json("show")["startup"] == {"paid_again": 0, "reread": 0, "cost_usd": 0}
     assert "Re-reading" not in cli("show")
+
+
+def test_each_re_read_of_the_start_up_context_is_priced_at_its_own_turns_model(world, cli):
+    controller = world.session(model="claude-haiku-4-5")
+    controller.cached, controller.fresh = 0, 100_000
+    world.work(controller, turns=2)
+    controller.model = "claude-opus-5"
+    world.work(controller, turns=3)
+    expected = {"paid_again": 0, "reread": 400_000, "cost_usd": pytest.approx(0.1 * 0.1 + 0.3 * 0.5)}
+    assert cli.json("show")["startup"] == expected
