@@ -15,17 +15,20 @@ _WRITES = (
     r"|git (?!status|log|diff|show|grep|blame|ls-)|(?:set|add|clear)-content|out-file"
     r"|(?:new|copy|move|remove|rename)-item|\[(?:system\.)?io\.file\]::write)"
 )
-_CHANGES = (
-    r"(?im)(?<![-=<>])>>? ?(?!/dev/|\$null|nul\b)[^\s>&=]|\s--(?:fix|write|in-place)\b"
-    r"|(?:^|[;&|(]|\b(?:do|then|sudo|xargs(?: -\S+)*|-exec)\s)\s*(?:(?:mv|cp|rm|mkdir|touch|ln|tee|patch|rsync|unzip)\s"
-    r"|(?:g?sed|perl)(?: -\w+)* -\w*i|(?:set|add|clear)-content|out-file|(?:new|copy|move|remove|rename)-item)"
-    r"|\bgit (?:-\S+ \S+ )*(?:commit|push|merge|rebase|cherry-pick|apply|am|mv|rm|revert|restore|tag -a)(?![\w-])"
-    r"|\b(?:gh|glab) \w+ (?:create|comment|merge|edit|close|review)\b"
-    r"|\s(?:-X ?|--(?:request|method) )(?:PUT|POST|PATCH|DELETE)"
-    r"|\b(?:kubectl|terraform|helm) (?:apply|delete|upgrade)"
-    r"|\b(?:npm|pnpm|yarn|bun|uv|cargo|pip) (?:add|remove|install \w)"
+_CHANGES_FILES = (
+    r"\s*(?:(?:mv|cp|rm|mkdir|touch|ln|tee|patch|rsync|unzip)\s|(?:g?sed|perl)(?: -\w+)* -\w*i"
+    r"|(?:set|add|clear)-content|out-file|(?:new|copy|move|remove|rename)-item)"
 )
-_SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines)?\(|writeFile|\]::Write|\b(?:INSERT INTO|DELETE FROM|ALTER TABLE)\b"
+# For text in lower case, after a newline. That, and the shared \b, let the search pass over most characters at once.
+_CHANGES = (
+    r">(?<![-=<>]>)>? ?(?!/dev/|\$null|nul\b)[^\s>&=]"
+    r"|-(?<=\s-)(?:-(?:fix|write|in-place)\b|(?:x ?|-(?:request|method) )(?:put|post|patch|delete))"
+    rf"|[\n;&|(]{_CHANGES_FILES}|\b(?:(?:do|then|sudo|xargs(?: -\S+)*|-exec)\s{_CHANGES_FILES}"
+    r"|git (?:-\S+ \S+ )*(?:commit|push|merge|rebase|cherry-pick|apply|am|mv|rm|revert|restore|tag -a)(?![\w-])"
+    r"|(?:gh|glab) \w+ (?:create|comment|merge|edit|close|review)\b|(?:kubectl|terraform|helm) (?:apply|delete|upgrade)"
+    r"|(?:npm|pnpm|yarn|bun|uv|cargo|pip) (?:add|remove|install \w))"
+)
+_SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines)?\(|writeFile|\]::Write|INSERT INTO\b|DELETE FROM\b|ALTER TABLE\b"
 _COUNTS_UP = r"(?i)(?:\b(?:sleep|echo|printf|tail|write-host|write-output)|\s#) [^;&|]*|\btimeout \d+"
 _CHANGE_OF_FOLDER = r"(?i)^\s*(?:cd|set-location) +(\"[^\"]*\"|'[^']*'|\S+) *(?:&&|;|\n)\s*"
 _WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"'`;&|(])+"""
@@ -128,7 +131,7 @@ def is_known_to_write(command: str) -> bool:
     """Whether the command is known to change something: a file, a repository, or a service."""
     head, heredoc, body = command[:_LONGEST_PARSED].partition("<<")
     steps = re.sub(QUOTED, "x", head + heredoc + body.partition("\n")[0])
-    return bool(re.search(_CHANGES, steps) or re.search(_SCRIPT_WRITES, command))
+    return bool(re.search(_CHANGES, "\n" + steps.lower()) or re.search(_SCRIPT_WRITES, command))
 
 
 def makes_git_commit(command: str) -> bool:
