@@ -77,9 +77,7 @@ def _secret_at(text: str, start: int, end: int, rule: Rule) -> tuple[int, int] |
 @lru_cache(maxsize=1 << 14)
 def _suspect_spans(word: str) -> tuple[_Clue, ...]:
     """Returns the spans in a word that are a rule's keyword or look like a secret. Cached, as words recur often."""
-    clues: list[_Clue] = []
-    for start, end in secrets_by_shape(word):
-        clues.append((start, end, None))
+    clues: list[_Clue] = [(start, end, None) for start, end in secrets_by_shape(word)]
     lower = word.replace("İ", "I").lower()  # the one letter whose lower case is longer
     start = -1
     while found := _keyword_regex().search(lower, start + 1):  # keywords may overlap
