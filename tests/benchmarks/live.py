@@ -23,7 +23,7 @@ class Bare(App):
 Bare().run()
 """
 FOOTER = r"\? help"  # the first frame has none
-IDLE_SECONDS = 20
+IDLE_SECONDS = 60  # CPU time comes in steps of 10 ms, so a shorter spell is too coarse
 BUSY_SECONDS = 10
 CALLS_A_SECOND = 5
 APPENDS = 7
