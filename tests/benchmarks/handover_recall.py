@@ -13,7 +13,7 @@ from pathlib import Path
 from tokwatch.core.handover.note import hand_over
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target
-from tokwatch.core.live.monitor import read_once
+from tokwatch.core.live.once import read_once
 from tokwatch.core.settings import Settings
 from tokwatch.core.sources.known import Home, Sources
 from tokwatch.core.store.store import Store

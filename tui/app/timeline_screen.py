@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tokwatch.core.detail.timeline import Timeline
-from tokwatch.core.live.monitor import read_earlier_sessions
+from tokwatch.core.live.once import read_earlier_sessions
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.sources.known import Sources
 from tokwatch.core.store.store import Store

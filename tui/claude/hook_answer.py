@@ -217,7 +217,7 @@ def _news_of_stopped_agents(request: HookRequest, settings: Settings) -> list[st
 
 def _session_with_agent(request: HookRequest, agent: str, settings: Settings) -> SessionView | None:
     """Reads the session that has a row for the agent: the caller's, or an earlier one."""
-    from tokwatch.core.live.monitor import read_session  # slow to import, and seldom needed
+    from tokwatch.core.live.once import read_session  # slow to import, and seldom needed
 
     sources = sources_of(request)
     for session in dict.fromkeys([request.session, *sessions_with_agent(request, agent)]):

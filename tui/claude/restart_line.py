@@ -67,7 +67,7 @@ def restart_line(session_id: str, source: Source, settings: Settings, store: Sto
 
 def _is_a_bad_moment(session: str, source: Source, settings: Settings, store: Store) -> bool:
     """Whether the session is held, has an agent at work, or already has a hand-over waiting for its /clear."""
-    from tokwatch.core.live.monitor import read_session  # slow to import, and seldom needed
+    from tokwatch.core.live.once import read_session  # slow to import, and seldom needed
 
     if holds_on(session, source.home) or arming.is_armed(session):
         return True

@@ -4,7 +4,7 @@ from tokwatch.core.archive.sweep_start import sweep_for_client
 from tokwatch.core.errors import UserError
 from tokwatch.core.files import FolderLister
 from tokwatch.core.guard.marks import marks_folder
-from tokwatch.core.live.monitor import read_session
+from tokwatch.core.live.once import read_session
 from tokwatch.core.model.calls import TIME
 from tokwatch.core.places import cache_folder, settings_file
 from tokwatch.core.settings import load_settings

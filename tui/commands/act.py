@@ -14,7 +14,7 @@ from tokwatch.core.guard.requests import (
 )
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, agents_matching, pick_agent
-from tokwatch.core.live.monitor import read_once
+from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import Row, SessionView, Snapshot
 from tokwatch.core.places import cache_folder
 from tokwatch.core.sources.protocol import Source

@@ -13,7 +13,7 @@ from tokwatch.core.dates import Period
 from tokwatch.core.errors import UserError
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import Target, target_of_file
-from tokwatch.core.live.monitor import read_once
+from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.report.compare import (
     RunSide,

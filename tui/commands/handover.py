@@ -10,7 +10,7 @@ from tokwatch.core.guard.requests import LONGEST_SAY, guard_obstacle
 from tokwatch.core.handover.note import hand_over
 from tokwatch.core.live.catalog import Catalog
 from tokwatch.core.live.choice import pick_agent
-from tokwatch.core.live.monitor import read_once
+from tokwatch.core.live.once import read_once
 from tokwatch.core.model.snapshot import SessionView
 from tokwatch.core.model.streams import CONTROLLER
 from tokwatch.core.sources.known import Sources

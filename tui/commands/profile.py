@@ -91,7 +91,7 @@ def _profile_many_sessions(arguments: Namespace, settings: Settings, progress: P
 
 def _profile_one_session(arguments: Namespace, settings: Settings, progress: Progress) -> _ProfileResult:
     from tokwatch.core.detail.feed import FeedReader
-    from tokwatch.core.live.monitor import read_once
+    from tokwatch.core.live.once import read_once
     from tokwatch.core.profile.charge import session_profile
 
     catalog, prices = open_catalog(arguments), Prices(settings.prices)

@@ -4,7 +4,7 @@ import gc
 from argparse import Namespace
 
 from tokwatch.core.archive.sweep_start import sweep_homes
-from tokwatch.core.live.monitor import read_once
+from tokwatch.core.live.once import read_once
 from tokwatch.tui.commands.common import named_folders, open_catalog, open_target, settings_for, warn_of_unreadable
 from tokwatch.tui.output import print_json, print_lines, progress_bar, terminal_width
 
